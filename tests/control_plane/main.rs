@@ -1,0 +1,8 @@
+//! Tests against a real etcd, API server, controller manager and scheduler, with stand-in kubelets.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod harness;

@@ -1,0 +1,54 @@
+//! The cluster's certificate authority and keys.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+
+pub struct Pki {
+    authority: CertifiedIssuer<'static, KeyPair>,
+    /// Signs service account tokens.
+    pub token_key: KeyPair,
+}
+
+impl Pki {
+    /// Writes `ca.crt`, `server.crt`, `server.key`, `token.key` and `token.pub` into `folder`.
+    pub fn create(folder: &Path) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "test authority");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let pki = Self { authority, token_key: KeyPair::generate().unwrap() };
+
+        let (certificate, key) = pki.issue("server");
+        for (name, pem) in [
+            ("ca.crt", pki.authority_pem()),
+            ("server.crt", certificate.pem()),
+            ("server.key", key.serialize_pem()),
+            ("token.key", pki.token_key.serialize_pem()),
+            ("token.pub", pki.token_key.public_key_pem()),
+        ] {
+            std::fs::write(folder.join(name), pem).unwrap();
+        }
+        pki
+    }
+
+    pub fn authority_pem(&self) -> String {
+        self.authority.pem()
+    }
+
+    /// A certificate that serves loopback, and logs in as the user `name`.
+    pub fn issue(&self, name: &str) -> (Certificate, KeyPair) {
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        let key = KeyPair::generate().unwrap();
+        (params.signed_by(&key, &self.authority).unwrap(), key)
+    }
+}
+
+// rustls deprecates ring for having no post-quantum key exchange. It is the one provider that this package builds.
+#[allow(deprecated)]
+pub fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
