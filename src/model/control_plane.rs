@@ -1,0 +1,115 @@
+//! The API servers and etcd members, as far as the API shows them.
+
+use super::{Distribution, Node, Pod, Role, Snapshot, Text, Version};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiServer {
+    /// `None` for a server known only from `/version`, as on a managed cluster.
+    pub node: Option<Text>,
+    pub version: Version,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EtcdMember {
+    pub node: Text,
+    pub healthy: bool,
+}
+
+/// The members that run on nodes. It is empty for SQLite and for an external or managed datastore.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Etcd {
+    pub members: Vec<EtcdMember>,
+}
+
+impl Etcd {
+    pub fn quorum(&self) -> usize {
+        self.members.len() / 2 + 1
+    }
+
+    pub fn healthy(&self) -> usize {
+        self.members.iter().filter(|member| member.healthy).count()
+    }
+
+    /// How many more members may go down.
+    pub fn tolerates(&self) -> usize {
+        self.healthy().saturating_sub(self.quorum())
+    }
+
+    pub fn loses_quorum_without(&self, node: &str) -> bool {
+        self.tolerates() == 0 && self.members.iter().any(|member| member.healthy && member.node == node)
+    }
+}
+
+/// Whether a pod is a control-plane component, as in `kube-apiserver`, by the labels that installers give it.
+pub fn is_component(pod: &Pod, name: &str) -> bool {
+    let labels = &pod.metadata.labels;
+    pod.metadata.namespace == "kube-system" && (labels.is("component", name) || labels.is("k8s-app", name))
+}
+
+/// The Kubernetes version in a component's image. kOps adds sidecars with versions of their own.
+pub fn component_version(pod: &Pod, name: &str) -> Option<Version> {
+    let containers = &pod.spec.containers;
+    Version::of_image(&containers.iter().find(|container| container.name == name).or(containers.first())?.image)
+}
+
+impl Snapshot {
+    pub fn component_on<'a>(&'a self, node: &str, name: &str) -> Option<&'a Pod> {
+        self.pods_on(node).find(|pod| is_component(pod, name) && !pod.is_finished())
+    }
+
+    /// Every API server whose version can be told.
+    pub fn api_servers(&self) -> Vec<ApiServer> {
+        let servers: Vec<&Node> = self.nodes.iter().filter(|node| node.role() == Role::ControlPlane).collect();
+        // There the kubelet and the API server are one program, or move together.
+        let moves_with_kubelet = matches!(
+            Distribution::of(self),
+            Distribution::K3s | Distribution::K3os | Distribution::Rke2 | Distribution::Rke1 | Distribution::Kops
+        );
+        let mut found: Vec<ApiServer> = (servers.iter())
+            .filter_map(|node| {
+                let image = (self.component_on(node.name(), "kube-apiserver"))
+                    .and_then(|pod| component_version(pod, "kube-apiserver"));
+                let kubelet = || node.version().filter(|_| moves_with_kubelet || self.server_version.is_none());
+                Some(ApiServer { node: Some(node.name().clone()), version: image.or_else(kubelet)? })
+            })
+            .collect();
+        if found.len() < servers.len().max(1) {
+            found.extend(self.server_version.clone().map(|version| ApiServer { node: None, version }));
+        }
+        found
+    }
+
+    /// The oldest and the newest API server.
+    pub fn api_range(&self) -> Option<ApiRange> {
+        let versions = self.api_servers().into_iter().map(|server| server.version);
+        Some(ApiRange { oldest: versions.clone().min()?, newest: versions.max()? })
+    }
+
+    pub fn etcd(&self) -> Etcd {
+        let servers = || self.nodes.iter().filter(|node| node.role() != Role::Worker);
+        // kOps runs a second cluster for events, on the same nodes.
+        let pod = |node: &Node| {
+            ["etcd", "etcd-manager-main", "etcd-server"].iter().find_map(|name| self.component_on(node.name(), name))
+        };
+        // With stacked etcd every kubeadm server is a member, also while its mirror pod is being replaced.
+        let stacked = Distribution::of(self) == Distribution::Kubeadm && servers().any(|node| pod(node).is_some());
+        let members = servers().filter_map(|node| {
+            let pod = pod(node);
+            let voter = node.status.conditions.of_type("EtcdIsVoter");
+            (stacked || pod.is_some() || voter.is_some() || node.has_role_label("etcd")).then(|| EtcdMember {
+                node: node.name().clone(),
+                // A mirror pod's status is stale while its kubelet is down, so the node must be Ready too.
+                healthy: node.is_ready()
+                    && pod.map_or(!stacked, Pod::is_ready)
+                    && voter.is_none_or(|condition| condition.status == "True"),
+            })
+        });
+        Etcd { members: members.collect() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiRange {
+    pub oldest: Version,
+    pub newest: Version,
+}

@@ -1,0 +1,131 @@
+//! Which installer made the cluster, and who else owns its upgrades.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Flavor, Node, Role, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Distribution {
+    Kubeadm,
+    K3s,
+    K3os,
+    Rke2,
+    Rke1,
+    Kops,
+    Talos,
+    K0s,
+    OpenShift,
+    Eks,
+    Gke,
+    Aks,
+    Unknown,
+}
+
+/// A system that rolls the nodes itself. upkeel checks and follows, and does not compete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manager {
+    Rancher,
+    ClusterApi,
+    Provider(Distribution),
+}
+
+impl Distribution {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let servers = snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
+        if let Some(found) = servers.chain(snapshot.nodes.iter().take(8)).find_map(Self::of_node) {
+            return found;
+        }
+        if snapshot.daemon_sets.find("kube-system", "kops-controller").is_some() {
+            return Self::Kops;
+        }
+        let by_kubeadm = |annotations: &super::Labels| annotations.iter().any(|(key, _)| key.starts_with("kubeadm."));
+        let kubeadm = snapshot.config_maps.find("kube-system", "kubeadm-config").is_some()
+            || snapshot.nodes.iter().any(|node| by_kubeadm(&node.metadata.annotations))
+            || snapshot.pods.in_namespace("kube-system").any(|pod| by_kubeadm(&pod.metadata.annotations));
+        if kubeadm { Self::Kubeadm } else { Self::Unknown }
+    }
+
+    fn of_node(node: &Node) -> Option<Self> {
+        let (labels, annotations, info) = (&node.metadata.labels, &node.metadata.annotations, &node.status.node_info);
+        let flavor = node.version().and_then(|version| version.flavor());
+        let version_has = |mark| info.kubelet_version.contains(mark);
+        let label_under = |prefix| labels.iter().any(|(key, _)| key.starts_with(prefix));
+        let signs = [
+            (
+                Self::K3os,
+                labels.has("k3os.io/mode") || labels.has("k3os.io/version") || info.os_image.starts_with("k3OS"),
+            ),
+            (Self::K3s, flavor == Some(Flavor::K3s) || annotations.has("k3s.io/node-args")),
+            (Self::Rke2, flavor == Some(Flavor::Rke2) || annotations.has("rke2.io/node-args")),
+            (Self::Rke1, annotations.has("rke.cattle.io/internal-ip") || node.has_role_label("controlplane")),
+            (Self::Kops, labels.has("kops.k8s.io/instancegroup")),
+            (Self::Talos, info.os_image.starts_with("Talos")),
+            (Self::K0s, version_has("+k0s")),
+            (Self::OpenShift, labels.has("node.openshift.io/os_id")),
+            (Self::Eks, version_has("-eks-") || label_under("eks.amazonaws.com/")),
+            (Self::Gke, version_has("-gke.") || labels.has("cloud.google.com/gke-nodepool")),
+            (Self::Aks, label_under("kubernetes.azure.com/")),
+        ];
+        signs.into_iter().find_map(|(distribution, seen)| seen.then_some(distribution))
+    }
+
+    pub fn flavor(self) -> Option<Flavor> {
+        match self {
+            Self::K3s | Self::K3os => Some(Flavor::K3s),
+            Self::Rke2 => Some(Flavor::Rke2),
+            _ => None,
+        }
+    }
+}
+
+impl Manager {
+    pub fn of(snapshot: &Snapshot) -> Option<Self> {
+        let distribution = Distribution::of(snapshot);
+        let any_node = |sign: fn(&Node) -> bool| snapshot.nodes.iter().any(sign);
+        if matches!(distribution, Distribution::Eks | Distribution::Gke | Distribution::Aks | Distribution::OpenShift) {
+            Some(Self::Provider(distribution))
+        } else if any_node(|node| node.metadata.labels.has("rke.cattle.io/machine"))
+            || snapshot
+                .upgrade_plans
+                .in_namespace("cattle-system")
+                .any(|plan| plan.metadata.name.ends_with("-master-plan"))
+        {
+            Some(Self::Rancher)
+        } else {
+            any_node(|node| node.metadata.annotations.has("cluster.x-k8s.io/machine")).then_some(Self::ClusterApi)
+        }
+    }
+}
+
+impl fmt::Display for Distribution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Kubeadm => "kubeadm",
+            Self::K3s => "k3s",
+            Self::K3os => "k3OS",
+            Self::Rke2 => "RKE2",
+            Self::Rke1 => "RKE1",
+            Self::Kops => "kOps",
+            Self::Talos => "Talos",
+            Self::K0s => "k0s",
+            Self::OpenShift => "OpenShift",
+            Self::Eks => "EKS",
+            Self::Gke => "GKE",
+            Self::Aks => "AKS",
+            Self::Unknown => "Kubernetes",
+        })
+    }
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rancher => f.pad("Rancher"),
+            Self::ClusterApi => f.pad("Cluster API"),
+            Self::Provider(distribution) => distribution.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The list of kinds that upkeel reads. Adding a line here adds a table, a watch and a snapshot file.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::objects::*;
+use super::{Table, TableStatus};
+
+/// Where the API serves a kind.
+#[derive(Clone, Copy, Debug)]
+pub struct Resource {
+    pub kind: &'static str,
+    /// Empty for the core group.
+    pub group: &'static str,
+    /// The best first.
+    pub versions: &'static [&'static str],
+    pub plural: &'static str,
+}
+
+macro_rules! kinds {
+    ($($kind:ident in $table:ident: $type:ty = $group:literal $versions:tt $plural:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Kind {$($kind),*}
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$kind),*];
+
+            pub fn resource(self) -> Resource {
+                match self {$(
+                    Self::$kind => Resource { kind: stringify!($kind), group: $group, versions: &$versions, plural: $plural },
+                )*}
+            }
+
+            pub fn decode<'de, D: Deserializer<'de>>(self, source: D) -> Result<Object, D::Error> {
+                match self {$(Self::$kind => <$type>::deserialize(source).map(Object::$kind),)*}
+            }
+        }
+
+        /// An object on its way into or out of a snapshot. It serializes without `kind` and `apiVersion`.
+        #[derive(Clone, Debug, Serialize)]
+        #[serde(untagged)]
+        pub enum Object {$($kind($type)),*}
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self {$(Self::$kind(_) => Kind::$kind,)*}
+            }
+
+            pub fn meta(&self) -> &Meta {
+                match self {$(Self::$kind(object) => &object.metadata,)*}
+            }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self {$(Self::$kind(object) => &mut object.metadata,)*}
+            }
+        }
+
+        #[derive(Clone, Debug, Default)]
+        pub struct Tables {$(pub $table: Table<$type>),*}
+
+        impl Tables {
+            pub fn status(&self, kind: Kind) -> &TableStatus {
+                match kind {$(Kind::$kind => &self.$table.status,)*}
+            }
+
+            pub fn metas(&self, kind: Kind) -> Box<dyn Iterator<Item = &Meta> + '_> {
+                match kind {$(Kind::$kind => Box::new(self.$table.iter().map(|object| &object.metadata)),)*}
+            }
+
+            /// A copy of one object.
+            pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
+                match kind {$(Kind::$kind => self.$table.get(key).cloned().map(Object::$kind),)*}
+            }
+
+            pub(super) fn status_mut(&mut self, kind: Kind) -> &mut TableStatus {
+                match kind {$(Kind::$kind => &mut self.$table.status,)*}
+            }
+
+            pub(super) fn insert(&mut self, object: Object) {
+                let key = object.meta().key();
+                match object {$(Object::$kind(object) => drop(self.$table.insert(key, object)),)*}
+            }
+
+            pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
+                match kind {$(Kind::$kind => drop(self.$table.remove(key)),)*}
+            }
+        }
+    };
+}
+
+kinds! {
+    Node in nodes: Node = "" ["v1"] "nodes";
+    Pod in pods: Pod = "" ["v1"] "pods";
+    Namespace in namespaces: Named = "" ["v1"] "namespaces";
+    Event in events: Event = "" ["v1"] "events";
+    Service in services: Service = "" ["v1"] "services";
+    Endpoints in endpoints: Endpoints = "" ["v1"] "endpoints";
+    ConfigMap in config_maps: ConfigMap = "" ["v1"] "configmaps";
+    PersistentVolume in volumes: PersistentVolume = "" ["v1"] "persistentvolumes";
+    PersistentVolumeClaim in claims: Claim = "" ["v1"] "persistentvolumeclaims";
+    Deployment in deployments: Workload = "apps" ["v1"] "deployments";
+    ReplicaSet in replica_sets: Workload = "apps" ["v1"] "replicasets";
+    StatefulSet in stateful_sets: Workload = "apps" ["v1"] "statefulsets";
+    DaemonSet in daemon_sets: Workload = "apps" ["v1"] "daemonsets";
+    ControllerRevision in revisions: ControllerRevision = "apps" ["v1"] "controllerrevisions";
+    Job in jobs: Workload = "batch" ["v1"] "jobs";
+    CronJob in cron_jobs: Named = "batch" ["v1", "v1beta1"] "cronjobs";
+    Ingress in ingresses: Named = "networking.k8s.io" ["v1", "v1beta1"] "ingresses";
+    HorizontalPodAutoscaler in autoscalers: Named = "autoscaling" ["v1"] "horizontalpodautoscalers";
+    PodDisruptionBudget in budgets: Budget = "policy" ["v1", "v1beta1"] "poddisruptionbudgets";
+    EndpointSlice in endpoint_slices: EndpointSlice = "discovery.k8s.io" ["v1"] "endpointslices";
+    VolumeAttachment in attachments: Attachment = "storage.k8s.io" ["v1"] "volumeattachments";
+    CSIDriver in csi_drivers: Named = "storage.k8s.io" ["v1"] "csidrivers";
+    CustomResourceDefinition in crds: Crd = "apiextensions.k8s.io" ["v1"] "customresourcedefinitions";
+    MutatingWebhookConfiguration in mutating_webhooks: WebhookConfiguration =
+        "admissionregistration.k8s.io" ["v1"] "mutatingwebhookconfigurations";
+    ValidatingWebhookConfiguration in validating_webhooks: WebhookConfiguration =
+        "admissionregistration.k8s.io" ["v1"] "validatingwebhookconfigurations";
+    APIService in api_services: ApiService = "apiregistration.k8s.io" ["v1"] "apiservices";
+    CertificateSigningRequest in certificate_requests: CertificateRequest =
+        "certificates.k8s.io" ["v1", "v1beta1"] "certificatesigningrequests";
+    Plan in upgrade_plans: UpgradePlan = "upgrade.cattle.io" ["v1"] "plans";
+    Lease in leases: Lease = "coordination.k8s.io" ["v1"] "leases";
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        self.resource().kind
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+}

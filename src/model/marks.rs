@@ -1,0 +1,80 @@
+//! What a run puts on the cluster's objects. Each mark is set in one write with the annotation that says it is ours,
+//! so that it can be told from an operator's, and undone, from the cluster alone.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Node, Taint, Text};
+
+pub const AVOID_TAINT: &str = "upkeel.io/not-upgraded";
+pub const NO_LOAD_BALANCER: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const NO_DISRUPTION: &str = "karpenter.sh/do-not-disrupt";
+pub const KURED_LOCK: &str = "weave.works/kured-node-lock";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mark {
+    Cordon,
+    /// A `PreferNoSchedule` taint, so that evicted pods go to nodes that are done.
+    Avoid,
+    NoLoadBalancer,
+    NoScaleDown,
+    NoDisruption,
+}
+
+impl Mark {
+    pub const ALL: [Self; 5] = [Self::Cordon, Self::Avoid, Self::NoLoadBalancer, Self::NoScaleDown, Self::NoDisruption];
+
+    /// The annotation that claims the mark. Its value is the run's id.
+    fn claim(self) -> &'static str {
+        match self {
+            Self::Cordon => "upkeel.io/cordon",
+            Self::Avoid => "upkeel.io/avoid",
+            Self::NoLoadBalancer => "upkeel.io/no-load-balancer",
+            Self::NoScaleDown => "upkeel.io/no-scale-down",
+            Self::NoDisruption => "upkeel.io/no-disruption",
+        }
+    }
+
+    /// Whether it is in effect, whoever set it.
+    pub fn is_on(self, node: &Node) -> bool {
+        match self {
+            Self::Cordon => node.is_cordoned(),
+            Self::Avoid => node.spec.taints.iter().any(|taint| taint.key == AVOID_TAINT),
+            Self::NoLoadBalancer => node.metadata.labels.has(NO_LOAD_BALANCER),
+            Self::NoScaleDown => node.metadata.annotations.has(NO_SCALE_DOWN),
+            Self::NoDisruption => node.metadata.annotations.has(NO_DISRUPTION),
+        }
+    }
+
+    pub fn is_ours(self, node: &Node) -> bool {
+        node.metadata.annotations.has(self.claim())
+    }
+
+    /// The merge patch that sets the mark for `run`, or takes ours off for `None`. Nothing if there is nothing to do:
+    /// another's mark is neither claimed nor removed. The patch holds only for the node as it was read.
+    pub fn patch(self, node: &Node, run: Option<&Text>) -> Option<Value> {
+        let on = run.is_some();
+        if (on && self.is_on(node)) || (!on && !self.is_ours(node)) {
+            return None;
+        }
+        let flag = json!(on.then_some("true"));
+        let mut patch = json!({
+            "metadata": {"resourceVersion": node.metadata.resource_version, "annotations": {self.claim(): run}},
+        });
+        match self {
+            Self::Cordon => patch["spec"] = json!({"unschedulable": on.then_some(true)}),
+            Self::Avoid => {
+                let others = node.spec.taints.iter().filter(|taint| taint.key != AVOID_TAINT).cloned();
+                let taints: Vec<Taint> =
+                    others.chain(on.then(|| Taint::new(AVOID_TAINT, "PreferNoSchedule"))).collect();
+                patch["spec"] = json!({"taints": taints});
+            }
+            Self::NoLoadBalancer => patch["metadata"]["labels"] = json!({NO_LOAD_BALANCER: flag}),
+            Self::NoScaleDown => patch["metadata"]["annotations"][NO_SCALE_DOWN] = flag,
+            Self::NoDisruption => patch["metadata"]["annotations"][NO_DISRUPTION] = flag,
+        }
+        Some(patch)
+    }
+}

@@ -1,0 +1,31 @@
+//! The cluster's state in slim types of our own, and the facts that follow from it. Nothing here does IO.
+
+mod collections;
+mod control_plane;
+mod distribution;
+mod failure;
+mod kinds;
+pub mod marks;
+mod objects;
+mod quantity;
+mod skew;
+mod snapshot;
+mod table;
+pub mod text;
+pub mod time;
+mod version;
+
+pub use collections::{Labels, List, Map};
+pub use control_plane::*;
+pub use distribution::{Distribution, Manager};
+pub use failure::{Failure, FailureKind};
+pub use kinds::{Kind, Object, Resource};
+pub use marks::Mark;
+pub use objects::*;
+pub use quantity::Quantity;
+pub use skew::{Skew, kubelet_window};
+pub use snapshot::Snapshot;
+pub use table::{ReadState, Reading, Table, TableStatus};
+pub use text::Text;
+pub use time::Timestamp;
+pub use version::{BadVersion, Flavor, Target, Version};

@@ -1,0 +1,161 @@
+//! What extends the API server: CRDs, webhooks, aggregated APIs and custom resources.
+
+use super::{Condition, Key, Meta, Selector, Toleration};
+use crate::model::{Labels, List, Text};
+
+api_structs! {
+    Crd {
+        metadata: Meta,
+        spec: CrdSpec,
+        status: CrdStatus,
+    }
+
+    CrdSpec {
+        group: Text,
+        names: CrdNames,
+        preserve_unknown_fields: bool,
+        versions: List<CrdVersion>,
+        conversion: Option<Conversion>,
+    }
+
+    CrdNames {
+        kind: Text,
+        plural: Text,
+    }
+
+    CrdVersion {
+        name: Text,
+        served: bool,
+        storage: bool,
+    }
+
+    Conversion {
+        strategy: Text,
+        webhook: Option<Webhook>,
+    }
+
+    CrdStatus {
+        stored_versions: List<Text>,
+        conditions: List<Condition>,
+    }
+
+    WebhookConfiguration {
+        metadata: Meta,
+        webhooks: List<Webhook>,
+    }
+
+    Webhook {
+        name: Text,
+        failure_policy: Text,
+        client_config: WebhookClient,
+        rules: List<WebhookRule>,
+        namespace_selector: Option<Selector>,
+        object_selector: Option<Selector>,
+        match_conditions: List<MatchCondition>,
+    }
+
+    WebhookClient {
+        /// Absent when the webhook is called by URL.
+        service: Option<Key>,
+    }
+
+    WebhookRule {
+        api_groups: List<Text>,
+        operations: List<Text>,
+        resources: List<Text>,
+        scope: Text,
+    }
+
+    MatchCondition {
+        name: Text,
+    }
+
+    ApiService {
+        metadata: Meta,
+        spec: WebhookClient,
+        status: ConditionsOnly,
+    }
+
+    ConditionsOnly {
+        conditions: List<Condition>,
+    }
+
+    /// A system-upgrade-controller Plan.
+    UpgradePlan {
+        metadata: Meta,
+        spec: UpgradePlanSpec,
+        status: UpgradePlanStatus,
+    }
+
+    UpgradePlanSpec {
+        concurrency: u32,
+        version: Text,
+        #[serde(deserialize_with = "crate::model::text::deserialize_redacted")]
+        channel: Text,
+        node_selector: Option<Selector>,
+        service_account_name: Text,
+        tolerations: List<Toleration>,
+        prepare: Option<UpgradeContainer>,
+        upgrade: Option<UpgradeContainer>,
+    }
+
+    UpgradeContainer {
+        image: Text,
+        #[serde(deserialize_with = "prepare_args")]
+        args: List<Text>,
+    }
+
+    UpgradePlanStatus {
+        latest_version: Text,
+        latest_hash: Text,
+        applying: List<Text>,
+        conditions: List<Condition>,
+    }
+
+    /// An object of a kind that a data file or the config names. Only the fields that they ask for are kept.
+    Custom {
+        metadata: Meta,
+        /// By path, as in `status.robustness` or `status.conditions[Ready].status`.
+        fields: Labels,
+    }
+}
+
+/// Keeps `prepare SERVER_PLAN`, by which one Plan waits for another. Other arguments may hold anything.
+fn prepare_args<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<List<Text>, D::Error> {
+    let args: List<Text> = serde::Deserialize::deserialize(deserializer)?;
+    Ok(if args.first().is_some_and(|first| *first == "prepare") {
+        args.iter().take(2).cloned().collect()
+    } else {
+        List::default()
+    })
+}
+
+/// A kind to watch as [`Custom`] objects, wherever the cluster has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CustomKind {
+    /// `plural.group`, as in `volumes.longhorn.io`.
+    pub resource: Text,
+    pub fields: Vec<Text>,
+}
+
+impl Custom {
+    pub fn extract(object: &serde_json::Value, paths: &[Text]) -> serde_json::Result<Self> {
+        let metadata = serde::Deserialize::deserialize(&object["metadata"])?;
+        let fields = paths.iter().filter_map(|path| Some((path.clone(), field(object, path)?))).collect();
+        Ok(Self { metadata, fields })
+    }
+}
+
+fn field(object: &serde_json::Value, path: &str) -> Option<Text> {
+    let value = path.split('.').try_fold(object, |value, part| {
+        match part.strip_suffix(']').and_then(|p| p.split_once('[')) {
+            Some((list, r#type)) => value.get(list)?.as_array()?.iter().find(|entry| entry["type"] == r#type),
+            None => value.get(part),
+        }
+    })?;
+    match value {
+        serde_json::Value::String(text) => Some(Text::redacted(text)),
+        serde_json::Value::Number(_) | serde_json::Value::Bool(_) => Some(value.to_string().into()),
+        _ => None,
+    }
+}

@@ -1,0 +1,42 @@
+//! Slim forms of the API's objects.
+//!
+//! Each keeps the API's own shape but only the fields that we read, so one type decodes a watch, reads a
+//! `kubectl get` dump and writes a snapshot. What is not named here, such as a pod's environment, is never held.
+
+/// Declares structs in the API's shape. Every field may be absent, and is left out again when it is empty.
+macro_rules! api_structs {
+    ($($(#[$outer:meta])* $name:ident { $($(#[$inner:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$outer])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {$(
+            $(#[$inner])*
+            #[serde(skip_serializing_if = "crate::model::objects::is_default")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+mod extension;
+mod meta;
+mod network;
+mod node;
+mod placement;
+mod pod;
+mod record;
+mod storage;
+mod workload;
+
+pub use extension::*;
+pub use meta::*;
+pub use network::*;
+pub use node::*;
+pub use placement::*;
+pub use pod::*;
+pub use record::*;
+pub use storage::*;
+pub use workload::*;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,147 @@
+//! Nodes and their roles.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, Meta, Taint};
+use crate::model::{List, Map, Quantity, Text, Version};
+
+api_structs! {
+    Node {
+        metadata: Meta,
+        spec: NodeSpec,
+        status: NodeStatus,
+    }
+
+    NodeSpec {
+        unschedulable: bool,
+        taints: List<Taint>,
+        #[serde(rename = "providerID")]
+        provider_id: Text,
+    }
+
+    NodeStatus {
+        allocatable: Map<Quantity>,
+        conditions: List<Condition>,
+        addresses: List<NodeAddress>,
+        node_info: NodeInfo,
+        volumes_in_use: List<Text>,
+    }
+
+    NodeAddress {
+        r#type: Text,
+        address: Text,
+    }
+
+    NodeInfo {
+        kubelet_version: Text,
+        container_runtime_version: Text,
+        os_image: Text,
+        kernel_version: Text,
+        architecture: Text,
+        operating_system: Text,
+        #[serde(rename = "bootID")]
+        boot_id: Text,
+    }
+}
+
+/// In the order of an upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Runs etcd and no API server.
+    Etcd,
+    ControlPlane,
+    Worker,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Etcd => "etcd",
+            Self::ControlPlane => "control-plane",
+            Self::Worker => "worker",
+        })
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &Text {
+        &self.metadata.name
+    }
+
+    /// A role label counts by its presence: its value differs between distributions.
+    pub fn has_role_label(&self, role: &str) -> bool {
+        let labels = &self.metadata.labels;
+        labels.iter().any(|(key, _)| key.strip_prefix("node-role.kubernetes.io/") == Some(role))
+            || labels.is("kubernetes.io/role", role)
+    }
+
+    pub fn role(&self) -> Role {
+        let any = |roles: &[&str]| roles.iter().any(|role| self.has_role_label(role));
+        if any(&["control-plane", "controlplane", "master", "api-server"])
+            || self.metadata.labels.has("node.kubernetes.io/microk8s-controlplane")
+        {
+            Role::ControlPlane
+        } else if any(&["etcd"]) {
+            Role::Etcd
+        } else {
+            Role::Worker
+        }
+    }
+
+    /// The kubelet's version, if what it reports is one.
+    pub fn version(&self) -> Option<Version> {
+        self.status.node_info.kubelet_version.parse().ok()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.is_true("Ready")
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.spec.unschedulable
+    }
+
+    pub fn zone(&self) -> Option<&Text> {
+        let labels = &self.metadata.labels;
+        labels.get("topology.kubernetes.io/zone").or(labels.get("failure-domain.beta.kubernetes.io/zone"))
+    }
+
+    pub fn addresses<'a>(&'a self, r#type: &'a str) -> impl Iterator<Item = &'a Text> {
+        self.status.addresses.iter().filter(move |entry| entry.r#type == r#type).map(|entry| &entry.address)
+    }
+
+    /// Where a bastion is most likely to reach the node.
+    pub fn address(&self) -> Option<&Text> {
+        ["InternalIP", "ExternalIP", "Hostname"].into_iter().find_map(|r#type| self.addresses(r#type).next())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn roles_are_read_for_every_distribution() {
+        for (labels, role) in [
+            (&[("node-role.kubernetes.io/control-plane", "")][..], Role::ControlPlane),
+            (&[("node-role.kubernetes.io/master", "true")], Role::ControlPlane),
+            (
+                &[("node-role.kubernetes.io/controlplane", "true"), ("node-role.kubernetes.io/etcd", "true")],
+                Role::ControlPlane,
+            ),
+            (&[("node-role.kubernetes.io/api-server", "")], Role::ControlPlane),
+            (&[("kubernetes.io/role", "master")], Role::ControlPlane),
+            (&[("node-role.kubernetes.io/etcd", "true")], Role::Etcd),
+            (&[("node-role.kubernetes.io/node", "")], Role::Worker),
+            (&[("kubernetes.io/role", "agent")], Role::Worker),
+            (&[], Role::Worker),
+        ] {
+            let mut node = Node::default();
+            node.metadata.labels = labels.iter().map(|(key, value)| (*key, Text::new(value))).collect();
+            assert_eq!(node.role(), role, "{labels:?}");
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+
+use super::{Affinity, Condition, Meta, Node, Spread, Taint, Toleration};
+use crate::model::text::deserialize_redacted;
+use crate::model::{Labels, List, Map, Quantity, Text, Timestamp};
+
+api_structs! {
+    Pod {
+        metadata: Meta,
+        spec: PodSpec,
+        status: PodStatus,
+    }
+
+    PodSpec {
+        node_name: Text,
+        containers: List<Container>,
+        init_containers: List<Container>,
+        #[serde(deserialize_with = "volumes_that_hold_data")]
+        volumes: List<Volume>,
+        node_selector: Labels,
+        affinity: Option<Arc<Affinity>>,
+        tolerations: List<Toleration>,
+        topology_spread_constraints: List<Spread>,
+        overhead: Map<Quantity>,
+        resources: Resources,
+        host_network: bool,
+        priority: i32,
+        priority_class_name: Text,
+        scheduler_name: Text,
+        restart_policy: Text,
+    }
+
+    Container {
+        name: Text,
+        image: Text,
+        #[serde(deserialize_with = "command_outline")]
+        command: List<Text>,
+        #[serde(deserialize_with = "command_outline")]
+        args: List<Text>,
+        ports: List<ContainerPort>,
+        resources: Resources,
+        /// `Always` makes an init container a sidecar.
+        restart_policy: Text,
+    }
+
+    Resources {
+        requests: Map<Quantity>,
+    }
+
+    ContainerPort {
+        container_port: u16,
+        host_port: u16,
+        #[serde(rename = "hostIP")]
+        host_ip: Text,
+        protocol: Text,
+    }
+
+    Volume {
+        name: Text,
+        empty_dir: Option<Present>,
+        ephemeral: Option<Present>,
+        persistent_volume_claim: Option<ClaimSource>,
+    }
+
+    /// A field whose contents do not matter.
+    Present {}
+
+    ClaimSource {
+        claim_name: Text,
+    }
+
+    PodStatus {
+        phase: Text,
+        reason: Text,
+        #[serde(deserialize_with = "telling_conditions")]
+        conditions: List<Condition>,
+        container_statuses: List<ContainerStatus>,
+        init_container_statuses: List<ContainerStatus>,
+    }
+
+    ContainerStatus {
+        name: Text,
+        ready: bool,
+        restart_count: u32,
+        state: ContainerState,
+        last_state: ContainerState,
+    }
+
+    ContainerState {
+        waiting: Option<Box<Waiting>>,
+        running: Option<Running>,
+        terminated: Option<Box<Terminated>>,
+    }
+
+    Waiting {
+        reason: Text,
+        #[serde(deserialize_with = "deserialize_redacted")]
+        message: Text,
+    }
+
+    Running {
+        started_at: Option<Timestamp>,
+    }
+
+    Terminated {
+        exit_code: i32,
+        reason: Text,
+        #[serde(deserialize_with = "deserialize_redacted")]
+        message: Text,
+        started_at: Option<Timestamp>,
+        finished_at: Option<Timestamp>,
+    }
+}
+
+fn volumes_that_hold_data<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Volume>, D::Error> {
+    let holds_data = |v: &Volume| v.empty_dir.is_some() || v.ephemeral.is_some() || v.persistent_volume_claim.is_some();
+    Ok(Option::<Vec<Volume>>::deserialize(deserializer)?.into_iter().flatten().filter(holds_data).collect())
+}
+
+fn telling_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {
+    let tells = |c: &Condition| c.r#type == "Ready" || (c.r#type == "PodScheduled" && c.status != "True");
+    Ok(Option::<Vec<Condition>>::deserialize(deserializer)?.into_iter().flatten().filter(tells).collect())
+}
+
+/// Flags whose values a check reads. Any other value may be a secret.
+const FLAGS_WITH_KEPT_VALUES: &[&str] =
+    &["--feature-gates", "--enable-admission-plugins", "--admission-control", "--runtime-config", "--cloud-provider"];
+
+/// Reduces a command line to the names of its flags, those inside a shell string too.
+fn command_outline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Text>, D::Error> {
+    let line = Option::<Vec<String>>::deserialize(deserializer)?.unwrap_or_default();
+    let mut words =
+        line.iter().flat_map(|part| part.split_whitespace()).map(|w| w.trim_matches(['"', '\''])).peekable();
+    let mut flags = Vec::new();
+    while let Some(word) = words.next() {
+        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        if FLAGS_WITH_KEPT_VALUES.contains(&name) {
+            let value = value.or_else(|| words.next_if(|next| !next.starts_with('-'))).unwrap_or_default();
+            flags.push(format!("{name}={}", value.trim_matches(['"', '\''])).into());
+        } else if name.starts_with("--") {
+            flags.push(name.into());
+        }
+    }
+    Ok(flags.into())
+}
+
+impl Container {
+    /// Each `--flag`, with its value for the few flags whose values are kept and an empty one for the rest.
+    pub fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.command.iter().chain(&self.args).map(|flag| flag.split_once('=').unwrap_or((flag, "")))
+    }
+}
+
+impl PodSpec {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// Whether the node selector and the required node affinity allow the node.
+    pub fn selects(&self, node: &Node) -> bool {
+        let required = self.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());
+        self.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+            && required.is_none_or(|selector| selector.matches(node))
+    }
+
+    pub fn has_empty_dir(&self) -> bool {
+        self.volumes.iter().any(|volume| volume.empty_dir.is_some())
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &Text> {
+        self.volumes.iter().filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
+    }
+}
+
+impl Pod {
+    pub fn node(&self) -> Option<&Text> {
+        Some(&self.spec.node_name).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.is_true("Ready")
+    }
+
+    /// Ready, and not on its way out.
+    pub fn is_serving(&self) -> bool {
+        self.is_ready() && !self.is_terminating() && !self.is_finished()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.status.phase == "Succeeded" || self.status.phase == "Failed"
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The API's mirror of a pod that the kubelet runs from a file.
+    pub fn is_static(&self) -> bool {
+        self.metadata.annotations.has("kubernetes.io/config.mirror") || self.is_controlled_by("Node")
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.is_controlled_by("DaemonSet")
+    }
+
+    pub fn is_controlled_by(&self, kind: &str) -> bool {
+        self.metadata.controller().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// Whether the cluster itself depends on the pod. `namespaces` are those that the config adds.
+    pub fn is_system(&self, namespaces: &[Text]) -> bool {
+        self.metadata.namespace == "kube-system"
+            || matches!(self.spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
+            || self.is_static()
+            || (self.spec.host_network && self.is_daemon())
+            || namespaces.contains(&self.metadata.namespace)
+    }
+
+    pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.container_statuses().fold(0, |sum, status| sum.saturating_add(status.restart_count))
+    }
+
+    /// Shares with a sibling what replicas have in common.
+    pub fn share(&mut self, sibling: &Self) {
+        self.metadata.labels.share(&sibling.metadata.labels);
+        self.metadata.annotations.share(&sibling.metadata.annotations);
+        self.metadata.owner_references.share(&sibling.metadata.owner_references);
+        let (ours, theirs) = (&mut self.spec, &sibling.spec);
+        ours.containers.share(&theirs.containers);
+        ours.init_containers.share(&theirs.init_containers);
+        ours.volumes.share(&theirs.volumes);
+        ours.node_selector.share(&theirs.node_selector);
+        ours.tolerations.share(&theirs.tolerations);
+        ours.topology_spread_constraints.share(&theirs.topology_spread_constraints);
+        if ours.affinity == theirs.affinity {
+            ours.affinity.clone_from(&theirs.affinity);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_container_keeps_its_flags_and_no_secret() {
+        let container: Container = serde_json::from_value(json!({
+            "command": ["sh", "-c", "exec server --password=hunter2 --feature-gates A=true hunter2"],
+            "args": ["--dsn", "hunter2"],
+            "env": [{"name": "X", "value": "hunter2"}],
+        }))
+        .unwrap();
+        let flags: Vec<_> = container.flags().collect();
+        assert_eq!(flags, [("--password", ""), ("--feature-gates", "A=true"), ("--dsn", "")]);
+        let stored = serde_json::to_string(&container).unwrap();
+        assert!(!stored.contains("hunter2"));
+        assert_eq!(serde_json::from_str::<Container>(&stored).unwrap(), container);
+    }
+}

@@ -1,0 +1,93 @@
+//! Controllers of pods, and the budgets that guard them.
+
+use serde_json::Value;
+
+use super::{Condition, Meta, Pod, PodSpec, Selector};
+use crate::model::{Labels, List, Text, Timestamp};
+
+api_structs! {
+    /// A Deployment, ReplicaSet, StatefulSet, DaemonSet or Job.
+    Workload {
+        metadata: Meta,
+        spec: WorkloadSpec,
+        status: WorkloadStatus,
+    }
+
+    WorkloadSpec {
+        replicas: Option<u32>,
+        selector: Option<Selector>,
+        template: PodTemplate,
+        update_strategy: Strategy,
+        backoff_limit: Option<u32>,
+    }
+
+    PodTemplate {
+        metadata: TemplateMeta,
+        spec: PodSpec,
+    }
+
+    TemplateMeta {
+        labels: Labels,
+    }
+
+    Strategy {
+        r#type: Text,
+    }
+
+    WorkloadStatus {
+        observed_generation: i64,
+        conditions: List<Condition>,
+        replicas: u32,
+        ready_replicas: u32,
+        updated_replicas: u32,
+        desired_number_scheduled: u32,
+        updated_number_scheduled: u32,
+        number_ready: u32,
+        active: u32,
+        failed: u32,
+        succeeded: u32,
+        start_time: Option<Timestamp>,
+        completion_time: Option<Timestamp>,
+    }
+
+    ControllerRevision {
+        metadata: Meta,
+        revision: i64,
+    }
+
+    /// A PodDisruptionBudget, always with the meaning that `policy/v1` gives it.
+    Budget {
+        metadata: Meta,
+        spec: BudgetSpec,
+        status: BudgetStatus,
+    }
+
+    BudgetSpec {
+        selector: Option<Selector>,
+        /// A number, or a percentage as text.
+        min_available: Option<Value>,
+        max_unavailable: Option<Value>,
+        unhealthy_pod_eviction_policy: Text,
+    }
+
+    BudgetStatus {
+        observed_generation: i64,
+        current_healthy: i32,
+        desired_healthy: i32,
+        disruptions_allowed: i32,
+        expected_pods: i32,
+        conditions: List<Condition>,
+    }
+}
+
+impl Budget {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.metadata.namespace == pod.metadata.namespace
+            && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    }
+
+    /// Translates a budget that was read as `policy/v1beta1`, where an empty selector matches nothing.
+    pub fn translate_from_v1beta1(&mut self) {
+        self.spec.selector.take_if(|selector| selector.is_empty());
+    }
+}

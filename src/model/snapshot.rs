@@ -1,0 +1,192 @@
+//! The whole cluster at one moment.
+
+use std::ops::Deref;
+
+use imbl::{OrdMap, OrdSet};
+
+use super::kinds::Tables;
+use super::objects::*;
+use super::{Kind, List, Object, ReadState, Reading, Table, TableStatus, Text, Timestamp, Version};
+
+/// Updated in place by the watches. A copy costs nothing, so every reader takes its own.
+///
+/// The tables read as fields: `snapshot.nodes`, `snapshot.pods`.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    tables: Tables,
+    pods_by_node: OrdMap<Text, OrdSet<Key>>,
+    pods_by_controller: OrdMap<ObjectRef, OrdSet<Key>>,
+    /// The API server's clock, never ours: a bastion's may be minutes off.
+    pub now: Timestamp,
+    /// What `/version` said. It speaks for the one server that answered.
+    pub server_version: Option<Version>,
+    /// The checks of `/readyz` that fail.
+    pub failing_readyz: Reading<List<Text>>,
+    pub deprecated_calls: Reading<List<DeprecatedCall>>,
+    pub helm_releases: Reading<List<HelmRelease>>,
+    /// By pod, for a sample of the failing ones.
+    pub logs: OrdMap<Key, LogTail>,
+    /// By [`CustomKind::resource`].
+    pub custom: OrdMap<Text, Table<Custom>>,
+}
+
+impl Deref for Snapshot {
+    type Target = Tables;
+    fn deref(&self) -> &Tables {
+        &self.tables
+    }
+}
+
+fn controller_ref(meta: &Meta) -> Option<ObjectRef> {
+    let owner = meta.controller()?;
+    Some(ObjectRef { kind: owner.kind.clone(), namespace: meta.namespace.clone(), name: owner.name.clone() })
+}
+
+fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, OrdSet<Key>>, under: Option<K>, pod: &Key) {
+    if let Some(under) = under
+        && let Some(pods) = index.get_mut(&under)
+    {
+        pods.remove(pod);
+        if pods.is_empty() {
+            index.remove(&under);
+        }
+    }
+}
+
+impl Snapshot {
+    /// Adds or replaces an object.
+    pub fn apply(&mut self, mut object: Object) {
+        if let Object::Pod(pod) = &mut object {
+            let key = pod.metadata.key();
+            if let Some(sibling) = self.pods.neighbour(&key) {
+                pod.share(sibling);
+            }
+            self.unindex_pod(&key);
+            if let Some(node) = pod.node() {
+                self.pods_by_node.entry(node.clone()).or_default().insert(key.clone());
+            }
+            if let Some(controller) = controller_ref(&pod.metadata) {
+                self.pods_by_controller.entry(controller).or_default().insert(key);
+            }
+        }
+        self.tables.insert(object);
+    }
+
+    pub fn remove(&mut self, kind: Kind, key: &Key) {
+        if kind == Kind::Pod {
+            self.unindex_pod(key);
+            self.logs.remove(key);
+        }
+        self.tables.remove(kind, key);
+    }
+
+    fn unindex_pod(&mut self, key: &Key) {
+        if let Some(pod) = self.tables.pods.get(key) {
+            unindex(&mut self.pods_by_node, pod.node().cloned(), key);
+            unindex(&mut self.pods_by_controller, controller_ref(&pod.metadata), key);
+        }
+    }
+
+    pub fn status_mut(&mut self, kind: Kind) -> &mut TableStatus {
+        self.tables.status_mut(kind)
+    }
+
+    pub fn set_state(&mut self, kind: Kind, state: ReadState) {
+        self.status_mut(kind).state = state;
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.find("", name)
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
+        self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.pods.get(key))
+    }
+
+    /// The pods of a workload. A Deployment's are those of all its ReplicaSets.
+    pub fn pods_of(&self, workload: &ObjectRef) -> Vec<&Pod> {
+        if workload.kind == "Pod" {
+            return self.pods.get(&workload.key()).into_iter().collect();
+        }
+        let keys: Vec<&Key> = if workload.kind == "Deployment" {
+            let first = ObjectRef { kind: "ReplicaSet".into(), ..workload.clone() };
+            (self.pods_by_controller.range(first.clone()..))
+                .take_while(|(set, _)| {
+                    set.kind == first.kind && set.namespace == first.namespace && set.name.starts_with(&*first.name)
+                })
+                .flat_map(|(_, pods)| pods)
+                .filter(|key| self.pods.get(key).is_some_and(|pod| self.workload_of(pod) == *workload))
+                .collect()
+        } else {
+            self.pods_by_controller.get(workload).into_iter().flatten().collect()
+        };
+        keys.into_iter().filter_map(|key| self.pods.get(key)).collect()
+    }
+
+    /// What an operator would call the pod: its Deployment, its other controller, or itself if it is static or has none.
+    pub fn workload_of(&self, pod: &Pod) -> ObjectRef {
+        let Some(controller) = controller_ref(&pod.metadata).filter(|_| !pod.is_static()) else {
+            return ObjectRef::new("Pod", &pod.metadata);
+        };
+        if controller.kind != "ReplicaSet" {
+            return controller;
+        }
+        // Without the ReplicaSet, its name still tells: a Deployment appends the template's hash to its own.
+        let deployment = match self.replica_sets.get(&controller.key()) {
+            Some(set) => set.metadata.controller().filter(|owner| owner.kind == "Deployment").map(|owner| &*owner.name),
+            None => (pod.metadata.labels.get("pod-template-hash"))
+                .and_then(|hash| controller.name.strip_suffix(hash.as_str())?.strip_suffix('-')),
+        };
+        match deployment {
+            Some(name) => {
+                ObjectRef { kind: "Deployment".into(), namespace: controller.namespace.clone(), name: name.into() }
+            }
+            None => controller,
+        }
+    }
+
+    pub fn workload(&self, workload: &ObjectRef) -> Option<&Workload> {
+        let table = match workload.kind.as_str() {
+            "Deployment" => &self.deployments,
+            "ReplicaSet" => &self.replica_sets,
+            "StatefulSet" => &self.stateful_sets,
+            "DaemonSet" => &self.daemon_sets,
+            "Job" => &self.jobs,
+            _ => return None,
+        };
+        table.get(&workload.key())
+    }
+
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {
+        self.budgets.in_namespace(&pod.metadata.namespace).filter(|budget| budget.covers(pod))
+    }
+
+    /// The volumes bound to the pod's claims.
+    pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a PersistentVolume> {
+        let claims = pod.spec.claims().filter_map(|claim| self.claims.find(&pod.metadata.namespace, claim));
+        claims.filter_map(|claim| self.volumes.find("", &claim.spec.volume_name))
+    }
+
+    pub fn events_about<'a>(&'a self, object: &'a ObjectRef) -> impl Iterator<Item = &'a Event> {
+        // Events of cluster-wide objects are filed under `default`.
+        let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
+        self.events.in_namespace(namespace).filter(move |event| event.involved_object == *object)
+    }
+
+    /// The ready endpoints of a Service, or `None` if endpoints were not read.
+    pub fn ready_endpoints(&self, service: &Key) -> Option<Vec<&Endpoint>> {
+        let mut slices = (self.endpoint_slices.in_namespace(&service.namespace))
+            .filter(|slice| slice.metadata.labels.is("kubernetes.io/service-name", &service.name))
+            .peekable();
+        if slices.peek().is_some() {
+            return Some(
+                slices.flat_map(|slice| &slice.endpoints).filter(|e| e.conditions.ready != Some(false)).collect(),
+            );
+        }
+        if let Some(endpoints) = self.endpoints.get(service) {
+            return Some(endpoints.subsets.iter().flat_map(|subset| &subset.addresses).collect());
+        }
+        let read = |kind| matches!(self.status(kind).state, ReadState::Live | ReadState::Stale);
+        (read(Kind::EndpointSlice) || read(Kind::Endpoints)).then(Vec::new)
+    }
+}

@@ -1,0 +1,122 @@
+//! The objects of one kind, and how far they can be trusted.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadState {
+    Loading,
+    Live,
+    /// Once complete, but its watch is broken.
+    Stale,
+    Forbidden,
+    /// The server does not serve this kind, so it has no objects.
+    NotServed,
+    /// Never asked for, or not in the files: there may be objects that we do not see.
+    #[default]
+    NotCollected,
+    /// The read failed, for this reason.
+    Failed(Text),
+}
+
+impl ReadState {
+    /// Whether an object's absence means that it does not exist.
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Self::Live | Self::Stale | Self::NotServed)
+    }
+}
+
+/// Something read from the cluster that is not a kind of object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading<T> {
+    pub state: ReadState,
+    pub value: T,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableStatus {
+    pub state: ReadState,
+    /// Rises with every change of the objects.
+    pub revision: u64,
+    /// Objects that could not be decoded, each with the reason.
+    pub undecodable: OrdMap<Key, Text>,
+}
+
+/// Sorted by namespace and name. A copy costs nothing, and shares its rows with the original.
+#[derive(Debug)]
+pub struct Table<T> {
+    rows: OrdMap<Key, Arc<T>>,
+    pub status: TableStatus,
+}
+
+impl<T> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        Self { rows: self.rows.clone(), status: self.status.clone() }
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { rows: OrdMap::new(), status: TableStatus::default() }
+    }
+}
+
+impl<T> Table<T> {
+    pub fn get(&self, key: &Key) -> Option<&T> {
+        self.rows.get(key).map(Arc::as_ref)
+    }
+
+    pub fn find(&self, namespace: &str, name: &str) -> Option<&T> {
+        self.get(&Key::new(namespace, name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.rows.values().map(Arc::as_ref)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.rows.keys()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> + use<'_, T> {
+        let first = Key::new(namespace, "");
+        let rows = self.rows.range(first.clone()..);
+        rows.take_while(move |(key, _)| key.namespace == first.namespace).map(|(_, row)| row.as_ref())
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.status.state.is_complete()
+    }
+
+    /// The row at or just before `key`, or else just after. Replicas sort next to each other.
+    pub(super) fn neighbour(&self, key: &Key) -> Option<&T> {
+        let before = self.rows.get_prev(key).filter(|(near, _)| near.namespace == key.namespace);
+        before.or_else(|| self.rows.get_next(key)).map(|(_, row)| row.as_ref())
+    }
+
+    /// Pods go through [`super::Snapshot::apply`], which keeps their indexes.
+    pub fn insert(&mut self, key: Key, row: T) -> Option<Arc<T>> {
+        self.status.revision += 1;
+        self.status.undecodable.remove(&key);
+        self.rows.insert(key, Arc::new(row))
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
+        self.status.revision += 1;
+        self.status.undecodable.remove(key);
+        self.rows.remove(key)
+    }
+}

@@ -1,0 +1,250 @@
+//! Text that came from outside. It is made harmless once, on the way in.
+
+use std::borrow::{Borrow, Cow};
+use std::fmt;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smol_str::SmolStr;
+
+/// The longest text kept, in bytes. Kubernetes cuts its own messages well before this.
+pub const MAX_TEXT: usize = 4096;
+
+/// One line that is safe to print: no escape sequences, control characters or bidirectional marks.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(SmolStr);
+
+impl Text {
+    pub fn new(raw: impl AsRef<str>) -> Self {
+        Self(SmolStr::new(harmless(raw.as_ref())))
+    }
+
+    /// For free text that may quote a credential: log lines, messages and command output.
+    pub fn redacted(raw: impl AsRef<str>) -> Self {
+        Self::new(redact(&harmless(raw.as_ref())))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+fn is_dangerous(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+fn harmless(raw: &str) -> Cow<'_, str> {
+    if raw.len() <= MAX_TEXT && (raw.bytes().all(|b| (b' '..=b'~').contains(&b)) || !raw.contains(is_dangerous)) {
+        return Cow::Borrowed(raw);
+    }
+    let mut kept = String::new();
+    let mut chars = raw.trim_end_matches(['\n', '\r']).chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            // Colours are common in logs, and their parameters would be left behind as litter.
+            '\u{1b}' if chars.next_if_eq(&'[').is_some() => {
+                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                chars.next_if(|c| ('@'..='~').contains(c));
+            }
+            '\t' | '\n' | '\r' => kept.push(' '),
+            c if is_dangerous(c) => kept.push('\u{fffd}'),
+            c => kept.push(c),
+        }
+        if kept.len() > MAX_TEXT {
+            kept.truncate(kept.floor_char_boundary(MAX_TEXT - '…'.len_utf8()));
+            kept.push('…');
+            break;
+        }
+    }
+    Cow::Owned(kept)
+}
+
+/// What stands in for a credential.
+pub const REDACTED: &str = "[redacted]";
+
+static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let name = "(?:token|passw(?:or)?d|passphrase|secret|credentials?|(?:api|access|secret|private|certificate)[-_]?key|key-data)";
+    [
+        format!(r#"(?i)(?P<keep>{name}(?:=["']?|"\s*:\s*"))[^\s"',]+"#),
+        format!(r"(?i)(?P<keep>--[a-z0-9-]*{name}\s+)[^\s-]\S*"),
+        format!(r"(?i)(?P<keep>^\s*[a-z0-9_-]*{name}:\s+)\S+\s*$"),
+        r"(?i)(?P<keep>\bbearer\s+|authorization:\s*basic\s+)[a-z0-9._~+/=-]{12,}".into(),
+        r"(?P<keep>://[^/\s:@]+:)[^\s@]+(?P<tail>@)".into(),
+        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bK10[0-9a-f]{20,}::\S+|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b".into(),
+        r"(?P<keep>-----BEGIN [A-Z ]*PRIVATE KEY-----).+".into(),
+    ]
+    .iter()
+    .filter_map(|pattern| Regex::new(pattern).ok())
+    .collect()
+});
+
+/// Masks what has the shape of a credential, and leaves the sentence around it.
+pub fn redact(text: &str) -> String {
+    let replacement = format!("${{keep}}{REDACTED}${{tail}}");
+    CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
+        Cow::Owned(masked) => masked,
+        Cow::Borrowed(_) => text,
+    })
+}
+
+/// A `deserialize_with` for fields that hold free text.
+pub fn deserialize_redacted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
+    Text::deserialize(deserializer).map(|text| if text.is_empty() { text } else { Text::redacted(text) })
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// `a, b, c and 4 more`.
+pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl From<&str> for Text {
+    fn from(raw: &str) -> Self {
+        Self::new(raw)
+    }
+}
+
+impl From<String> for Text {
+    fn from(raw: String) -> Self {
+        Self::new(raw)
+    }
+}
+
+impl PartialEq<str> for Text {
+    fn eq(&self, other: &str) -> bool {
+        self.as_str() == other
+    }
+}
+
+impl PartialEq<&str> for Text {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+/// Takes any scalar, since YAML reads `1.20` and `true` as other things than text.
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Scalar;
+        impl de::Visitor<'_> for Scalar {
+            type Value = Text;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text")
+            }
+            fn visit_str<E>(self, value: &str) -> Result<Text, E> {
+                Ok(Text::new(value))
+            }
+            fn visit_bool<E>(self, value: bool) -> Result<Text, E> {
+                Ok(value.to_string().into())
+            }
+            fn visit_i64<E>(self, value: i64) -> Result<Text, E> {
+                Ok(value.to_string().into())
+            }
+            fn visit_u64<E>(self, value: u64) -> Result<Text, E> {
+                Ok(value.to_string().into())
+            }
+            fn visit_f64<E>(self, value: f64) -> Result<Text, E> {
+                Ok(value.to_string().into())
+            }
+            fn visit_unit<E>(self) -> Result<Text, E> {
+                Ok(Text::default())
+            }
+        }
+        deserializer.deserialize_any(Scalar)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn colours_go_and_other_sequences_are_defused() {
+        assert_eq!(Text::new("\u{1b}[1;31merror\u{1b}[0m\tdone\n"), "error done");
+        assert_eq!(Text::new("\u{1b}]0;title\u{7}\u{202e}x"), "\u{fffd}]0;title\u{fffd}\u{fffd}x");
+    }
+
+    #[test]
+    fn a_megabyte_line_is_cut() {
+        let text = Text::new("é".repeat(1 << 20));
+        assert!(text.len() <= MAX_TEXT && text.ends_with('…'));
+    }
+
+    #[test]
+    fn credentials_are_masked_and_their_sentence_kept() {
+        assert_eq!(CREDENTIALS.len(), 7, "every pattern compiles");
+        for (raw, masked) in [
+            ("join --token abc.def --port 1", "join --token [redacted] --port 1"),
+            ("DB_PASSWORD=hunter2 next", "DB_PASSWORD=[redacted] next"),
+            (r#"{"token": "abc", "a": 1}"#, r#"{"token": "[redacted]", "a": 1}"#),
+            ("  client-key-data: LS0tLS1", "  client-key-data: [redacted]"),
+            ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer [redacted]"),
+            ("dial mysql://root:pa55@tcp(db)/k3s", "dial mysql://root:[redacted]@tcp(db)/k3s"),
+        ] {
+            assert_eq!(redact(raw), masked);
+            assert_eq!(redact(masked), masked);
+        }
+        for plain in [r#"secret "tls" not found"#, "cannot get token: connection refused", "--token-auth-file=/etc/t"] {
+            assert_eq!(redact(plain), plain);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn nothing_dangerous_survives(chars in proptest::collection::vec(any::<char>(), 0..64)) {
+            let text = Text::new(String::from_iter(chars));
+            prop_assert!(!text.contains(is_dangerous));
+            prop_assert_eq!(Text::new(&text), text);
+        }
+    }
+}
