@@ -1,1 +1,12 @@
+//! upkeel is a program: its commands, flags and JSON are its interface, and this library has none.
 
+#![allow(dead_code, unused_imports)] // SKELETON
+
+mod checks;
+mod cluster;
+mod console;
+mod drivers;
+mod model;
+mod plan;
+mod rehearsal;
+mod run;

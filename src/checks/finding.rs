@@ -1,0 +1,139 @@
+//! What the checks report.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Failure, Key, ObjectRef, Text, Timestamp, Version};
+
+/// From the mildest to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    /// The check could not run.
+    Unknown,
+    Warning,
+    Blocker,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Info => "info",
+            Self::Unknown => "unknown",
+            Self::Warning => "warning",
+            Self::Blocker => "blocker",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: Text,
+    pub severity: Severity,
+    pub title: String,
+    pub evidence: Vec<String>,
+    pub fix: String,
+    /// Never cut short. It includes the symptoms folded under this cause.
+    pub objects: Vec<ObjectRef>,
+    /// The planned run will put this right, so it does not stop arming.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cured: bool,
+    /// The reason that was given for going on in spite of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waived: Option<String>,
+}
+
+impl Finding {
+    pub fn new(id: &str, severity: Severity, title: impl Into<String>) -> Self {
+        let (evidence, fix, objects) = Default::default();
+        Self { id: id.into(), severity, title: title.into(), evidence, fix, objects, cured: false, waived: None }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.severity == Severity::Blocker && !self.cured && self.waived.is_none()
+    }
+}
+
+/// One thing wrong with one workload or node, before any folding. The gate compares these with the baseline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub key: FaultKey,
+    pub severity: Severity,
+    /// One line that names the object and the cause.
+    pub summary: String,
+    /// Where it shows, if on one node.
+    pub on_node: Option<Text>,
+    /// It follows from versions differing or from a cordon, so a run brings it about by itself.
+    pub comes_with_a_run: bool,
+}
+
+/// The same for a replaced pod as for the one before it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FaultKey {
+    pub id: Text,
+    /// The owning workload for a pod, else the object itself.
+    pub subject: ObjectRef,
+    /// Set for DaemonSet and static pods.
+    pub node: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailingPod {
+    pub pod: Key,
+    pub node: Option<Text>,
+    pub failure: Failure,
+    /// The line of its log, or of its events, that best tells why.
+    pub telling_line: Option<Text>,
+    /// Set when its workload fails on this version's nodes and runs well on others.
+    pub only_on: Option<Version>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    /// Warnings and blockers only.
+    pub faults: Vec<Fault>,
+    pub failing_pods: Vec<FailingPod>,
+}
+
+/// Leave to go on in spite of a finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    pub id: Text,
+    /// `name` or `namespace/name`, with `*` for any text. Absent, it covers every object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<Text>,
+    pub reason: Text,
+    /// The last day on which it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<jiff::civil::Date>,
+}
+
+impl Waiver {
+    pub fn covers(&self, id: &str, object: &ObjectRef, now: Timestamp) -> bool {
+        self.id == id
+            && self.until.is_none_or(|until| now.to_zoned(jiff::tz::TimeZone::UTC).date() <= until)
+            && self.object.as_ref().is_none_or(|pattern| {
+                let pattern = wildmatch::WildMatch::new(pattern);
+                pattern.matches(&object.to_string()) || pattern.matches(&object.name)
+            })
+    }
+}
+
+/// Reads `--waive ID[:OBJECT]`.
+impl FromStr for Waiver {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (id, object) = text.split_once(':').map_or((text, None), |(id, object)| (id, Some(object)));
+        if id.is_empty() || object == Some("") {
+            return Err("write it as ID or ID:OBJECT, with an id that `upkeel check` shows".into());
+        }
+        Ok(Self { id: id.into(), object: object.map(Text::new), reason: "given with --waive".into(), until: None })
+    }
+}

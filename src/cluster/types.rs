@@ -1,0 +1,106 @@
+//! What callers of the cluster give and get.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::{CustomKind, Text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Login {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WatchOptions {
+    /// Namespaces whose failing pods have their logs sampled, beside the system's.
+    pub system_namespaces: Vec<Text>,
+    pub custom: Vec<CustomKind>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub context: Text,
+    /// The API server's URL, without credentials.
+    pub server: Text,
+    pub user: Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Link {
+    /// Nothing has been heard yet.
+    Connecting,
+    /// The server answers and the watches of nodes and pods have caught up. `age` is the time since it was last heard.
+    Live {
+        age: Duration,
+    },
+    Stale {
+        age: Duration,
+        why: Text,
+    },
+}
+
+impl Link {
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Live { .. })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ApiError {
+    /// No answer came. A write may or may not have happened.
+    #[error("{0}")]
+    NoAnswer(Text),
+    #[error("{message} (HTTP {code})")]
+    Status { code: u16, message: Text },
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::NoAnswer(_) => None,
+            Self::Status { code, .. } => Some(*code),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Eviction {
+    Accepted,
+    /// That pod no longer exists: a 404, or another UID under its name.
+    Gone,
+    /// A budget refuses for now. This is the server's message.
+    Budget(Text),
+    /// It can never succeed as things stand, as with two budgets on one pod.
+    Never(Text),
+    /// Throttled, refused, or not answered: worth another try.
+    Failed(ApiError),
+}
+
+/// One verb on one resource, as RBAC has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Right {
+    pub verb: &'static str,
+    pub group: &'static str,
+    /// With its subresource, as in `pods/eviction`.
+    pub resource: &'static str,
+    pub namespace: Option<&'static str>,
+    pub name: Option<&'static str>,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        self.namespace.map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogRequest {
+    pub pod: crate::model::Key,
+    /// Empty for the pod's first.
+    pub container: Text,
+    pub previous: bool,
+    pub tail: u32,
+}

@@ -1,0 +1,88 @@
+//! A hop's steps and how to perform them, with a file for each driver.
+
+mod step;
+
+pub use step::*;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::checks::Finding;
+use crate::cluster::{Cluster, Right};
+use crate::model::{Snapshot, Target, Text, Version};
+use crate::plan::Hop;
+
+/// What the plan screen says of a driver.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct About {
+    pub name: Text,
+    /// Why it was picked.
+    pub why: String,
+    /// What arming accepts: that no datastore snapshot is taken, that the driver has met only stand-ins.
+    pub caveats: Vec<String>,
+    /// Rights that it needs beside the run's own.
+    pub rights: Vec<Right>,
+    /// Whether a task that one operator started can be found from another's machine.
+    pub tasks_are_shared: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preflight {
+    pub findings: Vec<Finding>,
+    /// Set when a sudo password is needed, to the question to ask. Give it, then run the preflight again.
+    pub asks: Option<String>,
+}
+
+#[async_trait::async_trait]
+pub trait Driver: Send + Sync {
+    fn about(&self, snapshot: &Snapshot) -> About;
+
+    /// The steps that are left of a hop, in order. It does no IO, and is asked again before each step;
+    /// the engine passes over ids that it has done.
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step>;
+
+    /// What the step will run, for the card.
+    fn commands(&self, step: &Step, first: bool) -> Vec<String>;
+
+    /// The latest patch of a minor by the distribution's channel, and that channel's name, where it answers.
+    async fn resolve(&self, _snapshot: &Snapshot, _target: &Target) -> Option<(Version, String)> {
+        None
+    }
+
+    /// Looks at every node of the hop, and changes nothing.
+    async fn preflight(&self, _snapshot: &Snapshot, _hop: &Hop) -> Preflight {
+        Preflight::default()
+    }
+
+    /// The answer to [`Preflight::asks`]. It is kept only in memory.
+    fn give_password(&self, _password: String) {}
+
+    /// Claims the task's id and starts it so that it outlives upkeel. An id already claimed is left alone.
+    async fn start(&self, task: &Task) -> anyhow::Result<()>;
+
+    /// An error means that the task could not be reached just now, as during a reboot, and says nothing of its fate.
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// `--driver`.
+    pub driver: Option<String>,
+    /// `--command`.
+    pub command: Option<String>,
+    pub ssh_config: Option<PathBuf>,
+    pub artifacts: Option<PathBuf>,
+}
+
+/// Picks the driver, with the settings' hooks joined to it. It does no IO. `tasks` is the private folder for the
+/// files of tasks that run on this machine. `rolling` is set when the version does not change.
+pub fn choose(
+    _cluster: &Cluster,
+    _snapshot: &Snapshot,
+    _settings: &Settings,
+    _tasks: PathBuf,
+    _rolling: bool,
+) -> anyhow::Result<Arc<dyn Driver>> {
+    anyhow::bail!("SKELETON")
+}

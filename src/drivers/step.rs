@@ -1,0 +1,119 @@
+//! A run is a list of steps. Drivers make them; the engine takes each through the safety loop.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Key, Labels, Role, Text, Version};
+use crate::plan::Touches;
+
+/// It is stored in the cluster, so it holds no command, path or secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The same whenever this hop is planned again, as in `cp1/kubelet`.
+    pub id: Text,
+    /// `None` for a step on the whole cluster.
+    pub node: Option<StepNode>,
+    /// A few words for the card: `upgrade`, `upgrade the control plane`, `take an etcd snapshot`.
+    pub title: Text,
+    /// `None` in a roll.
+    pub to: Option<Version>,
+    /// Whether the node is cordoned and drained first.
+    pub drains: bool,
+    pub touches: Touches,
+    pub proof: Proof,
+    /// The stages that it has beside [`Stage::Act`].
+    pub stages: Vec<Stage>,
+    /// Why it has no [`Stage::Rollback`], and what to do instead.
+    pub no_rollback: Text,
+    /// Pods that the driver needs, and that the drain leaves where they are.
+    pub spare: Vec<Key>,
+    /// The driver's own notes.
+    pub values: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepNode {
+    pub name: Text,
+    pub role: Role,
+    pub address: Text,
+    /// The kubelet's version before the step.
+    pub from: Text,
+}
+
+/// What shows in the cluster once a step has worked. Health and the soak are required on top of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proof {
+    /// The step changes no node, and verifies its own result: a snapshot, a change of spec.
+    Itself,
+    /// The node's API server is at the target.
+    ApiServer,
+    /// The node's kubelet is at the target, and so is its API server if the step touches it.
+    Kubelet,
+    /// The node is gone, and a new one with this label is at the target.
+    Replacement { label: Text, value: Text },
+    /// A new boot id, a new node of that name, or a passing `verify` hook.
+    Restart,
+    /// Another program rolls the nodes, and every one is at the target.
+    EveryNode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// A dry run, whose output the card shows before the operator approves.
+    Preview,
+    /// After approval and before the cordon: downloads, copies, a surge node.
+    Prepare,
+    Act,
+    /// Puts the previous version back. It must work with the API down.
+    Rollback,
+    /// Fetches what explains a hold, such as the service's log. It changes nothing.
+    Explain,
+    /// Takes away what the step left in the cluster, once it is done or given up.
+    CleanUp,
+    Hook(HookPoint),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookPoint {
+    BeforeDrain,
+    AfterDrain,
+    BeforeUncordon,
+    /// Joins the gate: it runs once the node has recovered, and must pass.
+    Verify,
+    AfterSoak,
+    OnAbandon,
+}
+
+/// One go at one stage of a step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    /// Unique to the run, hop, step, stage and attempt. Lower-case letters, digits and `-`, at most 63 of them.
+    pub id: Text,
+    pub step: Step,
+    pub stage: Stage,
+    /// Whether this is the first control-plane node that the hop takes up.
+    pub first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub state: TaskState,
+    /// Whole lines of output after the offset asked for, redacted.
+    pub lines: Vec<Text>,
+    /// The offset to ask for next.
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TaskState {
+    /// Nobody has claimed the id here, so the task has not begun.
+    Unclaimed,
+    Running,
+    /// It goes on until a person, or another program, has done something. It has no deadline.
+    WaitingFor(Text),
+    Exited(i32),
+    /// It began, and is gone without a result. This says what is known.
+    Vanished(Text),
+}

@@ -1,0 +1,125 @@
+//! What a plan is made from, and what it says.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{ObjectRef, Role, Selector, Text, Version};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// `None` rolls every node with no change of version.
+    pub target: Option<Version>,
+    /// The operator's order. It applies within a role; nodes not named follow in our own order.
+    pub order: Vec<Text>,
+    /// Nodes that this run does not touch.
+    pub leave_out: Vec<Text>,
+    /// The host of the API server's address, so that the node that upkeel comes in by can go last.
+    pub way_in: Option<Text>,
+    /// Take the control plane through as many hops as skew allows before the workers move.
+    pub workers_once: bool,
+    pub drain: DrainOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DrainOptions {
+    pub mode: DrainMode,
+    /// Pods that stay running through an in-place step.
+    pub keep: Vec<Selector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DrainMode {
+    #[default]
+    Full,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Plan {
+    /// Empty when there is nothing left to do.
+    pub hops: Vec<Hop>,
+    /// What the forecast cannot model here, such as another scheduler or an autoscaler.
+    pub limits: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Hop {
+    /// `None` in a roll.
+    pub to: Option<Version>,
+    /// Why this hop is there, if it is a required stepping stone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// In run order, without those already at `to`.
+    pub nodes: Vec<NodePlan>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NodePlan {
+    pub name: Text,
+    pub role: Role,
+    /// The kubelet's version before the hop, as it reports it.
+    pub from: Text,
+    pub pods: Vec<PodForecast>,
+    /// The workloads that will have no ready pod for a while.
+    pub downtime: Vec<Downtime>,
+    /// What stops while this server restarts, as with the only API server or one of two etcd members.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PodForecast {
+    pub namespace: Text,
+    pub name: Text,
+    pub outcome: Outcome,
+    pub reason: Text,
+    pub workload: ObjectRef,
+    /// The budget that paces or blocks its eviction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Loss>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Stays,
+    Moves,
+    Waits,
+    Stranded,
+    Blocked,
+    Lost,
+}
+
+/// What an eviction destroys. The operator agrees to each, once per workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    EmptyDirData,
+    UnmanagedPod,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Downtime {
+    pub workload: ObjectRef,
+    /// As in `only replica: down until it restarts elsewhere`.
+    pub reason: String,
+}
+
+/// What a drain does with one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Stays(&'static str),
+    Evict(Vec<Loss>),
+}
+
+/// What a step takes to the hop's version, or restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Touches {
+    pub etcd: bool,
+    pub api_server: bool,
+    pub kubelet: bool,
+}

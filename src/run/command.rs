@@ -1,0 +1,82 @@
+//! What an operator can ask of a session.
+
+use crate::checks::Waiver;
+use crate::model::{Selector, Target, Text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    /// Plans an upgrade, or a roll for `None`. It changes nothing.
+    Propose(Option<Target>),
+    /// Changes the proposal, which is then made again.
+    Amend(Amendment),
+    /// Drops the proposal.
+    Withdraw,
+    /// Arms the proposal's first hop, if `typed` is the context's name.
+    Arm { typed: String },
+    /// Answers the question with this id. An answer to an earlier one is dropped.
+    Answer { question: u64, answer: Answer },
+    /// Stops at the next safe point.
+    Stop,
+    /// Takes up the unfinished run. Another operator's needs the context's name.
+    Resume { typed: String },
+    /// Undoes what the unfinished run left on the cluster, and ends it. It needs the context's name.
+    Abandon { typed: String },
+    /// Clears [`super::View::error`].
+    Dismiss,
+    /// Ends the session now. A running step goes on, and the run can be resumed.
+    Quit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Amendment {
+    /// The order of the nodes. It holds within each role.
+    Order(Vec<Text>),
+    /// Leaves a worker out of the run, or takes it back in.
+    LeaveOut(Text, bool),
+    Waive(Waiver),
+    WorkersOnce(bool),
+    HoldOffOthers(bool),
+    Drain(crate::plan::DrainMode),
+    /// Answers [`super::Proposal::asks`].
+    Password(Password),
+    /// Runs the preflight again.
+    CheckAgain,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(crate::model::text::REDACTED)
+    }
+}
+
+/// A question lists the [`super::Choice`]s that it takes. `typed` is the node's name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// Also agrees to the losses that the question lists.
+    Approve,
+    /// This worker and those after it, so many in all, while everything stays healthy.
+    ApproveNext(u32),
+    Defer,
+    Stop,
+    CheckAgain,
+    /// The name is needed only while the API is away.
+    Retry {
+        typed: String,
+    },
+    RollBack {
+        typed: String,
+    },
+    Waive {
+        reason: String,
+    },
+    Park {
+        typed: String,
+    },
+    /// Leaves all pods running on this node.
+    SkipDrain,
+    /// Leaves these pods running, here and on the nodes to come.
+    Keep(Selector),
+}

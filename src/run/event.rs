@@ -1,0 +1,204 @@
+//! What happened in a run. Line mode, the journal and the report all read these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::view::{Consent, Hold};
+use crate::checks::Finding;
+use crate::model::{Key, Text, Timestamp, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// Waiting for storage, fetching files, leaving load balancers.
+    Prepare,
+    Cordon,
+    Drain,
+    Upgrade,
+    Verify,
+    Uncordon,
+    Recover,
+    Soak,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Prepare => "prepare",
+            Self::Cordon => "cordon",
+            Self::Drain => "drain",
+            Self::Upgrade => "upgrade",
+            Self::Verify => "verify",
+            Self::Uncordon => "uncordon",
+            Self::Recover => "recover",
+            Self::Soak => "soak",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "how", content = "why", rename_all = "kebab-case")]
+pub enum Ending {
+    /// Every hop is done. Exit status 0.
+    Finished,
+    /// This hop is done, and the session proposes the next.
+    HopDone,
+    /// At the edge of `--only`, `--skip` or `--until`. Exit status 0.
+    Paused(String),
+    /// By the operator, or with nodes left parked. Exit status 1.
+    Stopped(String),
+    /// What we did is undone. Exit status 0.
+    Abandoned,
+    /// Another operator holds the Lease. Exit status 1.
+    TakenOver(String),
+}
+
+impl Ending {
+    pub fn is_success(&self) -> bool {
+        !matches!(self, Self::Stopped(_) | Self::TakenOver(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// By the operator's clock.
+    pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    #[serde(flatten)]
+    pub what: Happened,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Happened {
+    Armed {
+        by: Text,
+        context: Text,
+        driver: Text,
+        to: Option<Version>,
+        cluster: Census,
+    },
+    Resumed {
+        by: Text,
+        changes: Vec<String>,
+    },
+    Approved {
+        by: Text,
+        title: Text,
+        ahead: bool,
+        agreed: Vec<Consent>,
+    },
+    Entered {
+        phase: Phase,
+    },
+    /// Sent when what is awaited changes. It is not journalled.
+    Waiting {
+        what: String,
+        seconds_left: Option<u64>,
+    },
+    /// A line of a task's output. It is not journalled.
+    Output {
+        line: Text,
+    },
+    Evicted {
+        pod: Key,
+    },
+    Note {
+        text: String,
+    },
+    /// The last words of a step that proves itself, such as where a snapshot lies and how to restore it.
+    Result {
+        lines: Vec<Text>,
+    },
+    Held {
+        hold: Hold,
+    },
+    Decided {
+        by: Text,
+        decision: String,
+    },
+    Waived {
+        by: Text,
+        what: String,
+        reason: Text,
+    },
+    StepDone {
+        seconds: u64,
+    },
+    Ended {
+        ending: Ending,
+        cluster: Census,
+    },
+}
+
+/// The cluster's versions and findings, before and after.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Census {
+    pub versions: std::collections::BTreeMap<Text, Text>,
+    pub findings: Vec<Finding>,
+}
+
+/// One line of plain text, without the time. A hold's details and a result's lines follow on lines of their own.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(node) = &self.node {
+            write!(f, "{node}: ")?;
+        }
+        match &self.what {
+            Happened::Armed { by, context, to: Some(to), .. } => write!(f, "{by} armed {context} for {to}"),
+            Happened::Armed { by, context, .. } => write!(f, "{by} armed {context} for a roll"),
+            Happened::Resumed { by, changes } => {
+                write!(f, "{by} resumed the run")?;
+                changes.iter().try_for_each(|change| write!(f, "\n  {change}"))
+            }
+            Happened::Approved { by, title, ahead, agreed } => {
+                write!(f, "{by} approved{}: {title}", if *ahead { " in advance" } else { "" })?;
+                agreed.iter().try_for_each(|consent| write!(f, "\n  agreed: {consent}"))
+            }
+            Happened::Entered { phase } => write!(f, "{phase}"),
+            Happened::Waiting { what, seconds_left } => {
+                write!(f, "waiting for {what}")?;
+                let left = seconds_left.map(|s| crate::model::time::brief(std::time::Duration::from_secs(s)));
+                left.map_or(Ok(()), |left| write!(f, " ({left} left)"))
+            }
+            Happened::Output { line } => write!(f, "| {line}"),
+            Happened::Evicted { pod } => write!(f, "evicted {pod}"),
+            Happened::Note { text } => f.write_str(text),
+            Happened::Result { lines } => {
+                f.write_str("result")?;
+                lines.iter().try_for_each(|line| write!(f, "\n  {line}"))
+            }
+            Happened::Held { hold } => {
+                write!(f, "HELD: {}", hold.title)?;
+                hold.details
+                    .iter()
+                    .chain([&hold.advice])
+                    .filter(|l| !l.is_empty())
+                    .try_for_each(|l| write!(f, "\n  {l}"))
+            }
+            Happened::Decided { by, decision } => write!(f, "{by} chose to {decision}"),
+            Happened::Waived { by, what, reason } => write!(f, "{by} waived {what}: {reason}"),
+            Happened::StepDone { seconds } => {
+                write!(f, "done in {}", crate::model::time::brief(std::time::Duration::from_secs(*seconds)))
+            }
+            Happened::Ended { ending, .. } => ending.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finished => f.write_str("finished: every node of the run is done"),
+            Self::HopDone => f.write_str("this hop is done"),
+            Self::Paused(why) => write!(f, "paused: {why}"),
+            Self::Stopped(why) => write!(f, "stopped: {why}"),
+            Self::Abandoned => f.write_str("abandoned: what the run had set on the cluster is undone"),
+            Self::TakenOver(by) => write!(f, "{by} has taken the run over"),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What flags and the config say about a run.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::Waiver;
+use crate::model::time::typed;
+use crate::model::{Node, Role, Selector, Text, Timestamp};
+use crate::plan::DrainOptions;
+use crate::{checks, drivers};
+
+/// Everything that a resumed run needs of the first command.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub policy: Policy,
+    pub checks: checks::Settings,
+    pub drivers: drivers::Settings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policy {
+    #[serde(with = "typed")]
+    pub soak: Duration,
+    #[serde(with = "typed")]
+    pub drain_timeout: Duration,
+    /// For each wait after the step.
+    #[serde(with = "typed")]
+    pub verify_timeout: Duration,
+    #[serde(with = "typed")]
+    pub step_timeout: Duration,
+    #[serde(with = "typed")]
+    pub storage_timeout: Duration,
+    /// How long the API may be away before the run holds.
+    #[serde(with = "typed")]
+    pub outage_timeout: Duration,
+    /// How long before its drain a node leaves external load balancers. Zero leaves it in them.
+    #[serde(with = "typed")]
+    pub load_balancer_wait: Duration,
+    pub delete_emptydir_data: bool,
+    pub evict_unmanaged: bool,
+    /// Taint the nodes still to do, so that evicted pods prefer those that are done.
+    pub steer_pods: bool,
+    /// Take kured's lock and hold off autoscalers, where the cluster has them.
+    pub hold_off_others: bool,
+    pub workers_once: bool,
+    pub drain: DrainOptions,
+    /// `--waive`: for findings that are there at arming.
+    pub waivers: Vec<Waiver>,
+    pub bound: Bound,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let minutes = |n: u64| Duration::from_secs(60 * n);
+        Self {
+            soak: Duration::from_secs(30),
+            drain_timeout: minutes(10),
+            verify_timeout: minutes(10),
+            step_timeout: minutes(30),
+            storage_timeout: minutes(60),
+            outage_timeout: minutes(15),
+            load_balancer_wait: Duration::ZERO,
+            delete_emptydir_data: false,
+            evict_unmanaged: false,
+            steer_pods: true,
+            hold_off_others: true,
+            workers_once: false,
+            drain: DrainOptions::default(),
+            waivers: Vec::new(),
+            bound: Bound::default(),
+        }
+    }
+}
+
+/// The part of a run to do now. The run pauses at its edge.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bound {
+    /// A node is within the bound if it matches any of these, or if there are none.
+    pub only: Vec<Only>,
+    pub skip: Vec<Text>,
+    /// By this machine's clock, on which the operator read it.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Only {
+    Role(Role),
+    Selector(Selector),
+}
+
+impl std::str::FromStr for Only {
+    type Err = crate::model::BadSelector;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "etcd" => Ok(Self::Role(Role::Etcd)),
+            "control-plane" | "server" | "servers" => Ok(Self::Role(Role::ControlPlane)),
+            "worker" | "workers" | "agent" | "agents" => Ok(Self::Role(Role::Worker)),
+            selector => selector.parse().map(Self::Selector),
+        }
+    }
+}
+
+impl Bound {
+    pub fn includes(&self, node: &Node) -> bool {
+        let matches = |only: &Only| match only {
+            // The control plane cannot move before its etcd nodes have.
+            Only::Role(Role::ControlPlane) => node.role() != Role::Worker,
+            Only::Role(role) => node.role() == *role,
+            Only::Selector(selector) => selector.matches(&node.metadata.labels),
+        };
+        !self.skip.contains(node.name()) && (self.only.is_empty() || self.only.iter().any(matches))
+    }
+}

@@ -1,0 +1,237 @@
+//! What a session shows. Front ends draw this and decide nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{Ending, Phase};
+use crate::checks::{Diagnosis, Finding};
+use crate::cluster::{Identity, Link};
+use crate::drivers::{About, Step};
+use crate::model::{ObjectRef, Snapshot, Text, Timestamp, Version};
+use crate::plan::{DrainMode, Loss, NodePlan, Plan};
+
+#[derive(Clone, Debug)]
+pub struct View {
+    pub identity: Identity,
+    pub rehearsal: bool,
+    pub read_only: bool,
+    pub link: Link,
+    pub snapshot: Snapshot,
+    /// Of the cluster, and of the proposal's or the run's target if there is one.
+    pub diagnosis: Arc<Diagnosis>,
+    pub proposal: Option<Proposing>,
+    /// The run that this session drives or drove last.
+    pub run: Option<RunView>,
+    /// A run that is not finished and that this session is not driving.
+    pub unfinished: Option<Unfinished>,
+    /// Why the last command was refused or failed. It stays until it is dismissed.
+    pub error: Option<String>,
+    /// How many commands the session has taken in, so that a front end can tell when this view reflects its own.
+    pub commands_seen: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Proposing {
+    /// What is being done: `checking 60 nodes over SSH`.
+    Working(String),
+    /// The target itself cannot be planned for.
+    Refused(Box<Finding>),
+    /// It could not be made: no such driver, a missing `--command`.
+    Failed(String),
+    Ready(Arc<Proposal>),
+}
+
+/// Arming takes the plan's first hop. When that is done, the session proposes the rest by itself.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    /// `None` for a roll.
+    pub target: Option<Version>,
+    /// Where the patch came from, when only a minor was asked for.
+    pub target_source: Option<String>,
+    /// It has no hops when there is nothing to do.
+    pub plan: Plan,
+    pub driver: About,
+    /// The first hop's.
+    pub steps: Vec<Step>,
+    /// The cluster's, the plan's and the preflight's, the gravest first.
+    pub findings: Vec<Finding>,
+    /// Why it cannot be armed; empty if it can.
+    pub obstacles: Vec<String>,
+    /// Losses in the first hop that no flag has agreed to. Each card asks for its own.
+    pub consents: Vec<Consent>,
+    pub left_out: Vec<Text>,
+    /// A password that the preflight needs.
+    pub asks: Option<String>,
+    pub offers: Offers,
+}
+
+/// Choices at arming. Each is `None` where it does not apply to this cluster, else its present setting.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offers {
+    pub workers_once: Option<bool>,
+    /// With what would be held off, as in `take kured's lock`.
+    pub hold_off_others: Option<(bool, String)>,
+    /// Set where we propose no drain, with the reason.
+    pub drain: Option<(DrainMode, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Consent {
+    pub workload: ObjectRef,
+    pub loss: Loss,
+}
+
+impl std::fmt::Display for Consent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.loss {
+            Loss::EmptyDirData => write!(f, "{} loses its emptyDir data", self.workload),
+            Loss::UnmanagedPod => write!(f, "{} has no controller and will not come back", self.workload),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunView {
+    pub id: Text,
+    pub from: Option<Version>,
+    /// This hop's end; `None` in a roll.
+    pub to: Option<Version>,
+    /// Those done, the one in hand, then those to come.
+    pub steps: Vec<StepView>,
+    pub nodes_done: usize,
+    pub nodes_total: usize,
+    pub elapsed: Duration,
+    /// Known once a step has been timed.
+    pub time_left: Option<Duration>,
+    pub question: Option<Question>,
+    pub wait: Option<Wait>,
+    /// The end of the output of the step in hand.
+    pub output: Vec<Text>,
+    /// Workers still approved in advance.
+    pub approved_ahead: u32,
+    pub stopping: bool,
+    /// In what state quitting now leaves the node in hand; `None` if none is out of service or changing.
+    pub if_left: Option<String>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepView {
+    pub id: Text,
+    pub node: Option<Text>,
+    pub title: Text,
+    pub status: StepStatus,
+    /// The phases that it has been through, each with the time that it took or has taken so far.
+    pub phases: Vec<(Phase, Duration)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepStatus {
+    Queued,
+    Deferred,
+    /// Beyond `--only` or `--skip`.
+    OutOfBound,
+    Asking,
+    Active(Phase),
+    Held(Phase),
+    Done,
+    Parked,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    /// As in `budget shop/search to let search-5d-x2k go`.
+    pub what: String,
+    /// `None` only while a person is awaited.
+    pub left: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    /// New for each question, and whenever what it asks agreement to changes.
+    pub id: u64,
+    pub about: Asked,
+    /// What may be answered now. `Approve` is missing while the data is stale.
+    pub choices: Vec<Choice>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Asked {
+    Card(Box<Card>),
+    Hold(Hold),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Choice {
+    Approve,
+    ApproveNext,
+    Defer,
+    Stop,
+    CheckAgain,
+    Retry,
+    /// [`Self::Retry`] with the API away: it needs the node's name.
+    RetryBlind,
+    RollBack,
+    Waive,
+    Park,
+    SkipDrain,
+    Keep,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Card {
+    pub step: Step,
+    /// `None` for a step on the whole cluster. Its pods are empty when the step does not drain.
+    pub forecast: Option<NodePlan>,
+    /// Losses that no flag or earlier card has agreed to. Approving agrees to them; `--yes` must not.
+    pub consents: Vec<Consent>,
+    pub warnings: Vec<String>,
+    pub commands: Vec<String>,
+    /// The dry run's output.
+    pub preview: Vec<Text>,
+    /// The phases that the step will go through.
+    pub phases: Vec<Phase>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub node: Option<Text>,
+    /// One line that names the cause.
+    pub title: String,
+    /// What got worse, what is awaited, the last output, the service's log.
+    pub details: Vec<String>,
+    /// What to do about it.
+    pub advice: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unfinished {
+    pub id: Text,
+    /// `user@host`.
+    pub operator: Text,
+    pub ownership: Ownership,
+    pub target: Option<Version>,
+    pub started: Timestamp,
+    pub node: Option<Text>,
+    /// As in `draining`, `held: the step exited 1`, `paused`.
+    pub doing: Text,
+    pub nodes_done: usize,
+    pub nodes_total: usize,
+    /// What differs in the cluster from the record. Resuming agrees to it.
+    pub changes: Vec<String>,
+    /// Resuming takes a new baseline. These are the blockers that it would take in; `--yes` must not agree to them.
+    pub new_blockers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    /// This operator's, to resume or abandon at once.
+    Ours,
+    /// Another process holds it. It can only be watched.
+    Held,
+    /// Another operator's, whose Lease has expired or was freed. It can be taken over.
+    Lapsed,
+}
