@@ -1,5 +1,6 @@
 //! From a snapshot to findings, with a file for each family of check.
 
+pub mod data;
 mod finding;
 
 pub use finding::*;
