@@ -1,5 +1,7 @@
 //! A hop's steps and how to perform them, with a file for each driver.
 
+mod local;
+mod output;
 mod step;
 
 pub use step::*;
