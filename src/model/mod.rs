@@ -4,6 +4,7 @@ mod collections;
 mod control_plane;
 mod distribution;
 mod failure;
+pub mod k3os;
 mod kinds;
 pub mod marks;
 mod objects;

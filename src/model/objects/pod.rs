@@ -31,6 +31,7 @@ api_structs! {
         priority: i32,
         priority_class_name: Text,
         scheduler_name: Text,
+        service_account_name: Text,
         restart_policy: Text,
     }
 
