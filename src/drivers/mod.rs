@@ -1,18 +1,31 @@
 //! A hop's steps and how to perform them, with a file for each driver.
 
+mod artifacts;
+mod choose;
+mod command;
+mod hooks;
 mod local;
+mod manual;
 mod output;
+mod script;
+mod ssh;
 mod step;
+mod steps;
+#[cfg(test)]
+mod testing;
 
+pub use choose::{DRIVERS, choose};
 pub use step::*;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::checks::Finding;
-use crate::cluster::{Cluster, Right};
+use crate::cluster::Right;
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
+
+/// The caveat of a driver that saves nothing first.
+const NO_SNAPSHOT: &str = "upkeel takes no datastore snapshot here: take one yourself before arming";
 
 /// What the plan screen says of a driver.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,7 +80,7 @@ pub trait Driver: Send + Sync {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     /// `--driver`.
     pub driver: Option<String>,
@@ -75,16 +88,6 @@ pub struct Settings {
     pub command: Option<String>,
     pub ssh_config: Option<PathBuf>,
     pub artifacts: Option<PathBuf>,
-}
-
-/// Picks the driver, with the settings' hooks joined to it. It does no IO. `tasks` is the private folder for the
-/// files of tasks that run on this machine. `rolling` is set when the version does not change.
-pub fn choose(
-    _cluster: &Cluster,
-    _snapshot: &Snapshot,
-    _settings: &Settings,
-    _tasks: PathBuf,
-    _rolling: bool,
-) -> anyhow::Result<Arc<dyn Driver>> {
-    anyhow::bail!("SKELETON")
+    pub ssh: ssh::SshSettings,
+    pub hooks: hooks::Hooks,
 }

@@ -1,0 +1,111 @@
+#!/bin/sh
+# Comes before every script that runs on a node, as root. Values arrive only as arguments.
+set -eu
+export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:$PATH"
+umask 022
+cd /
+
+STATE=/var/lib/upkeel
+# shellcheck disable=SC2034 # where --artifacts puts its files, for the scripts that follow
+ARTIFACTS=$STATE/artifacts
+
+say() { printf '%s\n' "$*"; }
+die() { say "error: $*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# Shows a command, then runs it.
+run() { say "+ $*"; "$@"; }
+
+# state_folder NAME: makes a folder under $STATE, which only root may enter.
+state_folder() { mkdir -p "$STATE/$1" && chmod 700 "$STATE"; }
+
+# retry SECONDS COMMAND...: until it succeeds or the time is up.
+retry() {
+  retry_until=$(($(date +%s) + $1))
+  shift
+  until "$@"; do
+    [ "$(date +%s)" -lt "$retry_until" ] || return 1
+    sleep 1
+  done
+}
+
+sum_of() { sha256sum <"$1" | cut -c -64; }
+
+# ---- A preflight reports in lines of tab-separated fields.
+
+report() {
+  printf 'upkeel'
+  for field; do printf '\t%s' "$(printf %s "$field" | tr '\t\n' '  ')"; done
+  echo
+}
+
+# fact KEY VALUE...
+fact() { report fact "$@"; }
+
+# blocker ID TITLE EVIDENCE FIX. Nodes that report the same id and title become one finding.
+blocker() { report blocker "$@"; }
+warning() { report warning "$@"; }
+unknown() { report unknown "$@"; }
+
+# What tells this machine from another, and its architecture as Kubernetes names it.
+check_machine() {
+  fact hostname "$(uname -n)"
+  fact boot-id "$(cat /proc/sys/kernel/random/boot_id)"
+  fact addresses "$({ ip -o address || hostname -I; } 2>/dev/null | tr / ' ')"
+  for program in flock setsid sha256sum; do
+    have "$program" || blocker node-program-missing "Nodes lack $program" "$program is not in root's PATH" \
+      "Install util-linux and coreutils, or BusyBox."
+  done
+}
+
+# check_disk PATH MEGABYTES
+check_disk() {
+  disk_path=$1
+  until [ -e "$disk_path" ]; do disk_path=$(dirname "$disk_path"); done
+  disk_free=$(df -Pk "$disk_path" | awk 'NR == 2 { printf "%d", $4 / 1024 }')
+  [ "$disk_free" -ge "$2" ] || blocker node-disk-full "Too little disk space for the upgrade" \
+    "$1 has $disk_free MB free and needs $2 MB" "Free some space, for instance with: crictl rmi --prune"
+}
+
+# check_cgroups TARGET [KUBELET_CONFIG...]: from 1.35 the kubelet refuses cgroup v1 unless told otherwise.
+check_cgroups() {
+  cgroups_minor=$(say "$1" | cut -d. -f2)
+  shift
+  if [ -e /sys/fs/cgroup/cgroup.controllers ] || [ "$cgroups_minor" -lt 35 ] ||
+    grep -Eqrs '^[^#]*(failCgroupV1"?: *false|fail-cgroupv1=false)' "$@" /dev/null; then
+    return
+  fi
+  blocker cgroup-v1 "From 1.35 the kubelet does not start on cgroup v1" "/sys/fs/cgroup is not the unified hierarchy" \
+    "Boot with systemd.unified_cgroup_hierarchy=1 (upkeel roll can do that), or set failCgroupV1: false for the kubelet."
+}
+
+# check_certificates FIX FILE...: files that do not exist are passed over.
+check_certificates() {
+  certificates_fix=$1
+  shift
+  for certificate; do
+    [ -e "$certificate" ] || continue
+    if ! have openssl; then
+      report info certificates-unread "Certificates on nodes without openssl were not read" "no openssl" ""
+      return
+    fi
+    certificate_end=$(openssl x509 -noout -enddate -in "$certificate" 2>/dev/null) || continue
+    if ! openssl x509 -checkend 0 -noout -in "$certificate" >/dev/null; then
+      blocker node-certificate-expired "Certificates have expired" \
+        "$certificate expired ${certificate_end#*=}" "$certificates_fix"
+    elif ! openssl x509 -checkend 604800 -noout -in "$certificate" >/dev/null; then
+      warning node-certificate-expiring "Certificates expire within a week" \
+        "$certificate expires ${certificate_end#*=}" "$certificates_fix"
+    fi
+  done
+}
+
+# report_kubelet_flags WHERE: reads text, and reports the names of its flags and feature gates. Values stay here.
+report_kubelet_flags() {
+  grep -v '^[[:space:]]*#' | tr "\"' \\t" '\n' | while IFS= read -r word; do
+    case $word in
+      --feature-gates=*) say "${word#*=}" | tr , '\n' | while IFS='=' read -r gate _; do fact kubelet-gate "$gate" "$1"; done ;;
+      --[a-z]*) fact kubelet-flag "${word%%=*}" "$1" ;;
+    esac
+  done
+}

@@ -1,0 +1,65 @@
+//! Small clusters for the drivers' tests.
+
+use serde_json::json;
+
+use super::{Driver, Progress, Stage, Step, Task, TaskState};
+use crate::model::{Kind, Node, Object, Pod, ReadState, Snapshot};
+use crate::plan::{self, DrainOptions, Hop};
+
+/// Nodes by name and kubelet version. Those named `cp…` are control-plane nodes.
+pub fn cluster(nodes: &[(&str, &str)]) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for (name, version) in nodes {
+        let labels =
+            if name.starts_with("cp") { json!({"node-role.kubernetes.io/control-plane": ""}) } else { json!({}) };
+        let node: Node = serde_json::from_value(json!({
+            "metadata": {"name": name, "labels": labels},
+            "status": {
+                "nodeInfo": {"kubeletVersion": version, "architecture": "amd64"},
+                "addresses": [{"type": "InternalIP", "address": "127.0.0.5"}],
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }))
+        .unwrap();
+        snapshot.apply(Object::Node(node.into()));
+    }
+    snapshot.set_state(Kind::Node, ReadState::Live);
+    snapshot
+}
+
+pub fn add_static_pod(snapshot: &mut Snapshot, node: &str, component: &str, tag: &str) {
+    let pod: Pod = serde_json::from_value(json!({
+        "metadata": {
+            "name": format!("{component}-{node}"),
+            "namespace": "kube-system",
+            "labels": {"component": component},
+            "annotations": {"kubeadm.kubernetes.io/x": ""},
+        },
+        "spec": {"nodeName": node, "containers": [{"name": component, "image": format!("{component}:{tag}")}]},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    }))
+    .unwrap();
+    snapshot.apply(Object::Pod(pod.into()));
+}
+
+/// A hop over every node, by name.
+pub fn hop(snapshot: &Snapshot, to: Option<&str>) -> Hop {
+    let nodes = snapshot.nodes.iter().map(|node| plan::forecast_node(snapshot, node, &DrainOptions::default()));
+    Hop { to: to.map(|to| to.parse().unwrap()), note: None, nodes: nodes.collect() }
+}
+
+/// Starts a stage and waits for its end.
+pub async fn perform(driver: &dyn Driver, id: &str, step: &Step, stage: Stage) -> Progress {
+    let task = Task { id: id.into(), step: step.clone(), stage, first: false };
+    driver.start(&task).await.unwrap();
+    let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };
+    for _ in 0..6000 {
+        let next = driver.poll(&task, all.offset).await.unwrap();
+        all = Progress { lines: [all.lines, next.lines].concat(), ..next };
+        if all.state != TaskState::Running {
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    all
+}
