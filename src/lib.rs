@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports)] // SKELETON
 
 mod checks;
+mod cli;
 mod cluster;
 mod console;
 mod drivers;
@@ -10,3 +11,5 @@ mod model;
 mod plan;
 mod rehearsal;
 mod run;
+
+pub use cli::main;

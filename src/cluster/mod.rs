@@ -106,3 +106,7 @@ pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<Snapshot> {
 pub fn write_files(snapshot: &Snapshot, folder: &Path) -> anyhow::Result<()> {
     todo!()
 }
+/// Who and where the kubeconfig says we are. It runs no plugin and opens no connection.
+pub fn identify(login: &Login) -> anyhow::Result<Identity> {
+    todo!() // SKELETON
+}

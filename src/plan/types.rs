@@ -21,10 +21,11 @@ pub struct Request {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct DrainOptions {
     pub mode: DrainMode,
     /// Pods that stay running through an in-place step.
+    #[serde(with = "crate::model::typed_selectors")]
     pub keep: Vec<Selector>,
 }
 

@@ -17,10 +17,18 @@ pub struct Settings {
     pub policy: Policy,
     pub checks: checks::Settings,
     pub drivers: drivers::Settings,
+    pub config: Option<ConfigUsed>,
+}
+
+/// What the config file gave before flags overrode it, by which a resumed run tells what has been edited since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigUsed {
+    pub file: Option<std::path::PathBuf>,
+    pub values: serde_json::Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Policy {
     #[serde(with = "typed")]
     pub soak: Duration,

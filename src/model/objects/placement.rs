@@ -93,6 +93,39 @@ impl Selector {
 #[error("`{0}` is not a label selector: write it as `pool=gpu`, `pool!=gpu`, `pool in (a,b)`, `pool` or `!pool`")]
 pub struct BadSelector(Text);
 
+/// Writes the syntax of `kubectl -l`.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| {
+            let set = values.iter().map(Text::as_str).collect::<Vec<_>>().join(",");
+            match (operator.as_str(), values.len()) {
+                ("Exists", _) => key.to_string(),
+                ("DoesNotExist", _) => format!("!{key}"),
+                ("In", 1) => format!("{key}={set}"),
+                ("NotIn", 1) => format!("{key}!={set}"),
+                (operator, _) => format!("{key} {} ({set})", operator.to_lowercase()),
+            }
+        });
+        f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// A `serde(with)` module for selectors written as people type them.
+pub mod typed_selectors {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    use super::Selector;
+
+    pub fn serialize<S: Serializer>(selectors: &[Selector], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(selectors.iter().map(Selector::to_string))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Selector>, D::Error> {
+        Vec::<String>::deserialize(deserializer)?.iter().map(|text| text.parse().map_err(de::Error::custom)).collect()
+    }
+}
+
 /// Reads the syntax of `kubectl -l`.
 impl FromStr for Selector {
     type Err = BadSelector;

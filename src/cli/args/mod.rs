@@ -1,0 +1,304 @@
+//! Every command and flag. Help, completions and the man page are made from this one definition.
+
+mod run_flags;
+mod until;
+
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
+use clap_complete::Shell;
+
+use crate::cluster::Login;
+use crate::model::Target;
+
+pub use run_flags::{PlanFlags, RunFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  upkeel --demo                      Try the console on a rehearsal cluster
+  upkeel --context prod --read-only  Look at a cluster
+  upkeel check --to 1.34             What stands in the way of 1.34?
+  upkeel plan --to 1.34 -o markdown  The plan, for a change ticket
+  upkeel upgrade --to 1.34.3         Upgrade in line mode, node by node
+
+Exit status:
+  0  Done, paused as asked, nothing to resume, or no blocker
+  1  A blocker, a refused target, or a run that was refused, held or stopped
+  2  Could not run: usage, config, connection or rights";
+
+/// Upgrade a Kubernetes cluster one node at a time
+///
+/// With no command, upkeel opens its full-screen console on the current context. It changes nothing until you arm a
+/// run by typing the context's name.
+#[derive(Debug, Parser)]
+#[command(name = "upkeel", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Args {
+    #[command(flatten)]
+    pub console: ConsoleArgs,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(subcommand)]
+    pub action: Option<Action>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Common {
+    /// The kubeconfig to use, in place of $KUBECONFIG and ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use, in place of its current one
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// upkeel's config file, in place of ~/.config/upkeel/config.toml
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Append what upkeel does to this file, for a bug report
+    #[arg(long, global = true, value_name = "FILE")]
+    pub debug_log: Option<PathBuf>,
+}
+
+impl Common {
+    pub fn login(&self) -> Login {
+        // kubectl reads an empty value as none, and scripts lean on that.
+        Login { kubeconfig: self.kubeconfig.clone(), context: self.context.clone().filter(|name| !name.is_empty()) }
+    }
+}
+
+/// With neither of these, the source is the live cluster.
+#[derive(Debug, Default, clap::Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "In place of a live cluster")]
+pub struct Source {
+    /// Use a built-in rehearsal cluster; `--demo list` names them
+    #[arg(long, value_name = "SCENARIO")]
+    pub demo: Option<Option<String>>,
+    /// Use files or folders from `upkeel snapshot` or `kubectl get -o json|yaml`
+    #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath)]
+    pub from: Vec<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ConsoleArgs {
+    /// The version to plan for, so that the console need not ask
+    #[arg(long, value_name = "VERSION")]
+    pub to: Option<Target>,
+    /// Only look: no run can be armed
+    #[arg(long)]
+    pub read_only: bool,
+    /// The colours to use
+    #[arg(long, value_name = "NAME")]
+    pub theme: Option<String>,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Action {
+    /// Print the cluster's findings; exit 1 on a blocker
+    #[command(after_help = "Examples:\n  upkeel check --to 1.34\n  upkeel check --from ./snapshot -o json")]
+    Check(CheckArgs),
+    /// Print the hops to a version, and what each drain will do
+    #[command(
+        after_help = "Examples:\n  upkeel plan --to 1.34\n  upkeel plan --to v1.34.3+k3s1 -o markdown >ticket.md"
+    )]
+    Plan(PlanArgs),
+    /// Upgrade the cluster in line mode
+    #[command(
+        after_help = "Examples:\n  upkeel upgrade --to 1.34.3\n  upkeel upgrade --to 1.34.3 --only control-plane\n  \
+        upkeel upgrade --to 1.34.3 --command ./upgrade-node.sh --yes --until 05:00"
+    )]
+    Upgrade {
+        /// The version to reach: v1.34.3, 1.34.3, or 1.34 for its latest patch
+        #[arg(long, value_name = "VERSION")]
+        to: Target,
+        #[command(flatten)]
+        line: LineArgs,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Take every node through the same loop with no change of version
+    #[command(after_help = "Example:\n  upkeel roll --command 'ssh \"$UPKEEL_NODE\" sudo shutdown -r +1'")]
+    Roll {
+        #[command(flatten)]
+        line: LineArgs,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Carry on with this cluster's unfinished run, or abandon it
+    #[command(after_help = "Your own run keeps the flags that it started with, but for --yes.\n\n\
+        Examples:\n  upkeel resume\n  upkeel resume --yes --retry\n  upkeel resume --abandon")]
+    Resume(ResumeArgs),
+    /// Save what the checks read, without secrets, for --from
+    Snapshot {
+        /// The folder to write
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+    },
+    /// Print the record of a run, finished or not
+    Report(ReportArgs),
+    /// Show the settings in effect, and where each came from
+    Config {
+        /// Print a commented config file to start from
+        #[arg(long)]
+        example: bool,
+    },
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct CheckArgs {
+    /// Also check what an upgrade to this version needs
+    #[arg(long, value_name = "VERSION")]
+    pub to: Option<Target>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: CheckFormat,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PlanArgs {
+    /// The version to reach: v1.34.3, 1.34.3, or 1.34 for its latest patch
+    #[arg(long, value_name = "VERSION")]
+    pub to: Target,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: PlanFormat,
+    #[command(flatten)]
+    pub flags: PlanFlags,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct LineArgs {
+    /// Arm, approve each node and accept the listed downtime. It waives nothing and agrees to no loss of data
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ResumeArgs {
+    /// Go on only if the run is for this version
+    #[arg(long, value_name = "VERSION")]
+    pub to: Option<Target>,
+    /// If the run is held at a failed step, run that step again
+    #[arg(long)]
+    pub retry: bool,
+    /// Undo what the run has set on the cluster, and end it. Upgraded nodes stay upgraded
+    #[arg(long, conflicts_with = "retry")]
+    pub abandon: bool,
+    #[command(flatten)]
+    pub line: LineArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {
+    /// The run's id; the default is this cluster's latest
+    pub run: Option<String>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "markdown")]
+    pub output: ReportFormat,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum CheckFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum PlanFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum ReportFormat {
+    Markdown,
+    Json,
+}
+
+impl Args {
+    /// This process's arguments. Help, the version and a usage error end it here.
+    pub fn read() -> Self {
+        let mut command = Self::command();
+        let program = std::env::args_os().next().unwrap_or_default();
+        if Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-upkeel") {
+            command = command.bin_name("kubectl upkeel");
+        }
+        let matches = command.get_matches_mut();
+        // Dropping such a flag would turn `upkeel --from dir upgrade` from a rehearsal into the real thing.
+        let misplaced = command
+            .get_arguments()
+            .filter(|arg| !arg.is_global_set() && matches.try_contains_id(arg.get_id().as_str()).is_ok())
+            .find(|arg| matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine))
+            .and_then(|arg| arg.get_long().map(String::from));
+        if let (Some(flag), Some(action)) = (misplaced, matches.subcommand_name()) {
+            let message = format!("--{flag} before `{action}` is a flag of the console: see `upkeel {action} --help`");
+            command.error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+}
+
+pub fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "upkeel", &mut script);
+    script
+}
+
+/// One page, with a section for each command.
+pub fn manual() -> std::io::Result<Vec<u8>> {
+    let mut page = Vec::new();
+    let root = clap_mangen::Man::new(Args::command());
+    root.render_title(&mut page)?;
+    root.render_name_section(&mut page)?;
+    root.render_synopsis_section(&mut page)?;
+    root.render_description_section(&mut page)?;
+    root.render_options_section(&mut page)?;
+    for command in Args::command().get_subcommands() {
+        let mut options = Vec::new();
+        clap_mangen::Man::new(command.clone().disable_help_flag(true)).render_options_section(&mut options)?;
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        let options = String::from_utf8_lossy(&options).replace(".SH ", ".SS ");
+        page.extend(format!(".SH \"UPKEEL {}\"\n{about}.\n{options}", command.get_name().to_uppercase()).bytes());
+    }
+    page.extend(format!(".SH NOTES\n.nf\n{}\n.fi\n", EXAMPLES.replace('-', "\\-")).bytes());
+    Ok(page)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Args::command().debug_assert();
+    }
+
+    #[test]
+    fn every_example_in_the_help_parses() {
+        let root = Args::command();
+        let helps = root.get_subcommands().chain([&root]).filter_map(|command| command.get_after_help());
+        let text = helps.map(|help| format!("{help}\n")).collect::<String>();
+        let examples = text.lines().map(str::trim).filter(|line| line.starts_with("upkeel "));
+        let commands: Vec<&str> = examples.filter_map(|line| line.split("  ").next()?.split(" >").next()).collect();
+        assert!(commands.len() > 10);
+        for command in commands {
+            assert!(Args::try_parse_from(shlex::split(command).unwrap()).is_ok(), "{command}");
+        }
+    }
+}

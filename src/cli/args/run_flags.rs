@@ -1,0 +1,141 @@
+//! The flags that shape a plan and a run. Each overrides the config file.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueHint;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+
+use crate::checks::{self, Waiver};
+use crate::model::time::parse_duration;
+use crate::model::{Selector, Text, Timestamp};
+use crate::plan::DrainMode;
+use crate::run::{Bound, Only, Settings};
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "The plan")]
+pub struct PlanFlags {
+    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, command or manual [default: by the cluster]
+    #[arg(long, value_name = "NAME")]
+    driver: Option<String>,
+    /// The command driver's shell line. It gets UPKEEL_NODE, _ROLE, _ADDRESS, _FROM, _TO and _FIRST
+    #[arg(long, value_name = "LINE", value_parser = NonEmptyStringValueParser::new())]
+    command: Option<String>,
+    /// `none` leaves pods running through an in-place step [default: full]
+    #[arg(long, value_name = "MODE", value_parser = PossibleValuesParser::new(["full", "none"]).map(drain_mode))]
+    drain: Option<DrainMode>,
+    /// Leave the pods with these labels running (repeatable)
+    #[arg(long, value_name = "SELECTOR")]
+    keep: Vec<Selector>,
+    /// Go on in spite of a finding that is there at arming (repeatable)
+    #[arg(long, value_name = "ID[:OBJECT]", value_parser = waiver)]
+    waive: Vec<Waiver>,
+    /// Take the control plane through as many hops as skew allows, and drain each worker once
+    #[arg(long)]
+    workers_once: bool,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    plan: PlanFlags,
+    /// Agree to evict pods whose emptyDir data is then lost
+    #[arg(long, help_heading = "The run")]
+    delete_emptydir_data: bool,
+    /// Agree to evict pods that no controller will bring back
+    #[arg(long, help_heading = "The run")]
+    evict_unmanaged: bool,
+    /// How long all must stay healthy after each node, as in 90s, 5m or 1h30m [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "The run")]
+    soak: Option<Duration>,
+    /// How long a drain may take before the run holds [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = timeout, help_heading = "The run")]
+    drain_timeout: Option<Duration>,
+    /// How long each wait after the step may take before the run holds [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = timeout, help_heading = "The run")]
+    verify_timeout: Option<Duration>,
+    /// Do only these nodes now, then pause: etcd, control-plane, worker, or a label selector (repeatable)
+    #[arg(long, value_name = "ROLE|SELECTOR", help_heading = "The run")]
+    only: Vec<Only>,
+    /// Leave this node for later (repeatable)
+    #[arg(long, value_name = "NODE", value_delimiter = ',', help_heading = "The run")]
+    skip: Vec<String>,
+    /// Start no node that is unlikely to be done by then: 05:00, 2027-01-09T05:00Z, or 4h from now
+    #[arg(long, value_name = "TIME", value_parser = super::until::parse, help_heading = "The run")]
+    until: Option<Timestamp>,
+    /// The file that ssh reads in place of ~/.ssh/config
+    #[arg(long, value_name = "FILE", value_parser = existing, value_hint = ValueHint::FilePath, help_heading = "Over SSH")]
+    ssh_config: Option<PathBuf>,
+    /// Release files to copy to the nodes, in place of downloading them
+    #[arg(long, value_name = "DIR", value_parser = existing, value_hint = ValueHint::DirPath, help_heading = "Over SSH")]
+    artifacts: Option<PathBuf>,
+}
+
+impl PlanFlags {
+    pub fn apply(self, Settings { policy, drivers, .. }: &mut Settings) {
+        // A line given here means the command driver, whatever the config names; and the reverse.
+        match (self.driver, self.command) {
+            (None, None) => {}
+            (Some(driver), None) => {
+                drivers.command = drivers.command.take().filter(|_| driver == "command");
+                drivers.driver = Some(driver);
+            }
+            (driver, line @ Some(_)) => (drivers.driver, drivers.command) = (driver.or(Some("command".into())), line),
+        }
+        policy.drain.mode = self.drain.unwrap_or(policy.drain.mode);
+        add_new(&mut policy.drain.keep, self.keep);
+        add_new(&mut policy.waivers, self.waive);
+        policy.workers_once |= self.workers_once;
+    }
+}
+
+impl RunFlags {
+    pub fn apply(self, settings: &mut Settings) {
+        self.plan.apply(settings);
+        let Settings { policy, drivers, .. } = settings;
+        policy.delete_emptydir_data |= self.delete_emptydir_data;
+        policy.evict_unmanaged |= self.evict_unmanaged;
+        policy.soak = self.soak.unwrap_or(policy.soak);
+        policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
+        policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);
+        let bound = Bound { only: self.only, skip: self.skip.iter().map(Text::new).collect(), until: self.until };
+        if bound != Bound::default() {
+            policy.bound = bound;
+        }
+        drivers.ssh_config = self.ssh_config.or(drivers.ssh_config.take());
+        drivers.artifacts = self.artifacts.or(drivers.artifacts.take());
+    }
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+fn drain_mode(name: String) -> DrainMode {
+    if name == "none" { DrainMode::None } else { DrainMode::Full }
+}
+
+fn waiver(text: &str) -> Result<Waiver, String> {
+    let waiver: Waiver = text.parse()?;
+    if !checks::can_waive(&waiver.id) {
+        return Err("this finding guards the order of an upgrade, and cannot be waived".into());
+    }
+    Ok(waiver)
+}
+
+/// kubectl reads a zero timeout as none, while here it would hold the run at once.
+fn timeout(text: &str) -> anyhow::Result<Duration> {
+    let duration = parse_duration(text)?;
+    anyhow::ensure!(!duration.is_zero(), "every wait has a deadline: give a long one, such as 12h");
+    Ok(duration)
+}
+
+/// Absolute, since a resumed run may start in another folder.
+fn existing(text: &str) -> std::io::Result<PathBuf> {
+    std::fs::metadata(text)?;
+    std::path::absolute(text)
+}

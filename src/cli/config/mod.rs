@@ -1,0 +1,250 @@
+//! The config file: each module's own settings, for every context and then for some.
+
+mod parse;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use crate::model::text::redact;
+use crate::run::{ConfigUsed, Policy, Settings};
+use crate::{checks, console, drivers};
+
+pub use parse::nearest;
+
+pub const EXAMPLE: &str = include_str!("../../../assets/config.toml");
+const MAX_BYTES: u64 = 1 << 20;
+/// Parts of [`Policy`] that belong to one command, and so to flags alone.
+const FLAGS_ONLY: [(&str, &str); 2] =
+    [("bound", "use --only, --skip or --until"), ("waivers", "use [[checks.waivers]]")];
+
+/// What is in effect for one context.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub read_only: bool,
+    run: Policy,
+    checks: checks::Settings,
+    drivers: drivers::Settings,
+    pub console: console::Settings,
+    #[serde(skip)]
+    file: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn settings(&self) -> Settings {
+        let (policy, checks, drivers) = (self.run.clone(), self.checks.clone(), self.drivers.clone());
+        let mut settings = Settings { policy, checks, drivers, config: None };
+        settings.config = Some(ConfigUsed { file: self.file.clone(), values: json!(settings) });
+        settings
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ConfigFile {
+    /// `None` when there is no file.
+    path: Option<PathBuf>,
+    /// In order of strength: the top level, then patterns as they come, then whole names.
+    layers: Vec<Layer>,
+}
+
+#[derive(Debug)]
+struct Layer {
+    /// A context's name or a pattern; `None` for the top level.
+    context: Option<String>,
+    values: Value,
+    /// The line of each key, by its path.
+    lines: BTreeMap<Vec<String>, usize>,
+}
+
+fn usual_path() -> Option<PathBuf> {
+    super::start::folders().map(|folders| folders.config_dir().join("config.toml"))
+}
+
+impl ConfigFile {
+    /// The given file must exist. The usual one need not.
+    pub fn read(given: Option<&Path>) -> Result<Self> {
+        let Some(path) = given.map(Path::to_owned).or_else(usual_path) else { return Ok(Self::default()) };
+        let mut bytes = Vec::new();
+        match std::fs::File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound && given.is_none() => return Ok(Self::default()),
+            read => read.with_context(|| format!("cannot read the config file {}", path.display()))?,
+        };
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "{} is over 1 MiB: is it really the config file?", path.display());
+        // This follows a byte order mark, to UTF-16 too.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+            anyhow::bail!("{}, line {line}: this is not UTF-8 text. Save the file as UTF-8", path.display());
+        }
+        let absolute = std::path::absolute(&path)?;
+        let layers = parse::layers(&text, absolute.parent().unwrap_or(&absolute));
+        Ok(Self {
+            layers: layers.map_err(|fault| anyhow::anyhow!("{}, {fault}", path.display()))?,
+            path: Some(absolute),
+        })
+    }
+
+    fn layers_for<'a>(&'a self, context: Option<&'a str>) -> impl Iterator<Item = &'a Layer> {
+        let applies = move |pattern: &String| context.is_some_and(|name| WildMatch::new(pattern).matches(name));
+        self.layers.iter().filter(move |layer| layer.context.as_ref().is_none_or(applies))
+    }
+
+    pub fn for_context(&self, context: Option<&str>) -> Result<Config> {
+        let mut values = json!({});
+        self.layers_for(context).for_each(|layer| merge(&mut values, &layer.values));
+        let config = serde_json::from_value(values).context("the config's settings for this context do not combine")?;
+        Ok(Config { file: self.path.clone(), ..config })
+    }
+
+    /// Every setting in effect, as TOML, with where it came from.
+    pub fn explain(&self, context: Option<&str>) -> Result<String> {
+        let mut page = match (&self.path, usual_path()) {
+            (Some(path), _) => format!("# file: {}\n", path.display()),
+            (None, Some(path)) => format!("# file: none. To start one: upkeel config --example >{}\n", path.display()),
+            (None, None) => "# file: none\n".to_owned(),
+        };
+        writeln!(page, "# context: {}\n", context.unwrap_or("none"))?;
+        for (path, value) in leaves(&settable(&self.for_context(context)?)) {
+            let origin = self.layers_for(context).filter_map(|layer| Some((layer, layer.lines.get(&path)?))).last();
+            let origin = match origin {
+                Some((Layer { context: Some(name), .. }, line)) => format!("line {line}, for {name}"),
+                Some((_, line)) => format!("line {line}"),
+                None => "default".to_owned(),
+            };
+            let key = path.iter().map(|part| quoted_if_needed(part)).collect::<Vec<_>>().join(".");
+            match as_toml(value) {
+                Some(value) => writeln!(page, "{:<44} # {origin}", format!("{key} = {value}"))?,
+                None => writeln!(page, "# {key} is not set")?,
+            }
+        }
+        Ok(page)
+    }
+}
+
+/// A stored run's settings, with whatever has been edited in the config since. Its first flags keep the rest.
+pub fn with_edits(stored: Settings, fresh: Settings) -> Result<Settings> {
+    let (Some(before), Some(after)) = (&stored.config, &fresh.config) else { return Ok(stored) };
+    let mut values = json!(stored);
+    carry_edits(&mut values, &before.values, &after.values);
+    let edited = serde_json::from_value(values).context("the edited config does not fit the unfinished run")?;
+    Ok(Settings { config: fresh.config, ..edited })
+}
+
+fn carry_edits(values: &mut Value, before: &Value, after: &Value) {
+    match (values, before, after) {
+        (Value::Object(values), Value::Object(before), Value::Object(after)) => {
+            values.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+            for (key, after) in after {
+                let before = before.get(key).unwrap_or(&Value::Null);
+                carry_edits(values.entry(key).or_insert_with(|| after.clone()), before, after);
+            }
+        }
+        (value, before, after) if before != after => *value = after.clone(),
+        _ => {}
+    }
+}
+
+/// Tables merge key by key. Anything else, a list included, is replaced.
+fn merge(values: &mut Value, stronger: &Value) {
+    match (values, stronger) {
+        (Value::Object(values), Value::Object(stronger)) => {
+            stronger.iter().for_each(|(key, value)| merge(values.entry(key).or_insert(Value::Null), value));
+        }
+        (value, stronger) => *value = stronger.clone(),
+    }
+}
+
+/// The config without what only flags can set.
+fn settable(config: &Config) -> Value {
+    let mut values = json!(config);
+    if let Some(run) = values.get_mut("run").and_then(Value::as_object_mut) {
+        run.retain(|key, _| FLAGS_ONLY.iter().all(|(flag, _)| flag != key));
+    }
+    values
+}
+
+fn leaves(value: &Value) -> Vec<(Vec<String>, &Value)> {
+    let Some(table) = value.as_object().filter(|table| !table.is_empty()) else { return vec![(Vec::new(), value)] };
+    let mut all = Vec::new();
+    for (key, value) in table {
+        all.extend(leaves(value).into_iter().map(|(path, leaf)| ([vec![key.clone()], path].concat(), leaf)));
+    }
+    all
+}
+
+/// `None` for an absent value, which TOML cannot write.
+fn as_toml(value: &Value) -> Option<toml::Value> {
+    match value {
+        Value::String(text) => Some(redact(text).into()),
+        Value::Array(items) => Some(toml::Value::Array(items.iter().filter_map(as_toml).collect())),
+        Value::Object(table) => {
+            Some(toml::Value::Table(table.iter().filter_map(|(key, it)| Some((key.clone(), as_toml(it)?))).collect()))
+        }
+        scalar => toml::Value::try_from(scalar).ok().filter(|_| !scalar.is_null()),
+    }
+}
+
+fn quoted_if_needed(key: &str) -> String {
+    let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    if is_bare { key.to_owned() } else { toml::Value::from(key).to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn file(text: &str) -> ConfigFile {
+        ConfigFile { path: None, layers: parse::layers(text, Path::new("/etc/upkeel")).unwrap() }
+    }
+
+    #[test]
+    fn a_whole_name_beats_a_pattern_which_beats_the_top_level() {
+        let file = file(
+            "run = { soak = '1s', drain-timeout = '1s', step-timeout = '1s' }
+             contexts.prod-eu.run = { soak = '3s' }
+             contexts.'prod-*'.run = { soak = '2s', drain-timeout = '2s' }",
+        );
+        let seconds = |context| {
+            let run = file.for_context(context).unwrap().run;
+            [run.soak, run.drain_timeout, run.step_timeout].map(|duration| duration.as_secs())
+        };
+        assert_eq!(seconds(Some("prod-eu")), [3, 2, 1]);
+        assert_eq!(seconds(Some("prod-us")), [2, 2, 1]);
+        assert_eq!(seconds(Some("staging")), [1, 1, 1]);
+        assert_eq!(seconds(None), [1, 1, 1]);
+    }
+
+    #[test]
+    fn a_resumed_run_takes_edits_and_keeps_its_first_flags() {
+        let settings = |text| file(text).for_context(None).unwrap().settings();
+        let mut stored = settings("run = { soak = '1m', step-timeout = '1m', outage-timeout = '1m' }");
+        stored.policy.soak = Duration::from_secs(5);
+        let policy = with_edits(stored, settings("run = { soak = '1m', step-timeout = '2m' }")).unwrap().policy;
+        assert_eq!((policy.soak.as_secs(), policy.step_timeout.as_secs()), (5, 120));
+        assert_eq!(policy.outage_timeout, Policy::default().outage_timeout);
+    }
+
+    #[test]
+    fn the_example_changes_nothing_and_is_valid_with_every_line_switched_on() {
+        assert_eq!(json!(file(EXAMPLE).for_context(Some("prod")).unwrap()), json!(Config::default()));
+        let is_setting = |line: &&str| line.starts_with('#') && !line.starts_with("# ");
+        let all: Vec<&str> = EXAMPLE.lines().map(|line| if is_setting(&line) { &line[1..] } else { line }).collect();
+        assert!(file(&all.join("\n")).for_context(Some("prod-eu")).unwrap().read_only);
+    }
+
+    #[test]
+    fn what_is_shown_reads_back_the_same() {
+        let first = file("[[checks.waivers]]\nid = 'x'\nreason = 'why'\nuntil = 2027-01-31\n[run]\nsoak = '90s'");
+        let shown = first.explain(None).unwrap();
+        assert_eq!(json!(file(&shown).for_context(None).unwrap()), json!(first.for_context(None).unwrap()), "{shown}");
+    }
+}

@@ -1,0 +1,213 @@
+//! From the config file's text to its layers, or to one sentence on what is wrong and where.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::{Config, FLAGS_ONLY, Layer, leaves, settable};
+use crate::model::Text;
+
+/// The only version of the file so far. A file that names none is of this one.
+const VERSION: &str = "1";
+/// Settings that name a file or folder on this machine.
+const PATHS: [&str; 2] = ["ssh-config", "artifacts"];
+
+/// It never quotes the line, which may hold a credential.
+#[derive(Debug)]
+pub struct Fault {
+    line: usize,
+    what: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.what)
+    }
+}
+
+/// `folder` is what relative paths start from.
+pub fn layers(text: &str, folder: &Path) -> Result<Vec<Layer>, Fault> {
+    let reader = Reader { text, folder };
+    let mut top = DeTable::parse(text).map_err(|error| reader.explain(&error))?.into_inner();
+    if let Some(version) = top.remove("version")
+        && version.get_ref().as_integer().is_none_or(|number| number.as_str() != VERSION)
+    {
+        return Err(reader.fault(&version, format!("this upkeel reads only `version = {VERSION}`")));
+    }
+    let mut contexts: Vec<_> = match top.remove("contexts") {
+        Some(contexts) => reader.table(contexts)?.into_iter().collect(),
+        None => Vec::new(),
+    };
+    contexts.sort_by_key(|(name, _)| (!name.get_ref().contains(['*', '?']), name.span().start));
+
+    let mut layers = vec![reader.layer(None, top)?];
+    for (name, settings) in contexts {
+        layers.push(reader.layer(Some(name.into_inner().into_owned()), reader.table(settings)?)?);
+    }
+    Ok(layers)
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    folder: &'a Path,
+}
+
+impl Reader<'_> {
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+
+    fn fault<T>(&self, at: &Spanned<T>, what: String) -> Fault {
+        Fault { line: self.line_at(at.span().start), what }
+    }
+
+    fn table<'i>(&self, value: Spanned<DeValue<'i>>) -> Result<DeTable<'i>, Fault> {
+        let fault = self.fault(&value, "a context's settings go under [contexts.NAME]".into());
+        match value.into_inner() {
+            DeValue::Table(table) => Ok(table),
+            _ => Err(fault),
+        }
+    }
+
+    fn layer(&self, context: Option<String>, mut table: DeTable<'_>) -> Result<Layer, Fault> {
+        for (key, instead) in FLAGS_ONLY {
+            if let Some(value) = table.get("run").and_then(|run| run.get_ref().get(key)) {
+                return Err(self.fault(value, format!("`run.{key}` cannot be set here: {instead}")));
+            }
+        }
+        let mut lines = BTreeMap::new();
+        self.prepare(&mut table, &[], &mut lines);
+        let reading = || Deserializer::from(Spanned::new(0..0, table.clone()));
+        Config::deserialize(reading()).map_err(|error| self.explain(&error))?;
+        let values = Value::deserialize(reading()).map_err(|error| self.explain(&error))?;
+        Ok(Layer { context, values, lines })
+    }
+
+    /// Notes each key's line, makes paths absolute, and turns TOML's own dates into the text that settings expect.
+    fn prepare(&self, table: &mut DeTable<'_>, parent: &[String], lines: &mut BTreeMap<Vec<String>, usize>) {
+        for (key, value) in table.iter_mut() {
+            let path = [parent, &[key.get_ref().to_string()]].concat();
+            lines.entry(path.clone()).or_insert_with(|| self.line_at(key.span().start));
+            let value = value.get_mut();
+            match value {
+                DeValue::Datetime(date) => *value = DeValue::String(date.to_string().into()),
+                DeValue::String(text) if PATHS.contains(&key.get_ref().as_ref()) => *text = self.absolute(text).into(),
+                DeValue::Table(table) => self.prepare(table, &path, lines),
+                DeValue::Array(items) => {
+                    for item in items.iter_mut() {
+                        if let DeValue::Table(table) = item.get_mut() {
+                            self.prepare(table, &path, lines);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn absolute(&self, path: &str) -> String {
+        match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.folder.join(path),
+        }
+        .display()
+        .to_string()
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Fault {
+        let line = self.line_at(error.span().map_or(0, |span| span.start));
+        let message = error.message();
+        // serde names the key and then those that it knows, each in backticks.
+        let mut names = message.split('`').skip(1).step_by(2);
+        let what = match names.next() {
+            Some(key) if message.starts_with("unknown field") => unknown_key(key, &names.collect::<Vec<_>>()),
+            _ => Text::redacted(message).to_string(),
+        };
+        Fault { line, what }
+    }
+}
+
+fn unknown_key(key: &str, known: &[&str]) -> String {
+    let defaults = settable(&Config::default());
+    let mut known: Vec<&str> = known.to_vec();
+    if known.contains(&"soak") {
+        known.retain(|key| FLAGS_ONLY.iter().all(|(flag, _)| flag != key));
+    } else if known.contains(&"run") {
+        known.extend(["contexts", "version"]);
+    }
+    let paths: Vec<Vec<String>> = leaves(&defaults).into_iter().map(|(path, _)| path).collect();
+    let section_of = |name: &str| {
+        let (path, depth) = paths.iter().find_map(|path| Some((path, path.iter().position(|part| part == name)?)))?;
+        Some(path.get(..depth)?.join("."))
+    };
+    let advice = match (nearest(key, known.iter().copied().filter(|it| *it != key)), section_of(key)) {
+        (_, Some(section)) if section.is_empty() => "It belongs above the first [section]".to_owned(),
+        (_, Some(section)) => format!("It belongs under [{section}]"),
+        (Some(near), None) => format!("Did you mean `{near}`?"),
+        (None, None) => format!("The keys here are {}", known.join(", ")),
+    };
+    format!("unknown key `{}`. {advice}", Text::new(key))
+}
+
+/// The name that a typo most likely meant, if any is close.
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = names.map(|name| (strsim::normalized_damerau_levenshtein(&typed, name), name));
+    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn fault(text: &str) -> String {
+        layers(text, Path::new("/")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line_and_the_way_out() {
+        for (text, said) in [
+            ("[run]\n\nsaok = '1m'", "line 3: unknown key `saok`. Did you mean `soak`?"),
+            ("[run]\ndrain_timeout = '1m'", "line 2: unknown key `drain_timeout`. Did you mean `drain-timeout`?"),
+            ("[contexts.other.run]\nsoack = '1m'", "line 2: unknown key `soack`. Did you mean `soak`?"),
+            ("[context.prod]", "line 1: unknown key `context`. Did you mean `contexts`?"),
+            ("soak = '1m'", "line 1: unknown key `soak`. It belongs under [run]"),
+            ("[run]\nread-only = true", "line 2: unknown key `read-only`. It belongs above the first [section]"),
+            ("[run]\nsoak = 30", "line 2: `30` is not a duration: write it as 90s, 5m or 1h30m"),
+            ("version = 2", "line 1: this upkeel reads only `version = 1`"),
+            ("[run.bound]\nskip = ['a']", "line 1: `run.bound` cannot be set here: use --only, --skip or --until"),
+            ("[[checks.waivers]]\nid = 'x'", "line 1: missing field `reason`"),
+        ] {
+            assert_eq!(fault(text), said);
+        }
+    }
+
+    #[test]
+    fn a_broken_line_is_not_quoted() {
+        let said = fault("[drivers]\ncommand = \"deploy hunter2\n");
+        assert!(said.starts_with("line 2: ") && !said.contains("hunter2"), "{said}");
+    }
+
+    #[test]
+    fn paths_start_at_the_file() {
+        let layers = layers("drivers.ssh-config = 'ssh/prod'", Path::new("/etc/upkeel")).unwrap();
+        assert_eq!(layers[0].values["drivers"]["ssh-config"], "/etc/upkeel/ssh/prod");
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_gives_layers_or_a_line_within_it(
+            text in r#"((\[{1,2}[a-z.]{0,8}\]{1,2}|run|contexts|version|soak|checks|\.| = |1|'1m'|"|\{|\}|é)\n?){0,12}"#
+        ) {
+            if let Err(fault) = layers(&text, Path::new("/")) {
+                prop_assert!(fault.line <= text.lines().count() + 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The commands that can change a cluster: the console, `upgrade`, `roll` and `resume`.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, ensure};
+
+use super::args::{Common, ConsoleArgs, LineArgs, ResumeArgs, Source};
+use super::config::{self, Config, ConfigFile};
+use super::line::{self, Goal};
+use super::{Exit, print, start};
+use crate::cluster::{self, Cluster};
+use crate::console;
+use crate::model::{Snapshot, Target};
+use crate::run::{self, Bound, Session, Settings, Setup};
+
+pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
+    let (config, stored) =
+        if args.source.is_live() { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
+    let has_run = stored.is_some();
+    let mut settings = stored.unwrap_or_else(|| config.settings());
+    args.flags.apply(&mut settings);
+    let read_only = args.read_only || (config.read_only && args.source.is_live());
+    let setup = start::open(common, &args.source, settings, read_only).await?;
+    ensure!(
+        std::io::stdout().is_terminal() && std::io::stdin().is_terminal(),
+        "the console needs a terminal. In a pipe or a script, use `upkeel check`, `upkeel plan` or `upkeel upgrade`"
+    );
+    let reached = start::with_progress(&setup.cluster, setup.cluster.reachable()).await;
+    // The run may be why the API is down, and its journal is enough to retry or roll back.
+    if !has_run {
+        reached?;
+        check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
+    }
+    let options = console::Options { target: args.to, theme: args.theme, settings: config.console };
+    let ending = console::run(Session::start(setup), options).await?;
+    Ok(Exit::fine_if(ending.is_none_or(|ending| ending.is_success())))
+}
+
+/// An upgrade, or a roll if there is no target.
+pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, args: LineArgs) -> Result<Exit> {
+    let config = start::config(common, source)?;
+    if config.read_only && source.is_live() {
+        return Ok(refuse_read_only());
+    }
+    let mut settings = config.settings();
+    args.flags.apply(&mut settings);
+    let setup = start::open(common, source, settings, false).await?;
+    load(&setup.cluster).await?;
+    check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
+    line::run(Session::start(setup), Goal::Start(target), args.yes).await
+}
+
+pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
+    let (config, stored) = with_unfinished_run(common)?;
+    if config.read_only {
+        return Ok(refuse_read_only());
+    }
+    let has_run = stored.is_some();
+    let mut settings = stored.unwrap_or_else(|| config.settings());
+    let old_bound = settings.policy.bound.clone();
+    args.line.flags.apply(&mut settings);
+    let setup: Setup = start::open(common, &Source::default(), settings, false).await?;
+    match load(&setup.cluster).await {
+        Err(error) if has_run => print::remark(&format!("{error:#}\nGoing on from the journal alone.")),
+        Err(error) => return Err(error),
+        Ok(()) if setup.settings.policy.bound == old_bound => {}
+        Ok(()) => check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?,
+    }
+    let goal = if args.abandon { Goal::Abandon } else { Goal::Resume { expected: args.to, retry: args.retry } };
+    line::run(Session::start(setup), goal, args.line.yes).await
+}
+
+/// The config, and the settings of this operator's unfinished run with any edits to the config since.
+fn with_unfinished_run(common: &Common) -> Result<(Config, Option<Settings>)> {
+    let identity = cluster::identify(&common.login())?;
+    let stored = run::stored_settings(&start::state_folder()?, &identity)?;
+    let first_file = stored.as_ref().and_then(|stored| stored.config.as_ref()?.file.as_deref());
+    let file = match (common.config.as_deref(), first_file) {
+        // Losing the file must not lose the run its hooks.
+        (None, Some(gone)) if !gone.exists() => return Ok((start::config(common, &Source::default())?, stored)),
+        (given, first_file) => ConfigFile::read(given.or(first_file))?,
+    };
+    let config = file.for_context(Some(&identity.context))?;
+    let stored = stored.map(|stored| config::with_edits(stored, config.settings())).transpose()?;
+    Ok((config, stored))
+}
+
+async fn load(cluster: &Cluster) -> Result<()> {
+    start::with_progress(cluster, cluster.loaded()).await
+}
+
+fn refuse_read_only() -> Exit {
+    print::remark("Refused: the config makes this context read-only. `upkeel config` shows where.");
+    Exit::Trouble
+}
+
+/// A misspelt `--skip` would upgrade the very node that it was meant to spare.
+fn check_bound(bound: &Bound, snapshot: &Snapshot) -> Result<()> {
+    let names = || snapshot.nodes.iter().map(|node| node.name().as_str());
+    for skipped in &bound.skip {
+        let hint = || config::nearest(skipped, names()).map(|name| format!(". Did you mean {name}?"));
+        ensure!(snapshot.node(skipped).is_some(), "--skip: no node is named {skipped}{}", hint().unwrap_or_default());
+    }
+    for only in &bound.only {
+        let alone = Bound { only: vec![only.clone()], ..Bound::default() };
+        ensure!(
+            snapshot.nodes.iter().any(|node| alone.includes(node)),
+            "an --only matches no node. It takes etcd, control-plane, worker, or a label selector such as pool=blue"
+        );
+    }
+    Ok(())
+}

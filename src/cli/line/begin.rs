@@ -1,0 +1,147 @@
+//! Getting a run going in line mode: arming a hop, or taking up an unfinished run.
+
+use std::sync::Arc;
+
+use super::desk::Leave;
+use super::{Goal, LineMode, pages};
+use crate::cli::print::{safe, text};
+use crate::model::{Target, Version};
+use crate::run::{Amendment, Answer, Command, Ownership, Password, Proposal, Proposing, Unfinished};
+
+const PASSWORD_TRIES: usize = 3;
+
+impl LineMode {
+    /// Sends the first command. False when there is nothing to do.
+    pub(super) async fn begin(&mut self, goal: Goal) -> Result<bool, Leave> {
+        // Any command will do: the view that reflects it has looked for an unfinished run.
+        let view = self.desk.send(Command::Withdraw).await?;
+        self.desk.say(&pages::heading(&view, self.desk.paint))?;
+        if let Some(error) = &view.error {
+            return Err(Leave::Unusable(error.clone()));
+        }
+        let context = view.identity.context.as_str();
+        let Some(run) = &view.unfinished else {
+            return match goal {
+                Goal::Start(target) => self.desk.send(Command::Propose(target)).await.map(|_| true),
+                _ => self.desk.say("Nothing to resume: this cluster has no unfinished run.\n").map(|()| false),
+            };
+        };
+        self.desk.say(&pages::unfinished(run))?;
+        let command = match goal {
+            _ if run.ownership == Ownership::Held => {
+                return Err(Leave::Refused(format!(
+                    "{} holds this cluster. `upkeel` shows their run live.",
+                    run.operator
+                )));
+            }
+            Goal::Start(_) => {
+                let ways = "Go on with `upkeel resume`, or end it with `upkeel resume --abandon`.";
+                return Err(Leave::Refused(format!("{} has an unfinished run on this cluster. {ways}", run.operator)));
+            }
+            Goal::Abandon => self.abandon(run, context).await?,
+            Goal::Resume { expected: Some(target), .. } if !means(&target, run.target.as_ref()) => {
+                return Err(Leave::Refused(format!("the unfinished run is not for {target}.")));
+            }
+            Goal::Resume { retry, .. } => {
+                self.at_old_hold =
+                    Some(if retry { Answer::Retry { typed: String::new() } } else { Answer::CheckAgain });
+                self.resume(run, context).await?
+            }
+        };
+        self.desk.send(command).await.map(|_| true)
+    }
+
+    async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
+        if self.yes && !run.new_blockers.is_empty() {
+            return Err(Leave::Refused("--yes does not agree to new blockers. Mend them, or leave out --yes.".into()));
+        }
+        if run.ownership != Ownership::Ours {
+            let typed = self.type_name(context, &format!("take the run over from {}", run.operator)).await?;
+            return Ok(Command::Resume { typed });
+        }
+        if !self.yes {
+            let answer = self.desk.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
+            match answer.trim() {
+                "abandon" => return self.abandon(run, context).await,
+                word if word == context || ["y", "yes"].contains(&word.to_lowercase().as_str()) => {}
+                _ => return Err(Leave::Left("Not resumed.".into())),
+            }
+        }
+        Ok(Command::Resume { typed: context.into() })
+    }
+
+    async fn abandon(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
+        let typed = match run.ownership {
+            Ownership::Ours if self.yes => context.into(),
+            _ => self.type_name(context, "abandon the run").await?,
+        };
+        Ok(Command::Abandon { typed })
+    }
+
+    /// Shows the proposal and arms its first hop. False when it has none.
+    pub(super) async fn arm(&mut self) -> Result<bool, Leave> {
+        let mut proposal = self.proposal().await?;
+        for _ in 0..PASSWORD_TRIES {
+            let Some(question) = &proposal.asks else { break };
+            let password = Password(self.desk.ask_password(question).await?);
+            self.desk.send(Command::Amend(Amendment::Password(password))).await?;
+            proposal = self.proposal().await?;
+        }
+        if proposal.plan.hops.is_empty() {
+            return self.desk.say("Nothing to do: every node is at the target.\n").map(|()| false);
+        }
+        self.desk.say(&pages::proposal(&proposal, self.desk.paint))?;
+        if !proposal.obstacles.is_empty() {
+            return Err(Leave::Refused(format!("the run cannot be armed.\n  {}", proposal.obstacles.join("\n  "))));
+        }
+        if self.yes && !proposal.consents.is_empty() {
+            return Err(Leave::Refused(pages::missing_consent(&proposal.consents)));
+        }
+        let context = self.desk.view()?.identity.context.clone();
+        let typed = if self.yes { context.to_string() } else { self.type_name(&context, "arm the run").await? };
+        let mut view = self.desk.send(Command::Arm { typed }).await?;
+        // Taking the lock takes a moment, and until then the proposal still stands.
+        while view.error.is_none() && view.proposal.is_some() && !self.desk.driving {
+            self.desk.news().await?;
+            view = self.desk.view()?;
+        }
+        Ok(true)
+    }
+
+    async fn proposal(&mut self) -> Result<Arc<Proposal>, Leave> {
+        let mut doing = String::new();
+        loop {
+            let view = self.desk.view()?;
+            match (&view.error, &view.proposal) {
+                (Some(error), _) => return Err(Leave::Refused(error.clone())),
+                (_, Some(Proposing::Ready(proposal))) => return Ok(proposal.clone()),
+                (_, Some(Proposing::Failed(why))) => return Err(Leave::Unusable(why.clone())),
+                (_, Some(Proposing::Refused(finding))) => {
+                    self.desk.say(&format!("{}\n", text::finding(finding, self.desk.paint)))?;
+                    return Err(Leave::Refused(finding.title.clone()));
+                }
+                (_, Some(Proposing::Working(what))) if *what != doing => {
+                    self.desk.say(&format!("{}...\n", safe(what, 0)))?;
+                    doing.clone_from(what);
+                }
+                _ => self.desk.news().await?,
+            }
+        }
+    }
+
+    async fn type_name(&mut self, context: &str, purpose: &str) -> Result<String, Leave> {
+        let prompt = format!("To {purpose}, type the context's name ({context}): ");
+        match self.desk.ask(&prompt, |_| true).await? {
+            Some(typed) if typed.trim() == context => Ok(context.into()),
+            _ => Err(Leave::Refused("that is not the context's name.".into())),
+        }
+    }
+}
+
+/// Whether a target as typed can mean a run's version.
+fn means(typed: &Target, version: Option<&Version>) -> bool {
+    version.is_some_and(|version| match typed {
+        Target::Exact(exact) => exact.reaches(version) && version.reaches(exact),
+        Target::Minor { major, minor } => (version.major, version.minor) == (*major, *minor),
+    })
+}

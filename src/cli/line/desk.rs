@@ -1,0 +1,157 @@
+//! Line mode's hold on a session: it sends commands, prints events and reads answers.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::input::{Hidden, Input};
+use super::pages;
+use crate::cli::print::{self, Paint};
+use crate::run::{Command, Ending, Event, Happened, Hold, Session, View};
+
+/// Why line mode ends without the run having come to an ending.
+#[derive(Debug)]
+pub enum Leave {
+    /// Nothing was armed or changed.
+    Refused(String),
+    /// The command itself is at fault, as with an unknown driver.
+    Unusable(String),
+    /// The run, if there is one, stays to be resumed.
+    Left(String),
+}
+
+pub struct Desk {
+    session: Session,
+    sent: u64,
+    input: Input,
+    pub paint: Paint,
+    /// Set once a hop has been armed or resumed, until it ends.
+    pub driving: bool,
+    pub ending: Option<Ending>,
+    /// The hold that was printed last.
+    pub hold: Option<Hold>,
+}
+
+impl Desk {
+    pub fn new(session: Session) -> Self {
+        let (input, paint) = (Input::default(), Paint::for_stdout());
+        Self { session, sent: 0, input, paint, driving: false, ending: None, hold: None }
+    }
+
+    /// With nobody to read it, a run must not go on unseen.
+    pub fn say(&self, text: &str) -> Result<(), Leave> {
+        let mut out = io::stdout().lock();
+        let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+        written.map_err(|error| Leave::Left(format!("Cannot write the output: {error}.")))
+    }
+
+    /// The latest view, once every event before it has been printed.
+    pub fn view(&mut self) -> Result<Arc<View>, Leave> {
+        let view = self.session.views.borrow_and_update().clone();
+        while let Ok(event) = self.session.events.try_recv() {
+            self.take(event)?;
+        }
+        Ok(view)
+    }
+
+    /// Waits for an event or a new view.
+    pub async fn news(&mut self) -> Result<(), Leave> {
+        if self.session.cluster.needs_terminal() && self.input.is_terminal() {
+            print::remark("The login has expired, and its plugin needs the terminal.");
+            if let Err(error) = self.session.cluster.log_in_again().await {
+                return Err(Leave::Left(format!("{error:#}")));
+            }
+        }
+        match next(&mut self.session).await? {
+            Some(event) => self.take(event),
+            None => Ok(()),
+        }
+    }
+
+    /// Sends a command, and gives the first view that reflects it.
+    pub async fn send(&mut self, command: Command) -> Result<Arc<View>, Leave> {
+        self.session.commands.send(command).map_err(|_| ended())?;
+        self.sent += 1;
+        loop {
+            let view = self.view()?;
+            if view.commands_seen >= self.sent {
+                return Ok(view);
+            }
+            self.news().await?;
+        }
+    }
+
+    /// A line of input, or `None` once `still_asked` no longer holds.
+    pub async fn ask(&mut self, prompt: &str, still_asked: impl Fn(&View) -> bool) -> Result<Option<String>, Leave> {
+        self.input.drop_typeahead().await;
+        self.say(prompt)?;
+        loop {
+            if !still_asked(&self.session.views.borrow()) {
+                return self.say("\n").map(|()| None);
+            }
+            tokio::select! {
+                line = self.input.line() => {
+                    // A terminal has echoed the Enter.
+                    if line.is_none() || !self.input.is_terminal() {
+                        self.say("\n")?;
+                    }
+                    return line.map(Some).ok_or_else(|| Leave::Left("The input ended with no answer.".into()));
+                }
+                news = next(&mut self.session) => {
+                    if let Some(event) = news? {
+                        self.say("\n")?;
+                        self.take(event)?;
+                        self.view()?;
+                        self.say(prompt)?;
+                    }
+                }
+            }
+        }
+    }
+
+    pub async fn ask_password(&mut self, question: &str) -> Result<String, Leave> {
+        let _hidden = Hidden::begin();
+        let prompt = format!("{} ", print::safe(question, 0));
+        Ok(self.ask(&prompt, |_| true).await?.unwrap_or_default())
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.input.is_terminal()
+    }
+
+    /// Ends the session, printing its last events. Gives the last view from before that.
+    pub async fn quit(&mut self) -> Arc<View> {
+        let view = self.session.views.borrow().clone();
+        let _ = self.session.commands.send(Command::Quit);
+        let last_events = async {
+            while let Some(event) = self.session.events.recv().await {
+                let _ = self.take(event);
+            }
+        };
+        let _ = tokio::time::timeout(super::QUIT_LIMIT, last_events).await;
+        view
+    }
+
+    fn take(&mut self, event: Event) -> Result<(), Leave> {
+        tracing::debug!("{event}");
+        match &event.what {
+            Happened::Armed { .. } | Happened::Resumed { .. } => (self.driving, self.ending) = (true, None),
+            Happened::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
+            Happened::Held { hold } => self.hold = Some(hold.clone()),
+            _ => {}
+        }
+        self.say(&pages::event(&event, self.paint))
+    }
+}
+
+/// The next event, or `None` for a new view.
+async fn next(session: &mut Session) -> Result<Option<Event>, Leave> {
+    tokio::select! {
+        biased;
+        event = session.events.recv() => event.map(Some).ok_or_else(ended),
+        changed = session.views.changed() => changed.map(|()| None).map_err(|_| ended()),
+    }
+}
+
+fn ended() -> Leave {
+    Leave::Left("The run's engine has stopped.".into())
+}

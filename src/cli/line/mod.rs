@@ -1,0 +1,181 @@
+//! Line mode: the console's run, as a log with questions. Like the console, it decides nothing about the cluster.
+
+mod answers;
+mod begin;
+mod desk;
+mod input;
+mod pages;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
+
+use super::Exit;
+use super::print::{self, safe};
+use crate::model::{Target, Timestamp};
+use crate::run::{Answer, Asked, Choice, Command, Ending, Event, Happened, Question, RunView, Session, View};
+use answers::Reply;
+use desk::{Desk, Leave};
+
+/// How long the session gets to free its lock. A signal must end upkeel within 5 s.
+const QUIT_LIMIT: Duration = Duration::from_secs(3);
+
+pub enum Goal {
+    /// An upgrade, or a roll for `None`.
+    Start(Option<Target>),
+    Resume {
+        expected: Option<Target>,
+        retry: bool,
+    },
+    Abandon,
+}
+
+struct LineMode {
+    desk: Desk,
+    yes: bool,
+    /// The answer owed to a hold that an earlier process left, since its cause may be gone by now.
+    at_old_hold: Option<Answer>,
+    /// The question that was printed last.
+    shown: Option<u64>,
+}
+
+pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
+    let signalled = watch_signals()?;
+    let mut line = LineMode { desk: Desk::new(session), yes, at_old_hold: None, shown: None };
+    let outcome = tokio::select! {
+        outcome = line.pursue(goal) => outcome,
+        name = signalled => Err(Leave::Left(format!("Ended by {}.", name.unwrap_or("a signal")))),
+    };
+    let view = line.desk.quit().await;
+    match outcome {
+        Ok(ending) => {
+            if matches!(ending, Some(Ending::Paused(_))) && !view.rehearsal {
+                print::remark("`upkeel resume` does the rest.");
+            }
+            return Ok(Exit::fine_if(ending.is_none_or(|ending| ending.is_success())));
+        }
+        Err(Leave::Unusable(why)) => bail!(why),
+        Err(Leave::Refused(why)) => print::remark(&format!("Refused: {why}")),
+        Err(Leave::Left(why)) => print::remark(&format!("{why}{}", state_left(&view))),
+    }
+    Ok(Exit::Trouble)
+}
+
+fn state_left(view: &View) -> String {
+    let Some(run) = view.run.as_ref().filter(|_| !view.rehearsal) else { return " Nothing was changed.".into() };
+    let node = run.if_left.as_ref().map(|state| format!("\n{state}")).unwrap_or_default();
+    format!("{node}\nGo on with `upkeel resume`, or undo what the run has set with `upkeel resume --abandon`.")
+}
+
+/// Finishes with the signal's name.
+fn watch_signals() -> Result<JoinHandle<&'static str>> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(tokio::spawn(async move {
+        let name = tokio::select! {
+            _ = hangup.recv() => "SIGHUP",
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "Ctrl-C",
+        };
+        // A stalled terminal can block line mode in a write for ever. The journal is ready for a crash at any point.
+        tokio::spawn(async {
+            tokio::time::sleep(QUIT_LIMIT + Duration::from_secs(1)).await;
+            std::process::exit(1);
+        });
+        name
+    }))
+}
+
+impl LineMode {
+    /// `None` when there was nothing to do.
+    async fn pursue(&mut self, goal: Goal) -> Result<Option<Ending>, Leave> {
+        if !self.begin(goal).await? {
+            return Ok(None);
+        }
+        loop {
+            let view = self.desk.view()?;
+            match &self.desk.ending {
+                None | Some(Ending::HopDone) => {}
+                ending => return Ok(ending.clone()),
+            }
+            let run = view.run.as_ref().filter(|run| run.ending.is_none());
+            if let Some(error) = &view.error {
+                if !self.desk.driving {
+                    return Err(Leave::Refused(error.clone()));
+                }
+                self.desk.say(&format!("{}\n", safe(error, 2)))?;
+                self.desk.send(Command::Dismiss).await?;
+                if self.yes {
+                    // The same answer would only be refused again at once.
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            } else if let Some((run, question)) = run.and_then(|run| Some((run, run.question.as_ref()?))) {
+                self.answer(run, question).await?;
+            } else if run.is_none() && view.proposal.is_some() {
+                if !self.arm().await? {
+                    return Ok(None);
+                }
+            } else {
+                self.desk.news().await?;
+            }
+        }
+    }
+
+    async fn answer(&mut self, run: &RunView, question: &Question) -> Result<(), Leave> {
+        if self.shown.replace(question.id) != Some(question.id) {
+            match &question.about {
+                Asked::Card(card) => self.desk.say(&pages::card(card, run, self.desk.paint))?,
+                Asked::Hold(hold) if self.desk.hold.as_ref().is_some_and(|printed| printed == hold) => {}
+                Asked::Hold(hold) => {
+                    let what = Happened::Held { hold: hold.clone() };
+                    let event = Event { at: Timestamp::now(), step: None, node: hold.node.clone(), what };
+                    self.desk.say(&pages::event(&event, self.desk.paint))?;
+                }
+            }
+        }
+        let offers = |choice| question.choices.contains(&choice);
+        let answer = match (&question.about, self.at_old_hold.take()) {
+            (Asked::Hold(_), Some(retry @ Answer::Retry { .. })) if offers(Choice::Retry) => Some(retry),
+            _ if !self.yes => self.ask(question).await?,
+            (Asked::Hold(_), Some(_)) if offers(Choice::CheckAgain) && self.desk.hold.is_none() => {
+                Some(Answer::CheckAgain)
+            }
+            (Asked::Hold(hold), _) => return Err(Leave::Left(format!("The run is held: {}.", hold.title))),
+            (Asked::Card(card), _) if !card.consents.is_empty() => {
+                return Err(Leave::Left(pages::missing_consent(&card.consents)));
+            }
+            (Asked::Card(_), _) if offers(Choice::Approve) => Some(Answer::Approve),
+            (Asked::Card(_), _) => return self.desk.news().await,
+        };
+        if let Some(answer) = answer {
+            self.desk.send(Command::Answer { question: question.id, answer }).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the question changed first, or the line was no answer to it.
+    async fn ask(&mut self, question: &Question) -> Result<Option<Answer>, Leave> {
+        let waits_for_api = matches!(question.about, Asked::Card(_)) && !question.choices.contains(&Choice::Approve);
+        if waits_for_api && !self.desk.is_attended() {
+            // A piped `y` is meant for this card, and would be spent on a refusal.
+            return self.desk.news().await.map(|()| None);
+        }
+        let still_asked = |view: &View| {
+            let now = view.run.as_ref().and_then(|run| run.question.as_ref());
+            now.is_some_and(|now| now.id == question.id && now.choices == question.choices)
+        };
+        let Some(line) = self.desk.ask(&format!("{}? ", answers::menu(&question.choices)), still_asked).await? else {
+            return Ok(None);
+        };
+        match answers::parse(&line, &question.choices) {
+            Ok(Reply::Answer(answer)) => Ok(Some(answer)),
+            Ok(Reply::Quit) => Err(Leave::Left("Left as asked.".into())),
+            Err(why) if self.desk.is_attended() => self.desk.say(&format!("{}\n", safe(&why, 0))).map(|()| None),
+            // The answers that follow were written for other questions.
+            Err(why) => Err(Leave::Left(why)),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What line mode prints before it asks.
+
+use std::collections::BTreeSet;
+
+use jiff::tz::TimeZone;
+
+use crate::checks::Severity;
+use crate::cli::print::{Paint, describe, safe, text};
+use crate::model::Timestamp;
+use crate::model::time::brief;
+use crate::plan::{DrainMode, Loss};
+use crate::run::{Card, Consent, Event, Happened, Proposal, RunView, Unfinished, View};
+
+fn local(at: Timestamp, format: &str) -> String {
+    at.to_zoned(TimeZone::system()).strftime(format).to_string()
+}
+
+pub fn event(event: &Event, paint: Paint) -> String {
+    let line = safe(&event.to_string(), "00:00:00 ".len());
+    let line = match event.what {
+        Happened::Held { .. } => paint.severity(Severity::Blocker, &line),
+        Happened::Armed { .. } | Happened::Ended { .. } => paint.bold(&line),
+        _ => line,
+    };
+    format!("{} {line}\n", local(event.at, "%H:%M:%S"))
+}
+
+pub fn heading(view: &View, paint: Paint) -> String {
+    let rehearsal = if view.rehearsal { " (a rehearsal: no real cluster is touched)" } else { "" };
+    format!("{}: {}{rehearsal}\n", paint.bold(&view.identity.context), describe(&view.snapshot))
+}
+
+pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
+    let mut page = String::new();
+    if let (Some(target), Some(source)) = (&proposal.target, &proposal.target_source) {
+        page += &format!("Target: {target} ({})\n", safe(source, 2));
+    }
+    page += &text::driver(&proposal.driver);
+    page += &text::hops(&proposal.plan, paint);
+    page += &text::findings(&proposal.findings, paint);
+    page += "\n";
+    page.extend(proposal.left_out.iter().map(|node| format!("Left out: {node}\n")));
+    if proposal.offers.workers_once == Some(false) {
+        page += "With --workers-once, the control plane would go ahead and the workers be drained less often.\n";
+    }
+    if let Some((true, what)) = &proposal.offers.hold_off_others {
+        page += &format!("The run will also {}.\n", safe(what, 2));
+    }
+    if let Some((DrainMode::Full, why)) = &proposal.offers.drain {
+        page += &format!("Consider --drain none: {}\n", safe(why, 2));
+    }
+    page
+}
+
+/// Losses that `--yes` may not agree to, and the flags that would.
+pub fn missing_consent(consents: &[Consent]) -> String {
+    let flag = |consent: &Consent| match consent.loss {
+        Loss::EmptyDirData => "--delete-emptydir-data",
+        Loss::UnmanagedPod => "--evict-unmanaged",
+    };
+    let flags: Vec<&str> = consents.iter().map(flag).collect::<BTreeSet<_>>().into_iter().collect();
+    let losses: String = consents.iter().map(|consent| format!("\n  {consent}")).collect();
+    format!("--yes does not agree to these losses:{losses}\nAgree with {}, or leave out --yes.", flags.join(" and "))
+}
+
+pub fn card(card: &Card, run: &RunView, paint: Paint) -> String {
+    let step = &card.step;
+    let subject = step.node.as_ref().map_or("the cluster".to_owned(), |node| format!("{} ({})", node.name, node.role));
+    let to = step.to.as_ref().map(|to| format!(", to {to}")).unwrap_or_default();
+    let left = run.time_left.map(|left| format!(", about {} left", brief(left))).unwrap_or_default();
+    let title = paint.bold(&format!("{subject}: {}{to}", step.title));
+    let mut page = format!("\n{title}  [{}/{} nodes done{left}]\n", run.nodes_done, run.nodes_total);
+    page.extend(card.forecast.as_ref().map(|forecast| text::forecast(forecast, paint)));
+    let mut add = |label: &str, line: &str| page += &format!("  {label} {}\n", safe(line, label.len() + 3));
+    card.warnings.iter().for_each(|warning| add("warning:", warning));
+    card.consents.iter().for_each(|consent| add("approving agrees that", &consent.to_string()));
+    card.preview.iter().for_each(|line| add("|", line));
+    card.commands.iter().for_each(|command| add("will run:", command));
+    page
+}
+
+pub fn unfinished(run: &Unfinished) -> String {
+    let goal = run.target.as_ref().map_or("a roll".to_owned(), |target| format!("to {target}"));
+    let node = run.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
+    let mut page = format!(
+        "Run {}, {goal}, started by {} at {}\n  {}/{} nodes done; {node}{}\n",
+        run.id,
+        run.operator,
+        local(run.started, "%Y-%m-%d %H:%M %Z"),
+        run.nodes_done,
+        run.nodes_total,
+        run.doing
+    );
+    page.extend(run.changes.iter().map(|change| format!("  changed since: {}\n", safe(change, 4))));
+    page.extend(run.new_blockers.iter().map(|blocker| format!("  new blocker: {}\n", safe(blocker, 4))));
+    page
+}

@@ -1,0 +1,138 @@
+//! The commands that change nothing.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::args::{CheckArgs, CheckFormat, Common, PlanArgs, PlanFormat, ReportArgs, ReportFormat, Source};
+use super::config::ConfigFile;
+use super::print::{self, Paint, Report, Survey, json, markdown, text};
+use super::{Exit, start};
+use crate::checks::{self, Finding, Severity};
+use crate::cluster::{self, Cluster};
+use crate::drivers;
+use crate::model::text::count;
+use crate::model::{Snapshot, Target};
+use crate::plan::{self, Request};
+use crate::run::{self, Settings};
+
+pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
+    let settings = start::config(common, &args.source)?.settings();
+    let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
+    let survey = survey(snapshot, live.as_ref(), &settings, args.to.as_ref());
+    match args.output {
+        CheckFormat::Text => print::page(&text::check(&survey, Paint::for_stdout()))?,
+        CheckFormat::Json => print::json(&json::check(&survey))?,
+    }
+    // One that an upgrade would cure is still there today.
+    let is_blocker = |finding: &Finding| finding.severity == Severity::Blocker && finding.waived.is_none();
+    Ok(Exit::fine_if(!survey.findings.iter().any(is_blocker)))
+}
+
+pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
+    let mut settings = start::config(common, &args.source)?.settings();
+    args.flags.apply(&mut settings);
+    let (snapshot, live) = read(common, &args.source, &settings, true).await?;
+    let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to));
+    if let Some(cluster) = &live {
+        // It is only asked about itself, so it needs no folder for tasks.
+        match drivers::choose(cluster, &survey.snapshot, &settings.drivers, PathBuf::new(), false) {
+            Ok(driver) => survey.driver = Some(driver.about(&survey.snapshot)),
+            Err(error) if settings.drivers.driver.is_some() => return Err(error),
+            Err(error) => survey.plan.limits.push(format!("No driver was chosen: {error:#}")),
+        }
+    }
+    match args.output {
+        PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,
+        PlanFormat::Json => print::json(&json::plan(&survey))?,
+        PlanFormat::Markdown => print::page(&markdown::plan(&survey))?,
+    }
+    Ok(Exit::fine_if(!survey.findings.iter().any(Finding::blocks)))
+}
+
+pub async fn snapshot(common: &Common, folder: &Path) -> Result<Exit> {
+    let live = Source::default();
+    let (snapshot, _) = read(common, &live, &start::config(common, &live)?.settings(), true).await?;
+    cluster::write_files(&snapshot, folder)?;
+    let (nodes, pods) = (count(snapshot.nodes.len(), "node"), count(snapshot.pods.len(), "pod"));
+    print::page(&format!("Saved {nodes} and {pods} in {0}. To read it: upkeel check --from {0}\n", folder.display()))?;
+    Ok(Exit::Fine)
+}
+
+pub fn report(common: &Common, args: &ReportArgs) -> Result<Exit> {
+    let identity = match cluster::identify(&common.login()) {
+        _ if args.run.is_some() => None,
+        Ok(identity) => Some(identity),
+        Err(error) if common.context.is_some() || common.kubeconfig.is_some() => return Err(error),
+        // The record outlives the cluster's kubeconfig.
+        Err(_) => None,
+    };
+    let (id, events) = run::history(&start::state_folder()?, identity.as_ref(), args.run.as_deref())?;
+    let report = Report::of(id, events);
+    match args.output {
+        ReportFormat::Markdown => print::page(&markdown::report(&report))?,
+        ReportFormat::Json => print::json(&json::versioned(&report))?,
+    }
+    Ok(Exit::Fine)
+}
+
+pub fn config(common: &Common) -> Result<Exit> {
+    let file = ConfigFile::read(common.config.as_deref())?;
+    let current = || cluster::identify(&common.login()).ok().map(|identity| identity.context.to_string());
+    print::page(&file.explain(common.context.clone().or_else(current).as_deref())?)?;
+    Ok(Exit::Fine)
+}
+
+/// The whole cluster, and the connection to it if it is a live one.
+async fn read(
+    common: &Common,
+    source: &Source,
+    settings: &Settings,
+    for_a_target: bool,
+) -> Result<(Snapshot, Option<Cluster>)> {
+    if !source.from.is_empty() {
+        return Ok((cluster::read_files(&source.from)?, None));
+    }
+    let cluster = match start::rehearsal(source)? {
+        Some(demo) => demo.connect(start::watch_options(settings)),
+        None => start::connect(common, settings).await?,
+    };
+    start::with_progress(&cluster, cluster.loaded()).await?;
+    if for_a_target {
+        cluster.read_api_usage().await;
+    }
+    Ok((cluster.snapshot(), source.is_live().then_some(cluster)))
+}
+
+fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked: Option<&Target>) -> Survey {
+    let mut check_settings = settings.checks.clone();
+    check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
+    let resolved = asked.map(|target| plan::resolve(&snapshot, target));
+    let target = resolved.clone().and_then(Result::ok);
+    let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());
+
+    let server = live.and_then(|cluster| cluster.identity().server.parse::<http::Uri>().ok());
+    let request = Request {
+        target: target.clone(),
+        way_in: server.as_ref().and_then(http::Uri::host).map(Into::into),
+        workers_once: settings.policy.workers_once,
+        drain: settings.policy.drain.clone(),
+        ..Request::default()
+    };
+    let mut plan = plan::Plan::default();
+    let mut refused = false;
+    match resolved.map(|version| version.and_then(|_| plan::make(&snapshot, &request))) {
+        None => {}
+        Some(Ok(made)) => {
+            plan::review(&snapshot, &made, &mut diagnosis);
+            plan = made;
+        }
+        Some(Err(refusal)) => {
+            refused = true;
+            diagnosis.findings.retain(|finding| finding.id != refusal.id);
+            diagnosis.findings.insert(0, *refusal);
+        }
+    }
+    let context = live.map(|cluster| cluster.identity().context.clone());
+    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None }
+}

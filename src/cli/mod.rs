@@ -1,0 +1,72 @@
+//! The command line: arguments, the config file, start-up, line mode, and text, JSON and Markdown output.
+
+mod args;
+mod config;
+mod debug_log;
+mod drive;
+mod line;
+mod look;
+mod print;
+mod start;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use args::{Action, Args};
+
+/// How a command that could run ended. One that could not is an error, and exit status 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    /// Done, paused as asked, nothing to do, or no blocker.
+    Fine,
+    /// A blocker, a refused target, or a run that was refused, held or stopped.
+    Trouble,
+}
+
+impl Exit {
+    fn fine_if(fine: bool) -> Self {
+        if fine { Self::Fine } else { Self::Trouble }
+    }
+}
+
+pub fn main() -> ExitCode {
+    match run(Args::read()) {
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::Trouble) => ExitCode::from(1),
+        Err(error) => {
+            print::remark(&format!("upkeel: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(args: Args) -> Result<Exit> {
+    if let Some(file) = &args.common.debug_log {
+        debug_log::start(file)?;
+    }
+    // A bastion may have a hundred cores, and each thread costs memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let exit = runtime.block_on(dispatch(args));
+    // A credential plugin or a read of the terminal may still be blocking a thread.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn dispatch(Args { common, console, action }: Args) -> Result<Exit> {
+    match action {
+        None => drive::console(&common, console).await,
+        Some(Action::Check(args)) => look::check(&common, args).await,
+        Some(Action::Plan(args)) => look::plan(&common, args).await,
+        Some(Action::Upgrade { to, source, line }) => drive::new_run(&common, &source, Some(to), line).await,
+        Some(Action::Roll { source, line }) => drive::new_run(&common, &source, None, line).await,
+        Some(Action::Resume(args)) => drive::resume(&common, args).await,
+        Some(Action::Snapshot { folder }) => look::snapshot(&common, &folder).await,
+        Some(Action::Report(args)) => look::report(&common, &args),
+        Some(Action::Config { example: true }) => print::page(config::EXAMPLE).map(|()| Exit::Fine),
+        Some(Action::Config { example: false }) => look::config(&common),
+        Some(Action::Completions { shell }) => print::bytes(&args::completions(shell)).map(|()| Exit::Fine),
+        Some(Action::Man) => print::bytes(&args::manual()?).map(|()| Exit::Fine),
+    }
+}

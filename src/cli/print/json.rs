@@ -1,0 +1,88 @@
+//! The JSON that `check`, `plan` and `report` promise. Fields may be added; a removal or change needs a new schema.
+
+use serde::Serialize;
+
+use super::Survey;
+use crate::checks::Finding;
+use crate::model::{Distribution, Role, Text, Version};
+use crate::plan::Plan;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Versioned<T> {
+    schema: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Serialize)]
+struct Subject<'a> {
+    context: Option<&'a Text>,
+    distribution: String,
+    server_version: Option<&'a Version>,
+    target: Option<&'a Version>,
+}
+
+#[derive(Serialize)]
+struct Checked<'a> {
+    #[serde(flatten)]
+    subject: Subject<'a>,
+    nodes: Vec<NodeRow<'a>>,
+    findings: &'a [Finding],
+}
+
+#[derive(Serialize)]
+struct NodeRow<'a> {
+    name: &'a Text,
+    role: Role,
+    version: &'a Text,
+    ready: bool,
+    cordoned: bool,
+}
+
+#[derive(Serialize)]
+struct Planned<'a> {
+    #[serde(flatten)]
+    subject: Subject<'a>,
+    driver: Option<Driver<'a>>,
+    findings: &'a [Finding],
+    #[serde(flatten)]
+    plan: &'a Plan,
+}
+
+#[derive(Serialize)]
+struct Driver<'a> {
+    name: &'a Text,
+    why: &'a str,
+    caveats: &'a [String],
+}
+
+pub fn versioned(body: impl Serialize) -> impl Serialize {
+    Versioned { schema: SCHEMA, body }
+}
+
+pub fn check(survey: &Survey) -> impl Serialize {
+    let nodes = survey.snapshot.nodes.iter().map(|node| NodeRow {
+        name: node.name(),
+        role: node.role(),
+        version: &node.status.node_info.kubelet_version,
+        ready: node.is_ready(),
+        cordoned: node.is_cordoned(),
+    });
+    versioned(Checked { subject: subject(survey), nodes: nodes.collect(), findings: &survey.findings })
+}
+
+pub fn plan(survey: &Survey) -> impl Serialize {
+    let driver = survey.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
+    versioned(Planned { subject: subject(survey), driver, findings: &survey.findings, plan: &survey.plan })
+}
+
+fn subject(survey: &Survey) -> Subject<'_> {
+    Subject {
+        context: survey.context.as_ref(),
+        distribution: Distribution::of(&survey.snapshot).to_string(),
+        server_version: survey.snapshot.server_version.as_ref(),
+        target: survey.target.as_ref(),
+    }
+}

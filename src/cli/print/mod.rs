@@ -1,0 +1,166 @@
+//! Output for people and programs. Pages are made by pure functions, and written here.
+
+pub mod json;
+pub mod markdown;
+mod report;
+pub mod text;
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+use crossterm::style::{Color, Stylize};
+use serde::Serialize;
+
+use crate::checks::{Finding, Severity};
+use crate::drivers::About;
+use crate::model::text::count;
+use crate::model::{Distribution, Snapshot, Text, Version};
+use crate::plan::{NodePlan, Outcome, Plan};
+
+pub use report::Report;
+
+/// What `check` and `plan` found.
+pub struct Survey {
+    /// Of a live cluster.
+    pub context: Option<Text>,
+    pub snapshot: Snapshot,
+    pub target: Option<Version>,
+    /// Whether the target itself was refused, in which case the first finding says why.
+    pub refused: bool,
+    pub findings: Vec<Finding>,
+    pub plan: Plan,
+    pub driver: Option<About>,
+}
+
+/// As in `k3s, API v1.33.4+k3s1, 60 nodes`.
+pub fn describe(snapshot: &Snapshot) -> String {
+    let api = match snapshot.api_range() {
+        Some(range) if range.oldest == range.newest => format!("API {}", range.oldest),
+        Some(range) => format!("API {} to {}", range.oldest, range.newest),
+        None => "API version unknown".to_owned(),
+    };
+    format!("{}, {api}, {}", Distribution::of(snapshot), count(snapshot.nodes.len(), "node"))
+}
+
+/// As in `2 blockers, 1 warning, 3 info`.
+fn tally(findings: &[Finding]) -> String {
+    let parts = [Severity::Blocker, Severity::Warning, Severity::Unknown, Severity::Info].map(|severity| {
+        match (findings.iter().filter(|finding| finding.severity == severity).count(), severity) {
+            (0, Severity::Blocker) => Some("no blockers".to_owned()),
+            (0, _) => None,
+            (n, Severity::Blocker | Severity::Warning) => Some(count(n, &severity.to_string())),
+            (n, _) => Some(format!("{n} {severity}")),
+        }
+    });
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Why a finding does not stand in the way, if it has such a reason.
+fn excuse(finding: &Finding) -> Option<String> {
+    let waived = finding.waived.as_ref().map(|reason| format!("waived: {reason}"));
+    waived.or_else(|| finding.cured.then(|| "cured by this run".to_owned()))
+}
+
+const OUTCOMES: [(Outcome, &str, &str); 6] = [
+    (Outcome::Blocked, "blocked", "blocked"),
+    (Outcome::Lost, "lost", "lost"),
+    (Outcome::Stranded, "stranded", "stranded"),
+    (Outcome::Waits, "waits", "wait"),
+    (Outcome::Moves, "moves", "move"),
+    (Outcome::Stays, "stays", "stay"),
+];
+
+/// As in `1 stranded, 20 move, 3 stay`.
+fn outcomes(node: &NodePlan) -> String {
+    let counted = OUTCOMES.iter().filter_map(|(outcome, one, many)| {
+        match node.pods.iter().filter(|pod| pod.outcome == *outcome).count() {
+            0 => None,
+            n => Some(format!("{n} {}", if n == 1 { one } else { many })),
+        }
+    });
+    Some(counted.collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty()).unwrap_or_else(|| "none".to_owned())
+}
+
+/// What an operator should know before this node's turn: a word, the object, and the reason.
+fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
+    let mut cautions = Vec::new();
+    cautions.extend(node.outage.iter().map(|outage| ("outage", node.name.to_string(), outage.clone())));
+    cautions.extend(node.downtime.iter().map(|down| ("down", down.workload.to_string(), down.reason.clone())));
+    for (outcome, word, _) in OUTCOMES {
+        for pod in node.pods.iter().filter(|pod| pod.outcome == outcome) {
+            let name = format!("{}/{}", pod.namespace, pod.name);
+            if !matches!(outcome, Outcome::Moves | Outcome::Stays) {
+                cautions.push((word, name.clone(), pod.reason.to_string()));
+            }
+            if pod.losses.contains(&crate::plan::Loss::EmptyDirData) {
+                cautions.push(("data", name, "loses its emptyDir data".to_owned()));
+            }
+        }
+    }
+    cautions
+}
+
+/// Whether text gets colours.
+#[derive(Clone, Copy)]
+pub struct Paint(bool);
+
+impl Paint {
+    pub fn for_stdout() -> Self {
+        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self(io::stdout().is_terminal() && !declined && std::env::var_os("TERM").is_some_and(|term| term != "dumb"))
+    }
+
+    pub fn bold(self, text: &str) -> String {
+        if self.0 { text.bold().to_string() } else { text.to_owned() }
+    }
+
+    pub fn severity(self, severity: Severity, text: &str) -> String {
+        let colour = match severity {
+            Severity::Blocker => Color::DarkRed,
+            Severity::Warning => Color::DarkYellow,
+            Severity::Unknown => Color::DarkMagenta,
+            Severity::Info => Color::DarkCyan,
+        };
+        if self.0 { text.with(colour).bold().to_string() } else { text.to_owned() }
+    }
+}
+
+/// Several lines made safe for a terminal, each after the first indented.
+pub fn safe(text: &str, indent: usize) -> String {
+    let lines: Vec<String> = text.lines().map(|line| Text::redacted(line).to_string()).collect();
+    lines.join(&format!("\n{:indent$}", ""))
+}
+
+pub fn page(page: &str) -> Result<()> {
+    bytes(page.as_bytes())
+}
+
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    write_out(|out| out.write_all(bytes))
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    write_out(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        out.write_all(b"\n")
+    })
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the output"),
+    }
+}
+
+/// To standard error. If that fails, there is nowhere left to say so.
+pub fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", safe(text, 0));
+}
+
+/// Replaces the last status on a terminal's standard error.
+pub fn status(text: &str) {
+    let _ = write!(io::stderr(), "\r\x1b[K{text}");
+}

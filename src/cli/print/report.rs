@@ -1,0 +1,249 @@
+//! A run's events, folded into its record.
+
+use serde::Serialize;
+
+use crate::model::time::elapsed;
+use crate::model::{Text, Timestamp, Version};
+use crate::run::{Census, Ending, Event, Happened, Phase};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub run: Text,
+    pub context: Text,
+    pub status: Status,
+    /// The status as a sentence, with its reason.
+    pub summary: String,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub hops: Vec<Arming>,
+    pub steps: Vec<StepRecord>,
+    pub holds: Vec<HoldRecord>,
+    pub decisions: Vec<Decision>,
+    pub waivers: Vec<WaiverRecord>,
+    pub results: Vec<ResultRecord>,
+    pub before: Option<Census>,
+    /// As of the last time that the run ended, paused or finished a hop.
+    pub after: Option<Census>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// Still going, or cut off.
+    #[default]
+    Unfinished,
+    Held,
+    Paused,
+    Stopped,
+    TakenOver,
+    Abandoned,
+    Finished,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Arming {
+    pub at: Timestamp,
+    pub by: Text,
+    pub to: Option<Version>,
+    pub driver: Text,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct StepRecord {
+    pub id: Text,
+    /// Counts from 1.
+    pub hop: usize,
+    pub node: Option<Text>,
+    pub title: Text,
+    pub approvals: Vec<Approval>,
+    pub phases: Vec<PhaseRecord>,
+    pub evicted: Vec<String>,
+    /// `None` unless it is done.
+    pub seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Approval {
+    pub at: Timestamp,
+    pub by: Text,
+    pub ahead: bool,
+    pub agreed: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PhaseRecord {
+    pub phase: Phase,
+    pub at: Timestamp,
+    pub seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HoldRecord {
+    pub at: Timestamp,
+    pub node: Option<Text>,
+    pub title: String,
+    pub details: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Decision {
+    pub at: Timestamp,
+    pub by: Text,
+    pub node: Option<Text>,
+    pub what: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WaiverRecord {
+    pub at: Timestamp,
+    pub by: Text,
+    pub what: String,
+    pub reason: Text,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ResultRecord {
+    pub at: Timestamp,
+    pub node: Option<Text>,
+    pub lines: Vec<Text>,
+}
+
+impl Report {
+    pub fn of(run: Text, events: Vec<Event>) -> Self {
+        let mut report = Self { run, started: events.first().map(|event| event.at), ..Self::default() };
+        report.goes_on();
+        events.into_iter().for_each(|event| report.add(event));
+        report
+    }
+
+    fn add(&mut self, Event { at, step, node, what }: Event) {
+        match what {
+            Happened::Armed { by, context, driver, to, cluster } => {
+                self.context = context;
+                self.before.get_or_insert(cluster);
+                self.hops.push(Arming { at, by, to, driver });
+                self.goes_on();
+            }
+            Happened::Resumed { by, changes } => {
+                let what = ["resume".to_owned()].into_iter().chain(changes).collect::<Vec<_>>().join("\n");
+                self.decisions.push(Decision { at, by, node, what });
+                // Resuming alone ends no hold.
+                if self.status != Status::Held {
+                    self.goes_on();
+                }
+            }
+            Happened::Approved { by, title, ahead, agreed } => self.update_step(step, node, |step| {
+                step.title = title;
+                step.approvals.push(Approval {
+                    at,
+                    by,
+                    ahead,
+                    agreed: agreed.iter().map(ToString::to_string).collect(),
+                });
+            }),
+            Happened::Entered { phase } => self.update_step(step, node, |step| {
+                step.end_phase(at);
+                step.phases.push(PhaseRecord { phase, at, seconds: None });
+            }),
+            Happened::Evicted { pod } => self.update_step(step, node, |step| step.evicted.push(pod.to_string())),
+            Happened::StepDone { seconds } => self.update_step(step, node, |step| {
+                step.end_phase(at);
+                step.seconds = Some(seconds);
+            }),
+            Happened::Held { hold } => {
+                (self.status, self.summary) = (Status::Held, format!("held: {}", hold.title));
+                self.holds.push(HoldRecord { at, node: hold.node.or(node), title: hold.title, details: hold.details });
+            }
+            Happened::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
+            Happened::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
+            Happened::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
+            Happened::Ended { ending, cluster } => {
+                self.status = match ending {
+                    Ending::Finished => Status::Finished,
+                    Ending::HopDone => Status::Unfinished,
+                    Ending::Paused(_) => Status::Paused,
+                    Ending::Stopped(_) => Status::Stopped,
+                    Ending::Abandoned => Status::Abandoned,
+                    Ending::TakenOver(_) => Status::TakenOver,
+                };
+                (self.summary, self.ended, self.after) = (ending.to_string(), Some(at), Some(cluster));
+            }
+            Happened::Waiting { .. } | Happened::Output { .. } | Happened::Note { .. } => {}
+        }
+    }
+
+    fn goes_on(&mut self) {
+        (self.status, self.summary, self.ended) = (Status::Unfinished, "not finished".to_owned(), None);
+    }
+
+    /// A step's id comes again in each hop.
+    fn update_step(&mut self, id: Option<Text>, node: Option<Text>, update: impl FnOnce(&mut StepRecord)) {
+        self.goes_on();
+        let (id, hop) = (id.unwrap_or_default(), self.hops.len().max(1));
+        match self.steps.iter_mut().rfind(|step| step.id == id && step.hop == hop) {
+            Some(step) => update(step),
+            None => {
+                let mut step = StepRecord { id, hop, node, ..StepRecord::default() };
+                update(&mut step);
+                self.steps.push(step);
+            }
+        }
+    }
+}
+
+impl StepRecord {
+    fn end_phase(&mut self, at: Timestamp) {
+        if let Some(phase) = self.phases.last_mut() {
+            phase.seconds.get_or_insert(elapsed(phase.at, at).as_secs());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::Hold;
+
+    fn report(happenings: Vec<Happened>) -> Report {
+        let event = |(what, tens): (Happened, i64)| {
+            let at = Timestamp::from_second(10 * tens).unwrap();
+            Event { at, step: Some("w1/upgrade".into()), node: Some("w1".into()), what }
+        };
+        Report::of("run".into(), happenings.into_iter().zip(0_i64..).map(event).collect())
+    }
+
+    fn armed() -> Happened {
+        let (by, context, driver) = ("a@b".into(), "prod".into(), "command".into());
+        Happened::Armed { by, context, driver, to: None, cluster: Census::default() }
+    }
+
+    #[test]
+    fn a_node_has_a_step_in_each_hop_and_a_phase_lasts_until_the_next() {
+        let entered = |phase| Happened::Entered { phase };
+        let hop_done = Happened::Ended { ending: Ending::HopDone, cluster: Census::default() };
+        let done = Happened::StepDone { seconds: 20 };
+        let report = report(vec![
+            armed(),
+            entered(Phase::Drain),
+            entered(Phase::Soak),
+            done,
+            hop_done,
+            armed(),
+            entered(Phase::Drain),
+        ]);
+        let times = |step: &StepRecord| (step.hop, step.phases.iter().map(|it| it.seconds).collect(), step.seconds);
+        let steps: Vec<(usize, Vec<_>, _)> = report.steps.iter().map(times).collect();
+        assert_eq!(steps, [(1, vec![Some(10), Some(10)], Some(20)), (2, vec![None], None)]);
+        assert_eq!((report.status, report.ended), (Status::Unfinished, None));
+    }
+
+    #[test]
+    fn a_run_is_held_until_it_moves_again() {
+        let hold = Hold { node: None, title: "the step exited 1".into(), details: Vec::new(), advice: String::new() };
+        let resumed = Happened::Resumed { by: "a@b".into(), changes: Vec::new() };
+        let mut happenings = vec![armed(), Happened::Held { hold }, resumed];
+        assert_eq!(report(happenings.clone()).summary, "held: the step exited 1");
+        happenings.push(Happened::Entered { phase: Phase::Upgrade });
+        assert_eq!(report(happenings).status, Status::Unfinished);
+    }
+}

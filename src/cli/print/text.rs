@@ -1,0 +1,131 @@
+//! Findings and plans as plain text.
+
+use std::collections::BTreeMap;
+
+use super::{Paint, Survey, cautions, describe, excuse, outcomes, safe, tally};
+use crate::checks::{Finding, Severity};
+use crate::drivers::About;
+use crate::model::text::{count, some_of};
+use crate::model::{Node, Role, Skew, Snapshot, Text};
+use crate::plan::{Hop, NodePlan, Plan};
+
+/// Where a finding's own lines start: after the longest severity.
+const INDENT: usize = "warning  ".len();
+
+pub fn check(survey: &Survey, paint: Paint) -> String {
+    let mut page = heading(survey, paint);
+    page += &groups(&survey.snapshot);
+    page += &findings(&survey.findings, paint);
+    page + &summary(survey, paint)
+}
+
+pub fn plan(survey: &Survey, paint: Paint) -> String {
+    let mut page = heading(survey, paint);
+    page.extend(survey.driver.as_ref().map(driver));
+    page += &hops(&survey.plan, paint);
+    if survey.plan.hops.is_empty() && !survey.refused {
+        page += "\nNothing to do: every node is at the target.\n";
+    }
+    page += &findings(&survey.findings, paint);
+    page + &summary(survey, paint)
+}
+
+fn heading(survey: &Survey, paint: Paint) -> String {
+    let context = survey.context.as_ref().map(|context| format!("{}: ", paint.bold(context))).unwrap_or_default();
+    let target = survey.target.as_ref().map(|target| format!(", target {target}")).unwrap_or_default();
+    format!("{context}{}{target}\n", describe(&survey.snapshot))
+}
+
+fn summary(survey: &Survey, paint: Paint) -> String {
+    format!("\n{}\n", paint.bold(&tally(&survey.findings)))
+}
+
+/// A line for each role and version.
+fn groups(snapshot: &Snapshot) -> String {
+    let mut groups: BTreeMap<(Role, &Text), Vec<&Node>> = BTreeMap::new();
+    for node in snapshot.nodes.iter() {
+        groups.entry((node.role(), &node.status.node_info.kubelet_version)).or_default().push(node);
+    }
+    let api = snapshot.api_range();
+    let width = groups.keys().map(|(_, version)| version.len()).max().unwrap_or(0);
+    let line = |((role, version), nodes): (&(Role, &Text), &Vec<&Node>)| {
+        let having = |is: fn(&Node) -> bool| nodes.iter().filter(|node| is(node)).count();
+        let mut line = format!("  {role:<13}  {version:<width$}  {}/{} ready", having(Node::is_ready), nodes.len());
+        if let cordoned @ 1.. = having(Node::is_cordoned) {
+            line += &format!(", {cordoned} cordoned");
+        }
+        let skew = version.parse().ok().zip(api.as_ref()).map(|(version, api)| Skew::of(&version, api));
+        line.extend(skew.and_then(skew_word).map(|word| format!(", {word}")));
+        line + "\n"
+    };
+    groups.iter().map(line).collect()
+}
+
+fn skew_word(skew: Skew) -> Option<&'static str> {
+    match skew {
+        Skew::Level => None,
+        Skew::Behind(_) => Some("behind the API server"),
+        Skew::AtLimit(_) => Some("at the limit of skew"),
+        Skew::Unsupported(_) => Some("unsupported: too far behind"),
+        Skew::Ahead(_) => Some("ahead of the API server"),
+    }
+}
+
+pub fn findings<'a>(findings: impl IntoIterator<Item = &'a Finding>, paint: Paint) -> String {
+    findings.into_iter().map(|it| finding(it, paint)).collect()
+}
+
+pub fn finding(finding: &Finding, paint: Paint) -> String {
+    let severity = paint.severity(finding.severity, &format!("{:<INDENT$}", finding.severity));
+    let mut text = format!("\n{severity}{} [{}]\n", paint.bold(&safe(&finding.title, INDENT)), finding.id);
+    let objects = (!finding.objects.is_empty()).then(|| format!("objects: {}", some_of(&finding.objects, 6)));
+    let fix = (!finding.fix.is_empty()).then(|| format!("fix: {}", safe(&finding.fix, "fix: ".len())));
+    for line in excuse(finding).iter().chain(&finding.evidence).chain(&objects).chain(&fix) {
+        text += &format!("{:INDENT$}{}\n", "", safe(line, INDENT));
+    }
+    text
+}
+
+pub fn driver(driver: &About) -> String {
+    let mut text = format!("Driver: {} ({})\n", driver.name, safe(&driver.why, 2));
+    text.extend(driver.caveats.iter().map(|caveat| format!("  note: {}\n", safe(caveat, 8))));
+    text
+}
+
+pub fn hops(plan: &Plan, paint: Paint) -> String {
+    let mut text = String::new();
+    for (index, hop) in plan.hops.iter().enumerate() {
+        let place = if plan.hops.len() > 1 { format!("Hop {} of {}: ", index + 1, plan.hops.len()) } else { "".into() };
+        text += &format!("\n{}\n", paint.bold(&format!("{place}{}", hop_title(hop))));
+        text.extend(hop.note.iter().map(|note| format!("  {}\n", safe(note, 2))));
+        let width = |of: fn(&NodePlan) -> usize| hop.nodes.iter().map(of).max().unwrap_or(0);
+        let (name_width, version_width) = (width(|node| node.name.len()), width(|node| node.from.len()));
+        for node in &hop.nodes {
+            let NodePlan { name, role, from, .. } = node;
+            text += &format!("  {name:<name_width$}  {role:<13}  {from:<version_width$}  pods: {}\n", outcomes(node));
+            text += &node_cautions(node, paint);
+        }
+    }
+    if !plan.limits.is_empty() {
+        text += "\nNot in the forecast:\n";
+        text.extend(plan.limits.iter().map(|limit| format!("  {}\n", safe(limit, 2))));
+    }
+    text
+}
+
+fn hop_title(hop: &Hop) -> String {
+    let nodes = count(hop.nodes.len(), "node");
+    hop.to.as_ref().map_or_else(|| format!("Roll {nodes}"), |to| format!("{nodes} to {to}"))
+}
+
+pub fn forecast(node: &NodePlan, paint: Paint) -> String {
+    let pods = if node.pods.is_empty() { String::new() } else { format!("  pods: {}\n", outcomes(node)) };
+    pods + &node_cautions(node, paint)
+}
+
+fn node_cautions(node: &NodePlan, paint: Paint) -> String {
+    let line = |(word, object, reason): (&str, String, String)| {
+        format!("    {} {object}: {}\n", paint.severity(Severity::Warning, &format!("{word:<8}")), safe(&reason, 13))
+    };
+    cautions(node).into_iter().map(line).collect()
+}

@@ -1,0 +1,90 @@
+//! Start-up: the config for a context, and a connection or a rehearsal.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use directories::ProjectDirs;
+
+use super::args::{Common, Source};
+use super::config::{Config, ConfigFile};
+use super::print;
+use crate::checks;
+use crate::cluster::{self, Cluster, WatchOptions};
+use crate::model::text::count;
+use crate::rehearsal::Rehearsal;
+use crate::run::{Settings, Setup, Venue};
+
+pub fn folders() -> Option<ProjectDirs> {
+    ProjectDirs::from("", "", "upkeel")
+}
+
+/// Where this operator's identity and journals live.
+pub fn state_folder() -> Result<PathBuf> {
+    let folders = folders().context("cannot find a home folder for the run's journal: set HOME")?;
+    Ok(folders.state_dir().unwrap_or(folders.data_local_dir()).to_owned())
+}
+
+impl Source {
+    pub fn is_live(&self) -> bool {
+        self.demo.is_none() && self.from.is_empty()
+    }
+}
+
+/// The config for this source. Without a live cluster no kubeconfig is read, and only `--context` names a context.
+pub fn config(common: &Common, source: &Source) -> Result<Config> {
+    let file = ConfigFile::read(common.config.as_deref())?;
+    if source.is_live() {
+        file.for_context(Some(&cluster::identify(&common.login())?.context))
+    } else {
+        file.for_context(common.context.as_deref())
+    }
+}
+
+/// Opens the source. It does not wait for the cluster to answer.
+pub async fn open(common: &Common, source: &Source, settings: Settings, read_only: bool) -> Result<Setup> {
+    let (cluster, venue) = match rehearsal(source)? {
+        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Venue::Rehearsal(rehearsal.driver())),
+        None => (connect(common, &settings).await?, Venue::Real(state_folder()?)),
+    };
+    Ok(Setup { cluster, settings, venue, read_only })
+}
+
+pub async fn connect(common: &Common, settings: &Settings) -> Result<Cluster> {
+    Cluster::open(&common.login(), watch_options(settings)).await
+}
+
+pub fn rehearsal(source: &Source) -> Result<Option<Rehearsal>> {
+    match &source.demo {
+        Some(scenario) => Rehearsal::demo(scenario.as_deref()).map(Some),
+        None if source.from.is_empty() => Ok(None),
+        None => Ok(Some(Rehearsal::start(cluster::read_files(&source.from)?))),
+    }
+}
+
+pub fn watch_options(settings: &Settings) -> WatchOptions {
+    let system_namespaces = settings.checks.system_namespaces.clone();
+    WatchOptions { system_namespaces, custom: checks::custom_kinds(&settings.checks) }
+}
+
+/// Awaits a read of the cluster. If it is slow, a terminal is told how far it has come.
+pub async fn with_progress(cluster: &Cluster, read: impl Future<Output = Result<()>>) -> Result<()> {
+    if !std::io::stderr().is_terminal() {
+        return read.await;
+    }
+    let mut read = std::pin::pin!(read);
+    let mut shown = false;
+    loop {
+        if let Ok(result) = tokio::time::timeout(Duration::from_millis(700), &mut read).await {
+            if shown {
+                print::status("");
+            }
+            return result;
+        }
+        let snapshot = cluster.snapshot();
+        let (nodes, pods) = (count(snapshot.nodes.len(), "node"), count(snapshot.pods.len(), "pod"));
+        print::status(&format!("Reading the cluster: {nodes} and {pods} so far"));
+        shown = true;
+    }
+}
