@@ -1,112 +1,154 @@
 //! The only user of `kube`: login, watches, freshness, writes with deadlines, and snapshot files.
-#![allow(unused_variables, clippy::todo)] // SKELETON
 
+mod api;
+mod files;
+mod lines;
+mod login;
+mod logs;
+mod probe;
+mod sampler;
+mod store;
 mod types;
+mod usage;
+mod watch;
+mod writes;
+mod yaml;
 
+pub use files::{custom_to_json, read_files, read_files_with, read_text, write_files};
+pub use login::identify;
 pub use types::*;
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use futures::stream::BoxStream;
-use serde_json::Value;
-use tokio::sync::watch;
+use anyhow::{anyhow, bail};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use crate::model::{Key, Mark, Snapshot, Text};
+use crate::model::{Kind, ReadState, Snapshot};
+use api::Api;
+use login::Session;
+use store::{State, Store};
+
+/// How long findings wait for logs. A dead kubelet must not hold them up.
+const LOG_PATIENCE: Duration = Duration::from_secs(8);
 
 /// A handle on one cluster. The watches run until the last copy is dropped. Every call has a deadline.
 #[derive(Clone)]
-pub struct Cluster {}
+pub struct Cluster {
+    api: Api,
+    identity: Arc<Identity>,
+    _tasks: Arc<JoinSet<()>>,
+}
 
 impl Cluster {
     /// Logs in and starts the watches. It does not wait for the server, which may be down.
+    /// A credential plugin may use the terminal, so call this before raw mode.
     pub async fn open(login: &Login, options: WatchOptions) -> anyhow::Result<Self> {
-        todo!()
+        let (session, identity) = Session::open(login).await?;
+        Ok(Self::start(session, identity, options))
     }
+
+    /// The same over a client that needs no login.
+    pub fn over(client: kube::Client, identity: Identity, options: WatchOptions) -> Self {
+        Self::start(Session::fixed(client), identity, options)
+    }
+
+    fn start(session: Session, identity: Identity, options: WatchOptions) -> Self {
+        let api = Api { session: Arc::new(session), store: Arc::new(Store::new(&options.custom)) };
+        let mut tasks = JoinSet::new();
+        tasks.spawn(probe::run(api.clone()));
+        tasks.spawn(watch::run(api.clone(), options.custom));
+        tasks.spawn(sampler::run(api.clone(), options.system_namespaces));
+        tasks.spawn(Arc::clone(&api.session).keep_fresh());
+        Self { api, identity: Arc::new(identity), _tasks: Arc::new(tasks) }
+    }
+
     /// Waits until nodes and pods are listed. It fails quickly, with the cause and the next step, if they cannot be.
     pub async fn reachable(&self) -> anyhow::Result<()> {
-        todo!()
+        self.wait_for(|state| state.snapshot.nodes.is_complete() && state.snapshot.pods.is_complete()).await
     }
+
+    /// [`Self::reachable`], but content with the nodes and the pods of `kube-system`: enough for a first screen.
+    pub async fn first_rows(&self) -> anyhow::Result<()> {
+        self.wait_for(|state| state.snapshot.nodes.is_complete() && state.pods_are_coming).await
+    }
+
     /// [`Self::reachable`], then waits until no kind is loading and the failing pods' logs are sampled.
     pub async fn loaded(&self) -> anyhow::Result<()> {
-        todo!()
+        self.reachable().await?;
+        self.wait_for(|state| !state.is_loading()).await?;
+        timeout(LOG_PATIENCE, self.wait_for(|state| state.logs_sampled)).await.unwrap_or(Ok(()))
     }
+
+    async fn wait_for(&self, done: impl Fn(&State) -> bool) -> anyhow::Result<()> {
+        let outcome = |state: &State| match self.obstacle(state) {
+            _ if done(state) => Some(Ok(())),
+            obstacle => obstacle.err().map(Err),
+        };
+        self.api.store.until(outcome).await
+    }
+
+    fn obstacle(&self, state: &State) -> anyhow::Result<()> {
+        let Identity { context, server, user } = &*self.identity;
+        match state.lasting_fault() {
+            Some(error) if error.code() == Some(401) => {
+                bail!("{server} does not accept the credentials of context {context}: {error}. Log in again")
+            }
+            Some(error) => bail!(
+                "cannot reach the API server of context {context} at {server}: {error}. \
+                 Check that it is up, and your VPN, tunnel or proxy"
+            ),
+            None => {}
+        }
+        [Kind::Node, Kind::Pod].into_iter().try_for_each(|kind| {
+            let plural = kind.resource().plural;
+            match &state.snapshot.status(kind).state {
+                ReadState::Forbidden => Err(anyhow!(
+                    "user {user} of context {context} is forbidden to list {plural} across the cluster. \
+                     Ask for the rights in assets/rbac/look.yaml, or pick another --context"
+                )),
+                ReadState::NotServed | ReadState::NotCollected => {
+                    Err(anyhow!("{server} serves no {plural}. Check that context {context} names an API server"))
+                }
+                ReadState::Failed(why) => Err(anyhow!("cannot list {plural} at {server}: {why}")),
+                ReadState::Loading | ReadState::Live | ReadState::Stale => Ok(()),
+            }
+        })
+    }
+
     /// Reads what only the checks of a target need: the deprecated-API metric and Helm's releases.
     pub async fn read_api_usage(&self) {
-        todo!()
+        usage::read(&self.api).await;
     }
+
     pub fn identity(&self) -> &Identity {
-        todo!()
+        &self.identity
     }
+
     /// The cluster now, with `now` set by the server's clock.
     pub fn snapshot(&self) -> Snapshot {
-        todo!()
+        self.api.store.snapshot()
     }
+
     pub fn link(&self) -> Link {
-        todo!()
+        self.api.store.read(State::link)
     }
+
     /// Wakes when the snapshot changes, or the link goes between live and stale.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        todo!()
+    pub fn changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.api.store.changes()
     }
+
     /// Whether a credential plugin is waiting for the terminal.
     pub fn needs_terminal(&self) -> bool {
-        todo!()
+        self.api.session.needs_terminal()
     }
+
     /// Logs in again with the terminal handed to the plugin.
     pub async fn log_in_again(&self) -> anyhow::Result<()> {
-        todo!()
+        self.api.session.log_in_again().await?;
+        self.api.store.ask_for_probe();
+        Ok(())
     }
-
-    pub async fn logs(&self, request: &LogRequest) -> Result<Vec<Text>, ApiError> {
-        todo!()
-    }
-    pub fn follow_logs(&self, request: &LogRequest) -> BoxStream<'static, Result<Text, ApiError>> {
-        todo!()
-    }
-    /// The `renewTime` of the node's Lease as written, to be compared only with an earlier value.
-    pub async fn node_heartbeat(&self, node: &str) -> Result<Option<Text>, ApiError> {
-        todo!()
-    }
-    pub async fn missing_rights(&self, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
-        todo!()
-    }
-
-    pub async fn evict(&self, pod: &Key, uid: &str) -> Eviction {
-        todo!()
-    }
-    /// Reads the node afresh and applies [`Mark::patch`], again after a conflict. A node that is gone is no error.
-    pub async fn set_mark(&self, node: &str, mark: Mark, run: Option<&Text>) -> Result<(), ApiError> {
-        todo!()
-    }
-
-    /// `None` for a 404.
-    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
-        todo!()
-    }
-    pub async fn create(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
-        todo!()
-    }
-    pub async fn replace(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
-        todo!()
-    }
-    pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
-        todo!()
-    }
-    /// A 404 is no error. `options` is a `DeleteOptions`, for preconditions.
-    pub async fn delete(&self, path: &str, options: &Value) -> Result<(), ApiError> {
-        todo!()
-    }
-}
-
-/// What `--from` reads.
-pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<Snapshot> {
-    todo!()
-}
-/// What `upkeel snapshot` writes.
-pub fn write_files(snapshot: &Snapshot, folder: &Path) -> anyhow::Result<()> {
-    todo!()
-}
-/// Who and where the kubeconfig says we are. It runs no plugin and opens no connection.
-pub fn identify(login: &Login) -> anyhow::Result<Identity> {
-    todo!() // SKELETON
 }

@@ -1,0 +1,214 @@
+//! One request and its answer: credentials, deadlines, and errors that are fit to show.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+use http_body_util::BodyExt;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::ApiError;
+use super::login::Session;
+use super::store::Store;
+use crate::model::Text;
+use crate::model::time::brief;
+
+/// For a call about one object, whole answer included. It is longer than a webhook's default of 10 s.
+pub const DEADLINE: Duration = Duration::from_secs(15);
+/// etcd stores no object above 1.5 MiB by default, and JSON is a few times the size of its encoding.
+pub const MAX_OBJECT: usize = 64 << 20;
+
+#[derive(Clone)]
+pub struct Api {
+    pub session: Arc<Session>,
+    pub store: Arc<Store>,
+}
+
+pub struct Call {
+    method: Method,
+    path: String,
+    body: Option<(&'static str, Bytes)>,
+    compressed: bool,
+}
+
+impl Call {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self { method: Method::GET, path: path.into(), body: None, compressed: false }
+    }
+
+    pub fn write(method: Method, path: impl Into<String>, body: &Value) -> Self {
+        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        Self { method, body: Some((media_type, body.to_string().into())), ..Self::get(path) }
+    }
+
+    /// For a large answer, which is worth compressing on a slow link.
+    pub fn large(path: impl Into<String>) -> Self {
+        Self { compressed: true, ..Self::get(path) }
+    }
+
+    fn request(&self, may_compress: bool) -> Result<http::Request<kube::client::Body>, ApiError> {
+        let mut request = http::Request::builder().method(&self.method).uri(&self.path);
+        request = request.header(header::ACCEPT, "application/json, */*");
+        if self.compressed && may_compress {
+            request = request.header(header::ACCEPT_ENCODING, "gzip");
+        }
+        match &self.body {
+            Some((media_type, body)) => request.header(header::CONTENT_TYPE, *media_type).body(body.clone().into()),
+            None => request.body(kube::client::Body::empty()),
+        }
+        .map_err(|error| ApiError::Status { code: 400, message: format!("{}: {error}", self.path).into() })
+    }
+}
+
+/// An answer whose body is still to be read.
+pub struct Answer {
+    pub status: StatusCode,
+    pub retry_after: Option<Duration>,
+    body: kube::client::Body,
+    inflater: Option<flate2::write::GzDecoder<Vec<u8>>>,
+}
+
+impl Api {
+    /// Sends the call and waits for the answer to begin, whatever its status.
+    pub async fn send(&self, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
+        let client = self.session.client();
+        let first = self.send_with(&client, call, deadline).await;
+        // Neither refusal lets the request reach the cluster, so a write is safe to send again.
+        let refused = match &first {
+            Ok(answer) => answer.status == StatusCode::UNAUTHORIZED,
+            Err(error) => is_about_certificates(error),
+        };
+        if !refused {
+            return first;
+        }
+        match timeout(deadline, self.session.renew(&client)).await {
+            Ok(Ok(Some(renewed))) => self.send_with(&renewed, call, deadline).await,
+            Ok(Err(message)) if first.is_ok() => Err(ApiError::Status { code: 401, message }),
+            _ => first,
+        }
+    }
+
+    async fn send_with(&self, client: &Client, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
+        let sending = client.kube.send(call.request(client.may_compress)?);
+        let (head, body) = within(deadline, sending).await?.map_err(|error| no_answer(&error))?.into_parts();
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        // An error may come from a proxy, whose clock is not the server's.
+        if head.status.is_success()
+            && let Some(Ok(date)) = header(header::DATE).map(jiff::fmt::rfc2822::parse)
+        {
+            self.store.set_clock(date.timestamp());
+        }
+        Ok(Answer {
+            status: head.status,
+            retry_after: header(header::RETRY_AFTER).and_then(|value| value.parse().ok()).map(Duration::from_secs),
+            inflater: (header(header::CONTENT_ENCODING) == Some("gzip"))
+                .then(|| flate2::write::GzDecoder::new(Vec::new())),
+            body,
+        })
+    }
+
+    /// [`Self::send`], where any status but success is an error.
+    pub async fn open(&self, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
+        self.send(call, deadline).await?.successful().await
+    }
+
+    pub async fn json(&self, call: &Call) -> Result<Value, ApiError> {
+        let body = self.open(call, DEADLINE).await?.whole().await?;
+        serde_json::from_str(&body).map_err(|_| not_kubernetes())
+    }
+}
+
+/// A client with one set of credentials.
+pub struct Client {
+    pub kube: kube::Client,
+    pub may_compress: bool,
+}
+
+impl Answer {
+    /// The next piece of the body, or `None` at its end.
+    pub async fn chunk(&mut self, patience: Duration) -> Result<Option<Bytes>, ApiError> {
+        use std::io::Write;
+        let Some(frame) = within(patience, self.body.frame()).await? else { return Ok(None) };
+        let data = frame.map_err(|error| no_answer(&error))?.into_data().unwrap_or_default();
+        let Some(inflater) = &mut self.inflater else { return Ok(Some(data)) };
+        inflater.write_all(&data).and_then(|()| inflater.flush()).map_err(|error| no_answer(&error))?;
+        Ok(Some(std::mem::take(inflater.get_mut()).into()))
+    }
+
+    pub async fn whole(mut self) -> Result<String, ApiError> {
+        let reading = async {
+            let mut body = Vec::new();
+            while let Some(chunk) = self.chunk(DEADLINE).await? {
+                body.extend_from_slice(&chunk);
+                if body.len() > MAX_OBJECT {
+                    return Err(too_large());
+                }
+            }
+            Ok(String::from_utf8_lossy(&body).into_owned())
+        };
+        within(DEADLINE, reading).await?
+    }
+
+    pub async fn successful(self) -> Result<Self, ApiError> {
+        let status = self.status;
+        if status.is_success() { Ok(self) } else { Err(refusal(status, &self.whole().await.unwrap_or_default())) }
+    }
+}
+
+/// Only the message of a `Status` is quoted. Any other body is a proxy's page, which may echo the request's headers.
+pub fn refusal(status: StatusCode, body: &str) -> ApiError {
+    let body: Value = serde_json::from_str(body).unwrap_or_default();
+    let message = body["message"].as_str().or(status.canonical_reason()).unwrap_or("refused");
+    ApiError::Status { code: status.as_u16(), message: Text::redacted(message) }
+}
+
+pub async fn within<T>(deadline: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
+    timeout(deadline, work).await.map_err(|_| timed_out(deadline))
+}
+
+pub fn timed_out(deadline: Duration) -> ApiError {
+    ApiError::NoAnswer(format!("no answer in {}", brief(deadline)).into())
+}
+
+pub fn not_kubernetes() -> ApiError {
+    ApiError::NoAnswer("the answer is not that of a Kubernetes API server".into())
+}
+
+pub fn too_large() -> ApiError {
+    ApiError::NoAnswer(format!("the server sent an object of more than {} MiB", MAX_OBJECT >> 20).into())
+}
+
+/// The innermost cause says what happened; the outer ones only name layers of the client.
+fn no_answer(error: &(dyn std::error::Error + 'static)) -> ApiError {
+    if let Some(kube::Error::Auth(_)) = error.downcast_ref() {
+        // Its text may quote what the provider answered.
+        return ApiError::Status { code: 401, message: "the auth provider could not renew the token".into() };
+    }
+    let causes: Vec<String> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
+    let cause = causes.last().map_or("", |cause| cause.split(" (os error").next().unwrap_or(cause));
+    let cause = match cause {
+        _ if cause.contains("close_notify") => "the connection was cut",
+        _ if cause.contains("UnknownIssuer") => "its certificate is not signed by the kubeconfig's authority",
+        "Connection refused" => "connection refused",
+        _ => cause,
+    };
+    let through_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error") || cause.starts_with("SOCKS"));
+    ApiError::NoAnswer(Text::redacted(if through_proxy { format!("proxy: {cause}") } else { cause.into() }))
+}
+
+fn is_about_certificates(error: &ApiError) -> bool {
+    matches!(error, ApiError::NoAnswer(cause) if cause.to_lowercase().contains("certificate"))
+}
+
+/// Text as one segment of a path, or one value of a query.
+pub fn escaped(text: &str) -> PercentEncode<'_> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+pub fn pod_path(pod: &crate::model::Key) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", escaped(&pod.namespace), escaped(&pod.name))
+}

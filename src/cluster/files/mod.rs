@@ -1,0 +1,62 @@
+//! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
+
+mod documents;
+mod read;
+mod shape;
+mod write;
+
+pub use read::{read_files, read_files_with, read_text};
+pub use write::write_files;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::model::{Custom, CustomKind, DeprecatedCall, HelmRelease, Key, List, ReadState, Reading, Text, Timestamp};
+
+/// The `apiVersion` of what only upkeel writes.
+const OURS: &str = "upkeel.io/v1";
+const INDEX_FILE: &str = "snapshot.json";
+const INDEX_KIND: &str = "UpkeelSnapshot";
+const SCHEMA: u32 = 1;
+
+/// What a snapshot knows beside its objects.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Index {
+    kind: Text,
+    schema: u32,
+    /// By the server's clock.
+    taken: Option<Timestamp>,
+    /// By kind. A kind that a later release adds is passed over.
+    kinds: BTreeMap<Text, Coverage>,
+    /// By `plural.group`.
+    custom: BTreeMap<Text, Coverage>,
+    failing_readyz: Reading<List<Text>>,
+    deprecated_calls: Reading<List<DeprecatedCall>>,
+    helm_releases: Reading<List<HelmRelease>>,
+    unavailable_logs: Vec<(Key, Text)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Coverage {
+    state: ReadState,
+    /// How many objects were written, so that a lost file does not read as an empty cluster.
+    count: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    undecodable: Vec<(Key, Text)>,
+}
+
+/// A custom object has lost its own shape, so it is stored as the fields that were kept.
+pub fn custom_to_json(resource: &str, object: &Custom) -> Value {
+    json!({
+        "apiVersion": OURS, "kind": "Custom", "resource": resource,
+        "metadata": object.metadata, "fields": object.fields,
+    })
+}
+
+pub fn custom_from_json(object: &Value, kind: &CustomKind) -> serde_json::Result<Custom> {
+    if object["apiVersion"] == OURS { Custom::deserialize(object) } else { Custom::extract(object, &kind.fields) }
+}

@@ -1,0 +1,117 @@
+//! Tells what an object from a file is, and brings old and loose forms into today's.
+
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use crate::model::{Kind, Timestamp};
+
+/// Fields that say when something happened. Others, such as a certificate's expiry, may lie ahead.
+const PAST_TIMES: &[&str] = &[
+    "creationTimestamp",
+    "completionTime",
+    "eventTime",
+    "finishedAt",
+    "lastHeartbeatTime",
+    "lastObservedTime",
+    "lastProbeTime",
+    "lastScheduleTime",
+    "lastTimestamp",
+    "lastTransitionTime",
+    "lastUpdateTime",
+    "renewTime",
+    "startTime",
+    "startedAt",
+    "time",
+    "timeAdded",
+];
+
+/// Fields that only one kind has, the most telling first.
+const SIGNS: &[(&str, Kind)] = &[
+    ("/status/nodeInfo", Kind::Node),
+    ("/spec/containers", Kind::Pod),
+    ("/involvedObject", Kind::Event),
+    ("/status/disruptionsAllowed", Kind::PodDisruptionBudget),
+    ("/status/desiredNumberScheduled", Kind::DaemonSet),
+    ("/spec/serviceName", Kind::StatefulSet),
+    ("/spec/strategy", Kind::Deployment),
+    ("/spec/backoffLimit", Kind::Job),
+    ("/spec/jobTemplate", Kind::CronJob),
+    ("/spec/clusterIP", Kind::Service),
+    ("/spec/persistentVolumeReclaimPolicy", Kind::PersistentVolume),
+    ("/spec/names/plural", Kind::CustomResourceDefinition),
+    ("/addressType", Kind::EndpointSlice),
+    ("/subsets", Kind::Endpoints),
+];
+
+/// The kind of an object that does not name it: by its link, its fields, or the name of its file.
+pub fn guess_kind(object: &Value, file_stem: &str) -> Option<Kind> {
+    let by_plural = |plural: &str| Kind::ALL.iter().copied().find(|kind| kind.resource().plural == plural);
+    if let Some(link) = object["metadata"]["selfLink"].as_str() {
+        return by_plural(link.rsplit('/').nth(1)?);
+    }
+    let signed = SIGNS.iter().find(|(field, _)| object.pointer(field).is_some()).map(|(_, kind)| *kind);
+    signed.or_else(|| file_stem.to_lowercase().split(['-', '_', '.']).find_map(by_plural))
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Other projects have kinds named `Node` and `Service` too.
+pub fn is_ours(kind: Kind, api_version: &str) -> bool {
+    let group = group_of(api_version);
+    api_version.is_empty()
+        || group == kind.resource().group
+        || (group == "extensions" && matches!(kind.resource().group, "apps" | "networking.k8s.io"))
+        || (group == "events.k8s.io" && kind == Kind::Event)
+}
+
+/// Drops nulls, which mean "not set", and notes the newest time on the way.
+pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
+    match value {
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| tidy(item, newest));
+        }
+        Value::Object(fields) => {
+            let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+            // A deletion's time is when its grace period will end.
+            let grace = fields.get("deletionGracePeriodSeconds").and_then(Value::as_i64);
+            let deleted = fields.get("deletionTimestamp").and_then(time).zip(grace);
+            *newest = deleted.and_then(|(end, s)| end.checked_sub(SignedDuration::from_secs(s)).ok()).max(*newest);
+            let is_condition = fields.contains_key("type");
+            fields.retain(|name, field| {
+                match (name.as_str(), &*field) {
+                    ("labels" | "annotations" | "data", _) => {}
+                    // YAML reads an unquoted `True` as a boolean.
+                    ("status", Value::Bool(on)) if is_condition => *field = (if *on { "True" } else { "False" }).into(),
+                    (name, Value::String(_)) if PAST_TIMES.contains(&name) => *newest = time(field).max(*newest),
+                    _ => tidy(field, newest),
+                }
+                !field.is_null()
+            });
+        }
+        _ => {}
+    }
+}
+
+pub fn modernise(kind: Kind, object: &mut Value) {
+    let mut rename = |parent: &str, old: &str, new: &str| {
+        if let Some(Value::Object(fields)) = object.pointer_mut(parent)
+            && let Some(value) = fields.get(old).cloned()
+        {
+            fields.entry(new).or_insert(value);
+        }
+    };
+    match kind {
+        Kind::Event => {
+            rename("", "regarding", "involvedObject");
+            rename("", "note", "message");
+            rename("", "deprecatedCount", "count");
+            rename("", "deprecatedFirstTimestamp", "firstTimestamp");
+            rename("", "deprecatedLastTimestamp", "lastTimestamp");
+        }
+        Kind::Node => rename("/status", "capacity", "allocatable"),
+        _ => {}
+    }
+}

@@ -1,0 +1,108 @@
+//! Writes a snapshot as lists that `kubectl` could have printed, less all that upkeel does not read.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Coverage, INDEX_FILE, INDEX_KIND, Index, SCHEMA, custom_to_json};
+use crate::model::{Kind, LogTail, Object, Snapshot, TableStatus, Text};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Typed<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    #[serde(flatten)]
+    object: Object,
+}
+
+/// What `upkeel snapshot` writes. The folder must be new or empty: files of two moments would read as one cluster.
+pub fn write_files(snapshot: &Snapshot, folder: &Path) -> anyhow::Result<()> {
+    let shown = Text::new(folder.to_string_lossy());
+    if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        bail!("{shown} is not empty. Name a new folder, or empty this one");
+    }
+    let written = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| write(snapshot, folder));
+    written.with_context(|| format!("cannot write the snapshot to {shown}"))
+}
+
+fn write(snapshot: &Snapshot, folder: &Path) -> io::Result<()> {
+    // The index goes first: it counts the objects, so a snapshot that was cut short is refused when it is read.
+    write_json(&folder.join(INDEX_FILE), &index(snapshot))?;
+    if let Some(version) = &snapshot.server_version {
+        write_json(&folder.join("version.json"), &json!({"serverVersion": {"gitVersion": version}}))?;
+    }
+    for &kind in Kind::ALL {
+        let resource = kind.resource();
+        let api_version = format!("{}/{}", resource.group, resource.versions.first().unwrap_or(&"v1"));
+        let api_version = api_version.trim_start_matches('/');
+        let objects = snapshot.metas(kind).filter_map(|meta| snapshot.object(kind, &meta.key()));
+        let items = objects.map(|object| Typed { api_version, kind: resource.kind, object });
+        write_list(&folder.join(format!("{}.json", resource.plural)), items)?;
+    }
+    let custom = snapshot.custom.iter().flat_map(|(resource, table)| table.iter().map(|o| custom_to_json(resource, o)));
+    write_list(&folder.join("custom.json"), custom)?;
+
+    for (pod, tail) in &snapshot.logs {
+        // Names come from the server, and must not lead out of the folder.
+        let plain = |name: &str| !name.contains('/') && !name.starts_with('.') && !name.is_empty();
+        if let LogTail::Lines(lines) = tail
+            && plain(&pod.namespace)
+            && plain(&pod.name)
+        {
+            let logs = folder.join("logs").join(pod.namespace.as_str());
+            fs::create_dir_all(&logs)?;
+            let text: String = lines.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
+            fs::write(logs.join(format!("{}.log", pod.name)), text)?;
+        }
+    }
+    Ok(())
+}
+
+fn index(snapshot: &Snapshot) -> Index {
+    let coverage = |status: &TableStatus, count| Coverage {
+        state: status.state.clone(),
+        count,
+        undecodable: status.undecodable.iter().map(|(key, why)| (key.clone(), why.clone())).collect(),
+    };
+    let kinds = Kind::ALL.iter().map(|&k| (k.name().into(), coverage(snapshot.status(k), snapshot.metas(k).count())));
+    let custom = snapshot.custom.iter().map(|(name, table)| (name.clone(), coverage(&table.status, table.len())));
+    let unavailable = snapshot.logs.iter().filter_map(|(pod, tail)| match tail {
+        LogTail::Unavailable(why) => Some((pod.clone(), why.clone())),
+        LogTail::Lines(_) => None,
+    });
+    Index {
+        kind: INDEX_KIND.into(),
+        schema: SCHEMA,
+        taken: Some(snapshot.now),
+        kinds: kinds.collect(),
+        custom: custom.collect(),
+        failing_readyz: snapshot.failing_readyz.clone(),
+        deprecated_calls: snapshot.deprecated_calls.clone(),
+        helm_releases: snapshot.helm_releases.clone(),
+        unavailable_logs: unavailable.collect(),
+    }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    fs::write(path, serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// An object on each line, for `grep` and `diff`. An empty list gets no file.
+fn write_list(path: &Path, mut items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
+    let Some(first) = items.next() else { return Ok(()) };
+    let mut file = BufWriter::new(File::create(path)?);
+    file.write_all(b"{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n")?;
+    serde_json::to_writer(&mut file, &first)?;
+    for item in items {
+        file.write_all(b",\n")?;
+        serde_json::to_writer(&mut file, &item)?;
+    }
+    file.write_all(b"\n]}\n")?;
+    file.flush()
+}

@@ -1,0 +1,168 @@
+//! Finds, reads and merges kubeconfigs by kubectl's rules. No error quotes their contents.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::Uri;
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::proxy;
+use crate::cluster::{Identity, Login, yaml};
+use crate::model::Text;
+use crate::model::text::some_of;
+
+const MAX_FILE: u64 = 64 << 20;
+const CONNECT_DEADLINE: Duration = Duration::from_secs(6);
+
+pub struct Context {
+    pub identity: Identity,
+    pub config: kube::Config,
+    /// With its authority as data.
+    pub cluster: Cluster,
+}
+
+pub fn load(login: &Login) -> anyhow::Result<Context> {
+    let files = read_all(login)?;
+    let known = || match some_of(files.iter().flat_map(|(_, file)| &file.contexts).map(|c| Text::new(&c.name)), 30) {
+        names if names.is_empty() => "it has no contexts".to_owned(),
+        names => format!("pick one with --context: {names}"),
+    };
+    let current = files.iter().filter_map(|(_, file)| given(&file.current_context));
+    let Some(name) = given(&login.context).into_iter().chain(current).next() else {
+        bail!("the kubeconfig has no current context; {}", known());
+    };
+    let shown = Text::new(name);
+    let context = files.iter().find_map(|(_, file)| file.contexts.iter().find(|entry| entry.name == name));
+    let Some(context) = context.and_then(|entry| entry.context.as_ref()) else {
+        bail!("the kubeconfig has no context named `{shown}`; {}", known());
+    };
+    let cluster = files.iter().find_map(|(folder, file)| {
+        Some((folder, file.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.clone()?))
+    });
+    let Some((folder, mut cluster)) = cluster else {
+        bail!("context {shown} names the cluster `{}`, which the kubeconfig lacks", Text::new(&context.cluster));
+    };
+    let user = context.user.as_deref().unwrap_or_default();
+    let credentials = files.iter().find_map(|(folder, file)| {
+        Some((folder.as_path(), file.auth_infos.iter().find(|entry| entry.name == user)?.auth_info.clone()?))
+    });
+    let config = configure(&mut cluster, folder, credentials).with_context(|| format!("context {shown}"))?;
+    let server = config.cluster_url.to_string().trim_end_matches('/').into();
+    Ok(Context { identity: Identity { context: shown, server, user: user.into() }, config, cluster })
+}
+
+/// An empty string is how kubectl writes a field that is not set.
+fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|value| !value.is_empty())
+}
+
+/// Each kubeconfig with the folder that its paths start from. Of two entries of one name, the first counts.
+fn read_all(login: &Login) -> anyhow::Result<Vec<(PathBuf, Kubeconfig)>> {
+    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let paths: Vec<PathBuf> = match (&login.kubeconfig, listed) {
+        (Some(path), _) => vec![path.clone()],
+        (None, Some(list)) => std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+        (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    };
+    let mut files = Vec::new();
+    for path in &paths {
+        let shown = Text::new(path.to_string_lossy());
+        let text = match yaml::read_text(path, MAX_FILE) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            text => text.map_err(|error| anyhow!("cannot read the kubeconfig {shown}: {error}"))?,
+        };
+        let documents: Vec<Kubeconfig> = yaml::documents(&text).map_err(|bad| {
+            anyhow!(
+                "the kubeconfig {shown} is not valid at line {}. Mend it, or name another with --kubeconfig",
+                bad.line
+            )
+        })?;
+        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        files.push((folder, documents.into_iter().next().unwrap_or_default()));
+    }
+    if files.is_empty() {
+        let tried = some_of(paths.iter().map(|path| Text::new(path.to_string_lossy())), 8);
+        bail!("no kubeconfig at {tried}. Name one with --kubeconfig or KUBECONFIG, or try `upkeel --demo`");
+    }
+    Ok(files)
+}
+
+fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo)>) -> anyhow::Result<kube::Config> {
+    let authority = contents(given(&cluster.certificate_authority_data), &cluster.certificate_authority, folder)
+        .context("its certificate authority")?;
+    let insecure = cluster.insecure_skip_tls_verify == Some(true);
+    let mut config = kube::Config::new(server_url(given(&cluster.server).unwrap_or_default())?);
+    if let Some(pem) = &authority {
+        let roots: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().map(|root| root.to_vec()).collect();
+        anyhow::ensure!(!roots.is_empty(), "its certificate authority holds no certificate in PEM form");
+        config.root_cert = Some(roots);
+    }
+    cluster.certificate_authority_data = authority.map(|pem| BASE64.encode(pem));
+    let local = proxy::is_loopback(config.cluster_url.host().unwrap_or_default());
+    // Credentials never cross a network in the clear.
+    if let Some((folder, user)) = user.filter(|_| local || config.cluster_url.scheme_str() == Some("https")) {
+        config.auth_info = credentials(user, folder)?;
+    }
+    config.accept_invalid_certs = insecure;
+    config.tls_server_name = given(&cluster.tls_server_name).map(str::to_owned);
+    config.proxy_url = proxy::choose(&config.cluster_url, given(&cluster.proxy_url), |name| std::env::var(name).ok())?;
+    // On one machine, compressing takes longer than sending.
+    config.disable_compression = cluster.disable_compression.unwrap_or(local);
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    // kube would quietly resend a refused eviction for minutes.
+    config.default_retry = false;
+    let agent = http::HeaderValue::from_static(concat!("upkeel/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((http::header::USER_AGENT, agent));
+    Ok(config)
+}
+
+fn server_url(server: &str) -> anyhow::Result<Uri> {
+    let (scheme, rest) = server.trim().split_once("://").unwrap_or(("https", server.trim()));
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let host = authority.rsplit('@').next().unwrap_or(authority);
+    let url = format!("{scheme}://{host}{}", path.trim_end_matches('/')).parse::<Uri>().ok();
+    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        .context("its cluster's `server` is not an address such as https://10.0.0.1:6443")
+}
+
+/// Takes in every file now, so that an error can name it.
+fn credentials(mut user: AuthInfo, folder: &Path) -> anyhow::Result<AuthInfo> {
+    use secrecy::ExposeSecret;
+    let key = user.client_key_data.as_ref().map(|key| key.expose_secret()).filter(|key| !key.is_empty());
+    let key = contents(key, &user.client_key.take(), folder).context("its client key")?;
+    let certificate = contents(given(&user.client_certificate_data), &user.client_certificate.clone(), folder)
+        .context("its client certificate")?;
+    user.client_certificate = None;
+    user.client_key_data = key.map(|key| BASE64.encode(key).into());
+    user.client_certificate_data = certificate.map(|certificate| BASE64.encode(certificate));
+
+    let inline = user.token.take().map(|token| token.expose_secret().to_owned()).filter(|token| !token.is_empty());
+    let token = match contents(None, &user.token_file.take(), folder) {
+        Ok(Some(token)) => Some(String::from_utf8_lossy(&token).into_owned()),
+        Err(error) if inline.is_none() => return Err(error.context("its token file")),
+        _ => inline,
+    };
+    user.token = token.map(|token| token.trim().into());
+    user.username.take_if(|name| name.is_empty());
+    user.impersonate.take_if(|name| name.is_empty());
+    if let Some(command) = user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|c| c.contains('/')) {
+        *command = folder.join(&command).to_string_lossy().into_owned();
+    }
+    Ok(user)
+}
+
+fn contents(data: Option<&str>, file: &Option<String>, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    if let Some(data) = data {
+        let data: String = data.split_whitespace().collect();
+        return BASE64.decode(data).map(Some).map_err(|_| anyhow!("the data is not base64"));
+    }
+    let Some(path) = given(file).map(|file| folder.join(file)) else { return Ok(None) };
+    let text = yaml::read_text(&path, MAX_FILE);
+    Ok(Some(text.map_err(|error| anyhow!("cannot read {}: {error}", Text::new(path.to_string_lossy())))?.into()))
+}

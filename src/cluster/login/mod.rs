@@ -1,0 +1,164 @@
+//! Logging in as kubectl does, and again whenever the credentials run out.
+
+mod kubeconfig;
+mod plugin;
+mod proxy;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::api::Client;
+use super::{Identity, Login};
+use crate::model::Text;
+use kubeconfig::Context;
+use plugin::Terminal;
+
+/// The least time between two logins that nobody asked for. Every watch meets a 401 at the same moment.
+const PACE: Duration = Duration::from_secs(2);
+const PACE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+pub struct Session {
+    /// `None` for a client that needs no login.
+    origin: Option<(Login, Identity)>,
+    current: watch::Sender<Current>,
+    /// Held for the length of a login.
+    last_try: Mutex<Option<Try>>,
+    needs_terminal: AtomicBool,
+}
+
+struct Current {
+    client: Arc<Client>,
+    renew_at: Option<Instant>,
+}
+
+struct Try {
+    at: Instant,
+    failure: Option<Text>,
+}
+
+/// Whom a login names, by the kubeconfig alone: no plugin runs and no connection is made.
+pub fn identify(login: &Login) -> anyhow::Result<Identity> {
+    Ok(kubeconfig::load(login)?.identity)
+}
+
+impl Session {
+    pub async fn open(login: &Login) -> anyhow::Result<(Self, Identity)> {
+        let context = kubeconfig::load(login)?;
+        let identity = context.identity.clone();
+        let current = connect(context, Terminal::Offered).await?;
+        // `current-context` may be switched in another window while a run goes on.
+        let login = Login { context: Some(identity.context.to_string()), ..login.clone() };
+        Ok((Self::new(Some((login, identity.clone())), current), identity))
+    }
+
+    pub fn fixed(kube: kube::Client) -> Self {
+        Self::new(None, Current { client: Arc::new(Client { kube, may_compress: false }), renew_at: None })
+    }
+
+    fn new(origin: Option<(Login, Identity)>, current: Current) -> Self {
+        Self { origin, current: watch::Sender::new(current), last_try: Mutex::default(), needs_terminal: false.into() }
+    }
+
+    pub fn client(&self) -> Arc<Client> {
+        Arc::clone(&self.current.borrow().client)
+    }
+
+    pub fn needs_terminal(&self) -> bool {
+        self.needs_terminal.load(Ordering::Relaxed)
+    }
+
+    /// A newer client than the one that was refused, if there can be one just now.
+    pub async fn renew(self: &Arc<Self>, refused: &Arc<Client>) -> Result<Option<Arc<Client>>, Text> {
+        let (session, refused) = (Arc::clone(self), Arc::clone(refused));
+        // In a task of its own, so that a caller's deadline does not cut a slow plugin off again and again.
+        tokio::spawn(async move { session.replace(&refused).await }).await.unwrap_or(Ok(None))
+    }
+
+    async fn replace(&self, old: &Arc<Client>) -> Result<Option<Arc<Client>>, Text> {
+        let mut last_try = self.last_try.lock().await;
+        match &*last_try {
+            _ if !Arc::ptr_eq(old, &self.client()) => return Ok(Some(self.client())),
+            Some(Try { at, failure: Some(why) }) if at.elapsed() < PACE_AFTER_FAILURE => return Err(why.clone()),
+            Some(Try { at, .. }) if at.elapsed() < PACE => return Ok(None),
+            _ => {}
+        }
+        let outcome = self.log_in(Terminal::Withheld).await;
+        let wants_terminal = outcome.as_ref().is_err_and(|error| error.is::<plugin::MayNeedTerminal>());
+        self.needs_terminal.store(wants_terminal, Ordering::Relaxed);
+        let failure = outcome.err().map(|error| Text::new(format!("{error:#}")));
+        *last_try = Some(Try { at: Instant::now(), failure: failure.clone() });
+        failure.map_or_else(|| Ok(Some(self.client())), Err)
+    }
+
+    pub async fn log_in_again(&self) -> anyhow::Result<()> {
+        let mut last_try = self.last_try.lock().await;
+        self.needs_terminal.store(false, Ordering::Relaxed);
+        let outcome = self.log_in(Terminal::Offered).await;
+        let failure = outcome.as_ref().err().map(|error| Text::new(format!("{error:#}")));
+        *last_try = Some(Try { at: Instant::now(), failure });
+        outcome
+    }
+
+    /// Reads every file afresh, since any of them may have been rotated.
+    async fn log_in(&self, terminal: Terminal) -> anyhow::Result<()> {
+        let Some((login, identity)) = &self.origin else { return Ok(()) };
+        let context = kubeconfig::load(login)?;
+        if context.identity.server != identity.server {
+            bail!("context {} now names another server, {}", identity.context, context.identity.server);
+        }
+        self.current.send_replace(connect(context, terminal).await?);
+        Ok(())
+    }
+
+    /// Renews credentials shortly before they run out. If that fails, the first 401 tries again.
+    pub async fn keep_fresh(self: Arc<Self>) {
+        let mut current = self.current.subscribe();
+        loop {
+            let renew_at = current.borrow_and_update().renew_at;
+            if let Some(at) = renew_at {
+                tokio::select! {
+                    () = sleep_until(at) => drop(self.replace(&self.client()).await),
+                    _ = current.changed() => continue,
+                }
+            }
+            current.changed().await.ok();
+        }
+    }
+}
+
+async fn connect(context: Context, terminal: Terminal) -> anyhow::Result<Current> {
+    let Context { identity, mut config, cluster } = context;
+    let mut renew_at = None;
+    // kube would run the plugin three times, with no deadline, and quote its output in errors.
+    if let Some(exec) = config.auth_info.exec.take()
+        && config.auth_info.token.is_none()
+    {
+        let lifetime = plugin::run(&exec, &cluster, terminal).await?.give_to(&mut config.auth_info);
+        renew_at = lifetime.and_then(|lifetime| Instant::now().checked_add(renewal(lifetime)));
+    }
+    let may_compress = !config.disable_compression;
+    let kube = kube::Client::try_from(config).map_err(|error| {
+        let cause = match error {
+            // Its text may quote what a provider's command printed.
+            kube::Error::Auth(_) => "its token or auth-provider cannot be used".into(),
+            kube::Error::ProxyProtocolUnsupported { .. } => "its proxy is not http, https or socks5".into(),
+            error => Text::redacted(error.to_string()),
+        };
+        anyhow!(
+            "cannot log in as user {} of context {}: {cause}. Check the kubeconfig",
+            identity.user,
+            identity.context
+        )
+    })?;
+    Ok(Current { client: Arc::new(Client { kube, may_compress }), renew_at })
+}
+
+/// Plugins hand out a cached credential until it has nearly run out, so asking much earlier gains nothing.
+fn renewal(lifetime: Duration) -> Duration {
+    lifetime.saturating_sub(Duration::from_secs(10)).max(Duration::from_secs(5))
+}

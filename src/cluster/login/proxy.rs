@@ -1,0 +1,96 @@
+//! Which proxy to use, by the rules of Go's `httpproxy`, which are kubectl's.
+
+use std::net::IpAddr;
+
+use anyhow::Context;
+use http::Uri;
+use ipnet::IpNet;
+
+/// The kubeconfig's `proxy-url` always counts. One from the environment yields to `NO_PROXY` and to loopback.
+pub fn choose(
+    server: &Uri,
+    configured: Option<&str>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> anyhow::Result<Option<Uri>> {
+    let either = |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&variable).find(|v| !v.is_empty());
+    let (name, port) = if server.scheme_str() == Some("https") { ("HTTPS_PROXY", 443) } else { ("HTTP_PROXY", 80) };
+    let (host, port) = (server.host().unwrap_or_default().to_lowercase(), server.port_u16().unwrap_or(port));
+    let exempt = is_loopback(&host)
+        || either("NO_PROXY").is_some_and(|list| list.split(',').any(|entry| exempts(entry, &host, port)));
+    let (origin, proxy) = match (configured, either(name)) {
+        (Some(proxy), _) => ("its `proxy-url`", proxy.to_owned()),
+        (None, Some(proxy)) if !exempt => (name, proxy),
+        _ => return Ok(None),
+    };
+    let proxy = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
+    proxy.parse().ok().map(Some).with_context(|| format!("{origin} is not an address such as http://proxy:3128"))
+}
+
+fn address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || address(host).is_some_and(|address| address.is_loopback())
+}
+
+fn exempts(entry: &str, host: &str, port: u16) -> bool {
+    let entry = entry.trim().to_lowercase();
+    if let Ok(network) = entry.parse::<IpNet>() {
+        return address(host).is_some_and(|address| network.contains(&address));
+    }
+    let name = match entry.rsplit_once(':').filter(|_| entry.parse::<IpAddr>().is_err()) {
+        Some((name, only)) if only.parse() == Ok(port) => name,
+        Some(_) => return false,
+        None => &entry,
+    };
+    match name.strip_prefix('*').filter(|rest| rest.starts_with('.')).unwrap_or(name) {
+        "" => false,
+        "*" => true,
+        name if address(name).is_some() => address(name) == address(host),
+        subdomains if subdomains.starts_with('.') => host.ends_with(subdomains),
+        domain => host == domain || host.ends_with(&format!(".{domain}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn proxied(server: &str, configured: Option<&str>, no_proxy: &str) -> bool {
+        let variable = |name: &str| match name {
+            "https_proxy" => Some("proxy.test:3128".to_owned()),
+            "NO_PROXY" => Some(no_proxy.to_owned()),
+            _ => None,
+        };
+        choose(&server.parse().unwrap(), configured, variable).unwrap().is_some()
+    }
+
+    #[test]
+    fn no_proxy_reads_as_in_kubectl() {
+        for (server, no_proxy, through_proxy) in [
+            ("https://api.corp.test", "", true),
+            ("https://api.corp.test", "other, Corp.test,", false),
+            ("https://corp.test", ".corp.test", true),
+            ("https://api.corp.test", "*.corp.test", false),
+            ("https://notcorp.test", "corp.test", true),
+            ("https://api.corp.test:6443", "corp.test:443", true),
+            ("https://api.corp.test:6443", "corp.test:6443", false),
+            ("https://10.1.2.3:6443", "10.0.0.0/8", false),
+            ("https://[fd00::1]:6443", "fd00::1", false),
+            ("https://api.corp.test", "*", false),
+            ("https://127.0.0.1:6443", "", false),
+            ("http://api.corp.test", "", false),
+        ] {
+            assert_eq!(proxied(server, None, no_proxy), through_proxy, "{server} with {no_proxy}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_kubeconfigs_own_proxy_yields_to_nothing(no_proxy in ".{0,24}") {
+            prop_assert!(proxied("https://api.corp.test", Some("socks5://proxy.test:1080"), &no_proxy));
+        }
+    }
+}

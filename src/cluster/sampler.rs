@@ -1,0 +1,135 @@
+//! Keeps the last log lines of a few failing system pods, so that findings can quote them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::api::{Api, within};
+use super::{ApiError, LogRequest, logs};
+use crate::model::{FailureKind, Key, LogTail, ObjectRef, Pod, Snapshot, Text};
+
+/// Replicas fail alike, so a few speak for a thousand.
+const PER_WORKLOAD: usize = 4;
+const IN_ALL: usize = 48;
+const AT_ONCE: usize = 8;
+pub const TAIL: u32 = 60;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The least time between two looks at the pods.
+const PACE: Duration = Duration::from_millis(500);
+/// A pod can come to count as failing by age alone, and a log that could not be had may be there now.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Sample {
+    request: LogRequest,
+    /// With the restarts, it tells when there is a new log to read.
+    uid: Text,
+    restarts: u32,
+}
+
+pub async fn run(api: Api, namespaces: Vec<Text>) {
+    let mut taken: HashMap<Key, (Sample, Option<Instant>)> = HashMap::new();
+    api.store.until(|state| state.pods_are_coming.then_some(())).await;
+    loop {
+        let snapshot = api.store.snapshot();
+        let (revision, whole) = (snapshot.pods.status.revision, snapshot.pods.is_complete());
+        let samples = choose(&snapshot, &namespaces);
+        drop(snapshot);
+
+        taken.retain(|_, (sample, retry)| samples.contains(sample) && retry.is_none_or(|at| at > Instant::now()));
+        api.store.change_if(|state| {
+            let logs = &mut state.snapshot.logs;
+            let unwanted: Vec<Key> =
+                logs.keys().filter(|key| !samples.iter().any(|sample| sample.request.pod == **key)).cloned().collect();
+            unwanted.iter().filter_map(|key| logs.remove(key)).count() > 0
+        });
+        let mut missing: Vec<Sample> = samples.into_iter().filter(|s| !taken.contains_key(&s.request.pod)).collect();
+        if api.store.server.borrow().away {
+            missing.clear();
+        }
+        let mut tails = futures::stream::iter(missing).map(|sample| fetch(&api, sample)).buffer_unordered(AT_ONCE);
+        while let Some((sample, tail)) = tails.next().await {
+            let retry = matches!(tail, LogTail::Unavailable(_)).then(|| Instant::now() + LOOK_AGAIN);
+            let key = sample.request.pod.clone();
+            api.store.change_if(|state| state.snapshot.logs.insert(key.clone(), tail.clone()) != Some(tail));
+            taken.insert(key, (sample, retry));
+        }
+        if whole {
+            api.store.change_if(|state| !std::mem::replace(&mut state.logs_sampled, true));
+        }
+
+        let pods_now = |wanted: fn(bool, bool) -> bool| {
+            api.store.until(move |state| {
+                let pods = &state.snapshot.pods;
+                wanted(pods.is_complete() != whole, pods.status.revision != revision).then_some(())
+            })
+        };
+        tokio::select! {
+            () = sleep(PACE) => {}
+            () = pods_now(|completed, _| completed) => {}
+        }
+        timeout(LOOK_AGAIN, pods_now(|completed, changed| completed || changed)).await.ok();
+    }
+}
+
+/// Every failing workload gets one sample before any gets a second.
+fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<Sample> {
+    let mut by_workload: BTreeMap<ObjectRef, Vec<(&Pod, Sample)>> = BTreeMap::new();
+    for pod in snapshot.pods.iter().filter(|pod| pod.is_system(namespaces)) {
+        if let Some(sample) = sample_of(snapshot, pod) {
+            by_workload.entry(snapshot.workload_of(pod)).or_default().push((pod, sample));
+        }
+    }
+    let mut ranked = Vec::new();
+    for mut pods in by_workload.into_values() {
+        // The newest are a Job's last tries, and the pods that an upgrade has just touched.
+        pods.sort_by_key(|(pod, _)| Reverse(pod.metadata.creation_timestamp));
+        ranked.extend(pods.into_iter().map(|(_, sample)| sample).take(PER_WORKLOAD).enumerate());
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, sample)| sample).take(IN_ALL).collect()
+}
+
+fn sample_of(snapshot: &Snapshot, pod: &Pod) -> Option<Sample> {
+    let (container, previous) = if pod.status.phase == "Failed" && pod.is_controlled_by("Job") {
+        if snapshot.workload(&snapshot.workload_of(pod)).is_some_and(|job| job.status.conditions.is_true("Complete")) {
+            return None;
+        }
+        let failed = (pod.container_statuses())
+            .find(|status| status.state.terminated.as_ref().is_some_and(|exit| exit.exit_code != 0));
+        (failed.map(|status| status.name.clone()).unwrap_or_default(), false)
+    } else {
+        let failure = pod.failure(snapshot.now)?;
+        let has_run = matches!(failure.kind, FailureKind::Crashloop | FailureKind::Unready) || failure.restarts > 0;
+        has_run.then_some((failure.container, failure.kind != FailureKind::Unready))?
+    };
+    let request = LogRequest { pod: pod.metadata.key(), container, previous, tail: TAIL };
+    Some(Sample { request, uid: pod.metadata.uid.clone(), restarts: pod.restarts() })
+}
+
+async fn fetch(api: &Api, sample: Sample) -> (Sample, LogTail) {
+    let mut tail = read(api, &sample.request).await;
+    // The kubelet may have removed the previous container already.
+    if sample.request.previous && !matches!(&tail, Ok(lines) if !lines.is_empty()) && !is_final(&tail) {
+        tail = read(api, &LogRequest { previous: false, ..sample.request.clone() }).await.or(tail);
+    }
+    (sample, tail.map_or_else(|error| LogTail::Unavailable(error.to_string().into()), |l| LogTail::Lines(l.into())))
+}
+
+fn is_final(tail: &Result<Vec<Text>, ApiError>) -> bool {
+    tail.as_ref().is_err_and(|error| matches!(error.code(), None | Some(403)))
+}
+
+async fn read(api: &Api, request: &LogRequest) -> Result<Vec<Text>, ApiError> {
+    let lines = within(PATIENCE, logs::read(api, request)).await??;
+    match lines.as_slice() {
+        // The kubelet sends this complaint as if it were the log.
+        [only] if only.starts_with("unable to retrieve container logs") => {
+            Err(ApiError::Status { code: 404, message: only.clone() })
+        }
+        _ => Ok(lines),
+    }
+}

@@ -1,0 +1,225 @@
+//! One thing to list and watch: where the API has it, and where it goes in the snapshot.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+
+use crate::cluster::api::escaped;
+use crate::cluster::files::custom_from_json;
+use crate::cluster::store::State;
+use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
+
+const CONFIG_MAPS: [&str; 3] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Table {
+    Builtin(Kind),
+    Custom(CustomKind),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    table: Table,
+    pub group: Text,
+    plural: Text,
+    /// The best first. If there are none, the server is asked.
+    pub versions: Vec<Text>,
+    /// The namespace and name of the one object to read. Asking by name lets RBAC grant no more than that.
+    only: Option<(&'static str, &'static str)>,
+}
+
+pub enum Row {
+    Builtin(Object),
+    Custom(Custom),
+    Undecodable { stamp: Stamp, why: Text },
+}
+
+/// What can still be read of an object that does not decode, and all that a list's or a bookmark's metadata has.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stamp {
+    name: Text,
+    namespace: Text,
+    pub resource_version: Text,
+    pub r#continue: Option<String>,
+}
+
+impl Stamp {
+    pub fn of(json: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Stamped {
+            metadata: Stamp,
+        }
+        serde_json::from_str::<Stamped>(json).ok().map(|object| object.metadata)
+    }
+}
+
+impl Row {
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Builtin(object) => object.meta().key(),
+            Self::Custom(object) => object.metadata.key(),
+            Self::Undecodable { stamp, .. } => Key::new(stamp.namespace.clone(), stamp.name.clone()),
+        }
+    }
+
+    pub fn resource_version(&self) -> &Text {
+        match self {
+            Self::Builtin(object) => &object.meta().resource_version,
+            Self::Custom(object) => &object.metadata.resource_version,
+            Self::Undecodable { stamp, .. } => &stamp.resource_version,
+        }
+    }
+}
+
+impl Source {
+    pub fn new(table: Table) -> Self {
+        let (plural, group, versions) = match &table {
+            Table::Builtin(kind) => (kind.resource().plural, kind.resource().group, kind.resource().versions),
+            Table::Custom(kind) => {
+                let (plural, group) = kind.resource.split_once('.').unwrap_or((&kind.resource, ""));
+                (plural, group, &[][..])
+            }
+        };
+        let versions = versions.iter().map(Text::new).collect();
+        Self { group: group.into(), plural: plural.into(), versions, only: None, table }
+    }
+
+    /// The sources that are asked for on every cluster.
+    pub fn standing() -> Vec<Self> {
+        let sources = Kind::ALL.iter().flat_map(|&kind| {
+            let parts = match kind {
+                Kind::Endpoints | Kind::Plan => vec![],
+                Kind::ConfigMap => CONFIG_MAPS.map(|name| Some(("kube-system", name))).into(),
+                Kind::Lease => vec![Some(RUN_LEASE)],
+                _ => vec![None],
+            };
+            parts.into_iter().map(move |only| Self { only, ..Self::new(Table::Builtin(kind)) })
+        });
+        sources.collect()
+    }
+
+    /// The stored version needs no conversion webhook, which may be down.
+    pub fn take_versions_from(&mut self, crd: &Crd) {
+        if let Table::Custom(_) = self.table {
+            let served = crd.spec.versions.iter().filter(|version| version.served);
+            self.versions = served.max_by_key(|version| version.storage).map(|v| v.name.clone()).into_iter().collect();
+        }
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.table == Table::Builtin(kind)
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.table, Table::Builtin(kind) if kind != Kind::Plan)
+    }
+
+    pub fn is_essential(&self) -> bool {
+        self.is(Kind::Node) || self.is(Kind::Pod)
+    }
+
+    /// As in `pods` and `plans.upgrade.cattle.io`.
+    pub fn resource(&self) -> Text {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group).into() }
+    }
+
+    pub fn url(&self, version: &str, query: &str) -> String {
+        let (group, version, plural) = (escaped(&self.group), escaped(version), escaped(&self.plural));
+        let root = if self.group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        match self.only {
+            Some((namespace, name)) => {
+                format!("{root}/namespaces/{namespace}/{plural}?fieldSelector=metadata.name%3D{name}&{query}")
+            }
+            None if self.is(Kind::Event) => format!("{root}/{plural}?fieldSelector=type%3DWarning&{query}"),
+            None => format!("{root}/{plural}?{query}"),
+        }
+    }
+
+    pub fn decode(&self, json: &str, version: &str) -> Row {
+        let row = match &self.table {
+            Table::Builtin(kind) => kind.decode(&mut serde_json::Deserializer::from_str(json)).map(|mut object| {
+                if let (Object::PodDisruptionBudget(budget), "v1beta1") = (&mut object, version) {
+                    budget.translate_from_v1beta1();
+                }
+                Row::Builtin(object)
+            }),
+            Table::Custom(kind) => {
+                serde_json::from_str(json).and_then(|object| custom_from_json(&object, kind)).map(Row::Custom)
+            }
+        };
+        row.unwrap_or_else(|error| Row::Undecodable {
+            stamp: Stamp::of(json).unwrap_or_default(),
+            why: Text::redacted(error.to_string()),
+        })
+    }
+
+    fn status<'a>(&self, snapshot: &'a mut Snapshot) -> &'a mut TableStatus {
+        match &self.table {
+            Table::Builtin(kind) => snapshot.status_mut(*kind),
+            Table::Custom(kind) => &mut snapshot.custom.entry(kind.resource.clone()).or_default().status,
+        }
+    }
+
+    pub fn put(&self, snapshot: &mut Snapshot, row: Row) {
+        let key = row.key();
+        match row {
+            Row::Builtin(object) => snapshot.apply(object),
+            Row::Custom(object) => drop(snapshot.custom.entry(self.resource()).or_default().insert(key, object)),
+            Row::Undecodable { why, .. } => {
+                // An earlier form of the object would pass for the present one.
+                self.remove(snapshot, &key);
+                self.status(snapshot).undecodable.insert(key, why);
+            }
+        }
+    }
+
+    pub fn remove(&self, snapshot: &mut Snapshot, key: &Key) {
+        match &self.table {
+            Table::Builtin(kind) => snapshot.remove(*kind, key),
+            Table::Custom(kind) => drop(snapshot.custom.entry(kind.resource.clone()).or_default().remove(key)),
+        }
+    }
+
+    /// The objects in the snapshot that came from here.
+    pub fn keys(&self, snapshot: &Snapshot) -> HashSet<Key> {
+        let mut keys: HashSet<Key> = match &self.table {
+            Table::Builtin(kind) => (snapshot.metas(*kind).map(|meta| meta.key()))
+                .chain(snapshot.status(*kind).undecodable.keys().cloned())
+                .collect(),
+            Table::Custom(kind) => (snapshot.custom.get(&kind.resource).into_iter())
+                .flat_map(|table| table.keys().chain(table.status.undecodable.keys()).cloned())
+                .collect(),
+        };
+        keys.retain(|key| self.only.is_none_or(|(_, name)| key.name == name));
+        keys
+    }
+
+    /// Returns whether that is news. A kind with several sources is as good as the worst of them.
+    pub fn set_state(&self, state: &mut State, mut new: ReadState) -> bool {
+        if let (Table::Builtin(kind), Some((_, name))) = (&self.table, self.only) {
+            state.parts.insert((*kind, name), new.clone());
+            let parts = state.parts.iter().filter(|((of, _), _)| of == kind).map(|(_, part)| part);
+            let doubt =
+                |part: &&ReadState| (**part == ReadState::Loading, !part.is_complete(), **part != ReadState::Live);
+            new = parts.max_by_key(doubt).cloned().unwrap_or(new);
+        }
+        std::mem::replace(&mut self.status(&mut state.snapshot).state, new.clone()) != new
+    }
+
+    /// Drops what was read, since it can no longer be kept up. Returns whether that is news.
+    pub fn give_up(&self, state: &mut State, reason: ReadState) -> bool {
+        let keys = self.keys(&state.snapshot);
+        keys.iter().for_each(|key| self.remove(&mut state.snapshot, key));
+        self.set_state(state, reason) || !keys.is_empty()
+    }
+}
+
+/// Of ConfigMaps and Leases only a few are read.
+pub fn is_watched(kind: Kind, key: &Key) -> bool {
+    match kind {
+        Kind::ConfigMap => key.namespace == "kube-system" && CONFIG_MAPS.contains(&key.name.as_str()),
+        Kind::Lease => (key.namespace.as_str(), key.name.as_str()) == RUN_LEASE,
+        _ => true,
+    }
+}

@@ -1,0 +1,114 @@
+//! Calls about single objects: the run's writes, and the reads that must not come from a cache.
+
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::api::{Call, DEADLINE, escaped, not_kubernetes, pod_path, refusal};
+use super::{ApiError, Cluster, Eviction, Right};
+use crate::model::{Key, Mark, Node, Text};
+
+/// Kubelets and controllers write to a node too, but not this often.
+const TRIES_AFTER_CONFLICT: usize = 8;
+
+impl Cluster {
+    /// The `renewTime` of the node's Lease as written, to be compared only with an earlier value.
+    pub async fn node_heartbeat(&self, node: &str) -> Result<Option<Text>, ApiError> {
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", escaped(node));
+        Ok(self.get(&path).await?.and_then(|lease| lease["spec"]["renewTime"].as_str().map(Text::new)))
+    }
+
+    pub async fn missing_rights(&self, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
+        let allowed = futures::future::try_join_all(rights.iter().map(|right| self.may(right))).await?;
+        Ok(rights.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(right, _)| *right).collect())
+    }
+
+    async fn may(&self, right: &Right) -> Result<bool, ApiError> {
+        let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource,
+                "namespace": right.namespace, "name": right.name,
+            }},
+        });
+        let answer = self.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+
+    pub async fn evict(&self, pod: &Key, uid: &str) -> Eviction {
+        // With no apiVersion in the body, a server takes it for whichever version of `policy` it serves.
+        let eviction = json!({
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let call = Call::write(Method::POST, format!("{}/eviction", pod_path(pod)), &eviction);
+        match self.api.send(&call, DEADLINE).await {
+            Ok(answer) => eviction_outcome(answer.status, &answer.whole().await.unwrap_or_default()),
+            Err(error) => Eviction::Failed(error),
+        }
+    }
+
+    /// Reads the node afresh and applies [`Mark::patch`], again after a conflict. A node that is gone is no error.
+    pub async fn set_mark(&self, node: &str, mark: Mark, run: Option<&Text>) -> Result<(), ApiError> {
+        let path = format!("/api/v1/nodes/{}", escaped(node));
+        let mut tries = 0;
+        loop {
+            let Some(found) = self.get(&path).await? else { return Ok(()) };
+            let found: Node = serde_json::from_value(found).map_err(|_| not_kubernetes())?;
+            let Some(patch) = mark.patch(&found, run) else { return Ok(()) };
+            match self.merge_patch(&path, &patch).await {
+                Err(error) if error.code() == Some(409) && tries < TRIES_AFTER_CONFLICT => tries += 1,
+                Err(error) if error.code() != Some(404) => return Err(error),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// `None` for a 404.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        unless_absent(self.api.json(&Call::get(path)).await)
+    }
+
+    pub async fn create(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
+        self.api.json(&Call::write(Method::POST, path, body)).await
+    }
+
+    pub async fn replace(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
+        self.api.json(&Call::write(Method::PUT, path, body)).await
+    }
+
+    pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+        self.api.json(&Call::write(Method::PATCH, path, patch)).await
+    }
+
+    /// A 404 is no error. `options` is a `DeleteOptions`, for preconditions.
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<(), ApiError> {
+        let options = if options.is_null() { &json!({}) } else { options };
+        unless_absent(self.api.json(&Call::write(Method::DELETE, path, options)).await).map(drop)
+    }
+}
+
+fn unless_absent(outcome: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match outcome {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+fn eviction_outcome(status: StatusCode, body: &str) -> Eviction {
+    let answer: Value = serde_json::from_str(body).unwrap_or_default();
+    let message = answer["message"].as_str().unwrap_or_default();
+    let mut causes = answer["details"]["causes"].as_array().into_iter().flatten();
+    let budget = causes.find(|cause| cause["reason"] == "DisruptionBudget").and_then(|cause| cause["message"].as_str());
+    match (status.as_u16(), budget) {
+        (200..300, _) => Eviction::Accepted,
+        // A proxy's 404 says nothing of the pod, and a conflict may also be over the budget's own status.
+        (404, _) if answer["kind"] == "Status" => Eviction::Gone,
+        (409, _) if message.contains("UID") => Eviction::Gone,
+        (_, Some(cause)) => Eviction::Budget(Text::redacted(cause)),
+        (429, None) if message.contains("disruption budget") => Eviction::Budget(Text::redacted(message)),
+        (500, _) if message.contains("more than one PodDisruptionBudget") => Eviction::Never(Text::redacted(message)),
+        _ => Eviction::Failed(refusal(status, body)),
+    }
+}

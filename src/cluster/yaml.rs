@@ -1,0 +1,76 @@
+//! Text files as people have them, and YAML as Kubernetes' own tools read it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+/// Deeper than any CRD's schema that the API server accepts in practice.
+pub const MAX_DEPTH: usize = 120;
+
+/// Reads UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let too_large = || io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20));
+    let file = File::open(path)?;
+    if file.metadata()?.len() > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    // A pipe has no size to go by.
+    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(too_large());
+    }
+    Ok(decode(bytes))
+}
+
+fn decode(bytes: Vec<u8>) -> String {
+    let encoding = match bytes.as_slice() {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
+        [0xef, 0xbb, 0xbf, ..] => encoding_rs::UTF_8,
+        _ => return String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()),
+    };
+    encoding.decode_with_bom_removal(&bytes).0.into_owned()
+}
+
+/// Where a file goes wrong. The parser's own words are left out, since they quote the file, which may hold secrets.
+#[derive(Debug, PartialEq)]
+pub struct BadYaml {
+    pub line: u64,
+    pub past_limits: bool,
+}
+
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, BadYaml> {
+    parse(text, false)
+}
+
+/// Where no type says what a word is, `no` and `y` are more likely names than booleans.
+pub fn untyped_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, BadYaml> {
+    parse(text, true)
+}
+
+fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T>, BadYaml> {
+    // Whatever a file spells out is within bounds; only what aliases multiply is not.
+    let spelt_out = text.len().saturating_mul(4) + 100_000;
+    let options = serde_saphyr::options! {
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        strict_booleans: strict_booleans,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_documents: spelt_out,
+            max_events: spelt_out,
+            max_nodes: spelt_out,
+            max_total_scalar_bytes: spelt_out.max(1 << 24),
+            max_total_comment_bytes: spelt_out,
+            max_aliases: spelt_out,
+            max_anchors: spelt_out,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| BadYaml {
+        line: error.location().map_or(1, |location| location.line()),
+        past_limits: ["budget", "limit"].iter().any(|word| error.to_string().contains(word)),
+    })
+}
