@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ObjectRef, Role, Selector, Text, Version};
+use crate::model::{Node, ObjectRef, Role, Selector, Text, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +43,8 @@ pub struct Plan {
     pub hops: Vec<Hop>,
     /// What the forecast cannot model here, such as another scheduler or an autoscaler.
     pub limits: Vec<String>,
+    /// How many evictions the whole run is expected to make. A pod that lands on a node still to do counts again.
+    pub moves: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -68,6 +70,9 @@ pub struct NodePlan {
     /// What stops while this server restarts, as with the only API server or one of two etcd members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage: Option<String>,
+    /// Why it has this place in the order, as in `canary`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -123,4 +128,16 @@ pub struct Touches {
     pub etcd: bool,
     pub api_server: bool,
     pub kubelet: bool,
+}
+
+impl Touches {
+    pub const EVERYTHING: Self = Self { etcd: true, api_server: true, kubelet: true };
+}
+
+impl NodePlan {
+    /// With nothing forecast.
+    pub fn new(node: &Node) -> Self {
+        let (name, role, from) = (node.name().clone(), node.role(), node.status.node_info.kubelet_version.clone());
+        Self { name, role, from, pods: Vec::new(), downtime: Vec::new(), outage: None, note: None }
+    }
 }

@@ -6,21 +6,25 @@ use super::Node;
 use crate::model::{Labels, List, Text, Timestamp};
 
 api_structs! {
+    #[derive(Eq, Hash)]
     Selector {
         match_labels: Labels,
         match_expressions: List<Requirement>,
     }
 
+    #[derive(Eq, Hash)]
     Requirement {
         key: Text,
         operator: Text,
         values: List<Text>,
     }
 
+    #[derive(Eq, Hash)]
     NodeSelector {
         node_selector_terms: List<NodeSelectorTerm>,
     }
 
+    #[derive(Eq, Hash)]
     NodeSelectorTerm {
         match_expressions: List<Requirement>,
         match_fields: List<Requirement>,
@@ -69,6 +73,7 @@ api_structs! {
         time_added: Option<Timestamp>,
     }
 
+    #[derive(Eq, Hash)]
     Toleration {
         key: Text,
         operator: Text,

@@ -30,6 +30,7 @@ api_structs! {
         host_network: bool,
         priority: i32,
         priority_class_name: Text,
+        preemption_policy: Text,
         scheduler_name: Text,
         service_account_name: Text,
         restart_policy: Text,

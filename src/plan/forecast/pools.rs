@@ -1,0 +1,191 @@
+//! The nodes that a pod may ever use: what no drain changes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::demand::Demand;
+use super::sites::{CellId, Site, SiteId, Sites};
+use crate::model::{Labels, Node, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Snapshot, Taint, Text, Toleration};
+
+/// Volumes from before node affinity carry their place as labels. Each key has an older spelling.
+const PLACE_LABELS: [[&str; 2]; 2] = [
+    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
+    ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"],
+];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Choice<'a> {
+    labels: &'a Labels,
+    affinity: Option<&'a NodeSelector>,
+}
+
+impl<'a> Choice<'a> {
+    pub fn of(spec: &'a PodSpec) -> Self {
+        let affinity = spec.affinity.as_ref().and_then(|all| all.node_affinity.as_ref()?.required.as_ref());
+        Self { labels: &spec.node_selector, affinity }
+    }
+}
+
+/// Everything that decides a pool.
+#[derive(PartialEq, Eq, Hash)]
+struct Needs<'a> {
+    choice: Choice<'a>,
+    tolerations: &'a [Toleration],
+    volumes: Vec<&'a NodeSelector>,
+    volume_places: Vec<([&'static str; 2], &'a Text)>,
+    devices: Vec<&'a str>,
+    /// A template that names its node passes the scheduler by.
+    named_node: Option<&'a Text>,
+}
+
+pub struct Pool {
+    /// Sorted.
+    pub members: Vec<SiteId>,
+    /// One for each zone, with any one of its nodes.
+    pub cells: Vec<(CellId, SiteId)>,
+    /// Why it has no node, or only one.
+    pub narrowed_by: Option<&'static str>,
+    pub tolerates_cordon: bool,
+}
+
+impl Pool {
+    pub fn has(&self, site: SiteId) -> bool {
+        self.members.binary_search(&site).is_ok()
+    }
+}
+
+#[derive(Default)]
+pub struct Pools<'a> {
+    known: HashMap<Needs<'a>, Rc<Pool>>,
+    /// By key, then by value. Filled as selectors ask.
+    by_label: HashMap<&'a Text, HashMap<&'a Text, Vec<SiteId>>>,
+}
+
+impl<'a> Pools<'a> {
+    pub fn of(&mut self, snapshot: &'a Snapshot, sites: &mut Sites<'a>, pod: &'a Pod, demand: &Demand<'a>) -> Rc<Pool> {
+        let needs = Needs::of(snapshot, pod, demand);
+        if let Some(pool) = self.known.get(&needs) {
+            return Rc::clone(pool);
+        }
+        let pool = Rc::new(self.build(sites, &pod.spec, &needs));
+        self.known.insert(needs, Rc::clone(&pool));
+        pool
+    }
+
+    fn build(&mut self, sites: &mut Sites<'a>, spec: &PodSpec, needs: &Needs<'a>) -> Pool {
+        let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
+        let (mut members, mut narrowed_by) = ((0..sites.all().len()).collect::<Vec<_>>(), None);
+        let mut keep = |members: &mut Vec<SiteId>, why, test: &dyn Fn(&Site) -> bool| {
+            members.retain(|id| test(&sites[*id]));
+            narrowed_by = narrowed_by.or((members.len() <= 1).then_some(why));
+        };
+        keep(&mut members, "there is no other node", &|_| true);
+        if let Some(name) = needs.named_node {
+            keep(&mut members, "its template names this node", &|site| site.node.name() == name);
+        } else {
+            self.shortlist(sites, needs.volumes.iter().copied(), None, &mut members);
+            keep(&mut members, "its volume is on this node", &|site| needs.volumes_reach(site.node));
+            self.shortlist(sites, needs.choice.affinity.into_iter(), Some(needs.choice.labels), &mut members);
+            keep(&mut members, "its node selector or affinity allows no other node", &|site| spec.selects(site.node));
+            keep(&mut members, "no other node that it may use has the devices that it requests", &|site| {
+                let has = |name: &&str| site.node.status.allocatable.get(name).is_some_and(|amount| amount.0 > 0);
+                needs.devices.iter().all(has)
+            });
+            keep(&mut members, "the other nodes that it may use are cordoned or not Ready", &|site| {
+                let ready = site.node.status.conditions.of_type("Ready").is_none_or(|ready| ready.status == "True");
+                ready && (tolerates_cordon || !site.cordoned)
+            });
+            keep(&mut members, "it does not tolerate the other nodes' taints", &|site| {
+                site.lasting_taints().all(|taint| spec.tolerates(taint))
+            });
+        }
+        let mut zones: BTreeMap<_, Vec<SiteId>> = BTreeMap::new();
+        members.iter().for_each(|id| zones.entry(sites[*id].node.zone()).or_default().push(*id));
+        let cells = zones.values().filter_map(|zone| Some((sites.cell(zone), *zone.first()?))).collect();
+        Pool { members, cells, narrowed_by, tolerates_cordon }
+    }
+
+    /// Drops nodes that lack a required label, by an index. With a local volume on every node, matching each
+    /// against every node would take quadratic time.
+    fn shortlist(
+        &mut self,
+        sites: &Sites<'a>,
+        selectors: impl Iterator<Item = &'a NodeSelector>,
+        labels: Option<&'a Labels>,
+        members: &mut Vec<SiteId>,
+    ) {
+        let mut lists: Vec<Vec<SiteId>> = Vec::new();
+        for selector in selectors {
+            let terms = selector.node_selector_terms.iter().map(|term| self.possible(sites, term));
+            lists.extend(terms.collect::<Option<Vec<_>>>().map(|alternatives| alternatives.concat()));
+        }
+        for (key, value) in labels.into_iter().flat_map(Labels::iter) {
+            lists.push(self.labelled(sites, key, std::slice::from_ref(value)));
+        }
+        if let Some(mut shortest) = lists.into_iter().min_by_key(Vec::len) {
+            shortest.sort_unstable();
+            shortest.dedup();
+            shortest.retain(|id| members.binary_search(id).is_ok());
+            *members = shortest;
+        }
+    }
+
+    fn possible(&mut self, sites: &Sites<'a>, term: &'a NodeSelectorTerm) -> Option<Vec<SiteId>> {
+        if let Some(names) = term.match_fields.iter().find(|rule| rule.operator == "In") {
+            return Some(names.values.iter().filter_map(|name| sites.named(name)).collect());
+        }
+        let rule = term.match_expressions.iter().find(|rule| rule.operator == "In")?;
+        Some(self.labelled(sites, &rule.key, &rule.values))
+    }
+
+    fn labelled(&mut self, sites: &Sites<'a>, key: &'a Text, values: &[Text]) -> Vec<SiteId> {
+        let index = self.by_label.entry(key).or_insert_with(|| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            for (id, site) in sites.all().iter().enumerate() {
+                if let Some(value) = site.node.metadata.labels.get(key) {
+                    index.entry(value).or_default().push(id);
+                }
+            }
+            index
+        });
+        values.iter().filter_map(|value| index.get(value)).flatten().copied().collect()
+    }
+}
+
+impl<'a> Needs<'a> {
+    fn of(snapshot: &'a Snapshot, pod: &'a Pod, demand: &Demand<'a>) -> Self {
+        let (mut volumes, mut volume_places) = (Vec::new(), Vec::new());
+        for volume in snapshot.volumes_of(pod) {
+            volumes.extend(volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref()));
+            let labels = &volume.metadata.labels;
+            volume_places.extend(PLACE_LABELS.into_iter().filter_map(|keys| Some((keys, place(labels, keys)?))));
+        }
+        let template = pod.metadata.controller().and_then(|owner| {
+            let (kind, namespace, name) = (owner.kind.clone(), pod.metadata.namespace.clone(), owner.name.clone());
+            snapshot.workload(&crate::model::ObjectRef { kind, namespace, name })
+        });
+        let devices = demand.amounts.other.iter().filter(|(name, amount)| *amount > 0 && name.contains('/'));
+        Self {
+            choice: Choice::of(&pod.spec),
+            tolerations: &pod.spec.tolerations,
+            volumes,
+            volume_places,
+            devices: devices.map(|(name, _)| *name).collect(),
+            named_node: template.map(|owner| &owner.spec.template.spec.node_name).filter(|name| !name.is_empty()),
+        }
+    }
+
+    fn volumes_reach(&self, node: &Node) -> bool {
+        let labels = &node.metadata.labels;
+        let unplaced = || PLACE_LABELS.into_iter().all(|keys| place(labels, keys).is_none());
+        self.volumes.iter().all(|selector| selector.matches(node))
+            && self.volume_places.iter().all(|(keys, places)| match place(labels, *keys) {
+                Some(here) => places.split("__").any(|place| *here == place),
+                None => unplaced(),
+            })
+    }
+}
+
+fn place<'a>(labels: &'a Labels, keys: [&str; 2]) -> Option<&'a Text> {
+    keys.into_iter().find_map(|key| labels.get(key))
+}

@@ -1,0 +1,133 @@
+//! What a plan means for the findings: which it cures, and what is wrong with the plan itself.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::standing::Standings;
+use super::{Plan, Touches, rule};
+use crate::checks::{Diagnosis, Finding, Severity};
+use crate::model::text::some_of;
+use crate::model::{ApiRange, Distribution, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
+
+/// Sets `cured` on the findings that the plan puts right, and adds the plan's own findings.
+pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
+    let walk = Walk::along(snapshot, plan);
+    let own = [walk.out_of_order(), walk.left_behind(), walk.hosted(plan)];
+    for finding in &mut diagnosis.findings {
+        finding.cured = walk.refused.is_none() && !walk.visited.is_empty() && walk.cures(finding);
+    }
+    for finding in own.into_iter().flatten() {
+        diagnosis.findings.retain(|earlier| earlier.id != finding.id);
+        let place = diagnosis.findings.partition_point(|other| other.severity >= finding.severity);
+        diagnosis.findings.insert(place, finding);
+    }
+}
+
+/// The plan, followed step by step.
+struct Walk<'a> {
+    snapshot: &'a Snapshot,
+    start: Standings<'a>,
+    end: Standings<'a>,
+    end_api: Option<ApiRange>,
+    visited: HashSet<&'a Text>,
+    /// The first step that the rule of order would refuse, and why.
+    refused: Option<(&'a Text, String)>,
+}
+
+impl<'a> Walk<'a> {
+    fn along(snapshot: &'a Snapshot, plan: &'a Plan) -> Self {
+        let (start, etcd) = (Standings::of(snapshot), snapshot.etcd());
+        let (mut end, mut visited, mut refused) = (start.clone(), HashSet::new(), None);
+        for hop in &plan.hops {
+            let Some(to) = &hop.to else { continue };
+            end.raise_hosted(to);
+            for node in &hop.nodes {
+                let Some(at) = end.position(&node.name) else { continue };
+                if refused.is_none() {
+                    let ruling = rule::keeps_order(&end, &etcd, &end.nodes[at], Touches::EVERYTHING, to);
+                    refused = ruling.err().map(|why| (&node.name, why));
+                }
+                end.raise(at, to);
+                visited.insert(&node.name);
+            }
+        }
+        Self { snapshot, start, end_api: end.api(), end, visited, refused }
+    }
+
+    fn cures(&self, finding: &Finding) -> bool {
+        let Some(api) = &self.end_api else { return false };
+        let named = |kind: &'static str| finding.objects.iter().filter(move |object| object.kind == kind);
+        let every_kubelet = |holds: &dyn Fn(&Version) -> bool| {
+            let at_the_end = |node: &ObjectRef| self.end.get(&node.name)?.kubelet.as_ref();
+            named("Node").next().is_some() && named("Node").all(|node| at_the_end(node).is_some_and(holds))
+        };
+        match finding.id.as_str() {
+            "kubelet-ahead" | "kubelet-too-old" => every_kubelet(&|at| !Skew::of(at, api).is_violation()),
+            "kubelet-at-limit" => every_kubelet(&|at| matches!(Skew::of(at, api), Skew::Level | Skew::Behind(_))),
+            "agent-patch-ahead" => every_kubelet(&|at| api.oldest.reaches(at)),
+            "api-server-skew" => api.oldest.minor == api.newest.minor,
+            "upgrade-half-done" => {
+                self.end.nodes.iter().all(|node| node.kubelet.as_ref().is_some_and(|at| at.minor == api.oldest.minor))
+            }
+            "controller-skew" | "kube-proxy-skew" => {
+                named("Pod").next().is_some() && named("Pod").all(|pod| self.levels_component(pod, api))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the API servers catch up with a component's pod, or it is replaced along with them.
+    fn levels_component(&self, pod: &ObjectRef, api: &ApiRange) -> bool {
+        let Some(pod) = self.snapshot.pods.get(&pod.key()) else { return false };
+        let version = pod.spec.containers.first().and_then(|container| Version::of_image(&container.image));
+        match (version, self.start.api()) {
+            (Some(version), Some(start)) if version.minor > start.oldest.minor => version.minor <= api.oldest.minor,
+            _ if pod.is_static() => self.visited.contains(&pod.spec.node_name),
+            // `kubeadm upgrade` replaces kube-proxy's DaemonSet. Elsewhere that is an add-on with a life of its own.
+            _ => self.start.distribution == Distribution::Kubeadm && self.start.floor() < self.end.floor(),
+        }
+    }
+
+    fn out_of_order(&self) -> Option<Finding> {
+        let (node, why) = self.refused.as_ref()?;
+        Some(Finding {
+            evidence: vec![why.clone()],
+            fix: "Include every server that is not yet at the target, or stop after the servers that are included."
+                .into(),
+            objects: vec![ObjectRef::node(node)],
+            ..Finding::new("plan-out-of-order", Severity::Blocker, "The nodes that are left out must go first")
+        })
+    }
+
+    fn left_behind(&self) -> Option<Finding> {
+        let (start, end) = (self.start.api()?, self.end_api.as_ref()?);
+        let unsupported = |kubelet: &Version, api| matches!(Skew::of(kubelet, api), Skew::Unsupported(_));
+        let behind: Vec<_> = (self.end.nodes.iter())
+            .filter_map(|node| Some((node.node.name(), node.kubelet.as_ref()?)))
+            .filter(|(_, kubelet)| unsupported(kubelet, end) && !unsupported(kubelet, &start))
+            .collect();
+        let versions: BTreeSet<_> = behind.iter().map(|(_, kubelet)| kubelet).collect();
+        let title = format!("Nodes that are left out would be too far behind {}", end.newest);
+        (!behind.is_empty()).then(|| Finding {
+            evidence: vec![format!(
+                "{} would stay at {}",
+                some_of(behind.iter().map(|(name, _)| name), 5),
+                some_of(versions, 3)
+            )],
+            fix: "Include them, remove them from the cluster, or ask for a nearer version.".into(),
+            objects: behind.iter().map(|(name, _)| ObjectRef::node(name)).collect(),
+            ..Finding::new("plan-leaves-behind", Severity::Blocker, title)
+        })
+    }
+
+    fn hosted(&self, plan: &Plan) -> Option<Finding> {
+        let api = self.start.api().filter(|_| self.start.is_hosted() && Manager::of(self.snapshot).is_none())?;
+        let has_workers = |hop: &&super::Hop| hop.nodes.iter().any(|node| node.role == Role::Worker);
+        let to = plan.hops.iter().filter(has_workers).filter_map(|hop| hop.to.as_ref());
+        let to = { to }.find(|to| to.minor > api.oldest.minor)?;
+        Some(Finding {
+            evidence: vec![format!("no node has a control-plane role, and the API server runs {}", api.oldest)],
+            fix: format!("Take the control plane to {to} where it is hosted. Until then no worker goes to that minor."),
+            ..Finding::new("control-plane-elsewhere", Severity::Info, "The control plane runs outside these nodes")
+        })
+    }
+}

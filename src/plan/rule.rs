@@ -1,0 +1,106 @@
+//! The rule of order. It judges our steps, not the state that we found, and cannot be waived.
+
+use super::Touches;
+use super::standing::{Standing, Standings};
+use crate::model::text::some_of;
+use crate::model::{Distribution, Etcd, Node, Role, Snapshot, Version};
+
+/// Whether a step may take `touches` on `node` to `to` now, and why not.
+pub fn permits(snapshot: &Snapshot, node: &Node, touches: Touches, to: Option<&Version>) -> Result<(), String> {
+    let (now, etcd) = (Standings::of(snapshot), snapshot.etcd());
+    let standing = now.get(node.name()).ok_or_else(|| format!("{} is no longer in the cluster", node.name()))?;
+    // There a server is one program, or one machine that is replaced.
+    let as_one = !matches!(now.distribution, Distribution::Kubeadm | Distribution::Unknown)
+        && standing.role != Role::Worker
+        && touches != Touches::default();
+    let touches = if as_one { Touches::EVERYTHING } else { touches };
+    if touches.etcd {
+        keeps_quorum(&etcd, node)?;
+    }
+    to.map_or(Ok(()), |to| keeps_order(&now, &etcd, standing, touches, to))
+}
+
+fn keeps_quorum(etcd: &Etcd, node: &Node) -> Result<(), String> {
+    let unhealthy: Vec<_> = etcd.members.iter().filter(|member| !member.healthy).map(|member| &member.node).collect();
+    // With one or two healthy members no order keeps the quorum, so that is an outage to confirm.
+    if unhealthy.is_empty() || !etcd.loses_quorum_without(node.name()) {
+        return Ok(());
+    }
+    Err(format!(
+        "etcd has {} of {} members healthy and needs {} for its quorum, so {} cannot restart. Mend {} first",
+        etcd.healthy(),
+        etcd.members.len(),
+        etcd.quorum(),
+        node.name(),
+        some_of(unhealthy, 3),
+    ))
+}
+
+pub(super) fn keeps_order(
+    now: &Standings,
+    etcd: &Etcd,
+    node: &Standing,
+    touches: Touches,
+    to: &Version,
+) -> Result<(), String> {
+    let name = node.node.name();
+    let after = |earlier: &dyn Fn(Role) -> bool, what: &str| {
+        let behind = now.servers().filter(|server| earlier(server.role) && !server.reaches(to));
+        let behind: Vec<_> = behind.map(|server| server.node.name()).collect();
+        if behind.is_empty() {
+            return Ok(());
+        }
+        Err(format!("{what} first: {name} cannot go to {to} before {}", some_of(behind, 3)))
+    };
+    let not_ahead = || match now.api() {
+        Some(api) if to.minor > api.oldest.minor => {
+            Err(format!("{name} at {to} would be ahead of the oldest API server, which runs {}", api.oldest))
+        }
+        _ => Ok(()),
+    };
+    if touches == Touches::default() {
+        return Ok(());
+    }
+    if node.role == Role::Worker {
+        not_ahead()?;
+        return after(&|_| true, "servers go");
+    }
+    if node.role == Role::ControlPlane && !touches.api_server && !touches.etcd {
+        return not_ahead();
+    }
+    if let Some(at) = &node.plane {
+        if to.minor > at.minor + 1 {
+            return Err(format!("{name} would skip a minor, from {at} to {to}"));
+        }
+        if to.minor < at.minor {
+            return Err(format!("{name} would go back a minor, from {at} to {to}"));
+        }
+    }
+    if let Some(oldest) = now.floor().filter(|oldest| to.minor > oldest.minor + 1) {
+        return Err(format!("{name} at {to} would be more than one minor ahead of a server that runs {oldest}"));
+    }
+    let unhealthy_member = etcd.members.iter().any(|member| member.node == *name && !member.healthy);
+    if node.role == Role::ControlPlane && !unhealthy_member {
+        after(&|role| role == Role::Etcd, "etcd goes")?;
+    }
+    Ok(())
+}
+
+/// What stops while this server restarts, whatever the order.
+pub(super) fn outage(now: &Standings, etcd: &Etcd, node: &Standing) -> Option<String> {
+    let name = node.node.name();
+    let others = || now.servers().filter(|other| other.role == Role::ControlPlane && other.node.name() != name);
+    let member = etcd.members.iter().any(|member| member.node == *name);
+    let cause = match (node.role, etcd.members.len()) {
+        (Role::Worker, _) => return None,
+        (Role::ControlPlane, _) if others().next().is_none() => "the only API server",
+        (_, 1) if member => "the only etcd member",
+        (_, 2) if member => "one of two etcd members, and the quorum needs both",
+        // Servers that are down go first, so the others may be back by this one's turn.
+        (Role::ControlPlane, _) if node.node.is_ready() && !others().any(|other| other.node.is_ready()) => {
+            "the only API server on a Ready node"
+        }
+        _ => return None,
+    };
+    Some(format!("{cause}: the API is down while it restarts"))
+}

@@ -1,0 +1,141 @@
+//! Which versions each node runs, in a form that a plan can move forward.
+
+use std::collections::HashMap;
+
+use crate::model::{ApiRange, Distribution, Node, Role, Snapshot, Text, Version, kubelet_window};
+
+#[derive(Clone, Debug)]
+pub(super) struct Standing<'a> {
+    pub node: &'a Node,
+    pub role: Role,
+    pub kubelet: Option<Version>,
+    /// A server's API server or etcd. Where nothing shows that, its kubelet's version stands in.
+    pub plane: Option<Version>,
+    /// Whether `plane` only stands in.
+    pub assumed: bool,
+}
+
+impl Standing<'_> {
+    /// Whether a hop to `to` has nothing to do here.
+    pub fn reaches(&self, to: &Version) -> bool {
+        // The hop's tools would take that API server back a minor, so its kubelet waits for a later hop.
+        if self.plane.as_ref().is_some_and(|at| at.minor > to.minor) {
+            return true;
+        }
+        self.kubelet.as_ref().is_some_and(|at| at.reaches(to)) && self.plane.as_ref().is_none_or(|at| at.reaches(to))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Standings<'a> {
+    /// Sorted by name.
+    pub nodes: Vec<Standing<'a>>,
+    /// What `/version` said, where some API server cannot be tied to a node.
+    pub answered: Option<Version>,
+    pub distribution: Distribution,
+    servers: Vec<usize>,
+}
+
+impl<'a> Standings<'a> {
+    pub fn of(snapshot: &'a Snapshot) -> Self {
+        let api_servers = snapshot.api_servers();
+        let by_node: HashMap<_, _> = api_servers.iter().map(|api| (api.node.as_ref(), &api.version)).collect();
+        let answered = by_node.get(&None).map(|version| (*version).clone());
+        let standing = |node: &'a Node| {
+            let (role, kubelet) = (node.role(), node.version());
+            let shown = by_node.get(&Some(node.name())).map(|version| (*version).clone());
+            let assumed = role == Role::ControlPlane && shown.is_none();
+            let plane = shown.or_else(|| kubelet.clone().filter(|_| role != Role::Worker));
+            Standing { node, role, kubelet, plane, assumed }
+        };
+        let mut nodes: Vec<Standing> = snapshot.nodes.iter().map(standing).collect();
+        // An API server answers from a minor that no server seems to run: a kubelet has moved without it.
+        if let Some(answered) = &answered
+            && (nodes.iter().filter(|node| node.role == Role::ControlPlane))
+                .all(|server| server.plane.as_ref().is_none_or(|at| at.minor > answered.minor))
+        {
+            nodes.iter_mut().filter(|node| node.assumed).for_each(|server| server.plane = Some(answered.clone()));
+        }
+        let servers = (0..nodes.len()).filter(|at| nodes[*at].role != Role::Worker).collect();
+        Self { nodes, answered, distribution: Distribution::of(snapshot), servers }
+    }
+
+    pub fn position(&self, name: &Text) -> Option<usize> {
+        self.nodes.binary_search_by(|standing| standing.node.name().cmp(name)).ok()
+    }
+
+    pub fn get(&self, name: &Text) -> Option<&Standing<'a>> {
+        self.nodes.get(self.position(name)?)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Standing<'a>> + Clone {
+        self.servers.iter().map(|at| &self.nodes[*at])
+    }
+
+    /// Whether the API servers run on no node of this cluster, as with a cloud provider's.
+    pub fn is_hosted(&self) -> bool {
+        !self.servers().any(|server| server.role == Role::ControlPlane)
+    }
+
+    /// The API servers' versions, with nothing assumed.
+    pub fn api(&self) -> Option<ApiRange> {
+        let shown = self.servers().filter(|server| server.role == Role::ControlPlane && !server.assumed);
+        let versions = shown.filter_map(|server| server.plane.as_ref()).chain(&self.answered);
+        Some(ApiRange { oldest: versions.clone().min()?.clone(), newest: versions.max()?.clone() })
+    }
+
+    /// Where the hops start: the oldest version that any server may be running.
+    pub fn floor(&self) -> Option<&Version> {
+        let hosted = self.answered.as_ref().filter(|_| self.is_hosted());
+        let servers = self.servers().filter_map(|server| server.plane.as_ref());
+        // A file of workers alone says only that the API servers are no older than the newest of them.
+        servers.chain(hosted).min().or_else(|| self.nodes.iter().filter_map(|node| node.kubelet.as_ref()).max())
+    }
+
+    /// The newest version that a server runs.
+    pub fn ceiling(&self) -> Option<&Version> {
+        self.planes().max().or(self.floor())
+    }
+
+    pub fn planes(&self) -> impl Iterator<Item = &Version> {
+        self.servers().filter_map(|server| server.plane.as_ref()).chain(&self.answered)
+    }
+
+    /// Whether the API servers can go to `minor` with this kubelet where it is.
+    pub fn can_stay(&self, kubelet: &Version, minor: u32) -> bool {
+        // Up to 1.28, `kubeadm upgrade apply` is stricter than the skew policy.
+        let strict = self.distribution == Distribution::Kubeadm && minor <= 28;
+        minor.saturating_sub(kubelet.minor) <= if strict { 1 } else { kubelet_window(kubelet.minor) }
+    }
+
+    /// Takes a node to `to`. Nothing goes back.
+    pub fn raise(&mut self, at: usize, to: &Version) {
+        let node = &mut self.nodes[at];
+        lift(&mut node.kubelet, to);
+        if node.role != Role::Worker {
+            lift(&mut node.plane, to);
+            if self.servers().all(|server| server.role == Role::Etcd || server.reaches(to)) {
+                self.raise_answer(to);
+            }
+        }
+    }
+
+    /// What a hop starts with where a provider takes the API servers up.
+    pub fn raise_hosted(&mut self, to: &Version) {
+        if self.is_hosted() {
+            self.raise_answer(to);
+        }
+    }
+
+    fn raise_answer(&mut self, to: &Version) {
+        if self.answered.is_some() {
+            lift(&mut self.answered, to);
+        }
+    }
+}
+
+fn lift(version: &mut Option<Version>, to: &Version) {
+    if !version.as_ref().is_some_and(|at| at.reaches(to)) {
+        *version = Some(to.clone());
+    }
+}
