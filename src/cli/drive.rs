@@ -25,7 +25,7 @@ pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
         std::io::stdout().is_terminal() && std::io::stdin().is_terminal(),
         "the console needs a terminal. In a pipe or a script, use `upkeel check`, `upkeel plan` or `upkeel upgrade`"
     );
-    let reached = start::with_progress(&setup.cluster, setup.cluster.reachable()).await;
+    let reached = start::with_progress(&setup.cluster, setup.cluster.first_rows()).await;
     // The run may be why the API is down, and its journal is enough to retry or roll back.
     if !has_run {
         reached?;

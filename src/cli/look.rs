@@ -13,7 +13,7 @@ use crate::cluster::{self, Cluster};
 use crate::drivers;
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
-use crate::plan::{self, Request};
+use crate::plan::{self, DrainMode, Request};
 use crate::run::{self, Settings};
 
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
@@ -91,9 +91,9 @@ async fn read(
     for_a_target: bool,
 ) -> Result<(Snapshot, Option<Cluster>)> {
     if !source.from.is_empty() {
-        return Ok((cluster::read_files(&source.from)?, None));
+        return Ok((start::read_files(source, settings)?, None));
     }
-    let cluster = match start::rehearsal(source)? {
+    let cluster = match start::rehearsal(source, settings)? {
         Some(demo) => demo.connect(start::watch_options(settings)),
         None => start::connect(common, settings).await?,
     };
@@ -120,11 +120,15 @@ fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked
         ..Request::default()
     };
     let mut plan = plan::Plan::default();
-    let mut refused = false;
+    let (mut refused, mut offers) = (false, Vec::new());
     match resolved.map(|version| version.and_then(|_| plan::make(&snapshot, &request))) {
         None => {}
         Some(Ok(made)) => {
             plan::review(&snapshot, &made, &mut diagnosis);
+            let saved = plan::workers_once_saves(&snapshot, &request).filter(|_| !request.workers_once);
+            offers.extend(saved.map(|drains| format!("--workers-once would save {}.", count(drains, "drain"))));
+            let no_drain = plan::proposes_no_drain(&snapshot, &made).filter(|_| request.drain.mode == DrainMode::Full);
+            offers.extend(no_drain.map(|why| format!("Consider --drain none: {why}")));
             plan = made;
         }
         Some(Err(refusal)) => {
@@ -134,5 +138,5 @@ fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked
         }
     }
     let context = live.map(|cluster| cluster.identity().context.clone());
-    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None }
+    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None, offers }
 }

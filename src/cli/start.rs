@@ -12,6 +12,7 @@ use super::config::{Config, ConfigFile};
 use super::print;
 use crate::checks;
 use crate::cluster::{self, Cluster, WatchOptions};
+use crate::model::Snapshot;
 use crate::model::text::count;
 use crate::rehearsal::Rehearsal;
 use crate::run::{Settings, Setup, Venue};
@@ -44,7 +45,7 @@ pub fn config(common: &Common, source: &Source) -> Result<Config> {
 
 /// Opens the source. It does not wait for the cluster to answer.
 pub async fn open(common: &Common, source: &Source, settings: Settings, read_only: bool) -> Result<Setup> {
-    let (cluster, venue) = match rehearsal(source)? {
+    let (cluster, venue) = match rehearsal(source, &settings)? {
         Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Venue::Rehearsal(rehearsal.driver())),
         None => (connect(common, &settings).await?, Venue::Real(state_folder()?)),
     };
@@ -55,12 +56,16 @@ pub async fn connect(common: &Common, settings: &Settings) -> Result<Cluster> {
     Cluster::open(&common.login(), watch_options(settings)).await
 }
 
-pub fn rehearsal(source: &Source) -> Result<Option<Rehearsal>> {
+pub fn rehearsal(source: &Source, settings: &Settings) -> Result<Option<Rehearsal>> {
     match &source.demo {
         Some(scenario) => Rehearsal::demo(scenario.as_deref()).map(Some),
         None if source.from.is_empty() => Ok(None),
-        None => Ok(Some(Rehearsal::start(cluster::read_files(&source.from)?))),
+        None => Ok(Some(Rehearsal::start(read_files(source, settings)?))),
     }
+}
+
+pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
+    cluster::read_files_with(&source.from, &checks::custom_kinds(&settings.checks))
 }
 
 pub fn watch_options(settings: &Settings) -> WatchOptions {

@@ -63,6 +63,20 @@ struct Layer {
     lines: BTreeMap<Vec<String>, usize>,
 }
 
+impl Layer {
+    /// Where it sets this key, or a short form that stands for the key's whole table.
+    fn line_of(&self, path: &[String]) -> Option<usize> {
+        let mut value = &self.values;
+        for (depth, key) in path.iter().enumerate() {
+            value = value.get(key)?;
+            if !value.is_object() {
+                return self.lines.get(path.get(..=depth)?).copied();
+            }
+        }
+        None
+    }
+}
+
 fn usual_path() -> Option<PathBuf> {
     super::start::folders().map(|folders| folders.config_dir().join("config.toml"))
 }
@@ -107,12 +121,12 @@ impl ConfigFile {
     pub fn explain(&self, context: Option<&str>) -> Result<String> {
         let mut page = match (&self.path, usual_path()) {
             (Some(path), _) => format!("# file: {}\n", path.display()),
-            (None, Some(path)) => format!("# file: none. To start one: upkeel config --example >{}\n", path.display()),
+            (None, Some(path)) => format!("# file: none at {}. `upkeel config --example` prints one\n", path.display()),
             (None, None) => "# file: none\n".to_owned(),
         };
         writeln!(page, "# context: {}\n", context.unwrap_or("none"))?;
         for (path, value) in leaves(&settable(&self.for_context(context)?)) {
-            let origin = self.layers_for(context).filter_map(|layer| Some((layer, layer.lines.get(&path)?))).last();
+            let origin = self.layers_for(context).filter_map(|layer| Some((layer, layer.line_of(&path)?))).last();
             let origin = match origin {
                 Some((Layer { context: Some(name), .. }, line)) => format!("line {line}, for {name}"),
                 Some((_, line)) => format!("line {line}"),

@@ -51,7 +51,9 @@ pub fn plan(survey: &Survey) -> String {
         0 => fact("Route", "nothing to do: every node is at the target"),
         hops => fact("Route", format!("{}, one node at a time", count(hops, "hop"))),
     };
+    page += &fact("Evictions", format!("about {}", survey.plan.moves));
     page += &fact("Findings", tally(&survey.findings));
+    page.extend(survey.offers.iter().map(|offer| fact("Option", offer)));
     if let Some(driver) = &survey.driver {
         page += &fact("Driver", format!("{} ({})", driver.name, driver.why));
         page.extend(driver.caveats.iter().map(|caveat| fact("Note", caveat)));
@@ -62,7 +64,8 @@ pub fn plan(survey: &Survey) -> String {
         page += &format!("\n## Hop {}{to}\n", index + 1);
         page.extend(hop.note.iter().map(|note| format!("\n{}", fact("Why", note))));
         let nodes = hop.nodes.iter().zip(1..).map(|(node, turn)| {
-            [turn.to_string(), node.name.to_string(), node.role.to_string(), node.from.to_string(), outcomes(node)]
+            let name = node.note.map_or_else(|| node.name.to_string(), |note| format!("{} ({note})", node.name));
+            [turn.to_string(), name, node.role.to_string(), node.from.to_string(), outcomes(node)]
         });
         page += &table("", ["#", "Node", "Role", "From", "Pods"], nodes);
         let impacts = hop.nodes.iter().flat_map(|node| {

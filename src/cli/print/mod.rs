@@ -30,6 +30,8 @@ pub struct Survey {
     pub findings: Vec<Finding>,
     pub plan: Plan,
     pub driver: Option<About>,
+    /// Flags that would make this plan gentler, each as a sentence.
+    pub offers: Vec<String>,
 }
 
 /// As in `k3s, API v1.33.4+k3s1, 60 nodes`.

@@ -23,6 +23,7 @@ pub fn plan(survey: &Survey, paint: Paint) -> String {
     let mut page = heading(survey, paint);
     page.extend(survey.driver.as_ref().map(driver));
     page += &hops(&survey.plan, paint);
+    page.extend(survey.offers.iter().map(|offer| format!("\n{offer}\n")));
     if survey.plan.hops.is_empty() && !survey.refused {
         page += "\nNothing to do: every node is at the target.\n";
     }
@@ -102,9 +103,14 @@ pub fn hops(plan: &Plan, paint: Paint) -> String {
         let (name_width, version_width) = (width(|node| node.name.len()), width(|node| node.from.len()));
         for node in &hop.nodes {
             let NodePlan { name, role, from, .. } = node;
-            text += &format!("  {name:<name_width$}  {role:<13}  {from:<version_width$}  pods: {}\n", outcomes(node));
+            let pods = outcomes(node);
+            let note = node.note.map(|note| format!(" ({note})")).unwrap_or_default();
+            text += &format!("  {name:<name_width$}  {role:<13}  {from:<version_width$}  pods: {pods}{note}\n");
             text += &node_cautions(node, paint);
         }
+    }
+    if plan.moves > 0 {
+        text += &format!("\nExpect about {} in all.\n", count(plan.moves, "eviction"));
     }
     if !plan.limits.is_empty() {
         text += "\nNot in the forecast:\n";
