@@ -5,4 +5,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod credentials;
 mod harness;
+mod production;
+mod runs;
+mod survival;
+mod terminal;
+mod upgrade;

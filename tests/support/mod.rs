@@ -29,7 +29,7 @@ pub use kubelets::{Kubelets, On};
 pub use observer::Observer;
 pub use operator::{Finished, Operator, Running};
 pub use pod_status::Fault;
-pub use programs::{NEW, OLD, program};
+pub use programs::{NEW, OLD, free_port, program};
 pub use rustix::process::Signal;
 pub use terminal::Terminal;
 
@@ -92,4 +92,17 @@ pub fn is_ready(object: &serde_json::Value) -> bool {
 /// The present time as Kubernetes writes it.
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
+}
+
+/// The path and contents of every file under a folder.
+pub fn files_under(folder: &std::path::Path) -> Vec<(String, Vec<u8>)> {
+    let mut files = Vec::new();
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            files.extend(files_under(&path));
+        } else if path.is_file() {
+            files.push((path.display().to_string(), std::fs::read(&path).unwrap()));
+        }
+    }
+    files
 }

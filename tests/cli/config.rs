@@ -1,0 +1,52 @@
+//! The config file, as people save it.
+
+use crate::support::Operator;
+use crate::{dead_kubeconfig, with_snapshot};
+
+fn line_of(operator: &Operator, arguments: &[&str], key: &str) -> String {
+    let shown = operator.run(&[&["config"], arguments].concat()).exits(0).stdout;
+    let line = shown.lines().find(|line| line.starts_with(key)).unwrap_or_else(|| panic!("no {key} in:\n{shown}"));
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_value_shows_where_it_came_from() {
+    let operator = Operator::new();
+    operator.write(".kube/config", dead_kubeconfig());
+    assert_eq!(line_of(&operator, &[], "run.soak"), r#"run.soak = "30s" # default"#);
+    operator.configure("[run]\nsoak = '1m'\n[contexts.prod]\nrun.soak = '5m'\n");
+    assert_eq!(line_of(&operator, &[], "run.soak"), r#"run.soak = "5m" # line 4, for prod"#);
+    assert_eq!(line_of(&operator, &["--context", "staging"], "run.soak"), r#"run.soak = "1m" # line 2"#);
+}
+
+#[test]
+fn ordinary_encodings_read_alike() {
+    let text = "# café\r\n[run]\r\nsoak = \"7m\"";
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let operator = Operator::new();
+    for bytes in [text.into(), format!("\u{feff}{text}").into_bytes(), utf16] {
+        operator.write("other.toml", bytes);
+        assert_eq!(line_of(&operator, &["--config", "other.toml"], "run.soak"), r#"run.soak = "7m" # line 3"#);
+    }
+    operator.write("other.toml", b"[run]\n# caf\xe9\n");
+    operator.run(&["config", "--config", "other.toml"]).exits(2).says("line 2").says("UTF-8");
+    operator.run(&["config", "--config", "missing.toml"]).exits(2).says("missing.toml");
+}
+
+#[test]
+fn a_typo_stops_every_command_that_reads_the_file() {
+    let operator = with_snapshot(Vec::new());
+    operator.configure("[checks]\nsystem-namespace = ['mesh']\n");
+    operator.run(&["check", "--from", "cluster"]).exits(2).says("config.toml, line 2").says("`system-namespaces`");
+    operator.run(&["config", "--example"]).exits(0);
+}
+
+#[test]
+fn a_read_only_context_refuses_a_run_before_it_connects() {
+    let operator = Operator::new();
+    operator.write(".kube/config", dead_kubeconfig());
+    operator.configure("[contexts.'pro*']\nread-only = true\n");
+    for command in [&["upgrade", "--to", "1.34", "--yes"][..], &["roll"], &["resume"]] {
+        operator.run(command).exits(1).says("read-only");
+    }
+}

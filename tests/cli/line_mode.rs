@@ -1,0 +1,70 @@
+//! Line mode, on rehearsals.
+
+use crate::support::{NEW, Signal};
+use crate::{bare_pod, with_snapshot};
+
+const UPGRADE: [&str; 7] = ["upgrade", "--from", "cluster", "--to", NEW, "--soak", "0"];
+
+#[test]
+fn a_rehearsal_runs_no_command_and_stores_nothing() {
+    let operator = with_snapshot(Vec::new());
+    operator
+        .run(&[&UPGRADE[..], &["--yes", "--command", "touch ran"]].concat())
+        .exits(0)
+        .says("rehearsal")
+        .says("finished");
+    assert!(!operator.home().join("ran").exists() && !operator.state_folder().exists());
+}
+
+#[test]
+fn yes_agrees_to_no_loss() {
+    let operator = with_snapshot(vec![bare_pod("debug", "worker-1")]);
+    let yes = [&UPGRADE[..], &["--yes"]].concat();
+    operator.run(&yes).exits(1).says("shop/debug").says("--evict-unmanaged").never_says(" armed ");
+    operator.run(&[&yes[..], &["--delete-emptydir-data"]].concat()).exits(1).never_says(" armed ");
+    operator.run(&[&yes[..], &["--evict-unmanaged"]].concat()).exits(0).says("evicted shop/debug");
+}
+
+#[test]
+fn piped_answers_are_taken_one_to_a_question() {
+    let operator = with_snapshot(Vec::new());
+    let approvals = |answers: &str, code| {
+        let mut running = operator.spawn(&UPGRADE);
+        running.wait_for("context's name (");
+        let output = running.output();
+        let name = output.split_once("context's name (").unwrap().1.split_once(')').unwrap().0;
+        running.send(&format!("{name}\n{answers}"));
+        running.finish().exits(code).stdout.matches(" approved").count()
+    };
+    assert_eq!(approvals("", 1), 0);
+    assert_eq!(approvals("\ny\n", 1), 0);
+    assert_eq!(approvals("yyyy\n", 1), 0);
+    assert_eq!(approvals("y\r\nstop\r\n", 1), 1);
+    assert_eq!(approvals("y\nahead 2\n", 0), 3);
+}
+
+#[test]
+fn on_a_terminal_keys_typed_ahead_answer_nothing() {
+    let operator = with_snapshot(Vec::new());
+    let mut terminal = operator.terminal(&UPGRADE);
+    terminal.wait_for("context's name (");
+    let screen = terminal.screen();
+    let name = screen.split_once("context's name (").unwrap().1.split_once(')').unwrap().0;
+    terminal.send(&format!("{name}\ry\ry\r"));
+    terminal.wait_for("[q]uit?");
+    terminal.send("q\r");
+    assert_eq!(terminal.exit_code(), 1);
+    assert!(!String::from_utf8_lossy(&terminal.bytes()).contains(" approved"));
+}
+
+#[test]
+fn a_signal_ends_it_at_a_question() {
+    for signal in [Signal::HUP, Signal::TERM, Signal::INT] {
+        let operator = with_snapshot(Vec::new());
+        let mut running = operator.spawn(&UPGRADE);
+        running.wait_for("context's name");
+        running.signal(signal);
+        running.wait_until("the end", |running| running.output().contains("Ended by"));
+        running.finish().exits(1);
+    }
+}

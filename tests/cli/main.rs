@@ -1,0 +1,46 @@
+//! The real binary, with no real cluster: files, the rehearsal, and bad input.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod config;
+mod docs;
+mod imports;
+mod line_mode;
+mod output;
+mod terminal;
+
+use serde_json::{Value, json};
+use support::{OLD, Operator, objects};
+
+/// An operator with a folder `cluster` for `--from`: a healthy server, two workers, and these objects.
+fn with_snapshot(more: Vec<Value>) -> Operator {
+    let mut items =
+        vec![objects::server("server-1", OLD), objects::worker("worker-1", OLD), objects::worker("worker-2", OLD)];
+    items.extend(more);
+    let operator = Operator::new();
+    operator.write("cluster/objects.json", json!({"kind": "List", "items": items}).to_string());
+    operator.write("cluster/version.json", json!({"major": "1", "minor": "33", "gitVersion": OLD}).to_string());
+    operator
+}
+
+/// A running pod that no controller owns.
+fn bare_pod(name: &str, node: &str) -> Value {
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    objects::merged(objects::pod("shop", name, node), json!({"metadata": {"uid": name}, "status": status}))
+}
+
+/// A kubeconfig for a loopback port on which nothing listens.
+fn dead_kubeconfig() -> String {
+    let port = support::free_port();
+    format!(
+        "current-context: prod
+clusters: [{{name: c, cluster: {{server: 'https://127.0.0.1:{port}', insecure-skip-tls-verify: true}}}}]
+users: [{{name: u, user: {{token: secret-token}}}}]
+contexts: [{{name: prod, context: {{cluster: c, user: u}}}}, {{name: staging, context: {{cluster: c, user: u}}}}]
+"
+    )
+}
