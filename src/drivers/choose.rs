@@ -6,19 +6,24 @@ use std::sync::Arc;
 use anyhow::bail;
 
 use super::command::CommandDriver;
+use super::follow::Follow;
 use super::hooks::Hooked;
+use super::k3s::{K3sDriver, Product};
+use super::kops::KopsDriver;
 use super::local::LocalTasks;
 use super::manual::ManualDriver;
+use super::rke1::Rke1;
 use super::ssh::Nodes;
+use super::upgrade_plan::{self, UpgradePlans};
 use super::{Driver, Settings};
 use crate::cluster::Cluster;
-use crate::model::{Distribution, Snapshot, Text};
+use crate::model::{Distribution, Manager, Snapshot, Text};
 
 /// What `--driver` takes.
-pub const DRIVERS: &[&str] = &["command", "manual"];
+pub const DRIVERS: &[&str] = &["k3s", "rke2", "plan", "kops", "rke1", "follow", "command", "manual"];
 
 /// Drivers that only install a version, and so have nothing to do in a roll.
-const INSTALLERS: &[&str] = &["kubeadm", "k3s", "rke2", "plan", "rke1"];
+const INSTALLERS: &[&str] = &["kubeadm", "k3s", "rke2", "plan", "rke1", "follow"];
 
 /// What a driver is made from.
 pub struct Parts<'a> {
@@ -54,6 +59,12 @@ pub fn choose(
 
 fn make(name: &str, parts: Parts) -> anyhow::Result<Arc<dyn Driver>> {
     Ok(match name {
+        "k3s" => Arc::new(K3sDriver::new(Product::K3s, parts)?),
+        "rke2" => Arc::new(K3sDriver::new(Product::Rke2, parts)?),
+        "plan" => Arc::new(UpgradePlans::new(parts)?),
+        "kops" => Arc::new(KopsDriver::new(parts.cluster, &parts.settings.kops, parts.tasks)),
+        "rke1" => Arc::new(Rke1::new(parts.cluster, &parts.settings.rke1, parts.tasks)),
+        "follow" => Arc::new(Follow::new(parts.cluster, parts.snapshot)),
         "command" => {
             let Parts { settings, tasks, why, rolling, .. } = parts;
             Arc::new(CommandDriver { line: settings.command.clone(), tasks, why, rolling })
@@ -77,12 +88,26 @@ fn pick<'a>(snapshot: &Snapshot, settings: &'a Settings, rolling: bool) -> anyho
         None if settings.command.is_some() => ("command", "you gave a command".into()),
         None if hooks_suffice => ("command", "your hooks do this roll's work".into()),
         None if rolling => ("manual", "this roll has no command and no hook".into()),
-        None => by_sight(snapshot),
+        None => by_sight(snapshot, settings),
     })
 }
 
-fn by_sight(snapshot: &Snapshot) -> (&'static str, String) {
+fn by_sight(snapshot: &Snapshot, settings: &Settings) -> (&'static str, String) {
+    if let Some(manager) = Manager::of(snapshot) {
+        return ("follow", format!("{manager} upgrades this cluster"));
+    }
+    let means_ssh = settings.ssh_config.is_some() || settings.artifacts.is_some() || settings.ssh != Default::default();
     match Distribution::of(snapshot) {
+        Distribution::K3os => ("plan", "k3OS is upgraded through its system-upgrade-controller".into()),
+        Distribution::K3s | Distribution::Rke2
+            if !means_ssh && upgrade_plan::is_installed(snapshot, &settings.plan) =>
+        {
+            ("plan", "the cluster has a system-upgrade-controller, and no SSH setting was given".into())
+        }
+        Distribution::K3s => ("k3s", "the nodes run k3s".into()),
+        Distribution::Rke2 => ("rke2", "the nodes run RKE2".into()),
+        Distribution::Kops => ("kops", "kOps made this cluster".into()),
+        Distribution::Rke1 => ("rke1", "RKE1 made this cluster".into()),
         Distribution::Unknown => ("manual", "nothing shows how this cluster was installed".into()),
         other => ("manual", format!("upkeel has no driver of its own for {other}")),
     }

@@ -1,7 +1,15 @@
 //! A hop's steps and how to perform them, with a file for each driver.
 
 mod artifacts;
+mod channel;
 mod choose;
+mod follow;
+mod k3s;
+mod kops;
+mod narration;
+mod program;
+mod rke1;
+mod upgrade_plan;
 mod command;
 mod hooks;
 mod local;
@@ -19,7 +27,7 @@ pub use step::*;
 
 use std::path::PathBuf;
 
-use crate::checks::Finding;
+use crate::checks::{Finding, Severity};
 use crate::cluster::Right;
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
@@ -46,6 +54,15 @@ pub struct Preflight {
     pub findings: Vec<Finding>,
     /// Set when a sudo password is needed, to the question to ask. Give it, then run the preflight again.
     pub asks: Option<String>,
+}
+
+fn blocker(
+    id: &str,
+    title: impl Into<String>,
+    evidence: impl IntoIterator<Item = String>,
+    fix: impl Into<String>,
+) -> Finding {
+    Finding { evidence: evidence.into_iter().collect(), fix: fix.into(), ..Finding::new(id, Severity::Blocker, title) }
 }
 
 #[async_trait::async_trait]
@@ -90,4 +107,9 @@ pub struct Settings {
     pub artifacts: Option<PathBuf>,
     pub ssh: ssh::SshSettings,
     pub hooks: hooks::Hooks,
+    pub k3s: k3s::Settings,
+    pub rke2: k3s::Settings,
+    pub plan: upgrade_plan::Settings,
+    pub kops: kops::Settings,
+    pub rke1: rke1::Settings,
 }

@@ -15,7 +15,7 @@ use crate::model::Text;
 /// The only version of the file so far. A file that names none is of this one.
 const VERSION: &str = "1";
 /// Settings that name a file or folder on this machine.
-const PATHS: [&str; 2] = ["ssh-config", "artifacts"];
+const PATHS: [&str; 4] = ["ssh-config", "artifacts", "terraform", "cluster-file"];
 
 /// It never quotes the line, which may hold a credential.
 #[derive(Debug)]

@@ -1,0 +1,59 @@
+#!/bin/sh
+# prepare.sh PRODUCT VERSION ARCH SOURCE [IMAGE_ARCHIVE...]: gets the release onto the node, checked and ready to be
+# swapped in. Nothing that runs is touched. SOURCE is the download address, or `artifacts` for files already copied.
+version=$2 arch=$3 SOURCE=$4
+shift 4
+need_installation
+
+prepare_rpms() {
+  if [ "$SOURCE" = artifacts ]; then
+    install_rpms "$version" install --setopt=tsflags=test
+    return
+  fi
+  for file in $(repository_files); do
+    repository_for "$version" <"$file" >"$file.upkeel" || die "cannot write $file.upkeel"
+    if [ "$(sum_of "$file")" = "$(sum_of "$file.upkeel")" ]; then rm "$file.upkeel"; else run mv "$file.upkeel" "$file"; fi
+  done
+  install_rpms "$version" install --downloadonly
+}
+
+download() {
+  sum=$(published_sum "$SOURCE" "$version" "$arch") || die "$sum"
+  url=$(release_url "$SOURCE" "$version" "$name")
+  say "downloading $url"
+  fetch "$url" >"$work/$name" || die "cannot download $name to $work, which has $(df -Pk "$work" | awk 'NR == 2 { print $4 }') KB free"
+  [ "$(sum_of "$work/$name")" = "$sum" ] || die "$name has the checksum $(sum_of "$work/$name"), and $sum was published"
+}
+
+prepare_files() {
+  name=$(release_file "$arch") work=$NEW.part
+  trap 'rm -rf "$work"' EXIT
+  rm -rf "$work" "$NEW"
+  mkdir -p "$work/bin" || die "cannot write to $(dirname "$work")"
+  if [ "$SOURCE" = artifacts ]; then
+    mv "$ARTIFACTS/$name" "$work/$name" || die "cannot move $name to $work"
+  else
+    download
+  fi
+  if [ "$METHOD" = tarball ]; then
+    tar -xzof "$work/$name" -C "$work" || die "cannot unpack $name in $work"
+    rm "$work/$name"
+  else
+    mv "$work/$name" "$work/bin/$PRODUCT"
+  fi
+  chmod 755 "$work/bin/$PRODUCT"
+  if have selinuxenabled && selinuxenabled; then chcon --reference="$BINARY" "$work/bin/$PRODUCT"; fi
+  found=$(version_of "$work/bin/$PRODUCT")
+  [ -n "$found" ] || die "$name does not run on this $(uname -m) machine"
+  [ "$found" = "$version" ] || die "$name is $found, not $version"
+  mv "$work" "$NEW"
+}
+
+if [ "$METHOD" = rpm ]; then prepare_rpms; else prepare_files; fi
+
+rm -rf "$IMAGES.upkeel-new"
+for archive; do
+  mkdir -p "$IMAGES.upkeel-new"
+  mv "$ARTIFACTS/$archive" "$IMAGES.upkeel-new/" || die "cannot move $archive to $IMAGES.upkeel-new"
+done
+say "$PRODUCT $version is ready to be installed"

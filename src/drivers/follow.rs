@@ -1,0 +1,117 @@
+//! For clusters whose upgrade belongs to Rancher, Cluster API or a provider: say where to start it, and follow.
+
+use super::steps::cluster_step;
+use super::{About, Driver, Progress, Proof, Step, Task, TaskState};
+use crate::cluster::Cluster;
+use crate::model::text::count;
+use crate::model::{Distribution, Manager, Node, Role, Snapshot, Target, Version};
+use crate::plan::Hop;
+
+pub struct Follow {
+    cluster: Cluster,
+    manager: Option<Manager>,
+}
+
+impl Follow {
+    pub fn new(cluster: &Cluster, snapshot: &Snapshot) -> Self {
+        Self { cluster: cluster.clone(), manager: Manager::of(snapshot) }
+    }
+
+    fn owner(&self) -> String {
+        self.manager.map_or("another program".into(), |manager| manager.to_string())
+    }
+}
+
+/// Where the operator starts the upgrade.
+fn directions(manager: Option<Manager>, to: &Version) -> Vec<String> {
+    let minor = format!("{}.{}", to.major, to.minor);
+    match manager {
+        Some(Manager::Rancher) => vec![
+            format!("In Rancher, under Cluster Management, edit this cluster and set its Kubernetes version to {to}."),
+            "Set both concurrencies to 1 in its upgrade strategy, and have it drain the nodes.".into(),
+        ],
+        Some(Manager::ClusterApi) => vec![
+            format!("On the management cluster, set the control plane's spec.version to {to},"),
+            "then spec.template.spec.version of each MachineDeployment and MachinePool.".into(),
+            "With a ClusterClass, set the Cluster's spec.topology.version instead.".into(),
+        ],
+        Some(Manager::Provider(Distribution::Eks)) => {
+            vec![format!("In EKS, update the cluster to {minor}, then each node group, then the add-ons.")]
+        }
+        Some(Manager::Provider(Distribution::OpenShift)) => {
+            vec![format!("In OpenShift, update the cluster to a release that has Kubernetes {minor}.")]
+        }
+        Some(Manager::Provider(provider)) => {
+            vec![format!("In {provider}, upgrade the control plane to {minor}, then each node pool.")]
+        }
+        None => vec![format!("Start the upgrade to {to} with the program that manages this cluster.")],
+    }
+}
+
+/// What has not reached the target yet, if anything.
+fn outstanding(snapshot: &Snapshot, to: &Version) -> Option<String> {
+    let is_behind = |node: &&Node| !node.version().is_some_and(|version| version.reaches(to));
+    let behind: Vec<&Node> = snapshot.nodes.iter().filter(is_behind).collect();
+    let api_is_behind = snapshot.api_range().is_none_or(|range| !range.oldest.reaches(to));
+    if api_is_behind || behind.iter().any(|node| node.role() != Role::Worker) {
+        Some("the control plane".into())
+    } else {
+        (!behind.is_empty()).then(|| count(behind.len(), "node"))
+    }
+}
+
+#[async_trait::async_trait]
+impl Driver for Follow {
+    fn about(&self, _snapshot: &Snapshot) -> About {
+        let owner = self.owner();
+        About {
+            name: "follow".into(),
+            why: format!("{owner} upgrades this cluster, so upkeel checks and follows"),
+            caveats: vec![
+                format!(
+                    "{owner} rolls the nodes: upkeel cannot approve each, keep them to one at a time, or drain them"
+                ),
+                "upkeel takes no datastore snapshot".into(),
+                "This driver has been run only against stand-ins, never a real Rancher, Cluster API or cloud".into(),
+            ],
+            rights: Vec::new(),
+            tasks_are_shared: true,
+        }
+    }
+
+    fn steps(&self, _snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        let step = cluster_step("follow", &format!("follow the upgrade by {}", self.owner()), hop);
+        let no_rollback = format!("upkeel has changed nothing. Any way back is through {}.", self.owner()).into();
+        vec![Step { proof: Proof::EveryNode, no_rollback, ..step }]
+    }
+
+    fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
+        step.to.iter().flat_map(|to| directions(self.manager, to)).map(|line| format!("# {line}")).collect()
+    }
+
+    /// A provider picks the patch, so any patch of a new minor has to do.
+    async fn resolve(&self, snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
+        let (Target::Minor { major, minor }, Some(Manager::Provider(provider))) = (target, self.manager) else {
+            return None;
+        };
+        let running = snapshot.api_range()?.oldest;
+        let patch = if running.minor == *minor { running.patch } else { 0 };
+        Some((
+            Version::new(*major, *minor, patch),
+            format!("{provider}, which picks the patch: a later one counts too"),
+        ))
+    }
+
+    async fn start(&self, _task: &Task) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        let Some(to) = &task.step.to else { anyhow::bail!("there is no version to follow the cluster to") };
+        let state = match outstanding(&self.cluster.snapshot(), to) {
+            Some(what) => TaskState::WaitingFor(format!("{} to take {what} to {to}", self.owner()).into()),
+            None => TaskState::Exited(0),
+        };
+        Ok(Progress::told(state, directions(self.manager, to), offset))
+    }
+}

@@ -1,0 +1,159 @@
+//! A release's files in `--artifacts`, named as their makers publish them.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+
+use super::product::Product;
+use crate::drivers::artifacts::{Artifact, listed_sum, sha256};
+use crate::model::Version;
+
+/// What one architecture's nodes are sent.
+#[derive(Clone, Debug, Default)]
+pub struct Release {
+    /// The binary or the tarball.
+    pub program: Option<Artifact>,
+    pub rpms: Vec<Artifact>,
+    pub images: Vec<Artifact>,
+}
+
+/// Releases reuse their files' names, so several hops need a folder each, named after the version.
+fn folder_for(root: &Path, to: &Version) -> PathBuf {
+    let written = to.to_string();
+    let names = [written.clone(), written.replace('+', "-"), written.replace('+', "%2B")];
+    names.iter().map(|name| root.join(name)).find(|folder| folder.is_dir()).unwrap_or_else(|| root.into())
+}
+
+fn is_images(product: Product, name: &str, arch: &str) -> bool {
+    let Some((stem, _)) = name.split_once(".tar").filter(|(_, packing)| ["", ".gz", ".zst"].contains(packing)) else {
+        return false;
+    };
+    match product {
+        Product::K3s => stem == format!("k3s-airgap-images-{arch}"),
+        Product::Rke2 => stem.starts_with("rke2-images") && stem.ends_with(&format!(".linux-{arch}")),
+    }
+}
+
+fn is_rpm(name: &str, to: &Version, arch: &str) -> bool {
+    let machine = if arch == "amd64" { "x86_64" } else { &arch.replace("arm64", "aarch64") };
+    let version = to.to_string().trim_start_matches('v').replace(['+', '-'], "~");
+    ["common", "server", "agent"].iter().any(|part| name.starts_with(&format!("rke2-{part}-{version}-")))
+        && name.ends_with(&format!(".{machine}.rpm"))
+}
+
+/// The architecture in an ELF header.
+fn built_for(path: &Path) -> Option<&'static str> {
+    let mut header = [0; 20];
+    std::fs::File::open(path).ok()?.read_exact(&mut header).ok()?;
+    match header {
+        [0x7f, b'E', b'L', b'F', .., 62, 0] => Some("amd64"),
+        [0x7f, b'E', b'L', b'F', .., 183, 0] => Some("arm64"),
+        [0x7f, b'E', b'L', b'F', .., 40, 0] => Some("arm"),
+        [0x7f, b'E', b'L', b'F', .., 0, 22] => Some("s390x"),
+        _ => None,
+    }
+}
+
+impl Release {
+    /// Finds the files and their published sums. RPMs have none: the node checks their signatures.
+    pub async fn find(root: &Path, product: Product, to: &Version, arch: &str) -> anyhow::Result<Self> {
+        let folder = folder_for(root, to);
+        let entries = std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+        let mut names: Vec<String> = entries.flatten().filter_map(|it| it.file_name().into_string().ok()).collect();
+        names.sort();
+        let sums = folder.join(format!("sha256sum-{arch}.txt"));
+        let published = |name: &String| {
+            let list = std::fs::read_to_string(&sums).with_context(|| format!("cannot read {}", sums.display()))?;
+            let sum = listed_sum(&list, name).with_context(|| format!("{} does not list {name}", sums.display()))?;
+            anyhow::Ok(Artifact { path: folder.join(name), name: name.clone(), sha256: sum.to_ascii_lowercase() })
+        };
+        let wanted = product.release_file(arch);
+        let program = names.iter().find(|name| **name == wanted).map(published).transpose()?;
+        let images = names.iter().filter(|name| is_images(product, name, arch)).map(published);
+        let mut release = Self { program, rpms: Vec::new(), images: images.collect::<anyhow::Result<_>>()? };
+        for name in names.iter().filter(|name| product == Product::Rke2 && is_rpm(name, to, arch)) {
+            let path = folder.join(name);
+            release.rpms.push(Artifact { sha256: sha256(&path).await?, path, name: name.clone() });
+        }
+        ensure!(release.program.is_some() || !release.rpms.is_empty(), "{} has no {wanted}", folder.display());
+        Ok(release)
+    }
+
+    pub async fn verify(&self, arch: &str) -> anyhow::Result<()> {
+        for file in self.program.iter().chain(&self.images) {
+            Artifact::checked(&file.path, &file.sha256).await?;
+            if let Some(other) = built_for(&file.path).filter(|built| *built != arch) {
+                bail!("{} is built for {other}, not {arch}", file.path.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// The files for a node that was installed by `method`, as a `server` or an `agent`.
+    pub fn files_for(&self, method: &str, role: &str) -> anyhow::Result<Vec<Artifact>> {
+        let rpm = |part: &str| {
+            let found = self.rpms.iter().find(|rpm| rpm.name.starts_with(&format!("rke2-{part}-")));
+            found.with_context(|| format!("it was installed from RPMs, and there is no rke2-{part} of that version"))
+        };
+        let program = match method {
+            "rpm" => vec![rpm("common")?, rpm(role)?],
+            _ => vec![self.program.as_ref().context("it was installed from the tarball, and there are only RPMs")?],
+        };
+        Ok(program.into_iter().chain(&self.images).cloned().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn publish(folder: &Path, arch: &str, files: &[(&str, &[u8])]) {
+        std::fs::create_dir_all(folder).unwrap();
+        let mut sums = String::new();
+        for (name, contents) in files {
+            std::fs::write(folder.join(name), contents).unwrap();
+            sums += &format!("{}  {name}\n", sha256(&folder.join(name)).await.unwrap());
+        }
+        std::fs::write(folder.join(format!("sha256sum-{arch}.txt")), sums).unwrap();
+    }
+
+    async fn names(root: &Path, product: Product, arch: &str, method: &str) -> Result<String, String> {
+        let to = Version::new(1, 34, 3).with_revision(product.flavor(), 1);
+        let files = async {
+            let release = Release::find(root, product, &to, arch).await?;
+            release.verify(arch).await?;
+            release.files_for(method, "agent")
+        };
+        let files = files.await.map_err(|error| format!("{error:#}"))?;
+        Ok(files.into_iter().map(|file| file.name).collect::<Vec<_>>().join(" "))
+    }
+
+    #[tokio::test]
+    async fn each_architecture_gets_its_own_files_from_its_versions_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("v1.34.3+k3s1");
+        publish(root.path(), "arm64", &[("k3s-arm64", b"another version")]).await;
+        publish(&folder, "amd64", &[("k3s", b"a"), ("k3s-airgap-images-amd64.tar.zst", b"b")]).await;
+        let of = |arch| names(root.path(), Product::K3s, arch, "binary");
+        assert_eq!(of("amd64").await.unwrap(), "k3s k3s-airgap-images-amd64.tar.zst");
+        assert!(of("arm64").await.unwrap_err().contains("has no k3s-arm64"));
+
+        publish(&folder, "arm64", &[("k3s-arm64", b"\x7fELF\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x3e\0")]).await;
+        assert!(of("arm64").await.unwrap_err().contains("built for amd64"));
+        std::fs::write(folder.join("k3s-airgap-images-amd64.tar.zst"), "cut short").unwrap();
+        assert!(of("amd64").await.unwrap_err().contains("checksum"));
+    }
+
+    #[tokio::test]
+    async fn a_node_gets_what_it_was_installed_from() {
+        let root = tempfile::tempdir().unwrap();
+        publish(root.path(), "amd64", &[("rke2.linux-amd64.tar.gz", b"a")]).await;
+        let of = |method| names(root.path(), Product::Rke2, "amd64", method);
+        assert!(of("rpm").await.unwrap_err().contains("no rke2-common"));
+        let rpms = ["common", "agent", "server"].map(|part| format!("rke2-{part}-1.34.3~rke2r1-0.el9.x86_64.rpm"));
+        rpms.iter().for_each(|name| std::fs::write(root.path().join(name), "").unwrap());
+        assert_eq!(of("rpm").await.unwrap(), rpms[..2].join(" "));
+        assert_eq!(of("tarball").await.unwrap(), "rke2.linux-amd64.tar.gz");
+    }
+}

@@ -1,0 +1,195 @@
+//! k3s and RKE2 over SSH. They are one program at heart, so one driver and one set of scripts serve both.
+
+mod air_gap;
+mod preflight;
+mod product;
+mod steps;
+
+pub use product::{Product, Settings};
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+
+use self::air_gap::Release;
+use super::artifacts::Artifact;
+use super::choose::Parts;
+use super::narration::Narration;
+use super::script::Script;
+use super::ssh::Nodes;
+use super::{About, Driver, Preflight, Progress, Stage, Step, StepNode, Task, TaskState};
+use crate::cluster::Cluster;
+use crate::model::{Distribution, Snapshot, Target, Version};
+use crate::plan::Hop;
+
+/// The last file is the script, and those before it are what it shares with others.
+macro_rules! script {
+    ($name:literal $(, $shared:literal)*) => {
+        Script::new(concat!("k3s/", $name), &[
+            include_str!("../../../assets/scripts/k3s/installation.sh"),
+            $(include_str!(concat!("../../../assets/scripts/k3s/", $shared)),)*
+            include_str!(concat!("../../../assets/scripts/k3s/", $name)),
+        ])
+    };
+}
+
+const PREFLIGHT: Script = script!("preflight.sh", "release.sh");
+const METHOD: Script = script!("method.sh");
+const SNAPSHOT: Script = script!("snapshot.sh");
+const PREPARE: Script = script!("prepare.sh", "release.sh");
+const UPGRADE: Script = script!("upgrade.sh", "release.sh", "service.sh");
+const ROLLBACK: Script = script!("rollback.sh", "service.sh");
+const EXPLAIN: Script = script!("explain.sh", "service.sh");
+
+pub struct K3sDriver {
+    product: Product,
+    cluster: Cluster,
+    nodes: Nodes,
+    settings: Settings,
+    artifacts: Option<PathBuf>,
+    why: String,
+    narration: Narration,
+}
+
+impl K3sDriver {
+    pub fn new(product: Product, parts: Parts) -> anyhow::Result<Self> {
+        match Distribution::of(parts.snapshot) {
+            Distribution::K3os => bail!("k3OS keeps k3s in its system image: use --driver plan"),
+            found if found.flavor() == Some(product.flavor()) => {}
+            found => bail!("the {} driver upgrades {product}, and this cluster looks like {found}", product.name()),
+        }
+        Ok(Self {
+            product,
+            cluster: parts.cluster.clone(),
+            nodes: parts.nodes,
+            settings: product.settings(parts.settings).clone(),
+            artifacts: parts.settings.artifacts.clone(),
+            why: parts.why,
+            narration: Narration::default(),
+        })
+    }
+
+    fn script(&self, script: Script) -> Script {
+        script.arg(self.product.name())
+    }
+
+    fn source(&self) -> &str {
+        if self.artifacts.is_some() { "artifacts" } else { self.product.download(&self.settings) }
+    }
+
+    fn stage_script(&self, step: &Step, stage: Stage, id: &str) -> anyhow::Result<Script> {
+        let to = step.to.as_ref().context("the step has no version")?;
+        let seconds = self.settings.restart_timeout.as_secs();
+        ensure!(stage == Stage::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
+        Ok(match (&step.node, stage) {
+            (None, _) => self.script(SNAPSHOT).arg(format!("upkeel-{id}")),
+            (Some(_), Stage::Prepare) => self.script(PREPARE).arg(to).arg(step.value(steps::ARCH)).arg(self.source()),
+            (Some(_), Stage::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
+            (Some(node), Stage::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
+            (Some(_), _) => self.script(EXPLAIN),
+        })
+    }
+
+    /// What `--artifacts` has for the node, and the names of the image archives among it.
+    async fn files_for(&self, node: &StepNode, step: &Step) -> anyhow::Result<(Vec<Artifact>, Vec<String>)> {
+        let (Some(folder), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
+        let release = Release::find(folder, self.product, to, step.value(steps::ARCH)).await?;
+        let answer = self.nodes.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
+        let (method, role) = answer.output.trim().split_once(' ').with_context(|| answer.last_error())?;
+        Ok((release.files_for(method, role)?, release.images.into_iter().map(|file| file.name).collect()))
+    }
+
+    fn await_static_pods(&self, task: &Task, progress: &mut Progress) {
+        let lagging = steps::lagging_pods(&self.cluster.snapshot(), &task.step).join(", ");
+        if lagging.is_empty() {
+            return;
+        }
+        if self.narration.age(&task.id) > self.settings.restart_timeout {
+            progress.lines.push(format!("error: still not ready at the new version: {lagging}").into());
+            progress.state = TaskState::Exited(1);
+        } else {
+            let line = format!("waiting for the static pods: {lagging}");
+            progress.lines.extend(self.narration.say(&task.id, &line).then(|| line.into()));
+            progress.state = TaskState::Running;
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Driver for K3sDriver {
+    fn about(&self, snapshot: &Snapshot) -> About {
+        let product = self.product;
+        let mut caveats =
+            vec![format!("This driver has been run on real nodes with a stand-in for {product}, never the real one")];
+        if steps::snapshot_host(snapshot).is_none() {
+            caveats.insert(0, "upkeel takes no datastore snapshot, as it is external: back it up first".into());
+        }
+        About {
+            name: product.name().into(),
+            why: self.why.clone(),
+            caveats,
+            rights: Vec::new(),
+            tasks_are_shared: true,
+        }
+    }
+
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        steps::of_hop(snapshot, hop, self.product)
+    }
+
+    fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
+        let name = self.product.name();
+        let shown = |stage| Some(self.nodes.shown(&step.host().ok()?, &self.stage_script(step, stage, "ID").ok()?));
+        let lines = if step.node.is_none() {
+            vec![
+                shown(Stage::Act),
+                Some(format!("#   {name} etcd-snapshot save --name upkeel-ID, or a copy of SQLite")),
+            ]
+        } else {
+            let install = match self.product {
+                Product::K3s => "mv NEW k3s",
+                Product::Rke2 => "mv NEW rke2, or dnf install rke2-common rke2-server|agent",
+            };
+            vec![
+                shown(Stage::Prepare),
+                Some("#   before the drain: fetches the release, and checks its sum and its version".into()),
+                shown(Stage::Act),
+                Some(format!("#   keeps the old binary; {install}; restarts the service. Its unit is not touched")),
+            ]
+        };
+        lines.into_iter().flatten().collect()
+    }
+
+    async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
+        self.product.latest(&self.settings, target).await
+    }
+
+    async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+        match &hop.to {
+            Some(to) => self.look(snapshot, hop, to).await,
+            None => Preflight::default(),
+        }
+    }
+
+    fn give_password(&self, password: String) {
+        self.nodes.give_password(password);
+    }
+
+    async fn start(&self, task: &Task) -> anyhow::Result<()> {
+        let (node, script) = (task.step.host()?, self.stage_script(&task.step, task.stage, &task.id)?);
+        let (files, images) = match task.stage {
+            Stage::Prepare => self.files_for(&node, &task.step).await?,
+            _ => Default::default(),
+        };
+        self.nodes.start(&task.id, &node, &script.args(images), files).await
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        let mut progress = self.nodes.poll(&task.id, &task.step.host()?, offset).await?;
+        if (task.stage, &progress.state) == (Stage::Act, &TaskState::Exited(0)) {
+            self.await_static_pods(task, &mut progress);
+        }
+        Ok(progress)
+    }
+}

@@ -1,0 +1,141 @@
+//! A k3s or RKE2 hop: a snapshot, then each node once.
+
+use super::product::Product;
+use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
+use crate::drivers::{Stage, Step};
+use crate::model::{Node, Role, Snapshot, Version, component_version};
+use crate::plan::Hop;
+
+/// In a step's values: the node's architecture, and the static pods that carry its Kubernetes version.
+pub const ARCH: &str = "arch";
+const STATIC_PODS: &str = "static-pods";
+
+const VERSIONED_PODS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+
+pub fn arch_of(node: &Node) -> &str {
+    let reported = Some(&node.status.node_info.architecture).filter(|arch| !arch.is_empty());
+    reported.or(node.metadata.labels.get("kubernetes.io/arch")).map_or("amd64", |arch| arch.as_str())
+}
+
+/// A server that holds the datastore. There is none if that is external, which several servers with no etcd imply.
+pub fn snapshot_host(snapshot: &Snapshot) -> Option<&Node> {
+    let members = snapshot.etcd().members;
+    if let Some(member) = members.iter().find(|member| member.healthy).or(members.first()) {
+        return snapshot.node(&member.node);
+    }
+    let mut servers = snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
+    let names_endpoint = |node: &Node| {
+        let mut annotations = node.metadata.annotations.iter();
+        annotations.any(|(key, args)| key.ends_with(".io/node-args") && args.contains("--datastore-endpoint"))
+    };
+    servers.next().filter(|only| servers.next().is_none() && !names_endpoint(only))
+}
+
+pub fn of_hop(snapshot: &Snapshot, hop: &Hop, product: Product) -> Vec<Step> {
+    let moves_a_server = nodes_of(snapshot, hop).any(|node| node.role() != Role::Worker);
+    let save = snapshot_host(snapshot)
+        .filter(|_| moves_a_server)
+        .map(|host| cluster_step("snapshot", "take a datastore snapshot", hop).hosted_on(host));
+    let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
+        let refusal = no_rollback(product, node.version(), &step);
+        let stages = [Stage::Prepare, Stage::Explain].into_iter().chain(refusal.is_none().then_some(Stage::Rollback));
+        let is_static = |name: &&str| snapshot.component_on(node.name(), name).is_some_and(|pod| pod.is_static());
+        let static_pods: Vec<&str> = VERSIONED_PODS.into_iter().filter(is_static).collect();
+        Step { stages: stages.collect(), no_rollback: refusal.unwrap_or_default().into(), ..step }
+            .with_value(ARCH, arch_of(node))
+            .with_value(STATIC_PODS, static_pods.join(" "))
+    });
+    save.into_iter().chain(upgrades).collect()
+}
+
+/// Why the old binary may not simply be put back.
+fn no_rollback(product: Product, from: Option<Version>, step: &Step) -> Option<String> {
+    let (Some(from), Some(to)) = (from, &step.to) else { return Some("The node's old version is not known.".into()) };
+    // From this release RKE2's 1.33 has etcd 3.6, whose data 3.5 does not open.
+    let has_newer_etcd = |version: &Version| product == Product::Rke2 && version.numbers() >= (1, 33, 11);
+    let change = if from.minor != to.minor {
+        "a minor"
+    } else if step.touches.etcd && has_newer_etcd(&from) != has_newer_etcd(to) {
+        "etcd's change of minor"
+    } else {
+        return None;
+    };
+    Some(if step.node.as_ref().is_some_and(|node| node.role == Role::Worker) {
+        format!("upkeel does not take a node back across {change}. Mend this one and retry, or park it and go on.")
+    } else {
+        format!(
+            "Across {change} the datastore may have been migrated, so the only way back is the whole cluster's: \
+             restore the snapshot, as its step said. The old binary is in .upkeel/previous, beside the new."
+        )
+    })
+}
+
+/// The static pods that have yet to be ready at the step's version. They can lag the kubelet by minutes.
+pub fn lagging_pods<'a>(snapshot: &Snapshot, step: &'a Step) -> Vec<&'a str> {
+    let (Some(node), Some(to)) = (&step.node, &step.to) else { return Vec::new() };
+    // Their images are rebuilt only when Kubernetes changes, so the revision does not count.
+    let is_there = |name: &str| {
+        let pod = snapshot.component_on(&node.name, name);
+        pod.is_some_and(|pod| {
+            pod.is_ready() && component_version(pod, name).is_none_or(|at| at.numbers() >= to.numbers())
+        })
+    };
+    step.value(STATIC_PODS).split_whitespace().filter(|name| !is_there(name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::testing::{add_static_pod, cluster, hop};
+    use crate::model::{Kind, Object};
+
+    fn make_static(snapshot: &mut Snapshot, component: &str, tag: &str) {
+        add_static_pod(snapshot, "cp1", component, tag);
+        let mut pod = snapshot.component_on("cp1", component).unwrap().clone();
+        pod.metadata.annotations = [("kubernetes.io/config.mirror", "x".into())].into_iter().collect();
+        snapshot.apply(Object::Pod(pod.into()));
+    }
+
+    #[test]
+    fn a_snapshot_comes_first_wherever_a_server_holds_the_datastore() {
+        let ids = |nodes: &[(&str, &str)]| {
+            let snapshot = cluster(nodes);
+            let steps = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+k3s1")), Product::K3s);
+            steps.iter().map(|step| step.id.as_str()).collect::<Vec<_>>().join(" ")
+        };
+        let old = "v1.33.4+k3s1";
+        assert_eq!(ids(&[("cp1", old), ("w1", old)]), "snapshot cp1/upgrade w1/upgrade");
+        assert_eq!(ids(&[("cp1", old), ("cp2", old)]), "cp1/upgrade cp2/upgrade");
+    }
+
+    #[test]
+    fn a_rollback_is_offered_within_a_minor_of_both_kubernetes_and_etcd() {
+        for (from, to, offered) in [
+            ("v1.33.4+rke2r1", "v1.33.10+rke2r1", true),
+            ("v1.33.10+rke2r1", "v1.33.11+rke2r1", false),
+            ("v1.33.11+rke2r1", "v1.33.11+rke2r2", true),
+            ("v1.33.11+rke2r1", "v1.34.3+rke2r1", false),
+        ] {
+            let mut snapshot = cluster(&[("cp1", from)]);
+            make_static(&mut snapshot, "etcd", "3");
+            let step = of_hop(&snapshot, &hop(&snapshot, Some(to)), Product::Rke2).pop().unwrap();
+            assert_eq!(
+                (step.stages.contains(&Stage::Rollback), step.no_rollback.is_empty()),
+                (offered, offered),
+                "{to}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_static_pod_lags_while_it_is_old_or_missing() {
+        let mut snapshot = cluster(&[("cp1", "v1.33.4+rke2r1")]);
+        make_static(&mut snapshot, "kube-scheduler", "v1.33.4-rke2r1-build1");
+        let step = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+rke2r2")), Product::Rke2).pop().unwrap();
+        assert_eq!(lagging_pods(&snapshot, &step), ["kube-scheduler"]);
+        snapshot.remove(Kind::Pod, &crate::model::Key::new("kube-system", "kube-scheduler-cp1"));
+        assert_eq!(lagging_pods(&snapshot, &step), ["kube-scheduler"]);
+        make_static(&mut snapshot, "kube-scheduler", "v1.34.3-rke2r1-build2");
+        assert!(lagging_pods(&snapshot, &step).is_empty());
+    }
+}

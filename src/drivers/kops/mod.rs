@@ -1,0 +1,235 @@
+//! kOps: the spec and the cloud's resources are changed first, and then each instance is replaced.
+
+mod command;
+mod preflight;
+mod steps;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use self::command::Kops;
+use super::local::{Job, LocalTasks};
+use super::narration::Narration;
+use super::script::shown;
+use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
+use crate::cluster::Cluster;
+use crate::model::text::some_of;
+use crate::model::{Node, Role, Snapshot, Text, Version};
+use crate::plan::Hop;
+
+const SPEC: &str = include_str!("../../../assets/scripts/kops/spec.sh");
+const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
+/// `detach.sh`'s exit status when no new node is to be expected of it.
+const NOTHING_DETACHED: i32 = 3;
+const APPLY_CHECK_PERIOD: Duration = Duration::from_secs(10);
+
+/// `[drivers.kops]`.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    pub program: String,
+    pub name: Option<String>,
+    pub state: Option<String>,
+    /// Where kops writes its Terraform files. With it, upkeel changes nothing in the cloud but the instances.
+    pub terraform: Option<PathBuf>,
+    /// Start a worker's replacement before its drain, where the cloud allows.
+    pub surge: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { program: "kops".into(), name: None, state: None, terraform: None, surge: true }
+    }
+}
+
+pub struct KopsDriver {
+    cluster: Cluster,
+    settings: Settings,
+    kops: Kops,
+    version: OnceLock<Version>,
+    tasks: LocalTasks,
+    narration: Narration,
+    /// The tasks whose Terraform files have been seen applied.
+    applied: Arc<Mutex<HashSet<Text>>>,
+}
+
+/// The nodes of a role that have not reached the step's version.
+fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Iterator<Item = &'a Text> {
+    let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !node.version().is_some_and(|at| at.reaches(to)));
+    let nodes = snapshot.nodes.iter().filter(|node| node.metadata.labels.has(steps::GROUP));
+    nodes.filter(move |node| (node.role() == Role::Worker) == workers && is_behind(node)).map(Node::name)
+}
+
+fn spec_version(step: &Step) -> String {
+    step.to.as_ref().map(|to| to.to_string().trim_start_matches('v').to_owned()).unwrap_or_default()
+}
+
+impl KopsDriver {
+    pub fn new(cluster: &Cluster, settings: &Settings, tasks: LocalTasks) -> Self {
+        Self {
+            kops: Kops::new(settings, &cluster.identity().context),
+            cluster: cluster.clone(),
+            settings: settings.clone(),
+            version: OnceLock::new(),
+            tasks,
+            narration: Narration::default(),
+            applied: Arc::default(),
+        }
+    }
+
+    fn update(&self, step: &Step, apply: bool) -> Vec<String> {
+        match &self.settings.terraform {
+            Some(folder) => self.kops.write_terraform(folder),
+            None => self.kops.update(steps::scope(step), apply),
+        }
+    }
+
+    fn job(&self, task: &Task) -> Job {
+        let step = &task.step;
+        let script = |name, script, args: [&str; 2]| {
+            Job::script(name, script, args.into_iter().chain(self.kops.prefix.iter().map(String::as_str)))
+        };
+        let plain = |argv| Job { argv, ..Job::default() };
+        match (&step.node, task.stage) {
+            (Some(node), Stage::Prepare) => script("detach.sh", DETACH, [&node.name, steps::group_of(step)]),
+            (Some(node), _) => plain(self.kops.delete_instance(&node.name)),
+            (None, Stage::Act) if step.id == steps::SPEC => script("spec.sh", SPEC, ["set", &spec_version(step)]),
+            (None, _) if step.id == steps::SPEC => script("spec.sh", SPEC, ["show", &spec_version(step)]),
+            (None, stage) => plain(self.update(step, stage == Stage::Act)),
+        }
+    }
+
+    /// A deferred node must not be overtaken by the update that comes after it.
+    fn check_order(&self, step: &Step) -> anyhow::Result<()> {
+        let snapshot = self.cluster.snapshot();
+        let (workers, harm) = match step.id.as_str() {
+            steps::UPDATE_WORKERS => (false, "new workers would start ahead of them"),
+            steps::PRUNE => (true, "they may need what would be pruned"),
+            _ => return Ok(()),
+        };
+        let left = some_of(behind(&snapshot, step, workers), 3);
+        ensure!(left.is_empty(), "these nodes have to be replaced first, since {harm}: {left}");
+        Ok(())
+    }
+
+    /// Waits for the node that the cloud starts in place of a detached one.
+    fn await_newcomer(&self, task: &Task, progress: &mut Progress) {
+        progress.state = match steps::newcomer(&self.cluster.snapshot(), &task.step) {
+            Some(node) => {
+                progress.lines.push(format!("{} is Ready, and takes its place", node.name()).into());
+                TaskState::Exited(0)
+            }
+            None => TaskState::Running,
+        };
+    }
+
+    /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
+    fn await_apply(&self, task: &Task, folder: &std::path::Path) -> TaskState {
+        let (snapshot, step) = (self.cluster.snapshot(), &task.step);
+        let workers = step.id == steps::UPDATE_WORKERS || behind(&snapshot, step, false).next().is_none();
+        let nodes: Vec<Text> = behind(&snapshot, step, workers).cloned().collect();
+        if nodes.is_empty() || self.applied.lock().unwrap_or_else(PoisonError::into_inner).contains(&task.id) {
+            return TaskState::Exited(0);
+        }
+        if self.narration.is_due(&task.id, APPLY_CHECK_PERIOD) {
+            let (kops, applied, id) = (self.kops.clone(), Arc::clone(&self.applied), task.id.clone());
+            tokio::spawn(async move {
+                let instances = kops.instances().await.unwrap_or_default();
+                if nodes.iter().all(|node| preflight::is_outdated(&instances, node)) {
+                    applied.lock().unwrap_or_else(PoisonError::into_inner).insert(id);
+                }
+            });
+        }
+        TaskState::WaitingFor(format!("you to run `terraform apply` in {}", folder.display()).into())
+    }
+}
+
+#[async_trait::async_trait]
+impl Driver for KopsDriver {
+    fn about(&self, snapshot: &Snapshot) -> About {
+        let mut caveats = vec![
+            "upkeel takes no datastore snapshot: etcd-manager keeps its own in the state store".to_owned(),
+            "This driver has been run only against a stand-in for kops, never the real one or a cloud".into(),
+        ];
+        let mut workers = snapshot.nodes.iter().filter(|node| node.role() == Role::Worker);
+        if !self.settings.surge || !workers.all(steps::can_surge) {
+            caveats.push("Workers are drained before their replacements start, so the others must have room".into());
+        }
+        if self.version.get().is_some_and(|kops| kops.minor < steps::STAGED_FROM) {
+            caveats.push("This kops updates all groups at once: a worker that starts early outruns the servers".into());
+        }
+        About {
+            name: "kops".into(),
+            why: format!("kOps made this cluster; its name there is taken to be {}", self.kops.name),
+            caveats,
+            rights: Vec::new(),
+            tasks_are_shared: false,
+        }
+    }
+
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        steps::of_hop(snapshot, hop, &self.settings, self.version.get())
+    }
+
+    fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
+        let Some(node) = &step.node else {
+            if step.id == steps::SPEC {
+                let change = format!("spec.kubernetesVersion={}", spec_version(step));
+                return vec![shown(self.kops.with(&["edit", "cluster", "--set", &change]))];
+            }
+            let wait =
+                self.settings.terraform.as_ref().map(|_| "# Then upkeel waits for your `terraform apply`.".into());
+            return [shown(self.update(step, true))].into_iter().chain(wait).collect();
+        };
+        let mut lines = Vec::new();
+        if step.stages.contains(&Stage::Prepare) {
+            let stop_early = ["--validation-timeout=1ms", "--validate-count=1000000", "--fail-on-validate-error"];
+            let detach = [&["delete", "instance", &node.name, "--yes", "--surge"][..], &stop_early].concat();
+            lines.push("# Before the drain. It stops after detaching, and the replacement is awaited:".into());
+            lines.push(shown(self.kops.with(&detach)));
+        }
+        lines.push(shown(self.kops.delete_instance(&node.name)));
+        lines
+    }
+
+    async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+        let findings = match self.kops.version().await {
+            Err(error) => vec![preflight::program_missing(&error)],
+            Ok(version) => match preflight::too_old(&version, hop) {
+                Some(finding) => vec![finding],
+                None => {
+                    self.version.get_or_init(|| version);
+                    preflight::of_cluster(&self.kops, snapshot, hop, &self.settings).await
+                }
+            },
+        };
+        Preflight { findings, asks: None }
+    }
+
+    async fn start(&self, task: &Task) -> anyhow::Result<()> {
+        let known = task.stage == Stage::Act || task.step.stages.contains(&task.stage);
+        ensure!(known, "the kops driver has no stage {:?} for this step", task.stage);
+        if task.stage == Stage::Act {
+            self.check_order(&task.step)?;
+        }
+        self.tasks.start(&task.id, &self.job(task)).await.context("cannot start kops")
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        let mut progress = self.tasks.poll(&task.id, offset)?;
+        let is_update = task.step.node.is_none() && task.step.id != steps::SPEC;
+        match (task.stage, &progress.state, &self.settings.terraform) {
+            (Stage::Prepare, TaskState::Exited(0), _) => self.await_newcomer(task, &mut progress),
+            (Stage::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
+            (Stage::Act, TaskState::Exited(0), Some(folder)) if is_update => {
+                progress.state = self.await_apply(task, folder);
+            }
+            _ => {}
+        }
+        Ok(progress)
+    }
+}

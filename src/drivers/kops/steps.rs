@@ -1,0 +1,138 @@
+//! The order of a kOps hop: the spec, then each update just before the nodes that need it.
+
+use super::Settings;
+use super::command::Scope;
+use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
+use crate::drivers::{Proof, Stage, Step};
+use crate::model::{Node, Role, Snapshot, Timestamp, Version};
+use crate::plan::Hop;
+
+pub const GROUP: &str = "kops.k8s.io/instancegroup";
+pub const SPEC: &str = "kops/spec";
+const UPDATE_FIRST: &str = "kops/update";
+pub const UPDATE_WORKERS: &str = "kops/update-workers";
+pub const PRUNE: &str = "kops/prune";
+
+/// The first kOps that can update the control plane alone, and the first that can prune.
+pub const STAGED_FROM: u32 = 31;
+const PRUNES_FROM: u32 = 30;
+
+/// In a step's values: the update is for the control plane alone.
+const STAGED: &str = "staged";
+/// In a step's values: when the group's newest node was created.
+const NEWEST: &str = "newest-node";
+
+const NO_ROLLBACK: &str = "The old instance is gone once it is replaced. Within a minor, set spec.kubernetesVersion \
+    back, run `kops update cluster --yes` and replace the node; across minors, restore etcd with etcd-manager-ctl.";
+
+/// `kops` is that program's version, once it has been asked. It is never older than the target.
+pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &Settings, kops: Option<&Version>) -> Vec<Step> {
+    let replace = |(node, step)| replacement(snapshot, node, step, settings);
+    let nodes = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop));
+    let Some(to) = &hop.to else { return nodes.map(replace).collect() };
+    let minor = kops.map_or(to.minor, |kops| kops.minor);
+    let (staged, direct) = (minor >= STAGED_FROM, settings.terraform.is_none());
+    let (workers, servers): (Vec<_>, Vec<_>) = nodes.partition(|(node, _)| node.role() == Role::Worker);
+    let change = |id, title: &str| Step {
+        stages: if direct || id == SPEC { vec![Stage::Preview] } else { Vec::new() },
+        no_rollback: "Set spec.kubernetesVersion back with `kops edit cluster`, and update the cluster.".into(),
+        ..cluster_step(id, title, hop)
+    };
+
+    let mut steps = vec![change(SPEC, "set the version in the kOps spec")];
+    if !staged {
+        steps.push(change(UPDATE_FIRST, "update the cloud's resources"));
+    } else if !servers.is_empty() {
+        steps.push(change(UPDATE_FIRST, "update the control plane's groups").with_value(STAGED, "true"));
+    }
+    steps.extend(servers.into_iter().map(replace));
+    // A run resumed without asking kops may have begun in stages. An update too many changes nothing.
+    if staged || kops.is_none() {
+        steps.push(change(UPDATE_WORKERS, "update the workers' groups"));
+    }
+    steps.extend(workers.into_iter().map(replace));
+    if direct && minor >= PRUNES_FROM {
+        steps.push(change(PRUNE, "prune what only the old nodes needed"));
+    }
+    steps
+}
+
+pub fn scope(step: &Step) -> Scope {
+    match step.id.as_str() {
+        PRUNE => Scope::Prune,
+        _ if step.values.has(STAGED) => Scope::ControlPlane,
+        _ => Scope::Everything,
+    }
+}
+
+pub fn group_members<'a>(snapshot: &'a Snapshot, group: &'a str) -> impl Iterator<Item = &'a Node> {
+    snapshot.nodes.iter().filter(move |node| node.metadata.labels.is(GROUP, group))
+}
+
+/// Of kOps's clouds, only AWS can detach an instance, and kOps never detaches one of the control plane.
+pub fn can_surge(node: &Node) -> bool {
+    let by_karpenter = node.metadata.labels.iter().any(|(key, _)| key.starts_with("karpenter.sh/"));
+    node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !by_karpenter
+}
+
+fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &Settings) -> Step {
+    let group = node.metadata.labels.get(GROUP).cloned().unwrap_or_default();
+    let newest = group_members(snapshot, &group).filter_map(|node| node.metadata.creation_timestamp).max();
+    let surges = settings.surge && can_surge(node);
+    Step {
+        title: "replace".into(),
+        proof: Proof::Replacement { label: GROUP.into(), value: group.clone() },
+        stages: if surges { vec![Stage::Prepare] } else { Vec::new() },
+        no_rollback: NO_ROLLBACK.into(),
+        values: step.values.with(NEWEST, newest.map(|time| time.to_string().into())),
+        ..step
+    }
+}
+
+pub fn group_of(step: &Step) -> &str {
+    match &step.proof {
+        Proof::Replacement { value, .. } => value,
+        _ => "",
+    }
+}
+
+/// A ready node at the target that has joined the step's group since the step was planned.
+pub fn newcomer<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
+    let newest: Option<Timestamp> = step.values.get(NEWEST).and_then(|time| time.parse().ok());
+    group_members(snapshot, group_of(step)).find(|node| {
+        let at_target = step.to.as_ref().is_none_or(|to| node.version().is_some_and(|version| version.reaches(to)));
+        node.metadata.creation_timestamp > newest && node.is_ready() && at_target
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::testing::{cluster, hop};
+
+    fn ids(to: &str, kops: Option<&str>, nodes: &[&str], settings: &Settings) -> String {
+        let snapshot = cluster(&nodes.iter().map(|name| (*name, "v1.21.0")).collect::<Vec<_>>());
+        let hop = hop(&snapshot, Some(to).filter(|to| *to != "a roll"));
+        let steps = of_hop(&snapshot, &hop, settings, kops.map(|it| it.parse().unwrap()).as_ref());
+        let name = |step: &Step| step.node.as_ref().map_or(step.id.replace("kops/", ""), |node| node.name.to_string());
+        steps.iter().map(name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn each_kops_gets_the_updates_that_it_has() {
+        let (both, direct) = (&["cp", "worker"], &Settings::default());
+        let terraform = &Settings { terraform: Some("out".into()), ..Settings::default() };
+        for (to, kops, roles, settings, expected) in [
+            ("1.34.3", Some("1.34.1"), &both[..], direct, "spec update cp update-workers worker prune"),
+            ("1.29.9", Some("1.32.0"), both, direct, "spec update cp update-workers worker prune"),
+            ("1.34.3", Some("1.34.1"), &["worker"], direct, "spec update-workers worker prune"),
+            ("1.34.3", Some("1.34.1"), both, terraform, "spec update cp update-workers worker"),
+            ("1.22.4", Some("1.22.2"), both, direct, "spec update cp worker"),
+            ("1.22.4", Some("1.22.2"), &["worker"], direct, "spec update worker"),
+            ("1.22.4", None, both, direct, "spec update cp update-workers worker"),
+            ("a roll", Some("1.34.1"), both, direct, "cp worker"),
+        ] {
+            assert_eq!(ids(to, kops, roles, settings), expected);
+        }
+    }
+}

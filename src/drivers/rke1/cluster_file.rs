@@ -1,0 +1,193 @@
+//! What `cluster.yml` would make `rke up` do.
+
+use std::path::Path;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::checks::{Finding, Severity};
+use crate::drivers::blocker;
+use crate::model::text::{count, some_of};
+use crate::model::{Node, ObjectRef, Snapshot, Text, Version};
+
+/// Only these fields are read: the file also holds keys and passwords.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ClusterFile {
+    pub kubernetes_version: Option<Text>,
+    nodes: Option<Vec<Host>>,
+    upgrade_strategy: Option<Strategy>,
+    system_images: Option<Images>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Host {
+    address: Option<String>,
+    internal_address: Option<String>,
+    hostname_override: Option<String>,
+    role: Option<Vec<Text>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    max_unavailable_worker: Value,
+    max_unavailable_controlplane: Value,
+    drain: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Images {
+    kubernetes: Option<Text>,
+}
+
+impl Host {
+    fn is(&self, node: &Node) -> bool {
+        let annotations = &node.metadata.annotations;
+        let recorded = ["rke.cattle.io/external-ip", "rke.cattle.io/internal-ip"].map(|key| annotations.get(key));
+        let addresses = node.status.addresses.iter().map(|entry| &entry.address);
+        let mut known = [node.name()].into_iter().chain(recorded.into_iter().flatten()).chain(addresses);
+        let ours = [&self.hostname_override, &self.address, &self.internal_address];
+        known.any(|name| ours.into_iter().flatten().any(|it| it.eq_ignore_ascii_case(name)))
+    }
+}
+
+/// RKE's own arithmetic: a percentage is rounded down, and then raised to 1. `None` for what it would refuse.
+fn at_once(limit: &Value, default: &str, hosts: usize) -> Option<usize> {
+    let written = match limit {
+        Value::Null => default.to_owned(),
+        Value::String(text) if text.is_empty() => default.to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let number = written.trim_end_matches('%').parse::<usize>().ok().filter(|number| *number > 0)?;
+    let limit = if written.ends_with('%') { number.saturating_mul(hosts) / 100 } else { number };
+    Some(limit.min(hosts).max(1))
+}
+
+impl ClusterFile {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&text).with_context(|| format!("{} is not a cluster file", path.display()))
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        // The parser's own message quotes the lines around the fault.
+        serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| match error.location() {
+            Some(place) => anyhow::anyhow!("line {} cannot be understood", place.line()),
+            None => anyhow::anyhow!("it is not a YAML map"),
+        })
+    }
+
+    fn hosts(&self) -> &[Host] {
+        self.nodes.as_deref().unwrap_or_default()
+    }
+
+    pub fn findings(&self, snapshot: &Snapshot, to: &Version) -> Vec<Finding> {
+        [self.pace(), self.pinned_image(to), self.unlisted(snapshot), self.additions(snapshot), self.no_drain()]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn pace(&self) -> Option<Finding> {
+        let strategy = self.upgrade_strategy.as_ref();
+        let limits = [
+            ("controlplane", strategy.map(|it| &it.max_unavailable_controlplane), "1"),
+            ("worker", strategy.map(|it| &it.max_unavailable_worker), "10%"),
+        ];
+        let too_fast = |(role, limit, default): (&str, Option<&Value>, &str)| {
+            let hosts = self.hosts().iter().filter(|host| host.role.iter().flatten().any(|it| *it == role)).count();
+            let limit = limit.unwrap_or(&Value::Null);
+            let written = if limit.is_null() { format!("{default} by default") } else { limit.to_string() };
+            match at_once(limit, default, hosts) {
+                Some(1) => None,
+                Some(many) => Some(format!("max_unavailable_{role} is {written}: {many} of {hosts} nodes at once")),
+                None => Some(format!("max_unavailable_{role} is {written}, which rke refuses")),
+            }
+        };
+        let evidence: Vec<String> = limits.into_iter().filter_map(too_fast).collect();
+        let fix = "upgrade_strategy:\n  max_unavailable_controlplane: 1\n  max_unavailable_worker: 1";
+        (!evidence.is_empty()).then(|| blocker("rke1-pace", "rke up would not go one node at a time", evidence, fix))
+    }
+
+    fn pinned_image(&self, to: &Version) -> Option<Finding> {
+        let image = self.system_images.as_ref()?.kubernetes.as_ref().filter(|image| !image.is_empty())?;
+        (Version::of_image(image).as_ref() != Some(to)).then(|| {
+            let evidence = format!("system_images.kubernetes is {image}, and it overrides kubernetes_version");
+            let fix = "Remove system_images from the cluster file, or take it from `rke config --system-images`.";
+            blocker("rke1-version", format!("The cluster file pins images that are not {to}"), [evidence], fix)
+        })
+    }
+
+    fn unlisted(&self, snapshot: &Snapshot) -> Option<Finding> {
+        let unlisted = snapshot.nodes.iter().filter(|node| !self.hosts().iter().any(|host| host.is(node)));
+        let objects: Vec<ObjectRef> = unlisted.map(|node| ObjectRef::node(node.name())).collect();
+        let title = format!("rke up would remove {} from the cluster", count(objects.len(), "node"));
+        let evidence = format!("the cluster file does not list {}", some_of(&objects, 5));
+        let fix = "Use this cluster's own file (`cluster-file` under [drivers.rke1]), or add the nodes to it.";
+        (!objects.is_empty()).then(|| Finding { objects, ..blocker("rke1-nodes", title, [evidence], fix) })
+    }
+
+    fn additions(&self, snapshot: &Snapshot) -> Option<Finding> {
+        let new = self.hosts().iter().filter(|host| !snapshot.nodes.iter().any(|node| host.is(node)));
+        let new: Vec<Text> = new.filter_map(|host| host.address.as_ref()).map(Text::new).collect();
+        (!new.is_empty()).then(|| Finding {
+            evidence: vec![format!("the cluster file lists {}, and the cluster has no such node", some_of(&new, 5))],
+            fix: "Add or remove nodes in an `rke up` of its own, before the upgrade.".into(),
+            ..Finding::new("rke1-new-nodes", Severity::Warning, "rke up would also add nodes")
+        })
+    }
+
+    fn no_drain(&self) -> Option<Finding> {
+        (self.upgrade_strategy.as_ref().and_then(|strategy| strategy.drain) != Some(true)).then(|| Finding {
+            evidence: vec![
+                "upgrade_strategy.drain is off, so pods stay on each node while its kubelet restarts".into(),
+            ],
+            fix: "upgrade_strategy:\n  drain: true".into(),
+            ..Finding::new("rke1-no-drain", Severity::Info, "rke up will cordon the nodes and not drain them")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_too_fast(workers: usize, strategy: &str) -> bool {
+        let nodes: String = (0..workers).map(|n| format!("- address: w{n}\n  role: [worker]\n")).collect();
+        ClusterFile::parse(&format!("nodes:\n{nodes}{strategy}")).unwrap().pace().is_some()
+    }
+
+    #[test]
+    fn the_pace_is_worked_out_as_rke_does() {
+        let limit = |value| format!("upgrade_strategy:\n  max_unavailable_worker: {value}\n");
+        assert!(!is_too_fast(19, ""));
+        assert!(is_too_fast(20, ""));
+        assert!(is_too_fast(20, "upgrade_strategy: null"));
+        for (value, too_fast) in [("1", false), ("\"1\"", false), ("5%", false), ("2", true), ("0", true), ("x", true)]
+        {
+            assert_eq!(is_too_fast(20, &limit(value)), too_fast, "{value}");
+        }
+        assert!(!is_too_fast(1, &limit("5")));
+    }
+
+    #[test]
+    fn a_file_as_rke_config_writes_it_is_read() {
+        let text = "\u{feff}# c\r\nnodes:\r\n- address: 127.0.0.9\r\n  port: \"22\"\r\n  internal_address: \"\"\r\n  \
+                    hostname_override: 101\r\n  labels: {}\r\nkubernetes_version: \"\"\r\nsystem_images:\r\n  \
+                    kubernetes: \"\"\r\nupgrade_strategy: null\r\ndns: null\r\n";
+        let file = ClusterFile::parse(text).unwrap();
+        assert_eq!(file.hosts()[0].hostname_override.as_deref(), Some("101"));
+        assert_eq!(file.pinned_image(&Version::new(1, 24, 9)), None);
+    }
+
+    #[test]
+    fn a_broken_file_is_named_by_line_and_not_quoted() {
+        let error = format!("{:#}", ClusterFile::parse("password: hunter2\nnodes: {a: [}\n").unwrap_err());
+        assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+    }
+}

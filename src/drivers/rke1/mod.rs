@@ -1,0 +1,213 @@
+//! RKE1: a snapshot, then `rke up`, which takes every node in an order of its own.
+
+mod cluster_file;
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::bail;
+
+use self::cluster_file::ClusterFile;
+use super::local::{Job, LocalTasks};
+use super::program::ask;
+use super::script::shown;
+use super::steps::cluster_step;
+use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker};
+use crate::checks::Finding;
+use crate::cluster::Cluster;
+use crate::model::text::some_of;
+use crate::model::{Node, ObjectRef, Snapshot, Target, Version};
+use crate::plan::Hop;
+
+const SNAPSHOT_SCRIPT: &str = include_str!("../../../assets/scripts/rke1/snapshot.sh");
+const SNAPSHOT: &str = "rke/snapshot";
+const UP: &str = "rke/up";
+
+/// `[drivers.rke1]`.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    pub program: String,
+    /// Without it, as `rke` has it: `RKE_CONFIG`, else `cluster.yml` in the present folder.
+    pub cluster_file: Option<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { program: "rke".into(), cluster_file: None }
+    }
+}
+
+pub struct Rke1 {
+    cluster: Cluster,
+    program: String,
+    file: PathBuf,
+    tasks: LocalTasks,
+    /// The findings that the operator has seen, and so armed in spite of.
+    known: Mutex<Vec<Finding>>,
+}
+
+impl Rke1 {
+    pub fn new(cluster: &Cluster, settings: &Settings, tasks: LocalTasks) -> Self {
+        let from_environment = || std::env::var_os("RKE_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let file = settings.cluster_file.clone().or_else(from_environment).unwrap_or_else(|| "cluster.yml".into());
+        let file = std::path::absolute(&file).unwrap_or(file);
+        Self { cluster: cluster.clone(), program: settings.program.clone(), file, tasks, known: Default::default() }
+    }
+
+    fn rke(&self, args: &[&str]) -> Vec<String> {
+        [self.program.as_str()].iter().chain(args).map(|arg| (*arg).to_owned()).collect()
+    }
+
+    fn up(&self) -> Vec<String> {
+        self.rke(&["up", "--config", &self.file.to_string_lossy()])
+    }
+
+    /// The newest patch of each minor that this `rke` knows, or its default alone.
+    async fn versions(&self, all: bool) -> anyhow::Result<Vec<Version>> {
+        let args = if all { &["config", "--list-version", "--all"][..] } else { &["config", "--list-version"] };
+        Ok(ask(&self.rke(args)).await?.lines().filter_map(|line| line.parse().ok()).collect())
+    }
+
+    /// Everything that depends on the files, which can change between arming and `rke up`.
+    async fn check_files(&self, snapshot: &Snapshot, to: &Version) -> Vec<Finding> {
+        let path = self.file.display();
+        let file = match ClusterFile::read(&self.file) {
+            Ok(file) => file,
+            Err(error) => {
+                let fix = "Run upkeel in the folder of cluster.yml, or set `cluster-file` under [drivers.rke1]. If \
+                           Rancher made this cluster, there is no such file: use --driver follow.";
+                return vec![blocker("rke1-files", "The cluster file cannot be read", [format!("{error:#}")], fix)];
+            }
+        };
+        let state = self.file.with_extension("rkestate");
+        let no_state = (!state.is_file()).then(|| {
+            let evidence = format!("{} does not exist, and without it rke makes new certificates", state.display());
+            let fix = "Put it beside the cluster file. `rke util get-state-file` recovers it from the cluster.";
+            blocker("rke1-files", "The cluster's state file is missing", [evidence], fix)
+        });
+        let version = self.check_version(&file, to).await.unwrap_or_else(|error| {
+            let fix = "Put rke on the PATH, or set `program` under [drivers.rke1].";
+            Some(blocker("rke1-program", "rke does not run on this machine", [format!("{error:#}")], fix))
+        });
+        let mut findings: Vec<Finding> =
+            no_state.into_iter().chain(version).chain(file.findings(snapshot, to)).collect();
+        findings.iter_mut().for_each(|finding| finding.evidence.push(format!("the cluster file is {path}")));
+        findings
+    }
+
+    /// upkeel leaves the file to the operator, who most likely keeps it under version control.
+    async fn check_version(&self, file: &ClusterFile, to: &Version) -> anyhow::Result<Option<Finding>> {
+        let offered = self.versions(true).await?;
+        let written = file.kubernetes_version.as_ref().filter(|written| !written.is_empty());
+        let asked = match written {
+            Some(written) => written.parse().ok(),
+            None => self.versions(false).await?.pop(),
+        };
+        if asked.as_ref() == Some(to) {
+            return Ok(None);
+        }
+        let evidence = match (written, asked) {
+            (Some(written), _) => format!("kubernetes_version is {written}"),
+            (None, Some(default)) => format!("kubernetes_version is not set, and this rke's default is {default}"),
+            (None, None) => "kubernetes_version is not set".into(),
+        };
+        let fix = match offered.iter().filter(|version| version.minor == to.minor).max() {
+            Some(same) if same == to => format!("kubernetes_version: {same}"),
+            Some(other) => format!(
+                "This rke has {other} for that minor. Write that as kubernetes_version, and use --to {}.{}.",
+                to.major, to.minor
+            ),
+            None => format!("Use an rke that has {to}. This one has {}.", some_of(&offered, 6)),
+        };
+        Ok(Some(blocker("rke1-version", format!("The cluster file does not ask for {to}"), [evidence], fix)))
+    }
+
+    /// Refuses a file that has gone wrong since the operator saw its findings.
+    async fn recheck(&self, to: &Version) -> anyhow::Result<()> {
+        let findings = self.check_files(&self.cluster.snapshot(), to).await;
+        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_new = |finding: &&Finding| !known.iter().any(|seen| seen.evidence == finding.evidence);
+        match findings.iter().filter(is_new).find(|finding| finding.blocks()) {
+            Some(finding) => bail!("{}: {}", finding.title, finding.evidence.join("; ")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
+    let is_left_out = |node: &&Node| {
+        !node.version().is_some_and(|at| at.reaches(to)) && !hop.nodes.iter().any(|plan| plan.name == *node.name())
+    };
+    let objects: Vec<_> = snapshot.nodes.iter().filter(is_left_out).map(|node| ObjectRef::node(node.name())).collect();
+    let evidence = format!("this hop leaves out {}, and rke up has no way to", some_of(&objects, 5));
+    let finding = blocker("rke1-all-nodes", "RKE1 cannot upgrade only some nodes", [evidence], "Leave no node out.");
+    (!objects.is_empty()).then_some(Finding { objects, ..finding })
+}
+
+#[async_trait::async_trait]
+impl Driver for Rke1 {
+    fn about(&self, _snapshot: &Snapshot) -> About {
+        About {
+            name: "rke1".into(),
+            why: format!("RKE1 made this cluster, from {}", self.file.display()),
+            caveats: vec![
+                "RKE1 cannot upgrade one chosen node: `rke up` takes them all, and is approved once".into(),
+                "rke does its own cordons and drains, so upkeel cannot stop between nodes or guard your pods".into(),
+                "This driver has been run only against a stand-in for rke, never the real one".into(),
+            ],
+            rights: Vec::new(),
+            tasks_are_shared: false,
+        }
+    }
+
+    fn steps(&self, _snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        let no_rollback = "RKE1 rolls back only the whole cluster: put the old kubernetes_version into the cluster \
+                           file, and run `rke etcd snapshot-restore` with the snapshot that this run took.";
+        let up = cluster_step(UP, "upgrade every node with rke up", hop);
+        vec![
+            cluster_step(SNAPSHOT, "take an etcd snapshot", hop),
+            Step { proof: Proof::EveryNode, no_rollback: no_rollback.into(), ..up },
+        ]
+    }
+
+    fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
+        let save = ["etcd", "snapshot-save", "--config", &self.file.to_string_lossy(), "--name", "upkeel-ID"];
+        vec![shown(if step.id == SNAPSHOT { self.rke(&save) } else { self.up() })]
+    }
+
+    async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
+        let Target::Minor { minor, .. } = target else { return None };
+        let latest = self.versions(true).await.ok()?.into_iter().filter(|version| version.minor == *minor).max()?;
+        Some((Version::new(latest.major, latest.minor, latest.patch), "`rke config --list-version --all`".into()))
+    }
+
+    async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+        let Some(to) = &hop.to else { return Preflight::default() };
+        let mut findings = self.check_files(snapshot, to).await;
+        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = findings.clone();
+        findings.extend(left_out(snapshot, hop, to));
+        Preflight { findings, asks: None }
+    }
+
+    async fn start(&self, task: &Task) -> anyhow::Result<()> {
+        let job = match (task.stage, task.step.id.as_str(), &task.step.to) {
+            (Stage::Act, SNAPSHOT, _) => {
+                let (file, name) = (self.file.to_string_lossy(), format!("upkeel-{}", task.id));
+                Job::script("snapshot.sh", SNAPSHOT_SCRIPT, [&self.program, &*file, &name])
+            }
+            (Stage::Act, UP, Some(to)) => {
+                if self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed {
+                    self.recheck(to).await?;
+                }
+                Job { argv: self.up(), ..Job::default() }
+            }
+            (stage, id, _) => bail!("the rke1 driver has no stage {stage:?} for {id}"),
+        };
+        self.tasks.start(&task.id, &job).await
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        self.tasks.poll(&task.id, offset)
+    }
+}

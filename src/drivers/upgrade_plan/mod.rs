@@ -1,0 +1,270 @@
+//! k3s, RKE2 and k3OS without SSH: one system-upgrade-controller Plan for each node.
+
+mod bundled;
+mod job;
+mod manifest;
+mod preflight;
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+
+use self::manifest::{Controller, NODE_LABEL, PLAN_LABEL, Preset, node_label, plan_name};
+use super::choose::Parts;
+use super::k3s::{self, Product};
+use super::narration::Narration;
+use super::steps::{cluster_step, node_steps, nodes_of};
+use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
+use crate::cluster::{Cluster, LogRequest, Right};
+use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
+use crate::plan::{Hop, fits_elsewhere};
+
+const DISABLE_BUNDLED: &str = "disable-bundled-plan";
+const LOG_PERIOD: Duration = Duration::from_secs(2);
+/// The log comes through the kubelet that is being restarted.
+const LOG_DEADLINE: Duration = Duration::from_secs(4);
+const LOG_LINES: u32 = 1000;
+
+/// `[drivers.plan]`.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The controller's, where the cluster has more than one.
+    pub namespace: Option<Text>,
+    /// The upgrade image in a mirror, with no tag.
+    pub image: Option<String>,
+    pub image_pull_secrets: Vec<String>,
+}
+
+/// Whether the cluster has a controller of its own. Rancher installs one whether it is wanted or not.
+pub fn is_installed(snapshot: &Snapshot, settings: &Settings) -> bool {
+    Controller::find(snapshot, settings).is_some_and(|controller| controller.namespace != "cattle-system")
+}
+
+pub struct UpgradePlans {
+    cluster: Cluster,
+    preset: Preset,
+    settings: Settings,
+    /// Whose channel names the latest patch.
+    channel: (Product, k3s::Settings),
+    why: String,
+    narration: Narration,
+}
+
+impl UpgradePlans {
+    pub fn new(Parts { cluster, snapshot, settings, why, .. }: Parts) -> anyhow::Result<Self> {
+        let distribution = Distribution::of(snapshot);
+        let Some(preset) = Preset::of(distribution) else {
+            bail!("the plan driver upgrades k3s, RKE2 and k3OS, and this cluster looks like {distribution}");
+        };
+        let product = if preset == Preset::Rke2 { Product::Rke2 } else { Product::K3s };
+        let channel = (product, product.settings(settings).clone());
+        let settings = settings.plan.clone();
+        Ok(Self { cluster: cluster.clone(), preset, settings, channel, why, narration: Narration::default() })
+    }
+
+    fn controller(&self, snapshot: &Snapshot) -> anyhow::Result<Controller> {
+        Controller::find(snapshot, &self.settings).context("the cluster has no system-upgrade-controller")
+    }
+
+    fn spec(&self, controller: &Controller, step: &Step) -> Option<Value> {
+        Some(manifest::spec(self.preset, &self.settings, controller, &step.node.as_ref()?.name, step.to.as_ref()?))
+    }
+
+    async fn create(&self, task: &Task, node: &str) -> anyhow::Result<()> {
+        let controller = self.controller(&self.cluster.snapshot())?;
+        let name = plan_name(&task.id);
+        let spec = self.spec(&controller, &task.step).context("a Plan needs a version")?;
+        // An earlier attempt's Job must not go on beside this one's.
+        self.remove(&controller, node, Some(&name)).await?;
+        // An old CRD would otherwise drop a field that it lacks, without a word.
+        let path = format!("{}?fieldValidation=Strict", controller.plans_path());
+        match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {
+            Err(error) if error.code() != Some(409) => Err(error).context(format!("cannot create Plan {name}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes away our Plans for the node, their Jobs, and the labels that the controller left on it.
+    async fn remove(&self, controller: &Controller, node: &str, except: Option<&str>) -> anyhow::Result<()> {
+        let is_old = |plan: &str| manifest::is_our_name(plan) && Some(plan) != except;
+        let with_pods = json!({"propagationPolicy": "Background"});
+        let plans = controller.plans_path();
+        for plan in self.list(&plans).await? {
+            let name = plan["name"].as_str().unwrap_or_default();
+            if is_old(name) && plan["labels"][NODE_LABEL] == node {
+                self.cluster.delete(&format!("{plans}/{name}"), &with_pods).await?;
+            }
+        }
+        // The controller notices that a Plan has gone only when its Job next changes.
+        let jobs = format!("/apis/batch/v1/namespaces/{}/jobs", controller.namespace);
+        for job in self.list(&jobs).await? {
+            let (labels, name) = (&job["labels"], job["name"].as_str().unwrap_or_default());
+            if labels[PLAN_LABEL].as_str().is_some_and(is_old) && labels["upgrade.cattle.io/node"] == node {
+                self.cluster.delete(&format!("{jobs}/{name}"), &with_pods).await?;
+            }
+        }
+        let path = format!("/api/v1/nodes/{node}");
+        let found = self.cluster.get(&path).await?.unwrap_or_default();
+        let labels = found["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
+        let ours = labels.filter(|key| key.strip_prefix(&node_label("")).is_some_and(is_old));
+        let removals: serde_json::Map<_, _> = ours.map(|key| (key.clone(), Value::Null)).collect();
+        if !removals.is_empty() {
+            self.cluster.merge_patch(&path, &json!({"metadata": {"labels": removals}})).await?;
+        }
+        Ok(())
+    }
+
+    /// The metadata of each item, read afresh.
+    async fn list(&self, path: &str) -> anyhow::Result<Vec<Value>> {
+        let list = self.cluster.get(path).await?.unwrap_or_default();
+        Ok(list["items"].as_array().into_iter().flatten().map(|item| item["metadata"].clone()).collect())
+    }
+
+    async fn disable_bundled(&self, task: &Task) -> anyhow::Result<()> {
+        for rival in bundled::rivals(&self.cluster.snapshot()) {
+            let patch = json!({"metadata": {"labels": {node_label(&rival.plan): "disabled"}}});
+            for node in &rival.nodes {
+                self.cluster.merge_patch(&format!("/api/v1/nodes/{node}"), &patch).await?;
+            }
+            let label = node_label(&rival.plan);
+            self.narration
+                .say(&task.id, format!("Plan {} is disabled on every node that it had yet to take", rival.plan));
+            self.narration.say(&task.id, format!("to enable it again: kubectl label node --all {label}-"));
+        }
+        Ok(())
+    }
+
+    async fn follow(&self, task: &Task, node: &str) -> anyhow::Result<TaskState> {
+        ensure!(self.cluster.link().is_live(), "the API server is away");
+        let snapshot = self.cluster.snapshot();
+        let (controller, name) = (self.controller(&snapshot)?, plan_name(&task.id));
+        let plan: UpgradePlan = match snapshot.upgrade_plans.find(&controller.namespace, &name) {
+            Some(plan) => plan.clone(),
+            // The watch may not have shown it yet.
+            None => match self.cluster.get(&format!("{}/{name}", controller.plans_path())).await? {
+                Some(plan) => serde_json::from_value(plan)?,
+                None => return Ok(TaskState::Unclaimed),
+            },
+        };
+        self.narration.say(&task.id, format!("Plan {} selects {node}", plan.metadata.key()));
+        let (state, sentence) = job::judge(&snapshot, &plan, node);
+        if state != TaskState::Running || self.narration.is_due(&task.id, LOG_PERIOD) {
+            // Enough for the pod that runs now and the last that failed.
+            for pod in job::pods_of(&snapshot, &plan).iter().rev().take(3).rev() {
+                let request = LogRequest { pod: pod.metadata.key(), tail: LOG_LINES, ..LogRequest::default() };
+                if let Ok(Ok(log)) = tokio::time::timeout(LOG_DEADLINE, self.cluster.logs(&request)).await {
+                    self.narration.relay(&task.id, &pod.metadata.name, &log);
+                }
+            }
+        }
+        self.narration.say(&task.id, sentence);
+        Ok(state)
+    }
+}
+
+#[async_trait::async_trait]
+impl Driver for UpgradePlans {
+    fn about(&self, snapshot: &Snapshot) -> About {
+        let namespace = self.controller(snapshot).map(|controller| controller.namespace).unwrap_or_default();
+        let usual = ["system-upgrade", "k3os-system", "cattle-system"].into_iter().find(|usual| namespace == *usual);
+        let rights = |group, resource, verbs: &'static [&'static str]| {
+            verbs.iter().map(move |verb| Right { verb, group, resource, namespace: usual, name: None })
+        };
+        let mut caveats = vec![
+            "upkeel takes no datastore snapshot and cannot roll a node back without SSH: take a snapshot first".into(),
+            "This driver has been run against the real Plan CRD and a stand-in controller, never the real one".into(),
+        ];
+        if self.preset == Preset::K3os {
+            caveats.push("Each node reboots".into());
+        }
+        About {
+            name: "plan".into(),
+            why: self.why.clone(),
+            caveats,
+            rights: (rights("upgrade.cattle.io", "plans", &["get", "list", "create", "delete"]))
+                .chain(rights("batch", "jobs", &["list", "delete"]))
+                .collect(),
+            tasks_are_shared: true,
+        }
+    }
+
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        let controller = self.controller(snapshot).ok();
+        let no_rollback = match self.preset {
+            Preset::K3os => "Boot the node's previous k3OS, which its boot menu offers as `k3OS Previous`.",
+            Preset::K3s | Preset::Rke2 => {
+                "A Plan needs a working node and keeps no old binary. Within a minor, put the previous release's \
+                 binary back by hand and restart the service; across minors, restore your datastore snapshot."
+            }
+        };
+        let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
+            // With the controller gone, nothing would act on the Plan.
+            let needed = (controller.iter().flat_map(|controller| controller.pods(snapshot)))
+                .filter(|pod| pod.node() == Some(node.name()) && !fits_elsewhere(snapshot, pod, node.name()));
+            Step {
+                stages: vec![Stage::CleanUp],
+                no_rollback: no_rollback.into(),
+                spare: needed.map(|pod| pod.metadata.key()).collect(),
+                ..step
+            }
+        });
+        let has_rival = self.preset == Preset::K3os && !hop.nodes.is_empty() && !bundled::rivals(snapshot).is_empty();
+        let disable = has_rival.then(|| Step {
+            no_rollback: "Only labels were set: remove them with kubectl.".into(),
+            ..cluster_step(DISABLE_BUNDLED, "keep k3OS's own Plan off the nodes", hop)
+        });
+        disable.into_iter().chain(upgrades).collect()
+    }
+
+    fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
+        let snapshot = self.cluster.snapshot();
+        if step.id == DISABLE_BUNDLED {
+            let note = "# The labels stay after the run, or that Plan would take the nodes in any order.".into();
+            return bundled::rivals(&snapshot).iter().map(bundled::Rival::command).chain([note]).collect();
+        }
+        let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
+        let spec = self.spec(&controller, step).unwrap_or_default();
+        let fields = spec.as_object().into_iter().flatten().map(|(field, value)| format!("  {field}: {value}"));
+        [format!("create a Plan in {} with this spec:", controller.namespace)]
+            .into_iter()
+            .chain(fields)
+            .chain(["follow its Job, then delete the Plan, the Job and the node's label".into()])
+            .collect()
+    }
+
+    async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
+        match (self.preset, target) {
+            (Preset::K3os, Target::Minor { minor, .. }) => Some((k3os::latest(*minor)?, "k3OS's releases".into())),
+            _ => self.channel.0.latest(&self.channel.1, target).await,
+        }
+    }
+
+    async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+        Preflight { findings: preflight::findings(snapshot, hop, self.preset, &self.settings), asks: None }
+    }
+
+    async fn start(&self, task: &Task) -> anyhow::Result<()> {
+        match (&task.step.node, task.stage) {
+            (Some(node), Stage::Act) => return self.create(task, &node.name).await,
+            (Some(node), Stage::CleanUp) => {
+                self.remove(&self.controller(&self.cluster.snapshot())?, &node.name, None).await?;
+            }
+            (None, Stage::Act) => self.disable_bundled(task).await?,
+            (_, stage) => bail!("the plan driver has no stage {stage:?}"),
+        }
+        self.narration.end(&task.id);
+        Ok(())
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        let state = match (&task.step.node, task.stage) {
+            (Some(node), Stage::Act) => self.follow(task, &node.name).await?,
+            // These are done within `start`, and doing them again is harmless.
+            _ if self.narration.has_ended(&task.id) => TaskState::Exited(0),
+            _ => TaskState::Unclaimed,
+        };
+        Ok(self.narration.progress(&task.id, state, offset))
+    }
+}
