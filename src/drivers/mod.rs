@@ -24,6 +24,7 @@ mod testing;
 
 pub use choose::{DRIVERS, choose};
 pub use step::*;
+pub use steps::{cluster_step, node_steps};
 
 use std::path::PathBuf;
 

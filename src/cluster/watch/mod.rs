@@ -29,7 +29,9 @@ pub async fn run(api: Api, custom: Vec<CustomKind>) {
     let start = |feeds: &mut JoinSet<()>, source| feeds.spawn(Feed::new(api.clone(), source, Arc::clone(&turns)).run());
 
     let (first, rest): (Vec<_>, Vec<_>) = Source::standing().into_iter().partition(Source::is_essential);
-    api.store.change(|state| rest.iter().for_each(|source| drop(source.set_state(state, ReadState::Loading))));
+    for source in &rest {
+        api.store.change_if(|state| source.set_state(state, ReadState::Loading));
+    }
     first.into_iter().for_each(|source| drop(start(&mut feeds, source)));
     api.store.until(|state| first_screen_is_settled(state).then_some(())).await;
     rest.into_iter().for_each(|source| drop(start(&mut feeds, source)));

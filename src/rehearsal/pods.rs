@@ -1,0 +1,152 @@
+//! What the controllers, the scheduler and the kubelets do about pods.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::world::World;
+use crate::model::{
+    Condition, ContainerState, ContainerStatus, Key, Kind, List, Object, ObjectRef, Pod, PodStatus, Running, Text,
+    Timestamp, Workload,
+};
+use crate::plan;
+
+const SHUTDOWN: Duration = Duration::from_millis(600);
+
+pub fn condition(r#type: &str, holds: bool, now: Timestamp) -> Condition {
+    let status = if holds { "True" } else { "False" }.into();
+    Condition { r#type: r#type.into(), status, last_transition_time: Some(now), ..Condition::default() }
+}
+
+pub fn running(pod: &Pod, since: Timestamp) -> PodStatus {
+    let state = ContainerState { running: Some(Running { started_at: Some(since) }), ..ContainerState::default() };
+    let container_statuses = (pod.spec.containers.iter())
+        .map(|c| ContainerStatus { name: c.name.clone(), ready: true, state: state.clone(), ..Default::default() })
+        .collect();
+    let conditions = vec![condition("Ready", true, since)].into();
+    PodStatus { phase: "Running".into(), conditions, container_statuses, ..PodStatus::default() }
+}
+
+impl World {
+    /// Ends a pod gracefully. Its controller, if it has one, makes another.
+    pub fn terminate(&mut self, pod: Pod) {
+        if pod.is_terminating() {
+            return;
+        }
+        let (key, now) = (pod.metadata.key(), self.state.now);
+        self.edit_pod(&key, |pod| pod.metadata.deletion_timestamp = now.checked_add(Duration::from_secs(30)).ok());
+        let returns = pod.metadata.controller().is_some() && !pod.is_finished() && !pod.is_static();
+        let takes_its_place = pod.is_controlled_by("StatefulSet") || pod.is_daemon();
+        if returns && !takes_its_place {
+            self.replace(&pod);
+        }
+        self.after(SHUTDOWN, move |world| {
+            world.delete(Kind::Pod, &key);
+            if returns && takes_its_place {
+                world.replace(&pod);
+            }
+        });
+    }
+
+    fn replace(&mut self, old: &Pod) {
+        let mut new = old.clone();
+        if !old.is_controlled_by("StatefulSet") {
+            let owner = old.metadata.controller().map_or(&old.metadata.name, |owner| &owner.name);
+            new.metadata.name = format!("{owner}-{}", name_suffix(self.revision)).into();
+        }
+        if !old.is_daemon() {
+            new.spec.node_name = Text::default();
+        }
+        new.metadata.uid = Text::default();
+        new.metadata.creation_timestamp = Some(self.state.now);
+        new.status = PodStatus { phase: "Pending".into(), ..PodStatus::default() };
+        self.unplaced.insert(new.metadata.key(), old.clone());
+        self.put(Object::Pod(new));
+    }
+
+    /// Runs after every change.
+    pub fn settle(&mut self) {
+        for (key, old) in std::mem::take(&mut self.unplaced) {
+            self.schedule(key, old);
+        }
+        let changed = std::mem::take(&mut self.changed);
+        changed.iter().for_each(|workload| self.write_status(workload));
+        let namespaces: BTreeSet<&Text> = changed.iter().map(|workload| &workload.namespace).collect();
+        let state = self.state.clone();
+        for budget in namespaces.into_iter().flat_map(|namespace| state.budgets.in_namespace(namespace)) {
+            let status = plan::budget_status(&state, budget);
+            if status != budget.status {
+                self.put(Object::PodDisruptionBudget(crate::model::Budget { status, ..budget.clone() }));
+            }
+        }
+    }
+
+    fn schedule(&mut self, key: Key, old: Pod) {
+        let Some(pod) = self.state.pods.get(&key).filter(|pod| !pod.is_terminating()) else { return };
+        let (uid, created) = (pod.metadata.uid.clone(), pod.metadata.creation_timestamp.unwrap_or(self.state.now));
+        let Some(node) = pod.node().cloned().or_else(|| plan::place(&self.state, pod)) else {
+            let (reason, message) = ("Unschedulable".into(), "no node has room or allows it".into());
+            let unscheduled = Condition { reason, message, ..condition("PodScheduled", false, created) };
+            self.edit_pod(&key, |pod| pod.status.conditions = vec![unscheduled].into());
+            self.unplaced.insert(key, old);
+            return;
+        };
+        self.edit_pod(&key, |pod| (pod.spec.node_name, pod.status.conditions) = (node, List::default()));
+        let log = self.state.logs.get(&old.metadata.key()).cloned();
+        self.after(self.pod_start, move |world| {
+            if world.state.pods.get(&key).is_some_and(|pod| pod.metadata.uid == uid && !pod.is_terminating()) {
+                world.state.logs.extend(log.map(|log| (key.clone(), log)));
+                world.start(&key, &old);
+            }
+        });
+    }
+
+    /// A pod that was failing fails again, unless its node was the cause.
+    fn start(&mut self, key: &Key, old: &Pod) {
+        let now = self.state.now;
+        let node_was_cause = self.victims.pods.contains(&old.metadata.key());
+        let fails = old.failure(now).is_some() && old.status.phase != "Pending" && !node_was_cause;
+        self.edit_pod(key, |pod| pod.status = if fails { old.status.clone() } else { running(pod, now) });
+
+        let (state, was) = (self.state.clone(), Some(ObjectRef::new("Pod", &old.metadata)));
+        let Some(new) = state.pods.get(key) else { return };
+        for slice in state.endpoint_slices.in_namespace(&key.namespace) {
+            let mut endpoints = slice.endpoints.to_vec();
+            if let Some(endpoint) = endpoints.iter_mut().find(|endpoint| endpoint.target_ref == was) {
+                endpoint.target_ref = Some(ObjectRef::new("Pod", &new.metadata));
+                endpoint.node_name = new.spec.node_name.clone();
+                let slice = crate::model::EndpointSlice { endpoints: endpoints.into(), ..slice.clone() };
+                self.put(Object::EndpointSlice(slice));
+            }
+        }
+    }
+
+    fn write_status(&mut self, workload: &ObjectRef) {
+        let Some(known) = self.state.workload(workload) else { return };
+        let mut new: Workload = known.clone();
+        let pods = self.state.pods_of(workload);
+        let count = |counts: fn(&Pod) -> bool| pods.iter().filter(|pod| counts(pod)).count() as u32;
+        let (present, ready) = (count(|pod| !pod.is_terminating() && !pod.is_finished()), count(Pod::is_serving));
+        let wrap = match workload.kind.as_str() {
+            "Deployment" => Object::Deployment,
+            "ReplicaSet" => Object::ReplicaSet,
+            "StatefulSet" => Object::StatefulSet,
+            "DaemonSet" => Object::DaemonSet,
+            _ => return,
+        };
+        if workload.kind == "DaemonSet" {
+            new.status.number_ready = ready;
+        } else {
+            (new.status.replicas, new.status.ready_replicas) = (present, ready);
+        }
+        if new != *known {
+            self.put(wrap(new));
+        }
+    }
+}
+
+/// Five characters such as Kubernetes would pick, and different for each `seed`.
+pub fn name_suffix(seed: u64) -> String {
+    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let (base, mixed) = (LETTERS.len() as u64, seed.wrapping_mul(7_368_787));
+    (0..5).filter_map(|place| LETTERS.get((mixed / base.pow(place) % base) as usize)).map(|&b| char::from(b)).collect()
+}

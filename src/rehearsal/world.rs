@@ -1,0 +1,200 @@
+//! The rehearsal cluster's state, its record of changes, and its clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::driver::TaskRecord;
+use super::machines::SkewVictims;
+use crate::model::{Key, Kind, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp};
+
+/// A watch that is further behind than this many changes must list again.
+const HISTORY: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ApiState {
+    Up,
+    Refusing,
+    /// It accepts requests and answers none.
+    #[cfg(test)]
+    Hanging,
+}
+
+pub struct Change {
+    pub revision: u64,
+    pub verb: &'static str,
+    pub object: Object,
+}
+
+type Later = Box<dyn FnOnce(&mut World) + Send>;
+
+pub struct World {
+    pub state: Snapshot,
+    pub api: ApiState,
+    pub revision: u64,
+    pub history: VecDeque<Change>,
+    /// The history reaches back to just after this revision.
+    pub forgotten: u64,
+    /// The model would cut the run's record short, so Leases are also kept as they were written.
+    pub leases: BTreeMap<Key, Value>,
+    pub tasks: BTreeMap<Text, TaskRecord>,
+    pub victims: SkewVictims,
+    /// Replacements that fit nowhere yet, each with the pod that it replaces.
+    pub unplaced: BTreeMap<Key, Pod>,
+    pub pod_start: Duration,
+    /// Workloads whose pods have changed since their status was written.
+    pub(super) changed: BTreeSet<ObjectRef>,
+    later: Vec<(Duration, Later)>,
+    began: (Timestamp, Instant),
+    #[cfg(test)]
+    pub test: super::handles::Test,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<(Mutex<World>, watch::Sender<()>)>);
+
+impl Shared {
+    pub fn new(state: Snapshot) -> Self {
+        Self(Arc::new((Mutex::new(World::new(state)), watch::Sender::default())))
+    }
+
+    pub fn look(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        world.state.now = world.began.0.checked_add(world.began.1.elapsed()).unwrap_or(world.began.0);
+        world
+    }
+
+    /// Changes the world, lets its controllers catch up, and sets what is to happen later going.
+    pub fn act<T>(&self, action: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = self.look();
+        let before = (world.revision, world.api);
+        let outcome = action(&mut world);
+        if world.revision != before.0 {
+            world.settle();
+            #[cfg(test)]
+            world.tell_observers();
+        }
+        for (delay, action) in world.later.drain(..) {
+            let (shared, due) = (self.clone(), Instant::now() + delay);
+            tokio::spawn(async move {
+                tokio::time::sleep_until(due).await;
+                shared.act(action);
+            });
+        }
+        if (world.revision, world.api) != before {
+            self.0.1.send_replace(());
+        }
+        outcome
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.1.subscribe()
+    }
+}
+
+impl World {
+    fn new(mut state: Snapshot) -> Self {
+        // A run cannot do without these.
+        [Kind::Node, Kind::Pod, Kind::Lease].into_iter().for_each(|kind| state.set_state(kind, ReadState::Live));
+        // A run that was going on in the real cluster is not this rehearsal's.
+        let leases: Vec<Key> = state.leases.keys().cloned().collect();
+        leases.iter().for_each(|key| state.remove(Kind::Lease, key));
+        let mut world = Self {
+            began: (state.now, Instant::now()),
+            victims: SkewVictims::of(&state),
+            state,
+            api: ApiState::Up,
+            revision: 1,
+            history: VecDeque::new(),
+            forgotten: 0,
+            leases: BTreeMap::new(),
+            tasks: BTreeMap::new(),
+            unplaced: BTreeMap::new(),
+            pod_start: Duration::from_millis(1200),
+            changed: BTreeSet::new(),
+            later: Vec::new(),
+            #[cfg(test)]
+            test: Default::default(),
+        };
+        world.complete_metadata();
+        world
+    }
+
+    /// Files may lack the UIDs and resource versions that evictions and patches go by.
+    fn complete_metadata(&mut self) {
+        let state = self.state.clone();
+        for kind in [Kind::Node, Kind::Pod] {
+            let lacking = state.metas(kind).filter(|meta| meta.uid.is_empty() || meta.resource_version.is_empty());
+            lacking.filter_map(|meta| state.object(kind, &meta.key())).for_each(|object| self.put(object));
+        }
+        self.changed.clear();
+        self.forget_history();
+    }
+
+    pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut World) + Send + 'static) {
+        self.later.push((delay, Box::new(action)));
+    }
+
+    pub fn forget_history(&mut self) {
+        self.revision += 1;
+        self.forgotten = self.revision;
+        self.history.clear();
+    }
+
+    pub fn put(&mut self, mut object: Object) {
+        let known = self.state.object(object.kind(), &object.meta().key()).is_some();
+        if object.meta().uid.is_empty() {
+            object.meta_mut().uid = format!("uid-{}", self.revision).into();
+        }
+        let object = self.record(if known { "MODIFIED" } else { "ADDED" }, object);
+        if self.state.status(object.kind()).state == ReadState::NotCollected {
+            self.state.set_state(object.kind(), ReadState::Live);
+        }
+        self.state.apply(object);
+    }
+
+    pub fn delete(&mut self, kind: Kind, key: &Key) {
+        if let Some(object) = self.state.object(kind, key) {
+            self.record("DELETED", object);
+            self.state.remove(kind, key);
+        }
+        if kind == Kind::Lease {
+            self.leases.remove(key);
+        }
+    }
+
+    fn record(&mut self, verb: &'static str, mut object: Object) -> Object {
+        self.revision += 1;
+        object.meta_mut().resource_version = self.revision.to_string().into();
+        if let Object::Pod(pod) = &object {
+            self.changed.insert(self.state.workload_of(pod));
+        }
+        self.history.push_back(Change { revision: self.revision, verb, object: object.clone() });
+        if self.history.len() > HISTORY {
+            self.forgotten = self.history.pop_front().map_or(0, |change| change.revision);
+        }
+        object
+    }
+
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        if let Some(mut node) = self.state.node(name).cloned() {
+            edit(&mut node);
+            if Some(&node) != self.state.node(name) {
+                self.put(Object::Node(node));
+            }
+        }
+    }
+
+    pub fn edit_pod(&mut self, key: &Key, edit: impl FnOnce(&mut Pod)) {
+        if let Some(mut pod) = self.state.pods.get(key).cloned() {
+            edit(&mut pod);
+            if Some(&pod) != self.state.pods.get(key) {
+                self.put(Object::Pod(pod));
+            }
+        }
+    }
+}
