@@ -1,21 +1,80 @@
-//! The full-screen console.
+//! The full-screen console. It draws a session's views and sends it commands, and decides nothing about the run.
+//!
+//! [`app::App`] is all of its state, [`update::update`] changes that, and [`screens::draw`] shows it. None of them does
+//! IO: [`runner`] does.
 
-use crate::model::Target;
-use crate::run::{Ending, Session};
+mod app;
+mod attention;
+mod consent;
+mod fleet;
+mod keys;
+mod prompt;
+mod runner;
+mod screens;
+mod theme;
+mod tty;
+mod update;
+mod widgets;
+
+pub use runner::run;
+pub use tty::require as require_terminal;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Target, Text};
+use crate::run::Ending;
+
+/// The config's `[console]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    pub theme: String,
+    pub production: bool,
+    pub bell: bool,
+    /// A shell line that is run whenever a run needs its operator.
+    pub notify: Option<String>,
+    pub keys: keys::Keymap,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { theme: theme::DEFAULT.into(), production: false, bell: true, notify: None, keys: Default::default() }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub settings: Settings,
     /// `--to`: `u` then does not ask for the version.
     pub target: Option<Target>,
-    pub theme: Option<String>,
-    pub settings: Settings,
+    /// Where the user's own themes are.
+    pub theme_folder: Option<PathBuf>,
+    /// The kubeconfig's, for the picker.
+    pub contexts: Vec<Text>,
+    /// Shown at once, as when the context that was picked could not be opened.
+    pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {} // SKELETON
+impl Options {
+    /// Fails if the theme is unknown or its file is broken.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let themes = theme::Themes::load(self.theme_folder.as_deref(), theme::Depth::True);
+        themes.get(&self.settings.theme).map(drop).map_err(anyhow::Error::msg)
+    }
+}
 
-/// Runs until the operator quits or a signal comes. It returns how the last run ended, if there was one.
-pub async fn run(_session: Session, _options: Options) -> anyhow::Result<Option<Ending>> {
-    anyhow::bail!("SKELETON")
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    /// How the last run ended, if there was one.
+    pub ending: Option<Ending>,
+    /// The operator picked this context, and the console is to be opened on it.
+    pub next_context: Option<Text>,
+}
+
+/// The end of a sentence about a name that is not among the known ones.
+fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let nearest = known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(&name.to_lowercase(), known));
+    nearest.map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default()
 }

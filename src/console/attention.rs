@@ -1,0 +1,77 @@
+//! Calling the operator back: the bell, the terminal's title and the `notify` hook.
+
+use super::app::{App, Effect};
+use super::screens::card;
+use crate::model::Text;
+use crate::run::{Asked, Ending, StepStatus};
+
+/// Why a run needs its operator.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// `approval`, `hold`, `action` or `ended`.
+    pub event: &'static str,
+    pub node: Option<Text>,
+    pub message: Text,
+}
+
+#[derive(Debug, Default)]
+pub struct State {
+    /// The kind of call and its step. A hold's wording changes as it ages, and that is no new call.
+    called: Option<(&'static str, Option<Text>)>,
+    title: String,
+}
+
+impl State {
+    pub fn forget_title(&mut self) {
+        self.title.clear();
+    }
+}
+
+pub fn call(app: &App) -> Option<Call> {
+    let run = app.view.run.as_ref()?;
+    let call = |event, node: Option<&Text>, message: String| Call { event, node: node.cloned(), message: message.into() };
+    if let Some(ending) = &run.ending {
+        return Some(call("ended", None, ending.to_string()));
+    }
+    match run.question.as_ref().map(|question| &question.about) {
+        Some(Asked::Card(card)) => {
+            let node = card.step.node.as_ref().map(|node| &node.name);
+            Some(call("approval", node, format!("approve: {}", card::verb(&card.step))))
+        }
+        Some(Asked::Hold(hold)) => Some(call("hold", hold.node.as_ref(), format!("held: {}", hold.title))),
+        None => {
+            let wait = run.wait.as_ref().filter(|wait| wait.left.is_none())?;
+            let step = run.steps.iter().find(|step| matches!(step.status, StepStatus::Active(_)))?;
+            Some(call("action", step.node.as_ref(), format!("waiting for {}", wait.what)))
+        }
+    }
+}
+
+pub fn review(app: &mut App) {
+    let call = call(app);
+    let context = &app.view.identity.context;
+    let is_over = app.view.run.as_ref().is_some_and(|run| run.ending.as_ref().is_some_and(|e| *e != Ending::HopDone));
+    let title = match (&call, app.live_run()) {
+        (Some(call), _) if is_over => format!("upkeel {context}: {}", call.message),
+        (Some(call), _) => format!("NEEDS YOU: upkeel {context}: {}", call.message),
+        (None, Some(run)) => format!("upkeel {context}: {}/{} nodes", run.nodes_done, run.nodes_total),
+        (None, None) => format!("upkeel {context}"),
+    };
+    if title != app.attention.title {
+        app.attention.title.clone_from(&title);
+        app.effects.push(Effect::Title(title));
+    }
+
+    let step = app.live_run().and_then(super::screens::run::in_hand).map(|step| step.id.clone());
+    let called = call.as_ref().map(|call| (call.event, step));
+    if std::mem::replace(&mut app.attention.called, called.clone()) != called
+        && let Some(call) = call
+    {
+        if app.options.settings.bell {
+            app.effects.push(Effect::Bell);
+        }
+        if app.options.settings.notify.is_some() && !app.view.rehearsal {
+            app.effects.push(Effect::Notify(call));
+        }
+    }
+}

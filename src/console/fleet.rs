@@ -1,0 +1,90 @@
+//! What the screens need to know of all nodes together. It takes a pass over each, so it is made off the drawing task.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::model::{ApiRange, Distribution, Etcd, Role, Skew, Text, Version};
+use crate::run::View;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    None,
+    Mild,
+    Grave,
+}
+
+#[derive(Debug)]
+pub struct Fleet {
+    pub distribution: Distribution,
+    pub api: Option<ApiRange>,
+    pub etcd: Etcd,
+    /// Trouble first, then in the order of an upgrade.
+    pub groups: Vec<Group>,
+    pub longest_name: usize,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    pub role: Role,
+    /// As the kubelets report it.
+    pub reported: Text,
+    pub version: Option<Version>,
+    pub skew: Option<Skew>,
+    pub ready: usize,
+    /// Trouble first.
+    pub members: Vec<Member>,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub name: Text,
+    pub trouble: Trouble,
+    /// Its first entry among the diagnosis's failing pods.
+    pub failing_pod: Option<usize>,
+}
+
+impl Group {
+    pub fn trouble(&self) -> Trouble {
+        let of_members = self.members.first().map_or(Trouble::None, |member| member.trouble);
+        if self.skew.is_some_and(Skew::is_violation) { Trouble::Grave } else { of_members }
+    }
+}
+
+/// The conditions that are true of a node only when something is wrong.
+pub fn pressures(node: &crate::model::Node) -> impl Iterator<Item = &Text> {
+    let is_bad = |name: &Text| name.ends_with("Pressure") || *name == "NetworkUnavailable";
+    node.status.conditions.iter().filter(move |c| c.status == "True" && is_bad(&c.r#type)).map(|c| &c.r#type)
+}
+
+impl Fleet {
+    pub fn of(view: &View) -> Self {
+        let snapshot = &view.snapshot;
+        let api = snapshot.api_range();
+        let failing = view.diagnosis.failing_pods.iter().enumerate().rev();
+        let failing: BTreeMap<&Text, usize> = failing.filter_map(|(at, pod)| Some((pod.node.as_ref()?, at))).collect();
+        let mut groups: BTreeMap<(Role, &Text), Group> = BTreeMap::new();
+        for node in snapshot.nodes.iter() {
+            let (role, reported) = (node.role(), &node.status.node_info.kubelet_version);
+            let group = groups.entry((role, reported)).or_insert_with(|| {
+                let version = node.version();
+                let skew = version.as_ref().zip(api.as_ref()).map(|(version, api)| Skew::of(version, api));
+                Group { role, reported: reported.clone(), version, skew, ready: 0, members: Vec::new() }
+            });
+            let failing_pod = failing.get(node.name()).copied();
+            let trouble = if !node.is_ready() || failing_pod.is_some() {
+                Trouble::Grave
+            } else if node.is_cordoned() || pressures(node).next().is_some() {
+                Trouble::Mild
+            } else {
+                Trouble::None
+            };
+            group.ready += usize::from(node.is_ready());
+            group.members.push(Member { name: node.name().clone(), trouble, failing_pod });
+        }
+        let mut groups: Vec<Group> = groups.into_values().collect();
+        groups.iter_mut().for_each(|group| group.members.sort_by_key(|member| Reverse(member.trouble)));
+        groups.sort_by_key(|group| (Reverse(group.trouble()), group.role, Reverse(group.version.clone())));
+        let longest_name = snapshot.nodes.keys().map(|key| key.name.len()).max().unwrap_or(0);
+        Self { distribution: Distribution::of(snapshot), api, etcd: snapshot.etcd(), groups, longest_name }
+    }
+}

@@ -1,0 +1,115 @@
+//! Every action, described once. Dispatch, the footer, the help and the config's names all come from here.
+
+/// Where an action can apply. Two actions may share a key only if they share no place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Everywhere,
+    Nodes,
+    Findings,
+    Plan,
+    Card,
+    Hold,
+    Details,
+    Logs,
+}
+
+pub struct Entry {
+    pub action: Action,
+    /// As the config file writes it.
+    pub name: &'static str,
+    pub keys: &'static [&'static str],
+    pub places: &'static [Place],
+    pub help: &'static str,
+}
+
+macro_rules! actions {
+    ($($action:ident $name:literal $keys:tt in $($place:ident)|+: $help:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Action {$($action),*}
+
+        pub const TABLE: &[Entry] = &[$(
+            Entry { action: Action::$action, name: $name, keys: &$keys, places: &[$(Place::$place),+], help: $help }
+        ),*];
+    };
+}
+
+actions! {
+    Up "up" ["up", "k"] in Everywhere: "move up";
+    Down "down" ["down", "j"] in Everywhere: "move down";
+    PageUp "page-up" ["pageup", "ctrl-b", "ctrl-u"] in Everywhere: "a page up";
+    PageDown "page-down" ["pagedown", "ctrl-f", "ctrl-d"] in Everywhere: "a page down";
+    Top "top" ["home", "g"] in Everywhere: "to the top";
+    Bottom "bottom" ["end", "G"] in Everywhere: "to the bottom";
+    Open "open" ["enter", "space"] in Everywhere: "open, fold or switch what the cursor is on";
+    Back "back" ["esc"] in Everywhere: "dismiss an error, clear a filter, or go back";
+    Nodes "nodes" ["1"] in Everywhere: "the Nodes screen";
+    Findings "findings" ["2"] in Everywhere: "the Findings screen";
+    Plan "plan" ["3"] in Everywhere: "the Plan screen";
+    Run "run" ["4"] in Everywhere: "the Run screen";
+    Upgrade "upgrade" ["u"] in Everywhere: "plan an upgrade; this changes nothing";
+    Roll "roll" ["U"] in Everywhere: "plan a roll, with no change of version";
+    Resume "resume" ["R"] in Everywhere: "resume or take over the unfinished run";
+    Abandon "abandon" ["A"] in Everywhere: "abandon the unfinished run";
+    Theme "theme" ["T"] in Everywhere: "choose a theme";
+    Context "context" ["C"] in Everywhere: "choose another context";
+    Redraw "redraw" ["ctrl-l"] in Everywhere: "draw the screen afresh";
+    Help "help" ["?"] in Everywhere: "show the keys";
+    Quit "quit" ["q"] in Everywhere: "quit; it asks first if a node is in hand";
+
+    Approve "approve" ["y"] in Card | Hold: "approve what is shown, after a 500 ms pause";
+    ApproveNext "approve-next" ["a"] in Card: "approve the next N workers while all is healthy";
+    Commands "commands" ["c"] in Card: "show every command and pod of this step";
+    CheckAgain "check-again" ["c"] in Hold | Plan: "check again";
+    Retry "retry" ["r"] in Hold: "run the step again";
+    RollBack "roll-back" ["b"] in Hold: "put the node's previous version back";
+    Waive "waive" ["w"] in Hold | Plan: "waive the finding, with a reason";
+    Park "park" ["p"] in Hold: "leave this worker cordoned, and go on";
+    Defer "defer" ["d"] in Card | Hold: "put this node off until later";
+    SkipDrain "skip-drain" ["n"] in Card | Hold: "no drain: leave this node's pods running";
+    Keep "keep" ["e"] in Card | Hold: "exempt pods from the drain, by label";
+    Stop "stop" ["s"] in Card | Hold: "stop at the next safe point";
+
+    Switch "switch" ["tab"] in Nodes | Plan | Logs: "to the other pane, or the next container";
+    Fold "fold" ["left", "h"] in Nodes | Logs: "fold the group, or scroll left";
+    Unfold "unfold" ["right"] in Nodes | Logs: "unfold the group, or scroll right";
+    Filter "filter" ["/"] in Nodes | Findings | Logs: "filter, or search the log";
+    Logs "logs" ["l"] in Nodes | Findings | Details | Hold: "the log of the pod, or of the failing pod here";
+    Copy "copy" ["c"] in Findings | Details | Logs: "copy the fix, commands or log to the clipboard";
+
+    Version "version" ["v"] in Plan: "choose another version";
+    Earlier "earlier" ["K"] in Plan: "take this node earlier";
+    Later "later" ["J"] in Plan: "take this node later";
+    LeaveOut "leave-out" ["x"] in Plan: "leave this worker out, or take it back in";
+    Password "password" ["p"] in Plan: "give the password that the nodes ask for";
+
+    Follow "follow" ["f"] in Logs: "follow the end of the log";
+    Wrap "wrap" ["w"] in Logs: "wrap long lines";
+    Previous "previous" ["p"] in Logs: "the log of the container's previous run";
+    NextMatch "next-match" ["n"] in Logs: "the next match";
+    PreviousMatch "previous-match" ["N"] in Logs: "the match before";
+}
+
+impl Action {
+    /// Whether it lets something happen to a node, and so counts only as a deliberate key.
+    pub fn is_consent(self) -> bool {
+        matches!(self, Self::Approve | Self::ApproveNext | Self::Retry | Self::SkipDrain)
+    }
+}
+
+impl Place {
+    pub const ALL: [Self; 8] =
+        [Self::Nodes, Self::Findings, Self::Plan, Self::Card, Self::Hold, Self::Details, Self::Logs, Self::Everywhere];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Everywhere => "Everywhere",
+            Self::Nodes => "Nodes",
+            Self::Findings => "Findings",
+            Self::Plan => "Plan, once Tab has left the name",
+            Self::Card => "Run: a node's card",
+            Self::Hold => "Run: a hold",
+            Self::Details => "Details",
+            Self::Logs => "Logs",
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! The loop that does the console's IO: it gathers inputs, performs effects and writes frames.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use crossterm::event::Event as Typed;
+use futures::StreamExt;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::app::{App, Effect, Input, LogNews};
+use super::attention::Call;
+use super::fleet::Fleet;
+use super::keys::Key;
+use super::theme::{Depth, Themes};
+use super::tty::{self, Charset, Keyboard, Painter, Tty};
+use super::update::update;
+use super::{Exit, Options, screens};
+use crate::cluster::{Cluster, LogRequest};
+use crate::model::Text;
+use crate::run::{Command, Session, View};
+
+/// How long the session gets to write down where it stands.
+const FAREWELL: Duration = Duration::from_secs(3);
+/// After a signal the process ends by then, even if a stalled terminal blocks a write.
+const LAST_MOMENT: Duration = Duration::from_millis(4500);
+/// A cluster in churn is drawn no more often than this.
+const VIEW_SPACING: Duration = Duration::from_millis(100);
+const NOTIFY_DEADLINE: Duration = Duration::from_secs(30);
+
+/// Runs until the operator quits or a signal comes.
+pub async fn run(mut session: Session, options: Options) -> anyhow::Result<Exit> {
+    let outcome = open(&mut session, options).await;
+    let _ = session.commands.send(Command::Quit);
+    let _ = timeout(FAREWELL, async { while session.events.recv().await.is_some() {} }).await;
+    let run = session.views.borrow().run.clone();
+    if let Some(state) = run.as_ref().and_then(|run| run.if_left.as_ref()) {
+        let _ = tty::write(&format!("{}\n", Text::new(state)));
+    }
+    Ok(Exit { ending: run.and_then(|run| run.ending), next_context: outcome? })
+}
+
+async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<Text>> {
+    tty::require()?;
+    let variable = |name: &str| std::env::var(name).ok();
+    let themes = Themes::load(options.theme_folder.as_deref(), Depth::detect(variable));
+    let view = session.views.borrow().clone();
+    let app = App::new(options, themes, view, Tty::size()).map_err(anyhow::Error::msg)?;
+
+    let (sender, inputs) = mpsc::channel(16);
+    let signalled = CancellationToken::new();
+    let mut tasks = JoinSet::new();
+    tasks.spawn(watch_signals(session.commands.clone(), signalled.clone())?);
+    tasks.spawn(relay_views(session.views.clone(), sender.clone()));
+    let charset = Charset::detect(variable);
+    let tty = Tty::take().context("could not take over the terminal")?;
+    let (keyboard, painter) = (Keyboard::listen(), Painter::new(charset));
+    let mut runner = Runner { app, session, tty, keyboard, painter, charset, sender, signalled, log: None };
+    let outcome = runner.serve(inputs).await;
+    runner.keyboard.stop().await;
+    match outcome {
+        Ok(next_context) => Ok(next_context),
+        Err(_) if Tty::has_hung_up() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+struct Runner<'a> {
+    app: App,
+    session: &'a mut Session,
+    tty: Tty,
+    keyboard: Keyboard,
+    painter: Painter,
+    charset: Charset,
+    sender: mpsc::Sender<Input>,
+    signalled: CancellationToken,
+    log: Option<futures::stream::BoxStream<'static, LogNews>>,
+}
+
+impl Runner<'_> {
+    /// It returns the context that the operator picked, if that is why it ended.
+    async fn serve(&mut self, mut inputs: mpsc::Receiver<Input>) -> anyhow::Result<Option<Text>> {
+        let mut continued = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
+        let mut ticks = interval(Duration::from_secs(1));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        loop {
+            self.draw()?;
+            let mut batch = Vec::new();
+            tokio::select! {
+                biased;
+                () = self.signalled.cancelled() => return Ok(None),
+                typed = self.keyboard.next() => {
+                    let Some(first) = typed else { return Ok(None) };
+                    let burst = std::iter::once(first).chain(std::iter::from_fn(|| self.keyboard.ready()));
+                    burst.for_each(|(typed, at)| translate(typed, at, &mut batch));
+                }
+                _ = continued.recv() => self.take_terminal_again()?,
+                _ = ticks.tick() => {
+                    anyhow::ensure!(!Tty::has_hung_up(), "the terminal has hung up");
+                    let cluster = &self.session.cluster;
+                    batch.extend([Input::Tick(cluster.link(), cluster.snapshot().now), Input::Resize(Tty::size())]);
+                    if cluster.needs_terminal() && self.app.error.is_none() {
+                        batch.extend(self.log_in().await?);
+                    }
+                }
+                Some(input) = inputs.recv() => batch.push(input),
+                event = self.session.events.recv() => {
+                    let first = event.context("the session ended by itself; the run, if any, can be resumed")?;
+                    let rest = std::iter::from_fn(|| self.session.events.try_recv().ok());
+                    batch.extend(std::iter::once(first).chain(rest).map(Input::Event));
+                }
+                Some(news) = async { self.log.as_mut()?.next().await } => batch.push(Input::Log(news)),
+            }
+            for input in batch {
+                for effect in update(&mut self.app, input) {
+                    if let Effect::Quit { next_context } = effect {
+                        return Ok(next_context);
+                    }
+                    self.perform(effect)?;
+                }
+            }
+        }
+    }
+
+    fn draw(&mut self) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.tty.is_lost(), "upkeel hit a fault of its own; the run, if any, can be resumed");
+        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, self.app.size)));
+        let question = screens::draw(&self.app, &mut frame);
+        self.tty.write(&self.painter.paint(frame))?;
+        update(&mut self.app, Input::Drawn(question, Instant::now()));
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) -> anyhow::Result<()> {
+        match effect {
+            Effect::Send(command) => drop(self.session.commands.send(command)),
+            Effect::FollowLog(request) => self.log = request.map(|request| follow(&self.session.cluster, &request)),
+            Effect::Copy(text) => self.tty.write(&tty::copy(&text))?,
+            Effect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
+            Effect::Bell => self.tty.write(tty::BELL)?,
+            Effect::Notify(call) => {
+                let line = self.app.options.settings.notify.clone().unwrap_or_default();
+                let (context, sender) = (self.app.view.identity.context.clone(), self.sender.clone());
+                tokio::spawn(async move {
+                    if let Err(error) = notify(&line, &context, &call).await {
+                        let _ = sender.send(Input::Failed(format!("The notify hook failed: {error:#}"))).await;
+                    }
+                });
+            }
+            Effect::Redraw => self.painter.forget(),
+            Effect::Suspend => {
+                tty::give_back();
+                // The whole job stops, as it would for the terminal's own Ctrl-Z. Without a shell this does nothing.
+                rustix::process::kill_current_process_group(Signal::TSTP)?;
+                self.take_terminal_again()?;
+            }
+            Effect::Quit { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn take_terminal_again(&mut self) -> anyhow::Result<()> {
+        self.tty.take_again()?;
+        self.painter.forget();
+        self.app.attention.forget_title();
+        update(&mut self.app, Input::Drawn(None, Instant::now()));
+        Ok(())
+    }
+
+    /// Hands the terminal to the credential plugin. The session goes on meanwhile.
+    async fn log_in(&mut self) -> anyhow::Result<Option<Input>> {
+        self.keyboard.stop().await;
+        self.tty.write(tty::BELL)?;
+        tty::give_back();
+        tty::write(&format!("upkeel: the login to {} has expired. Logging in again.\n", self.app.view.identity.context))?;
+        let outcome = self.signalled.run_until_cancelled(self.session.cluster.log_in_again()).await;
+        self.take_terminal_again()?;
+        self.keyboard = Keyboard::listen();
+        let failure = outcome.and_then(Result::err);
+        Ok(failure.map(|error| Input::Failed(format!("Could not log in: {error:#}\nDismiss this to try again."))))
+    }
+}
+
+fn translate(typed: Typed, at: Instant, inputs: &mut Vec<Input>) {
+    match typed {
+        Typed::Key(event) => inputs.extend(Key::pressed(event).map(|key| Input::Key(key, at))),
+        Typed::Paste(text) => inputs.push(Input::Paste(text, at)),
+        Typed::Resize(..) => inputs.push(Input::Resize(Tty::size())),
+        Typed::FocusGained | Typed::FocusLost | Typed::Mouse(_) => {}
+    }
+}
+
+fn watch_signals(
+    commands: mpsc::UnboundedSender<Command>,
+    signalled: CancellationToken,
+) -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hang_up.recv() => {}
+            _ = quit.recv() => {}
+        }
+        let _ = commands.send(Command::Quit);
+        signalled.cancel();
+        std::thread::spawn(|| {
+            std::thread::sleep(LAST_MOMENT);
+            let _ = crossterm::terminal::disable_raw_mode();
+            std::process::exit(1);
+        });
+    })
+}
+
+async fn relay_views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<Input>) {
+    loop {
+        let view = views.borrow_and_update().clone();
+        let survey = tokio::task::spawn_blocking(move || Input::View(view.clone(), Arc::new(Fleet::of(&view))));
+        let Ok(input) = survey.await else { return };
+        if inputs.send(input).await.is_err() {
+            return;
+        }
+        sleep(VIEW_SPACING).await;
+        if views.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+fn follow(cluster: &Cluster, request: &LogRequest) -> futures::stream::BoxStream<'static, LogNews> {
+    let batches = cluster.follow_logs(request).ready_chunks(1000).flat_map(|batch| {
+        let failure = batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogNews::Failed(error.to_string()));
+        futures::stream::iter([LogNews::Lines(batch.into_iter().flatten().collect())].into_iter().chain(failure))
+    });
+    batches.chain(futures::stream::iter([LogNews::Ended])).fuse().boxed()
+}
+
+/// Values reach the hook only as environment.
+async fn notify(line: &str, context: &str, call: &Call) -> anyhow::Result<()> {
+    let mut hook = (tokio::process::Command::new("sh").args(["-c", line]))
+        .envs([("UPKEEL_CONTEXT", context), ("UPKEEL_EVENT", call.event), ("UPKEEL_MESSAGE", &call.message)])
+        .env("UPKEEL_NODE", call.node.as_deref().unwrap_or_default())
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()?;
+    let Ok(status) = timeout(NOTIFY_DEADLINE, hook.wait()).await else {
+        if let Some(group) = hook.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+            let _ = rustix::process::kill_process_group(group, Signal::KILL);
+        }
+        anyhow::bail!("it did not end within {} s", NOTIFY_DEADLINE.as_secs());
+    };
+    let status = status?;
+    anyhow::ensure!(status.success(), "{status}");
+    Ok(())
+}

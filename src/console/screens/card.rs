@@ -1,0 +1,129 @@
+//! A step's card: what will move, what will be lost and what will run.
+
+use std::collections::BTreeMap;
+
+use super::details::{Link, Subject};
+use super::words::{self, DANGER, WARNING};
+use crate::console::theme::Tone;
+use crate::console::widgets::{Line, Page, flow};
+use crate::drivers::{Proof, Step};
+use crate::model::text::count;
+use crate::model::{Key, ObjectRef};
+use crate::plan::{Loss, NodePlan, Outcome, PodForecast};
+use crate::run::Card;
+
+const COMMAND_LINES: usize = 4;
+
+/// What approving the step does: `upgrade agent-17`.
+pub fn verb(step: &Step) -> String {
+    match &step.node {
+        Some(node) if step.proof == Proof::Itself => format!("{} on {}", step.title, node.name),
+        Some(node) if step.to.is_some() => format!("upgrade {}", node.name),
+        Some(node) => format!("roll {}", node.name),
+        None => step.title.to_string(),
+    }
+}
+
+fn with_outcome(node: &NodePlan, outcome: Outcome) -> usize {
+    node.pods.iter().filter(|pod| pod.outcome == outcome).count()
+}
+
+/// A node's pods by outcome, the worst first.
+pub fn tally(node: &NodePlan) -> Line {
+    let outcomes = [Outcome::Lost, Outcome::Blocked, Outcome::Stranded, Outcome::Waits, Outcome::Moves];
+    let pieces = outcomes.into_iter().filter_map(|outcome| {
+        let (pods, ((tone, _), word)) = (with_outcome(node, outcome), words::outcome(outcome));
+        let word = if pods == 1 { word } else { word.trim_end_matches('s') };
+        (pods > 0).then(|| Line::of(if outcome == Outcome::Moves { Tone::Plain } else { tone }, format!("{pods} {word}")))
+    });
+    flow(pieces, usize::MAX / 2).pop().unwrap_or_else(|| Line::of(Tone::Muted, "no pod moves"))
+}
+
+/// What a drain will do, with a line for each workload that does not simply move.
+pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
+    if let Some(outage) = &node.outage {
+        page.item(WARNING, outage);
+    }
+    let (moving, staying) = (with_outcome(node, Outcome::Moves), with_outcome(node, Outcome::Stays));
+    page.line(match node.pods.len() - staying {
+        0 => Line::of(Tone::Plain, "No pod is evicted."),
+        1 if moving == 1 => Line::of(Tone::Plain, "1 pod moves, and fits elsewhere."),
+        leaving if leaving == moving => Line::of(Tone::Plain, format!("{leaving} pods move, and all fit elsewhere.")),
+        leaving => Line::of(Tone::Plain, format!("{} to evict: ", count(leaving, "pod"))).join(tally(node)),
+    });
+    for down in &node.downtime {
+        page.item(DANGER, format!("{}: {}", down.workload, down.reason));
+    }
+    let mut noted: BTreeMap<(std::cmp::Reverse<Outcome>, &ObjectRef), (&PodForecast, usize)> = BTreeMap::new();
+    let is_told = |pod: &PodForecast| pod.outcome != Outcome::Blocked && node.downtime.iter().any(|d| d.workload == pod.workload);
+    let is_notable = |pod: &&PodForecast| pod.outcome > Outcome::Moves || (pod.outcome == Outcome::Moves && pod.budget.is_some());
+    for pod in node.pods.iter().filter(is_notable).filter(|pod| !is_told(pod)) {
+        noted.entry((std::cmp::Reverse(pod.outcome), &pod.workload)).or_insert((pod, 0)).1 += 1;
+    }
+    for (pod, pods) in noted.into_values() {
+        let (sign, word) = words::outcome(pod.outcome);
+        let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
+        page.item(if pod.outcome == Outcome::Moves { WARNING } else { sign }, format!("{}{pods} {word}: {}", pod.workload, pod.reason));
+    }
+}
+
+pub fn pods(node: &NodePlan, page: &mut Page<Link>) {
+    let mut pods: Vec<&PodForecast> = node.pods.iter().collect();
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.outcome));
+    if !pods.is_empty() {
+        page.heading(format!("Pods {}", pods.len()));
+    }
+    for pod in pods {
+        let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), words::outcome(pod.outcome));
+        let data = if pod.losses.contains(&Loss::EmptyDirData) { "; loses its emptyDir data" } else { "" };
+        let text = format!("{key}  {}{data}", pod.reason);
+        page.linked(Subject::Pod(key).into(), |page| page.hanging(words::signed(sign, word).pad(11), Tone::Plain, text));
+    }
+}
+
+/// It returns how many lines, from the top, hold what approving agrees to.
+pub fn summary(card: &Card, page: &mut Page) -> usize {
+    let step = &card.step;
+    let change = match (&step.node, &step.to) {
+        (Some(node), Some(to)) if step.touches.kubelet => format!(": {} → {to}", node.from),
+        (_, Some(to)) if step.proof != Proof::Itself => format!(" to {to}"),
+        _ => String::new(),
+    };
+    let mut letters = step.title.chars();
+    let title = String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
+    page.text(Tone::Heading, format!("{title}{change}"));
+    for consent in &card.consents {
+        page.hanging(words::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
+    }
+    let agreed = if card.consents.is_empty() { 0 } else { page.len() };
+    if let Some(node) = &card.forecast {
+        forecast(node, page);
+        let is_asked = |pod: &PodForecast| card.consents.iter().any(|consent| consent.workload == pod.workload);
+        let losing = node.pods.iter().filter(|pod| pod.losses.contains(&Loss::EmptyDirData) && !is_asked(pod));
+        for workload in std::collections::BTreeSet::from_iter(losing.map(|pod| &pod.workload)) {
+            page.item(WARNING, format!("{workload} loses its emptyDir data, as agreed"));
+        }
+    }
+    card.warnings.iter().for_each(|warning| page.item(WARNING, warning));
+
+    page.gap();
+    let mut commands: Page = Page::new(page.width);
+    commands.labelled("Will run", Tone::Plain, card.commands.join("\n"));
+    let hidden = commands.len().saturating_sub(COMMAND_LINES);
+    if hidden > 1 {
+        commands.lines.truncate(COMMAND_LINES);
+        commands.labelled("", Tone::Muted, format!("… and {hidden} more lines"));
+    }
+    page.lines.append(&mut commands.lines);
+    page.labelled("Dry run", Tone::Plain, Vec::from_iter(card.preview.iter().map(|line| line.as_str())).join("\n"));
+    page.labelled("Phases", Tone::Muted, Vec::from_iter(card.phases.iter().map(ToString::to_string)).join(" › "));
+    agreed
+}
+
+pub fn in_full(card: &Card, page: &mut Page<Link>) {
+    page.heading("Will run");
+    card.commands.iter().for_each(|command| page.text(Tone::Plain, command));
+    if let Some(node) = &card.forecast {
+        pods(node, page);
+    }
+}

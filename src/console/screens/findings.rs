@@ -1,0 +1,172 @@
+//! The Findings screen: a list, and the evidence and fix of the one under the cursor.
+
+use ratatui::layout::Rect;
+
+use super::details::{self, Link, Subject};
+use super::words::{self, GOOD, UNKNOWN};
+use super::{Offer, Screen, logs};
+use crate::checks::Finding;
+use crate::console::app::App;
+use crate::console::keys::Action;
+use crate::console::prompt::Prompt;
+use crate::console::theme::Tone;
+use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, flow, take_top};
+use crate::model::{Key, Kind, ObjectRef, Text};
+
+const OBJECTS_LISTED: usize = 200;
+
+#[derive(Default)]
+pub struct State {
+    pub filter: String,
+    cursor: Cursor<(Text, Option<ObjectRef>)>,
+    scroll: Scroll,
+}
+
+fn rows(app: &App) -> (Vec<&Finding>, usize) {
+    let passes = |finding: &&Finding| {
+        let severity = finding.severity.to_string();
+        let names = finding.objects.iter().flat_map(|object| [&*object.namespace, &*object.name]);
+        let fields: Vec<&str> = [&*finding.id, &finding.title, &severity].into_iter().chain(names).collect();
+        words::matches(&app.findings.filter, &fields)
+    };
+    let all = app.view.diagnosis.findings.iter();
+    let rows: Vec<&Finding> = all.filter(|finding| app.findings.filter.is_empty() || passes(finding)).collect();
+    let at = app.findings.cursor.find(&rows, |row, (id, first)| row.id == *id && row.objects.first() == first.as_ref());
+    (rows, at)
+}
+
+fn first_pod(finding: &Finding) -> Option<Key> {
+    finding.objects.iter().find(|object| object.kind == "Pod").map(ObjectRef::key)
+}
+
+pub fn offers(app: &App) -> Vec<Offer> {
+    let (rows, at) = rows(app);
+    let mut offers = Vec::new();
+    if let Some(finding) = rows.get(at) {
+        offers.extend([Action::Up.shown("move"), Action::Open.shown("read all")]);
+        offers.extend((!finding.fix.is_empty()).then(|| Action::Copy.shown("copy the fix")));
+        offers.extend(first_pod(finding).map(|_| Action::Logs.shown("log")));
+    }
+    offers.push(Action::Filter.shown("filter"));
+    offers.extend((!app.findings.filter.is_empty()).then(|| Action::Back.shown("clear")));
+    offers
+}
+
+pub fn act(app: &mut App, action: Action) {
+    let (rows, at) = rows(app);
+    let finding = rows.get(at).map(|finding| (*finding).clone());
+    match (action, finding) {
+        (Action::Filter, _) => app.prompt = Some(Prompt::filter(&app.findings.filter)),
+        (Action::Back, _) if app.findings.filter.is_empty() => app.show(Screen::Nodes),
+        (Action::Back, _) => app.findings.filter.clear(),
+        (Action::Open, Some(finding)) => details::open(app, Subject::Finding(Box::new(finding))),
+        (Action::Copy, Some(finding)) => app.copy("the fix", &finding.fix),
+        (Action::Logs, Some(finding)) => first_pod(&finding).into_iter().for_each(|pod| logs::open(app, &pod)),
+        _ => {
+            let to = app.findings.scroll.step(action, at, rows.len().saturating_sub(1));
+            let object = rows.get(to).map(|finding| (finding.id.clone(), finding.objects.first().cloned()));
+            app.findings.cursor.put(to, object);
+        }
+    }
+}
+
+pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
+    let (rows, at) = rows(app);
+    let title = Line::of(Tone::Heading, format!("Findings {}", app.view.diagnosis.findings.len()));
+    let title = words::filtered(title, &app.findings.filter);
+    let Some(finding) = rows.get(at) else {
+        canvas.frame(area, Tone::Border, title);
+        let mut page = Page::new(Canvas::inside(area).width);
+        if app.findings.filter.is_empty() {
+            none_found(app, &mut page);
+        } else {
+            page.text(Tone::Muted, "No finding matches the filter.");
+        }
+        return canvas.excerpt(area, &page);
+    };
+    let (list, rest) = match beside(&mut area) {
+        Some(side) => (area, side),
+        None => {
+            let height = u16::try_from(rows.len() + 2).unwrap_or(u16::MAX).min(area.height * 2 / 5).max(3);
+            (take_top(&mut area, height), area)
+        }
+    };
+    let room = usize::from(canvas.frame(list, Tone::Border, title).width);
+    let line = |index: usize| rows.get(index).map(|finding| summary(finding, room)).unwrap_or_default();
+    canvas.list(list, &app.findings.scroll, rows.len(), Some(at), line);
+
+    let mut page = Page::new(canvas.frame(rest, Tone::Border, heading(finding)).width);
+    describe(finding, &mut page);
+    canvas.excerpt(rest, &page);
+}
+
+fn none_found(app: &App, page: &mut Page) {
+    match [Kind::Node, Kind::Pod].into_iter().find_map(|kind| words::unread(&app.view.snapshot, kind)) {
+        Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
+        None => page.item(GOOD, "The checks found nothing."),
+    }
+}
+
+fn summary(finding: &Finding, room: usize) -> Line {
+    let excuse = match &finding.waived {
+        Some(_) if !finding.cured => Some(Line::of(Tone::Info, "waived")),
+        _ => words::excuse(finding),
+    };
+    let excuse = excuse.map(|excuse| Line::default().pad(2).join(excuse)).unwrap_or_default();
+    let line = words::signed(words::severity(finding.severity), format!("{:<8}", finding.severity));
+    line.plain(&finding.title).clip(room.saturating_sub(excuse.width())).join(excuse)
+}
+
+pub fn heading(finding: &Finding) -> Line {
+    words::signed(words::severity(finding.severity), finding.severity).plain("  ").then(Tone::Heading, &finding.id)
+}
+
+/// The title, and why the finding does not count if it does not.
+pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
+    page.item(words::severity(finding.severity), &finding.title);
+    if let Some(excuse) = words::excuse(finding)
+        && let Some((last, link)) = page.lines.pop()
+    {
+        let mut lines = flow([last, excuse], page.width).into_iter();
+        page.lines.extend(lines.next().map(|line| (line, link)));
+        page.extend(lines.map(|line| Line::default().pad(2).join(line)));
+    }
+}
+
+pub fn describe(finding: &Finding, page: &mut Page<Link>) {
+    page.text(Tone::Heading, &finding.title);
+    page.extend(words::excuse(finding));
+    for evidence in &finding.evidence {
+        page.item((Tone::Muted, "·"), evidence);
+    }
+    if !finding.fix.is_empty() {
+        page.gap();
+        page.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+    }
+    if !finding.objects.is_empty() {
+        page.heading(format!("Objects {}", finding.objects.len()));
+    }
+    for object in finding.objects.iter().take(OBJECTS_LISTED) {
+        let write = |page: &mut Page<Link>| page.hanging(Line::of(Tone::Muted, &object.kind).plain(" "), Tone::Plain, object);
+        match object.kind.as_str() {
+            "Node" => page.linked(Subject::Node(object.name.clone()).into(), write),
+            "Pod" => page.linked(Subject::Pod(object.key()).into(), write),
+            _ => write(page),
+        }
+    }
+    if finding.objects.len() > OBJECTS_LISTED {
+        page.text(Tone::Muted, format!("and {} more, which `upkeel check -o json` lists", finding.objects.len() - OBJECTS_LISTED));
+    }
+}
+
+/// The titles alone, beside another screen.
+pub fn draw_digest(app: &App, canvas: &mut Canvas, area: Rect) {
+    let findings = &app.view.diagnosis.findings;
+    let title = Line::of(Tone::Heading, format!("Findings {}", findings.len()));
+    let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
+    findings.iter().take(area.height.into()).for_each(|finding| item(finding, &mut page));
+    if findings.is_empty() {
+        none_found(app, &mut page);
+    }
+    canvas.excerpt(area, &page);
+}

@@ -1,0 +1,190 @@
+//! What the Plan screen says of a proposal, the gravest first.
+
+use super::words::{self, DANGER, GOOD, WARNING, signed};
+use super::{card, findings};
+use crate::checks::Severity;
+use crate::console::app::App;
+use crate::console::theme::Tone;
+use crate::console::widgets::{Line, Page, shorten};
+use crate::model::text::{count, some_of};
+use crate::model::{ObjectRef, Text};
+use crate::plan::{DrainMode, Hop};
+use crate::run::{Amendment, Ending, Proposal};
+
+/// Of each kind of cost. Every node's own are on its row and its card.
+const COSTS_LISTED: usize = 6;
+
+/// What the cursor can be on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    /// By its id and first object.
+    Finding(Text, Option<ObjectRef>),
+    /// With the change that switching it makes.
+    Option(Amendment),
+    Hop(usize),
+    Node(usize, Text),
+    LeftOut(Text),
+}
+
+pub enum Row {
+    Text(Line, Option<Item>),
+    /// By hop and place. There may be thousands, so its line is made only when it is in sight.
+    Node(Item, usize, usize),
+}
+
+impl Row {
+    pub fn item(&self) -> Option<&Item> {
+        match self {
+            Self::Text(_, item) => item.as_ref(),
+            Self::Node(item, ..) => Some(item),
+        }
+    }
+
+    pub fn line(&self, app: &App, proposal: &Proposal, width: u16) -> Line {
+        let (hop, place) = match self {
+            Self::Text(line, _) => return line.clone(),
+            Self::Node(_, hop, place) => (*hop, *place),
+        };
+        let Some(nodes) = proposal.plan.hops.get(hop).map(|hop| &hop.nodes) else { return Line::default() };
+        let Some(node) = nodes.get(place) else { return Line::default() };
+        let name_width = app.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
+        let digits = nodes.len().to_string().len();
+        let line = Line::of(Tone::Muted, format!("  {:>digits$} ", place + 1)).plain(shorten(&node.name, name_width));
+        let mut line = line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role));
+        if node.outage.is_some() {
+            line = line.join(signed(WARNING, "outage  "));
+        }
+        if !node.downtime.is_empty() {
+            line = line.join(signed(DANGER, format!("{} down  ", node.downtime.len())));
+        }
+        line.join(card::tally(node))
+    }
+}
+
+pub fn route(app: &App, proposal: &Proposal) -> Line {
+    let oldest = app.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
+    match (&proposal.target, oldest) {
+        (Some(to), Some(from)) if from < to => Line::of(Tone::Plain, format!("{from} → ")).then(Tone::Heading, to),
+        (Some(to), _) => Line::of(Tone::Heading, to),
+        (None, _) => Line::of(Tone::Plain, "a roll, with no change of version"),
+    }
+}
+
+pub fn rows(app: &App, proposal: &Proposal, width: u16) -> Vec<Row> {
+    let mut page = Page::new(width);
+    summary(app, proposal, &mut page);
+    listed_findings(proposal, &mut page, |severity| severity > Severity::Info, "Findings");
+    if let Some(first) = proposal.plan.hops.first() {
+        costs(proposal, first, &mut page);
+    }
+    options(proposal, &mut page);
+
+    let mut rows = Vec::new();
+    let flush = |page: &mut Page<Item>, rows: &mut Vec<Row>| {
+        rows.extend(page.lines.drain(..).map(|(line, item)| Row::Text(line, item)));
+    };
+    let hops = &proposal.plan.hops;
+    for (index, hop) in hops.iter().enumerate() {
+        let is_open = (index == 0) != app.plan.unfolded.contains(&index);
+        let name = match &hop.to {
+            Some(to) if hops.len() > 1 => format!("Hop {} of {}: {to}", index + 1, hops.len()),
+            _ => "Order".into(),
+        };
+        let line = Line::of(Tone::Muted, if is_open { "▾ " } else { "▸ " }).then(Tone::Heading, name);
+        page.line(Line::default());
+        page.linked(Item::Hop(index), |page| page.line(line.muted(format!("  {}", count(hop.nodes.len(), "node")))));
+        page.indented(Tone::Info, hop.note.as_deref().unwrap_or_default());
+        flush(&mut page, &mut rows);
+        let nodes = hop.nodes.iter().enumerate().filter(|_| is_open);
+        rows.extend(nodes.map(|(place, node)| Row::Node(Item::Node(index, node.name.clone()), index, place)));
+    }
+    page.line(Line::default());
+    for name in &proposal.left_out {
+        page.linked(Item::LeftOut(name.clone()), |page| page.item(WARNING, format!("{name} is left out")));
+    }
+    listed_findings(proposal, &mut page, |severity| severity == Severity::Info, "Worth knowing");
+    if !proposal.plan.limits.is_empty() {
+        page.heading("What the forecast cannot see");
+        proposal.plan.limits.iter().for_each(|limit| page.item((Tone::Muted, "·"), limit));
+    }
+    if page.len() > 1 {
+        flush(&mut page, &mut rows);
+    }
+    rows
+}
+
+fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
+    if let Some(run) = app.view.run.as_ref().filter(|run| run.ending == Some(Ending::HopDone)) {
+        let reached = run.to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
+        page.item(GOOD, format!("The hop{reached} is done. The next needs arming."));
+    }
+    let hops = &proposal.plan.hops;
+    let Some(first) = hops.first() else { return page.item(GOOD, "There is nothing to do: no node is left to upgrade.") };
+    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle));
+    page.gap();
+    let size = format!("{} in {}", count(first.nodes.len(), "node"), count(proposal.steps.len(), "step"));
+    if hops.len() > 1 {
+        let stops = Vec::from_iter(hops.iter().filter_map(|hop| hop.to.as_ref()).map(ToString::to_string)).join(" → ");
+        page.labelled("Hops", Tone::Plain, stops);
+        page.labelled("First hop", Tone::Plain, format!("{size}. Each hop is armed by itself."));
+    } else {
+        page.labelled("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
+    }
+    page.labelled("Version", Tone::Plain, proposal.target_source.as_deref().unwrap_or_default());
+    page.labelled("Driver", Tone::Plain, format!("{}: {}", proposal.driver.name, proposal.driver.why));
+    proposal.driver.caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
+}
+
+fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severity) -> bool, heading: &str) {
+    let mut listed = proposal.findings.iter().filter(|finding| wanted(finding.severity)).peekable();
+    if listed.peek().is_some() {
+        page.heading(heading);
+    }
+    for finding in listed {
+        let item = Item::Finding(finding.id.clone(), finding.objects.first().cloned());
+        page.linked(item, |page| findings::item(finding, page));
+    }
+}
+
+fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
+    page.heading("Forecast");
+    let before = page.len();
+    let outages = hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?)));
+    outages.for_each(|(node, outage)| page.item(WARNING, format!("At {node}: {outage}")));
+    let mut downtime = hop.nodes.iter().flat_map(|node| node.downtime.iter().map(|down| (&node.name, down)));
+    for (node, down) in downtime.by_ref().take(COSTS_LISTED) {
+        page.item(DANGER, format!("{} at {node}: {}", down.workload, down.reason));
+    }
+    match downtime.count() {
+        0 => {}
+        more => page.item(DANGER, format!("{more} more times a workload is down. Each node's row counts its own.")),
+    }
+    proposal.consents.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, consent));
+    if proposal.consents.len() > COSTS_LISTED {
+        let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
+        page.item(WARNING, format!("Data or pods are also lost in {}. Each card asks first.", some_of(rest, 3)));
+    }
+    if page.len() == before {
+        page.item(words::GOOD, "No workload goes down, and no data is lost.");
+    }
+}
+
+fn options(proposal: &Proposal, page: &mut Page<Item>) {
+    let offers = &proposal.offers;
+    let options = [
+        offers.workers_once.map(|on| {
+            (on, Amendment::WorkersOnce(!on), "Take the control plane ahead, and drain each worker once".to_owned())
+        }),
+        offers.hold_off_others.clone().map(|(on, what)| (on, Amendment::HoldOffOthers(!on), what)),
+        offers.drain.as_ref().map(|(mode, why)| {
+            let on = *mode == DrainMode::None;
+            (on, Amendment::Drain(if on { DrainMode::Full } else { DrainMode::None }), format!("No drain: {why}"))
+        }),
+    ];
+    if options.iter().any(Option::is_some) {
+        page.heading("Options");
+    }
+    for (on, change, text) in options.into_iter().flatten() {
+        page.linked(Item::Option(change), |page| page.item((Tone::Accent, if on { "[x]" } else { "[ ]" }), text));
+    }
+}

@@ -1,0 +1,95 @@
+//! Text laid out for a width.
+
+use std::fmt::Display;
+
+use super::Line;
+use crate::console::theme::Tone;
+use crate::model::Text;
+
+const LABEL_WIDTH: usize = 11;
+
+/// `L` is what a line can lead to.
+pub struct Page<L = ()> {
+    pub width: usize,
+    pub lines: Vec<(Line, Option<L>)>,
+}
+
+impl<L: Clone> Page<L> {
+    pub fn new(width: impl Into<usize>) -> Self {
+        Self { width: width.into(), lines: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn height(&self) -> u16 {
+        self.len().try_into().unwrap_or(u16::MAX)
+    }
+
+    pub fn get(&self, index: usize) -> Line {
+        self.lines.get(index).map(|(line, _)| line.clone()).unwrap_or_default()
+    }
+
+    pub fn line(&mut self, line: Line) {
+        self.lines.push((line, None));
+    }
+
+    pub fn extend(&mut self, lines: impl IntoIterator<Item = Line>) {
+        lines.into_iter().for_each(|line| self.line(line));
+    }
+
+    /// Makes the first of the lines that `write` adds lead somewhere.
+    pub fn linked(&mut self, link: L, write: impl FnOnce(&mut Self)) {
+        let first = self.len();
+        write(self);
+        if let Some((_, slot)) = self.lines.get_mut(first) {
+            *slot = Some(link);
+        }
+    }
+
+    /// An empty line, unless the page is empty or ends in one.
+    pub fn gap(&mut self) {
+        if self.lines.last().is_some_and(|(line, _)| line.width() > 0) {
+            self.line(Line::default());
+        }
+    }
+
+    pub fn heading(&mut self, text: impl Display) {
+        self.gap();
+        self.text(Tone::Heading, text);
+    }
+
+    pub fn text(&mut self, tone: Tone, text: impl Display) {
+        self.hanging(Line::default(), tone, text);
+    }
+
+    pub fn indented(&mut self, tone: Tone, text: impl Display) {
+        self.hanging(Line::default().pad(2), tone, text);
+    }
+
+    /// A sentence behind a symbol.
+    pub fn item(&mut self, (tone, symbol): (Tone, &str), text: impl Display) {
+        self.hanging(Line::of(tone, symbol).plain(" "), Tone::Plain, text);
+    }
+
+    pub fn labelled(&mut self, label: &str, tone: Tone, text: impl Display) {
+        let text = text.to_string();
+        if !text.is_empty() {
+            self.hanging(Line::of(Tone::Muted, label).pad(LABEL_WIDTH), tone, text);
+        }
+    }
+
+    /// Wraps the text behind `lead`, and lines the rest up with it.
+    pub fn hanging(&mut self, mut lead: Line, tone: Tone, text: impl Display) {
+        let indent = lead.width();
+        // A name cut at one of its hyphens could be neither found nor copied.
+        let options = textwrap::Options::new(self.width.saturating_sub(indent).max(8))
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for paragraph in text.to_string().lines() {
+            for piece in textwrap::wrap(&Text::new(paragraph), &options) {
+                self.line(std::mem::take(&mut lead).pad(indent).then(tone, piece));
+            }
+        }
+    }
+}
