@@ -66,6 +66,7 @@ struct Route<'a> {
     turns: Vec<Turn>,
     etcd: Etcd,
     workers_once: bool,
+    provider_picks_patch: bool,
 }
 
 impl<'a> Route<'a> {
@@ -75,6 +76,7 @@ impl<'a> Route<'a> {
             turns: order::turns(snapshot, &now, &etcd, request),
             left_out: request.leave_out.iter().collect(),
             workers_once: request.workers_once && lets_workers_lag(snapshot, now.distribution),
+            provider_picks_patch: matches!(Manager::of(snapshot), Some(Manager::Provider(_))),
             now,
             request,
             etcd,
@@ -88,6 +90,11 @@ impl<'a> Route<'a> {
             (target.clone(), None)
         } else if let Some(begun) = self.now.planes().filter(|version| version.minor == minor).max() {
             (naming.spell(begun), Some(format!("Finishes the upgrade to {begun} that was begun.")))
+        } else if self.provider_picks_patch {
+            (
+                Version::new(target.major, minor, 0),
+                Some("Any patch of this minor will do: the provider picks it.".into()),
+            )
         } else {
             (naming.latest(target.major, minor), None)
         };

@@ -9,6 +9,8 @@ mod review;
 mod rule;
 mod standing;
 mod target;
+#[cfg(test)]
+mod tests;
 mod types;
 mod verdict;
 

@@ -2,7 +2,7 @@
 
 use super::standing::Standings;
 use crate::checks::{Finding, Severity, data};
-use crate::model::{Flavor, Node, ObjectRef, Snapshot, Target, Version};
+use crate::model::{Distribution, Flavor, Node, ObjectRef, Snapshot, Target, Version, k3os};
 
 /// More minors than this is a slip of the finger.
 const FURTHEST: u32 = 100;
@@ -22,6 +22,7 @@ pub fn resolve(snapshot: &Snapshot, target: &Target) -> Result<Version, Box<Find
 pub(super) struct Naming {
     running: Vec<Version>,
     flavor: Option<Flavor>,
+    k3os: bool,
 }
 
 impl Naming {
@@ -30,14 +31,19 @@ impl Naming {
         let flavor = running.iter().find_map(Version::flavor);
         running.sort();
         running.dedup();
-        Self { running, flavor }
+        Self { running, flavor, k3os: Distribution::of(snapshot) == Distribution::K3os }
     }
 
     /// The data ages, so a newer patch that a node already runs wins. A minor beyond the data is its first release.
     pub fn latest(&self, major: u32, minor: u32) -> Version {
-        let known = data::latest(minor, self.flavor).filter(|version| version.major == major);
+        let known = self.recorded(minor).filter(|version| version.major == major);
         let running = self.running.iter().filter(|version| (version.major, version.minor) == (major, minor));
         self.spell(&running.cloned().chain(known).max().unwrap_or(Version::new(major, minor, 0)))
+    }
+
+    /// k3OS shipped only a few of k3s's releases.
+    fn recorded(&self, minor: u32) -> Option<Version> {
+        k3os::latest(minor).filter(|_| self.k3os).or_else(|| data::latest(minor, self.flavor))
     }
 
     pub fn spell(&self, version: &Version) -> Version {
@@ -53,7 +59,7 @@ impl Naming {
             candidate.revision().filter(|_| same)
         };
         let running = self.running.iter().filter_map(revision).max();
-        let recorded = || data::latest(version.minor, Some(flavor)).as_ref().and_then(revision);
+        let recorded = || self.recorded(version.minor).as_ref().and_then(revision);
         version.with_revision(flavor, running.or_else(recorded).unwrap_or(1))
     }
 
