@@ -6,6 +6,7 @@
 mod support;
 
 mod credentials;
+mod forecast;
 mod harness;
 mod production;
 mod runs;
