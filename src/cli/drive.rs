@@ -1,7 +1,5 @@
 //! The commands that can change a cluster: the console, `upgrade`, `roll` and `resume`.
 
-use std::io::IsTerminal;
-
 use anyhow::{Result, ensure};
 
 use super::args::{Common, ConsoleArgs, LineArgs, ResumeArgs, Source};
@@ -14,26 +12,52 @@ use crate::model::{Snapshot, Target};
 use crate::run::{self, Bound, Session, Settings, Setup};
 
 pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
+    let mut common = common.clone();
+    let mut opened = open_console(&common, &args).await?;
+    loop {
+        let (setup, options) = opened;
+        common.context = Some(setup.cluster.identity().context.to_string());
+        let exit = console::run(Session::start(setup), options).await?;
+        let Some(next) = exit.next_context else {
+            return Ok(Exit::fine_if(exit.ending.is_none_or(|ending| ending.is_success())));
+        };
+        opened = match open_console(&Common { context: Some(next.to_string()), ..common.clone() }, &args).await {
+            Ok(opened) => opened,
+            Err(error) => {
+                let (setup, options) = open_console(&common, &args).await?;
+                (setup, console::Options { error: Some(format!("Could not open {next}: {error:#}")), ..options })
+            }
+        };
+    }
+}
+
+async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, console::Options)> {
+    let is_live = args.source.is_live();
     let (config, stored) =
-        if args.source.is_live() { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
+        if is_live { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
     let has_run = stored.is_some();
     let mut settings = stored.unwrap_or_else(|| config.settings());
-    args.flags.apply(&mut settings);
-    let read_only = args.read_only || (config.read_only && args.source.is_live());
+    args.flags.clone().apply(&mut settings);
+    let read_only = args.read_only || (config.read_only && is_live);
+    let mut options = console::Options {
+        settings: config.console,
+        target: args.to.clone(),
+        suggested: start::demo_target(&args.source),
+        theme_folder: start::folders().map(|folders| folders.config_dir().join("themes")),
+        contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
+        error: None,
+    };
+    options.settings.theme = args.theme.clone().unwrap_or(options.settings.theme);
+    options.check()?;
     let setup = start::open(common, &args.source, settings, read_only).await?;
-    ensure!(
-        std::io::stdout().is_terminal() && std::io::stdin().is_terminal(),
-        "the console needs a terminal. In a pipe or a script, use `upkeel check`, `upkeel plan` or `upkeel upgrade`"
-    );
+    console::require_terminal()?;
     let reached = start::with_progress(&setup.cluster, setup.cluster.first_rows()).await;
     // The run may be why the API is down, and its journal is enough to retry or roll back.
     if !has_run {
         reached?;
         check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
     }
-    let options = console::Options { target: args.to, theme: args.theme, settings: config.console };
-    let ending = console::run(Session::start(setup), options).await?;
-    Ok(Exit::fine_if(ending.is_none_or(|ending| ending.is_success())))
+    Ok((setup, options))
 }
 
 /// An upgrade, or a roll if there is no target.

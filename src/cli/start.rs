@@ -64,6 +64,13 @@ pub fn rehearsal(source: &Source, settings: &Settings) -> Result<Option<Rehearsa
     }
 }
 
+/// The version that a built-in scenario is meant to be taken to.
+pub fn demo_target(source: &Source) -> Option<crate::model::Target> {
+    let name = source.demo.as_ref()?.as_deref();
+    let mut scenarios = crate::rehearsal::SCENARIOS.iter();
+    scenarios.find(|scenario| name.is_none_or(|name| name == scenario.name))?.target.parse().ok()
+}
+
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
     cluster::read_files_with(&source.from, &checks::custom_kinds(&settings.checks))
 }

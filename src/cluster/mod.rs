@@ -15,7 +15,7 @@ mod writes;
 mod yaml;
 
 pub use files::{custom_to_json, read_files, read_files_with, read_text, write_files};
-pub use login::identify;
+pub use login::{contexts, identify};
 pub use types::*;
 
 use std::sync::Arc;

@@ -29,7 +29,8 @@ impl State {
 
 pub fn call(app: &App) -> Option<Call> {
     let run = app.view.run.as_ref()?;
-    let call = |event, node: Option<&Text>, message: String| Call { event, node: node.cloned(), message: message.into() };
+    let call =
+        |event, node: Option<&Text>, message: String| Call { event, node: node.cloned(), message: message.into() };
     if let Some(ending) = &run.ending {
         return Some(call("ended", None, ending.to_string()));
     }

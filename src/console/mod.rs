@@ -49,6 +49,8 @@ pub struct Options {
     pub settings: Settings,
     /// `--to`: `u` then does not ask for the version.
     pub target: Option<Target>,
+    /// What the prompt for a version offers, where the cluster itself does not tell.
+    pub suggested: Option<Target>,
     /// Where the user's own themes are.
     pub theme_folder: Option<PathBuf>,
     /// The kubeconfig's, for the picker.

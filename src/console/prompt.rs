@@ -103,7 +103,8 @@ pub fn press(app: &mut App, key: Key, stroke: Stroke) {
 fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
     let text = raw.trim();
     let reason = || if text.is_empty() { Err("A waiver needs a reason.".to_owned()) } else { Ok(text.to_owned()) };
-    let name = |wanted: &Text| if *wanted == text { Ok(text.to_owned()) } else { Err(format!("That is not {wanted}.")) };
+    let name =
+        |wanted: &Text| if *wanted == text { Ok(text.to_owned()) } else { Err(format!("That is not {wanted}.")) };
     match purpose {
         Purpose::Target(Some(suggested)) if text.is_empty() => plan::propose(app, Some(suggested.clone())),
         Purpose::Target(None) if text.is_empty() => return Err("Type a version, as v1.34.3, 1.34.3 or 1.34.".into()),
@@ -194,9 +195,12 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             by_name("Roll back", "The node's previous version is put back.", node, "roll back")
         }
         Purpose::TakeOver => by_name("Take over", "This is another operator's run.", context, "take over"),
-        Purpose::Abandon => {
-            by_name("Abandon", "The run's own cordons and marks are undone. No version is put back.", context, "abandon")
-        }
+        Purpose::Abandon => by_name(
+            "Abandon",
+            "The run's own cordons and marks are undone. No version is put back.",
+            context,
+            "abandon",
+        ),
         Purpose::Quit => {
             let state = app.live_run().and_then(|run| run.if_left.as_deref()).unwrap_or("A step may be starting.");
             words("Quit with a node in hand?", state, "", "")

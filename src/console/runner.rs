@@ -180,7 +180,10 @@ impl Runner<'_> {
         self.keyboard.stop().await;
         self.tty.write(tty::BELL)?;
         tty::give_back();
-        tty::write(&format!("upkeel: the login to {} has expired. Logging in again.\n", self.app.view.identity.context))?;
+        tty::write(&format!(
+            "upkeel: the login to {} has expired. Logging in again.\n",
+            self.app.view.identity.context
+        ))?;
         let outcome = self.signalled.run_until_cancelled(self.session.cluster.log_in_again()).await;
         self.take_terminal_again()?;
         self.keyboard = Keyboard::listen();

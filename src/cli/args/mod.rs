@@ -43,7 +43,7 @@ pub struct Args {
     pub action: Option<Action>,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Common {
     /// The kubeconfig to use, in place of $KUBECONFIG and ~/.kube/config

@@ -12,7 +12,7 @@ use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
 use crate::run::{Bound, Only, Settings};
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
 pub struct PlanFlags {
     /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, command or manual [default: by the cluster]
@@ -35,7 +35,7 @@ pub struct PlanFlags {
     workers_once: bool,
 }
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct RunFlags {
     #[command(flatten)]
     plan: PlanFlags,

@@ -57,6 +57,13 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
     Ok(Context { identity: Identity { context: shown, server, user: user.into() }, config, cluster })
 }
 
+/// The name of every context, sorted.
+pub fn contexts(login: &Login) -> anyhow::Result<Vec<Text>> {
+    let files = read_all(login)?;
+    let names = files.iter().flat_map(|(_, file)| &file.contexts).map(|context| Text::new(&context.name));
+    Ok(std::collections::BTreeSet::from_iter(names).into_iter().collect())
+}
+
 /// An empty string is how kubectl writes a field that is not set.
 fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|value| !value.is_empty())

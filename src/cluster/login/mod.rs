@@ -4,6 +4,8 @@ mod kubeconfig;
 mod plugin;
 mod proxy;
 
+pub use kubeconfig::contexts;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -145,7 +145,8 @@ impl Keymap {
                     [entry, other].iter().any(|either| either.places.contains(&Place::Everywhere))
                         || other.places.iter().any(|place| entry.places.contains(place))
                 };
-                if let Some(other) = TABLE.iter().take(index).filter(meets).find(|o| self.keys(o.action).contains(key)) {
+                if let Some(other) = TABLE.iter().take(index).filter(meets).find(|o| self.keys(o.action).contains(key))
+                {
                     return Err(format!("`{}` and `{}` both have {key}: give one another key", other.name, entry.name));
                 }
             }

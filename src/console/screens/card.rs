@@ -34,7 +34,8 @@ pub fn tally(node: &NodePlan) -> Line {
     let pieces = outcomes.into_iter().filter_map(|outcome| {
         let (pods, ((tone, _), word)) = (with_outcome(node, outcome), words::outcome(outcome));
         let word = if pods == 1 { word } else { word.trim_end_matches('s') };
-        (pods > 0).then(|| Line::of(if outcome == Outcome::Moves { Tone::Plain } else { tone }, format!("{pods} {word}")))
+        (pods > 0)
+            .then(|| Line::of(if outcome == Outcome::Moves { Tone::Plain } else { tone }, format!("{pods} {word}")))
     });
     flow(pieces, usize::MAX / 2).pop().unwrap_or_else(|| Line::of(Tone::Muted, "no pod moves"))
 }
@@ -55,15 +56,20 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
         page.item(DANGER, format!("{}: {}", down.workload, down.reason));
     }
     let mut noted: BTreeMap<(std::cmp::Reverse<Outcome>, &ObjectRef), (&PodForecast, usize)> = BTreeMap::new();
-    let is_told = |pod: &PodForecast| pod.outcome != Outcome::Blocked && node.downtime.iter().any(|d| d.workload == pod.workload);
-    let is_notable = |pod: &&PodForecast| pod.outcome > Outcome::Moves || (pod.outcome == Outcome::Moves && pod.budget.is_some());
+    let is_told =
+        |pod: &PodForecast| pod.outcome != Outcome::Blocked && node.downtime.iter().any(|d| d.workload == pod.workload);
+    let is_notable =
+        |pod: &&PodForecast| pod.outcome > Outcome::Moves || (pod.outcome == Outcome::Moves && pod.budget.is_some());
     for pod in node.pods.iter().filter(is_notable).filter(|pod| !is_told(pod)) {
         noted.entry((std::cmp::Reverse(pod.outcome), &pod.workload)).or_insert((pod, 0)).1 += 1;
     }
     for (pod, pods) in noted.into_values() {
         let (sign, word) = words::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
-        page.item(if pod.outcome == Outcome::Moves { WARNING } else { sign }, format!("{}{pods} {word}: {}", pod.workload, pod.reason));
+        page.item(
+            if pod.outcome == Outcome::Moves { WARNING } else { sign },
+            format!("{}{pods} {word}: {}", pod.workload, pod.reason),
+        );
     }
 }
 
@@ -77,7 +83,9 @@ pub fn pods(node: &NodePlan, page: &mut Page<Link>) {
         let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), words::outcome(pod.outcome));
         let data = if pod.losses.contains(&Loss::EmptyDirData) { "; loses its emptyDir data" } else { "" };
         let text = format!("{key}  {}{data}", pod.reason);
-        page.linked(Subject::Pod(key).into(), |page| page.hanging(words::signed(sign, word).pad(11), Tone::Plain, text));
+        page.linked(Subject::Pod(key).into(), |page| {
+            page.hanging(words::signed(sign, word).pad(11), Tone::Plain, text)
+        });
     }
 }
 

@@ -97,7 +97,9 @@ fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
     }
     let progress = match app.live_run() {
         Some(_) if attention::call(app).is_some() && app.screen != Screen::Run => Line::of(Tone::Warning, " needs you"),
-        Some(run) if app.screen != Screen::Run => Line::of(Tone::Muted, format!(" {}/{}", run.nodes_done, run.nodes_total)),
+        Some(run) if app.screen != Screen::Run => {
+            Line::of(Tone::Muted, format!(" {}/{}", run.nodes_done, run.nodes_total))
+        }
         _ => Line::default(),
     };
     let tabs = [

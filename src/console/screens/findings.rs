@@ -147,7 +147,8 @@ pub fn describe(finding: &Finding, page: &mut Page<Link>) {
         page.heading(format!("Objects {}", finding.objects.len()));
     }
     for object in finding.objects.iter().take(OBJECTS_LISTED) {
-        let write = |page: &mut Page<Link>| page.hanging(Line::of(Tone::Muted, &object.kind).plain(" "), Tone::Plain, object);
+        let write =
+            |page: &mut Page<Link>| page.hanging(Line::of(Tone::Muted, &object.kind).plain(" "), Tone::Plain, object);
         match object.kind.as_str() {
             "Node" => page.linked(Subject::Node(object.name.clone()).into(), write),
             "Pod" => page.linked(Subject::Pod(object.key()).into(), write),
@@ -155,7 +156,10 @@ pub fn describe(finding: &Finding, page: &mut Page<Link>) {
         }
     }
     if finding.objects.len() > OBJECTS_LISTED {
-        page.text(Tone::Muted, format!("and {} more, which `upkeel check -o json` lists", finding.objects.len() - OBJECTS_LISTED));
+        page.text(
+            Tone::Muted,
+            format!("and {} more, which `upkeel check -o json` lists", finding.objects.len() - OBJECTS_LISTED),
+        );
     }
 }
 

@@ -42,7 +42,9 @@ enum Stream {
 }
 
 pub fn open(app: &mut App, key: &Key) {
-    let Some(pod) = app.view.snapshot.pods.get(key) else { return app.say(format!("{key} is no longer in the cluster.")) };
+    let Some(pod) = app.view.snapshot.pods.get(key) else {
+        return app.say(format!("{key} is no longer in the cluster."));
+    };
     let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
     let containers: Vec<Text> = containers.map(|container| container.name.clone()).collect();
     let failing = pod.failure(app.now).map(|failure| failure.container).filter(|name| !name.is_empty());
@@ -51,7 +53,8 @@ pub fn open(app: &mut App, key: &Key) {
     app.effects.push(Effect::FollowLog(Some(request.clone())));
     let (lines, last_top, in_sight, sought) = Default::default();
     let stream = Stream::Open;
-    let state = State { request, containers, lines, stream, top: None, last_top, in_sight, column: 0, wraps: true, sought };
+    let state =
+        State { request, containers, lines, stream, top: None, last_top, in_sight, column: 0, wraps: true, sought };
     app.overlays.push(Overlay::Logs(state));
 }
 
@@ -176,7 +179,8 @@ pub fn act(app: &mut App, action: Action) {
 
 pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
     let request = &state.request;
-    let title = Line::of(Tone::Muted, "Log ").then(Tone::Heading, &request.pod).plain(format!("  {}", request.container));
+    let title =
+        Line::of(Tone::Muted, "Log ").then(Tone::Heading, &request.pod).plain(format!("  {}", request.container));
     let inside = canvas.frame(area, Tone::Border, title);
     let (room, height) = (usize::from(inside.width), usize::from(inside.height));
 
@@ -212,9 +216,12 @@ pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
         status = status.then(Tone::Found, format!("/{}", state.sought));
         status = status.muted(format!(" in {}  ", count(state.found().count(), "line")));
     }
-    canvas.footnote(area, status.muted(match (&state.stream, state.top) {
-        (_, Some(_)) => format!("line {} of {}", (top + 1).min(state.lines.len()), state.lines.len()),
-        (Stream::Open, None) => "following".into(),
-        (_, None) => "the end".into(),
-    }));
+    canvas.footnote(
+        area,
+        status.muted(match (&state.stream, state.top) {
+            (_, Some(_)) => format!("line {} of {}", (top + 1).min(state.lines.len()), state.lines.len()),
+            (Stream::Open, None) => "following".into(),
+            (_, None) => "the end".into(),
+        }),
+    );
 }

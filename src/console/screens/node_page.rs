@@ -34,7 +34,13 @@ pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
         let is_down = condition.r#type == "Ready" && !node.is_ready();
         if is_down || pressures(node).any(|pressure| *pressure == condition.r#type) {
             let since = condition.last_transition_time.map(|then| format!(" {}", words::ago(then, app.now)));
-            let text = format!("{} turned {}{}: {}", condition.r#type, condition.status, since.unwrap_or_default(), condition.message);
+            let text = format!(
+                "{} turned {}{}: {}",
+                condition.r#type,
+                condition.status,
+                since.unwrap_or_default(),
+                condition.message
+            );
             page.item(if is_down { DANGER } else { WARNING }, text);
         }
     }
@@ -62,7 +68,8 @@ pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
     let name_width = longest.min(page.width.saturating_sub(24));
     for pod in pods {
         let key = pod.metadata.key();
-        let line = Line::of(Tone::Plain, shorten(&key.to_string(), name_width)).pad(name_width + 2).join(state(app, pod));
+        let line =
+            Line::of(Tone::Plain, shorten(&key.to_string(), name_width)).pad(name_width + 2).join(state(app, pod));
         page.linked(Subject::Pod(key).into(), |page| page.line(line));
     }
     events_about(app, &object, page);
@@ -93,7 +100,11 @@ pub fn pod(app: &App, key: &Key, page: &mut Page<Link>) {
     if owner.kind != "Pod" {
         page.labelled("Owner", Tone::Plain, format!("{} {}", owner.kind, owner.name));
     }
-    page.labelled("Created", Tone::Plain, pod.metadata.creation_timestamp.map(|then| words::ago(then, app.now)).unwrap_or_default());
+    page.labelled(
+        "Created",
+        Tone::Plain,
+        pod.metadata.creation_timestamp.map(|then| words::ago(then, app.now)).unwrap_or_default(),
+    );
     for container in pod.spec.init_containers.iter().chain(&pod.spec.containers) {
         page.heading(format!("Container {}", container.name));
         page.labelled("Image", Tone::Plain, &container.image);
@@ -103,7 +114,9 @@ pub fn pod(app: &App, key: &Key, page: &mut Page<Link>) {
     }
     let object = ObjectRef::new("Pod", &pod.metadata);
     findings_about(app, &object, page);
-    if let Some(LogTail::Lines(lines)) = snapshot.logs.get(key).filter(|tail| **tail != LogTail::Lines(Default::default())) {
+    if let Some(LogTail::Lines(lines)) =
+        snapshot.logs.get(key).filter(|tail| **tail != LogTail::Lines(Default::default()))
+    {
         page.heading("The end of its log");
         lines.iter().skip(lines.len().saturating_sub(8)).for_each(|line| page.text(Tone::Plain, line));
     }
@@ -118,7 +131,11 @@ fn container_status(app: &App, status: &ContainerStatus, page: &mut Page<Link>) 
     page.labelled("State", Tone::Plain, format!("{state}, {}", count(status.restart_count as usize, "restart")));
     if let Some(exit) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) {
         let when = exit.finished_at.map(|then| words::ago(then, app.now)).unwrap_or_default();
-        page.labelled("Last exit", Tone::Plain, format!("{} ({}) {when} {}", exit.exit_code, exit.reason, exit.message));
+        page.labelled(
+            "Last exit",
+            Tone::Plain,
+            format!("{} ({}) {when} {}", exit.exit_code, exit.reason, exit.message),
+        );
     }
 }
 

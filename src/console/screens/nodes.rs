@@ -62,7 +62,8 @@ impl Row<'_> {
 fn passes(app: &App, group: &Group, member: &Member) -> bool {
     let Some(node) = app.view.snapshot.node(&member.name) else { return false };
     let (role, zone) = (group.role.to_string(), node.zone().map_or("", Text::as_str));
-    let (ready, cordon) = (if node.is_ready() { "" } else { "notready" }, if node.is_cordoned() { "cordoned" } else { "" });
+    let (ready, cordon) =
+        (if node.is_ready() { "" } else { "notready" }, if node.is_cordoned() { "cordoned" } else { "" });
     words::matches(&app.nodes.filter, &[&member.name, &role, &group.reported, zone, ready, cordon])
 }
 
@@ -296,7 +297,9 @@ fn draw_pods(app: &App, canvas: &mut Canvas, area: &mut Rect, most: u16, pods: &
         let open = at.unwrap_or(0);
         let extra = pods.get(open).map_or(0, |pod| whole(pod).len() - 1);
         window = app.nodes.pod_scroll.window(pods.len(), most.saturating_sub(extra).max(1), Some(open));
-        let block = |index| whole(pods.get(index)?).into_iter().take(if index == open { most } else { 1 }).collect::<Vec<_>>().into();
+        let block = |index| {
+            whole(pods.get(index)?).into_iter().take(if index == open { most } else { 1 }).collect::<Vec<_>>().into()
+        };
         blocks = window.clone().filter_map(block).collect();
     }
     if pods.is_empty() {

@@ -166,7 +166,8 @@ pub fn begin_roll(app: &mut App) {
 }
 
 fn ask_version(app: &mut App) {
-    app.prompt = Some(Prompt::new(Purpose::Target(likely_target(app))));
+    let suggested = app.options.suggested.clone().filter(|_| app.view.run.is_none());
+    app.prompt = Some(Prompt::new(Purpose::Target(suggested.or_else(|| likely_target(app)))));
 }
 
 /// The version that some nodes have reached already, else the next minor.
@@ -216,11 +217,20 @@ fn subject(proposal: &Proposal, item: Option<&Item>) -> Option<Subject> {
 
 pub fn offers(app: &App) -> Vec<Offer> {
     if is_typing(app) {
-        let keys = [(Action::Open, "arm"), (Action::Up, "scroll"), (Action::Switch, "change the plan"), (Action::Back, "back")];
+        let keys = [
+            (Action::Open, "arm"),
+            (Action::Up, "scroll"),
+            (Action::Switch, "change the plan"),
+            (Action::Back, "back"),
+        ];
         return keys.map(|(action, label)| action.shown(label)).into();
     }
     let Some(proposal) = app.plan.shown.as_ref().filter(|_| app.live_run().is_none()) else {
-        return vec![Action::Upgrade.shown("plan an upgrade"), Action::Roll.shown("plan a roll"), Action::Version.hidden()];
+        return vec![
+            Action::Upgrade.shown("plan an upgrade"),
+            Action::Roll.shown("plan a roll"),
+            Action::Version.hidden(),
+        ];
     };
     let (rows, at) = rows(app, list_width(app));
     let item = rows.get(at).and_then(Row::item);
@@ -233,8 +243,12 @@ pub fn offers(app: &App) -> Vec<Offer> {
         }
         Some(Item::Node(hop, _)) => {
             offers.push(Action::Open.shown("pods"));
-            offers.extend([Action::Earlier.shown("earlier"), Action::Later.shown("later")].into_iter().filter(|_| *hop == 0));
-            offers.extend(node(proposal, item).filter(|n| n.role == Role::Worker).map(|_| Action::LeaveOut.shown("leave out")));
+            offers.extend(
+                [Action::Earlier.shown("earlier"), Action::Later.shown("later")].into_iter().filter(|_| *hop == 0),
+            );
+            offers.extend(
+                node(proposal, item).filter(|n| n.role == Role::Worker).map(|_| Action::LeaveOut.shown("leave out")),
+            );
         }
         Some(Item::LeftOut(_)) => offers.push(Action::LeaveOut.shown("take back in")),
         Some(Item::Hop(_)) => offers.push(Action::Open.shown("fold")),
@@ -275,8 +289,12 @@ pub fn act(app: &mut App, action: Action) {
         (Action::Open, Some(Item::Option(amendment))) => app.send(Command::Amend(amendment.clone())),
         (Action::Open, _) => subject(&proposal, item).into_iter().for_each(|subject| details::open(app, subject)),
         (Action::Waive, _) => finding(&proposal, item).into_iter().for_each(|finding| waive(app, finding)),
-        (Action::LeaveOut, Some(Item::Node(_, name))) => app.send(Command::Amend(Amendment::LeaveOut(name.clone(), true))),
-        (Action::LeaveOut, Some(Item::LeftOut(name))) => app.send(Command::Amend(Amendment::LeaveOut(name.clone(), false))),
+        (Action::LeaveOut, Some(Item::Node(_, name))) => {
+            app.send(Command::Amend(Amendment::LeaveOut(name.clone(), true)))
+        }
+        (Action::LeaveOut, Some(Item::LeftOut(name))) => {
+            app.send(Command::Amend(Amendment::LeaveOut(name.clone(), false)))
+        }
         (Action::Earlier | Action::Later, Some(Item::Node(_, name))) => reorder(app, &proposal, name, action),
         _ => {
             let to = app.plan.scroll.step(action, at, rows.len().saturating_sub(1));
@@ -388,7 +406,8 @@ fn draw_arming(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     }
     let place = take_bottom(area, page.height() + 2 + u16::from(state.focus == Focus::Name));
     let border = if state.focus == Focus::Name { tone } else { Tone::Border };
-    let mut inside = canvas.frame(place, border, Line::of(if tone == Tone::Border { Tone::Heading } else { tone }, title));
+    let mut inside =
+        canvas.frame(place, border, Line::of(if tone == Tone::Border { Tone::Heading } else { tone }, title));
     if state.focus == Focus::Name {
         state.name.draw(canvas, take_bottom(&mut inside, 1), "");
     }

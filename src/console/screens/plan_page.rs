@@ -57,7 +57,7 @@ impl Row {
         if !node.downtime.is_empty() {
             line = line.join(signed(DANGER, format!("{} down  ", node.downtime.len())));
         }
-        line.join(card::tally(node))
+        line.join(card::tally(node)).then(Tone::Info, format!("  {}", node.note.unwrap_or_default()))
     }
 }
 
@@ -119,7 +119,9 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
         page.item(GOOD, format!("The hop{reached} is done. The next needs arming."));
     }
     let hops = &proposal.plan.hops;
-    let Some(first) = hops.first() else { return page.item(GOOD, "There is nothing to do: no node is left to upgrade.") };
+    let Some(first) = hops.first() else {
+        return page.item(GOOD, "There is nothing to do: no node is left to upgrade.");
+    };
     proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle));
     page.gap();
     let size = format!("{} in {}", count(first.nodes.len(), "node"), count(proposal.steps.len(), "step"));
@@ -148,6 +150,7 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
 
 fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
     page.heading("Forecast");
+    page.text(Tone::Plain, format!("{} in all.", count(proposal.plan.moves, "eviction")));
     let before = page.len();
     let outages = hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?)));
     outages.for_each(|(node, outage)| page.item(WARNING, format!("At {node}: {outage}")));

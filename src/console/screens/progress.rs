@@ -25,8 +25,10 @@ pub fn draw_bar(run: &RunView, canvas: &mut Canvas, area: Rect) {
     let area = area.inner(Margin::new(1, 0));
     let to = run.to.as_ref().map(|to| format!(" → {to}")).unwrap_or_default();
     // An estimate is not good to the second.
-    let minutes = |left: Duration| if left.as_secs() < 120 { left } else { Duration::from_secs(left.as_secs() / 60 * 60) };
-    let left = run.time_left.filter(|_| run.ending.is_none()).map(|left| format!(", about {} left", brief(minutes(left))));
+    let minutes =
+        |left: Duration| if left.as_secs() < 120 { left } else { Duration::from_secs(left.as_secs() / 60 * 60) };
+    let left =
+        run.time_left.filter(|_| run.ending.is_none()).map(|left| format!(", about {} left", brief(minutes(left))));
     let times = format!("{} gone{}", brief(run.elapsed), left.unwrap_or_default());
     let width = usize::from(area.width).saturating_sub(to.len() + 46).clamp(BAR / 4, BAR * 3);
     canvas.line(area, 0, bar(run.nodes_done, run.nodes_total, width).plain(to));
@@ -80,7 +82,8 @@ fn map(cells: &[(u8, Sign, &'static str)], width: usize, most_rows: usize) -> (V
     let rows = shown.chunks((width / (1 + gap.len())).max(1)).map(row).collect();
     let mut kinds = BTreeMap::new();
     cells.iter().for_each(|(rank, sign, word)| kinds.entry(rank).or_insert((*sign, *word, 0)).2 += 1);
-    let legend = kinds.into_values().map(|((tone, symbol), word, n)| Line::of(tone, symbol).muted(format!(" {n} {word}")));
+    let legend =
+        kinds.into_values().map(|((tone, symbol), word, n)| Line::of(tone, symbol).muted(format!(" {n} {word}")));
     let scale = (each > 1).then(|| Line::of(Tone::Muted, format!("{each} to a cell")));
     (rows, flow(legend.chain(scale), usize::MAX / 2).pop().unwrap_or_default())
 }
@@ -129,7 +132,8 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
     let place = take_top(&mut inside, u16::try_from(rows.len()).unwrap_or(u16::MAX));
     canvas.lines(place, rows);
 
-    let at = run.steps.iter().rposition(|step| !step.phases.is_empty() || step.status == StepStatus::Asking).unwrap_or(0);
+    let at =
+        run.steps.iter().rposition(|step| !step.phases.is_empty() || step.status == StepStatus::Asking).unwrap_or(0);
     let in_sight = (at + usize::from(inside.height / 4)).min(run.steps.len().saturating_sub(1));
     let window = Scroll::default().window(run.steps.len(), inside.height.into(), Some(in_sight));
     let steps = run.steps.get(window).unwrap_or_default();

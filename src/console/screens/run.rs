@@ -27,7 +27,9 @@ pub struct State {
 }
 
 pub fn in_hand(run: &RunView) -> Option<&StepView> {
-    run.steps.iter().find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
+    run.steps
+        .iter()
+        .find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
 }
 
 pub fn view_changed(app: &mut App, before: &View) {
@@ -130,7 +132,8 @@ fn admit(app: &mut App, question: u64, stroke: Stroke) -> Result<(), String> {
 
 /// The workers that are left, the one in hand included.
 fn workers_left(app: &App, run: &RunView) -> u32 {
-    let left = run.steps.iter().filter(|s| matches!(s.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred));
+    let left =
+        run.steps.iter().filter(|s| matches!(s.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred));
     let is_worker = |name: &&Text| app.view.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
     let workers = std::collections::BTreeSet::from_iter(left.filter_map(|step| step.node.as_ref()).filter(is_worker));
     u32::try_from(workers.len()).unwrap_or(u32::MAX).max(1)
@@ -198,7 +201,8 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
 
 /// It returns the id of the question, if that is in sight.
 pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
-    let Some(run) = app.view.run.as_ref().filter(|run| run.ending.is_none() || !unfinished::is_another(app, run)) else {
+    let Some(run) = app.view.run.as_ref().filter(|run| run.ending.is_none() || !unfinished::is_another(app, run))
+    else {
         unfinished::draw(app, canvas, area);
         return None;
     };
@@ -247,8 +251,11 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
     }
     progress::draw_fleet(app, run, canvas, side.unwrap_or(area));
     if side.is_some() && area.height > 2 {
-        let mut record = Page::new(canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "What has happened")).width);
-        latest(app, &mut record, Canvas::inside(area).height.into(), |event| !matches!(event.what, Happened::Output { .. }));
+        let mut record =
+            Page::new(canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "What has happened")).width);
+        latest(app, &mut record, Canvas::inside(area).height.into(), |event| {
+            !matches!(event.what, Happened::Output { .. })
+        });
         canvas.excerpt(area, &record);
     }
     question.filter(|_| !window.is_empty()).map(|question| question.id)
@@ -298,7 +305,9 @@ fn output(app: &App, run: &RunView, page: &mut Page, height: usize) {
     }
     if run.output.is_empty() {
         let step = in_hand(run).map(|step| &step.id);
-        latest(app, &mut tail, room, |event| event.step.as_ref() == step && !matches!(event.what, Happened::Entered { .. }));
+        latest(app, &mut tail, room, |event| {
+            event.step.as_ref() == step && !matches!(event.what, Happened::Entered { .. })
+        });
     }
     page.lines.extend(tail.lines.split_off(tail.len().saturating_sub(room)));
 }
@@ -335,7 +344,9 @@ fn ended(app: &App, run: &RunView, ending: &Ending, page: &mut Page) -> (Tone, L
     if *ending != Ending::Finished {
         page.text(Tone::Plain, ending);
     }
-    for event in app.events.iter().filter(|event| matches!(event.what, Happened::Result { .. } | Happened::Waived { .. })) {
+    for event in
+        app.events.iter().filter(|event| matches!(event.what, Happened::Result { .. } | Happened::Waived { .. }))
+    {
         page.item(words::INFO, event);
     }
     if let Some(unfinished) = &app.view.unfinished {

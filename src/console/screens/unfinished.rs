@@ -72,7 +72,9 @@ fn state(run: &Unfinished) -> String {
 /// The offer, on the other screens.
 pub fn banner(app: &App, page: &mut Page) {
     // Between two hops the plan itself is the way on.
-    let Some(run) = open(app).filter(|run| app.view.proposal.is_none() || run.ownership != Ownership::Ours) else { return };
+    let Some(run) = open(app).filter(|run| app.view.proposal.is_none() || run.ownership != Ownership::Ours) else {
+        return;
+    };
     let progress = format!("{}/{} nodes; {}", run.nodes_done, run.nodes_total, state(run));
     page.line(match run.ownership {
         Ownership::Held => words::signed(INFO, format!("{} is running {}: ", run.operator, goal(run))).plain(progress),
@@ -81,7 +83,9 @@ pub fn banner(app: &App, page: &mut Page) {
     let offers = offers(app).into_iter().chain([Action::Run.shown("look at it")]);
     let hints = offers.map(|offer| chrome::hint(&app.key(offer.action), &offer.label.unwrap_or_default()));
     if !super::plan::is_typing(app) {
-        page.extend(flow(hints, page.width.saturating_sub(2)).into_iter().map(|line| Line::default().pad(2).join(line)));
+        page.extend(
+            flow(hints, page.width.saturating_sub(2)).into_iter().map(|line| Line::default().pad(2).join(line)),
+        );
     }
 }
 

@@ -98,7 +98,9 @@ pub fn unread(snapshot: &Snapshot, kind: Kind) -> Option<String> {
 
 /// Whether every word of a filter, which is in lower case, is in one of the fields.
 pub fn matches(filter: &str, fields: &[&str]) -> bool {
-    let has = |field: &str, word: &str| field.as_bytes().windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()));
+    let has = |field: &str, word: &str| {
+        field.as_bytes().windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
+    };
     filter.split_whitespace().all(|word| fields.iter().any(|field| has(field, word)))
 }
 

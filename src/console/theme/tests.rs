@@ -42,7 +42,8 @@ fn every_theme_names_every_role_and_can_be_read() {
                     pairs.extend(bars.into_iter().flatten().map(|ground| (ground, 3.0)));
                 }
                 for (ground, least) in pairs.into_iter().filter(|(ground, least)| contrast(ink, *ground) < *least) {
-                    faults.push(format!("{name} {depth:?} {role} on {ground:?}: {:.2} < {least}", contrast(ink, ground)));
+                    faults
+                        .push(format!("{name} {depth:?} {role} on {ground:?}: {:.2} < {least}", contrast(ink, ground)));
                 }
             }
         }
@@ -87,7 +88,10 @@ fn a_users_file_overrides_single_entries_and_a_broken_one_harms_only_itself() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
     write("dark.toml", b"\xef\xbb\xbfgood = 'Bold #0F0'\r\n");
-    write("mine.toml", &Vec::from_iter("\u{feff}base = 'light'\nmuted = 240".encode_utf16().flat_map(u16::to_le_bytes)));
+    write(
+        "mine.toml",
+        &Vec::from_iter("\u{feff}base = 'light'\nmuted = 240".encode_utf16().flat_map(u16::to_le_bytes)),
+    );
     write("typo.toml", b"good = 'green'\n\nwarnign = 'red'\n");
     write("hue.toml", b"good = 'greeen'\n");
     let themes = Themes::load(Some(folder.path()), Depth::True);

@@ -58,7 +58,11 @@ impl Field {
         if area.width < 4 || area.height == 0 {
             return;
         }
-        canvas.line(area, 0, Line::of(Tone::Accent, "> ").plain("  ").muted(if self.text().is_empty() { hint } else { "" }));
+        canvas.line(
+            area,
+            0,
+            Line::of(Tone::Accent, "> ").plain("  ").muted(if self.text().is_empty() { hint } else { "" }),
+        );
         self.0.render(Rect { x: area.x + 2, width: area.width - 2, height: 1, ..area }, canvas.buffer);
     }
 }
