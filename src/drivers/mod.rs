@@ -87,6 +87,11 @@ pub trait Driver: Send + Sync {
         Preflight::default()
     }
 
+    /// The question to ask if this step cannot be reached without a password. A resumed run has had no preflight.
+    async fn password_needed(&self, _step: &Step) -> Option<String> {
+        None
+    }
+
     /// The answer to [`Preflight::asks`]. It is kept only in memory.
     fn give_password(&self, _password: String) {}
 

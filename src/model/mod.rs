@@ -6,6 +6,7 @@ mod distribution;
 mod failure;
 pub mod k3os;
 mod kinds;
+pub mod kured;
 pub mod marks;
 mod objects;
 mod quantity;

@@ -1,5 +1,7 @@
 //! The whole cluster at one moment.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::discriminant;
 use std::ops::Deref;
 
 use imbl::{OrdMap, OrdSet};
@@ -85,6 +87,20 @@ impl Snapshot {
             unindex(&mut self.pods_by_node, pod.node().cloned(), key);
             unindex(&mut self.pods_by_controller, controller_ref(&pod.metadata), key);
         }
+    }
+
+    /// Differs whenever an object, or anything else that the checks read, has changed.
+    pub fn revision(&self) -> u64 {
+        let tables =
+            Kind::ALL.iter().map(|kind| self.status(*kind)).chain(self.custom.values().map(|table| &table.status));
+        let mut digest = DefaultHasher::new();
+        tables.for_each(|status| {
+            (status.revision, status.undecodable.len(), discriminant(&status.state)).hash(&mut digest)
+        });
+        (self.logs.len(), self.server_version.as_ref().map(Version::numbers), &self.failing_readyz.value)
+            .hash(&mut digest);
+        (self.deprecated_calls.value.len(), self.helm_releases.value.len()).hash(&mut digest);
+        digest.finish()
     }
 
     pub fn status_mut(&mut self, kind: Kind) -> &mut TableStatus {

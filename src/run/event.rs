@@ -55,6 +55,12 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub(super) fn forget_why(&mut self) {
+        if let Self::Paused(why) | Self::Stopped(why) = self {
+            why.clear();
+        }
+    }
+
     pub fn is_success(&self) -> bool {
         !matches!(self, Self::Stopped(_) | Self::TakenOver(_))
     }

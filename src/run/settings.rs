@@ -18,6 +18,9 @@ pub struct Settings {
     pub checks: checks::Settings,
     pub drivers: drivers::Settings,
     pub config: Option<ConfigUsed>,
+    /// The run that these were read back for.
+    #[serde(skip)]
+    pub stored_for: Option<Text>,
 }
 
 /// What the config file gave before flags overrode it, by which a resumed run tells what has been edited since.

@@ -224,6 +224,10 @@ pub struct Unfinished {
     pub changes: Vec<String>,
     /// Resuming takes a new baseline. These are the blockers that it would take in; `--yes` must not agree to them.
     pub new_blockers: Vec<String>,
+    /// It is this operator's and has no node in hand, so a new run may take its place.
+    pub replaceable: bool,
+    /// Set when resuming found that it needs a password. Give [`super::Amendment::Password`], then resume again.
+    pub asks: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

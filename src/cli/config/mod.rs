@@ -40,7 +40,7 @@ pub struct Config {
 impl Config {
     pub fn settings(&self) -> Settings {
         let (policy, checks, drivers) = (self.run.clone(), self.checks.clone(), self.drivers.clone());
-        let mut settings = Settings { policy, checks, drivers, config: None };
+        let mut settings = Settings { stored_for: None, policy, checks, drivers, config: None };
         settings.config = Some(ConfigUsed { file: self.file.clone(), values: json!(settings) });
         settings
     }
@@ -148,7 +148,7 @@ pub fn with_edits(stored: Settings, fresh: Settings) -> Result<Settings> {
     let mut values = json!(stored);
     carry_edits(&mut values, &before.values, &after.values);
     let edited = serde_json::from_value(values).context("the edited config does not fit the unfinished run")?;
-    Ok(Settings { config: fresh.config, ..edited })
+    Ok(Settings { config: fresh.config, stored_for: stored.stored_for, ..edited })
 }
 
 fn carry_edits(values: &mut Value, before: &Value, after: &Value) {

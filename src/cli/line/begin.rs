@@ -20,7 +20,8 @@ impl LineMode {
             return Err(Leave::Unusable(error.clone()));
         }
         let context = view.identity.context.as_str();
-        let Some(run) = &view.unfinished else {
+        let in_the_way = view.unfinished.as_ref().filter(|run| !(run.replaceable && matches!(goal, Goal::Start(_))));
+        let Some(run) = in_the_way else {
             return match goal {
                 Goal::Start(target) => self.desk.send(Command::Propose(target)).await.map(|_| true),
                 _ => self.desk.say("Nothing to resume: this cluster has no unfinished run.\n").map(|()| false),
@@ -48,7 +49,14 @@ impl LineMode {
                 self.resume(run, context).await?
             }
         };
-        self.desk.send(command).await.map(|_| true)
+        let mut view = self.desk.send(command.clone()).await?;
+        for _ in 0..PASSWORD_TRIES {
+            let Some(question) = view.unfinished.as_ref().and_then(|run| run.asks.clone()) else { return Ok(true) };
+            let password = Password(self.desk.ask_password(&question).await?);
+            self.desk.send(Command::Amend(Amendment::Password(password))).await?;
+            view = self.desk.send(command.clone()).await?;
+        }
+        view.unfinished.as_ref().map_or(Ok(true), |_| Err(Leave::Refused("the password was not accepted.".into())))
     }
 
     async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {

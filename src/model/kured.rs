@@ -1,0 +1,109 @@
+//! kured's reboot lock: an annotation on its DaemonSet, in one of two shapes.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Meta, Text, Timestamp};
+
+pub const LOCK: &str = "weave.works/kured-node-lock";
+/// What the lock was before we took it, to be put back.
+const PREVIOUS: &str = "upkeel.io/kured-lock";
+const HOLDER_PREFIX: &str = "upkeel-";
+/// With `--concurrency` above one, kured counts entries. This many leave it no room at any sane setting.
+const ENTRIES: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KuredLock {
+    Free,
+    Ours,
+    HeldBy(Text),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotation {
+    #[serde(rename = "nodeID")]
+    node: Text,
+    created: Option<Timestamp>,
+    /// In nanoseconds; zero for ever.
+    #[serde(rename = "TTL")]
+    ttl: i64,
+    locks: Option<Vec<Annotation>>,
+}
+
+impl KuredLock {
+    pub fn of(daemon_set: &Meta, now: Timestamp) -> Self {
+        let Some(text) = daemon_set.annotations.get(LOCK) else { return Self::Free };
+        let Ok(lock) = serde_json::from_str::<Annotation>(text) else { return Self::HeldBy("someone".into()) };
+        let expired = |entry: &Annotation| {
+            entry.ttl > 0
+                && entry.created.is_some_and(|created| now.duration_since(created).as_nanos() >= entry.ttl.into())
+        };
+        let mut entries = std::iter::once(&lock).chain(lock.locks.iter().flatten());
+        match entries.find(|entry| !entry.node.is_empty() && !expired(entry)) {
+            None => Self::Free,
+            Some(entry) if entry.node.starts_with(HOLDER_PREFIX) && daemon_set.annotations.has(PREVIOUS) => Self::Ours,
+            Some(entry) => Self::HeldBy(entry.node.clone()),
+        }
+    }
+}
+
+/// Whether anything of ours is on the DaemonSet, also after someone has removed or taken the lock itself.
+pub fn is_marked(daemon_set: &Meta) -> bool {
+    daemon_set.annotations.has(PREVIOUS)
+}
+
+/// The merge patch that takes a free lock for `run`, or gives ours back for `None`.
+pub fn patch(daemon_set: &Meta, run: Option<&Text>, now: Timestamp) -> Option<Value> {
+    let annotations = &daemon_set.annotations;
+    let change = match (KuredLock::of(daemon_set, now), run) {
+        (KuredLock::Free, Some(run)) => {
+            let holder = format!("{HOLDER_PREFIX}{run}");
+            let lock =
+                json!({"nodeID": holder, "maxOwners": ENTRIES, "locks": vec![json!({"nodeID": holder}); ENTRIES]});
+            json!({LOCK: lock.to_string(), PREVIOUS: annotations.get(LOCK).cloned().unwrap_or_default()})
+        }
+        (KuredLock::Ours, None) => {
+            json!({LOCK: annotations.get(PREVIOUS).filter(|was| !was.is_empty()), PREVIOUS: null})
+        }
+        (_, None) if is_marked(daemon_set) => json!({PREVIOUS: null}),
+        _ => return None,
+    };
+    Some(json!({"metadata": {"resourceVersion": daemon_set.resource_version, "annotations": change}}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(meta: &Meta, run: Option<&str>) -> Meta {
+        let mut meta = meta.clone();
+        let change = patch(&meta, run.map(Text::new).as_ref(), Timestamp::UNIX_EPOCH).unwrap_or_default();
+        for (key, value) in change["metadata"]["annotations"].as_object().into_iter().flatten() {
+            meta.annotations = meta.annotations.with(key, value.as_str().map(Text::new));
+        }
+        meta
+    }
+
+    fn locked(lock: Option<&str>) -> Meta {
+        Meta { annotations: lock.map(|lock| (LOCK, Text::new(lock))).into_iter().collect(), ..Meta::default() }
+    }
+
+    #[test]
+    fn a_free_lock_of_either_shape_is_taken_and_put_back_as_it_was() {
+        for before in [locked(None), locked(Some(r#"{"maxOwners":2,"locks":[]}"#))] {
+            let taken = after(&before, Some("20261225-090000-abcd"));
+            assert_eq!(KuredLock::of(&taken, Timestamp::UNIX_EPOCH), KuredLock::Ours);
+            assert_eq!(after(&taken, None), before);
+        }
+    }
+
+    #[test]
+    fn a_lock_that_a_node_holds_is_left_alone() {
+        for lock in [r#"{"nodeID":"w1","TTL":0}"#, r#"{"maxOwners":2,"locks":[{"nodeID":"w1"}]}"#] {
+            let held = locked(Some(lock));
+            assert_eq!(KuredLock::of(&held, Timestamp::UNIX_EPOCH), KuredLock::HeldBy("w1".into()));
+            assert_eq!((after(&held, Some("run")), after(&held, None)), (held.clone(), held));
+        }
+    }
+}

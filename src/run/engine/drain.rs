@@ -1,0 +1,290 @@
+//! The drain: which pods to evict now, and what the rest are waiting for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::card::is_agreed;
+use super::holds::{Cause, Held, Waiting};
+use super::memory::Refusal;
+use super::points::own_node;
+use super::verify::{is_unschedulable, runs_to_completion, wanted};
+use super::{Current, Flow, Request, Turn};
+use crate::cluster::Eviction;
+use crate::model::text::{count, some_of};
+use crate::model::{Budget, Key, ObjectRef, Pod, Taint, Text};
+use crate::plan::{self, Loss, Verdict};
+use crate::run::{Consent, Happened};
+
+/// A budget is asked again when its status changes. This is for the refusals that no watch explains.
+const ASK_AGAIN: Duration = Duration::from_secs(5);
+/// Operators overlap their budgets briefly; for longer, it will not mend itself.
+const HOPELESS_AFTER: Duration = Duration::from_secs(15);
+
+/// Why a pod is still on the node. The first kinds are the ones most worth naming.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Delay {
+    Refused(String),
+    Turn { workload: ObjectRef, what: String },
+    Stopping(String),
+    Evicting(String),
+}
+
+impl Delay {
+    fn words(&self) -> &str {
+        match self {
+            Self::Refused(what) | Self::Turn { what, .. } | Self::Stopping(what) | Self::Evicting(what) => what,
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// The pods that must leave, each with what its eviction loses.
+    pub(super) fn pods_to_evict(&self, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+        let (snapshot, options) = (self.world.snapshot, self.drain_options(current));
+        let pods = current.node_name().into_iter().flat_map(|node| snapshot.pods_on(node));
+        pods.filter(|pod| !current.step.spare.contains(&pod.metadata.key()))
+            .filter_map(|pod| match plan::verdict(snapshot, pod, &options) {
+                Verdict::Evict(losses) => Some((pod, losses)),
+                Verdict::Stays(_) => None,
+            })
+            .collect()
+    }
+
+    pub(super) fn note_pods_to_drain(&mut self, current: &mut Current) {
+        self.note_what_runs_here(current);
+        for (pod, _) in self.pods_to_evict(current) {
+            current.before.pods.insert(pod.metadata.uid.clone());
+            current
+                .before
+                .volumes
+                .extend(self.world.snapshot.volumes_of(pod).map(|volume| volume.metadata.name.clone()));
+        }
+    }
+
+    /// A pod that arrived after the drain began and would only arrive again. One that merely beat the cordon is evicted.
+    pub(super) fn has_come_back(&self, current: &Current, pod: &Pod) -> bool {
+        let workload = self.world.snapshot.workload_of(pod);
+        let bypasses_scheduler = match self.world.snapshot.workload(&workload) {
+            Some(known) => !known.spec.template.spec.node_name.is_empty(),
+            None => current.before.ready.iter().any(|(evicted, _)| *evicted == workload),
+        };
+        !current.before.pods.contains(&pod.metadata.uid) && (pod.spec.tolerates(&Taint::cordon()) || bypasses_scheduler)
+    }
+
+    pub(super) fn note_returns(&mut self, current: &Current) {
+        for (pod, _) in self.pods_to_evict(current) {
+            if self.has_come_back(current, pod) {
+                let why =
+                    if pod.spec.tolerates(&Taint::cordon()) { "it tolerates the cordon" } else { "it names this node" };
+                self.note(
+                    Some(current),
+                    format!("{} came back onto the cordoned node and stays: {why}", pod.metadata.key()),
+                );
+            }
+        }
+    }
+
+    pub(super) fn uncordoned_hold(&self, current: &Current) -> Option<Flow> {
+        own_node(current, self.world.snapshot).filter(|node| !node.is_cordoned())?;
+        let advice = "Checking again cordons it again and goes on with the drain.";
+        Some(Flow::Hold(Held::new(
+            Cause::Uncordoned,
+            "someone uncordoned the node during its drain",
+            Vec::new(),
+            advice,
+        )))
+    }
+
+    pub(super) fn drain(&mut self, current: &mut Current) -> Flow {
+        if let Some(hold) = self.uncordoned_hold(current) {
+            return hold;
+        }
+        self.note_returns(current);
+        let mut pods = self.pods_to_evict(current);
+        pods.retain(|(pod, _)| !self.has_come_back(current, pod));
+        if let Some(held) = self.unagreed_losses(&pods).or_else(|| self.hopeless(&pods)) {
+            return Flow::Hold(held);
+        }
+
+        // One eviction at a time under each budget and for each workload that has none.
+        let mut busy: BTreeSet<ObjectRef> = BTreeSet::new();
+        let under_way = |pod: &Pod| self.memory.requests.is_under_way(&evict(pod));
+        pods.sort_by_key(|(pod, _)| (!under_way(pod), pod.is_serving()));
+        let mut delays: Vec<Delay> = pods.iter().map(|(pod, _)| self.move_out(current, pod, &mut busy)).collect();
+        delays.sort();
+        let Some(first) = delays.first() else { return Flow::Next };
+
+        let what = match delays.len() {
+            1 => first.words().to_owned(),
+            left => format!("{} ({} left)", first.words(), count(left, "pod")),
+        };
+        let last_replicas = delays.iter().filter_map(|delay| match delay {
+            Delay::Turn { workload, .. } => Some(workload.clone()),
+            _ => None,
+        });
+        let cause = Cause::Drain { consents: Vec::new(), last_replicas: last_replicas.collect() };
+        let refusals = pods.iter().filter_map(|(pod, _)| self.refusal_message(pod));
+        let details = refusals.chain(delays.iter().skip(1).map(|delay| format!("also waiting for {}", delay.words())));
+        let advice = "The step has not run. Give the budget or the pod what it needs, then check again.";
+        Flow::Wait(Waiting::new(cause, what, self.world.policy.drain_timeout).details(details.collect()).advice(advice))
+    }
+
+    fn unagreed_losses(&self, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+        let consents: BTreeSet<Consent> = (pods.iter())
+            .filter(|(pod, _)| !pod.is_terminating())
+            .flat_map(|(pod, losses)| {
+                losses.iter().map(|loss| Consent { workload: self.world.snapshot.workload_of(pod), loss: *loss })
+            })
+            .filter(|consent| !is_agreed(consent, self.world.policy, &self.record.consents))
+            .collect();
+        let title = format!("not on the card: {}", consents.first()?);
+        let details = consents.iter().skip(1).map(Consent::to_string).collect();
+        let advice = "Waive this to agree to the loss, or resume with --delete-emptydir-data or --evict-unmanaged.";
+        Some(Held::new(
+            Cause::Drain { consents: consents.into_iter().collect(), last_replicas: Vec::new() },
+            title,
+            details,
+            advice,
+        ))
+    }
+
+    fn hopeless(&self, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+        pods.iter().find_map(|(pod, _)| {
+            let refusal = self.memory.point.refusals.get(&pod.metadata.uid)?;
+            let Eviction::Never(why) = &refusal.answer else { return None };
+            let budgets = self.world.snapshot.budgets_of(pod).map(|budget| format!("budget {}", budget.metadata.key()));
+            (refusal.last.saturating_sub(refusal.first) >= HOPELESS_AFTER).then(|| {
+                let cause = Cause::Drain { consents: Vec::new(), last_replicas: Vec::new() };
+                let title = format!("{} cannot be evicted: {why}", pod.metadata.key());
+                Held::new(cause, title, budgets.collect(), "The step has not run. Mend the cause, then check again.")
+            })
+        })
+    }
+
+    /// Evicts the pod if it may go now, and says why it is still here.
+    fn move_out(&mut self, current: &Current, pod: &Pod, busy: &mut BTreeSet<ObjectRef>) -> Delay {
+        let (snapshot, key) = (self.world.snapshot, pod.metadata.key());
+        if self.is_leaving(pod) {
+            let node_down = own_node(current, snapshot).is_some_and(|node| !node.is_ready());
+            return Delay::Stopping(match &*pod.metadata.finalizers {
+                _ if node_down => format!("{key} to stop, which it cannot while the kubelet is down"),
+                [] => format!("{key} to stop"),
+                finalizers => format!("{key} to stop and lose its finalizer {}", some_of(finalizers, 2)),
+            });
+        }
+        let budget = snapshot.budgets_of(pod).next();
+        let workload = snapshot.workload_of(pod);
+        let group = match budget {
+            Some(budget) => Some(ObjectRef::new("PodDisruptionBudget", &budget.metadata)),
+            None => Some(workload.clone()).filter(|_| pod.is_serving() && !runs_to_completion(pod)),
+        };
+        if budget.is_none() && group.is_some() {
+            let what = self.turn_awaited(current, pod, &workload);
+            if let Some(what) = what.filter(|_| !self.memory.requests.is_under_way(&evict(pod))) {
+                return Delay::Turn { workload, what };
+            }
+        }
+        let refusal = self.memory.point.refusals.get(&pod.metadata.uid);
+        let delay = match (refusal.map(|refusal| &refusal.answer), budget) {
+            (Some(Eviction::Budget(_)), Some(budget)) => {
+                Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()))
+            }
+            (Some(Eviction::Budget(why) | Eviction::Never(why)), _) => {
+                Delay::Refused(format!("{key} to be let go: {why}"))
+            }
+            (Some(Eviction::Failed(why)), _) => Delay::Refused(format!("the eviction of {key} to get through: {why}")),
+            _ => Delay::Evicting(format!("{key} to be evicted")),
+        };
+        let due = refusal.is_none_or(|refusal| self.is_worth_asking_again(refusal, pod, budget));
+        // A pod with no budget keeps its workload's turn while it waits: its last eviction may have gone through.
+        let takes_the_turn = due || budget.is_none() || self.memory.requests.is_under_way(&evict(pod));
+        if takes_the_turn && group.is_none_or(|group| busy.insert(group)) && due {
+            self.ask(evict(pod));
+        }
+        delay
+    }
+
+    fn is_leaving(&self, pod: &Pod) -> bool {
+        pod.is_terminating() || self.memory.step.evicted.contains(&pod.metadata.uid)
+    }
+
+    fn is_worth_asking_again(&self, refusal: &Refusal, pod: &Pod, budget: Option<&Budget>) -> bool {
+        let relented = budget.is_some_and(|budget| {
+            budget.metadata.resource_version != refusal.budget_version
+                && (budget.status.disruptions_allowed > 0 || !pod.is_ready())
+        });
+        relented || matches!(refusal.answer, Eviction::Failed(_)) || self.memory.clocks.live >= refusal.last + ASK_AGAIN
+    }
+
+    /// Replicas with no budget leave in turn, so that one stays ready. This says what the pod's turn waits for.
+    fn turn_awaited(&self, current: &Current, pod: &Pod, workload: &ObjectRef) -> Option<String> {
+        if current.before.excused.contains(workload) {
+            return None;
+        }
+        let snapshot = self.world.snapshot;
+        let siblings: Vec<&Pod> = (snapshot.pods_of(workload).into_iter())
+            .filter(|other| other.metadata.uid != pod.metadata.uid && !self.is_leaving(other) && !other.is_finished())
+            .collect();
+        let others_ready = siblings.iter().filter(|other| other.is_ready()).count();
+        let wanted = wanted(current, snapshot, workload);
+        let stranded = siblings.iter().any(|other| is_unschedulable(other));
+        let was_failing = current.node_name().is_some_and(|node| self.record.baseline.was_failing(workload, node));
+        let unreplaced = others_ready + 1 < wanted && !stranded && !(was_failing && others_ready > 0);
+        let starting = |other: &&Pod| !is_unschedulable(other) && other.failure(snapshot.now).is_none();
+        let last_ready = others_ready == 0
+            && (siblings.iter().any(starting) || (wanted > 1 && !self.record.accepted_downtime.contains(workload)));
+        (unreplaced || last_ready)
+            .then(|| format!("another replica of {workload} to be ready before {} goes", pod.metadata.name))
+    }
+
+    fn refusal_message(&self, pod: &Pod) -> Option<String> {
+        match &self.memory.point.refusals.get(&pod.metadata.uid)?.answer {
+            Eviction::Budget(why) | Eviction::Never(why) => Some(format!("{}: {why}", pod.metadata.key())),
+            _ => None,
+        }
+    }
+
+    pub(super) fn eviction_answered(&mut self, pod: Key, uid: Text, answer: Eviction) {
+        if matches!(answer, Eviction::Accepted | Eviction::Gone) {
+            self.memory.point.refusals.remove(&uid);
+            if self.memory.step.evicted.insert(uid) && answer == Eviction::Accepted {
+                self.emit(None, Happened::Evicted { pod });
+            }
+            return;
+        }
+        let snapshot = self.world.snapshot;
+        let budget = snapshot.pods.get(&pod).and_then(|pod| snapshot.budgets_of(pod).next());
+        let budget_version = budget.map(|budget| budget.metadata.resource_version.clone()).unwrap_or_default();
+        let last = self.memory.clocks.live;
+        let earlier = self.memory.point.refusals.get(&uid).filter(|earlier| earlier.answer == answer);
+        let first = earlier.map_or(last, |earlier| earlier.first);
+        self.memory.point.refusals.insert(uid, Refusal { answer, first, last, budget_version });
+    }
+
+    /// A machine that goes down with a volume attached keeps it from its pod for six minutes.
+    pub(super) fn await_detach(&mut self, current: &Current) -> Flow {
+        if let Some(hold) = self.uncordoned_hold(current) {
+            return hold;
+        }
+        let (snapshot, Some(node)) = (self.world.snapshot, current.node_name()) else { return Flow::Next };
+        let in_use = |volume: &Text| {
+            let users = snapshot.pods_on(node).filter(|pod| !pod.is_finished());
+            users.flat_map(|pod| snapshot.volumes_of(pod)).any(|used| used.metadata.name == *volume)
+        };
+        let attached: Vec<&Text> = (snapshot.attachments.iter())
+            .filter(|attachment| attachment.spec.node_name == *node && attachment.status.attached)
+            .map(|attachment| &attachment.spec.source.persistent_volume_name)
+            .filter(|volume| current.before.volumes.contains(*volume) && !in_use(volume))
+            .collect();
+        if attached.is_empty() {
+            return Flow::Next;
+        }
+        let what = format!("volume {} to detach", some_of(attached, 3));
+        let advice = "The step has not run. Look at the volume's CSI driver, or waive this to go on with it attached.";
+        Flow::Wait(Waiting::new(Cause::Detach, what, self.world.policy.drain_timeout).advice(advice))
+    }
+}
+
+fn evict(pod: &Pod) -> Request {
+    Request::Evict { pod: pod.metadata.key(), uid: pod.metadata.uid.clone() }
+}

@@ -1,0 +1,86 @@
+//! Taking up a run again: what has changed meanwhile, and where it goes on from.
+
+use super::points::own_node;
+use super::{Baseline, Memory, Parked, Point, Record, RunState, TaskStatus};
+use crate::checks::{Diagnosis, Severity};
+use crate::model::Snapshot;
+use crate::run::Ending;
+
+pub struct Resumption {
+    /// Taken only if the run had come to rest.
+    pub baseline: Option<Baseline>,
+    /// The run was another operator's, on a machine whose tasks cannot be seen from here.
+    pub tasks_out_of_sight: bool,
+}
+
+impl RunState {
+    pub fn resume(mut record: Record, how: Resumption) -> Self {
+        if record.is_at_rest() {
+            record.baseline = how.baseline.unwrap_or(record.baseline);
+            record.parked.values_mut().for_each(|parked| *parked = Parked::Due);
+        }
+        // An end that was recorded, and whose Lease was not given up, is gone through once more.
+        let ending = record
+            .ending
+            .take()
+            .filter(|ending| matches!(ending, Ending::Finished | Ending::Abandoned | Ending::HopDone));
+        record.closing =
+            ending.or(record.closing.filter(|closing| !matches!(closing, Ending::Stopped(_) | Ending::Paused(_))));
+        record.stopping = false;
+        let held_before = record.held.take().is_some();
+        if let Some(current) = &mut record.current {
+            match current.at {
+                Point::Task(_) if how.tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
+                // Someone may have uncordoned the node, and a card is only good for the process that showed it.
+                Point::Drain | Point::Detach => current.at = Point::Cordon,
+                _ if current.quarantined && !matches!(current.at, Point::Task(_)) => current.at = Point::Verify,
+                _ => {}
+            }
+        }
+        // A card's dry run is not kept, so the step is taken up afresh.
+        record.current.take_if(|current| !current.is_approved());
+        let mut memory = Memory::default();
+        memory.held_before = held_before;
+        Self { record, memory }
+    }
+}
+
+/// How the cluster differs from what the record expects.
+pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> Vec<String> {
+    let mut changes = Vec::new();
+    if let Some((current, name)) =
+        record.current.as_ref().and_then(|current| Some((current, current.step.node.as_ref()?)))
+    {
+        match own_node(current, snapshot) {
+            None if current.successor.is_none() => changes.push(format!("{} has been deleted", name.name)),
+            None => {}
+            Some(node) => {
+                let should_be_out =
+                    current.step.drains && current.at != Point::Cordon && current.has_reached(Point::Cordon);
+                if should_be_out && !current.has_reached(Point::Uncordon) && !node.is_cordoned() {
+                    changes.push(format!("{} has been uncordoned", name.name));
+                }
+                let version = &node.status.node_info.kubelet_version;
+                if *version != name.from {
+                    changes.push(format!("{} has gone from {} to {version}", name.name, name.from));
+                }
+            }
+        }
+    }
+    let joined =
+        snapshot.nodes.iter().filter(|node| node.metadata.creation_timestamp > Some(record.hop.armed_in_cluster));
+    changes.extend(joined.map(|node| format!("{} has joined", node.name())));
+    let worse = diagnosis.faults.iter().filter(|fault| record.baseline.is_worse(fault));
+    changes.extend(worse.map(|fault| format!("new {}: {}", fault.severity, fault.summary)));
+    if changes.len() > 20 {
+        let more = changes.drain(20..).count();
+        changes.push(format!("and {more} more"));
+    }
+    changes
+}
+
+/// The blockers that a new baseline would take in.
+pub fn new_blockers(record: &Record, diagnosis: &Diagnosis) -> Vec<String> {
+    let worse = diagnosis.faults.iter().filter(|fault| record.is_at_rest() && record.baseline.is_worse(fault));
+    worse.filter(|fault| fault.severity == Severity::Blocker).map(|fault| fault.summary.clone()).collect()
+}

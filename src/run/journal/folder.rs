@@ -1,0 +1,192 @@
+//! The operator's state folder: an id, and for each run a journal and its settings. All of it is private to the user.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Contents, FORMAT, Header, Journal};
+use crate::cluster::Identity;
+use crate::model::Text;
+use crate::model::text::some_of;
+use crate::run::{Bound, Ending, Event, Settings};
+
+#[derive(Clone)]
+pub struct StateFolder(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct SettingsFile {
+    format: u32,
+    settings: Settings,
+}
+
+fn make_private(folder: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.with_context(|| format!("cannot make the state folder {}", folder.display()))
+}
+
+impl StateFolder {
+    pub fn new(path: &Path) -> Self {
+        Self(path.into())
+    }
+
+    pub fn tasks(&self) -> PathBuf {
+        self.0.join("tasks")
+    }
+
+    /// An id may come from the cluster, so it is never trusted as a path.
+    fn run(&self, id: &str) -> Result<PathBuf> {
+        if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            bail!("`{}` is not a run's id", Text::new(id));
+        }
+        Ok(self.0.join("runs").join(id))
+    }
+
+    fn journal_path(&self, id: &str) -> Result<PathBuf> {
+        Ok(self.run(id)?.join("journal.jsonl"))
+    }
+
+    /// This operator's id, if a run has ever been armed from here.
+    pub fn known_operator(&self) -> Option<Text> {
+        fs::read_to_string(self.0.join("operator")).ok().map(|id| Text::new(id.trim())).filter(|id| !id.is_empty())
+    }
+
+    pub fn operator(&self) -> Result<Text> {
+        make_private(&self.0)?;
+        let path = self.0.join("operator");
+        let read_or_make = || -> std::io::Result<Text> {
+            let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(&path)?;
+            file.lock()?;
+            let mut id = String::new();
+            file.read_to_string(&mut id)?;
+            if id.trim().is_empty() {
+                id = format!("{:016x}\n", fastrand::u64(..));
+                file.write_all(id.as_bytes())?;
+                file.sync_all()?;
+            }
+            Ok(id.trim().into())
+        };
+        read_or_make().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The newest first, since an id begins with its time.
+    fn ids(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.join("runs")).into_iter().flatten().flatten();
+        let mut ids: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        ids.sort_by(|a, b| b.cmp(a));
+        ids
+    }
+
+    fn is_on(&self, id: &str, identity: &Identity) -> bool {
+        let header = || -> Option<Header> {
+            let line = BufReader::new(File::open(self.journal_path(id).ok()?).ok()?).lines().next()?.ok()?;
+            serde_json::from_str(&line).ok()
+        };
+        header().is_some_and(|header| header.server == identity.server)
+    }
+
+    pub fn read(&self, id: &str) -> Result<Option<Contents>> {
+        let path = self.journal_path(id)?;
+        path.exists().then(|| Contents::read(&path)).transpose()
+    }
+
+    /// The latest run that was armed, on this cluster if one is given.
+    pub fn latest(&self, identity: Option<&Identity>) -> Result<Option<Contents>> {
+        for id in self.ids().iter().filter(|id| identity.is_none_or(|identity| self.is_on(id, identity))) {
+            if let Some(contents) = self.read(id)?.filter(|contents| contents.record.is_some()) {
+                return Ok(Some(contents));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether another process is driving the run.
+    pub fn is_driven(&self, id: &str) -> bool {
+        self.journal_path(id)
+            .ok()
+            .and_then(|path| File::open(path).ok())
+            .is_some_and(|file| file.try_lock_shared().is_err())
+    }
+
+    pub async fn open(&self, id: &Text, identity: &Identity) -> Result<Journal> {
+        let folder = self.run(id)?;
+        make_private(&folder)?;
+        let header = Header {
+            journal: FORMAT,
+            run: id.clone(),
+            context: identity.context.clone(),
+            server: identity.server.clone(),
+        };
+        // A console that only looks takes the lock for an instant, to see whether it is free.
+        for _ in 0..10 {
+            if let Some(journal) = Journal::open(&self.journal_path(id)?, &header)? {
+                for folder in folder.ancestors().take(2) {
+                    File::open(folder).and_then(|folder| folder.sync_all())?;
+                }
+                return Ok(journal);
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        bail!("another upkeel of yours is driving run {id}")
+    }
+
+    /// Removes a run that never got the Lease, and so never did anything.
+    pub fn discard(&self, id: &str) {
+        if let Ok(folder) = self.run(id) {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+
+    pub fn store_settings(&self, id: &str, settings: &Settings) -> Result<()> {
+        let (draft, path) = (self.run(id)?.join("settings.new"), self.run(id)?.join("settings.json"));
+        let json = serde_json::to_vec_pretty(&SettingsFile { format: FORMAT, settings: settings.clone() })?;
+        let write = || {
+            let mut file = OpenOptions::new().create(true).write(true).truncate(true).mode(0o600).open(&draft)?;
+            file.write_all(&json)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn settings(&self, run: &Contents) -> Result<Settings> {
+        let path = self.run(&run.header.run)?.join("settings.json");
+        let read = || -> Result<SettingsFile> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
+        let mut settings = read().with_context(|| format!("cannot read {}", path.display()))?.settings;
+        settings.stored_for = Some(run.header.run.clone());
+        // A bound ends with its pause. After a crash it still holds.
+        if matches!(run.record.as_ref().and_then(|record| record.ending.as_ref()), Some(Ending::Paused(_))) {
+            settings.policy.bound = Bound::default();
+        }
+        Ok(settings)
+    }
+}
+
+/// The settings of this operator's unfinished run on the cluster, if there is one. It needs no API server.
+pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<Settings>> {
+    let folder = StateFolder::new(state);
+    folder.latest(Some(identity))?.filter(Contents::is_unfinished).map(|run| folder.settings(&run)).transpose()
+}
+
+/// The id and events of a stored run. Without an id it is the latest, on this cluster if one is given.
+pub fn history(state: &Path, identity: Option<&Identity>, run: Option<&str>) -> Result<(Text, Vec<Event>)> {
+    let folder = StateFolder::new(state);
+    let found = match run {
+        Some(id) => folder.read(id)?,
+        None => folder.latest(identity)?,
+    };
+    let ids = folder.ids();
+    match found {
+        Some(contents) => Ok((contents.header.run, contents.events)),
+        None if ids.is_empty() => bail!("no run has been armed from here: {} holds none", state.display()),
+        None => bail!(
+            "there is no such run{}. The stored ones are {}",
+            if run.is_none() { " on this cluster" } else { "" },
+            some_of(ids, 8)
+        ),
+    }
+}

@@ -1,0 +1,103 @@
+//! The latest look at the cluster, and its diagnosis.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::proposal::Proposer;
+use crate::checks::{self, Diagnosis, UnhealthyStorage};
+use crate::cluster::{Cluster, Link};
+use crate::model::{Snapshot, Version};
+use crate::run::Settings;
+use crate::run::engine::{Cure, Record};
+
+/// Some rules depend on age, so they run again even when nothing changes.
+const AT_LEAST_EVERY: Duration = Duration::from_secs(5);
+const AT_MOST_EVERY: Duration = Duration::from_millis(200);
+
+/// What the checks are asked.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Inquiry {
+    settings: checks::Settings,
+    target: Option<Version>,
+    cures: Vec<Cure>,
+}
+
+impl Inquiry {
+    pub fn of(settings: &Settings, record: Option<&Record>, proposer: Option<&Proposer>) -> Self {
+        let mut inquiry = Self { settings: settings.checks.clone(), ..Self::default() };
+        inquiry.settings.waivers.extend(settings.policy.waivers.iter().cloned());
+        if let Some(record) = record {
+            inquiry.settings.waivers.extend(record.waivers.iter().cloned());
+            (inquiry.target, inquiry.cures) = (record.request.target.clone(), record.hop.cures.clone());
+        }
+        if let Some(proposer) = proposer {
+            inquiry.settings.waivers.extend(proposer.waivers.iter().cloned());
+            (inquiry.target, inquiry.cures) = (proposer.request.target.clone(), proposer.cures());
+        }
+        inquiry
+    }
+}
+
+pub(super) struct Analysis {
+    pub snapshot: Snapshot,
+    pub link: Link,
+    /// It may be a moment older than the snapshot, except when a command is being obeyed.
+    pub diagnosis: Arc<Diagnosis>,
+    pub storage: Vec<UnhealthyStorage>,
+    /// Rises with each diagnosis of a changed cluster.
+    pub round: u64,
+
+    inquiry: Inquiry,
+    diagnosed: Option<(Instant, u64)>,
+    /// Keeps the checks to a fifth of a core, however large the cluster.
+    pause: Duration,
+}
+
+impl Analysis {
+    pub fn new(snapshot: Snapshot) -> Self {
+        let (diagnosis, storage, inquiry) = Default::default();
+        Self {
+            snapshot,
+            link: Link::Connecting,
+            diagnosis,
+            storage,
+            round: 0,
+            inquiry,
+            diagnosed: None,
+            pause: AT_MOST_EVERY,
+        }
+    }
+
+    pub fn look_again(&mut self, cluster: &Cluster) {
+        // In this order, so that a snapshot is never older than the link that vouches for it.
+        self.link = cluster.link();
+        self.snapshot = cluster.snapshot();
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.diagnosed.is_none_or(|(_, revision)| revision != self.snapshot.revision())
+    }
+
+    pub fn refresh(&mut self, inquiry: Inquiry, at_once: bool) {
+        let age = self.diagnosed.map_or(Duration::MAX, |(at, _)| at.elapsed());
+        let changed = inquiry != self.inquiry || (self.is_behind() && (at_once || age >= self.pause));
+        if !changed && age < AT_LEAST_EVERY.max(self.pause) {
+            return;
+        }
+        let started = std::time::Instant::now();
+        let mut diagnosis = checks::diagnose(&self.snapshot, &inquiry.settings, inquiry.target.as_ref());
+        for finding in &mut diagnosis.findings {
+            finding.cured |= inquiry.cures.iter().any(|cure| cure.is(finding));
+        }
+        self.storage = checks::unhealthy_storage(&self.snapshot, &inquiry.settings);
+        if *self.diagnosis != diagnosis {
+            self.diagnosis = Arc::new(diagnosis);
+            self.round += 1;
+        }
+        self.round += u64::from(changed);
+        self.pause = (started.elapsed() * 4).max(AT_MOST_EVERY);
+        (self.inquiry, self.diagnosed) = (inquiry, Some((Instant::now(), self.snapshot.revision())));
+    }
+}

@@ -1,0 +1,153 @@
+//! Arming a hop. Nothing is written to the cluster before this.
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::executor::{Executor, Parts};
+use super::proposal::Proposer;
+use super::{Context, Core};
+use crate::checks::Severity;
+use crate::model::{Mark, Text};
+use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
+use crate::run::lock::{Entry, Found};
+use crate::run::{Event, Happened, Proposal};
+
+impl Context {
+    pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
+        let context = &self.cluster.identity().context;
+        ensure!(*context == typed.trim(), "that is not the context's name: type {context}");
+        Ok(())
+    }
+
+    pub(super) fn operator_id(&self) -> Result<Text> {
+        self.venue.folder().map_or(Ok("rehearsal".into()), |folder| folder.operator())
+    }
+
+    pub(super) fn event(&self, what: Happened) -> Event {
+        Event { at: self.wall(), step: None, node: None, what }
+    }
+
+    pub(super) fn baseline(&self) -> Baseline {
+        Baseline::take(&self.analysis.snapshot, &self.analysis.diagnosis, &self.analysis.storage)
+    }
+
+    fn new_record(&self) -> Record {
+        let started = self.wall();
+        // A cordon that an earlier run left is not taken off until its node has had its turn.
+        let left = self.analysis.snapshot.nodes.iter().filter(|node| Mark::Cordon.is_ours(node) && node.is_cordoned());
+        Record {
+            id: format!("{}-{:04x}", started.strftime("%Y%m%d-%H%M%S"), fastrand::u16(..)).into(),
+            started,
+            parked: left.map(|node| (node.name().clone(), Parked::Due)).collect(),
+            ..Record::default()
+        }
+    }
+
+    /// The record as the proposal's first hop begins, and the events that say so.
+    fn armed(&self, mut record: Record, proposer: &Proposer, proposal: &Proposal) -> (Record, Vec<Event>) {
+        let snapshot = &self.analysis.snapshot;
+        let to = proposal.plan.hops.first().and_then(|hop| hop.to.clone());
+        let oldest = snapshot.nodes.iter().filter_map(|node| node.version()).min();
+        let mut cures = proposer.cures();
+        cures.retain(|cure| {
+            proposal.findings.iter().any(|finding| finding.severity == Severity::Blocker && cure.is(finding))
+        });
+        record.hop = HopRecord {
+            from: oldest,
+            to: to.clone(),
+            nodes: proposal.plan.hops.first().map_or(0, |hop| hop.nodes.len()),
+            armed: self.wall(),
+            armed_in_cluster: snapshot.now,
+            cures,
+            ..HopRecord::default()
+        };
+        record.request = proposer.request.clone();
+        record.driver = proposal.driver.name.clone();
+        record.hold_off_others = proposer.hold_off_others && proposal.offers.hold_off_others.is_some();
+        record.baseline = self.baseline();
+        record.ending = None;
+        for waiver in self.settings.policy.waivers.iter().chain(&proposer.waivers) {
+            if !record.waivers.contains(waiver) {
+                record.waivers.push(waiver.clone());
+            }
+        }
+
+        let (by, context) = (self.operator.clone(), self.cluster.identity().context.clone());
+        let cluster = engine::census(snapshot, &proposal.findings);
+        let mut events = vec![Happened::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
+        events.extend(proposal.findings.iter().filter_map(|finding| {
+            let what = format!("{} ({})", finding.id, finding.title);
+            Some(Happened::Waived { by: by.clone(), what, reason: Text::redacted(finding.waived.as_ref()?) })
+        }));
+        (record, events.into_iter().map(|what| self.event(what)).collect())
+    }
+}
+
+impl Core {
+    pub(super) async fn arm(&mut self, typed: &str) -> Result<()> {
+        ensure!(!self.is_driving(), "the run is armed already");
+        self.context.check_typed_name(typed)?;
+        let standing = self.standing_obstacles();
+        let proposer = self.proposer.as_mut().context("there is no plan to arm")?;
+        proposer.ready().context("the plan is not ready")?;
+        proposer.refresh(&self.context, standing, true);
+        let proposal = proposer.ready().context("the target is now refused")?.clone();
+        ensure!(!proposal.plan.hops.is_empty(), "there is nothing to do: every node is at the target");
+        ensure!(proposal.obstacles.is_empty(), "the run cannot be armed: {}", proposal.obstacles.join("; "));
+
+        let (context, proposer) = (&self.context, &*proposer);
+        let record = self.executor.as_ref().map_or_else(|| context.new_record(), |executor| executor.record().clone());
+        let (record, events) = context.armed(record, proposer, &proposal);
+        match &mut self.executor {
+            Some(executor) => {
+                executor.begin_hop(record);
+                // If the journal fails, the run's first turn holds on it.
+                events.iter().for_each(|event| drop(executor.write_down(event.clone())));
+            }
+            None => {
+                let id = record.id.clone();
+                let replaceable = self.leftover.shown.as_ref().filter(|run| run.replaceable).map(|run| &run.id);
+                let begun = begin(context, record, proposer, &events, replaceable).await;
+                self.executor =
+                    Some(begun.inspect_err(|_| context.venue.folder().iter().for_each(|folder| folder.discard(&id)))?);
+            }
+        }
+        events.into_iter().for_each(|event| drop(context.events.send(event)));
+        self.proposer = None;
+        Ok(())
+    }
+}
+
+/// Begins the journal, then takes the Lease. Of two runs begun in the same instant, one gets it.
+async fn begin(
+    context: &Context,
+    record: Record,
+    proposer: &Proposer,
+    events: &[Event],
+    replaceable: Option<&Text>,
+) -> Result<Executor> {
+    let entry = match Found::read(&context.cluster).await.context("cannot read the cluster's Lease")? {
+        None => Entry::Create,
+        Some(Found { claim, .. }) if claim.is_vacant() || Some(&claim.summary.run) == replaceable => {
+            Entry::Swap(claim.version)
+        }
+        Some(Found { claim, .. }) => {
+            bail!("{} holds this cluster, with run {}", claim.summary.operator, claim.summary.run)
+        }
+    };
+    let operator_id = context.operator_id()?;
+    let mut journal = None;
+    if let Some(folder) = context.venue.folder() {
+        journal = Some(folder.open(&record.id, context.cluster.identity()).await?);
+        folder.store_settings(&record.id, &context.settings)?;
+    }
+    let driver = proposer.driver.clone().context("the plan has no driver")?;
+    let mut executor =
+        Executor::new(Parts { state: RunState::new(record), driver, journal, operator_id, entry }, context);
+    events.iter().try_for_each(|event| executor.write_down(event.clone()))?;
+    // An answer that was lost is found out by the second try, which reads the Lease first.
+    if executor.take_lease().await.is_err() {
+        executor.take_lease().await?;
+    }
+    executor.keep_lease();
+    Ok(executor)
+}

@@ -1,0 +1,260 @@
+//! Turns the engine and performs its effects: first the journal, then the Lease, then the act.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use super::Context;
+use super::perform::{Hands, failed};
+use crate::drivers::Driver;
+use crate::model::Text;
+use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, World};
+use crate::run::journal::{Entry, Journal, Tenure};
+use crate::run::lock::{self, Lock, LockError, Summary};
+use crate::run::{Ending, Event, Happened, RunView};
+
+/// A run that has ended tries this long to give its Lease up. Failing that, the Lease expires.
+const RELEASE_WITHIN: Duration = Duration::from_secs(20);
+
+pub(super) struct Executor {
+    state: RunState,
+    view: RunView,
+    hands: Hands,
+    operator_id: Text,
+    /// `None` in a rehearsal.
+    journal: Option<Journal>,
+    /// What the journal has not taken yet.
+    unwritten: Entry,
+    journalled: Option<Record>,
+    under_way: JoinSet<Input>,
+}
+
+/// What an executor is made from.
+pub(super) struct Parts {
+    pub state: RunState,
+    pub driver: Arc<dyn Driver>,
+    pub journal: Option<Journal>,
+    pub operator_id: Text,
+    pub entry: lock::Entry,
+}
+
+fn world<'a>(context: &'a Context, driver: &'a dyn Driver) -> World<'a> {
+    let analysis = &context.analysis;
+    World {
+        snapshot: &analysis.snapshot,
+        link: &analysis.link,
+        diagnosis: &analysis.diagnosis,
+        storage: &analysis.storage,
+        system_namespaces: &context.settings.checks.system_namespaces,
+        policy: &context.settings.policy,
+        driver,
+        operator: &context.operator,
+        clock: context.began.0.elapsed(),
+        wall: context.wall(),
+    }
+}
+
+/// A few words on where a run stands.
+pub(super) fn doing(record: &Record) -> Text {
+    match (&record.ending, &record.held, &record.current) {
+        (Some(Ending::Paused(_)), ..) => "paused".into(),
+        (Some(Ending::HopDone), ..) => "between two hops".into(),
+        (Some(Ending::Finished | Ending::Abandoned), ..) => "ending".into(),
+        (_, Some(why), _) => format!("held: {why}").into(),
+        (Some(Ending::Stopped(_)), ..) => "stopped".into(),
+        (.., Some(current)) => current.phase().map_or("waiting for approval".into(), |phase| phase.to_string().into()),
+        _ => "between two nodes".into(),
+    }
+}
+
+fn summary(record: &Record, view: &RunView, context: &Context, operator_id: &Text) -> Summary {
+    Summary {
+        run: record.id.clone(),
+        operator: context.operator.clone(),
+        operator_id: operator_id.clone(),
+        takeovers: record.takeovers,
+        target: record.request.target.clone(),
+        started: record.started,
+        node: record.current.as_ref().and_then(|current| current.node_name().cloned()),
+        doing: doing(record),
+        nodes_done: view.nodes_done,
+        nodes_total: view.nodes_total,
+        ..Summary::default()
+    }
+}
+
+impl Executor {
+    pub fn new(parts: Parts, context: &Context) -> Self {
+        let Parts { state, driver, journal, operator_id, entry } = parts;
+        let view = engine::present(&state, &world(context, &*driver));
+        let record = &state.record;
+        let lock =
+            Lock::new(context.cluster.clone(), summary(record, &view, context, &operator_id), record.clone(), entry);
+        let hands = Hands { cluster: context.cluster.clone(), driver, lock: Arc::new(lock), run: record.id.clone() };
+        let (unwritten, journalled, under_way) = Default::default();
+        Self { state, view, hands, operator_id, journal, unwritten, journalled, under_way }
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.state.record
+    }
+
+    pub fn view(&self) -> &RunView {
+        &self.view
+    }
+
+    pub fn driver(&self) -> Arc<dyn Driver> {
+        self.hands.driver.clone()
+    }
+
+    /// Writes down what is about to begin, before the cluster hears of it.
+    pub fn write_down(&mut self, event: Event) -> Result<()> {
+        self.unwritten.events.push(event);
+        self.write_journal()
+    }
+
+    /// Takes the Lease now. Otherwise it is taken before the first write.
+    pub async fn take_lease(&mut self) -> Result<(), LockError> {
+        self.hands.lock.confirm().await?;
+        self.unwritten.lease = Some(Tenure::Held);
+        Ok(())
+    }
+
+    pub fn keep_lease(&mut self) {
+        let lock = self.hands.lock.clone();
+        self.under_way.spawn(async move { Input::LeaseLost { to: lock.keep().await } });
+    }
+
+    pub fn begin_hop(&mut self, record: Record) {
+        self.state = RunState::new(record);
+    }
+
+    /// Ends a run that is between two hops.
+    pub fn close(&mut self, ending: Ending) {
+        self.begin_hop(Record { ending: None, closing: Some(ending), ..self.state.record.clone() });
+    }
+
+    pub async fn next_input(&mut self) -> Input {
+        loop {
+            match self.under_way.join_next().await {
+                Some(Ok(input)) => return input,
+                Some(Err(error)) => tracing::error!("a request was cut short: {error}"),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Returns the reason if the operator's answer was refused.
+    pub async fn turn(&mut self, context: &Context, input: Input) -> Option<String> {
+        if matches!(input, Input::LeaseLost { .. }) {
+            self.state.record.ending = None;
+        }
+        let driver = self.driver();
+        let world = world(context, &*driver);
+        let (mut inputs, mut events, mut requests, mut refusal) =
+            (VecDeque::from([input]), Vec::new(), Vec::new(), None);
+        let mut journal_failed = false;
+        while let Some(input) = inputs.pop_front() {
+            self.note_result(&input);
+            let mut asked = Vec::new();
+            for effect in engine::advance(&mut self.state, &world, input) {
+                match effect {
+                    Effect::Emit(event) => events.push(self.note_event(*event)),
+                    Effect::Ask(request) => asked.push(request),
+                    Effect::Refuse(why) => refusal = Some(why),
+                }
+            }
+            let (acts, reads): (Vec<_>, Vec<_>) = asked.into_iter().partition(Request::changes_something);
+            requests.extend(reads);
+            self.unwritten.intents = acts.iter().map(|act| json!(act)).collect();
+            match self.write_journal() {
+                Ok(()) => requests.extend(acts),
+                Err(error) => {
+                    let why = format!("{error:#}");
+                    if !std::mem::replace(&mut journal_failed, true) {
+                        inputs.push_back(Input::JournalFailed(why.clone()));
+                    }
+                    inputs.extend(acts.into_iter().map(|act| Input::Reply(act.clone(), failed(&act, &why))));
+                }
+            }
+        }
+        self.view = engine::present(&self.state, &world);
+        self.hands
+            .lock
+            .publish(summary(&self.state.record, &self.view, context, &self.operator_id), &self.state.record);
+        for request in requests {
+            let hands = self.hands.clone();
+            self.under_way.spawn(async move {
+                let reply = hands.perform(&request).await;
+                Input::Reply(request, reply)
+            });
+        }
+        // Line mode exits on the ending, so the Lease goes first.
+        self.release_if_ended(context).await;
+        events.into_iter().for_each(|event| drop(context.events.send(event)));
+        refusal
+    }
+
+    fn note_event(&mut self, event: Event) -> Event {
+        if !matches!(event.what, Happened::Waiting { .. } | Happened::Output { .. }) {
+            self.unwritten.events.push(event.clone());
+        }
+        event
+    }
+
+    fn note_result(&mut self, input: &Input) {
+        let result = match input {
+            Input::Reply(request, Reply::Done) => json!({"of": request, "outcome": "done"}),
+            Input::Reply(request, Reply::Eviction(answer)) => json!({"of": request, "outcome": format!("{answer:?}")}),
+            Input::Reply(request, Reply::Failed(why)) if request.changes_something() => {
+                json!({"of": request, "failed": why})
+            }
+            Input::Reply(request, Reply::Progress(progress)) => match progress.state {
+                crate::drivers::TaskState::Exited(status) => json!({"of": request, "exited": status}),
+                _ => return,
+            },
+            _ => return,
+        };
+        if self.unwritten.results.last() != Some(&result) {
+            self.unwritten.results.push(result);
+        }
+    }
+
+    fn write_journal(&mut self) -> Result<()> {
+        let changed = Some(&self.state.record).filter(|record| self.journalled.as_ref() != Some(record));
+        if let Some(journal) = &mut self.journal {
+            journal.append(changed, &self.unwritten)?;
+        }
+        if let Some(record) = changed {
+            self.journalled = Some(record.clone());
+        }
+        self.unwritten = Entry::default();
+        Ok(())
+    }
+
+    async fn release_if_ended(&mut self, context: &Context) {
+        let record = &self.state.record;
+        if matches!(record.ending, None | Some(Ending::HopDone)) {
+            return;
+        }
+        self.under_way.shutdown().await;
+        if matches!(record.ending, Some(Ending::TakenOver(_))) || !context.analysis.link.is_live() {
+            return;
+        }
+        let lock = &self.hands.lock;
+        let release = async {
+            while let Err(error) = if record.is_over() { lock.delete().await } else { lock.free().await } {
+                if matches!(error.downcast_ref(), Some(LockError::Lost(_))) {
+                    return;
+                }
+                tracing::debug!("the Lease was not given up: {error:#}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        let _ = tokio::time::timeout(RELEASE_WITHIN, release).await;
+    }
+}

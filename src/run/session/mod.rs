@@ -1,0 +1,292 @@
+//! A session: one cluster, watched and diagnosed, and at most one run. It takes commands and gives views and events.
+
+mod analysis;
+mod arming;
+mod executor;
+mod perform;
+mod proposal;
+mod resuming;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use self::analysis::Analysis;
+use self::executor::Executor;
+use self::proposal::Proposer;
+use self::resuming::Leftover;
+use super::engine::Input;
+use super::journal::StateFolder;
+use super::{Amendment, Command, Ending, Event, RunView, Settings, View};
+use crate::cluster::Cluster;
+use crate::drivers::Driver;
+use crate::model::{Text, Timestamp};
+
+pub struct Setup {
+    pub cluster: Cluster,
+    /// To resume with the first command's flags, start from [`super::stored_settings`].
+    pub settings: Settings,
+    pub venue: Venue,
+    pub read_only: bool,
+}
+
+#[derive(Clone)]
+pub enum Venue {
+    /// With this operator's state folder.
+    Real(PathBuf),
+    /// With the simulated driver. Nothing is stored.
+    Rehearsal(Arc<dyn Driver>),
+    /// The simulated driver with a journal, for the stories of crashes.
+    #[cfg(test)]
+    Story(PathBuf, Arc<dyn Driver>),
+}
+
+impl Venue {
+    fn folder(&self) -> Option<StateFolder> {
+        match self {
+            Self::Real(path) => Some(StateFolder::new(path)),
+            Self::Rehearsal(_) => None,
+            #[cfg(test)]
+            Self::Story(path, _) => Some(StateFolder::new(path)),
+        }
+    }
+
+    fn driver(&self, cluster: &Cluster, settings: &crate::drivers::Settings, rolling: bool) -> Result<Arc<dyn Driver>> {
+        match self {
+            Self::Real(path) => {
+                crate::drivers::choose(cluster, &cluster.snapshot(), settings, StateFolder::new(path).tasks(), rolling)
+            }
+            Self::Rehearsal(driver) => Ok(driver.clone()),
+            #[cfg(test)]
+            Self::Story(_, driver) => Ok(driver.clone()),
+        }
+    }
+}
+
+/// A front end's handle on a cluster and its run.
+pub struct Session {
+    pub commands: mpsc::UnboundedSender<Command>,
+    /// Changes when there is something new to show, and at least once a second.
+    pub views: watch::Receiver<Arc<View>>,
+    /// An event is sent before the view that reflects it. The channel closes when the session has ended.
+    pub events: mpsc::UnboundedReceiver<Event>,
+    /// For logs and logging in again. Front ends write nothing through it.
+    pub cluster: Cluster,
+}
+
+impl Session {
+    pub fn start(setup: Setup) -> Self {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (outbox, events) = mpsc::unbounded_channel();
+        let cluster = setup.cluster.clone();
+        let core = Core::new(setup, outbox);
+        let (shown, views) = watch::channel(Arc::new(core.view()));
+        tokio::spawn(core.serve(inbox, shown));
+        Self { commands, views, events, cluster }
+    }
+}
+
+/// What every part of a session works with.
+struct Context {
+    cluster: Cluster,
+    settings: Settings,
+    venue: Venue,
+    /// `user@host`.
+    operator: Text,
+    analysis: Analysis,
+    events: mpsc::UnboundedSender<Event>,
+    began: (Instant, Timestamp),
+}
+
+impl Context {
+    /// The time of day. Anywhere but on a real cluster it follows tokio's clock, which tests pause.
+    fn wall(&self) -> Timestamp {
+        match self.venue {
+            Venue::Real(_) => Timestamp::now(),
+            _ => self.began.1.saturating_add(self.began.0.elapsed()).unwrap_or(self.began.1),
+        }
+    }
+}
+
+struct Core {
+    context: Context,
+    read_only: bool,
+    proposer: Option<Proposer>,
+    executor: Option<Executor>,
+    /// The run as it was last shown, which stays when it has ended.
+    run: Option<RunView>,
+    leftover: Leftover,
+    error: Option<String>,
+    commands_seen: u64,
+}
+
+/// Deadlines and polls need no finer a beat than this.
+const DRIVING_BEAT: Duration = Duration::from_millis(100);
+const IDLE_BEAT: Duration = Duration::from_secs(1);
+
+fn operator_name() -> Text {
+    let user = ["SUDO_USER", "USER", "LOGNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
+    let uid = rustix::process::getuid();
+    let user = user.unwrap_or_else(|| if uid.is_root() { "root".into() } else { format!("uid {}", uid.as_raw()) });
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()).into()
+}
+
+impl Core {
+    fn new(setup: Setup, events: mpsc::UnboundedSender<Event>) -> Self {
+        let Setup { cluster, settings, venue, read_only } = setup;
+        let analysis = Analysis::new(cluster.snapshot());
+        let began = (Instant::now(), Timestamp::now());
+        let context = Context { cluster, settings, venue, operator: operator_name(), analysis, events, began };
+        let (proposer, executor, run, leftover, error) = Default::default();
+        Self { context, read_only, proposer, executor, run, leftover, error, commands_seen: 0 }
+    }
+
+    async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Command>, shown: watch::Sender<Arc<View>>) {
+        let mut changes = self.context.cluster.changes();
+        let loaded = self.leftover.load(&self.context);
+        self.report(loaded);
+        let mut command = None;
+        loop {
+            let started = std::time::Instant::now();
+            changes.mark_unchanged();
+            self.analyse(command.is_some());
+            self.look_for_unfinished(command.is_some()).await;
+            match command.take() {
+                Some(Command::Quit) => return,
+                Some(command) => {
+                    let outcome = self.obey(command).await;
+                    self.report(outcome);
+                    self.commands_seen += 1;
+                }
+                None => {}
+            }
+            self.drive(Input::Look).await;
+            self.refresh_proposal().await;
+            shown.send_replace(Arc::new(self.view()));
+
+            // A burst of changes is taken in one look, and a large cluster is looked at less often.
+            let now = Instant::now();
+            let rested = now + (started.elapsed() * 2).clamp(Duration::from_millis(20), IDLE_BEAT);
+            let busy = self.executor.is_some() || self.context.analysis.is_behind();
+            let beat = rested.max(now + if busy { DRIVING_BEAT } else { IDLE_BEAT });
+            tokio::select! {
+                biased;
+                next = inbox.recv() => command = Some(next.unwrap_or(Command::Quit)),
+                input = or_never(self.executor.as_mut().map(Executor::next_input)) => {
+                    self.context.analysis.look_again(&self.context.cluster);
+                    self.drive(input).await;
+                }
+                () = or_never(self.proposer.as_mut().map(Proposer::progress)) => {}
+                () = async { sleep_until(rested).await; let _ = changes.changed().await; } => {}
+                () = sleep_until(beat) => {}
+            }
+        }
+    }
+
+    fn report(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let lines: Vec<String> =
+                format!("{error:#}").lines().map(|line| Text::redacted(line).to_string()).collect();
+            self.error = Some(lines.join("\n"));
+        }
+    }
+
+    fn analyse(&mut self, at_once: bool) {
+        let record = self.executor.as_ref().map(Executor::record);
+        let inquiry = analysis::Inquiry::of(&self.context.settings, record, self.proposer.as_ref());
+        self.context.analysis.look_again(&self.context.cluster);
+        self.context.analysis.refresh(inquiry, at_once);
+    }
+
+    async fn obey(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Propose(_) if self.is_driving() => {
+                return Err(anyhow!("a run is under way: stop it before planning another"));
+            }
+            Command::Propose(target) => self.propose(target),
+            Command::Amend(Amendment::Password(password)) if self.proposer.is_none() => {
+                self.leftover.password = Some(password)
+            }
+            Command::Amend(amendment) => {
+                if let Some(proposer) = &mut self.proposer {
+                    proposer.amend(amendment, &self.context)?;
+                }
+            }
+            Command::Withdraw | Command::Stop if !self.is_driving() => {
+                self.proposer = None;
+                self.close_between_hops(Ending::Stopped("before the next hop".into()));
+            }
+            Command::Stop => self.drive(Input::Stop).await,
+            Command::Arm { typed } => self.arm(&typed).await?,
+            Command::Answer { question, answer } => self.drive(Input::Answer { question, answer }).await,
+            Command::Resume { typed } => self.resume(&typed, false).await?,
+            Command::Abandon { typed } => self.resume(&typed, true).await?,
+            Command::Dismiss => self.error = None,
+            Command::Withdraw | Command::Quit => {}
+        }
+        Ok(())
+    }
+
+    /// Between two hops the run holds its Lease and drives nothing.
+    fn is_driving(&self) -> bool {
+        self.executor.as_ref().is_some_and(|executor| executor.record().ending.is_none())
+    }
+
+    fn close_between_hops(&mut self, ending: Ending) {
+        if let Some(executor) = &mut self.executor {
+            executor.close(ending);
+        }
+    }
+
+    async fn drive(&mut self, input: Input) {
+        let Some(executor) = &mut self.executor else { return };
+        let was_over = executor.record().ending.is_some();
+        let refusal = executor.turn(&self.context, input).await;
+        self.run = Some(executor.view().clone());
+        self.error = refusal.or(self.error.take());
+        match executor.record().ending.clone() {
+            None => {}
+            Some(Ending::HopDone) if was_over => {}
+            Some(Ending::HopDone) => self.proposer = Some(Proposer::next_hop(executor, &self.context)),
+            Some(ending) => {
+                if matches!(ending, Ending::Paused(_)) {
+                    self.context.settings.policy.bound = Default::default();
+                }
+                self.proposer = None;
+                if let Some(executor) = self.executor.take() {
+                    self.leftover.remember(executor.record());
+                }
+            }
+        }
+    }
+
+    fn view(&self) -> View {
+        let Context { cluster, venue, analysis, .. } = &self.context;
+        View {
+            identity: cluster.identity().clone(),
+            rehearsal: matches!(venue, Venue::Rehearsal(_)),
+            read_only: self.read_only,
+            link: analysis.link.clone(),
+            snapshot: analysis.snapshot.clone(),
+            diagnosis: analysis.diagnosis.clone(),
+            proposal: self.proposer.as_ref().map(Proposer::shown),
+            run: self.run.clone(),
+            unfinished: self.leftover.shown.clone().filter(|_| self.executor.is_none()),
+            error: self.error.clone(),
+            commands_seen: self.commands_seen,
+        }
+    }
+}
+
+async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}

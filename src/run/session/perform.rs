@@ -1,0 +1,60 @@
+//! Carries out one request of the engine. Each is safe to repeat.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::cluster::{ApiError, Cluster, Eviction};
+use crate::drivers::{Driver, Stage};
+use crate::model::{Key, Meta, Text, kured};
+use crate::run::engine::{Reply, Request};
+use crate::run::lock::Lock;
+
+#[derive(Clone)]
+pub(super) struct Hands {
+    pub cluster: Cluster,
+    pub driver: Arc<dyn Driver>,
+    pub lock: Arc<Lock>,
+    pub run: Text,
+}
+
+pub(super) fn failed(request: &Request, why: &str) -> Reply {
+    let why = Text::redacted(why);
+    match request {
+        Request::Evict { .. } => Reply::Eviction(Eviction::Failed(ApiError::NoAnswer(why))),
+        _ => Reply::Failed(why),
+    }
+}
+
+impl Hands {
+    pub async fn perform(&self, request: &Request) -> Reply {
+        self.attempt(request).await.unwrap_or_else(|error| failed(request, &format!("{error:#}")))
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Reply> {
+        let exempt = matches!(request, Request::Start { task, blind } if *blind || task.stage == Stage::Explain);
+        if request.changes_something() && !exempt {
+            self.lock.confirm().await?;
+        }
+        let run = |on: &bool| on.then_some(&self.run);
+        match request {
+            Request::Mark { node, mark, on } => self.cluster.set_mark(node, *mark, run(on)).await?,
+            Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, run(on)).await?,
+            Request::Start { task, .. } => self.driver.start(task).await?,
+            Request::Evict { pod, uid } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
+            Request::Poll { task, offset } => return Ok(Reply::Progress(self.driver.poll(task, *offset).await?)),
+            Request::Heartbeat { node } => return Ok(Reply::Heartbeat(self.cluster.node_heartbeat(node).await?)),
+        }
+        Ok(Reply::Done)
+    }
+
+    async fn set_kured_lock(&self, daemon_set: &Key, run: Option<&Text>) -> Result<()> {
+        let path = format!("/apis/apps/v1/namespaces/{}/daemonsets/{}", daemon_set.namespace, daemon_set.name);
+        let Some(found) = self.cluster.get(&path).await? else { return Ok(()) };
+        if let Some(patch) = kured::patch(&Meta::deserialize(&found["metadata"])?, run, self.cluster.snapshot().now) {
+            self.cluster.merge_patch(&path, &patch).await?;
+        }
+        Ok(())
+    }
+}

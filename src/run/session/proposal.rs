@@ -1,0 +1,282 @@
+//! A proposal in the making: the slow groundwork in the background, and the operator's amendments.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::executor::Executor;
+use super::{Context, Core, Venue};
+use crate::checks::{self, Finding, Waiver};
+use crate::cluster::{Cluster, Right};
+use crate::drivers::{self, Driver};
+use crate::model::text::count;
+use crate::model::{Role, Target};
+use crate::plan::{self, Request};
+use crate::run::engine::Cure;
+use crate::run::propose::{self, Circumstances, Groundwork};
+use crate::run::{Amendment, Consent, Ending, Proposal, Proposing};
+
+pub(super) struct Proposer {
+    asked: Option<Target>,
+    pub request: Request,
+    pub waivers: Vec<Waiver>,
+    pub hold_off_others: bool,
+    /// Given in earlier hops.
+    consents: BTreeSet<Consent>,
+    /// Kept through amendments and hops, since it may hold a password.
+    pub driver: Option<Arc<dyn Driver>>,
+    groundwork: Option<Groundwork>,
+    work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<News>)>,
+    shown: Proposing,
+    /// The analysis that it was last made from, and when it may be made again.
+    made: Option<(u64, Instant)>,
+    standing: Vec<String>,
+}
+
+enum News {
+    Doing(String),
+    Laid(Arc<dyn Driver>, Box<Groundwork>),
+    Refused(Box<Finding>),
+    Failed(String),
+}
+
+impl Proposer {
+    fn new(asked: Option<Target>, request: Request, driver: Option<Arc<dyn Driver>>, context: &Context) -> Self {
+        let hold_off_others = context.settings.policy.hold_off_others;
+        let (waivers, consents, groundwork, work, made, standing) = Default::default();
+        let shown = Proposing::Working(String::new());
+        let mut proposer = Self {
+            asked,
+            request,
+            waivers,
+            hold_off_others,
+            consents,
+            driver,
+            groundwork,
+            work,
+            shown,
+            made,
+            standing,
+        };
+        proposer.lay_groundwork(context);
+        proposer
+    }
+
+    pub fn next_hop(executor: &Executor, context: &Context) -> Self {
+        let record = executor.record();
+        let mut request = record.request.clone();
+        request.leave_out.extend(record.parked.keys().cloned());
+        let proposer = Self::new(request.target.clone().map(Target::Exact), request, Some(executor.driver()), context);
+        Self { consents: record.consents.clone(), hold_off_others: record.hold_off_others, ..proposer }
+    }
+
+    pub fn shown(&self) -> Proposing {
+        self.shown.clone()
+    }
+
+    pub fn ready(&self) -> Option<&Arc<Proposal>> {
+        if let Proposing::Ready(proposal) = &self.shown { Some(proposal) } else { None }
+    }
+
+    pub fn cures(&self) -> Vec<Cure> {
+        let findings = self.ready().into_iter().flat_map(|proposal| &proposal.findings);
+        findings
+            .filter(|finding| finding.cured)
+            .map(|f| Cure { id: f.id.clone(), objects: f.objects.clone() })
+            .collect()
+    }
+
+    fn lay_groundwork(&mut self, context: &Context) {
+        let (news, inbox) = mpsc::unbounded_channel();
+        let job = Job {
+            cluster: context.cluster.clone(),
+            venue: context.venue.clone(),
+            settings: context.settings.drivers.clone(),
+            bound: context.settings.policy.bound.clone(),
+            asked: self.asked.clone(),
+            request: self.request.clone(),
+            driver: self.driver.clone(),
+            news: news.clone(),
+        };
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            drop(news.send(job.run().await.unwrap_or_else(|error| News::Failed(format!("{error:#}")))))
+        });
+        (self.work, self.groundwork, self.made) = (Some((task, inbox)), None, None);
+        self.shown = Proposing::Working("reading the cluster".into());
+    }
+
+    /// Returns when the groundwork has news.
+    pub async fn progress(&mut self) {
+        let Some((_, inbox)) = &mut self.work else { return std::future::pending().await };
+        match inbox.recv().await {
+            Some(News::Doing(what)) => return self.shown = Proposing::Working(what),
+            Some(News::Laid(driver, groundwork)) => {
+                self.request.target.clone_from(&groundwork.target);
+                (self.driver, self.groundwork) = (Some(driver), Some(*groundwork));
+            }
+            Some(News::Refused(finding)) => self.shown = Proposing::Refused(finding),
+            Some(News::Failed(why)) => self.shown = Proposing::Failed(why),
+            None => self.shown = Proposing::Failed("the plan could not be made".into()),
+        }
+        self.work = None;
+    }
+
+    pub fn amend(&mut self, amendment: Amendment, context: &Context) -> Result<()> {
+        self.made = None;
+        match amendment {
+            Amendment::Order(order) => self.request.order = order,
+            Amendment::LeaveOut(name, out) => {
+                if context.analysis.snapshot.node(&name).is_none_or(|node| node.role() != Role::Worker) {
+                    bail!("only a worker can be left out, and {name} is not one");
+                }
+                self.request.leave_out.retain(|other| *other != name);
+                self.request.leave_out.extend(out.then_some(name));
+                self.lay_groundwork(context);
+            }
+            Amendment::Waive(waiver) if !checks::can_waive(&waiver.id) => {
+                bail!("{} guards the order of the upgrade, and cannot be waived", waiver.id)
+            }
+            Amendment::Waive(waiver) if waiver.reason.trim().is_empty() => bail!("a waiver needs a reason"),
+            Amendment::Waive(waiver) => self.waivers.push(waiver),
+            Amendment::WorkersOnce(on) => {
+                self.request.workers_once = on;
+                self.lay_groundwork(context);
+            }
+            Amendment::HoldOffOthers(on) => self.hold_off_others = on,
+            Amendment::Drain(mode) => self.request.drain.mode = mode,
+            Amendment::Password(password) => {
+                self.driver.iter().for_each(|driver| driver.give_password(password.0.clone()));
+                self.lay_groundwork(context);
+            }
+            Amendment::CheckAgain => self.lay_groundwork(context),
+        }
+        Ok(())
+    }
+
+    /// Makes the proposal again if the cluster has changed, so that a blocker that is mended goes by itself.
+    pub fn refresh(&mut self, context: &Context, standing: Vec<String>, at_once: bool) {
+        let (Some(groundwork), Some(driver)) = (&self.groundwork, &self.driver) else { return };
+        let analysis = &context.analysis;
+        let unchanged = self.made.is_some_and(|(round, due)| round == analysis.round || Instant::now() < due);
+        if !at_once && unchanged && standing == self.standing {
+            return;
+        }
+        self.standing.clone_from(&standing);
+        let started = std::time::Instant::now();
+        let mut waivers =
+            [&context.settings.checks.waivers[..], &context.settings.policy.waivers, &self.waivers].concat();
+        waivers.dedup();
+        let circumstances = Circumstances {
+            snapshot: &analysis.snapshot,
+            diagnosis: &analysis.diagnosis,
+            policy: &context.settings.policy,
+            driver: &**driver,
+            waivers: &waivers,
+            consents: &self.consents,
+            hold_off_others: self.hold_off_others,
+            obstacles: standing,
+        };
+        self.shown = match propose::propose(&self.request, groundwork, circumstances) {
+            Ok(proposal) => Proposing::Ready(Arc::new(proposal)),
+            Err(finding) => Proposing::Refused(finding),
+        };
+        self.made = Some((analysis.round, Instant::now() + (started.elapsed() * 10).max(Duration::from_secs(1))));
+    }
+}
+
+/// The part of a proposal that waits on the network.
+struct Job {
+    cluster: Cluster,
+    venue: Venue,
+    settings: drivers::Settings,
+    bound: crate::run::Bound,
+    asked: Option<Target>,
+    request: Request,
+    driver: Option<Arc<dyn Driver>>,
+    news: mpsc::UnboundedSender<News>,
+}
+
+impl Job {
+    async fn run(mut self) -> Result<News> {
+        self.cluster.loaded().await?;
+        let driver = match self.driver.take() {
+            Some(driver) => driver,
+            None => self.venue.driver(&self.cluster, &self.settings, self.asked.is_none())?,
+        };
+        let snapshot = self.cluster.snapshot();
+        let mut groundwork = Groundwork::default();
+        if let Some(asked) = &self.asked {
+            let is_minor = matches!(asked, Target::Minor { .. });
+            let from_channel = if is_minor { driver.resolve(&snapshot, asked).await } else { None };
+            let (asked, source) = from_channel
+                .map_or((asked.clone(), "the built-in data".into()), |(v, source)| (Target::Exact(v), source));
+            groundwork.target_source = is_minor.then_some(source);
+            groundwork.target = match plan::resolve(&snapshot, &asked) {
+                Ok(version) => Some(version),
+                Err(finding) => return Ok(News::Refused(finding)),
+            };
+            self.cluster.read_api_usage().await;
+        }
+        self.request.target.clone_from(&groundwork.target);
+        let hop = match plan::route(&snapshot, &self.request) {
+            Ok(route) => route.hops.into_iter().next(),
+            Err(finding) => return Ok(News::Refused(finding)),
+        };
+        if let Some(mut hop) = hop {
+            let rights: Vec<Right> =
+                propose::rights(&snapshot).into_iter().chain(driver.about(&snapshot).rights).collect();
+            groundwork.missing_rights = self.cluster.missing_rights(&rights).await?;
+            hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
+            let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
+            groundwork.preflight = driver.preflight(&snapshot, &hop).await;
+            groundwork.hop = hop.to;
+        }
+        Ok(News::Laid(driver, Box::new(groundwork)))
+    }
+}
+
+impl Core {
+    pub(super) fn propose(&mut self, target: Option<Target>) {
+        let (policy, server) = (&self.context.settings.policy, &self.context.cluster.identity().server);
+        let way_in = server.parse::<http::Uri>().ok().and_then(|uri| Some(uri.host()?.trim_matches(['[', ']']).into()));
+        let request =
+            Request { way_in, workers_once: policy.workers_once, drain: policy.drain.clone(), ..Request::default() };
+        self.proposer =
+            Some(Proposer::new(target, request, self.executor.as_ref().map(Executor::driver), &self.context));
+    }
+
+    /// What stands in the way of arming, whatever the plan.
+    pub(super) fn standing_obstacles(&self) -> Vec<String> {
+        let unfinished = self.leftover.shown.as_ref().filter(|run| !run.replaceable && self.executor.is_none());
+        let obstacles = [
+            self.read_only.then(|| "upkeel is read-only here".into()),
+            (!self.context.analysis.link.is_live())
+                .then(|| "the API server is away, so the data is not current".into()),
+            unfinished
+                .map(|run| format!("{} has an unfinished run on this cluster: resume or abandon it", run.operator)),
+        ];
+        obstacles.into_iter().flatten().collect()
+    }
+
+    pub(super) async fn refresh_proposal(&mut self) {
+        if self.proposer.as_ref().is_none_or(|proposer| proposer.groundwork.is_none()) {
+            return;
+        }
+        // The target and the waivers are the proposal's, and the diagnosis must be of them.
+        self.analyse(self.proposer.as_ref().is_some_and(|proposer| proposer.made.is_none()));
+        let standing = self.standing_obstacles();
+        let Some(proposer) = &mut self.proposer else { return };
+        proposer.refresh(&self.context, standing, false);
+        if self.executor.is_some() && proposer.ready().is_some_and(|proposal| proposal.plan.hops.is_empty()) {
+            self.proposer = None;
+            self.close_between_hops(Ending::Finished);
+            self.drive(crate::run::engine::Input::Look).await;
+        }
+    }
+}
