@@ -4,9 +4,9 @@
 # length of the script, the script, and then the script's own input.
 #
 # The password is tried alone first: after a wrong one, sudo would take the script's lines for further attempts.
+echo; echo upkeel:logged-in;
 IFS= read -r password;
 run="read -r length; eval \"\$(dd bs=1 count=\$length 2>/dev/null)\"";
-echo; echo upkeel:logged-in;
 if [ "$(id -u)" = 0 ]; then exec sh -c "$run"; fi;
 if sudo -k -n sh -c : 2>/dev/null; then exec sudo -n sh -c "$run"; fi;
 if [ -z "$password" ]; then LC_ALL=C sudo -k -n sh -c :; exit 1; fi;
