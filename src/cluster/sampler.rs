@@ -1,4 +1,4 @@
-//! Keeps the last log lines of a few failing system pods, so that findings can quote them.
+//! Keeps the last log lines of a few failing pods, so that findings can quote them.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -13,7 +13,8 @@ use crate::model::{FailureKind, Key, LogTail, ObjectRef, Pod, Snapshot, Text};
 
 /// Replicas fail alike, so a few speak for a thousand.
 const PER_WORKLOAD: usize = 4;
-const IN_ALL: usize = 48;
+const OF_SYSTEM: usize = 48;
+const OF_OTHERS: usize = 16;
 const AT_ONCE: usize = 8;
 pub const TAIL: u32 = 60;
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -75,22 +76,22 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
     }
 }
 
-/// Every failing workload gets one sample before any gets a second.
+/// Every failing system workload gets one sample before any gets a second. Other workloads get one at most.
 fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<Sample> {
-    let mut by_workload: BTreeMap<ObjectRef, Vec<(&Pod, Sample)>> = BTreeMap::new();
-    for pod in snapshot.pods.iter().filter(|pod| pod.is_system(namespaces)) {
-        if let Some(sample) = sample_of(snapshot, pod) {
-            by_workload.entry(snapshot.workload_of(pod)).or_default().push((pod, sample));
-        }
+    let is_system = |pod: &Pod| pod.is_system(namespaces) || pod.metadata.labels.has("upgrade.cattle.io/plan");
+    let mut by_workload: BTreeMap<(bool, ObjectRef), Vec<(&Pod, Sample)>> = BTreeMap::new();
+    for (pod, sample) in snapshot.pods.iter().filter_map(|pod| Some((pod, sample_of(snapshot, pod)?))) {
+        by_workload.entry((is_system(pod), snapshot.workload_of(pod))).or_default().push((pod, sample));
     }
-    let mut ranked = Vec::new();
-    for mut pods in by_workload.into_values() {
+    let (mut system, mut others) = (Vec::new(), Vec::new());
+    for ((is_system, _), mut pods) in by_workload {
         // The newest are a Job's last tries, and the pods that an upgrade has just touched.
         pods.sort_by_key(|(pod, _)| Reverse(pod.metadata.creation_timestamp));
-        ranked.extend(pods.into_iter().map(|(_, sample)| sample).take(PER_WORKLOAD).enumerate());
+        let samples = pods.into_iter().map(|(_, sample)| sample);
+        if is_system { system.extend(samples.take(PER_WORKLOAD).enumerate()) } else { others.extend(samples.take(1)) }
     }
-    ranked.sort_by_key(|(rank, _)| *rank);
-    ranked.into_iter().map(|(_, sample)| sample).take(IN_ALL).collect()
+    system.sort_by_key(|(rank, _)| *rank);
+    system.into_iter().map(|(_, sample)| sample).take(OF_SYSTEM).chain(others.into_iter().take(OF_OTHERS)).collect()
 }
 
 fn sample_of(snapshot: &Snapshot, pod: &Pod) -> Option<Sample> {

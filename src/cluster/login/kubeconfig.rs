@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
 use base64::Engine;
@@ -18,7 +17,6 @@ use crate::model::Text;
 use crate::model::text::some_of;
 
 const MAX_FILE: u64 = 64 << 20;
-const CONNECT_DEADLINE: Duration = Duration::from_secs(6);
 
 pub struct Context {
     pub identity: Identity,
@@ -121,9 +119,6 @@ fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo
     config.proxy_url = proxy::choose(&config.cluster_url, given(&cluster.proxy_url), |name| std::env::var(name).ok())?;
     // On one machine, compressing takes longer than sending.
     config.disable_compression = cluster.disable_compression.unwrap_or(local);
-    config.connect_timeout = Some(CONNECT_DEADLINE);
-    // kube would quietly resend a refused eviction for minutes.
-    config.default_retry = false;
     let agent = http::HeaderValue::from_static(concat!("upkeel/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     Ok(config)
@@ -143,9 +138,8 @@ fn credentials(mut user: AuthInfo, folder: &Path) -> anyhow::Result<AuthInfo> {
     use secrecy::ExposeSecret;
     let key = user.client_key_data.as_ref().map(|key| key.expose_secret()).filter(|key| !key.is_empty());
     let key = contents(key, &user.client_key.take(), folder).context("its client key")?;
-    let certificate = contents(given(&user.client_certificate_data), &user.client_certificate.clone(), folder)
+    let certificate = contents(given(&user.client_certificate_data), &user.client_certificate.take(), folder)
         .context("its client certificate")?;
-    user.client_certificate = None;
     user.client_key_data = key.map(|key| BASE64.encode(key).into());
     user.client_certificate_data = certificate.map(|certificate| BASE64.encode(certificate));
 

@@ -3,6 +3,8 @@
 mod kubeconfig;
 mod plugin;
 mod proxy;
+mod tls;
+mod transport;
 
 pub use kubeconfig::contexts;
 
@@ -10,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context as _, bail};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -144,19 +146,8 @@ async fn connect(context: Context, terminal: Terminal) -> anyhow::Result<Current
         renew_at = lifetime.and_then(|lifetime| Instant::now().checked_add(renewal(lifetime)));
     }
     let may_compress = !config.disable_compression;
-    let kube = kube::Client::try_from(config).map_err(|error| {
-        let cause = match error {
-            // Its text may quote what a provider's command printed.
-            kube::Error::Auth(_) => "its token or auth-provider cannot be used".into(),
-            kube::Error::ProxyProtocolUnsupported { .. } => "its proxy is not http, https or socks5".into(),
-            error => Text::redacted(error.to_string()),
-        };
-        anyhow!(
-            "cannot log in as user {} of context {}: {cause}. Check the kubeconfig",
-            identity.user,
-            identity.context
-        )
-    })?;
+    let kube = transport::client(config)
+        .with_context(|| format!("cannot log in as user {} of context {}", identity.user, identity.context))?;
     Ok(Current { client: Arc::new(Client { kube, may_compress }), renew_at })
 }
 
