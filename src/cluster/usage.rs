@@ -122,3 +122,45 @@ fn helm_object(document: &str) -> Option<HelmObject> {
     let Head { api_version, kind, metadata } = yaml::documents(document).ok()?.into_iter().next()?;
     (!kind.is_empty()).then_some(HelmObject { api_version, kind, name: metadata.name })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    fn secret(manifest: &str) -> String {
+        let record = json!({"name": "shop", "manifest": manifest, "config": {"password": "hunter2"}}).to_string();
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(record.as_bytes(), Default::default()).read_to_end(&mut packed).unwrap();
+        let data = json!({"release": BASE64.encode(BASE64.encode(packed))});
+        json!({"metadata": {"namespace": "apps", "labels": {"status": "deployed"}}, "data": data}).to_string()
+    }
+
+    #[test]
+    fn only_kinds_and_names_are_kept_of_a_release() {
+        let manifest = "---\n# Source: a.yaml\napiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata:\n  \
+            name: web\n---\n# Source: empty.yaml\n---\nkind: [\n--- # a comment\nkind: Secret\napiVersion: v1\n\
+            metadata: {name: db}\nstringData:\n  key: |\n    ---\n    hunter2\n";
+        let objects = json!([
+            {"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "name": "web"},
+            {"apiVersion": "v1", "kind": "Secret", "name": "db"},
+        ]);
+        let release = json!(helm_release(&secret(manifest)));
+        assert_eq!(release, json!({"namespace": "apps", "name": "shop", "objects": objects}));
+    }
+
+    proptest! {
+        #[test]
+        fn a_manifest_that_cannot_be_read_loses_no_release(manifest in "(kind|metadata|[-:\n \\[{a]){0,20}") {
+            prop_assert!(helm_release(&secret(&manifest)).is_some());
+        }
+
+        #[test]
+        fn a_series_is_read_by_its_labels_names(group in "[a-z.]{0,9}", resource in "[a-z]{1,9}", sub in "[a-z]{0,5}") {
+            let labels = format!(r#"subresource="{sub}",group="{group}",removed_release="1.25",resource="{resource}""#);
+            let call = deprecated_call(&format!("apiserver_requested_deprecated_apis{{{labels}}} 1")).unwrap();
+            prop_assert_eq!([&*call.group, &*call.resource, &*call.removed_release], [&group, &resource, "1.25"]);
+        }
+    }
+}

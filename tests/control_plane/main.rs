@@ -5,11 +5,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod credentials;
 mod forecast;
 mod harness;
+mod login;
 mod production;
 mod runs;
 mod survival;
 mod terminal;
 mod upgrade;
+mod watching;

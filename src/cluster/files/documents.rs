@@ -34,7 +34,8 @@ pub fn each_entry(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>)
     // YAML may open with a bracket too, but not with a quoted key straight after it.
     let after_brackets = start.trim_start_matches(|c: char| c == '{' || c == '[' || c.is_whitespace());
     let is_json = start.starts_with(['{', '[']) && !after_brackets.starts_with(char::is_alphabetic);
-    if is_json { each_in_json(text, take) } else { each_in_yaml(text, take) }
+    let has_separators = || text.contains("\n---");
+    if is_json && !has_separators() { each_in_json(text, take) } else { each_in_yaml(text, take) }
 }
 
 fn each_in_json(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -> anyhow::Result<bool> {

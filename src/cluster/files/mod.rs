@@ -3,6 +3,8 @@
 mod documents;
 mod read;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use read::{read_files, read_files_with, read_text};

@@ -1,0 +1,165 @@
+//! Kubeconfigs as people have them.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc;
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, NEW, Operator, objects, text};
+
+fn config(cluster: Value, user: Value) -> String {
+    let config = json!({
+        "current-context": "prod",
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "u", "user": user}],
+        "contexts": [{"name": "prod", "context": {"cluster": "c", "user": "u"}}],
+    });
+    format!("{config:#}")
+}
+
+fn plugin(script: &str, mode: &str) -> Value {
+    json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": mode,
+                    "command": "sh", "args": ["-c", script]}})
+}
+
+fn openssl(folder: &Path, arguments: &str) {
+    let output = Command::new("openssl").args(arguments.split(' ')).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// An HTTP proxy that leads every tunnel to `server`, and reports each request's head.
+fn proxy_to(server: String) -> (u16, mpsc::Receiver<String>) {
+    let (listener, (heads, received)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            heads.send(lines.collect::<Vec<_>>().join("\n")).ok();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok();
+            let upstream = TcpStream::connect(&server).unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), upstream.try_clone().unwrap()), (upstream, client)]
+            {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (port, received)
+}
+
+#[test]
+fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
+    let keys = tempfile::tempdir().unwrap();
+    let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let own_name = "-subj /CN=self.test -addext subjectAltName=DNS:self.test";
+    openssl(keys.path(), &format!("req -x509 {new_key} {own_name} -keyout self.key -out self.crt"));
+    openssl(keys.path(), &format!("req -new {new_key} -subj /CN=old/O=system:masters -keyout v1.key -out v1.csr"));
+    openssl(keys.path(), "x509 -req -in v1.csr -CA self.crt -CAkey self.key -set_serial 1 -out v1.crt");
+    let key = |name| keys.path().join(name).display().to_string();
+    let cluster = Cluster::at(NEW)
+        .seed(vec![objects::worker("only-node", NEW)])
+        .api_flag(&format!("--client-ca-file={}", key("self.crt")))
+        .api_flag(&format!("--tls-sni-cert-key={},{}:self.test", key("self.crt"), key("self.key")))
+        .start();
+    let (url, token) = (cluster.url(), json!({"token": Cluster::TOKEN}));
+    let server = json!({"server": url, "certificate-authority": cluster.folder().join("ca.crt")});
+    let server_with = |more| objects::merged(server.clone(), more);
+    let check = |operator: &Operator| operator.run(&["check", "-o", "json"]);
+    let with = |contents: &[u8]| {
+        let operator = Operator::new();
+        operator.write(".kube/config", contents);
+        operator
+    };
+    let logs_in = |operator: &Operator| drop(check(operator).exits(0).says("only-node"));
+
+    // A BOM, CRLF, a repeated key, empty fields, and paths from the file's own folder.
+    let yaml = format!(
+        "\u{feff}current-context: old\ncurrent-context: prod\nclusters:\n- name: c\n  cluster:\n    server: {url}/\n    \
+         certificate-authority: ../ca.crt\nusers:\n- name: u\n  user:\n    tokenFile: token\n    client-key: \"\"\n\
+         contexts:\n- name: prod\n  context: {{cluster: c, user: u}}\npreferences: {{}}\n"
+    )
+    .replace('\n', "\r\n");
+    for contents in [yaml.clone().into_bytes(), yaml.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        let operator = Operator::new().env("KUBECONFIG", "missing::empty:far/away/config");
+        operator.write("empty", "current-context: \"\"\nclusters: null\n");
+        operator.write("far/away/config", contents);
+        operator.write("far/away/token", format!("{}\n", Cluster::TOKEN));
+        operator.write("far/ca.crt", std::fs::read(cluster.folder().join("ca.crt")).unwrap());
+        logs_in(&operator);
+    }
+
+    let self_signed = |name| json!({"server": url, "certificate-authority": key("self.crt"), "tls-server-name": name});
+    let old_certificate = json!({"client-certificate": key("v1.crt"), "client-key": key("v1.key")});
+    logs_in(&with(config(self_signed("self.test"), old_certificate).as_bytes()));
+    logs_in(&with(config(json!({"server": url, "insecure-skip-tls-verify": true}), token.clone()).as_bytes()));
+    for untrusted in [self_signed("localhost"), server_with(json!({"tls-server-name": "self.test"}))] {
+        check(&with(config(untrusted, token.clone()).as_bytes())).exits(2).says("certificate");
+    }
+
+    let (port, heads) = proxy_to(url.replace("https://", ""));
+    let far = server_with(json!({"server": "https://api.corp.test:6443", "tls-server-name": "localhost"}));
+    let proxy = format!("http://me:pass%40word@127.0.0.1:{port}");
+    logs_in(&with(config(far, token.clone()).as_bytes()).env("HTTPS_PROXY", &proxy).env("NO_PROXY", "other.test,"));
+    let head = heads.recv().unwrap();
+    assert!(head.starts_with("CONNECT api.corp.test:6443") && head.contains("bWU6cGFzc0B3b3Jk"), "{head}");
+
+    let prints = |token| format!(r#"echo '{{"kind":"ExecCredential","status":{{"token":"{token}"}}}}'"#);
+    let counted = plugin(&format!("echo >>runs; {}", prints(Cluster::TOKEN)), "IfAvailable");
+    let operator = with(config(server.clone(), counted).as_bytes());
+    logs_in(&operator);
+    assert_eq!(std::fs::read(operator.home().join("runs")).unwrap(), b"\n", "the plugin runs once");
+
+    let failing = format!("{}; echo 'session expired for planted-77, log in again' >&2; exit 3", prints("planted-1"));
+    for (contents, cause) in [
+        ("users:\n- name: u\n  user:\n    token: planted-2\n   broken: [planted-3\n".to_owned(), "line 5"),
+        ("users:\n- name: u\n  user: planted-4\n".to_owned(), "line 3"),
+        (config(server.clone(), json!({"token": "planted-5"})), "does not accept the credentials"),
+        (config(server.clone(), json!({"token": "planted-6\nX: y"})), "token"),
+        (config(server.clone(), json!({"client-key-data": "planted-7!"})), "not base64"),
+        (config(server.clone(), json!({"tokenFile": "gone"})), "gone"),
+        (config(server.clone(), plugin(&failing, "Never")), "session expired"),
+        (config(server.clone(), plugin("true", "Always")), "needs a terminal"),
+        (config(server.clone(), json!({"exec": {"command": "no-such-plugin", "installHint": "Get it."}})), "Get it."),
+        (config(server_with(json!({"proxy-url": "http://me:planted-8@a b"})), token.clone()), "proxy-url"),
+    ] {
+        check(&with(contents.as_bytes())).exits(2).says(cause).never_says("planted-");
+    }
+
+    credentials_that_end_are_renewed(&cluster, &server);
+}
+
+/// A rotated file is read again, and a plugin that must ask gets the terminal and gives it back.
+fn credentials_that_end_are_renewed(cluster: &Cluster, server: &Value) {
+    let accounts = "/api/v1/namespaces/default/serviceaccounts";
+    cluster.api.post(accounts, &json!({"metadata": {"name": "brief"}}));
+    cluster.api.create(&json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "brief"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "brief"}]}));
+    let issued = cluster.api.post(&format!("{accounts}/brief/token"), &json!({"spec": {}}));
+    let brief = text(&issued["status"]["token"]);
+
+    let (by_file, by_plugin) = (Operator::new(), Operator::new());
+    by_file.write(".kube/config", config(server.clone(), json!({"tokenFile": "token"})));
+    by_file.write(".kube/token", brief);
+    let asks = r#"echo 'Your code?' >&2; read -r code && printf '{"status":{"token":"%s"}}' "$(cat "$code")""#;
+    by_plugin.write(".kube/config", config(server.clone(), plugin(asks, "IfAvailable")));
+    by_plugin.write("first", brief);
+    by_plugin.write("second", Cluster::TOKEN);
+    let (rotating, mut asking) = (by_file.terminal(&[]), by_plugin.terminal(&[]));
+    asking.wait_for("Your code?");
+    asking.send("first\r");
+    asking.wait_for("live");
+    rotating.wait_for("live");
+
+    cluster.api.delete(&format!("{accounts}/brief"));
+    rotating.wait_for("stale");
+    by_file.write(".kube/token", Cluster::TOKEN);
+    asking.wait_until("a second question", |screen| screen.matches("Your code?").count() == 2);
+    asking.send("second\r");
+    for console in [rotating, asking] {
+        console.wait_until("live data", |screen| screen.contains("live") && !screen.contains("stale"));
+    }
+}
