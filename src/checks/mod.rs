@@ -1,43 +1,53 @@
-//! From a snapshot to findings, with a file for each family of check.
+//! From a snapshot to findings. Each file under `families/` makes observations, and `fold` turns them into findings.
 
+pub mod actors;
+mod checker;
+mod context;
 pub mod data;
+mod families;
 mod finding;
+mod fold;
+mod id;
+mod observation;
+mod storage;
+mod telling;
+#[cfg(test)]
+mod tests;
 
+pub use checker::Checker;
 pub use finding::*;
+pub use id::Id;
+pub use storage::{StorageRule, UnhealthyStorage, unhealthy_storage};
+pub use telling::telling_line;
 
 use crate::model::{CustomKind, Snapshot, Text, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     /// Namespaces whose pods count as system pods, beside `kube-system`.
     pub system_namespaces: Vec<Text>,
     pub waivers: Vec<Waiver>,
+    /// More that must be healthy before a drain, beside the built-in rules.
+    pub storage: Vec<StorageRule>,
 }
 
 /// `target` is the version that the whole upgrade ends at, if one has been asked for.
-pub fn diagnose(_snapshot: &Snapshot, _settings: &Settings, _target: Option<&Version>) -> Diagnosis {
-    Diagnosis::default() // SKELETON
+pub fn diagnose(snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
+    Checker::default().diagnose(snapshot, settings, target)
 }
 
 /// Whether a finding of this id may be waived. Those that guard the order of an upgrade may not.
-pub fn can_waive(_id: &str) -> bool {
-    true // SKELETON
+pub fn can_waive(id: &str) -> bool {
+    const REFUSALS: [&str; 4] = ["target-downgrade", "target-foreign", "target-unreachable", "plan-out-of-order"];
+    !Id::named(id).is_some_and(Id::guards_order) && !REFUSALS.contains(&id)
 }
 
 /// The custom resources that the checks and storage waits read.
-pub fn custom_kinds(_settings: &Settings) -> Vec<CustomKind> {
-    Vec::new() // SKELETON
-}
-
-/// A storage object that is not healthy, by the built-in rules and the config's.
-#[derive(Clone, Debug, PartialEq)]
-pub struct UnhealthyStorage {
-    pub object: crate::model::ObjectRef,
-    /// As in `Longhorn volume pvc-1 is degraded`.
-    pub summary: String,
-}
-
-pub fn unhealthy_storage(_snapshot: &Snapshot, _settings: &Settings) -> Vec<UnhealthyStorage> {
-    Vec::new() // SKELETON
+pub fn custom_kinds(settings: &Settings) -> Vec<CustomKind> {
+    let mut kinds = storage::kinds(settings);
+    if !kinds.iter().any(|kind| kind.resource == actors::NODE_CLAIMS) {
+        kinds.push(actors::node_claims());
+    }
+    kinds
 }

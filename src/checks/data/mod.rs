@@ -1,11 +1,17 @@
 //! The dated facts under `assets/data/`, embedded at build time.
 
+mod flags;
 mod releases;
+mod removals;
+mod signatures;
 
+pub use flags::*;
 pub use releases::*;
+pub use removals::*;
+pub use signatures::*;
 
 /// Reads an embedded file. A test reads each of them, so no build that passed its tests can fail here.
 #[allow(clippy::panic)]
-fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> T {
+pub(super) fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> T {
     toml::from_str(text).unwrap_or_else(|error| panic!("a built-in data file is broken: {error}"))
 }

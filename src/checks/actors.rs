@@ -1,0 +1,142 @@
+//! Other systems that guard pods or take nodes out of service.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::storage::BUILT_IN;
+use crate::model::marks::KURED_LOCK;
+use crate::model::{Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Workload};
+
+/// An operator that holds budgets at zero by design, and lets go once the node is cordoned.
+#[derive(Debug, Deserialize)]
+pub struct BudgetOperator {
+    pub name: String,
+    group: String,
+    #[serde(default)]
+    labels: Vec<String>,
+    namespace: Option<String>,
+    #[serde(default)]
+    names: Vec<String>,
+    needs_replica: Option<String>,
+    /// What it waits for.
+    pub advice: String,
+}
+
+pub fn budget_operator(budget: &Budget) -> Option<&'static BudgetOperator> {
+    BUILT_IN.operator.iter().find(|operator| operator.owns(budget))
+}
+
+impl BudgetOperator {
+    fn owns(&self, budget: &Budget) -> bool {
+        let meta = &budget.metadata;
+        let marked =
+            |labels: &Labels| labels.iter().any(|(key, _)| self.labels.iter().any(|prefix| key.starts_with(prefix)));
+        meta.owner_references.iter().any(|owner| owner.api_version.split('/').next() == Some(&self.group))
+            || marked(&meta.labels)
+            || budget.spec.selector.as_ref().is_some_and(|selector| marked(&selector.match_labels))
+            || (self.namespace.as_ref().is_none_or(|namespace| meta.namespace == **namespace)
+                && self.names.iter().any(|prefix| meta.name.starts_with(prefix)))
+    }
+
+    /// Whether it can be expected to let this pod go. A database's primary needs a replica to hand over to.
+    pub fn will_release(&self, snapshot: &Snapshot, pod: &Pod) -> bool {
+        let Some(label) = &self.needs_replica else { return true };
+        let is_replica = |other: &Pod| other.is_serving() && other.node() != pod.node();
+        match (pod.metadata.labels.get(label), pod.metadata.controller()) {
+            (Some(cluster), _) => (snapshot.pods.in_namespace(&pod.metadata.namespace))
+                .filter(|other| {
+                    other.metadata.labels.is(label, cluster) && !other.metadata.labels.has("cnpg.io/poolerName")
+                })
+                .any(is_replica),
+            (None, Some(_)) => snapshot.pods_of(&snapshot.workload_of(pod)).into_iter().any(is_replica),
+            (None, None) => false,
+        }
+    }
+}
+
+/// Whether a container's image, less its registry and tag, is one of `names`.
+fn runs(workload: &Workload, names: &[&str]) -> bool {
+    workload.spec.template.spec.containers.iter().any(|container| names.contains(&image_name(&container.image)))
+}
+
+/// `kured` for `ghcr.io/kubereboot/kured:1.15.1`.
+pub(super) fn image_name(image: &str) -> &str {
+    let last = image.split('@').next().and_then(|image| image.rsplit('/').next());
+    last.and_then(|last| last.split(':').next()).unwrap_or_default()
+}
+
+/// kured's DaemonSet, which also holds its lock.
+pub fn kured(snapshot: &Snapshot) -> Option<&Workload> {
+    (snapshot.daemon_sets.iter())
+        .find(|set| set.metadata.name == "kured" || set.metadata.annotations.has(KURED_LOCK) || runs(set, &["kured"]))
+}
+
+/// The `nodeID`s in kured's lock, in its form for one holder or for several.
+pub fn kured_lock_holders(kured: &Workload) -> Vec<Text> {
+    let lock = kured.metadata.annotations.get(KURED_LOCK).and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let lock = lock.unwrap_or_default();
+    let locks = lock["locks"].as_array().map_or(std::slice::from_ref(&lock), Vec::as_slice);
+    locks.iter().filter_map(|lock| lock["nodeID"].as_str()).filter(|id| !id.is_empty()).map(Text::new).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Autoscaler {
+    ClusterAutoscaler,
+    Karpenter,
+}
+
+impl Autoscaler {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClusterAutoscaler => "the cluster autoscaler",
+            Self::Karpenter => "Karpenter",
+        }
+    }
+}
+
+pub fn is_karpenter_node(node: &Node) -> bool {
+    node.metadata.labels.has("karpenter.sh/nodepool") || node.metadata.labels.has("karpenter.sh/provisioner-name")
+}
+
+/// Each with the object that gives it away. A provider's own autoscaler shows only once it has marked a node.
+pub fn autoscalers(snapshot: &Snapshot) -> Vec<(Autoscaler, ObjectRef)> {
+    let deployment = |name: &str| {
+        let named = |set: &&Workload| set.metadata.name.ends_with(name) || runs(set, &[name]);
+        let found = snapshot.deployments.iter().filter(|set| set.spec.replicas != Some(0)).find(named);
+        found.map(|set| ObjectRef::new("Deployment", &set.metadata))
+    };
+    let node =
+        |sign: fn(&Node) -> bool| snapshot.nodes.iter().find(|node| sign(node)).map(|n| ObjectRef::node(n.name()));
+    let marked = |node: &Node| node.spec.taints.iter().any(|taint| taint.key.ends_with("ClusterAutoscaler"));
+    [
+        (Autoscaler::ClusterAutoscaler, deployment("cluster-autoscaler").or_else(|| node(marked))),
+        (Autoscaler::Karpenter, deployment("karpenter").or_else(|| node(is_karpenter_node))),
+    ]
+    .into_iter()
+    .filter_map(|(autoscaler, sign)| Some((autoscaler, sign?)))
+    .collect()
+}
+
+/// Who, other than upkeel, is taking the node out of service now, with the taint or annotation that says so.
+pub fn taken_by(node: &Node) -> Option<(&'static str, &'static str)> {
+    const SIGNS: [(&str, &str); 4] = [
+        ("the cluster autoscaler", "ToBeDeletedByClusterAutoscaler"),
+        ("Karpenter", "karpenter.sh/disrupted"),
+        ("Karpenter", "karpenter.sh/disruption"),
+        ("kured", "weave.works/kured-reboot-in-progress"),
+    ];
+    let has = |key: &str| node.metadata.annotations.has(key) || node.spec.taints.iter().any(|taint| taint.key == key);
+    SIGNS.into_iter().find(|(_, key)| has(key))
+}
+
+pub(super) const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";
+pub(super) const CLAIM_NODE: &str = "status.nodeName";
+pub(super) const CLAIM_DRIFTED: &str = "status.conditions[Drifted].status";
+pub(super) const CLAIM_DRIFTED_AT: &str = "status.conditions[Drifted].lastTransitionTime";
+
+pub(super) fn node_claims() -> CustomKind {
+    CustomKind {
+        resource: NODE_CLAIMS.into(),
+        fields: [CLAIM_NODE, CLAIM_DRIFTED, CLAIM_DRIFTED_AT].map(Text::new).into(),
+    }
+}

@@ -1,0 +1,165 @@
+//! What the checks share during one pass.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::Settings;
+use crate::model::time::{brief, elapsed};
+use crate::model::{
+    ApiRange, ApiServer, Distribution, Event, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Text, Timestamp,
+    Version,
+};
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+
+pub struct Context<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub target: Option<&'a Version>,
+    pub distribution: Distribution,
+    pub api_servers: Vec<ApiServer>,
+    pub api: Option<ApiRange>,
+    /// Whether a node is cordoned by upkeel.
+    pub mid_run: bool,
+    events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
+    nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
+}
+
+impl Deref for Context<'_> {
+    type Target = Snapshot;
+    fn deref(&self) -> &Snapshot {
+        self.snapshot
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, target: Option<&'a Version>) -> Self {
+        Self {
+            snapshot,
+            settings,
+            target,
+            distribution: Distribution::of(snapshot),
+            api_servers: snapshot.api_servers(),
+            api: snapshot.api_range(),
+            mid_run: snapshot.nodes.iter().any(is_in_hand),
+            events: OnceCell::new(),
+            nodes_by_name: OnceCell::new(),
+        }
+    }
+
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
+        let index = || self.snapshot.nodes.iter().map(|node| (node.name().as_str(), node)).collect();
+        self.nodes_by_name.get_or_init(index).get(name).copied()
+    }
+
+    pub fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
+        self.node(pod.node()?)
+    }
+
+    /// Whether a node of this name is known not to exist.
+    pub fn lacks_node(&self, name: &str) -> bool {
+        self.nodes.is_complete() && self.node(name).is_none() && self.nodes.status.undecodable.is_empty()
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.snapshot.nodes.iter().filter(|node| node.role() != Role::Worker)
+    }
+
+    pub fn is_system(&self, pod: &Pod) -> bool {
+        pod.is_system(&self.settings.system_namespaces)
+    }
+
+    /// Whether a provider runs the control plane and its add-ons.
+    pub fn is_managed(&self) -> bool {
+        matches!(self.distribution, Distribution::Eks | Distribution::Gke | Distribution::Aks | Distribution::OpenShift)
+    }
+
+    /// Whether an upgrade makes new machines in place of the old.
+    pub fn replaces_nodes(&self) -> bool {
+        matches!(self.distribution, Distribution::Kops | Distribution::Eks | Distribution::Gke | Distribution::Aks)
+            || Manager::of(self) == Some(Manager::ClusterApi)
+    }
+
+    /// The minor that the upgrade starts from: the oldest API server's, or else the oldest kubelet's.
+    pub fn present_minor(&self) -> Option<u32> {
+        let of_kubelets = || self.nodes.iter().filter_map(Node::version).map(|version| version.minor).min();
+        self.api.as_ref().map(|api| api.oldest.minor).or_else(of_kubelets)
+    }
+
+    /// Whether something at minor `from` gets to `minor` on the way to the target.
+    pub fn crosses(&self, from: u32, minor: u32) -> bool {
+        from < minor && self.target.is_some_and(|target| minor <= target.minor)
+    }
+
+    /// Whether something has been so for `at_least`. What has no time is taken to be old.
+    pub fn lasted(&self, since: Option<Timestamp>, at_least: Duration) -> bool {
+        since.is_none_or(|since| elapsed(since, self.now) >= at_least)
+    }
+
+    /// ` for 3m`, or nothing if it is not known.
+    pub fn for_how_long(&self, since: Option<Timestamp>) -> String {
+        since.map(|since| format!(" for {}", self.ago(since))).unwrap_or_default()
+    }
+
+    pub fn ago(&self, then: Timestamp) -> String {
+        brief(elapsed(then, self.now))
+    }
+
+    pub fn is_recent(&self, event: &Event, within: Duration) -> bool {
+        !self.lasted(event.last_seen(), within)
+    }
+
+    /// The object's warning events, the newest first.
+    pub fn warnings_about(&self, object: &ObjectRef) -> &[&'a Event] {
+        let index = self.events.get_or_init(|| {
+            let mut events: Vec<&Event> =
+                self.snapshot.events.iter().filter(|event| event.r#type != "Normal").collect();
+            events.sort_by_key(|event| std::cmp::Reverse(event.last_seen()));
+            let mut index: HashMap<_, Vec<_>> = HashMap::new();
+            for event in events {
+                index.entry(&event.involved_object).or_default().push(event);
+            }
+            index
+        });
+        index.get(object).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub fn is_in_hand(node: &Node) -> bool {
+    node.is_cordoned() && Mark::Cordon.is_ours(node)
+}
+
+/// When the node was cordoned, if its taint says.
+pub fn cordoned_at(node: &Node) -> Option<Timestamp> {
+    node.spec.taints.iter().find(|taint| taint.key == "node.kubernetes.io/unschedulable")?.time_added
+}
+
+/// Whether a drain would evict the pod.
+pub fn is_evictable(pod: &Pod) -> bool {
+    pod.node().is_some() && !pod.is_finished() && !pod.is_terminating() && !pod.is_daemon() && !pod.is_static()
+}
+
+pub fn pod_ref(pod: &Pod) -> ObjectRef {
+    ObjectRef::new("Pod", &pod.metadata)
+}
+
+/// ` on NODE`, or nothing for a pod that has none.
+pub fn on(node: Option<&Text>) -> String {
+    node.map(|node| format!(" on {node}")).unwrap_or_default()
+}
+
+/// A word that is safe to paste into a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+/// `kubectl -n NAMESPACE VERB KIND/NAME`.
+pub fn kubectl(verb: &str, object: &ObjectRef) -> String {
+    let name = quoted(&format!("{}/{}", object.kind.to_lowercase(), object.name));
+    match object.namespace.as_str() {
+        "" => format!("kubectl {verb} {name}"),
+        namespace => format!("kubectl -n {} {verb} {name}", quoted(namespace)),
+    }
+}

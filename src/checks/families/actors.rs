@@ -1,0 +1,144 @@
+//! Other systems that take nodes out of service, or own the upgrade.
+
+use crate::checks::Id;
+use crate::checks::Severity::*;
+use crate::checks::actors::*;
+use crate::checks::context::{Context, MINUTE, kubectl};
+use crate::checks::observation::Observation;
+use crate::model::marks::NO_DISRUPTION;
+use crate::model::text::some_of;
+use crate::model::{Custom, Event, Manager, Node, ObjectRef, Timestamp};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    found.extend(rebooter(cx));
+    found.extend(manager(cx));
+    for (autoscaler, sign) in autoscalers(cx) {
+        let title = format!("Nodes may be removed mid-run by {}", autoscaler.name());
+        found.push(
+            Observation::general(Id::OtherActor, Info, autoscaler.name(), title)
+                .evidence(format!("Seen in {} {sign}. A drained node looks unneeded to it", sign.kind))
+                .objects([sign])
+                .fix("When arming, let upkeel hold off scale-down on the node in hand."),
+        );
+    }
+    for node in cx.nodes.iter() {
+        let Some((who, sign)) = taken_by(node) else { continue };
+        let name = node.name();
+        found.push(
+            Observation::new(
+                Id::NodeTaken,
+                Warning,
+                ObjectRef::node(name),
+                format!("{name} is being taken out of service by {who}"),
+            )
+            .evidence(format!("{name} has {sign}"))
+            .explains_here(&[Id::NodeCordoned])
+            .with_a_run(true)
+            .fix("Let it finish, so that no two nodes are out at once.")
+            .shared(format!("{{n}} nodes are being taken out of service by {who}")),
+        );
+    }
+    replacements(cx, found);
+}
+
+fn rebooter(cx: &Context) -> Option<Observation> {
+    let set = kured(cx)?;
+    let subject = ObjectRef::new("DaemonSet", &set.metadata);
+    // A lock that names no node was taken by hand or by a run, to keep kured still.
+    let rebooting: Vec<_> = kured_lock_holders(set).into_iter().filter(|holder| cx.node(holder).is_some()).collect();
+    Some(if rebooting.is_empty() {
+        Observation::new(Id::OtherActor, Info, subject.clone(), "kured may reboot a node mid-run")
+            .evidence(format!("DaemonSet {subject} drains and reboots nodes by itself"))
+            .fix("When arming, let upkeel take kured's lock.")
+    } else {
+        Observation::new(
+            Id::NodeTaken,
+            Warning,
+            subject.clone(),
+            format!("kured is rebooting {}", some_of(&rebooting, 3)),
+        )
+        .evidence(format!("The lock on DaemonSet {subject} is held by {}", some_of(&rebooting, 3)))
+        .objects(rebooting.iter().map(ObjectRef::node))
+        .with_a_run(true)
+        .fix("Let it finish, so that no two nodes are out at once.")
+    })
+}
+
+fn manager(cx: &Context) -> Option<Observation> {
+    let agent = cx
+        .deployments
+        .find("cattle-system", "cattle-cluster-agent")
+        .map(|set| ObjectRef::new("Deployment", &set.metadata));
+    let (title, fix) = match Manager::of(cx) {
+        Some(manager) => (
+            format!("{manager} owns this cluster's upgrades"),
+            format!("Start the upgrade in {manager}. upkeel checks and follows it."),
+        ),
+        None if agent.is_some() => (
+            "Rancher manages this cluster, and may own its version".into(),
+            "Upgrade it from Rancher, or first turn off Rancher's version management for it.".into(),
+        ),
+        None => return None,
+    };
+    Some(
+        Observation::general(Id::ManagedElsewhere, Info, "manager", title)
+            .evidences(agent.as_ref().map(|agent| format!("Deployment {agent} is Rancher's agent")))
+            .objects(agent)
+            .fix(fix),
+    )
+}
+
+fn replacements(cx: &Context, found: &mut Vec<Observation>) {
+    let blocks: Vec<&Event> = cx
+        .events
+        .iter()
+        .filter(|event| event.reason == "DisruptionBlocked" && cx.is_recent(event, 30 * MINUTE))
+        .collect();
+    let claims = cx.custom.get(NODE_CLAIMS).into_iter().flat_map(|table| table.iter());
+    let drifted: std::collections::HashMap<&str, &Custom> = claims
+        .filter(|claim| claim.fields.is(CLAIM_DRIFTED, "True"))
+        .filter_map(|claim| Some((claim.fields.get(CLAIM_NODE)?.as_str(), claim)))
+        .collect();
+    for node in cx.nodes.iter().filter(|node| is_karpenter_node(node) && taken_by(node).is_none()) {
+        found.extend(stalled(cx, node, drifted.get(node.name().as_str()).copied(), &blocks));
+    }
+}
+
+fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>, blocks: &[&Event]) -> Option<Observation> {
+    let (name, subject) = (node.name(), ObjectRef::node(node.name()));
+    let behind = node.version().zip(cx.api.as_ref()).filter(|(version, api)| version.minor < api.oldest.minor);
+    let drifted_at = claim.and_then(|claim| claim.fields.get(CLAIM_DRIFTED_AT)?.parse::<Timestamp>().ok());
+    let long_drifted = claim.is_some() && cx.lasted(drifted_at, 30 * MINUTE);
+    if behind.is_none() && !long_drifted {
+        return None;
+    }
+    let is_about = |event: &&&Event| {
+        event.involved_object == subject || claim.is_some_and(|c| c.metadata.name == event.involved_object.name)
+    };
+    let block = blocks.iter().find(is_about);
+    let is_deliberate = node.metadata.annotations.has(NO_DISRUPTION)
+        || block
+            .is_some_and(|event| event.message.contains("do-not-disrupt") || event.message.contains("blocking budget"));
+    let severity =
+        if !is_deliberate && (block.is_some() || (long_drifted && behind.is_some())) { Warning } else { Info };
+    Some(
+        Observation::new(
+            Id::ReplacementStalled,
+            severity,
+            subject.clone(),
+            format!("Karpenter has not replaced {name}"),
+        )
+        .evidences(behind.map(|(version, api)| format!("{name} runs {version}; the API server runs {}", api.oldest)))
+        .evidences(
+            claim.map(|claim| {
+                format!("NodeClaim {} has been Drifted{}", claim.metadata.name, cx.for_how_long(drifted_at))
+            }),
+        )
+        .evidences(block.map(|event| format!("DisruptionBlocked: {}", event.message)))
+        .objects(claim.map(|claim| ObjectRef::new("NodeClaim", &claim.metadata)))
+        .with_a_run(true)
+        .fix("Look for a budget, a do-not-disrupt annotation, a closed disruption window or a pinned image.")
+        .fix(kubectl("describe", &subject))
+        .together(),
+    )
+}

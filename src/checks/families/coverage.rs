@@ -1,0 +1,117 @@
+//! What could not be read, and so what was not checked.
+
+use super::FAMILIES;
+use crate::checks::Severity::*;
+use crate::checks::context::Context;
+use crate::checks::observation::Observation;
+use crate::checks::{Id, storage};
+use crate::model::{Kind, ObjectRef, ReadState, TableStatus};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let mut absent = Vec::new();
+    for &kind in Kind::ALL {
+        let readers: Vec<&str> =
+            FAMILIES.iter().filter(|family| family.reads.contains(&kind)).map(|family| family.name).collect();
+        let (resource, status) = (kind.resource(), cx.status(kind));
+        // Either of the two kinds of endpoints will do.
+        let has_stand_in = (kind == Kind::Endpoints && cx.endpoint_slices.status.state != ReadState::NotServed)
+            || (kind == Kind::EndpointSlice && cx.endpoints.is_complete() && !cx.endpoints.is_empty());
+        if readers.is_empty() || has_stand_in {
+            continue;
+        }
+        let name = [resource.plural, resource.group].join(".").trim_end_matches('.').to_owned();
+        if status.state == ReadState::NotCollected {
+            absent.extend(cx.metas(kind).next().is_none().then_some(resource.plural));
+        } else {
+            found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers.join(", ")));
+        }
+        undecodable(kind.name(), status, found);
+    }
+    for (resource, table) in &cx.custom {
+        let state = &table.status.state;
+        if *state == ReadState::NotServed && storage::configured(cx.settings).any(|configured| configured == resource) {
+            let title = format!("The config waits for {resource}, which this cluster does not serve");
+            found.push(
+                Observation::general(Id::NotRead, Unknown, resource, title)
+                    .fix("Check its spelling against:\nkubectl api-resources -o name"),
+            );
+        } else if *state != ReadState::NotCollected {
+            found.extend(unread(state, resource, &format!("list and watch {resource}"), "their health"));
+        }
+        undecodable(resource, &table.status, found);
+    }
+    if cx.failing_readyz.state != ReadState::NotCollected {
+        found.extend(unread(&cx.failing_readyz.state, "/readyz", "get /readyz", "the API server's datastore"));
+    }
+    if !absent.is_empty() {
+        found.push(
+            Observation::general(
+                Id::NotCollected,
+                Info,
+                "kinds",
+                "Some kinds are not in the input, so their checks did not run",
+            )
+            .evidence(absent.join(", "))
+            .fix("A snapshot has all that the checks read.\nupkeel snapshot DIR"),
+        );
+    }
+    expired_waivers(cx, found);
+}
+
+/// Says why `what` is not known, if it is not.
+pub fn unread(state: &ReadState, what: &str, right: &str, unchecked: &str) -> Option<Observation> {
+    let seen = |id, severity, title: String, many: &str| {
+        Observation::general(id, severity, what, title)
+            .evidence(format!("Without {what}, not checked in full: {unchecked}"))
+            .shared(many)
+    };
+    Some(match state {
+        ReadState::Live | ReadState::Stale | ReadState::NotServed => return None,
+        ReadState::Forbidden => {
+            seen(Id::NotRead, Unknown, format!("Reading {what} is forbidden"), "Reading {n} kinds is forbidden")
+                .fix(format!("Grant the right to {right}."))
+        }
+        ReadState::Failed(why) => {
+            seen(Id::NotRead, Unknown, format!("Reading {what} failed"), "Reading {n} kinds failed")
+                .evidence(format!("{what}: {why}"))
+                .fix("Check again once the API server serves it.")
+        }
+        ReadState::Loading => seen(Id::NotRead, Unknown, format!("Still loading {what}"), "Still loading {n} kinds")
+            .fix("Wait for it to load."),
+        ReadState::NotCollected => {
+            seen(Id::NotCollected, Info, format!("Not read: {what}"), "{n} sources of API use were not read")
+                .fix("Check the live cluster, or a snapshot of it.")
+        }
+    })
+}
+
+fn undecodable(kind: &str, status: &TableStatus, found: &mut Vec<Observation>) {
+    for (key, why) in &status.undecodable {
+        let subject = ObjectRef { kind: kind.into(), namespace: key.namespace.clone(), name: key.name.clone() };
+        found.push(
+            Observation::new(Id::Undecodable, Unknown, subject, format!("{kind} {key} could not be decoded"))
+                .evidence(format!("{kind} {key}: {why}"))
+                .fix("No check has seen it. Look at it by hand.")
+                .together(),
+        );
+    }
+}
+
+fn expired_waivers(cx: &Context, found: &mut Vec<Observation>) {
+    let today = cx.now.to_zoned(jiff::tz::TimeZone::UTC).date();
+    for waiver in &cx.settings.waivers {
+        let Some(until) = waiver.until.filter(|until| *until < today) else { continue };
+        let name = format!("{}:{}", waiver.id, waiver.object.as_deref().unwrap_or("*"));
+        found.push(
+            Observation::general(
+                Id::WaiverExpired,
+                Info,
+                &name,
+                format!("The waiver for {} ended on {until}", waiver.id),
+            )
+            .evidence(format!("{name}, until {until}: {}", waiver.reason))
+            .fix("Renew it in the config, or remove it.")
+            .together(),
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! CRDs that carry something old, on which an add-on's upgrade will fail.
+
+use crate::checks::Id;
+use crate::checks::Severity::Warning;
+use crate::checks::context::{Context, kubectl, quoted};
+use crate::checks::observation::{Observation, Scope};
+use crate::model::text::some_of;
+use crate::model::{Crd, ObjectRef};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    for crd in cx.crds.iter() {
+        let subject = ObjectRef::new("CustomResourceDefinition", &crd.metadata);
+        let seen = [preserves_unknown_fields(crd, &subject), stale_versions(crd, &subject)];
+        found.extend(
+            seen.into_iter().flatten().map(|seen| seen.explains(&[Id::AddonJob], &Scope::Naming(subject.clone()))),
+        );
+    }
+}
+
+fn command(verb: &str, crd: &ObjectRef) -> String {
+    kubectl(verb, &ObjectRef { kind: "crd".into(), ..crd.clone() })
+}
+
+fn preserves_unknown_fields(crd: &Crd, subject: &ObjectRef) -> Option<Observation> {
+    crd.spec.preserve_unknown_fields.then(|| {
+        let title = format!("CRD {subject} still has preserveUnknownFields: true");
+        Observation::new(Id::CrdPreservesUnknownFields, Warning, subject.clone(), title)
+            .evidence(format!("{subject}: spec.preserveUnknownFields is true"))
+            .fix("A newer schema with defaults is refused until it is false. From then on, fields that the schema lacks are pruned.")
+            .fix(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject)))
+            .together()
+    })
+}
+
+fn stale_versions(crd: &Crd, subject: &ObjectRef) -> Option<Observation> {
+    let storage = &crd.spec.versions.iter().find(|version| version.storage)?.name;
+    let stored = &crd.status.stored_versions;
+    let stale = stored.iter().find(|version| *version != storage)?;
+    let patch = serde_json::json!({"status": {"storedVersions": [storage]}}).to_string();
+    Some(
+        Observation::new(
+            Id::CrdStaleVersion,
+            Warning,
+            subject.clone(),
+            format!("CRD {subject} still lists stored version {stale}"),
+        )
+        .evidence(format!("{subject}: status.storedVersions is {}, and it now stores {storage}", some_of(stored, 5)))
+        .fix("A newer definition that drops the old version is refused. Rewrite the objects, then trim the list.")
+        .fix(format!(
+            "kubectl get {} -A -o json | kubectl replace -f - && {} --subresource=status --type=merge -p {}",
+            quoted(&subject.name),
+            command("patch", subject),
+            quoted(&patch)
+        ))
+        .together(),
+    )
+}

@@ -1,0 +1,153 @@
+//! CoreDNS's configuration, system rollouts that are stuck, and critical services with all their eggs on one node.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::POD_FAILURES;
+use crate::checks::Severity::*;
+use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
+use crate::checks::observation::{Observation, Scope};
+use crate::checks::{Id, data};
+use crate::model::text::count;
+use crate::model::{Key, ObjectRef, Pod, Version, Workload};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    corefile(cx, found);
+    stuck_rollouts(cx, found);
+    exposed_services(cx, found);
+}
+
+fn corefile(cx: &Context, found: &mut Vec<Observation>) {
+    let Some(config) =
+        cx.config_maps.iter().find(|map| map.metadata.namespace == "kube-system" && !map.data.corefile.is_empty())
+    else {
+        return;
+    };
+    let subject = ObjectRef::new("ConfigMap", &config.metadata);
+    let deployment = cx.deployments.get(&config.metadata.key());
+    let image = deployment.and_then(|set| Version::of_image(&set.spec.template.spec.containers.first()?.image));
+    let used = data::REMOVALS
+        .corefile
+        .iter()
+        .filter(|rule| config.data.corefile.split(' ').any(|word| word == rule.directive));
+    for rule in used {
+        let is_refused = image.as_ref().is_some_and(|image| *image >= rule.coredns);
+        // A CoreDNS that is new enough and has rolled out shows that the word is used in some other, harmless way.
+        let rolled_out = deployment.is_some_and(|set| set.status.ready_replicas >= set.status.replicas.max(1));
+        let will_be_refused = !is_refused && cx.target.is_some_and(|target| target.minor >= rule.minor);
+        if !((is_refused && !rolled_out) || will_be_refused) {
+            continue;
+        }
+        let title = format!("The Corefile uses `{}`, which CoreDNS {} dropped", rule.directive, rule.coredns);
+        let seen = Observation::new(Id::Corefile, Warning, subject.clone(), title)
+            .evidences(image.as_ref().map(|image| format!("CoreDNS is set to {image}")))
+            .evidence(format!("Kubernetes ships {} or newer from 1.{}", rule.coredns, rule.minor))
+            .fix(format!("At `{}`, {}.", rule.directive, rule.fix))
+            .fix(kubectl("edit", &subject));
+        let coredns = Scope::Naming(ObjectRef::new("Deployment", &config.metadata));
+        found.push(if is_refused { seen.explains(&[Id::RolloutStuck, Id::SystemPodFailing], &coredns) } else { seen });
+    }
+}
+
+/// The old pods keep such a Deployment Available, until a drain takes them.
+fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
+    let mut by_deployment: BTreeMap<Key, Vec<&Workload>> = BTreeMap::new();
+    for set in cx.replica_sets.iter().filter(|set| set.spec.replicas != Some(0)) {
+        let namespace = &set.metadata.namespace;
+        let is_system = *namespace == "kube-system"
+            || set.spec.template.spec.priority_class_name.starts_with("system-")
+            || cx.settings.system_namespaces.contains(namespace);
+        if let Some(owner) = set.metadata.controller().filter(|owner| is_system && owner.kind == "Deployment") {
+            by_deployment.entry(Key::new(namespace.clone(), owner.name.clone())).or_default().push(set);
+        }
+    }
+    for (key, mut sets) in by_deployment {
+        let revision =
+            |set: &Workload| set.metadata.annotations.get("deployment.kubernetes.io/revision")?.parse::<u64>().ok();
+        sets.sort_by_key(|set| (revision(set), set.metadata.creation_timestamp));
+        let Some((newest, older)) = sets.split_last() else { continue };
+        let newest_ref = ObjectRef::new("ReplicaSet", &newest.metadata);
+        let pods = cx.pods_of(&newest_ref);
+        let is_starting =
+            |pod: &&Pod| !cx.lasted(pod.metadata.creation_timestamp, 3 * MINUTE) && pod.failure(cx.now).is_none();
+        if newest.status.ready_replicas > 0
+            || pods.iter().any(|pod| pod.is_ready() || is_starting(pod))
+            || (pods.is_empty() && !cx.lasted(newest.metadata.creation_timestamp, 3 * MINUTE))
+            || older.iter().all(|set| set.status.ready_replicas == 0)
+        {
+            continue;
+        }
+        let subject = ObjectRef { kind: "Deployment".into(), namespace: key.namespace, name: key.name };
+        let refusal = newest.status.conditions.of_type("ReplicaFailure");
+        let seen = Observation::new(
+            Id::RolloutStuck,
+            Warning,
+            subject.clone(),
+            format!("{subject} has no ready pod of its new revision"),
+        )
+        .evidence(format!("{newest_ref} has none ready; only old pods serve, and a drain takes those"))
+        .evidences(refusal.map(|condition| super::nodes::quote(cx, &newest_ref.name, condition)))
+        .objects([newest_ref])
+        .with_a_run(cx.mid_run && pods.iter().all(|pod| pod.node().is_none()))
+        .fix("Mend what stops the new pods, or go back to the old revision.")
+        .fix(kubectl("rollout undo", &subject));
+        found.push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))));
+    }
+}
+
+fn critical_service(pod: &Pod) -> Option<&'static str> {
+    pod.metadata.labels.iter().find_map(|(key, value)| match (key.as_str(), value.as_str()) {
+        ("k8s-app", "kube-dns" | "coredns") => Some("DNS"),
+        (
+            "app" | "app.kubernetes.io/name",
+            "ingress-nginx"
+            | "nginx-ingress"
+            | "rke2-ingress-nginx"
+            | "traefik"
+            | "haproxy-ingress"
+            | "istio-ingressgateway",
+        ) => Some("Ingress"),
+        _ => None,
+    })
+}
+
+fn exposed_services(cx: &Context, found: &mut Vec<Observation>) {
+    let mut services: HashMap<ObjectRef, (&str, Vec<&Pod>)> = HashMap::new();
+    for pod in cx.pods.iter() {
+        if let Some(service) = critical_service(pod).filter(|_| pod.is_serving() && !pod.is_daemon()) {
+            services.entry(cx.workload_of(pod)).or_insert((service, Vec::new())).1.push(pod);
+        }
+    }
+    for (workload, (service, pods)) in services.into_iter().collect::<BTreeMap<_, _>>() {
+        let Some((first, node)) = pods.first().and_then(|pod| Some((pod, pod.node()?))) else { continue };
+        if cx.nodes.len() < 2 || pods.iter().any(|pod| pod.node() != Some(node)) {
+            continue;
+        }
+        let could_spread = cx.nodes.iter().any(|other| {
+            other.name() != node
+                && other.is_ready()
+                && !other.is_cordoned()
+                && first.spec.selects(other)
+                && other.spec.taints.iter().all(|taint| !taint.keeps_pods_off() || first.spec.tolerates(taint))
+        });
+        let (severity, title, fix) = match pods.len() {
+            1 => (
+                Info,
+                format!("{service} has one ready replica"),
+                format!("{} --replicas=2", kubectl("scale", &workload)),
+            ),
+            _ => (
+                if could_spread { Warning } else { Info },
+                format!("Every ready {service} replica is on {node}"),
+                kubectl("rollout restart", &workload),
+            ),
+        };
+        found.push(
+            Observation::new(Id::Unprotected, severity, workload.clone(), title)
+                .evidence(format!("{workload}: {} on {node}, and none elsewhere", count(pods.len(), "ready pod")))
+                .objects(pods.iter().map(|pod| pod_ref(pod)))
+                .with_a_run(true)
+                .fix("Spread it over two nodes, or it is down whenever that one is.")
+                .fix(fix),
+        );
+    }
+}

@@ -1,0 +1,79 @@
+//! etcd's quorum, and the API server's own view of its health.
+
+use crate::checks::Id;
+use crate::checks::Severity::*;
+use crate::checks::context::{Context, is_in_hand};
+use crate::checks::observation::Observation;
+use crate::model::text::some_of;
+use crate::model::{Etcd, EtcdMember, ObjectRef};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let etcd = cx.etcd();
+    let sick = etcd.members.iter().filter(|member| !member.healthy);
+    found.extend(sick.map(|member| unhealthy(cx, &etcd, member)));
+    found.extend(too_few(cx, &etcd));
+    for failing in &cx.failing_readyz.value {
+        let (severity, fix) = match failing.as_str() {
+            // A server that is told to stop says so for a while, and another takes over.
+            "shutdown" => continue,
+            name if name.starts_with("etcd") => (Blocker, "The API server cannot use its datastore. Mend etcd first."),
+            _ => (Warning, "Read the API server's log."),
+        };
+        found.push(
+            Observation::general(
+                Id::ApiNotReady,
+                severity,
+                failing,
+                format!("The API server fails its {failing} check"),
+            )
+            .evidence(format!("/readyz: [-]{failing} failed"))
+            .fix(fix)
+            .fix("kubectl get --raw '/readyz?verbose'")
+            .together(),
+        );
+    }
+}
+
+fn tally(etcd: &Etcd) -> String {
+    format!("{} of {} members are healthy, and quorum needs {}", etcd.healthy(), etcd.members.len(), etcd.quorum())
+}
+
+fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
+    let (name, node) = (&member.node, cx.node(&member.node));
+    let voter =
+        node.and_then(|node| node.status.conditions.of_type("EtcdIsVoter")).filter(|voter| voter.status != "True");
+    let why = match (node, voter) {
+        (Some(node), _) if !node.is_ready() => format!("{name}: the node is not Ready"),
+        (_, Some(voter)) => super::nodes::quote(cx, name, voter),
+        _ => format!("{name}: its etcd pod is missing or not ready"),
+    };
+    // The member in hand is down because it is being upgraded, and resuming is the way to bring it back.
+    let (id, severity, title) = if etcd.tolerates() == 0 && etcd.members.len() > 1 && !node.is_some_and(is_in_hand) {
+        let stake = if etcd.healthy() < etcd.quorum() { "quorum is lost" } else { "one more loss ends quorum" };
+        (Id::EtcdQuorum, Blocker, format!("etcd on {name} is down: {stake}"))
+    } else {
+        (Id::EtcdMember, Warning, format!("etcd on {name} is unhealthy"))
+    };
+    Observation::new(id, severity, ObjectRef::node(name), title)
+        .evidence(tally(etcd))
+        .evidence(why)
+        .fix("Bring the member back, or remove it from etcd, before another server restarts.")
+        .together()
+}
+
+fn too_few(cx: &Context, etcd: &Etcd) -> Option<Observation> {
+    let (severity, title) = match etcd.members.len() {
+        1 => (Info, "etcd has one member: the API is down while it restarts"),
+        2 => (Warning, "etcd has two members: restarting either loses quorum"),
+        _ => return None,
+    };
+    let names = || etcd.members.iter().map(|member| &member.node);
+    Some(
+        Observation::general(Id::EtcdNoSpare, severity, "etcd", title)
+            .evidence(format!("{}: {}", some_of(names(), 2), tally(etcd)))
+            .objects(names().map(ObjectRef::node))
+            .fix("Take a snapshot first, and expect an API outage. Three members would ride through a restart.")
+            // One of three is missing while its machine is replaced.
+            .with_a_run(cx.replaces_nodes()),
+    )
+}

@@ -1,0 +1,193 @@
+//! The health of each node.
+
+use std::collections::BTreeMap;
+
+use super::POD_FAILURES;
+use crate::checks::Severity::*;
+use crate::checks::context::{Context, MINUTE, cordoned_at, is_in_hand, kubectl};
+use crate::checks::observation::Observation;
+use crate::checks::{Id, actors};
+use crate::model::text::some_of;
+use crate::model::{Condition, Node, ObjectRef, Role, Text};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    for node in cx.nodes.iter() {
+        found.extend(not_ready(cx, node));
+        found.extend(pressure(cx, node).or_else(|| disk_filling(cx, node)));
+        found.extend(startup_taint(cx, node));
+        found.extend(cordoned(cx, node));
+    }
+    shared_addresses(cx, found);
+}
+
+/// As in `worker-1: Ready=False for 3m: KubeletNotReady: PLEG is not healthy`.
+pub fn quote(cx: &Context, owner: &str, condition: &Condition) -> String {
+    let state = format!(
+        "{owner}: {}={}{}",
+        condition.r#type,
+        condition.status,
+        cx.for_how_long(condition.last_transition_time)
+    );
+    [&*state, &condition.reason, &condition.message]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
+}
+
+/// Whether the kubelet has gone quiet, so that what the API says of its pods is old.
+pub fn is_silent(node: &Node) -> bool {
+    node.status.conditions.of_type("Ready").is_some_and(|ready| ready.status == "Unknown")
+}
+
+/// Whether the node is not Ready for want of a network plugin, which makes it a symptom.
+pub fn waits_for_network(node: &Node) -> bool {
+    (node.status.conditions.of_type("Ready")).is_some_and(|ready| {
+        ready.status == "False" && (ready.message.contains("NetworkPluginNotReady") || ready.message.contains("cni "))
+    })
+}
+
+fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
+    if node.is_ready() {
+        return None;
+    }
+    let (name, subject) = (node.name(), ObjectRef::node(node.name()));
+    let ready = node.status.conditions.of_type("Ready");
+    let joining =
+        !cx.lasted(node.metadata.creation_timestamp, 2 * MINUTE) && (ready.is_none() || waits_for_network(node));
+    if !joining && waits_for_network(node) {
+        return None;
+    }
+    // A worker that is down can be left out of a run. The node in hand is the run's own to judge.
+    let severity = match node.role() {
+        _ if joining => Info,
+        Role::Etcd | Role::ControlPlane if !is_in_hand(node) => Blocker,
+        _ => Warning,
+    };
+    let title = format!("{name} is {}", if joining { "still joining" } else { "not Ready" });
+    let seen = Observation::new(Id::NodeNotReady, severity, subject.clone(), title)
+        .evidence(ready.map_or(format!("{name} has never reported Ready"), |ready| quote(cx, name, ready)))
+        .fix(if is_silent(node) {
+            "Check that the machine is up and that its kubelet runs. A node that is gone for good should be deleted."
+        } else {
+            "Read the kubelet's log on the node."
+        })
+        .fix(kubectl("describe", &subject))
+        .with_a_run(actors::taken_by(node).is_some())
+        .together();
+    if joining {
+        return Some(seen);
+    }
+    let seen =
+        seen.explains_here(&[Id::StuckTerminating, Id::EtcdMember, Id::StartupTaint, Id::PodNetwork, Id::NodePressure]);
+    Some(seen.explains_here(POD_FAILURES))
+}
+
+fn pressure(cx: &Context, node: &Node) -> Option<Observation> {
+    let (condition, what) =
+        [("DiskPressure", "disk"), ("MemoryPressure", "memory"), ("PIDPressure", "process ids")].into_iter().find_map(
+            |(r#type, what)| Some((node.status.conditions.of_type(r#type).filter(|c| c.status == "True")?, what)),
+        )?;
+    let name = node.name();
+    let fix = match what {
+        "disk" => "Free space on it: an upgrade pulls new images, and evicted pods cannot go there. On the node:\ncrictl rmi --prune".into(),
+        _ => format!("Find what uses it up: evicted pods cannot go there.\n{}", kubectl("describe", &ObjectRef::node(name))),
+    };
+    Some(
+        Observation::new(Id::NodePressure, Warning, ObjectRef::node(name), format!("{name} is short of {what}"))
+            .evidence(quote(cx, name, condition))
+            .fix(fix)
+            .shared(format!("{{n}} nodes are short of {what}")),
+    )
+}
+
+fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
+    let (name, subject) = (node.name(), ObjectRef::node(node.name()));
+    // Images are collected every five minutes. A kubelet that has just started also fails once, for want of figures.
+    let event =
+        cx.warnings_about(&subject).iter().filter(|event| cx.is_recent(event, 10 * MINUTE)).find(
+            |event| match event.reason.as_str() {
+                "FreeDiskSpaceFailed" => true,
+                "ImageGCFailed" => {
+                    !event.message.contains("imageFs info") && !event.message.contains("invalid capacity")
+                }
+                "EvictionThresholdMet" => {
+                    ["storage", "nodefs", "imagefs", "inodes"].iter().any(|word| event.message.contains(word))
+                }
+                _ => false,
+            },
+        )?;
+    Some(
+        Observation::new(Id::DiskFilling, Warning, subject, format!("{name} cannot free enough disk"))
+            .evidence(format!("{name}: {} ×{}: {}", event.reason, event.times(), event.message))
+            .fix("Free space on it before the upgrade pulls new images.")
+            .with_a_run(true)
+            .together(),
+    )
+}
+
+fn startup_taint(cx: &Context, node: &Node) -> Option<Observation> {
+    let is_startup = |key: &Text| {
+        key.ends_with("/uninitialized") || key.ends_with("/agent-not-ready") || *key == "karpenter.sh/unregistered"
+    };
+    let taint = node.spec.taints.iter().find(|taint| taint.keeps_pods_off() && is_startup(&taint.key))?;
+    if !cx.lasted(node.metadata.creation_timestamp, 10 * MINUTE) || !cx.lasted(taint.time_added, 5 * MINUTE) {
+        return None;
+    }
+    let name = node.name();
+    Some(
+        Observation::new(Id::StartupTaint, Warning, ObjectRef::node(name), format!("{name} still has a startup taint"))
+            .evidence(format!("{name}: taint {}:{}", taint.key, taint.effect))
+            .fix("Mend the controller or agent that should remove it. Until then the node takes no evicted pods.")
+            .together(),
+    )
+}
+
+fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
+    if !node.is_cordoned() {
+        return None;
+    }
+    let (name, subject) = (node.name(), ObjectRef::node(node.name()));
+    let (by, fix) = if is_in_hand(node) {
+        (" by upkeel", "Finish or abandon that run, unless it is still going.\nupkeel resume".into())
+    } else {
+        (
+            "",
+            format!(
+                "It will be upgraded and stay cordoned. If the cordon is a leftover:\n{}",
+                kubectl("uncordon", &subject)
+            ),
+        )
+    };
+    Some(
+        Observation::new(Id::NodeCordoned, Info, subject, format!("{name} is cordoned{by}"))
+            .evidence(format!("{name}: unschedulable{}", cx.for_how_long(cordoned_at(node))))
+            .fix(fix)
+            .shared(format!("{{n}} nodes are cordoned{by}")),
+    )
+}
+
+fn shared_addresses(cx: &Context, found: &mut Vec<Observation>) {
+    let mut holders: BTreeMap<&str, Vec<&Text>> = BTreeMap::new();
+    for node in cx.servers() {
+        let annotated = ["k3s.io/external-ip", "rke2.io/external-ip"].map(|key| node.metadata.annotations.get(key));
+        for address in
+            node.addresses("ExternalIP").chain(annotated.into_iter().flatten()).flat_map(|list| list.split(','))
+        {
+            let names = holders.entry(address).or_default();
+            if !address.is_empty() && names.last() != Some(&node.name()) {
+                names.push(node.name());
+            }
+        }
+    }
+    for (address, names) in holders.into_iter().filter(|(_, names)| names.len() > 1) {
+        let title = format!("{} servers share the external address {address}", names.len());
+        found.push(
+            Observation::general(Id::SharedAddress, Warning, address, title)
+                .evidence(format!("ExternalIP {address}: {}", some_of(&names, 7)))
+                .evidence("Servers advertise that address, so agents cannot tell them apart, nor fail over while one restarts")
+                .objects(names.into_iter().map(ObjectRef::node))
+                .fix("Give each server its own node-external-ip, or none. A load balancer's address belongs in tls-san."),
+        );
+    }
+}

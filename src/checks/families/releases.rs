@@ -1,0 +1,96 @@
+//! The present version and the target, against what is known of releases.
+
+use crate::checks::Severity::*;
+use crate::checks::context::Context;
+use crate::checks::observation::Observation;
+use crate::checks::{Id, data};
+use crate::model::{Node, Version};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let oldest_kubelet = || cx.nodes.iter().filter_map(Node::version).min();
+    let Some(present) = cx.api.as_ref().map(|api| api.oldest.clone()).or_else(oldest_kubelet) else { return };
+    let destination = cx.target.filter(|target| **target >= present);
+    found.extend(end_of_life(cx, destination.unwrap_or(&present), destination.is_some()));
+    if destination.is_none_or(|target| target.minor > present.minor) {
+        let advice = if destination.is_some() {
+            "Kubernetes advises the latest patch before the next minor."
+        } else {
+            "It has the latest fixes."
+        };
+        found.extend(newer_patch(cx, &present, advice));
+    }
+    let Some(target) = destination else { return };
+    found.extend(newer_patch(cx, target, "It has the latest fixes, and would make a better target."));
+    found.extend(beyond_data(&present, target));
+    if let Some(bad) = data::known_bad(target).filter(|_| *target != present) {
+        found.push(
+            Observation::general(Id::KnownBad, Warning, target, format!("{target} is known to break upgrades"))
+                .evidences([bad.problem.clone(), bad.source.clone()])
+                .fix(format!("Go to a later patch.\nupkeel plan --to {}", bad.instead))
+                .with_a_run(true),
+        );
+    }
+    if let Some(stone) = data::stepping_stone(&present, target).filter(|_| !cx.etcd().members.is_empty()) {
+        found.push(
+            Observation::general(
+                Id::SteppingStone,
+                Info,
+                &stone.via,
+                format!("The way to {target} leads through {}", stone.via),
+            )
+            .evidences([stone.reason.clone(), stone.source.clone()])
+            .fix("The plan has it as a hop of its own."),
+        );
+    }
+    if target.is_prerelease() {
+        let title = format!("{target} is a pre-release");
+        found.push(
+            Observation::general(Id::Prerelease, Info, target, title)
+                .fix("Use it only on a cluster that you can lose."),
+        );
+    }
+}
+
+fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Observation> {
+    let today = cx.now.to_zoned(jiff::tz::TimeZone::UTC).date();
+    let date = data::end_of_life(version.minor).filter(|date| *date < today && !cx.is_managed())?;
+    let minor = format!("1.{}", version.minor);
+    let title = format!("{} {minor} is past its end of life", if is_target { "The target" } else { "Kubernetes" });
+    let seen = Observation::general(Id::EndOfLife, Info, &minor, title)
+        .evidence(format!("Upstream support for {minor} ended on {date}"));
+    Some(seen.fix("Plan the way to a supported minor."))
+}
+
+fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observation> {
+    let latest =
+        data::latest(version.minor, version.flavor()).filter(|latest| !version.reaches(latest) && !cx.is_managed())?;
+    Some(
+        Observation::general(Id::NewerPatch, Info, version, format!("{latest} is a newer patch than {version}"))
+            .evidence(format!("The latest known on {}", data::as_of()))
+            .fix(format!("{advice}\nupkeel plan --to {latest}")),
+    )
+}
+
+fn beyond_data(present: &Version, target: &Version) -> Option<Observation> {
+    let (severity, title, unchecked) = if target.minor > data::newest_minor() {
+        (
+            Unknown,
+            format!("{target} is newer than the built-in data"),
+            "removed APIs, flags and feature gates, runtime needs, known bad releases",
+        )
+    } else if target.minor > data::flags_checked_to().max(present.minor) {
+        (
+            Info,
+            format!("Removed flags are known in full only up to 1.{}", data::flags_checked_to()),
+            "flags and feature gates removed after that",
+        )
+    } else {
+        return None;
+    };
+    Some(
+        Observation::general(Id::BeyondData, severity, target, title)
+            .evidence(format!("The data is of {}, and ends at 1.{}", data::as_of(), data::newest_minor()))
+            .evidence(format!("Not checked: {unchecked}"))
+            .fix(format!("Read the urgent upgrade notes in Kubernetes' CHANGELOG-1.{}.md.", target.minor)),
+    )
+}

@@ -1,0 +1,123 @@
+//! APIs that a hop removes and that something still uses. Stored objects survive a removal; clients and manifests break.
+
+use std::collections::BTreeMap;
+
+use crate::checks::Severity::*;
+use crate::checks::context::Context;
+use crate::checks::fold::distinct;
+use crate::checks::observation::Observation;
+use crate::checks::{Id, data};
+use crate::model::text::some_of;
+use crate::model::{DeprecatedCall, Kind, ObjectRef};
+
+/// The kinds whose last-applied annotation is looked at.
+pub const READS: &[Kind] = &[
+    Kind::Deployment,
+    Kind::StatefulSet,
+    Kind::DaemonSet,
+    Kind::CronJob,
+    Kind::Ingress,
+    Kind::HorizontalPodAutoscaler,
+    Kind::PodDisruptionBudget,
+    Kind::CSIDriver,
+    Kind::CustomResourceDefinition,
+    Kind::MutatingWebhookConfiguration,
+    Kind::ValidatingWebhookConfiguration,
+    Kind::APIService,
+];
+
+/// Who uses one API version, by source.
+#[derive(Default)]
+struct Uses {
+    instead: Vec<&'static str>,
+    called: Vec<String>,
+    applied: Vec<ObjectRef>,
+    released: Vec<(ObjectRef, String)>,
+}
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let (Some(present), Some(target)) = (cx.present_minor(), cx.target) else { return };
+    let mut uses: BTreeMap<(u32, String), Uses> = BTreeMap::new();
+    fn entry<'a>(uses: &'a mut BTreeMap<(u32, String), Uses>, api: &'static data::RemovedApi) -> &'a mut Uses {
+        let entry = uses.entry((api.minor, api.api_version.clone())).or_default();
+        entry.instead.push(&api.instead);
+        entry
+    }
+    for call in cx.deprecated_calls.value.iter().filter(|call| !is_our_own(cx, call)) {
+        let api_version = format!("{}/{}", call.group, call.version);
+        let announced = call.removed_release.strip_prefix("1.").and_then(|minor| minor.parse().ok());
+        let users = match (data::removed_api(&api_version, &call.resource), announced) {
+            (Some(api), _) if cx.crosses(present, api.minor) => entry(&mut uses, api),
+            (None, Some(minor)) if cx.crosses(present, minor) => uses.entry((minor, api_version)).or_default(),
+            _ => continue,
+        };
+        users.called.push(call.resource.to_string());
+    }
+    for kind in READS {
+        for (meta, manifest) in cx.metas(*kind).filter_map(|meta| Some((meta, meta.last_applied()?))) {
+            if let Some(api) =
+                data::removed_api(&manifest.api_version, kind.name()).filter(|api| cx.crosses(present, api.minor))
+            {
+                entry(&mut uses, api).applied.push(ObjectRef::new(kind.name(), meta));
+            }
+        }
+    }
+    for release in &cx.helm_releases.value {
+        let name =
+            ObjectRef { kind: "HelmRelease".into(), namespace: release.namespace.clone(), name: release.name.clone() };
+        for object in &release.objects {
+            if let Some(api) =
+                data::removed_api(&object.api_version, &object.kind).filter(|api| cx.crosses(present, api.minor))
+            {
+                entry(&mut uses, api).released.push((name.clone(), format!("{} {}", object.kind, object.name)));
+            }
+        }
+    }
+    found.extend(uses.into_iter().map(|((minor, api_version), uses)| removed(minor, &api_version, uses)));
+    if data::REMOVALS.api.iter().any(|api| cx.crosses(present, api.minor)) {
+        let readings = [
+            (&cx.deprecated_calls.state, "the deprecated-API metric", "get /metrics"),
+            (&cx.helm_releases.state, "Helm's releases", "list secrets"),
+        ];
+        let unchecked = format!("removed APIs on the way to {target}");
+        found.extend(
+            readings
+                .into_iter()
+                .filter_map(|(state, what, right)| super::coverage::unread(state, what, right, &unchecked)),
+        );
+    }
+}
+
+/// Before 1.21 these have no newer version, so upkeel's own watches set the metric.
+fn is_our_own(cx: &Context, call: &DeprecatedCall) -> bool {
+    cx.present_minor().is_some_and(|minor| minor < 21)
+        && matches!(call.resource.as_str(), "poddisruptionbudgets" | "cronjobs")
+}
+
+fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
+    let Uses { instead, called, applied, released } = uses;
+    let title = format!("{api_version} is in use, and is removed in 1.{minor}");
+    let mut seen =
+        Observation::general(Id::RemovedApi, Warning, format!("{api_version}@1.{minor}"), title).with_a_run(true);
+    if !called.is_empty() {
+        seen = seen
+            .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))
+            .evidence("The metric names no client, counts scanners too, and covers one server since its last start");
+    }
+    if !applied.is_empty() {
+        let named = applied.iter().map(|object| format!("{} {object}", object.kind));
+        seen = seen
+            .evidence(format!("Last applied with it: {}", some_of(named, 6)))
+            .evidence("The annotation shows only client-side kubectl apply, and only on the kinds that upkeel reads");
+    }
+    if !released.is_empty() {
+        let named = released.iter().map(|(release, object)| format!("{release} ({object})"));
+        seen = seen.evidence(format!("Helm releases: {}", some_of(named, 6))).evidence(
+            "Helm cannot upgrade a release that records a removed API. Charts rendered outside Helm are not seen",
+        );
+    }
+    let instead = if instead.is_empty() { "its successor".into() } else { distinct(instead).join(" or ") };
+    seen.objects(applied).objects(released.into_iter().map(|(release, _)| release)).fix(format!(
+        "Move the manifests, charts and clients to {instead} before the hop to 1.{minor}. Stored objects are kept."
+    ))
+}

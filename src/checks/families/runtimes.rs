@@ -1,0 +1,91 @@
+//! Container runtimes and cgroup versions that the target's kubelet will not work with.
+
+use super::POD_FAILURES;
+use crate::checks::Severity::{self, *};
+use crate::checks::context::Context;
+use crate::checks::observation::Observation;
+use crate::checks::{Id, data};
+use crate::model::{Distribution, Node, ObjectRef};
+
+const NO_DOCKERSHIM: u32 = 24;
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    if cx.replaces_nodes() || matches!(cx.distribution, Distribution::Talos | Distribution::OpenShift) {
+        return;
+    }
+    let brings_its_runtime =
+        cx.distribution.flavor().is_some() || matches!(cx.distribution, Distribution::K0s | Distribution::Rke1);
+    for node in cx.nodes.iter() {
+        let Some(minor) = node.version().map(|version| version.minor) else { continue };
+        if !brings_its_runtime {
+            found.extend(dockershim(cx, node, minor).or_else(|| too_old(cx, node, minor)));
+        }
+        found.extend(cgroup(cx, node, minor));
+    }
+}
+
+fn unsupported(node: &Node, severity: Severity, problem: &str) -> Observation {
+    let name = node.name();
+    Observation::new(Id::RuntimeUnsupported, severity, ObjectRef::node(name), format!("{name} has {problem}"))
+        .evidence(format!("{name} runs {}", node.status.node_info.container_runtime_version))
+        .shared(format!("{{n}} nodes have {problem}"))
+}
+
+fn dockershim(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+    if !node.status.node_info.container_runtime_version.starts_with("docker://") || !cx.crosses(minor, NO_DOCKERSHIM) {
+        return None;
+    }
+    // cri-dockerd reports `docker://` too, so only the socket tells them apart.
+    let seen = match node.metadata.annotations.get("kubeadm.alpha.kubernetes.io/cri-socket") {
+        Some(socket) if socket.ends_with("dockershim.sock") => {
+            unsupported(node, Blocker, "dockershim, which is gone in 1.24")
+                .evidence(format!("Its CRI socket is {socket}"))
+        }
+        Some(_) => return None,
+        None => unsupported(node, Warning, "Docker, which needs cri-dockerd from 1.24"),
+    };
+    Some(seen.fix("Move it to containerd or cri-dockerd first."))
+}
+
+fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+    let (runtime, version) = node.status.node_info.container_runtime_version.split_once("://")?;
+    let mut numbers =
+        version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(|number| number.parse::<u32>().ok());
+    let version = (numbers.next()??, numbers.next()??);
+    let has_struck = |since: u32| minor >= since && !node.is_ready();
+    let rule = (data::REMOVALS.runtime.iter()).find(|rule| {
+        rule.name == runtime && version < rule.older_than && (cx.crosses(minor, rule.minor) || has_struck(rule.minor))
+    })?;
+    let (major, least) = rule.older_than;
+    let seen = unsupported(
+        node,
+        if rule.planned { Warning } else { Blocker },
+        &format!("a {runtime} that is too old for 1.{}", rule.minor),
+    )
+    .evidence(format!("From 1.{} the kubelet {}", rule.minor, rule.reason))
+    .fix(format!("Upgrade {runtime} to {major}.{least} or newer first."));
+    Some(if has_struck(rule.minor) {
+        seen.explains_here(&[Id::NodeNotReady]).explains_here(POD_FAILURES)
+    } else {
+        seen
+    })
+}
+
+fn cgroup(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+    let (rule, system) = (&data::REMOVALS.cgroup_v1, &node.status.node_info.os_image);
+    // `Amazon Linux 2` is not `Amazon Linux 2023`.
+    let is_listed = |listed: &String| {
+        system.strip_prefix(listed.as_str()).is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    if !cx.crosses(minor, rule.minor) || !rule.systems.iter().any(is_listed) {
+        return None;
+    }
+    let name = node.name();
+    Some(
+        Observation::new(Id::CgroupV1, Warning, ObjectRef::node(name), format!("{name} probably uses cgroup v1"))
+            .evidence(format!("{name} runs {system}, where v1 is the default. The Node does not say for sure"))
+            .evidence(format!("From 1.{} the kubelet does not start on v1, unless failCgroupV1 is false", rule.minor))
+            .fix("Move it to cgroup v2 first. On the node, this prints cgroup2fs once it is:\nstat -fc %T /sys/fs/cgroup")
+            .together(),
+    )
+}

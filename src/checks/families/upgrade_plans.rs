@@ -1,0 +1,177 @@
+//! system-upgrade-controller's Plans. The controller knows nothing of roles or skew, so a Plan must.
+
+use crate::checks::Id;
+use crate::checks::Severity::*;
+use crate::checks::actors::image_name;
+use crate::checks::context::{Context, kubectl};
+use crate::checks::observation::Observation;
+use crate::model::text::{count, some_of};
+use crate::model::{Node, ObjectRef, Role, Text, UpgradePlan, Version};
+
+pub fn is_ours(plan: &UpgradePlan) -> bool {
+    plan.metadata.labels.is("app.kubernetes.io/managed-by", "upkeel")
+}
+
+/// A Plan with what it would do here.
+struct Reach<'a> {
+    plan: &'a UpgradePlan,
+    subject: ObjectRef,
+    /// The Kubernetes version that it installs, if it is known to.
+    version: Option<Version>,
+    selected: Vec<&'a Node>,
+    /// Those that it has yet to change.
+    pending: Vec<&'a Node>,
+}
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    for plan in cx.snapshot.upgrade_plans.iter().filter(|plan| !is_ours(plan)) {
+        let reach = Reach::of(cx, plan);
+        if reach.selected.is_empty() {
+            continue;
+        }
+        let faults: Vec<Observation> =
+            [bad_target(cx, &reach), agents_first(cx, &reach)].into_iter().flatten().collect();
+        found.extend(
+            active(&reach).filter(|seen| faults.is_empty() || seen.severity > Info && !plan.status.applying.is_empty()),
+        );
+        found.extend(faults);
+    }
+}
+
+fn resolved(plan: &UpgradePlan) -> &Text {
+    if plan.spec.version.is_empty() { &plan.status.latest_version } else { &plan.spec.version }
+}
+
+fn moves_kubernetes(plan: &UpgradePlan) -> bool {
+    let image = plan.spec.upgrade.as_ref().map(|upgrade| image_name(&upgrade.image)).unwrap_or_default();
+    matches!(image, "k3s-upgrade" | "rke2-upgrade" | "k3os")
+        || resolved(plan).contains("k3s")
+        || resolved(plan).contains("rke2r")
+}
+
+impl<'a> Reach<'a> {
+    fn of(cx: &Context<'a>, plan: &'a UpgradePlan) -> Self {
+        let label = format!("plan.upgrade.cattle.io/{}", plan.metadata.name);
+        // k3OS writes k3s v1.21.5 as v0.21.5. Its tags before 0.19 have no such meaning.
+        let version =
+            resolved(plan).parse::<Version>().ok().filter(|_| moves_kubernetes(plan)).and_then(|mut version| {
+                let is_known = version.major == 1 || (version.major == 0 && version.minor >= 19);
+                version.major = 1;
+                is_known.then_some(version)
+            });
+        let selector = plan.spec.node_selector.as_ref().filter(|_| plan.spec.concurrency > 0);
+        let selected: Vec<&Node> = (cx.snapshot.nodes.iter())
+            .filter(|node| {
+                selector.is_some_and(|s| s.matches(&node.metadata.labels))
+                    && !node.metadata.labels.is(&label, "disabled")
+            })
+            .collect();
+        let is_done = |node: &Node| {
+            (!plan.status.latest_hash.is_empty() && node.metadata.labels.is(&label, &plan.status.latest_hash))
+                || (version.is_some() && node.version() == version)
+        };
+        let pending = selected.iter().copied().filter(|node| !resolved(plan).is_empty() && !is_done(node)).collect();
+        Self { plan, subject: ObjectRef::new("Plan", &plan.metadata), version, selected, pending }
+    }
+
+    fn source(&self) -> String {
+        match (self.plan.spec.version.as_str(), resolved(self.plan).as_str()) {
+            ("", "") => format!("{} follows {}", self.subject, self.plan.spec.channel),
+            ("", latest) => format!("{} follows {}, now at {latest}", self.subject, self.plan.spec.channel),
+            (version, _) => format!("{} installs {version}", self.subject),
+        }
+    }
+
+    fn pause(&self) -> String {
+        let plan = ObjectRef { kind: "plans.upgrade.cattle.io".into(), ..self.subject.clone() };
+        format!(r#"{} --type=merge -p '{{"spec":{{"concurrency":0}}}}'"#, kubectl("patch", &plan))
+    }
+}
+
+fn names(nodes: &[&Node]) -> String {
+    some_of(nodes.iter().map(|node| node.name()), 3)
+}
+
+fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
+    let plan = reach.plan;
+    let (agents, servers): (Vec<&Node>, Vec<&Node>) =
+        reach.selected.iter().partition(|node| node.role() == Role::Worker);
+    let waits = plan
+        .spec
+        .prepare
+        .as_ref()
+        .and_then(|prepare| prepare.args.get(1))
+        .is_some_and(|other| *other != plan.metadata.name);
+    let servers_are_there =
+        reach.version.as_ref().zip(cx.api.as_ref()).is_some_and(|(version, api)| api.oldest.reaches(version));
+    let is_harmless = servers.is_empty() && servers_are_there && !plan.spec.version.is_empty();
+    if !moves_kubernetes(plan) || agents.is_empty() || waits || is_harmless {
+        return None;
+    }
+    let selects = match servers.len() {
+        0 => format!("It selects {}, and waits for no server Plan", count(agents.len(), "agent")),
+        n => format!(
+            "It selects {} and {}, which it takes in no set order",
+            count(n, "server"),
+            count(agents.len(), "agent")
+        ),
+    };
+    let title = format!("Plan {} can reach agents before servers", reach.subject);
+    Some(
+        Observation::new(Id::PlanOrder, Warning, reach.subject.clone(), title)
+            .evidences([selects, reach.source()])
+            .fix("Give the agents a Plan of their own that waits for the servers', with prepare.args: [prepare, SERVER_PLAN]. To pause it:")
+            .fix(reach.pause()),
+    )
+}
+
+fn bad_target(cx: &Context, reach: &Reach) -> Option<Observation> {
+    let version = reach.version.as_ref()?;
+    let oldest = &cx.api.as_ref()?.oldest;
+    let newer: Vec<&Node> = reach
+        .pending
+        .iter()
+        .copied()
+        .filter(|node| node.version().is_some_and(|own| own.numbers() > version.numbers()))
+        .collect();
+    let (severity, what, evidence) = if version.minor > oldest.minor + 1 && !reach.pending.is_empty() {
+        (Blocker, "skips a minor", format!("The oldest API server runs {oldest}"))
+    } else {
+        let highest = newer.iter().filter_map(|node| node.version()).max()?;
+        (
+            if highest.minor > version.minor { Blocker } else { Warning },
+            "would downgrade nodes",
+            format!("{}: up to {highest}", names(&newer)),
+        )
+    };
+    Some(
+        Observation::new(Id::PlanTarget, severity, reach.subject.clone(), format!("Plan {} {what}", reach.subject))
+            .evidences([reach.source(), evidence])
+            // A Plan that is pinned to the old version falls behind each node that a run upgrades.
+            .with_a_run(!newer.is_empty())
+            .fix("Pin it to the next version that the cluster should run, or delete it. To pause it:")
+            .fix(reach.pause()),
+    )
+}
+
+fn active(reach: &Reach) -> Option<Observation> {
+    let (subject, applying) = (&reach.subject, &reach.plan.status.applying);
+    let (severity, title) = if !applying.is_empty() {
+        (Warning, format!("Plan {subject} is changing {} now", some_of(applying, 2)))
+    } else if !reach.pending.is_empty() {
+        (Warning, format!("Plan {subject} has {} still to change", count(reach.pending.len(), "node")))
+    } else if reach.plan.spec.version.is_empty() {
+        (Info, format!("Plan {subject} starts by itself when its channel moves"))
+    } else {
+        return None;
+    };
+    Some(
+        Observation::new(Id::PlanActive, severity, subject.clone(), title)
+            .evidence(reach.source())
+            .evidences((!reach.pending.is_empty()).then(|| format!("Still to do: {}", names(&reach.pending))))
+            // Rancher upgrades by Plans, and a run follows it.
+            .with_a_run(applying.is_empty() || subject.namespace == "cattle-system")
+            .fix("Let it finish, or pause it for as long as another upgrade runs.")
+            .fix(reach.pause()),
+    )
+}

@@ -1,0 +1,219 @@
+//! Volumes that cannot follow their pods, and replicated storage that is not whole.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::checks::Severity::*;
+use crate::checks::context::{Context, is_in_hand, kubectl, on, pod_ref, quoted};
+use crate::checks::observation::Observation;
+use crate::checks::{Id, data, unhealthy_storage};
+use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let replaces_nodes = cx.replaces_nodes();
+    let mut homes = Homes::new(cx);
+    let mut pinned = BTreeMap::new();
+    let mut in_tree = BTreeMap::new();
+    for pod in cx.pods.iter().filter(|pod| pod.spec.claims().next().is_some() && !pod.is_finished()) {
+        for volume in cx.volumes_of(pod) {
+            if let Some(plugin) = plugin(volume) {
+                in_tree.entry(&volume.metadata.name).or_insert((volume, plugin, pod));
+            }
+            let Some(required) = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref())
+            else {
+                continue;
+            };
+            if pod.is_daemon() || pod.is_terminating() || !cx.nodes.is_complete() {
+                continue;
+            }
+            let nodes = homes.of(required);
+            if nodes.is_empty() || (pod.node().is_none() && !nodes.iter().any(|node| takes_pods(node))) {
+                found.push(unreachable(cx, pod, volume, required, nodes));
+            } else if let [only] = nodes {
+                pinned.entry(cx.workload_of(pod)).or_insert_with(|| pins(cx, pod, volume, only, replaces_nodes));
+            }
+        }
+    }
+    found.extend(pinned.into_values());
+    found.extend(in_tree.into_values().filter_map(|(volume, plugin, pod)| removed_plugin(cx, volume, plugin, pod)));
+    attachments(cx, found);
+    found.extend(unhealthy_storage(cx, cx.settings).into_iter().map(|sick| {
+        let command = kubectl("describe", &ObjectRef { kind: sick.resource.clone(), ..sick.object.clone() });
+        Observation::new(Id::Storage, Warning, sick.object, &sick.summary)
+            .evidence(sick.summary)
+            .fix("Let it heal first: a drain may take away its last good copy.")
+            .fix(command)
+            // Replicas rebuild after every node, and a run waits for that by a deadline of its own.
+            .with_a_run(true)
+            .shared(format!("{{n}} {} are unhealthy", sick.resource))
+    }));
+}
+
+fn takes_pods(node: &Node) -> bool {
+    node.is_ready() && !node.is_cordoned()
+}
+
+/// The nodes that volumes allow. Thousands of volumes share a few zones, or name one host each.
+struct Homes<'a> {
+    nodes: Vec<&'a Node>,
+    by_hostname: HashMap<&'a Text, &'a Node>,
+    known: HashMap<String, Vec<&'a Node>>,
+}
+
+impl<'a> Homes<'a> {
+    const HOSTNAME: &'static str = "kubernetes.io/hostname";
+
+    fn new(cx: &Context<'a>) -> Self {
+        let nodes: Vec<&Node> = if cx.volumes.is_empty() { Vec::new() } else { cx.snapshot.nodes.iter().collect() };
+        let by_hostname =
+            nodes.iter().filter_map(|node| Some((node.metadata.labels.get(Self::HOSTNAME)?, *node))).collect();
+        Self { nodes, by_hostname, known: HashMap::new() }
+    }
+
+    fn of(&mut self, required: &NodeSelector) -> &[&'a Node] {
+        self.known.entry(describe(required)).or_insert_with(|| {
+            let hosts = match &*required.node_selector_terms {
+                [term] => {
+                    term.match_expressions.iter().find(|rule| rule.key == Self::HOSTNAME && rule.operator == "In")
+                }
+                _ => None,
+            };
+            let named: Option<Vec<&Node>> =
+                hosts.map(|rule| rule.values.iter().filter_map(|host| self.by_hostname.get(host).copied()).collect());
+            named.as_ref().unwrap_or(&self.nodes).iter().copied().filter(|node| required.matches(node)).collect()
+        })
+    }
+}
+
+fn describe(selector: &NodeSelector) -> String {
+    let terms = selector.node_selector_terms.iter().map(|term| {
+        let rules = term.match_expressions.iter().chain(&term.match_fields).map(|rule| {
+            format!(
+                "{} {} ({})",
+                rule.key,
+                rule.operator,
+                rule.values.iter().map(Text::as_str).collect::<Vec<_>>().join(", ")
+            )
+        });
+        rules.collect::<Vec<_>>().join(" and ")
+    });
+    terms.collect::<Vec<_>>().join(" or ")
+}
+
+fn reference(volume: &PersistentVolume) -> ObjectRef {
+    ObjectRef::new("PersistentVolume", &volume.metadata)
+}
+
+fn unreachable(
+    cx: &Context,
+    pod: &Pod,
+    volume: &PersistentVolume,
+    required: &NodeSelector,
+    nodes: &[&Node],
+) -> Observation {
+    let (why, fix) = match nodes.first() {
+        Some(node) => {
+            (format!("{} matches, but is cordoned or not Ready", node.name()), "Bring that node back into service.")
+        }
+        None => ("No node matches".into(), "Add a node that matches, or restore the data to a new volume."),
+    };
+    let title = format!("No node can take {} with its volume", pod_ref(pod));
+    Observation::new(Id::VolumeStranded, Warning, cx.workload_of(pod), title)
+        .evidence(format!("{} needs {}", reference(volume), describe(required)))
+        .evidence(why)
+        .objects([pod_ref(pod), reference(volume)])
+        .with_a_run(nodes.iter().any(|node| is_in_hand(node)))
+        .fix(fix)
+}
+
+fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node, replaces_nodes: bool) -> Observation {
+    let workload = cx.workload_of(pod);
+    let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
+    let is_local = required.is_some_and(|required| describe(required).contains(Homes::HOSTNAME));
+    let (severity, fix) = if replaces_nodes && is_local {
+        (Warning, "The upgrade replaces the machine, and the data goes with it. Move the data first.")
+    } else {
+        (Info, "The pod is down while that node is upgraded, and comes back with it.")
+    };
+    Observation::new(
+        Id::VolumePins,
+        severity,
+        workload.clone(),
+        format!("{workload} is tied to {} by a volume", node.name()),
+    )
+    .evidence(format!("{} uses {}, which only {} can mount", pod_ref(pod), reference(volume), node.name()))
+    .objects([pod_ref(pod), reference(volume)])
+    .with_a_run(true)
+    .fix(fix)
+    .together()
+}
+
+fn plugin(volume: &PersistentVolume) -> Option<&'static str> {
+    let spec = &volume.spec;
+    [
+        ("awsElasticBlockStore", &spec.aws_elastic_block_store),
+        ("azureDisk", &spec.azure_disk),
+        ("azureFile", &spec.azure_file),
+        ("cephfs", &spec.cephfs),
+        ("cinder", &spec.cinder),
+        ("gcePersistentDisk", &spec.gce_persistent_disk),
+        ("glusterfs", &spec.glusterfs),
+        ("portworxVolume", &spec.portworx_volume),
+        ("rbd", &spec.rbd),
+        ("vsphereVolume", &spec.vsphere_volume),
+    ]
+    .into_iter()
+    .find_map(|(name, source)| source.as_ref().map(|_| name))
+}
+
+fn removed_plugin(cx: &Context, volume: &PersistentVolume, plugin: &str, pod: &Pod) -> Option<Observation> {
+    let rule = data::REMOVALS.volume.iter().find(|rule| rule.plugin == plugin)?;
+    let present = cx.present_minor()?;
+    let crosses = cx.crosses(present, rule.minor);
+    let has_driver = rule.driver.as_ref().is_some_and(|driver| cx.csi_drivers.find("", driver).is_some());
+    let is_certain = rule.driver.is_none() || cx.csi_drivers.is_complete();
+    if has_driver || !(crosses || (present >= rule.minor && is_certain)) {
+        return None;
+    }
+    let (needs, fix) = match &rule.driver {
+        Some(driver) => (
+            format!("the CSI driver {driver}"),
+            format!("Install {driver} first.\nkubectl get csidriver {}", quoted(driver)),
+        ),
+        None => ("a plugin that is gone".into(), "Move the data to a CSI volume first.".into()),
+    };
+    // kOps and the clouds may bring the driver along with the upgrade.
+    let severity = if crosses && is_certain && !cx.replaces_nodes() { Blocker } else { Warning };
+    let title = format!("From 1.{} volume {} needs {needs}", rule.minor, reference(volume));
+    Some(
+        Observation::new(Id::VolumePlugin, severity, reference(volume), title)
+            .evidence(format!(
+                "{} is an in-tree {plugin} volume, used by {}{}",
+                reference(volume),
+                pod_ref(pod),
+                on(pod.node())
+            ))
+            .objects([pod_ref(pod)])
+            .fix(fix)
+            .shared(format!("From 1.{} {{n}} {plugin} volumes need {needs}", rule.minor)),
+    )
+}
+
+fn attachments(cx: &Context, found: &mut Vec<Observation>) {
+    for attachment in cx.attachments.iter().filter(|attachment| cx.lacks_node(&attachment.spec.node_name)) {
+        let (subject, node) = (ObjectRef::new("VolumeAttachment", &attachment.metadata), &attachment.spec.node_name);
+        let volume = ObjectRef {
+            kind: "PersistentVolume".into(),
+            name: attachment.spec.source.persistent_volume_name.clone(),
+            ..ObjectRef::default()
+        };
+        let title = format!("Volume {volume} is attached to {node}, which no longer exists");
+        found.push(
+            Observation::new(Id::VolumeAttachment, Warning, subject.clone(), title)
+                .evidence(format!("{subject} ties {volume} to {node}"))
+                .objects([volume])
+                .fix("It can clear by itself in six minutes. If not, and the machine is known to be off:")
+                .fix(kubectl("delete", &subject))
+                .together(),
+        );
+    }
+}

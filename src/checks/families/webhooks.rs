@@ -1,0 +1,235 @@
+//! Webhooks and aggregated APIs that the API server cannot reach.
+
+use crate::checks::Severity::{self, *};
+use crate::checks::context::{Context, MINUTE, kubectl, quoted};
+use crate::checks::fold::distinct;
+use crate::checks::observation::Observation;
+use crate::checks::{Id, data};
+use crate::model::{Event, Key, Kind, Labels, ObjectRef, Text, Webhook};
+
+pub const READS: &[Kind] = &[
+    Kind::MutatingWebhookConfiguration,
+    Kind::ValidatingWebhookConfiguration,
+    Kind::APIService,
+    Kind::CustomResourceDefinition,
+    Kind::Service,
+    Kind::Endpoints,
+    Kind::EndpointSlice,
+    Kind::Namespace,
+    Kind::Event,
+    Kind::Pod,
+];
+
+pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+    let refusals: Vec<&Event> = cx.events.iter().filter(|event| is_standing_refusal(cx, event)).collect();
+    let tables = [
+        (Kind::MutatingWebhookConfiguration, &cx.mutating_webhooks),
+        (Kind::ValidatingWebhookConfiguration, &cx.validating_webhooks),
+    ];
+    for (kind, table) in tables {
+        for config in table.iter() {
+            let subject = ObjectRef::new(kind.name(), &config.metadata);
+            let closed =
+                config.webhooks.iter().filter(|hook| hook.failure_policy != "Ignore" && !hook.rules.is_empty());
+            let down = closed.filter_map(|hook| admission(cx, &subject, hook, &refusals));
+            found.extend(down.min_by_key(|seen| std::cmp::Reverse(seen.severity)));
+        }
+    }
+    unlisted(cx, &refusals, found);
+    conversions(cx, found);
+    aggregated(cx, found);
+}
+
+/// A webhook's failure to answer that is recent, and whose victim still lacks pods.
+fn is_standing_refusal(cx: &Context, event: &Event) -> bool {
+    let lacks_pods = || match cx.workload(&event.involved_object) {
+        Some(set) if event.involved_object.kind == "DaemonSet" => {
+            cx.pods_of(&event.involved_object).len() < set.status.desired_number_scheduled as usize
+        }
+        Some(job) if event.involved_object.kind == "Job" => job.status.active == 0 && job.status.conditions.is_empty(),
+        Some(set) => set.status.replicas < set.spec.replicas.unwrap_or(1),
+        None => !cx.replica_sets.is_complete() || cx.is_recent(event, 2 * MINUTE),
+    };
+    // A controller's retries back off to about a quarter of an hour.
+    event.reason == "FailedCreate"
+        && event.message.contains("failed calling webhook")
+        && cx.is_recent(event, 20 * MINUTE)
+        && lacks_pods()
+}
+
+/// Why a Service is known to have nothing behind it.
+fn dead(cx: &Context, key: &Key) -> Option<String> {
+    let service = cx.services.get(key);
+    if service.is_some_and(|service| service.spec.r#type == "ExternalName") || *key == Key::new("default", "kubernetes")
+    {
+        return None;
+    }
+    if !cx.ready_endpoints(key)?.is_empty() {
+        return None;
+    }
+    let is_gone = service.is_none() && cx.services.is_complete();
+    Some(format!("Service {key} {}", if is_gone { "does not exist" } else { "has no ready endpoint" }))
+}
+
+/// The Service and the workloads that should be behind it.
+fn behind(cx: &Context, key: &Key) -> Vec<ObjectRef> {
+    let Some(service) = cx.services.get(key) else { return Vec::new() };
+    let selector = &service.spec.selector;
+    let pods = (cx.pods.in_namespace(&key.namespace))
+        .filter(|pod| !selector.is_empty() && selector.iter().all(|(key, value)| pod.metadata.labels.is(key, value)));
+    distinct([ObjectRef::new("Service", &service.metadata)].into_iter().chain(pods.map(|pod| cx.workload_of(pod))))
+}
+
+fn look_at(service: &Key) -> String {
+    format!("kubectl -n {} get pods,endpointslices", quoted(&service.namespace))
+}
+
+fn intercepts(hook: &Webhook, group: &str, resource: &str, operations: &[&str]) -> bool {
+    let lists = |list: &[Text], wanted: &str| list.iter().any(|entry| *entry == wanted || *entry == "*");
+    let covers = |entry: &Text| match (entry.split_once('/'), resource.split_once('/')) {
+        (None, None) => *entry == "*" || *entry == resource,
+        (Some(("*", "*")), _) => true,
+        (Some((a, sub_a)), Some((b, sub_b))) => (a == "*" || a == b) && (sub_a == "*" || sub_a == sub_b),
+        _ => false,
+    };
+    let scope = if resource == "nodes" { "Cluster" } else { "Namespaced" };
+    hook.rules.iter().any(|rule| {
+        lists(&rule.api_groups, group)
+            && rule.resources.iter().any(covers)
+            && operations.iter().any(|operation| lists(&rule.operations, operation))
+            && (matches!(rule.scope.as_str(), "" | "*") || rule.scope == scope)
+    })
+}
+
+fn selects_namespace(cx: &Context, hook: &Webhook, name: &str) -> bool {
+    let labels = cx.namespaces.find("", name).map(|namespace| namespace.metadata.labels.clone()).unwrap_or_default();
+    let labels = labels.with("kubernetes.io/metadata.name", Some(name.into()));
+    hook.namespace_selector.as_ref().is_none_or(|selector| selector.matches(&labels))
+}
+
+/// How much an outage of the webhook matters to an upgrade, and what it stops.
+fn reach(cx: &Context, hook: &Webhook) -> (Severity, &'static str) {
+    let selects = |labels: &Labels| hook.object_selector.as_ref().is_none_or(|selector| selector.matches(labels));
+    let on_pods = intercepts(hook, "", "pods", &["CREATE"]);
+    let a_pod_in = |namespace: &str| {
+        selects_namespace(cx, hook, namespace)
+            && (selects(&Labels::default()) || cx.pods.in_namespace(namespace).any(|pod| selects(&pod.metadata.labels)))
+    };
+    let system = ["kube-system"].into_iter().chain(cx.settings.system_namespaces.iter().map(Text::as_str));
+    let grave = if on_pods && system.into_iter().any(a_pod_in) {
+        Some("new system pods")
+    } else if intercepts(hook, "", "nodes", &["CREATE", "UPDATE"])
+        && cx.nodes.iter().any(|node| selects(&node.metadata.labels))
+    {
+        Some("changes to nodes")
+    } else if intercepts(hook, "coordination.k8s.io", "leases", &["UPDATE"])
+        && ["kube-node-lease", "kube-system"].into_iter().any(a_pod_in)
+    {
+        Some("lease renewals")
+    } else if intercepts(hook, "", "pods/eviction", &["CREATE"])
+        && selects(&Labels::default())
+        && selects_namespace(cx, hook, "default")
+    {
+        Some("evictions")
+    } else {
+        None
+    };
+    match grave {
+        // Match conditions are CEL, and may well spare all of this.
+        Some(what) => (if hook.match_conditions.is_empty() { Blocker } else { Warning }, what),
+        None if !on_pods => (Warning, "the writes that it covers"),
+        None => {
+            let in_use = cx.namespaces.keys().map(|key| key.name.as_str()).any(a_pod_in);
+            (if in_use || !cx.namespaces.is_complete() { Warning } else { Info }, "new pods where it applies")
+        }
+    }
+}
+
+fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Event]) -> Option<Observation> {
+    let service = hook.client_config.service.as_ref();
+    let no_endpoint = service.and_then(|service| dead(cx, service));
+    let quoted_name = format!("\"{}\"", hook.name);
+    let refused: Vec<&Event> = refusals.iter().copied().filter(|event| event.message.contains(&quoted_name)).collect();
+    if no_endpoint.is_none() && refused.is_empty() {
+        return None;
+    }
+    let (severity, what) = reach(cx, hook);
+    let advice =
+        refused.first().and_then(|event| data::signature(&event.message)).map(|signature| signature.advice.as_str());
+    let seen = Observation::new(
+        Id::WebhookDown,
+        severity,
+        subject.clone(),
+        format!("Webhook {subject} is down and blocks {what}"),
+    )
+    .evidence(format!("{} has failurePolicy: Fail", hook.name))
+    .evidences(no_endpoint)
+    .evidences(refused.first().map(|event| format!("{}: {}", event.involved_object, event.message)))
+    .objects(service.into_iter().flat_map(|service| behind(cx, service)))
+    .objects(refused.iter().map(|event| event.involved_object.clone()))
+    .fix(advice.unwrap_or("Bring its server back. If that was uninstalled, save and delete the configuration."));
+    Some(
+        service
+            .map(look_at)
+            .into_iter()
+            .fold(seen, Observation::fix)
+            .fix(format!("{} -o yaml", kubectl("get", subject))),
+    )
+}
+
+/// Events can name a webhook whose configuration was not read.
+fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
+    if cx.mutating_webhooks.is_complete() || cx.validating_webhooks.is_complete() {
+        return;
+    }
+    for event in refusals {
+        let name = event.message.split("failed calling webhook \"").nth(1).and_then(|rest| rest.split('"').next());
+        let name = name.unwrap_or_default();
+        found.push(
+            Observation::general(Id::WebhookDown, Warning, name, format!("Webhook {name} is down and blocks new pods"))
+                .evidence(format!("{}: {}", event.involved_object, event.message))
+                .objects([event.involved_object.clone()])
+                .fix("Bring its server back, or mend its certificate."),
+        );
+    }
+}
+
+fn conversions(cx: &Context, found: &mut Vec<Observation>) {
+    for crd in cx.crds.iter().filter(|crd| crd.spec.versions.len() > 1) {
+        let conversion = crd.spec.conversion.as_ref().filter(|conversion| conversion.strategy == "Webhook");
+        let Some(service) = conversion.and_then(|c| c.webhook.as_ref()?.client_config.service.as_ref()) else {
+            continue;
+        };
+        let Some(why) = dead(cx, service) else { continue };
+        let subject = ObjectRef::new("CustomResourceDefinition", &crd.metadata);
+        found.push(
+            Observation::new(Id::ConversionDown, Warning, subject.clone(), format!("The conversion webhook of {subject} is down"))
+                .evidence(why)
+                .objects(behind(cx, service))
+                .fix("Bring its server back: a restarted API server or garbage collector cannot list these objects without it.")
+                .fix(look_at(service))
+                .shared(format!("The conversion webhook {service} of {{n}} CRDs is down")),
+        );
+    }
+}
+
+fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
+    for api in cx.api_services.iter() {
+        let (Some(service), Some(available)) = (&api.spec.service, api.status.conditions.of_type("Available")) else {
+            continue;
+        };
+        // A single metrics-server is away for a moment on every drain.
+        if available.status == "True" || !cx.lasted(available.last_transition_time, 2 * MINUTE) {
+            continue;
+        }
+        let subject = ObjectRef::new("APIService", &api.metadata);
+        found.push(
+            Observation::new(Id::AggregatedApi, Warning, subject.clone(), format!("Aggregated API {subject} is unavailable"))
+                .evidence(super::nodes::quote(cx, &subject.name, available))
+                .evidences(dead(cx, service))
+                .objects(behind(cx, service))
+                .fix("Discovery fails without it, which stops Helm and the deletion of namespaces. Bring its server back, or delete the APIService if that was uninstalled.")
+                .fix(look_at(service)),
+        );
+    }
+}

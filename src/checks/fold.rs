@@ -1,0 +1,152 @@
+//! From observations to a diagnosis: symptoms go under their causes, and the same fault in many places becomes one.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
+
+use super::observation::{Observation, Scope};
+use super::{Diagnosis, Fault, Finding, Id, Severity, Waiver};
+use crate::model::Timestamp;
+use crate::model::text::some_of;
+
+/// More findings of one id than this become one.
+const CROWD: usize = 5;
+/// How many places of one fault are quoted. `objects` has them all.
+const QUOTED: usize = 3;
+
+/// A cause with its symptoms.
+struct Case<'a> {
+    cause: &'a Observation,
+    symptoms: Vec<&'a Observation>,
+    severity: Severity,
+    waiver: Option<&'a Waiver>,
+}
+
+pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: Timestamp) -> Diagnosis {
+    observations.sort_by_key(|seen| (if seen.leads { Id::SystemPodFailing } else { seen.id }, !seen.leads));
+    let mut groups: BTreeMap<(Reverse<Severity>, Id), BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
+    for case in cases(&observations, waivers, now) {
+        let title = case.cause.shared_title.as_ref().unwrap_or(&case.cause.title);
+        groups.entry((Reverse(case.severity), case.cause.id)).or_default().entry(title).or_default().push(case);
+    }
+    let mut findings = Vec::new();
+    for ((Reverse(severity), id), same_id) in groups {
+        // What is waived is kept out of a crowd, so that it can be seen to be waived.
+        let (waived, open): (Vec<_>, Vec<_>) = (same_id.into_values())
+            .map(|cases| finding(id, severity, cases))
+            .partition(|finding| finding.waived.is_some());
+        for alike in [open, waived] {
+            if alike.len() > CROWD { findings.push(crowd(id, severity, alike)) } else { findings.extend(alike) }
+        }
+    }
+    let mut failing: Vec<_> = observations.iter().filter_map(|seen| seen.failing_pod.clone()).collect();
+    failing.sort_by(|a, b| a.pod.cmp(&b.pod));
+    Diagnosis { findings, faults: faults(&observations), failing_pods: failing }
+}
+
+fn cases<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<Case<'a>> {
+    let waiver = |seen: &Observation| {
+        let covers = |waiver: &&Waiver| {
+            std::iter::once(&seen.subject)
+                .chain(&seen.objects)
+                .any(|object| waiver.covers(seen.id.as_str(), object, now))
+        };
+        waivers.iter().filter(|_| !seen.id.guards_order()).find(covers)
+    };
+    let mut cases: Vec<Case> = Vec::new();
+    let mut claims: HashMap<Id, HashMap<&Scope, usize>> = HashMap::new();
+    // Causes come before their symptoms in the order of ids, so one pass does, and no circle can form.
+    for &seen in observations {
+        let claimed = claims.get(&seen.id).filter(|_| !seen.id.guards_order()).and_then(|claims| {
+            let scopes =
+                seen.node.clone().map(Scope::OnNode).into_iter().chain(seen.named().cloned().map(Scope::Naming));
+            scopes.filter_map(|scope| claims.get(&scope).copied()).min()
+        });
+        let index = claimed.unwrap_or(cases.len());
+        match cases.get_mut(index) {
+            Some(case) => {
+                case.symptoms.push(seen);
+                if waiver(seen).is_none() {
+                    case.severity = case.severity.max(seen.severity);
+                }
+            }
+            None => {
+                cases.push(Case { cause: seen, symptoms: Vec::new(), severity: seen.severity, waiver: waiver(seen) })
+            }
+        }
+        for (id, scope) in &seen.explains {
+            claims.entry(*id).or_default().entry(scope).or_insert(index);
+        }
+    }
+    cases
+}
+
+fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
+    // Logs are read for only a few of a mass failure, and those are the ones to quote.
+    cases.sort_by_key(|case| Reverse(case.cause.evidence.len()));
+    let title = match cases.as_slice() {
+        [first, _, ..] if let Some(shared) = &first.cause.shared_title => {
+            shared.replace("{n}", &cases.len().to_string())
+        }
+        _ => cases.first().map(|case| case.cause.title.clone()).unwrap_or_default(),
+    };
+    let causes = || cases.iter().map(|case| case.cause);
+    let mut symptoms: Vec<&Observation> = cases.iter().flat_map(|case| case.symptoms.iter().copied()).collect();
+    symptoms.sort_by_key(|symptom| Reverse((symptom.severity, symptom.evidence.len())));
+
+    let mut evidence: Vec<String> = causes().take(QUOTED).flat_map(|cause| cause.evidence.clone()).collect();
+    if cases.len() > QUOTED {
+        let rest = causes().skip(QUOTED).map(|cause| match &cause.node {
+            Some(node) if cause.per_node => node.to_string(),
+            _ => cause.subject.to_string(),
+        });
+        evidence.push(format!("also {}", some_of(distinct(rest), 8)));
+    }
+    for symptom in symptoms.iter().take(QUOTED) {
+        evidence.push(format!("symptom: {}", symptom.title));
+        evidence.extend(symptom.evidence.iter().cloned());
+    }
+    if symptoms.len() > QUOTED {
+        evidence.push(format!("symptoms not shown: {}", symptoms.len() - QUOTED));
+    }
+    let reasons: Option<Vec<&str>> = cases.iter().map(|case| Some(case.waiver?.reason.as_str())).collect();
+    Finding {
+        evidence: distinct(evidence),
+        fix: distinct(causes().take(QUOTED).flat_map(|cause| cause.fix.clone())).join("\n"),
+        objects: distinct(causes().chain(symptoms.iter().copied()).flat_map(Observation::named).cloned()),
+        waived: reasons.map(|reasons| distinct(reasons).join("; ")),
+        ..Finding::new(id.as_str(), severity, title)
+    }
+}
+
+fn crowd(id: Id, severity: Severity, findings: Vec<Finding>) -> Finding {
+    let quoted = || findings.iter().take(CROWD);
+    let titles = findings.iter().skip(CROWD).map(|finding| &finding.title);
+    let evidence = quoted().flat_map(|finding| std::iter::once(&finding.title).chain(finding.evidence.iter().take(2)));
+    let mut evidence: Vec<String> = evidence.chain(titles.take(3 * CROWD)).cloned().collect();
+    if findings.len() > 4 * CROWD {
+        evidence.push(format!("and {} more", findings.len() - 4 * CROWD));
+    }
+    let reasons: Option<Vec<&str>> = findings.iter().map(|finding| finding.waived.as_deref()).collect();
+    Finding {
+        evidence,
+        fix: distinct(quoted().flat_map(|finding| finding.fix.lines())).join("\n"),
+        objects: distinct(findings.iter().flat_map(|finding| &finding.objects).cloned()),
+        waived: reasons.map(|reasons| distinct(reasons).join("; ")),
+        ..Finding::new(id.as_str(), severity, id.many().replace("{n}", &findings.len().to_string()))
+    }
+}
+
+/// One for each key: the one that a gate would mind most.
+fn faults(observations: &[&Observation]) -> Vec<Fault> {
+    let mut faults: Vec<Fault> = observations.iter().filter_map(|seen| seen.fault()).collect();
+    faults.sort_by(|a, b| (&a.key, a.comes_with_a_run, b.severity).cmp(&(&b.key, b.comes_with_a_run, a.severity)));
+    faults.dedup_by(|later, first| later.key == first.key);
+    faults
+}
+
+/// Keeps the first of each, in order.
+pub fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}

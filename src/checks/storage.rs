@@ -1,0 +1,169 @@
+//! Replicated storage that must be whole before a node is drained. The rules are data, built in or from the config.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::actors::BudgetOperator;
+use super::fold::distinct;
+use super::{Settings, data};
+use crate::model::{Custom, CustomKind, ObjectRef, Snapshot, Text};
+
+#[derive(Deserialize)]
+pub(super) struct BuiltIn {
+    storage: Vec<StorageRule>,
+    pub operator: Vec<BudgetOperator>,
+}
+
+pub(super) static BUILT_IN: LazyLock<BuiltIn> =
+    LazyLock::new(|| data::embedded(include_str!("../../assets/data/storage.toml")));
+
+/// What makes the objects of one resource healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
+pub struct StorageRule(Written);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Written {
+    /// `plural.group`.
+    resource: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<Text>,
+    /// A condition that must be `True`, or have a status in `healthy`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    condition: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    healthy: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unhealthy: Vec<Text>,
+    /// Another field, whose number `field` must reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_least: Option<Text>,
+    /// An object is passed over while this condition is `True`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unless_condition: Option<Text>,
+}
+
+impl TryFrom<Written> for StorageRule {
+    type Error = &'static str;
+
+    fn try_from(rule: Written) -> Result<Self, Self::Error> {
+        let is_name =
+            |part: &str| !part.is_empty() && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let tests = [!rule.healthy.is_empty(), !rule.unhealthy.is_empty(), rule.at_least.is_some()];
+        let tests = tests.into_iter().filter(|given| *given).count();
+        if !rule.resource.contains('.') || !rule.resource.split('.').all(is_name) {
+            Err("write `resource` as plural.group, as in volumes.longhorn.io")
+        } else if rule.condition.is_some() == rule.field.is_some() {
+            Err("give either `condition` or `field`")
+        } else if tests > 1 || (tests == 0 && rule.field.is_some()) {
+            Err("give one of `healthy`, `unhealthy` and `at-least`")
+        } else {
+            Ok(Self(rule))
+        }
+    }
+}
+
+impl From<StorageRule> for Written {
+    fn from(rule: StorageRule) -> Self {
+        rule.0
+    }
+}
+
+fn condition_path(condition: &Text) -> Text {
+    format!("status.conditions[{condition}].status").into()
+}
+
+impl Written {
+    fn path(&self) -> Text {
+        self.condition.as_ref().map(condition_path).or(self.field.clone()).unwrap_or_default()
+    }
+
+    fn paths(&self) -> impl Iterator<Item = Text> + use<> {
+        let others = [self.at_least.clone(), self.unless_condition.as_ref().map(condition_path)];
+        std::iter::once(self.path()).chain(others.into_iter().flatten())
+    }
+
+    /// What is wrong with the object, as in `is degraded`.
+    fn complaint(&self, object: &Custom) -> Option<String> {
+        let read = |path: &str| object.fields.get(path).cloned().unwrap_or_default();
+        let passed_over = object.metadata.deletion_timestamp.is_some()
+            || self.namespace.as_ref().is_some_and(|namespace| *namespace != object.metadata.namespace)
+            || self.unless_condition.as_ref().is_some_and(|condition| read(&condition_path(condition)) == "True");
+        if passed_over {
+            return None;
+        }
+        let path = self.path();
+        let value = read(&path);
+        let label = self.condition.as_deref().or(path.rsplit('.').next()).unwrap_or_default();
+        if let Some(other) = &self.at_least {
+            // The API leaves a zero out.
+            let number = |text: Text| text.parse::<i64>().unwrap_or_default();
+            let (have, want) = (number(value), number(read(other)));
+            return (have < want).then(|| format!("has {have} of {want} {label}"));
+        }
+        let healthy = match (self.healthy.as_slice(), self.unhealthy.as_slice()) {
+            ([], []) => value == "True",
+            ([], unhealthy) => !unhealthy.contains(&value),
+            (healthy, _) => healthy.contains(&value),
+        };
+        (!healthy).then(|| match value.as_str() {
+            "" => format!("reports no {label}"),
+            _ if !self.unhealthy.is_empty() && self.field.is_some() => format!("is {value}"),
+            _ => format!("has {label}: {value}"),
+        })
+    }
+}
+
+fn rules(settings: &Settings) -> impl Iterator<Item = &Written> {
+    BUILT_IN.storage.iter().chain(&settings.storage).map(|rule| &rule.0)
+}
+
+pub(super) fn kinds(settings: &Settings) -> Vec<CustomKind> {
+    let kind = |resource: &Text| CustomKind {
+        resource: resource.clone(),
+        fields: distinct(rules(settings).filter(|rule| rule.resource == *resource).flat_map(Written::paths)),
+    };
+    distinct(rules(settings).map(|rule| &rule.resource)).into_iter().map(kind).collect()
+}
+
+/// The resources that the config names.
+pub(super) fn configured(settings: &Settings) -> impl Iterator<Item = &Text> {
+    settings.storage.iter().map(|rule| &rule.0.resource)
+}
+
+/// A storage object that is not healthy, by the built-in rules and the config's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnhealthyStorage {
+    pub object: ObjectRef,
+    /// As in `volumes.longhorn.io`.
+    pub resource: Text,
+    /// As in `Longhorn volume pvc-1 is degraded`.
+    pub summary: String,
+}
+
+/// One for each object, by the first rule that it fails.
+pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<UnhealthyStorage> {
+    let mut found: Vec<UnhealthyStorage> = Vec::new();
+    for rule in rules(settings) {
+        let objects = snapshot.custom.get(&rule.resource).into_iter().flat_map(|table| table.iter());
+        found.extend(objects.filter_map(|object| {
+            let name = rule.name.as_ref().unwrap_or(&rule.resource);
+            Some(UnhealthyStorage {
+                summary: format!("{name} {} {}", object.metadata.key(), rule.complaint(object)?),
+                object: ObjectRef::new(rule.kind.as_ref().unwrap_or(&rule.resource).clone(), &object.metadata),
+                resource: rule.resource.clone(),
+            })
+        }));
+    }
+    found.sort_by_cached_key(|entry| (entry.resource.clone(), entry.object.key()));
+    found.dedup_by(|a, b| a.resource == b.resource && a.object.key() == b.object.key());
+    found
+}

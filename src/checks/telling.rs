@@ -1,0 +1,42 @@
+//! Picks the line of a log that best says why a program failed.
+
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+
+use super::data;
+use crate::model::Text;
+
+/// From the least telling to the most.
+static SIGNS: LazyLock<Option<RegexSet>> = LazyLock::new(|| {
+    RegexSet::new([
+        r"(?i-u)\b(fail(ed|ure)?|cannot|can't|unable|invalid|denied|refused|forbidden|no such|not found|timed out)\b",
+        r"(?i-u)\b(err|error|exception)\b|Error:|Exception:|^E\d{4} ",
+        r"(?i-u)\bfatal\b|^panic: |^F\d{4} ",
+    ])
+    .ok()
+});
+
+/// Shell traces, stack frames, usage text and warnings hold the word `error` without being one.
+fn is_noise(line: &str) -> bool {
+    line.starts_with('+')
+        || line.starts_with("  ")
+        || [" at ", " /", "goroutine ", "[WARNING]", "[INFO]", "Usage:"].iter().any(|start| line.starts_with(start))
+        || line.contains("level=warn")
+        || line.contains("level=info")
+        || (line.starts_with(['W', 'I']) && line.get(1..5).is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit())))
+}
+
+/// The last of the most telling lines, which is the last line if none stands out.
+pub fn telling_line(lines: &[Text]) -> Option<&Text> {
+    let weight = |line: &&Text| {
+        if is_noise(line) {
+            return (0, false);
+        }
+        let sign = SIGNS.as_ref().and_then(|signs| signs.matches(line).iter().max()).map_or(1, |index| index + 2);
+        let known = data::signature(line).is_some();
+        // A known cause ranks with the errors: what a program gave up on says more than what it lived through.
+        (if known { sign.max(3) } else { sign }, known)
+    };
+    lines.iter().filter(|line| !line.trim().is_empty()).max_by_key(weight)
+}
