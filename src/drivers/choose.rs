@@ -10,6 +10,7 @@ use super::follow::Follow;
 use super::hooks::Hooked;
 use super::k3s::{K3sDriver, Product};
 use super::kops::KopsDriver;
+use super::kubeadm::Kubeadm;
 use super::local::LocalTasks;
 use super::manual::ManualDriver;
 use super::rke1::Rke1;
@@ -20,7 +21,7 @@ use crate::cluster::Cluster;
 use crate::model::{Distribution, Manager, Snapshot, Text};
 
 /// What `--driver` takes.
-pub const DRIVERS: &[&str] = &["k3s", "rke2", "plan", "kops", "rke1", "follow", "command", "manual"];
+pub const DRIVERS: &[&str] = &["kubeadm", "k3s", "rke2", "plan", "kops", "rke1", "follow", "command", "manual"];
 
 /// Drivers that only install a version, and so have nothing to do in a roll.
 const INSTALLERS: &[&str] = &["kubeadm", "k3s", "rke2", "plan", "rke1", "follow"];
@@ -65,6 +66,7 @@ fn make(name: &str, parts: Parts) -> anyhow::Result<Arc<dyn Driver>> {
         "kops" => Arc::new(KopsDriver::new(parts.cluster, &parts.settings.kops, parts.tasks)),
         "rke1" => Arc::new(Rke1::new(parts.cluster, &parts.settings.rke1, parts.tasks)),
         "follow" => Arc::new(Follow::new(parts.cluster, parts.snapshot)),
+        "kubeadm" => Arc::new(Kubeadm::new(parts)),
         "command" => {
             let Parts { settings, tasks, why, rolling, .. } = parts;
             Arc::new(CommandDriver { line: settings.command.clone(), tasks, why, rolling })
@@ -108,6 +110,7 @@ fn by_sight(snapshot: &Snapshot, settings: &Settings) -> (&'static str, String) 
         Distribution::Rke2 => ("rke2", "the nodes run RKE2".into()),
         Distribution::Kops => ("kops", "kOps made this cluster".into()),
         Distribution::Rke1 => ("rke1", "RKE1 made this cluster".into()),
+        Distribution::Kubeadm => ("kubeadm", "kubeadm made this cluster".into()),
         Distribution::Unknown => ("manual", "nothing shows how this cluster was installed".into()),
         other => ("manual", format!("upkeel has no driver of its own for {other}")),
     }
@@ -122,7 +125,7 @@ impl Settings {
         if self.command.as_ref().is_some_and(|line| line.trim().is_empty()) {
             bail!("the command is empty: give --command the line to run for each node");
         }
-        Ok(())
+        self.kubeadm.check()
     }
 }
 

@@ -215,6 +215,15 @@ impl Driver for Hooked {
         Preflight { findings: [preflight.findings, new].concat(), asks: ours.asks }
     }
 
+    async fn password_needed(&self, step: &Step) -> Option<String> {
+        match self.driver.password_needed(step).await {
+            None if self.hooks.all().any(|(_, hook)| hook.on == Place::Node) => {
+                self.nodes.password_needed(step.node.as_ref()?).await
+            }
+            asks => asks,
+        }
+    }
+
     fn give_password(&self, password: String) {
         self.nodes.give_password(password.clone());
         self.driver.give_password(password);

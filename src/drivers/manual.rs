@@ -174,7 +174,7 @@ fn kubeadm(os: &str, node: &StepNode, to: &Version, first: bool) -> Vec<String> 
     let install = |names: &[&str]| {
         let exact = |joint| names.iter().map(|name| format!("'{name}{joint}{number}-*'")).collect::<Vec<_>>().join(" ");
         if rpm {
-            format!("yum install -y {} --setopt=disable_excludes=all", exact('-'))
+            format!("yum install -y {} --disableexcludes=all  # dnf5: --setopt=disable_excludes=*", exact('-'))
         } else {
             format!(
                 "apt-get install -y --allow-change-held-packages {} && apt-mark hold {}",

@@ -12,6 +12,7 @@ mod rke1;
 mod upgrade_plan;
 mod command;
 mod hooks;
+mod kubeadm;
 mod local;
 mod manual;
 mod output;
@@ -112,6 +113,7 @@ pub struct Settings {
     pub ssh_config: Option<PathBuf>,
     pub artifacts: Option<PathBuf>,
     pub ssh: ssh::SshSettings,
+    pub kubeadm: kubeadm::KubeadmSettings,
     pub hooks: hooks::Hooks,
     pub k3s: k3s::Settings,
     pub rke2: k3s::Settings,

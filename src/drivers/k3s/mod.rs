@@ -172,6 +172,10 @@ impl Driver for K3sDriver {
         }
     }
 
+    async fn password_needed(&self, step: &Step) -> Option<String> {
+        self.nodes.password_needed(&step.host().ok()?).await
+    }
+
     fn give_password(&self, password: String) {
         self.nodes.give_password(password);
     }

@@ -1,5 +1,7 @@
 //! Scripts on nodes, as root: short ones that answer, and tasks that outlive upkeel and its connection.
 
+#[cfg(test)]
+mod lab_tests;
 mod login;
 mod preflight;
 mod tasks;

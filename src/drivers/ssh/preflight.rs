@@ -7,10 +7,10 @@ use futures::StreamExt;
 
 use super::Nodes;
 use super::login::{Connection, LoginError, is_same_host};
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Severity, data};
 use crate::drivers::script::Script;
 use crate::drivers::{Preflight, StepNode};
-use crate::model::{ObjectRef, Snapshot, Text};
+use crate::model::{ObjectRef, Snapshot, Text, Version};
 
 /// A jump host's sshd starts dropping connections at ten that have not yet logged in.
 const AT_ONCE: usize = 32;
@@ -55,6 +55,23 @@ impl Findings {
         }
         if finding.evidence.len() < MOST_EVIDENCE && !finding.evidence.contains(&line) {
             finding.evidence.push(line);
+        }
+    }
+
+    /// Judges what `report_kubelet_flags` found.
+    pub fn add_removed_kubelet_flags(&mut self, node: &Text, facts: &Facts, to: &Version) {
+        let flags = facts
+            .all("kubelet-flag")
+            .map(|fields| (fields, fields.first().and_then(|name| data::removed_flag("kubelet", name))));
+        let gates =
+            facts.all("kubelet-gate").map(|fields| (fields, fields.first().and_then(|name| data::removed_gate(name))));
+        for (fields, removed) in flags.chain(gates) {
+            if let ([name, place], Some(minor)) = (fields, removed.filter(|minor| *minor <= to.minor)) {
+                let title = format!("The kubelet of {to} would not start with {name}");
+                let (evidence, fix) =
+                    (format!("{place} sets it, and 1.{minor} removed it"), format!("Remove {name} from that file."));
+                self.add(node, Severity::Blocker, "kubelet-flag-removed", &title, &evidence, &fix);
+            }
         }
     }
 
@@ -139,6 +156,14 @@ impl From<Findings> for Preflight {
 }
 
 impl Nodes {
+    /// The question to ask, if this node's sudo wants a password that we lack.
+    pub async fn password_needed(&self, node: &StepNode) -> Option<String> {
+        let error = self.login.shell(node, ":", Connection::Shared).await.err()?;
+        let mut findings = Findings::default();
+        findings.add_failure(node, &error.into());
+        findings.asks
+    }
+
     /// Runs each node's script over a new connection. Nodes that did not answer have a finding and no facts.
     pub async fn preflight(
         &self,

@@ -1,0 +1,193 @@
+#!/bin/sh
+# kubeadm.sh ACTION NODE VERSION [NAME=VALUE...] [-- KUBEADM_ARGUMENT...]. Each action is safe to run twice.
+#
+#   preflight       look, and change nothing
+#   snapshot        save and verify etcd
+#   fetch           switch the repository and download the packages
+#   apply | follow  upgrade the control plane, on the first node and on the others
+#   kubelet         upgrade the kubelet's configuration and the kubelet
+#   rollback        put a worker's packages and configuration back to VERSION
+#   explain         the kubelet's state and log
+# shellcheck disable=SC2034,SC2153 # these scripts share their variables
+ACTION=$1 NODE=$2 VERSION=${3#v}
+shift 3
+REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no
+while [ $# -gt 0 ]; do
+  case $1 in
+    repository=*) REPOSITORY=${1#*=} ;;
+    patches=*) PATCHES=${1#*=} ;;
+    file=*) FILES="$FILES ${1#*=}" ;;
+    offline) OFFLINE=yes ;;
+    snapshot) SNAPSHOT=yes ;;
+    --) shift && break ;;
+    *) die "no such option: $1" ;;
+  esac
+  shift
+done
+
+MANIFESTS=/etc/kubernetes/manifests
+ADMIN=/etc/kubernetes/admin.conf
+KUBELET_FILES='config.yaml kubeadm-flags.env instance-config.yaml'
+WORK=$(mktemp -d)
+chmod 711 "$WORK" # apt downloads as another user
+trap 'rm -rf "$WORK"' EXIT
+
+is_control_plane() { [ -f "$MANIFESTS/kube-apiserver.yaml" ]; }
+kube() { kubectl --kubeconfig "$ADMIN" --cache-dir "$WORK/kube" --request-timeout 10s -n kube-system "$@"; }
+cluster_configuration() { kube get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' 2>/dev/null; }
+stored_version() { cluster_configuration | sed -n 's/^kubernetesVersion: *v//p' | grep .; }
+manifest_version() { sed -n 's/^ *image: .*apiserver[^:]*:v\([0-9][^@" ]*\).*/\1/p' "$MANIFESTS/kube-apiserver.yaml" | head -n 1; }
+is_newer() { [ "$(printf '%s\n' "${1%%-*}" "${VERSION%%-*}" | sort -V | tail -n 1)" != "${VERSION%%-*}" ]; }
+
+# processes NAME: the kernel keeps 15 characters of a name.
+processes() { grep -lsx "$(say "$1" | cut -c -15)" /proc/[0-9]*/comm | cut -d/ -f3; }
+
+kubeadm_upgrade() {
+  [ -z "$PATCHES" ] || [ ! -d "$PATCHES" ] || set -- "$@" --patches "$PATCHES"
+  run kubeadm upgrade "$@"
+}
+
+# Prints what would change if a static pod started again, and fails unless all of them run and are ready.
+static_pods() {
+  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    [ ! -f "$MANIFESTS/$component.yaml" ] || processes $component | grep . || return 1
+  done
+  have kubectl || return 0
+  kube get pods -l tier=control-plane --field-selector "spec.nodeName=$NODE" -o \
+    'jsonpath={range .items[*]}{.metadata.uid} {.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}' \
+    >"$WORK/pods" 2>/dev/null || return 1
+  cat "$WORK/pods"
+  [ "$(grep -c ' True$' "$WORK/pods")" -ge 3 ] && ! grep -qv ' True$' "$WORK/pods"
+}
+
+# A new kubelet may make every static pod anew a few seconds after it has reported Ready, and the next node's
+# kubeadm fails if it starts then.
+settle() {
+  say "waiting for the static pods to be ready and stay so for $1 s"
+  deadline=$(($(date +%s) + 600)) before='' since=$(date +%s)
+  while :; do
+    now=$(date +%s)
+    if ! seen=$(static_pods); then seen='' since=$now; fi
+    [ "$seen" = "$before" ] || since=$now
+    before=$seen
+    [ $((now - since)) -lt "$1" ] || return 0
+    [ "$now" -lt "$deadline" ] || { explain; die "the static pods did not settle within 10 minutes"; }
+    sleep 2
+  done
+}
+
+# The telling line comes last, where a hold shows it.
+explain() {
+  if is_control_plane; then
+    for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+      if [ -f "$MANIFESTS/$component.yaml" ] && [ -z "$(processes $component)" ]; then
+        say "$component is not running. Its last log:"
+        log=$(find /var/log/pods/kube-system_"$component"-* -name '*.log' -printf '%T@ %p\n' 2>/dev/null | sort -n | tail -n 1)
+        [ -z "$log" ] || tail -n 5 "${log#* }" | cut -d' ' -f4-
+      fi
+    done
+  fi
+  say "the kubelet is $(systemctl is-active kubelet). From its journal:"
+  journalctl --no-pager -q -o cat -u kubelet --since "${1:--15min}" -n 500 >"$WORK/journal" 2>&1 || true
+  grep -Ei '^[EF][0-9]{4} |^(error|panic|fatal)|failed to (run|parse|load|execute)|Failed at step' "$WORK/journal" |
+    tail -n 6 | grep . || tail -n 10 "$WORK/journal"
+}
+
+restart_kubelet() {
+  began=@$(date +%s)
+  run systemctl daemon-reload
+  run timeout 180 systemctl restart kubelet || true
+  # systemd calls the restart a success as soon as the program has been started.
+  first=$(systemctl show -p MainPID kubelet)
+  sleep 6
+  if [ "$first" = MainPID=0 ] || [ "$(systemctl show -p MainPID kubelet)" != "$first" ]; then
+    say "error: the kubelet does not stay up"
+    explain "$began"
+    exit 1
+  fi
+}
+
+control_plane() {
+  install_packages "$VERSION" kubeadm
+  # `upgrade node` goes to the version that `upgrade apply` stored last of all, so a cut-short apply is finished first.
+  if have kubectl; then
+    stored=$(retry 120 stored_version) || die "cannot read the ConfigMap kubeadm-config with $ADMIN"
+    ! is_newer "$stored" || die "kubeadm's configuration is at v$stored, and kubeadm would take this node there"
+    [ "$stored" = "$VERSION" ] || [ "$ACTION" = apply ] ||
+      { say "the cluster's configuration is still at v$stored" && ACTION=apply && set --; }
+  fi
+  if [ "$ACTION" = apply ]; then kubeadm_upgrade apply "v$VERSION" --yes "$@"; else kubeadm_upgrade node "$@"; fi
+  [ "$(manifest_version)" = "$VERSION" ] || die "kubeadm left the API server's manifest at another version"
+  state_folder .
+  say "$VERSION" >"$STATE/control-plane"
+  settle 6
+}
+
+# Keeps what a rollback needs, once for each version.
+keep_previous() {
+  previous=$("${MANAGER}_version" kubelet)
+  previous=$STATE/previous/${previous%%-*}
+  if is_at kubelet "$VERSION" || [ -d "$previous" ]; then return; fi
+  rm -rf "$STATE/previous"
+  state_folder previous/new
+  cp -p "$(command -v kubelet)" "$STATE/previous/new/kubelet"
+  for file in $KUBELET_FILES; do
+    [ ! -f "/var/lib/kubelet/$file" ] || cp -p "/var/lib/kubelet/$file" "$STATE/previous/new/"
+  done
+  mv "$STATE/previous/new" "$previous"
+}
+
+# That leaves an older program under the newer package's name, where the package manager sees nothing to do.
+undo_rollback_by_copy() {
+  [ -f "$STATE/previous/replaced-$VERSION" ] || return 0
+  mv "$STATE/previous/replaced-$VERSION" "$(readlink -f "$(command -v kubelet)")"
+}
+
+# shellcheck disable=SC2046 # package names are single words
+upgrade_kubelet() {
+  if is_control_plane; then
+    # That step writes the kubelet's configuration. It may have been cut short, or done by somebody else.
+    if ! grep -qsxF "$VERSION" "$STATE/control-plane" && ! is_newer "$(manifest_version)"; then control_plane "$@"; fi
+  else
+    keep_previous
+    install_packages "$VERSION" kubeadm
+    kubeadm_upgrade node "$@"
+  fi
+  install_packages "$VERSION" $(packages | sed 's/kubeadm //')
+  undo_rollback_by_copy
+  restart_kubelet
+  ! is_control_plane || settle 15
+  for file in $FILES; do rm -f "$ARTIFACTS/$file"; done
+}
+
+# shellcheck disable=SC2046
+rollback() {
+  ! is_control_plane || die "a control-plane node cannot be rolled back"
+  previous=$STATE/previous/$VERSION
+  # A shell of its own, because `set -e` does not hold inside a condition.
+  (install_packages "$VERSION" $(packages)) &
+  if ! wait $!; then
+    [ -f "$previous/kubelet" ] || die "the packages of $VERSION cannot be had, and no copy of that kubelet was kept"
+    say "putting back the kubelet that was kept; the package database still names the newer version"
+    kubelet=$(readlink -f "$(command -v kubelet)")
+    newer=$("${MANAGER}_version" kubelet)
+    [ -f "$STATE/previous/replaced-${newer%%-*}" ] || cp -p "$kubelet" "$STATE/previous/replaced-${newer%%-*}"
+    cp -p "$previous/kubelet" "$kubelet.upkeel" && mv "$kubelet.upkeel" "$kubelet"
+  fi
+  for file in $KUBELET_FILES; do
+    [ ! -f "$previous/$file" ] || cp -p "$previous/$file" /var/lib/kubelet/
+  done
+  restart_kubelet
+}
+
+case $ACTION in
+  preflight | snapshot | explain) "$ACTION" ;;
+  *) [ -n "$MANAGER" ] || die "the kubelet here is not an apt or dnf package" ;;
+esac
+# shellcheck disable=SC2046
+case $ACTION in
+  fetch) fetch_packages "$VERSION" $(packages) ;;
+  apply | follow) control_plane "$@" ;;
+  kubelet) upgrade_kubelet "$@" ;;
+  rollback) rollback ;;
+esac

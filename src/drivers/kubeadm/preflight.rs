@@ -1,0 +1,148 @@
+//! Runs kubeadm's preflight on every node of a hop, and judges the facts that come back.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+
+use super::steps::Action;
+use super::{Kubeadm, edits, packages};
+use crate::checks::Severity;
+use crate::drivers::ssh::{Facts, Findings};
+use crate::drivers::{Preflight, Step};
+use crate::model::{Snapshot, Text, Version};
+
+const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes or extraEnvs with `kubectl -n kube-system edit configmap \
+                             kubeadm-config`, or write it as a patch and set patches under [drivers.kubeadm].";
+
+impl Kubeadm {
+    pub(super) async fn look(&self, snapshot: &Snapshot, steps: &[Step], to: &Version) -> Preflight {
+        let mut scripts = BTreeMap::new();
+        // The snapshot is the first step, so its host gets the script that checks for it too.
+        for (step, node) in steps.iter().filter_map(|step| Some((step, step.host().ok()?))) {
+            let saves = Action::of(step).is_ok_and(|action| action == Action::Snapshot);
+            let options = [saves.then_some("snapshot"), self.artifacts.is_some().then_some("offline")];
+            let script = self.script("preflight", &node, to).args(options.into_iter().flatten());
+            scripts.entry(node.name.clone()).or_insert((node, script));
+        }
+        let (mut findings, facts) = self.nodes.preflight(snapshot, scripts.into_values().collect()).await;
+        for (node, facts) in &facts {
+            findings.add_removed_kubelet_flags(node, facts, to);
+            check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
+            check_static_pods(&mut findings, node, facts);
+            if facts.get("package-manager") == Some("rpm") {
+                let title = "The kubeadm driver has not been run on a real cluster that uses dnf or yum";
+                findings.add(
+                    node,
+                    Severity::Info,
+                    "driver-untried",
+                    title,
+                    "its packages are RPMs",
+                    "Watch the first node.",
+                );
+            }
+        }
+        self.check_artifacts(&mut findings, snapshot, &facts, to).await;
+        findings.into()
+    }
+
+    async fn check_artifacts(
+        &self,
+        findings: &mut Findings,
+        snapshot: &Snapshot,
+        facts: &BTreeMap<Text, Facts>,
+        to: &Version,
+    ) {
+        let Some(folder) = &self.artifacts else { return };
+        let mut by_architecture = BTreeMap::new();
+        for (node, facts) in facts.iter().filter_map(|(name, facts)| Some((snapshot.node(name)?, facts))) {
+            let architecture = &node.status.node_info.architecture;
+            if !by_architecture.contains_key(architecture) {
+                by_architecture.insert(architecture, packages::find(folder, to, architecture).await);
+            }
+            let format = if facts.get("package-manager") == Some("rpm") { ".rpm" } else { ".deb" };
+            let problem = match by_architecture.get(architecture) {
+                Some(Err(error)) => format!("{error:#}"),
+                Some(Ok(files)) if files.iter().filter(|file| file.name.ends_with(format)).count() < 3 => {
+                    format!("it needs kubeadm, kubelet and kubectl as {format} files")
+                }
+                _ => continue,
+            };
+            let (title, fix) = (
+                format!("The artifacts cannot take nodes to {to}"),
+                "Fetch the files again from the release's repository.",
+            );
+            findings.add(node.name(), Severity::Blocker, "target-unavailable", &title, &problem, fix);
+        }
+    }
+}
+
+fn text(facts: &Facts, key: &str, name: &str) -> Option<String> {
+    let encoded = facts.all(key).find(|fields| fields.first().is_some_and(|found| found == name))?.get(1)?;
+    Some(String::from_utf8_lossy(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).into())
+}
+
+fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
+    let diff = text(facts, "diff", "all").unwrap_or_default();
+    for component in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+        let Some(manifest) = text(facts, "manifest", component) else { continue };
+        let patches = text(facts, "patches", component).unwrap_or_default();
+        let lost = match (component, text(facts, "configuration", "cluster")) {
+            ("etcd", Some(configuration)) => edits::of_etcd(&manifest, &configuration, &patches),
+            ("etcd", None) => Err("kubectl is not on the node, to read kubeadm's configuration".into()),
+            _ => {
+                edits::generated(&diff, component).map_or(Ok(Vec::new()), |new| edits::lost(&manifest, &new, &patches))
+            }
+        };
+        let (severity, title, lines) = match lost {
+            Ok(lines) if lines.iter().all(|line| edits::is_proxy_setting(line)) => {
+                (Severity::Warning, format!("kubeadm will set {component}'s proxy from root's environment"), lines)
+            }
+            Ok(lines) => (Severity::Blocker, format!("The upgrade would drop a hand edit to {component}"), lines),
+            Err(why) => (Severity::Unknown, format!("{component} could not be checked for hand edits"), vec![why]),
+        };
+        for line in lines {
+            findings.add(node, severity, "static-pod-edited", &title, &line, KEEP_THE_EDIT);
+        }
+    }
+}
+
+/// Reads the table of `kubeadm certs check-expiration`, where the seventh word of a row is the time left.
+fn check_certificates(findings: &mut Findings, node: &Text, table: &str) {
+    let fix = "Run `kubeadm certs renew all` on the node, and restart its static pods.";
+    for row in table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>()) {
+        let [name, _, _, _, _, "UTC", left, ..] = row.as_slice() else { continue };
+        let days = left.strip_suffix('d').and_then(|days| days.parse::<u32>().ok());
+        if *left == "<invalid>" {
+            let evidence = format!("{name} has expired");
+            findings.add(
+                node,
+                Severity::Blocker,
+                "node-certificate-expired",
+                "Certificates have expired",
+                &evidence,
+                fix,
+            );
+        } else if !left.contains('y') && days.is_none_or(|days| days < 7) {
+            let (title, evidence) = ("Certificates expire within a week", format!("{name} has {left} left"));
+            findings.add(node, Severity::Warning, "node-certificate-expiring", title, &evidence, fix);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_certificates_at_their_end_are_reported() {
+        let mut findings = Findings::default();
+        let table = "CERTIFICATE EXPIRES RESIDUAL TIME\n!MISSING! super-admin.conf\n\
+                     admin.conf  Dec 25, 2027 09:15 UTC  364d  ca  no\nca  Dec 22, 2036 09:15 UTC  9y  no\n\
+                     apiserver  Jan 01, 2026 09:15 UTC  <invalid>  ca  no\netcd-peer  Dec 26, 2026 08:15 UTC  23h  ca  no";
+        check_certificates(&mut findings, &"cp1".into(), table);
+        let found: Vec<_> =
+            Preflight::from(findings).findings.into_iter().map(|f| (f.severity, f.evidence.concat())).collect();
+        let expired = (Severity::Blocker, "cp1: apiserver has expired".into());
+        assert_eq!(found, [expired, (Severity::Warning, "cp1: etcd-peer has 23h left".into())]);
+    }
+}

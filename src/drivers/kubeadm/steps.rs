@@ -1,0 +1,150 @@
+//! What is left of a hop on a kubeadm cluster.
+
+use anyhow::Context;
+
+use crate::drivers::steps::{cluster_step, node_steps};
+use crate::drivers::{Proof, Stage, Step};
+use crate::model::{Node, Role, Snapshot, Version, component_version};
+use crate::plan::{Hop, Touches};
+
+const NO_WAY_BACK: &str = "kubeadm cannot take a control plane back. It puts back a static pod that does not start, and \
+                           keeps copies in /etc/kubernetes/tmp. Mend the cause and retry; the last resort is the etcd snapshot";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Snapshot,
+    /// `kubeadm upgrade apply`, on the first control-plane node.
+    Apply,
+    /// `kubeadm upgrade node`, on the others.
+    Follow,
+    Kubelet,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Snapshot => "snapshot",
+            Self::Apply => "apply",
+            Self::Follow => "follow",
+            Self::Kubelet => "kubelet",
+        }
+    }
+
+    pub fn of(step: &Step) -> anyhow::Result<Self> {
+        let all = [Self::Snapshot, Self::Apply, Self::Follow, Self::Kubelet];
+        let found = all.into_iter().find(|action| action.name() == step.value("action"));
+        found.with_context(|| format!("the step {} was not made by the kubeadm driver", step.id))
+    }
+}
+
+fn component_reaches(snapshot: &Snapshot, node: &Node, name: &str, to: &Version) -> Option<bool> {
+    Some(component_version(snapshot.component_on(node.name(), name)?, name)?.reaches(to))
+}
+
+/// A mirror pod is missing for a while whenever it is replaced, so only the API server's is insisted on.
+fn control_plane_is_done(snapshot: &Snapshot, node: &Node, to: &Version) -> bool {
+    let reaches = |name| component_reaches(snapshot, node, name, to);
+    reaches("kube-apiserver").unwrap_or_else(|| node.version().is_some_and(|version| version.reaches(to)))
+        && ["kube-controller-manager", "kube-scheduler"].into_iter().all(|name| reaches(name) != Some(false))
+}
+
+pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
+    let Some(to) = &hop.to else { return Vec::new() };
+    let mut servers = snapshot.nodes.iter().filter(|node| node.role() == Role::ControlPlane);
+    let mut applied = servers.any(|node| control_plane_is_done(snapshot, node, to));
+    let (mut control_planes, mut kubelets) = (Vec::new(), Vec::new());
+    for whole in node_steps(snapshot, hop) {
+        let Some(node) = whole.node.as_ref().and_then(|node| snapshot.node(&node.name)) else { continue };
+        let is_server = node.role() == Role::ControlPlane;
+        let whole = Step { stages: vec![Stage::Prepare, Stage::Explain], no_rollback: NO_WAY_BACK.into(), ..whole }
+            .with_value("architecture", node.status.node_info.architecture.clone());
+        if is_server && !control_plane_is_done(snapshot, node, to) {
+            let action = if std::mem::replace(&mut applied, true) { Action::Follow } else { Action::Apply };
+            // No pod but the static ones is touched, and kubeadm's health check needs a node that takes pods.
+            let step = Step {
+                id: format!("{}/control-plane", node.name()).into(),
+                title: "upgrade the control plane".into(),
+                drains: false,
+                touches: Touches { kubelet: false, ..whole.touches },
+                proof: Proof::ApiServer,
+                ..whole.clone()
+            };
+            control_planes.push(step.with_value("action", action.name()));
+        }
+        if !node.version().is_some_and(|version| version.reaches(to)) {
+            let mut step = Step { id: format!("{}/kubelet", node.name()).into(), ..whole };
+            if is_server {
+                step.title = "upgrade the kubelet".into();
+            } else {
+                step.stages.push(Stage::Rollback);
+                step.no_rollback = Default::default();
+            }
+            kubelets.push(step.with_value("action", Action::Kubelet.name()));
+        }
+    }
+    let saved = snapshot_step(snapshot, hop, &control_planes).filter(|_| takes_snapshot);
+    saved.into_iter().chain(control_planes).chain(kubelets).collect()
+}
+
+/// On a healthy member that is in the hop, and the last of those to be upgraded: the first is the likeliest to break.
+fn snapshot_step(snapshot: &Snapshot, hop: &Hop, control_planes: &[Step]) -> Option<Step> {
+    let members = snapshot.etcd().members;
+    let hosts = control_planes
+        .iter()
+        .filter_map(|step| members.iter().find(|member| step.host().is_ok_and(|host| host.name == member.node)));
+    let host = snapshot.node(&hosts.max_by_key(|member| member.healthy)?.node)?;
+    Some(
+        cluster_step("snapshot", "take an etcd snapshot", hop)
+            .hosted_on(host)
+            .with_value("action", Action::Snapshot.name()),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::testing::{add_static_pod, cluster, hop};
+
+    /// Two servers and a worker at 1.33.4, but for these static pods on cp1.
+    fn planned(upgraded: &[&str], stacked: bool) -> Vec<Step> {
+        let mut snapshot = cluster(&[("cp1", "v1.33.4"), ("cp2", "v1.33.4"), ("w1", "v1.33.4")]);
+        for node in ["cp1", "cp2"] {
+            for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+                let tag = if node == "cp1" && upgraded.contains(&name) { "v1.34.3" } else { "v1.33.4" };
+                add_static_pod(&mut snapshot, node, name, tag);
+            }
+            if stacked {
+                add_static_pod(&mut snapshot, node, "etcd", "3.5.21-0");
+            }
+        }
+        of(&snapshot, &hop(&snapshot, Some("v1.34.3")), true)
+    }
+
+    fn outline(steps: &[Step]) -> Vec<String> {
+        steps.iter().map(|step| format!("{} {}", step.value("action"), step.host().unwrap().name)).collect()
+    }
+
+    #[test]
+    fn every_api_server_moves_before_any_kubelet() {
+        let steps = planned(&[], true);
+        assert_eq!(
+            outline(&steps),
+            ["snapshot cp2", "apply cp1", "follow cp2", "kubelet cp1", "kubelet cp2", "kubelet w1"]
+        );
+        assert_eq!(steps.iter().map(|step| step.drains).collect::<Vec<_>>(), [false, false, false, true, true, true]);
+        let can_go_back: Vec<_> = steps.iter().filter(|step| step.stages.contains(&Stage::Rollback)).collect();
+        assert_eq!(can_go_back.iter().map(|step| step.id.as_str()).collect::<Vec<_>>(), ["w1/kubelet"]);
+    }
+
+    #[test]
+    fn a_half_done_upgrade_plans_what_is_left() {
+        let all = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+        assert_eq!(outline(&planned(&all, true))[..3], ["snapshot cp2", "follow cp2", "kubelet cp1"]);
+        assert_eq!(outline(&planned(&all[..1], true))[1], "apply cp1", "an apply that was cut short is run again");
+    }
+
+    #[test]
+    fn external_etcd_is_not_saved() {
+        assert_eq!(outline(&planned(&[], false))[0], "apply cp1");
+    }
+}

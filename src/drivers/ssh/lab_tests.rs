@@ -1,0 +1,137 @@
+//! The SSH layer against the lab's real sshd, sudo and systemd. `lab/scenarios ssh` runs these.
+
+use std::fs;
+
+use super::*;
+use crate::drivers::artifacts::{self, Artifact};
+use crate::drivers::{Preflight, Progress, TaskState};
+use crate::model::{Role, Snapshot};
+
+const WAIT: Duration = Duration::from_secs(60);
+const SHELL: Script = Script::new("shell", &[r#"eval "$1""#]);
+
+fn w1(name: &str) -> StepNode {
+    let hosts = fs::read_to_string("/etc/hosts").unwrap();
+    let address = hosts.lines().find_map(|line| line.strip_suffix(" w1")).expect("this is not the lab's bastion");
+    StepNode { name: name.into(), role: Role::Worker, address: address.into(), from: Text::default() }
+}
+
+fn nodes(folder: &Path, user: Option<&str>) -> Nodes {
+    Nodes::new(SshSettings { user: user.map(String::from), ..SshSettings::default() }, None, folder)
+}
+
+fn new_id() -> Text {
+    format!("test-{}", fastrand::u64(..)).into()
+}
+
+async fn sh(nodes: &Nodes, line: &str) -> String {
+    let answer = nodes.run(&w1("w1"), &SHELL.arg(line), WAIT).await.unwrap();
+    assert_eq!(answer.status, 0, "{answer:?}");
+    answer.output
+}
+
+async fn until(nodes: &Nodes, id: &Text, done: impl Fn(&Progress) -> bool) -> Progress {
+    let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };
+    let wait = async {
+        while !done(&all) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if let Ok(next) = nodes.poll(id, &w1("w1"), all.offset).await {
+                all.lines.extend(next.lines);
+                (all.state, all.offset) = (next.state, next.offset);
+            }
+        }
+    };
+    tokio::time::timeout(WAIT, wait).await.unwrap();
+    all
+}
+
+fn ended(progress: &Progress) -> bool {
+    progress.state != TaskState::Running
+}
+
+async fn preflight(nodes: &Nodes) -> Preflight {
+    nodes.preflight(&Snapshot::default(), vec![(w1("w1"), SHELL.arg("true"))]).await.0.into()
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_task_runs_once_and_outlives_its_connections() {
+    let folder = tempfile::tempdir().unwrap();
+    let (first, id) = (nodes(folder.path(), None), new_id());
+    assert_eq!(first.poll(&id, &w1("w1"), 0).await.unwrap().state, TaskState::Unclaimed);
+    let script = SHELL.arg(format!("id -u; until [ -e /run/{id} ]; do sleep 1; done; seq 100000; printf end; exit 3"));
+    let node = w1("w1");
+    futures::future::try_join_all((0..3).map(|_| first.start(&id, &node, &script, Vec::new()))).await.unwrap();
+    until(&first, &id, |progress| !progress.lines.is_empty()).await;
+
+    let cut = "for pid in $(ps -u ops -o pid=,comm= | awk '$2 == \"sshd\" { print $1 }'); do kill -9 $pid; done";
+    sh(&nodes(folder.path(), Some("root")), &format!("{cut}; touch /run/{id}")).await;
+    for nodes in [first, nodes(folder.path(), None)] {
+        let progress = until(&nodes, &id, ended).await;
+        assert_eq!(progress.state, TaskState::Exited(3));
+        assert_eq!((progress.lines.len(), &*progress.lines[0], &*progress.lines[100_001]), (100_002, "0", "end"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_killed_task_has_vanished_and_a_new_boot_is_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let (nodes, id) = (nodes(folder.path(), None), new_id());
+    // The lab's nodes share one kernel and its boot id, so the task's record of it is changed instead.
+    let script = SHELL.arg(format!("echo earlier >$STATE/tasks/{id}/boot; kill -9 0"));
+    nodes.start(&id, &w1("w1"), &script, Vec::new()).await.unwrap();
+    assert_eq!(until(&nodes, &id, ended).await.state, TaskState::Vanished("the node restarted while it ran".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn shell_syntax_in_a_name_or_value_stays_text_and_the_address_is_the_way_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let nodes = nodes(folder.path(), None);
+    let hostile = "$(echo a)`echo b`;'\"\\ \n* é";
+    for name in [hostile, "no-such-name"] {
+        let script = Script::new("echo", &[r#"printf %s "$1""#]).arg(hostile);
+        assert_eq!(nodes.run(&w1(name), &script, WAIT).await.unwrap().output, hostile);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
+    let folder = tempfile::tempdir().unwrap();
+    let set_up = r#"id careful || useradd -m careful; echo 'careful:p a$$'\''w' | chpasswd
+        printf 'Defaults:careful timestamp_timeout=0\ncareful ALL=(ALL) ALL\n' >/etc/sudoers.d/careful"#;
+    sh(&nodes(folder.path(), None), set_up).await;
+    let nodes = nodes(folder.path(), Some("careful"));
+    let asked = preflight(&nodes).await;
+    assert_eq!((asked.asks.as_deref(), asked.findings[0].blocks()), (Some("sudo password for w1"), true));
+    nodes.give_password("wrong".into());
+    assert!(preflight(&nodes).await.asks.unwrap().contains("refused"));
+    nodes.give_password("p a$$'w".into());
+    assert_eq!(preflight(&nodes).await, Preflight::default());
+
+    let (id, path) = (new_id(), folder.path().join("file"));
+    fs::write(&path, (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>()).unwrap();
+    let sum = artifacts::sha256(&path).await.unwrap();
+    let file = Artifact::checked(&path, &sum).await.unwrap();
+    let script = SHELL.arg("sum_of $ARTIFACTS/file; rm $ARTIFACTS/file");
+    nodes.start(&id, &w1("w1"), &script, vec![file]).await.unwrap();
+    let progress = until(&nodes, &id, ended).await;
+    assert_eq!((progress.state, progress.lines.last().unwrap().as_str()), (TaskState::Exited(0), sum.as_str()));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_changed_host_key_is_refused_whatever_the_config_says() {
+    let folder = tempfile::tempdir().unwrap();
+    let lab = fs::read_to_string("/etc/ssh/ssh_config").unwrap();
+    let real = lab.lines().find_map(|line| line.strip_prefix("UserKnownHostsFile ")).unwrap();
+    let (known, config) = (folder.path().join("known"), folder.path().join("config"));
+    // The address keeps its true key, so going on to the address would get in.
+    let swapped = fs::read_to_string(real).unwrap().replace("\nw1,", "\nunused,").replacen("cp1,", "w1,", 1);
+    fs::write(&known, swapped).unwrap();
+    fs::write(&config, format!("StrictHostKeyChecking no\nUserKnownHostsFile {}\n{lab}", known.display())).unwrap();
+    let found = preflight(&Nodes::new(SshSettings::default(), Some(config), folder.path())).await;
+    assert_eq!(found.findings[0].id, "ssh-host-key-changed");
+}
