@@ -54,9 +54,9 @@ impl BudgetOperator {
     }
 }
 
-/// Whether a container's image, less its registry and tag, is one of `names`.
-fn runs(workload: &Workload, names: &[&str]) -> bool {
-    workload.spec.template.spec.containers.iter().any(|container| names.contains(&image_name(&container.image)))
+/// Whether a container's image, less its registry and tag, is `program`.
+fn runs(workload: &Workload, program: &str) -> bool {
+    workload.spec.template.spec.containers.iter().any(|container| image_name(&container.image) == program)
 }
 
 /// `kured` for `ghcr.io/kubereboot/kured:1.15.1`.
@@ -65,10 +65,11 @@ pub(super) fn image_name(image: &str) -> &str {
     last.and_then(|last| last.split(':').next()).unwrap_or_default()
 }
 
-/// kured's DaemonSet, which also holds its lock.
-pub fn kured(snapshot: &Snapshot) -> Option<&Workload> {
+/// kured's DaemonSets, each of which also holds its lock.
+pub fn kured(snapshot: &Snapshot) -> Vec<&Workload> {
     (snapshot.daemon_sets.iter())
-        .find(|set| set.metadata.name == "kured" || set.metadata.annotations.has(KURED_LOCK) || runs(set, &["kured"]))
+        .filter(|set| set.metadata.name == "kured" || set.metadata.annotations.has(KURED_LOCK) || runs(set, "kured"))
+        .collect()
 }
 
 /// The `nodeID`s in kured's lock, in its form for one holder or for several.
@@ -98,19 +99,24 @@ pub fn is_karpenter_node(node: &Node) -> bool {
     node.metadata.labels.has("karpenter.sh/nodepool") || node.metadata.labels.has("karpenter.sh/provisioner-name")
 }
 
+fn deployment_of(snapshot: &Snapshot, program: &str) -> Option<ObjectRef> {
+    let is_it = |set: &&Workload| set.metadata.name.contains(program) || runs(set, program);
+    let found = snapshot.deployments.iter().filter(|set| set.spec.replicas != Some(0)).find(is_it);
+    found.map(|set| ObjectRef::new("Deployment", &set.metadata))
+}
+
+pub fn has_cluster_autoscaler(snapshot: &Snapshot) -> bool {
+    deployment_of(snapshot, "cluster-autoscaler").is_some()
+}
+
 /// Each with the object that gives it away. A provider's own autoscaler shows only once it has marked a node.
 pub fn autoscalers(snapshot: &Snapshot) -> Vec<(Autoscaler, ObjectRef)> {
-    let deployment = |name: &str| {
-        let named = |set: &&Workload| set.metadata.name.ends_with(name) || runs(set, &[name]);
-        let found = snapshot.deployments.iter().filter(|set| set.spec.replicas != Some(0)).find(named);
-        found.map(|set| ObjectRef::new("Deployment", &set.metadata))
-    };
     let node =
         |sign: fn(&Node) -> bool| snapshot.nodes.iter().find(|node| sign(node)).map(|n| ObjectRef::node(n.name()));
     let marked = |node: &Node| node.spec.taints.iter().any(|taint| taint.key.ends_with("ClusterAutoscaler"));
     [
-        (Autoscaler::ClusterAutoscaler, deployment("cluster-autoscaler").or_else(|| node(marked))),
-        (Autoscaler::Karpenter, deployment("karpenter").or_else(|| node(is_karpenter_node))),
+        (Autoscaler::ClusterAutoscaler, deployment_of(snapshot, "cluster-autoscaler").or_else(|| node(marked))),
+        (Autoscaler::Karpenter, deployment_of(snapshot, "karpenter").or_else(|| node(is_karpenter_node))),
     ]
     .into_iter()
     .filter_map(|(autoscaler, sign)| Some((autoscaler, sign?)))

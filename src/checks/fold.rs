@@ -7,7 +7,7 @@ use std::hash::Hash;
 use super::observation::{Observation, Scope};
 use super::{Diagnosis, Fault, Finding, Id, Severity, Waiver};
 use crate::model::Timestamp;
-use crate::model::text::some_of;
+use crate::model::text::{count, some_of};
 
 /// More findings of one id than this become one.
 const CROWD: usize = 5;
@@ -23,6 +23,7 @@ struct Case<'a> {
 }
 
 pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: Timestamp) -> Diagnosis {
+    // The network and its plugin come before the other failing pods, which they explain.
     observations.sort_by_key(|seen| (if seen.leads { Id::SystemPodFailing } else { seen.id }, !seen.leads));
     let mut groups: BTreeMap<(Reverse<Severity>, Id), BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
     for case in cases(&observations, waivers, now) {
@@ -93,6 +94,8 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     let causes = || cases.iter().map(|case| case.cause);
     let mut symptoms: Vec<&Observation> = cases.iter().flat_map(|case| case.symptoms.iter().copied()).collect();
     symptoms.sort_by_key(|symptom| Reverse((symptom.severity, symptom.evidence.len())));
+    let telling: Vec<_> =
+        symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
     let mut evidence: Vec<String> = causes().take(QUOTED).flat_map(|cause| cause.evidence.clone()).collect();
     if cases.len() > QUOTED {
@@ -102,12 +105,12 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
         });
         evidence.push(format!("also {}", some_of(distinct(rest), 8)));
     }
-    for symptom in symptoms.iter().take(QUOTED) {
+    for symptom in telling.iter().take(QUOTED) {
         evidence.push(format!("symptom: {}", symptom.title));
         evidence.extend(symptom.evidence.iter().cloned());
     }
-    if symptoms.len() > QUOTED {
-        evidence.push(format!("symptoms not shown: {}", symptoms.len() - QUOTED));
+    if telling.len() > QUOTED {
+        evidence.push(format!("and {}", count(telling.len() - QUOTED, "more symptom")));
     }
     let reasons: Option<Vec<&str>> = cases.iter().map(|case| Some(case.waiver?.reason.as_str())).collect();
     Finding {

@@ -46,6 +46,7 @@ ids! {
     PodNetwork = "pod-network-broken" "Pods cannot get a network on {n} nodes";
     AddonJob = "addon-job-failing" "{n} add-on Jobs are failing";
     WebhookDown = "webhook-unavailable" "{n} webhooks that fail closed cannot be reached";
+    WebhookSelfLock = "webhook-locks-itself-out" "{n} webhooks can lock out their own only pod";
     ConversionDown = "conversion-webhook-unavailable" "{n} CRDs have a conversion webhook that is down";
     AggregatedApi = "aggregated-api-unavailable" "{n} aggregated APIs are unavailable";
     PlanTarget = "plan-bad-target" "{n} upgrade Plans skip a minor or downgrade";

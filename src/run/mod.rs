@@ -1,6 +1,6 @@
 //! The run: its pure engine, and the session that performs the engine's effects. It never touches the terminal.
 
-mod actors;
+
 mod command;
 mod engine;
 mod event;

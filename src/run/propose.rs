@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::actors;
 use super::engine::{consents_needed, in_bound, refusal};
 use super::{Consent, Offers, Policy, Proposal};
+use crate::checks::actors;
 use crate::checks::{self, Diagnosis, Finding, Waiver};
 use crate::cluster::Right;
 use crate::drivers::{Driver, Preflight, Proof, Step};
@@ -165,7 +165,7 @@ fn flags_that_cannot_work(request: &Request, steps: &[Step], policy: &Policy, sn
 }
 
 fn others_to_hold_off(snapshot: &Snapshot) -> Option<String> {
-    let karpenter = snapshot.nodes.iter().any(|node| node.metadata.labels.has("karpenter.sh/nodepool"));
+    let karpenter = snapshot.nodes.iter().any(actors::is_karpenter_node);
     let parts = [
         (actors::kured(snapshot).into_iter().next().is_some(), "take kured's lock"),
         (actors::has_cluster_autoscaler(snapshot) || karpenter, "hold off scale-down of the node in hand"),

@@ -6,6 +6,7 @@
 mod support;
 
 mod bad_input;
+mod cases;
 mod config;
 mod docs;
 mod imports;

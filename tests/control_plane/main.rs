@@ -6,6 +6,7 @@
 mod support;
 
 mod access;
+mod cases;
 mod credentials;
 mod forecast;
 mod harness;

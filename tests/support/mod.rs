@@ -8,6 +8,7 @@
 
 mod api;
 mod audit;
+mod cases;
 mod cluster;
 mod kubelets;
 mod logs;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Change, Reply, Watch, path_of};
 pub use audit::Request;
+pub use cases::Case;
 pub use cluster::{Cluster, Setup};
 pub use kubelets::{Kubelets, On};
 pub use observer::Observer;

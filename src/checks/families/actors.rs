@@ -7,10 +7,10 @@ use crate::checks::context::{Context, MINUTE, kubectl};
 use crate::checks::observation::Observation;
 use crate::model::marks::NO_DISRUPTION;
 use crate::model::text::some_of;
-use crate::model::{Custom, Event, Manager, Node, ObjectRef, Timestamp};
+use crate::model::{Custom, Event, Manager, Node, ObjectRef, Timestamp, Workload};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    found.extend(rebooter(cx));
+    found.extend(kured(cx).into_iter().map(|set| rebooter(cx, set)));
     found.extend(manager(cx));
     for (autoscaler, sign) in autoscalers(cx) {
         let title = format!("Nodes may be removed mid-run by {}", autoscaler.name());
@@ -41,12 +41,11 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     replacements(cx, found);
 }
 
-fn rebooter(cx: &Context) -> Option<Observation> {
-    let set = kured(cx)?;
+fn rebooter(cx: &Context, set: &Workload) -> Observation {
     let subject = ObjectRef::new("DaemonSet", &set.metadata);
     // A lock that names no node was taken by hand or by a run, to keep kured still.
     let rebooting: Vec<_> = kured_lock_holders(set).into_iter().filter(|holder| cx.node(holder).is_some()).collect();
-    Some(if rebooting.is_empty() {
+    if rebooting.is_empty() {
         Observation::new(Id::OtherActor, Info, subject.clone(), "kured may reboot a node mid-run")
             .evidence(format!("DaemonSet {subject} drains and reboots nodes by itself"))
             .fix("When arming, let upkeel take kured's lock.")
@@ -61,7 +60,7 @@ fn rebooter(cx: &Context) -> Option<Observation> {
         .objects(rebooting.iter().map(ObjectRef::node))
         .with_a_run(true)
         .fix("Let it finish, so that no two nodes are out at once.")
-    })
+    }
 }
 
 fn manager(cx: &Context) -> Option<Observation> {

@@ -143,9 +143,9 @@ fn duplicate(cx: &Context, a: &Component, b: &Component) -> Option<Observation> 
         let age = created(component).map(|then| format!(", created {} ago", cx.ago(then))).unwrap_or_default();
         format!("{} {}: {image} on the host network{age}", component.owner.kind, component.owner)
     };
-    let older = if b.sample.is_daemon() && created(b) < created(a) { b } else { a };
-    let is_unsure = created(a) == created(b) || !b.sample.is_daemon();
-    let mut seen = Observation::new(
+    let is_well = |component: &Component| component.pods.values().all(|pod| pod.is_ready());
+    let leftover = [a, b].into_iter().filter(|it| it.sample.is_daemon()).min_by_key(|it| (created(it), is_well(it)))?;
+    let seen = Observation::new(
         Id::DuplicateComponent,
         Warning,
         a.owner.clone(),
@@ -158,13 +158,8 @@ fn duplicate(cx: &Context, a: &Component, b: &Component) -> Option<Observation> 
         some_of(shared.iter().map(|(node, _)| node), 4)
     ))
     .objects([b.owner.clone()])
-    .fix(format!(
-        "Delete the one that your installer no longer manages.{}",
-        if is_unsure { "" } else { " The older is:" }
-    ));
-    if !is_unsure {
-        seen = seen.fix(kubectl("delete", &older.owner));
-    }
+    .fix("Delete the one that your installer no longer manages. Check that first; it is most likely this one:")
+    .fix(kubectl("delete", &leftover.owner));
     let pods = shared.iter().flat_map(|(_, pods)| pods).filter(|pod| !pod.is_ready() || pod.restarts() > 0);
     Some(pods.fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &Scope::Naming(pod_ref(pod)))))
 }

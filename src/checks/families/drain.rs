@@ -76,7 +76,8 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
     Some(if cx.node_of(pod).is_some_and(nodes::is_silent) {
         let risk =
             if pod.is_controlled_by("StatefulSet") { ": otherwise two copies may write to its volume" } else { "" };
-        seen.fix(format!("Its node does not answer. Force it only once the machine is known to be off{risk}."))
+        seen.with_a_run(true)
+            .fix(format!("Its node does not answer. Force it only once the machine is known to be off{risk}."))
             .fix(force_delete(pod))
     } else if !finalizers.is_empty() {
         let patch = r#"--type=merge -p '{"metadata":{"finalizers":null}}'"#;

@@ -7,9 +7,9 @@ use super::upgrade_plans;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
+use crate::checks::{FailingPod, Id, data};
 use crate::model::text::count;
-use crate::model::{Key, ObjectRef, Pod, Text, Workload};
+use crate::model::{Failure, FailureKind, Key, ObjectRef, Pod, Text, Workload};
 
 pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
 
@@ -80,10 +80,12 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
     let job = ObjectRef { kind: "Job".into(), namespace: key.namespace, name: key.name };
     let logged = attempts.pods.iter().filter_map(|pod| Some((*pod, log_line(cx, pod)?)));
     let (pod, line) = logged.max_by_key(|(pod, _)| pod.metadata.creation_timestamp).unzip();
-    let seen = match attempts.label(PLAN_LABEL) {
+    let mut seen = match attempts.label(PLAN_LABEL) {
         Some(plan) => upgrade_job(cx, &job, plan, attempts.label("upgrade.cattle.io/node")),
         None => addon_job(cx, &job, line.as_ref()),
     };
+    let latest = pod.or_else(|| attempts.pods.iter().copied().max_by_key(|pod| pod.metadata.creation_timestamp));
+    seen.failing_pod = latest.and_then(|pod| last_try(cx, pod, line.clone()));
     Some(
         seen.evidence(format!(
             "{job}: {}, no success{}",
@@ -95,6 +97,25 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
         .objects(attempts.pods.iter().map(|pod| pod_ref(pod)))
         .fix(kubectl("logs", &pod.map_or(job, pod_ref))),
     )
+}
+
+/// The pod that stands for the Job among the failing pods. It may have ended, unlike the others there.
+fn last_try(cx: &Context, pod: &Pod, telling_line: Option<Text>) -> Option<FailingPod> {
+    let ended = || {
+        let (status, exit) = (pod.container_statuses()).find_map(|status| {
+            Some((status, status.state.terminated.as_deref().filter(|exit| exit.exit_code != 0)?))
+        })?;
+        Some(Failure {
+            kind: FailureKind::Crashloop,
+            container: status.name.clone(),
+            reason: exit.reason.clone(),
+            message: exit.message.clone(),
+            restarts: status.restart_count,
+            last_exit: Some(exit.clone()),
+        })
+    };
+    let failure = pod.failure(cx.now).filter(|failure| failure.kind == FailureKind::Crashloop).or_else(ended)?;
+    Some(FailingPod { pod: pod.metadata.key(), node: pod.node().cloned(), failure, telling_line, only_on: None })
 }
 
 fn addon_job(cx: &Context, job: &ObjectRef, line: Option<&Text>) -> Observation {

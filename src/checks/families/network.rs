@@ -6,7 +6,7 @@ use super::nodes::{quote, waits_for_network};
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, is_in_hand, pod_ref, quoted};
 use crate::checks::fold::distinct;
-use crate::checks::observation::Observation;
+use crate::checks::observation::{Observation, Scope};
 use crate::checks::{Id, data};
 use crate::model::text::count;
 use crate::model::{Event, ObjectRef, Pod, Role, Text};
@@ -45,25 +45,25 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         let advice = message.and_then(|message| data::signature(message)).map(|signature| signature.advice.as_str());
         let server_is_down = !node.is_ready() && node.role() != Role::Worker && !is_in_hand(node);
         let title = format!("Pods cannot get a network on {name}");
-        found.push(
-            Observation::new(
-                Id::PodNetwork,
-                if server_is_down { Blocker } else { Warning },
-                ObjectRef::node(name),
-                title,
-            )
-            .evidences(condition.map(|condition| quote(cx, name, condition)))
-            .evidences(
-                message
-                    .map(|message| format!("{name}: {}: FailedCreatePodSandBox: {message}", count(pods.len(), "pod"))),
-            )
-            .objects(pods)
-            .fix(advice.unwrap_or(
-                "Check kube-proxy and the network plugin on the node: its credentials, RBAC, CRDs and free addresses.",
-            ))
-            .fix(format!("kubectl get pods -A -o wide --field-selector {}", quoted(&format!("spec.nodeName={name}"))))
-            .explains_here(&[Id::WorkloadFailing, Id::StartupTaint])
-            .together(),
-        );
+        let seen = Observation::new(
+            Id::PodNetwork,
+            if server_is_down { Blocker } else { Warning },
+            ObjectRef::node(name),
+            title,
+        )
+        .evidences(condition.map(|condition| quote(cx, name, condition)))
+        .evidences(
+            message.map(|message| format!("{name}: {}: FailedCreatePodSandBox: {message}", count(pods.len(), "pod"))),
+        )
+        .objects(pods.clone())
+        .fix(advice.unwrap_or(
+            "Check kube-proxy and the network plugin on the node: its credentials, RBAC, CRDs and free addresses.",
+        ))
+        .fix(format!("kubectl get pods -A -o wide --field-selector {}", quoted(&format!("spec.nodeName={name}"))))
+        .explains_here(&[Id::WorkloadFailing, Id::StartupTaint])
+        .ahead_of_its_like()
+        .together();
+        found
+            .push(pods.into_iter().fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &Scope::Naming(pod))));
     }
 }

@@ -207,7 +207,13 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
             .objects([pod_ref(pod)])
             .on_node(pod.node())
             .per_node(per_node)
-            .with_a_run(by_our_cordon || node_is_gone || node.is_some_and(|node| actors::taken_by(node).is_some()))
+            // On a node that is down, the node is the fault, and its pods only join it as time passes.
+            .with_a_run(
+                by_our_cordon
+                    || node_is_gone
+                    || node_is_down
+                    || node.is_some_and(|node| actors::taken_by(node).is_some()),
+            )
             .shared(format!("{family} {what} {places}"))
             .explains(&[Id::BudgetSpent], &Scope::Naming(pod_ref(pod)))
             .explains(&[Id::WebhookDown, Id::ConversionDown, Id::AggregatedApi], &Scope::Naming(subject));

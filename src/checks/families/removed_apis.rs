@@ -19,6 +19,8 @@ pub const READS: &[Kind] = &[
     Kind::Ingress,
     Kind::HorizontalPodAutoscaler,
     Kind::PodDisruptionBudget,
+    Kind::PodSecurityPolicy,
+    Kind::FlowSchema,
     Kind::CSIDriver,
     Kind::CustomResourceDefinition,
     Kind::MutatingWebhookConfiguration,
@@ -32,6 +34,8 @@ struct Uses {
     instead: Vec<&'static str>,
     called: Vec<String>,
     applied: Vec<ObjectRef>,
+    /// Objects of a kind that goes altogether.
+    existing: Vec<ObjectRef>,
     released: Vec<(ObjectRef, String)>,
 }
 
@@ -62,6 +66,14 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             }
         }
     }
+    if let Some(api) =
+        data::removed_api("policy/v1beta1", "PodSecurityPolicy").filter(|api| cx.crosses(present, api.minor))
+    {
+        // EKS keeps a policy of its own that allows everything.
+        for policy in cx.security_policies.iter().filter(|policy| policy.metadata.name != "eks.privileged") {
+            entry(&mut uses, api).existing.push(ObjectRef::new("PodSecurityPolicy", &policy.metadata));
+        }
+    }
     for release in &cx.helm_releases.value {
         let name =
             ObjectRef { kind: "HelmRelease".into(), namespace: release.namespace.clone(), name: release.name.clone() };
@@ -88,14 +100,15 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-/// Before 1.21 these have no newer version, so upkeel's own watches set the metric.
+/// Where a kind has no newer version, upkeel's own watch sets the metric.
 fn is_our_own(cx: &Context, call: &DeprecatedCall) -> bool {
-    cx.present_minor().is_some_and(|minor| minor < 21)
-        && matches!(call.resource.as_str(), "poddisruptionbudgets" | "cronjobs")
+    call.resource == "podsecuritypolicies"
+        || cx.present_minor().is_some_and(|minor| minor < 21)
+            && matches!(call.resource.as_str(), "poddisruptionbudgets" | "cronjobs")
 }
 
 fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
-    let Uses { instead, called, applied, released } = uses;
+    let Uses { instead, called, applied, existing, released } = uses;
     let title = format!("{api_version} is in use, and is removed in 1.{minor}");
     let mut seen =
         Observation::general(Id::RemovedApi, Warning, format!("{api_version}@1.{minor}"), title).with_a_run(true);
@@ -110,6 +123,9 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
             .evidence(format!("Last applied with it: {}", some_of(named, 6)))
             .evidence("The annotation shows only client-side kubectl apply, and only on the kinds that upkeel reads");
     }
+    if !existing.is_empty() {
+        seen = seen.evidence(format!("PodSecurityPolicies that will stop being enforced: {}", some_of(&existing, 6)));
+    }
     if !released.is_empty() {
         let named = released.iter().map(|(release, object)| format!("{release} ({object})"));
         seen = seen.evidence(format!("Helm releases: {}", some_of(named, 6))).evidence(
@@ -117,7 +133,8 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
         );
     }
     let instead = if instead.is_empty() { "its successor".into() } else { distinct(instead).join(" or ") };
-    seen.objects(applied).objects(released.into_iter().map(|(release, _)| release)).fix(format!(
-        "Move the manifests, charts and clients to {instead} before the hop to 1.{minor}. Stored objects are kept."
-    ))
+    seen.objects(applied)
+        .objects(existing)
+        .objects(released.into_iter().map(|(release, _)| release))
+        .fix(format!("Move the manifests, charts and clients to {instead} before the hop to 1.{minor}. "))
 }

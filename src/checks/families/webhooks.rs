@@ -1,7 +1,7 @@
 //! Webhooks and aggregated APIs that the API server cannot reach.
 
 use crate::checks::Severity::{self, *};
-use crate::checks::context::{Context, MINUTE, kubectl, quoted};
+use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, pod_ref, quoted};
 use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
 use crate::checks::{Id, data};
@@ -31,7 +31,9 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             let subject = ObjectRef::new(kind.name(), &config.metadata);
             let closed =
                 config.webhooks.iter().filter(|hook| hook.failure_policy != "Ignore" && !hook.rules.is_empty());
-            let down = closed.filter_map(|hook| admission(cx, &subject, hook, &refusals));
+            let down = closed.filter_map(|hook| {
+                admission(cx, &subject, hook, &refusals).or_else(|| locks_itself_out(cx, &subject, hook))
+            });
             found.extend(down.min_by_key(|seen| std::cmp::Reverse(seen.severity)));
         }
     }
@@ -177,6 +179,27 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
     )
 }
 
+/// A webhook that must admit its own pods cannot come back once a drain has taken the last of them.
+fn locks_itself_out(cx: &Context, subject: &ObjectRef, hook: &Webhook) -> Option<Observation> {
+    let service = hook.client_config.service.as_ref().filter(|_| intercepts(hook, "", "pods", &["CREATE"]))?;
+    let endpoints = cx.ready_endpoints(service)?;
+    let pod = cx.pods.get(&endpoints.first()?.target_ref.as_ref()?.key()).filter(|pod| is_evictable(pod))?;
+    let admits_itself = hook.match_conditions.is_empty()
+        && selects_namespace(cx, hook, &service.namespace)
+        && hook.object_selector.as_ref().is_none_or(|selector| selector.matches(&pod.metadata.labels));
+    (admits_itself && endpoints.len() == 1).then(|| {
+        Observation::new(
+            Id::WebhookSelfLock,
+            Info,
+            subject.clone(),
+            format!("Webhook {subject} can lock out its own only pod"),
+        )
+        .evidence(format!("{} fails closed, and must admit the replacement of {}", hook.name, pod_ref(pod)))
+        .objects([pod_ref(pod)])
+        .fix("Give it a second replica, or leave its own namespace out with a namespaceSelector.")
+    })
+}
+
 /// Events can name a webhook whose configuration was not read.
 fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
     if cx.mutating_webhooks.is_complete() || cx.validating_webhooks.is_complete() {
@@ -218,13 +241,14 @@ fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
         let (Some(service), Some(available)) = (&api.spec.service, api.status.conditions.of_type("Available")) else {
             continue;
         };
-        // A single metrics-server is away for a moment on every drain.
-        if available.status == "True" || !cx.lasted(available.last_transition_time, 2 * MINUTE) {
+        if available.status == "True" {
             continue;
         }
+        // A single metrics-server is away for a moment on every drain.
+        let severity = if cx.lasted(available.last_transition_time, 2 * MINUTE) { Warning } else { Info };
         let subject = ObjectRef::new("APIService", &api.metadata);
         found.push(
-            Observation::new(Id::AggregatedApi, Warning, subject.clone(), format!("Aggregated API {subject} is unavailable"))
+            Observation::new(Id::AggregatedApi, severity, subject.clone(), format!("Aggregated API {subject} is unavailable"))
                 .evidence(super::nodes::quote(cx, &subject.name, available))
                 .evidences(dead(cx, service))
                 .objects(behind(cx, service))

@@ -1,1 +1,11 @@
+//! For each kind of fault: a cluster that has it, and the healthy ones that look like it.
 
+mod budgets;
+mod extensions;
+mod folding;
+mod nodes;
+mod pods;
+mod storage;
+mod targets;
+mod versions;
+mod world;

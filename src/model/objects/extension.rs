@@ -147,11 +147,15 @@ impl Custom {
 }
 
 fn field(object: &serde_json::Value, path: &str) -> Option<Text> {
-    let value = path.split('.').try_fold(object, |value, part| {
-        match part.strip_suffix(']').and_then(|p| p.split_once('[')) {
-            Some((list, r#type)) => value.get(list)?.as_array()?.iter().find(|entry| entry["type"] == r#type),
-            None => value.get(part),
-        }
+    // A condition's type may hold dots.
+    let mut in_brackets = false;
+    let mut parts = path.split(|c| {
+        in_brackets = (in_brackets || c == '[') && c != ']';
+        c == '.' && !in_brackets
+    });
+    let value = parts.try_fold(object, |value, part| match part.strip_suffix(']').and_then(|p| p.split_once('[')) {
+        Some((list, r#type)) => value.get(list)?.as_array()?.iter().find(|entry| entry["type"] == r#type),
+        None => value.get(part),
     })?;
     match value {
         serde_json::Value::String(text) => Some(Text::redacted(text)),

@@ -6,12 +6,12 @@ use super::holds::{Cause, Waiting};
 use super::points::own_node;
 use super::queue::{in_bound, steps_left};
 use super::{Current, Flow, Leaving, Point, Request, Turn};
+use crate::checks::actors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
 use crate::plan::DrainMode;
 use crate::run::Ending;
-use crate::run::actors;
 
 /// A thousand nodes are not tainted all at once.
 const MOST_WRITES: usize = 8;

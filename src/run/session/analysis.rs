@@ -49,6 +49,7 @@ pub(super) struct Analysis {
     /// Rises with each diagnosis of a changed cluster.
     pub round: u64,
 
+    checker: checks::Checker,
     inquiry: Inquiry,
     diagnosed: Option<(Instant, u64)>,
     /// Keeps the checks to a fifth of a core, however large the cluster.
@@ -57,13 +58,14 @@ pub(super) struct Analysis {
 
 impl Analysis {
     pub fn new(snapshot: Snapshot) -> Self {
-        let (diagnosis, storage, inquiry) = Default::default();
+        let (diagnosis, storage, checker, inquiry) = Default::default();
         Self {
             snapshot,
             link: Link::Connecting,
             diagnosis,
             storage,
             round: 0,
+            checker,
             inquiry,
             diagnosed: None,
             pause: AT_MOST_EVERY,
@@ -87,7 +89,7 @@ impl Analysis {
             return;
         }
         let started = std::time::Instant::now();
-        let mut diagnosis = checks::diagnose(&self.snapshot, &inquiry.settings, inquiry.target.as_ref());
+        let mut diagnosis = self.checker.diagnose(&self.snapshot, &inquiry.settings, inquiry.target.as_ref());
         for finding in &mut diagnosis.findings {
             finding.cured |= inquiry.cures.iter().any(|cure| cure.is(finding));
         }

@@ -1,0 +1,113 @@
+//! Volumes, and replicated storage.
+
+use super::world::*;
+use crate::checks::{Settings, unhealthy_storage};
+use crate::model::{Kind, ReadState};
+
+fn with_volume(world: World, spec: Value) -> World {
+    world
+        .app("shop/db", &["w1"])
+        .pods(
+            "shop/*",
+            json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}}),
+        )
+        .set("PersistentVolumeClaim", "shop/data", json!({"spec": {"volumeName": "pv"}}))
+        .set("PersistentVolume", "pv", json!({"spec": spec}))
+}
+
+fn only_on(host: &str) -> Value {
+    let rule = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [host]});
+    json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}})
+}
+
+#[test]
+fn a_local_volume_is_fine_while_its_node_stays() {
+    let local = || with_volume(World::new(), only_on("w1"));
+    local().has("volume-pins-pod", Info);
+    local()
+        .set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})))
+        .has("volume-pins-pod", Warning)
+        .says("replaces");
+    let pending = |world: World| world.pods("shop/*", unscheduled("volume node affinity conflict"));
+    pending(with_volume(World::new(), only_on("gone"))).has("volume-unreachable", Warning).names("pv").says("gone");
+    pending(local()).cordoned("w1", HOUR).has("volume-unreachable", Warning).says("cordoned");
+    pending(local()).in_hand("w1").lets_a_run_go_on();
+    pending(local()).set("PersistentVolumeClaim", "shop/data", json!({"spec": {"volumeName": null}})).is_quiet();
+}
+
+#[test]
+fn an_attachment_must_name_a_node_that_exists() {
+    let attached = |node| {
+        World::new().set(
+            "VolumeAttachment",
+            "csi-1",
+            json!({"spec": {"nodeName": node, "source": {"persistentVolumeName": "pv"}}}),
+        )
+    };
+    attached("gone").has("volume-on-missing-node", Warning).names("csi-1").says("gone");
+    attached("w1").is_quiet();
+}
+
+#[test]
+fn an_in_tree_volume_in_use_needs_its_driver() {
+    let ebs = with_volume(World::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
+    ebs.is_quiet();
+    let ebs = ebs.to("v1.23.5");
+    ebs.has("volume-plugin-removed", Blocker).says("ebs.csi.aws.com");
+    ebs.clone().set("CSIDriver", "ebs.csi.aws.com", json!({})).is_quiet();
+    ebs.clone().without("Pod", "").is_quiet();
+    ebs.with(|snapshot| snapshot.set_state(Kind::CSIDriver, ReadState::NotCollected))
+        .has("volume-plugin-removed", Warning);
+    with_volume(World::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);
+}
+
+fn complaints(world: &World) -> Vec<String> {
+    unhealthy_storage(&world.snapshot(), &world.settings).into_iter().map(|sick| sick.summary).collect()
+}
+
+#[test]
+fn three_storage_systems_need_no_set_up() {
+    let (longhorn, postgres) = ("volumes.longhorn.io", "clusters.postgresql.cnpg.io");
+    let healthy = World::new()
+        .set(longhorn, "lh/attached", json!({"status": {"robustness": "healthy"}}))
+        .set(longhorn, "lh/detached", json!({"status": {"robustness": "unknown"}}))
+        .set(postgres, "db/pg", json!({"spec": {"instances": 3}, "status": {"readyInstances": 3, "phase": "Cluster in healthy state"}}))
+        .set(postgres, "db/asleep", json!({"spec": {"instances": 3}, "status": {"conditions": [condition("cnpg.io/hibernation", "True", HOUR)]}}))
+        .set("cephclusters.ceph.rook.io", "rook/ceph", json!({"status": {"ceph": {"health": "HEALTH_OK"}}}));
+    healthy.is_quiet();
+    let degraded = healthy.set(longhorn, "lh/attached", json!({"status": {"robustness": "degraded"}}));
+    degraded.has("storage-unhealthy", Warning).names("lh/attached");
+    let all = degraded
+        .set(postgres, "db/pg", json!({"status": {"readyInstances": null, "phase": "Failing over"}}))
+        .set("cephclusters.ceph.rook.io", "rook/ceph", json!({"status": {"ceph": {"health": "HEALTH_WARN"}}}));
+    let expected = [
+        "Ceph cluster rook/ceph has health: HEALTH_WARN",
+        "CloudNativePG cluster db/pg has 0 of 3 readyInstances",
+        "Longhorn volume lh/attached is degraded",
+    ];
+    assert_eq!(complaints(&all), expected);
+}
+
+#[test]
+fn the_config_can_name_any_condition_or_field() {
+    let world = World::new()
+        .configured("storage = [{resource = 'rings.a.test', condition = 'Ready'}, {resource = 'pools.a.test', field = 'status.copies', healthy = [3]}]")
+        .set("rings.a.test", "a/good", json!({"status": {"conditions": [condition("Ready", "True", 1)]}}))
+        .set("rings.a.test", "a/new", json!({}))
+        .set("pools.a.test", "good", json!({"status": {"copies": 3}}))
+        .set("pools.a.test", "thin", json!({"status": {"copies": 2}}));
+    assert_eq!(complaints(&world), ["pools.a.test thin has copies: 2", "rings.a.test a/new reports no Ready"]);
+}
+
+#[test]
+fn a_rule_that_could_never_wait_is_refused() {
+    for (rule, complaint) in [
+        ("resource = 'rings', condition = 'Ready'", "plural.group"),
+        ("resource = 'a.b/../c', condition = 'Ready'", "plural.group"),
+        ("resource = 'rings.a.test'", "either"),
+        ("resource = 'rings.a.test', field = 'status.phase'", "one of"),
+    ] {
+        let error = toml::from_str::<Settings>(&format!("storage = [{{{rule}}}]")).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+}

@@ -1,0 +1,49 @@
+//! Every incident is found live on an API server of its own age, and again in a snapshot of it.
+
+use serde_json::{Value, json};
+
+use crate::support::{Case, Cluster, files_under, seed, wait_until};
+
+fn check_live(case: &Case) {
+    let mut objects = seed::read_list(&case.folder().join("objects.json"));
+    seed::shift_to_now(&mut objects);
+    let cluster = Cluster::at(&case.server_version()).seed(objects).start();
+    let logs = case.folder().join("logs/");
+    for (path, log) in if logs.exists() { files_under(&logs) } else { Vec::new() } {
+        cluster.kubelets.set_log(path.strip_prefix(logs.to_str().unwrap()).unwrap().trim_end_matches(".log"), log);
+    }
+    // Custom resources are served a moment after the server is ready.
+    if case.name.starts_with("k3os") {
+        wait_until("Plans to be served", || {
+            cluster.api.request("GET", "/apis/upgrade.cattle.io/v1/plans", None).is_ok()
+        });
+    }
+    let operator = cluster.operator();
+    let live = case.check(&operator, &[]);
+    assert!(live.iter().all(|finding| finding["severity"] != "unknown"), "{}: {live:#?}", case.name);
+
+    let folder = operator.home().join("snapshot");
+    operator.run(&["snapshot", folder.to_str().unwrap()]).exits(0);
+    let saved = case.check(&operator, &["--from", folder.to_str().unwrap()]);
+    assert_eq!(without_ages(&saved), without_ages(&live), "{}", case.name);
+}
+
+/// The two checks run seconds apart, so the ages that they quote differ.
+fn without_ages(findings: &[Value]) -> String {
+    let age = regex::Regex::new(r"\b(\d+[dhms]){1,2}\b").unwrap();
+    age.replace_all(&format!("{:#}", json!(findings)), "AGE").into_owned()
+}
+
+fn is_old(case: &Case) -> bool {
+    case.server_version().as_str() < "v1.25"
+}
+
+#[test]
+fn the_founding_incidents_are_found_on_servers_of_their_own_age() {
+    Case::all().iter().filter(|case| is_old(case)).for_each(check_live);
+}
+
+#[test]
+fn the_other_cases_are_found_on_a_real_server() {
+    Case::all().iter().filter(|case| !is_old(case)).for_each(check_live);
+}
