@@ -18,6 +18,7 @@ api_structs! {
         selector: Option<Selector>,
         template: PodTemplate,
         update_strategy: Strategy,
+        pod_management_policy: Text,
         backoff_limit: Option<u32>,
     }
 

@@ -9,6 +9,7 @@ use super::shapes::PodId;
 use super::sites::{Seeker, SiteId};
 use super::tallies::{Tally, TallyId};
 use super::world::{Rules, SpreadRule, World};
+use crate::model::Pod;
 
 /// Preemption has to look at each pod of a node, so in a large pool it tries only this many nodes.
 const PREEMPTION_TRIES: usize = 100;
@@ -16,6 +17,8 @@ const PREEMPTION_TRIES: usize = 100;
 /// Why a node was passed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle<'a> {
+    /// The replacement is not even made until this pod is ready.
+    Predecessor(&'a str),
     Pool(&'static str),
     Affinity,
     AntiAffinity,
@@ -28,6 +31,7 @@ pub enum Obstacle<'a> {
 impl fmt::Display for Obstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Predecessor(name) => write!(f, "its StatefulSet makes no replacement until {name} is ready"),
             Self::Pool(why) => f.write_str(why),
             Self::Affinity => f.write_str("its pod affinity is not met"),
             Self::AntiAffinity => f.write_str("its anti-affinity keeps it off"),
@@ -145,8 +149,28 @@ impl<'a> World<'a> {
         self.rules(self.replicas[id].shape)
     }
 
+    /// Unless its policy is `Parallel`, a StatefulSet makes a pod only once all those before it are ready.
+    fn awaited_predecessor(&self, id: PodId) -> Option<&'a str> {
+        let (workload, ready) = &self.workloads[self.links_of(id).workload];
+        let set = Some(workload).filter(|it| it.kind == "StatefulSet").and_then(|it| self.snapshot.workload(it))?;
+        if set.spec.pod_management_policy == "Parallel" || ready + 1 >= set.spec.replicas.unwrap_or(1) as usize {
+            return None;
+        }
+        let ordinal = |pod: &Pod| pod.metadata.name.rsplit_once('-')?.1.parse::<u32>().ok();
+        let own = ordinal(self.replicas[id].pod)?;
+        let is_away = |pod: &Pod| {
+            self.find(pod).is_some_and(|other| !self.replicas[other].ready || self.replicas[other].at.is_none())
+        };
+        let before = |pod: &&Pod| ordinal(pod).is_some_and(|other| other < own) && !pod.is_terminating();
+        let awaited = self.snapshot.pods_of(workload).into_iter().filter(before).find(|pod| is_away(pod))?;
+        Some(awaited.metadata.name.as_str())
+    }
+
     /// The open node that the pod would go to, or what keeps it off each.
     pub fn choose(&mut self, id: PodId) -> Result<SiteId, Obstacles<'a>> {
+        if let Some(name) = self.awaited_predecessor(id) {
+            return Err([Obstacle::Predecessor(name)].into());
+        }
         let rules = self.rules_of(id);
         let (mut fit, mut best) = (Fit::new(self, id, &rules), None);
         if let Some(mut sites) = fit.beside_wanted_pods() {
@@ -173,7 +197,9 @@ impl<'a> World<'a> {
     /// Whether the pod could go to this node, were it open.
     pub fn fits_on(&mut self, id: PodId, site: SiteId) -> bool {
         let rules = self.rules_of(id);
-        rules.pool.has(site) && Fit::new(self, id, &rules).obstacle(site).is_none()
+        rules.pool.has(site)
+            && Fit::new(self, id, &rules).obstacle(site).is_none()
+            && self.awaited_predecessor(id).is_none()
     }
 
     pub fn tolerates_cordon(&mut self, id: PodId) -> bool {

@@ -5,6 +5,7 @@ use super::schedule::{Obstacle, Obstacles};
 use super::shapes::PodId;
 use super::sites::SiteId;
 use super::world::{Guard, World};
+use crate::checks::actors;
 use crate::model::text::{count, some_of};
 use crate::model::time;
 use crate::plan::{Downtime, Loss, Outcome, PodForecast};
@@ -22,7 +23,7 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
             (Outcome::Lost, "is preempted in an earlier drain, and has no controller".into())
         }
         Fate::Preempted => (Outcome::Moves, "is preempted in an earlier drain".into()),
-        Fate::Held => guards().next().map_or((Outcome::Blocked, String::new()), |guard| held(world, guard, site)),
+        Fate::Held => guards().next().map_or((Outcome::Blocked, String::new()), |guard| held(world, guard, case.id)),
         Fate::Ambiguous => {
             let names = some_of(guards().map(|guard| &guard.budget.metadata.name), 4);
             (Outcome::Blocked, format!("is under more than one budget ({names}), which the eviction API refuses"))
@@ -42,6 +43,9 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
             Outcome::Stranded,
             format!("{}; the cordon does not stop it, so it comes straight back", nowhere(obstacles)),
         ),
+        Fate::Stranded { obstacles, .. } if awaits_predecessor(&case.fate) => {
+            (Outcome::Stranded, some_of(obstacles, 1))
+        }
         Fate::Stranded { obstacles, returns: true } => (Outcome::Stranded, nowhere(obstacles)),
         Fate::Stranded { obstacles, returns: false } => {
             (Outcome::Stranded, format!("{}; {}", nowhere(obstacles), no_return(world, site)))
@@ -65,6 +69,10 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
 /// Whether a running pod was made to leave.
 pub fn is_evicted(fate: &Fate) -> bool {
     matches!(fate, Fate::Lost | Fate::Moved | Fate::MovedByPreempting(_) | Fate::CameBack(_) | Fate::Stranded { .. })
+}
+
+fn awaits_predecessor(fate: &Fate) -> bool {
+    matches!(fate, Fate::Stranded { obstacles, .. } if matches!(obstacles.first(), Some(Obstacle::Predecessor(_))))
 }
 
 fn nowhere(obstacles: &Obstacles) -> String {
@@ -91,9 +99,19 @@ fn stuck(world: &World, id: PodId) -> String {
     format!("has been terminating for {}: {cause}", time::brief(late))
 }
 
-fn held(world: &World, guard: &Guard, _site: SiteId) -> (Outcome, String) {
+fn held(world: &World, guard: &Guard, id: PodId) -> (Outcome, String) {
     let (name, allowance) = (&guard.budget.metadata.name, &guard.allowance);
-    // OPERATOR
+    if let Some(operator) = actors::budget_operator(guard.budget) {
+        return match operator.will_release(world.snapshot, world.replicas[id].pod) {
+            true => {
+                (Outcome::Waits, format!("{} is expected to release budget {name} after the cordon", operator.name))
+            }
+            false => (
+                Outcome::Blocked,
+                format!("{} has no ready replica to hand over to, so keeps budget {name}", operator.name),
+            ),
+        };
+    }
     if allowance.stuck {
         return (Outcome::Blocked, format!("budget {name} allows nothing: its controller cannot count the pods"));
     }
@@ -127,6 +145,8 @@ pub fn downtime(world: &World, site: SiteId, drained: &Drained) -> Vec<Downtime>
             "while it restarts on this node".into()
         } else if any(|fate| matches!(fate, Fate::Stranded { returns: true, .. })) {
             "until this node returns".into()
+        } else if any(awaits_predecessor) {
+            "until the StatefulSet's earlier pods are ready".into()
         } else {
             format!("with no end in sight: {}", no_return(world, site))
         };

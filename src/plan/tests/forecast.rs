@@ -97,6 +97,15 @@ fn a_budget_s_status_is_believed_and_made_up_for_where_it_is_missing() {
 }
 
 #[test]
+fn an_operator_s_budget_is_waited_for_if_the_operator_can_let_go() {
+    let instance = |number, node| labelled(owned_by(pod("db", number, node), "Cluster"), "cnpg.io/cluster", "db");
+    let primary = labelled(budget("db", json!({"minAvailable": 2})), "cnpg.io/cluster", "db");
+    let with_replica = first(&on_nodes(2, [instance(0, "n1"), instance(1, "n2"), primary.clone()]));
+    assert_eq!(outcomes(&with_replica), [Outcome::Waits]);
+    assert_eq!(outcomes(&first(&on_nodes(2, [instance(0, "n1"), primary]))), [Outcome::Blocked]);
+}
+
+#[test]
 fn pods_that_are_over_take_no_room_and_only_a_stuck_one_blocks() {
     let ending =
         |number, when| merged(sized(pod("old", number, "n1"), "8Gi"), json!({"metadata": {"deletionTimestamp": when}}));

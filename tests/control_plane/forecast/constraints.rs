@@ -159,8 +159,14 @@ fn others() -> Vec<Island> {
     let mut unowned = pair("unowned", json!({}), json!({}), "lost").with_last(|app| app.bare = true);
     let daemons = objects::daemon_set("unowned", "agent");
     unowned.extras.push(objects::with_pod(daemons, json!({"spec": {"nodeSelector": {"island": "unowned"}}})));
+    let after_a_sick_one = |name, policy, outcome| {
+        let island = Island::new(name).plain_nodes(&["a", "a"]).app("app", json!({}), &[(2, MOVES), (1, outcome)]);
+        island.with_last(|app| (app.stateful, app.sick) = (Some(policy), Some("app-0".into())))
+    };
     vec![
         unowned,
+        after_a_sick_one("in-order", "OrderedReady", STRANDED),
+        after_a_sick_one("in-parallel", "Parallel", MOVES),
         ranked("preempts", "urgent", MOVES, &[(2, MOVES)]),
         ranked("never-preempts", "patient", STRANDED, &[(2, STRANDED)]),
         // Alone, the second would be stranded: the first's drain makes room for it.

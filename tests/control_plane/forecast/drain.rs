@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::support::objects::{self, merged};
-use crate::support::{Cluster, NEW, is_ready, items, key_of, text, wait_for, wait_until};
+use crate::support::{Cluster, NEW, PATIENCE, is_ready, items, key_of, poll, text, wait_until};
 
 /// Belongs to no island, and is never drained.
 pub const IDLE_NODE: &str = "idle";
@@ -55,33 +55,54 @@ pub fn catch_up(cluster: &Cluster) {
 /// The pods, once the kubelets, the controllers and the scheduler have each had their say on all of them.
 fn at_rest(cluster: &Cluster) -> Vec<Value> {
     let sets = cluster.api.list(REPLICA_SETS);
-    wait_for("the cluster to come to rest", || {
+    let mut astir = String::new();
+    let pods = poll(PATIENCE, || {
         let pods = cluster.api.pods();
-        let mut counts: BTreeMap<AppKey, (u64, u64)> = BTreeMap::new();
-        for pod in &pods {
-            let refused = items(&pod["status"]["conditions"]).iter().any(|it| it["reason"] == "Unschedulable");
-            let settled = match node_of(pod) {
-                "" => refused && pod["status"]["nominatedNodeName"].is_null(),
-                _ => pod["status"]["phase"] == "Running",
-            };
-            (settled && pod["metadata"]["deletionTimestamp"].is_null()).then_some(())?;
-            let (owned, ready) = counts.entry(app_of(pod)).or_default();
-            *owned += u64::from(owner_kind(pod) == "ReplicaSet");
-            *ready += u64::from(is_ready(pod));
+        astir = unsettled(cluster, &sets, &pods).unwrap_or_default();
+        astir.is_empty().then_some(pods)
+    });
+    pods.unwrap_or_else(|| panic!("this never came to rest: {astir}"))
+}
+
+fn unsettled(cluster: &Cluster, sets: &[Value], pods: &[Value]) -> Option<String> {
+    let mut counts: BTreeMap<AppKey, (u64, u64)> = BTreeMap::new();
+    for pod in pods {
+        let refused = items(&pod["status"]["conditions"]).iter().any(|it| it["reason"] == "Unschedulable");
+        let settled = if node_of(pod).is_empty() { refused } else { pod["status"]["phase"] == "Running" };
+        if !settled || !pod["metadata"]["deletionTimestamp"].is_null() {
+            return Some(pod.to_string());
         }
-        let counted = |object: &Value| {
-            let app = text(&object["spec"]["selector"]["matchLabels"]["app"]);
-            counts.get(&(text(&object["metadata"]["namespace"]).into(), app.into())).copied().unwrap_or_default()
-        };
-        let is_current = |budget: &Value| {
-            let status = &budget["status"];
-            status["observedGeneration"] == 1
-                && status["disruptedPods"].is_null()
-                && status["currentHealthy"] == counted(budget).1
-        };
-        let whole = sets.iter().all(|set| set["spec"]["replicas"] == counted(set).0);
-        (whole && cluster.api.list(BUDGETS).iter().all(is_current)).then_some(pods)
-    })
+        let (owned, ready) = counts.entry(app_of(pod)).or_default();
+        *owned += u64::from(owner_kind(pod) == "ReplicaSet");
+        *ready += u64::from(is_ready(pod));
+    }
+    let selected = |object: &Value| -> AppKey {
+        (text(&object["metadata"]["namespace"]).into(), text(&object["spec"]["selector"]["matchLabels"]["app"]).into())
+    };
+    let counted = |object: &Value| counts.get(&selected(object)).copied().unwrap_or_default();
+    if let Some(set) = sets.iter().find(|set| set["spec"]["replicas"] != counted(set).0) {
+        return Some(set.to_string());
+    }
+    for set in cluster.api.list("/apis/apps/v1/statefulsets") {
+        for ordinal in 0..set["spec"]["replicas"].as_u64().unwrap() {
+            let name = format!("{}-{ordinal}", key_of(&set));
+            match pods.iter().find(|pod| key_of(pod) == name && owner_kind(pod) == "StatefulSet") {
+                None => return Some(name),
+                Some(pod) if !is_ready(pod) && set["spec"]["podManagementPolicy"] != "Parallel" => break,
+                Some(_) => {}
+            }
+        }
+    }
+    let budgets = cluster.api.list(BUDGETS);
+    // Of budgets that overlap, the controller keeps only one up to date.
+    let alone = |budget: &&Value| budgets.iter().filter(|other| selected(other) == selected(budget)).count() == 1;
+    let is_behind = |budget: &&Value| {
+        let status = &budget["status"];
+        status["observedGeneration"] != 1
+            || !status["disruptedPods"].is_null()
+            || status["currentHealthy"] != counted(budget).1
+    };
+    budgets.iter().filter(alone).find(is_behind).map(Value::to_string)
 }
 
 /// As [`at_rest`], and no pod that is left without a node could have one.
@@ -92,13 +113,17 @@ pub fn settle(cluster: &Cluster) -> Vec<Value> {
     let placed = |pods: &[Value]| pods.iter().filter(|pod| !node_of(pod).is_empty()).map(key_of).collect::<Vec<_>>();
     let mut pods = at_rest(cluster);
     loop {
-        for pod in pods.iter().filter(|pod| node_of(pod).is_empty()) {
+        // One that has preempted others is about to take their place.
+        let (nominees, refused): (Vec<_>, Vec<_>) = (pods.iter().filter(|pod| node_of(pod).is_empty()))
+            .partition(|pod| !pod["status"]["nominatedNodeName"].is_null());
+        for pod in if nominees.is_empty() { &refused } else { &nominees } {
             // The version makes sure that it has not been placed since.
             let unchanged = json!({"preconditions": {"resourceVersion": pod["metadata"]["resourceVersion"]}});
             cluster.api.request("DELETE", &pod_path(pod), Some(&unchanged));
         }
+        let all_judged = nominees.is_empty();
         let before = std::mem::replace(&mut pods, at_rest(cluster));
-        if placed(&before) == placed(&pods) {
+        if all_judged && placed(&before) == placed(&pods) {
             return pods;
         }
     }
@@ -138,11 +163,13 @@ pub fn drain(cluster: &Cluster, nodes: &[String], before: &[Value]) -> BTreeMap<
 
     let uid = |pod: &Value| text(&pod["metadata"]["uid"]).to_owned();
     let mut homeless: BTreeMap<AppKey, i32> = BTreeMap::new();
-    for pod in &after {
-        let came_back = drained(&pod) && !before.iter().any(|old| uid(old) == uid(pod));
-        *homeless.entry(app_of(pod)).or_default() += i32::from(node_of(pod).is_empty() || came_back);
+    for pod in before.iter().filter(|pod| !node_of(pod).is_empty()) {
+        *homeless.entry(app_of(pod)).or_default() += 1;
     }
-    before.iter().for_each(|pod| *homeless.entry(app_of(pod)).or_default() -= i32::from(node_of(pod).is_empty()));
+    for pod in after.iter().filter(|pod| !node_of(pod).is_empty()) {
+        let came_back = drained(&pod) && !before.iter().any(|old| uid(old) == uid(pod));
+        *homeless.entry(app_of(pod)).or_default() -= i32::from(!came_back);
+    }
     let mut outcomes: BTreeMap<AppKey, Vec<&str>> = BTreeMap::new();
     for pod in before.iter().filter(drained) {
         let homeless = homeless.entry(app_of(pod)).or_default();

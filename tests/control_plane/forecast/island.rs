@@ -27,6 +27,8 @@ pub struct App {
     /// How many more the scheduler places.
     pub scheduled: usize,
     pub bare: bool,
+    /// Makes it a StatefulSet with this `podManagementPolicy`.
+    pub stateful: Option<&'static str>,
     /// The start of the names of its pods that crash.
     pub sick: Option<String>,
     /// What it competes for with other apps, so that the first to be scheduled wins.
@@ -105,9 +107,12 @@ impl Island {
     /// To be called once the controllers have seen the pods that [`Self::create`] made.
     pub fn start_apps(&self, cluster: &Cluster) {
         for app in self.apps.iter().filter(|app| !app.bare) {
+            let kind = app.stateful.map_or(json!({"kind": "ReplicaSet"}), |policy| {
+                json!({"kind": "StatefulSet", "spec": {"podManagementPolicy": policy, "updateStrategy": {"type": "OnDelete"}}})
+            });
             let set = objects::deployment(&self.name, &app.name, app.pods.len() + app.scheduled);
             let spec = merged(app.spec.clone(), json!({"nodeSelector": {"island": self.name}}));
-            cluster.api.create(&objects::with_pod(merged(set, json!({"kind": "ReplicaSet"})), json!({"spec": spec})));
+            cluster.api.create(&objects::with_pod(merged(set, kind), json!({"spec": spec})));
         }
     }
 }
