@@ -45,11 +45,13 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
         suggested: start::demo_target(&args.source),
         theme_folder: start::folders().map(|folders| folders.config_dir().join("themes")),
         contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
-        error: None,
+        ..console::Options::default()
     };
     options.settings.theme = args.theme.clone().unwrap_or(options.settings.theme);
     options.check()?;
-    let setup = start::open(common, &args.source, settings, read_only).await?;
+    let rehearsal = start::rehearsal(&args.source, &settings)?;
+    options.story = rehearsal.as_ref().and_then(start::story);
+    let setup = start::open_on(rehearsal, common, settings, read_only).await?;
     console::require_terminal()?;
     let reached = start::with_progress(&setup.cluster, setup.cluster.first_rows()).await;
     // The run may be why the API is down, and its journal is enough to retry or roll back.

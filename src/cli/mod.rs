@@ -56,6 +56,9 @@ fn run(args: Args) -> Result<Exit> {
 
 async fn dispatch(Args { common, console, action }: Args) -> Result<Exit> {
     match action {
+        None if console.source.demo.as_ref().is_some_and(|name| name.as_deref() == Some("list")) => {
+            print::page(&start::demos()).map(|()| Exit::Fine)
+        }
         None => drive::console(&common, console).await,
         Some(Action::Check(args)) => look::check(&common, args).await,
         Some(Action::Plan(args)) => look::plan(&common, args).await,

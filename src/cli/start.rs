@@ -45,7 +45,17 @@ pub fn config(common: &Common, source: &Source) -> Result<Config> {
 
 /// Opens the source. It does not wait for the cluster to answer.
 pub async fn open(common: &Common, source: &Source, settings: Settings, read_only: bool) -> Result<Setup> {
-    let (cluster, venue) = match rehearsal(source, &settings)? {
+    open_on(rehearsal(source, &settings)?, common, settings, read_only).await
+}
+
+/// Opens the rehearsal, or else the live cluster.
+pub async fn open_on(
+    rehearsal: Option<Rehearsal>,
+    common: &Common,
+    settings: Settings,
+    read_only: bool,
+) -> Result<Setup> {
+    let (cluster, venue) = match rehearsal {
         Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Venue::Rehearsal(rehearsal.driver())),
         None => (connect(common, &settings).await?, Venue::Real(state_folder()?)),
     };
@@ -69,6 +79,22 @@ pub fn demo_target(source: &Source) -> Option<crate::model::Target> {
     let name = source.demo.as_ref()?.as_deref();
     let mut scenarios = crate::rehearsal::SCENARIOS.iter();
     scenarios.find(|scenario| name.is_none_or(|name| name == scenario.name))?.target.parse().ok()
+}
+
+/// A line for each built-in scenario.
+pub fn demos() -> String {
+    let scenarios = crate::rehearsal::SCENARIOS;
+    let width = scenarios.iter().map(|scenario| scenario.name.len()).max().unwrap_or(0);
+    scenarios.iter().map(|scenario| format!("{:<width$}  {}\n", scenario.name, scenario.about)).collect()
+}
+
+pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::Story> {
+    let incident = rehearsal.incident?;
+    Some(crate::console::Story {
+        happened: incident.happened,
+        way_out: incident.way_out,
+        fix: rehearsal.fix_on_signal(),
+    })
 }
 
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {

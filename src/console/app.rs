@@ -50,6 +50,7 @@ pub enum Effect {
     Title(String),
     Bell,
     Notify(Call),
+    MakeTheFix,
     Redraw,
     Suspend,
     Quit {

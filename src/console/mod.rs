@@ -57,6 +57,16 @@ pub struct Options {
     pub contexts: Vec<Text>,
     /// Shown at once, as when the context that was picked could not be opened.
     pub error: Option<String>,
+    pub story: Option<Story>,
+}
+
+/// The incident that a demo replays.
+#[derive(Clone, Debug)]
+pub struct Story {
+    pub happened: &'static str,
+    pub way_out: &'static str,
+    /// Tells the rehearsal to make the fix that the operator would.
+    pub fix: Option<std::sync::Arc<tokio::sync::Notify>>,
 }
 
 impl Options {

@@ -155,6 +155,9 @@ impl Runner<'_> {
                     }
                 });
             }
+            Effect::MakeTheFix => {
+                self.app.options.story.iter().filter_map(|story| story.fix.as_ref()).for_each(|fix| fix.notify_one());
+            }
             Effect::Redraw => self.painter.forget(),
             Effect::Suspend => {
                 tty::give_back();

@@ -85,6 +85,7 @@ fn act(app: &mut App, action: Action, stroke: Stroke) {
         Action::Abandon => unfinished::abandon(app),
         Action::Theme => picker::open_themes(app),
         Action::Context => picker::open_contexts(app),
+        Action::Story => screens::story::open(app),
         Action::Redraw => app.effects.push(Effect::Redraw),
         Action::Help if matches!(app.overlays.last(), Some(Overlay::Help(_))) => app.close_overlay(),
         Action::Help => help::open(app),

@@ -5,6 +5,7 @@
 mod driver;
 #[cfg(test)]
 mod handles;
+mod incidents;
 mod machines;
 mod pods;
 mod sample;
@@ -19,11 +20,13 @@ mod world;
 pub use handles::{Script, Write};
 #[cfg(test)]
 pub use sample::Sample;
-pub use scenarios::SCENARIOS;
+pub use scenarios::{Incident, SCENARIOS};
 #[cfg(test)]
 pub use world::ApiState;
 
 use std::sync::Arc;
+
+use tokio::sync::Notify;
 
 use crate::cluster::{Cluster, Identity, WatchOptions};
 use crate::drivers::Driver;
@@ -36,17 +39,36 @@ pub struct Rehearsal {
     context: &'static str,
     /// The version that a built-in scenario is meant to be taken to.
     pub target: Option<&'static str>,
+    pub incident: Option<&'static Incident>,
 }
 
 impl Rehearsal {
     pub fn start(snapshot: Snapshot) -> Self {
-        Self { shared: Shared::new(snapshot), context: "rehearsal", target: None }
+        Self { shared: Shared::new(snapshot), context: "rehearsal", target: None, incident: None }
     }
 
     /// A built-in scenario; `None` is the default one. An unknown name lists the known ones.
     pub fn demo(scenario: Option<&str>) -> anyhow::Result<Self> {
         let scenario = scenarios::named(scenario)?;
-        Ok(Self { context: "demo", target: Some(scenario.target), ..Self::start((scenario.cluster)()?) })
+        Ok(Self {
+            context: "demo",
+            target: Some(scenario.target),
+            incident: scenario.incident.as_ref(),
+            ..Self::start((scenario.cluster)()?)
+        })
+    }
+
+    /// Makes the incident's fix, if it has one, whenever the signal is given.
+    pub fn fix_on_signal(&self) -> Option<Arc<Notify>> {
+        let (fix, shared, signal) = (self.incident?.fix?, self.shared.clone(), Arc::new(Notify::new()));
+        let given = Arc::clone(&signal);
+        tokio::spawn(async move {
+            loop {
+                given.notified().await;
+                shared.act(fix);
+            }
+        });
+        Some(signal)
     }
 
     /// A new connection, with watches of its own.

@@ -28,11 +28,11 @@ fn merged(mut base: Value, patch: Value) -> Value {
     base
 }
 
-fn owned_by(kind: &str, name: &str) -> Value {
+pub fn owned_by(kind: &str, name: &str) -> Value {
     json!([{"kind": kind, "name": name, "controller": true}])
 }
 
-fn containers(name: &str, image: &str) -> Value {
+pub fn containers(name: &str, image: &str) -> Value {
     json!([{"name": name, "image": image, "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}}])
 }
 
@@ -48,8 +48,8 @@ impl Sample {
         let dns = json!({"priorityClassName": "system-cluster-critical",
             "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]});
         sample
-            .daemon_set("kube-proxy", &format!("registry.k8s.io/kube-proxy:{version}"), &nodes)
-            .daemon_set(NETWORK, "ghcr.io/flannel-io/flannel:v0.27.4", &nodes)
+            .daemon_set("kube-system", "kube-proxy", &format!("registry.k8s.io/kube-proxy:{version}"), &nodes)
+            .daemon_set("kube-system", NETWORK, "ghcr.io/flannel-io/flannel:v0.27.4", &nodes)
             .app_with("kube-system", "coredns", &dns_nodes, dns)
             .with(json!({"kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "kubeadm-config"}}))
     }
@@ -57,6 +57,11 @@ impl Sample {
     /// Any object, with its `kind`. A pod with no status is running and ready.
     pub fn with(mut self, object: Value) -> Self {
         self.objects.push(object);
+        self
+    }
+
+    pub fn without(mut self, unwanted: impl Fn(&Value) -> bool) -> Self {
+        self.objects.retain(|object| !unwanted(object));
         self
     }
 
@@ -102,17 +107,17 @@ impl Sample {
         self.with(merged(template.clone(), json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}})))
     }
 
-    fn daemon_set(self, name: &str, image: &str, nodes: &[String]) -> Self {
+    pub fn daemon_set(self, namespace: &str, name: &str, image: &str, nodes: &[String]) -> Self {
         let (labels, count) = (json!({"k8s-app": name}), nodes.len());
         let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers(name, image),
             "hostNetwork": true, "priorityClassName": "system-node-critical", "tolerations": [{"operator": "Exists"}]}});
         let sample = self.with(json!({
             "kind": "DaemonSet",
-            "metadata": {"namespace": "kube-system", "name": name},
+            "metadata": {"namespace": namespace, "name": name},
             "spec": {"selector": {"matchLabels": labels}, "template": template},
             "status": {"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberReady": count},
         }));
-        nodes.iter().fold(sample, |sample, node| sample.pod("kube-system", ("DaemonSet", name), &template, node))
+        nodes.iter().fold(sample, |sample, node| sample.pod(namespace, ("DaemonSet", name), &template, node))
     }
 
     /// A Deployment labelled `app=NAME`, with a ready pod on each of these nodes.
@@ -199,7 +204,9 @@ impl Sample {
 }
 
 pub fn network_pod<'a>(snapshot: &'a Snapshot, node: &str) -> Option<&'a Pod> {
-    snapshot.pods_on(node).find(|pod| pod.metadata.labels.is("k8s-app", NETWORK))
+    snapshot
+        .pods_on(node)
+        .find(|pod| pod.metadata.namespace == "kube-system" && pod.metadata.labels.is("k8s-app", NETWORK))
 }
 
 pub fn crashlooping(pod: &Pod, now: Timestamp) -> serde_json::Result<PodStatus> {

@@ -52,6 +52,7 @@ actions! {
     Abandon "abandon" ["A"] in Everywhere: "abandon the unfinished run";
     Theme "theme" ["T"] in Everywhere: "choose a theme";
     Context "context" ["C"] in Everywhere: "choose another context";
+    Story "story" ["i"] in Everywhere: "in a demo: the incident, and its way out";
     Redraw "redraw" ["ctrl-l"] in Everywhere: "draw the screen afresh";
     Help "help" ["?"] in Everywhere: "show the keys";
     Quit "quit" ["q"] in Everywhere: "quit; it asks first if a node is in hand";

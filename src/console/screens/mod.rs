@@ -13,6 +13,7 @@ pub mod plan;
 mod plan_page;
 mod progress;
 pub mod run;
+pub mod story;
 pub mod unfinished;
 mod words;
 
@@ -24,7 +25,7 @@ use super::consent::Stroke;
 use super::keys::Action;
 use super::prompt;
 use super::theme::Tone;
-use super::widgets::{Canvas, Page};
+use super::widgets::{Canvas, Page, Scroll};
 
 const SMALLEST: Size = Size::new(40, 12);
 
@@ -42,6 +43,7 @@ pub enum Overlay {
     Logs(logs::State),
     Picker(picker::State),
     Help(help::State),
+    Story(Scroll),
 }
 
 /// An action that applies now. The footer shows those that have a label.
@@ -67,12 +69,14 @@ pub fn offers(app: &App) -> Vec<Offer> {
         (Some(Overlay::Logs(state)), _) => logs::offers(state),
         (Some(Overlay::Picker(_)), _) => vec![Action::Up.shown("move"), Action::Open.shown("choose")],
         (Some(Overlay::Help(_)), _) => vec![Action::Up.shown("scroll")],
+        (Some(Overlay::Story(_)), _) => story::offers(app),
         (None, Screen::Nodes) => nodes::offers(app),
         (None, Screen::Findings) => findings::offers(app),
         (None, Screen::Plan) => plan::offers(app),
         (None, Screen::Run) => run::offers(app),
     };
     if app.overlays.is_empty() {
+        offers.extend(app.options.story.as_ref().map(|_| Action::Story.shown("story")));
         offers.extend([Action::Help.shown("help"), Action::Quit.shown("quit")]);
     } else {
         offers.extend([Action::Back.shown("back"), Action::Help.shown("help")]);
@@ -88,6 +92,8 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
         (Some(Overlay::Logs(_)), _) => logs::act(app, action),
         (Some(Overlay::Picker(_)), _) => picker::act(app, action),
         (Some(Overlay::Help(state)), _) => state.scroll.slide(action),
+        (Some(Overlay::Story(_)), _) if action == Action::Open => story::make_the_fix(app),
+        (Some(Overlay::Story(scroll)), _) => scroll.slide(action),
         (None, Screen::Nodes) => nodes::act(app, action),
         (None, Screen::Findings) => findings::act(app, action),
         (None, Screen::Plan) => plan::act(app, action),
@@ -126,6 +132,7 @@ pub fn draw(app: &App, buffer: &mut Buffer) -> Option<u64> {
         (Some(Overlay::Logs(state)), _) => logs::draw(state, canvas, area),
         (Some(Overlay::Picker(state)), _) => picker::draw(state, canvas, area),
         (Some(Overlay::Help(state)), _) => help::draw(app, state, canvas, area),
+        (Some(Overlay::Story(scroll)), _) => story::draw(app, scroll, canvas, area),
         (None, Screen::Nodes) => nodes::draw(app, canvas, area),
         (None, Screen::Findings) => findings::draw(app, canvas, area),
         (None, Screen::Plan) => plan::draw(app, canvas, area),
