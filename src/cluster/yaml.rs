@@ -42,7 +42,12 @@ pub struct BadYaml {
 }
 
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, BadYaml> {
-    parse(text, false)
+    parse(text, false).or_else(|bad| {
+        // A struct refuses a repeated key, of which kubectl takes the last, as a map does.
+        let maps = parse::<serde_json::Value>(text, true).unwrap_or_default();
+        let typed = maps.into_iter().map(|map| serde_json::from_value(map).ok()).collect::<Option<Vec<T>>>();
+        typed.filter(|documents| !documents.is_empty()).ok_or(bad)
+    })
 }
 
 /// Where no type says what a word is, `no` and `y` are more likely names than booleans.

@@ -66,6 +66,10 @@ macro_rules! kinds {
                 match kind {$(Kind::$kind => Box::new(self.$table.iter().map(|object| &object.metadata)),)*}
             }
 
+            pub fn meta(&self, kind: Kind, key: &Key) -> Option<&Meta> {
+                match kind {$(Kind::$kind => self.$table.get(key).map(|object| &object.metadata),)*}
+            }
+
             /// A copy of one object.
             pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
                 match kind {$(Kind::$kind => self.$table.get(key).cloned().map(Object::$kind),)*}

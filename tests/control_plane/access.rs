@@ -1,6 +1,6 @@
 //! What upkeel can do with the rights that it ships, and with fewer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -9,10 +9,10 @@ use crate::support::{Cluster, NEW, items, objects, wait_until};
 
 /// The kubeconfig of someone in this group and no other.
 fn member_of(cluster: &Cluster, group: &str) -> PathBuf {
-    cluster.kubeconfig_with(group, json!({"token": Cluster::TOKEN, "as": "someone", "as-groups": [group]}))
+    cluster.kubeconfig_with(&group.replace(':', "-"), json!({"token": Cluster::TOKEN, "as": "someone", "as-groups": [group]}))
 }
 
-fn wait_for_right(cluster: &Cluster, kubeconfig: &PathBuf, question: &[&str]) {
+fn wait_for_right(cluster: &Cluster, kubeconfig: &Path, question: &[&str]) {
     wait_until("the role to take effect", || {
         let mut kubectl = cluster.kubectl();
         kubectl.env("KUBECONFIG", kubeconfig).args(["auth", "can-i"]).args(question).output().unwrap().status.success()
