@@ -3,8 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
 use std::ops::Deref;
+use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdMap;
 
 use super::kinds::Tables;
 use super::objects::*;
@@ -16,8 +17,8 @@ use super::{Kind, List, Object, ReadState, Reading, Table, TableStatus, Text, Ti
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     tables: Tables,
-    pods_by_node: OrdMap<Text, OrdSet<Key>>,
-    pods_by_controller: OrdMap<ObjectRef, OrdSet<Key>>,
+    pods_by_node: Index<Text>,
+    pods_by_controller: Index<ObjectRef>,
     /// The API server's clock, never ours: a bastion's may be minutes off.
     pub now: Timestamp,
     /// What `/version` said. It speaks for the one server that answered.
@@ -44,14 +45,24 @@ fn controller_ref(meta: &Meta) -> Option<ObjectRef> {
     Some(ObjectRef { kind: owner.kind.clone(), namespace: meta.namespace.clone(), name: owner.name.clone() })
 }
 
-fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, OrdSet<Key>>, under: Option<K>, pod: &Key) {
-    if let Some(under) = under
-        && let Some(pods) = index.get_mut(&under)
+/// Pods' keys, sorted. Most entries have a few dozen, for which a tree of their own would take kilobytes.
+type Index<K> = OrdMap<K, Arc<Vec<Key>>>;
+
+fn reindex<K: Ord + Clone>(index: &mut Index<K>, pod: &Key, from: Option<K>, to: Option<K>) {
+    if from == to {
+        return;
+    }
+    if let Some(from) = from
+        && let Some(pods) = index.get_mut(&from).map(Arc::make_mut)
     {
-        pods.remove(pod);
+        pods.retain(|key| key != pod);
         if pods.is_empty() {
-            index.remove(&under);
+            index.remove(&from);
         }
+    }
+    if let Some(to) = to {
+        let pods = Arc::make_mut(index.entry(to).or_default());
+        pods.insert(pods.partition_point(|key| key < pod), pod.clone());
     }
 }
 
@@ -63,30 +74,25 @@ impl Snapshot {
             if let Some(sibling) = self.pods.neighbour(&key) {
                 pod.share(sibling);
             }
-            self.unindex_pod(&key);
-            if let Some(node) = pod.node() {
-                self.pods_by_node.entry(node.clone()).or_default().insert(key.clone());
-            }
-            if let Some(controller) = controller_ref(&pod.metadata) {
-                self.pods_by_controller.entry(controller).or_default().insert(key);
-            }
+            self.index_pod(&key, Some(pod));
         }
         self.tables.insert(object);
     }
 
     pub fn remove(&mut self, kind: Kind, key: &Key) {
         if kind == Kind::Pod {
-            self.unindex_pod(key);
+            self.index_pod(key, None);
             self.logs.remove(key);
         }
         self.tables.remove(kind, key);
     }
 
-    fn unindex_pod(&mut self, key: &Key) {
-        if let Some(pod) = self.tables.pods.get(key) {
-            unindex(&mut self.pods_by_node, pod.node().cloned(), key);
-            unindex(&mut self.pods_by_controller, controller_ref(&pod.metadata), key);
-        }
+    fn index_pod(&mut self, key: &Key, new: Option<&Pod>) {
+        let old = self.tables.pods.get(key);
+        let node = |pod: &Pod| pod.node().cloned();
+        reindex(&mut self.pods_by_node, key, old.and_then(node), new.and_then(node));
+        let controller = |pod: &Pod| controller_ref(&pod.metadata);
+        reindex(&mut self.pods_by_controller, key, old.and_then(controller), new.and_then(controller));
     }
 
     /// Differs whenever an object, or anything else that the checks read, has changed.
@@ -116,7 +122,7 @@ impl Snapshot {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
-        self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.pods.get(key))
+        self.pods_by_node.get(node).into_iter().flat_map(|pods| pods.iter()).filter_map(|key| self.pods.get(key))
     }
 
     /// The pods of a workload. A Deployment's are those of all its ReplicaSets.
@@ -130,11 +136,11 @@ impl Snapshot {
                 .take_while(|(set, _)| {
                     set.kind == first.kind && set.namespace == first.namespace && set.name.starts_with(&*first.name)
                 })
-                .flat_map(|(_, pods)| pods)
+                .flat_map(|(_, pods)| pods.iter())
                 .filter(|key| self.pods.get(key).is_some_and(|pod| self.workload_of(pod) == *workload))
                 .collect()
         } else {
-            self.pods_by_controller.get(workload).into_iter().flatten().collect()
+            self.pods_by_controller.get(workload).into_iter().flat_map(|pods| pods.iter()).collect()
         };
         keys.into_iter().filter_map(|key| self.pods.get(key)).collect()
     }

@@ -192,7 +192,7 @@ impl Feed {
         let rewinds = self.api.store.server.borrow().rewinds;
         let mut unseen = self.source.keys(&self.api.store.snapshot());
         // The server's cache is far cheaper than etcd, and will do if it is no older than what we hold.
-        let exact = self.source.is(Kind::Node) || self.source.is(Kind::Lease);
+        let exact = self.source.is(Kind::Lease) || (self.source.is(Kind::Node) && !self.position.is_empty());
         let mut query = match self.position.as_str() {
             _ if exact || rewinds != self.rewinds => PAGE.to_owned(),
             "" => format!("resourceVersion=0&{PAGE}"),

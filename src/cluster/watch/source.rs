@@ -7,7 +7,9 @@ use serde::Deserialize;
 use crate::cluster::api::escaped;
 use crate::cluster::files::custom_from_json;
 use crate::cluster::store::State;
-use crate::model::{Crd, Custom, CustomKind, Key, Kind, Meta, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
+use crate::model::{
+    Crd, Custom, CustomKind, Key, Kind, Meta, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text,
+};
 
 const CONFIG_MAPS: [&str; 3] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config"];
 
