@@ -38,7 +38,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     let has_run = stored.is_some();
     let mut settings = stored.unwrap_or_else(|| config.settings());
     args.flags.clone().apply(&mut settings);
-    let read_only = args.read_only || (config.read_only && is_live);
+    let read_only = args.read_only || config.read_only;
     let mut options = console::Options {
         settings: config.console,
         target: args.to.clone(),
@@ -65,7 +65,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
 /// An upgrade, or a roll if there is no target.
 pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, args: LineArgs) -> Result<Exit> {
     let config = start::config(common, source)?;
-    if config.read_only && source.is_live() {
+    if config.read_only {
         return Ok(refuse_read_only());
     }
     let mut settings = config.settings();

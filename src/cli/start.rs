@@ -39,7 +39,7 @@ pub fn config(common: &Common, source: &Source) -> Result<Config> {
     if source.is_live() {
         file.for_context(Some(&cluster::identify(&common.login())?.context))
     } else {
-        file.for_context(common.context.as_deref())
+        file.for_context(common.context.as_deref()).map(Config::for_rehearsal)
     }
 }
 

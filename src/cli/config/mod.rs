@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use crate::{checks, console, drivers};
 pub use parse::nearest;
 
 pub const EXAMPLE: &str = include_str!("../../../assets/config.toml");
+const REHEARSAL_SOAK: Duration = Duration::from_secs(2);
 const MAX_BYTES: u64 = 1 << 20;
 /// Parts of [`Policy`] that belong to one command, and so to flags alone.
 const FLAGS_ONLY: [(&str, &str); 2] =
@@ -38,6 +40,13 @@ pub struct Config {
 }
 
 impl Config {
+    /// Nothing in a rehearsal goes wrong with time, so its soak only has to be seen.
+    pub fn for_rehearsal(mut self) -> Self {
+        self.run.soak = self.run.soak.min(REHEARSAL_SOAK);
+        self.read_only = false;
+        self
+    }
+
     pub fn settings(&self) -> Settings {
         let (policy, checks, drivers) = (self.run.clone(), self.checks.clone(), self.drivers.clone());
         let mut settings = Settings { stored_for: None, policy, checks, drivers, config: None };
@@ -212,8 +221,6 @@ fn quoted_if_needed(key: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn file(text: &str) -> ConfigFile {

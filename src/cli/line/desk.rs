@@ -2,11 +2,16 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::input::{Hidden, Input};
 use super::pages;
 use crate::cli::print::{self, Paint};
+use crate::model::Timestamp;
 use crate::run::{Command, Ending, Event, Happened, Hold, Session, View};
+
+/// A wait that is over sooner is not worth a line.
+const NOTABLE_WAIT: Duration = Duration::from_millis(700);
 
 /// Why line mode ends without the run having come to an ending.
 #[derive(Debug)]
@@ -23,6 +28,8 @@ pub struct Desk {
     session: Session,
     sent: u64,
     input: Input,
+    /// The present wait and when it began, until it is printed.
+    wait: Option<(Instant, Event)>,
     pub paint: Paint,
     /// Set once a hop has been armed or resumed, until it ends.
     pub driving: bool,
@@ -34,7 +41,7 @@ pub struct Desk {
 impl Desk {
     pub fn new(session: Session) -> Self {
         let (input, paint) = (Input::default(), Paint::for_stdout());
-        Self { session, sent: 0, input, paint, driving: false, ending: None, hold: None }
+        Self { session, sent: 0, input, wait: None, paint, driving: false, ending: None, hold: None }
     }
 
     /// With nobody to read it, a run must not go on unseen.
@@ -49,6 +56,9 @@ impl Desk {
         let view = self.session.views.borrow_and_update().clone();
         while let Ok(event) = self.session.events.try_recv() {
             self.take(event)?;
+        }
+        if let Some((_, wait)) = self.wait.take_if(|(since, _)| since.elapsed() >= NOTABLE_WAIT) {
+            self.say(&pages::event(&Event { at: Timestamp::now(), ..wait }, self.paint))?;
         }
         Ok(view)
     }
@@ -133,7 +143,14 @@ impl Desk {
 
     fn take(&mut self, event: Event) -> Result<(), Leave> {
         tracing::debug!("{event}");
+        if !matches!(event.what, Happened::Output { .. } | Happened::Note { .. } | Happened::Evicted { .. }) {
+            self.wait = None;
+        }
         match &event.what {
+            Happened::Waiting { .. } => {
+                self.wait = Some((Instant::now(), event));
+                return Ok(());
+            }
             Happened::Armed { .. } | Happened::Resumed { .. } => (self.driving, self.ending) = (true, None),
             Happened::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
             Happened::Held { hold } => self.hold = Some(hold.clone()),
