@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::Settings;
 use crate::model::time::{brief, elapsed};
 use crate::model::{
-    ApiRange, ApiServer, Distribution, Event, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Text, Timestamp,
-    Version,
+    ApiRange, ApiServer, Distribution, Event, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Taint, Text,
+    Timestamp, Version,
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -23,6 +23,7 @@ pub struct Context<'a> {
     pub api: Option<ApiRange>,
     /// Whether a node is cordoned by upkeel.
     pub mid_run: bool,
+    replaces_nodes: OnceCell<bool>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
 }
@@ -44,6 +45,7 @@ impl<'a> Context<'a> {
             api_servers: snapshot.api_servers(),
             api: snapshot.api_range(),
             mid_run: snapshot.nodes.iter().any(is_in_hand),
+            replaces_nodes: OnceCell::new(),
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
         }
@@ -78,8 +80,10 @@ impl<'a> Context<'a> {
 
     /// Whether an upgrade makes new machines in place of the old.
     pub fn replaces_nodes(&self) -> bool {
-        matches!(self.distribution, Distribution::Kops | Distribution::Eks | Distribution::Gke | Distribution::Aks)
-            || Manager::of(self) == Some(Manager::ClusterApi)
+        *self.replaces_nodes.get_or_init(|| {
+            matches!(self.distribution, Distribution::Kops | Distribution::Eks | Distribution::Gke | Distribution::Aks)
+                || Manager::of(self) == Some(Manager::ClusterApi)
+        })
     }
 
     /// The minor that the upgrade starts from: the oldest API server's, or else the oldest kubelet's.
@@ -111,11 +115,19 @@ impl<'a> Context<'a> {
         !self.lasted(event.last_seen(), within)
     }
 
-    /// The object's warning events, the newest first.
-    pub fn warnings_about(&self, object: &ObjectRef) -> &[&'a Event] {
+    /// When the node was cordoned, if its taint or its kubelet's event says.
+    pub fn cordoned_at(&self, node: &Node) -> Option<Timestamp> {
+        let taint = node.spec.taints.iter().find(|taint| taint.key == Taint::cordon().key);
+        taint.and_then(|taint| taint.time_added).or_else(|| {
+            let events = self.events_of(&ObjectRef::node(node.name()));
+            events.iter().find(|event| event.reason == "NodeNotSchedulable")?.last_seen()
+        })
+    }
+
+    /// The object's events, the newest first.
+    pub fn events_of(&self, object: &ObjectRef) -> &[&'a Event] {
         let index = self.events.get_or_init(|| {
-            let mut events: Vec<&Event> =
-                self.snapshot.events.iter().filter(|event| event.r#type != "Normal").collect();
+            let mut events: Vec<&Event> = self.snapshot.events.iter().collect();
             events.sort_by_key(|event| std::cmp::Reverse(event.last_seen()));
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
             for event in events {
@@ -129,11 +141,6 @@ impl<'a> Context<'a> {
 
 pub fn is_in_hand(node: &Node) -> bool {
     node.is_cordoned() && Mark::Cordon.is_ours(node)
-}
-
-/// When the node was cordoned, if its taint says.
-pub fn cordoned_at(node: &Node) -> Option<Timestamp> {
-    node.spec.taints.iter().find(|taint| taint.key == "node.kubernetes.io/unschedulable")?.time_added
 }
 
 /// Whether a drain would evict the pod.

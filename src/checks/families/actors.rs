@@ -1,5 +1,7 @@
 //! Other systems that take nodes out of service, or own the upgrade.
 
+use std::collections::HashMap;
+
 use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::actors::*;
@@ -7,7 +9,7 @@ use crate::checks::context::{Context, MINUTE, kubectl};
 use crate::checks::observation::Observation;
 use crate::model::marks::NO_DISRUPTION;
 use crate::model::text::some_of;
-use crate::model::{Custom, Event, Manager, Node, ObjectRef, Timestamp, Workload};
+use crate::model::{Custom, Manager, Node, ObjectRef, Timestamp, Workload};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(kured(cx).into_iter().map(|set| rebooter(cx, set)));
@@ -88,22 +90,17 @@ fn manager(cx: &Context) -> Option<Observation> {
 }
 
 fn replacements(cx: &Context, found: &mut Vec<Observation>) {
-    let blocks: Vec<&Event> = cx
-        .events
-        .iter()
-        .filter(|event| event.reason == "DisruptionBlocked" && cx.is_recent(event, 30 * MINUTE))
-        .collect();
     let claims = cx.custom.get(NODE_CLAIMS).into_iter().flat_map(|table| table.iter());
-    let drifted: std::collections::HashMap<&str, &Custom> = claims
+    let drifted: HashMap<&str, &Custom> = claims
         .filter(|claim| claim.fields.is(CLAIM_DRIFTED, "True"))
         .filter_map(|claim| Some((claim.fields.get(CLAIM_NODE)?.as_str(), claim)))
         .collect();
     for node in cx.nodes.iter().filter(|node| is_karpenter_node(node) && taken_by(node).is_none()) {
-        found.extend(stalled(cx, node, drifted.get(node.name().as_str()).copied(), &blocks));
+        found.extend(stalled(cx, node, drifted.get(node.name().as_str()).copied()));
     }
 }
 
-fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>, blocks: &[&Event]) -> Option<Observation> {
+fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observation> {
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
     let behind = node.version().zip(cx.api.as_ref()).filter(|(version, api)| version.minor < api.oldest.minor);
     let drifted_at = claim.and_then(|claim| claim.fields.get(CLAIM_DRIFTED_AT)?.parse::<Timestamp>().ok());
@@ -111,10 +108,9 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>, blocks: &[&Event])
     if behind.is_none() && !long_drifted {
         return None;
     }
-    let is_about = |event: &&&Event| {
-        event.involved_object == subject || claim.is_some_and(|c| c.metadata.name == event.involved_object.name)
-    };
-    let block = blocks.iter().find(is_about);
+    let claim_ref = claim.map(|claim| ObjectRef::new("NodeClaim", &claim.metadata));
+    let mut events = [&subject].into_iter().chain(&claim_ref).flat_map(|object| cx.events_of(object).iter().copied());
+    let block = events.find(|event| event.reason == "DisruptionBlocked" && cx.is_recent(event, 30 * MINUTE));
     let is_deliberate = node.metadata.annotations.has(NO_DISRUPTION)
         || block
             .is_some_and(|event| event.message.contains("do-not-disrupt") || event.message.contains("blocking budget"));
@@ -134,7 +130,7 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>, blocks: &[&Event])
             }),
         )
         .evidences(block.map(|event| format!("DisruptionBlocked: {}", event.message)))
-        .objects(claim.map(|claim| ObjectRef::new("NodeClaim", &claim.metadata)))
+        .objects(claim_ref.clone())
         .with_a_run(true)
         .fix("Look for a budget, a do-not-disrupt annotation, a closed disruption window or a pinned image.")
         .fix(kubectl("describe", &subject))

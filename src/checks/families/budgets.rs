@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::checks::Severity::*;
 use crate::checks::actors::{BudgetOperator, budget_operator};
-use crate::checks::context::{Context, MINUTE, cordoned_at, is_evictable, is_in_hand, kubectl, on, pod_ref};
+use crate::checks::context::{Context, MINUTE, is_evictable, is_in_hand, kubectl, on, pod_ref};
 use crate::checks::fold::distinct;
 use crate::checks::observation::{Observation, Scope};
 use crate::checks::{Id, unhealthy_storage};
@@ -183,7 +183,7 @@ fn managed(cx: &Context, budget: &Budget, operator: &BudgetOperator, held: &[&Po
     let subject = reference(budget);
     // Without the time of our own cordon, the drain's deadline is the judge.
     let overdue = held.iter().filter_map(|pod| cx.node_of(pod)).find(|node| {
-        node.is_cordoned() && cordoned_at(node).map_or(!is_in_hand(node), |then| cx.lasted(Some(then), 5 * MINUTE))
+        node.is_cordoned() && cx.cordoned_at(node).map_or(!is_in_hand(node), |then| cx.lasted(Some(then), 5 * MINUTE))
     });
     let name = &operator.name;
     let seen = match overdue {
@@ -193,7 +193,7 @@ fn managed(cx: &Context, budget: &Budget, operator: &BudgetOperator, held: &[&Po
                 .into_iter()
                 .filter(|sick| sick.object.namespace == subject.namespace);
             Observation::new(Id::BudgetNotReleased, Warning, subject.clone(), title)
-                .evidence(format!("{} has been cordoned{}", node.name(), cx.for_how_long(cordoned_at(node))))
+                .evidence(format!("{} has been cordoned{}", node.name(), cx.for_how_long(cx.cordoned_at(node))))
                 .evidences(storage.take(3).map(|sick| sick.summary))
                 .objects([ObjectRef::node(node.name())])
                 .on_node(Some(node.name()))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{POD_FAILURES, nodes};
 use crate::checks::Id;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, cordoned_at, is_evictable, kubectl, on, pod_ref};
+use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
 use crate::model::text::count;
 use crate::model::{Distribution, ObjectRef, Pod, Taint, Text};
@@ -91,7 +91,7 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
 
 fn tolerates_cordon(cx: &Context, workload: ObjectRef, pods: &[&Pod]) -> Observation {
     let returned = pods.iter().find(|pod| {
-        let cordoned = cx.node_of(pod).filter(|node| node.is_cordoned()).and_then(cordoned_at);
+        let cordoned = cx.node_of(pod).filter(|node| node.is_cordoned()).and_then(|node| cx.cordoned_at(node));
         cordoned.is_some() && pod.metadata.creation_timestamp > cordoned
     });
     let on_cordoned_node = pods.iter().any(|pod| cx.node_of(pod).is_some_and(|node| node.is_cordoned()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, cordoned_at, is_in_hand, kubectl};
+use crate::checks::context::{Context, MINUTE, is_in_hand, kubectl};
 use crate::checks::observation::Observation;
 use crate::checks::{Id, actors};
 use crate::model::text::some_of;
@@ -78,8 +78,14 @@ fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
     if joining {
         return Some(seen);
     }
-    let seen =
-        seen.explains_here(&[Id::StuckTerminating, Id::EtcdMember, Id::StartupTaint, Id::PodNetwork, Id::NodePressure]);
+    let seen = seen.explains_here(&[
+        Id::StuckTerminating,
+        Id::EtcdMember,
+        Id::StartupTaint,
+        Id::PodNetwork,
+        Id::NodePressure,
+        Id::VolumeStranded,
+    ]);
     Some(seen.explains_here(POD_FAILURES))
 }
 
@@ -105,8 +111,8 @@ fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
     // Images are collected every five minutes. A kubelet that has just started also fails once, for want of figures.
     let event =
-        cx.warnings_about(&subject).iter().filter(|event| cx.is_recent(event, 10 * MINUTE)).find(
-            |event| match event.reason.as_str() {
+        cx.events_of(&subject).iter().filter(|event| cx.is_recent(event, 10 * MINUTE)).find(|event| {
+            match event.reason.as_str() {
                 "FreeDiskSpaceFailed" => true,
                 "ImageGCFailed" => {
                     !event.message.contains("imageFs info") && !event.message.contains("invalid capacity")
@@ -115,8 +121,8 @@ fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
                     ["storage", "nodefs", "imagefs", "inodes"].iter().any(|word| event.message.contains(word))
                 }
                 _ => false,
-            },
-        )?;
+            }
+        })?;
     Some(
         Observation::new(Id::DiskFilling, Warning, subject, format!("{name} cannot free enough disk"))
             .evidence(format!("{name}: {} ×{}: {}", event.reason, event.times(), event.message))
@@ -161,7 +167,7 @@ fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
     };
     Some(
         Observation::new(Id::NodeCordoned, Info, subject, format!("{name} is cordoned{by}"))
-            .evidence(format!("{name}: unschedulable{}", cx.for_how_long(cordoned_at(node))))
+            .evidence(format!("{name}: unschedulable{}", cx.for_how_long(cx.cordoned_at(node))))
             .fix(fix)
             .shared(format!("{{n}} nodes are cordoned{by}")),
     )

@@ -111,7 +111,8 @@ pub fn log_line(cx: &Context, pod: &Pod) -> Option<Text> {
 
 fn why(cx: &Context, pod: &Pod, failure: &Failure) -> Option<Text> {
     let some = |text: &Text| Some(text.clone()).filter(|text| !text.is_empty());
-    let events = || cx.warnings_about(&pod_ref(pod)).iter().map(|event| &event.message);
+    let events =
+        || cx.events_of(&pod_ref(pod)).iter().filter(|event| event.r#type != "Normal").map(|event| &event.message);
     let event =
         || events().find(|message| !message.starts_with("Back-off") && !message.starts_with("Error: Image")).cloned();
     let last_words = || some(&failure.last_exit.as_ref()?.message);

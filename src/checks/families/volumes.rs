@@ -9,7 +9,6 @@ use crate::checks::{Id, data, unhealthy_storage};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let replaces_nodes = cx.replaces_nodes();
     let mut homes = Homes::new(cx);
     let mut pinned = BTreeMap::new();
     let mut in_tree = BTreeMap::new();
@@ -26,10 +25,11 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 continue;
             }
             let nodes = homes.of(required);
-            if nodes.is_empty() || (pod.node().is_none() && !nodes.iter().any(|node| takes_pods(node))) {
+            // A pod that still runs on the node in hand comes back with it.
+            if !nodes.iter().any(|node| takes_pods(node) || (is_in_hand(node) && pod.node().is_some())) {
                 found.push(unreachable(cx, pod, volume, required, nodes));
             } else if let [only] = nodes {
-                pinned.entry(cx.workload_of(pod)).or_insert_with(|| pins(cx, pod, volume, only, replaces_nodes));
+                pinned.entry(cx.workload_of(pod)).or_insert_with(|| pins(cx, pod, volume, only));
             }
         }
     }
@@ -121,15 +121,16 @@ fn unreachable(
         .evidence(format!("{} needs {}", reference(volume), describe(required)))
         .evidence(why)
         .objects([pod_ref(pod), reference(volume)])
-        .with_a_run(nodes.iter().any(|node| is_in_hand(node)))
+        .on_node(nodes.first().map(|node| node.name()))
+        .with_a_run(!nodes.is_empty() && nodes.iter().all(|node| is_in_hand(node) || !node.is_ready()))
         .fix(fix)
 }
 
-fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node, replaces_nodes: bool) -> Observation {
+fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Observation {
     let workload = cx.workload_of(pod);
     let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
     let is_local = required.is_some_and(|required| describe(required).contains(Homes::HOSTNAME));
-    let (severity, fix) = if replaces_nodes && is_local {
+    let (severity, fix) = if cx.replaces_nodes() && is_local {
         (Warning, "The upgrade replaces the machine, and the data goes with it. Move the data first.")
     } else {
         (Info, "The pod is down while that node is upgraded, and comes back with it.")

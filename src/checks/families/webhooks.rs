@@ -21,7 +21,7 @@ pub const READS: &[Kind] = &[
 ];
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let refusals: Vec<&Event> = cx.events.iter().filter(|event| is_standing_refusal(cx, event)).collect();
+    let refusals: Vec<&Event> = cx.events.iter().filter(|event| is_refusal(cx, event)).collect();
     let tables = [
         (Kind::MutatingWebhookConfiguration, &cx.mutating_webhooks),
         (Kind::ValidatingWebhookConfiguration, &cx.validating_webhooks),
@@ -42,21 +42,24 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     aggregated(cx, found);
 }
 
-/// A webhook's failure to answer that is recent, and whose victim still lacks pods.
-fn is_standing_refusal(cx: &Context, event: &Event) -> bool {
-    let lacks_pods = || match cx.workload(&event.involved_object) {
-        Some(set) if event.involved_object.kind == "DaemonSet" => {
-            cx.pods_of(&event.involved_object).len() < set.status.desired_number_scheduled as usize
-        }
-        Some(job) if event.involved_object.kind == "Job" => job.status.active == 0 && job.status.conditions.is_empty(),
-        Some(set) => set.status.replicas < set.spec.replicas.unwrap_or(1),
-        None => !cx.replica_sets.is_complete() || cx.is_recent(event, 2 * MINUTE),
-    };
+/// A webhook's failure to answer that is still going on, as far as an event can show.
+fn is_refusal(cx: &Context, event: &Event) -> bool {
     // A controller's retries back off to about a quarter of an hour.
-    event.reason == "FailedCreate"
-        && event.message.contains("failed calling webhook")
-        && cx.is_recent(event, 20 * MINUTE)
-        && lacks_pods()
+    event.message.contains("failed calling webhook")
+        && ((cx.is_recent(event, 20 * MINUTE) && victim_lacks_pods(cx, event))
+            || (cx.is_recent(event, 3 * MINUTE) && event.times() > 2))
+}
+
+fn victim_lacks_pods(cx: &Context, event: &Event) -> bool {
+    let victim = &event.involved_object;
+    match cx.workload(victim) {
+        Some(set) if victim.kind == "DaemonSet" => {
+            cx.pods_of(victim).len() < set.status.desired_number_scheduled as usize
+        }
+        Some(job) if victim.kind == "Job" => job.status.active == 0 && job.status.conditions.is_empty(),
+        Some(set) => set.status.replicas < set.spec.replicas.unwrap_or(1),
+        None => event.reason == "FailedCreate" && !cx.replica_sets.is_complete(),
+    }
 }
 
 /// Why a Service is known to have nothing behind it.
@@ -155,7 +158,10 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
     if no_endpoint.is_none() && refused.is_empty() {
         return None;
     }
+    // With endpoints and nobody left waiting, the events may be all that remains of a restart.
+    let may_be_over = no_endpoint.is_none() && !refused.iter().any(|event| victim_lacks_pods(cx, event));
     let (severity, what) = reach(cx, hook);
+    let severity = if may_be_over { severity.min(Warning) } else { severity };
     let advice =
         refused.first().and_then(|event| data::signature(&event.message)).map(|signature| signature.advice.as_str());
     let seen = Observation::new(
@@ -166,6 +172,7 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
     )
     .evidence(format!("{} has failurePolicy: Fail", hook.name))
     .evidences(no_endpoint)
+    .with_a_run(may_be_over)
     .evidences(refused.first().map(|event| format!("{}: {}", event.involved_object, event.message)))
     .objects(service.into_iter().flat_map(|service| behind(cx, service)))
     .objects(refused.iter().map(|event| event.involved_object.clone()))

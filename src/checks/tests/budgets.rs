@@ -90,6 +90,8 @@ fn an_operator_s_budget_is_overdue_minutes_after_the_cordon() {
     let world = budget(world, "longhorn-system/instance-manager-1", app("manager"), [1, 1, 1, 0]);
     world.is_quiet();
     world.clone().cordoned("w1", 30).is_quiet();
+    let untainted = world.clone().set("Node", "w1", json!({"spec": {"unschedulable": true}}));
+    untainted.event("Node", "w1", "NodeNotSchedulable", "", 30).is_quiet();
     world.clone().cordoned("w2", HOUR).is_quiet();
     world.cordoned("w1", HOUR).has("budget-not-released", Warning).says("Longhorn").says("Do not delete");
 }

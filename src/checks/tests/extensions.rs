@@ -52,12 +52,14 @@ fn a_webhook_without_endpoints_need_not_be_dead() {
 #[test]
 fn a_refusal_counts_for_as_long_as_its_victim_lacks_pods() {
     let message = "Error creating: failed calling webhook \"hook.test\": x509: certificate has expired";
-    let refused = |replicas: u32| {
-        let world = serving(webhook(json!({}))).event("ReplicaSet", "shop/web-h", "FailedCreate", message, 30);
+    let refused = |replicas: u32, age| {
+        let world = serving(webhook(json!({}))).event("ReplicaSet", "shop/web-h", "FailedCreate", message, age);
         world.set("ReplicaSet", "shop/web-h", json!({"spec": {"replicas": 2}, "status": {"replicas": replicas}}))
     };
-    refused(1).has("webhook-unavailable", Blocker).says("x509").says("Renew");
-    refused(2).is_quiet();
+    refused(1, 600).has("webhook-unavailable", Blocker).says("x509").says("Renew");
+    refused(2, 600).is_quiet();
+    refused(2, 30).has("webhook-unavailable", Warning);
+    refused(2, 30).lets_a_run_go_on();
 }
 
 #[test]

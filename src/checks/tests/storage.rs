@@ -31,6 +31,8 @@ fn a_local_volume_is_fine_while_its_node_stays() {
     let pending = |world: World| world.pods("shop/*", unscheduled("volume node affinity conflict"));
     pending(with_volume(World::new(), only_on("gone"))).has("volume-unreachable", Warning).names("pv").says("gone");
     pending(local()).cordoned("w1", HOUR).has("volume-unreachable", Warning).says("cordoned");
+    local().cordoned("w1", HOUR).has("volume-unreachable", Warning);
+    local().in_hand("w1").is_quiet();
     pending(local()).in_hand("w1").lets_a_run_go_on();
     pending(local()).set("PersistentVolumeClaim", "shop/data", json!({"spec": {"volumeName": null}})).is_quiet();
 }
