@@ -73,7 +73,7 @@ fn the_run_holds_at_the_first_node_and_names_the_cause() {
 
     cluster.kubelets.fail("kube-system/proxy", Fault::CrashLoop, On::Version(NEW.into()));
     cluster.kubelets.set_log("kube-system/proxy", "starting\nfatal: iptables is too old\n");
-    holds(&works, &["--verify-timeout", "8s"], &["proxy", "CrashLoopBackOff", "iptables is too old"]);
+    holds(&works, &["--verify-timeout", "8s"], &["proxy", "crashlooping", "iptables is too old"]);
     assert_eq!(cluster.kubelets.stepped(), ["server-1"]);
 }
 
