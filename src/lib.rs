@@ -11,5 +11,7 @@ mod model;
 mod plan;
 mod rehearsal;
 mod run;
+#[cfg(test)]
+mod stories;
 
 pub use cli::main;

@@ -8,6 +8,7 @@ pub mod k3os;
 mod kinds;
 pub mod kured;
 pub mod marks;
+pub mod merge_patch;
 mod objects;
 mod quantity;
 mod skew;

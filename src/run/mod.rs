@@ -2,7 +2,7 @@
 
 
 mod command;
-mod engine;
+pub mod engine;
 mod event;
 mod journal;
 mod lock;

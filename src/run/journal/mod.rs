@@ -3,7 +3,6 @@
 //! A line holds a whole turn of the engine, so a torn last write loses a turn whose acts never began.
 
 mod folder;
-mod patch;
 
 pub use folder::{StateFolder, history, stored_settings};
 
@@ -18,7 +17,7 @@ use serde_json::Value;
 
 use super::Event;
 use super::engine::Record;
-use crate::model::Text;
+use crate::model::{Text, merge_patch};
 
 const FORMAT: u32 = 1;
 
@@ -34,7 +33,7 @@ pub struct Header {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
-    /// What has changed in the record, as a JSON merge patch.
+    /// What has changed in the record, as a JSON merge patch, so that a long run stays a short file.
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,7 +104,7 @@ impl Contents {
         }
         let entry: Entry = serde_json::from_slice(line)?;
         if let Some(change) = &entry.record {
-            patch::apply(&mut self.stored, change);
+            merge_patch::apply(&mut self.stored, change);
         }
         self.tenure = entry.lease.unwrap_or(self.tenure);
         self.events.extend(entry.events);
@@ -148,7 +147,7 @@ impl Journal {
     /// Writes the entry with what has changed in the record, unless there is nothing to say.
     pub fn append(&mut self, record: Option<&Record>, entry: &Entry) -> Result<()> {
         let now = record.map(serde_json::to_value).transpose()?;
-        let entry = Entry { record: now.as_ref().and_then(|now| patch::between(&self.stored, now)), ..entry.clone() };
+        let entry = Entry { record: now.as_ref().and_then(|now| merge_patch::between(&self.stored, now)), ..entry.clone() };
         if entry != Entry::default() {
             self.write_line(&entry)?;
         }

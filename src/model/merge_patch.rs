@@ -1,4 +1,4 @@
-//! JSON merge patches (RFC 7386), so that a journal grows by what has changed and not by the whole record.
+//! JSON merge patches (RFC 7386).
 
 use serde_json::{Map, Value};
 

@@ -1,0 +1,99 @@
+//! Drains that do not simply finish.
+
+use serde_json::json;
+
+use super::operator::*;
+use crate::rehearsal::Sample;
+use crate::run::*;
+
+fn never_yielding() -> Sample {
+    workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).budget("shop", "web", 0)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_that_never_yields_is_named_and_the_step_never_runs() {
+    let cluster = start(never_yielding());
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    says(&operator.hold().await, &["waited 30s", "budget shop/web", "shop/web-6c9f4-"]);
+    assert!(cluster.acts().is_empty() && !operator.question().choices.contains(&Choice::Waive));
+    operator.answer(Answer::Keep("app=web".parse().unwrap())).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+    assert_eq!(serving(&cluster.state(), "web"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_in_a_drain_puts_the_node_back() {
+    let cluster = start(never_yielding());
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    operator.approve().await;
+    operator.waits_for("budget").await;
+    operator.send(Command::Stop).await;
+    assert!(matches!(operator.ending().await, Ending::Stopped(_)));
+    assert!(cluster.acts().is_empty() && marked(&cluster.state()).is_empty() && cordoned(&cluster.state()).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_is_asked_again_as_soon_as_it_has_room() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1"; 4]).budget("shop", "web", 1));
+    let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
+    assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
+    let evicted: Vec<_> =
+        cluster.writes().into_iter().filter(|w| w.path.contains("/web-") && w.code == 200).map(|w| w.at).collect();
+    assert!(evicted[3] - evicted[0] < seconds(5), "three pod starts, and no five-second sleep");
+    assert_eq!(fewest(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_budgets_on_one_pod_hold_the_run_early() {
+    let everything = json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop", "name": "all"}, "spec": {"selector": {}, "maxUnavailable": 1}});
+    let cluster =
+        start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).budget("shop", "web", 1).with(everything));
+    says(
+        &Operator::armed(&cluster, brisk()).await.hold().await,
+        &["cannot be evicted", "budget shop/all", "budget shop/web"],
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_comes_back_onto_the_cordoned_node_is_noticed_and_not_chased() {
+    let spec = json!({"tolerations": [{"operator": "Exists"}], "nodeSelector": {"kubernetes.io/hostname": "worker-1"}});
+    let cluster = start(workers_to_do(1).app_with("shop", "sticky", &["worker-1"], spec));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+    says(&operator.log(), &["came back onto the cordoned node"]);
+    assert_eq!(cluster.writes().iter().filter(|write| write.path.contains("/sticky-")).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_single_node_is_upgraded_once_its_downtime_has_been_seen() {
+    let anywhere = json!({"tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]});
+    let cluster = start(Sample::kubeadm(1, 0, OLD).app_with("shop", "web", &["cp-1", "cp-1"], anywhere));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    let forecast = operator.card().await.forecast.unwrap();
+    assert!(forecast.outage.is_some() && forecast.downtime.iter().any(|down| down.workload.name == "web"));
+    assert_eq!(operator.ending().await, Ending::Finished);
+    assert_eq!(serving(&cluster.state(), "web"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_someone_uncordons_mid_drain_holds_the_run() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1", "worker-2", "worker-2"]));
+    cluster.set_pod_start(seconds(8));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    let node = operator.approve().await;
+    operator.waits_for("another replica").await;
+    cluster.edit_node(&node, |node| node.spec.unschedulable = false);
+    says(&operator.hold().await, &["uncordoned"]);
+    operator.answer(Answer::CheckAgain).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_eviction_whose_answer_is_lost_does_not_let_the_next_replica_go() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1"]));
+    cluster.set_pod_start(seconds(6));
+    cluster.lose_answer("/web-");
+    let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
+    assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
+    assert_eq!(fewest(), 1);
+}

@@ -1,0 +1,9 @@
+//! The whole run under every fault: real session, client and watches, on the rehearsal server, in paused time.
+
+mod drains;
+mod holds;
+mod operator;
+mod production;
+mod rules;
+mod simulation;
+mod survival;
