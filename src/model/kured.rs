@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Meta, Text, Timestamp};
 
-pub const LOCK: &str = "weave.works/kured-node-lock";
+pub const LOCK: &str = super::marks::KURED_LOCK;
 /// What the lock was before we took it, to be put back.
 const PREVIOUS: &str = "upkeel.io/kured-lock";
 const HOLDER_PREFIX: &str = "upkeel-";

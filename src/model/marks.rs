@@ -48,8 +48,13 @@ impl Mark {
         }
     }
 
+    /// The id of the run that set it.
+    pub fn claimant(self, node: &Node) -> Option<&Text> {
+        node.metadata.annotations.get(self.claim())
+    }
+
     pub fn is_ours(self, node: &Node) -> bool {
-        node.metadata.annotations.has(self.claim())
+        self.claimant(node).is_some()
     }
 
     /// The merge patch that sets the mark for `run`, or takes ours off for `None`. Nothing if there is nothing to do:

@@ -1,6 +1,5 @@
 //! The run: its pure engine, and the session that performs the engine's effects. It never touches the terminal.
 
-
 mod command;
 pub mod engine;
 mod event;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::engine::{consents_needed, in_bound, refusal};
 use super::{Consent, Offers, Policy, Proposal};
-use crate::checks::actors;
-use crate::checks::{self, Diagnosis, Finding, Waiver};
+use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
 use crate::cluster::Right;
 use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::text::some_of;
@@ -51,7 +50,7 @@ pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
     let mut rights = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
     rights.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
     rights.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
-    rights.extend(actors::kured(snapshot).into_iter().take(1).map(|_| KURED));
+    rights.extend(actors::kured(snapshot).map(|_| KURED));
     rights
 }
 
@@ -165,10 +164,9 @@ fn flags_that_cannot_work(request: &Request, steps: &[Step], policy: &Policy, sn
 }
 
 fn others_to_hold_off(snapshot: &Snapshot) -> Option<String> {
-    let karpenter = snapshot.nodes.iter().any(actors::is_karpenter_node);
     let parts = [
-        (actors::kured(snapshot).into_iter().next().is_some(), "take kured's lock"),
-        (actors::has_cluster_autoscaler(snapshot) || karpenter, "hold off scale-down of the node in hand"),
+        (actors::kured(snapshot).is_some(), "take kured's lock"),
+        (!actors::autoscalers(snapshot).is_empty(), "hold off scale-down of the node in hand"),
     ];
     let parts: Vec<&str> = parts.into_iter().filter_map(|(present, what)| present.then_some(what)).collect();
     (!parts.is_empty()).then(|| parts.join(" and "))

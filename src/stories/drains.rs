@@ -97,3 +97,11 @@ async fn an_eviction_whose_answer_is_lost_does_not_let_the_next_replica_go() {
     assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
     assert_eq!(fewest(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lax_budget_does_not_let_the_last_replica_go() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1"]).budget("shop", "web", 2));
+    let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
+    assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
+    assert_eq!(fewest(), 1);
+}

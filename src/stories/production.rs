@@ -73,7 +73,7 @@ async fn with_no_drain_the_pods_keep_running_and_the_card_warns_of_a_new_minor()
 async fn kured_and_the_autoscaler_are_held_off_and_let_go() {
     let program = |kind: &str, name: &str| {
         json!({"kind": kind, "metadata": {"namespace": "kube-system", "name": name},
-        "spec": {"replicas": 0, "template": {"spec": {"containers": [{"name": name, "image": format!("example.test/{name}:1")}]}}}})
+        "spec": { "template": {"spec": {"containers": [{"name": name, "image": format!("example.test/{name}:1")}]}}}})
     };
     let cluster =
         start(workers_to_do(2).with(program("DaemonSet", "kured")).with(program("Deployment", "cluster-autoscaler")));

@@ -162,8 +162,9 @@ async fn rule_6_the_workloads_must_be_back_and_a_lapse_starts_the_soak_over() {
     settings.policy.soak = seconds(20);
     let mut operator = Operator::armed(&cluster, settings).await;
     operator.approve().await;
-    operator.waits_for("shop/web to be back").await;
+    operator.waits_for("to be back").await;
     operator.waits_for("soak").await;
+    assert_eq!(serving(&cluster.state(), "web"), 2);
     pass(15).await;
     let pod = pod_of(&cluster.state(), "web");
     cluster.edit_pod(&pod, |pod| pod.status.conditions = Default::default());

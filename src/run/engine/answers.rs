@@ -5,7 +5,7 @@ use super::holds::{Cause, Held};
 use super::queue::are_peers;
 use super::{Current, Effect, Leaving, Point, TaskStatus, Turn};
 use crate::checks::{self, Waiver};
-use crate::drivers::{Proof, Stage};
+use crate::drivers::{Proof, Stage, TaskState};
 use crate::model::text::some_of;
 use crate::model::{Role, Text};
 use crate::run::{Answer, Asked, Choice, Ending, Happened, Question};
@@ -42,7 +42,7 @@ impl Turn<'_> {
             (Choice::SkipDrain, in_drain),
             (Choice::Keep, in_drain),
             (Choice::Defer, can_leave),
-            (Choice::Park, can_leave && current.role() == Some(Role::Worker)),
+            (Choice::Park, self.live() && *cause != Cause::Journal && current.role() == Some(Role::Worker)),
             (Choice::Stop, true),
         ])
     }
@@ -65,7 +65,7 @@ impl Turn<'_> {
 
     pub(super) fn update_question(&mut self) {
         let asked = match (&self.memory.held, &self.record.current, &self.memory.step.card) {
-            (Some(held), ..) if held.explaining.is_none() => {
+            (Some(held), ..) if held.pending_since.is_none() => {
                 Some((Asked::Hold(held.hold.clone()), self.hold_choices(&held.cause)))
             }
             (None, Some(current), Some((card, _))) if current.at == Point::Card && self.record.closing.is_none() => {
@@ -178,6 +178,8 @@ impl Turn<'_> {
         let next = match answer {
             Answer::CheckAgain => {
                 self.decided(Some(current), "check again");
+                // The task's output is read again from its start.
+                self.memory.step.output.retain(|_| !matches!(current.at, Point::Task(_)));
                 (held.cause == Cause::Uncordoned).then_some(Point::Cordon)
             }
             Answer::Waive { reason } => {
@@ -187,7 +189,7 @@ impl Turn<'_> {
             other => return self.change_course(current, other),
         };
         // A node that was cordoned again goes back in service only through its verification.
-        next.or(current.quarantined.then_some(Point::Verify))
+        next.or((current.quarantined && current.has_reached(Point::Uncordon)).then_some(Point::Verify))
     }
 
     fn change_course(&mut self, current: &mut Current, answer: Answer) -> Option<Point> {
@@ -200,10 +202,13 @@ impl Turn<'_> {
                 let (decision, point) = match (answer, current.at) {
                     (Answer::RollBack { .. }, _) => ("roll the node back", self.leave(current, Leaving::RollBack)),
                     (_, Point::Task(stage)) => ("retry", Point::Task(stage)),
+                    // Pods may have come since the node was uncordoned.
+                    _ if self.live() && current.has_reached(Point::Uncordon) => ("retry the step", Point::Cordon),
                     _ => ("retry the step", Point::ACT),
                 };
                 self.decided(Some(current), decision);
                 self.enter(current, point);
+                current.quarantined = false;
                 self.memory.point.blind = !self.live();
                 return None;
             }
@@ -266,7 +271,10 @@ impl Turn<'_> {
             // The node in hand may be why the API is away. The hold offers to retry it or roll it back.
             return self.hold(self.api_away_hold());
         }
-        let left_as_is = held.or_else(|| (!self.live()).then(|| "the API server is away".into()));
+        let awaits_a_person = matches!(self.memory.point.task.state, Some(TaskState::WaitingFor(_)));
+        let left_as_is = held
+            .or_else(|| (!self.live()).then(|| "the API server is away".into()))
+            .or_else(|| awaits_a_person.then(|| "the step is in other hands".into()));
         self.decided(None, "stop");
         if let Some(why) = left_as_is {
             self.record.current.take_if(|current| !current.is_approved());

@@ -8,7 +8,7 @@ use super::{Current, Flow, Leaving, Point, Turn};
 use crate::drivers::Proof;
 use crate::model::{ObjectRef, Role};
 use crate::plan::{self, DrainMode, DrainOptions, Loss, NodePlan, Outcome};
-use crate::run::{Card, Consent, Ending, Happened, Phase, Policy};
+use crate::run::{Card, Consent, Happened, Phase, Policy};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
 
@@ -71,8 +71,7 @@ impl Turn<'_> {
             self.record.hop.done.entry(current.step.id.clone()).or_default();
             return Flow::GoTo(self.leave(current, Leaving::Gone));
         }
-        if let Some(why) = self.too_late_for(&current.step) {
-            self.record.closing = Some(Ending::Paused(why));
+        if self.too_late_for(&current.step).is_some() {
             return Flow::GoTo(self.leave(current, Leaving::Stop));
         }
         if let Some(held) = self.lasting_faults(current, None) {
@@ -131,6 +130,9 @@ impl Turn<'_> {
             if node.is_cordoned() && !crate::model::Mark::Cordon.is_ours(node) {
                 warnings.push("someone else cordoned this node: it stays cordoned".into());
             }
+            if !node.is_ready() && options.mode == DrainMode::Full {
+                warnings.push("the node is not Ready, so its pods cannot stop: skip the drain, or defer it".into());
+            }
             let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
             if new_minor && (options.mode == DrainMode::None || !options.keep.is_empty()) {
                 warnings.push("pods stay running, though Kubernetes asks for a drain before a new minor".into());
@@ -168,6 +170,7 @@ impl Turn<'_> {
         current.before.leaves_load_balancers = !self.world.policy.load_balancer_wait.is_zero();
         current.before.approved = self.world.snapshot.now;
         if let Some(node) = own_node(current, self.world.snapshot) {
+            self.record.parked.remove(node.name());
             current.before.uid = node.metadata.uid.clone();
             current.before.boot_id = node.status.node_info.boot_id.clone();
         }

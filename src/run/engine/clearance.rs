@@ -27,7 +27,7 @@ impl Turn<'_> {
         Flow::Next
     }
 
-    pub(super) fn room_for_an_outage(&mut self, current: &mut Current) -> Flow {
+    pub(super) fn room_for_an_outage(&self, current: &Current) -> Flow {
         let policy = self.world.policy;
         if let Some(flow) = self.await_baseline(current, None) {
             return flow;

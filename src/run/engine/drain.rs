@@ -178,17 +178,20 @@ impl<'a> Turn<'a> {
             Some(budget) => Some(ObjectRef::new("PodDisruptionBudget", &budget.metadata)),
             None => Some(workload.clone()).filter(|_| pod.is_serving() && !runs_to_completion(pod)),
         };
-        if budget.is_none() && group.is_some() {
-            let what = self.turn_awaited(current, pod, &workload);
-            if let Some(what) = what.filter(|_| !self.memory.requests.is_under_way(&evict(pod))) {
-                return Delay::Turn { workload, what };
-            }
+        let by_budget = |budget: &Budget| Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()));
+        if pod.is_serving()
+            && !runs_to_completion(pod)
+            && !self.memory.requests.is_under_way(&evict(pod))
+            && self.awaits_turn(current, pod, &workload, budget.is_some())
+        {
+            let what = format!("another replica of {workload} to be ready before {} goes", key.name);
+            return budget
+                .filter(|budget| budget.status.disruptions_allowed <= 0)
+                .map_or(Delay::Turn { workload, what }, by_budget);
         }
         let refusal = self.memory.point.refusals.get(&pod.metadata.uid);
         let delay = match (refusal.map(|refusal| &refusal.answer), budget) {
-            (Some(Eviction::Budget(_)), Some(budget)) => {
-                Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()))
-            }
+            (Some(Eviction::Budget(_)), Some(budget)) => by_budget(budget),
             (Some(Eviction::Budget(why) | Eviction::Never(why)), _) => {
                 Delay::Refused(format!("{key} to be let go: {why}"))
             }
@@ -216,10 +219,11 @@ impl<'a> Turn<'a> {
         relented || matches!(refusal.answer, Eviction::Failed(_)) || self.memory.clocks.live >= refusal.last + ASK_AGAIN
     }
 
-    /// Replicas with no budget leave in turn, so that one stays ready. This says what the pod's turn waits for.
-    fn turn_awaited(&self, current: &Current, pod: &Pod, workload: &ObjectRef) -> Option<String> {
+    /// Replicas with no budget leave in turn, so that one stays ready. A budget sets the pace itself, but
+    /// however lax it is, the last ready replica waits.
+    fn awaits_turn(&self, current: &Current, pod: &Pod, workload: &ObjectRef, has_budget: bool) -> bool {
         if current.before.excused.contains(workload) {
-            return None;
+            return false;
         }
         let snapshot = self.world.snapshot;
         let siblings: Vec<&Pod> = (snapshot.pods_of(workload).into_iter())
@@ -233,8 +237,7 @@ impl<'a> Turn<'a> {
         let starting = |other: &&Pod| !is_unschedulable(other) && other.failure(snapshot.now).is_none();
         let last_ready = others_ready == 0
             && (siblings.iter().any(starting) || (wanted > 1 && !self.record.accepted_downtime.contains(workload)));
-        (unreplaced || last_ready)
-            .then(|| format!("another replica of {workload} to be ready before {} goes", pod.metadata.name))
+        (unreplaced && !has_budget) || last_ready
     }
 
     fn refusal_message(&self, pod: &Pod) -> Option<String> {

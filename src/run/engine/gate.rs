@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holds::{Cause, Held, Waiting};
 use super::{Current, Flow, Point, Turn};
-use crate::checks::{Diagnosis, Fault, FaultKey, Severity, UnhealthyStorage};
+use crate::checks::{Diagnosis, Fault, FaultKey, Severity, UnhealthyStorage, actors};
 use crate::model::{Node, ObjectRef, Pod, Snapshot, Text};
 
 /// What was already wrong, and so does not hold the run. A waiver at a hold adds to it.
@@ -22,10 +22,9 @@ pub struct Baseline {
     pub storage: BTreeSet<ObjectRef>,
 }
 
-/// Cordoned, or being taken away by an autoscaler.
+/// Cordoned, or being taken away by an autoscaler or kured.
 pub(super) fn is_taken_out(node: &Node) -> bool {
-    let leaving = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
-    node.is_cordoned() || node.spec.taints.iter().any(|taint| leaving.contains(&taint.key.as_str()))
+    node.is_cordoned() || actors::taken_by(node).is_some()
 }
 
 fn failing_key(snapshot: &Snapshot, pod: &Pod) -> (ObjectRef, Option<Text>) {
@@ -75,7 +74,7 @@ impl Baseline {
     }
 }
 
-fn is_on(fault: &Fault, node: &Text) -> bool {
+pub(super) fn is_on(fault: &Fault, node: &Text) -> bool {
     fault.on_node.as_ref() == Some(node) || fault.key.subject == ObjectRef::node(node)
 }
 
@@ -88,6 +87,12 @@ impl Turn<'_> {
 
     pub(super) fn watch_faults(&mut self) {
         if self.live() {
+            // What has been seen to heal is no longer excused if it breaks again.
+            let (snapshot, baseline) = (self.world.snapshot, &mut self.record.baseline);
+            baseline.out_of_service.retain(|name| snapshot.node(name).is_some_and(is_taken_out));
+            if !snapshot.custom.is_empty() && snapshot.custom.values().all(|table| table.is_complete()) {
+                baseline.storage.retain(|object| self.world.storage.iter().any(|sick| sick.object == *object));
+            }
             let now = self.memory.clocks.live;
             let since = |key| self.memory.worse_since.get(key).copied().unwrap_or(now);
             self.memory.worse_since = self.worse().map(|fault| (fault.key.clone(), since(&fault.key))).collect();
@@ -119,7 +124,7 @@ impl Turn<'_> {
     }
 
     /// The hold for faults that have lasted, if any has. `only_on` narrows the look to one node.
-    pub(super) fn lasting_faults(&self, current: &mut Current, only_on: Option<&Text>) -> Option<Held> {
+    pub(super) fn lasting_faults(&self, current: &Current, only_on: Option<&Text>) -> Option<Held> {
         let first = self
             .counted(current, only_on)
             .filter(|fault| self.grace_left(current, fault).is_zero())
@@ -135,9 +140,7 @@ impl Turn<'_> {
                     .map(|line| format!("  {line}")),
             );
         }
-        let on_the_node =
-            current.acted && current.subject().is_some_and(|node| faults.iter().any(|fault| is_on(fault, node)));
-        current.quarantined |= on_the_node && current.step.drains;
+
         let advice = "Mend it and check again, or waive it with a reason.";
         Some(Held::new(Cause::Worse(faults), title, details, advice))
     }
@@ -150,7 +153,7 @@ impl Turn<'_> {
     }
 
     /// Nothing goes on while the cluster is worse, and the run holds once that has lasted.
-    pub(super) fn await_baseline(&self, current: &mut Current, only_on: Option<&Text>) -> Option<Flow> {
+    pub(super) fn await_baseline(&self, current: &Current, only_on: Option<&Text>) -> Option<Flow> {
         if let Some(held) = self.lasting_faults(current, only_on) {
             return Some(Flow::Hold(held));
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::gate::is_on;
 use super::{Point, Turn};
 use crate::checks::Fault;
 use crate::cluster::Link;
@@ -88,18 +89,20 @@ impl Waiting {
 pub(super) struct Held {
     pub cause: Cause,
     pub hold: Hold,
-    /// Set while the driver fetches the service's log, to when that began. The hold is shown once it is there.
-    pub explaining: Option<Duration>,
+    /// When the hold began, until it is shown. First the node is cordoned if the fault is on it, since `--yes` exits
+    /// at a hold, and the service's log is fetched.
+    pub pending_since: Option<Duration>,
+    pub explains: bool,
 }
 
 impl Held {
     pub fn new(cause: Cause, title: impl Into<String>, details: Vec<String>, advice: impl Into<String>) -> Self {
         let hold = Hold { node: None, title: title.into(), details, advice: advice.into() };
-        Self { cause, hold, explaining: None }
+        Self { cause, hold, pending_since: None, explains: false }
     }
 }
 
-const EXPLAIN_WITHIN: Duration = Duration::from_secs(10);
+const SHOW_WITHIN: Duration = Duration::from_secs(10);
 const MOST_DETAILS: usize = 40;
 
 impl Turn<'_> {
@@ -125,50 +128,46 @@ impl Turn<'_> {
     }
 
     pub(super) fn hold(&mut self, mut held: Held) {
-        let current = self.record.current.as_ref();
-        held.hold.node = current.and_then(|current| current.subject().cloned());
+        if let Some(current) = &mut self.record.current {
+            held.hold.node = current.subject().cloned();
+            let about_the_node =
+                matches!(held.cause, Cause::TaskFailed | Cause::TaskRunning | Cause::Unproven | Cause::ApiAway);
+            held.explains = about_the_node && current.acted && current.has(Stage::Explain);
+            let on_the_node = match (&held.cause, &held.hold.node) {
+                (Cause::Worse(faults), Some(node)) => faults.iter().any(|fault| is_on(fault, node)),
+                (cause, _) => *cause == Cause::Unproven,
+            };
+            current.quarantined |= on_the_node && current.has_reached(Point::Uncordon);
+        }
         if held.hold.details.len() > MOST_DETAILS {
             let more = held.hold.details.drain(MOST_DETAILS..).count();
             held.hold.details.push(format!("and {more} more"));
         }
-        let about_the_node =
-            matches!(held.cause, Cause::TaskFailed | Cause::TaskRunning | Cause::Unproven | Cause::ApiAway);
-        let explain = about_the_node && current.is_some_and(|current| current.acted && current.has(Stage::Explain));
-        self.record.held = Some(held.cause.words().into());
-        self.memory.approved_ahead = 0;
-        self.memory.held_before = false;
-        self.memory.wait = None;
-        if explain {
-            held.explaining = Some(self.world.clock);
+        if held.explains {
             self.record.attempts += 1;
             self.memory.point.task = Default::default();
         }
-        self.memory.held = Some(held);
-        if !explain {
-            self.announce_hold();
-        }
+        self.record.held = Some(held.cause.words().into());
+        (self.memory.approved_ahead, self.memory.held_before) = (0, false);
+        self.memory.held = Some(Held { pending_since: Some(self.world.clock), ..held });
     }
 
-    fn announce_hold(&mut self) {
-        if let Some(held) = &mut self.memory.held {
-            held.explaining = None;
+    pub(super) fn show_hold_when_ready(&mut self) {
+        let Some(Held { pending_since: Some(since), explains, .. }) = self.memory.held else { return };
+        let quarantined = self.record.current.as_ref().filter(|current| current.quarantined && self.live());
+        let in_service = quarantined
+            .and_then(|current| self.world.snapshot.node(current.subject()?))
+            .is_some_and(|node| !node.is_cordoned());
+        let left = SHOW_WITHIN.saturating_sub(self.world.clock.saturating_sub(since));
+        if !left.is_zero() && (in_service || (explains && self.fetch_explanation())) {
+            let what = if in_service { "the cordon" } else { "the node's service log" };
+            self.memory.wait = Some(Wait { what: what.into(), left: Some(left) });
+        } else if let Some(held) = &mut self.memory.held {
+            held.hold.details.extend(self.memory.point.task.lines.iter().filter(|_| explains).map(Text::to_string));
+            (held.pending_since, self.memory.wait) = (None, None);
             let hold = held.hold.clone();
-            self.memory.wait = None;
             self.emit(None, Happened::Held { hold });
         }
-    }
-
-    pub(super) fn explain_hold(&mut self) {
-        let Some(since) = self.memory.held.as_ref().and_then(|held| held.explaining) else { return };
-        let left = EXPLAIN_WITHIN.saturating_sub(self.world.clock.saturating_sub(since));
-        if !left.is_zero() && self.fetch_explanation() {
-            self.memory.wait = Some(Wait { what: "the node's service log".into(), left: Some(left) });
-            return;
-        }
-        if let Some(held) = &mut self.memory.held {
-            held.hold.details.extend(self.memory.point.task.lines.iter().map(Text::to_string));
-        }
-        self.announce_hold();
     }
 
     pub(super) fn api_away_hold(&self) -> Held {

@@ -6,7 +6,7 @@ use super::holds::{Cause, Waiting};
 use super::points::own_node;
 use super::queue::{in_bound, steps_left};
 use super::{Current, Flow, Leaving, Point, Request, Turn};
-use crate::checks::actors;
+use crate::checks::actors::{self, Autoscaler};
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
@@ -63,15 +63,21 @@ impl Turn<'_> {
                 let (is_on, is_ours) = (mark.is_on(node), mark.is_ours(node));
                 let on = want == Want::On;
                 // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
-                if (on && !is_on) || (is_ours && (want == Want::Off || (want == Want::AsItIs && !is_on))) {
+                let is_due = match want {
+                    Want::On => !is_on,
+                    Want::AsItIs => is_ours && !is_on,
+                    Want::Off => is_ours || self.memory.may_be_set.contains(&(node.name().clone(), Some(mark))),
+                };
+                if is_due {
                     due.push(Request::Mark { node: node.name().clone(), mark, on });
                 }
             }
         }
         let on = self.record.hold_off_others && self.record.closing.is_none();
-        for daemon_set in actors::kured(self.world.snapshot) {
+        if let Some(daemon_set) = actors::kured(self.world.snapshot) {
+            let may_be_set = self.memory.may_be_set.contains(&(daemon_set.metadata.name.clone(), None));
             let is_free = KuredLock::of(&daemon_set.metadata, self.world.snapshot.now) == KuredLock::Free;
-            if if on { is_free } else { kured::is_marked(&daemon_set.metadata) } {
+            if if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) } {
                 due.push(Request::KuredLock { daemon_set: daemon_set.metadata.key(), on });
             }
         }
@@ -98,8 +104,14 @@ impl Turn<'_> {
             _ if !self.record.hold_off_others || !ours || !current.step.drains || current.at == Point::PutBack => {
                 Want::Off
             }
-            Mark::NoScaleDown if actors::has_cluster_autoscaler(self.world.snapshot) => Want::On,
-            Mark::NoDisruption if node.metadata.labels.has("karpenter.sh/nodepool") => Want::On,
+            Mark::NoScaleDown
+                if actors::autoscalers(self.world.snapshot)
+                    .iter()
+                    .any(|(kind, _)| *kind == Autoscaler::ClusterAutoscaler) =>
+            {
+                Want::On
+            }
+            Mark::NoDisruption if actors::is_karpenter_node(node) => Want::On,
             _ => Want::Off,
         }
     }
@@ -116,13 +128,13 @@ impl Turn<'_> {
     }
 
     pub(super) fn kured_lock_holder(&self) -> Option<Text> {
-        let mut locks = actors::kured(self.world.snapshot)
-            .into_iter()
-            .map(|daemon_set| KuredLock::of(&daemon_set.metadata, self.world.snapshot.now));
-        locks.find_map(|lock| match lock {
-            KuredLock::HeldBy(holder) if self.record.hold_off_others => Some(holder),
+        match KuredLock::of(&actors::kured(self.world.snapshot)?.metadata, self.world.snapshot.now) {
+            // Any other holder, such as `manual`, keeps kured off as well as we would.
+            KuredLock::HeldBy(holder) if self.record.hold_off_others => {
+                self.world.snapshot.node(&holder).map(|_| holder)
+            }
             _ => None,
-        })
+        }
     }
 
     pub(super) fn await_marks(&self, current: Option<&Current>, what: &str) -> Waiting {

@@ -8,7 +8,7 @@ use super::{Reply, Request};
 use crate::checks::FaultKey;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
-use crate::model::Text;
+use crate::model::{Mark, Text};
 use crate::run::{Card, Question, Wait};
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct Memory {
     pub(super) queue: Option<Vec<Step>>,
     /// When each fault that is worse than the baseline was first seen, on the live clock.
     pub(super) worse_since: BTreeMap<FaultKey, Duration>,
+    /// Marks that we have asked for and not taken off since. The watch may not show them yet.
+    pub(super) may_be_set: BTreeSet<(Text, Option<Mark>)>,
     pub(super) approved_ahead: u32,
     pub(super) held: Option<Held>,
     /// The run was held when it was left. With the API away it holds again, so that a rollback is within reach.
@@ -61,6 +63,7 @@ pub(super) struct TaskMemory {
     pub lines: VecDeque<Text>,
     /// Since when it could not be reached or started, and why.
     pub trouble: Option<(Duration, Text)>,
+    pub poll_failed: bool,
 }
 
 pub(super) struct Refusal {

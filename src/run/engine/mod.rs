@@ -123,6 +123,15 @@ fn task_id<S: serde::Serializer>(task: &Task, serializer: S) -> Result<S::Ok, S:
 }
 
 impl Request {
+    /// The object and its mark, `None` standing for kured's lock, and whether the request sets it.
+    fn mark(&self) -> Option<((Text, Option<Mark>), bool)> {
+        match self {
+            Self::Mark { node, mark, on } => Some(((node.clone(), Some(*mark)), *on)),
+            Self::KuredLock { daemon_set, on } => Some(((daemon_set.name.clone(), None), *on)),
+            _ => None,
+        }
+    }
+
     pub fn changes_something(&self) -> bool {
         !matches!(self, Self::Poll { .. } | Self::Heartbeat { .. })
     }
@@ -202,12 +211,13 @@ impl Turn<'_> {
 
     /// Takes one step forward, and says whether there may be another.
     fn proceed(&mut self) -> bool {
+        if self.memory.held.is_some() {
+            self.show_hold_when_ready();
+            return false;
+        }
+        self.memory.held_before &= !self.live();
         if let Some(ending) = self.record.closing.clone() {
             return self.close(ending);
-        }
-        if self.memory.held.is_some() {
-            self.explain_hold();
-            return false;
         }
         let Some(mut current) = self.record.current.take() else {
             return self.take_up_next();
@@ -244,15 +254,9 @@ impl Turn<'_> {
     fn close(&mut self, ending: Ending) -> bool {
         // A stop must work with the API away. What is left then stays on record, for a resume or an abandon.
         let can_wait = self.live() || !matches!(ending, Ending::Stopped(_));
-        if can_wait && self.memory.held.is_none() {
-            let flow = if self.live() { self.marks_settled("our marks to come off") } else { self.await_api() };
-            if !matches!(flow, Flow::Next) {
-                self.stay(flow);
-                return false;
-            }
-        }
-        if self.memory.held.is_none() {
-            self.end(ending);
+        match if self.live() { self.marks_settled("our marks to come off") } else { self.await_api() } {
+            not_yet @ (Flow::Wait(_) | Flow::Hold(_)) if can_wait => return self.stay(not_yet),
+            _ => self.end(ending),
         }
         false
     }
@@ -294,6 +298,7 @@ impl Turn<'_> {
     /// Makes a request unless the same one is under way or is waiting to be tried again.
     fn ask(&mut self, request: Request) {
         if self.memory.requests.begin(&request, self.world.clock) {
+            self.memory.may_be_set.extend(request.mark().filter(|(_, on)| *on).map(|(mark, _)| mark));
             self.effects.push(Effect::Ask(request));
         }
     }
@@ -303,7 +308,13 @@ impl Turn<'_> {
         match (request, reply) {
             (Request::Evict { pod, uid }, Reply::Eviction(result)) => self.eviction_answered(pod, uid, result),
             (Request::Heartbeat { node }, Reply::Heartbeat(value)) => self.memory.point.heartbeat.see(&node, value),
-            (Request::Start { task, .. } | Request::Poll { task, .. }, reply) => self.task_answered(&task, reply),
+            (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
+            (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
+            (request, Reply::Done) => {
+                if let Some((mark, false)) = request.mark() {
+                    self.memory.may_be_set.remove(&mark);
+                }
+            }
             _ => {}
         }
     }

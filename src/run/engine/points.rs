@@ -35,7 +35,7 @@ impl Turn<'_> {
                 self.await_api()
             };
         }
-        self.memory.held_before = false;
+
         if let Some(flow) = self.leave_if_gone(current) {
             return flow;
         }
@@ -58,6 +58,9 @@ impl Turn<'_> {
         let gone = current.step.node.is_some() && own_node(current, self.world.snapshot).is_none();
         (gone && !current.acted && current.leaving.is_none()).then(|| {
             self.note(Some(current), "the node has been deleted, so its step is dropped".into());
+            if current.before.uid.is_empty() {
+                self.record.hop.done.entry(current.step.id.clone()).or_default();
+            }
             Flow::GoTo(self.leave(current, Leaving::Gone))
         })
     }
@@ -102,16 +105,18 @@ impl Turn<'_> {
         Flow::Wait(Waiting::new(Cause::Marks, "load balancers to stop sending to the node", wait))
     }
 
-    fn cordon(&mut self, current: &mut Current) -> Flow {
-        let node = own_node(current, self.world.snapshot);
-        if node.is_some_and(Node::is_cordoned) {
-            if !node.is_some_and(|node| Mark::Cordon.is_ours(node)) {
-                self.note(Some(current), "someone else cordoned this node, so it will stay cordoned".into());
-            }
+    fn cordon(&mut self, current: &Current) -> Flow {
+        let cordoned = own_node(current, self.world.snapshot).filter(|node| node.is_cordoned());
+        let is_ours = cordoned.is_some_and(|node| Mark::Cordon.is_ours(node));
+        if is_ours || (cordoned.is_some() && !current.before.pods.is_empty()) {
             return Flow::Next;
         }
         // Hooks and downloads may have taken minutes since the clearance.
         match self.room_for_an_outage(current) {
+            Flow::Next if cordoned.is_some() => {
+                self.note(Some(current), "someone else cordoned this node, so it will stay cordoned".into());
+                Flow::Next
+            }
             Flow::Next => {
                 self.ask_mark(current, Mark::Cordon);
                 Flow::Wait(self.await_marks(Some(current), "the cordon"))

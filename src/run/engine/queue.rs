@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::holds::{Cause, Waiting};
+use super::verify::is_at;
 use super::{Current, Flow, Parked, Point, Record, Turn, World};
 use crate::checks::Severity;
 use crate::drivers::Step;
 use crate::model::text::{count, some_of};
 use crate::model::time::{brief, elapsed};
-use crate::model::{Role, Snapshot};
+use crate::model::{Role, Snapshot, Text};
 use crate::plan;
 use crate::run::{Bound, Ending};
 
@@ -121,7 +122,12 @@ impl Turn<'_> {
         if let Some(flow) = self.await_cures() {
             return self.stay(flow);
         }
-        let (snapshot, record) = (self.world.snapshot, &*self.record);
+        let (snapshot, to) = (self.world.snapshot, self.record.hop.to.clone());
+        // A parked node that was mended and upgraded by hand has no step left to take our cordon off.
+        let is_mended =
+            |name: &Text| snapshot.node(name).is_some_and(|node| node.is_ready() && is_at(node, to.as_ref()));
+        self.record.parked.retain(|name, parked| *parked == Parked::PassedOver || !is_mended(name));
+        let record = &*self.record;
         let parked: Vec<_> = record.parked.keys().filter(|name| snapshot.node(name).is_some()).collect();
         let rest = plan::rest_of_hop(snapshot, &record.request, record.hop.to.as_ref());
         let behind = rest.nodes.iter().filter(|node| {

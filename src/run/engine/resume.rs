@@ -17,6 +17,7 @@ impl RunState {
     pub fn resume(mut record: Record, how: Resumption) -> Self {
         if record.is_at_rest() {
             record.baseline = how.baseline.unwrap_or(record.baseline);
+            record.request.leave_out.retain(|node| !record.parked.contains_key(node));
             record.parked.values_mut().for_each(|parked| *parked = Parked::Due);
         }
         // An end that was recorded, and whose Lease was not given up, is gone through once more.

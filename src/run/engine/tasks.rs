@@ -74,11 +74,15 @@ impl Turn<'_> {
         }
         let trouble = self.memory.point.task.trouble.clone();
         let given_up = trouble.as_ref().is_some_and(|(since, _)| self.world.clock >= *since + BRIEF_PATIENCE);
+        let why = trouble.map(|(_, why)| why).unwrap_or_default();
         let mut limit = Some(self.world.policy.step_timeout);
         let mut what = format!("{name} to end");
         match self.memory.point.task.state.clone() {
             Some(TaskState::Running) if !(waiting_out && given_up) => {}
-            None if !given_up || (current.task != TaskStatus::Due && !waiting_out) => {}
+            None if !(given_up && self.memory.point.task.poll_failed)
+                || (current.task != TaskStatus::Due && !waiting_out) => {}
+            Some(TaskState::Unclaimed)
+                if self.memory.requests.is_under_way(&Request::Poll { task: task.clone(), offset: 0 }) => {}
             _ if waiting_out => return Flow::Next,
             Some(TaskState::Exited(0)) => return self.task_succeeded(current, stage),
             Some(TaskState::Exited(status)) => {
@@ -88,8 +92,11 @@ impl Turn<'_> {
             Some(TaskState::Unclaimed) if current.task != TaskStatus::Due => {
                 return self.fate_unknown(current, &name, "it was started elsewhere, or its files are gone");
             }
-            None | Some(TaskState::Unclaimed) if given_up => {
-                let why = trouble.map(|(_, why)| why).unwrap_or_default();
+            None => {
+                return self
+                    .task_failed(current, format!("{name} is out of reach, and may or may not have begun: {why}"));
+            }
+            Some(TaskState::Unclaimed) if given_up => {
                 return self.task_failed(current, format!("{name} cannot be started: {why}"));
             }
             Some(TaskState::Unclaimed) => {
@@ -103,7 +110,7 @@ impl Turn<'_> {
                 self.memory.point.since = self.memory.clocks.live;
                 (what, limit) = (person.to_string(), None);
             }
-            None | Some(TaskState::Running) => {}
+            Some(TaskState::Running) => {}
         }
         if stage == Stage::Act && self.live() {
             self.watch_during_step(current);
@@ -111,7 +118,7 @@ impl Turn<'_> {
         if current.step.proof == Proof::EveryNode {
             limit = limit.map(|limit| limit * u32::try_from(self.world.snapshot.nodes.len().max(1)).unwrap_or(1));
         }
-        if let Some((_, why)) = trouble {
+        if !why.is_empty() {
             what = format!("{name} to be within reach: {why}");
         }
         self.ask(Request::Poll { task, offset: self.memory.point.task.offset });
@@ -216,8 +223,8 @@ impl Turn<'_> {
         true
     }
 
-    pub(super) fn task_answered(&mut self, task: &Task, reply: Reply) {
-        let explaining = self.memory.held.as_ref().is_some_and(|held| held.explaining.is_some());
+    pub(super) fn task_answered(&mut self, task: &Task, reply: Reply, polled: bool) {
+        let explaining = self.memory.held.as_ref().is_some_and(|held| held.pending_since.is_some() && held.explains);
         let expected = self.record.current.as_ref().and_then(|current| match current.at {
             _ if explaining => Some(self.task(current, Stage::Explain)),
             Point::Task(stage) => Some(self.task(current, stage)),
@@ -227,6 +234,7 @@ impl Turn<'_> {
             return;
         }
         let memory = &mut self.memory.point.task;
+        memory.poll_failed = polled && matches!(reply, Reply::Failed(_));
         match reply {
             Reply::Done => (memory.state, memory.trouble) = (Some(TaskState::Running), None),
             Reply::Failed(why) => {

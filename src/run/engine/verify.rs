@@ -30,7 +30,7 @@ pub(super) fn wanted(current: &Current, snapshot: &Snapshot, workload: &ObjectRe
     before.min(desired) as usize
 }
 
-fn is_at(node: &Node, to: Option<&Version>) -> bool {
+pub(super) fn is_at(node: &Node, to: Option<&Version>) -> bool {
     to.is_none_or(|to| node.version().is_some_and(|version| version.reaches(to)))
 }
 

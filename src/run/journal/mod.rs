@@ -147,7 +147,8 @@ impl Journal {
     /// Writes the entry with what has changed in the record, unless there is nothing to say.
     pub fn append(&mut self, record: Option<&Record>, entry: &Entry) -> Result<()> {
         let now = record.map(serde_json::to_value).transpose()?;
-        let entry = Entry { record: now.as_ref().and_then(|now| merge_patch::between(&self.stored, now)), ..entry.clone() };
+        let entry =
+            Entry { record: now.as_ref().and_then(|now| merge_patch::between(&self.stored, now)), ..entry.clone() };
         if entry != Entry::default() {
             self.write_line(&entry)?;
         }

@@ -64,7 +64,7 @@ impl Context {
         record.driver = proposal.driver.name.clone();
         record.hold_off_others = proposer.hold_off_others && proposal.offers.hold_off_others.is_some();
         record.baseline = self.baseline();
-        record.ending = None;
+        (record.ending, record.stopping) = (None, false);
         for waiver in self.settings.policy.waivers.iter().chain(&proposer.waivers) {
             if !record.waivers.contains(waiver) {
                 record.waivers.push(waiver.clone());
@@ -144,10 +144,7 @@ async fn begin(
     let mut executor =
         Executor::new(Parts { state: RunState::new(record), driver, journal, operator_id, entry }, context);
     events.iter().try_for_each(|event| executor.write_down(event.clone()))?;
-    // An answer that was lost is found out by the second try, which reads the Lease first.
-    if executor.take_lease().await.is_err() {
-        executor.take_lease().await?;
-    }
+    executor.take_lease().await?;
     executor.keep_lease();
     Ok(executor)
 }

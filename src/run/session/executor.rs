@@ -119,9 +119,20 @@ impl Executor {
 
     /// Takes the Lease now. Otherwise it is taken before the first write.
     pub async fn take_lease(&mut self) -> Result<(), LockError> {
+        // An answer that was lost is found out by the next try, which reads the Lease first.
+        for _ in 0..2 {
+            if !matches!(self.hands.lock.confirm().await, Err(LockError::Failed(_))) {
+                break;
+            }
+        }
         self.hands.lock.confirm().await?;
         self.unwritten.lease = Some(Tenure::Held);
         Ok(())
+    }
+
+    /// Leaves the cluster's record as the run stands, if that is quick.
+    pub async fn leave(&self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.hands.lock.confirm()).await;
     }
 
     pub fn keep_lease(&mut self) {

@@ -152,19 +152,19 @@ impl Core {
         let loaded = self.leftover.load(&self.context);
         self.report(loaded);
         let mut command = None;
-        loop {
+        while command != Some(Command::Quit) {
             let started = std::time::Instant::now();
             changes.mark_unchanged();
             self.analyse(command.is_some());
-            self.look_for_unfinished(command.is_some()).await;
-            match command.take() {
-                Some(Command::Quit) => return,
-                Some(command) => {
-                    let outcome = self.obey(command).await;
-                    self.report(outcome);
-                    self.commands_seen += 1;
-                }
-                None => {}
+            let hangs_on_the_lease = matches!(
+                command,
+                Some(Command::Withdraw | Command::Arm { .. } | Command::Resume { .. } | Command::Abandon { .. })
+            );
+            self.look_for_unfinished(hangs_on_the_lease).await;
+            if let Some(command) = command.take() {
+                let outcome = self.obey(command).await;
+                self.report(outcome);
+                self.commands_seen += 1;
             }
             self.drive(Input::Look).await;
             self.refresh_proposal().await;
@@ -186,6 +186,9 @@ impl Core {
                 () = async { sleep_until(rested).await; let _ = changes.changed().await; } => {}
                 () = sleep_until(beat) => {}
             }
+        }
+        if let Some(executor) = &self.executor {
+            executor.leave().await;
         }
     }
 

@@ -125,12 +125,7 @@ impl Core {
             Some(Some(Claim { summary, lapsed, version })) => {
                 let driven = is_driven(&summary.run);
                 if !driven && leftover.published.as_ref().is_none_or(|(read, _)| *read != version) {
-                    if leftover
-                        .own
-                        .as_ref()
-                        .is_some_and(|(own, tenure)| own.id != summary.run && *tenure == Tenure::Held)
-                        && afresh
-                    {
+                    if leftover.own.as_ref().is_some_and(|(own, _)| own.id != summary.run) {
                         leftover.write_off(context).await;
                     }
                     let _ = leftover.reload(context, &summary.run);
@@ -148,11 +143,16 @@ impl Core {
                 Some(describe(context, summary, record, ownership))
             }
             absent_or_unknown => {
-                let marked =
-                    context.analysis.snapshot.nodes.iter().any(|node| Mark::ALL.iter().any(|mark| mark.is_ours(node)));
-                let over = absent_or_unknown.is_some()
-                    && !marked
-                    && leftover.own.as_ref().is_some_and(|(_, tenure)| *tenure == Tenure::Held);
+                let has_marks = |run: &Text| {
+                    context
+                        .analysis
+                        .snapshot
+                        .nodes
+                        .iter()
+                        .any(|node| Mark::ALL.iter().any(|mark| mark.claimant(node) == Some(run)))
+                };
+                let is_over = |(own, tenure): &(Record, Tenure)| *tenure == Tenure::Held && !has_marks(&own.id);
+                let over = absent_or_unknown.is_some() && leftover.own.as_ref().is_some_and(is_over);
                 if over && afresh {
                     leftover.write_off(context).await;
                 }

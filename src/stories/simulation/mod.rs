@@ -181,7 +181,7 @@ impl Simulation {
                 self.cluster.allowance.insert(node.clone(), 1);
             }
             Happened::Decided { decision, .. } if decision.starts_with("retry") => {
-                drop(self.cluster.allowance.insert(node.clone(), 1))
+                _ = self.cluster.allowance.insert(node.clone(), 1)
             }
             Happened::StepDone { .. } => assert!(self.cluster.is_upgraded(node), "rule 6: {node} counted as done"),
             _ => {}
