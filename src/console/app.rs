@@ -77,6 +77,8 @@ pub struct App {
     pub findings: screens::findings::State,
     pub plan: screens::plan::State,
     pub run: screens::run::State,
+    /// The command to resume or abandon a run, until the session has taken it in.
+    pub taking_up: Option<Command>,
     /// The last is on top.
     pub overlays: Vec<Overlay>,
     pub prompt: Option<Prompt>,
@@ -112,6 +114,7 @@ impl App {
             findings: Default::default(),
             plan: Default::default(),
             run: Default::default(),
+            taking_up: None,
             overlays: Vec::new(),
             prompt: None,
             notice: None,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::model::{ApiRange, Distribution, Etcd, Role, Skew, Text, Version};
+use crate::model::{ApiRange, Distribution, Etcd, Kind, Role, Skew, Text, Version};
 use crate::run::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +57,13 @@ pub fn pressures(node: &crate::model::Node) -> impl Iterator<Item = &Text> {
 }
 
 impl Fleet {
+    pub fn is_same_for(a: &View, b: &View) -> bool {
+        let kinds = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::ConfigMap];
+        kinds.into_iter().all(|kind| a.snapshot.status(kind).revision == b.snapshot.status(kind).revision)
+            && a.snapshot.server_version == b.snapshot.server_version
+            && std::sync::Arc::ptr_eq(&a.diagnosis, &b.diagnosis)
+    }
+
     pub fn of(view: &View) -> Self {
         let snapshot = &view.snapshot;
         let api = snapshot.api_range();

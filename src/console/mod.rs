@@ -11,6 +11,8 @@ mod keys;
 mod prompt;
 mod runner;
 mod screens;
+#[cfg(test)]
+mod tests;
 mod theme;
 mod tty;
 mod update;

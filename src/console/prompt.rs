@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use super::app::{App, Effect};
 use super::consent::Stroke;
 use super::keys::{Action, Key};
-use super::screens::{self, plan, run};
+use super::screens::{self, plan, run, unfinished};
 use super::theme::Tone;
 use super::widgets::{Canvas, Field, Line, Page, take_bottom};
 use crate::checks::{Finding, Waiver};
@@ -19,7 +19,8 @@ pub enum Purpose {
     /// With the version that an empty answer stands for.
     Target(Option<Target>),
     Filter,
-    Password(String),
+    /// With the question, and the command to send again once it is answered.
+    Password(String, Option<Command>),
     WaiveFinding(Box<Finding>),
     /// For the question with this id.
     Answer(u64, Wanted),
@@ -48,7 +49,7 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(purpose: Purpose) -> Self {
-        let field = if matches!(purpose, Purpose::Password(_)) { Field::masked() } else { Field::default() };
+        let field = if matches!(purpose, Purpose::Password(..)) { Field::masked() } else { Field::default() };
         Self { purpose, field, complaint: None }
     }
 
@@ -110,15 +111,18 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
         Purpose::Target(None) if text.is_empty() => return Err("Type a version, as v1.34.3, 1.34.3 or 1.34.".into()),
         Purpose::Target(_) => plan::propose(app, Some(text.parse::<Target>().map_err(|error| error.to_string())?)),
         Purpose::Filter | Purpose::Quit => {}
-        Purpose::Password(_) => app.send(Command::Amend(Amendment::Password(Password(raw.into())))),
+        Purpose::Password(_, again) => {
+            app.send(Command::Amend(Amendment::Password(Password(raw.into()))));
+            again.iter().for_each(|command| unfinished::take_up(app, command.clone()));
+        }
         Purpose::WaiveFinding(finding) => {
             let reason = Text::new(reason()?);
             // It covers what was on the screen, and not another finding that has the same id.
             let objects = finding.objects.iter().map(|object| Some(Text::new(object.to_string())));
-            for object in objects.chain(finding.objects.is_empty().then_some(None)) {
-                let waiver = Waiver { id: finding.id.clone(), object, reason: reason.clone(), until: None };
-                app.send(Command::Amend(Amendment::Waive(waiver)));
-            }
+            let objects = objects.chain(finding.objects.is_empty().then_some(None));
+            let waivers =
+                objects.map(|object| Waiver { id: finding.id.clone(), object, reason: reason.clone(), until: None });
+            app.send(Command::Amend(Amendment::WaiveEach(waivers.collect())));
         }
         Purpose::Answer(question, wanted) => {
             let answer = match wanted {
@@ -132,8 +136,8 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
             };
             app.answer(*question, answer);
         }
-        Purpose::TakeOver => app.send(Command::Resume { typed: name(&app.view.identity.context)? }),
-        Purpose::Abandon => app.send(Command::Abandon { typed: name(&app.view.identity.context)? }),
+        Purpose::TakeOver => unfinished::take_up(app, Command::Resume { typed: name(&app.view.identity.context)? }),
+        Purpose::Abandon => unfinished::take_up(app, Command::Abandon { typed: name(&app.view.identity.context)? }),
     }
     Ok(())
 }
@@ -166,7 +170,7 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
         ),
         Purpose::Filter if app.overlays.is_empty() => words("Filter", "", "", "keep"),
         Purpose::Filter => words("Search", "", "", "keep"),
-        Purpose::Password(asked) => words("Password", &format!("{asked}\nIt is kept only in memory."), "", "send"),
+        Purpose::Password(asked, _) => words("Password", &format!("{asked}\nIt is kept only in memory."), "", "send"),
         Purpose::WaiveFinding(finding) => {
             words(&format!("Waive {}", finding.id), &finding.title, "the reason, for the record", "waive")
         }
@@ -202,8 +206,9 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             "abandon",
         ),
         Purpose::Quit => {
-            let state = app.live_run().and_then(|run| run.if_left.as_deref()).unwrap_or("A step may be starting.");
-            words("Quit with a node in hand?", state, "", "")
+            let state = app.live_run().and_then(|run| run.if_left.as_deref()).unwrap_or("a step may have begun");
+            let after = if app.view.rehearsal { "A rehearsal is not kept." } else { "The run can be resumed." };
+            words("Quit now?", &format!("If you quit, {state}. {after}"), "", "")
         }
     }
 }

@@ -26,7 +26,7 @@ use super::update::update;
 use super::{Exit, Options, screens};
 use crate::cluster::{Cluster, LogRequest};
 use crate::model::Text;
-use crate::run::{Command, Session, View};
+use crate::run::{Command, Ending, Session, View};
 
 /// How long the session gets to write down where it stands.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -41,11 +41,13 @@ pub async fn run(mut session: Session, options: Options) -> anyhow::Result<Exit>
     let outcome = open(&mut session, options).await;
     let _ = session.commands.send(Command::Quit);
     let _ = timeout(FAREWELL, async { while session.events.recv().await.is_some() {} }).await;
-    let run = session.views.borrow().run.clone();
-    if let Some(state) = run.as_ref().and_then(|run| run.if_left.as_ref()) {
-        let _ = tty::write(&format!("{}\n", Text::new(state)));
+    let view = session.views.borrow().clone();
+    let left = view.run.as_ref().filter(|run| !view.rehearsal && matches!(run.ending, None | Some(Ending::HopDone)));
+    if let Some(run) = left {
+        let state = run.if_left.as_ref().map(|state| format!(": {}", Text::new(state))).unwrap_or_default();
+        let _ = tty::write(&format!("The run is unfinished{state}. `upkeel` or `upkeel resume` takes it up again.\n"));
     }
-    Ok(Exit { ending: run.and_then(|run| run.ending), next_context: outcome? })
+    Ok(Exit { ending: view.run.as_ref().and_then(|run| run.ending.clone()), next_context: outcome? })
 }
 
 async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<Text>> {
@@ -228,11 +230,19 @@ fn watch_signals(
 }
 
 async fn relay_views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<Input>) {
+    let mut last: Option<(Arc<View>, Arc<Fleet>)> = None;
     loop {
         let view = views.borrow_and_update().clone();
-        let survey = tokio::task::spawn_blocking(move || Input::View(view.clone(), Arc::new(Fleet::of(&view))));
-        let Ok(input) = survey.await else { return };
-        if inputs.send(input).await.is_err() {
+        let fleet = match last.take() {
+            Some((before, fleet)) if Fleet::is_same_for(&before, &view) => fleet,
+            _ => {
+                let view = view.clone();
+                let Ok(fleet) = tokio::task::spawn_blocking(move || Fleet::of(&view)).await else { return };
+                Arc::new(fleet)
+            }
+        };
+        last = Some((view.clone(), fleet.clone()));
+        if inputs.send(Input::View(view, fleet)).await.is_err() {
             return;
         }
         sleep(VIEW_SPACING).await;

@@ -21,6 +21,7 @@ pub fn update(app: &mut App, input: Input) -> Vec<Effect> {
             let before = std::mem::replace(&mut app.view, view);
             plan::view_changed(app, &before);
             run::view_changed(app, &before);
+            unfinished::view_changed(app);
             super::attention::review(app);
         }
         Input::Event(event) if matches!(event.what, Happened::Waiting { .. }) => {}

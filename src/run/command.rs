@@ -34,6 +34,8 @@ pub enum Amendment {
     /// Leaves a worker out of the run, or takes it back in.
     LeaveOut(Text, bool),
     Waive(Waiver),
+    /// Several at once, as for each object of one finding.
+    WaiveEach(Vec<Waiver>),
     WorkersOnce(bool),
     HoldOffOthers(bool),
     Drain(crate::plan::DrainMode),

@@ -8,10 +8,12 @@ mod support;
 mod bad_input;
 mod cases;
 mod config;
+mod console;
 mod docs;
 mod imports;
 mod line_mode;
 mod output;
+mod pictures;
 mod terminal;
 
 use serde_json::{Value, json};

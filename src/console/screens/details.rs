@@ -36,10 +36,15 @@ pub struct State {
 
 pub fn open(app: &mut App, subject: Subject) {
     let mut scroll = Scroll::default();
+    let mut line = 0;
     if subject == Subject::Record {
         scroll.to_end();
+    } else {
+        let (_, page) = page(app, &subject, app.size.width.saturating_sub(4));
+        let mut in_sight = page.lines.iter().take(usize::from(app.size.height / 2));
+        line = in_sight.position(|(_, link)| link.is_some()).unwrap_or(0);
     }
-    app.overlays.push(Overlay::Details(State { subject, line: 0, scroll }));
+    app.overlays.push(Overlay::Details(State { subject, line, scroll }));
 }
 
 fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {

@@ -11,7 +11,7 @@ use crate::console::keys::Action;
 use crate::console::prompt::Prompt;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, flow, take_top};
-use crate::model::{Key, Kind, ObjectRef, Text};
+use crate::model::{Key, ObjectRef, Text};
 
 const OBJECTS_LISTED: usize = 200;
 
@@ -101,7 +101,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
 }
 
 fn none_found(app: &App, page: &mut Page) {
-    match [Kind::Node, Kind::Pod].into_iter().find_map(|kind| words::unread(&app.view.snapshot, kind)) {
+    match words::unchecked(&app.view) {
         Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
         None => page.item(GOOD, "The checks found nothing."),
     }

@@ -288,7 +288,7 @@ fn pod_lines(app: &App, failing: &FailingPod, room: usize) -> Vec<Line> {
 
 fn draw_pods(app: &App, canvas: &mut Canvas, area: &mut Rect, most: u16, pods: &[&FailingPod], at: Option<usize>) {
     let (room, most) = (usize::from(Canvas::inside(*area).width), usize::from(most.saturating_sub(2)).max(1));
-    let unread = words::unread(&app.view.snapshot, Kind::Pod);
+    let unread = words::unchecked(&app.view);
     let whole = |pod: &&FailingPod| pod_lines(app, pod, room);
     let mut blocks: Vec<Vec<Line>> = pods.iter().take(most + 1).map(whole).collect();
     let mut window = 0..pods.len();

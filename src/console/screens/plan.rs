@@ -64,6 +64,10 @@ pub fn takes(app: &App, key: Key) -> bool {
 pub fn type_key(app: &mut App, key: Key) -> bool {
     match key {
         _ if !takes(app, key) => return false,
+        Key::ENTER if app.is_settled() && app.proposal().is_some_and(|proposal| proposal.asks.is_some()) => {
+            clear_name(app);
+            ask_password(app);
+        }
         Key::ENTER if app.plan.arming == Arming::Sent || app.plan.name.text().is_empty() => {}
         Key::ENTER if app.view.identity.context == app.plan.name.text().trim() => {
             app.plan.arming = Arming::Waiting;
@@ -107,7 +111,10 @@ fn arm_when_ready(app: &mut App) {
 }
 
 fn ask_password(app: &mut App) {
-    app.prompt = app.proposal().and_then(|proposal| proposal.asks.clone()).map(Purpose::Password).map(Prompt::new);
+    app.prompt = app
+        .proposal()
+        .and_then(|proposal| proposal.asks.clone())
+        .map(|asked| Prompt::new(Purpose::Password(asked, None)));
 }
 
 pub fn view_changed(app: &mut App, before: &View) {
@@ -125,8 +132,7 @@ pub fn view_changed(app: &mut App, before: &View) {
             _ => app.plan.shown = None,
         }
     }
-    let is_refused = app.plan.arming == Arming::Sent && app.is_settled() && app.view.error.is_some();
-    if is_refused {
+    if app.plan.arming == Arming::Sent && app.is_settled() {
         clear_name(app);
     }
     arm_when_ready(app);
@@ -379,37 +385,37 @@ fn draw_arming(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     let mut page: Page = Page::new(Canvas::inside(*area).width);
     let (tone, title) = match proposal {
         _ if app.view.read_only => (Tone::Warning, "Read-only: this console cannot arm".into()),
-        _ if is_void => (Tone::Danger, "Nothing to arm".into()),
-        Some(proposal) if proposal.plan.hops.is_empty() => (Tone::Border, "Nothing to arm".into()),
-        Some(proposal) if proposal.asks.is_some() => (Tone::Warning, "The nodes ask for a password first".into()),
+        _ if is_void || proposal.is_some_and(|it| it.plan.hops.is_empty()) => (Tone::Muted, "Nothing to arm".into()),
+        Some(proposal) if proposal.asks.is_some() => {
+            (Tone::Warning, "The nodes need a password before arming: press Enter to give it".into())
+        }
         Some(proposal) if !proposal.obstacles.is_empty() => (Tone::Danger, "This plan cannot be armed yet".into()),
         _ => {
-            let to = proposal.and_then(|proposal| proposal.plan.hops.first()).map(|hop| match &hop.to {
-                Some(to) => format!(" {to}"),
-                None => " the roll".into(),
-            });
-            (Tone::Accent, format!("Arm{}", to.unwrap_or_default()))
+            let hop = proposal.and_then(|proposal| proposal.plan.hops.first());
+            let goal = hop.map_or("it".into(), |hop| hop.to.as_ref().map_or("the roll".into(), ToString::to_string));
+            let mut title = format!("To arm {goal}, type the context's name: {context}");
+            if title.len() > page.width {
+                title.truncate(title.len() - context.len() - 1);
+                page.text(Tone::Heading, context);
+            }
+            (Tone::Accent, title)
         }
     };
     match state.arming {
-        Arming::NotAsked if tone == Tone::Accent || proposal.is_some_and(|proposal| proposal.asks.is_some()) => {
-            page.text(Tone::Plain, format!("Type the context's name, {context}, and press Enter."));
-        }
         Arming::NotAsked => {}
-        Arming::WrongName => page.text(Tone::Danger, format!("That was not the context's name, which is {context}.")),
+        Arming::WrongName => page.text(Tone::Danger, "That was not the context's name."),
         Arming::Waiting => page.text(Tone::Warning, "It will be armed as soon as the plan is made. Esc cancels."),
         Arming::Sent => page.text(Tone::Plain, "Arming…"),
     }
-    if state.focus == Focus::List {
-        page.lines.clear();
-        page.text(Tone::Muted, format!("Press {} to type the context's name.", app.key(Action::Switch)));
-    }
-    let place = take_bottom(area, page.height() + 2 + u16::from(state.focus == Focus::Name));
+    let place = take_bottom(area, page.height() + 3);
     let border = if state.focus == Focus::Name { tone } else { Tone::Border };
-    let mut inside =
-        canvas.frame(place, border, Line::of(if tone == Tone::Border { Tone::Heading } else { tone }, title));
-    if state.focus == Focus::Name {
-        state.name.draw(canvas, take_bottom(&mut inside, 1), "");
+    let mut inside = canvas.frame(place, border, Line::of(tone, title));
+    let field = take_bottom(&mut inside, 1);
+    match state.focus {
+        Focus::Name => state.name.draw(canvas, field, ""),
+        Focus::List => {
+            canvas.line(field, 0, Line::of(Tone::Muted, format!("Press {} to type here.", app.key(Action::Switch))))
+        }
     }
     canvas.lines(inside, page.lines.into_iter().map(|(line, _)| line));
 }

@@ -8,7 +8,7 @@ use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Text};
-use crate::plan::{DrainMode, Hop};
+use crate::plan::{DrainMode, Hop, Outcome};
 use crate::run::{Amendment, Ending, Proposal};
 
 /// Of each kind of cost. Every node's own are on its row and its card.
@@ -133,7 +133,11 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
         page.labelled("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
     }
     page.labelled("Version", Tone::Plain, proposal.target_source.as_deref().unwrap_or_default());
-    page.labelled("Driver", Tone::Plain, format!("{}: {}", proposal.driver.name, proposal.driver.why));
+    page.labelled(
+        "Driver",
+        Tone::Plain,
+        format!("{} ({})", proposal.driver.name, proposal.driver.why.trim_end_matches('.')),
+    );
     proposal.driver.caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
 }
 
@@ -149,8 +153,10 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
 }
 
 fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
-    page.heading("Forecast");
-    page.text(Tone::Plain, format!("{} in all.", count(proposal.plan.moves, "eviction")));
+    page.gap();
+    page.line(
+        Line::of(Tone::Heading, "Forecast").muted(format!("  {} in all", count(proposal.plan.moves, "eviction"))),
+    );
     let before = page.len();
     let outages = hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?)));
     outages.for_each(|(node, outage)| page.item(WARNING, format!("At {node}: {outage}")));
@@ -166,6 +172,11 @@ fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
     if proposal.consents.len() > COSTS_LISTED {
         let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
         page.item(WARNING, format!("Data or pods are also lost in {}. Each card asks first.", some_of(rest, 3)));
+    }
+    let blocked = hop.nodes.iter().filter(|node| node.pods.iter().any(|pod| pod.outcome == Outcome::Blocked));
+    let blocked = some_of(blocked.map(|node| &node.name), 4);
+    if !blocked.is_empty() {
+        page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
     if page.len() == before {
         page.item(words::GOOD, "No workload goes down, and no data is lost.");

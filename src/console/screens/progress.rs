@@ -46,6 +46,7 @@ pub fn phases(step: &StepView, room: usize) -> Vec<Line> {
         *times.entry(*phase).or_default() += *time;
     }
     let is_cordoned = times.contains_key(&Phase::Cordon);
+    times.retain(|phase, _| *phase != Phase::Prepare || present == Some(Phase::Prepare));
     let so_far = times.iter().filter(|(phase, _)| Some(**phase) <= present).map(|(phase, time)| match present {
         Some(present) if present == *phase => Line::of(Tone::Accent, format!("● {phase} {}", brief(*time))),
         _ => signed(GOOD, phase),

@@ -91,6 +91,9 @@ pub fn offers(app: &App) -> Vec<Offer> {
     let record = app.view.run.as_ref().map(|_| Action::Open.shown("all that happened"));
     let Some(run) = app.live_run() else {
         let mut offers = unfinished::offers(app);
+        if app.view.run.as_ref().is_some_and(|run| run.ending == Some(Ending::HopDone)) {
+            offers.extend([Action::Plan.shown("the next hop"), Action::Stop.shown("stop here")]);
+        }
         offers.extend(offers.is_empty().then(|| Action::Upgrade.shown("plan an upgrade")));
         return offers.into_iter().chain(record).collect();
     };
@@ -273,7 +276,9 @@ fn title(app: &App, node: Option<&Text>) -> Line {
 fn held(run: &RunView, hold: &Hold, page: &mut Page) {
     page.text(Tone::Danger, &hold.title);
     page.text(Tone::Plain, &hold.advice);
-    page.text(Tone::Muted, run.if_left.as_deref().unwrap_or_default());
+    if let Some(state) = &run.if_left {
+        page.text(Tone::Muted, format!("If you stop here, {state}."));
+    }
     if !hold.details.is_empty() {
         page.gap();
     }

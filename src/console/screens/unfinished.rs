@@ -49,9 +49,28 @@ pub fn resume(app: &mut App) {
     if run.ownership == Ownership::Lapsed {
         app.prompt = Some(Prompt::new(Purpose::TakeOver));
     } else if was_in_sight || (run.changes.is_empty() && run.new_blockers.is_empty()) {
-        app.send(Command::Resume { typed: String::new() });
+        take_up(app, Command::Resume { typed: String::new() });
     } else {
         app.say(format!("Resuming agrees to what has changed. Read it, then press {} again.", app.key(Action::Resume)));
+    }
+}
+
+/// Sends the command that resumes or abandons the run. It may turn out to need a password first.
+pub fn take_up(app: &mut App, command: Command) {
+    // With a plan open, a password would go to that.
+    if app.view.proposal.is_some() {
+        app.send(Command::Withdraw);
+    }
+    app.send(command.clone());
+    app.taking_up = Some(command);
+}
+
+pub fn view_changed(app: &mut App) {
+    if app.is_settled()
+        && let Some(command) = app.taking_up.take()
+        && let Some(asked) = open(app).and_then(|run| run.asks.clone())
+    {
+        app.prompt = Some(Prompt::new(Purpose::Password(asked, Some(command))));
     }
 }
 

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use crate::checks::{FailingPod, Finding, Severity};
+use crate::cluster::Link;
 use crate::console::theme::Tone;
 use crate::console::widgets::Line;
 use crate::model::text::count;
 use crate::model::time::{brief, elapsed};
 use crate::model::{Kind, Node, ReadState, Skew, Snapshot, Timestamp};
 use crate::plan::Outcome;
+use crate::run::View;
 
 pub type Sign = (Tone, &'static str);
 
@@ -94,6 +96,12 @@ pub fn unread(snapshot: &Snapshot, kind: Kind) -> Option<String> {
         ReadState::NotCollected => Some(format!("{plural} were not collected")),
         ReadState::Failed(why) => Some(format!("{plural} could not be read: {why}")),
     }
+}
+
+/// Why having no finding does not yet mean that all is well.
+pub fn unchecked(view: &View) -> Option<String> {
+    let unread = [Kind::Node, Kind::Pod].into_iter().find_map(|kind| unread(&view.snapshot, kind));
+    unread.or_else(|| (view.link == Link::Connecting).then(|| "the checks have not run yet".into()))
 }
 
 /// Whether every word of a filter, which is in lower case, is in one of the fields.

@@ -144,6 +144,9 @@ impl Proposer {
             }
             Amendment::Waive(waiver) if waiver.reason.trim().is_empty() => bail!("a waiver needs a reason"),
             Amendment::Waive(waiver) => self.waivers.push(waiver),
+            Amendment::WaiveEach(waivers) => {
+                waivers.into_iter().try_for_each(|waiver| self.amend(Amendment::Waive(waiver), context))?;
+            }
             Amendment::WorkersOnce(on) => {
                 self.request.workers_once = on;
                 self.lay_groundwork(context);

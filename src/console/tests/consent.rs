@@ -1,0 +1,177 @@
+//! Consent is deliberate.
+
+use super::views::{self, CONTEXT, HOLD};
+use super::*;
+use crate::run::Answer;
+
+fn approval(question: u64) -> Command {
+    Command::Answer { question, answer: Answer::Approve }
+}
+
+fn with_target(view: View) -> Desk {
+    Desk::with(view, Options { target: "1.34.3".parse().ok(), ..Options::default() })
+}
+
+#[test]
+fn a_burst_approves_one_node_however_fast_the_next_cards_come() {
+    let mut desk = Desk::new(views::card(1, 0));
+    desk.sees("[y] upgrade worker-1");
+    for next in 2..6 {
+        desk.types("y");
+        desk.show(views::card(next, 0));
+    }
+    assert_eq!(desk.sent(), [approval(1)]);
+}
+
+#[test]
+fn a_held_key_approves_one_node() {
+    for first_repeat in [250, 500, 660] {
+        let mut desk = Desk::new(views::card(1, 0));
+        desk.types("y");
+        desk.show(views::card(2, 0));
+        desk.wait(first_repeat);
+        for _ in 0..100 {
+            desk.types("y");
+            desk.wait(33);
+        }
+        assert_eq!(desk.sent(), [approval(1)], "{first_repeat}");
+    }
+}
+
+#[test]
+fn a_y_counts_after_half_a_second_without_a_key_and_not_before() {
+    let mut desk = Desk::new(views::card(1, 0));
+    desk.types("j");
+    desk.wait(499);
+    desk.types("y");
+    desk.sees("too soon");
+    assert_eq!(desk.sent(), []);
+    desk.wait(500);
+    desk.types("y");
+    assert_eq!(desk.sent(), [approval(1)]);
+}
+
+#[test]
+fn a_y_counts_only_for_a_card_that_was_in_sight_when_it_was_pressed() {
+    let mut desk = Desk::new(views::working(1));
+    desk.receive(views::card(2, 0));
+    desk.types("y");
+
+    // This one was read before the frame went out, and handled after.
+    desk.wait(1000);
+    let pressed = desk.clock;
+    desk.wait(5);
+    desk.show(views::card(3, 0));
+    desk.give(Input::Key(Key::plain(KeyCode::Char('y')), pressed));
+
+    for elsewhere in ["1", "4?"] {
+        desk.types(elsewhere);
+        desk.wait(1000);
+        desk.types("y");
+    }
+    desk.types("\x1b");
+    desk.give(Input::Resize(Size::new(20, 5)));
+    desk.frame();
+    desk.wait(1000);
+    desk.types("y");
+    assert_eq!(desk.sent(), []);
+}
+
+#[test]
+fn enter_a_paste_and_end_of_input_approve_nothing() {
+    let mut desk = Desk::new(views::card(1, 0));
+    for key in [Key::ENTER, Key::END_OF_INPUT, Key::plain(KeyCode::Char(' ')), Key::control('y')] {
+        desk.wait(1000);
+        desk.press(key);
+    }
+    desk.wait(1000);
+    desk.give(Input::Paste("y\ny\n".into(), desk.clock));
+    desk.types("y");
+    assert_eq!(desk.sent(), []);
+    desk.sees("[y] upgrade worker-1");
+}
+
+#[test]
+fn approving_ahead_takes_two_deliberate_keys_and_enter_is_not_one() {
+    let mut desk = Desk::new(views::card(1, 0));
+    desk.types("ja");
+    assert!(desk.app.prompt.is_none());
+    desk.wait(500);
+    desk.types("a3y");
+    desk.wait(1000);
+    desk.types("\r");
+    assert_eq!(desk.sent(), []);
+    desk.sees("[y] approve 3 workers");
+    desk.wait(500);
+    desk.types("y");
+    assert_eq!(desk.sent(), [Command::Answer { question: 1, answer: Answer::ApproveNext(3) }]);
+}
+
+#[test]
+fn every_loss_has_been_in_sight_before_a_y_agrees_to_it() {
+    let mut desk = Desk::new(views::card(1, 40));
+    let mut seen = desk.screen();
+    while desk.sent().is_empty() {
+        assert!(seen.len() < 100_000, "{}", desk.screen());
+        seen += &desk.screen();
+        desk.wait(1000);
+        desk.types("y");
+    }
+    assert!((0..40).all(|n| seen.contains(&format!("shop/cache{n} loses"))));
+}
+
+#[test]
+fn a_burst_retries_a_step_once_and_parking_takes_the_nodes_name() {
+    let mut desk = Desk::new(views::held(2));
+    desk.types("r");
+    desk.show(views::held(2));
+    desk.types("rr");
+    assert_eq!(desk.sent(), [Command::Answer { question: HOLD, answer: Answer::Retry { typed: String::new() } }]);
+    desk.types("pworker-\r");
+    assert_eq!(desk.sent(), []);
+    desk.types("2\r");
+    assert_eq!(desk.sent(), [Command::Answer { question: HOLD, answer: Answer::Park { typed: "worker-2".into() } }]);
+}
+
+#[test]
+fn a_name_typed_while_the_plan_is_made_arms_it_when_it_is_ready() {
+    let mut desk = with_target(views::looking());
+    desk.types(&format!("u{CONTEXT}\r"));
+    desk.show(views::planning());
+    assert_eq!(desk.sent(), [Command::Propose("1.34.3".parse().ok())]);
+    desk.show(views::planned(|_| {}));
+    desk.show(views::planned(|_| {}));
+    assert_eq!(desk.sent(), [Command::Arm { typed: CONTEXT.into() }]);
+    desk.show(views::card(1, 0));
+    desk.sees("[y] upgrade worker-1");
+}
+
+#[test]
+fn a_name_typed_for_one_plan_does_not_arm_the_plan_before_it() {
+    let mut desk = with_target(views::planned(|_| {}));
+    desk.types(&format!("u{CONTEXT}\r"));
+    assert!(matches!(desk.sent()[..], [Command::Propose(_)]));
+}
+
+#[test]
+fn no_letter_of_a_name_is_an_action_and_nothing_but_the_name_arms() {
+    let mut desk = with_target(views::looking());
+    desk.types("u");
+    desk.show(views::planned(|_| {}));
+    desk.sent();
+    let letters = String::from_iter(('!'..='~').filter(|letter| *letter != '?'));
+    desk.types(&format!("\r{letters}\r"));
+    desk.sees("That was not the context's name");
+    desk.give(Input::Paste(format!("{CONTEXT}\n"), desk.clock));
+    assert!(desk.sent().is_empty() && !desk.has_quit());
+    desk.types("\r");
+    assert_eq!(desk.sent(), [Command::Arm { typed: CONTEXT.into() }]);
+}
+
+#[test]
+fn esc_takes_back_a_name_that_waits_for_its_plan() {
+    let mut desk = with_target(views::looking());
+    desk.types(&format!("u{CONTEXT}\r\x1b"));
+    desk.show(views::planned(|_| {}));
+    assert!(matches!(desk.sent()[..], [Command::Propose(_)]));
+}

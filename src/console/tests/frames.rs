@@ -1,0 +1,88 @@
+//! What the screens look like.
+
+use insta::assert_snapshot;
+
+use super::super::theme::Tone;
+use super::views::{self, CONTEXT};
+use super::*;
+use crate::checks::Diagnosis;
+use crate::cluster::Link;
+use crate::run::{Asked, Proposing};
+
+fn after(view: View, keys: &str) -> String {
+    let mut desk = Desk::new(view);
+    desk.types(keys);
+    desk.screen()
+}
+
+#[test]
+fn the_screens_at_80_by_24() {
+    assert_snapshot!("nodes", after(views::looking(), ""));
+    assert_snapshot!("findings", after(views::looking(), "2"));
+    assert_snapshot!("plan", after(views::planned(|_| {}), "3\tq1"));
+    assert_snapshot!("card", after(views::card(2, 1), ""));
+    assert_snapshot!("working", after(views::working(2), ""));
+    assert_snapshot!("hold", after(views::held(2), ""));
+}
+
+#[test]
+fn a_run_on_a_wide_screen() {
+    let mut desk = Desk::new(views::card(5, 0));
+    desk.give(Input::Resize(Size::new(150, 20)));
+    assert_snapshot!("wide", desk.screen());
+}
+
+#[test]
+fn old_data_reads_stale_with_its_age_and_is_never_green() {
+    let mut desk = Desk::new(views::looking());
+    let green = desk.app.theme.style(Tone::Good).fg;
+    let has_green = |desk: &mut Desk| desk.frame().content.iter().any(|cell| Some(cell.fg) == green);
+    assert!(has_green(&mut desk) && !desk.screen().contains("stale"));
+    let link = Link::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
+    desk.give(Input::Tick(link, desk.app.now));
+    assert!(desk.screen().lines().next().unwrap().contains("stale 1m15s"));
+    desk.sees("connection refused");
+    assert!(!has_green(&mut desk));
+}
+
+#[test]
+fn a_rehearsal_and_production_are_marked_in_words_on_every_screen() {
+    let settings = toml::from_str("production = true").unwrap();
+    let mut production = Desk::with(views::card(2, 0), Options { settings, ..Options::default() });
+    let mut rehearsal = Desk::new(View { rehearsal: true, ..views::card(2, 0) });
+    for key in ["1", "2", "3", "4", "?"] {
+        for (desk, mark) in [(&mut production, "PRODUCTION"), (&mut rehearsal, "REHEARSAL")] {
+            desk.types(key);
+            desk.sees(mark);
+            desk.sees(CONTEXT);
+        }
+    }
+}
+
+#[test]
+fn text_from_outside_reaches_the_terminal_as_text() {
+    let hostile = "a\x1b]0;title\x07\x1b[2J\u{9b}31m\u{202e}z".to_owned();
+    let mut view = views::held(2);
+    let mut diagnosis = Diagnosis::clone(&view.diagnosis);
+    let finding = &mut diagnosis.findings[0];
+    (finding.title, finding.fix, finding.evidence) = (hostile.clone(), hostile.clone(), vec![hostile.clone()]);
+    let run = view.run.as_mut().unwrap();
+    let Asked::Hold(hold) = &mut run.question.as_mut().unwrap().about else { panic!() };
+    (hold.title, hold.details) = (hostile.clone(), vec![hostile.clone()]);
+    let proposal = Some(Proposing::Failed(hostile.clone()));
+    let mut desk = Desk::new(View { diagnosis: Arc::new(diagnosis), error: Some(hostile), proposal, ..view });
+
+    let ours = regex::Regex::new(r"\x1b\[[0-9;]*[Hm]").unwrap();
+    for keys in ["4", "3", "2", "c\r"] {
+        desk.types(keys);
+        desk.sees("]0;title");
+        let bytes = Painter::new(Charset::Unicode).paint(desk.frame());
+        let text = ours.replace_all(bytes.strip_prefix("\x1b[m\x1b[2J").unwrap(), "");
+        assert!(!text.contains(|c: char| c.is_control() || c == '\u{202e}'), "{text:?}");
+    }
+    let others = Vec::from_iter(desk.effects.iter().filter_map(|effect| match effect {
+        Effect::Title(text) | Effect::Copy(text) => Some(text),
+        _ => None,
+    }));
+    assert!(others.len() == 2 && others.iter().all(|text| !text.contains(char::is_control)), "{others:?}");
+}

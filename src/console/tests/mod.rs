@@ -1,0 +1,126 @@
+//! The console with no terminal: keys and views go in, frames and effects come out.
+
+mod consent;
+mod frames;
+mod keys;
+mod views;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossterm::event::KeyCode;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect, Size};
+
+use super::app::{App, Effect, Input};
+use super::fleet::Fleet;
+use super::keys::Key;
+use super::theme::{Depth, Themes};
+use super::tty::{Charset, Painter};
+use super::update::update;
+use super::{Options, screens};
+use crate::run::{Command, View};
+
+struct Desk {
+    app: App,
+    clock: Instant,
+    effects: Vec<Effect>,
+    commands_sent: u64,
+}
+
+impl Desk {
+    fn new(view: View) -> Self {
+        Self::with(view, Options::default())
+    }
+
+    fn with(view: View, options: Options) -> Self {
+        let blank = Arc::new(View { run: None, ..view.clone() });
+        let mut app = App::new(options, Themes::load(None, Depth::True), blank, Size::new(80, 24)).unwrap();
+        app.zone = jiff::tz::TimeZone::UTC;
+        let mut desk = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0 };
+        desk.show(view);
+        desk
+    }
+
+    fn give(&mut self, input: Input) {
+        let effects = update(&mut self.app, input);
+        self.commands_sent += effects.iter().filter(|effect| matches!(effect, Effect::Send(_))).count() as u64;
+        self.effects.extend(effects);
+    }
+
+    /// A view that reflects every command so far, not yet drawn.
+    fn receive(&mut self, view: View) {
+        let view = View { commands_seen: self.commands_sent, ..view };
+        let fleet = Arc::new(Fleet::of(&view));
+        self.give(Input::View(Arc::new(view), fleet));
+    }
+
+    fn show(&mut self, view: View) {
+        self.receive(view);
+        self.frame();
+    }
+
+    fn frame(&mut self) -> Buffer {
+        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, self.app.size)));
+        let question = screens::draw(&self.app, &mut frame);
+        self.give(Input::Drawn(question, self.clock));
+        frame
+    }
+
+    /// As a terminal would show it.
+    fn screen(&mut self) -> String {
+        let Size { width, height } = self.app.size;
+        let mut terminal = vt100::Parser::new(height, width, 0);
+        terminal.process(Painter::new(Charset::Unicode).paint(self.frame()).as_bytes());
+        Vec::from_iter(terminal.screen().rows(0, width).map(|row| row.trim_end().to_owned())).join("\n")
+    }
+
+    #[track_caller]
+    fn sees(&mut self, text: &str) {
+        let screen = self.screen();
+        assert!(screen.contains(text), "no {text:?} on\n{screen}");
+    }
+
+    fn wait(&mut self, milliseconds: u64) {
+        self.clock += Duration::from_millis(milliseconds);
+    }
+
+    fn press(&mut self, key: Key) {
+        self.give(Input::Key(key, self.clock));
+        self.frame();
+    }
+
+    /// In one burst. Enter is `\r`, Tab `\t` and Esc `\x1b`.
+    fn types(&mut self, keys: &str) {
+        for letter in keys.chars() {
+            self.press(Key::plain(match letter {
+                '\r' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                letter => KeyCode::Char(letter),
+            }));
+        }
+    }
+
+    /// Moves down until the cursor's row has this text.
+    #[track_caller]
+    fn go_to(&mut self, text: &str) {
+        for _ in 0..60 {
+            if self.screen().lines().any(|row| row.starts_with("│›") && row.contains(text)) {
+                return;
+            }
+            self.types("j");
+        }
+        panic!("the cursor never reached {text:?} on\n{}", self.screen());
+    }
+
+    /// The commands since the last call.
+    fn sent(&mut self) -> Vec<Command> {
+        let commands = self.effects.extract_if(.., |effect| matches!(effect, Effect::Send(_)));
+        commands.filter_map(|effect| if let Effect::Send(command) = effect { Some(command) } else { None }).collect()
+    }
+
+    fn has_quit(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Quit { .. }))
+    }
+}

@@ -1,0 +1,233 @@
+//! Views made by hand, so that a frame changes only when the console does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::checks::{Diagnosis, FailingPod, Finding, Severity};
+use crate::cluster::{Identity, Link};
+use crate::drivers::{About, Proof, Step, StepNode};
+use crate::model::{ObjectRef, Role, Text, Version};
+use crate::plan::{Downtime, Hop, Loss, NodePlan, Outcome, Plan, PodForecast, Touches};
+use crate::rehearsal::Sample;
+use crate::run::*;
+
+pub const CONTEXT: &str = "q1-west";
+
+fn target() -> Option<Version> {
+    Some(Version::new(1, 34, 3))
+}
+
+fn workload(name: &str) -> ObjectRef {
+    ObjectRef { kind: "Deployment".into(), namespace: "shop".into(), name: name.into() }
+}
+
+/// Three servers and nine workers. One worker is ahead and its network pod crashloops, and one is cordoned.
+pub fn looking() -> View {
+    let snapshot = (Sample::kubeadm(3, 9, "v1.33.4").kubelet("worker-7", "v1.34.3"))
+        .crashloop("worker-7", &["cannot reach the pod network"])
+        .patch("Node", "worker-4", serde_json::json!({"spec": {"unschedulable": true}}))
+        .build()
+        .unwrap();
+    let failing = snapshot.pods.iter().filter_map(|pod| {
+        Some(FailingPod {
+            pod: pod.metadata.key(),
+            node: pod.node().cloned(),
+            failure: pod.failure(snapshot.now)?,
+            telling_line: Some("cannot reach the pod network".into()),
+            only_on: target(),
+        })
+    });
+    let ahead = Finding {
+        evidence: vec!["worker-7 runs v1.34.3, and the oldest API server v1.33.4".into()],
+        fix: "upkeel upgrade --to v1.34.3".into(),
+        objects: vec![ObjectRef::node(&"worker-7".into())],
+        ..Finding::new("kubelet-ahead", Severity::Blocker, "worker-7 is ahead of the API server")
+    };
+    let budget = Finding {
+        objects: vec![workload("ledger")],
+        ..Finding::new("budget-blocks", Severity::Warning, "The budget of shop/ledger allows no eviction")
+    };
+    let diagnosis = Diagnosis { findings: vec![ahead, budget], failing_pods: failing.collect(), ..Default::default() };
+    View {
+        identity: Identity { context: CONTEXT.into(), ..Identity::default() },
+        rehearsal: false,
+        read_only: false,
+        link: Link::Live { age: Duration::from_secs(1) },
+        snapshot,
+        diagnosis: Arc::new(diagnosis),
+        proposal: None,
+        run: None,
+        unfinished: None,
+        error: None,
+        commands_seen: 0,
+    }
+}
+
+fn forecast(view: &View, node: &str) -> NodePlan {
+    let pod = |name: &str, outcome, reason: &str| PodForecast {
+        namespace: "shop".into(),
+        name: format!("{name}-x2k").into(),
+        outcome,
+        reason: reason.into(),
+        workload: workload(name),
+        budget: None,
+        losses: Vec::new(),
+    };
+    let mut plan = NodePlan::new(view.snapshot.node(node).unwrap());
+    if node == "worker-2" {
+        plan.pods =
+            vec![pod("wiki", Outcome::Moves, "fits"), pod("db", Outcome::Stranded, "its volume is on this node")];
+        plan.downtime =
+            vec![Downtime { workload: workload("wiki"), reason: "only replica: down until it restarts".into() }];
+    }
+    plan
+}
+
+fn step(node: &str) -> Step {
+    Step {
+        id: node.into(),
+        node: Some(StepNode {
+            name: node.into(),
+            role: Role::Worker,
+            address: Text::default(),
+            from: "v1.33.4".into(),
+        }),
+        title: "upgrade".into(),
+        to: target(),
+        drains: true,
+        touches: Touches::EVERYTHING,
+        proof: Proof::Kubelet,
+        stages: Vec::new(),
+        no_rollback: Text::default(),
+        spare: Vec::new(),
+        values: Default::default(),
+    }
+}
+
+pub fn planning() -> View {
+    View { proposal: Some(Proposing::Working("checking 11 nodes".into())), ..looking() }
+}
+
+pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
+    let view = looking();
+    let names = ["cp-1", "worker-1", "worker-2"];
+    let hop = Hop { to: target(), note: None, nodes: names.map(|name| forecast(&view, name)).into() };
+    let mut findings = view.diagnosis.findings.clone();
+    findings[0].cured = true;
+    let caveats = vec!["No datastore snapshot is taken.".into()];
+    let mut proposal = Proposal {
+        target: target(),
+        target_source: None,
+        plan: Plan { hops: vec![hop], moves: 2, ..Plan::default() },
+        driver: About { name: "command".into(), why: "--command was given".into(), caveats, ..About::default() },
+        steps: names.map(step).into(),
+        findings,
+        obstacles: Vec::new(),
+        consents: Vec::new(),
+        left_out: Vec::new(),
+        asks: None,
+        offers: Offers::default(),
+    };
+    change(&mut proposal);
+    View { proposal: Some(Proposing::Ready(Arc::new(proposal))), ..view }
+}
+
+/// A run with this worker in hand, and those before it done.
+fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunView)) -> View {
+    let view = looking();
+    let seconds = Duration::from_secs;
+    let steps = (1..=9).map(|n| {
+        let name = Text::new(format!("worker-{n}"));
+        let phases =
+            [(Phase::Cordon, 1), (Phase::Drain, 40), (Phase::Upgrade, 60), (Phase::Verify, 20), (Phase::Soak, 30)];
+        let (status, passed) = match n.cmp(&worker) {
+            std::cmp::Ordering::Less => (StepStatus::Done, 5),
+            std::cmp::Ordering::Equal => (status, if status == StepStatus::Asking { 0 } else { 3 }),
+            std::cmp::Ordering::Greater => (StepStatus::Queued, 0),
+        };
+        let phases = phases.into_iter().take(passed).map(|(phase, time)| (phase, seconds(time))).collect();
+        StepView { id: name.clone(), node: Some(name), title: "upgrade".into(), status, phases }
+    });
+    let mut run = RunView {
+        id: "20260601-020000-00aa".into(),
+        from: Some(Version::new(1, 33, 4)),
+        to: target(),
+        steps: steps.collect(),
+        nodes_done: worker as usize - 1,
+        nodes_total: 9,
+        elapsed: seconds(260),
+        time_left: Some(seconds(1130)),
+        question: None,
+        wait: None,
+        output: Vec::new(),
+        approved_ahead: 0,
+        stopping: false,
+        if_left: (status != StepStatus::Asking).then(|| format!("worker-{worker} stays cordoned")),
+        ending: None,
+    };
+    change(&view, &mut run);
+    View { run: Some(run), ..view }
+}
+
+/// The question's id is the worker's number. The card asks agreement to so many losses.
+pub fn card(worker: u64, losses: usize) -> View {
+    running(worker, StepStatus::Asking, |view, run| {
+        let name = format!("worker-{worker}");
+        let card = Card {
+            step: step(&name),
+            forecast: Some(forecast(view, &name)),
+            consents: (0..losses)
+                .map(|n| Consent { workload: workload(&format!("cache{n}")), loss: Loss::EmptyDirData })
+                .collect(),
+            warnings: Vec::new(),
+            commands: vec!["sh -c ./upgrade-node.sh".into()],
+            preview: Vec::new(),
+            phases: vec![Phase::Cordon, Phase::Drain, Phase::Upgrade, Phase::Verify, Phase::Uncordon, Phase::Soak],
+        };
+        let choices = vec![Choice::Approve, Choice::ApproveNext, Choice::Defer, Choice::SkipDrain, Choice::Stop];
+        run.question = Some(Question { id: worker, about: Asked::Card(Box::new(card)), choices });
+    })
+}
+
+pub fn working(worker: u64) -> View {
+    running(worker, StepStatus::Active(Phase::Upgrade), |_, run| {
+        run.wait = Some(Wait { what: "the step to end".into(), left: Some(Duration::from_secs(1740)) });
+        run.output = vec!["Unpacking kubelet (1.34.3-1.1)".into(), "Restarting kubelet".into()];
+    })
+}
+
+pub const HOLD: u64 = 100;
+
+pub fn held(worker: u64) -> View {
+    running(worker, StepStatus::Held(Phase::Upgrade), |_, run| {
+        let hold = Hold {
+            node: Some(format!("worker-{worker}").into()),
+            title: "The step exited 100".into(),
+            details: vec!["E: Version '1.34.3-1.1' for 'kubelet' was not found".into()],
+            advice: "Mend the cause, then retry the step.".into(),
+        };
+        use Choice::*;
+        let choices = vec![CheckAgain, Retry, RollBack, Waive, Defer, Park, Stop];
+        run.question = Some(Question { id: HOLD, about: Asked::Hold(hold), choices });
+    })
+}
+
+pub fn unfinished(ownership: Ownership) -> View {
+    let view = looking();
+    let run = Unfinished {
+        id: "20260601-020000-00aa".into(),
+        operator: "ops@bastion".into(),
+        ownership,
+        target: target(),
+        started: view.snapshot.now,
+        node: Some("worker-2".into()),
+        doing: "draining".into(),
+        nodes_done: 4,
+        nodes_total: 11,
+        changes: vec!["worker-2 was uncordoned".into()],
+        new_blockers: Vec::new(),
+        replaceable: false,
+        asks: None,
+    };
+    View { unfinished: Some(run), ..view }
+}

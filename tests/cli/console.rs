@@ -1,0 +1,94 @@
+//! The console in a real terminal, on the rehearsal cluster.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::support::{Operator, Terminal};
+
+/// Longer than the pause that an approval needs.
+pub const PAUSE: Duration = Duration::from_millis(900);
+
+fn output(console: &Terminal) -> String {
+    String::from_utf8_lossy(&console.bytes()).into_owned()
+}
+
+#[test]
+fn the_demo_is_driven_to_its_end_and_runs_no_hook() {
+    let operator = Operator::new();
+    operator.configure("console.notify = 'touch notified'");
+    let mut console = operator.terminal(&["--demo", "--soak", "0s"]);
+    console.wait_for("CrashLoopBackOff");
+    console.send("u\rdemo\r");
+    loop {
+        console.wait_until("a card or the end", |screen| screen.contains("[y] upgrade") || screen.contains("Finished"));
+        let screen = console.screen();
+        let Some((_, rest)) = screen.split_once("[y] upgrade ") else { break };
+        let card = format!("[y] upgrade {}", rest.split_whitespace().next().unwrap());
+        sleep(PAUSE);
+        console.send("y");
+        console.wait_until("the card to go", |screen| !screen.contains(&card));
+    }
+    assert!(output(&console).contains("\x1b]2;NEEDS YOU"));
+    assert!(!operator.home().join("notified").exists());
+    console.send("q");
+    assert_eq!(console.exit_code(), 0);
+}
+
+#[test]
+fn the_tail_of_a_long_burst_does_not_pass_for_a_fresh_key() {
+    let operator = Operator::new();
+    let mut console = operator.terminal(&["--demo"]);
+    console.wait_for("Nodes");
+    console.send("u\rdemo\r");
+    console.wait_for("[y] upgrade cp-");
+    console.send(&format!("j{}", "y".repeat(3000)));
+    sleep(2 * PAUSE);
+    console.send("?");
+    console.wait_for("Help");
+    console.send("?");
+    console.wait_for("[y] upgrade cp-");
+    assert!(console.screen().contains(" 0/"), "{}", console.screen());
+}
+
+#[test]
+fn no_colour_and_no_utf8_lose_no_word() {
+    let operator = Operator::new().env("NO_COLOR", "1").env("LC_ALL", "C");
+    let console = operator.terminal(&["--demo", "--theme", "dark"]);
+    console.wait_for("x ahead of the API server");
+    let colour = regex::Regex::new(r"\x1b\[([0-9]*;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])(;[0-9]*)*m").unwrap();
+    assert!(console.bytes().is_ascii() && !colour.is_match(&output(&console)));
+}
+
+#[test]
+fn a_new_size_is_drawn_for() {
+    let operator = Operator::new();
+    let mut console = operator.terminal(&["--demo"]);
+    console.wait_for("Nodes");
+    console.resize(200, 60);
+    console
+        .wait_until("two columns", |screen| screen.contains("Fleet") && screen.lines().last().unwrap().contains("[q]"));
+}
+
+#[test]
+fn ctrl_z_gives_the_terminal_to_the_shell_and_fg_takes_it_back() {
+    let operator = Operator::new().env("PS1", "shell> ");
+    let mut shell = Terminal::open(&operator.other_command("sh", &["-i"]), 80, 24);
+    shell.send("\"$UPKEEL\" --demo\r");
+    shell.wait_for("Nodes");
+    shell.send("\x1a");
+    shell.wait_for("Stopped");
+    assert!(shell.is_restored());
+    shell.send("fg\r");
+    shell.wait_for("Failing system pods");
+    shell.send("q");
+    shell.wait_until("the shell", |screen| screen.trim_end().ends_with("shell>"));
+    assert!(shell.is_restored());
+}
+
+#[test]
+fn a_broken_theme_is_named_with_its_line() {
+    let operator = Operator::new();
+    operator.write("config/upkeel/themes/mine.toml", "good = 'green'\ndnager = 'red'\n");
+    operator.run(&["--demo", "--theme", "mine"]).exits(2).says("mine.toml: line 2: `dnager` is not a role");
+    operator.run(&["--demo", "--theme", "drak"]).exits(2).says("choose one of default, dark");
+}
