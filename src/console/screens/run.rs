@@ -24,6 +24,8 @@ pub struct State {
     pub scroll: Scroll,
     /// Whether the last loss that the card asks agreement to has been in sight.
     losses_seen: Cell<bool>,
+    /// Whether the operator has asked for all of a hold that does not fit.
+    is_unfolded: bool,
 }
 
 pub fn in_hand(run: &RunView) -> Option<&StepView> {
@@ -165,7 +167,10 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
             app.say(format!("That approves nothing: only {} does.", app.key(Action::Approve)));
         }
         (Action::Open, ..) if app.view.run.is_some() => details::open(app, Subject::Record),
-        _ => app.run.scroll.slide(action),
+        _ => {
+            app.run.is_unfolded = action != Action::Back;
+            app.run.scroll.slide(action);
+        }
     }
 }
 
@@ -224,7 +229,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
             (Tone::Accent, title(app, card.step.node.as_ref().map(|node| &node.name)))
         }
         (_, Some(Asked::Hold(hold))) => {
-            held(run, hold, &mut page);
+            held(app, run, hold, &mut page, Canvas::inside(area).height.into());
             (Tone::Danger, signed(DANGER, "HELD  ").join(title(app, hold.node.as_ref())))
         }
         (None, None) => {
@@ -273,7 +278,7 @@ fn title(app: &App, node: Option<&Text>) -> Line {
     Line::of(Tone::Heading, name).muted(facts.unwrap_or_default())
 }
 
-fn held(run: &RunView, hold: &Hold, page: &mut Page) {
+fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usize) {
     page.text(Tone::Danger, &hold.title);
     page.text(Tone::Plain, &hold.advice);
     if let Some(state) = &run.if_left {
@@ -282,7 +287,15 @@ fn held(run: &RunView, hold: &Hold, page: &mut Page) {
     if !hold.details.is_empty() {
         page.gap();
     }
+    let first = page.len();
     hold.details.iter().for_each(|detail| page.hanging(Line::of(Tone::Border, "│ "), Tone::Plain, detail));
+    // A command's error is at the end of its output, so it is the middle that gives way.
+    let room = height.saturating_sub(first);
+    if page.len() > height && room >= 5 && !app.run.is_unfolded {
+        let cut = first + room / 4..page.len() - (room - room / 4 - 1);
+        let note = format!("… {} more lines: {} shows them", cut.len(), app.key(Action::Down));
+        page.lines.splice(cut, [(Line::of(Tone::Accent, note), None)]);
+    }
 }
 
 fn working(run: &RunView, page: &mut Page) {

@@ -33,6 +33,18 @@ fn a_run_on_a_wide_screen() {
 }
 
 #[test]
+fn a_long_hold_shows_its_last_line_and_scrolls_to_the_rest() {
+    let mut view = views::held(2);
+    let Asked::Hold(hold) = &mut view.run.as_mut().unwrap().question.as_mut().unwrap().about else { panic!() };
+    hold.details = (1..=40).map(|n| format!("output {n}.")).collect();
+    let mut desk = Desk::new(view);
+    desk.sees("output 40.");
+    desk.sees("The step exited 100");
+    desk.types("j");
+    desk.sees("output 10.");
+}
+
+#[test]
 fn old_data_reads_stale_with_its_age_and_is_never_green() {
     let mut desk = Desk::new(views::looking());
     let green = desk.app.theme.style(Tone::Good).fg;

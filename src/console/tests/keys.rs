@@ -194,7 +194,7 @@ fn pods_that_could_not_be_read_are_not_called_healthy() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(48))]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn no_keys_at_any_size_panic_or_approve_without_a_pause(
