@@ -46,7 +46,11 @@ pub struct Member {
 impl Group {
     pub fn trouble(&self) -> Trouble {
         let of_members = self.members.first().map_or(Trouble::None, |member| member.trouble);
-        if self.skew.is_some_and(Skew::is_violation) { Trouble::Grave } else { of_members }
+        of_members.max(match self.skew {
+            Some(Skew::Ahead(_) | Skew::Unsupported(_)) => Trouble::Grave,
+            Some(Skew::AtLimit(_)) => Trouble::Mild,
+            _ => Trouble::None,
+        })
     }
 }
 

@@ -96,7 +96,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     canvas.list(list, &app.findings.scroll, rows.len(), Some(at), line);
 
     let mut page = Page::new(canvas.frame(rest, Tone::Border, heading(finding)).width);
-    describe(finding, &mut page);
+    describe_within(finding, &mut page, usize::from(Canvas::inside(rest).height));
     canvas.excerpt(rest, &page);
 }
 
@@ -134,14 +134,27 @@ pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
 }
 
 pub fn describe(finding: &Finding, page: &mut Page<Link>) {
+    describe_within(finding, page, usize::MAX);
+}
+
+/// Evidence gives way, down to its first lines, so that the fix is within `height`.
+fn describe_within(finding: &Finding, page: &mut Page<Link>, height: usize) {
     page.text(Tone::Heading, &finding.title);
     page.extend(words::excuse(finding));
     for evidence in &finding.evidence {
         page.item((Tone::Muted, "·"), evidence);
     }
     if !finding.fix.is_empty() {
-        page.gap();
-        page.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+        let mut fix: Page<Link> = Page::new(page.width);
+        fix.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+        let kept = height.saturating_sub(fix.len() + 1).max(5);
+        if page.len() > kept {
+            page.lines.truncate(kept);
+            page.line(Line::of(Tone::Muted, "  …"));
+        } else {
+            page.gap();
+        }
+        page.lines.append(&mut fix.lines);
     }
     if !finding.objects.is_empty() {
         page.heading(format!("Objects {}", finding.objects.len()));

@@ -237,7 +237,7 @@ fn group_line(app: &App, group: &Group, is_open: bool, version_width: usize) -> 
 fn node_line(app: &App, member: &Member, room: usize) -> Line {
     let snapshot = &app.view.snapshot;
     let Some(node) = snapshot.node(&member.name) else { return Line::default() };
-    let name_width = app.fleet.longest_name.min(room.saturating_sub(33).max(12));
+    let name_width = app.fleet.longest_name.min(room.saturating_sub(47).max(12));
     let pods = match snapshot.pods.is_complete() {
         true => snapshot.pods_on(&member.name).filter(|pod| !pod.is_finished()).count().to_string(),
         false => "?".into(),
@@ -257,7 +257,8 @@ fn node_line(app: &App, member: &Member, room: usize) -> Line {
         });
     }
     if notes.is_empty() {
-        notes.extend(node.zone().map(|zone| Line::of(Tone::Muted, zone)));
+        let zone = node.zone().filter(|zone| line.width() + 2 + zone.len() <= room);
+        notes.extend(zone.map(|zone| Line::of(Tone::Muted, zone)));
     }
     notes.into_iter().fold(line, |line, note| line.plain("  ").join(note))
 }
@@ -271,13 +272,17 @@ fn pod_lines(app: &App, failing: &FailingPod, room: usize) -> Vec<Line> {
         let when = exit.finished_at.map(|then| format!(", {}", words::ago(then, app.now))).unwrap_or_default();
         Line::of(Tone::Muted, format!("exit {}{cause}{when}", exit.exit_code))
     });
-    let facts = [
+    let mut facts = [
         Some(Line::of(Tone::Heading, shorten(&failing.pod.to_string(), room))),
         Some(Line::of(Tone::Plain, failing.node.as_deref().unwrap_or("on no node"))),
         Some(Line::of(Tone::Danger, words::failure(failing))),
         exit,
         failing.only_on.as_ref().map(|version| Line::of(Tone::Warning, format!("only on {version}"))),
     ];
+    // Where a long node name would push the state off the first line, the state goes first.
+    if facts.iter().take(3).flatten().map(|fact| fact.width() + 2).sum::<usize>() > room + 2 {
+        facts.swap(1, 2);
+    }
     let mut page: Page = Page::new(room);
     page.extend(flow(facts.into_iter().flatten(), room));
     let most = page.len() + 2;

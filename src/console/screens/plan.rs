@@ -389,7 +389,9 @@ fn draw_arming(app: &App, canvas: &mut Canvas, area: &mut Rect) {
         Some(proposal) if proposal.asks.is_some() => {
             (Tone::Warning, "The nodes need a password before arming: press Enter to give it".into())
         }
-        Some(proposal) if !proposal.obstacles.is_empty() => (Tone::Danger, "This plan cannot be armed yet".into()),
+        Some(proposal) if !proposal.obstacles.is_empty() => {
+            (Tone::Danger, "This plan cannot be armed yet: its first lines say why".into())
+        }
         _ => {
             let hop = proposal.and_then(|proposal| proposal.plan.hops.first());
             let goal = hop.map_or("it".into(), |hop| hop.to.as_ref().map_or("the roll".into(), ToString::to_string));
