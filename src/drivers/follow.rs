@@ -1,10 +1,12 @@
 //! For clusters whose upgrade belongs to Rancher, Cluster API or a provider: say where to start it, and follow.
 
+use std::collections::HashSet;
+
 use super::steps::cluster_step;
 use super::{About, Driver, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::text::count;
-use crate::model::{Distribution, Manager, Node, Role, Snapshot, Target, Version};
+use crate::model::{Distribution, Manager, Node, Role, Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
 pub struct Follow {
@@ -48,10 +50,14 @@ fn directions(manager: Option<Manager>, to: &Version) -> Vec<String> {
     }
 }
 
-/// What has not reached the target yet, if anything.
-fn outstanding(snapshot: &Snapshot, to: &Version) -> Option<String> {
-    let is_behind = |node: &&Node| !node.version().is_some_and(|version| version.reaches(to));
-    let behind: Vec<&Node> = snapshot.nodes.iter().filter(is_behind).collect();
+fn is_behind(node: &Node, to: &Version) -> bool {
+    !node.version().is_some_and(|version| version.reaches(to))
+}
+
+/// What has not reached the target yet, if anything. The step's values name the nodes that the run leaves out.
+fn outstanding(snapshot: &Snapshot, step: &Step, to: &Version) -> Option<String> {
+    let counts = |node: &&Node| !step.values.has(node.name()) && is_behind(node, to);
+    let behind: Vec<&Node> = snapshot.nodes.iter().filter(counts).collect();
     let api_is_behind = snapshot.api_range().is_none_or(|range| !range.oldest.reaches(to));
     if api_is_behind || behind.iter().any(|node| node.role() != Role::Worker) {
         Some("the control plane".into())
@@ -79,10 +85,14 @@ impl Driver for Follow {
         }
     }
 
-    fn steps(&self, _snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let step = cluster_step("follow", &format!("follow the upgrade by {}", self.owner()), hop);
         let no_rollback = format!("upkeel has changed nothing. Any way back is through {}.", self.owner()).into();
-        vec![Step { proof: Proof::EveryNode, no_rollback, ..step }]
+        let planned: HashSet<&Text> = hop.nodes.iter().map(|node| &node.name).collect();
+        let left_out = (snapshot.nodes.iter())
+            .filter(|node| !planned.contains(node.name()) && hop.to.as_ref().is_some_and(|to| is_behind(node, to)));
+        let values = left_out.map(|node| (node.name().clone(), "left out".into())).collect();
+        vec![Step { proof: Proof::EveryNode, no_rollback, values, ..step }]
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -108,7 +118,7 @@ impl Driver for Follow {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let Some(to) = &task.step.to else { anyhow::bail!("there is no version to follow the cluster to") };
-        let state = match outstanding(&self.cluster.snapshot(), to) {
+        let state = match outstanding(&self.cluster.snapshot(), &task.step, to) {
             Some(what) => TaskState::WaitingFor(format!("{} to take {what} to {to}", self.owner()).into()),
             None => TaskState::Exited(0),
         };

@@ -9,6 +9,7 @@ mod access;
 mod cases;
 mod credentials;
 mod forecast;
+mod distributions;
 mod harness;
 mod login;
 mod production;

@@ -2,6 +2,7 @@
 
 mod bundled;
 mod job;
+mod leftovers;
 mod manifest;
 mod preflight;
 
@@ -10,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
-use self::manifest::{Controller, NODE_LABEL, PLAN_LABEL, Preset, node_label, plan_name};
+use self::leftovers::Leftovers;
+use self::manifest::{Controller, Preset, node_label, plan_name};
 use super::choose::Parts;
 use super::k3s::{self, Product};
 use super::narration::Narration;
@@ -77,7 +79,7 @@ impl UpgradePlans {
         let name = plan_name(&task.id);
         let spec = self.spec(&controller, &task.step).context("a Plan needs a version")?;
         // An earlier attempt's Job must not go on beside this one's.
-        self.remove(&controller, node, Some(&name)).await?;
+        Leftovers::find(&self.cluster, &controller, node, Some(&name)).await?.remove(&self.cluster).await?;
         // An old CRD would otherwise drop a field that it lacks, without a word.
         let path = format!("{}?fieldValidation=Strict", controller.plans_path());
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {
@@ -86,40 +88,8 @@ impl UpgradePlans {
         }
     }
 
-    /// Takes away our Plans for the node, their Jobs, and the labels that the controller left on it.
-    async fn remove(&self, controller: &Controller, node: &str, except: Option<&str>) -> anyhow::Result<()> {
-        let is_old = |plan: &str| manifest::is_our_name(plan) && Some(plan) != except;
-        let with_pods = json!({"propagationPolicy": "Background"});
-        let plans = controller.plans_path();
-        for plan in self.list(&plans).await? {
-            let name = plan["name"].as_str().unwrap_or_default();
-            if is_old(name) && plan["labels"][NODE_LABEL] == node {
-                self.cluster.delete(&format!("{plans}/{name}"), &with_pods).await?;
-            }
-        }
-        // The controller notices that a Plan has gone only when its Job next changes.
-        let jobs = format!("/apis/batch/v1/namespaces/{}/jobs", controller.namespace);
-        for job in self.list(&jobs).await? {
-            let (labels, name) = (&job["labels"], job["name"].as_str().unwrap_or_default());
-            if labels[PLAN_LABEL].as_str().is_some_and(is_old) && labels["upgrade.cattle.io/node"] == node {
-                self.cluster.delete(&format!("{jobs}/{name}"), &with_pods).await?;
-            }
-        }
-        let path = format!("/api/v1/nodes/{node}");
-        let found = self.cluster.get(&path).await?.unwrap_or_default();
-        let labels = found["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
-        let ours = labels.filter(|key| key.strip_prefix(&node_label("")).is_some_and(is_old));
-        let removals: serde_json::Map<_, _> = ours.map(|key| (key.clone(), Value::Null)).collect();
-        if !removals.is_empty() {
-            self.cluster.merge_patch(&path, &json!({"metadata": {"labels": removals}})).await?;
-        }
-        Ok(())
-    }
-
-    /// The metadata of each item, read afresh.
-    async fn list(&self, path: &str) -> anyhow::Result<Vec<Value>> {
-        let list = self.cluster.get(path).await?.unwrap_or_default();
-        Ok(list["items"].as_array().into_iter().flatten().map(|item| item["metadata"].clone()).collect())
+    async fn leftovers(&self, node: &str) -> anyhow::Result<Leftovers> {
+        Leftovers::find(&self.cluster, &self.controller(&self.cluster.snapshot())?, node, None).await
     }
 
     async fn disable_bundled(&self, task: &Task) -> anyhow::Result<()> {
@@ -133,6 +103,7 @@ impl UpgradePlans {
                 .say(&task.id, format!("Plan {} is disabled on every node that it had yet to take", rival.plan));
             self.narration.say(&task.id, format!("to enable it again: kubectl label node --all {label}-"));
         }
+        self.narration.end(&task.id);
         Ok(())
     }
 
@@ -247,23 +218,22 @@ impl Driver for UpgradePlans {
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         match (&task.step.node, task.stage) {
-            (Some(node), Stage::Act) => return self.create(task, &node.name).await,
-            (Some(node), Stage::CleanUp) => {
-                self.remove(&self.controller(&self.cluster.snapshot())?, &node.name, None).await?;
-            }
-            (None, Stage::Act) => self.disable_bundled(task).await?,
+            (Some(node), Stage::Act) => self.create(task, &node.name).await,
+            (Some(node), Stage::CleanUp) => self.leftovers(&node.name).await?.remove(&self.cluster).await,
+            (None, Stage::Act) => self.disable_bundled(task).await,
             (_, stage) => bail!("the plan driver has no stage {stage:?}"),
         }
-        self.narration.end(&task.id);
-        Ok(())
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        // What is done within `start` has no claim: the cluster shows whether it is still to do.
+        let done_if = |done| if done { TaskState::Exited(0) } else { TaskState::Unclaimed };
         let state = match (&task.step.node, task.stage) {
             (Some(node), Stage::Act) => self.follow(task, &node.name).await?,
-            // These are done within `start`, and doing them again is harmless.
-            _ if self.narration.has_ended(&task.id) => TaskState::Exited(0),
-            _ => TaskState::Unclaimed,
+            (Some(node), _) => done_if(self.leftovers(&node.name).await?.is_empty()),
+            (None, _) => {
+                done_if(self.narration.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
+            }
         };
         Ok(self.narration.progress(&task.id, state, offset))
     }

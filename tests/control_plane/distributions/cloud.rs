@@ -1,0 +1,146 @@
+//! The cloud behind the stand-in `kops`: two groups, which replace an instance from their launch templates.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use super::operator_with;
+use crate::support::objects::{self, merged};
+use crate::support::{Cluster, Operator, key_of, text};
+
+const GROUP: &str = "kops.k8s.io/instancegroup";
+
+pub struct Cloud<'a> {
+    cluster: &'a Cluster,
+    pub folder: PathBuf,
+    /// What happened, in order.
+    pub events: Mutex<Vec<String>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    launched: usize,
+    detached: Vec<String>,
+    /// The groups that owe a node, each with the turns left until it joins.
+    booting: Vec<(String, u32)>,
+}
+
+impl<'a> Cloud<'a> {
+    /// One server and some workers at `version`, on `aws` or `gce`.
+    pub fn start(cluster: &'a Cluster, provider: &str, kops: &str, version: &str, workers: usize) -> Self {
+        let folder = cluster.folder().join("cloud");
+        std::fs::create_dir(&folder).unwrap();
+        let cloud = Self { cluster, folder, events: Mutex::default(), state: Mutex::default() };
+        for (file, contents) in [("version", kops), ("name", Cluster::CONTEXT), ("cloud", provider), ("calls", "")] {
+            cloud.write(file, contents);
+        }
+        for file in ["spec", "running", "template-masters", "template-nodes"] {
+            cloud.write(file, version.trim_start_matches('v'));
+        }
+        cloud.launch("masters");
+        (0..workers).for_each(|_| cloud.launch("nodes"));
+        cloud.events.lock().unwrap().clear();
+        cloud
+    }
+
+    pub fn operator(&self) -> Operator {
+        operator_with(self.cluster, "kops", include_str!("kops.sh"), &self.folder).env("KOPS_STATE_STORE", "file:///x")
+    }
+
+    pub fn write(&self, file: &str, contents: &str) {
+        std::fs::write(self.folder.join(file), contents).unwrap();
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        std::fs::read_to_string(self.folder.join(file)).unwrap_or_default().trim().to_owned()
+    }
+
+    pub fn launch(&self, group: &str) {
+        let version = self.read(&format!("template-{group}"));
+        let number = {
+            let mut state = self.state.lock().unwrap();
+            state.launched += 1;
+            state.launched
+        };
+        let node = match group {
+            "masters" => objects::server(&format!("server-{number}"), &format!("v{version}")),
+            _ => objects::worker(&format!("worker-{number}"), &format!("v{version}")),
+        };
+        if group == "masters" {
+            self.write("running", &version);
+        }
+        self.events.lock().unwrap().push(format!("{} joins at {version}", key_of(&node)));
+        let provider = format!("{}:///zone/i-{number}", self.read("cloud"));
+        self.cluster
+            .kubelets
+            .join(merged(node, json!({"metadata": {"labels": {GROUP: group}}, "spec": {"providerID": provider}})));
+    }
+
+    pub fn act(&self) {
+        let request = self.read("request");
+        match request.split_once(' ') {
+            Some(("detach", node)) => {
+                self.note("detached", node);
+                let mut state = self.state.lock().unwrap();
+                state.detached.push(node.to_owned());
+                state.booting.push(("nodes".into(), 15));
+            }
+            Some((_, node)) => self.terminate(node),
+            None if request == "list" => self.list(),
+            None => {}
+        }
+        if !request.is_empty() {
+            std::fs::remove_file(self.folder.join("request")).unwrap();
+        }
+        let booted: Vec<_> = {
+            let booting = &mut self.state.lock().unwrap().booting;
+            booting.iter_mut().for_each(|(_, turns)| *turns -= 1);
+            booting.extract_if(.., |(_, turns)| *turns == 0).collect()
+        };
+        for (group, _) in booted {
+            let cordoned = self.cluster.api.cordoned();
+            self.events.lock().unwrap().extend(cordoned.iter().map(|node| format!("{node} is cordoned")));
+            self.launch(&group);
+        }
+    }
+
+    fn note(&self, what: &str, node: &str) {
+        let state =
+            if self.cluster.api.node(node)["spec"]["unschedulable"] == true { "cordoned" } else { "in service" };
+        self.events.lock().unwrap().push(format!("{node} {what}, {state}"));
+    }
+
+    fn list(&self) {
+        let instance = |node: &Value| {
+            let (name, group) = (key_of(node), text(&node["metadata"]["labels"][GROUP]));
+            let template = format!("v{}", self.read(&format!("template-{group}")));
+            let status = match node["status"]["nodeInfo"]["kubeletVersion"] == template {
+                _ if self.state.lock().unwrap().detached.contains(&name) => "Detached",
+                true => "UpToDate",
+                false => "NeedsUpdate",
+            };
+            json!({"id": "i-0", "nodeName": name, "status": status, "roles": ["node"], "instanceGroup": group})
+        };
+        self.write("instances", &Value::from_iter(self.cluster.api.nodes().iter().map(instance)).to_string());
+    }
+
+    /// Only the pods of DaemonSets go with the node: no pod collector runs here, so others are orphaned.
+    fn terminate(&self, name: &str) {
+        self.note("terminated", name);
+        let group = text(&self.cluster.api.node(name)["metadata"]["labels"][GROUP]).to_owned();
+        self.cluster.kubelets.stop(name);
+        self.cluster.api.delete(&format!("/api/v1/nodes/{name}"));
+        for pod in self.cluster.api.pods().iter().filter(|pod| pod["spec"]["nodeName"] == name) {
+            if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet" {
+                let path = format!("/api/v1/namespaces/{}", key_of(pod).replace('/', "/pods/"));
+                self.cluster.api.request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0})));
+            }
+        }
+        let mut state = self.state.lock().unwrap();
+        if !state.detached.iter().any(|detached| detached == name) {
+            state.booting.push((group, 3));
+        }
+    }
+}

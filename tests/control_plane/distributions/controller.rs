@@ -1,0 +1,194 @@
+//! A stand-in for system-upgrade-controller and its upgrade images, after `pkg/upgrade` of v0.20. The Job controller
+//! and the scheduler under it are real.
+
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha224};
+
+use crate::support::objects::{self, HANDS_OFF, merged, with_pod};
+use crate::support::{Cluster, is_ready, items, now, text};
+
+const NAME: &str = "system-upgrade-controller";
+/// Names the real CRD, which is not ours to ship.
+const CRD_VARIABLE: &str = "UPKEEL_TEST_PLAN_CRD";
+
+pub struct Controller<'a> {
+    cluster: &'a Cluster,
+    namespace: &'static str,
+    /// What the upgrade container prints before it exits 1, if it is to fail.
+    pub failure: Mutex<Option<&'static str>>,
+    /// Each Job's node, image and whether the node was cordoned, when its container ran.
+    pub runs: Mutex<Vec<(String, String, bool)>>,
+}
+
+/// The real definition if the environment names it, else ours, which has only the fields that we use.
+pub fn definition() -> Value {
+    if let Some(path) = std::env::var_os(CRD_VARIABLE) {
+        return serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    }
+    // Past the test runner's capture, so that a passing run says it too.
+    let note = format!("note: {CRD_VARIABLE} is not set, so Plans are checked against a small CRD of our own\n");
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    small_definition()
+}
+
+pub fn small_definition() -> Value {
+    let (string, free) =
+        (json!({"type": "string"}), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    let list = |item: &Value| json!({"type": "array", "items": item});
+    let object = |properties: Value| json!({"type": "object", "properties": properties});
+    let spec = object(json!({
+        "concurrency": {"type": "integer"}, "version": string, "channel": string, "serviceAccountName": string,
+        "nodeSelector": free, "tolerations": list(&free), "imagePullSecrets": list(&object(json!({"name": string}))),
+        "upgrade": object(json!({"image": string, "command": list(&string), "args": list(&string)})),
+    }));
+    let mut definition = objects::definition("upgrade.cattle.io/v1", "Plan", true);
+    definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = object(json!({"spec": spec, "status": free}));
+    definition
+}
+
+fn selects(selector: &Value, labels: &Value) -> bool {
+    let holds = |rule: &Value| {
+        let value = &labels[text(&rule["key"])];
+        match text(&rule["operator"]) {
+            "Exists" => !value.is_null(),
+            "NotIn" => !items(&rule["values"]).contains(value),
+            other => panic!("the stand-in has no operator {other}"),
+        }
+    };
+    selector.is_object()
+        && selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+        && items(&selector["matchExpressions"]).iter().all(holds)
+}
+
+impl<'a> Controller<'a> {
+    /// Deploys the controller's pod, which like the real one runs only on a server.
+    pub fn install(cluster: &'a Cluster, namespace: &'static str, definition: &Value) -> Self {
+        cluster.api.create(definition);
+        let role = "node-role.kubernetes.io/control-plane";
+        let pod = json!({
+            "metadata": {"labels": {"upgrade.cattle.io/controller": NAME}},
+            "spec": {"serviceAccountName": "the-account", "nodeSelector": {role: ""},
+                     "tolerations": [{"key": role, "operator": "Exists"}], "volumes": [{"name": "tmp", "emptyDir": {}}]}});
+        cluster.deploy(&with_pod(objects::deployment(namespace, NAME, 1), pod));
+        Self { cluster, namespace, failure: Mutex::default(), runs: Mutex::default() }
+    }
+
+    pub fn path(&self, group: &str, resource: &str) -> String {
+        format!("/{group}/v1/namespaces/{}/{resource}", self.namespace)
+    }
+
+    pub fn plans(&self) -> Vec<Value> {
+        self.cluster.api.list(&self.path("apis/upgrade.cattle.io", "plans"))
+    }
+
+    pub fn jobs(&self) -> Vec<Value> {
+        self.cluster.api.list(&self.path("apis/batch", "jobs"))
+    }
+
+    pub fn act(&self) {
+        let pods = self.cluster.api.list(&self.path("api", "pods"));
+        pods.iter().filter(|pod| pod["status"]["phase"] == "Pending").for_each(|pod| self.run_container(pod));
+        if pods.iter().any(|pod| pod["metadata"]["labels"]["app"] == NAME && is_ready(pod)) {
+            self.plans().iter().for_each(|plan| self.reconcile(plan));
+        }
+    }
+
+    fn reconcile(&self, plan: &Value) {
+        let (api, spec, name) = (&self.cluster.api, &plan["spec"], text(&plan["metadata"]["name"]));
+        // A Plan that follows a channel has what the test put in its status.
+        let version =
+            spec["version"].as_str().map_or(text(&plan["status"]["latestVersion"]).into(), |v| v.replace('+', "-"));
+        let hash = format!("{:x}", Sha224::digest(format!("{version}{}", text(&spec["serviceAccountName"]))));
+        let label = format!("plan.upgrade.cattle.io/{name}");
+        let is_due = |node: &Value| {
+            let labels = &node["metadata"]["labels"];
+            selects(&spec["nodeSelector"], labels) && labels[&label] != "disabled" && labels[&label] != hash
+        };
+        // The real order is by a hash. Workers first is the worst that it can be.
+        let node = api.nodes().into_iter().rev().find(is_due).filter(|_| spec["concurrency"].as_u64() > Some(0));
+        let applying: Vec<&Value> =
+            node.iter().map(|node| &node["metadata"]["labels"]["kubernetes.io/hostname"]).collect();
+        let complete = json!({"type": "Complete", "status": if node.is_some() { "False" } else { "True" }});
+        let status =
+            json!({"latestVersion": version, "latestHash": hash, "applying": applying, "conditions": [complete]});
+        if status != plan["status"] {
+            let path = format!("{}/{name}/status", self.path("apis/upgrade.cattle.io", "plans"));
+            api.request("PATCH", &path, Some(&json!({"status": status})));
+        }
+        let Some(node) = node else { return };
+        let node = text(&node["metadata"]["name"]);
+        let job = self.job(plan, node, &version, &hash);
+        let jobs = self.path("apis/batch", "jobs");
+        let found = api.request("GET", &format!("{jobs}/{}", text(&job["metadata"]["name"])), None);
+        if found.status == 404 {
+            let made = api.request("POST", &jobs, Some(&job));
+            assert!(made.is_ok(), "{}", made.body);
+        } else if items(&found.body["status"]["conditions"]).iter().any(|it| it["type"] == "Complete") {
+            let mut patch = json!({"metadata": {"labels": {label: hash}}});
+            if spec["cordon"] == true || spec["drain"].is_object() {
+                patch["spec"] = json!({"unschedulable": false});
+            }
+            api.patch(&format!("/api/v1/nodes/{node}"), &patch);
+        }
+    }
+
+    /// With `SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT=0`, which spares the test the Job controller's back-off.
+    fn job(&self, plan: &Value, node: &str, version: &str, hash: &str) -> Value {
+        let (spec, name) = (&plan["spec"], text(&plan["metadata"]["name"]));
+        let labels = merged(
+            plan["metadata"]["labels"].clone(),
+            json!({"upgrade.cattle.io/controller": NAME, "upgrade.cattle.io/node": node, "upgrade.cattle.io/plan": name,
+                   "upgrade.cattle.io/version": version, format!("plan.upgrade.cattle.io/{name}"): hash}),
+        );
+        let cordon = json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"});
+        let image = format!("{}:{version}", text(&spec["upgrade"]["image"]));
+        json!({
+            "metadata": {"name": format!("apply-{name}-on-{node}-with-{}", &hash[..8]), "labels": labels},
+            "spec": {"backoffLimit": 0, "template": {
+                "metadata": {"labels": labels, "annotations": {HANDS_OFF: ""}},
+                "spec": {"restartPolicy": "Never", "hostNetwork": true, "serviceAccountName": spec["serviceAccountName"],
+                         "nodeSelector": {"kubernetes.io/hostname": node},
+                         "tolerations": ([&[cordon], items(&spec["tolerations"])].concat()),
+                         "containers": [merged(spec["upgrade"].clone(), json!({"name": "upgrade", "image": image}))]}}},
+        })
+    }
+
+    fn run_container(&self, pod: &Value) {
+        let (node, container) = (text(&pod["spec"]["nodeName"]), &pod["spec"]["containers"][0]);
+        if node.is_empty() || container["name"] != "upgrade" {
+            return;
+        }
+        let (name, image) = (text(&pod["metadata"]["name"]), text(&container["image"]));
+        let cordoned = self.cluster.api.node(node)["spec"]["unschedulable"] == true;
+        self.runs.lock().unwrap().push((node.to_owned(), image.to_owned(), cordoned));
+        assert_eq!(pod["spec"]["serviceAccountName"], "the-account");
+        let failure = *self.failure.lock().unwrap();
+        let log = failure.unwrap_or("[INFO]  K3s binary has been replaced successfully");
+        self.cluster.kubelets.set_log(&format!("{}/{name}", self.namespace), format!("{log}\n"));
+        if failure.is_none() {
+            self.cluster.kubelets.upgrade(node, &kubelet_version(image, container));
+        }
+        let ended = json!({"terminated": {"exitCode": i32::from(failure.is_some()), "finishedAt": now()}});
+        let status = json!({"phase": if failure.is_some() { "Failed" } else { "Succeeded" }, "containerStatuses": [
+            {"name": "upgrade", "image": image, "imageID": "", "ready": false, "restartCount": 0, "state": ended}]});
+        self.cluster.api.patch(&format!("{}/{name}/status", self.path("api", "pods")), &json!({"status": status}));
+    }
+}
+
+/// What a node reports once the image has run on it.
+fn kubelet_version(image: &str, container: &Value) -> String {
+    match image.rsplit_once(':').unwrap() {
+        ("rancher/k3s-upgrade", tag) => tag.replace("-k3s", "+k3s"),
+        ("rancher/rke2-upgrade", tag) => tag.replace("-rke2", "+rke2"),
+        ("rancher/k3os", tag) => {
+            let needed =
+                ["upgrade", "--rootfs", "--reboot", "--source=/k3os/system", "--destination=/host/k3os/system"];
+            assert!(needed.iter().all(|arg| items(&container["args"]).contains(&json!(arg))), "{container}");
+            tag.replace("v0.", "v1.").replace("-k3s", "+k3s").rsplit_once('r').unwrap().0.to_owned()
+        }
+        _ => panic!("there is no image {image}"),
+    }
+}

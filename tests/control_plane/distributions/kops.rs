@@ -1,0 +1,155 @@
+//! The `kops` driver, and the kOps incidents from their broken states.
+
+use serde_json::{Value, json};
+
+use super::cloud::Cloud;
+use super::{HOSTILE_VERSION, apply_fix, keep_acting, upgrade, versions};
+use crate::support::objects::{self, with_pod};
+use crate::support::{Cluster, Fault, NEW, OLD, On, key_of, text, wait_until};
+
+fn flannel(namespace: &str) -> Value {
+    with_pod(objects::daemon_set(namespace, "kube-flannel-ds"), json!({"spec": {"hostNetwork": true}}))
+}
+
+/// The calls that change something, without the cluster's name.
+fn changes(cloud: &Cloud) -> Vec<String> {
+    let calls = cloud.read("calls");
+    let changes = calls.lines().filter(|call| call.contains("--yes") || call.contains("edit"));
+    changes.map(|call| call.split_once(' ').unwrap().1.replace(" --create-kube-config=false", "")).collect()
+}
+
+#[test]
+fn a_second_flannel_stops_the_run_until_it_is_deleted_and_then_each_instance_is_replaced() {
+    let cluster = Cluster::at(NEW).controllers().start();
+    let cloud = Cloud::start(&cluster, "aws", "1.34.1", OLD, 2);
+    cluster.deploy(&flannel("kube-system"));
+    cluster.deploy(&objects::deployment("shop", "web", 2));
+    // Which is the older is told by whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    cluster.deploy(&flannel("kube-flannel"));
+    cluster.kubelets.fail("kube-system/kube-flannel-ds", Fault::CrashLoop, On::EveryNode);
+    wait_until("the crashloop", || cluster.api.pods().iter().any(|pod| pod.to_string().contains("CrashLoopBackOff")));
+    let (observer, operator) = (cluster.observe(), cloud.operator());
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &[])).exits(1).says("do the same job").says("stand-in for kops");
+        apply_fix(&cluster, &operator, "duplicate-component");
+        wait_until("the old pods to go", || cluster.api.list("/api/v1/namespaces/kube-system/pods").is_empty());
+
+        operator.run(&upgrade(HOSTILE_VERSION, &[])).exits(2);
+        operator.configure("[drivers.kops]\nname = '$(touch ran); `touch ran`'");
+        operator.run(&upgrade(NEW, &[])).exits(1).says("cluster not found");
+        cloud.write("version", "1.33.0");
+        operator.run(&upgrade(NEW, &[])).exits(1).says("Install kops 1.34");
+        assert_eq!((changes(&cloud), cluster.api.cordoned()), (vec![], vec![]));
+
+        cloud.write("version", "1.34.1");
+        cloud.write("name", "$(touch ran); `touch ran`");
+        operator.run(&upgrade(NEW, &[])).exits(0).says("+ kubernetesVersion: 1.34.3").says("Must specify --yes");
+    });
+
+    let events = [
+        "server-1 terminated, cordoned",
+        "server-4 joins at 1.34.3",
+        "worker-2 detached, in service",
+        "worker-5 joins at 1.34.3",
+        "worker-2 terminated, cordoned",
+        "worker-3 detached, in service",
+        "worker-6 joins at 1.34.3",
+        "worker-3 terminated, cordoned",
+    ];
+    let unnumbered = |event: &str| event.replace("worker-3", "worker-2");
+    let happened: Vec<String> = cloud.events.lock().unwrap().iter().map(|event| unnumbered(event)).collect();
+    assert_eq!(happened, events.map(unnumbered));
+    let updates: Vec<String> =
+        changes(&cloud).iter().filter_map(|it| Some(it.split_once("update cluster")?.1.into())).collect();
+    assert_eq!(updates, [" --instance-group-roles=control-plane,apiserver --yes", " --yes", " --prune --yes"]);
+    assert_eq!(versions(&cluster), [NEW; 3]);
+    assert!(observer.fewest_ready("web") >= 1);
+    assert!(!operator.home().join("ran").exists() && !cloud.folder.join("ran").exists());
+}
+
+#[test]
+#[ignore = "long"]
+fn a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    let cloud = Cloud::start(&cluster, "gce", "1.22.2", "v1.21.2", 1);
+    let running = |tag: &str| {
+        let pod = json!({"spec": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
+                                  "containers": [{"name": "main", "image": format!("localhost/kops-controller:{tag}")}]}});
+        json!({"spec": {"updateStrategy": {"type": "OnDelete"}, "template": pod}})
+    };
+    cluster.deploy(&objects::merged(objects::daemon_set("kube-system", "kops-controller"), running("1.21.0")));
+    cluster.api.patch("/apis/apps/v1/namespaces/kube-system/daemonsets/kops-controller", &running("1.22.0"));
+    let old_pod = key_of(&cluster.api.pods()[0]);
+    cluster.kubelets.set_log(&old_pod, "open /etc/kubernetes/kops-controller/pki/ca.pem: no such file or directory\n");
+    cluster.kubelets.fail(&old_pod, Fault::CrashLoop, On::EveryNode);
+    wait_until("the crashloop", || cluster.api.pods()[0].to_string().contains("CrashLoopBackOff"));
+    let operator = cloud.operator();
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade("v1.22.4", &[])).exits(1).says(":1.21.0").says(":1.22.0");
+        apply_fix(&cluster, &operator, "daemonset-old-revision");
+        operator.run(&upgrade("v1.22.4", &[])).exits(0).says("updates all groups at once");
+    });
+    let expected = [
+        "edit cluster --set spec.kubernetesVersion=1.22.4",
+        "update cluster --yes",
+        "delete instance server-1 --yes --surge=false",
+        "delete instance worker-2 --yes --surge=false",
+    ];
+    assert_eq!(changes(&cloud), expected);
+    assert_eq!(versions(&cluster), ["v1.22.4"; 2]);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    let cloud = Cloud::start(&cluster, "gce", "1.22.2", "v1.21.2", 1);
+    let anywhere = json!({"spec": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
+                                   "tolerations": [{"operator": "Exists"}]}});
+    cluster.deploy(&with_pod(objects::deployment("kube-system", "dns-controller", 1), anywhere));
+    let operator = cloud.operator();
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let held = operator.run(&upgrade("v1.22.4", &["--verify-timeout", "20s"])).exits(1);
+        held.says("tolerates the cordon").says("is bound to server-1, which no longer exists");
+        apply_fix(&cluster, &operator, "pod-on-missing-node");
+        operator.run(&["resume", "--yes"]).exits(0);
+    });
+    assert_eq!(versions(&cluster), ["v1.22.4"; 2]);
+    assert_eq!(text(&cluster.api.pods()[0]["spec"]["nodeName"]), "server-3");
+}
+
+#[test]
+#[ignore = "long"]
+fn with_terraform_each_apply_is_awaited_and_a_worker_that_joins_meanwhile_is_replaced_too() {
+    let cluster = Cluster::at(NEW).controllers().start();
+    let cloud = Cloud::start(&cluster, "gce", "1.34.1", OLD, 1);
+    let operator = cloud.operator();
+    let folder = operator.home().join("infra");
+    operator.configure(&format!("[drivers.kops]\nterraform = '{}'", folder.display()));
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let mut run = operator.spawn(&upgrade(NEW, &[]));
+        for (group, replaced_so_far) in [("template-masters", 0), ("template-nodes", 1)] {
+            run.wait_until("the Terraform files", |_| folder.join(group).exists());
+            let asked = || cloud.read("calls").matches("get instances").count();
+            let before = asked();
+            run.wait_until("upkeel to look twice for the apply", |_| asked() >= before + 2);
+            assert_eq!(cloud.read("calls").matches("delete instance").count(), replaced_so_far);
+            if replaced_so_far == 0 {
+                cloud.launch("nodes");
+            }
+            cloud.write(group, &std::fs::read_to_string(folder.join(group)).unwrap());
+        }
+        run.finish().exits(0).says("terraform apply");
+    });
+    assert!(!cloud.read("calls").lines().any(|call| call.contains("update") && call.contains("--yes")));
+    assert_eq!(versions(&cluster), [NEW; 3]);
+}

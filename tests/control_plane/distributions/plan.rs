@@ -1,0 +1,150 @@
+//! The `plan` driver.
+
+use std::io::{Read, Write};
+
+use serde_json::{Value, json};
+
+use super::controller::{Controller, definition, small_definition};
+use super::{HOSTILE_VERSION, keep_acting, upgrade, versions};
+use crate::support::objects::{self, merged};
+use crate::support::{Cluster, NEW, Signal};
+
+/// Serves a list of channels on loopback, and gives its address.
+fn channel(minor: &str, latest: &str) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1-release/channels", listener.local_addr().unwrap());
+    let body = json!({"type": "collection", "data": [{"id": minor, "type": "channel", "latest": latest}]}).to_string();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let _ = stream.read(&mut [0; 4096]);
+            let _ =
+                write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len());
+        }
+    });
+    url
+}
+
+fn labels(cluster: &Cluster) -> Vec<Value> {
+    cluster.api.nodes().iter().map(|node| node["metadata"]["labels"].clone()).collect()
+}
+
+#[test]
+fn a_plan_lives_from_its_creation_through_a_failing_job_to_its_removal() {
+    let cluster = Cluster::at(NEW).controllers().start();
+    cluster.add_nodes(1, 2, "v1.33.4+k3s1");
+    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let (before, operator, to) = (labels(&cluster), cluster.operator(), "v1.34.2+k3s7");
+    let channel = channel("v1.34", to);
+    operator.configure(&format!("[drivers]\nk3s.channel = '{channel}'\nplan.image-pull-secrets = ['mirror']"));
+
+    // The validation that our Plans pass below does refuse something.
+    let misspelt = json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"name": "x"},
+                          "spec": {"upgrade": {"image": "x", "env": []}}});
+    let strict = controller.path("apis/upgrade.cattle.io", "plans?fieldValidation=Strict");
+    assert_eq!(cluster.api.request("POST", &strict, Some(&misspelt)).status, 400);
+    operator.run(&upgrade(HOSTILE_VERSION, &[])).exits(2);
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        let refusal = "Error: Current build date 2025-09-10 is more recent than 2025-08-20";
+        *controller.failure.lock().unwrap() = Some(refusal);
+        let held =
+            operator.run(&upgrade("1.34", &[])).exits(1).says(&channel).says(refusal).says("BackoffLimitExceeded");
+        held.says("stand-in controller").says("no datastore snapshot");
+        assert_eq!(cluster.api.cordoned(), ["server-1"]);
+        assert_eq!(controller.plans()[0]["metadata"]["labels"]["app.kubernetes.io/managed-by"], "upkeel");
+        operator.run(&["resume", "--abandon", "--yes"]).exits(0);
+        assert_eq!((controller.plans(), controller.jobs(), cluster.api.cordoned()), (vec![], vec![], vec![]));
+
+        *controller.failure.lock().unwrap() = None;
+        let mut run = operator.spawn(&upgrade("1.34", &[]));
+        run.wait_until("the first worker's Plan", |_| controller.runs.lock().unwrap().len() > 2);
+        run.signal(Signal::KILL);
+        run.finish().says("binary has been replaced");
+        operator.run(&["resume", "--yes"]).exits(0);
+    });
+
+    let image = "rancher/k3s-upgrade:v1.34.2-k3s7";
+    let expected = ["server-1", "server-1", "worker-1", "worker-2"].map(|node| (node.into(), image.into(), true));
+    assert_eq!(*controller.runs.lock().unwrap(), expected);
+    assert_eq!(versions(&cluster), [to; 3]);
+    assert_eq!((controller.plans(), controller.jobs(), labels(&cluster)), (vec![], vec![], before));
+    let writes = cluster.writes();
+    let creations: Vec<_> = writes.iter().filter(|it| it.verb == "create" && it.resource == "plans").collect();
+    assert!(creations.len() >= 4 && creations.iter().all(|it| it.uri.contains("fieldValidation=Strict")));
+    assert!(!writes.iter().any(|it| it.resource == "pods/eviction"), "the controller's pod fits nowhere else");
+}
+
+#[test]
+fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    let k3os = json!({"metadata": {"labels": {"k3os.io/mode": "local", "k3os.io/upgrade": "latest"}}});
+    cluster.kubelets.join(merged(objects::server("server-1", "v1.20.11+k3s2"), k3os.clone()));
+    cluster.kubelets.join(merged(objects::worker("worker-1", "v1.20.11+k3s2"), k3os.clone()));
+    cluster.kubelets.join(merged(objects::worker("worker-2", "v1.21.5+k3s2"), k3os));
+    let controller = Controller::install(&cluster, "k3os-system", &small_definition());
+    let opted_in = json!([{"key": "k3os.io/upgrade", "operator": "Exists"},
+                          {"key": "k3os.io/upgrade", "operator": "NotIn", "values": ["disabled"]}]);
+    cluster.api.create(&json!({
+        "apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "k3os-system", "name": "k3os-latest"},
+        "spec": {"concurrency": 1, "channel": "http://127.0.0.1/latest", "serviceAccountName": "the-account",
+                 "nodeSelector": {"matchExpressions": opted_in}, "upgrade": {"image": "rancher/k3os"}}}));
+    let status = controller.path("apis/upgrade.cattle.io", "plans/k3os-latest/status");
+    cluster.api.patch(&status, &json!({"status": {"latestVersion": "v0.22.2-k3s2r0"}}));
+    let operator = cluster.operator();
+    operator.run(&["check"]).exits(1).says("worker-2").says("k3os-latest");
+    operator.run(&upgrade("v1.21.7+k3s1", &[])).exits(1).says("--to v1.21.5+k3s2");
+
+    let mut run = operator.spawn(&upgrade("1.21", &[]));
+    // The controller starts only now, as if the broken agent had stalled it, and would go for a worker at once.
+    run.wait_until("our first Plan", |_| controller.plans().len() == 2);
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        run.finish().exits(0).says("reboots");
+    });
+    let image = "rancher/k3os:v0.21.5-k3s2r1";
+    assert_eq!(
+        *controller.runs.lock().unwrap(),
+        ["server-1", "worker-1"].map(|node| (node.into(), image.into(), true))
+    );
+    assert_eq!(versions(&cluster), ["v1.21.5+k3s2"; 3]);
+    operator.run(&["check"]).exits(0);
+}
+
+#[test]
+#[ignore = "long: eight nodes' worth of steps"]
+fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    cluster.add_nodes(1, 1, "v1.18.8+k3s1");
+    let controller = Controller::install(&cluster, "system-upgrade", &small_definition());
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        cluster.operator().run(&upgrade("v1.22.4+k3s1", &[])).exits(0);
+    });
+    let runs = controller.runs.lock().unwrap();
+    let minor = |image: &str| image.split('.').nth(1).unwrap().to_owned();
+    let order: Vec<String> = runs.iter().map(|(node, image, _)| format!("{}{}", &node[..1], minor(image))).collect();
+    assert_eq!(order.join(" "), "s19 w19 s20 w20 s21 w21 s22 w22");
+    assert_eq!(versions(&cluster), ["v1.22.4+k3s1"; 2]);
+}
+
+#[test]
+#[ignore = "long"]
+fn rke2_with_two_etcd_members_is_upgraded_once_the_outage_is_accepted() {
+    let cluster = Cluster::at(NEW).controllers().start();
+    let etcd = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}}});
+    for name in ["server-1", "server-2"] {
+        cluster.kubelets.join(merged(objects::server(name, "v1.34.2+rke2r1"), etcd.clone()));
+    }
+    let renamed = json!({"metadata": {"labels": {"kubernetes.io/hostname": "another-name"}}});
+    cluster.kubelets.join(merged(objects::worker("worker-1", "v1.34.2+rke2r1"), renamed));
+    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let operator = cluster.operator();
+    operator.run(&upgrade("v1.34.3+rke2r1", &[])).exits(1).says("another-name");
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        let more = ["--skip", "worker-1", "--delete-emptydir-data"];
+        operator.run(&upgrade("v1.34.3+rke2r1", &more)).exits(0).says("quorum");
+    });
+    assert_eq!(versions(&cluster), ["v1.34.3+rke2r1", "v1.34.3+rke2r1", "v1.34.2+rke2r1"]);
+}

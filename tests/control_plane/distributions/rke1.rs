@@ -1,0 +1,82 @@
+//! The `rke1` driver, through the incident of Calico's old CRDs.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::{Value, json};
+
+use super::{apply_fix, operator_with, upgrade, versions};
+use crate::support::objects::{self, merged, with_pod};
+use crate::support::{Cluster, Fault, On, program, wait_until};
+
+const FROM: &str = "v1.23.5";
+const TO: &str = "v1.23.15";
+const JOB: &str = "rke-network-plugin-deploy-job";
+
+fn definition(fields: Value) -> Value {
+    let mut definition = objects::definition("crd.projectcalico.org/v1", "IPAMBlock", false);
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": fields});
+    definition
+}
+
+fn cluster_file(version: &str, workers_at_once: &str) -> String {
+    format!(
+        "nodes:\n- {{address: server-1, role: [controlplane, etcd]}}\n- {{address: worker-1, role: [worker]}}\n\
+         - {{address: 127.9.9.9, hostname_override: worker-2, role: [worker]}}\n\
+         kubernetes_version: {version}-rancher1-1\nupgrade_strategy:\n  max_unavailable_worker: {workers_at_once}\n"
+    )
+}
+
+#[test]
+fn a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_finish() {
+    let mut legacy = merged(definition(json!({})), json!({"spec": {"preserveUnknownFields": true}}));
+    legacy["status"] = json!({"storedVersions": ["v1"]});
+    let cluster = Cluster::at(FROM).controllers().seed(vec![legacy]).start();
+    let roles = json!({"node-role.kubernetes.io/controlplane": "true", "node-role.kubernetes.io/etcd": "true"});
+    cluster.kubelets.join(merged(objects::worker("server-1", FROM), json!({"metadata": {"labels": roles}})));
+    cluster.add_nodes(0, 2, FROM);
+
+    let state = cluster.folder().join("rke");
+    std::fs::create_dir(&state).unwrap();
+    symlink(program(FROM, "kubectl"), state.join("kubectl")).unwrap();
+    symlink(cluster.kubelets.steps_file(), state.join("steps")).unwrap();
+    let with_a_default = definition(json!({"sequenceNumber": {"type": "integer", "default": 0}}));
+    std::fs::write(state.join("addon.json"), with_a_default.to_string()).unwrap();
+    let operator = operator_with(&cluster, "rke", include_str!("rke.sh"), &state);
+    let calls = |command: &str| std::fs::read_to_string(state.join("calls")).unwrap().matches(command).count();
+
+    let file = "$(touch ran); `touch ran`.yml";
+    operator.configure(&format!("[drivers.rke1]\ncluster-file = '{}'", operator.home().join(file).display()));
+    operator.write(file, cluster_file("v1.23.5", "100%").replace("worker-1", "worker-9"));
+    let refused = operator.run(&upgrade("1.23", &[])).exits(1).says("preserveUnknownFields").says("stand-in for rke");
+    let refused = refused.says("kubernetes_version: v1.23.15-rancher1-1").says("2 of 2 nodes at once");
+    refused.says("would remove 1 node").says("state file is missing").says("cannot upgrade one chosen node");
+    operator.write(file, cluster_file(TO, "1"));
+    operator.write(&file.replace(".yml", ".rkestate"), "{}");
+
+    std::fs::write(state.join("a-host-is-full"), "").unwrap();
+    operator.run(&upgrade(TO, &[])).exits(1).says("could not take the snapshot on every etcd host");
+    operator.run(&["resume", "--abandon", "--yes"]).exits(0);
+    assert_eq!(calls("up --config"), 0);
+    std::fs::remove_file(state.join("a-host-is-full")).unwrap();
+
+    // The warning is not heeded. The error is the real API server's, and shows while rke is still waiting.
+    let mut run = operator.spawn(&upgrade(TO, &[]));
+    run.wait_until("the add-on to fail", |_| state.join("job.log").exists());
+    cluster.kubelets.set_log(&format!("kube-system/{JOB}"), std::fs::read(state.join("job.log")).unwrap());
+    cluster.kubelets.fail(&format!("kube-system/{JOB}"), Fault::Exit(1), On::EveryNode);
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"backoffLimit": 0, "selector": null, "replicas": null}});
+    let job = merged(objects::deployment("kube-system", JOB, 1), job);
+    cluster.api.create(&with_pod(job, json!({"spec": {"restartPolicy": "Never"}})));
+    run.wait_for("must be false in order to use defaults");
+    std::fs::remove_file(state.join("job.log")).unwrap();
+    run.finish().exits(1).says("/opt/rke/etcd-snapshots/upkeel-").says("snapshot-restore");
+    assert_eq!(versions(&cluster), [TO, FROM, FROM]);
+    operator.run(&["resume", "--abandon", "--yes"]).exits(0);
+
+    apply_fix(&cluster, &operator, "crd-preserves-unknown-fields");
+    apply_fix(&cluster, &operator, "addon-job-failing");
+    wait_until("the Job's pods to go", || cluster.api.pods().is_empty());
+    operator.run(&upgrade(TO, &[])).exits(0).says("worker-2 is Ready at v1.23.15");
+    assert_eq!((versions(&cluster), calls("up --config")), (vec![TO.to_owned(); 3], 2));
+    assert!(!operator.home().join("ran").exists());
+}
