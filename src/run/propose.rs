@@ -56,7 +56,10 @@ pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
 
 pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances) -> Result<Proposal, Box<Finding>> {
     let Circumstances { snapshot, policy, driver, mut obstacles, .. } = given;
-    let plan = plan::make(snapshot, request)?;
+    let mut plan = plan::make(snapshot, request)?;
+    for hop in &mut plan.hops {
+        leave_spared_pods(&driver.steps(snapshot, hop), hop);
+    }
     let hop = plan.hops.first();
     let steps = hop.map(|hop| driver.steps(snapshot, hop)).unwrap_or_default();
 
@@ -116,6 +119,20 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
         steps,
         plan,
     })
+}
+
+/// The forecast knows nothing of the pods that a driver needs, and that the drain therefore leaves.
+fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
+    for step in steps.iter().filter(|step| !step.spare.is_empty()) {
+        let name = step.node.as_ref().map(|node| &node.name);
+        let Some(node) = hop.nodes.iter_mut().find(|node| Some(&node.name) == name) else { continue };
+        for pod in &mut node.pods {
+            if step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name) {
+                (pod.outcome, pod.reason, pod.losses) = (plan::Outcome::Stays, "the step needs it".into(), Vec::new());
+                node.downtime.retain(|downtime| downtime.workload != pod.workload);
+            }
+        }
+    }
 }
 
 fn replaces(step: &Step) -> bool {

@@ -86,17 +86,17 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
     };
     let latest = pod.or_else(|| attempts.pods.iter().copied().max_by_key(|pod| pod.metadata.creation_timestamp));
     seen.failing_pod = latest.and_then(|pod| last_try(cx, pod, line.clone()));
-    Some(
-        seen.evidence(format!(
-            "{job}: {}, no success{}",
-            count(failures as usize, "failure"),
-            cx.for_how_long(started)
-        ))
+    // Nothing tries again for RKE1 until the next `rke up`, which this finding would itself keep from starting.
+    let clear = job.name.starts_with("rke-").then(|| {
+        ["Once the cause is mended, delete the Job. The next `rke up` makes it anew.".into(), kubectl("delete", &job)]
+    });
+    let seen = seen
+        .evidence(format!("{job}: {}, no success{}", count(failures as usize, "failure"), cx.for_how_long(started)))
         .evidences(gave_up.map(|condition| super::nodes::quote(cx, &job.name, condition)))
         .evidences(line.map(|line| format!("\"{line}\"")))
         .objects(attempts.pods.iter().map(|pod| pod_ref(pod)))
-        .fix(kubectl("logs", &pod.map_or(job, pod_ref))),
-    )
+        .fix(kubectl("logs", &pod.map_or(job, pod_ref)));
+    Some(clear.into_iter().flatten().fold(seen, Observation::fix))
 }
 
 /// The pod that stands for the Job among the failing pods. It may have ended, unlike the others there.
