@@ -100,9 +100,7 @@ fn a_restart_that_hangs_holds_at_its_deadline_and_is_rolled_back() {
     assert_eq!(lab.cluster.api.cordoned(), ["cp1"]);
 
     on("cp1", "rm /run/stand-in.version");
-    let mut run = lab.operator.spawn(&["resume"]);
-    run.wait_for("rollback");
-    run.send("rollback cp1\n");
+    let mut run = lab.roll_back("cp1");
     run.wait_for(&format!("k3s is up, at {K3S_OLD}"));
     assert_eq!(on("cp1", "cat /run/stand-in.version"), K3S_OLD);
     run.wait_until("the uncordon", |_| lab.cluster.api.cordoned().is_empty());
@@ -119,9 +117,7 @@ fn the_only_server_that_will_not_start_is_rolled_back_with_the_api_down_and_then
     lab.cluster.kill_api();
     run.finish().exits(1).says("keeps stopping").says("cannot unmarshal string into Go value");
 
-    let mut run = lab.operator.spawn(&["resume"]);
-    run.wait_for("rollback");
-    run.send("rollback cp1\n");
+    let mut run = lab.roll_back("cp1");
     run.wait_for(&format!("k3s is up, at {K3S_OLD}"));
     lab.cluster.start_api(NEW);
     run.wait_until("the uncordon", |_| lab.cluster.api.cordoned().is_empty());
@@ -193,9 +189,7 @@ fn an_rke2_agent_from_rpms_is_rolled_back_and_upgraded_again() {
     on("w1", &format!("mkdir /etc/systemd/system/rke2-agent.service.d && cd $_ && printf '{fails}' >x.conf"));
     lab.upgrade(RKE2_NEW, &[]).exits(1).says("rke2-agent has not come up");
 
-    let mut run = lab.operator.spawn(&["resume"]);
-    run.wait_for("rollback");
-    run.send("rollback w1\n");
+    let mut run = lab.roll_back("w1");
     run.wait_for(&format!("rke2-agent is up, at {old}"));
     wait_until("the uncordon", || lab.cluster.api.cordoned().is_empty());
     run.finish();

@@ -107,7 +107,10 @@ install_k3s() {
 install_k3s_under_openrc() {
   program k3s "$1" works /usr/local/bin/k3s
   mount -t tmpfs none /run/systemd
-  mkdir -p /run/openrc /etc/rancher/k3s
+  mkdir -p /etc/rancher/k3s
+  for folder in daemons exclusive failed hotplugged inactive options scheduled started starting stopping tmp wasinactive; do
+    mkdir -p "/run/openrc/$folder"
+  done
   touch /run/openrc/softlevel
   echo "K3S_URL='https://cp1:6443'" >/etc/rancher/k3s/k3s-agent.env
   printf '%s\n' '#!/sbin/openrc-run' supervisor=supervise-daemon name=k3s-agent 'command="/usr/local/bin/k3s"' \

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::objects::{self, merged};
-use crate::support::{Cluster, Finished, NEW, Operator, text};
+use crate::support::{Cluster, Finished, NEW, Operator, Running, text};
 
 pub const NODES: [&str; 2] = ["cp1", "w1"];
 
@@ -84,6 +84,16 @@ impl Lab {
         let finished = self.operator.run(&[&["upgrade", "--to", to, "--yes", "--soak", "0s"], more].concat());
         println!("{}", finished.output());
         finished.never_says("planted-secret")
+    }
+
+    /// Resumes the held run and asks for the node's rollback.
+    pub fn roll_back(&self, node: &str) -> Running {
+        let mut run = self.operator.spawn(&["resume"]);
+        run.wait_for("Resume it?");
+        run.send("y\n");
+        run.wait_for("rollback NODE");
+        run.send(&format!("rollback {node}\n"));
+        run
     }
 
     pub fn abandon(&self) {

@@ -14,4 +14,5 @@ if printf '%s\n' "$said" | grep -q 'Failed to take snapshot on'; then
   exit 1
 fi
 echo "snapshot: /opt/rke/etcd-snapshots/$name.zip on each etcd host"
-echo "restore: $rke etcd snapshot-restore --config $file --name $name"
+quoted() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
+echo "restore: $(quoted "$rke") etcd snapshot-restore --config $(quoted "$file") --name $name"

@@ -4,7 +4,7 @@ use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Id, data};
-use crate::model::{Node, Version};
+use crate::model::{Distribution, Node, Version, k3os};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let oldest_kubelet = || cx.nodes.iter().filter_map(Node::version).min();
@@ -62,8 +62,11 @@ fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Obser
 }
 
 fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observation> {
-    let latest =
-        data::latest(version.minor, version.flavor()).filter(|latest| !version.reaches(latest) && !cx.is_managed())?;
+    let latest = match cx.distribution {
+        Distribution::K3os => k3os::latest(version.minor),
+        _ => data::latest(version.minor, version.flavor()),
+    };
+    let latest = latest.filter(|latest| !version.reaches(latest) && !cx.is_managed())?;
     Some(
         Observation::general(Id::NewerPatch, Info, version, format!("{latest} is a newer patch than {version}"))
             .evidence(format!("The latest known on {}", data::as_of()))

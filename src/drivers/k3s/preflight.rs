@@ -26,6 +26,7 @@ impl K3sDriver {
             let (title, fix) = ("upkeel cannot upgrade Windows nodes", "Leave them out with --skip.");
             findings.add(node.name(), Severity::Blocker, "installation-unknown", title, "it runs Windows", fix);
         }
+        facts.iter().for_each(|(node, facts)| findings.add_removed_kubelet_flags(node, facts, to));
         let moves_a_server = nodes.iter().any(|node| node.role() != Role::Worker);
         if let Some(host) = snapshot_host(snapshot).filter(|_| moves_a_server) {
             check_datastore(&mut findings, host, facts.get(host.name()));

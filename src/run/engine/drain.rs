@@ -73,7 +73,8 @@ impl<'a> Turn<'a> {
 
     pub(super) fn note_returns(&mut self, current: &Current) {
         for (pod, _) in self.pods_to_evict(current) {
-            if self.has_come_back(current, pod) {
+            // The Job of a system-upgrade-controller Plan is the step itself.
+            if self.has_come_back(current, pod) && !pod.metadata.labels.has("upgrade.cattle.io/plan") {
                 let why =
                     if pod.spec.tolerates(&Taint::cordon()) { "it tolerates the cordon" } else { "it names this node" };
                 self.note(

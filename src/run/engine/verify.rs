@@ -137,8 +137,13 @@ impl<'a> Turn<'a> {
 
     /// Says at once what happens to each node while another program rolls them.
     pub(super) fn follow_every_node(&mut self, current: &Current) {
-        let mut notes: Vec<String> =
-            self.worse().take(20).map(|fault| format!("new since arming: {}", fault.summary)).collect();
+        let mut notes = Vec::new();
+        for fault in self.worse().take(20) {
+            notes.push(format!("new since arming: {}", fault.summary));
+            // A finding's quotes are its logs. Its other evidence has ages, and would be new at every look.
+            let findings = self.world.diagnosis.findings.iter().filter(|it| it.objects.contains(&fault.key.subject));
+            notes.extend(findings.flat_map(|it| &it.evidence).filter(|line| line.starts_with('"')).take(3).cloned());
+        }
         for node in self.nodes_in_run() {
             let version = &node.status.node_info.kubelet_version;
             if node.is_cordoned() || !node.is_ready() {

@@ -90,7 +90,7 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
         "spec": {"concurrency": 1, "channel": "http://127.0.0.1/latest", "serviceAccountName": "the-account",
                  "nodeSelector": {"matchExpressions": opted_in}, "upgrade": {"image": "rancher/k3os"}}}));
     let status = controller.path("apis/upgrade.cattle.io", "plans/k3os-latest/status");
-    cluster.api.patch(&status, &json!({"status": {"latestVersion": "v0.22.2-k3s2r0"}}));
+    cluster.api.patch(&status, &json!({"status": {"latestVersion": "v0.21.5-k3s2r1"}}));
     let operator = cluster.operator();
     operator.run(&["check"]).exits(1).says("worker-2").says("k3os-latest");
     operator.run(&upgrade("v1.21.7+k3s1", &[])).exits(1).says("--to v1.21.5+k3s2");
