@@ -65,7 +65,7 @@ fn make(name: &str, parts: Parts) -> anyhow::Result<Arc<dyn Driver>> {
         "plan" => Arc::new(UpgradePlans::new(parts)?),
         "kops" => Arc::new(KopsDriver::new(parts.cluster, &parts.settings.kops, parts.tasks)),
         "rke1" => Arc::new(Rke1::new(parts.cluster, &parts.settings.rke1, parts.tasks)),
-        "follow" => Arc::new(Follow::new(parts.cluster, parts.snapshot)),
+        "follow" => Arc::new(Follow::new(parts.cluster)),
         "kubeadm" => Arc::new(Kubeadm::new(parts)),
         "command" => {
             let Parts { settings, tasks, why, rolling, .. } = parts;

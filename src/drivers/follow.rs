@@ -11,16 +11,19 @@ use crate::plan::Hop;
 
 pub struct Follow {
     cluster: Cluster,
-    manager: Option<Manager>,
 }
 
 impl Follow {
-    pub fn new(cluster: &Cluster, snapshot: &Snapshot) -> Self {
-        Self { cluster: cluster.clone(), manager: Manager::of(snapshot) }
+    pub fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone() }
+    }
+
+    fn manager(&self) -> Option<Manager> {
+        Manager::of(&self.cluster.snapshot())
     }
 
     fn owner(&self) -> String {
-        self.manager.map_or("another program".into(), |manager| manager.to_string())
+        self.manager().map_or("another program".into(), |manager| manager.to_string())
     }
 }
 
@@ -96,12 +99,12 @@ impl Driver for Follow {
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
-        step.to.iter().flat_map(|to| directions(self.manager, to)).map(|line| format!("# {line}")).collect()
+        step.to.iter().flat_map(|to| directions(self.manager(), to)).map(|line| format!("# {line}")).collect()
     }
 
     /// A provider picks the patch, so any patch of a new minor has to do.
     async fn resolve(&self, snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
-        let (Target::Minor { major, minor }, Some(Manager::Provider(provider))) = (target, self.manager) else {
+        let (Target::Minor { major, minor }, Some(Manager::Provider(provider))) = (target, self.manager()) else {
             return None;
         };
         let running = snapshot.api_range()?.oldest;
@@ -122,6 +125,6 @@ impl Driver for Follow {
             Some(what) => TaskState::WaitingFor(format!("{} to take {what} to {to}", self.owner()).into()),
             None => TaskState::Exited(0),
         };
-        Ok(Progress::told(state, directions(self.manager, to), offset))
+        Ok(Progress::told(state, directions(self.manager(), to), offset))
     }
 }

@@ -14,6 +14,8 @@ prepare_rpms() {
     repository_for "$version" <"$file" >"$file.upkeel" || die "cannot write $file.upkeel"
     if [ "$(sum_of "$file")" = "$(sum_of "$file.upkeel")" ]; then rm "$file.upkeel"; else run mv "$file.upkeel" "$file"; fi
   done
+  # The cached list of packages may be older than the release.
+  run "$(command -v dnf || say yum)" -q clean expire-cache
   install_rpms "$version" install --downloadonly
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use self::leftovers::Leftovers;
 use self::manifest::{Controller, Preset, node_label, plan_name};
 use super::choose::Parts;
-use super::k3s::{self, Product};
+use super::k3s::Product;
 use super::narration::Narration;
 use super::steps::{cluster_step, node_steps, nodes_of};
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
@@ -46,10 +46,9 @@ pub fn is_installed(snapshot: &Snapshot, settings: &Settings) -> bool {
 
 pub struct UpgradePlans {
     cluster: Cluster,
-    preset: Preset,
     settings: Settings,
-    /// Whose channel names the latest patch.
-    channel: (Product, k3s::Settings),
+    /// For the channels of k3s and RKE2.
+    all_settings: super::Settings,
     why: String,
     narration: Narration,
 }
@@ -57,13 +56,16 @@ pub struct UpgradePlans {
 impl UpgradePlans {
     pub fn new(Parts { cluster, snapshot, settings, why, .. }: Parts) -> anyhow::Result<Self> {
         let distribution = Distribution::of(snapshot);
-        let Some(preset) = Preset::of(distribution) else {
+        // A run can be resumed with the API down, and nothing known of the cluster.
+        if Preset::of(distribution).is_none() && !snapshot.nodes.is_empty() {
             bail!("the plan driver upgrades k3s, RKE2 and k3OS, and this cluster looks like {distribution}");
-        };
-        let product = if preset == Preset::Rke2 { Product::Rke2 } else { Product::K3s };
-        let channel = (product, product.settings(settings).clone());
-        let settings = settings.plan.clone();
-        Ok(Self { cluster: cluster.clone(), preset, settings, channel, why, narration: Narration::default() })
+        }
+        let (all_settings, settings) = (settings.clone(), settings.plan.clone());
+        Ok(Self { cluster: cluster.clone(), settings, all_settings, why, narration: Narration::default() })
+    }
+
+    fn preset(&self) -> Preset {
+        Preset::of(Distribution::of(&self.cluster.snapshot())).unwrap_or(Preset::K3s)
     }
 
     fn controller(&self, snapshot: &Snapshot) -> anyhow::Result<Controller> {
@@ -71,7 +73,7 @@ impl UpgradePlans {
     }
 
     fn spec(&self, controller: &Controller, step: &Step) -> Option<Value> {
-        Some(manifest::spec(self.preset, &self.settings, controller, &step.node.as_ref()?.name, step.to.as_ref()?))
+        Some(manifest::spec(self.preset(), &self.settings, controller, &step.node.as_ref()?.name, step.to.as_ref()?))
     }
 
     async fn create(&self, task: &Task, node: &str) -> anyhow::Result<()> {
@@ -147,7 +149,7 @@ impl Driver for UpgradePlans {
             "upkeel takes no datastore snapshot and cannot roll a node back without SSH: take a snapshot first".into(),
             "This driver has been run against the real Plan CRD and a stand-in controller, never the real one".into(),
         ];
-        if self.preset == Preset::K3os {
+        if self.preset() == Preset::K3os {
             caveats.push("Each node reboots".into());
         }
         About {
@@ -163,7 +165,7 @@ impl Driver for UpgradePlans {
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let controller = self.controller(snapshot).ok();
-        let no_rollback = match self.preset {
+        let no_rollback = match self.preset() {
             Preset::K3os => "Boot the node's previous k3OS, which its boot menu offers as `k3OS Previous`.",
             Preset::K3s | Preset::Rke2 => {
                 "A Plan needs a working node and keeps no old binary. Within a minor, put the previous release's \
@@ -181,7 +183,7 @@ impl Driver for UpgradePlans {
                 ..step
             }
         });
-        let has_rival = self.preset == Preset::K3os && !hop.nodes.is_empty() && !bundled::rivals(snapshot).is_empty();
+        let has_rival = self.preset() == Preset::K3os && !hop.nodes.is_empty() && !bundled::rivals(snapshot).is_empty();
         let disable = has_rival.then(|| Step {
             no_rollback: "Only labels were set: remove them with kubectl.".into(),
             ..cluster_step(DISABLE_BUNDLED, "keep k3OS's own Plan off the nodes", hop)
@@ -206,14 +208,15 @@ impl Driver for UpgradePlans {
     }
 
     async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
-        match (self.preset, target) {
+        match (self.preset(), target) {
             (Preset::K3os, Target::Minor { minor, .. }) => Some((k3os::latest(*minor)?, "k3OS's releases".into())),
-            _ => self.channel.0.latest(&self.channel.1, target).await,
+            (Preset::Rke2, _) => Product::Rke2.latest(&self.all_settings.rke2, target).await,
+            _ => Product::K3s.latest(&self.all_settings.k3s, target).await,
         }
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        Preflight { findings: preflight::findings(snapshot, hop, self.preset, &self.settings), asks: None }
+        Preflight { findings: preflight::findings(snapshot, hop, self.preset(), &self.settings), asks: None }
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
