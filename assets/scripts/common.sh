@@ -102,7 +102,7 @@ check_certificates() {
 
 # report_kubelet_flags WHERE: reads text, and reports the names of its flags and feature gates. Values stay here.
 report_kubelet_flags() {
-  grep -v '^[[:space:]]*#' | tr "\"' \\t" '\n' | while IFS= read -r word; do
+  grep -v '^[[:space:]]*#' | sed 's/=--/ --/g; s/--feature-gates  */--feature-gates=/g' | tr "\"' \\t" '\n' | while IFS= read -r word; do
     case $word in
       --feature-gates=*) say "${word#*=}" | tr , '\n' | while IFS='=' read -r gate _; do fact kubelet-gate "$gate" "$1"; done ;;
       --[a-z]*) fact kubelet-flag "${word%%=*}" "$1" ;;
