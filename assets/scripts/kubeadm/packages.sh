@@ -51,7 +51,7 @@ apt_probe() {
 }
 
 # Another source's failure must not stop us: what matters is whether the packages then turn up.
-apt_refresh() { apt_get update || say "apt-get update failed; going on with the lists that it did fetch"; }
+apt_refresh() { apt_get -q update || say "apt-get update failed; going on with the lists that it did fetch"; }
 apt_fetch() { apt_get install --download-only --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
 apt_install() { apt_get install --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
 apt_holds() { apt-mark showhold; }
