@@ -43,6 +43,7 @@ struct State {
     pods: HashMap<String, Pod>,
     faults: Vec<(String, Fault, On)>,
     steps_done: usize,
+    leases_rest: bool,
 }
 
 struct Machine {
@@ -118,6 +119,11 @@ impl Kubelets {
         let mut file = std::fs::File::options().append(true).open(&self.steps).unwrap();
         file.write_all(format!("{node} {version}\n").as_bytes()).unwrap();
         wait_until("the new version", || self.api.node(node)["status"]["nodeInfo"]["kubeletVersion"] == version);
+    }
+
+    /// No Lease is renewed from now on. With a hundred nodes, renewals would be most of the API server's work.
+    pub fn rest_leases(&self) {
+        self.state.lock().unwrap().leases_rest = true;
     }
 
     /// The kubelet falls silent. Its node stays Ready, as a real one does for most of a minute.
@@ -233,6 +239,7 @@ impl Worker {
 
     fn report_nodes(&self, state: &Mutex<State>) -> Option<()> {
         let mut patches = Vec::new();
+        let leases_rest = state.lock().unwrap().leases_rest;
         for (name, machine) in state.lock().unwrap().machines.iter_mut().filter(|(_, machine)| machine.running) {
             if !machine.reported {
                 let boot = if machine.boots == 1 { "first-boot".to_owned() } else { format!("boot-{}", machine.boots) };
@@ -240,7 +247,7 @@ impl Worker {
                                     "nodeInfo": {"kubeletVersion": machine.version, "bootID": boot}});
                 patches.push((Some(name.clone()), format!("/api/v1/nodes/{name}/status"), json!({"status": status})));
             }
-            if machine.renew_at <= Instant::now() {
+            if !leases_rest && machine.renew_at <= Instant::now() {
                 machine.renew_at = Instant::now() + LEASE_PERIOD;
                 patches.push((None, format!("{LEASES}/{name}"), json!({"spec": lease_spec(name)})));
             }

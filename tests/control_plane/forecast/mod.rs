@@ -105,6 +105,7 @@ impl Forecast {
 
 fn compare(islands: Vec<Island>, score: &mut Score) {
     let cluster = Cluster::at(NEW).controllers().start();
+    cluster.kubelets.rest_leases();
     // With no zone, this one is the canary, which leaves each island's nodes in the order of their zones and names.
     cluster.kubelets.join(objects::worker(drain::IDLE_NODE, OLD));
     island::classes().iter().for_each(|class| drop(cluster.api.create(class)));
