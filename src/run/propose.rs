@@ -50,7 +50,7 @@ pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
     let mut rights = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
     rights.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
     rights.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
-    rights.extend(actors::kured(snapshot).map(|_| KURED));
+    rights.extend(actors::kured(snapshot).first().map(|_| KURED));
     rights
 }
 
@@ -182,7 +182,7 @@ fn flags_that_cannot_work(request: &Request, steps: &[Step], policy: &Policy, sn
 
 fn others_to_hold_off(snapshot: &Snapshot) -> Option<String> {
     let parts = [
-        (actors::kured(snapshot).is_some(), "take kured's lock"),
+        (!actors::kured(snapshot).is_empty(), "take kured's lock"),
         (!actors::autoscalers(snapshot).is_empty(), "hold off scale-down of the node in hand"),
     ];
     let parts: Vec<&str> = parts.into_iter().filter_map(|(present, what)| present.then_some(what)).collect();

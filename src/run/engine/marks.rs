@@ -6,7 +6,7 @@ use super::holds::{Cause, Waiting};
 use super::points::own_node;
 use super::queue::{in_bound, steps_left};
 use super::{Current, Flow, Leaving, Point, Request, Turn};
-use crate::checks::actors::{self, Autoscaler};
+use crate::checks::actors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
@@ -74,7 +74,7 @@ impl Turn<'_> {
             }
         }
         let on = self.record.hold_off_others && self.record.closing.is_none();
-        if let Some(daemon_set) = actors::kured(self.world.snapshot) {
+        for daemon_set in actors::kured(self.world.snapshot) {
             let may_be_set = self.memory.may_be_set.contains(&(daemon_set.metadata.name.clone(), None));
             let is_free = KuredLock::of(&daemon_set.metadata, self.world.snapshot.now) == KuredLock::Free;
             if if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) } {
@@ -104,13 +104,7 @@ impl Turn<'_> {
             _ if !self.record.hold_off_others || !ours || !current.step.drains || current.at == Point::PutBack => {
                 Want::Off
             }
-            Mark::NoScaleDown
-                if actors::autoscalers(self.world.snapshot)
-                    .iter()
-                    .any(|(kind, _)| *kind == Autoscaler::ClusterAutoscaler) =>
-            {
-                Want::On
-            }
+            Mark::NoScaleDown if actors::has_cluster_autoscaler(self.world.snapshot) => Want::On,
             Mark::NoDisruption if actors::is_karpenter_node(node) => Want::On,
             _ => Want::Off,
         }
@@ -128,7 +122,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn kured_lock_holder(&self) -> Option<Text> {
-        match KuredLock::of(&actors::kured(self.world.snapshot)?.metadata, self.world.snapshot.now) {
+        match KuredLock::of(&actors::kured(self.world.snapshot).first()?.metadata, self.world.snapshot.now) {
             // Any other holder, such as `manual`, keeps kured off as well as we would.
             KuredLock::HeldBy(holder) if self.record.hold_off_others => {
                 self.world.snapshot.node(&holder).map(|_| holder)
