@@ -96,8 +96,8 @@ impl Runner<'_> {
         loop {
             self.draw()?;
             let mut batch = Vec::new();
+            // Not `biased`: where a frame takes longer than views are apart, they would starve events and logs.
             tokio::select! {
-                biased;
                 () = self.signalled.cancelled() => return Ok(None),
                 typed = self.keyboard.next() => {
                     let Some(first) = typed else { return Ok(None) };

@@ -51,7 +51,7 @@ fn tour(theme: &str, (columns, rows): (u16, u16), keep: impl Fn(&str, String)) {
         keep(screen, picture(&console.bytes(), columns, rows));
     };
     let console = &mut open(&["--demo"]);
-    visit(console, "", "CrashLoopBackOff", "nodes");
+    visit(console, "", "failed to set up the pod network", "nodes");
     visit(console, "j\r", "Runtime", "node");
     visit(console, "l", "[w] unwrap", "log");
     visit(console, "2", "Fix", "findings");
@@ -66,17 +66,23 @@ fn tour(theme: &str, (columns, rows): (u16, u16), keep: impl Fn(&str, String)) {
     }
     visit(console, "", "[y] upgrade worker", "card");
     visit(console, "a", "how many", "ahead");
-    visit(console, "y", "● upgrade", "working");
+    visit(console, "y", "│ installing", "working");
     visit(console, "", "Finished", "finished");
     visit(console, "\r", "The run so far", "record");
 
-    // No node can prove itself in no time, so the first one holds.
-    let console = &mut open(&["--demo", "--verify-timeout", "0s", "--drain-timeout", "0s"]);
+    let case = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/budget-never-allows-eviction");
+    let console = &mut open(&["--from", case, "--to", "1.34", "--drain-timeout", "1s", "--soak", "0s"]);
     console.wait_for("Nodes");
-    console.send("u\rdemo\r");
-    console.wait_for("[y] upgrade");
-    sleep(PAUSE);
-    visit(console, "y", "HELD", "hold");
+    console.send("urehearsal\r");
+    loop {
+        console.wait_until("a card or a hold", |screen| screen.contains("[y] upgrade") || screen.contains("HELD"));
+        if console.screen().contains("HELD") {
+            break;
+        }
+        sleep(PAUSE);
+        console.send("y");
+    }
+    visit(console, "", "HELD", "hold");
     visit(console, "q", "Quit now?", "quit");
 }
 

@@ -66,10 +66,12 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     for (pod, pods) in noted.into_values() {
         let (sign, word) = words::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
-        page.item(
-            if pod.outcome == Outcome::Moves { WARNING } else { sign },
-            format!("{}{pods} {word}: {}", pod.workload, pod.reason),
-        );
+        match &pod.budget {
+            Some(budget) if pod.outcome == Outcome::Moves => {
+                page.item(WARNING, format!("{}{pods} moves as its budget {budget} allows", pod.workload));
+            }
+            _ => page.item(sign, format!("{}{pods} {word}: {}", pod.workload, pod.reason)),
+        }
     }
 }
 
