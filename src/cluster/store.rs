@@ -12,7 +12,7 @@ use crate::model::{CustomKind, Kind, ReadState, Snapshot, Text, Timestamp};
 
 /// Data is stale once the server has been silent this long, even before the probe has given up.
 const SILENCE: Duration = Duration::from_secs(12);
-/// A fault that has lasted this long is no single dropped packet.
+/// A fault that is seen again after this long is no dropped packet, and no moment of overload.
 const LASTING: Duration = Duration::from_secs(1);
 
 pub struct Store {
@@ -168,7 +168,7 @@ impl State {
     pub fn set_fault(&mut self, error: Option<ApiError>) -> bool {
         let before = self.fault.take();
         let since = before.as_ref().map_or_else(Instant::now, |fault| fault.since);
-        let lasting = since.elapsed() >= LASTING || self.silent_for() >= SILENCE / 2;
+        let lasting = since.elapsed() >= LASTING;
         self.fault = error.map(|error| Fault { error, since, lasting });
         before.as_ref().map(|f| (&f.error, f.lasting)) != self.fault.as_ref().map(|f| (&f.error, f.lasting))
     }

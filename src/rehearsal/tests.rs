@@ -104,7 +104,7 @@ async fn a_server_that_is_down_or_forbids_pods_is_an_error() {
     for outage in [ApiState::Refusing, ApiState::Hanging] {
         rehearsal.set_api(outage);
         let loaded =
-            timeout(Duration::from_secs(10), async { rehearsal.connect(WatchOptions::default()).loaded().await });
+            timeout(Duration::from_secs(20), async { rehearsal.connect(WatchOptions::default()).loaded().await });
         assert!(loaded.await.unwrap().unwrap_err().to_string().contains("cannot reach"));
     }
 }

@@ -37,8 +37,9 @@ fn the_shipped_roles_are_enough_and_lesser_ones_say_what_they_lack() {
     let viewer = member_of(&cluster, "upkeel:viewers");
     wait_for_right(&cluster, &viewer, &["list", "leases/upkeel", "-n", "kube-system"]);
     assert_eq!(unknowns(&with(&viewer).run(&["check", "-o", "json"]).exits(0).json()), [""; 0]);
-    let for_a_target = unknowns(&with(&viewer).run(&["check", "--to", NEW, "-o", "json"]).json());
-    assert!(matches!(&for_a_target[..], [only] if only.contains("Helm")), "{for_a_target:?}");
+    with(&viewer).run(&["check", "--to", NEW]).exits(0);
+    let refused = cluster.audit().into_iter().filter(|request| request.status == 403);
+    assert_eq!(refused.map(|request| request.resource).collect::<Vec<_>>(), ["secrets"], "only Helm's are left out");
     with(&viewer).run(&upgrade(&step, &[])).exits(1).says("patch nodes").says("pods/eviction");
     assert!(cluster.api.cordoned().is_empty() && cluster.kubelets.stepped().is_empty());
 

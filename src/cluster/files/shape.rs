@@ -91,6 +91,12 @@ pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
                 !field.is_null()
             });
         }
+        // Some tools write every number with a point.
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 1e15) {
+                *number = (whole as i64).into();
+            }
+        }
         _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::Uri;
@@ -14,6 +14,7 @@ use kube::client::ConfigExt;
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use secrecy::ExposeSecret;
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::tls;
@@ -25,6 +26,9 @@ const KEEPALIVE: Duration = Duration::from_secs(4);
 const IDLE: Duration = Duration::from_secs(5);
 
 pub fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
+    // kube panics at a token that cannot be a header.
+    let token = config.auth_info.token.as_ref().map_or("", |token| token.expose_secret());
+    ensure!(http::HeaderValue::from_str(token).is_ok(), "its token has a line break or a control character in it");
     let tls = tls::settings(&mut config)?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
