@@ -1,7 +1,5 @@
 //! upkeel is a program: its commands, flags and JSON are its interface, and this library has none.
 
-#![allow(dead_code, unused_imports)] // SKELETON
-
 mod checks;
 mod cli;
 mod cluster;

@@ -98,7 +98,7 @@ pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::Story> {
 }
 
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
-    cluster::read_files_with(&source.from, &checks::custom_kinds(&settings.checks))
+    cluster::read_files(&source.from, &checks::custom_kinds(&settings.checks))
 }
 
 pub fn watch_options(settings: &Settings) -> WatchOptions {

@@ -14,7 +14,7 @@ mod watch;
 mod writes;
 mod yaml;
 
-pub use files::{custom_to_json, read_files, read_files_with, read_text, write_files};
+pub use files::{custom_to_json, read_files, write_files};
 pub use login::{contexts, identify};
 pub use types::*;
 

@@ -17,7 +17,7 @@ mod tests;
 mod world;
 
 #[cfg(test)]
-pub use handles::{Script, Write};
+pub use handles::Script;
 #[cfg(test)]
 pub use sample::Sample;
 pub use scenarios::{Incident, SCENARIOS};

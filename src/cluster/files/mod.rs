@@ -7,7 +7,7 @@ mod shape;
 mod tests;
 mod write;
 
-pub use read::{read_files, read_files_with, read_text};
+pub use read::read_files;
 pub use write::write_files;
 
 use std::collections::BTreeMap;

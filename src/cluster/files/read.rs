@@ -21,13 +21,8 @@ const LOG_LINES: usize = 500;
 /// Enough for a support bundle.
 const MAX_FOLDER_DEPTH: usize = 4;
 
-/// What `--from` reads.
-pub fn read_files(paths: &[PathBuf]) -> anyhow::Result<Snapshot> {
-    read_files_with(paths, &[])
-}
-
-/// [`read_files`], which also takes in the objects of these kinds.
-pub fn read_files_with(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Snapshot> {
+/// What `--from` reads. Of custom resources it takes in only these kinds.
+pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Snapshot> {
     let mut reader = Reader { custom, ..Reader::default() };
     for path in paths {
         if path.is_dir() {
@@ -43,6 +38,7 @@ pub fn read_files_with(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Resu
 }
 
 /// A cluster from the text of one file.
+#[cfg(test)]
 pub fn read_text(text: &str) -> anyhow::Result<Snapshot> {
     let mut reader = Reader::default();
     each_entry(text, &mut |entry| reader.entry(entry, Path::new("")).map(drop))?;

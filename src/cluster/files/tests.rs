@@ -4,6 +4,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::read::read_text;
 use super::*;
 use crate::model::{Kind, LogTail, Snapshot};
 
@@ -24,7 +25,7 @@ fn read_folder(files: &[(&str, &[u8])]) -> anyhow::Result<Snapshot> {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
-    read_files(&[folder.path().to_owned()])
+    read_files(&[folder.path().to_owned()], &[])
 }
 
 fn of(objects: &[Value]) -> Snapshot {
@@ -90,14 +91,14 @@ fn a_bad_file_is_named_with_its_line_and_not_quoted() {
             "{error}"
         );
     }
-    assert!(read_files(&[Path::new("/no/such.json").into()]).unwrap_err().to_string().contains("/no/such.json"));
+    assert!(read_files(&[Path::new("/no/such.json").into()], &[]).unwrap_err().to_string().contains("/no/such.json"));
 }
 
 #[test]
 fn a_file_past_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(5 << 30).unwrap();
-    assert!(read_files(&[file.path().into()]).unwrap_err().to_string().contains("limit of 4096 MiB"));
+    assert!(read_files(&[file.path().into()], &[]).unwrap_err().to_string().contains("limit of 4096 MiB"));
 }
 
 #[test]
@@ -139,7 +140,7 @@ fn a_snapshot_reads_back_as_it_was_written() {
 
     let folder = tempfile::tempdir().unwrap();
     write_files(&written, folder.path()).unwrap();
-    let read = read_files(&[folder.path().into()]).unwrap();
+    let read = read_files(&[folder.path().into()], &[]).unwrap();
     for &kind in Kind::ALL {
         let contents = |snapshot: &Snapshot| {
             let objects: Vec<_> = snapshot.metas(kind).map(|meta| snapshot.object(kind, &meta.key())).collect();
@@ -153,7 +154,7 @@ fn a_snapshot_reads_back_as_it_was_written() {
 
     assert!(write_files(&written, folder.path()).unwrap_err().to_string().contains("not empty"));
     fs::remove_file(folder.path().join("pods.json")).unwrap();
-    assert!(read_files(&[folder.path().into()]).unwrap_err().to_string().contains("pods.json is missing"));
+    assert!(read_files(&[folder.path().into()], &[]).unwrap_err().to_string().contains("pods.json is missing"));
 }
 
 #[test]
