@@ -3,25 +3,25 @@
 mod artifacts;
 mod channel;
 mod choose;
+mod command;
 mod follow;
+mod hooks;
 mod k3s;
 mod kops;
-mod narration;
-mod program;
-mod rke1;
-mod upgrade_plan;
-mod command;
-mod hooks;
 mod kubeadm;
 mod local;
 mod manual;
+mod narration;
 mod output;
+mod program;
+mod rke1;
 mod script;
 mod ssh;
 mod step;
 mod steps;
 #[cfg(test)]
 mod testing;
+mod upgrade_plan;
 
 pub use choose::{DRIVERS, choose};
 pub use step::*;

@@ -9,7 +9,10 @@ use crate::support::{Cluster, NEW, items, objects, wait_until};
 
 /// The kubeconfig of someone in this group and no other.
 fn member_of(cluster: &Cluster, group: &str) -> PathBuf {
-    cluster.kubeconfig_with(&group.replace(':', "-"), json!({"token": Cluster::TOKEN, "as": "someone", "as-groups": [group]}))
+    cluster.kubeconfig_with(
+        &group.replace(':', "-"),
+        json!({"token": Cluster::TOKEN, "as": "someone", "as-groups": [group]}),
+    )
 }
 
 fn wait_for_right(cluster: &Cluster, kubeconfig: &Path, question: &[&str]) {

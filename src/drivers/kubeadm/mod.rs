@@ -23,7 +23,11 @@ const SCRIPT: Script = Script::new(
     &[
         include_str!("../../../assets/scripts/kubeadm/packages.sh"),
         include_str!("../../../assets/scripts/kubeadm/etcd.sh"),
-        concat!("restore_script() { cat <<'END'\n", include_str!("../../../assets/scripts/kubeadm/restore.sh"), "END\n}"),
+        concat!(
+            "restore_script() { cat <<'END'\n",
+            include_str!("../../../assets/scripts/kubeadm/restore.sh"),
+            "END\n}"
+        ),
         include_str!("../../../assets/scripts/kubeadm/preflight.sh"),
         include_str!("../../../assets/scripts/kubeadm/kubeadm.sh"),
     ],
