@@ -25,7 +25,7 @@ struct Case<'a> {
 pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: Timestamp) -> Diagnosis {
     // The network and its plugin come before the other failing pods, which they explain.
     observations.sort_by_key(|seen| (if seen.leads { Id::SystemPodFailing } else { seen.id }, !seen.leads));
-    let mut groups: BTreeMap<(Reverse<Severity>, Id), BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
     for case in cases(&observations, waivers, now) {
         let title = case.cause.shared_title.as_ref().unwrap_or(&case.cause.title);
         groups.entry((Reverse(case.severity), case.cause.id)).or_default().entry(title).or_default().push(case);

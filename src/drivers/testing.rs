@@ -21,7 +21,7 @@ pub fn cluster(nodes: &[(&str, &str)]) -> Snapshot {
             },
         }))
         .unwrap();
-        snapshot.apply(Object::Node(node.into()));
+        snapshot.apply(Object::Node(node));
     }
     snapshot.set_state(Kind::Node, ReadState::Live);
     snapshot
@@ -39,7 +39,7 @@ pub fn add_static_pod(snapshot: &mut Snapshot, node: &str, component: &str, tag:
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     }))
     .unwrap();
-    snapshot.apply(Object::Pod(pod.into()));
+    snapshot.apply(Object::Pod(pod));
 }
 
 /// A hop over every node, by name.

@@ -37,25 +37,19 @@ use world::Shared;
 pub struct Rehearsal {
     shared: Shared,
     context: &'static str,
-    /// The version that a built-in scenario is meant to be taken to.
-    pub target: Option<&'static str>,
+
     pub incident: Option<&'static Incident>,
 }
 
 impl Rehearsal {
     pub fn start(snapshot: Snapshot) -> Self {
-        Self { shared: Shared::new(snapshot), context: "rehearsal", target: None, incident: None }
+        Self { shared: Shared::new(snapshot), context: "rehearsal", incident: None }
     }
 
     /// A built-in scenario; `None` is the default one. An unknown name lists the known ones.
     pub fn demo(scenario: Option<&str>) -> anyhow::Result<Self> {
         let scenario = scenarios::named(scenario)?;
-        Ok(Self {
-            context: "demo",
-            target: Some(scenario.target),
-            incident: scenario.incident.as_ref(),
-            ..Self::start((scenario.cluster)()?)
-        })
+        Ok(Self { context: "demo", incident: scenario.incident.as_ref(), ..Self::start((scenario.cluster)()?) })
     }
 
     /// Makes the incident's fix, if it has one, whenever the signal is given.

@@ -111,7 +111,9 @@ async fn rule_5_replicas_leave_by_eviction_and_in_turn() {
     assert!(on_pods.len() >= 3);
     for write in on_pods {
         assert!(
-            write.path.ends_with("/eviction") && write.body["deleteOptions"]["preconditions"]["uid"].is_string(),
+            write.method == "POST"
+                && write.path.ends_with("/eviction")
+                && write.body["deleteOptions"]["preconditions"]["uid"].is_string(),
             "{write:?}"
         );
     }

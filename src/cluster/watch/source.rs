@@ -30,6 +30,7 @@ pub struct Source {
     only: Option<(&'static str, &'static str)>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every row is the large kind, and lives only until it is stored")]
 pub enum Row {
     Builtin(Object),
     Custom(Custom),

@@ -38,7 +38,7 @@ pub fn open(app: &mut App, subject: Subject) {
     let mut scroll = Scroll::default();
     let mut line = 0;
     if subject == Subject::Record {
-        scroll.to_end();
+        scroll.jump_to_end();
     } else {
         let (_, page) = page(app, &subject, app.size.width.saturating_sub(4));
         let mut in_sight = page.lines.iter().take(usize::from(app.size.height / 2));

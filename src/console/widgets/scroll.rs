@@ -27,10 +27,6 @@ impl Scroll {
         top..len.min(top + height)
     }
 
-    pub fn overflows(&self) -> bool {
-        self.len.get() > self.height.get()
-    }
-
     /// Where a movement key leads from `index`, in a list that ends at `last`.
     pub fn step(&self, action: Action, index: usize, last: usize) -> usize {
         let page = self.height.get().saturating_sub(1).max(1);
@@ -51,7 +47,7 @@ impl Scroll {
         self.top.set(self.step(action, self.top.get(), self.len.get().saturating_sub(self.height.get())));
     }
 
-    pub fn to_end(&mut self) {
+    pub fn jump_to_end(&mut self) {
         self.top.set(usize::MAX);
     }
 }

@@ -93,7 +93,7 @@ mod tests {
         add_static_pod(snapshot, "cp1", component, tag);
         let mut pod = snapshot.component_on("cp1", component).unwrap().clone();
         pod.metadata.annotations = [("kubernetes.io/config.mirror", "x".into())].into_iter().collect();
-        snapshot.apply(Object::Pod(pod.into()));
+        snapshot.apply(Object::Pod(pod));
     }
 
     #[test]

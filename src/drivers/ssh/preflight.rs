@@ -224,7 +224,7 @@ mod tests {
         let mut known = Node::default();
         (known.metadata.name, known.status.node_info.boot_id) = ("w1".into(), "ours".into());
         let mut snapshot = Snapshot::default();
-        snapshot.apply(Object::Node(known.into()));
+        snapshot.apply(Object::Node(known));
         let node = StepNode { name: "w1".into(), role: Role::Worker, address: "127.0.0.5".into(), from: "".into() };
         for (boot, addresses, wrong) in
             [("ours", "", 0), ("new", "inet 127.0.0.5 8", 0), ("new", "inet 127.0.0.50 8", 1)]

@@ -40,9 +40,7 @@ impl RunState {
         }
         // A card's dry run is not kept, so the step is taken up afresh.
         record.current.take_if(|current| !current.is_approved());
-        let mut memory = Memory::default();
-        memory.held_before = held_before;
-        Self { record, memory }
+        Self { record, memory: Memory { held_before, ..Memory::default() } }
     }
 }
 
