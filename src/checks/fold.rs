@@ -97,9 +97,11 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     let telling: Vec<_> =
         symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
-    let mut evidence: Vec<String> = causes().take(QUOTED).flat_map(|cause| cause.evidence.clone()).collect();
-    if cases.len() > QUOTED {
-        let rest = causes().skip(QUOTED).map(|cause| match &cause.node {
+    // Each kind that was not read lacks a right of its own, and there are only so many kinds.
+    let quoted = if id == Id::NotRead { cases.len() } else { QUOTED };
+    let mut evidence: Vec<String> = causes().take(quoted).flat_map(|cause| cause.evidence.clone()).collect();
+    if cases.len() > quoted {
+        let rest = causes().skip(quoted).map(|cause| match &cause.node {
             Some(node) if cause.per_node => node.to_string(),
             _ => cause.subject.to_string(),
         });
@@ -115,7 +117,7 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     let reasons: Option<Vec<&str>> = cases.iter().map(|case| Some(case.waiver?.reason.as_str())).collect();
     Finding {
         evidence: distinct(evidence),
-        fix: distinct(causes().take(QUOTED).flat_map(|cause| cause.fix.clone())).join("\n"),
+        fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).join("\n"),
         objects: distinct(causes().chain(symptoms.iter().copied()).flat_map(Observation::named).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
         ..Finding::new(id.as_str(), severity, title)

@@ -50,7 +50,9 @@ impl Case {
         let shown = format!("{:#}", report["findings"]);
         for wanted in items(&self.expected["findings"]) {
             let meets = |finding: &Value| {
-                let keys: Vec<String> = items(&finding["objects"]).iter().map(key).collect();
+                // A prefix with no namespace is of the name alone.
+                let names = |object: &Value| [key(object), text(&object["name"]).to_owned()];
+                let keys: Vec<String> = items(&finding["objects"]).iter().flat_map(names).collect();
                 rank(&finding["severity"]) >= rank(&wanted["at_least"])
                     && items(&wanted["names"]).iter().all(|start| keys.iter().any(|key| key.starts_with(text(start))))
             };

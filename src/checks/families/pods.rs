@@ -144,7 +144,7 @@ fn state(cx: &Context, pod: &Pod, failure: &Failure) -> String {
             state += &format!(" ({})", exit.reason);
         }
         if let Some(finished) = exit.finished_at {
-            state += &format!(" {} ago", cx.ago(finished));
+            state += &format!(", {} ago", cx.ago(finished));
         }
     }
     state
@@ -202,6 +202,10 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
                 }),
             )
             .evidences(line.as_ref().map(|line| format!("\"{line}\"")))
+            .evidences(match cx.logs.get(&pod.metadata.key()) {
+                Some(LogTail::Unavailable(why)) if line.is_none() => Some(format!("Its log could not be read: {why}")),
+                _ => None,
+            })
             .evidences(only_on.map(|version| format!("It fails only on {version} nodes")))
             .fix(known.map_or(advice, String::as_str))
             .fix(look_command(pod, &failure))

@@ -146,6 +146,7 @@ fn unknown_key(key: &str, known: &[&str]) -> String {
         Some(path.get(..depth)?.join("."))
     };
     let advice = match (nearest(key, known.iter().copied().filter(|it| *it != key)), section_of(key)) {
+        (Some(near), _) if strsim::damerau_levenshtein(key, near) == 1 => format!("Did you mean `{near}`?"),
         (_, Some(section)) if section.is_empty() => "It belongs above the first [section]".to_owned(),
         (_, Some(section)) => format!("It belongs under [{section}]"),
         (Some(near), None) => format!("Did you mean `{near}`?"),

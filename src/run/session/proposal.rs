@@ -205,9 +205,20 @@ struct Job {
     news: mpsc::UnboundedSender<News>,
 }
 
+/// A hop is often proposed just after an API server has restarted, so one failure is no verdict.
+async fn patiently<T, E, Try: Future<Output = Result<T, E>>>(attempt: impl Fn() -> Try) -> Result<T, E> {
+    for _ in 0..3 {
+        if let Ok(value) = attempt().await {
+            return Ok(value);
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+    attempt().await
+}
+
 impl Job {
     async fn run(mut self) -> Result<News> {
-        self.cluster.loaded().await?;
+        patiently(|| self.cluster.loaded()).await?;
         let driver = match self.driver.take() {
             Some(driver) => driver,
             None => self.venue.driver(&self.cluster, &self.settings, self.asked.is_none())?,
@@ -234,7 +245,7 @@ impl Job {
         if let Some(mut hop) = hop {
             let rights: Vec<Right> =
                 propose::rights(&snapshot).into_iter().chain(driver.about(&snapshot).rights).collect();
-            groundwork.missing_rights = self.cluster.missing_rights(&rights).await?;
+            groundwork.missing_rights = patiently(|| self.cluster.missing_rights(&rights)).await?;
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
             let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
             groundwork.preflight = driver.preflight(&snapshot, &hop).await;
