@@ -142,3 +142,19 @@ async fn a_roll_restarts_every_node_once() {
     operator.arm().await;
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_with_none_of_these_systems_meets_none_of_this() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]));
+    let mut operator = Operator::new(&cluster, brisk()).await;
+    let proposal = operator.propose(NEW).await;
+    assert_eq!((&proposal.offers, proposal.consents.len(), proposal.asks.as_ref()), (&Offers::default(), 0, None));
+    operator.arm().await;
+    assert!(operator.card().await.warnings.is_empty());
+    assert_eq!(operator.ending().await, Ending::Finished);
+    let log = operator.log();
+    assert_eq!(log.matches("approved").count(), 2);
+    for words in ["storage", "kured", "load balancer", "detach", "hook"] {
+        assert!(!log.contains(words), "{words} in {log}");
+    }
+}

@@ -156,7 +156,11 @@ impl StateFolder {
     pub fn settings(&self, run: &Contents) -> Result<Settings> {
         let path = self.run(&run.header.run)?.join("settings.json");
         let read = || -> Result<SettingsFile> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
-        let mut settings = read().with_context(|| format!("cannot read {}", path.display()))?.settings;
+        let SettingsFile { format, mut settings } =
+            read().with_context(|| format!("cannot read {}", path.display()))?;
+        if format > FORMAT {
+            bail!("{} has format {format}, from a newer upkeel: use that one", path.display());
+        }
         settings.stored_for = Some(run.header.run.clone());
         // A bound ends with its pause. After a crash it still holds.
         if matches!(run.record.as_ref().and_then(|record| record.ending.as_ref()), Some(Ending::Paused(_))) {
