@@ -88,9 +88,11 @@ explain() {
     done
   fi
   say "the kubelet is $(systemctl is-active kubelet). From its journal:"
-  journalctl --no-pager -q -o cat -u kubelet --since "${1:--15min}" -n 500 >"$WORK/journal" 2>&1 || true
+  # With --since, some versions of journalctl take -n for the first lines. A worker has no manifests, and says so each second.
+  journalctl --no-pager -q -o cat -u kubelet --since "${1:--15min}" 2>&1 | grep -v 'Unable to read config path' |
+    tail -n 200 >"$WORK/journal"
   grep -Ei '^[EF][0-9]{4} |^(error|panic|fatal)|failed to (run|parse|load|execute)|Failed at step' "$WORK/journal" |
-    tail -n 6 | grep . || tail -n 10 "$WORK/journal"
+    tail -n 4 | grep . || tail -n 10 "$WORK/journal"
 }
 
 restart_kubelet() {
