@@ -159,3 +159,17 @@ async fn abandoning_waits_for_a_running_step_and_undoes_only_ours() {
     let state = cluster.state();
     assert!(cordoned(&state) == ["cp-1"] && marked(&state).is_empty() && state.leases.is_empty());
 }
+
+/// What a release has stored must open in every later one. The file is never rewritten.
+#[test]
+fn a_journal_of_format_1_opens() {
+    let home = tempfile::tempdir().unwrap();
+    let folder = home.path().join("runs/20261225-105923-b0f5");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("journal.jsonl"), include_str!("../../tests/stored/journal-1.jsonl")).unwrap();
+    std::fs::write(folder.join("settings.json"), include_str!("../../tests/stored/settings-1.json")).unwrap();
+    let (_, events) = history(home.path(), None, None).unwrap();
+    assert!(matches!(events.last().unwrap().what, Happened::Held { .. }));
+    let identity = crate::cluster::Identity { server: "rehearsal".into(), ..Default::default() };
+    assert_eq!(stored_settings(home.path(), &identity).unwrap().unwrap().policy.soak, seconds(3));
+}
