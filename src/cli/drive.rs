@@ -36,8 +36,12 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     let (config, stored) =
         if is_live { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
     let has_run = stored.is_some();
-    let mut settings = stored.unwrap_or_else(|| config.settings());
+    let mut settings = config.settings();
     args.flags.clone().apply(&mut settings);
+    if let Some(mut stored) = stored {
+        args.flags.clone().apply(&mut stored);
+        settings = Settings { for_a_new_run: Some(Box::new(settings)), ..stored };
+    }
     let read_only = args.read_only || config.read_only;
     let mut options = console::Options {
         settings: config.console,

@@ -6,8 +6,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::pods::{name_suffix, running};
-use super::server::merge;
-use crate::model::{Budget, Kind, LogTail, Object, Pod, PodStatus, ReadState, Snapshot, Text, Timestamp};
+use crate::model::{Budget, Kind, LogTail, Object, Pod, PodStatus, ReadState, Snapshot, Text, Timestamp, merge_patch};
 use crate::plan;
 
 /// 2026-06-01, 02:00 UTC. A fixed time keeps the demo's findings the same from year to year.
@@ -24,7 +23,7 @@ pub struct Sample {
 }
 
 fn merged(mut base: Value, patch: Value) -> Value {
-    merge(&mut base, &patch);
+    merge_patch::apply(&mut base, &patch);
     base
 }
 
@@ -157,7 +156,7 @@ impl Sample {
     pub fn patch(mut self, kind: &str, name: &str, patch: Value) -> Self {
         let named =
             self.objects.iter_mut().filter(|object| object["kind"] == kind && object["metadata"]["name"] == name);
-        named.for_each(|object| merge(object, &patch));
+        named.for_each(|object| merge_patch::apply(object, &patch));
         self
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::streams::{self, Body, Scope};
 use super::world::{Shared, World};
 use crate::cluster::custom_to_json;
-use crate::model::{DeprecatedCall, HelmRelease, Key, Kind, LogTail, Object, ReadState};
+use crate::model::{DeprecatedCall, HelmRelease, Key, Kind, LogTail, Object, ReadState, merge_patch};
 use crate::plan::{self, Eviction};
 
 enum Reply {
@@ -193,11 +193,11 @@ impl Call<'_> {
                 return Ok(old);
             } else if self.method == Method::PATCH {
                 new = old.clone();
-                merge(&mut new, &self.body);
+                merge_patch::apply(&mut new, &self.body);
             }
-            merge(&mut new, &json!({"metadata": {"uid": old["metadata"]["uid"]}}));
+            merge_patch::apply(&mut new, &json!({"metadata": {"uid": old["metadata"]["uid"]}}));
         }
-        merge(&mut new, &json!({"metadata": key}));
+        merge_patch::apply(&mut new, &json!({"metadata": key}));
         world.put(kind.decode(&new).map_err(|error| refuse(422, error.to_string()))?);
         if kind == Kind::Lease {
             world.leases.insert(key.clone(), new);
@@ -209,26 +209,11 @@ impl Call<'_> {
 fn stored(world: &World, kind: Kind, key: &Key) -> Result<Value, Refusal> {
     let object: Object = world.state.object(kind, key).ok_or_else(not_found)?;
     let mut value = world.leases.get(key).filter(|_| kind == Kind::Lease).cloned().unwrap_or_else(|| json!(object));
-    merge(
+    merge_patch::apply(
         &mut value,
         &json!({"metadata": {"uid": object.meta().uid, "resourceVersion": object.meta().resource_version}}),
     );
     Ok(value)
-}
-
-/// A JSON merge patch.
-pub fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return target.clone_from(patch) };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    let Value::Object(fields) = target else { return };
-    for (name, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(name)),
-            change => merge(fields.entry(name).or_insert(Value::Null), change),
-        }
-    }
 }
 
 fn list(items: Vec<Value>) -> Reply {

@@ -21,6 +21,9 @@ pub struct Settings {
     /// The run that these were read back for.
     #[serde(skip)]
     pub stored_for: Option<Text>,
+    /// With stored settings, this command's own. A new run inherits no consent, waiver or command from an old one.
+    #[serde(skip)]
+    pub for_a_new_run: Option<Box<Settings>>,
 }
 
 /// What the config file gave before flags overrode it, by which a resumed run tells what has been edited since.

@@ -173,3 +173,19 @@ fn a_journal_of_format_1_opens() {
     let identity = crate::cluster::Identity { server: "rehearsal".into(), ..Default::default() };
     assert_eq!(stored_settings(home.path(), &identity).unwrap().unwrap().policy.soak, seconds(3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_run_inherits_no_consent_from_the_one_that_was_abandoned() {
+    let scratch = serde_json::json!({"volumes": [{"name": "tmp", "emptyDir": {}}]});
+    let cluster = start(workers_to_do(2).app_with("shop", "cache", &["worker-1", "worker-2"], scratch));
+    let mut settings = brisk();
+    settings.policy.delete_emptydir_data = true;
+    let mut operator = Operator::armed(&cluster, settings).await;
+    assert!(operator.card().await.consents.is_empty());
+    operator.quit().await;
+
+    let mut operator = Operator::at(operator.home.clone(), &cluster, brisk(), false).await;
+    operator.send(Command::Abandon { typed: "rehearsal".into() }).await;
+    assert_eq!(operator.ending().await, Ending::Abandoned);
+    assert_eq!(operator.propose(NEW).await.consents.len(), 1);
+}

@@ -49,7 +49,7 @@ impl Config {
 
     pub fn settings(&self) -> Settings {
         let (policy, checks, drivers) = (self.run.clone(), self.checks.clone(), self.drivers.clone());
-        let mut settings = Settings { stored_for: None, policy, checks, drivers, config: None };
+        let mut settings = Settings { policy, checks, drivers, ..Settings::default() };
         settings.config = Some(ConfigUsed { file: self.file.clone(), values: json!(settings) });
         settings
     }

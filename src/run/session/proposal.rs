@@ -257,6 +257,9 @@ impl Job {
 
 impl Core {
     pub(super) fn propose(&mut self, target: Option<Target>) {
+        if let Some(own) = self.context.settings.for_a_new_run.take_if(|_| self.executor.is_none()) {
+            self.context.settings = *own;
+        }
         let (policy, server) = (&self.context.settings.policy, &self.context.cluster.identity().server);
         let way_in = server.parse::<http::Uri>().ok().and_then(|uri| Some(uri.host()?.trim_matches(['[', ']']).into()));
         let request =

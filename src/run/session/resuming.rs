@@ -248,11 +248,11 @@ impl Core {
         if let Some(folder) = context.venue.folder().filter(|_| context.settings.stored_for.as_ref() != Some(id))
             && let Some(contents) = folder.read(id)?
         {
-            let bound = std::mem::take(&mut context.settings.policy.bound);
-            context.settings = folder.settings(&contents)?;
-            if bound != Default::default() {
-                context.settings.policy.bound = bound;
+            let mut given = std::mem::replace(&mut context.settings, folder.settings(&contents)?);
+            if given.policy.bound != Default::default() {
+                context.settings.policy.bound = given.policy.bound.clone();
             }
+            context.settings.for_a_new_run = given.for_a_new_run.take().or(Some(Box::new(given)));
         }
         self.leftover.reload(&self.context, id)?;
         let (mut record, tenure) = self.leftover.own.clone().context("the run's journal is empty")?;
