@@ -77,7 +77,8 @@ impl Turn<'_> {
         self.memory.question = asked.map(|(about, choices)| {
             let same = earlier.filter(|earlier| match (&about, &earlier.about) {
                 (Asked::Card(new), Asked::Card(old)) => !asks_more(new, old),
-                (new, old) => new == old,
+                // An answer given with the API live is no consent to act with it away.
+                (new, old) => new == old && choices == earlier.choices,
             });
             let id = same.map(|earlier| earlier.id).unwrap_or_else(|| {
                 self.memory.questions_asked += 1;

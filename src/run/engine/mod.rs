@@ -102,7 +102,7 @@ pub enum Request {
         pod: Key,
         uid: Text,
     },
-    /// A blind start was confirmed with the API away, so the Lease cannot be renewed first.
+    /// A blind start was confirmed with the API away, so it goes ahead even if the Lease cannot be renewed.
     Start {
         #[serde(serialize_with = "task_id")]
         task: Box<Task>,

@@ -50,6 +50,7 @@ impl Turn<'_> {
             Point::Uncordon | Point::PutBack => self.uncordon(current),
             Point::Recover => self.recover(current),
             Point::Soak => self.soak(current),
+            Point::LastLook => self.node_lacks(current).map_or(Flow::Next, Flow::Wait),
             Point::Task(_) => Flow::Next,
         }
     }

@@ -188,6 +188,8 @@ pub enum Point {
     Uncordon,
     Recover,
     Soak,
+    /// The proof still stands after the hooks that follow the soak, and whatever went on during them.
+    LastLook,
     PutBack,
 }
 
@@ -209,7 +211,7 @@ impl Point {
             Self::Return | Self::Verify | Self::Task(Stage::Hook(HookPoint::BeforeUncordon)) => Phase::Verify,
             Self::Uncordon | Self::PutBack => Phase::Uncordon,
             Self::Recover | Self::Task(Stage::Hook(HookPoint::Verify)) => Phase::Recover,
-            Self::Soak | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
+            Self::Soak | Self::LastLook | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
         })
     }
 }
@@ -280,6 +282,7 @@ impl Current {
                 (Point::Soak, changes_nodes),
                 hook(HookPoint::AfterSoak),
                 task(Stage::CleanUp),
+                (Point::LastLook, changes_nodes),
             ],
         };
         points.into_iter().filter_map(|(point, applies)| applies.then_some(point)).collect()

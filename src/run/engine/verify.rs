@@ -187,7 +187,7 @@ impl<'a> Turn<'a> {
     }
 
     /// What the node still lacks: its proof, being Ready, or its system pods.
-    fn node_lacks(&self, current: &Current) -> Option<Waiting> {
+    pub(super) fn node_lacks(&self, current: &Current) -> Option<Waiting> {
         let limit = self.world.policy.verify_timeout;
         let proven_later = current.step.proof == Proof::Restart && current.has(Stage::Hook(HookPoint::Verify));
         let needs_proof = match current.at {

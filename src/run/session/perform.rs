@@ -1,6 +1,7 @@
 //! Carries out one request of the engine. Each is safe to repeat.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -9,7 +10,9 @@ use crate::cluster::{ApiError, Cluster, Eviction};
 use crate::drivers::{Driver, Stage};
 use crate::model::{Key, Meta, Text, kured};
 use crate::run::engine::{Reply, Request};
-use crate::run::lock::Lock;
+use crate::run::lock::{Lock, LockError};
+
+const BLIND_CHECK: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub(super) struct Hands {
@@ -33,9 +36,17 @@ impl Hands {
     }
 
     async fn attempt(&self, request: &Request) -> Result<Reply> {
-        let exempt = matches!(request, Request::Start { task, blind } if *blind || task.stage == Stage::Explain);
-        if request.changes_something() && !exempt {
-            self.lock.confirm().await?;
+        match request {
+            Request::Start { task, .. } if task.stage == Stage::Explain => {}
+            // The API may be back by now, and say that the run is another's.
+            Request::Start { blind: true, .. } => {
+                if let Ok(Err(lost @ LockError::Lost(_))) = tokio::time::timeout(BLIND_CHECK, self.lock.confirm()).await
+                {
+                    return Err(lost.into());
+                }
+            }
+            _ if request.changes_something() => self.lock.confirm().await?,
+            _ => {}
         }
         let run = |on: &bool| on.then_some(&self.run);
         match request {

@@ -232,7 +232,7 @@ impl Simulation {
             self.rng.shuffle(&mut requests);
             for request in requests {
                 let is_local = matches!(request, Request::Poll { .. } | Request::Start { blind: true, .. });
-                let fenced = !is_local && request.changes_something() && self.api_is_up() && !self.confirm(process);
+                let fenced = request.changes_something() && self.api_is_up() && !self.confirm(process);
                 let reply = if fenced || !(is_local || self.api_is_up()) || self.strikes() {
                     no_answer(&request)
                 } else if self.strikes() {
@@ -320,7 +320,8 @@ fn crashed_at_every_boundary_and_abandoned_the_run_leaves_no_trace() {
 
 #[test]
 fn the_rules_hold_under_mixed_misfortune() {
-    for seed in seeds(0..60) {
+    // The last two once had a node counted as done that was no longer at the target.
+    for seed in seeds(0..60).chain([548, 5852]) {
         let misfortune =
             Misfortune { rate: [0.01, 0.03, 0.06][(seed % 3) as usize], crash_at: None, abandon: seed % 5 == 4 };
         let (ending, _) = simulate(seed, misfortune);
