@@ -158,6 +158,8 @@ impl Simulation {
         for effect in effects {
             match effect {
                 Effect::Ask(request) => process.under_way.push(request),
+                // What a process tells itself after it was taken over reaches no record. Its writes are checked.
+                Effect::Emit(_) if self.lease.0 != process.operator || self.lease.1.takeovers != process.takeovers => {}
                 Effect::Emit(event) => self.check_event(&event.what, event.node.as_ref(), &link),
                 Effect::Refuse(_) => {}
             }
