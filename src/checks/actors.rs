@@ -146,3 +146,21 @@ pub(super) fn node_claims() -> CustomKind {
         fields: [CLAIM_NODE, CLAIM_DRIFTED, CLAIM_DRIFTED_AT].map(Text::new).into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn an_images_name_is_told_from_its_registry_tag_and_digest(
+            registry in r"([a-z.]{1,8}(:5000)?/){0,2}",
+            name in "[a-z-]{1,8}",
+            version in r"(:v?1\.[0-9])?(@sha256:[0-9a-f]{8})?",
+        ) {
+            let image = format!("{registry}{name}{version}");
+            prop_assert_eq!(image_name(&image), name);
+        }
+    }
+}

@@ -137,3 +137,28 @@ impl FromStr for Waiver {
         Ok(Self { id: id.into(), object: object.map(Text::new), reason: "given with --waive".into(), until: None })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_waiver_covers_what_it_names_and_nothing_else(
+            [id, namespace, name] in ["[ab]", "[ab]", "[ab]:?[ab]"],
+            [found_id, found_in, found_name] in ["[ab]", "[ab]", "[ab]:?[ab]"],
+        ) {
+            let object = ObjectRef { kind: "Pod".into(), namespace: Text::new(&found_in), name: Text::new(&found_name) };
+            let covers = |typed: String| typed.parse::<Waiver>().unwrap().covers(&found_id, &object, Timestamp::UNIX_EPOCH);
+            let (same_id, same_place, same_name) = (id == found_id, namespace == found_in, name == found_name);
+            prop_assert_eq!(covers(id.clone()), same_id);
+            prop_assert_eq!(covers(format!("{id}:{name}")), same_id && same_name);
+            prop_assert_eq!(covers(format!("{id}:{namespace}/*")), same_id && same_place);
+            prop_assert_eq!(covers(format!("{id}:{namespace}/{name}")), same_id && same_place && same_name);
+            for half in [format!("{id}:"), format!(":{name}")] {
+                prop_assert!(half.parse::<Waiver>().is_err());
+            }
+        }
+    }
+}

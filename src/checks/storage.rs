@@ -167,3 +167,24 @@ pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<Unheal
     found.dedup_by(|a, b| a.resource == b.resource && a.object.key() == b.object.key());
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    proptest! {
+        #[test]
+        fn a_rule_is_taken_only_if_it_says_one_thing_and_then_reads_back(
+            keys in prop::sample::subsequence(vec!["condition", "field", "healthy", "unhealthy", "at-least"], 0..=5),
+            resource in r"volumes\.longhorn\.io|volumes|Volumes\.io|\.io|a/b\.io",
+        ) {
+            let mut written = json!({"resource": resource});
+            keys.iter().for_each(|key| written[key] = if key.ends_with("healthy") { json!(["x"]) } else { json!("x") });
+            let is_plain = matches!(keys[..], ["condition"] | ["condition" | "field", "healthy" | "unhealthy" | "at-least"]);
+            let read = StorageRule::deserialize(&written).ok().map(|rule| json!(rule));
+            prop_assert_eq!(read, (is_plain && resource == "volumes.longhorn.io").then_some(written));
+        }
+    }
+}

@@ -40,3 +40,22 @@ pub fn telling_line(lines: &[Text]) -> Option<&Text> {
     };
     lines.iter().filter(|line| !line.trim().is_empty()).max_by_key(weight)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn an_error_is_found_among_any_chatter(
+            chatter in prop::collection::vec(r"|[x-z]{1,9}|\+ echo error|W0102 fatal|level=info error|  at Error:", 0..8),
+            error in r"E0102 [x-z]{3}|panic: [x-z]{3}|[x-z]{3}: permission denied",
+            place: prop::sample::Index,
+        ) {
+            let mut lines: Vec<Text> = chatter.iter().map(Text::new).collect();
+            lines.insert(place.index(chatter.len() + 1), Text::new(&error));
+            prop_assert_eq!(telling_line(&lines), Some(&Text::new(error)));
+        }
+    }
+}

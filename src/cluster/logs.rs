@@ -85,3 +85,27 @@ fn lines(answer: Answer, patience: Duration) -> BoxStream<'static, Result<Text, 
     })
     .boxed()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_private_key_goes_line_by_line_and_what_follows_stays(
+            prefix in "(12:00:00 app: )?",
+            kind in "(RSA |EC |OPENSSH )?",
+            key in prop::collection::vec("[A-Za-z0-9+/]{8,64}={0,2}", 1..5),
+            after in "[a-c]{1,8}",
+        ) {
+            let mut redactor = Redactor::default();
+            redactor.line(&format!("{prefix}-----BEGIN {kind}PRIVATE KEY-----"));
+            for line in key {
+                prop_assert_eq!(redactor.line(&format!("{prefix}{line}")), REDACTED);
+            }
+            redactor.line(&format!("{prefix}-----END {kind}PRIVATE KEY-----"));
+            prop_assert_eq!(redactor.line(&after), after.as_str());
+        }
+    }
+}

@@ -94,3 +94,24 @@ async fn read_version(api: &Api) -> Result<(), ApiError> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn exactly_the_failing_checks_are_named(
+            checks in prop::collection::vec(("[a-z/-]{1,12}", any::<bool>()), 0..8),
+            end in "\r?\n",
+        ) {
+            let line = |(name, ok): &(String, bool)| match ok {
+                true => format!("[+]{name} ok{end}"),
+                false => format!("[-]{name} failed: reason withheld{end}"),
+            };
+            let found = failing_checks(&(checks.iter().map(line).collect::<String>() + "readyz check failed\n"));
+            prop_assert!(found.iter().map(Text::as_str).eq(checks.iter().filter(|(_, ok)| !ok).map(|(name, _)| name)));
+        }
+    }
+}

@@ -112,3 +112,25 @@ fn eviction_outcome(status: StatusCode, body: &str) -> Eviction {
         _ => Eviction::Failed(refusal(status, body)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_pod_counts_as_leaving_only_on_the_api_servers_own_word(
+            code in prop::sample::select(vec![200, 201, 403, 404, 409, 429, 500, 503]),
+            message in "not found|the UID differs|the object has been modified|disruption budget",
+            from_a_proxy: bool,
+        ) {
+            let status = json!({"kind": "Status", "message": message}).to_string();
+            let body = if from_a_proxy { format!("<html>{message}</html>") } else { status };
+            let outcome = eviction_outcome(StatusCode::from_u16(code).unwrap(), &body);
+            let is_gone = !from_a_proxy && (code == 404 || (code == 409 && message == "the UID differs"));
+            prop_assert_eq!((outcome == Eviction::Accepted, outcome == Eviction::Gone), (code < 300, is_gone));
+            prop_assert!(!format!("{outcome:?}").contains("html"));
+        }
+    }
+}

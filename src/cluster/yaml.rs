@@ -79,3 +79,30 @@ fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T
         past_limits: ["budget", "limit"].iter().any(|word| error.to_string().contains(word)),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn text_is_the_same_in_every_encoding(text in "[a-z]{2}[a-z:é節🙂\r\n ]{0,12}", mark in "\u{feff}?") {
+            let units = || mark.encode_utf16().chain(text.encode_utf16());
+            let (little, big) = (units().flat_map(u16::to_le_bytes).collect(), units().flat_map(u16::to_be_bytes).collect());
+            for bytes in [format!("{mark}{text}").into_bytes(), little, big] {
+                prop_assert_eq!(&decode(bytes), &text);
+            }
+        }
+
+        #[test]
+        fn of_a_repeated_key_the_last_counts(names in prop::collection::vec("[a-c]{1,4}|no|y", 1..4)) {
+            #[derive(serde::Deserialize)]
+            struct Named {
+                name: String,
+            }
+            let read: Vec<Named> = documents(&names.iter().map(|name| format!("name: {name}\n")).collect::<String>()).unwrap();
+            prop_assert_eq!(read.first().map(|named| &named.name), names.last());
+        }
+    }
+}

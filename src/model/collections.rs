@@ -154,3 +154,21 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Map<V> {
         deserializer.deserialize_any(Entries(PhantomData))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_map_reads_as_a_sorted_one_would_from_any_order(
+            entries in prop::collection::hash_map("[a-c]{0,3}", any::<i8>(), 0..8),
+        ) {
+            let map: Map<i8> = serde_json::from_str(&serde_json::to_string(&entries).unwrap()).unwrap();
+            let sorted = std::collections::BTreeMap::from_iter(&entries);
+            prop_assert_eq!(serde_json::to_string(&map).unwrap(), serde_json::to_string(&sorted).unwrap());
+            prop_assert!(entries.iter().all(|(key, value)| map.get(key) == Some(value)));
+        }
+    }
+}

@@ -98,5 +98,15 @@ mod tests {
                 prop_assert_eq!(serde_json::from_str::<Quantity>(&serde_json::to_string(&quantity).unwrap()).unwrap(), quantity);
             }
         }
+
+        #[test]
+        fn a_suffix_multiplies(whole in 0..100_000i64, tenths in 0..10i64, power in 1..4u32) {
+            let read = |suffix: &str| format!("{whole}.{tenths}{suffix}").parse::<Quantity>().unwrap().0;
+            let (millis, at) = (whole * 1000 + tenths * 100, power as usize - 1);
+            prop_assert_eq!(read(["Ki", "Mi", "Gi"][at]), millis * 1024i64.pow(power));
+            prop_assert_eq!(read(["k", "M", "G"][at]), millis * 1000i64.pow(power));
+            prop_assert_eq!(read(&format!("e{power}")), millis * 10i64.pow(power));
+            prop_assert_eq!(read("m"), whole + tenths.min(1));
+        }
     }
 }

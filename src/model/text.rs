@@ -246,5 +246,15 @@ mod tests {
             prop_assert!(!text.contains(is_dangerous));
             prop_assert_eq!(Text::new(&text), text);
         }
+
+        #[test]
+        fn a_credential_goes_and_the_words_around_it_stay(
+            around in "[a-c]{1,6}",
+            form in r#"(--)?(DB_|join-)?(token|PASSWORD|api_key)="?\{\}|--token \{\}|"secret": "\{\}"|Bearer \{\}|x://me:\{\}@db"#,
+            secret in "[0-9][A-Za-z0-9]{15,24}",
+        ) {
+            let line = |inner: &str| format!("{around} {} {around}", form.replace("{}", inner));
+            prop_assert_eq!(redact(&line(&secret)), line(REDACTED));
+        }
     }
 }

@@ -72,5 +72,13 @@ mod tests {
             let duration = Duration::from_secs(seconds);
             prop_assert_eq!(parse_duration(&brief(duration)), Ok(duration));
         }
+
+        #[test]
+        fn the_parts_add_up_and_are_stored_without_loss(h in 0..999u64, m in 0..999u64, s in 0..999u64, ms in 0..999u64) {
+            let duration = parse_duration(&format!("{h}h{m}m{s}s{ms}ms")).unwrap();
+            prop_assert_eq!(duration, Duration::from_millis(((h * 60 + m) * 60 + s) * 1000 + ms));
+            let stored = typed::serialize(&duration, serde_json::value::Serializer).unwrap();
+            prop_assert_eq!(typed::deserialize(stored).unwrap(), duration);
+        }
     }
 }

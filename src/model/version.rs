@@ -284,5 +284,20 @@ mod tests {
                 prop_assert_eq!(target.to_string().parse(), Ok(target));
             }
         }
+
+        #[test]
+        fn a_tag_names_the_version_that_the_kubelet_reports(
+            repository in r"([a-z.]{1,8}(:5000)?/){0,2}[a-z-]{1,8}",
+            numbers: (u8, u8, u8),
+            suffix in r"(-rc[1-9])?(\+k3s[1-9]|\+rke2r[1-9])?",
+            plus in "[-_]",
+            digest in "(@sha256:[0-9a-f]{8})?",
+        ) {
+            let reported = format!("v{}.{}.{}{suffix}", numbers.0, numbers.1, numbers.2);
+            let version = Version::of_image(&format!("{repository}:{}{digest}", reported.replace('+', &plus))).unwrap();
+            prop_assert_eq!(version.numbers(), (numbers.0.into(), numbers.1.into(), numbers.2.into()));
+            prop_assert_eq!((version.is_prerelease(), version.to_string()), (suffix.starts_with("-rc"), reported));
+            prop_assert_eq!(Version::of_image(&format!("{repository}{digest}")), None);
+        }
     }
 }

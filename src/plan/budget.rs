@@ -133,3 +133,18 @@ fn share(value: &Value, total: i32) -> i32 {
     let of_total = || Some((u64::from(percent()?) * u64::from(total.unsigned_abs())).div_ceil(100));
     value.as_u64().or_else(of_total).map_or(0, |count| i32::try_from(count).unwrap_or(i32::MAX))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_percentage_is_the_fewest_pods_that_reach_it(percent in 0..=100, total in 0..5000) {
+            let pods = share(&format!("{percent}%").into(), total);
+            prop_assert!(pods * 100 >= percent * total && (pods - 1) * 100 < percent * total);
+            prop_assert_eq!(share(&percent.into(), total), percent);
+        }
+    }
+}

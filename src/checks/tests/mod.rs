@@ -4,6 +4,7 @@ mod budgets;
 mod extensions;
 mod folding;
 mod nodes;
+mod parsing;
 mod pods;
 mod storage;
 mod targets;

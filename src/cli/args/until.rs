@@ -54,14 +54,17 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_time_of_day_lies_within_the_next_day(hour in 0..24, minute in 0..60) {
-            let ahead = after(&night(), &format!("{hour}:{minute:02}")).unwrap().duration_since(night().timestamp());
-            prop_assert!(ahead.is_positive() && ahead.as_secs() <= 24 * 3600);
-        }
-
-        #[test]
-        fn no_text_panics(text in "[0-9TZhm:+ -]{0,24}") {
-            after(&night(), &text);
+        fn every_way_of_naming_a_moment_in_the_next_day_names_it(minutes in 1..=24 * 60i64, offset in -11..12i8) {
+            let meant = night().checked_add(jiff::SignedDuration::from_mins(minutes)).unwrap();
+            let elsewhere = meant.with_time_zone(jiff::tz::TimeZone::fixed(jiff::tz::offset(offset)));
+            for typed in [
+                format!("{minutes}m"),
+                meant.strftime("%-H:%M").to_string(),
+                meant.strftime("%F %H:%M").to_string(),
+                elsewhere.strftime("%FT%H:%M%:z").to_string(),
+            ] {
+                prop_assert_eq!(after(&night(), &typed), Some(meant.timestamp()), "{}", typed);
+            }
         }
     }
 }

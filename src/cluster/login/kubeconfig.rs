@@ -167,3 +167,23 @@ fn contents(data: Option<&str>, file: &Option<String>, folder: &Path) -> anyhow:
     let text = yaml::read_text(&path, MAX_FILE);
     Ok(Some(text.map_err(|error| anyhow!("cannot read {}: {error}", Text::new(path.to_string_lossy())))?.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_server_keeps_its_address_and_loses_its_login(
+            scheme in "(https?://)?",
+            login in "(me:[a-z@]{1,6}@)?",
+            address in r"([a-z]{1,6}\.test|10\.0\.0\.1|\[fd00::1\])(:6443)?(/k8s/c@[a-z]{1,4})?",
+            end in "/? ?",
+        ) {
+            let url = server_url(&format!("{scheme}{login}{address}{end}")).unwrap().to_string();
+            let scheme = if scheme.is_empty() { "https://" } else { &scheme };
+            prop_assert_eq!(url.trim_end_matches('/'), format!("{scheme}{address}"));
+        }
+    }
+}

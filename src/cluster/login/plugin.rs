@@ -135,3 +135,17 @@ fn complaint(errors: &str, printed: &str) -> String {
     let words: Vec<&str> = line.split(' ').take(60).map(|word| if is_plain(word) { word } else { REDACTED }).collect();
     format!(": {}", words.join(" "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_complaint_keeps_its_prose_and_no_token(token in "[a-z]{1,8}[0-9A-Z][a-zA-Z0-9._-]{8,30}[a-z]", quote in "['\"]?") {
+            let errors = format!("earlier {token}\nthe session {quote}{token}{quote} has expired\n\n");
+            prop_assert_eq!(complaint(&errors, ""), format!(": the session {REDACTED} has expired"));
+        }
+    }
+}

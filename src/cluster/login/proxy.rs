@@ -92,5 +92,13 @@ mod tests {
         fn the_kubeconfigs_own_proxy_yields_to_nothing(no_proxy in ".{0,24}") {
             prop_assert!(proxied("https://api.corp.test", Some("socks5://proxy.test:1080"), &no_proxy));
         }
+
+        #[test]
+        fn a_domain_exempts_whole_labels_only(host in r"[ab]{1,2}(\.[ab]{1,2}){0,2}", domain in r"[ab]{1,2}(\.[ab]{1,2})?") {
+            let is_within = host.split('.').collect::<Vec<_>>().ends_with(&domain.split('.').collect::<Vec<_>>());
+            let server = format!("https://{host}");
+            prop_assert_eq!(!proxied(&server, None, &format!("other, {}", domain.to_uppercase())), is_within);
+            prop_assert_eq!(!proxied(&server, None, &format!(".{domain}")), is_within && host != domain);
+        }
     }
 }

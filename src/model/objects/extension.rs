@@ -163,3 +163,40 @@ fn field(object: &serde_json::Value, path: &str) -> Option<Text> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    proptest! {
+        #[test]
+        fn a_path_leads_to_what_was_put_there(
+            steps in prop::collection::vec(("[a-c]{1,4}", prop::option::of("[A-Z][a-z./]{0,8}")), 0..4),
+            value: i32,
+        ) {
+            let (mut object, mut path) = (json!({"end": value}), "end".to_owned());
+            for (name, r#type) in steps {
+                (object, path) = match r#type {
+                    None => (json!({&name: object}), format!("{name}.{path}")),
+                    Some(wanted) => {
+                        object["type"] = json!(wanted);
+                        (json!({&name: [{"type": "other", "end": "no"}, object]}), format!("{name}[{wanted}].{path}"))
+                    }
+                };
+            }
+            prop_assert_eq!(field(&object, &path), Some(value.to_string().into()));
+            prop_assert_eq!(field(&object, &format!("{path}.further")), None);
+        }
+
+        #[test]
+        fn of_a_plans_arguments_only_the_plan_that_it_waits_for_is_kept(
+            args in prop::collection::vec("prepare|[a-z]{1,4}", 0..4),
+        ) {
+            let kept = prepare_args(json!(args)).unwrap();
+            let most = if args.first().is_some_and(|first| first == "prepare") { 2 } else { 0 };
+            prop_assert!(kept.iter().map(Text::as_str).eq(args.iter().take(most)));
+        }
+    }
+}

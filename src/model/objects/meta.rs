@@ -196,6 +196,7 @@ impl fmt::Display for ObjectRef {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::json;
 
     #[test]
@@ -210,5 +211,22 @@ mod tests {
         assert!(!stored.contains("hunter2"), "{stored}");
         assert_eq!(meta.last_applied().unwrap().api_version, "policy/v1beta1");
         assert_eq!(serde_json::from_str::<Meta>(&stored).unwrap(), meta);
+    }
+
+    proptest! {
+        #[test]
+        fn a_nodes_arguments_keep_its_role_and_the_names_of_its_flags(
+            role in "server|agent",
+            flags in prop::collection::vec(("--[a-z]{1,5}", "server|[A-Z:=/\"]{1,8}", any::<bool>()), 0..5),
+        ) {
+            let (mut given, mut names) = (vec![role.clone()], vec![role]);
+            for (name, value, joined) in flags {
+                given.extend(if joined { vec![format!("{name}={value}")] } else { vec![name.clone(), value] });
+                names.push(name);
+            }
+            let kept = node_role_args(&json!(given).to_string());
+            prop_assert_eq!(kept.as_str(), json!(names).to_string());
+            prop_assert_eq!(node_role_args(&kept), kept);
+        }
     }
 }

@@ -249,5 +249,28 @@ mod tests {
         fn a_typed_selector_never_selects_by_default(text in "[a-c=!(), in]{0,16}") {
             prop_assert!(!text.parse::<Selector>().is_ok_and(|selector| selector.is_empty()));
         }
+
+        #[test]
+        fn a_selector_selects_by_every_term_and_prints_back(
+            terms in prop::collection::vec((0..7, "[a-c]", "[x-z]", "[x-z]"), 1..4),
+            labels in prop::collection::btree_map("[a-c]", "[x-z]", 0..3),
+        ) {
+            let (spelt, holds): (Vec<String>, Vec<bool>) = terms.iter().map(|(form, key, one, other)| {
+                let found = labels.get(key);
+                match form {
+                    0 => (key.clone(), found.is_some()),
+                    1 => (format!("!{key}"), found.is_none()),
+                    2 => (format!("{key}={one}"), found == Some(one)),
+                    3 => (format!(" {key} == {one}"), found == Some(one)),
+                    4 => (format!("{key}!={one}"), found != Some(one)),
+                    5 => (format!("{key} in ({one}, {other})"), found == Some(one) || found == Some(other)),
+                    _ => (format!("{key} notin({one},{other})"), found != Some(one) && found != Some(other)),
+                }
+            }).unzip();
+            let selector: Selector = spelt.join(",").parse().unwrap();
+            let labels: Labels = labels.into_iter().map(|(key, value)| (key, value.into())).collect();
+            prop_assert_eq!(selector.matches(&labels), !holds.contains(&false));
+            prop_assert_eq!(selector.to_string().parse::<Selector>().unwrap(), selector);
+        }
     }
 }

@@ -251,6 +251,7 @@ impl Pod {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::json;
 
     #[test]
@@ -266,5 +267,21 @@ mod tests {
         let stored = serde_json::to_string(&container).unwrap();
         assert!(!stored.contains("hunter2"));
         assert_eq!(serde_json::from_str::<Container>(&stored).unwrap(), container);
+    }
+
+    proptest! {
+        #[test]
+        fn however_a_command_is_spelt_only_flags_and_harmless_values_are_kept(
+            flags in prop::collection::vec(("--[a-z]{1,5}|--feature-gates", "[A-Z]{1,4}(=true)?", "[= ]", "['\"]?"), 0..5),
+            in_a_shell: bool,
+        ) {
+            let spelt = flags.iter().map(|(name, value, joint, quote)| format!("{name}{joint}{quote}{value}{quote}"));
+            let line = format!("server {}", spelt.collect::<Vec<_>>().join(" "));
+            let command: Vec<&str> = if in_a_shell { vec!["sh", "-c", &line] } else { line.split(' ').collect() };
+            let container = Container::deserialize(json!({"command": command})).unwrap();
+            let kept = flags.iter().map(|(name, value, ..)| (&**name, if name == "--feature-gates" { &**value } else { "" }));
+            prop_assert_eq!(container.flags().collect::<Vec<_>>(), kept.collect::<Vec<_>>());
+            prop_assert_eq!(Container::deserialize(json!(container)).unwrap(), container);
+        }
     }
 }

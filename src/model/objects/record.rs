@@ -119,3 +119,23 @@ api_structs! {
         renew_time: Option<Timestamp>,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_corefile_is_reduced_to_its_directives_and_stays_so(
+            lines in prop::collection::vec(("[ \t]{0,4}", "(# )?", "[a-z_]{1,8}", "( [a-z0-9./:]{1,8}){0,2}\r?"), 0..6),
+        ) {
+            let body: String = lines.iter().map(|(indent, off, name, rest)| format!("{indent}{off}{name}{rest}\n")).collect();
+            let read = |text: &str| corefile_directives(serde_json::Value::from(text)).unwrap();
+            let kept = read(&format!(".:53 {{\n{body}}}\n"));
+            let directives = lines.iter().filter(|(_, off, ..)| off.is_empty()).map(|(_, _, name, _)| name);
+            prop_assert!(kept.split_whitespace().eq(directives));
+            prop_assert_eq!(read(&kept), kept);
+        }
+    }
+}

@@ -140,6 +140,7 @@ pub fn record(lease: &Value, summary: &Summary) -> Result<Record> {
 mod tests {
     use super::*;
     use crate::run::engine::Done;
+    use proptest::prelude::*;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -172,5 +173,34 @@ mod tests {
         let written = lease(&summary, &stored, Some(at(0)), None).unwrap();
         assert!(written.to_string().len() < 256 << 10);
         assert_eq!(record(&written, &summary).unwrap(), stored);
+    }
+
+    proptest! {
+        #[test]
+        fn a_lease_says_what_was_written_and_lapses_by_its_age(
+            operator in r#"[a-zé"{}() @\\]{1,12}"#,
+            takeovers in 0..9u32,
+            held in prop::option::of("[a-z\" ]{1,12}"),
+            age in prop::option::of(-60..120i64),
+        ) {
+            let (run, operator) = (Text::new("r"), operator.into());
+            let summary = Summary { format: FORMAT, run: run.clone(), operator, takeovers, ..Summary::default() };
+            let stored = Record { id: run, takeovers, held: held.map(Text::new), ..Record::default() };
+            let written = lease(&summary, &stored, age.map(|age| at(-age)), None).unwrap();
+            let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
+            prop_assert_eq!((&claim.summary, claim.lapsed), (&summary, age.is_none_or(|age| age > 32)));
+            prop_assert_eq!(record(&written, &summary).unwrap(), stored);
+        }
+
+        #[test]
+        fn a_damaged_lease_is_still_held_and_gives_no_record(cut: prop::sample::Index) {
+            let summary = Summary { run: "r".into(), ..Summary::default() };
+            let mut written = lease(&summary, &Record { id: "r".into(), ..Record::default() }, Some(at(0)), None).unwrap();
+            for text in written["metadata"]["annotations"].as_object_mut().unwrap().values_mut() {
+                *text = text.as_str().map(|text| &text[..cut.index(text.len())]).into();
+            }
+            let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
+            prop_assert!(!claim.is_vacant() && !claim.is(&summary) && record(&written, &summary).is_err());
+        }
     }
 }

@@ -1,0 +1,45 @@
+//! What the checks pick out of the cluster's own text.
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::world::*;
+use crate::checks::Finding;
+use crate::model::{Kind, ReadState};
+
+fn finding(world: &World, id: &str) -> Option<Finding> {
+    world.diagnosis().findings.into_iter().find(|finding| finding.id == id)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
+    #[test]
+    fn a_runtimes_version_is_compared_by_number(minor in 0..14, start in "v?", rest in r"(\.[0-9]{1,2}(-0ubuntu1~22|\+azure)?)?") {
+        let runtime = json!({"containerRuntimeVersion": format!("containerd://{start}1.{minor}{rest}")});
+        let world = World::at("v1.25.3").set("Node", "w1", json!({"status": {"nodeInfo": runtime}})).to("v1.26.1");
+        prop_assert_eq!(finding(&world, "runtime-unsupported").is_some(), minor < 6);
+    }
+
+    #[test]
+    fn a_removed_gate_is_found_anywhere_in_its_list_and_by_its_whole_name(
+        gates in prop::collection::vec("(A|TTLAfterFinished|TTLAfterFinishedToo)=(true|false)", 0..4),
+    ) {
+        let command = ["kube-apiserver".to_owned(), format!("--feature-gates={}", gates.join(","))];
+        let container = json!({"name": "kube-apiserver", "image": "kube-apiserver:v1.24.3", "command": command});
+        let world = World::kubeadm("v1.24.3").pods("kube-system/kube-apiserver*", json!({"spec": {"containers": [container]}}));
+        let is_set = gates.iter().any(|gate| gate.starts_with("TTLAfterFinished="));
+        prop_assert_eq!(finding(&world.to("v1.25.3"), "removed-flag").is_some(), is_set);
+    }
+
+    #[test]
+    fn a_webhook_is_named_from_the_event_that_it_caused(name in r"[a-z]{1,8}(\.[a-z-]{1,8}){2}", cause in "[a-z\" ]{0,12}") {
+        let message = format!("Error creating: Internal error occurred: failed calling webhook \"{name}\": {cause}");
+        let world = World::new().event("ReplicaSet", "shop/web-h", "FailedCreate", &message, 30).with(|snapshot| {
+            let kinds = [Kind::MutatingWebhookConfiguration, Kind::ValidatingWebhookConfiguration];
+            kinds.into_iter().for_each(|kind| snapshot.set_state(kind, ReadState::NotCollected));
+        });
+        let title = finding(&world, "webhook-unavailable").map(|finding| finding.title);
+        prop_assert_eq!(title, Some(format!("Webhook {name} is down and blocks new pods")));
+    }
+}
