@@ -1,11 +1,9 @@
 //! Other systems that guard pods or take nodes out of service.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::storage::BUILT_IN;
-use crate::model::marks::KURED_LOCK;
-use crate::model::{Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Workload};
+use crate::model::{Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Workload, kured};
 
 /// An operator that holds budgets at zero by design, and lets go once the node is cordoned.
 #[derive(Debug, Deserialize)]
@@ -68,16 +66,14 @@ pub(super) fn image_name(image: &str) -> &str {
 /// kured's DaemonSets, each of which also holds its lock.
 pub fn kured(snapshot: &Snapshot) -> Vec<&Workload> {
     (snapshot.daemon_sets.iter())
-        .filter(|set| set.metadata.name == "kured" || set.metadata.annotations.has(KURED_LOCK) || runs(set, "kured"))
+        .filter(|set| set.metadata.name == "kured" || set.metadata.annotations.has(kured::LOCK) || runs(set, "kured"))
         .collect()
 }
 
-/// The `nodeID`s in kured's lock, in its form for one holder or for several.
-pub fn kured_lock_holders(kured: &Workload) -> Vec<Text> {
-    let lock = kured.metadata.annotations.get(KURED_LOCK).and_then(|json| serde_json::from_str::<Value>(json).ok());
-    let lock = lock.unwrap_or_default();
-    let locks = lock["locks"].as_array().map_or(std::slice::from_ref(&lock), Vec::as_slice);
-    locks.iter().filter_map(|lock| lock["nodeID"].as_str()).filter(|id| !id.is_empty()).map(Text::new).collect()
+/// The nodes that hold kured's lock. Any other holder took it by hand or for a run, to keep kured still.
+pub fn rebooted_by(snapshot: &Snapshot, kured: &Workload) -> Vec<Text> {
+    let holders = kured::holders(&kured.metadata, snapshot.now);
+    holders.into_iter().filter(|holder| snapshot.node(holder).is_some()).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Meta, Text, Timestamp};
 
-pub const LOCK: &str = super::marks::KURED_LOCK;
+pub const LOCK: &str = "weave.works/kured-node-lock";
 /// What the lock was before we took it, to be put back.
 const PREVIOUS: &str = "upkeel.io/kured-lock";
 const HOLDER_PREFIX: &str = "upkeel-";
@@ -31,19 +31,23 @@ struct Annotation {
     locks: Option<Vec<Annotation>>,
 }
 
+/// Who holds the lock now. One that cannot be read is still somebody's.
+pub fn holders(daemon_set: &Meta, now: Timestamp) -> Vec<Text> {
+    let Some(text) = daemon_set.annotations.get(LOCK) else { return Vec::new() };
+    let Ok(lock) = serde_json::from_str::<Annotation>(text) else { return vec!["someone".into()] };
+    let expired = |entry: &Annotation| {
+        entry.ttl > 0 && entry.created.is_some_and(|created| now.duration_since(created).as_nanos() >= entry.ttl.into())
+    };
+    let entries = std::iter::once(&lock).chain(lock.locks.iter().flatten());
+    entries.filter(|entry| !entry.node.is_empty() && !expired(entry)).map(|entry| entry.node.clone()).collect()
+}
+
 impl KuredLock {
     pub fn of(daemon_set: &Meta, now: Timestamp) -> Self {
-        let Some(text) = daemon_set.annotations.get(LOCK) else { return Self::Free };
-        let Ok(lock) = serde_json::from_str::<Annotation>(text) else { return Self::HeldBy("someone".into()) };
-        let expired = |entry: &Annotation| {
-            entry.ttl > 0
-                && entry.created.is_some_and(|created| now.duration_since(created).as_nanos() >= entry.ttl.into())
-        };
-        let mut entries = std::iter::once(&lock).chain(lock.locks.iter().flatten());
-        match entries.find(|entry| !entry.node.is_empty() && !expired(entry)) {
+        match holders(daemon_set, now).into_iter().next() {
             None => Self::Free,
-            Some(entry) if entry.node.starts_with(HOLDER_PREFIX) && daemon_set.annotations.has(PREVIOUS) => Self::Ours,
-            Some(entry) => Self::HeldBy(entry.node.clone()),
+            Some(holder) if holder.starts_with(HOLDER_PREFIX) && is_marked(daemon_set) => Self::Ours,
+            Some(holder) => Self::HeldBy(holder),
         }
     }
 }
@@ -75,6 +79,7 @@ pub fn patch(daemon_set: &Meta, run: Option<&Text>, now: Timestamp) -> Option<Va
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     fn after(meta: &Meta, run: Option<&str>) -> Meta {
         let mut meta = meta.clone();
@@ -104,6 +109,29 @@ mod tests {
             let held = locked(Some(lock));
             assert_eq!(KuredLock::of(&held, Timestamp::UNIX_EPOCH), KuredLock::HeldBy("w1".into()));
             assert_eq!((after(&held, Some("run")), after(&held, None)), (held.clone(), held));
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_holders_are_the_entries_whose_time_is_not_up(
+            entries in prop::collection::vec(("[a-c]", 0..4i64, 0..4i64), 0..4),
+        ) {
+            let entry = |(node, ttl, age): &(String, i64, i64)| {
+                let created = Timestamp::from_second(-age).unwrap();
+                json!({"nodeID": node, "metadata": {"unschedulable": false}, "created": created, "TTL": ttl * 1_000_000_000})
+            };
+            let lock = match &entries[..] {
+                [only] => entry(only),
+                several => json!({"maxOwners": 3, "locks": several.iter().map(entry).collect::<Vec<_>>()}),
+            };
+            let meta = locked(Some(&lock.to_string()));
+            let alive = entries.iter().filter(|(_, ttl, age)| *ttl == 0 || age < ttl);
+            let alive: Vec<Text> = alive.map(|(node, ..)| Text::new(node)).collect();
+            prop_assert_eq!(&holders(&meta, Timestamp::UNIX_EPOCH), &alive);
+            let taken = after(&meta, Some("run"));
+            prop_assert_eq!(KuredLock::of(&taken, Timestamp::UNIX_EPOCH) == KuredLock::Ours, alive.is_empty());
+            prop_assert_eq!(after(&taken, None), meta);
         }
     }
 }

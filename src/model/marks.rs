@@ -10,7 +10,6 @@ pub const AVOID_TAINT: &str = "upkeel.io/not-upgraded";
 pub const NO_LOAD_BALANCER: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const NO_DISRUPTION: &str = "karpenter.sh/do-not-disrupt";
-pub const KURED_LOCK: &str = "weave.works/kured-node-lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -45,8 +45,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 
 fn rebooter(cx: &Context, set: &Workload) -> Observation {
     let subject = ObjectRef::new("DaemonSet", &set.metadata);
-    // A lock that names no node was taken by hand or by a run, to keep kured still.
-    let rebooting: Vec<_> = kured_lock_holders(set).into_iter().filter(|holder| cx.node(holder).is_some()).collect();
+    let rebooting = rebooted_by(cx, set);
     if rebooting.is_empty() {
         Observation::new(Id::OtherActor, Info, subject.clone(), "kured may reboot a node mid-run")
             .evidence(format!("DaemonSet {subject} drains and reboots nodes by itself"))

@@ -122,13 +122,9 @@ impl Turn<'_> {
     }
 
     pub(super) fn kured_lock_holder(&self) -> Option<Text> {
-        match KuredLock::of(&actors::kured(self.world.snapshot).first()?.metadata, self.world.snapshot.now) {
-            // Any other holder, such as `manual`, keeps kured off as well as we would.
-            KuredLock::HeldBy(holder) if self.record.hold_off_others => {
-                self.world.snapshot.node(&holder).map(|_| holder)
-            }
-            _ => None,
-        }
+        let snapshot = self.world.snapshot;
+        let daemon_sets = actors::kured(snapshot).into_iter().filter(|_| self.record.hold_off_others);
+        daemon_sets.flat_map(|set| actors::rebooted_by(snapshot, set)).next()
     }
 
     pub(super) fn await_marks(&self, current: Option<&Current>, what: &str) -> Waiting {
