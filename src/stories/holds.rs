@@ -148,6 +148,21 @@ async fn each_hop_is_armed_by_itself() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_answer_to_one_hops_card_does_not_approve_the_next_hops() {
+    let cluster = start(Sample::kubeadm(1, 0, "v1.32.3"));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    operator.card().await;
+    let question = operator.question().id;
+    assert_eq!(operator.ending().await, Ending::HopDone);
+    operator.proposal().await;
+    operator.arm().await;
+    operator.card().await;
+    operator.send(Command::Answer { question, answer: Answer::Approve }).await;
+    pass(30).await;
+    assert_eq!(cluster.acts().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_agent_ahead_of_its_servers_is_repaired_with_no_waiver() {
     let cluster =
         start(Sample::kubeadm(3, 2, OLD).kubelet("worker-2", NEW).crashloop("worker-2", &["iptables: invalid port"]));

@@ -6,7 +6,7 @@ use super::desk::Leave;
 use super::{Goal, LineMode, pages};
 use crate::cli::print::{safe, text};
 use crate::model::{Target, Version};
-use crate::run::{Amendment, Answer, Command, Ownership, Password, Proposal, Proposing, Unfinished};
+use crate::run::{Amendment, Command, Ownership, Password, Proposal, Proposing, Unfinished};
 
 const PASSWORD_TRIES: usize = 3;
 
@@ -44,8 +44,7 @@ impl LineMode {
                 return Err(Leave::Refused(format!("the unfinished run is not for {target}.")));
             }
             Goal::Resume { retry, .. } => {
-                self.at_old_hold =
-                    Some(if retry { Answer::Retry { typed: String::new() } } else { Answer::CheckAgain });
+                self.retry = retry;
                 self.resume(run, context).await?
             }
         };

@@ -8,7 +8,7 @@ use super::input::{Hidden, Input};
 use super::pages;
 use crate::cli::print::{self, Paint};
 use crate::model::Timestamp;
-use crate::run::{Command, Ending, Event, Happened, Hold, Session, View};
+use crate::run::{Command, Ending, Event, Happened, Session, View};
 
 /// A wait that is over sooner is not worth a line.
 const NOTABLE_WAIT: Duration = Duration::from_millis(700);
@@ -34,14 +34,12 @@ pub struct Desk {
     /// Set once a hop has been armed or resumed, until it ends.
     pub driving: bool,
     pub ending: Option<Ending>,
-    /// The hold that was printed last.
-    pub hold: Option<Hold>,
 }
 
 impl Desk {
     pub fn new(session: Session) -> Self {
         let (input, paint) = (Input::default(), Paint::for_stdout());
-        Self { session, sent: 0, input, wait: None, paint, driving: false, ending: None, hold: None }
+        Self { session, sent: 0, input, wait: None, paint, driving: false, ending: None }
     }
 
     /// With nobody to read it, a run must not go on unseen.
@@ -153,7 +151,6 @@ impl Desk {
             }
             Happened::Armed { .. } | Happened::Resumed { .. } => (self.driving, self.ending) = (true, None),
             Happened::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
-            Happened::Held { hold } => self.hold = Some(hold.clone()),
             _ => {}
         }
         self.say(&pages::event(&event, self.paint))

@@ -14,8 +14,8 @@ use tokio::task::JoinHandle;
 
 use super::Exit;
 use super::print::{self, safe};
-use crate::model::{Target, Timestamp};
-use crate::run::{Answer, Asked, Choice, Command, Ending, Event, Happened, Question, RunView, Session, View};
+use crate::model::Target;
+use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View};
 use answers::Reply;
 use desk::{Desk, Leave};
 
@@ -35,15 +35,15 @@ pub enum Goal {
 struct LineMode {
     desk: Desk,
     yes: bool,
-    /// The answer owed to a hold that an earlier process left, since its cause may be gone by now.
-    at_old_hold: Option<Answer>,
-    /// The question that was printed last.
+    /// `resume --retry`, until the first question.
+    retry: bool,
+    /// The card that was printed last. A hold is printed as an event.
     shown: Option<u64>,
 }
 
 pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
     let signalled = watch_signals()?;
-    let mut line = LineMode { desk: Desk::new(session), yes, at_old_hold: None, shown: None };
+    let mut line = LineMode { desk: Desk::new(session), yes, retry: false, shown: None };
     let outcome = tokio::select! {
         outcome = line.pursue(goal) => outcome,
         name = signalled => Err(Leave::Left(format!("Ended by {}.", name.unwrap_or("a signal")))),
@@ -125,24 +125,15 @@ impl LineMode {
     }
 
     async fn answer(&mut self, run: &RunView, question: &Question) -> Result<(), Leave> {
-        if self.shown.replace(question.id) != Some(question.id) {
-            match &question.about {
-                Asked::Card(card) => self.desk.say(&pages::card(card, run, self.desk.paint))?,
-                Asked::Hold(hold) if self.desk.hold.as_ref().is_some_and(|printed| printed == hold) => {}
-                Asked::Hold(hold) => {
-                    let what = Happened::Held { hold: hold.clone() };
-                    let event = Event { at: Timestamp::now(), step: None, node: hold.node.clone(), what };
-                    self.desk.say(&pages::event(&event, self.desk.paint))?;
-                }
-            }
+        if let Asked::Card(card) = &question.about
+            && self.shown.replace(question.id) != Some(question.id)
+        {
+            self.desk.say(&pages::card(card, run, self.desk.paint))?;
         }
         let offers = |choice| question.choices.contains(&choice);
-        let answer = match (&question.about, self.at_old_hold.take()) {
-            (Asked::Hold(_), Some(retry @ Answer::Retry { .. })) if offers(Choice::Retry) => Some(retry),
+        let answer = match (&question.about, std::mem::take(&mut self.retry)) {
+            (Asked::Hold(_), true) if offers(Choice::Retry) => Some(Answer::Retry { typed: String::new() }),
             _ if !self.yes => self.ask(question).await?,
-            (Asked::Hold(_), Some(_)) if offers(Choice::CheckAgain) && self.desk.hold.is_none() => {
-                Some(Answer::CheckAgain)
-            }
             (Asked::Hold(hold), _) => return Err(Leave::Left(format!("The run is held: {}.", hold.title))),
             (Asked::Card(card), _) if !card.consents.is_empty() => {
                 return Err(Leave::Left(pages::missing_consent(&card.consents)));

@@ -81,8 +81,10 @@ impl Turn<'_> {
                 (new, old) => new == old && choices == earlier.choices,
             });
             let id = same.map(|earlier| earlier.id).unwrap_or_else(|| {
-                self.memory.questions_asked += 1;
-                self.memory.questions_asked
+                // Memory starts afresh with each hop and resume. By the clock, no id comes twice in a session.
+                let now = u64::try_from(self.world.clock.as_micros()).unwrap_or_default();
+                self.memory.last_question = now.max(self.memory.last_question + 1);
+                self.memory.last_question
             });
             Question { id, about, choices }
         });

@@ -145,7 +145,7 @@ impl Turn<'_> {
             );
         }
         warnings.extend(step.spare.iter().map(|pod| format!("{pod} stays: the step needs it")));
-        warnings.extend(self.worse().take(3).map(|fault| format!("new since arming: {}", fault.summary)));
+        warnings.extend(self.news_of_faults());
 
         let mut planned = current.clone();
         planned.before.skip_drain = options.mode == DrainMode::None;

@@ -85,6 +85,10 @@ impl Turn<'_> {
         self.world.diagnosis.faults.iter().filter(move |fault| record.baseline.is_worse(fault) && !written_off(fault))
     }
 
+    pub(super) fn news_of_faults(&self) -> impl Iterator<Item = String> {
+        self.worse().take(3).map(|fault| format!("new since arming: {}", fault.summary))
+    }
+
     pub(super) fn watch_faults(&mut self) {
         if self.live() {
             // What has been seen to heal is no longer excused if it breaks again.

@@ -105,6 +105,13 @@ impl Held {
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
 const MOST_DETAILS: usize = 40;
 
+pub(super) fn cut_short(lines: &mut Vec<String>, most: usize) {
+    if lines.len() > most {
+        let more = lines.drain(most..).count();
+        lines.push(format!("and {more} more"));
+    }
+}
+
 impl Turn<'_> {
     /// Shows what is awaited, and holds once its deadline has passed.
     pub(super) fn wait(&mut self, waiting: Waiting) {
@@ -139,10 +146,7 @@ impl Turn<'_> {
             };
             current.quarantined |= on_the_node && current.has_reached(Point::Uncordon);
         }
-        if held.hold.details.len() > MOST_DETAILS {
-            let more = held.hold.details.drain(MOST_DETAILS..).count();
-            held.hold.details.push(format!("and {more} more"));
-        }
+        cut_short(&mut held.hold.details, MOST_DETAILS);
         if held.explains {
             self.record.attempts += 1;
             self.memory.point.task = Default::default();

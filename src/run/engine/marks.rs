@@ -140,8 +140,7 @@ impl Turn<'_> {
             .advice("See what refuses the write, then check again.")
     }
 
-    pub(super) fn marks_settled(&self, what: &str) -> Flow {
-        let current = self.record.current.as_ref();
+    pub(super) fn marks_settled(&self, current: Option<&Current>, what: &str) -> Flow {
         if self.changes_due(current).is_empty() && self.memory.requests.marks_under_way() == 0 {
             return Flow::Next;
         }

@@ -27,7 +27,7 @@ pub struct Memory {
     pub(super) held_before: bool,
     pub(super) wait: Option<Wait>,
     pub(super) question: Option<Question>,
-    pub(super) questions_asked: u64,
+    pub(super) last_question: u64,
     pub(super) step: StepMemory,
     pub(super) point: PointMemory,
 }

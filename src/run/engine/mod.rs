@@ -254,7 +254,11 @@ impl Turn<'_> {
     fn close(&mut self, ending: Ending) -> bool {
         // A stop must work with the API away. What is left then stays on record, for a resume or an abandon.
         let can_wait = self.live() || !matches!(ending, Ending::Stopped(_));
-        match if self.live() { self.marks_settled("our marks to come off") } else { self.await_api() } {
+        match if self.live() {
+            self.marks_settled(self.record.current.as_ref(), "our marks to come off")
+        } else {
+            self.await_api()
+        } {
             not_yet @ (Flow::Wait(_) | Flow::Hold(_)) if can_wait => return self.stay(not_yet),
             _ => self.end(ending),
         }

@@ -47,7 +47,7 @@ impl Turn<'_> {
             Point::Drain => self.drain(current),
             Point::Detach => self.await_detach(current),
             Point::Return | Point::Verify => self.verify(current),
-            Point::Uncordon | Point::PutBack => self.uncordon(current),
+            Point::Uncordon | Point::PutBack => self.marks_settled(Some(current), "the node to be put back in service"),
             Point::Recover => self.recover(current),
             Point::Soak => self.soak(current),
             Point::LastLook => self.node_lacks(current).map_or(Flow::Next, Flow::Wait),
@@ -124,13 +124,6 @@ impl Turn<'_> {
             }
             not_yet => not_yet,
         }
-    }
-
-    fn uncordon(&mut self, current: &Current) -> Flow {
-        if self.changes_due(Some(current)).is_empty() && self.memory.requests.marks_under_way() == 0 {
-            return Flow::Next;
-        }
-        Flow::Wait(self.await_marks(Some(current), "the node to be put back in service"))
     }
 
     /// Takes the step out of hand, finished or not.

@@ -1,5 +1,6 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
+use super::holds::cut_short;
 use super::points::own_node;
 use super::{Baseline, Memory, Parked, Point, Record, RunState, TaskStatus};
 use crate::checks::{Diagnosis, Severity};
@@ -71,10 +72,7 @@ pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> V
     changes.extend(joined.map(|node| format!("{} has joined", node.name())));
     let worse = diagnosis.faults.iter().filter(|fault| record.baseline.is_worse(fault));
     changes.extend(worse.map(|fault| format!("new {}: {}", fault.severity, fault.summary)));
-    if changes.len() > 20 {
-        let more = changes.drain(20..).count();
-        changes.push(format!("and {more} more"));
-    }
+    cut_short(&mut changes, 20);
     changes
 }
 

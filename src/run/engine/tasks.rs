@@ -47,6 +47,15 @@ fn keep(lines: &mut VecDeque<Text>, line: Text) {
     lines.push_back(line);
 }
 
+fn last(lines: &VecDeque<Text>) -> impl Iterator<Item = &Text> {
+    lines.iter().skip(lines.len().saturating_sub(LINES_IN_A_HOLD))
+}
+
+/// The end of a task's output, as a hold shows it.
+pub(super) fn quoted(lines: &VecDeque<Text>) -> Vec<String> {
+    last(lines).map(|line| format!("| {line}")).collect()
+}
+
 impl Turn<'_> {
     /// The same attempt always has the same id, which is what makes starting it again harmless.
     fn task(&self, current: &Current, stage: Stage) -> Box<Task> {
@@ -103,7 +112,7 @@ impl Turn<'_> {
                 if let Some(not_now) = self.reason_not_to_start(current, stage) {
                     return not_now;
                 }
-                self.ask(Request::Start { task, blind: self.memory.point.blind });
+                self.ask(Request::Start { task, blind: self.memory.point.blind && !self.live() });
                 return Flow::Wait(Waiting::new(Cause::TaskRunning, what, self.world.policy.step_timeout));
             }
             Some(TaskState::WaitingFor(person)) => {
@@ -123,16 +132,19 @@ impl Turn<'_> {
         }
         self.ask(Request::Poll { task, offset: self.memory.point.task.offset });
         let advice = "It may still be running, and is never started twice. Check again to go on waiting.".into();
-        Flow::Wait(Waiting { cause: Cause::TaskRunning, what, limit, details: self.last_lines(), advice })
+        Flow::Wait(Waiting {
+            cause: Cause::TaskRunning,
+            what,
+            limit,
+            details: quoted(&self.memory.point.task.lines),
+            advice,
+        })
     }
 
     /// The last look before something is changed on a machine.
     fn reason_not_to_start(&mut self, current: &mut Current, stage: Stage) -> Option<Flow> {
-        if self.memory.point.blind {
-            return None;
-        }
         if !self.live() {
-            return Some(self.await_api());
+            return (!self.memory.point.blind).then(|| self.await_api());
         }
         if let Some(flow) = self.leave_if_gone(current) {
             return Some(flow);
@@ -166,8 +178,7 @@ impl Turn<'_> {
 
     fn task_succeeded(&mut self, current: &Current, stage: Stage) -> Flow {
         if stage == Stage::Act && current.step.proof == Proof::Itself {
-            let lines = &self.memory.point.task.lines;
-            let lines = lines.iter().skip(lines.len().saturating_sub(LINES_IN_A_HOLD)).cloned().collect();
+            let lines = last(&self.memory.point.task.lines).cloned().collect();
             self.emit(Some(current), Happened::Result { lines });
         }
         Flow::Next
@@ -193,19 +204,13 @@ impl Turn<'_> {
         if current.task == TaskStatus::Started {
             current.task = TaskStatus::FailureSeen;
         }
-        let faults = self.worse().take(3).map(|fault| format!("new since arming: {}", fault.summary));
-        let details = self.last_lines().into_iter().chain(faults).collect();
+        let details = quoted(&self.memory.point.task.lines).into_iter().chain(self.news_of_faults()).collect();
         Flow::Hold(Held::new(
             Cause::TaskFailed,
             title,
             details,
             "Mend the cause, then retry. Nothing is run again unasked.",
         ))
-    }
-
-    fn last_lines(&self) -> Vec<String> {
-        let lines = &self.memory.point.task.lines;
-        lines.iter().skip(lines.len().saturating_sub(LINES_IN_A_HOLD)).map(|line| format!("| {line}")).collect()
     }
 
     /// Asks for the service's log, and says whether it is still to come.

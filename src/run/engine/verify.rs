@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::holds::{Cause, Waiting};
 use super::points::own_node;
+use super::tasks::quoted;
 use super::{Current, Flow, Point, Request, Turn};
 use crate::drivers::{HookPoint, Proof, Stage};
 use crate::model::text::{count, some_of};
@@ -195,10 +196,8 @@ impl<'a> Turn<'a> {
             _ => !proven_later,
         };
         let unproven = |what| {
-            let output = &self.memory.step.output;
-            let details = output.iter().skip(output.len().saturating_sub(8)).map(|line| format!("| {line}")).collect();
             Waiting::new(Cause::Unproven, what, limit)
-                .details(details)
+                .details(quoted(&self.memory.step.output))
                 .advice("The step ended without an error, which proves nothing. Look at the node, then retry.")
         };
         if let Some(what) = self.missing_proof(current).filter(|_| needs_proof) {
