@@ -89,6 +89,18 @@ impl Default for Policy {
     }
 }
 
+impl Policy {
+    /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose at its cards.
+    pub fn amend_drain(&self, before: &Self, drain: &mut DrainOptions) {
+        let (before, now) = (&before.drain, &self.drain);
+        if now.mode != before.mode {
+            drain.mode = now.mode;
+        }
+        drain.keep.retain(|selector| !before.keep.contains(selector) && !now.keep.contains(selector));
+        drain.keep.extend(now.keep.iter().cloned());
+    }
+}
+
 /// The part of a run to do now. The run pauses at its edge.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -121,6 +133,17 @@ impl std::str::FromStr for Only {
 }
 
 impl Bound {
+    /// Takes each part that is given again. A new `--until` must not bring in a node that `--skip` spared.
+    pub fn override_with(&mut self, Self { only, skip, until }: Self) {
+        if !only.is_empty() {
+            self.only = only;
+        }
+        if !skip.is_empty() {
+            self.skip = skip;
+        }
+        self.until = until.or(self.until);
+    }
+
     pub fn includes(&self, node: &Node) -> bool {
         let matches = |only: &Only| match only {
             // The control plane cannot move before its etcd nodes have.
@@ -129,5 +152,32 @@ impl Bound {
             Only::Selector(selector) => selector.matches(&node.metadata.labels),
         };
         !self.skip.contains(node.name()) && (self.only.is_empty() || self.only.iter().any(matches))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    proptest! {
+        #[test]
+        fn only_takes_a_role_by_its_name_and_all_else_as_labels(
+            typed in "etcd|control-plane|servers?|workers?|agents?|worker=yes|worker=no|!worker",
+            role in "etcd|control-plane|worker",
+        ) {
+            let labels = json!({format!("node-role.kubernetes.io/{role}"): "true", "worker": "yes"});
+            let node = Node::deserialize(json!({"metadata": {"name": "n", "labels": labels}})).unwrap();
+            let bound = Bound { only: vec![typed.parse().unwrap()], ..Bound::default() };
+            let is_within = match typed.trim_end_matches('s') {
+                "etcd" => role == "etcd",
+                "control-plane" | "server" => role != "worker",
+                "worker" | "agent" => role == "worker",
+                _ => typed == "worker=yes",
+            };
+            prop_assert_eq!(bound.includes(&node), is_within);
+            prop_assert_eq!(Bound::deserialize(json!(bound)).unwrap(), bound);
+        }
     }
 }

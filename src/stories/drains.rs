@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::operator::*;
-use crate::rehearsal::Sample;
+use crate::plan::DrainMode;
+use crate::rehearsal::{Rehearsal, Sample};
 use crate::run::*;
 
 fn never_yielding() -> Sample {
@@ -104,4 +105,46 @@ async fn a_lax_budget_does_not_let_the_last_replica_go() {
     let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
     assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
     assert_eq!(fewest(), 1);
+}
+
+/// The same operator goes on with the stored settings, changed as by flags.
+async fn resumed_with(mut operator: Operator, cluster: &Rehearsal, flags: impl FnOnce(&mut Policy)) -> Operator {
+    operator.quit().await;
+    let mut settings = stored_settings(operator.home.path(), &operator.view().identity).unwrap().unwrap();
+    flags(&mut settings.policy);
+    let mut operator = Operator::at(operator.home, cluster, settings, false).await;
+    operator.resume().await;
+    operator
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_run_keeps_the_pods_that_a_card_spared_and_takes_a_new_mode() {
+    let cluster = start(workers_to_do(1));
+    for app in ["by-flag", "by-card", "other"] {
+        cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "own", "name": app, "labels": {"app": app}},
+            "spec": {"nodeName": "worker-1"}, "status": {"phase": "Running"}}));
+    }
+    let mut settings = brisk();
+    settings.policy.drain.keep.push("app=by-flag".parse().unwrap());
+    let mut operator = Operator::armed(&cluster, settings).await;
+    operator.card().await;
+    operator.answer(Answer::Keep("app=by-card".parse().unwrap())).await;
+    for (mode, to_lose) in [(DrainMode::Full, &["other"][..]), (DrainMode::None, &[]), (DrainMode::Full, &["other"])] {
+        operator = resumed_with(operator, &cluster, |policy| policy.drain.mode = mode).await;
+        let card = operator.card().await;
+        assert_eq!(card.consents.iter().map(|consent| consent.workload.name.as_str()).collect::<Vec<_>>(), to_lose);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_run_drains_again_when_told_to() {
+    let cluster = start(workers_to_do(1));
+    let mut operator = Operator::new(&cluster, brisk()).await;
+    operator.propose(NEW).await;
+    operator.send(Command::Amend(Amendment::Drain(DrainMode::None))).await;
+    operator.arm().await;
+    let mut operator = resumed_with(operator, &cluster, |_| {}).await;
+    assert!(!operator.card().await.phases.contains(&Phase::Drain));
+    let mut operator = resumed_with(operator, &cluster, |policy| policy.drain.mode = DrainMode::Full).await;
+    assert!(operator.card().await.phases.contains(&Phase::Drain));
 }

@@ -98,10 +98,8 @@ impl RunFlags {
         policy.soak = self.soak.unwrap_or(policy.soak);
         policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
         policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);
-        let bound = Bound { only: self.only, skip: self.skip.iter().map(Text::new).collect(), until: self.until };
-        if bound != Bound::default() {
-            policy.bound = bound;
-        }
+        let skip = self.skip.iter().map(Text::new).collect();
+        policy.bound.override_with(Bound { only: self.only, skip, until: self.until });
         drivers.ssh_config = self.ssh_config.or(drivers.ssh_config.take());
         drivers.artifacts = self.artifacts.or(drivers.artifacts.take());
     }
@@ -138,4 +136,21 @@ fn timeout(text: &str) -> anyhow::Result<Duration> {
 fn existing(text: &str) -> std::io::Result<PathBuf> {
     std::fs::metadata(text)?;
     std::path::absolute(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::args::Args;
+    use clap::Parser;
+
+    #[test]
+    fn a_flag_that_is_given_again_overrides_itself_alone() {
+        let mut settings = Settings::default();
+        for flags in ["--skip db-1,db-2 --only worker --until 1h", "--until 2099-01-01T00:00Z"] {
+            Args::parse_from(["upkeel"].into_iter().chain(flags.split(' '))).console.flags.apply(&mut settings);
+        }
+        let (only, skip) = (vec!["worker".parse().unwrap()], vec!["db-1".into(), "db-2".into()]);
+        assert_eq!(settings.policy.bound, Bound { only, skip, until: "2099-01-01T00:00Z".parse().ok() });
+    }
 }

@@ -138,7 +138,10 @@ async fn begin(
     let mut journal = None;
     if let Some(folder) = context.venue.folder() {
         journal = Some(folder.open(&record.id, context.cluster.identity()).await?);
-        folder.store_settings(&record.id, &context.settings)?;
+        // The mode may have been chosen on the plan, and `resume --drain` must be seen to differ from it.
+        let mut settings = context.settings.clone();
+        settings.policy.drain.mode = record.request.drain.mode;
+        folder.store_settings(&record.id, &settings)?;
     }
     let driver = proposer.driver.clone().context("the plan has no driver")?;
     let mut executor =

@@ -71,6 +71,55 @@ impl Leftover {
                 && operator.as_ref() == Some(&summary.operator_id)
         })
     }
+
+    async fn by_the_lease(&mut self, Claim { summary, lapsed, version }: Claim, context: &Context) -> Unfinished {
+        let driven = is_driven(context, &summary.run);
+        if !driven && self.published.as_ref().is_none_or(|(read, _)| *read != version) {
+            if self.own.as_ref().is_some_and(|(own, _)| own.id != summary.run) {
+                self.write_off(context).await;
+            }
+            let _ = self.reload(context, &summary.run);
+            let found = if lapsed { Found::read(&context.cluster).await.ok().flatten() } else { None };
+            self.published = Some((version, found.and_then(|found| found.record().ok())));
+        }
+        let own = self.own_record(&summary, context);
+        let ownership = match own {
+            _ if driven => Ownership::Held,
+            Some(_) => Ownership::Ours,
+            None if lapsed => Ownership::Lapsed,
+            None => Ownership::Held,
+        };
+        let record = own.or(self.published.as_ref().and_then(|(_, record)| record.as_ref()));
+        describe(context, summary, record, ownership)
+    }
+
+    /// With no Lease: whether this operator's run once had it, and has left no mark either.
+    fn is_forgotten(&self, context: &Context) -> bool {
+        let Some((own, Tenure::Held)) = &self.own else { return false };
+        let mut nodes = context.analysis.snapshot.nodes.iter();
+        !nodes.any(|node| Mark::ALL.iter().any(|mark| mark.claimant(node) == Some(&own.id)))
+    }
+
+    fn by_the_journal(&self, context: &Context) -> Option<Unfinished> {
+        let (record, _) = self.own.as_ref()?;
+        let done = record.hop.done.values().filter(|done| done.node.is_some()).count();
+        let summary = Summary {
+            run: record.id.clone(),
+            operator: context.operator.clone(),
+            target: record.request.target.clone(),
+            started: record.started,
+            nodes_done: done,
+            nodes_total: record.hop.nodes.max(done),
+            doing: doing(record),
+            ..Summary::default()
+        };
+        let ownership = if is_driven(context, &record.id) { Ownership::Held } else { Ownership::Ours };
+        Some(describe(context, summary, Some(record), ownership))
+    }
+}
+
+fn is_driven(context: &Context, run: &str) -> bool {
+    context.venue.folder().is_some_and(|folder| folder.is_driven(run))
 }
 
 fn describe(context: &Context, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {
@@ -120,62 +169,15 @@ impl Core {
         }
         let claim = self.claim(afresh).await.map(|claim| claim.filter(|claim| !claim.is_vacant()));
         let (context, leftover) = (&self.context, &mut self.leftover);
-        let is_driven = |run: &str| context.venue.folder().is_some_and(|folder| folder.is_driven(run));
         leftover.shown = match claim {
-            Some(Some(Claim { summary, lapsed, version })) => {
-                let driven = is_driven(&summary.run);
-                if !driven && leftover.published.as_ref().is_none_or(|(read, _)| *read != version) {
-                    if leftover.own.as_ref().is_some_and(|(own, _)| own.id != summary.run) {
-                        leftover.write_off(context).await;
-                    }
-                    let _ = leftover.reload(context, &summary.run);
-                    let found = if lapsed { Found::read(&context.cluster).await.ok().flatten() } else { None };
-                    leftover.published = Some((version, found.and_then(|found| found.record().ok())));
-                }
-                let own = leftover.own_record(&summary, context);
-                let ownership = match own {
-                    _ if driven => Ownership::Held,
-                    Some(_) => Ownership::Ours,
-                    None if lapsed => Ownership::Lapsed,
-                    None => Ownership::Held,
-                };
-                let record = own.or(leftover.published.as_ref().and_then(|(_, record)| record.as_ref()));
-                Some(describe(context, summary, record, ownership))
-            }
-            absent_or_unknown => {
-                let has_marks = |run: &Text| {
-                    context
-                        .analysis
-                        .snapshot
-                        .nodes
-                        .iter()
-                        .any(|node| Mark::ALL.iter().any(|mark| mark.claimant(node) == Some(run)))
-                };
-                let is_over = |(own, tenure): &(Record, Tenure)| *tenure == Tenure::Held && !has_marks(&own.id);
-                let over = absent_or_unknown.is_some() && leftover.own.as_ref().is_some_and(is_over);
-                if over && afresh {
+            Some(Some(claim)) => Some(leftover.by_the_lease(claim, context).await),
+            Some(None) if leftover.is_forgotten(context) => {
+                if afresh {
                     leftover.write_off(context).await;
                 }
-                leftover.own.as_ref().filter(|_| !over).map(|(record, _)| {
-                    let done = record.hop.done.values().filter(|done| done.node.is_some()).count();
-                    let summary = Summary {
-                        run: record.id.clone(),
-                        operator: context.operator.clone(),
-                        target: record.request.target.clone(),
-                        started: record.started,
-                        nodes_done: done,
-                        nodes_total: record.hop.nodes.max(done),
-                        doing: doing(record),
-                        ..Summary::default()
-                    };
-                    describe(
-                        context,
-                        summary,
-                        Some(record),
-                        if is_driven(&record.id) { Ownership::Held } else { Ownership::Ours },
-                    )
-                })
+                None
             }
+            _ => leftover.by_the_journal(context),
         };
         if let Some(shown) = &mut leftover.shown {
             shown.asks.clone_from(&leftover.asks);
@@ -211,9 +213,12 @@ impl Core {
         let (context, policy) = (&self.context, &self.context.settings.policy);
         let live = context.analysis.link.is_live();
         ensure!(live || abandon || !record.is_at_rest(), "the API server is away, and a new baseline needs it");
-        if policy.drain != Default::default() {
-            record.request.drain = policy.drain.clone();
-        }
+        let before = match &folder {
+            Some(folder) if ours => folder.read(&record.id)?.map(|run| folder.settings(&run)).transpose()?,
+            Some(_) => None,
+            None => Some(context.settings.clone()),
+        };
+        policy.amend_drain(&before.unwrap_or_default().policy, &mut record.request.drain);
         if let Some(folder) = &folder {
             folder.store_settings(&record.id, &context.settings)?;
         }
@@ -249,9 +254,7 @@ impl Core {
             && let Some(contents) = folder.read(id)?
         {
             let mut given = std::mem::replace(&mut context.settings, folder.settings(&contents)?);
-            if given.policy.bound != Default::default() {
-                context.settings.policy.bound = given.policy.bound.clone();
-            }
+            context.settings.policy.bound.override_with(given.policy.bound.clone());
             context.settings.for_a_new_run = given.for_a_new_run.take().or(Some(Box::new(given)));
         }
         self.leftover.reload(&self.context, id)?;
