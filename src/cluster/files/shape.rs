@@ -66,7 +66,13 @@ pub fn is_ours(kind: Kind, api_version: &str) -> bool {
         || (group == "events.k8s.io" && kind == Kind::Event)
 }
 
-/// Drops nulls, which mean "not set", and notes the newest time on the way.
+/// A number or a boolean that a tool has put in quotes. A field of text takes it back letter for letter.
+fn unquoted(text: &str) -> Option<Value> {
+    let number = text.parse::<i64>().ok().filter(|number| number.to_string() == text);
+    number.map(Value::from).or_else(|| text.parse::<bool>().ok().map(Value::from))
+}
+
+/// Drops nulls, which mean "not set", unquotes numbers, and notes the newest time on the way.
 pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
     match value {
         Value::Array(items) => {
@@ -75,10 +81,6 @@ pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
         }
         Value::Object(fields) => {
             let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
-            // A deletion's time is when its grace period will end.
-            let grace = fields.get("deletionGracePeriodSeconds").and_then(Value::as_i64);
-            let deleted = fields.get("deletionTimestamp").and_then(time).zip(grace);
-            *newest = deleted.and_then(|(end, s)| end.checked_sub(SignedDuration::from_secs(s)).ok()).max(*newest);
             let is_condition = fields.contains_key("type");
             fields.retain(|name, field| {
                 match (name.as_str(), &*field) {
@@ -86,10 +88,19 @@ pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
                     // YAML reads an unquoted `True` as a boolean.
                     ("status", Value::Bool(on)) if is_condition => *field = (if *on { "True" } else { "False" }).into(),
                     (name, Value::String(_)) if PAST_TIMES.contains(&name) => *newest = time(field).max(*newest),
+                    (_, Value::String(text)) => {
+                        if let Some(plain) = unquoted(text) {
+                            *field = plain;
+                        }
+                    }
                     _ => tidy(field, newest),
                 }
                 !field.is_null()
             });
+            // A deletion's time is when its grace period will end.
+            let grace = fields.get("deletionGracePeriodSeconds").and_then(Value::as_i64);
+            let deleted = fields.get("deletionTimestamp").and_then(time).zip(grace);
+            *newest = deleted.and_then(|(end, s)| end.checked_sub(SignedDuration::from_secs(s)).ok()).max(*newest);
         }
         // Some tools write every number with a point.
         Value::Number(number) if number.is_f64() => {

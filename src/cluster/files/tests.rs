@@ -167,7 +167,29 @@ fn a_log_is_read_from_its_end_and_made_harmless() {
     assert!(lines.len() == 500 && lines.iter().all(|line| line.len() <= 4096 && !line.contains("hunter2")));
 }
 
+#[test]
+fn a_number_that_is_no_number_is_refused_by_its_objects_name() {
+    let snapshot = of(&[json!({"kind": "Deployment", "metadata": {"name": "web"}, "spec": {"replicas": "3,0"}})]);
+    let why = &snapshot.status(Kind::Deployment).undecodable[&Key::new("", "web")];
+    assert!(why.contains("line 1") && why.contains("3,0"), "{why}");
+}
+
 proptest! {
+    #[test]
+    fn quotes_change_neither_a_number_nor_text(n in 0..60_000, on: bool, text in "[+-]?0?[0-9]{1,20}(\\.0)?|true|False") {
+        let objects = |number: Value, on: Value| {
+            let container = json!({"name": text, "args": [text], "ports": [{"hostPort": number}]});
+            of(&[
+                json!({"kind": "Pod", "metadata": {"name": text, "generation": number},
+                    "spec": {"hostNetwork": on, "nodeSelector": {"a": text}, "containers": [container]}}),
+                json!({"kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": {"minAvailable": number}}),
+            ])
+        };
+        let (plain, quoted) = (objects(json!(n), json!(on)), objects(json!(n.to_string()), json!(on.to_string())));
+        prop_assert!(quoted.pods.iter().eq(plain.pods.iter()) && quoted.budgets.iter().eq(plain.budgets.iter()));
+        prop_assert!(quoted.pods.find("", &text).is_some_and(|pod| pod.spec.node_selector.is("a", &text)));
+    }
+
     #[test]
     fn any_text_is_read_or_refused(text in r#"(items|kind|List|Node|metadata|name|[-:,"\[\]{}&*!|> \n1é]){0,24}"#) {
         if let Err(error) = read_text(&text) {
