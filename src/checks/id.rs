@@ -102,7 +102,23 @@ ids! {
     WaiverExpired = "waiver-expired" "{n} waivers have expired";
 }
 
+/// The findings that a plan or a driver's preflight makes.
+const MADE_ELSEWHERE: &str = "\
+    control-plane-elsewhere plan-leaves-behind plan-out-of-order target-downgrade target-foreign target-unreachable \
+    artifacts-unusable certificates-unread driver-untried hook-without-node images-missing install-method \
+    installation-differs installation-read-only installation-unknown kops-cluster kops-pending-update kops-program \
+    kops-spec kubeadm-admin-conf kubeadm-patches-missing kubelet-flag-removed no-snapshot node-certificate-expired \
+    node-certificate-expiring node-disk-full node-program-missing package-manager-interrupted plan-cannot-reach-node \
+    plan-controller preflight-failed rke1-all-nodes rke1-files rke1-new-nodes rke1-no-drain rke1-nodes rke1-pace \
+    rke1-program rke1-version snapshot-impossible ssh-host-key-changed ssh-login ssh-sudo ssh-wrong-machine \
+    static-pod-edited target-unavailable";
+
 impl Id {
+    /// The id of every finding, whatever makes it.
+    pub fn every_name() -> impl Iterator<Item = &'static str> {
+        Self::ALL.iter().map(|id| id.as_str()).chain(MADE_ELSEWHERE.split(' '))
+    }
+
     pub fn named(id: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|known| known.as_str() == id)
     }

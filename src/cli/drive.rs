@@ -38,6 +38,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     let has_run = stored.is_some();
     let mut settings = config.settings();
     args.flags.clone().apply(&mut settings);
+    let warning = start::warn(&config, &settings);
     if let Some(mut stored) = stored {
         args.flags.clone().apply(&mut stored);
         settings = Settings { for_a_new_run: Some(Box::new(settings)), ..stored };
@@ -49,6 +50,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
         suggested: start::demo_target(&args.source),
         theme_folder: start::folders().map(|folders| folders.config_dir().join("themes")),
         contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
+        error: warning,
         ..console::Options::default()
     };
     options.settings.theme = args.theme.clone().unwrap_or(options.settings.theme);
@@ -72,8 +74,7 @@ pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, a
     if config.read_only {
         return Ok(refuse_read_only());
     }
-    let mut settings = config.settings();
-    args.flags.apply(&mut settings);
+    let settings = start::settings(&config, |settings| args.flags.apply(settings));
     let setup = start::open(common, source, settings, false).await?;
     load(&setup.cluster).await?;
     check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
@@ -89,7 +90,8 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
     let mut settings = stored.unwrap_or_else(|| config.settings());
     let old_bound = settings.policy.bound.clone();
     args.line.flags.apply(&mut settings);
-    let setup: Setup = start::open(common, &Source::default(), settings, false).await?;
+    start::warn(&config, &settings);
+    let setup = start::open(common, &Source::default(), settings, false).await?;
     match load(&setup.cluster).await {
         Err(error) if has_run => print::remark(&format!("{error:#}\nGoing on from the journal alone.")),
         Err(error) => return Err(error),

@@ -17,7 +17,7 @@ use crate::plan::{self, DrainMode, Request};
 use crate::run::{self, Settings};
 
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
-    let settings = start::config(common, &args.source)?.settings();
+    let settings = start::settings(&start::config(common, &args.source)?, |_| {});
     let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
     let survey = survey(snapshot, live.as_ref(), &settings, args.to.as_ref());
     match args.output {
@@ -30,8 +30,7 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
 }
 
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
-    let mut settings = start::config(common, &args.source)?.settings();
-    args.flags.apply(&mut settings);
+    let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
     let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to));
     if let Some(cluster) = &live {
@@ -79,7 +78,9 @@ pub fn report(common: &Common, args: &ReportArgs) -> Result<Exit> {
 pub fn config(common: &Common) -> Result<Exit> {
     let file = ConfigFile::read(common.config.as_deref())?;
     let current = || cluster::identify(&common.login()).ok().map(|identity| identity.context.to_string());
-    print::page(&file.explain(common.context.clone().or_else(current).as_deref())?)?;
+    let context = common.login().context.or_else(current);
+    print::page(&file.explain(context.as_deref())?)?;
+    start::warn(&file.for_context(context.as_deref())?, &Settings::default());
     Ok(Exit::Fine)
 }
 

@@ -43,6 +43,21 @@ pub fn config(common: &Common, source: &Source) -> Result<Config> {
     }
 }
 
+/// Says what will have no effect, and gives it back for a console, whose screen hides standard error.
+pub fn warn(config: &Config, settings: &Settings) -> Option<String> {
+    let warnings = config.warnings(settings);
+    warnings.iter().for_each(|warning| print::remark(&format!("upkeel: warning: {warning}")));
+    (!warnings.is_empty()).then(|| warnings.join("\n"))
+}
+
+/// The config's settings, as the flags change them.
+pub fn settings(config: &Config, flags: impl FnOnce(&mut Settings)) -> Settings {
+    let mut settings = config.settings();
+    flags(&mut settings);
+    warn(config, &settings);
+    settings
+}
+
 /// Opens the source. It does not wait for the cluster to answer.
 pub async fn open(common: &Common, source: &Source, settings: Settings, read_only: bool) -> Result<Setup> {
     open_on(rehearsal(source, &settings)?, common, settings, read_only).await

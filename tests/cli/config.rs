@@ -50,3 +50,32 @@ fn a_read_only_context_refuses_a_run_before_it_connects() {
         operator.run(command).exits(1).says("read-only");
     }
 }
+
+#[test]
+fn a_zero_timeout_is_named_and_passed_over() {
+    let operator = Operator::new();
+    operator.configure("[run]\ndrain-timeout = '1h'\nsoak = 0\n[contexts.a]\nrun.drain-timeout = 0\ndrivers.k3s.restart-timeout = '0s'");
+    let shown = operator.run(&["config", "--context", "a"]).exits(0);
+    shown.says("line 5: a `drain-timeout` of zero").says("line 6: a `restart-timeout` of zero");
+    assert_eq!(line_of(&operator, &["--context", "a"], "run.drain-timeout"), r#"run.drain-timeout = "1h" # line 2"#);
+    assert_eq!(line_of(&operator, &["--context", "a"], "run.soak"), r#"run.soak = "0s" # line 3"#);
+}
+
+#[test]
+fn a_waiver_that_can_waive_nothing_is_named() {
+    let operator = with_snapshot(Vec::new());
+    let waiver = |id| format!("[[checks.waivers]]\nreason = 'known'\nid = '{id}'\n");
+    operator.configure(&["ssh-sudo", "system-pod-faling", "etcd-quorum"].map(waiver).concat());
+    let flags = ["--from", "cluster", "--to", "1.34", "--waive", "budget-spend:shop/web"];
+    let planned = operator.run(&[&["plan", "-o", "json"], &flags[..]].concat()).exits(0);
+    assert_eq!((&planned.json()["schema"], planned.stderr.lines().count()), (&1.into(), 3));
+    planned
+        .says(
+            "line 6: no finding is named `system-pod-faling`, so nothing is waived. Did you mean `system-pod-failing`?",
+        )
+        .says("line 9: `etcd-quorum` guards the order")
+        .says("--waive: no finding is named `budget-spend`, so nothing is waived. Did you mean `budget-spent`?");
+    operator
+        .terminal(&flags)
+        .wait_until("the console", |screen| screen.contains("1 Nodes") && screen.contains("line 6"));
+}

@@ -1,5 +1,6 @@
 //! The config file: each module's own settings, for every context and then for some.
 
+mod advice;
 mod parse;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use crate::model::text::redact;
 use crate::run::{ConfigUsed, Policy, Settings};
 use crate::{checks, console, drivers};
 
-pub use parse::nearest;
+pub use advice::nearest;
 
 pub const EXAMPLE: &str = include_str!("../../../assets/config.toml");
 const REHEARSAL_SOAK: Duration = Duration::from_secs(2);
@@ -37,9 +38,17 @@ pub struct Config {
     pub console: console::Settings,
     #[serde(skip)]
     file: Option<PathBuf>,
+    #[serde(skip)]
+    warnings: Vec<String>,
 }
 
 impl Config {
+    /// What the file and the flags ask for that will do nothing.
+    pub fn warnings(&self, settings: &Settings) -> Vec<String> {
+        let idle = settings.policy.waivers.iter().filter_map(|waiver| advice::idle_waiver(&waiver.id));
+        self.warnings.iter().cloned().chain(idle.map(|why| format!("--waive: {why}"))).collect()
+    }
+
     /// Nothing in a rehearsal goes wrong with time, so its soak only has to be seen.
     pub fn for_rehearsal(mut self) -> Self {
         self.run.soak = self.run.soak.min(REHEARSAL_SOAK);
@@ -70,6 +79,8 @@ struct Layer {
     values: Value,
     /// The line of each key, by its path.
     lines: BTreeMap<Vec<String>, usize>,
+    /// Mistakes that do no harm, and so do not stop the file from being read.
+    warnings: Vec<parse::Fault>,
 }
 
 impl Layer {
@@ -123,7 +134,10 @@ impl ConfigFile {
         let mut values = json!({});
         self.layers_for(context).for_each(|layer| merge(&mut values, &layer.values));
         let config = serde_json::from_value(values).context("the config's settings for this context do not combine")?;
-        Ok(Config { file: self.path.clone(), ..config })
+        let path = self.path.as_deref().unwrap_or(Path::new("")).display();
+        let warnings = self.layers_for(context).flat_map(|layer| &layer.warnings);
+        let warnings = warnings.map(|fault| format!("{path}, {fault}")).collect();
+        Ok(Config { file: self.path.clone(), warnings, ..config })
     }
 
     /// Every setting in effect, as TOML, with where it came from.
@@ -257,9 +271,56 @@ mod tests {
     #[test]
     fn the_example_changes_nothing_and_is_valid_with_every_line_switched_on() {
         assert_eq!(json!(file(EXAMPLE).for_context(Some("prod")).unwrap()), json!(Config::default()));
-        let is_setting = |line: &&str| line.starts_with('#') && !line.starts_with("# ");
-        let all: Vec<&str> = EXAMPLE.lines().map(|line| if is_setting(&line) { &line[1..] } else { line }).collect();
-        assert!(file(&all.join("\n")).for_context(Some("prod-eu")).unwrap().read_only);
+        let config = file(&switched_on()).for_context(Some("prod-eu")).unwrap();
+        assert!(config.read_only && config.warnings.is_empty());
+    }
+
+    fn switched_on() -> String {
+        let lines =
+            EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The defaults show no key of a table in a list, or of a hook. The complaint about an unknown one names them.
+    fn keys_under(header: &str) -> Vec<String> {
+        let fault = parse::layers(&format!("{header}\nzzzzzzzz = 1"), Path::new("/")).unwrap_err().to_string();
+        fault.split_once("The keys here are ").unwrap().1.split(", ").map(String::from).collect()
+    }
+
+    #[test]
+    fn the_example_and_the_manual_have_every_key() {
+        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.md")).unwrap();
+        let section =
+            |title: &str| manual.split("\n## ").find(|section| section.starts_with(title)).unwrap_or_default();
+        let example = file(&switched_on());
+        let mut missing = Vec::new();
+        for (mut path, _) in leaves(&settable(&Config::default())) {
+            // The actions are the key table's to list.
+            path.truncate(if path.starts_with(&["console".into(), "keys".into()]) { 2 } else { 3 });
+            let (title, key) = match &path[..] {
+                [key] => ("Top level".to_owned(), key.clone()),
+                _ => (format!("`[{}]`", path[0]), path[1..].join(".")),
+            };
+            if !section(&title).contains(&format!("`{key}`")) {
+                missing.push(format!("the manual lacks {}", path.join(".")));
+            }
+            if example.layers.iter().all(|layer| !layer.lines.contains_key(&path)) {
+                missing.push(format!("the example lacks {}", path.join(".")));
+            }
+        }
+        for (title, header, path) in [
+            ("`[checks]`", "[[checks.waivers]]", "checks.waivers"),
+            ("`[checks]`", "[[checks.storage]]", "checks.storage"),
+            ("`[drivers]`", "[drivers.hooks.after-drain]", "drivers.hooks.after-drain"),
+        ] {
+            for key in keys_under(header) {
+                let is_shown = example.layers[0].lines.keys().any(|set| set.join(".") == format!("{path}.{key}"));
+                if !is_shown || !section(title).contains(&format!("`{key}`")) {
+                    missing.push(format!("the example or the manual lacks {path}.{key}"));
+                }
+            }
+        }
+        assert_eq!(missing, [""; 0]);
     }
 
     #[test]

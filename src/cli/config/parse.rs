@@ -9,13 +9,16 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{Config, FLAGS_ONLY, Layer, leaves, settable};
+use super::advice::{idle_waiver, unknown_key};
+use super::{Config, FLAGS_ONLY, Layer};
 use crate::model::Text;
+use crate::model::time::parse_duration;
 
 /// The only version of the file so far. A file that names none is of this one.
 const VERSION: &str = "1";
 /// Settings that name a file or folder on this machine.
-const PATHS: [&str; 4] = ["ssh-config", "artifacts", "terraform", "cluster-file"];
+const PATHS: [&str; 4] =
+    ["drivers.ssh-config", "drivers.artifacts", "drivers.kops.terraform", "drivers.rke1.cluster-file"];
 
 /// It never quotes the line, which may hold a credential.
 #[derive(Debug)]
@@ -52,6 +55,10 @@ pub fn layers(text: &str, folder: &Path) -> Result<Vec<Layer>, Fault> {
     Ok(layers)
 }
 
+fn reading<'i>(table: &DeTable<'i>) -> Deserializer<'i> {
+    Deserializer::from(Spanned::new(0..0, table.clone()))
+}
+
 struct Reader<'a> {
     text: &'a str,
     folder: &'a Path,
@@ -82,10 +89,42 @@ impl Reader<'_> {
         }
         let mut lines = BTreeMap::new();
         self.prepare(&mut table, &[], &mut lines);
-        let reading = || Deserializer::from(Spanned::new(0..0, table.clone()));
-        Config::deserialize(reading()).map_err(|error| self.explain(&error))?;
-        let values = Value::deserialize(reading()).map_err(|error| self.explain(&error))?;
-        Ok(Layer { context, values, lines })
+        Config::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
+        let mut warnings = self.idle_waivers(&table);
+        self.drop_zero_timeouts(&mut table, &mut warnings);
+        let values = Value::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
+        Ok(Layer { context, values, lines, warnings })
+    }
+
+    fn idle_waivers(&self, table: &DeTable<'_>) -> Vec<Fault> {
+        let waivers = table.get("checks").and_then(|checks| checks.get_ref().get("waivers")?.get_ref().as_array());
+        let ids =
+            waivers.into_iter().flat_map(|waivers| waivers.iter()).filter_map(|waiver| waiver.get_ref().get("id"));
+        ids.filter_map(|id| Some(self.fault(id, idle_waiver(id.get_ref().as_str()?)?))).collect()
+    }
+
+    /// kubectl reads a zero timeout as none, while here it would hold the run at once.
+    fn drop_zero_timeouts(&self, table: &mut DeTable<'_>, warnings: &mut Vec<Fault>) {
+        let mut zeros = Vec::new();
+        for (key, value) in table.iter_mut() {
+            let text = match value.get_mut() {
+                DeValue::String(text) => &**text,
+                DeValue::Integer(number) => number.as_str(),
+                DeValue::Table(table) => {
+                    self.drop_zero_timeouts(table, warnings);
+                    continue;
+                }
+                _ => continue,
+            };
+            if key.get_ref().ends_with("-timeout") && parse_duration(text).is_ok_and(|limit| limit.is_zero()) {
+                zeros.push(key.clone());
+            }
+        }
+        for key in zeros {
+            let what = "is passed over: every wait has a deadline, so give a long one, such as 12h";
+            warnings.push(self.fault(&key, format!("a `{}` of zero {what}", Text::new(key.get_ref()))));
+            table.remove(&key);
+        }
     }
 
     /// Notes each key's line, makes paths absolute, and turns TOML's own dates into the text that settings expect.
@@ -96,7 +135,7 @@ impl Reader<'_> {
             let value = value.get_mut();
             match value {
                 DeValue::Datetime(date) => *value = DeValue::String(date.to_string().into()),
-                DeValue::String(text) if PATHS.contains(&key.get_ref().as_ref()) => *text = self.absolute(text).into(),
+                DeValue::String(text) if PATHS.contains(&path.join(".").as_str()) => *text = self.absolute(text).into(),
                 DeValue::Table(table) => self.prepare(table, &path, lines),
                 DeValue::Array(items) => {
                     for item in items.iter_mut() {
@@ -130,36 +169,6 @@ impl Reader<'_> {
         };
         Fault { line, what }
     }
-}
-
-fn unknown_key(key: &str, known: &[&str]) -> String {
-    let defaults = settable(&Config::default());
-    let mut known: Vec<&str> = known.to_vec();
-    if known.contains(&"soak") {
-        known.retain(|key| FLAGS_ONLY.iter().all(|(flag, _)| flag != key));
-    } else if known.contains(&"run") {
-        known.extend(["contexts", "version"]);
-    }
-    let paths: Vec<Vec<String>> = leaves(&defaults).into_iter().map(|(path, _)| path).collect();
-    let section_of = |name: &str| {
-        let (path, depth) = paths.iter().find_map(|path| Some((path, path.iter().position(|part| part == name)?)))?;
-        Some(path.get(..depth)?.join("."))
-    };
-    let advice = match (nearest(key, known.iter().copied().filter(|it| *it != key)), section_of(key)) {
-        (Some(near), _) if strsim::damerau_levenshtein(key, near) == 1 => format!("Did you mean `{near}`?"),
-        (_, Some(section)) if section.is_empty() => "It belongs above the first [section]".to_owned(),
-        (_, Some(section)) => format!("It belongs under [{section}]"),
-        (Some(near), None) => format!("Did you mean `{near}`?"),
-        (None, None) => format!("The keys here are {}", known.join(", ")),
-    };
-    format!("unknown key `{}`. {advice}", Text::new(key))
-}
-
-/// The name that a typo most likely meant, if any is close.
-pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let scored = names.map(|name| (strsim::normalized_damerau_levenshtein(&typed, name), name));
-    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 #[cfg(test)]
@@ -197,7 +206,9 @@ mod tests {
 
     #[test]
     fn paths_start_at_the_file() {
-        let layers = layers("drivers.ssh-config = 'ssh/prod'", Path::new("/etc/upkeel")).unwrap();
+        let text = "drivers = { ssh-config = 'ssh/prod', ssh.hosts.artifacts = 'store.test' }";
+        let layers = layers(text, Path::new("/etc/upkeel")).unwrap();
+        assert_eq!(layers[0].values["drivers"]["ssh"]["hosts"]["artifacts"], "store.test");
         assert_eq!(layers[0].values["drivers"]["ssh-config"], "/etc/upkeel/ssh/prod");
     }
 
@@ -209,6 +220,20 @@ mod tests {
             if let Err(fault) = layers(&text, Path::new("/")) {
                 prop_assert!(fault.line <= text.lines().count() + 1);
             }
+        }
+
+        #[test]
+        fn a_key_with_two_letters_swapped_is_named_with_its_line_and_the_right_one(
+            key in "soak|(drain|step|verify|storage|outage)-timeout|steer-pods|evict-unmanaged",
+            place: prop::sample::Index,
+            above in 0..5usize,
+        ) {
+            let (mut typo, at) = (key.clone().into_bytes(), place.index(key.len() - 1));
+            typo.swap(at, at + 1);
+            let typo = String::from_utf8(typo).unwrap();
+            prop_assume!(typo != key);
+            let said = fault(&format!("[run]\r\n{}{typo} = '1m'", "# é\n".repeat(above)));
+            prop_assert_eq!(said, format!("line {}: unknown key `{typo}`. Did you mean `{key}`?", above + 2));
         }
     }
 }
