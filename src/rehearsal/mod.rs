@@ -37,7 +37,6 @@ use world::Shared;
 pub struct Rehearsal {
     shared: Shared,
     context: &'static str,
-
     pub incident: Option<&'static Incident>,
 }
 

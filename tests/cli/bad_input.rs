@@ -22,7 +22,7 @@ fn an_unknown_context_lists_the_known_ones() {
     let operator = Operator::new();
     operator.write(".kube/config", dead_kubeconfig());
     cannot_run(operator.run(&["--context", "prdo", "check"]), "staging");
-    cannot_run(operator.run(&["check", "--context", "prdo"]), "prdo");
+    cannot_run(operator.run(&["check", "--context", "prdo", "--kubeconfig", ""]), "prdo");
 }
 
 #[test]

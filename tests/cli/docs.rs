@@ -2,45 +2,108 @@
 
 use std::path::Path;
 
-use crate::support::{Operator, files_under};
+use crate::support::{Operator, Running, files_under};
+use crate::with_snapshot;
 
-/// Each fenced block of this language, with its page.
-fn blocks(language: &str) -> Vec<(String, String)> {
+fn pages() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages = files_under(&root.join("docs"));
     pages.extend(std::fs::read(root.join("README.md")).map(|readme| ("README.md".to_owned(), readme)));
+    pages.retain(|(name, _)| name.ends_with(".md"));
+    pages.into_iter().map(|(name, page)| (name, String::from_utf8(page).unwrap())).collect()
+}
+
+/// Each fenced block of this language, with its page.
+fn blocks(language: &str) -> Vec<(String, String)> {
     let mut blocks = Vec::new();
-    for (name, page) in pages.into_iter().filter(|(name, _)| name.ends_with(".md")) {
-        let page = String::from_utf8(page).unwrap();
+    for (name, page) in pages() {
         let fenced = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
         blocks.extend(fenced.filter(|(tag, _)| *tag == language).map(|(_, text)| (name.clone(), text.to_owned())));
     }
     blocks
 }
 
-/// A command that needs a cluster or a terminal must get as far as asking for one.
+/// Someone with upkeel installed, no kubeconfig, and the files that the examples name.
+fn reader() -> Operator {
+    let operator = with_snapshot(Vec::new());
+    let home = operator.home().to_owned();
+    for (name, target) in [("prod-eu", "cluster"), ("releases", "cluster"), ("nodes.json", "cluster/objects.json")] {
+        std::os::unix::fs::symlink(target, home.join(name)).unwrap();
+    }
+    operator.write("pods.yaml", "kind: List\nitems: []\n");
+    std::fs::create_dir(home.join("bin")).unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_upkeel"), home.join("bin/upkeel")).unwrap();
+    operator.env("PATH", format!("{}/bin:{}", home.display(), std::env::var("PATH").unwrap()))
+}
+
+#[track_caller]
+fn opens_the_console(operator: &Operator, arguments: &[&str]) {
+    let mut console = operator.terminal(arguments);
+    console.wait_for("1 Nodes");
+    console.send("q");
+    assert_eq!(console.exit_code(), 0, "{arguments:?}");
+}
+
+/// A command that needs a cluster must get as far as asking for one. Other programs' lines are not run.
 #[test]
 fn every_command_runs_or_lacks_only_a_cluster() {
-    let mut ran = 0;
+    let (mut ran, mut consoles) = (0, 0);
     for (page, block) in blocks("sh") {
-        let operator = Operator::new();
-        for line in block.replace("\\\n", " ").lines().filter(|line| line.starts_with("upkeel")) {
-            // Only upkeel's own part of the line is run, never what its output is piped or written to.
-            let words = shlex::split(line).unwrap_or_else(|| panic!("{page}: {line}"));
-            let own = words.iter().map(String::as_str).take_while(|word| !word.starts_with(['|', '>', '<', '&', ';']));
-            let finished = operator.run(&own.skip(1).collect::<Vec<_>>());
-            let lacks = ["kubeconfig", "needs a terminal", "No such file", "no run"];
-            let is_excused = lacks.iter().any(|lack| finished.stderr.contains(lack));
-            let is_misspelt = finished.stderr.contains("Usage:");
-            assert!(
-                !is_misspelt && (matches!(finished.code, Some(0 | 1)) || is_excused),
-                "{page}: {line}\n{}",
-                finished.stderr
-            );
-            ran += 1;
+        let operator = reader();
+        for line in block.replace("\\\n", " ").lines() {
+            let line = line.replace("cargo run --release --", "upkeel");
+            if !["upkeel", "mkdir -p ~/.local/", "ln -s \"$(command -v upkeel)\""]
+                .iter()
+                .any(|start| line.starts_with(start))
+            {
+                continue;
+            }
+            let finished = Running::start(operator.other_command("sh", &["-c", &line])).finish();
+            if finished.stderr.contains("needs a terminal") {
+                let words = shlex::split(&line).unwrap();
+                opens_the_console(&operator, &words.iter().skip(1).map(String::as_str).collect::<Vec<_>>());
+                consoles += 1;
+            } else if !["upkeel: no kubeconfig", "upkeel: no run"].iter().any(|lack| finished.stderr.starts_with(lack))
+            {
+                assert!(
+                    matches!(finished.code, Some(0 | 1)) && finished.stderr.is_empty(),
+                    "{page}: {line}\n{}",
+                    finished.stderr
+                );
+                ran += 1;
+            }
         }
     }
-    assert!(ran > 0);
+    assert!(ran > 0 && consoles > 0);
+}
+
+#[test]
+fn every_command_and_flag_in_the_prose_exists() {
+    let operator = Operator::new();
+    let mut commands = std::collections::BTreeSet::new();
+    for (_, page) in pages() {
+        let spans = page.split("```").step_by(2).flat_map(|prose| prose.split('`').skip(1).step_by(2));
+        commands.extend(spans.filter_map(|span| span.strip_prefix("upkeel ")).map(String::from));
+    }
+    assert!(!commands.is_empty());
+    for command in commands {
+        let action = command.split_whitespace().next().filter(|word| !word.starts_with('-'));
+        let help = operator.run(&action.into_iter().chain(["--help"]).collect::<Vec<_>>()).exits(0).stdout;
+        for flag in command.split_whitespace().filter(|word| word.starts_with("--")) {
+            assert!(help.split_whitespace().any(|word| word == flag), "upkeel {command}");
+        }
+    }
+}
+
+#[test]
+fn every_theme_example_opens() {
+    let examples = blocks("toml theme");
+    assert!(!examples.is_empty());
+    for (_, example) in examples {
+        let operator = Operator::new();
+        operator.write("config/upkeel/themes/mine.toml", example);
+        opens_the_console(&operator, &["--demo", "--theme", "mine"]);
+    }
 }
 
 /// Other TOML, such as a theme, is fenced with a second word: ```` ```toml theme ````.
@@ -52,6 +115,6 @@ fn every_config_example_loads() {
         let operator = Operator::new();
         operator.configure(&example);
         let finished = operator.run(&["config"]);
-        assert_eq!(finished.code, Some(0), "{page}:\n{example}\n{}", finished.stderr);
+        assert_eq!((finished.code, &*finished.stderr), (Some(0), ""), "{page}:\n{example}");
     }
 }

@@ -3,6 +3,7 @@
 mod run_flags;
 mod until;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
@@ -47,8 +48,8 @@ pub struct Args {
 #[command(next_help_heading = "Everywhere")]
 pub struct Common {
     /// The kubeconfig to use, in place of $KUBECONFIG and ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub kubeconfig: Option<OsString>,
     /// The kubeconfig's context to use, in place of its current one
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
@@ -63,7 +64,8 @@ pub struct Common {
 impl Common {
     pub fn login(&self) -> Login {
         // kubectl reads an empty value as none, and scripts lean on that.
-        Login { kubeconfig: self.kubeconfig.clone(), context: self.context.clone().filter(|name| !name.is_empty()) }
+        let kubeconfig = self.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+        Login { kubeconfig, context: self.context.clone().filter(|name| !name.is_empty()) }
     }
 }
 
@@ -134,22 +136,27 @@ pub enum Action {
         Examples:\n  upkeel resume\n  upkeel resume --yes --retry\n  upkeel resume --abandon")]
     Resume(ResumeArgs),
     /// Save what the checks read, without secrets, for --from
+    #[command(after_help = "Examples:\n  upkeel snapshot prod-eu\n  upkeel plan --from prod-eu --to 1.34")]
     Snapshot {
         /// The folder to write
         #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
         folder: PathBuf,
     },
     /// Print the record of a run, finished or not
+    #[command(after_help = "Examples:\n  upkeel report >record.md\n  upkeel report --context prod -o json")]
     Report(ReportArgs),
     /// Show the settings in effect, and where each came from
+    #[command(after_help = "Examples:\n  upkeel config --context prod\n  upkeel config --example")]
     Config {
         /// Print a commented config file to start from
         #[arg(long)]
         example: bool,
     },
     /// Print a shell's completion script
+    #[command(after_help = "Example:\n  upkeel completions bash >~/.local/share/bash-completion/completions/upkeel")]
     Completions { shell: Shell },
     /// Print the man page
+    #[command(after_help = "Example:\n  upkeel man >~/.local/share/man/man1/upkeel.1")]
     Man,
 }
 
@@ -275,9 +282,15 @@ pub fn manual() -> std::io::Result<Vec<u8>> {
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         let options = String::from_utf8_lossy(&options).replace(".SH ", ".SS ");
         page.extend(format!(".SH \"UPKEEL {}\"\n{about}.\n{options}", command.get_name().to_uppercase()).bytes());
+        page.extend(verbatim(&command.get_after_help().map(ToString::to_string).unwrap_or_default()).bytes());
     }
-    page.extend(format!(".SH NOTES\n.nf\n{}\n.fi\n", EXAMPLES.replace('-', "\\-")).bytes());
+    page.extend(format!(".SH NOTES\n{}", verbatim(EXAMPLES)).bytes());
     Ok(page)
+}
+
+/// roff would turn these into typographers' signs, which a shell does not take.
+fn verbatim(text: &str) -> String {
+    format!(".PP\n.nf\n{}\n.fi\n", text.replace('-', "\\-").replace('\'', "\\(aq").replace('~', "\\(ti"))
 }
 
 #[cfg(test)]
@@ -296,7 +309,7 @@ mod tests {
         let text = helps.map(|help| format!("{help}\n")).collect::<String>();
         let examples = text.lines().map(str::trim).filter(|line| line.starts_with("upkeel "));
         let commands: Vec<&str> = examples.filter_map(|line| line.split("  ").next()?.split(" >").next()).collect();
-        assert!(commands.len() > 10);
+        assert!(root.get_subcommands().all(|command| command.get_after_help().is_some()) && commands.len() > 10);
         for command in commands {
             assert!(Args::try_parse_from(shlex::split(command).unwrap()).is_ok(), "{command}");
         }

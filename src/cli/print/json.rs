@@ -16,20 +16,21 @@ struct Versioned<T> {
     body: T,
 }
 
+/// What `check` and `plan` share, and each one's own fields.
 #[derive(Serialize)]
-struct Subject<'a> {
+struct Surveyed<'a, T> {
     context: Option<&'a Text>,
     distribution: String,
     server_version: Option<&'a Version>,
     target: Option<&'a Version>,
+    findings: &'a [Finding],
+    #[serde(flatten)]
+    own: T,
 }
 
 #[derive(Serialize)]
 struct Checked<'a> {
-    #[serde(flatten)]
-    subject: Subject<'a>,
     nodes: Vec<NodeRow<'a>>,
-    findings: &'a [Finding],
 }
 
 #[derive(Serialize)]
@@ -43,10 +44,7 @@ struct NodeRow<'a> {
 
 #[derive(Serialize)]
 struct Planned<'a> {
-    #[serde(flatten)]
-    subject: Subject<'a>,
     driver: Option<Driver<'a>>,
-    findings: &'a [Finding],
     #[serde(flatten)]
     plan: &'a Plan,
 }
@@ -70,19 +68,21 @@ pub fn check(survey: &Survey) -> impl Serialize {
         ready: node.is_ready(),
         cordoned: node.is_cordoned(),
     });
-    versioned(Checked { subject: subject(survey), nodes: nodes.collect(), findings: &survey.findings })
+    surveyed(survey, Checked { nodes: nodes.collect() })
 }
 
 pub fn plan(survey: &Survey) -> impl Serialize {
     let driver = survey.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
-    versioned(Planned { subject: subject(survey), driver, findings: &survey.findings, plan: &survey.plan })
+    surveyed(survey, Planned { driver, plan: &survey.plan })
 }
 
-fn subject(survey: &Survey) -> Subject<'_> {
-    Subject {
+fn surveyed(survey: &Survey, own: impl Serialize) -> impl Serialize {
+    versioned(Surveyed {
         context: survey.context.as_ref(),
         distribution: Distribution::of(&survey.snapshot).to_string(),
         server_version: survey.snapshot.server_version.as_ref(),
         target: survey.target.as_ref(),
-    }
+        findings: &survey.findings,
+        own,
+    })
 }
