@@ -182,7 +182,7 @@ pub fn too_large() -> ApiError {
 }
 
 /// The innermost cause says what happened; the outer ones only name layers of the client.
-fn no_answer(error: &(dyn std::error::Error + 'static)) -> ApiError {
+pub fn no_answer(error: &(dyn std::error::Error + 'static)) -> ApiError {
     if let Some(kube::Error::Auth(_)) = error.downcast_ref() {
         // Its text may quote what the provider answered.
         return ApiError::Status { code: 401, message: "the auth provider could not renew the token".into() };

@@ -1,14 +1,14 @@
 //! Kubeconfigs as people have them.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+mod mocks;
+
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, NEW, Operator, objects, text};
+use crate::support::{Cluster, NEW, Operator, objects, text, wait_until};
+use mocks::Provider;
 
 fn config(cluster: Value, user: Value) -> String {
     let config = json!({
@@ -25,28 +25,10 @@ fn plugin(script: &str, mode: &str) -> Value {
                     "command": "sh", "args": ["-c", script]}})
 }
 
-fn openssl(folder: &Path, arguments: &str) {
+fn openssl(folder: &Path, arguments: &str) -> Vec<u8> {
     let output = Command::new("openssl").args(arguments.split(' ')).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
-
-/// An HTTP proxy that leads every tunnel to `server`, and reports each request's head.
-fn proxy_to(server: String) -> (u16, mpsc::Receiver<String>) {
-    let (listener, (heads, received)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            heads.send(lines.collect::<Vec<_>>().join("\n")).ok();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok();
-            let upstream = TcpStream::connect(&server).unwrap();
-            for (mut from, mut to) in [(client.try_clone().unwrap(), upstream.try_clone().unwrap()), (upstream, client)]
-            {
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
-    });
-    (port, received)
+    output.stdout
 }
 
 #[test]
@@ -58,7 +40,13 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
     openssl(keys.path(), &format!("req -new {new_key} -subj /CN=old/O=system:masters -keyout v1.key -out v1.csr"));
     openssl(keys.path(), "x509 -req -in v1.csr -CA self.crt -CAkey self.key -set_serial 1 -out v1.crt");
     let key = |name| keys.path().join(name).display().to_string();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
+    let provider = Provider::start(&runtime, keys.path());
     let cluster = Cluster::at(NEW)
+        .api_flag(&format!("--oidc-issuer-url={}", provider.issuer()))
+        .api_flag(&format!("--oidc-ca-file={}", key("idp.crt")))
+        .api_flag(&format!("--oidc-client-id={}", Provider::CLIENT))
+        .api_flag("--oidc-groups-claim=groups")
         .seed(vec![objects::worker("only-node", NEW)])
         .api_flag(&format!("--client-ca-file={}", key("self.crt")))
         .api_flag(&format!("--tls-sni-cert-key={},{}:self.test", key("self.crt"), key("self.key")))
@@ -98,12 +86,23 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
         check(&with(config(untrusted, token.clone()).as_bytes())).exits(2).says("certificate");
     }
 
-    let (port, heads) = proxy_to(url.replace("https://", ""));
     let far = server_with(json!({"server": "https://api.corp.test:6443", "tls-server-name": "localhost"}));
-    let proxy = format!("http://me:pass%40word@127.0.0.1:{port}");
-    logs_in(&with(config(far, token.clone()).as_bytes()).env("HTTPS_PROXY", &proxy).env("NO_PROXY", "other.test,"));
-    let head = heads.recv().unwrap();
-    assert!(head.starts_with("CONNECT api.corp.test:6443") && head.contains("bWU6cGFzc0B3b3Jk"), "{head}");
+    for (scheme, tls, greeting) in [
+        ("http", None, ["CONNECT api.corp.test:6443", "bWU6cGFzc0B3b3Jk"]),
+        (
+            "https",
+            Some(mocks::tls(&cluster.folder().join("server"))),
+            ["CONNECT api.corp.test:6443", "bWU6cGFzc0B3b3Jk"],
+        ),
+        ("socks5", None, [" api.corp.test:6443", "me:pass@word "]),
+    ] {
+        let (port, asked) = mocks::proxy(&runtime, scheme == "socks5", tls, &url.replace("https://", ""));
+        let proxy = format!("{scheme}://me:pass%40word@127.0.0.1:{port}");
+        let operator = with(config(far.clone(), token.clone()).as_bytes());
+        logs_in(&operator.env("HTTPS_PROXY", &proxy).env("NO_PROXY", "other.test,"));
+        let asked = asked.lock().unwrap().clone();
+        assert!(greeting.iter().all(|part| asked.contains(part)), "{asked}");
+    }
 
     let prints = |token| format!(r#"echo '{{"kind":"ExecCredential","status":{{"token":"{token}"}}}}'"#);
     let counted = plugin(&format!("echo >>runs; {}", prints(Cluster::TOKEN)), "IfAvailable");
@@ -127,7 +126,31 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
         check(&with(contents.as_bytes())).exits(2).says(cause).never_says("planted-");
     }
 
+    let oidc = |more| {
+        let usual = json!({"idp-issuer-url": provider.issuer(), "client-id": Provider::CLIENT,
+                           "idp-certificate-authority": key("idp.crt")});
+        let user = json!({"auth-provider": {"name": "oidc", "config": objects::merged(usual, more)}});
+        with(config(server.clone(), user).as_bytes())
+    };
+    let good = provider.id_token(Provider::CLIENT, 3600);
+    let is_accepted = || cluster.kubectl().args(["--token", &good, "get", "nodes"]).output().unwrap().status.success();
+    wait_until("the API server to read the provider's keys", is_accepted);
+    logs_in(&oidc(json!({"id-token": good, "refresh-token": "public-unneeded"})));
+    assert!(!provider.has_taken("public-unneeded"));
+    let expired = provider.id_token(Provider::CLIENT, -60);
+    let operator = oidc(json!({"id-token": expired, "refresh-token": "planted-9", "client-secret": Provider::SECRET}));
+    logs_in(&operator);
+    check(&operator).exits(2).says("invalid_grant").never_says("planted-");
+    check(&oidc(json!({"refresh-token": "public-b", "idp-certificate-authority": key("self.crt")})))
+        .exits(2)
+        .says("certificate");
+
+    // A token that looks good and is refused, then each next one before it ends, by refresh tokens that work once.
+    let operator = oidc(json!({"id-token": provider.id_token("another-client", 3600), "refresh-token": "public-a"}));
+    let renewing = operator.terminal(&[]);
     credentials_that_end_are_renewed(&cluster, &server);
+    wait_until("a third renewal", || provider.has_taken("public-axx"));
+    renewing.wait_until("live data", |screen| screen.contains("live") && !screen.contains("stale"));
 }
 
 /// A rotated file is read again, and a plugin that must ask gets the terminal and gives it back.

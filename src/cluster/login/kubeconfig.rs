@@ -11,7 +11,7 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::proxy;
+use super::{oidc, proxy};
 use crate::cluster::{Identity, Login, yaml};
 use crate::model::Text;
 use crate::model::text::some_of;
@@ -103,11 +103,7 @@ fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo
         .context("its certificate authority")?;
     let insecure = cluster.insecure_skip_tls_verify == Some(true);
     let mut config = kube::Config::new(server_url(given(&cluster.server).unwrap_or_default())?);
-    if let Some(pem) = &authority {
-        let roots: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().map(|root| root.to_vec()).collect();
-        anyhow::ensure!(!roots.is_empty(), "its certificate authority holds no certificate in PEM form");
-        config.root_cert = Some(roots);
-    }
+    config.root_cert = authority.as_deref().map(roots).transpose()?;
     cluster.certificate_authority_data = authority.map(|pem| BASE64.encode(pem));
     let local = proxy::is_loopback(config.cluster_url.host().unwrap_or_default());
     // Credentials never cross a network in the clear.
@@ -122,6 +118,12 @@ fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo
     let agent = http::HeaderValue::from_static(concat!("upkeel/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     Ok(config)
+}
+
+pub fn roots(pem: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
+    let roots: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().map(|root| root.to_vec()).collect();
+    anyhow::ensure!(!roots.is_empty(), "its certificate authority holds no certificate in PEM form");
+    Ok(roots)
 }
 
 fn server_url(server: &str) -> anyhow::Result<Uri> {
@@ -154,6 +156,11 @@ fn credentials(mut user: AuthInfo, folder: &Path) -> anyhow::Result<AuthInfo> {
     user.impersonate.take_if(|name| name.is_empty());
     if let Some(command) = user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|c| c.contains('/')) {
         *command = folder.join(&command).to_string_lossy().into_owned();
+    }
+    if let Some(provider) = user.auth_provider.as_mut().filter(|provider| provider.name == "oidc") {
+        let [data, file] = [oidc::AUTHORITY, "idp-certificate-authority"].map(|key| provider.config.remove(key));
+        let pem = contents(given(&data), &file, folder).context("its OIDC provider's certificate authority")?;
+        provider.config.extend(pem.map(|pem| (oidc::AUTHORITY.into(), BASE64.encode(pem))));
     }
     Ok(user)
 }

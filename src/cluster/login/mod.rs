@@ -1,6 +1,7 @@
 //! Logging in as kubectl does, and again whenever the credentials run out.
 
 mod kubeconfig;
+mod oidc;
 mod plugin;
 mod proxy;
 mod tls;
@@ -32,6 +33,7 @@ pub struct Session {
     current: watch::Sender<Current>,
     /// Held for the length of a login.
     last_try: Mutex<Option<Try>>,
+    oidc: Mutex<oidc::Tokens>,
     needs_terminal: AtomicBool,
 }
 
@@ -54,10 +56,11 @@ impl Session {
     pub async fn open(login: &Login) -> anyhow::Result<(Self, Identity)> {
         let context = kubeconfig::load(login)?;
         let identity = context.identity.clone();
-        let current = connect(context, Terminal::Offered).await?;
+        let mut tokens = oidc::Tokens::default();
+        let current = connect(context, Terminal::Offered, &mut tokens).await?;
         // `current-context` may be switched in another window while a run goes on.
         let login = Login { context: Some(identity.context.to_string()), ..login.clone() };
-        Ok((Self::new(Some((login, identity.clone())), current), identity))
+        Ok((Self { oidc: tokens.into(), ..Self::new(Some((login, identity.clone())), current) }, identity))
     }
 
     pub fn fixed(kube: kube::Client) -> Self {
@@ -65,7 +68,8 @@ impl Session {
     }
 
     fn new(origin: Option<(Login, Identity)>, current: Current) -> Self {
-        Self { origin, current: watch::Sender::new(current), last_try: Mutex::default(), needs_terminal: false.into() }
+        let (last_try, oidc, needs_terminal) = Default::default();
+        Self { origin, current: watch::Sender::new(current), last_try, oidc, needs_terminal }
     }
 
     pub fn client(&self) -> Arc<Client> {
@@ -115,7 +119,7 @@ impl Session {
         if context.identity.server != identity.server {
             bail!("context {} now names another server, {}", identity.context, context.identity.server);
         }
-        self.current.send_replace(connect(context, terminal).await?);
+        self.current.send_replace(connect(context, terminal, &mut *self.oidc.lock().await).await?);
         Ok(())
     }
 
@@ -135,16 +139,22 @@ impl Session {
     }
 }
 
-async fn connect(context: Context, terminal: Terminal) -> anyhow::Result<Current> {
+async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens) -> anyhow::Result<Current> {
     let Context { identity, mut config, cluster } = context;
-    let mut renew_at = None;
+    let mut lifetime = None;
     // kube would run the plugin three times, with no deadline, and quote its output in errors.
     if let Some(exec) = config.auth_info.exec.take()
         && config.auth_info.token.is_none()
     {
-        let lifetime = plugin::run(&exec, &cluster, terminal).await?.give_to(&mut config.auth_info);
-        renew_at = lifetime.and_then(|lifetime| Instant::now().checked_add(renewal(lifetime)));
+        lifetime = plugin::run(&exec, &cluster, terminal).await?.give_to(&mut config.auth_info);
     }
+    if let Some(provider) = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc") {
+        let token = tokens.next(&provider.config).await?;
+        lifetime = oidc::lifetime(&token);
+        config.auth_info.token = Some(token.into());
+    }
+    // If it seems to have run out already, our clock is off, and only the server can tell.
+    let renew_at = lifetime.filter(|left| !left.is_zero()).and_then(|left| Instant::now().checked_add(renewal(left)));
     let may_compress = !config.disable_compression;
     let kube = transport::client(config)
         .with_context(|| format!("cannot log in as user {} of context {}", identity.user, identity.context))?;

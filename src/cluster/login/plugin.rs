@@ -52,8 +52,7 @@ impl Credential {
             user.client_certificate_data = Some(BASE64.encode(certificate));
             user.client_key_data = Some(BASE64.encode(key).into());
         }
-        // If it seems to have run out already, our clock is off, and only the server can tell.
-        self.expiration_timestamp.map(|end| elapsed(Timestamp::now(), end)).filter(|left| !left.is_zero())
+        self.expiration_timestamp.map(|end| elapsed(Timestamp::now(), end))
     }
 }
 

@@ -23,7 +23,13 @@ pub fn choose(
         _ => return Ok(None),
     };
     let proxy = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
-    proxy.parse().ok().map(Some).with_context(|| format!("{origin} is not an address such as http://proxy:3128"))
+    let url = proxy.parse::<Uri>().ok().and_then(|url| match url.scheme_str() {
+        Some("socks5" | "socks5h") if url.port().is_none() => {
+            format!("socks5://{}:1080", url.authority()?).parse().ok()
+        }
+        _ => Some(url),
+    });
+    url.map(Some).with_context(|| format!("{origin} is not an address such as http://proxy:3128"))
 }
 
 fn address(host: &str) -> Option<IpAddr> {
@@ -85,6 +91,12 @@ mod tests {
         ] {
             assert_eq!(proxied(server, None, no_proxy), through_proxy, "{server} with {no_proxy}");
         }
+    }
+
+    #[test]
+    fn a_socks_proxy_has_its_own_usual_port() {
+        let proxy = choose(&Uri::from_static("https://api.test"), Some("socks5://me@proxy.test"), |_| None);
+        assert_eq!(proxy.unwrap(), Some(Uri::from_static("socks5://me@proxy.test:1080")));
     }
 
     proptest! {

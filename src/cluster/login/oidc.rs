@@ -1,0 +1,131 @@
+//! Renews the token of a kubeconfig's `oidc` auth provider. kube's own renewal needs a client secret, knows neither
+//! the provider's certificate authority nor proxies, and forgets a rotated refresh token along with its client.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD as BASE64, URL_SAFE_NO_PAD};
+use http::{Request, StatusCode, Uri, header};
+use http_body_util::{BodyExt, Limited};
+use serde_json::Value;
+
+use super::{kubeconfig, proxy, transport};
+use crate::cluster::api::{escaped, no_answer, within};
+use crate::model::Timestamp;
+use crate::model::time::elapsed;
+
+/// The key that holds the provider's certificate authority, in base64.
+pub const AUTHORITY: &str = "idp-certificate-authority-data";
+const DEADLINE: Duration = Duration::from_secs(15);
+const MOST_BYTES: usize = 1 << 20;
+/// All else in a refusal is the provider's own text, which may quote the request.
+const REFUSALS: [&str; 4] = ["invalid_grant", "invalid_client", "invalid_request", "unauthorized_client"];
+
+type Settings = HashMap<String, String>;
+
+/// What is kept from one login to the next.
+#[derive(Default)]
+pub struct Tokens {
+    /// The kubeconfig's ID and refresh tokens as last read. They change with a login in another window.
+    read: Option<[Option<String>; 2]>,
+    refresh: Option<String>,
+}
+
+fn given<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
+    settings.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+/// How long an ID token has left by our clock, if it says.
+pub fn lifetime(token: &str) -> Option<Duration> {
+    let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let end = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
+    Some(elapsed(Timestamp::now(), Timestamp::from_second(end as i64).ok()?))
+}
+
+impl Tokens {
+    /// The kubeconfig's ID token if it is still good and has not been tried, or else a new one.
+    pub async fn next(&mut self, settings: &Settings) -> Result<String> {
+        let read = ["id-token", "refresh-token"].map(|key| given(settings, key).map(String::from));
+        let is_new = self.read.replace(read.clone()).as_ref() != Some(&read);
+        let [id, refresh] = read;
+        if is_new {
+            self.refresh = refresh;
+        }
+        match (id, &self.refresh) {
+            (Some(id), Some(_)) if is_new && lifetime(&id) != Some(Duration::ZERO) => Ok(id),
+            (id, None) => {
+                id.context("the kubeconfig's oidc provider has no `id-token` or `refresh-token`. Log in again")
+            }
+            (_, Some(refresh)) => {
+                let granted = within(DEADLINE, grant(settings, refresh)).await.map_err(anyhow::Error::from).flatten();
+                let granted = granted.context("the OIDC provider did not renew the token")?;
+                let token = |name: &str| granted[name].as_str().filter(|token| !token.is_empty()).map(String::from);
+                self.refresh = token("refresh_token").or(self.refresh.take());
+                token("id_token").context("the OIDC provider's answer has no ID token")
+            }
+        }
+    }
+}
+
+async fn grant(settings: &Settings, refresh: &str) -> Result<Value> {
+    let needed = |key| given(settings, key).with_context(|| format!("the kubeconfig lacks its `{key}`"));
+    let (issuer, client) = (needed("idp-issuer-url")?, escaped(needed("client-id")?));
+    let discovery = Request::get(format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')));
+    let (status, found) = call(settings, discovery, String::new()).await?;
+    let endpoint =
+        found["token_endpoint"].as_str().with_context(|| format!("it names no token endpoint ({status})"))?;
+
+    let post = || Request::post(endpoint).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+    let mut form = format!("grant_type=refresh_token&refresh_token={}", escaped(refresh));
+    // Some providers take the client's secret only in a header, and some only in the form.
+    if let Some(secret) = given(settings, "client-secret").map(escaped) {
+        let basic = format!("Basic {}", BASE64.encode(format!("{client}:{secret}")));
+        let (status, answer) = call(settings, post().header(header::AUTHORIZATION, basic), form.clone()).await?;
+        if status.is_success() {
+            return Ok(answer);
+        }
+        form += &format!("&client_secret={secret}");
+    }
+    let (status, answer) = call(settings, post(), format!("{form}&client_id={client}")).await?;
+    match REFUSALS.into_iter().find(|refusal| answer["error"] == *refusal) {
+        _ if status.is_success() => Ok(answer),
+        Some(refusal) => bail!("it answered {refusal}. Log in again"),
+        None => bail!("it answered {status}"),
+    }
+}
+
+async fn call(settings: &Settings, request: http::request::Builder, body: String) -> Result<(StatusCode, Value)> {
+    let mut request = request.body(kube::client::Body::from(body.into_bytes())).context("its address is not valid")?;
+    let url = request.uri().clone();
+    ensure!(url.scheme_str() == Some("https"), "its address does not begin with https://");
+    // The client puts its own address before a request's.
+    *request.uri_mut() = url.path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    let mut origin = url.into_parts();
+    origin.path_and_query = Some(http::uri::PathAndQuery::from_static("/"));
+    let mut config = kube::Config::new(Uri::from_parts(origin)?);
+    config.proxy_url = proxy::choose(&config.cluster_url, None, |name| std::env::var(name).ok())?;
+    config.root_cert = given(settings, AUTHORITY).map(|pem| kubeconfig::roots(&BASE64.decode(pem)?)).transpose()?;
+
+    let (head, body) = transport::client(config)?.send(request).await.map_err(|error| no_answer(&error))?.into_parts();
+    let body = Limited::new(body, MOST_BYTES).collect().await.map_err(|_| anyhow!("its answer cannot be read"))?;
+    Ok((head.status, serde_json::from_slice(&body.to_bytes()).unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    proptest! {
+        #[test]
+        fn a_token_lasts_until_its_exp_claim(hours in -9..9i64, name in "[a-zé?>~]{0,9}", padded: bool) {
+            let claims = json!({"name": name, "exp": Timestamp::now().as_second() + hours * 3600 + 1800}).to_string();
+            let engine = if padded { base64::engine::general_purpose::URL_SAFE } else { URL_SAFE_NO_PAD };
+            let left = lifetime(&format!("head.{}.signature", engine.encode(claims))).unwrap();
+            prop_assert_eq!((left.is_zero(), left.as_secs() / 3600), (hours < 0, hours.max(0).unsigned_abs()));
+        }
+    }
+}
