@@ -35,10 +35,12 @@ impl fmt::Display for Fault {
 
 /// `folder` is what relative paths start from.
 pub fn layers(text: &str, folder: &Path) -> Result<Vec<Layer>, Fault> {
+    // A carriage return would otherwise stay in a hook of several lines, and end up in its commands.
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let reader = Reader { text, folder };
-    let mut top = DeTable::parse(text).map_err(|error| reader.explain(&error))?.into_inner();
+    let mut top = DeTable::parse(text).map_err(|error| reader.explain_syntax(&error))?.into_inner();
     if let Some(version) = top.remove("version")
-        && version.get_ref().as_integer().is_none_or(|number| number.as_str() != VERSION)
+        && as_typed(version.get_ref()) != Some(VERSION)
     {
         return Err(reader.fault(&version, format!("this upkeel reads only `version = {VERSION}`")));
     }
@@ -53,6 +55,11 @@ pub fn layers(text: &str, folder: &Path) -> Result<Vec<Layer>, Fault> {
         layers.push(reader.layer(Some(name.into_inner().into_owned()), reader.table(settings)?)?);
     }
     Ok(layers)
+}
+
+/// Text, or a whole number as it was written.
+fn as_typed<'a>(value: &'a DeValue<'_>) -> Option<&'a str> {
+    value.as_str().or_else(|| Some(value.as_integer()?.as_str()))
 }
 
 fn reading<'i>(table: &DeTable<'i>) -> Deserializer<'i> {
@@ -107,16 +114,11 @@ impl Reader<'_> {
     fn drop_zero_timeouts(&self, table: &mut DeTable<'_>, warnings: &mut Vec<Fault>) {
         let mut zeros = Vec::new();
         for (key, value) in table.iter_mut() {
-            let text = match value.get_mut() {
-                DeValue::String(text) => &**text,
-                DeValue::Integer(number) => number.as_str(),
-                DeValue::Table(table) => {
-                    self.drop_zero_timeouts(table, warnings);
-                    continue;
-                }
-                _ => continue,
-            };
-            if key.get_ref().ends_with("-timeout") && parse_duration(text).is_ok_and(|limit| limit.is_zero()) {
+            let is_zero =
+                as_typed(value.get_ref()).is_some_and(|text| parse_duration(text).is_ok_and(|it| it.is_zero()));
+            if let DeValue::Table(table) = value.get_mut() {
+                self.drop_zero_timeouts(table, warnings);
+            } else if is_zero && key.get_ref().ends_with("-timeout") {
                 zeros.push(key.clone());
             }
         }
@@ -156,6 +158,16 @@ impl Reader<'_> {
         }
         .display()
         .to_string()
+    }
+
+    /// Text that was copied from a page looks right, and the parser's own words would not show what is wrong.
+    fn explain_syntax(&self, error: &toml::de::Error) -> Fault {
+        let mut fault = self.explain(error);
+        let line = self.text.lines().nth(fault.line - 1).unwrap_or_default();
+        if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            fault.what += ". The line has a no-break space or a curly quote: type a plain one";
+        }
+        fault
     }
 
     fn explain(&self, error: &toml::de::Error) -> Fault {
@@ -202,6 +214,17 @@ mod tests {
     fn a_broken_line_is_not_quoted() {
         let said = fault("[drivers]\ncommand = \"deploy hunter2\n");
         assert!(said.starts_with("line 2: ") && !said.contains("hunter2"), "{said}");
+    }
+
+    #[test]
+    fn a_file_from_another_editor_reads_alike_or_says_why_not() {
+        for end in ["\r\n", "\r"] {
+            let text = "version = '1'\n[drivers]\ncommand = '''\none\ntwo'''".replace('\n', end);
+            assert_eq!(layers(&text, Path::new("/")).unwrap()[0].values["drivers"]["command"], "one\ntwo");
+        }
+        for text in ["run.soak =\u{a0}'1m'", "run.soak = “1m”"] {
+            assert!(fault(text).ends_with("type a plain one"), "{text}");
+        }
     }
 
     #[test]
