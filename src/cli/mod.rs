@@ -35,6 +35,7 @@ pub fn main() -> ExitCode {
         Ok(Exit::Fine) => ExitCode::SUCCESS,
         Ok(Exit::Trouble) => ExitCode::from(1),
         Err(error) => {
+            tracing::error!("{error:#}");
             print::remark(&format!("upkeel: {error:#}"));
             ExitCode::from(2)
         }

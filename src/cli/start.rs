@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,6 +17,9 @@ use crate::model::Snapshot;
 use crate::model::text::count;
 use crate::rehearsal::Rehearsal;
 use crate::run::{Settings, Setup, Venue};
+
+/// After this long, a terminal is told what it is waiting for.
+const SLOW: Duration = Duration::from_millis(700);
 
 pub fn folders() -> Option<ProjectDirs> {
     ProjectDirs::from("", "", "upkeel")
@@ -113,7 +117,18 @@ pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::Story> {
 }
 
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
-    cluster::read_files(&source.from, &checks::custom_kinds(&settings.checks))
+    let (reading, done) = std::sync::mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if std::io::stderr().is_terminal() && done.recv_timeout(SLOW) == Err(RecvTimeoutError::Timeout) {
+                print::status("Reading the files");
+                let _ = done.recv();
+                print::status("");
+            }
+        });
+        let _reading = reading;
+        cluster::read_files(&source.from, &checks::custom_kinds(&settings.checks))
+    })
 }
 
 pub fn watch_options(settings: &Settings) -> WatchOptions {
@@ -129,7 +144,7 @@ pub async fn with_progress(cluster: &Cluster, read: impl Future<Output = Result<
     let mut read = std::pin::pin!(read);
     let mut shown = false;
     loop {
-        if let Ok(result) = tokio::time::timeout(Duration::from_millis(700), &mut read).await {
+        if let Ok(result) = tokio::time::timeout(SLOW, &mut read).await {
             if shown {
                 print::status("");
             }

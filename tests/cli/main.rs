@@ -38,7 +38,10 @@ fn bare_pod(name: &str, node: &str) -> Value {
 
 /// A kubeconfig for a loopback port on which nothing listens.
 fn dead_kubeconfig() -> String {
-    let port = support::free_port();
+    kubeconfig_for(support::free_port())
+}
+
+fn kubeconfig_for(port: u16) -> String {
     format!(
         "current-context: prod
 clusters: [{{name: c, cluster: {{server: 'https://127.0.0.1:{port}', insecure-skip-tls-verify: true}}}}]

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use crate::support::{NEW, OLD, Operator, Running, items, objects};
-use crate::{bare_pod, with_snapshot};
+use crate::{bare_pod, dead_kubeconfig, kubeconfig_for, with_snapshot};
 
 #[test]
 fn check_gives_the_promised_json_and_exits_1_only_on_a_blocker() {
@@ -74,4 +74,30 @@ fn as_a_kubectl_plugin_it_goes_by_that_name() {
     let plugin = operator.home().join("kubectl-upkeel");
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_upkeel"), &plugin).unwrap();
     Running::start(operator.other_command(plugin, &["check", "--help"])).finish().says("Usage: kubectl upkeel check");
+}
+
+#[test]
+fn a_slow_read_shows_its_progress_on_a_terminal() {
+    let (operator, silent) = (with_snapshot(Vec::new()), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    operator.write(".kube/config", kubeconfig_for(silent.local_addr().unwrap().port()));
+    Running::start(operator.other_command("mkfifo", &["slow.json"])).finish().exits(0);
+    let (live, mut files) = (operator.terminal(&["check"]), operator.terminal(&["check", "--from", "slow.json"]));
+    live.wait_for("Reading the cluster: 0 nodes");
+    files.wait_for("Reading the files");
+    operator.write("slow.json", std::fs::read(operator.home().join("cluster/objects.json")).unwrap());
+    assert_eq!(files.exit_code(), 0);
+    assert!(!files.screen().contains("Reading the files"));
+}
+
+#[test]
+fn the_debug_log_has_the_requests_the_events_and_the_last_error() {
+    let operator = with_snapshot(Vec::new());
+    operator.write(".kube/config", dead_kubeconfig());
+    operator.run(&["check", "--debug-log", "log"]).exits(2).never_says("GET");
+    operator
+        .run(&["upgrade", "--from", "cluster", "--to", NEW, "--yes", "--until", "0", "--debug-log", "log"])
+        .exits(0);
+    let log = std::fs::read_to_string(operator.home().join("log")).unwrap();
+    assert!(["GET /readyz", "ERROR", "armed rehearsal"].iter().all(|part| log.contains(part)), "{log}");
+    assert!(!log.contains("secret-token"));
 }

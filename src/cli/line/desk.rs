@@ -140,7 +140,6 @@ impl Desk {
     }
 
     fn take(&mut self, event: Event) -> Result<(), Leave> {
-        tracing::debug!("{event}");
         if !matches!(event.what, Happened::Output { .. } | Happened::Note { .. } | Happened::Evicted { .. }) {
             self.wait = None;
         }

@@ -75,6 +75,10 @@ where
         .pool_idle_timeout(IDLE)
         .build::<_, kube::client::Body>(https.enable_http1().wrap_connector(connector));
     let service = ServiceBuilder::new()
+        .map_request(|request: http::Request<kube::client::Body>| {
+            tracing::debug!("{} {}", request.method(), request.uri());
+            request
+        })
         .layer(config.base_uri_layer())
         // kube's error may quote what a provider's command printed.
         .option_layer(config.auth_layer().ok().context("its token or auth-provider cannot be used")?)

@@ -26,6 +26,11 @@ impl Context {
         Event { at: self.wall(), step: None, node: None, what }
     }
 
+    pub(super) fn tell(&self, event: Event) {
+        tracing::debug!("{event}");
+        let _ = self.events.send(event);
+    }
+
     pub(super) fn baseline(&self) -> Baseline {
         Baseline::take(&self.analysis.snapshot, &self.analysis.diagnosis, &self.analysis.storage)
     }
@@ -111,7 +116,7 @@ impl Core {
                     Some(begun.inspect_err(|_| context.venue.folder().iter().for_each(|folder| folder.discard(&id)))?);
             }
         }
-        events.into_iter().for_each(|event| drop(context.events.send(event)));
+        events.into_iter().for_each(|event| context.tell(event));
         self.proposer = None;
         Ok(())
     }

@@ -206,7 +206,7 @@ impl Executor {
         }
         // Line mode exits on the ending, so the Lease goes first.
         self.release_if_ended(context).await;
-        events.into_iter().for_each(|event| drop(context.events.send(event)));
+        events.into_iter().for_each(|event| context.tell(event));
         refusal
     }
 

@@ -237,7 +237,7 @@ impl Core {
             changes: taken_from.into_iter().chain(shown.changes).collect(),
         });
         executor.write_down(event.clone())?;
-        let _ = context.events.send(event);
+        context.tell(event);
         executor.keep_lease();
         (self.executor, self.proposer) = (Some(executor), None);
         self.analyse(true);
