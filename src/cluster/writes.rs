@@ -130,7 +130,7 @@ mod tests {
             let outcome = eviction_outcome(StatusCode::from_u16(code).unwrap(), &body);
             let is_gone = !from_a_proxy && (code == 404 || (code == 409 && message == "the UID differs"));
             prop_assert_eq!((outcome == Eviction::Accepted, outcome == Eviction::Gone), (code < 300, is_gone));
-            prop_assert!(!format!("{outcome:?}").contains("html"));
+            prop_assert!(!format!("{outcome:?}").contains("html"), "a page is quoted");
         }
     }
 }

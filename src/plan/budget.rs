@@ -141,7 +141,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_percentage_is_the_fewest_pods_that_reach_it(percent in 0..=100, total in 0..5000) {
+        fn a_percentage_is_the_fewest_pods_that_reach_it(percent in 0..=100i32, total in 0..5000i32) {
             let pods = share(&format!("{percent}%").into(), total);
             prop_assert!(pods * 100 >= percent * total && (pods - 1) * 100 < percent * total);
             prop_assert_eq!(share(&percent.into(), total), percent);

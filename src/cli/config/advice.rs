@@ -21,7 +21,7 @@ pub(super) fn unknown_key(key: &str, known: &[&str]) -> String {
     let mut known: Vec<&str> = known.to_vec();
     if known.contains(&"soak") {
         known.retain(|key| FLAGS_ONLY.iter().all(|(flag, _)| flag != key));
-    } else if known.contains(&"run") {
+    } else if known.contains(&"read-only") {
         known.extend(["contexts", "version"]);
     }
     let paths: Vec<Vec<String>> = leaves(&defaults).into_iter().map(|(path, _)| path).collect();

@@ -176,7 +176,7 @@ fn a_number_that_is_no_number_is_refused_by_its_objects_name() {
 
 proptest! {
     #[test]
-    fn quotes_change_neither_a_number_nor_text(n in 0..60_000, on: bool, text in "[+-]?0?[0-9]{1,20}(\\.0)?|true|False") {
+    fn quotes_change_neither_a_number_nor_text(n in 0..60_000u16, on: bool, text in "[+-]?0?[0-9]{1,20}(\\.0)?|true|False") {
         let objects = |number: Value, on: Value| {
             let container = json!({"name": text, "args": [text], "ports": [{"hostPort": number}]});
             of(&[
