@@ -31,6 +31,13 @@ retry() {
 
 sum_of() { sha256sum <"$1" | cut -c -64; }
 
+# etcd ends a snapshot with the SHA-256 of all that comes before.
+is_whole_snapshot() {
+  snapshot_size=$(($(wc -c <"$1") - 32))
+  [ "$snapshot_size" -gt 0 ] &&
+    [ "$(head -c "$snapshot_size" "$1" | sha256sum | cut -c -64)" = "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')" ]
+}
+
 # ---- A preflight reports in lines of tab-separated fields.
 
 report() {
@@ -47,7 +54,7 @@ blocker() { report blocker "$@"; }
 warning() { report warning "$@"; }
 unknown() { report unknown "$@"; }
 
-# What tells this machine from another, and its architecture as Kubernetes names it.
+# What tells this machine from another, and whether it has what every task needs.
 check_machine() {
   fact hostname "$(uname -n)"
   fact boot-id "$(cat /proc/sys/kernel/random/boot_id)"

@@ -16,15 +16,33 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    /// The file, if it has the sum that its makers published.
-    pub async fn checked(path: &Path, published: &str) -> anyhow::Result<Self> {
-        let sha256 = sha256(path).await?;
-        ensure!(
-            sha256.eq_ignore_ascii_case(published),
-            "{} has the checksum {sha256}, and {published} was published",
-            path.display()
-        );
-        Ok(Self { path: path.into(), name: path.file_name().unwrap_or_default().to_string_lossy().into(), sha256 })
+    /// A file in `folder` with the sum that its makers published. It is not read.
+    pub fn new(folder: &Path, name: &str, published: &str) -> Self {
+        Self { path: folder.join(name), name: name.into(), sha256: published.to_ascii_lowercase() }
+    }
+
+    /// Reads the whole file, so it is for the preflight alone: each node checks its own copy.
+    pub async fn verify(&self) -> anyhow::Result<()> {
+        let (found, published) = (sha256(&self.path).await?, &self.sha256);
+        ensure!(found == *published, "{} has the checksum {found}, and {published} was published", self.path.display());
+        Ok(())
+    }
+}
+
+/// The names in a folder, sorted.
+pub fn names_in(folder: &Path) -> anyhow::Result<Vec<String>> {
+    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    Ok(names)
+}
+
+/// An architecture, from Kubernetes's name for it to RPM's.
+pub fn rpm_architecture(architecture: &str) -> &str {
+    match architecture {
+        "amd64" => "x86_64",
+        "arm64" => "aarch64",
+        other => other,
     }
 }
 
@@ -48,6 +66,7 @@ pub fn listed_sum<'a>(list: &'a str, name: &str) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     const OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 
@@ -60,10 +79,24 @@ mod tests {
 
     #[tokio::test]
     async fn a_file_with_another_sum_is_refused() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "abc").unwrap();
-        assert!(Artifact::checked(file.path(), OF_ABC).await.is_ok());
-        std::fs::write(&file, "abd").unwrap();
-        assert!(Artifact::checked(file.path(), OF_ABC).await.is_err());
+        let folder = tempfile::tempdir().unwrap();
+        let file = Artifact::new(folder.path(), "k3s", &OF_ABC.to_uppercase());
+        std::fs::write(&file.path, "abc").unwrap();
+        assert!(file.verify().await.is_ok());
+        std::fs::write(&file.path, "abd").unwrap();
+        assert!(file.verify().await.is_err());
+    }
+
+    proptest! {
+        /// Short names of two letters are often each other's beginnings and ends.
+        #[test]
+        fn each_name_gets_its_own_sum(
+            sums in prop::collection::hash_map("[ab]{1,2}( [ab])?", "[0-9a-f]{64}", 0..8),
+            (mark, before, end) in ("\u{feff}?", r" [ *](\./|dist/)?", "\r?\n"),
+            name in "[ab]{1,2}( [ab])?",
+        ) {
+            let list = sums.iter().fold(mark, |list, (name, sum)| format!("{list}{sum}{before}{name}{end}"));
+            prop_assert_eq!(listed_sum(&list, &name), sums.get(&name).map(String::as_str));
+        }
     }
 }

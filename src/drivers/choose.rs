@@ -18,7 +18,7 @@ use super::ssh::Nodes;
 use super::upgrade_plan::{self, UpgradePlans};
 use super::{Driver, Settings};
 use crate::cluster::Cluster;
-use crate::model::{Distribution, Manager, Snapshot, Text};
+use crate::model::{Distribution, Manager, Snapshot};
 
 /// What `--driver` takes.
 pub const DRIVERS: &[&str] = &["kubeadm", "k3s", "rke2", "plan", "kops", "rke1", "follow", "command", "manual"];
@@ -63,8 +63,8 @@ fn make(name: &str, parts: Parts) -> anyhow::Result<Arc<dyn Driver>> {
         "k3s" => Arc::new(K3sDriver::new(Product::K3s, parts)?),
         "rke2" => Arc::new(K3sDriver::new(Product::Rke2, parts)?),
         "plan" => Arc::new(UpgradePlans::new(parts)?),
-        "kops" => Arc::new(KopsDriver::new(parts.cluster, &parts.settings.kops, parts.tasks)),
-        "rke1" => Arc::new(Rke1::new(parts.cluster, &parts.settings.rke1, parts.tasks)),
+        "kops" => Arc::new(KopsDriver::new(parts)),
+        "rke1" => Arc::new(Rke1::new(parts)),
         "follow" => Arc::new(Follow::new(parts.cluster)),
         "kubeadm" => Arc::new(Kubeadm::new(parts)),
         "command" => {
@@ -113,19 +113,6 @@ fn by_sight(snapshot: &Snapshot, settings: &Settings) -> (&'static str, String) 
         Distribution::Kubeadm => ("kubeadm", "kubeadm made this cluster".into()),
         Distribution::Unknown => ("manual", "nothing shows how this cluster was installed".into()),
         other => ("manual", format!("upkeel has no driver of its own for {other}")),
-    }
-}
-
-impl Settings {
-    /// What is wrong whatever the cluster.
-    pub fn check(&self) -> anyhow::Result<()> {
-        if let Some(name) = self.driver.as_deref().filter(|name| !DRIVERS.contains(name)) {
-            bail!("there is no driver `{}`: choose from {}", Text::new(name), DRIVERS.join(", "));
-        }
-        if self.command.as_ref().is_some_and(|line| line.trim().is_empty()) {
-            bail!("the command is empty: give --command the line to run for each node");
-        }
-        self.kubeadm.check()
     }
 }
 

@@ -16,6 +16,7 @@ mod output;
 mod program;
 mod rke1;
 mod script;
+mod settings;
 mod ssh;
 mod step;
 mod steps;
@@ -24,10 +25,13 @@ mod testing;
 mod upgrade_plan;
 
 pub use choose::{DRIVERS, choose};
+pub use settings::Settings;
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
 
-use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sha2::{Digest, Sha256};
 
 use crate::checks::{Finding, Severity};
 use crate::cluster::Right;
@@ -67,6 +71,16 @@ fn blocker(
     Finding { evidence: evidence.into_iter().collect(), fix: fix.into(), ..Finding::new(id, Severity::Blocker, title) }
 }
 
+/// Nothing that the drivers keep under a lock is left half changed by a panic.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Twelve hex digits that stand for `text` in a name of limited length.
+fn short_digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[async_trait::async_trait]
 pub trait Driver: Send + Sync {
     fn about(&self, snapshot: &Snapshot) -> About;
@@ -88,36 +102,26 @@ pub trait Driver: Send + Sync {
         Preflight::default()
     }
 
-    /// The question to ask if this step cannot be reached without a password. A resumed run has had no preflight.
-    async fn password_needed(&self, _step: &Step) -> Option<String> {
+    /// The machines that it logs in to, if it does.
+    fn ssh(&self) -> Option<&ssh::Nodes> {
         None
     }
 
+    /// The question to ask if this step cannot be reached without a password. A resumed run has had no preflight.
+    async fn password_needed(&self, step: &Step) -> Option<String> {
+        self.ssh()?.password_needed(&step.host().ok()?).await
+    }
+
     /// The answer to [`Preflight::asks`]. It is kept only in memory.
-    fn give_password(&self, _password: String) {}
+    fn give_password(&self, password: String) {
+        if let Some(nodes) = self.ssh() {
+            nodes.give_password(password);
+        }
+    }
 
     /// Claims the task's id and starts it so that it outlives upkeel. An id already claimed is left alone.
     async fn start(&self, task: &Task) -> anyhow::Result<()>;
 
     /// An error means that the task could not be reached just now, as during a reboot, and says nothing of its fate.
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress>;
-}
-
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
-    /// `--driver`.
-    pub driver: Option<String>,
-    /// `--command`.
-    pub command: Option<String>,
-    pub ssh_config: Option<PathBuf>,
-    pub artifacts: Option<PathBuf>,
-    pub ssh: ssh::SshSettings,
-    pub kubeadm: kubeadm::KubeadmSettings,
-    pub hooks: hooks::Hooks,
-    pub k3s: k3s::Settings,
-    pub rke2: k3s::Settings,
-    pub plan: upgrade_plan::Settings,
-    pub kops: kops::Settings,
-    pub rke1: rke1::Settings,
 }

@@ -1,10 +1,10 @@
 //! Output and timing for what a driver follows through the API, where there is no output file.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{Progress, TaskState};
+use super::{Progress, TaskState, locked};
 use crate::model::Text;
 
 /// What has been said of each task in this process.
@@ -26,7 +26,7 @@ struct Story {
 
 impl Narration {
     fn with<T>(&self, task: &Text, change: impl FnOnce(&mut Story) -> T) -> T {
-        change(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(task.clone()).or_default())
+        change(locked(&self.0).entry(task.clone()).or_default())
     }
 
     /// Adds a line, unless it has been said before. True if it is new.

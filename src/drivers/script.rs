@@ -58,7 +58,16 @@ pub fn shown(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::drivers::testing::{SHELL_SYNTAX, output_of, runs_something_planted};
     use proptest::prelude::*;
+
+    #[test]
+    fn only_our_quoting_keeps_shell_syntax_from_running() {
+        assert!(!runs_something_planted(&shown(["echo", SHELL_SYNTAX])));
+        for careless in ["", "'", "\""] {
+            assert!(runs_something_planted(&format!("echo {careless}{SHELL_SYNTAX}{careless}")), "{careless}");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(64))]
@@ -67,8 +76,26 @@ mod tests {
             args in proptest::collection::vec(r#"(\$\(echo x\)|`echo x`|[ -~\n\té]|['"\\;*]){0,12}"#, 1..6),
         ) {
             let script = Script::new("test", &[r#"printf '%s\0' "$@""#]).args(&args);
-            let output = std::process::Command::new("sh").args(["-c", &script.text()]).output().unwrap();
-            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), args.join("\0") + "\0");
+            prop_assert_eq!(output_of(&script), args.join("\0") + "\0");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(16))]
+        #[test]
+        fn a_snapshot_is_whole_until_a_byte_is_changed_or_lost(
+            data in proptest::collection::vec(any::<u8>(), 1..300),
+            place in any::<proptest::sample::Index>(),
+        ) {
+            let whole = [data.clone(), <sha2::Sha256 as sha2::Digest>::digest(&data).to_vec()].concat();
+            let (mut changed, place) = (whole.clone(), place.index(whole.len()));
+            changed[place] ^= 1;
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let judge = Script::new("test", &[r#"! is_whole_snapshot "$1" || say whole"#]).arg(file.path().display());
+            for (bytes, expected) in [(&whole[..], "whole\n"), (&changed, ""), (&whole[..place], "")] {
+                std::fs::write(&file, bytes).unwrap();
+                prop_assert_eq!(output_of(&judge), expected);
+            }
         }
     }
 }

@@ -1,8 +1,10 @@
 //! A run is a list of steps. Drivers make them; the engine takes each through the safety loop.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Key, Labels, Role, Text, Version};
+use crate::model::{Key, Labels, Node, Role, Text, Version};
 use crate::plan::Touches;
 
 /// It is stored in the cluster, so it holds no command, path or secret.
@@ -30,6 +32,48 @@ pub struct Step {
     pub values: Labels,
 }
 
+impl Step {
+    pub fn with_value(mut self, key: &str, value: impl Into<Text>) -> Self {
+        self.values = self.values.with(key, Some(value.into()));
+        self
+    }
+
+    pub fn value(&self, key: &str) -> &str {
+        self.values.get(key).map(Text::as_str).unwrap_or_default()
+    }
+
+    /// Has a step on the whole cluster, such as a snapshot, run its script on this node.
+    pub fn hosted_on(self, node: &Node) -> Self {
+        self.with_value("host", node.name().clone())
+            .with_value("host-address", node.address().cloned().unwrap_or_default())
+            .with_value("host-version", node.status.node_info.kubelet_version.clone())
+    }
+
+    /// The node that its scripts run on.
+    pub fn host(&self) -> anyhow::Result<StepNode> {
+        let hosted = || {
+            let (address, from) = (self.value("host-address").into(), self.value("host-version").into());
+            Some(StepNode { name: self.values.get("host")?.clone(), role: Role::ControlPlane, address, from })
+        };
+        self.node.clone().or_else(hosted).ok_or_else(|| anyhow::anyhow!("the step {} has no node", self.id))
+    }
+
+    /// What the operator's own commands are told. In a roll the version stays as it is.
+    pub fn environment(&self, first: bool) -> Vec<(String, String)> {
+        let of_node = |field: fn(&StepNode) -> String| self.node.as_ref().map(field).unwrap_or_default();
+        let from = of_node(|node| node.from.to_string());
+        let values = [
+            ("UPKEEL_NODE", of_node(|node| node.name.to_string())),
+            ("UPKEEL_ROLE", of_node(|node| node.role.to_string())),
+            ("UPKEEL_ADDRESS", of_node(|node| node.address.to_string())),
+            ("UPKEEL_FROM", from.clone()),
+            ("UPKEEL_TO", self.to.as_ref().map_or(from, ToString::to_string)),
+            ("UPKEEL_FIRST", u8::from(first).to_string()),
+        ];
+        values.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepNode {
     pub name: Text,
@@ -37,6 +81,17 @@ pub struct StepNode {
     pub address: Text,
     /// The kubelet's version before the step.
     pub from: Text,
+}
+
+impl From<&Node> for StepNode {
+    fn from(node: &Node) -> Self {
+        Self {
+            name: node.name().clone(),
+            role: node.role(),
+            address: node.address().cloned().unwrap_or_default(),
+            from: node.status.node_info.kubelet_version.clone(),
+        }
+    }
 }
 
 /// What shows in the cluster once a step has worked. Health and the soak are required on top of it.
@@ -84,6 +139,25 @@ pub enum HookPoint {
     Verify,
     AfterSoak,
     OnAbandon,
+}
+
+impl HookPoint {
+    pub(super) fn precedes_the_act(self) -> bool {
+        matches!(self, Self::BeforeDrain | Self::AfterDrain)
+    }
+}
+
+impl fmt::Display for HookPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::BeforeDrain => "before-drain",
+            Self::AfterDrain => "after-drain",
+            Self::BeforeUncordon => "before-uncordon",
+            Self::Verify => "verify",
+            Self::AfterSoak => "after-soak",
+            Self::OnAbandon => "on-abandon",
+        })
+    }
 }
 
 /// One go at one stage of a step.

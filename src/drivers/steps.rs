@@ -1,18 +1,17 @@
 //! The steps that most drivers share.
 
-use super::{Proof, Step, StepNode};
-use crate::model::{Labels, Node, Role, Snapshot, Text};
+use super::{Proof, Step};
+use crate::model::{Labels, Node, Role, Snapshot, Text, Version};
 use crate::plan::{Hop, Touches};
 
-impl From<&Node> for StepNode {
-    fn from(node: &Node) -> Self {
-        Self {
-            name: node.name().clone(),
-            role: node.role(),
-            address: node.address().cloned().unwrap_or_default(),
-            from: node.status.node_info.kubelet_version.clone(),
-        }
-    }
+/// A node whose version cannot be read is not.
+pub fn is_at(node: &Node, to: &Version) -> bool {
+    node.version().is_some_and(|version| version.reaches(to))
+}
+
+/// The version as packages and kOps write it, with no `v`.
+pub fn number(version: &Version) -> String {
+    version.to_string().trim_start_matches('v').into()
 }
 
 /// The hop's nodes that still exist, in its order.
@@ -60,47 +59,5 @@ pub fn cluster_step(id: &str, title: &str, hop: &Hop) -> Step {
         no_rollback: "it changes no node".into(),
         spare: Vec::new(),
         values: Labels::default(),
-    }
-}
-
-impl Step {
-    pub fn with_value(mut self, key: &str, value: impl Into<Text>) -> Self {
-        self.values = self.values.with(key, Some(value.into()));
-        self
-    }
-
-    pub fn value(&self, key: &str) -> &str {
-        self.values.get(key).map(Text::as_str).unwrap_or_default()
-    }
-
-    /// Has a step on the whole cluster, such as a snapshot, run its script on this node.
-    pub fn hosted_on(self, node: &Node) -> Self {
-        self.with_value("host", node.name().clone())
-            .with_value("host-address", node.address().cloned().unwrap_or_default())
-            .with_value("host-version", node.status.node_info.kubelet_version.clone())
-    }
-
-    /// The node that its scripts run on.
-    pub fn host(&self) -> anyhow::Result<StepNode> {
-        let hosted = || {
-            let (address, from) = (self.value("host-address").into(), self.value("host-version").into());
-            Some(StepNode { name: self.values.get("host")?.clone(), role: Role::ControlPlane, address, from })
-        };
-        self.node.clone().or_else(hosted).ok_or_else(|| anyhow::anyhow!("the step {} has no node", self.id))
-    }
-
-    /// What the operator's own commands are told. In a roll the version stays as it is.
-    pub fn environment(&self, first: bool) -> Vec<(String, String)> {
-        let of_node = |field: fn(&StepNode) -> String| self.node.as_ref().map(field).unwrap_or_default();
-        let from = of_node(|node| node.from.to_string());
-        let values = [
-            ("UPKEEL_NODE", of_node(|node| node.name.to_string())),
-            ("UPKEEL_ROLE", of_node(|node| node.role.to_string())),
-            ("UPKEEL_ADDRESS", of_node(|node| node.address.to_string())),
-            ("UPKEEL_FROM", from.clone()),
-            ("UPKEEL_TO", self.to.as_ref().map_or(from, ToString::to_string)),
-            ("UPKEEL_FIRST", u8::from(first).to_string()),
-        ];
-        values.into_iter().map(|(name, value)| (name.into(), value)).collect()
     }
 }

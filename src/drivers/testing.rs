@@ -1,10 +1,29 @@
-//! Small clusters for the drivers' tests.
+//! Small clusters and a real shell, for the drivers' tests.
 
 use serde_json::json;
 
+use super::script::Script;
 use super::{Driver, Progress, Stage, Step, Task, TaskState};
 use crate::model::{Kind, Node, Object, Pod, ReadState, Snapshot};
 use crate::plan::{self, DrainOptions, Hop};
+
+/// Leaves a file if a shell reads it as code, whether bare or within either kind of quotes.
+pub const SHELL_SYNTAX: &str = r#"$(: >ran)`: >ran`'$(: >ran)'"$(: >ran)";: >ran;"#;
+
+/// Whether a real shell, which is given no program to find, takes [`SHELL_SYNTAX`] in this line for code.
+pub fn runs_something_planted(line: &str) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    let done = shell.args(["-c", line]).env("PATH", folder.path()).current_dir(folder.path()).output().unwrap();
+    folder.path().join("ran").exists() || String::from_utf8_lossy(&done.stderr).to_lowercase().contains("syntax error")
+}
+
+/// What a script prints in a real shell on this machine.
+pub fn output_of(script: &Script) -> String {
+    let done = std::process::Command::new("sh").args(["-c", &script.text()]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&done.stderr), "");
+    String::from_utf8(done.stdout).unwrap()
+}
 
 /// Nodes by name and kubelet version. Those named `cp…` are control-plane nodes.
 pub fn cluster(nodes: &[(&str, &str)]) -> Snapshot {

@@ -8,7 +8,7 @@ mod support;
 mod nodes;
 
 use nodes::{Lab, NODES, on, set_up};
-use support::{NEW, wait_until};
+use support::{NEW, files_under, wait_until};
 
 const K3S_OLD: &str = "v1.34.1+k3s1";
 const K3S_NEW: &str = "v1.34.3+k3s2";
@@ -161,6 +161,26 @@ fn values_full_of_shell_syntax_reach_no_shell_as_code() {
     lab.upgrade(K3S_NEW, &["--waive", "target-unavailable"]).exits(1).says("the preparation exited");
     assert_eq!(on("cp1", "ls /run/stand-in.ran 2>/dev/null || true"), "");
     assert!(!std::path::Path::new("/run/stand-in.ran").exists());
+}
+
+#[test]
+fn a_sudo_password_is_asked_for_once_kept_nowhere_and_a_wrong_one_tried_on_one_node() {
+    let lab = k3s(true);
+    NODES.iter().for_each(|node| set_up(node, "add_careful_user"));
+    lab.configure("ssh.user = 'careful'");
+    let mut run = lab.operator.spawn(&["upgrade", "--to", K3S_NEW, "--yes", "--soak", "0s"]);
+    run.wait_for("sudo password for cp1");
+    run.send("mistyped\n");
+    run.wait_for("refused that password");
+    run.send("planted $ecret\n");
+    run.finish().exits(0).never_says("planted");
+    assert_eq!(lab.versions(), [K3S_NEW; 2]);
+
+    let logged = NODES.map(|node| on(node, "cat /run/stand-in.sudo")).concat();
+    assert_eq!(logged.matches("incorrect password").count(), 1, "{logged}");
+    let on_nodes = NODES.map(|node| on(node, "find /var/lib/upkeel/tasks -type f -exec cat {} +")).concat();
+    let here = files_under(lab.operator.home()).into_iter().flat_map(|(_, contents)| contents).collect::<Vec<_>>();
+    assert!(![logged, on_nodes, String::from_utf8_lossy(&here).into()].concat().contains("planted $ecret"));
 }
 
 #[test]

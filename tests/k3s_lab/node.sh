@@ -23,6 +23,14 @@ reset() {
   systemd-run --quiet --unit=releases busybox httpd -f -p 127.0.0.1:8080 -h $WWW
 }
 
+# A login whose sudo wants its password every time, and logs each try.
+add_careful_user() {
+  id careful >/dev/null 2>&1 || useradd -m careful
+  echo "careful:planted \$ecret" | chpasswd
+  printf '%s\n' 'Defaults:careful timestamp_timeout=0, logfile=/run/stand-in.sudo, loglinelen=0' 'careful ALL=(ALL) ALL' \
+    >/etc/sudoers.d/careful
+}
+
 # service_unit EXEC_START ENVIRONMENT_FILE
 service_unit() {
   printf '%s\n' '[Install]' WantedBy=multi-user.target '[Service]' Type=notify 'EnvironmentFile=-/etc/default/%N' \

@@ -54,9 +54,6 @@ impl Lab {
             try_on(node, "cat >/root/program.sh", include_str!("program.sh")).unwrap();
             set_up(node, &format!("reset {}", text(&cluster.api.node(node)["status"]["addresses"][0]["address"])));
         }
-        let operator = cluster.operator();
-        let mirror = "{channel = '', download = 'http://127.0.0.1:8080', restart-timeout = '25s'}";
-        operator.configure(&format!("[drivers]\nk3s = {mirror}\nrke2 = {mirror}"));
 
         let reporting = Arc::new(AtomicBool::new(true));
         let (going, steps) = (reporting.clone(), cluster.kubelets.steps_file().to_owned());
@@ -76,7 +73,15 @@ impl Lab {
                 std::thread::sleep(Duration::from_secs(2));
             }
         });
-        Self { cluster, operator, reporting }
+        let lab = Self { operator: cluster.operator(), cluster, reporting };
+        lab.configure("");
+        lab
+    }
+
+    /// Writes the config, with `more` under `[drivers]`. Each node's loopback is its mirror.
+    pub fn configure(&self, more: &str) {
+        let mirror = "{channel = '', download = 'http://127.0.0.1:8080', restart-timeout = '25s'}";
+        self.operator.configure(&format!("[drivers]\nk3s = {mirror}\nrke2 = {mirror}\n{more}"));
     }
 
     #[track_caller]

@@ -5,24 +5,17 @@ need_installation
 umask 077
 kept=$STATE/snapshots/$name database=$DATA/server/db/state.db
 
-# etcd ends a snapshot with the SHA-256 of all that comes before.
-is_whole() {
-  size=$(wc -c <"$1")
-  [ "$size" -gt 32 ] &&
-    [ "$(head -c $((size - 32)) "$1" | sha256sum | cut -c -64)" = "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')" ]
-}
-
 verify_etcd() {
   case $1 in
     *.zip)
       if have unzip; then
-        unzip -p "$1" >"$kept/unpacked" && is_whole "$kept/unpacked" && rm "$kept/unpacked"
+        unzip -p "$1" >"$kept/unpacked" && is_whole_snapshot "$kept/unpacked" && rm "$kept/unpacked"
       else
         say "with no unzip here, only the archive's end is checked"
         tail -c 22 "$1" | head -c 2 | grep -q PK
       fi
       ;;
-    *) is_whole "$1" ;;
+    *) is_whole_snapshot "$1" ;;
   esac
 }
 

@@ -56,9 +56,7 @@ snapshot() {
   status=$(in_etcd "$tool" snapshot status "$inside" 2>"$WORK/errors") || die "$(tail -n 1 "$WORK/errors")"
   copy=$folder.part/etcd.db
   cat "$outside" >"$copy"
-  # A snapshot ends with the SHA-256 of all that comes before.
-  [ "$(head -c -32 "$copy" | sha256sum | cut -c -64)" = "$(tail -c 32 "$copy" | od -An -v -tx1 | tr -d ' \n')" ] ||
-    die "the snapshot does not match its own checksum"
+  is_whole_snapshot "$copy" || die "the snapshot does not match its own checksum"
 
   # Whoever restores has no running etcd to take these from.
   cp "/proc/$ETCD/root$(container_file "$tool")" "$folder.part/etcd-tool"

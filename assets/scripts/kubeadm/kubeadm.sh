@@ -11,12 +11,17 @@
 # shellcheck disable=SC2034,SC2153 # these scripts share their variables
 ACTION=$1 NODE=$2 VERSION=${3#v}
 shift 3
+WORK=$(mktemp -d)
+chmod 711 "$WORK" # apt downloads as another user
+trap 'rm -rf "$WORK"' EXIT
+: >"$WORK/apply-args"
 REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no
 while [ $# -gt 0 ]; do
   case $1 in
     repository=*) REPOSITORY=${1#*=} ;;
     patches=*) PATCHES=${1#*=} ;;
     file=*) FILES="$FILES ${1#*=}" ;;
+    apply-arg=*) say "${1#*=}" >>"$WORK/apply-args" ;;
     offline) OFFLINE=yes ;;
     snapshot) SNAPSHOT=yes ;;
     --) shift && break ;;
@@ -28,9 +33,6 @@ done
 MANIFESTS=/etc/kubernetes/manifests
 ADMIN=/etc/kubernetes/admin.conf
 KUBELET_FILES='config.yaml kubeadm-flags.env instance-config.yaml'
-WORK=$(mktemp -d)
-chmod 711 "$WORK" # apt downloads as another user
-trap 'rm -rf "$WORK"' EXIT
 
 is_control_plane() { [ -f "$MANIFESTS/kube-apiserver.yaml" ]; }
 kube() { kubectl --kubeconfig "$ADMIN" --cache-dir "$WORK/kube" --request-timeout 10s -n kube-system "$@"; }
@@ -115,8 +117,12 @@ control_plane() {
   if have kubectl; then
     stored=$(retry 120 stored_version) || die "cannot read the ConfigMap kubeadm-config with $ADMIN"
     ! is_newer "$stored" || die "kubeadm's configuration is at v$stored, and kubeadm would take this node there"
-    [ "$stored" = "$VERSION" ] || [ "$ACTION" = apply ] ||
-      { say "the cluster's configuration is still at v$stored" && ACTION=apply && set --; }
+    if [ "$stored" != "$VERSION" ] && [ "$ACTION" != apply ]; then
+      say "the cluster's configuration is still at v$stored"
+      ACTION=apply
+      set --
+      while IFS= read -r argument; do set -- "$@" "$argument"; done <"$WORK/apply-args"
+    fi
   fi
   if [ "$ACTION" = apply ]; then kubeadm_upgrade apply "v$VERSION" --yes "$@"; else kubeadm_upgrade node "$@"; fi
   [ "$(manifest_version)" = "$VERSION" ] || die "kubeadm left the API server's manifest at another version"

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use super::product::Product;
-use crate::drivers::artifacts::{Artifact, listed_sum, sha256};
+use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture, sha256};
+use crate::drivers::steps::number;
 use crate::model::Version;
 
 /// What one architecture's nodes are sent.
@@ -36,8 +37,8 @@ fn is_images(product: Product, name: &str, arch: &str) -> bool {
 }
 
 fn is_rpm(name: &str, to: &Version, arch: &str) -> bool {
-    let machine = if arch == "amd64" { "x86_64" } else { &arch.replace("arm64", "aarch64") };
-    let version = to.to_string().trim_start_matches('v').replace(['+', '-'], "~");
+    let machine = rpm_architecture(arch);
+    let version = number(to).replace(['+', '-'], "~");
     ["common", "server", "agent"].iter().any(|part| name.starts_with(&format!("rke2-{part}-{version}-")))
         && name.ends_with(&format!(".{machine}.rpm"))
 }
@@ -59,35 +60,32 @@ impl Release {
     /// Finds the files and their published sums. RPMs have none: the node checks their signatures.
     pub async fn find(root: &Path, product: Product, to: &Version, arch: &str) -> anyhow::Result<Self> {
         let folder = folder_for(root, to);
-        let entries = std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
-        let mut names: Vec<String> = entries.flatten().filter_map(|it| it.file_name().into_string().ok()).collect();
-        names.sort();
+        let names = names_in(&folder)?;
         let sums = folder.join(format!("sha256sum-{arch}.txt"));
         let published = |name: &String| {
             let list = std::fs::read_to_string(&sums).with_context(|| format!("cannot read {}", sums.display()))?;
             let sum = listed_sum(&list, name).with_context(|| format!("{} does not list {name}", sums.display()))?;
-            anyhow::Ok(Artifact { path: folder.join(name), name: name.clone(), sha256: sum.to_ascii_lowercase() })
+            anyhow::Ok(Artifact::new(&folder, name, sum))
         };
         let wanted = product.release_file(arch);
         let program = names.iter().find(|name| **name == wanted).map(published).transpose()?;
         let images = names.iter().filter(|name| is_images(product, name, arch)).map(published);
         let mut release = Self { program, rpms: Vec::new(), images: images.collect::<anyhow::Result<_>>()? };
         for name in names.iter().filter(|name| product == Product::Rke2 && is_rpm(name, to, arch)) {
-            let path = folder.join(name);
-            release.rpms.push(Artifact { sha256: sha256(&path).await?, path, name: name.clone() });
+            release.rpms.push(Artifact::new(&folder, name, &sha256(&folder.join(name)).await?));
         }
         ensure!(release.program.is_some() || !release.rpms.is_empty(), "{} has no {wanted}", folder.display());
         Ok(release)
     }
 
-    pub async fn verify(&self, arch: &str) -> anyhow::Result<()> {
+    pub async fn verified(self, arch: &str) -> anyhow::Result<Self> {
         for file in self.program.iter().chain(&self.images) {
-            Artifact::checked(&file.path, &file.sha256).await?;
+            file.verify().await?;
             if let Some(other) = built_for(&file.path).filter(|built| *built != arch) {
                 bail!("{} is built for {other}, not {arch}", file.path.display());
             }
         }
-        Ok(())
+        Ok(self)
     }
 
     /// The files for a node that was installed by `method`, as a `server` or an `agent`.
@@ -120,11 +118,8 @@ mod tests {
 
     async fn names(root: &Path, product: Product, arch: &str, method: &str) -> Result<String, String> {
         let to = Version::new(1, 34, 3).with_revision(product.flavor(), 1);
-        let files = async {
-            let release = Release::find(root, product, &to, arch).await?;
-            release.verify(arch).await?;
-            release.files_for(method, "agent")
-        };
+        let files =
+            async { Release::find(root, product, &to, arch).await?.verified(arch).await?.files_for(method, "agent") };
         let files = files.await.map_err(|error| format!("{error:#}"))?;
         Ok(files.into_iter().map(|file| file.name).collect::<Vec<_>>().join(" "))
     }

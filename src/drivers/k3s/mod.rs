@@ -6,6 +6,7 @@ mod product;
 mod steps;
 
 pub use product::{Product, Settings};
+pub use steps::arch_of;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -168,18 +169,11 @@ impl Driver for K3sDriver {
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        match &hop.to {
-            Some(to) => self.look(snapshot, hop, to).await,
-            None => Preflight::default(),
-        }
+        self.look(snapshot, hop).await
     }
 
-    async fn password_needed(&self, step: &Step) -> Option<String> {
-        self.nodes.password_needed(&step.host().ok()?).await
-    }
-
-    fn give_password(&self, password: String) {
-        self.nodes.give_password(password);
+    fn ssh(&self) -> Option<&Nodes> {
+        Some(&self.nodes)
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {

@@ -86,9 +86,9 @@ impl Product {
 
     fn latest_in(self, channels: &str, major: u32, minor: u32) -> Option<Version> {
         let channels: serde_json::Value = serde_json::from_str(channels).ok()?;
-        let channel = channels["data"].as_array()?.iter().find(|it| it["id"] == format!("v{major}.{minor}"))?;
-        let latest: Version = channel["latest"].as_str()?.parse().ok()?;
-        (latest.minor == minor && latest.flavor() == Some(self.flavor()) && !latest.is_prerelease()).then_some(latest)
+        let named = channels["data"].as_array()?.iter().find(|it| it["id"] == format!("v{major}.{minor}"))?;
+        let latest = channel::release_of(named["latest"].as_str()?, major, minor)?;
+        (latest.flavor() == Some(self.flavor())).then_some(latest)
     }
 }
 
@@ -104,6 +104,10 @@ impl fmt::Display for Product {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::drivers::script::Script;
+    use crate::drivers::testing::output_of;
+    use proptest::prelude::*;
+    use serde_json::json;
 
     #[test]
     fn a_channel_is_believed_only_for_a_release_of_its_own_minor() {
@@ -114,5 +118,43 @@ mod tests {
         assert_eq!(Product::Rke2.latest_in(channels, 1, 31), None);
         assert!([30, 32, 33, 34, 35].iter().all(|minor| Product::K3s.latest_in(channels, 1, *minor).is_none()));
         assert_eq!(Product::K3s.latest_in("<html>", 1, 31), None);
+    }
+
+    proptest! {
+        #[test]
+        fn each_minor_gets_its_own_channels_release(
+            patches in prop::collection::hash_map(prop::sample::select(&[3u32, 30, 31, 33]), prop::option::of(0..20u32), 0..4),
+            minor in prop::sample::select(&[3u32, 30, 31, 33]),
+        ) {
+            let release = |minor, patch| Version::new(1, minor, patch).with_revision(Flavor::Rke2, 2);
+            let channel = |(minor, patch): (&u32, &Option<u32>)| {
+                json!({"id": format!("v1.{minor}"), "latest": patch.map(|patch| release(*minor, patch))})
+            };
+            let stable = json!({"id": "stable", "latest": release(minor, 99)});
+            let list = json!({"data": Vec::from_iter(std::iter::once(stable).chain(patches.iter().map(channel)))});
+            let expected = patches.get(&minor).copied().flatten().map(|patch| release(minor, patch));
+            prop_assert_eq!(Product::Rke2.latest_in(&list.to_string(), 1, minor), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(32))]
+
+        /// A node that downloads for itself must pick the file and the sum that `--artifacts` would.
+        #[test]
+        fn the_nodes_script_reads_the_published_sums_as_we_do(
+            product in prop::sample::select(&[Product::K3s, Product::Rke2]),
+            (arch, before, end) in ("amd64|arm64|arm|s390x", " [ *](dist/)?", "\r?\n"),
+            sums in prop::collection::hash_map(
+                r"k3s(-arm64|-armhf|-s390x|-images\.txt)?|rke2\.linux-(amd64|arm64|s390x)\.tar\.gz", "[0-9a-f]{64}", 4..9),
+        ) {
+            const ASK: &[&str] = &[
+                include_str!("../../../assets/scripts/k3s/release.sh"),
+                r#"PRODUCT=$1 list=$3; fetch() { say "$list"; }; published_sum base v1 "$2" || say none"#,
+            ];
+            let list = sums.iter().fold(String::new(), |list, (name, sum)| format!("{list}{sum}{before}{name}{end}"));
+            let said = output_of(&Script::new("test", ASK).args([product.name(), &arch, &list]));
+            prop_assert_eq!(said.lines().last(), Some(sums.get(&product.release_file(&arch)).map_or("none", String::as_str)));
+        }
     }
 }

@@ -31,10 +31,17 @@ pub fn snapshot_host(snapshot: &Snapshot) -> Option<&Node> {
     servers.next().filter(|only| servers.next().is_none() && !names_endpoint(only))
 }
 
-pub fn of_hop(snapshot: &Snapshot, hop: &Hop, product: Product) -> Vec<Step> {
+/// Where this hop's snapshot is taken, if it moves a server. An etcd member of the hop's own comes first: the preflight
+/// has logged in to it.
+pub fn snapshot_host_of<'a>(snapshot: &'a Snapshot, hop: &'a Hop) -> Option<&'a Node> {
+    let members = snapshot.etcd().members;
+    let is_healthy_member = |node: &&Node| members.iter().any(|member| member.healthy && member.node == *node.name());
     let moves_a_server = nodes_of(snapshot, hop).any(|node| node.role() != Role::Worker);
-    let save = snapshot_host(snapshot)
-        .filter(|_| moves_a_server)
+    nodes_of(snapshot, hop).find(is_healthy_member).or(snapshot_host(snapshot)).filter(|_| moves_a_server)
+}
+
+pub fn of_hop(snapshot: &Snapshot, hop: &Hop, product: Product) -> Vec<Step> {
+    let save = snapshot_host_of(snapshot, hop)
         .map(|host| cluster_step("snapshot", "take a datastore snapshot", hop).hosted_on(host));
     let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
         let refusal = no_rollback(product, node.version(), &step);
@@ -106,6 +113,15 @@ mod tests {
         let old = "v1.33.4+k3s1";
         assert_eq!(ids(&[("cp1", old), ("w1", old)]), "snapshot cp1/upgrade w1/upgrade");
         assert_eq!(ids(&[("cp1", old), ("cp2", old)]), "cp1/upgrade cp2/upgrade");
+    }
+
+    #[test]
+    fn the_snapshot_is_taken_on_a_member_that_the_hop_visits() {
+        let mut snapshot = cluster(&[("cp1", "v1.34.3+k3s1"), ("cp2", "v1.33.4+k3s1")]);
+        ["cp1", "cp2"].iter().for_each(|node| add_static_pod(&mut snapshot, node, "etcd", "3"));
+        let mut hop = hop(&snapshot, Some("v1.34.3+k3s1"));
+        hop.nodes.remove(0);
+        assert_eq!(of_hop(&snapshot, &hop, Product::K3s)[0].host().unwrap().name, "cp2");
     }
 
     #[test]

@@ -25,12 +25,30 @@ pub enum Scope {
     Prune,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// What `kops get instances` lists.
+#[derive(Debug, Default)]
+pub struct Instances(Vec<Instance>);
+
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Instance {
-    pub node_name: Text,
+struct Instance {
+    node_name: Text,
     /// `UpToDate`, `NeedsUpdate` or `Detached`.
-    pub status: Text,
+    status: Text,
+}
+
+impl Instances {
+    fn parse(said: &str) -> anyhow::Result<Self> {
+        serde_json::from_str(said).map(Self).context("`kops get instances` printed no list")
+    }
+
+    pub fn has(&self, node: &str) -> bool {
+        self.0.iter().any(|instance| instance.node_name == node)
+    }
+
+    pub fn is_outdated(&self, node: &str) -> bool {
+        self.0.iter().any(|instance| instance.node_name == node && instance.status != "UpToDate")
+    }
 }
 
 impl Kops {
@@ -71,20 +89,85 @@ impl Kops {
     }
 
     pub async fn version(&self) -> anyhow::Result<Version> {
-        let said = ask(&self.with(&["version", "--short"])).await?;
-        (said.split_whitespace().find_map(|word| word.parse().ok()))
-            .with_context(|| format!("`kops version --short` printed no version: {}", Text::redacted(&said)))
+        version_in(&ask(&self.with(&["version", "--short"])).await?)
     }
 
     /// `spec.kubernetesVersion` as written, which may be a URL.
     pub async fn spec_version(&self) -> anyhow::Result<Text> {
-        let said = ask(&self.with(&["get", "cluster", "-o", "json"])).await?;
-        let cluster: serde_json::Value = serde_json::from_str(&said).context("`kops get cluster` printed no JSON")?;
-        Ok(cluster["spec"]["kubernetesVersion"].as_str().unwrap_or_default().into())
+        spec_version_in(&ask(&self.with(&["get", "cluster", "-o", "json"])).await?)
     }
 
-    pub async fn instances(&self) -> anyhow::Result<Vec<Instance>> {
-        let said = ask(&self.with(&["get", "instances", "-o", "json"])).await?;
-        serde_json::from_str(&said).context("`kops get instances` printed no list")
+    pub async fn instances(&self) -> anyhow::Result<Instances> {
+        Instances::parse(&ask(&self.with(&["get", "instances", "-o", "json"])).await?)
+    }
+}
+
+fn version_in(said: &str) -> anyhow::Result<Version> {
+    (said.split_whitespace().find_map(|word| word.parse().ok()))
+        .with_context(|| format!("`kops version --short` printed no version: {}", Text::redacted(said)))
+}
+
+fn spec_version_in(said: &str) -> anyhow::Result<Text> {
+    let cluster: serde_json::Value = serde_json::from_str(said).context("`kops get cluster` printed no JSON")?;
+    Ok(cluster["spec"]["kubernetesVersion"].as_str().unwrap_or_default().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{DETACH, NOTHING_DETACHED, SPEC};
+    use super::*;
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    /// Runs a script with a `kops` that prints `answer` whatever it is asked.
+    fn run(script: &str, args: [&str; 2], answer: &str) -> (Option<i32>, String) {
+        let kops = ["sh", "-c", r#"printf %s "$0""#, answer];
+        let done =
+            std::process::Command::new("sh").args(["-c", script, "test"]).args(args).args(kops).output().unwrap();
+        (done.status.code(), String::from_utf8(done.stdout).unwrap())
+    }
+
+    fn printed(value: &Value, pretty: bool) -> String {
+        if pretty { format!("{value:#}") } else { value.to_string() }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(32))]
+
+        #[test]
+        fn its_version_is_read_from_each_form_that_kops_has_printed(
+            (before, after) in ("|Version |Client version: ", r"( \(git-v1\.99\.0\))?\n"),
+            version in r"1\.[2-4][0-9]\.[0-9](-beta\.1)?",
+        ) {
+            prop_assert_eq!(version_in(&format!("{before}{version}{after}")).unwrap().to_string(), format!("v{version}"));
+        }
+
+        #[test]
+        fn we_and_the_script_read_the_same_version_in_the_spec(version in r"1\.[2-4][0-9]\.[0-9]", pretty: bool) {
+            let hook = r#"echo '{"kubernetesVersion": "0.0.0"}'"#;
+            let said = printed(&json!({"spec": {"kubernetesVersion": version, "userData": hook}}), pretty);
+            prop_assert_eq!(spec_version_in(&said).unwrap().to_string(), version.clone());
+            let change = format!("- kubernetesVersion: {version}\n+ kubernetesVersion: 2.0.0\n");
+            prop_assert_eq!(run(SPEC, ["show", "2.0.0"], &said), (Some(0), change));
+        }
+
+        /// An instance that has not joined has no node's name.
+        #[test]
+        fn we_and_the_script_give_each_node_its_own_instances_status(
+            statuses in prop::collection::hash_map(prop::option::of("a|ab|ba"), "UpToDate|NeedsUpdate|Detached", 0..4),
+            (node, pretty) in ("a|ab|ba", any::<bool>()),
+        ) {
+            let instance = |(name, status): (&Option<String>, _)| match name {
+                Some(name) => json!({"id": "i-0", "nodeName": name, "status": status, "roles": ["node"]}),
+                None => json!({"id": "i-0", "status": status}),
+            };
+            let said = printed(&statuses.iter().map(instance).collect(), pretty);
+            let (instances, status) = (Instances::parse(&said).unwrap(), statuses.get(&Some(node.clone())));
+            prop_assert_eq!(instances.has(&node), status.is_some());
+            prop_assert_eq!(instances.is_outdated(&node), status.is_some_and(|status| status != "UpToDate"));
+            // This kops detaches nothing, so the script fails unless the instance was detached before.
+            let expected = if status.is_some_and(|status| status == "Detached") { NOTHING_DETACHED } else { 1 };
+            prop_assert_eq!(run(DETACH, [&node, "group"], &said).0, Some(expected));
+        }
     }
 }

@@ -4,18 +4,22 @@ mod command;
 mod preflight;
 mod steps;
 
+pub use steps::GROUP;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
 use self::command::Kops;
+use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::narration::Narration;
 use super::script::shown;
-use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
+use super::steps::{is_at, number};
+use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
 use crate::model::{Node, Role, Snapshot, Text, Version};
@@ -49,6 +53,7 @@ impl Default for Settings {
 pub struct KopsDriver {
     cluster: Cluster,
     settings: Settings,
+    why: String,
     kops: Kops,
     version: OnceLock<Version>,
     tasks: LocalTasks,
@@ -59,21 +64,22 @@ pub struct KopsDriver {
 
 /// The nodes of a role that have not reached the step's version.
 fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Iterator<Item = &'a Text> {
-    let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !node.version().is_some_and(|at| at.reaches(to)));
+    let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !is_at(node, to));
     let nodes = snapshot.nodes.iter().filter(|node| node.metadata.labels.has(steps::GROUP));
     nodes.filter(move |node| (node.role() == Role::Worker) == workers && is_behind(node)).map(Node::name)
 }
 
 fn spec_version(step: &Step) -> String {
-    step.to.as_ref().map(|to| to.to_string().trim_start_matches('v').to_owned()).unwrap_or_default()
+    step.to.as_ref().map(number).unwrap_or_default()
 }
 
 impl KopsDriver {
-    pub fn new(cluster: &Cluster, settings: &Settings, tasks: LocalTasks) -> Self {
+    pub fn new(Parts { cluster, settings, tasks, why, .. }: Parts) -> Self {
         Self {
-            kops: Kops::new(settings, &cluster.identity().context),
+            kops: Kops::new(&settings.kops, &cluster.identity().context),
             cluster: cluster.clone(),
-            settings: settings.clone(),
+            settings: settings.kops.clone(),
+            why,
             version: OnceLock::new(),
             tasks,
             narration: Narration::default(),
@@ -132,15 +138,15 @@ impl KopsDriver {
         let (snapshot, step) = (self.cluster.snapshot(), &task.step);
         let workers = step.id == steps::UPDATE_WORKERS || behind(&snapshot, step, false).next().is_none();
         let nodes: Vec<Text> = behind(&snapshot, step, workers).cloned().collect();
-        if nodes.is_empty() || self.applied.lock().unwrap_or_else(PoisonError::into_inner).contains(&task.id) {
+        if nodes.is_empty() || locked(&self.applied).contains(&task.id) {
             return TaskState::Exited(0);
         }
         if self.narration.is_due(&task.id, APPLY_CHECK_PERIOD) {
             let (kops, applied, id) = (self.kops.clone(), Arc::clone(&self.applied), task.id.clone());
             tokio::spawn(async move {
                 let instances = kops.instances().await.unwrap_or_default();
-                if nodes.iter().all(|node| preflight::is_outdated(&instances, node)) {
-                    applied.lock().unwrap_or_else(PoisonError::into_inner).insert(id);
+                if nodes.iter().all(|node| instances.is_outdated(node)) {
+                    locked(&applied).insert(id);
                 }
             });
         }
@@ -164,7 +170,7 @@ impl Driver for KopsDriver {
         }
         About {
             name: "kops".into(),
-            why: format!("kOps made this cluster; its name there is taken to be {}", self.kops.name),
+            why: format!("{}; its name in kOps is taken to be {}", self.why, self.kops.name),
             caveats,
             rights: Vec::new(),
             tasks_are_shared: false,

@@ -1,7 +1,7 @@
 //! Whether this machine's `kops` can upgrade this cluster.
 
 use super::Settings;
-use super::command::{Instance, Kops};
+use super::command::{Instances, Kops};
 use super::steps::GROUP;
 use crate::checks::Finding;
 use crate::drivers::blocker;
@@ -30,7 +30,8 @@ pub async fn of_cluster(kops: &Kops, snapshot: &Snapshot, hop: &Hop, settings: &
         Ok(answers) => answers,
         Err(error) => {
             let fix = "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and \
-                       check the cloud's credentials.";
+                       check the cloud's credentials. kops does not see --kubeconfig: it needs a context with the \
+                       cluster's name in KUBECONFIG or ~/.kube/config.";
             let title = format!("kops cannot read the cluster {}", kops.name);
             return vec![blocker("kops-cluster", title, [format!("{error:#}")], fix)];
         }
@@ -43,11 +44,9 @@ pub async fn of_cluster(kops: &Kops, snapshot: &Snapshot, hop: &Hop, settings: &
 }
 
 /// It also catches a `kops` that is aimed at another cluster than the kubeconfig.
-fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &[Instance]) -> Option<Finding> {
-    let is_known = |name: &Text| {
-        instances.iter().any(|instance| instance.node_name == *name)
-            && snapshot.node(name).is_some_and(|node| node.metadata.labels.has(GROUP))
-    };
+fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
+    let is_known =
+        |name: &Text| instances.has(name) && snapshot.node(name).is_some_and(|node| node.metadata.labels.has(GROUP));
     let names: Vec<&Text> = hop.nodes.iter().map(|node| &node.name).filter(|name| !is_known(name)).collect();
     let (title, fix) = if names.len() == snapshot.nodes.len() {
         (format!("The kOps cluster {} is not this cluster", kops.name), "Set `name` and `state` under [drivers.kops].")
@@ -72,11 +71,11 @@ fn spec_goes_back(snapshot: &Snapshot, hop: &Hop) -> Option<Finding> {
 }
 
 /// The operator's apply shows only as instances turning to `NeedsUpdate`.
-fn apply_cannot_be_seen(hop: &Hop, spec: &str, instances: &[Instance]) -> Option<Finding> {
+fn apply_cannot_be_seen(hop: &Hop, spec: &str, instances: &Instances) -> Option<Finding> {
     let (to, first) = (hop.to.as_ref()?, hop.nodes.first()?);
     let is_begun = spec.parse::<Version>().is_ok_and(|spec| spec == *to);
     let mut peers = hop.nodes.iter().filter(|node| node.role == first.role);
-    (!is_begun && peers.all(|node| is_outdated(instances, &node.name))).then(|| {
+    (!is_begun && peers.all(|node| instances.is_outdated(&node.name))).then(|| {
         blocker(
             "kops-pending-update",
             "upkeel could not tell when Terraform has been applied",
@@ -84,8 +83,4 @@ fn apply_cannot_be_seen(hop: &Hop, spec: &str, instances: &[Instance]) -> Option
             "Finish that update first with `upkeel roll`. Or waive this, and approve no node until you have applied.",
         )
     })
-}
-
-pub fn is_outdated(instances: &[Instance], node: &Text) -> bool {
-    instances.iter().any(|instance| instance.node_name == *node && instance.status != "UpToDate")
 }

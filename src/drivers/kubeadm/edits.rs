@@ -57,8 +57,17 @@ impl Setting {
     /// Whether a patch or kubeadm's configuration spells it out.
     fn is_in(&self, text: &str) -> bool {
         let name = self.name.rsplit(' ').next().unwrap_or_default().trim_start_matches('-');
-        text.contains(name) && text.contains(&self.value)
+        has_word(text, name) && (self.value.is_empty() || has_word(text, &self.value))
     }
+}
+
+/// `--audit-log-maxage=3` is not spelt out by a patch with `30`, nor `/var/log` by one with `/var/log/audit`.
+fn has_word(text: &str, word: &str) -> bool {
+    let continues = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+    text.match_indices(word).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        !before.strip_suffix("--").unwrap_or(before).ends_with(continues) && !after.starts_with(continues)
+    })
 }
 
 fn settings(manifest: &str) -> Result<Vec<Setting>, String> {
@@ -191,6 +200,32 @@ mod tests {
         fn a_manifest_loses_nothing_to_itself(flags in r"(--[a-z]{1,3}(=[a-z0-9]{0,3})?, |[a-z]{1,2}, ){0,6}") {
             let manifest = manifest(&flags, "");
             prop_assert_eq!(lost(&manifest, &manifest, ""), Ok(Vec::new()));
+        }
+
+        /// Names and values this short are often parts of each other.
+        #[test]
+        fn a_flag_is_lost_unless_kubeadm_or_the_patch_has_that_very_flag(
+            [ours, kubeadms, patched] in prop::array::uniform3("--a(-?b)?=(3|30|/3|3/0)"),
+        ) {
+            let patch = format!(r#"[{{"op": "add", "path": "/spec/containers/0/command/-", "value": "{patched}"}}]"#);
+            let diff = lost(&manifest(&ours, ""), &manifest(&kubeadms, ""), &patch).unwrap();
+            prop_assert_eq!(diff.first().cloned(), (ours != kubeadms && ours != patched).then(|| format!("- {ours}")));
+        }
+
+        #[test]
+        fn a_diff_gives_back_each_components_new_file(
+            files in prop::array::uniform2(prop::collection::vec(("[ +-]", "(- |--|\\+\\+|@@)?[a-z: ]{1,6}"), 1..8)),
+        ) {
+            let components = ["kube-apiserver", "kube-scheduler"];
+            let mut diff = String::from("[upgrade/diff] Reading\n");
+            for (component, lines) in components.iter().zip(&files) {
+                diff += &format!("--- /etc/kubernetes/manifests/{component}.yaml\n+++ new manifest\n@@ -1,8 +1,8 @@\n");
+                diff.extend(lines.iter().map(|(mark, line)| format!("{mark}{line}\n")));
+            }
+            for (component, lines) in components.iter().zip(&files) {
+                let new: Vec<&str> = lines.iter().filter(|(mark, _)| mark != "-").map(|(_, line)| line.as_str()).collect();
+                prop_assert_eq!(generated(&diff, component).unwrap_or_default(), new.join("\n"));
+            }
         }
     }
 }

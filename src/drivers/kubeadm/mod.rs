@@ -3,18 +3,22 @@
 mod edits;
 mod packages;
 mod preflight;
+mod settings;
 mod steps;
+
+pub use settings::KubeadmSettings;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use serde::{Deserialize, Serialize};
 
+use super::channel;
 use super::choose::Parts;
 use super::script::{Script, shown};
 use super::ssh::Nodes;
 use super::{About, Driver, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
-use crate::model::{Snapshot, Target, Version};
+use crate::model::text::redact;
+use crate::model::{Role, Snapshot, Target, Version};
 use crate::plan::Hop;
 use steps::Action;
 
@@ -32,44 +36,6 @@ const SCRIPT: Script = Script::new(
         include_str!("../../../assets/scripts/kubeadm/kubeadm.sh"),
     ],
 );
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct KubeadmSettings {
-    /// A mirror of the package repository, with `{minor}` where `1.34` goes.
-    pub repository: Option<String>,
-    /// A folder on the nodes, for kubeadm's `--patches`.
-    pub patches: Option<String>,
-    /// Added to `kubeadm upgrade apply`.
-    pub apply_args: Vec<String>,
-    /// Added to `kubeadm upgrade node`.
-    pub node_args: Vec<String>,
-    /// Where `stable-1.34.txt` names that minor's latest patch.
-    pub channel: String,
-    /// Whether etcd is saved before each hop.
-    pub snapshot: bool,
-}
-
-impl Default for KubeadmSettings {
-    fn default() -> Self {
-        let (repository, patches, apply_args, node_args) = Default::default();
-        Self { repository, patches, apply_args, node_args, channel: "https://dl.k8s.io/release".into(), snapshot: true }
-    }
-}
-
-impl KubeadmSettings {
-    pub fn check(&self) -> anyhow::Result<()> {
-        if self.repository.as_ref().is_some_and(|address| !address.contains("{minor}") || address.contains(' ')) {
-            bail!(
-                "kubeadm's `repository` must be one address with {{minor}} in it, as in https://mirror/v{{minor}}/deb"
-            );
-        }
-        if self.patches.as_ref().is_some_and(|folder| !folder.starts_with('/')) {
-            bail!("kubeadm's `patches` is a folder on the nodes, so its path must begin with /");
-        }
-        Ok(())
-    }
-}
 
 pub struct Kubeadm {
     settings: KubeadmSettings,
@@ -100,8 +66,12 @@ impl Kubeadm {
     }
 
     fn act(&self, step: &Step, options: impl IntoIterator<Item = String>) -> anyhow::Result<Script> {
-        let action = Action::of(step)?;
-        let script = self.script(action.name(), &step.host()?, target(step)?).args(options);
+        let (action, node) = (Action::of(step)?, step.host()?);
+        let mut script = self.script(action.name(), &node, target(step)?).args(options);
+        if matches!(action, Action::Follow | Action::Kubelet) && node.role == Role::ControlPlane {
+            // There the script finishes an `upgrade apply` that was cut short.
+            script = script.args(self.settings.apply_args.iter().map(|arg| format!("apply-arg={arg}")));
+        }
         Ok(match self.extra_args(action) {
             [] => script,
             extra => script.arg("--").args(extra),
@@ -160,7 +130,7 @@ impl Driver for Kubeadm {
             anyhow::Ok([script].into_iter().chain(self.summary(step)?.iter().map(|line| format!("  {line}"))).collect())
         };
         let lines: Vec<String> = lines().unwrap_or_else(|error| vec![format!("nothing: {error}")]);
-        lines.iter().map(|line| crate::model::text::redact(line)).collect()
+        lines.iter().map(|line| redact(line)).collect()
     }
 
     async fn resolve(&self, _: &Snapshot, target: &Target) -> Option<(Version, String)> {
@@ -169,30 +139,22 @@ impl Driver for Kubeadm {
             return None;
         }
         let address = format!("{}/stable-{major}.{minor}.txt", self.settings.channel.trim_end_matches('/'));
-        let version: Version = super::channel::get(&address).await?.parse().ok()?;
-        ((version.major, version.minor) == (major, minor)).then(|| (version, crate::model::text::redact(&address)))
+        Some((channel::release_of(&channel::get(&address).await?, major, minor)?, redact(&address)))
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        match &hop.to {
-            Some(to) => self.look(snapshot, &self.steps(snapshot, hop), to).await,
-            None => Preflight::default(),
-        }
+        self.look(snapshot, hop).await
     }
 
-    async fn password_needed(&self, step: &Step) -> Option<String> {
-        self.nodes.password_needed(&step.host().ok()?).await
-    }
-
-    fn give_password(&self, password: String) {
-        self.nodes.give_password(password);
+    fn ssh(&self) -> Option<&Nodes> {
+        Some(&self.nodes)
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
         let uses_packages = matches!(task.stage, Stage::Prepare | Stage::Act) && Action::of(step)? != Action::Snapshot;
         let files = match &self.artifacts {
-            Some(folder) if uses_packages => packages::find(folder, to, step.value("architecture")).await?,
+            Some(folder) if uses_packages => packages::find(folder, to, step.value("architecture"))?,
             _ => Vec::new(),
         };
         let options: Vec<_> = files.iter().map(|file| format!("file={}", file.name)).collect();
@@ -214,7 +176,7 @@ impl Driver for Kubeadm {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{cluster, hop};
+    use crate::drivers::testing::{add_static_pod, cluster, hop};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     fn driver(settings: KubeadmSettings) -> Kubeadm {
@@ -234,6 +196,27 @@ mod tests {
             "ssh cp1 sudo kubeadm.sh apply cp1 v1.34.3 'patches=/etc/my patches' -- --etcd-upgrade=false"
         );
         assert_eq!(lines[2], "  kubeadm upgrade apply v1.34.3 --yes --etcd-upgrade=false --patches '/etc/my patches'");
+    }
+
+    /// The real script in a real shell, with stand-ins for kubeadm, kubectl and the package manager.
+    #[test]
+    fn an_apply_that_a_later_step_finishes_has_the_arguments_for_apply() {
+        let driver = driver(toml::from_str("apply-args = ['--a', 'b  c']\nnode-args = ['--n']").unwrap());
+        let mut snapshot = cluster(&[("cp1", "v1.33.4"), ("cp2", "v1.33.4")]);
+        add_static_pod(&mut snapshot, "cp1", "kube-apiserver", "v1.34.3");
+        let step = driver.steps(&snapshot, &hop(&snapshot, Some("v1.34.3"))).remove(0);
+        let script = driver.act(&step, []).unwrap().text();
+        let (definitions, _) = script.split_once("\ncase $ACTION in").unwrap();
+        for (stored, expected) in [("1.34.3", "upgrade|node|--n|"), ("1.33.4", "upgrade|apply|v1.34.3|--yes|--a|b  c|")]
+        {
+            let stand_ins = format!(
+                "have() {{ :; }}; install_packages() {{ :; }}; stored_version() {{ say {stored}; }}
+                 run() {{ shift; printf '%s|' \"$@\"; exit; }}"
+            );
+            let script = format!("{definitions}\n{stand_ins}\ncontrol_plane \"$@\"");
+            let said = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+            assert_eq!(String::from_utf8(said).unwrap().lines().last(), Some(expected));
+        }
     }
 
     #[tokio::test]

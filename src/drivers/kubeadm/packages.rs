@@ -4,16 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use crate::drivers::artifacts::{Artifact, listed_sum};
+use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture};
+use crate::drivers::steps::number;
 use crate::model::Version;
 
 /// The files of this version for a node of this architecture, each with the sum that was published beside it.
 /// With both formats present, the node takes its own.
-pub async fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
-    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort();
-    let number = version.to_string().replacen('v', "", 1);
+pub fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
+    let (names, number) = (names_in(folder)?, number(version));
     let mut found = Vec::new();
     for package in ["kubeadm", "kubelet", "kubectl"] {
         let before = found.len();
@@ -22,7 +20,7 @@ pub async fn find(folder: &Path, version: &Version, architecture: &str) -> anyho
             if let Some(name) =
                 names.iter().rfind(|name| name.starts_with(&start) && name.ends_with(&end) && is_plain(name))
             {
-                found.push(Artifact::checked(&folder.join(name), &published_sum(folder, &names, name)?).await?);
+                found.push(Artifact::new(folder, name, &published_sum(folder, &names, name)?));
             }
         }
         if found.len() == before {
@@ -33,14 +31,18 @@ pub async fn find(folder: &Path, version: &Version, architecture: &str) -> anyho
     Ok(found)
 }
 
+/// Those files, once each has been seen to have its sum.
+pub async fn verified(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
+    let files = find(folder, version, architecture)?;
+    for file in &files {
+        file.verify().await?;
+    }
+    Ok(files)
+}
+
 /// How a package's file name begins and ends.
 fn patterns(package: &str, number: &str, architecture: &str) -> [(String, String); 2] {
-    let (deb, rpm) = match architecture {
-        "amd64" => ("amd64", "x86_64"),
-        "arm64" => ("arm64", "aarch64"),
-        "ppc64le" => ("ppc64el", "ppc64le"),
-        other => (other, other),
-    };
+    let (deb, rpm) = (if architecture == "ppc64le" { "ppc64el" } else { architecture }, rpm_architecture(architecture));
     [(format!("{package}_{number}-"), format!("_{deb}.deb")), (format!("{package}-{number}-"), format!(".{rpm}.rpm"))]
 }
 
@@ -58,17 +60,19 @@ fn published_sum(folder: &Path, names: &[String], name: &str) -> anyhow::Result<
     })
 }
 
-/// From an apt repository's `Packages`, where each file's sum follows its name.
+/// From an apt repository's `Packages`, which has a paragraph for each file, with its fields in any order.
 fn indexed_sum<'a>(index: &'a str, name: &str) -> Option<&'a str> {
-    let names_it =
-        |line: &str| line.strip_prefix("Filename: ").is_some_and(|path| path.rsplit('/').next() == Some(name));
-    let mut rest = index.lines().skip_while(|line| !names_it(line)).take_while(|line| !line.is_empty());
-    rest.find_map(|line| line.strip_prefix("SHA256: "))
+    let lines: Vec<&str> = index.lines().collect();
+    lines.split(|line| line.is_empty()).find_map(|paragraph| {
+        let field = |key: &str| paragraph.iter().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        field("SHA256:").filter(|_| field("Filename:").and_then(|path| path.rsplit('/').next()) == Some(name))
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[tokio::test]
     async fn packages_are_found_by_version_and_architecture_and_checked() {
@@ -83,7 +87,7 @@ mod tests {
             }
         }
         let find = async |architecture| {
-            find(folder.path(), &Version::new(1, 34, 3), architecture).await.map_err(|e| e.to_string())
+            verified(folder.path(), &Version::new(1, 34, 3), architecture).await.map_err(|e| e.to_string())
         };
         assert!(find("amd64").await.unwrap_err().contains("gives the checksum"));
         std::fs::write(folder.path().join("Packages"), index).unwrap();
@@ -91,5 +95,22 @@ mod tests {
         assert!(find("arm64").await.unwrap_err().contains("kubeadm_1.34.3-*_arm64.deb"));
         std::fs::write(folder.path().join("kubectl_1.34.3-1.1_amd64.deb"), "cut short").unwrap();
         assert!(find("amd64").await.unwrap_err().contains("was published"));
+    }
+
+    proptest! {
+        #[test]
+        fn an_index_gives_each_file_its_own_sum_whatever_the_order_of_its_fields(
+            sums in prop::collection::hash_map("[ab]{1,2}", prop::option::of("[0-9a-f]{64}"), 0..6),
+            order in Just(vec![0, 1, 2]).prop_shuffle(),
+            (name, end) in ("[ab]{1,2}", "\r?\n"),
+        ) {
+            let mut index = String::new();
+            for (name, sum) in &sums {
+                let sum = sum.as_ref().map_or("MD5sum: 0".into(), |sum| format!("SHA256: {sum}"));
+                let fields = [format!("Filename: pool/{name}"), sum, format!("Description: x{end} SHA256: prose")];
+                index.extend(order.iter().flat_map(|field| [fields[*field].as_str(), &end]).chain([end.as_str()]));
+            }
+            prop_assert_eq!(indexed_sum(&index, &name), sums.get(&name).and_then(Option::as_deref));
+        }
     }
 }

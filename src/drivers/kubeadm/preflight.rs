@@ -8,14 +8,17 @@ use super::steps::Action;
 use super::{Kubeadm, edits, packages};
 use crate::checks::Severity;
 use crate::drivers::ssh::{Facts, Findings};
-use crate::drivers::{Preflight, Step};
+use crate::drivers::{Driver, Preflight};
 use crate::model::{Snapshot, Text, Version};
+use crate::plan::Hop;
 
 const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes or extraEnvs with `kubectl -n kube-system edit configmap \
                              kubeadm-config`, or write it as a patch and set patches under [drivers.kubeadm].";
 
 impl Kubeadm {
-    pub(super) async fn look(&self, snapshot: &Snapshot, steps: &[Step], to: &Version) -> Preflight {
+    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+        let Some(to) = &hop.to else { return Preflight::default() };
+        let steps = self.steps(snapshot, hop);
         let mut scripts = BTreeMap::new();
         // The snapshot is the first step, so its host gets the script that checks for it too.
         for (step, node) in steps.iter().filter_map(|step| Some((step, step.host().ok()?))) {
@@ -57,7 +60,7 @@ impl Kubeadm {
         for (node, facts) in facts.iter().filter_map(|(name, facts)| Some((snapshot.node(name)?, facts))) {
             let architecture = &node.status.node_info.architecture;
             if !by_architecture.contains_key(architecture) {
-                by_architecture.insert(architecture, packages::find(folder, to, architecture).await);
+                by_architecture.insert(architecture, packages::verified(folder, to, architecture).await);
             }
             let format = if facts.get("package-manager") == Some("rpm") { ".rpm" } else { ".deb" };
             let problem = match by_architecture.get(architecture) {
@@ -132,6 +135,7 @@ fn check_certificates(findings: &mut Findings, node: &Text, table: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn only_certificates_at_their_end_are_reported() {
@@ -144,5 +148,26 @@ mod tests {
             Preflight::from(findings).findings.into_iter().map(|f| (f.severity, f.evidence.concat())).collect();
         let expired = (Severity::Blocker, "cp1: apiserver has expired".into());
         assert_eq!(found, [expired, (Severity::Warning, "cp1: etcd-peer has 23h left".into())]);
+    }
+
+    /// As apimachinery's `ShortHumanDuration` writes it.
+    fn time_left(seconds: i64) -> String {
+        let units = [(365 * 86_400, 'y'), (86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
+        let largest = units.into_iter().find(|(length, _)| seconds >= *length);
+        largest.map_or("<invalid>".into(), |(length, unit)| format!("{}{unit}", seconds / length))
+    }
+
+    proptest! {
+        #[test]
+        fn a_row_is_judged_by_the_time_that_it_stands_for(
+            seconds in prop_oneof![-999..-1i64, 1..9000i64, 1..9 * 86_400i64, 1..4000 * 86_400i64],
+            name in "[a-z][a-z.-]{0,24}",
+        ) {
+            let mut findings = Findings::default();
+            let row = format!("{name}   Jan 02, 2027 15:04 UTC   {}   ca   no", time_left(seconds));
+            check_certificates(&mut findings, &"cp1".into(), &row);
+            let expected = (seconds < 7 * 86_400).then_some(if seconds < 0 { Severity::Blocker } else { Severity::Warning });
+            prop_assert_eq!(Preflight::from(findings).findings.first().map(|found| found.severity), expected);
+        }
     }
 }

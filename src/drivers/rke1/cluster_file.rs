@@ -63,7 +63,7 @@ fn at_once(limit: &Value, default: &str, hosts: usize) -> Option<usize> {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
-    let number = written.trim_end_matches('%').parse::<usize>().ok().filter(|number| *number > 0)?;
+    let number = written.strip_suffix('%').unwrap_or(&written).parse::<usize>().ok().filter(|number| *number > 0)?;
     let limit = if written.ends_with('%') { number.saturating_mul(hosts) / 100 } else { number };
     Some(limit.min(hosts).max(1))
 }
@@ -156,6 +156,7 @@ impl ClusterFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     fn is_too_fast(workers: usize, strategy: &str) -> bool {
         let nodes: String = (0..workers).map(|n| format!("- address: w{n}\n  role: [worker]\n")).collect();
@@ -189,5 +190,27 @@ mod tests {
     fn a_broken_file_is_named_by_line_and_not_quoted() {
         let error = format!("{:#}", ClusterFile::parse("password: hunter2\nnodes: {a: [}\n").unwrap_err());
         assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+    }
+
+    proptest! {
+        #[test]
+        fn the_pace_is_too_fast_exactly_when_rke_would_take_two_workers(
+            (workers, servers) in (0..45usize, 0..4usize),
+            (number, unit, quote) in (1..12usize, "%?", "|\"|'"),
+        ) {
+            let roles = [vec!["worker"; workers], vec!["controlplane, etcd"; servers]].concat();
+            let nodes: String = roles.iter().map(|role| format!("- {{address: a, role: [{role}]}}\n")).collect();
+            let text = format!("upgrade_strategy:\n  max_unavailable_worker: {quote}{number}{unit}{quote}\nnodes:\n{nodes}");
+            let allows_two = if unit.is_empty() { number >= 2 } else { number * workers >= 200 };
+            prop_assert_eq!(ClusterFile::parse(&text).unwrap().pace().is_some(), allows_two && workers >= 2);
+        }
+
+        #[test]
+        fn no_damage_makes_the_error_quote_the_file(place in 0..70usize, damage in r#"[\[\]{}:&*!|>'"%@\n\t -]{1,3}"#) {
+            let mut text = String::from("password: hunter2\nnodes:\n- address: hunter2\n  role: [hunter2]\ndns: hunter2\n");
+            text.insert_str(place, &damage);
+            let error = ClusterFile::parse(&text).err().map(|error| format!("{error:#}")).unwrap_or_default();
+            prop_assert!(!error.contains("hunter"), "{error}");
+        }
     }
 }

@@ -3,16 +3,17 @@
 mod cluster_file;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::bail;
 
 use self::cluster_file::ClusterFile;
+use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::program::ask;
 use super::script::shown;
-use super::steps::cluster_step;
-use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker};
+use super::steps::{cluster_step, is_at};
+use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked};
 use crate::checks::Finding;
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
@@ -43,16 +44,25 @@ pub struct Rke1 {
     program: String,
     file: PathBuf,
     tasks: LocalTasks,
+    why: String,
     /// The findings that the operator has seen, and so armed in spite of.
     known: Mutex<Vec<Finding>>,
 }
 
 impl Rke1 {
-    pub fn new(cluster: &Cluster, settings: &Settings, tasks: LocalTasks) -> Self {
+    pub fn new(Parts { cluster, settings, tasks, why, .. }: Parts) -> Self {
+        let settings = &settings.rke1;
         let from_environment = || std::env::var_os("RKE_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         let file = settings.cluster_file.clone().or_else(from_environment).unwrap_or_else(|| "cluster.yml".into());
         let file = std::path::absolute(&file).unwrap_or(file);
-        Self { cluster: cluster.clone(), program: settings.program.clone(), file, tasks, known: Default::default() }
+        Self {
+            cluster: cluster.clone(),
+            program: settings.program.clone(),
+            file,
+            tasks,
+            why,
+            known: Default::default(),
+        }
     }
 
     fn rke(&self, args: &[&str]) -> Vec<String> {
@@ -66,7 +76,7 @@ impl Rke1 {
     /// The newest patch of each minor that this `rke` knows, or its default alone.
     async fn versions(&self, all: bool) -> anyhow::Result<Vec<Version>> {
         let args = if all { &["config", "--list-version", "--all"][..] } else { &["config", "--list-version"] };
-        Ok(ask(&self.rke(args)).await?.lines().filter_map(|line| line.parse().ok()).collect())
+        Ok(listed_versions(&ask(&self.rke(args)).await?))
     }
 
     /// Everything that depends on the files, which can change between arming and `rke up`.
@@ -126,7 +136,7 @@ impl Rke1 {
     /// Refuses a file that has gone wrong since the operator saw its findings.
     async fn recheck(&self, to: &Version) -> anyhow::Result<()> {
         let findings = self.check_files(&self.cluster.snapshot(), to).await;
-        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = locked(&self.known);
         let is_new = |finding: &&Finding| !known.iter().any(|seen| seen.evidence == finding.evidence);
         match findings.iter().filter(is_new).find(|finding| finding.blocks()) {
             Some(finding) => bail!("{}: {}", finding.title, finding.evidence.join("; ")),
@@ -135,10 +145,13 @@ impl Rke1 {
     }
 }
 
+/// Only whole lines count: a log line among them may quote rke's own version.
+fn listed_versions(said: &str) -> Vec<Version> {
+    said.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
 fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
-    let is_left_out = |node: &&Node| {
-        !node.version().is_some_and(|at| at.reaches(to)) && !hop.nodes.iter().any(|plan| plan.name == *node.name())
-    };
+    let is_left_out = |node: &&Node| !is_at(node, to) && !hop.nodes.iter().any(|plan| plan.name == *node.name());
     let objects: Vec<_> = snapshot.nodes.iter().filter(is_left_out).map(|node| ObjectRef::node(node.name())).collect();
     let evidence = format!("this hop leaves out {}, and rke up has no way to", some_of(&objects, 5));
     let finding = blocker("rke1-all-nodes", "RKE1 cannot upgrade only some nodes", [evidence], "Leave no node out.");
@@ -150,7 +163,7 @@ impl Driver for Rke1 {
     fn about(&self, _snapshot: &Snapshot) -> About {
         About {
             name: "rke1".into(),
-            why: format!("RKE1 made this cluster, from {}", self.file.display()),
+            why: format!("{}; its cluster file is {}", self.why, self.file.display()),
             caveats: vec![
                 "RKE1 cannot upgrade one chosen node: `rke up` takes them all, and is approved once".into(),
                 "rke does its own cordons and drains, so upkeel cannot stop between nodes or guard your pods".into(),
@@ -185,7 +198,7 @@ impl Driver for Rke1 {
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
         let Some(to) = &hop.to else { return Preflight::default() };
         let mut findings = self.check_files(snapshot, to).await;
-        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = findings.clone();
+        *locked(&self.known) = findings.clone();
         findings.extend(left_out(snapshot, hop, to));
         Preflight { findings, asks: None }
     }
@@ -209,5 +222,22 @@ impl Driver for Rke1 {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         self.tasks.poll(&task.id, offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn the_versions_are_listed_as_written_and_rkes_own_is_not(
+            versions in prop::collection::vec(r"v1\.[1-3][0-9]\.[1-9][0-9]?-rancher[12]-[1-3]", 0..5),
+            (log, end) in (r"(INFO\[0000\] Running RKE version: v1\.6\.3\n)?", "\r?\n"),
+        ) {
+            let listed = listed_versions(&(log + &versions.join(&end)));
+            prop_assert_eq!(listed.iter().map(Version::to_string).collect::<Vec<_>>(), versions);
+        }
     }
 }

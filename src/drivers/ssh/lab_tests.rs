@@ -114,7 +114,7 @@ async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
     let (id, path) = (new_id(), folder.path().join("file"));
     fs::write(&path, (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>()).unwrap();
     let sum = artifacts::sha256(&path).await.unwrap();
-    let file = Artifact::checked(&path, &sum).await.unwrap();
+    let file = Artifact::new(folder.path(), "file", &sum);
     let script = SHELL.arg("sum_of $ARTIFACTS/file; rm $ARTIFACTS/file");
     nodes.start(&id, &w1("w1"), &script, vec![file]).await.unwrap();
     let progress = until(&nodes, &id, ended).await;

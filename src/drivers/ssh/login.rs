@@ -1,50 +1,22 @@
-//! Getting a root shell on a node: by the system's `ssh`, or directly if the node is this machine.
+//! Which way leads to a node: the system's `ssh`, or no connection at all if the node is this machine.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, UdpSocket};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{LazyLock, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use sha2::{Digest, Sha256};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::task::JoinHandle;
+use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{SshSettings, locked};
+use super::SshSettings;
+use super::shell::{LOG_IN, LOGIN_DEADLINE, LoginError, Shell};
 use crate::drivers::local::{detached, private_folder};
-use crate::drivers::{StepNode, output};
+use crate::drivers::{StepNode, locked, short_digest};
 use crate::model::Text;
 
-static LOG_IN: LazyLock<String> = LazyLock::new(|| {
-    let lines = include_str!("../../../assets/scripts/log-in.sh").lines();
-    lines.filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ")
-});
-
-/// Printed once the login has worked, and once the shell is root's. Anything before them is a banner.
-const LOGGED_IN: &[u8] = b"upkeel:logged-in\n";
-const ROOT: &str = "upkeel:root";
-
-const LOGIN_DEADLINE: Duration = Duration::from_secs(60);
-const MOST_ERROR_OUTPUT: usize = 64 * 1024;
 /// A socket's path holds 104 bytes on macOS, of which ssh needs 17 while it sets up.
 const LONGEST_SOCKET_PATH: usize = 86;
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum LoginError {
-    #[error("cannot log in: {0}")]
-    Unreachable(String),
-    #[error("the host key of {0} has changed")]
-    HostKeyChanged(String),
-    #[error("sudo needs a password")]
-    NeedsPassword,
-    #[error("sudo refused the password")]
-    WrongPassword,
-    #[error("cannot become root: {0}")]
-    NotRoot(String),
-}
 
 /// Whether a connection is kept open for the next command. A preflight wants a new one: it is what it tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,55 +25,40 @@ pub enum Connection {
     Shared,
 }
 
-/// A script running as root on a node. Dropping it ends the connection.
-pub struct Shell {
-    child: Child,
-    pub input: Option<ChildStdin>,
-    pub output: BufReader<ChildStdout>,
-    errors: JoinHandle<Vec<u8>>,
-}
-
-impl Shell {
-    /// The exit status, and what was written to standard error.
-    pub async fn end(mut self) -> (Option<i32>, Vec<Text>) {
-        self.input = None;
-        let status = timeout(Duration::from_secs(20), self.child.wait()).await;
-        // A jump host's ssh can outlive ours and keep the pipe open.
-        let errors = timeout(Duration::from_secs(2), &mut self.errors).await;
-        let errors = output::lines(&errors.ok().and_then(Result::ok).unwrap_or_default());
-        let code = status.ok().and_then(Result::ok).and_then(|status| status.code());
-        (code, errors.into_iter().filter(|line| !line.trim().is_empty()).collect())
-    }
-
-    async fn reaches(&mut self, marker: &[u8]) -> bool {
-        let mut line = Vec::new();
-        let mut banner = (&mut self.output).take(1 << 20);
-        while banner.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
-            if line.ends_with(marker) {
-                return true;
-            }
-            line.clear();
-        }
-        false
-    }
+#[derive(Default)]
+struct Password {
+    text: Option<String>,
+    /// The destinations whose sudo has asked for it. Getting in elsewhere proves nothing.
+    wanted_by: HashSet<String>,
+    proven: bool,
 }
 
 pub struct Login {
     settings: SshSettings,
     config: Option<PathBuf>,
     sockets: PathBuf,
-    password: Mutex<Option<String>>,
+    password: Mutex<Password>,
+    /// Held while an unproven password is tried: 32 refusals at once would lock an account that the nodes share.
+    trial: tokio::sync::Mutex<()>,
     /// By node, the destination that last worked.
     routes: Mutex<HashMap<Text, String>>,
 }
 
 impl Login {
     pub fn new(settings: SshSettings, config: Option<PathBuf>, sockets: PathBuf) -> Self {
-        Self { settings, config, sockets, password: Mutex::default(), routes: Mutex::default() }
+        Self {
+            settings,
+            config,
+            sockets,
+            password: Mutex::default(),
+            trial: Default::default(),
+            routes: Mutex::default(),
+        }
     }
 
     pub fn give_password(&self, password: String) {
-        *locked(&self.password) = password.lines().next().map(String::from);
+        let mut kept = locked(&self.password);
+        (kept.text, kept.proven) = (password.lines().next().map(String::from), false);
     }
 
     pub fn is_local(&self, node: &StepNode) -> bool {
@@ -181,57 +138,31 @@ impl Login {
     }
 
     fn sharing(&self, resolved_config: &str) -> Option<[String; 3]> {
-        let name: String = Sha256::digest(resolved_config).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-        let socket = self.sockets.join(name).into_os_string().into_string().ok()?;
+        let socket = self.sockets.join(short_digest(resolved_config)).into_os_string().into_string().ok()?;
         let usable = socket.len() <= LONGEST_SOCKET_PATH && !socket.contains([' ', '"', '\'', '%', '$', '\\']);
         (usable && private_folder(&self.sockets).is_ok())
             .then(|| ["ControlMaster=auto".into(), "ControlPersist=30".into(), format!("ControlPath={socket}")])
     }
 
-    async fn begin(&self, mut command: Command, script: &str, destination: &str) -> Result<Shell, LoginError> {
-        let cannot_run = |error: String| LoginError::Unreachable(format!("cannot run ssh: {error}"));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let mut child = command.spawn().map_err(|error| cannot_run(error.to_string()))?;
-        let (Some(mut input), Some(output), Some(mut errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(cannot_run("it has no pipes".into()));
-        };
-        let errors = tokio::spawn(async move {
-            let mut kept = Vec::new();
-            let _ = (&mut errors).take(MOST_ERROR_OUTPUT as u64).read_to_end(&mut kept).await;
-            let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
-            kept
-        });
-        let mut shell = Shell { child, input: None, output: BufReader::new(output), errors };
-        match timeout(LOGIN_DEADLINE, shell.reaches(LOGGED_IN)).await {
-            Ok(true) => {}
-            Ok(false) => return Err(refused_login(destination, &shell.end().await.1)),
-            Err(_) => return Err(LoginError::Unreachable(format!("{destination} gave no shell within a minute"))),
-        }
+    async fn begin(&self, command: Command, script: &str, destination: &str) -> Result<Shell, LoginError> {
+        let shell = Shell::log_in(command, destination).await?;
+        let is_unproven = || matches!(*locked(&self.password), Password { text: Some(_), proven: false, .. });
+        let _alone = Some(self.trial.lock().await).filter(|_| is_unproven());
+        let tried = locked(&self.password).text.clone();
+        let root = shell.become_root(tried.as_deref().unwrap_or_default(), script).await;
 
-        let password = locked(&self.password).clone().unwrap_or_default();
-        // The braces make a script that was cut short a syntax error, so that no part of it runs.
-        let script = format!("{{\necho {ROOT}\n{script}\n}}");
-        let request = format!("{password}\n{}\n{script}", script.len());
-        let became_root = async {
-            // A failed write shows as the marker not coming.
-            let _ = input.write_all(request.as_bytes()).await;
-            shell.reaches(format!("{ROOT}\n").as_bytes()).await
-        };
-        match timeout(LOGIN_DEADLINE, became_root).await {
-            Ok(true) => Ok(Shell { input: Some(input), ..shell }),
-            Ok(false) => {
-                drop(input);
-                let error = refused_root(&shell.end().await.1);
-                if error == LoginError::WrongPassword {
-                    // Trying it again and again would lock the account.
-                    locked(&self.password).take_if(|kept| *kept == password);
-                }
-                Err(error)
+        let mut password = locked(&self.password);
+        match root {
+            Err(LoginError::NeedsPassword) => {
+                password.wanted_by.insert(destination.into());
             }
-            Err(_) => Err(LoginError::NotRoot("sudo did not answer within a minute".into())),
+            _ if password.text != tried => {}
+            // Trying it again and again would lock the account too.
+            Err(LoginError::WrongPassword) => password.text = None,
+            Ok(_) => password.proven |= password.wanted_by.contains(destination),
+            Err(_) => {}
         }
+        root
     }
 }
 
@@ -247,25 +178,6 @@ fn options_beside(resolved_config: &str) -> Vec<String> {
     ];
     let open = |(theirs, _): &(&str, &str)| resolved_config.lines().any(|line| line.eq_ignore_ascii_case(theirs));
     always.into_iter().chain(gaps.into_iter().filter(open).map(|(_, ours)| ours)).map(String::from).collect()
-}
-
-fn refused_login(destination: &str, errors: &[Text]) -> LoginError {
-    if errors.iter().any(|line| line.contains("IDENTIFICATION HAS CHANGED") || line.contains("REVOKED HOST KEY")) {
-        return LoginError::HostKeyChanged(destination.into());
-    }
-    let last = errors.last().map_or("the connection closed", Text::as_str);
-    LoginError::Unreachable(if last.contains(destination) { last.into() } else { format!("{destination}: {last}") })
-}
-
-fn refused_root(errors: &[Text]) -> LoginError {
-    let said = |words: &[&str]| errors.iter().any(|line| words.iter().any(|word| line.contains(word)));
-    if said(&["incorrect password", "try again"]) {
-        LoginError::WrongPassword
-    } else if said(&["password is required", "authentication is required"]) {
-        LoginError::NeedsPassword
-    } else {
-        LoginError::NotRoot(errors.last().map_or("the connection closed".into(), ToString::to_string))
-    }
 }
 
 /// ssh hands the host to a shell in `ProxyCommand` and `Match exec`, so a name from the cluster must be only a name.
@@ -294,6 +206,7 @@ fn is_own_address(address: &str) -> bool {
 mod tests {
     use super::*;
     use crate::model::Role;
+    use proptest::prelude::*;
 
     fn destinations(name: &str, hosts: &[(&str, &str)]) -> Vec<String> {
         let hosts = hosts.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect();
@@ -325,13 +238,23 @@ mod tests {
     }
 
     #[test]
-    fn the_login_line_is_one_quoted_word_to_any_shell() {
-        assert!(!LOG_IN.contains(['\'', '\n', '!']) && !LOG_IN.contains(r"\\"), "{}", *LOG_IN);
-    }
-
-    #[test]
     fn hosts_in_different_domains_differ() {
         assert!(is_same_host("CP1", "cp1.example.org"));
         assert!(!is_same_host("cp1.staging.example.org", "cp1.example.org"));
+    }
+
+    proptest! {
+        /// `theirs` is what `ssh -G` prints, where a setting's value may quote another setting.
+        #[test]
+        fn an_option_is_added_exactly_where_the_operators_config_has_none(
+            connect in prop::option::of(1..99u32),
+            alive in 0..3u32,
+            proxy in "(connecttimeout none|serveraliveinterval 0|[a-z ]){0,4}",
+        ) {
+            let timeout = connect.map_or("none".into(), |seconds| seconds.to_string());
+            let theirs = format!("proxycommand {proxy}\nconnecttimeout {timeout}\nserveraliveinterval {alive}\n");
+            let adds = |name| options_beside(&theirs).iter().any(|option| option.starts_with(name));
+            prop_assert_eq!((adds("ConnectTimeout="), adds("ServerAliveInterval=")), (connect.is_none(), alive == 0));
+        }
     }
 }

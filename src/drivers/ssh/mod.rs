@@ -1,16 +1,18 @@
 //! Scripts on nodes, as root: short ones that answer, and tasks that outlive upkeel and its connection.
 
+mod findings;
 #[cfg(test)]
 mod lab_tests;
 mod login;
 mod preflight;
+mod shell;
 mod tasks;
 
-pub use preflight::{Facts, Findings};
+pub use findings::{Facts, Findings};
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -126,9 +128,4 @@ impl Nodes {
             (Some(status), errors) => Ok(Answer { status, output: String::from_utf8_lossy(&output).into(), errors }),
         }
     }
-}
-
-/// Nothing here is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

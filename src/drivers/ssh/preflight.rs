@@ -1,159 +1,20 @@
-//! Looks at every node at once, and folds what they report into findings.
+//! Looks at every node at once.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
 
-use super::Nodes;
-use super::login::{Connection, LoginError, is_same_host};
-use crate::checks::{Finding, Severity, data};
+use super::login::Connection;
+use super::{Facts, Findings, Nodes};
 use crate::drivers::script::Script;
 use crate::drivers::{Preflight, StepNode};
-use crate::model::{ObjectRef, Snapshot, Text, Version};
+use crate::model::{Snapshot, Text};
 
 /// A jump host's sshd starts dropping connections at ten that have not yet logged in.
 const AT_ONCE: usize = 32;
 const BETWEEN_LOGINS: Duration = Duration::from_millis(60);
 const DEADLINE: Duration = Duration::from_secs(300);
-const MOST_EVIDENCE: usize = 60;
-
-/// What one node's script reported with `fact`. The values are not yet made harmless.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Facts(Vec<Vec<String>>);
-
-impl Facts {
-    /// The values of each fact with this key.
-    pub fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a [String]> {
-        self.0.iter().filter_map(move |fields| fields.split_first().filter(|(found, _)| *found == key)).map(|f| f.1)
-    }
-
-    pub fn get<'a>(&'a self, key: &'a str) -> Option<&'a str> {
-        Some(self.all(key).next()?.first()?)
-    }
-}
-
-/// Findings about nodes. Those with the same id and title are one.
-#[derive(Debug, Default)]
-pub struct Findings {
-    found: Vec<Finding>,
-    asks: Option<String>,
-}
-
-impl Findings {
-    pub fn add(&mut self, node: &Text, severity: Severity, id: &str, title: &str, evidence: &str, fix: &str) {
-        let title = Text::redacted(title).to_string();
-        let index = self.found.iter().position(|found| found.id == id && found.title == title).unwrap_or_else(|| {
-            self.found.push(Finding { fix: Text::redacted(fix).to_string(), ..Finding::new(id, severity, title) });
-            self.found.len() - 1
-        });
-        let Some(finding) = self.found.get_mut(index) else { return };
-        finding.severity = finding.severity.max(severity);
-        let (object, line) = (ObjectRef::node(node), format!("{node}: {}", Text::redacted(evidence)));
-        if !finding.objects.contains(&object) {
-            finding.objects.push(object);
-        }
-        if finding.evidence.len() < MOST_EVIDENCE && !finding.evidence.contains(&line) {
-            finding.evidence.push(line);
-        }
-    }
-
-    /// Judges what `report_kubelet_flags` found.
-    pub fn add_removed_kubelet_flags(&mut self, node: &Text, facts: &Facts, to: &Version) {
-        let flags = facts
-            .all("kubelet-flag")
-            .map(|fields| (fields, fields.first().and_then(|name| data::removed_flag("kubelet", name))));
-        let gates =
-            facts.all("kubelet-gate").map(|fields| (fields, fields.first().and_then(|name| data::removed_gate(name))));
-        for (fields, removed) in flags.chain(gates) {
-            if let ([name, place], Some(minor)) = (fields, removed.filter(|minor| *minor <= to.minor)) {
-                let title = format!("The kubelet of {to} would not start with {name}");
-                let (evidence, fix) =
-                    (format!("{place} sets it, and 1.{minor} removed it"), format!("Remove {name} from that file."));
-                self.add(node, Severity::Blocker, "kubelet-flag-removed", &title, &evidence, &fix);
-            }
-        }
-    }
-
-    fn add_failure(&mut self, node: &StepNode, error: &anyhow::Error) {
-        let login = error.downcast_ref::<LoginError>();
-        let (id, title, fix) = match login {
-            Some(LoginError::Unreachable(_)) => (
-                "ssh-login",
-                "Cannot log in to nodes over SSH",
-                "Make `ssh -o BatchMode=yes NODE true` work: load a key into the agent, and log in once by hand if the \
-                 host key is new. --ssh-config names another ssh config; [drivers.ssh] sets the user and maps hosts.",
-            ),
-            Some(LoginError::HostKeyChanged(_)) => (
-                "ssh-host-key-changed",
-                "A node's SSH host key has changed",
-                "Find out why. If the machine was rebuilt, run `ssh-keygen -R HOST` and log in once by hand.",
-            ),
-            Some(_) => (
-                "ssh-sudo",
-                "Cannot become root on nodes",
-                "Log in as root, or as a user who may run `sudo sh` without a terminal.",
-            ),
-            None => {
-                ("preflight-failed", "The preflight did not finish on some nodes", "Mend the cause and check again.")
-            }
-        };
-        match login {
-            Some(LoginError::WrongPassword) => {
-                self.asks = Some(format!("{} refused that password. sudo password", node.name));
-            }
-            Some(LoginError::NeedsPassword) => {
-                self.asks.get_or_insert(format!("sudo password for {}", node.name));
-            }
-            _ => {}
-        }
-        self.add(&node.name, Severity::Blocker, id, title, &format!("{error:#}"), fix);
-    }
-
-    fn read(&mut self, node: &Text, output: &str) -> Facts {
-        let mut facts = Facts::default();
-        for report in output.lines().filter_map(|line| line.strip_prefix("upkeel\t")) {
-            match report.split('\t').collect::<Vec<_>>().as_slice() {
-                ["fact", fields @ ..] => facts.0.push(fields.iter().map(ToString::to_string).collect()),
-                [severity, id, title, evidence, fix] => {
-                    let severity = serde_json::from_value((*severity).into()).unwrap_or(Severity::Unknown);
-                    self.add(node, severity, id, title, evidence, fix);
-                }
-                _ => {}
-            }
-        }
-        facts
-    }
-
-    /// A name or an address can lead to another machine: one of a second cluster with the same names, say.
-    fn check_identity(&mut self, snapshot: &Snapshot, node: &StepNode, facts: &Facts) {
-        let boot_id = snapshot.node(&node.name).map(|node| node.status.node_info.boot_id.as_str()).unwrap_or_default();
-        let hostname = facts.get("hostname").unwrap_or_default();
-        let addresses = facts.get("addresses").unwrap_or_default();
-        let same = facts.get("boot-id") == Some(boot_id)
-            || addresses.split_whitespace().any(|address| node.address == address)
-            || (is_same_host(hostname, &node.name) && (boot_id.is_empty() || addresses.is_empty()));
-        if !same {
-            let evidence =
-                format!("reached {hostname}, which has neither the node's boot id nor its address {}", node.address);
-            let fix = "Map the node to its own machine, in ssh's config or under [drivers.ssh.hosts].";
-            self.add(
-                &node.name,
-                Severity::Blocker,
-                "ssh-wrong-machine",
-                "SSH leads to another machine",
-                &evidence,
-                fix,
-            );
-        }
-    }
-}
-
-impl From<Findings> for Preflight {
-    fn from(findings: Findings) -> Self {
-        Self { findings: findings.found, asks: findings.asks }
-    }
-}
 
 impl Nodes {
     /// The question to ask, if this node's sudo wants a password that we lack.
@@ -161,7 +22,7 @@ impl Nodes {
         let error = self.login.shell(node, ":", Connection::Shared).await.err()?;
         let mut findings = Findings::default();
         findings.add_failure(node, &error.into());
-        findings.asks
+        Preflight::from(findings).asks
     }
 
     /// Runs each node's script over a new connection. Nodes that did not answer have a finding and no facts.
@@ -198,41 +59,5 @@ impl Nodes {
             }
         }
         (findings, facts)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::{Node, Object, Role};
-
-    #[test]
-    fn one_fault_on_many_nodes_is_one_finding() {
-        let mut findings = Findings::default();
-        for node in ["a", "b"] {
-            let facts =
-                findings.read(&node.into(), "noise\nupkeel\tfact\tk\tv\nupkeel\tblocker\tfull\tFull\t1 MB\tFree\n");
-            assert_eq!(facts.get("k"), Some("v"));
-        }
-        let [finding] = findings.found.as_slice() else { panic!("{findings:?}") };
-        assert!(finding.blocks());
-        assert_eq!(finding.evidence, ["a: 1 MB", "b: 1 MB"]);
-    }
-
-    #[test]
-    fn a_namesake_in_another_cluster_is_the_wrong_machine() {
-        let mut known = Node::default();
-        (known.metadata.name, known.status.node_info.boot_id) = ("w1".into(), "ours".into());
-        let mut snapshot = Snapshot::default();
-        snapshot.apply(Object::Node(known));
-        let node = StepNode { name: "w1".into(), role: Role::Worker, address: "127.0.0.5".into(), from: "".into() };
-        for (boot, addresses, wrong) in
-            [("ours", "", 0), ("new", "inet 127.0.0.5 8", 0), ("new", "inet 127.0.0.50 8", 1)]
-        {
-            let mut findings = Findings::default();
-            let facts = [("hostname", "w1"), ("boot-id", boot), ("addresses", addresses)];
-            findings.check_identity(&snapshot, &node, &Facts(facts.map(|(k, v)| vec![k.into(), v.into()]).into()));
-            assert_eq!(findings.found.len(), wrong, "{boot} {addresses}");
-        }
     }
 }

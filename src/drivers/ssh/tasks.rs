@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::login::{Connection, Shell};
-use super::{Nodes, locked};
+use super::Nodes;
+use super::login::Connection;
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::local::{SUPERVISE, checked_id};
 use crate::drivers::output::{self, CHUNK};
 use crate::drivers::script::Script;
-use crate::drivers::{Progress, StepNode, TaskState};
+use crate::drivers::{Progress, StepNode, TaskState, locked};
 use crate::model::Text;
 
 const TASK: Script = Script::new("task.sh", &[include_str!("../../../assets/scripts/task.sh")]);
@@ -144,10 +144,11 @@ impl Nodes {
                 let mut shell = login.shell(&node, &script, Connection::Shared).await?;
                 shell.input = None;
                 loop {
-                    let frame = match timeout(SILENCE, read_frame(&mut shell)).await.context("the node fell silent")? {
-                        Ok(frame) => frame,
-                        Err(error) => return Err(shell.end().await.1.last().map_or(error, |why| anyhow!("{why}"))),
-                    };
+                    let frame =
+                        match timeout(SILENCE, read_frame(&mut shell.output)).await.context("the node fell silent")? {
+                            Ok(frame) => frame,
+                            Err(error) => return Err(shell.end().await.1.last().map_or(error, |why| anyhow!("{why}"))),
+                        };
                     let last = frame.0.is_last();
                     // Nobody has polled for minutes: the next poll will connect again.
                     if sender.send_timeout(Ok(frame), Duration::from_secs(120)).await.is_err() || last {
@@ -199,16 +200,16 @@ impl Status {
     }
 }
 
-async fn read_frame(shell: &mut Shell) -> anyhow::Result<Frame> {
+async fn read_frame(stream: &mut (impl AsyncBufRead + Unpin)) -> anyhow::Result<Frame> {
     let mut header = String::new();
-    (&mut shell.output).take(200).read_line(&mut header).await?;
+    (&mut *stream).take(200).read_line(&mut header).await?;
     if !header.ends_with('\n') {
         bail!("the connection closed");
     }
     let (length, status) =
         parse_header(&header).with_context(|| format!("unexpected answer `{}`", Text::new(&header)))?;
     let mut bytes = vec![0; length];
-    shell.output.read_exact(&mut bytes).await?;
+    stream.read_exact(&mut bytes).await?;
     Ok((status, bytes))
 }
 
@@ -231,6 +232,7 @@ fn parse_header(header: &str) -> Option<(usize, Status)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::drivers::script::quote;
     use proptest::prelude::*;
 
     #[test]
@@ -245,6 +247,38 @@ mod tests {
         #[test]
         fn no_header_asks_for_more_than_a_chunk(header in r"[0-9]{0,25} (more|last|.*) (running|-?[0-9]{1,12}|.*)") {
             prop_assert!(parse_header(&header).is_none_or(|(length, _)| length <= CHUNK));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(16))]
+
+        /// The output looks like headers, and may take several frames.
+        #[test]
+        fn the_frames_of_the_real_script_add_up_to_the_output_and_its_status(
+            (piece, times) in ("(0 last 0\n|[ -~\n]){1,9}", 0..20_000usize),
+            (offset, status) in (0..99usize, 0..256),
+        ) {
+            let (state, output) = (tempfile::tempdir().unwrap(), piece.repeat(times));
+            let task = state.path().join("tasks/id");
+            std::fs::create_dir_all(task.join("claim")).unwrap();
+            for (file, contents) in [("alive", ""), ("output", &output), ("exit", &format!("{status}\n"))] {
+                std::fs::write(task.join(file), contents).unwrap();
+            }
+            let elsewhere = format!("STATE={}", quote(state.path().to_str().unwrap()));
+            let script = TASK.args(["watch", "id"]).arg(offset).text_with(&elsewhere);
+            let sent = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+
+            let (mut stream, mut received) = (sent.as_slice(), Vec::new());
+            let last = loop {
+                let (status, bytes) = futures::executor::block_on(read_frame(&mut stream)).unwrap();
+                received.extend(bytes);
+                if status.is_last() {
+                    break status;
+                }
+            };
+            prop_assert_eq!((last.state, stream.len()), (TaskState::Exited(status), 0));
+            prop_assert!(received == output.get(offset..).unwrap_or_default().as_bytes());
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The Plan that upgrades one node, and where it has to go.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::Settings;
+use crate::drivers::short_digest;
 use crate::model::{Distribution, Labels, Pod, PodSpec, Snapshot, Text, Version, k3os};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -19,8 +19,7 @@ pub fn node_label(plan: &str) -> String {
 
 /// The name is the task's claim. It is short because the controller puts it into labels and the Job's name.
 pub fn plan_name(task: &str) -> String {
-    let digest: String = Sha256::digest(task).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-    format!("upkeel-{digest}")
+    format!("upkeel-{}", short_digest(task))
 }
 
 pub fn is_our_name(plan: &str) -> bool {

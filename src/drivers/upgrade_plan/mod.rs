@@ -19,6 +19,7 @@ use super::narration::Narration;
 use super::steps::{cluster_step, node_steps, nodes_of};
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
 use crate::cluster::{Cluster, LogRequest, Right};
+use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
 use crate::plan::{Hop, fits_elsewhere};
 
@@ -97,13 +98,14 @@ impl UpgradePlans {
     async fn disable_bundled(&self, task: &Task) -> anyhow::Result<()> {
         for rival in bundled::rivals(&self.cluster.snapshot()) {
             let patch = json!({"metadata": {"labels": {node_label(&rival.plan): "disabled"}}});
-            for node in &rival.nodes {
+            // Said first, since a second go after a failed patch no longer knows the labels that the first replaced.
+            self.narration.say(&task.id, format!("disabling Plan {}; this would enable it again:", rival.plan));
+            for command in rival.undoing_commands() {
+                self.narration.say(&task.id, command);
+            }
+            for node in rival.nodes.keys() {
                 self.cluster.merge_patch(&format!("/api/v1/nodes/{node}"), &patch).await?;
             }
-            let label = node_label(&rival.plan);
-            self.narration
-                .say(&task.id, format!("Plan {} is disabled on every node that it had yet to take", rival.plan));
-            self.narration.say(&task.id, format!("to enable it again: kubectl label node --all {label}-"));
         }
         self.narration.end(&task.id);
         Ok(())
@@ -151,6 +153,13 @@ impl Driver for UpgradePlans {
         ];
         if self.preset() == Preset::K3os {
             caveats.push("Each node reboots".into());
+            caveats.extend(bundled::rivals(snapshot).iter().map(|rival| {
+                format!(
+                    "Plan {} is disabled on {}, and stays so after the run",
+                    rival.plan,
+                    count(rival.nodes.len(), "node")
+                )
+            }));
         }
         About {
             name: "plan".into(),
@@ -185,7 +194,7 @@ impl Driver for UpgradePlans {
         });
         let has_rival = self.preset() == Preset::K3os && !hop.nodes.is_empty() && !bundled::rivals(snapshot).is_empty();
         let disable = has_rival.then(|| Step {
-            no_rollback: "Only labels were set: remove them with kubectl.".into(),
+            no_rollback: "Only labels were set, and the step's output has the commands that put them back.".into(),
             ..cluster_step(DISABLE_BUNDLED, "keep k3OS's own Plan off the nodes", hop)
         });
         disable.into_iter().chain(upgrades).collect()
@@ -194,8 +203,9 @@ impl Driver for UpgradePlans {
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
         let snapshot = self.cluster.snapshot();
         if step.id == DISABLE_BUNDLED {
-            let note = "# The labels stay after the run, or that Plan would take the nodes in any order.".into();
-            return bundled::rivals(&snapshot).iter().map(bundled::Rival::command).chain([note]).collect();
+            let note =
+                "# The labels stay after the run, or that Plan would install its own version on the nodes.".into();
+            return bundled::rivals(&snapshot).iter().flat_map(bundled::Rival::commands).chain([note]).collect();
         }
         let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
         let spec = self.spec(&controller, step).unwrap_or_default();

@@ -4,13 +4,15 @@ use super::Settings;
 use super::manifest::{Controller, HOSTNAME, Preset};
 use crate::checks::Finding;
 use crate::drivers::blocker;
+use crate::drivers::script::quote;
+use crate::drivers::steps::nodes_of;
 use crate::model::{Node, ObjectRef, ReadState, Snapshot, k3os};
 use crate::plan::Hop;
 
 const LONGEST_LABEL: usize = 63;
 
 pub fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &Settings) -> Vec<Finding> {
-    let nodes = || hop.nodes.iter().filter_map(|node| snapshot.node(&node.name));
+    let nodes = || nodes_of(snapshot, hop);
     let about_nodes = |title: &str, fault: fn(&Node) -> Option<String>, fix: &str| {
         let faults = nodes().filter_map(|node| Some((ObjectRef::node(node.name()), fault(node)?)));
         let (objects, evidence): (Vec<_>, Vec<_>) = faults.unzip();
@@ -65,7 +67,7 @@ fn controller(snapshot: &Snapshot, settings: &Settings) -> Option<Finding> {
     let namespace = &controller.namespace;
     missing(format!("the controller in {namespace} has no ready pod"))
         .filter(|_| !controller.pods(snapshot).any(|pod| pod.is_serving()))
-        .map(|finding| Finding { fix: format!("kubectl -n {namespace} describe deployments,pods"), ..finding })
+        .map(|finding| Finding { fix: format!("kubectl -n {} describe deployments,pods", quote(namespace)), ..finding })
 }
 
 fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {

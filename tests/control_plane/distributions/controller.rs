@@ -68,9 +68,11 @@ impl<'a> Controller<'a> {
     pub fn install(cluster: &'a Cluster, namespace: &'static str, definition: &Value) -> Self {
         cluster.api.create(definition);
         let role = "node-role.kubernetes.io/control-plane";
+        let term = json!({"matchExpressions": [{"key": role, "operator": "Exists"}]});
+        let on_a_server = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
         let pod = json!({
             "metadata": {"labels": {"upgrade.cattle.io/controller": NAME}},
-            "spec": {"serviceAccountName": "the-account", "nodeSelector": {role: ""},
+            "spec": {"serviceAccountName": "the-account", "affinity": {"nodeAffinity": on_a_server},
                      "tolerations": [{"key": role, "operator": "Exists"}], "volumes": [{"name": "tmp", "emptyDir": {}}]}});
         cluster.deploy(&with_pod(objects::deployment(namespace, NAME, 1), pod));
         Self { cluster, namespace, failure: Mutex::default(), runs: Mutex::default() }

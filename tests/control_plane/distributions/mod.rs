@@ -59,13 +59,31 @@ fn operator_with(cluster: &Cluster, name: &str, script: &str, state: &Path) -> O
     operator.env("PATH", search)
 }
 
-/// Waits until `check` shows the finding, and runs the kubectl lines of its fix as an operator would paste them.
+/// The fix of a finding, once `check` with these further arguments shows it.
+#[track_caller]
+fn fix_of(operator: &Operator, id: &str, more: &[&str]) -> String {
+    let findings = || items(&operator.run(&[&["check", "-o", "json"], more].concat()).json()["findings"]).to_vec();
+    let finding: Value = wait_for(id, || findings().into_iter().find(|finding| finding["id"] == id));
+    text(&finding["fix"]).to_owned()
+}
+
+/// The version that a finding's fix says to go to.
+#[track_caller]
+fn advised_target(operator: &Operator, id: &str, more: &[&str]) -> String {
+    let fix = fix_of(operator, id, more);
+    fix.lines().find_map(|line| line.strip_prefix("upkeel plan --to ")).expect(&fix).to_owned()
+}
+
 #[track_caller]
 fn apply_fix(cluster: &Cluster, operator: &Operator, id: &str) {
-    let findings = || items(&operator.run(&["check", "-o", "json"]).json()["findings"]).to_vec();
-    let finding: Value = wait_for(id, || findings().into_iter().find(|finding| finding["id"] == id));
-    let lines: Vec<&str> = text(&finding["fix"]).lines().filter(|line| line.trim().starts_with("kubectl ")).collect();
-    assert!(!lines.is_empty(), "the fix has nothing to paste: {finding:#}");
+    paste(cluster, operator, &fix_of(operator, id, &[]));
+}
+
+/// Runs the kubectl commands in what upkeel has shown, as an operator would paste them.
+#[track_caller]
+fn paste(cluster: &Cluster, operator: &Operator, shown: &str) {
+    let lines: Vec<&str> = shown.lines().filter(|line| line.trim().starts_with("kubectl ")).collect();
+    assert!(!lines.is_empty(), "there is nothing to paste in:\n{shown}");
     let kubectl = program(text(&cluster.api.get("/version")["gitVersion"]), "kubectl");
     let script = format!("kubectl() {{ '{}' \"$@\"; }}\n{}", kubectl.display(), lines.join("\n"));
     let done = operator.other_command("sh", &["-ec", &script]).output().unwrap();

@@ -5,9 +5,11 @@ use std::io::{Read, Write};
 use serde_json::{Value, json};
 
 use super::controller::{Controller, definition, small_definition};
-use super::{HOSTILE_VERSION, keep_acting, upgrade, versions};
+use super::{HOSTILE_VERSION, advised_target, fix_of, keep_acting, paste, upgrade, versions};
 use crate::support::objects::{self, merged};
-use crate::support::{Cluster, NEW, Signal};
+use crate::support::{Case, Cluster, NEW, Signal, key_of, seed, text};
+
+const BUNDLED_LABEL: &str = "plan.upgrade.cattle.io/k3os-latest";
 
 /// Serves a list of channels on loopback, and gives its address.
 fn channel(minor: &str, latest: &str) -> String {
@@ -82,6 +84,8 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
     cluster.kubelets.join(merged(objects::server("server-1", "v1.20.11+k3s2"), k3os.clone()));
     cluster.kubelets.join(merged(objects::worker("worker-1", "v1.20.11+k3s2"), k3os.clone()));
     cluster.kubelets.join(merged(objects::worker("worker-2", "v1.21.5+k3s2"), k3os));
+    cluster.api.patch("/api/v1/nodes/worker-1", &json!({"metadata": {"labels": {BUNDLED_LABEL: "an-older-hash"}}}));
+    let before = labels(&cluster);
     let controller = Controller::install(&cluster, "k3os-system", &small_definition());
     let opted_in = json!([{"key": "k3os.io/upgrade", "operator": "Exists"},
                           {"key": "k3os.io/upgrade", "operator": "NotIn", "values": ["disabled"]}]);
@@ -95,12 +99,12 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
     operator.run(&["check"]).exits(1).says("worker-2").says("k3os-latest");
     operator.run(&upgrade("v1.21.7+k3s1", &[])).exits(1).says("--to v1.21.5+k3s2");
 
-    let mut run = operator.spawn(&upgrade("1.21", &[]));
+    let mut run = operator.spawn(&upgrade(&advised_target(&operator, "kubelet-ahead", &[]), &[]));
     // The controller starts only now, as if the broken agent had stalled it, and would go for a worker at once.
     run.wait_until("our first Plan", |_| controller.plans().len() == 2);
-    std::thread::scope(|scope| {
+    let done = std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || controller.act());
-        run.finish().exits(0).says("reboots");
+        run.finish().exits(0).says("reboots").says("stays so after the run")
     });
     let image = "rancher/k3os:v0.21.5-k3s2r1";
     assert_eq!(
@@ -109,6 +113,11 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
     );
     assert_eq!(versions(&cluster), ["v1.21.5+k3s2"; 3]);
     operator.run(&["check"]).exits(0);
+
+    assert!(labels(&cluster).iter().all(|labels| labels[BUNDLED_LABEL] == "disabled"));
+    let (_, undoing) = done.stdout.split_once("this would enable it again").unwrap();
+    paste(&cluster, &operator, &undoing.replace("kubectl ", "\nkubectl "));
+    assert_eq!(labels(&cluster), before);
 }
 
 #[test]
@@ -116,16 +125,56 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
 fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     cluster.add_nodes(1, 1, "v1.18.8+k3s1");
-    let controller = Controller::install(&cluster, "system-upgrade", &small_definition());
+    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let operator = cluster.operator();
+    let to = advised_target(&operator, "known-bad-release", &["--to", "v1.22.4+k3s1"]);
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || controller.act());
-        cluster.operator().run(&upgrade("v1.22.4+k3s1", &[])).exits(0);
+        operator.run(&upgrade(&to, &[])).exits(0);
     });
     let runs = controller.runs.lock().unwrap();
     let minor = |image: &str| image.split('.').nth(1).unwrap().to_owned();
     let order: Vec<String> = runs.iter().map(|(node, image, _)| format!("{}{}", &node[..1], minor(image))).collect();
     assert_eq!(order.join(" "), "s19 w19 s20 w20 s21 w21 s22 w22");
-    assert_eq!(versions(&cluster), ["v1.22.4+k3s1"; 2]);
+    assert_eq!(versions(&cluster), ["v1.22.17+k3s1"; 2]);
+}
+
+/// The case's own nodes, and from the same report an agent on a newer patch than its servers.
+#[test]
+#[ignore = "long"]
+fn k3s_with_two_etcd_members_on_one_address_is_mended_and_upgraded_past_the_bad_release() {
+    let case = Case::all().into_iter().find(|case| case.name == "k3s-two-etcd-members-one-address").unwrap();
+    let cluster = Cluster::at(&case.server_version()).controllers().start();
+    for node in seed::read_list(&case.folder().join("objects.json")) {
+        // The case gives its nodes no capacity, which the scheduler needs.
+        cluster.kubelets.join(merged(objects::worker(&key_of(&node), ""), node));
+    }
+    cluster.kubelets.upgrade("worker-3", "v1.21.5+k3s2");
+    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let operator = cluster.operator();
+    case.check(&operator, &[]);
+    assert_eq!(advised_target(&operator, "agent-patch-ahead", &[]), "v1.21.5+k3s2");
+    let to = advised_target(&operator, "known-bad-release", &["--to", "v1.21.7+k3s1"]);
+
+    // This fix is made in k3s's config. The kubelets stand in for the restart that publishes it.
+    assert!(fix_of(&operator, "shared-external-address", &[]).contains("its own node-external-ip"));
+    let mut addresses = cluster.api.node("server-2")["status"]["addresses"].clone();
+    addresses[1] = json!({"type": "ExternalIP", "address": "127.9.9.10"});
+    cluster.api.patch("/api/v1/nodes/server-2/status", &json!({"status": {"addresses": addresses}}));
+
+    let observer = cluster.observe();
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        let done = operator.run(&upgrade(&to, &["--delete-emptydir-data"])).exits(0);
+        done.says("one of two etcd members").never_says("share the external address");
+    });
+    let runs = controller.runs.lock().unwrap();
+    assert_eq!(runs.iter().map(|(node, ..)| &node[..1]).collect::<String>(), "sswww");
+    assert_eq!(versions(&cluster), ["v1.21.14+k3s1"; 5]);
+    assert_eq!((observer.most_cordoned().len(), cluster.api.cordoned()), (1, vec![]));
+    let left = operator.run(&["check", "-o", "json"]).exits(0).json();
+    let warnings = left["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "info");
+    assert_eq!(warnings.map(|finding| text(&finding["id"])).collect::<Vec<_>>(), ["etcd-tolerates-no-loss"]);
 }
 
 #[test]

@@ -1,129 +1,24 @@
 //! The operator's hooks, joined to any driver.
 
-use std::fmt;
+mod settings;
+
+pub use settings::Hooks;
+
 use std::sync::Arc;
 
 use anyhow::Context;
-use serde::{Deserialize, Deserializer, Serialize, de};
 
+use self::settings::{Hook, Place};
 use super::local::LocalTasks;
 use super::script::{Script, quote};
 use super::ssh::Nodes;
-use super::{About, Driver, HookPoint, Preflight, Progress, Proof, Stage, Step, StepNode, Task, TaskState, command};
-use crate::checks::{Finding, Severity};
+use super::{
+    About, Driver, HookPoint, Preflight, Progress, Proof, Stage, Step, StepNode, Task, TaskState, blocker, command,
+};
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
-const ON_NODE: Script = Script::new("hook.sh", &[include_str!("../../assets/scripts/hook.sh")]);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Hooks {
-    pub before_drain: Option<Hook>,
-    pub after_drain: Option<Hook>,
-    pub before_uncordon: Option<Hook>,
-    pub verify: Option<Hook>,
-    pub after_soak: Option<Hook>,
-    pub on_abandon: Option<Hook>,
-}
-
-/// Written as a command line alone, or as a table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self", deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Hook {
-    pub run: String,
-    #[serde(default)]
-    pub on: Place,
-    /// It is done only once the node has started again.
-    #[serde(default)]
-    pub reboots: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Place {
-    #[default]
-    Bastion,
-    Node,
-}
-
-impl Serialize for Hook {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Hook {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct LineOrTable;
-        impl<'de> de::Visitor<'de> for LineOrTable {
-            type Value = Hook;
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a command line, or a table with `run`")
-            }
-            fn visit_str<E>(self, line: &str) -> Result<Hook, E> {
-                Ok(Hook { run: line.into(), ..Hook::default() })
-            }
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Hook, A::Error> {
-                Hook::deserialize(de::value::MapAccessDeserializer::new(map))
-            }
-        }
-        let hook = deserializer.deserialize_any(LineOrTable)?;
-        if hook.run.trim().is_empty() {
-            return Err(de::Error::custom("the hook's command is empty, so it would always pass"));
-        }
-        if hook.reboots && hook.on != Place::Node {
-            return Err(de::Error::custom("`reboots` needs `on = \"node\"`"));
-        }
-        Ok(hook)
-    }
-}
-
-impl fmt::Display for HookPoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::BeforeDrain => "before-drain",
-            Self::AfterDrain => "after-drain",
-            Self::BeforeUncordon => "before-uncordon",
-            Self::Verify => "verify",
-            Self::AfterSoak => "after-soak",
-            Self::OnAbandon => "on-abandon",
-        })
-    }
-}
-
-impl Hooks {
-    /// In the order in which they run.
-    fn all(&self) -> impl Iterator<Item = (HookPoint, &Hook)> {
-        let all = [
-            (HookPoint::BeforeDrain, &self.before_drain),
-            (HookPoint::AfterDrain, &self.after_drain),
-            (HookPoint::BeforeUncordon, &self.before_uncordon),
-            (HookPoint::Verify, &self.verify),
-            (HookPoint::AfterSoak, &self.after_soak),
-            (HookPoint::OnAbandon, &self.on_abandon),
-        ];
-        all.into_iter().filter_map(|(point, hook)| Some((point, hook.as_ref()?)))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.all().next().is_none()
-    }
-
-    /// Whether any runs while a node is out of service, and so could be all that a roll does.
-    pub fn do_work(&self) -> bool {
-        self.before_drain.is_some() || self.after_drain.is_some() || self.before_uncordon.is_some()
-    }
-
-    /// A node that is visited twice gets its hooks once, on the visit that drains it. `verify` guards every change.
-    fn of<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = (HookPoint, &'a Hook)> {
-        self.all().filter(|(point, hook)| {
-            let has_place = hook.on == Place::Bastion || step.node.is_some();
-            let guards = matches!(point, HookPoint::Verify | HookPoint::OnAbandon) && step.proof != Proof::Itself;
-            has_place && (step.drains || guards)
-        })
-    }
-}
+const ON_NODE: Script = Script::new("hook.sh", &[include_str!("../../../assets/scripts/hook.sh")]);
 
 pub struct Hooked {
     pub driver: Arc<dyn Driver>,
@@ -176,10 +71,7 @@ impl Driver for Hooked {
 
     fn commands(&self, step: &Step, first: bool) -> Vec<String> {
         let hooks = |early: bool| {
-            let chosen = self
-                .hooks
-                .of(step)
-                .filter(move |(point, _)| early == matches!(point, HookPoint::BeforeDrain | HookPoint::AfterDrain));
+            let chosen = self.hooks.of(step).filter(move |(point, _)| early == point.precedes_the_act());
             chosen.map(|(point, hook)| self.shown(point, hook, step.node.as_ref()))
         };
         hooks(true).chain(self.driver.commands(step, first)).chain(hooks(false)).collect()
@@ -191,19 +83,18 @@ impl Driver for Hooked {
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
         let mut preflight = self.driver.preflight(snapshot, hop).await;
-        let on_node: Vec<_> =
-            self.hooks.all().filter(|(_, hook)| hook.on == Place::Node).map(|found| found.0).collect();
+        let on_node: Vec<_> = self.hooks.on_nodes().collect();
         // Trying a password that has just been refused would count against the account twice.
         if on_node.is_empty() || preflight.asks.is_some() {
             return preflight;
         }
         let replaces =
             self.driver.steps(snapshot, hop).iter().any(|step| matches!(step.proof, Proof::Replacement { .. }));
-        let too_late = on_node.iter().find(|point| !matches!(point, HookPoint::BeforeDrain | HookPoint::AfterDrain));
+        let too_late = on_node.iter().find(|point| !point.precedes_the_act());
         if let Some(point) = too_late.filter(|_| replaces) {
             let title = format!("The {point} hook would run on a node that has been replaced");
-            let fix = "Run it on the bastion: remove its `on = \"node\"`.".into();
-            preflight.findings.push(Finding { fix, ..Finding::new("hook-without-node", Severity::Blocker, title) });
+            let fix = "Run it on the bastion: remove its `on = \"node\"`.";
+            preflight.findings.push(blocker("hook-without-node", title, [], fix));
         }
         let scripts = super::steps::nodes_of(snapshot, hop).map(|node| (node.into(), ON_NODE.arg("check"))).collect();
         let ours = Preflight::from(self.nodes.preflight(snapshot, scripts).await.0);
@@ -215,18 +106,9 @@ impl Driver for Hooked {
         Preflight { findings: [preflight.findings, new].concat(), asks: ours.asks }
     }
 
-    async fn password_needed(&self, step: &Step) -> Option<String> {
-        match self.driver.password_needed(step).await {
-            None if self.hooks.all().any(|(_, hook)| hook.on == Place::Node) => {
-                self.nodes.password_needed(step.node.as_ref()?).await
-            }
-            asks => asks,
-        }
-    }
-
-    fn give_password(&self, password: String) {
-        self.nodes.give_password(password.clone());
-        self.driver.give_password(password);
+    /// The driver's nodes and the hooks' are copies of one, and so share the password.
+    fn ssh(&self) -> Option<&Nodes> {
+        self.driver.ssh().or(self.hooks.on_nodes().next().map(|_| &self.nodes))
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
@@ -263,29 +145,6 @@ mod tests {
     use super::*;
     use crate::drivers::command::CommandDriver;
     use crate::drivers::testing::{cluster, hop, perform};
-
-    #[test]
-    fn a_hook_is_a_line_or_a_table_and_survives_storage() {
-        let hooks: Hooks =
-            toml::from_str("verify = 'a'\nafter-drain = { run = 'b', on = 'node', reboots = true }").unwrap();
-        assert_eq!(hooks.verify, Some(Hook { run: "a".into(), on: Place::Bastion, reboots: false }));
-        assert_eq!(hooks.after_drain, Some(Hook { run: "b".into(), on: Place::Node, reboots: true }));
-        assert_eq!(serde_json::from_value::<Hooks>(serde_json::to_value(&hooks).unwrap()).unwrap(), hooks);
-    }
-
-    #[test]
-    fn a_mistaken_hook_is_refused() {
-        for (text, says) in [
-            ("verfy = 'a'", "verfy"),
-            ("verify = { run = 'a', one = 'node' }", "one"),
-            ("verify = { on = 'node' }", "run"),
-            ("verify = ' '", "empty"),
-            ("verify = { run = 'a', reboots = true }", "needs"),
-        ] {
-            let error = toml::from_str::<Hooks>(text).unwrap_err();
-            assert!(error.message().contains(says), "{error}");
-        }
-    }
 
     #[test]
     fn a_rebooting_hook_ends_with_the_new_boot_or_its_own_failure() {

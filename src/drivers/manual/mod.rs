@@ -1,0 +1,114 @@
+//! Shows the operator what to run on each node, and waits until the node reports the change.
+
+mod instructions;
+
+use self::instructions::instructions;
+use super::k3s::arch_of;
+use super::kops::GROUP;
+use super::script::quote;
+use super::steps::{is_at, node_steps};
+use super::{About, Driver, NO_SNAPSHOT, Progress, Proof, Step, Task, TaskState};
+use crate::cluster::Cluster;
+use crate::model::{Distribution, Snapshot};
+use crate::plan::Hop;
+
+pub struct ManualDriver {
+    pub cluster: Cluster,
+    pub distribution: Distribution,
+    pub why: String,
+    pub rolling: bool,
+}
+
+#[async_trait::async_trait]
+impl Driver for ManualDriver {
+    fn about(&self, _: &Snapshot) -> About {
+        About {
+            name: "manual".into(),
+            why: self.why.clone(),
+            caveats: if self.rolling { Vec::new() } else { vec![NO_SNAPSHOT.into()] },
+            tasks_are_shared: true,
+            ..About::default()
+        }
+    }
+
+    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
+        let replaces_nodes = self.distribution == Distribution::Kops && !self.rolling;
+        let noted = |mut step: Step| {
+            let node = snapshot.node(&step.node.as_ref()?.name)?;
+            if let Some(group) = node.metadata.labels.get(GROUP).filter(|_| replaces_nodes) {
+                step.proof = Proof::Replacement { label: GROUP.into(), value: group.clone() };
+            }
+            step.no_rollback = "the step was yours: undo it by hand, then check again".into();
+            let info = &node.status.node_info;
+            Some(
+                step.with_value("uid", node.metadata.uid.clone())
+                    .with_value("boot-id", info.boot_id.clone())
+                    .with_value("os", info.os_image.clone())
+                    .with_value("architecture", arch_of(node)),
+            )
+        };
+        node_steps(snapshot, hop).into_iter().filter_map(noted).collect()
+    }
+
+    fn commands(&self, step: &Step, first: bool) -> Vec<String> {
+        match (&step.node, &step.to) {
+            (Some(node), Some(to)) => instructions(self.distribution, step, node, to, first),
+            (Some(node), None) => vec![format!("# on {}, do its work, then:", quote(&node.name)), "sudo reboot".into()],
+            (None, _) => Vec::new(),
+        }
+    }
+
+    async fn start(&self, _: &Task) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
+        let state = state(&self.cluster.snapshot(), &task.step)?;
+        Ok(Progress::told(state, self.commands(&task.step, task.first), offset))
+    }
+}
+
+fn state(snapshot: &Snapshot, step: &Step) -> anyhow::Result<TaskState> {
+    let name = step.host()?.name;
+    let node = snapshot.node(&name);
+    let is_new = node.is_some_and(|node| node.metadata.uid != step.value("uid"));
+    let (done, awaited) = match (&step.proof, &step.to) {
+        (Proof::Replacement { .. }, _) => {
+            (is_new || (node.is_none() && snapshot.nodes.is_complete()), format!("you to replace {name}"))
+        }
+        (_, Some(to)) => {
+            (node.is_some_and(|node| is_at(node, to)), format!("you to upgrade {name}, until it reports {to}"))
+        }
+        (_, None) => (
+            is_new || node.is_some_and(|node| node.status.node_info.boot_id != step.value("boot-id")),
+            format!("you to restart {name}"),
+        ),
+    };
+    Ok(if done { TaskState::Exited(0) } else { TaskState::WaitingFor(awaited.into()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::testing::{cluster, hop};
+
+    fn step(snapshot: &Snapshot, to: Option<&str>) -> Step {
+        node_steps(snapshot, &hop(snapshot, to)).remove(0)
+    }
+
+    #[test]
+    fn it_waits_until_the_node_reports_the_target() {
+        let step = step(&cluster(&[("w1", "v1.33.4")]), Some("v1.34.3"));
+        assert!(matches!(state(&cluster(&[("w1", "v1.34.1")]), &step).unwrap(), TaskState::WaitingFor(_)));
+        assert!(matches!(state(&cluster(&[]), &step).unwrap(), TaskState::WaitingFor(_)));
+        assert_eq!(state(&cluster(&[("w1", "v1.34.3")]), &step).unwrap(), TaskState::Exited(0));
+    }
+
+    #[test]
+    fn a_roll_waits_for_another_boot() {
+        let snapshot = cluster(&[("w1", "v1.33.4")]);
+        let step = step(&snapshot, None);
+        assert!(matches!(state(&snapshot, &step).unwrap(), TaskState::WaitingFor(_)));
+        assert_eq!(state(&snapshot, &step.with_value("boot-id", "earlier")).unwrap(), TaskState::Exited(0));
+    }
+}
