@@ -1,15 +1,14 @@
 //! The console's whole state, what changes it, and what it asks to have done.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ratatui::layout::Size;
+use ratatui::layout::{Position, Rect, Size};
 
 use super::Options;
 use super::attention::Call;
 use super::consent::Gate;
-use super::fleet::Fleet;
+use super::digest::Digest;
 use super::keys::{Action, Key};
 use super::prompt::Prompt;
 use super::screens::{self, Overlay, Screen};
@@ -23,13 +22,15 @@ pub enum Input {
     Key(Key, Instant),
     Paste(String, Instant),
     Resize(Size),
-    View(Arc<View>, Arc<Fleet>),
+    View(Arc<View>, Arc<Digest>),
     Event(Event),
     /// Once a second: the link, and the API server's clock.
     Tick(Link, Timestamp),
     /// A frame with this question on it has reached the terminal.
     Drawn(Option<u64>, Instant),
     Log(LogNews),
+    /// A credential plugin is about to be given the terminal.
+    LoginExpired,
     /// Something that the console itself tried has failed.
     Failed(String),
 }
@@ -63,14 +64,12 @@ pub struct App {
     pub themes: Themes,
     pub theme: Theme,
     pub size: Size,
-    /// The bastion's, for the times of events.
-    pub zone: jiff::tz::TimeZone,
 
     pub view: Arc<View>,
-    pub fleet: Arc<Fleet>,
+    pub digest: Arc<Digest>,
     pub link: Link,
     pub now: Timestamp,
-    pub events: VecDeque<Event>,
+    pub record: screens::record::Record,
 
     pub screen: Screen,
     pub nodes: screens::nodes::State,
@@ -102,13 +101,12 @@ impl App {
             options,
             themes,
             size,
-            zone: jiff::tz::TimeZone::system(),
-            fleet: Arc::new(Fleet::of(&view)),
+            digest: Arc::new(Digest::of(&view, None)),
             link: view.link.clone(),
             now: view.snapshot.now,
             commands_sent: view.commands_seen,
             view,
-            events: VecDeque::new(),
+            record: Default::default(),
             screen: Screen::Nodes,
             nodes: Default::default(),
             findings: Default::default(),
@@ -123,6 +121,10 @@ impl App {
             answered: None,
             effects: Vec::new(),
         })
+    }
+
+    pub fn area(&self) -> Rect {
+        Rect::from((Position::ORIGIN, self.size))
     }
 
     pub fn send(&mut self, command: Command) {

@@ -2,6 +2,7 @@
 
 use super::app::{App, Effect};
 use super::screens::card;
+use super::screens::run::in_hand;
 use crate::model::Text;
 use crate::run::{Asked, Ending, StepStatus};
 
@@ -63,16 +64,27 @@ pub fn review(app: &mut App) {
         app.effects.push(Effect::Title(title));
     }
 
-    let step = app.live_run().and_then(super::screens::run::in_hand).map(|step| step.id.clone());
+    let step = app.live_run().and_then(in_hand).map(|step| step.id.clone());
     let called = call.as_ref().map(|call| (call.event, step));
     if std::mem::replace(&mut app.attention.called, called.clone()) != called
         && let Some(call) = call
     {
-        if app.options.settings.bell {
-            app.effects.push(Effect::Bell);
-        }
-        if app.options.settings.notify.is_some() && !app.view.rehearsal {
-            app.effects.push(Effect::Notify(call));
-        }
+        ring(app, Some(call));
     }
+}
+
+/// A run stands still until someone logs in. With none on, nobody need be called from afar.
+pub fn login_expired(app: &mut App) {
+    let call = app.live_run().map(|run| Call {
+        event: "action",
+        node: in_hand(run).and_then(|step| step.node.clone()),
+        message: "waiting for you to log in again".into(),
+    });
+    ring(app, call);
+}
+
+fn ring(app: &mut App, call: Option<Call>) {
+    let settings = &app.options.settings;
+    app.effects.extend(settings.bell.then_some(Effect::Bell));
+    app.effects.extend(call.filter(|_| settings.notify.is_some() && !app.view.rehearsal).map(Effect::Notify));
 }

@@ -1,9 +1,11 @@
-//! What the screens need to know of all nodes together. It takes a pass over each, so it is made off the drawing task.
+//! What the screens need to know of all nodes together.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::model::{ApiRange, Distribution, Etcd, Kind, Role, Skew, Text, Version};
+use super::sieve::Haystack;
+use super::widgets::width;
+use crate::model::{ApiRange, Distribution, Etcd, Kind, Node, Role, Skew, Snapshot, Text, Version};
 use crate::run::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +43,7 @@ pub struct Member {
     pub trouble: Trouble,
     /// Its first entry among the diagnosis's failing pods.
     pub failing_pod: Option<usize>,
+    pub text: Haystack,
 }
 
 impl Group {
@@ -55,17 +58,23 @@ impl Group {
 }
 
 /// The conditions that are true of a node only when something is wrong.
-pub fn pressures(node: &crate::model::Node) -> impl Iterator<Item = &Text> {
+pub fn pressures(node: &Node) -> impl Iterator<Item = &Text> {
     let is_bad = |name: &Text| name.ends_with("Pressure") || *name == "NetworkUnavailable";
     node.status.conditions.iter().filter(move |c| c.status == "True" && is_bad(&c.r#type)).map(|c| &c.r#type)
 }
 
+fn text(node: &Node, role: Role) -> Haystack {
+    let (version, zone) = (&node.status.node_info.kubelet_version, node.zone().map_or("", Text::as_str));
+    let ready = if node.is_ready() { "" } else { " notready" };
+    let cordon = if node.is_cordoned() { " cordoned" } else { "" };
+    Haystack::of([node.name(), " ", &role.to_string(), " ", version, " ", zone, ready, cordon])
+}
+
 impl Fleet {
-    pub fn is_same_for(a: &View, b: &View) -> bool {
+    pub fn is_same_for(a: &Snapshot, b: &Snapshot) -> bool {
         let kinds = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::ConfigMap];
-        kinds.into_iter().all(|kind| a.snapshot.status(kind).revision == b.snapshot.status(kind).revision)
-            && a.snapshot.server_version == b.snapshot.server_version
-            && std::sync::Arc::ptr_eq(&a.diagnosis, &b.diagnosis)
+        kinds.into_iter().all(|kind| a.status(kind).revision == b.status(kind).revision)
+            && a.server_version == b.server_version
     }
 
     pub fn of(view: &View) -> Self {
@@ -90,12 +99,12 @@ impl Fleet {
                 Trouble::None
             };
             group.ready += usize::from(node.is_ready());
-            group.members.push(Member { name: node.name().clone(), trouble, failing_pod });
+            group.members.push(Member { name: node.name().clone(), trouble, failing_pod, text: text(node, role) });
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
         groups.iter_mut().for_each(|group| group.members.sort_by_key(|member| Reverse(member.trouble)));
         groups.sort_by_key(|group| (Reverse(group.trouble()), group.role, Reverse(group.version.clone())));
-        let longest_name = snapshot.nodes.keys().map(|key| key.name.len()).max().unwrap_or(0);
+        let longest_name = snapshot.nodes.keys().map(|key| width(&key.name)).max().unwrap_or(0);
         Self { distribution: Distribution::of(snapshot), api, etcd: snapshot.etcd(), groups, longest_name }
     }
 }

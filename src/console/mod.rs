@@ -6,11 +6,15 @@
 mod app;
 mod attention;
 mod consent;
+mod digest;
 mod fleet;
 mod keys;
+mod notify;
 mod prompt;
+mod relay;
 mod runner;
 mod screens;
+mod sieve;
 #[cfg(test)]
 mod tests;
 mod theme;

@@ -6,7 +6,9 @@ use ratatui::layout::Rect;
 use super::app::{App, Effect};
 use super::consent::Stroke;
 use super::keys::{Action, Key};
-use super::screens::{self, plan, run, unfinished};
+use super::screens::plan::target;
+use super::screens::run::answers;
+use super::screens::{self, Overlay, unfinished};
 use super::theme::Tone;
 use super::widgets::{Canvas, Field, Line, Page, take_bottom};
 use crate::checks::{Finding, Waiver};
@@ -86,7 +88,7 @@ pub fn press(app: &mut App, key: Key, stroke: Stroke) {
         Purpose::Quit if key.code == KeyCode::Char('n') => return,
         Purpose::Quit => Err(None),
         Purpose::Answer(question, Wanted::Count(most)) if approves => match prompt.count(*most) {
-            Some(n) => run::consent(app, *question, Answer::ApproveNext(n), stroke).map_err(Some),
+            Some(n) => answers::consent(app, *question, Answer::ApproveNext(n), stroke).map_err(Some),
             None => Err(Some(format!("Type a number from 1 to {most}."))),
         },
         purpose if key == Key::ENTER => submit(app, purpose, prompt.field.text()).map_err(Some),
@@ -107,9 +109,9 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
     let name =
         |wanted: &Text| if *wanted == text { Ok(text.to_owned()) } else { Err(format!("That is not {wanted}.")) };
     match purpose {
-        Purpose::Target(Some(suggested)) if text.is_empty() => plan::propose(app, Some(suggested.clone())),
+        Purpose::Target(Some(suggested)) if text.is_empty() => target::propose(app, Some(suggested.clone())),
         Purpose::Target(None) if text.is_empty() => return Err("Type a version, as v1.34.3, 1.34.3 or 1.34.".into()),
-        Purpose::Target(_) => plan::propose(app, Some(text.parse::<Target>().map_err(|error| error.to_string())?)),
+        Purpose::Target(_) => target::propose(app, Some(text.parse::<Target>().map_err(|error| error.to_string())?)),
         Purpose::Filter | Purpose::Quit => {}
         Purpose::Password(_, again) => {
             app.send(Command::Amend(Amendment::Password(Password(raw.into()))));
@@ -168,8 +170,10 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             &suggested.as_ref().map(|version| format!("Enter alone plans {version}")).unwrap_or_default(),
             "show the plan",
         ),
-        Purpose::Filter if app.overlays.is_empty() => words("Filter", "", "", "keep"),
-        Purpose::Filter => words("Search", "", "", "keep"),
+        Purpose::Filter if matches!(app.overlays.last(), Some(Overlay::Logs(_) | Overlay::Record)) => {
+            words("Search", "", "", "keep")
+        }
+        Purpose::Filter => words("Filter", "", "", "keep"),
         Purpose::Password(asked, _) => words("Password", &format!("{asked}\nIt is kept only in memory."), "", "send"),
         Purpose::WaiveFinding(finding) => {
             words(&format!("Waive {}", finding.id), &finding.title, "the reason, for the record", "waive")
@@ -242,5 +246,5 @@ pub fn draw(app: &App, prompt: &Prompt, canvas: &mut Canvas, area: &mut Rect) {
     if has_field {
         prompt.field.draw(canvas, take_bottom(&mut inside, 1), &wording.hint);
     }
-    canvas.lines(inside, page.lines.into_iter().map(|(line, _)| line));
+    canvas.lines(inside, page.into_lines());
 }

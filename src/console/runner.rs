@@ -1,40 +1,34 @@
 //! The loop that does the console's IO: it gathers inputs, performs effects and writes frames.
 
-use std::process::Stdio;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use crossterm::event::Event as Typed;
 use futures::StreamExt;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::app::{App, Effect, Input, LogNews};
 use super::attention::Call;
-use super::fleet::Fleet;
 use super::keys::Key;
 use super::theme::{Depth, Themes};
 use super::tty::{self, Charset, Keyboard, Painter, Tty};
 use super::update::update;
-use super::{Exit, Options, screens};
-use crate::cluster::{Cluster, LogRequest};
+use super::{Exit, Options, notify, relay, screens};
 use crate::model::Text;
-use crate::run::{Command, Ending, Session, View};
+use crate::run::{Command, Ending, Session};
 
 /// How long the session gets to write down where it stands.
 const FAREWELL: Duration = Duration::from_secs(3);
 /// After a signal the process ends by then, even if a stalled terminal blocks a write.
 const LAST_MOMENT: Duration = Duration::from_millis(4500);
-/// A cluster in churn is drawn no more often than this.
-const VIEW_SPACING: Duration = Duration::from_millis(100);
-const NOTIFY_DEADLINE: Duration = Duration::from_secs(30);
+/// A flood of output is taken in by this many events, so that keys come in between.
+const EVENTS_AT_ONCE: usize = 500;
 
 /// Runs until the operator quits or a signal comes.
 pub async fn run(mut session: Session, options: Options) -> anyhow::Result<Exit> {
@@ -61,7 +55,7 @@ async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<
     let signalled = CancellationToken::new();
     let mut tasks = JoinSet::new();
     tasks.spawn(watch_signals(session.commands.clone(), signalled.clone())?);
-    tasks.spawn(relay_views(session.views.clone(), sender.clone()));
+    tasks.spawn(relay::views(session.views.clone(), sender.clone()));
     let charset = Charset::detect(variable);
     let tty = Tty::take().context("could not take over the terminal")?;
     let (keyboard, painter) = (Keyboard::listen(), Painter::new(charset));
@@ -100,9 +94,8 @@ impl Runner<'_> {
             tokio::select! {
                 () = self.signalled.cancelled() => return Ok(None),
                 typed = self.keyboard.next() => {
-                    let Some(first) = typed else { return Ok(None) };
-                    let burst = std::iter::once(first).chain(std::iter::from_fn(|| self.keyboard.ready()));
-                    burst.for_each(|(typed, at)| translate(typed, at, &mut batch));
+                    let Some((typed, at)) = typed else { return Ok(None) };
+                    translate(typed, at, &mut batch);
                 }
                 _ = continued.recv() => self.take_terminal_again()?,
                 _ = ticks.tick() => {
@@ -116,11 +109,13 @@ impl Runner<'_> {
                 Some(input) = inputs.recv() => batch.push(input),
                 event = self.session.events.recv() => {
                     let first = event.context("the session ended by itself; the run, if any, can be resumed")?;
-                    let rest = std::iter::from_fn(|| self.session.events.try_recv().ok());
+                    let rest = std::iter::from_fn(|| self.session.events.try_recv().ok()).take(EVENTS_AT_ONCE);
                     batch.extend(std::iter::once(first).chain(rest).map(Input::Event));
                 }
                 Some(news) = async { self.log.as_mut()?.next().await } => batch.push(Input::Log(news)),
             }
+            // Whatever woke the loop, no key waits for a second frame.
+            std::iter::from_fn(|| self.keyboard.ready()).for_each(|(typed, at)| translate(typed, at, &mut batch));
             for input in batch {
                 for effect in update(&mut self.app, input) {
                     if let Effect::Quit { next_context } = effect {
@@ -134,7 +129,7 @@ impl Runner<'_> {
 
     fn draw(&mut self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.tty.is_lost(), "upkeel hit a fault of its own; the run, if any, can be resumed");
-        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, self.app.size)));
+        let mut frame = Buffer::empty(self.app.area());
         let question = screens::draw(&self.app, &mut frame);
         self.tty.write(&self.painter.paint(frame))?;
         update(&mut self.app, Input::Drawn(question, Instant::now()));
@@ -144,19 +139,11 @@ impl Runner<'_> {
     fn perform(&mut self, effect: Effect) -> anyhow::Result<()> {
         match effect {
             Effect::Send(command) => drop(self.session.commands.send(command)),
-            Effect::FollowLog(request) => self.log = request.map(|request| follow(&self.session.cluster, &request)),
+            Effect::FollowLog(request) => self.log = request.map(|request| relay::log(&self.session.cluster, &request)),
             Effect::Copy(text) => self.tty.write(&tty::copy(&text))?,
             Effect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
             Effect::Bell => self.tty.write(tty::BELL)?,
-            Effect::Notify(call) => {
-                let line = self.app.options.settings.notify.clone().unwrap_or_default();
-                let (context, sender) = (self.app.view.identity.context.clone(), self.sender.clone());
-                tokio::spawn(async move {
-                    if let Err(error) = notify(&line, &context, &call).await {
-                        let _ = sender.send(Input::Failed(format!("The notify hook failed: {error:#}"))).await;
-                    }
-                });
-            }
+            Effect::Notify(call) => self.notify(call),
             Effect::MakeTheFix => {
                 self.app.options.story.iter().filter_map(|story| story.fix.as_ref()).for_each(|fix| fix.notify_one());
             }
@@ -172,6 +159,16 @@ impl Runner<'_> {
         Ok(())
     }
 
+    fn notify(&self, call: Call) {
+        let Some(line) = self.app.options.settings.notify.clone() else { return };
+        let (context, sender) = (self.app.view.identity.context.clone(), self.sender.clone());
+        tokio::spawn(async move {
+            if let Err(error) = notify::run(&line, &context, &call).await {
+                let _ = sender.send(Input::Failed(format!("The notify hook failed: {error:#}"))).await;
+            }
+        });
+    }
+
     fn take_terminal_again(&mut self) -> anyhow::Result<()> {
         self.tty.take_again()?;
         self.painter.forget();
@@ -183,7 +180,9 @@ impl Runner<'_> {
     /// Hands the terminal to the credential plugin. The session goes on meanwhile.
     async fn log_in(&mut self) -> anyhow::Result<Option<Input>> {
         self.keyboard.stop().await;
-        self.tty.write(tty::BELL)?;
+        for effect in update(&mut self.app, Input::LoginExpired) {
+            self.perform(effect)?;
+        }
         tty::give_back();
         tty::write(&format!(
             "upkeel: the login to {} has expired. Logging in again.\n",
@@ -227,56 +226,4 @@ fn watch_signals(
             std::process::exit(1);
         });
     })
-}
-
-async fn relay_views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<Input>) {
-    let mut last: Option<(Arc<View>, Arc<Fleet>)> = None;
-    loop {
-        let view = views.borrow_and_update().clone();
-        let fleet = match last.take() {
-            Some((before, fleet)) if Fleet::is_same_for(&before, &view) => fleet,
-            _ => {
-                let view = view.clone();
-                let Ok(fleet) = tokio::task::spawn_blocking(move || Fleet::of(&view)).await else { return };
-                Arc::new(fleet)
-            }
-        };
-        last = Some((view.clone(), fleet.clone()));
-        if inputs.send(Input::View(view, fleet)).await.is_err() {
-            return;
-        }
-        sleep(VIEW_SPACING).await;
-        if views.changed().await.is_err() {
-            return;
-        }
-    }
-}
-
-fn follow(cluster: &Cluster, request: &LogRequest) -> futures::stream::BoxStream<'static, LogNews> {
-    let batches = cluster.follow_logs(request).ready_chunks(1000).flat_map(|batch| {
-        let failure = batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogNews::Failed(error.to_string()));
-        futures::stream::iter([LogNews::Lines(batch.into_iter().flatten().collect())].into_iter().chain(failure))
-    });
-    batches.chain(futures::stream::iter([LogNews::Ended])).fuse().boxed()
-}
-
-/// Values reach the hook only as environment.
-async fn notify(line: &str, context: &str, call: &Call) -> anyhow::Result<()> {
-    let mut hook = (tokio::process::Command::new("sh").args(["-c", line]))
-        .envs([("UPKEEL_CONTEXT", context), ("UPKEEL_EVENT", call.event), ("UPKEEL_MESSAGE", &call.message)])
-        .env("UPKEEL_NODE", call.node.as_deref().unwrap_or_default())
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()?;
-    let Ok(status) = timeout(NOTIFY_DEADLINE, hook.wait()).await else {
-        if let Some(group) = hook.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
-            let _ = rustix::process::kill_process_group(group, Signal::KILL);
-        }
-        anyhow::bail!("it did not end within {} s", NOTIFY_DEADLINE.as_secs());
-    };
-    let status = status?;
-    anyhow::ensure!(status.success(), "{status}");
-    Ok(())
 }

@@ -3,38 +3,37 @@
 use std::time::Instant;
 
 use super::app::{App, Effect, Input};
+use super::attention;
 use super::consent::Stroke;
 use super::keys::{Action, Key};
 use super::prompt::{self, Prompt, Purpose};
+use super::screens::plan::{arming, target};
 use super::screens::{self, Overlay, Screen, help, picker, plan, run, unfinished};
-use crate::run::{Command, Happened};
-
-const EVENTS_KEPT: usize = 5000;
+use crate::run::Command;
 
 pub fn update(app: &mut App, input: Input) -> Vec<Effect> {
+    let changes_pages = matches!(input, Input::Key(..) | Input::Resize(_) | Input::View(..));
     match input {
         Input::Key(key, at) => press(app, key, at),
         Input::Paste(text, at) => paste(app, &text, at),
         Input::Resize(size) => app.size = size,
-        Input::View(view, fleet) => {
-            (app.link, app.now, app.fleet) = (view.link.clone(), view.snapshot.now, fleet);
+        Input::View(view, digest) => {
+            (app.link, app.now, app.digest) = (view.link.clone(), view.snapshot.now, digest);
             let before = std::mem::replace(&mut app.view, view);
             plan::view_changed(app, &before);
             run::view_changed(app, &before);
             unfinished::view_changed(app);
-            super::attention::review(app);
+            attention::review(app);
         }
-        Input::Event(event) if matches!(event.what, Happened::Waiting { .. }) => {}
-        Input::Event(event) => {
-            if app.events.len() == EVENTS_KEPT {
-                app.events.pop_front();
-            }
-            app.events.push_back(event);
-        }
+        Input::Event(event) => app.record.take_in(event),
         Input::Tick(link, now) => (app.link, app.now) = (link, now),
         Input::Drawn(question, at) => app.gate.drawn(question, at),
         Input::Log(news) => screens::logs::take_in(app, news),
+        Input::LoginExpired => attention::login_expired(app),
         Input::Failed(error) => app.error = Some(error),
+    }
+    if changes_pages {
+        screens::lay_out(app);
     }
     std::mem::take(&mut app.effects)
 }
@@ -43,8 +42,8 @@ fn paste(app: &mut App, text: &str, at: Instant) {
     app.gate.strike(at);
     if app.prompt.is_some() {
         prompt::edit(app, |field| field.paste(text));
-    } else if plan::is_typing(app) {
-        plan::edit(app, |field| field.paste(text));
+    } else if arming::is_typing(app) {
+        arming::edit(app, |field| field.paste(text));
     } else {
         app.say("A paste is taken only where text is asked for.");
     }
@@ -62,7 +61,7 @@ fn press(app: &mut App, key: Key, at: Instant) {
     if app.prompt.is_some() {
         return prompt::press(app, key, stroke);
     }
-    if plan::is_typing(app) && plan::type_key(app, key) {
+    if arming::is_typing(app) && arming::type_key(app, key) {
         return;
     }
     let keys = &app.options.settings.keys;
@@ -80,8 +79,8 @@ fn act(app: &mut App, action: Action, stroke: Stroke) {
         Action::Findings => app.show(Screen::Findings),
         Action::Plan => plan::look(app),
         Action::Run => app.show(Screen::Run),
-        Action::Upgrade => plan::begin_upgrade(app),
-        Action::Roll => plan::begin_roll(app),
+        Action::Upgrade => target::begin_upgrade(app),
+        Action::Roll => target::begin_roll(app),
         Action::Resume => unfinished::resume(app),
         Action::Abandon => unfinished::abandon(app),
         Action::Theme => picker::open_themes(app),

@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::support::{Operator, Terminal};
 
 /// Longer than the pause that an approval needs.
@@ -57,6 +59,33 @@ fn no_colour_and_no_utf8_lose_no_word() {
     console.wait_for("x ahead of the API server");
     let colour = regex::Regex::new(r"\x1b\[([0-9]*;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])(;[0-9]*)*m").unwrap();
     assert!(console.bytes().is_ascii() && !colour.is_match(&output(&console)));
+}
+
+#[test]
+fn a_terminal_of_sixteen_colours_gets_no_others() {
+    let operator = Operator::new().env("TERM", "linux");
+    let console = operator.terminal(&["--demo", "--theme", "nord"]);
+    console.wait_for("CrashLoopBackOff");
+    let has =
+        |codes: &str| regex::Regex::new(&format!(r"\x1b\[[0-9;]*;({codes})[;m]")).unwrap().is_match(&output(&console));
+    assert!(has("31|91") && !has("38|48"));
+}
+
+#[test]
+fn a_fix_reaches_the_clipboard_in_pieces_that_gnu_screen_passes_on() {
+    for in_screen in [false, true] {
+        let operator = if in_screen { Operator::new().env("STY", "1.pts-0") } else { Operator::new() };
+        let mut console = operator.terminal(&["--demo"]);
+        console.wait_for("CrashLoopBackOff");
+        console.send("2c");
+        console.wait_for("clipboard");
+        let written = output(&console);
+        assert_eq!(written.contains("\x1bP\x1b]52"), in_screen);
+        let joined = written.replace("\x1b\\\x1bP", "");
+        let encoded = joined.split_once("\x1b]52;c;").unwrap().1.split_once('\x07').unwrap().0;
+        let copied = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+        assert_eq!(operator.run(&["check", "--demo", "-o", "json"]).json()["findings"][0]["fix"], copied);
+    }
 }
 
 #[test]

@@ -1,9 +1,15 @@
 //! The console, in an 80x24 pseudo-terminal.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::support::{Cluster, Fault, NEW, OLD, On, Signal, Terminal, objects};
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, Fault, NEW, OLD, On, Operator, Signal, Terminal};
+use crate::support::{files_under, free_port, objects, wait_until};
 
 /// Longer than the pause that makes a `y` count.
 const PAUSE: Duration = Duration::from_millis(1500);
@@ -111,4 +117,150 @@ fn only_a_deliberate_y_approves_and_only_one_node() {
     assert!(console.is_restored());
     operator.run(&["resume", "--yes"]).exits(0);
     crate::runs::assert_each_upgraded_once(&cluster);
+}
+
+fn script(operator: &Operator, name: &str, lines: &str) -> PathBuf {
+    let path = operator.write(name, format!("#!/bin/sh\n{lines}\n"));
+    std::fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
+    path
+}
+
+fn read(operator: &Operator, name: &str) -> String {
+    std::fs::read_to_string(operator.home().join(name)).unwrap_or_default()
+}
+
+#[test]
+fn a_card_a_hold_and_the_end_each_call_the_operator() {
+    let cluster = Cluster::upgradable(1, 0);
+    let operator = cluster.operator();
+    operator.configure(
+        r#"console.notify = 'echo "$UPKEEL_EVENT|$UPKEEL_CONTEXT|$UPKEEL_NODE|$UPKEEL_MESSAGE" >> calls; test ! -e down'"#,
+    );
+    let mended = operator.home().join("mended");
+    let step = format!("test -e {} || exit 7; {}", mended.display(), cluster.kubelets.upgrade_command());
+    let mut console = operator.terminal(&["--to", NEW, "--soak", "0", "--command", &step]);
+    let called = |console: &Terminal, times: usize, title: &str| {
+        wait_until("the hook", || read(&operator, "calls").lines().count() == times);
+        assert_eq!(console.bells(), times);
+        assert!(console.title().starts_with(title), "{}", console.title());
+        sleep(PAUSE);
+    };
+    console.wait_for("1/1 ready");
+    console.send("utest\r");
+    console.wait_for("[y] upgrade server-1");
+    called(&console, 1, "NEEDS YOU: upkeel test: approve");
+    operator.write("down", "");
+    console.send("y");
+    console.wait_for("The notify hook failed");
+    called(&console, 2, "NEEDS YOU: upkeel test: held");
+    operator.write("mended", "");
+    console.send("r");
+    console.wait_for("Finished");
+    called(&console, 3, "upkeel test: finished");
+
+    let calls = read(&operator, "calls");
+    let starts = ["approval|test|server-1|approve: upgrade server-1", "hold|test|server-1|held: ", "ended|test||fini"];
+    assert!(calls.lines().zip(starts).all(|(call, start)| call.starts_with(start)), "{calls}");
+}
+
+#[test]
+fn a_picked_context_opens_with_its_own_settings_and_a_dead_one_comes_back() {
+    let cluster = Cluster::at(OLD).start();
+    cluster.add_nodes(1, 1, OLD);
+    let mut config: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig()).unwrap()).unwrap();
+    let context = config["contexts"][0]["context"].clone();
+    let dead = json!({"server": format!("https://127.0.0.1:{}", free_port()), "insecure-skip-tls-verify": true});
+    config["clusters"].as_array_mut().unwrap().push(json!({"name": "dead", "cluster": dead}));
+    config["contexts"].as_array_mut().unwrap().extend([
+        json!({"name": "prod-eu", "context": context}),
+        json!({"name": "gone", "context": objects::merged(context.clone(), json!({"cluster": "dead"}))}),
+    ]);
+    let operator = Operator::new();
+    let kubeconfig = operator.write("kubeconfig", config.to_string());
+    let operator = operator.env("KUBECONFIG", kubeconfig);
+    operator.configure("[contexts.'prod-*']\nread-only = true\nconsole.production = true");
+
+    let mut console = operator.terminal(&["--to", NEW, "--command", "true"]);
+    console.wait_for("looking only");
+    assert!(!console.screen().contains("PRODUCTION"));
+    console.send("C/prod\r\r");
+    console.wait_for("PRODUCTION");
+    console.wait_for("read-only");
+    console.send("u");
+    console.wait_for("Driver");
+    console.send("prod-eu\r");
+    console.wait_for("Error");
+    console.send("\tC/gone\r\r");
+    console.wait_for("Could not open gone");
+    assert!(console.screen().contains("prod-eu") && console.screen().contains("PRODUCTION"));
+    console.send("q");
+    assert_eq!(console.exit_code(), 0);
+    assert!(console.is_restored() && cluster.writes().is_empty());
+}
+
+#[test]
+fn a_credential_plugin_is_lent_the_terminal_in_a_run_and_calls_the_operator() {
+    let cluster = Cluster::upgradable(1, 0);
+    let operator = cluster.operator();
+    operator.configure(r#"console.notify = 'echo "$UPKEEL_EVENT: $UPKEEL_MESSAGE" >> calls'"#);
+    // Each login lasts for as many seconds as the code that is typed.
+    let status = format!(r#""token": "{}", "expirationTimestamp": "'$end'""#, Cluster::TOKEN);
+    let plugin = format!(
+        r#"printf 'Your code: ' >&2; read -r code; test "$code" != wrong || exit 1
+           end=$(date -u -d "+$code seconds" +%Y-%m-%dT%H:%M:%SZ)
+           echo '{{"kind": "ExecCredential", "status": {{{status}}}}}'"#
+    );
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Always",
+        "command": script(&operator, "plugin", &plugin)});
+    let operator = operator.env("KUBECONFIG", cluster.kubeconfig_with("plugin", json!({"exec": exec})));
+
+    let mut console = operator.terminal(&["--to", NEW, "--command", "true"]);
+    console.wait_for("Your code:");
+    console.send("30\r");
+    console.wait_for("1/1 ready");
+    console.send("utest\r");
+    console.wait_for("[y] upgrade server-1");
+    let answer = |console: &mut Terminal, code: &str| {
+        console.wait_until("the plugin", |screen| screen.trim_end().ends_with("Your code:"));
+        assert!(console.is_restored());
+        console.send(code);
+    };
+    answer(&mut console, "wrong\r");
+    console.wait_for("Could not log in");
+    assert!(read(&operator, "calls").contains("action: waiting for you to log in again"));
+    console.send("\x1b");
+    answer(&mut console, "3600\r");
+    console.wait_for("[y] upgrade server-1");
+    console.send("?");
+    console.wait_for("Help");
+}
+
+#[test]
+fn a_sudo_password_is_asked_for_until_it_is_right_and_never_shown() {
+    let cluster = Cluster::upgradable(1, 0);
+    let operator = cluster.operator();
+    // It answers as a node's login does, and connects to nothing.
+    let ssh = r#"case " $* " in *" -G "*) exit;; esac
+        echo upkeel:logged-in; read -r password
+        case $password in
+          "") echo "sudo: a password is required" >&2; exit 1;;
+          "open sesame") echo upkeel:root; echo yes > "$HOME/became-root";;
+          *) echo "Sorry, try again." >&2; exit 1;;
+        esac"#;
+    let folder = script(&operator, "bin/ssh", ssh).parent().unwrap().to_owned();
+    let operator = operator.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    let mut console = operator.terminal(&["--to", NEW, "--driver", "kubeadm"]);
+    console.wait_for("1/1 ready");
+    console.send("u");
+    console.wait_for("need a password");
+    console.send("\rbarley\r");
+    console.wait_for("refused that password");
+    console.send("\ropen sesame\r");
+    wait_until("root", || !read(&operator, "became-root").is_empty());
+    console.wait_until("the plan", |screen| screen.contains("Driver") && !screen.contains("password"));
+
+    let kept = files_under(operator.home()).into_iter().filter(|(name, _)| !name.ends_with("bin/ssh"));
+    for (place, bytes) in kept.chain([("the screen".into(), console.bytes())]) {
+        assert!(!String::from_utf8_lossy(&bytes).contains("sesame"), "in {place}");
+    }
 }

@@ -77,6 +77,14 @@ impl Terminal {
         screen.rows(0, screen.size().1).collect::<Vec<_>>().join("\n")
     }
 
+    pub fn title(&self) -> String {
+        self.display.lock().unwrap().parser.screen().title().to_owned()
+    }
+
+    pub fn bells(&self) -> usize {
+        self.display.lock().unwrap().parser.screen().audible_bell_count()
+    }
+
     /// All that the program has written, escape sequences included.
     pub fn bytes(&self) -> Vec<u8> {
         self.display.lock().unwrap().bytes.clone()

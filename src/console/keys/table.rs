@@ -11,6 +11,7 @@ pub enum Place {
     Hold,
     Details,
     Logs,
+    Picker,
 }
 
 pub struct Entry {
@@ -73,7 +74,7 @@ actions! {
     Switch "switch" ["tab"] in Nodes | Plan | Logs: "to the other pane, or the next container";
     Fold "fold" ["left", "h"] in Nodes | Logs: "fold the group, or scroll left";
     Unfold "unfold" ["right"] in Nodes | Logs: "unfold the group, or scroll right";
-    Filter "filter" ["/"] in Nodes | Findings | Logs: "filter, or search the log";
+    Filter "filter" ["/"] in Nodes | Findings | Logs | Picker: "filter, or search the log";
     Logs "logs" ["l"] in Nodes | Findings | Details | Hold: "the log of the pod, or of the failing pod here";
     Copy "copy" ["c"] in Findings | Details | Logs: "copy the fix, commands or log to the clipboard";
 
@@ -98,8 +99,17 @@ impl Action {
 }
 
 impl Place {
-    pub const ALL: [Self; 8] =
-        [Self::Nodes, Self::Findings, Self::Plan, Self::Card, Self::Hold, Self::Details, Self::Logs, Self::Everywhere];
+    pub const ALL: [Self; 9] = [
+        Self::Nodes,
+        Self::Findings,
+        Self::Plan,
+        Self::Card,
+        Self::Hold,
+        Self::Details,
+        Self::Logs,
+        Self::Picker,
+        Self::Everywhere,
+    ];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -110,7 +120,8 @@ impl Place {
             Self::Card => "Run: a node's card",
             Self::Hold => "Run: a hold",
             Self::Details => "Details",
-            Self::Logs => "Logs",
+            Self::Logs => "A log, or the run so far",
+            Self::Picker => "Themes and contexts",
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::details::{Link, Subject};
 use super::words::{self, DANGER, WARNING};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Line, Page, flow};
+use crate::console::widgets::{Line, Page};
 use crate::drivers::{Proof, Step};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef};
@@ -28,16 +28,29 @@ fn with_outcome(node: &NodePlan, outcome: Outcome) -> usize {
     node.pods.iter().filter(|pod| pod.outcome == outcome).count()
 }
 
-/// A node's pods by outcome, the worst first.
+/// How many pods leave a node and how, the worst first: `3 pods: 1 stranded, 2 moving`.
 pub fn tally(node: &NodePlan) -> Line {
-    let outcomes = [Outcome::Lost, Outcome::Blocked, Outcome::Stranded, Outcome::Waits, Outcome::Moves];
-    let pieces = outcomes.into_iter().filter_map(|outcome| {
-        let (pods, ((tone, _), word)) = (with_outcome(node, outcome), words::outcome(outcome));
-        let word = if pods == 1 { word } else { word.trim_end_matches('s') };
-        (pods > 0)
-            .then(|| Line::of(if outcome == Outcome::Moves { Tone::Plain } else { tone }, format!("{pods} {word}")))
+    let leaving = node.pods.len() - with_outcome(node, Outcome::Stays);
+    let fates = [
+        (Outcome::Lost, "lost"),
+        (Outcome::Blocked, "blocked"),
+        (Outcome::Stranded, "stranded"),
+        (Outcome::Waits, "waiting"),
+        (Outcome::Moves, "moving"),
+    ];
+    let pieces = fates.into_iter().filter_map(|(outcome, word)| {
+        let (pods, ((tone, _), _)) = (with_outcome(node, outcome), words::outcome(outcome));
+        let tone = if outcome == Outcome::Moves { Tone::Plain } else { tone };
+        (pods > 0).then(|| Line::of(tone, format!("{pods} {word}")))
     });
-    flow(pieces, usize::MAX / 2).pop().unwrap_or_else(|| Line::of(Tone::Muted, "no pod moves"))
+    match pieces.reduce(|line, piece| line.plain(", ").join(piece)) {
+        None => Line::of(Tone::Muted, "no pod moves"),
+        Some(fates) if with_outcome(node, Outcome::Moves) < leaving => {
+            Line::of(Tone::Plain, format!("{}: ", count(leaving, "pod"))).join(fates)
+        }
+        Some(_) if leaving == 1 => Line::of(Tone::Plain, "1 pod moves"),
+        Some(_) => Line::of(Tone::Plain, format!("{leaving} pods move")),
+    }
 }
 
 /// What a drain will do, with a line for each workload that does not simply move.
@@ -50,7 +63,7 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
         0 => Line::of(Tone::Plain, "No pod is evicted."),
         1 if moving == 1 => Line::of(Tone::Plain, "1 pod moves, and fits elsewhere."),
         leaving if leaving == moving => Line::of(Tone::Plain, format!("{leaving} pods move, and all fit elsewhere.")),
-        leaving => Line::of(Tone::Plain, format!("{} to evict: ", count(leaving, "pod"))).join(tally(node)),
+        _ => Line::of(Tone::Plain, "The drain evicts ").join(tally(node)).plain("."),
     });
     for down in &node.downtime {
         page.item(DANGER, format!("{}: {}", down.workload, down.reason));

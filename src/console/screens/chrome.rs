@@ -1,17 +1,23 @@
 //! What surrounds every screen: the header, the tabs, what must not be missed, and the footer.
 
+use std::time::Duration;
+
 use ratatui::layout::{Margin, Rect};
 
+use super::plan::arming;
 use super::words::{self, DANGER, WARNING, signed};
-use super::{Screen, plan, unfinished};
+use super::{Screen, unfinished};
 use crate::checks::Severity;
 use crate::cluster::Link;
 use crate::console::app::App;
 use crate::console::keys::{Action, Key};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, flow, shorten, take_bottom, take_top};
+use crate::console::widgets::{Canvas, Line, Page, flow, shorten, spaced, take_bottom, take_top};
 use crate::console::{attention, prompt};
 use crate::model::time::brief;
+
+/// The server is probed more often than this, so an idle screen has no age to count and writes nothing.
+const FRESH: Duration = Duration::from_secs(5);
 
 /// Leaves in `area` the room for the screen itself.
 pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
@@ -19,7 +25,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     tabs(app, canvas, take_top(area, 1).inner(Margin::new(1, 0)));
     let room = area.width - 2;
     let mut strip = |place: Rect, page: Page| {
-        canvas.lines(place.inner(Margin::new(1, 0)), page.lines.into_iter().map(|(line, _)| line));
+        canvas.lines(place.inner(Margin::new(1, 0)), page.into_lines());
     };
 
     let mut banners = Page::new(room);
@@ -57,13 +63,14 @@ fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     };
     let link = match &app.link {
         Link::Connecting => Line::of(Tone::Muted, "○ connecting"),
+        Link::Live { age } if *age < FRESH => Line::of(Tone::Good, "● live"),
         Link::Live { age } => Line::of(Tone::Good, "● live").muted(format!(" {}", brief(*age))),
         Link::Stale { age, .. } => signed(DANGER, format!("stale {}", brief(*age))),
     };
     let right = mode.plain("  ").join(link).plain(" ");
 
     let server = app.view.snapshot.server_version.as_ref();
-    let api = match (&app.fleet.api, server) {
+    let api = match (&app.digest.fleet.api, server) {
         (Some(api), _) if api.oldest.numbers() != api.newest.numbers() => {
             let plain = |(major, minor, patch)| format!("{major}.{minor}.{patch}");
             format!("v{}…v{}", plain(api.oldest.numbers()), plain(api.newest.numbers()))
@@ -71,7 +78,7 @@ fn header(app: &App, canvas: &mut Canvas, area: Rect) {
         (Some(api), _) => api.oldest.to_string(),
         (None, server) => server.map_or("?".into(), ToString::to_string),
     };
-    let facts = Line::of(Tone::Plain, format!("  {}  ", app.fleet.distribution)).muted("API ").plain(api);
+    let facts = Line::of(Tone::Plain, format!("  {}  ", app.digest.fleet.distribution)).muted("API ").plain(api);
     let room = usize::from(area.width).saturating_sub(right.width() + 1);
     let context = &app.view.identity.context;
     // The context's name matters more than the program's.
@@ -114,12 +121,15 @@ fn tabs(app: &App, canvas: &mut Canvas, area: Rect) {
     });
     let room = usize::from(area.width).saturating_sub(line.width());
     canvas.line(area, 0, line);
-    if app.view.rehearsal {
+    let loading = words::loading(&app.view.snapshot).map(|what| Line::of(Tone::Unknown, what)).unwrap_or_default();
+    let mark = if app.view.rehearsal {
         let long = " REHEARSAL: nothing is real ";
-        canvas.right(area, 0, Line::of(Tone::Rehearsal, if long.len() <= room { long } else { " REHEARSAL " }));
-    } else if app.options.settings.production {
-        canvas.right(area, 0, Line::of(Tone::Production, " PRODUCTION "));
-    }
+        Line::of(Tone::Rehearsal, if long.len() + loading.width() <= room { long } else { " REHEARSAL " })
+    } else {
+        Line::of(Tone::Production, if app.options.settings.production { " PRODUCTION " } else { "" })
+    };
+    let left = room.saturating_sub(mark.width() + 2);
+    canvas.right(area, 0, spaced([if left < 8 { Line::default() } else { loading.clip(left) }, mark]));
 }
 
 pub fn hint(key: &str, label: &str) -> Line {
@@ -134,9 +144,9 @@ fn footer(app: &App, room: usize) -> Vec<Line> {
     for offer in super::offers(app) {
         let Some(label) = &offer.label else { continue };
         let keys = app.options.settings.keys.keys(offer.action);
-        let is_typed = |key: &&Key| plan::is_typing(app) && plan::takes(app, **key);
+        let is_typed = |key: &&Key| arming::is_typing(app) && arming::takes(app, **key);
         let key = match keys.iter().find(|key| !is_typed(key)).map(Key::to_string) {
-            _ if plan::is_typing(app) && offer.action == Action::Open => Key::ENTER.to_string(),
+            _ if arming::is_typing(app) && offer.action == Action::Open => Key::ENTER.to_string(),
             Some(key) if offer.action == Action::Up && key == "up" => "↑↓".into(),
             Some(key) if offer.action == Action::Up => format!("{key}/{}", app.key(Action::Down)),
             Some(key) => key,
@@ -145,7 +155,7 @@ fn footer(app: &App, room: usize) -> Vec<Line> {
         hints.push((offer.action, hint(&key, label)));
     }
     // These go without saying where room is short. An answer to the run is never left out.
-    for spare in [Action::Up, Action::Quit] {
+    for spare in [Action::Up, if app.overlays.is_empty() { Action::Quit } else { Action::Help }] {
         if flow(hints.iter().map(|(_, hint)| hint.clone()), room).len() > 1 {
             hints.retain(|(action, _)| *action != spare);
         }

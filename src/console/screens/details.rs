@@ -4,8 +4,7 @@ use std::rc::Rc;
 
 use ratatui::layout::Rect;
 
-use super::{Offer, Overlay, card, findings, logs, node_page, run};
-use crate::checks::Finding;
+use super::{Offer, Overlay, card, findings, logs, node_page};
 use crate::console::app::App;
 use crate::console::keys::Action;
 use crate::console::theme::Tone;
@@ -18,33 +17,54 @@ use crate::run::Card;
 pub enum Subject {
     Node(Text),
     Pod(Key),
-    Finding(Box<Finding>),
+    Finding(Box<findings::Excerpt>),
     /// What a node's drain will do.
     Forecast(Box<NodePlan>),
     Card(Box<Card>),
-    /// All that has happened in the run.
-    Record,
 }
 
 pub type Link = Rc<Subject>;
 
 pub struct State {
     subject: Subject,
+    title: Line,
+    page: Page<Link>,
     line: usize,
     scroll: Scroll,
 }
 
-pub fn open(app: &mut App, subject: Subject) {
-    let mut scroll = Scroll::default();
-    let mut line = 0;
-    if subject == Subject::Record {
-        scroll.jump_to_end();
-    } else {
-        let (_, page) = page(app, &subject, app.size.width.saturating_sub(4));
-        let mut in_sight = page.lines.iter().take(usize::from(app.size.height / 2));
-        line = in_sight.position(|(_, link)| link.is_some()).unwrap_or(0);
+impl State {
+    /// Where the cursor's line leads.
+    fn link(&self) -> Option<&Link> {
+        self.page.lines.get(self.line)?.1.as_ref()
     }
-    app.overlays.push(Overlay::Details(State { subject, line, scroll }));
+
+    fn has_links(&self) -> bool {
+        self.page.lines.iter().any(|(_, link)| link.is_some())
+    }
+}
+
+fn width(app: &App) -> u16 {
+    Canvas::inside(app.area()).width
+}
+
+pub fn open(app: &mut App, subject: Subject) {
+    let (title, page) = page(app, &subject, width(app));
+    let mut in_sight = page.lines.iter().take(usize::from(app.size.height / 2));
+    let line = in_sight.position(|(_, link)| link.is_some()).unwrap_or(0);
+    app.overlays.push(Overlay::Details(State { subject, title, page, line, scroll: Scroll::default() }));
+}
+
+pub fn lay_out(app: &mut App) {
+    let Some(Overlay::Details(state)) = app.overlays.last() else { return };
+    let (title, page) = page(app, &state.subject, width(app));
+    let Some(Overlay::Details(state)) = app.overlays.last_mut() else { return };
+    // A node's pods are sorted by their state, so during a drain they move.
+    let leads = |(_, link): &(Line, Option<Link>)| link.is_some() && link.as_ref() == state.link();
+    if !page.lines.get(state.line).is_some_and(leads) {
+        state.line = page.lines.iter().position(leads).unwrap_or(state.line.min(page.len().saturating_sub(1)));
+    }
+    (state.title, state.page) = (title, page);
 }
 
 fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {
@@ -59,9 +79,9 @@ fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {
             node_page::pod(app, key, &mut page);
             named("Pod ", key)
         }
-        Subject::Finding(finding) => {
-            findings::describe(finding, &mut page);
-            findings::heading(finding)
+        Subject::Finding(excerpt) => {
+            findings::describe(excerpt, &mut page);
+            findings::heading(&excerpt.finding)
         }
         Subject::Forecast(forecast) => {
             card::forecast(forecast, &mut page);
@@ -72,30 +92,12 @@ fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {
             card::in_full(card, &mut page);
             named("", &card::verb(&card.step))
         }
-        Subject::Record => {
-            app.events.iter().for_each(|event| run::event(app, event, &mut page));
-            named("", &"The run so far")
-        }
     };
     (title, page)
 }
 
-/// The page as the overlay lays it out, and where the cursor's line leads.
-fn current(app: &App, state: &State) -> (Page<Link>, Option<Link>) {
-    if state.subject == Subject::Record {
-        return (Page::new(0u16), None);
-    }
-    let (_, page) = page(app, &state.subject, app.size.width.saturating_sub(4));
-    let link = page.lines.get(state.line).and_then(|(_, link)| link.clone());
-    (page, link)
-}
-
-fn has_links(page: &Page<Link>) -> bool {
-    page.lines.iter().any(|(_, link)| link.is_some())
-}
-
-fn pod(app: &App, state: &State, link: Option<&Subject>) -> Option<Key> {
-    match (link, &state.subject) {
+fn pod(app: &App, state: &State) -> Option<Key> {
+    match (state.link().map(Rc::as_ref), &state.subject) {
         (Some(Subject::Pod(key)), _) | (_, Subject::Pod(key)) => Some(key.clone()),
         (_, Subject::Node(name)) => node_page::failing_on(app, name),
         _ => None,
@@ -104,44 +106,41 @@ fn pod(app: &App, state: &State, link: Option<&Subject>) -> Option<Key> {
 
 fn to_copy(subject: &Subject) -> Option<(&'static str, String)> {
     match subject {
-        Subject::Finding(finding) => Some(("the fix", finding.fix.clone())),
+        Subject::Finding(excerpt) => Some(("the fix", excerpt.finding.fix.clone())),
         Subject::Card(card) => Some(("the commands", card.commands.join("\n"))),
         Subject::Node(name) | Subject::Pod(Key { name, .. }) => Some(("the name", name.to_string())),
-        Subject::Forecast(_) | Subject::Record => None,
+        Subject::Forecast(_) => None,
     }
     .filter(|(_, text)| !text.is_empty())
 }
 
 pub fn offers(app: &App, state: &State) -> Vec<Offer> {
-    let (page, link) = current(app, state);
-    let mut offers = vec![Action::Up.shown(if has_links(&page) { "move" } else { "scroll" })];
-    offers.extend(link.is_some().then(|| Action::Open.shown("details")));
-    offers.extend(pod(app, state, link.as_deref()).map(|_| Action::Logs.shown("log")));
+    let mut offers = vec![Action::Up.shown(if state.has_links() { "move" } else { "scroll" })];
+    offers.extend(state.link().map(|_| Action::Open.shown("details")));
+    offers.extend(pod(app, state).map(|_| Action::Logs.shown("log")));
     offers.extend(to_copy(&state.subject).map(|(what, _)| Action::Copy.shown(format!("copy {what}"))));
     offers
 }
 
 pub fn act(app: &mut App, action: Action) {
     let Some(Overlay::Details(state)) = app.overlays.last() else { return };
-    let (page, link) = current(app, state);
-    let (pod, text) = (pod(app, state, link.as_deref()), to_copy(&state.subject));
+    let (link, pod, text) = (state.link().cloned(), pod(app, state), to_copy(&state.subject));
     match (action, link, pod, text, app.overlays.last_mut()) {
         (Action::Open, Some(link), ..) => open(app, Rc::unwrap_or_clone(link)),
         (Action::Logs, _, Some(pod), ..) => logs::open(app, &pod),
         (Action::Copy, _, _, Some((what, text)), _) => app.copy(what, &text),
-        (.., Some(Overlay::Details(state))) if has_links(&page) => {
-            state.line = state.scroll.step(action, state.line, page.len().saturating_sub(1));
+        (.., Some(Overlay::Details(state))) if state.has_links() => {
+            state.line = state.scroll.step(action, state.line, state.page.len().saturating_sub(1));
         }
         (.., Some(Overlay::Details(state))) => state.scroll.slide(action),
         _ => {}
     }
 }
 
-pub fn draw(app: &App, state: &State, canvas: &mut Canvas, area: Rect) {
-    let (title, page) = page(app, &state.subject, Canvas::inside(area).width);
-    canvas.frame(area, Tone::Border, title);
-    let cursor = has_links(&page).then(|| state.line.min(page.len().saturating_sub(1)));
-    canvas.list(area, &state.scroll, page.len(), cursor, |index| page.get(index));
+pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
+    canvas.frame(area, Tone::Border, state.title.clone());
+    let cursor = state.has_links().then_some(state.line);
+    canvas.list(area, &state.scroll, state.page.len(), cursor, |index| state.page.get(index));
 }
 
 /// The top of a page, beside a list.

@@ -9,28 +9,50 @@ use crate::checks::Finding;
 use crate::console::app::App;
 use crate::console::keys::Action;
 use crate::console::prompt::Prompt;
+use crate::console::sieve::Sieve;
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, flow, take_top};
+use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells, flow, take_top};
 use crate::model::{Key, ObjectRef, Text};
 
-const OBJECTS_LISTED: usize = 200;
+/// Of a finding's objects, and of its evidence.
+const LISTED: usize = 200;
+
+/// As much of a finding as a page lists. The whole may name every pod of the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Excerpt {
+    pub finding: Finding,
+    objects: usize,
+}
+
+impl Excerpt {
+    pub fn of(whole: &Finding) -> Self {
+        let mut evidence: Vec<String> = whole.evidence.iter().take(LISTED).cloned().collect();
+        evidence.extend((whole.evidence.len() > LISTED).then(|| format!("and {} more", whole.evidence.len() - LISTED)));
+        let finding = Finding {
+            evidence,
+            fix: whole.fix.clone(),
+            objects: whole.objects.iter().take(LISTED).cloned().collect(),
+            cured: whole.cured,
+            waived: whole.waived.clone(),
+            ..Finding::new(&whole.id, whole.severity, &whole.title)
+        };
+        Self { finding, objects: whole.objects.len() }
+    }
+}
+
+pub fn subject(finding: &Finding) -> Subject {
+    Subject::Finding(Box::new(Excerpt::of(finding)))
+}
 
 #[derive(Default)]
 pub struct State {
-    pub filter: String,
+    pub filter: Sieve,
     cursor: Cursor<(Text, Option<ObjectRef>)>,
     scroll: Scroll,
 }
 
 fn rows(app: &App) -> (Vec<&Finding>, usize) {
-    let passes = |finding: &&Finding| {
-        let severity = finding.severity.to_string();
-        let names = finding.objects.iter().flat_map(|object| [&*object.namespace, &*object.name]);
-        let fields: Vec<&str> = [&*finding.id, &finding.title, &severity].into_iter().chain(names).collect();
-        words::matches(&app.findings.filter, &fields)
-    };
-    let all = app.view.diagnosis.findings.iter();
-    let rows: Vec<&Finding> = all.filter(|finding| app.findings.filter.is_empty() || passes(finding)).collect();
+    let rows = Vec::from_iter(app.findings.filter.sift(&app.view.diagnosis.findings, &app.digest.index.findings));
     let at = app.findings.cursor.find(&rows, |row, (id, first)| row.id == *id && row.objects.first() == first.as_ref());
     (rows, at)
 }
@@ -48,20 +70,19 @@ pub fn offers(app: &App) -> Vec<Offer> {
         offers.extend(first_pod(finding).map(|_| Action::Logs.shown("log")));
     }
     offers.push(Action::Filter.shown("filter"));
-    offers.extend((!app.findings.filter.is_empty()).then(|| Action::Back.shown("clear")));
+    offers.extend(app.findings.filter.is_on().then(|| Action::Back.shown("clear")));
     offers
 }
 
 pub fn act(app: &mut App, action: Action) {
     let (rows, at) = rows(app);
-    let finding = rows.get(at).map(|finding| (*finding).clone());
-    match (action, finding) {
-        (Action::Filter, _) => app.prompt = Some(Prompt::filter(&app.findings.filter)),
-        (Action::Back, _) if app.findings.filter.is_empty() => app.show(Screen::Nodes),
-        (Action::Back, _) => app.findings.filter.clear(),
-        (Action::Open, Some(finding)) => details::open(app, Subject::Finding(Box::new(finding))),
-        (Action::Copy, Some(finding)) => app.copy("the fix", &finding.fix),
-        (Action::Logs, Some(finding)) => first_pod(&finding).into_iter().for_each(|pod| logs::open(app, &pod)),
+    match (action, rows.get(at)) {
+        (Action::Filter, _) => app.prompt = Some(Prompt::filter(app.findings.filter.typed())),
+        (Action::Back, _) if app.findings.filter.is_on() => app.findings.filter = Sieve::default(),
+        (Action::Back, _) => app.show(Screen::Nodes),
+        (Action::Open, Some(finding)) => details::open(app, subject(finding)),
+        (Action::Copy, Some(finding)) => app.copy("the fix", &finding.fix.clone()),
+        (Action::Logs, Some(finding)) => first_pod(finding).into_iter().for_each(|pod| logs::open(app, &pod)),
         _ => {
             let to = app.findings.scroll.step(action, at, rows.len().saturating_sub(1));
             let object = rows.get(to).map(|finding| (finding.id.clone(), finding.objects.first().cloned()));
@@ -77,7 +98,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let Some(finding) = rows.get(at) else {
         canvas.frame(area, Tone::Border, title);
         let mut page = Page::new(Canvas::inside(area).width);
-        if app.findings.filter.is_empty() {
+        if !app.findings.filter.is_on() {
             none_found(app, &mut page);
         } else {
             page.text(Tone::Muted, "No finding matches the filter.");
@@ -87,7 +108,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     let (list, rest) = match beside(&mut area) {
         Some(side) => (area, side),
         None => {
-            let height = u16::try_from(rows.len() + 2).unwrap_or(u16::MAX).min(area.height * 2 / 5).max(3);
+            let height = cells(rows.len() + 2).min(area.height * 2 / 5).max(3);
             (take_top(&mut area, height), area)
         }
     };
@@ -96,7 +117,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
     canvas.list(list, &app.findings.scroll, rows.len(), Some(at), line);
 
     let mut page = Page::new(canvas.frame(rest, Tone::Border, heading(finding)).width);
-    describe_within(finding, &mut page, usize::from(Canvas::inside(rest).height));
+    describe_within(&Excerpt::of(finding), &mut page, usize::from(Canvas::inside(rest).height));
     canvas.excerpt(rest, &page);
 }
 
@@ -133,12 +154,12 @@ pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
     }
 }
 
-pub fn describe(finding: &Finding, page: &mut Page<Link>) {
-    describe_within(finding, page, usize::MAX);
+pub fn describe(excerpt: &Excerpt, page: &mut Page<Link>) {
+    describe_within(excerpt, page, usize::MAX);
 }
 
 /// Evidence gives way, down to its first lines, so that the fix is within `height`.
-fn describe_within(finding: &Finding, page: &mut Page<Link>, height: usize) {
+fn describe_within(Excerpt { finding, objects }: &Excerpt, page: &mut Page<Link>, height: usize) {
     page.text(Tone::Heading, &finding.title);
     page.extend(words::excuse(finding));
     for evidence in &finding.evidence {
@@ -157,9 +178,9 @@ fn describe_within(finding: &Finding, page: &mut Page<Link>, height: usize) {
         page.lines.append(&mut fix.lines);
     }
     if !finding.objects.is_empty() {
-        page.heading(format!("Objects {}", finding.objects.len()));
+        page.heading(format!("Objects {objects}"));
     }
-    for object in finding.objects.iter().take(OBJECTS_LISTED) {
+    for object in &finding.objects {
         let write =
             |page: &mut Page<Link>| page.hanging(Line::of(Tone::Muted, &object.kind).plain(" "), Tone::Plain, object);
         match object.kind.as_str() {
@@ -168,20 +189,27 @@ fn describe_within(finding: &Finding, page: &mut Page<Link>, height: usize) {
             _ => write(page),
         }
     }
-    if finding.objects.len() > OBJECTS_LISTED {
-        page.text(
-            Tone::Muted,
-            format!("and {} more, which `upkeel check -o json` lists", finding.objects.len() - OBJECTS_LISTED),
-        );
+    if *objects > LISTED {
+        page.text(Tone::Muted, format!("and {} more, which `upkeel check -o json` lists", objects - LISTED));
     }
 }
 
-/// The titles alone, beside another screen.
+/// Beside another screen: the titles, each with its fix if there is room for them all.
 pub fn draw_digest(app: &App, canvas: &mut Canvas, area: Rect) {
     let findings = &app.view.diagnosis.findings;
     let title = Line::of(Tone::Heading, format!("Findings {}", findings.len()));
-    let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
-    findings.iter().take(area.height.into()).for_each(|finding| item(finding, &mut page));
+    let inside = canvas.frame(area, Tone::Border, title);
+    let in_sight = || findings.iter().take(area.height.into());
+    let mut page = Page::new(inside.width);
+    for finding in in_sight() {
+        page.gap();
+        item(finding, &mut page);
+        page.indented(Tone::Muted, &finding.fix);
+    }
+    if page.height() > inside.height {
+        page.lines.clear();
+        in_sight().for_each(|finding| item(finding, &mut page));
+    }
     if findings.is_empty() {
         none_found(app, &mut page);
     }

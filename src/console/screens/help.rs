@@ -19,7 +19,8 @@ pub struct State {
 
 pub fn open(app: &mut App) {
     let first = match (app.overlays.last(), app.screen) {
-        (Some(Overlay::Logs(_)), _) => Place::Logs,
+        (Some(Overlay::Logs(_) | Overlay::Record), _) => Place::Logs,
+        (Some(Overlay::Picker(_)), _) => Place::Picker,
         (Some(Overlay::Details(_)), _) => Place::Details,
         (_, Screen::Nodes) => Place::Nodes,
         (_, Screen::Findings) => Place::Findings,

@@ -10,8 +10,8 @@ mod node_page;
 pub mod nodes;
 pub mod picker;
 pub mod plan;
-mod plan_page;
 mod progress;
+pub mod record;
 pub mod run;
 pub mod story;
 pub mod unfinished;
@@ -24,8 +24,9 @@ use super::app::App;
 use super::consent::Stroke;
 use super::keys::Action;
 use super::prompt;
+use super::sieve::Sieve;
 use super::theme::Tone;
-use super::widgets::{Canvas, Page, Scroll};
+use super::widgets::{Canvas, Page, Scroll, Tail};
 
 const SMALLEST: Size = Size::new(40, 12);
 
@@ -41,6 +42,7 @@ pub enum Screen {
 pub enum Overlay {
     Details(details::State),
     Logs(logs::State),
+    Record,
     Picker(picker::State),
     Help(help::State),
     Story(Scroll),
@@ -67,13 +69,14 @@ pub fn offers(app: &App) -> Vec<Offer> {
     let mut offers = match (app.overlays.last(), app.screen) {
         (Some(Overlay::Details(state)), _) => details::offers(app, state),
         (Some(Overlay::Logs(state)), _) => logs::offers(state),
-        (Some(Overlay::Picker(_)), _) => vec![Action::Up.shown("move"), Action::Open.shown("choose")],
+        (Some(Overlay::Record), _) => logs::reading_offers(&app.record.tail, app.record.tail.follows()),
+        (Some(Overlay::Picker(_)), _) => picker::offers(),
         (Some(Overlay::Help(_)), _) => vec![Action::Up.shown("scroll")],
         (Some(Overlay::Story(_)), _) => story::offers(app),
         (None, Screen::Nodes) => nodes::offers(app),
         (None, Screen::Findings) => findings::offers(app),
         (None, Screen::Plan) => plan::offers(app),
-        (None, Screen::Run) => run::offers(app),
+        (None, Screen::Run) => run::answers::offers(app),
     };
     if app.overlays.is_empty() {
         offers.extend(app.options.story.as_ref().map(|_| Action::Story.shown("story")));
@@ -90,6 +93,7 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
     match (app.overlays.last_mut(), app.screen) {
         (Some(Overlay::Details(_)), _) => details::act(app, action),
         (Some(Overlay::Logs(_)), _) => logs::act(app, action),
+        (Some(Overlay::Record), _) => logs::read(app, action),
         (Some(Overlay::Picker(_)), _) => picker::act(app, action),
         (Some(Overlay::Help(state)), _) => state.scroll.slide(action),
         (Some(Overlay::Story(_)), _) if action == Action::Open => story::make_the_fix(app),
@@ -97,18 +101,35 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
         (None, Screen::Nodes) => nodes::act(app, action),
         (None, Screen::Findings) => findings::act(app, action),
         (None, Screen::Plan) => plan::act(app, action),
-        (None, Screen::Run) => run::act(app, action, stroke),
+        (None, Screen::Run) => run::answers::act(app, action, stroke),
+    }
+}
+
+/// The text that is being read, if it is a log or the record.
+fn tail(app: &mut App) -> Option<&mut Tail> {
+    match app.overlays.last_mut()? {
+        Overlay::Logs(state) => Some(&mut state.tail),
+        Overlay::Record => Some(&mut app.record.tail),
+        _ => None,
     }
 }
 
 /// Applies what is being typed at the filter's prompt.
 pub fn filter(app: &mut App, text: &str) {
-    let text = text.to_lowercase();
-    match (app.overlays.last_mut(), app.screen) {
-        (Some(Overlay::Logs(state)), _) => state.search(&text),
-        (_, Screen::Findings) => app.findings.filter = text,
-        _ => app.nodes.filter = text,
+    if let Some(tail) = tail(app) {
+        return tail.search(text);
     }
+    match (app.overlays.last_mut(), app.screen) {
+        (Some(Overlay::Picker(state)), _) => state.filter(text),
+        (_, Screen::Findings) => app.findings.filter = Sieve::new(text),
+        _ => app.nodes.filter = Sieve::new(text),
+    }
+}
+
+/// Brings up to date the pages that are too long to make for each key and frame.
+pub fn lay_out(app: &mut App) {
+    plan::lay_out(app);
+    details::lay_out(app);
 }
 
 /// It returns the id of the run's question, if the frame shows it.
@@ -120,7 +141,7 @@ pub fn draw(app: &App, buffer: &mut Buffer) -> Option<u64> {
     if area.width < SMALLEST.width || area.height < SMALLEST.height {
         let mut page: Page = Page::new(area.width);
         page.text(Tone::Plain, format!("upkeel needs a window of at least {SMALLEST}. It goes on meanwhile."));
-        canvas.lines(area, page.lines.into_iter().map(|(line, _)| line));
+        canvas.lines(area, page.into_lines());
         return None;
     }
     chrome::draw(app, canvas, &mut area);
@@ -128,8 +149,9 @@ pub fn draw(app: &App, buffer: &mut Buffer) -> Option<u64> {
         prompt::draw(app, prompt, canvas, &mut area);
     }
     match (app.overlays.last(), app.screen) {
-        (Some(Overlay::Details(state)), _) => details::draw(app, state, canvas, area),
+        (Some(Overlay::Details(state)), _) => details::draw(state, canvas, area),
         (Some(Overlay::Logs(state)), _) => logs::draw(state, canvas, area),
+        (Some(Overlay::Record), _) => record::draw(app, canvas, area),
         (Some(Overlay::Picker(state)), _) => picker::draw(state, canvas, area),
         (Some(Overlay::Help(state)), _) => help::draw(app, state, canvas, area),
         (Some(Overlay::Story(scroll)), _) => story::draw(app, scroll, canvas, area),

@@ -2,9 +2,11 @@
 
 use ratatui::layout::Rect;
 
-use super::Overlay;
+use super::{Offer, Overlay, words};
 use crate::console::app::{App, Effect};
 use crate::console::keys::Action;
+use crate::console::prompt::Prompt;
+use crate::console::sieve::{Haystack, Sieve};
 use crate::console::theme::{Theme, Tone};
 use crate::console::widgets::{Canvas, Line, Scroll};
 use crate::model::Text;
@@ -17,10 +19,23 @@ enum Choosing {
 
 pub struct State {
     choosing: Choosing,
+    all: Vec<Text>,
+    filter: Sieve,
+    /// Those that pass the filter.
     names: Vec<Text>,
     in_use: Text,
     at: usize,
     scroll: Scroll,
+}
+
+impl State {
+    pub fn filter(&mut self, text: &str) {
+        let under_cursor = self.names.get(self.at).cloned();
+        self.filter = Sieve::new(text);
+        self.names =
+            self.all.iter().filter(|name| self.filter.passes(&Haystack::of([name.as_str()]))).cloned().collect();
+        self.at = self.names.iter().position(|name| Some(name) == under_cursor.as_ref()).unwrap_or(0);
+    }
 }
 
 fn open(app: &mut App, choosing: Choosing, names: Vec<Text>, in_use: Text) {
@@ -28,7 +43,8 @@ fn open(app: &mut App, choosing: Choosing, names: Vec<Text>, in_use: Text) {
         app.close_overlay();
     }
     let at = names.iter().position(|name| *name == in_use).unwrap_or(0);
-    app.overlays.push(Overlay::Picker(State { choosing, names, in_use, at, scroll: Scroll::default() }));
+    let (filter, scroll) = Default::default();
+    app.overlays.push(Overlay::Picker(State { choosing, all: names.clone(), filter, names, in_use, at, scroll }));
 }
 
 pub fn open_themes(app: &mut App) {
@@ -40,7 +56,7 @@ pub fn open_contexts(app: &mut App) {
         app.say("A rehearsal has no other context.");
     } else if app.live_run().is_some() {
         app.say("A run is on in this context. Stop it before you change to another.");
-    } else if app.options.contexts.is_empty() {
+    } else if app.options.contexts.iter().all(|context| *context == app.view.identity.context) {
         app.say("The kubeconfig has no other context.");
     } else {
         open(app, Choosing::Context, app.options.contexts.clone(), app.view.identity.context.clone());
@@ -55,8 +71,15 @@ pub fn preview(app: &App) -> Option<Theme> {
     }
 }
 
+pub fn offers() -> Vec<Offer> {
+    vec![Action::Up.shown("move"), Action::Open.shown("choose"), Action::Filter.shown("filter")]
+}
+
 pub fn act(app: &mut App, action: Action) {
     let Some(Overlay::Picker(state)) = app.overlays.last_mut() else { return };
+    if action == Action::Filter {
+        return app.prompt = Some(Prompt::filter(state.filter.typed()));
+    }
     state.at = state.scroll.step(action, state.at, state.names.len().saturating_sub(1));
     let Some(name) = state.names.get(state.at).filter(|_| action == Action::Open).cloned() else { return };
     match state.choosing {
@@ -72,7 +95,10 @@ pub fn act(app: &mut App, action: Action) {
 
 pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
     let title = if state.choosing == Choosing::Theme { "Themes" } else { "Contexts" };
-    canvas.frame(area, Tone::Border, Line::of(Tone::Heading, title));
+    let inside = canvas.frame(area, Tone::Border, words::filtered(Line::of(Tone::Heading, title), &state.filter));
+    if state.names.is_empty() {
+        return canvas.line(inside, 0, Line::of(Tone::Muted, "None matches the filter."));
+    }
     canvas.list(area, &state.scroll, state.names.len(), Some(state.at), |index| match state.names.get(index) {
         Some(name) => Line::of(Tone::Plain, name).muted(if *name == state.in_use { "  in use" } else { "" }),
         None => Line::default(),

@@ -7,9 +7,10 @@ use ratatui::layout::{Margin, Rect};
 
 use super::words::{DANGER, GOOD, Sign, WARNING, signed};
 use crate::console::app::App;
+use crate::console::digest::urgency;
 use crate::console::fleet::Trouble;
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Scroll, flow, shorten, take_top};
+use crate::console::widgets::{Canvas, Line, Scroll, cells, flow, shorten, spaced, take_top, width};
 use crate::model::time::brief;
 use crate::run::{Phase, RunView, StepStatus, StepView};
 
@@ -58,69 +59,59 @@ pub fn phases(step: &StepView, room: usize) -> Vec<Line> {
     flow(so_far.chain(ahead), room)
 }
 
-/// Its rank decides which node a cell shows, where one stands for several.
-fn cell(status: StepStatus) -> (u8, Sign, &'static str) {
-    match status {
-        StepStatus::Done => (0, (Tone::Good, "■"), "done"),
-        StepStatus::OutOfBound => (1, (Tone::Muted, "-"), "not in this part"),
-        StepStatus::Queued => (2, (Tone::Muted, "□"), "to do"),
-        StepStatus::Deferred => (3, (Tone::Warning, "d"), "deferred"),
-        StepStatus::Parked => (4, (Tone::Warning, "P"), "parked"),
-        StepStatus::Asking | StepStatus::Active(_) => (5, (Tone::Accent, "●"), "in hand"),
-        StepStatus::Held(_) => (6, DANGER, "held"),
-    }
+/// A mark on a map. Where one stands for several nodes, it is that of the highest rank.
+type Mark = (u8, Sign, &'static str);
+
+fn mark(status: StepStatus) -> Mark {
+    let (sign, word) = match status {
+        StepStatus::Done => ((Tone::Good, "■"), "done"),
+        StepStatus::OutOfBound => ((Tone::Muted, "-"), "not in this part"),
+        StepStatus::Queued => ((Tone::Muted, "□"), "to do"),
+        StepStatus::Deferred => ((Tone::Warning, "d"), "deferred"),
+        StepStatus::Parked => ((Tone::Warning, "P"), "parked"),
+        StepStatus::Asking | StepStatus::Active(_) => ((Tone::Accent, "●"), "in hand"),
+        StepStatus::Held(_) => (DANGER, "held"),
+    };
+    (urgency(status), sign, word)
 }
 
-/// The cells in at most so many rows, and the legend of those that occur.
-fn map(cells: &[(u8, Sign, &'static str)], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
+/// The marks in at most so many rows, and the legend of those that occur.
+fn map(marks: &[Mark], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
     let room = (width * most_rows).max(1);
-    let (gap, each) = (if cells.len() * 2 <= room { " " } else { "" }, cells.len().div_ceil(room).max(1));
-    let shown: Vec<_> = cells.chunks(each).filter_map(|nodes| nodes.iter().max_by_key(|(rank, ..)| rank)).collect();
-    let row = |cells: &[&(u8, Sign, &str)]| {
-        let runs = cells.chunk_by(|a, b| a.0 == b.0).filter_map(|run| Some((run.first()?.1, run.len())));
+    let (gap, each) = (if marks.len() * 2 <= room { " " } else { "" }, marks.len().div_ceil(room).max(1));
+    let shown: Vec<_> = marks.chunks(each).filter_map(|nodes| nodes.iter().max_by_key(|(rank, ..)| rank)).collect();
+    let row = |marks: &[&Mark]| {
+        let runs = marks.chunk_by(|a, b| a.0 == b.0).filter_map(|run| Some((run.first()?.1, run.len())));
         runs.fold(Line::default(), |line, ((tone, symbol), len)| line.then(tone, format!("{symbol}{gap}").repeat(len)))
     };
     let rows = shown.chunks((width / (1 + gap.len())).max(1)).map(row).collect();
     let mut kinds = BTreeMap::new();
-    cells.iter().for_each(|(rank, sign, word)| kinds.entry(rank).or_insert((*sign, *word, 0)).2 += 1);
+    for run in marks.chunk_by(|a, b| a.0 == b.0) {
+        run.iter().take(1).for_each(|(rank, sign, word)| kinds.entry(rank).or_insert((*sign, *word, 0)).2 += run.len());
+    }
     let legend =
         kinds.into_values().map(|((tone, symbol), word, n)| Line::of(tone, symbol).muted(format!(" {n} {word}")));
     let scale = (each > 1).then(|| Line::of(Tone::Muted, format!("{each} to a cell")));
-    (rows, flow(legend.chain(scale), usize::MAX / 2).pop().unwrap_or_default())
+    (rows, spaced(legend.chain(scale)))
 }
 
 /// Takes its room from the top of `area`.
 pub fn draw_health_map(app: &App, canvas: &mut Canvas, area: &mut Rect) {
-    let members = app.fleet.groups.iter().flat_map(|group| &group.members);
-    let cells = Vec::from_iter(members.map(|member| match member.trouble {
+    let members = app.digest.fleet.groups.iter().flat_map(|group| &group.members);
+    let marks = Vec::from_iter(members.map(|member| match member.trouble {
         Trouble::None => (0, (Tone::Good, "■"), "well"),
         Trouble::Mild => (1, WARNING, "cordoned or under pressure"),
         Trouble::Grave => (2, DANGER, "in trouble"),
     }));
-    let (rows, legend) = map(&cells, Canvas::inside(*area).width.into(), usize::from(area.height / 5).max(1));
-    let place = take_top(area, u16::try_from(rows.len() + 2).unwrap_or(u16::MAX));
+    let (rows, legend) = map(&marks, Canvas::inside(*area).width.into(), usize::from(area.height / 5).max(1));
+    let place = take_top(area, cells(rows.len() + 2));
     let inside = canvas.frame(place, Tone::Border, Line::of(Tone::Heading, "Fleet  ").join(legend));
     canvas.lines(inside, rows);
 }
 
 /// The height that would show every step.
 pub fn height(run: &RunView) -> u16 {
-    u16::try_from(run.steps.len() + 3).unwrap_or(u16::MAX)
-}
-
-fn node_cells(run: &RunView) -> Vec<(u8, Sign, &'static str)> {
-    let mut places = BTreeMap::new();
-    let mut cells: Vec<(u8, Sign, &str)> = Vec::new();
-    for (node, step) in run.steps.iter().filter_map(|step| Some((step.node.as_ref()?, step))) {
-        let new = cell(step.status);
-        let place = *places.entry(node).or_insert(cells.len());
-        match cells.get_mut(place) {
-            Some(known) if known.0 < new.0 => *known = new,
-            Some(_) => {}
-            None => cells.push(new),
-        }
-    }
-    cells
+    cells(run.steps.len() + 3)
 }
 
 pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
@@ -128,9 +119,10 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
         return;
     }
     let mut inside = Canvas::inside(area);
-    let (rows, legend) = map(&node_cells(run), inside.width.into(), usize::from(inside.height / 4).max(1));
+    let marks = Vec::from_iter(app.digest.standings.iter().copied().map(mark));
+    let (rows, legend) = map(&marks, inside.width.into(), usize::from(inside.height / 4).max(1));
     canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "Fleet  ").join(legend));
-    let place = take_top(&mut inside, u16::try_from(rows.len()).unwrap_or(u16::MAX));
+    let place = take_top(&mut inside, cells(rows.len()));
     canvas.lines(place, rows);
 
     let at =
@@ -145,11 +137,11 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
         Some(node) => node.to_string(),
         None => step.title.to_string(),
     }));
-    let widest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0).max(app.fleet.longest_name);
+    let widest = labels.iter().map(|label| width(label)).max().unwrap_or(0).max(app.digest.fleet.longest_name);
     let label_width = widest.min(usize::from(inside.width / 2));
     let room = usize::from(inside.width).saturating_sub(label_width + 12);
     let line = |(step, label): (&StepView, &String)| {
-        let (_, (tone, symbol), word) = cell(step.status);
+        let (_, (tone, symbol), word) = mark(step.status);
         let line = Line::of(tone, symbol).plain(format!(" {}", shorten(label, label_width))).pad(label_width + 3);
         match step.status {
             StepStatus::Queued => line,
@@ -165,7 +157,7 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
             let (tone, symbol) = shade(phase);
             Line::of(tone, symbol).muted(format!(" {phase}"))
         });
-        canvas.footnote(area, flow(key, usize::MAX / 2).pop().unwrap_or_default());
+        canvas.footnote(area, spaced(key));
     }
 }
 
@@ -189,7 +181,7 @@ fn timeline(step: &StepView, longest: Duration, room: usize) -> Line {
         gone += *time;
         let end = (gone.as_millis() * room as u128).checked_div(longest.as_millis().max(10_000)).unwrap_or(0);
         let (tone, symbol) = shade(*phase);
-        let cells = usize::try_from(end).unwrap_or(room).min(room).saturating_sub(line.width());
-        line.then(tone, symbol.repeat(cells))
+        let length = usize::try_from(end).unwrap_or(room).min(room).saturating_sub(line.width());
+        line.then(tone, symbol.repeat(length))
     })
 }

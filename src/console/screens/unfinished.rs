@@ -101,7 +101,7 @@ pub fn banner(app: &App, page: &mut Page) {
     });
     let offers = offers(app).into_iter().chain([Action::Run.shown("look at it")]);
     let hints = offers.map(|offer| chrome::hint(&app.key(offer.action), &offer.label.unwrap_or_default()));
-    if !super::plan::is_typing(app) {
+    if !super::plan::arming::is_typing(app) {
         page.extend(
             flow(hints, page.width.saturating_sub(2)).into_iter().map(|line| Line::default().pad(2).join(line)),
         );

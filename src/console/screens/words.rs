@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::checks::{FailingPod, Finding, Severity};
 use crate::cluster::Link;
+use crate::console::sieve::Sieve;
 use crate::console::theme::Tone;
 use crate::console::widgets::Line;
 use crate::model::text::count;
@@ -98,20 +99,23 @@ pub fn unread(snapshot: &Snapshot, kind: Kind) -> Option<String> {
     }
 }
 
+/// What has not arrived yet. Pods take the longest by far, so they are counted.
+pub fn loading(snapshot: &Snapshot) -> Option<String> {
+    let mut kinds = Kind::ALL.iter().filter(|kind| snapshot.status(**kind).state == ReadState::Loading);
+    let first = kinds.next()?;
+    Some(match (first, kinds.count()) {
+        (Kind::Pod, _) => format!("loading pods: {}", snapshot.pods.len()),
+        (_, 0) => format!("loading {}", first.resource().plural),
+        (_, others) => format!("loading {} +{others}", first.resource().plural),
+    })
+}
+
 /// Why having no finding does not yet mean that all is well.
 pub fn unchecked(view: &View) -> Option<String> {
     let unread = [Kind::Node, Kind::Pod].into_iter().find_map(|kind| unread(&view.snapshot, kind));
     unread.or_else(|| (view.link == Link::Connecting).then(|| "the checks have not run yet".into()))
 }
 
-/// Whether every word of a filter, which is in lower case, is in one of the fields.
-pub fn matches(filter: &str, fields: &[&str]) -> bool {
-    let has = |field: &str, word: &str| {
-        field.as_bytes().windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
-    };
-    filter.split_whitespace().all(|word| fields.iter().any(|field| has(field, word)))
-}
-
-pub fn filtered(title: Line, filter: &str) -> Line {
-    if filter.is_empty() { title } else { title.plain("  ").then(Tone::Found, format!("/{filter}")) }
+pub fn filtered(title: Line, filter: &Sieve) -> Line {
+    if filter.is_on() { title.plain("  ").then(Tone::Found, format!("/{}", filter.typed())) } else { title }
 }

@@ -171,7 +171,11 @@ fn no_letter_of_a_name_is_an_action_and_nothing_but_the_name_arms() {
 #[test]
 fn esc_takes_back_a_name_that_waits_for_its_plan() {
     let mut desk = with_target(views::looking());
-    desk.types(&format!("u{CONTEXT}\r\x1b"));
-    desk.show(views::planned(|_| {}));
-    assert!(matches!(desk.sent()[..], [Command::Propose(_)]));
+    for error in [None, Some("the same key dismisses this".to_owned())] {
+        desk.types(&format!("u{CONTEXT}\r"));
+        desk.app.error = error;
+        desk.types("\x1b");
+        desk.show(views::planned(|_| {}));
+        assert!(matches!(desk.sent()[..], [Command::Propose(_)]));
+    }
 }

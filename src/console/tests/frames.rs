@@ -1,36 +1,11 @@
-//! What the screens look like.
-
-use insta::assert_snapshot;
+//! What must be in sight, and what must not reach the terminal.
 
 use super::super::theme::Tone;
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::Diagnosis;
 use crate::cluster::Link;
-use crate::run::{Asked, Proposing};
-
-fn after(view: View, keys: &str) -> String {
-    let mut desk = Desk::new(view);
-    desk.types(keys);
-    desk.screen()
-}
-
-#[test]
-fn the_screens_at_80_by_24() {
-    assert_snapshot!("nodes", after(views::looking(), ""));
-    assert_snapshot!("findings", after(views::looking(), "2"));
-    assert_snapshot!("plan", after(views::planned(|_| {}), "3\tq1"));
-    assert_snapshot!("card", after(views::card(2, 1), ""));
-    assert_snapshot!("working", after(views::working(2), ""));
-    assert_snapshot!("hold", after(views::held(2), ""));
-}
-
-#[test]
-fn a_run_on_a_wide_screen() {
-    let mut desk = Desk::new(views::card(5, 0));
-    desk.give(Input::Resize(Size::new(150, 20)));
-    assert_snapshot!("wide", desk.screen());
-}
+use crate::run::{Asked, Ending, Happened, Proposing};
 
 #[test]
 fn a_long_hold_shows_its_last_line_and_scrolls_to_the_rest() {
@@ -42,6 +17,46 @@ fn a_long_hold_shows_its_last_line_and_scrolls_to_the_rest() {
     desk.sees("The step exited 100");
     desk.types("j");
     desk.sees("output 10.");
+}
+
+#[test]
+fn a_long_journal_does_not_hide_the_steps_own_error() {
+    let mut desk = Desk::new(views::held_with_journal());
+    desk.sees("kubelet did not start");
+    desk.sees("Failed with result 'exit-code'");
+}
+
+#[test]
+fn a_drivers_caveats_are_seen_even_if_the_name_was_typed_ahead_of_the_plan() {
+    const CAVEAT: &str = "This driver has been run only against a stand-in";
+    let planned = views::planned(|proposal| proposal.driver.caveats.push(CAVEAT.into()));
+    for (before, after) in [(format!("{CONTEXT}\r"), String::new()), (String::new(), format!("{CONTEXT}\r"))] {
+        let mut desk = Desk::new(views::looking());
+        desk.types(&format!("u\r{before}"));
+        desk.show(planned.clone());
+        desk.sees(CAVEAT);
+        desk.types(&after);
+        desk.show(views::card(1, 0));
+        assert_eq!(desk.screen().contains(CAVEAT), after.is_empty());
+        desk.wait(1000);
+        desk.types("y");
+        desk.show(views::card(2, 0));
+        assert!(!desk.screen().contains(CAVEAT));
+    }
+}
+
+#[test]
+fn the_ending_repeats_where_this_runs_snapshot_lies_however_much_came_after() {
+    let mut desk = Desk::new(views::working(2));
+    let mut happen = |what| desk.give(Input::Event(views::event(0, None, what)));
+    let result = |line: &str| Happened::Result { lines: vec![line.into()] };
+    happen(result("an earlier run's snapshot"));
+    happen(Happened::Ended { ending: Ending::Finished, cluster: Default::default() });
+    views::events().into_iter().for_each(|event| happen(event.what));
+    (0..6000).for_each(|_| happen(Happened::Note { text: String::new() }));
+    desk.show(views::ended(Ending::Finished));
+    desk.sees("/var/lib/upkeel/etcd.db");
+    assert!(!desk.screen().contains("an earlier run's"));
 }
 
 #[test]

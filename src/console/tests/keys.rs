@@ -182,6 +182,35 @@ fn another_context_is_not_picked_during_a_run() {
 }
 
 #[test]
+fn a_long_list_of_contexts_is_filtered() {
+    let contexts = (0..100).map(|n| Text::new(format!("team-{n}"))).chain(["Staging-EU".into()]).collect();
+    let mut desk = Desk::with(views::looking(), Options { contexts, ..Options::default() });
+    desk.types("C/eu stag\r\r");
+    assert_eq!(desk.effects.last(), Some(&Effect::Quit { next_context: Some("Staging-EU".into()) }));
+}
+
+#[test]
+fn a_search_finds_text_that_is_not_ascii() {
+    let mut desk = Desk::new(views::looking());
+    desk.types("l");
+    desk.give(Input::Log(LogNews::Lines(vec!["Échec du réseau".into(), "other".into()])));
+    desk.types("/Échec\r");
+    desk.sees("in 1 line");
+}
+
+#[test]
+fn on_a_nodes_page_the_cursor_stays_with_its_pod_as_others_leave() {
+    let mut view = views::looking();
+    let mut desk = Desk::new(view.clone());
+    desk.go_to("cp-1");
+    desk.types("\r");
+    desk.go_to("kube-apiserver-cp-1");
+    view.snapshot.remove(Kind::Pod, &crate::model::Key::new("kube-system", "etcd-cp-1"));
+    desk.show(view);
+    desk.sees("│›kube-system/kube-apiserver-cp-1");
+}
+
+#[test]
 fn pods_that_could_not_be_read_are_not_called_healthy() {
     let mut view = View { diagnosis: Default::default(), ..views::looking() };
     view.snapshot.set_state(Kind::Pod, crate::model::ReadState::Forbidden);

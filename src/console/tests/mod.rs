@@ -2,7 +2,10 @@
 
 mod consent;
 mod frames;
+mod gallery;
 mod keys;
+mod scale;
+mod svg;
 mod views;
 
 use std::sync::Arc;
@@ -10,16 +13,26 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect, Size};
+use ratatui::layout::Size;
 
 use super::app::{App, Effect, Input};
-use super::fleet::Fleet;
+use super::digest::Digest;
 use super::keys::Key;
 use super::theme::{Depth, Themes};
 use super::tty::{Charset, Painter};
 use super::update::update;
 use super::{Options, screens};
 use crate::run::{Command, View};
+
+/// Enter is `\r`, Tab `\t` and Esc `\x1b`.
+fn key(letter: char) -> Key {
+    Key::plain(match letter {
+        '\r' => KeyCode::Enter,
+        '\t' => KeyCode::Tab,
+        '\x1b' => KeyCode::Esc,
+        letter => KeyCode::Char(letter),
+    })
+}
 
 struct Desk {
     app: App,
@@ -36,7 +49,7 @@ impl Desk {
     fn with(view: View, options: Options) -> Self {
         let blank = Arc::new(View { run: None, ..view.clone() });
         let mut app = App::new(options, Themes::load(None, Depth::True), blank, Size::new(80, 24)).unwrap();
-        app.zone = jiff::tz::TimeZone::UTC;
+        app.record.zone = jiff::tz::TimeZone::UTC;
         let mut desk = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0 };
         desk.show(view);
         desk
@@ -51,8 +64,8 @@ impl Desk {
     /// A view that reflects every command so far, not yet drawn.
     fn receive(&mut self, view: View) {
         let view = View { commands_seen: self.commands_sent, ..view };
-        let fleet = Arc::new(Fleet::of(&view));
-        self.give(Input::View(Arc::new(view), fleet));
+        let digest = Digest::of(&view, Some((&self.app.view, &self.app.digest)));
+        self.give(Input::View(Arc::new(view), Arc::new(digest)));
     }
 
     fn show(&mut self, view: View) {
@@ -61,7 +74,7 @@ impl Desk {
     }
 
     fn frame(&mut self) -> Buffer {
-        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, self.app.size)));
+        let mut frame = Buffer::empty(self.app.area());
         let question = screens::draw(&self.app, &mut frame);
         self.give(Input::Drawn(question, self.clock));
         frame
@@ -90,16 +103,9 @@ impl Desk {
         self.frame();
     }
 
-    /// In one burst. Enter is `\r`, Tab `\t` and Esc `\x1b`.
+    /// In one burst.
     fn types(&mut self, keys: &str) {
-        for letter in keys.chars() {
-            self.press(Key::plain(match letter {
-                '\r' => KeyCode::Enter,
-                '\t' => KeyCode::Tab,
-                '\x1b' => KeyCode::Esc,
-                letter => KeyCode::Char(letter),
-            }));
-        }
+        keys.chars().for_each(|letter| self.press(key(letter)));
     }
 
     /// Moves down until the cursor's row has this text.

@@ -212,6 +212,73 @@ pub fn held(worker: u64) -> View {
     })
 }
 
+pub fn held_with_journal() -> View {
+    let mut view = held(2);
+    let Asked::Hold(hold) = &mut view.run.as_mut().unwrap().question.as_mut().unwrap().about else { panic!() };
+    let output = (1..12).map(|n| format!("| Setting up package {n} of 11"));
+    let flag = "failed to parse kubelet flag: unknown flag: --pod-infra-container-image";
+    let journal = (0..12).flat_map(|n| {
+        [
+            format!("Jun 01 02:04:{n:02} worker-2 systemd[1]: Started kubelet.service."),
+            format!("Jun 01 02:04:{n:02} worker-2 kubelet[{}]: \"command failed\" err=\"{flag}\"", 900 + n),
+            format!("Jun 01 02:04:{n:02} worker-2 systemd[1]: Failed with result 'exit-code'."),
+        ]
+    });
+    hold.details = output.chain(["| error: the kubelet did not start".into()]).chain(journal).collect();
+    view
+}
+
+pub fn ended(ending: Ending) -> View {
+    running(9, StepStatus::Done, |_, run| (run.nodes_done, run.if_left, run.ending) = (9, None, Some(ending)))
+}
+
+pub fn between_hops() -> View {
+    let planned = planned(|proposal| {
+        let hop = |minor| Hop { to: Some(Version::new(1, minor, 2)), ..proposal.plan.hops[0].clone() };
+        (proposal.plan.hops, proposal.target) = (vec![hop(35), hop(36)], Some(Version::new(1, 36, 2)));
+        proposal.findings.remove(0);
+        proposal.driver.caveats.push("This driver has been run only against a stand-in, never the real one".into());
+    });
+    View { proposal: planned.proposal, ..ended(Ending::HopDone) }
+}
+
+pub fn event(second: u64, node: Option<&str>, what: Happened) -> Event {
+    let at = crate::model::Timestamp::constant(1_780_279_200, 0) + Duration::from_secs(second);
+    Event { at, step: node.map(Text::new), node: node.map(Text::new), what }
+}
+
+/// From arming until the first worker is done.
+pub fn events() -> Vec<Event> {
+    let (by, node) = (Text::new("ops@bastion"), Some("worker-1"));
+    let (context, driver, cluster) = (CONTEXT.into(), "command".into(), Census::default());
+    vec![
+        event(0, None, Happened::Armed { by: by.clone(), context, driver, to: target(), cluster }),
+        event(9, None, Happened::Result { lines: vec!["The snapshot is /var/lib/upkeel/etcd.db on cp-1".into()] }),
+        event(20, node, Happened::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new() }),
+        event(21, node, Happened::Entered { phase: Phase::Drain }),
+        event(22, node, Happened::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k") }),
+        event(70, node, Happened::Output { line: "Restarting kubelet".into() }),
+        event(171, node, Happened::StepDone { seconds: 151 }),
+    ]
+}
+
+/// Names as long as a cloud's, and text whose characters take two columns.
+pub fn outlandish() -> View {
+    let mut view = looking();
+    view.identity.context = "arn:aws:eks:ap-northeast-1:123456789012:cluster/本番-payments".into();
+    let long =
+        |n| Text::new(format!("gke-payments-prod-highmem-pool-4f2a91c7-x2k{n}.asia-northeast1-b.c.example.internal"));
+    for n in 0..3 {
+        let mut node = view.snapshot.node("worker-7").unwrap().clone();
+        node.metadata.name = long(n);
+        view.snapshot.apply(crate::model::Object::Node(node));
+    }
+    let mut diagnosis = Diagnosis::clone(&view.diagnosis);
+    let said = "ポッドのネットワークに接続できません。設定を確認してから、もう一度やり直してください。";
+    (diagnosis.failing_pods[0].node, diagnosis.failing_pods[0].telling_line) = (Some(long(1)), Some(said.into()));
+    View { diagnosis: Arc::new(diagnosis), ..view }
+}
+
 pub fn unfinished(ownership: Ownership) -> View {
     let view = looking();
     let run = Unfinished {

@@ -16,7 +16,8 @@ use ratatui::layout::Size;
 
 /// Keep the title, then the alternate screen, no cursor, no wrapping at the edge, and bracketed pastes.
 const TAKE: &str = "\x1b[22;0t\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h";
-const GIVE_BACK: &str = "\x1b[m\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l\x1b]2;\x07\x1b[23;0t";
+/// It clears the frame first, since GNU screen by default has no alternate screen to leave.
+const GIVE_BACK: &str = "\x1b[m\x1b[H\x1b[J\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l\x1b]2;\x07\x1b[23;0t";
 pub const BELL: &str = "\x07";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
@@ -103,7 +104,12 @@ pub fn title(text: &str, charset: Charset) -> String {
 
 /// OSC 52, which reaches the clipboard of the machine that the operator sits at.
 pub fn copy(text: &str) -> String {
-    format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text))
+    let sequence = format!("\x1b]52;c;{}\x07", base64::engine::general_purpose::STANDARD.encode(text));
+    if std::env::var_os("STY").is_none() || std::env::var_os("TMUX").is_some() {
+        return sequence;
+    }
+    // GNU screen drops it, unless it comes in short pieces that are marked to be passed on.
+    sequence.as_bytes().chunks(76).map(|piece| format!("\x1bP{}\x1b\\", String::from_utf8_lossy(piece))).collect()
 }
 
 #[cfg(test)]

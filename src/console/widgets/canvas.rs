@@ -20,6 +20,11 @@ pub struct Canvas<'a> {
     pub is_current: bool,
 }
 
+/// A count of rows or columns, as a `Rect` has it.
+pub fn cells(count: usize) -> u16 {
+    count.try_into().unwrap_or(u16::MAX)
+}
+
 pub fn take_top(area: &mut Rect, rows: u16) -> Rect {
     let top = Rect { height: rows.min(area.height), ..*area };
     *area = Rect { y: top.bottom(), height: area.height - top.height, ..*area };
@@ -64,7 +69,7 @@ impl Canvas<'_> {
     }
 
     pub fn right(&mut self, area: Rect, row: usize, line: Line) {
-        let width = u16::try_from(line.width()).unwrap_or(u16::MAX).min(area.width);
+        let width = cells(line.width()).min(area.width);
         self.line(Rect { x: area.right() - width, width, ..area }, row, line);
     }
 
@@ -90,7 +95,7 @@ impl Canvas<'_> {
             return;
         }
         let line = Line::default().plain(" ").join(line.clip(usize::from(area.width) - 4)).plain(" ");
-        let width = u16::try_from(line.width()).unwrap_or_default();
+        let width = cells(line.width());
         let place = Rect::new(if at_right { area.right() - 1 - width } else { area.x + 1 }, area.y + row, width, 1);
         self.fill(place, Tone::Plain);
         self.line(place, 0, line);

@@ -45,6 +45,11 @@ pub fn flow(pieces: impl IntoIterator<Item = Line>, room: usize) -> Vec<Line> {
     lines
 }
 
+/// Sets pieces side by side on one line.
+pub fn spaced(pieces: impl IntoIterator<Item = Line>) -> Line {
+    pieces.into_iter().filter(|piece| piece.width() > 0).reduce(|a, b| a.plain("  ").join(b)).unwrap_or_default()
+}
+
 impl Line {
     pub fn of(tone: Tone, text: impl Display) -> Self {
         Self::default().then(tone, text)

@@ -5,9 +5,11 @@ mod field;
 mod line;
 mod page;
 mod scroll;
+mod tail;
 
-pub use canvas::{Canvas, beside, take_bottom, take_top};
+pub use canvas::{Canvas, beside, cells, take_bottom, take_top};
 pub use field::Field;
-pub use line::{Line, flow, shorten, width};
+pub use line::{Line, flow, shorten, spaced, width};
 pub use page::Page;
 pub use scroll::{Cursor, Scroll};
+pub use tail::Tail;

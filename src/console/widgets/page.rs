@@ -2,11 +2,16 @@
 
 use std::fmt::Display;
 
-use super::Line;
+use super::{Line, cells};
 use crate::console::theme::Tone;
 use crate::model::Text;
 
 const LABEL_WIDTH: usize = 11;
+
+pub(super) fn wrapping(room: usize) -> textwrap::Options<'static> {
+    // A name cut at one of its hyphens could be neither found nor copied.
+    textwrap::Options::new(room.max(8)).word_splitter(textwrap::WordSplitter::NoHyphenation)
+}
 
 /// `L` is what a line can lead to.
 pub struct Page<L = ()> {
@@ -24,11 +29,15 @@ impl<L: Clone> Page<L> {
     }
 
     pub fn height(&self) -> u16 {
-        self.len().try_into().unwrap_or(u16::MAX)
+        cells(self.len())
     }
 
     pub fn get(&self, index: usize) -> Line {
         self.lines.get(index).map(|(line, _)| line.clone()).unwrap_or_default()
+    }
+
+    pub fn into_lines(self) -> impl DoubleEndedIterator<Item = Line> {
+        self.lines.into_iter().map(|(line, _)| line)
     }
 
     pub fn line(&mut self, line: Line) {
@@ -83,9 +92,7 @@ impl<L: Clone> Page<L> {
     /// Wraps the text behind `lead`, and lines the rest up with it.
     pub fn hanging(&mut self, mut lead: Line, tone: Tone, text: impl Display) {
         let indent = lead.width();
-        // A name cut at one of its hyphens could be neither found nor copied.
-        let options = textwrap::Options::new(self.width.saturating_sub(indent).max(8))
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options = wrapping(self.width.saturating_sub(indent));
         for paragraph in text.to_string().lines() {
             for piece in textwrap::wrap(&Text::new(paragraph), &options) {
                 self.line(std::mem::take(&mut lead).pad(indent).then(tone, piece));

@@ -46,10 +46,6 @@ impl Scroll {
     pub fn slide(&mut self, action: Action) {
         self.top.set(self.step(action, self.top.get(), self.len.get().saturating_sub(self.height.get())));
     }
-
-    pub fn jump_to_end(&mut self) {
-        self.top.set(usize::MAX);
-    }
 }
 
 /// It follows its object when rows move, and keeps its place when the object goes.
@@ -67,7 +63,10 @@ impl<K> Default for Cursor<K> {
 
 impl<K> Cursor<K> {
     pub fn find<R>(&self, rows: &[R], is: impl Fn(&R, &K) -> bool) -> usize {
-        let followed = self.object.as_ref().and_then(|object| rows.iter().position(|row| is(row, object)));
+        let followed = self.object.as_ref().and_then(|object| match rows.get(self.index) {
+            Some(row) if is(row, object) => Some(self.index),
+            _ => rows.iter().position(|row| is(row, object)),
+        });
         followed.unwrap_or(self.index.min(rows.len().saturating_sub(1)))
     }
 

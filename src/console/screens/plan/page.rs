@@ -1,14 +1,15 @@
 //! What the Plan screen says of a proposal, the gravest first.
 
-use super::words::{self, DANGER, GOOD, WARNING, signed};
-use super::{card, findings};
 use crate::checks::Severity;
 use crate::console::app::App;
+use crate::console::digest::Outline;
+use crate::console::screens::words::{DANGER, GOOD, WARNING, signed};
+use crate::console::screens::{card, findings};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Line, Page, shorten};
+use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Text};
-use crate::plan::{DrainMode, Hop, Outcome};
+use crate::plan::{DrainMode, Hop};
 use crate::run::{Amendment, Ending, Proposal};
 
 /// Of each kind of cost. Every node's own are on its row and its card.
@@ -28,41 +29,45 @@ pub enum Item {
 
 pub enum Row {
     Text(Line, Option<Item>),
-    /// By hop and place. There may be thousands, so its line is made only when it is in sight.
-    Node(Item, usize, usize),
+    /// There may be thousands, so its line is made only when it is in sight.
+    Node {
+        item: Item,
+        hop: usize,
+        place: usize,
+        turn: usize,
+    },
 }
 
 impl Row {
     pub fn item(&self) -> Option<&Item> {
         match self {
             Self::Text(_, item) => item.as_ref(),
-            Self::Node(item, ..) => Some(item),
+            Self::Node { item, .. } => Some(item),
         }
     }
 
     pub fn line(&self, app: &App, proposal: &Proposal, width: u16) -> Line {
-        let (hop, place) = match self {
+        let (hop, place, turn) = match self {
             Self::Text(line, _) => return line.clone(),
-            Self::Node(_, hop, place) => (*hop, *place),
+            Self::Node { hop, place, turn, .. } => (*hop, *place, *turn),
         };
         let Some(nodes) = proposal.plan.hops.get(hop).map(|hop| &hop.nodes) else { return Line::default() };
         let Some(node) = nodes.get(place) else { return Line::default() };
-        let name_width = app.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
+        let name_width = app.digest.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
         let digits = nodes.len().to_string().len();
-        let line = Line::of(Tone::Muted, format!("  {:>digits$} ", place + 1)).plain(shorten(&node.name, name_width));
-        let mut line = line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role));
-        if node.outage.is_some() {
-            line = line.join(signed(WARNING, "outage  "));
-        }
-        if !node.downtime.is_empty() {
-            line = line.join(signed(DANGER, format!("{} down  ", node.downtime.len())));
-        }
-        line.join(card::tally(node)).then(Tone::Info, format!("  {}", node.note.unwrap_or_default()))
+        let line = Line::of(Tone::Muted, format!("  {:>digits$} ", turn + 1)).plain(shorten(&node.name, name_width));
+        let costs = [
+            node.outage.as_ref().map(|_| signed(WARNING, "outage")),
+            (!node.downtime.is_empty()).then(|| signed(DANGER, "downtime")),
+            Some(card::tally(node)),
+            node.note.map(|note| Line::of(Tone::Info, note)),
+        ];
+        line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role)).join(spaced(costs.into_iter().flatten()))
     }
 }
 
 pub fn route(app: &App, proposal: &Proposal) -> Line {
-    let oldest = app.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
+    let oldest = app.digest.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
     match (&proposal.target, oldest) {
         (Some(to), Some(from)) if from < to => Line::of(Tone::Plain, format!("{from} → ")).then(Tone::Heading, to),
         (Some(to), _) => Line::of(Tone::Heading, to),
@@ -70,12 +75,13 @@ pub fn route(app: &App, proposal: &Proposal) -> Line {
     }
 }
 
-pub fn rows(app: &App, proposal: &Proposal, width: u16) -> Vec<Row> {
+pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
+    let proposal = &*outline.proposal;
     let mut page = Page::new(width);
     summary(app, proposal, &mut page);
     listed_findings(proposal, &mut page, |severity| severity > Severity::Info, "Findings");
     if let Some(first) = proposal.plan.hops.first() {
-        costs(proposal, first, &mut page);
+        costs(outline, first, &mut page);
     }
     options(proposal, &mut page);
 
@@ -85,7 +91,7 @@ pub fn rows(app: &App, proposal: &Proposal, width: u16) -> Vec<Row> {
     };
     let hops = &proposal.plan.hops;
     for (index, hop) in hops.iter().enumerate() {
-        let is_open = (index == 0) != app.plan.unfolded.contains(&index);
+        let is_open = (index == 0) != app.plan.toggled.contains(&index);
         let name = match &hop.to {
             Some(to) if hops.len() > 1 => format!("Hop {} of {}: {to}", index + 1, hops.len()),
             _ => "Order".into(),
@@ -95,8 +101,11 @@ pub fn rows(app: &App, proposal: &Proposal, width: u16) -> Vec<Row> {
         page.linked(Item::Hop(index), |page| page.line(line.muted(format!("  {}", count(hop.nodes.len(), "node")))));
         page.indented(Tone::Info, hop.note.as_deref().unwrap_or_default());
         flush(&mut page, &mut rows);
-        let nodes = hop.nodes.iter().enumerate().filter(|_| is_open);
-        rows.extend(nodes.map(|(place, node)| Row::Node(Item::Node(index, node.name.clone()), index, place)));
+        let row = |turn: usize| {
+            let place = if index == 0 { *app.plan.order.get(turn)? } else { turn };
+            Some(Row::Node { item: Item::Node(index, hop.nodes.get(place)?.name.clone()), hop: index, place, turn })
+        };
+        rows.extend((0..if is_open { hop.nodes.len() } else { 0 }).filter_map(row));
     }
     page.line(Line::default());
     for name in &proposal.left_out {
@@ -138,6 +147,9 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
         Tone::Plain,
         format!("{} ({})", proposal.driver.name, proposal.driver.why.trim_end_matches('.')),
     );
+    if !proposal.driver.caveats.is_empty() {
+        page.heading("Arming accepts");
+    }
     proposal.driver.caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
 }
 
@@ -152,7 +164,7 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
     }
 }
 
-fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
+fn costs(Outline { proposal, blocked }: &Outline, hop: &Hop, page: &mut Page<Item>) {
     page.gap();
     page.line(
         Line::of(Tone::Heading, "Forecast").muted(format!("  {} in all", count(proposal.plan.moves, "eviction"))),
@@ -173,13 +185,11 @@ fn costs(proposal: &Proposal, hop: &Hop, page: &mut Page<Item>) {
         let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
         page.item(WARNING, format!("Data or pods are also lost in {}. Each card asks first.", some_of(rest, 3)));
     }
-    let blocked = hop.nodes.iter().filter(|node| node.pods.iter().any(|pod| pod.outcome == Outcome::Blocked));
-    let blocked = some_of(blocked.map(|node| &node.name), 4);
     if !blocked.is_empty() {
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
     if page.len() == before {
-        page.item(words::GOOD, "No workload goes down, and no data is lost.");
+        page.item(GOOD, "No workload goes down, and no data is lost.");
     }
 }
 

@@ -1,0 +1,105 @@
+//! All that takes a pass over every node, pod or object of a view. It is made off the drawing task.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::fleet::Fleet;
+use super::sieve::Haystack;
+use crate::checks::{Diagnosis, FailingPod, Finding};
+use crate::model::text::some_of;
+use crate::plan::Outcome;
+use crate::run::{Proposal, Proposing, RunView, StepStatus, View};
+
+pub struct Digest {
+    pub fleet: Arc<Fleet>,
+    pub index: Arc<Index>,
+    /// Of the last proposal that was ready. It is kept while the next is made, as the screen still shows it.
+    pub outline: Option<Arc<Outline>>,
+    /// For each node of the run, the state of its most pressing step.
+    pub standings: Vec<StepStatus>,
+}
+
+/// What a filter searches, in the diagnosis's order.
+pub struct Index {
+    pub findings: Vec<Haystack>,
+    pub failing_pods: Vec<Haystack>,
+}
+
+pub struct Outline {
+    pub proposal: Arc<Proposal>,
+    /// Names the first hop's nodes whose drain cannot finish.
+    pub blocked: String,
+}
+
+impl Digest {
+    /// It takes from the digest of an earlier view whatever has not changed since.
+    pub fn of(view: &View, earlier: Option<(&View, &Self)>) -> Self {
+        let same_diagnosis = earlier.filter(|(before, _)| Arc::ptr_eq(&before.diagnosis, &view.diagnosis));
+        let same_fleet = same_diagnosis.filter(|(before, _)| Fleet::is_same_for(&before.snapshot, &view.snapshot));
+        let outline = earlier.and_then(|(_, digest)| digest.outline.clone());
+        Self {
+            fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, digest)| digest.fleet.clone()),
+            index: same_diagnosis.map_or_else(|| Arc::new(Index::of(&view.diagnosis)), |(_, it)| it.index.clone()),
+            outline: match &view.proposal {
+                Some(Proposing::Ready(proposal)) => outline
+                    .filter(|outline| Arc::ptr_eq(&outline.proposal, proposal))
+                    .or_else(|| Some(Arc::new(Outline::of(proposal)))),
+                Some(Proposing::Working(_)) => outline,
+                _ => None,
+            },
+            standings: view.run.as_ref().map(standings).unwrap_or_default(),
+        }
+    }
+}
+
+impl Index {
+    fn of(diagnosis: &Diagnosis) -> Self {
+        let finding = |finding: &Finding| {
+            let severity = finding.severity.to_string();
+            let names = finding.objects.iter().flat_map(|object| [" ", &object.namespace, "/", &object.name]);
+            Haystack::of([&finding.id, " ", &finding.title, " ", &severity].into_iter().chain(names))
+        };
+        let pod = |failing: &FailingPod| {
+            let node = failing.node.as_deref().unwrap_or_default();
+            Haystack::of([&failing.pod.namespace, "/", &failing.pod.name, " ", node, " ", &failing.failure.reason])
+        };
+        Self {
+            findings: diagnosis.findings.iter().map(finding).collect(),
+            failing_pods: diagnosis.failing_pods.iter().map(pod).collect(),
+        }
+    }
+}
+
+impl Outline {
+    fn of(proposal: &Arc<Proposal>) -> Self {
+        let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
+        let blocked = nodes.filter(|node| node.pods.iter().any(|pod| pod.outcome == Outcome::Blocked));
+        Self { proposal: proposal.clone(), blocked: some_of(blocked.map(|node| &node.name), 4) }
+    }
+}
+
+/// Where one mark stands for several steps or nodes, it is that of the most urgent.
+pub fn urgency(status: StepStatus) -> u8 {
+    match status {
+        StepStatus::Done => 0,
+        StepStatus::OutOfBound => 1,
+        StepStatus::Queued => 2,
+        StepStatus::Deferred => 3,
+        StepStatus::Parked => 4,
+        StepStatus::Asking | StepStatus::Active(_) => 5,
+        StepStatus::Held(_) => 6,
+    }
+}
+
+fn standings(run: &RunView) -> Vec<StepStatus> {
+    let mut places = HashMap::with_capacity(run.steps.len());
+    let mut standings: Vec<StepStatus> = Vec::new();
+    for (node, status) in run.steps.iter().filter_map(|step| Some((step.node.as_ref()?, step.status))) {
+        let place = *places.entry(node).or_insert(standings.len());
+        match standings.get_mut(place) {
+            Some(known) => *known = std::cmp::max_by_key(*known, status, |status| urgency(*status)),
+            None => standings.push(status),
+        }
+    }
+    standings
+}

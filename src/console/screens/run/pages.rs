@@ -1,0 +1,111 @@
+//! What the Run screen's box says of a hold, of the step in hand, and of the end.
+
+use super::in_hand;
+use crate::console::app::App;
+use crate::console::screens::words::{self, GOOD, WARNING, signed};
+use crate::console::screens::{progress, unfinished};
+use crate::console::theme::Tone;
+use crate::console::widgets::{Line, Page};
+use crate::model::text::count;
+use crate::model::time::brief;
+use crate::run::{Ending, Event, Happened, Hold, RunView};
+
+/// The engine puts this before each line of a step's output.
+const OUTPUT: &str = "| ";
+
+fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Line> {
+    let mut page: Page = Page::new(width);
+    lines.into_iter().for_each(|line| page.hanging(Line::of(Tone::Border, "│ "), Tone::Plain, line));
+    page.into_lines().collect()
+}
+
+pub fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usize) {
+    page.text(Tone::Danger, &hold.title);
+    page.text(Tone::Plain, &hold.advice);
+    if let Some(state) = &run.if_left {
+        page.text(Tone::Muted, format!("If you stop here, {state}."));
+    }
+    if !hold.details.is_empty() {
+        page.gap();
+    }
+    let end_of_output = hold.details.iter().rposition(|line| line.starts_with(OUTPUT)).map_or(0, |last| last + 1);
+    let (output, rest) = hold.details.split_at(end_of_output);
+    let [mut output, mut rest] = [output, rest]
+        .map(|lines| quoted(lines.iter().map(|line| line.strip_prefix(OUTPUT).unwrap_or(line)), page.width));
+
+    // An error is at the end of a step's output and of a service's log, so each keeps its end in sight.
+    let room = height.saturating_sub(page.len());
+    if room >= 6 && !app.run.is_unfolded {
+        let shorten = |lines: &mut Vec<Line>, room: usize, head: usize| {
+            if lines.len() > room {
+                let cut = head..lines.len() - (room - head - 1);
+                let note = format!("… {} more lines: scroll to see them", cut.len());
+                lines.splice(cut, [Line::of(Tone::Accent, note)]);
+            }
+        };
+        shorten(&mut output, room.saturating_sub(rest.len()).max(room / 2), 0);
+        let left = room - output.len();
+        shorten(&mut rest, left, if output.is_empty() { left / 4 } else { 0 });
+    }
+    page.extend(output.into_iter().chain(rest));
+}
+
+pub fn working(run: &RunView, page: &mut Page) {
+    if let Some(step) = in_hand(run) {
+        page.extend(progress::phases(step, page.width));
+    }
+    if let Some(wait) = &run.wait {
+        let left = wait.left.map_or("no deadline".into(), |left| format!("{} left", brief(left)));
+        page.hanging(Line::of(Tone::Accent, "Waiting "), Tone::Plain, format!("for {} ({left})", wait.what));
+    }
+    if run.stopping {
+        page.item(WARNING, "Stopping at the next safe point.");
+    } else if run.approved_ahead > 0 {
+        page.text(Tone::Muted, format!("{} approved in advance.", count(run.approved_ahead as usize, "more worker")));
+    }
+}
+
+/// Fills the rest of the box with the end of the step's output, or until there is some with what the step has done.
+pub fn output(app: &App, run: &RunView, page: &mut Page, height: usize) {
+    page.gap();
+    let room = height.saturating_sub(page.len());
+    let mut lines = quoted(run.output.iter().rev().take(room).rev().map(|line| line.as_str()), page.width);
+    if lines.is_empty() {
+        let step = in_hand(run).map(|step| &step.id);
+        let wanted = |event: &Event| event.step.as_ref() == step && !matches!(event.what, Happened::Entered { .. });
+        lines = app.record.latest(page.width, room, wanted);
+    }
+    page.extend(lines.split_off(lines.len().saturating_sub(room)));
+}
+
+pub fn ended(app: &App, run: &RunView, ending: &Ending, page: &mut Page) -> (Tone, Line) {
+    let (sign, word) = match ending {
+        Ending::Finished => (GOOD, "Finished"),
+        Ending::HopDone => (GOOD, "Hop done"),
+        Ending::Paused(_) => (words::INFO, "Paused"),
+        Ending::Abandoned => (words::INFO, "Abandoned"),
+        Ending::Stopped(_) => (WARNING, "Stopped"),
+        Ending::TakenOver(_) => (WARNING, "Taken over"),
+    };
+    let reached = run.to.as_ref().map_or("rolled".into(), |to| format!("upgraded to {to}"));
+    let done = format!("{} of {} {reached} in {}.", run.nodes_done, count(run.nodes_total, "node"), brief(run.elapsed));
+    page.text(Tone::Heading, done);
+    if *ending != Ending::Finished {
+        page.text(Tone::Plain, ending);
+    }
+    for event in &app.record.to_remember {
+        match &event.what {
+            Happened::Result { lines } if event.node.is_none() => page.item(words::INFO, lines.join("\n")),
+            _ => page.item(words::INFO, event),
+        }
+    }
+    if let Some(unfinished) = &app.view.unfinished {
+        unfinished::terms(unfinished, page);
+    }
+    if app.view.rehearsal {
+        page.text(Tone::Muted, "This was a rehearsal: no real cluster was touched.");
+    } else {
+        page.text(Tone::Muted, format!("`upkeel report {}` prints the record.", run.id));
+    }
+    (sign.0, signed(sign, word))
+}

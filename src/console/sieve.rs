@@ -1,0 +1,43 @@
+//! Filtering a list: every word that was typed must be somewhere in a row's text, in either case.
+
+use memchr::memmem::Finder;
+
+/// A row's text, made once so that each key of a filter costs only a search.
+#[derive(Debug)]
+pub struct Haystack(String);
+
+impl Haystack {
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(String::from_iter(parts).to_lowercase())
+    }
+}
+
+#[derive(Default)]
+pub struct Sieve {
+    typed: String,
+    words: Vec<Finder<'static>>,
+}
+
+impl Sieve {
+    pub fn new(typed: &str) -> Self {
+        let words = typed.to_lowercase().split_whitespace().map(|word| Finder::new(word).into_owned()).collect();
+        Self { typed: typed.trim().into(), words }
+    }
+
+    pub fn typed(&self) -> &str {
+        &self.typed
+    }
+
+    pub fn is_on(&self) -> bool {
+        !self.words.is_empty()
+    }
+
+    pub fn passes(&self, row: &Haystack) -> bool {
+        self.words.iter().all(|word| word.find(row.0.as_bytes()).is_some())
+    }
+
+    /// The rows that pass, given their texts in the same order.
+    pub fn sift<'a, T>(&'a self, rows: &'a [T], texts: &'a [Haystack]) -> impl Iterator<Item = &'a T> {
+        rows.iter().zip(texts).filter(|(_, text)| self.passes(text)).map(|(row, _)| row)
+    }
+}
