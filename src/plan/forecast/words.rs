@@ -54,6 +54,9 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
     if outcome == Outcome::Moves && is_evicted(&case.fate) && pod.is_controlled_by("Job") {
         reason.push_str("; its Job starts it afresh if it has retries left");
     }
+    if is_evicted(&case.fate) && !world.sites[site].node.is_ready() {
+        reason.push_str("; its node is not Ready, and the drain waits until the kubelet has stopped it");
+    }
     let paced = is_evicted(&case.fate) || matches!(case.fate, Fate::Held | Fate::Ambiguous);
     PodForecast {
         namespace: pod.metadata.namespace.clone(),

@@ -184,3 +184,10 @@ fn no_drain_is_proposed_for_a_k3s_patch_on_a_small_cluster() {
     assert!(!proposed(0, "v1.31.2+k3s1"));
     assert!(!proposed(5, "v1.30.2+k3s1"));
 }
+
+#[test]
+fn a_pod_on_a_node_that_is_down_is_said_to_hold_the_drain_up() {
+    let reason = |node| first(&cluster([node, worker("n2", OLD), pod("app", 0, "n1")])).pods[0].reason.clone();
+    assert!(reason(down(worker("n1", OLD))).contains("the drain waits"));
+    assert_eq!(reason(worker("n1", OLD)), "fits elsewhere");
+}
