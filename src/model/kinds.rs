@@ -70,6 +70,11 @@ macro_rules! kinds {
                 match kind {$(Kind::$kind => self.$table.get(key).map(|object| &object.metadata),)*}
             }
 
+            pub(super) fn holds(&self, object: &Object) -> bool {
+                let key = object.meta().key();
+                match object {$(Object::$kind(object) => self.$table.get(&key) == Some(object),)*}
+            }
+
             /// A copy of one object.
             pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
                 match kind {$(Kind::$kind => self.$table.get(key).cloned().map(Object::$kind),)*}

@@ -79,6 +79,26 @@ impl Snapshot {
         self.tables.insert(object);
     }
 
+    /// [`Self::apply`] for an object from a server. Returns whether it is news.
+    ///
+    /// Most writes, such as a kubelet's heartbeat, touch nothing that is kept. They raise no revision.
+    pub fn update(&mut self, mut object: Object) -> bool {
+        let kind = object.kind();
+        let Some(known) = self.meta(kind, &object.meta().key()).map(|known| known.resource_version.clone()) else {
+            self.apply(object);
+            return true;
+        };
+        let latest = std::mem::replace(&mut object.meta_mut().resource_version, known.clone());
+        let (is_news, revision) = (!self.holds(&object), self.status(kind).revision);
+        // After an outage nearly all of a list is as it was, and a second copy would double the memory.
+        if is_news || latest != known {
+            object.meta_mut().resource_version = latest;
+            self.apply(object);
+        }
+        self.status_mut(kind).revision = revision + u64::from(is_news);
+        is_news
+    }
+
     pub fn remove(&mut self, kind: Kind, key: &Key) {
         if kind == Kind::Pod {
             self.index_pod(key, None);
@@ -210,5 +230,33 @@ impl Snapshot {
         }
         let read = |kind| matches!(self.status(kind).state, ReadState::Live | ReadState::Stale);
         (read(Kind::EndpointSlice) || read(Kind::Endpoints)).then(Vec::new)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn node(version: &str, heartbeat: &str, ready: &str) -> Object {
+        let condition = json!({"type": "Ready", "status": ready, "lastHeartbeatTime": heartbeat});
+        let node =
+            json!({"metadata": {"name": "a", "resourceVersion": version}, "status": {"conditions": [condition]}});
+        Kind::Node.decode(&node).unwrap()
+    }
+
+    #[test]
+    fn a_heartbeat_is_no_news_but_its_resource_version_is_kept_for_the_next_write() {
+        let mut snapshot = Snapshot::default();
+        assert!(snapshot.update(node("1", "2025-01-01T00:00:00Z", "True")));
+        let revision = snapshot.revision();
+
+        assert!(!snapshot.update(node("2", "2025-01-01T00:05:00Z", "True")));
+        assert_eq!(snapshot.revision(), revision);
+        assert_eq!(snapshot.node("a").unwrap().metadata.resource_version, "2");
+
+        assert!(snapshot.update(node("3", "2025-01-01T00:05:00Z", "False")));
+        assert_ne!(snapshot.revision(), revision);
+        assert!(!snapshot.node("a").unwrap().is_ready());
     }
 }

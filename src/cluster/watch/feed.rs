@@ -286,8 +286,11 @@ impl Feed {
             "ADDED" | "MODIFIED" | "DELETED" => {
                 let row: Row = self.source.decode(json, version);
                 let position = row.resource_version().clone();
-                self.api.store.change(|state| match event.r#type {
-                    "DELETED" => self.source.remove(&mut state.snapshot, &row.key()),
+                self.api.store.change_if(|state| match event.r#type {
+                    "DELETED" => {
+                        self.source.remove(&mut state.snapshot, &row.key());
+                        true
+                    }
                     _ => self.source.put(&mut state.snapshot, row),
                 });
                 position

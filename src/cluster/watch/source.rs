@@ -7,9 +7,7 @@ use serde::Deserialize;
 use crate::cluster::api::escaped;
 use crate::cluster::files::custom_from_json;
 use crate::cluster::store::State;
-use crate::model::{
-    Crd, Custom, CustomKind, Key, Kind, Meta, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text,
-};
+use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
 
 const CONFIG_MAPS: [&str; 3] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config"];
 
@@ -164,17 +162,11 @@ impl Source {
         }
     }
 
-    pub fn put(&self, snapshot: &mut Snapshot, row: Row) {
+    /// Returns whether the row is news.
+    pub fn put(&self, snapshot: &mut Snapshot, row: Row) -> bool {
         let key = row.key();
         match row {
-            Row::Builtin(object) => {
-                // After an outage nearly all of a list is as it was, and a second copy would double the memory.
-                let (known, new) = (snapshot.meta(object.kind(), &key), object.meta());
-                let is_same = |known: &Meta| known.resource_version == new.resource_version && known.uid == new.uid;
-                if new.resource_version.is_empty() || !known.is_some_and(is_same) {
-                    snapshot.apply(object);
-                }
-            }
+            Row::Builtin(object) => return snapshot.update(object),
             Row::Custom(object) => drop(snapshot.custom.entry(self.resource()).or_default().insert(key, object)),
             Row::Undecodable { why, .. } => {
                 // An earlier form of the object would pass for the present one.
@@ -182,6 +174,7 @@ impl Source {
                 self.status(snapshot).undecodable.insert(key, why);
             }
         }
+        true
     }
 
     pub fn remove(&self, snapshot: &mut Snapshot, key: &Key) {

@@ -63,7 +63,6 @@ api_structs! {
         #[serde(deserialize_with = "deserialize_redacted")]
         message: Text,
         last_transition_time: Option<Timestamp>,
-        last_heartbeat_time: Option<Timestamp>,
     }
 
     /// An object of which only the name, labels and owner matter.
