@@ -18,6 +18,7 @@ pub struct Setup {
     version: String,
     controllers: bool,
     seeds: Vec<Value>,
+    bulk: Option<Box<dyn Iterator<Item = Value> + Send + Sync>>,
     api_flags: Vec<String>,
 }
 
@@ -32,6 +33,12 @@ impl Setup {
     /// Seeded nodes serve logs, and nothing else acts for them.
     pub fn seed(mut self, objects: Vec<Value>) -> Self {
         self.seeds.extend(objects);
+        self
+    }
+
+    /// [`Self::seed`] for more objects than fit in memory. They bring their own namespaces, and no nodes.
+    pub fn seed_in_bulk(mut self, objects: impl Iterator<Item = Value> + Send + Sync + 'static) -> Self {
+        self.bulk = Some(Box::new(objects));
         self
     }
 
@@ -54,6 +61,7 @@ impl Setup {
             logs.serve(node);
         }
         let definitions = seed::load(&etcd_url, minor(&self.version), std::mem::take(&mut self.seeds));
+        seed::put(&etcd_url, minor(&self.version), self.bulk.take().into_iter().flatten());
         let kubelets = Kubelets::start(api.clone(), logs, folder.path().join("steps"));
 
         let servers = Mutex::default();
@@ -96,7 +104,7 @@ impl Cluster {
 
     /// An API server of this version, with no nodes.
     pub fn at(version: &str) -> Setup {
-        Setup { version: version.to_owned(), controllers: false, seeds: Vec::new(), api_flags: Vec::new() }
+        Setup { version: version.to_owned(), controllers: false, seeds: Vec::new(), bulk: None, api_flags: Vec::new() }
     }
 
     /// A whole control plane at [`super::NEW`], with nodes `server-N` and `worker-N` still at [`super::OLD`].
@@ -134,6 +142,15 @@ impl Cluster {
         self.api.create(budget);
         let path = super::path_of(budget);
         wait_until(&format!("{path} to be counted"), || self.api.get(&path)["status"]["observedGeneration"] == 1);
+    }
+
+    /// Writes objects straight into etcd, which costs the API server a tenth of what a request does.
+    pub fn store(&self, objects: impl IntoIterator<Item = Value>) {
+        seed::put(&self.etcd_url, minor(&self.setup.version), objects);
+    }
+
+    pub fn erase(&self, objects: impl IntoIterator<Item = Value>) {
+        seed::delete(&self.etcd_url, objects);
     }
 
     pub fn folder(&self) -> &Path {
@@ -244,11 +261,19 @@ impl Cluster {
 
     /// Real ones lose their lease in an outage and restart. Left running, they would act on stale caches.
     fn start_controllers(&self, servers: &mut Servers) {
-        if !self.setup.controllers {
-            return;
+        if self.setup.controllers {
+            self.launch(servers, "deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector");
         }
-        let controllers = "--controllers=deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector";
-        for (name, own_flags) in [("kube-controller-manager", &[controllers][..]), ("kube-scheduler", &[])] {
+    }
+
+    /// Runs the scheduler and only these controllers, until the API server next stops.
+    pub fn run_controllers(&self, names: &str) {
+        self.launch(&mut self.servers.lock().unwrap(), names);
+    }
+
+    fn launch(&self, servers: &mut Servers, controllers: &str) {
+        let controllers = format!("--controllers={controllers}");
+        for (name, own_flags) in [("kube-controller-manager", &[controllers.as_str()][..]), ("kube-scheduler", &[])] {
             let mut flags = vec![format!("--kubeconfig={}", self.file("controllers.kubeconfig").display())];
             let common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"];
             flags.extend(common.iter().chain(own_flags).map(|flag| (*flag).to_owned()));

@@ -88,9 +88,14 @@ impl Kubelets {
         let version = text(&node["status"]["nodeInfo"]["kubeletVersion"]).to_owned();
         let machine = Machine { version, boots: 1, running: true, reported: true, renew_at: Instant::now() };
         self.state.lock().unwrap().machines.insert(name, machine);
+        self.look_after("/api/v1/pods");
+    }
+
+    /// The pods to act for. Only the first call counts, so a large cluster can narrow them before a node joins.
+    pub fn look_after(&self, collection: &str) {
         self.pod_watch.lock().unwrap().get_or_insert_with(|| {
-            let state = self.state.clone();
-            self.api.watch("/api/v1/pods?fieldSelector=spec.nodeName!=", move |it| state.lock().unwrap().see(it))
+            let (state, path) = (self.state.clone(), format!("{collection}?fieldSelector=spec.nodeName!="));
+            self.api.watch(&path, move |it| state.lock().unwrap().see(it))
         });
     }
 

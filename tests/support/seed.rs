@@ -1,4 +1,4 @@
-//! Writing objects straight into etcd, before the API server starts.
+//! Writing objects straight into etcd.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -57,37 +57,68 @@ pub(super) fn load(etcd: &str, minor: u32, mut seeds: Vec<Value>) -> Vec<Value> 
     let defined: BTreeSet<String> =
         seeds.iter().filter(|object| object["kind"] == "CustomResourceDefinition").map(key_of).collect();
     let mut undefined = BTreeMap::new();
-    let mut entries = BTreeMap::new();
-    for mut object in seeds {
-        complete(&mut object, minor);
+    for object in seeds.iter().filter(|object| is_custom(object)) {
         let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let resource = plural(kind);
-        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-        let name = format!("{resource}.{group}");
-        if is_custom && !defined.contains(&name) {
+        let name = format!("{}.{}", plural(kind), group(object));
+        if !defined.contains(&name) {
             let namespaced = object["metadata"]["namespace"].is_string();
             undefined.insert(name, objects::definition(api_version, kind, namespaced));
         }
-        let folder = match resource.as_str() {
-            _ if is_custom => format!("{group}/{resource}"),
-            "customresourcedefinitions" | "apiservices" => format!("{group}/{resource}"),
-            "nodes" => "minions".to_owned(),
-            "services" => "services/specs".to_owned(),
-            "endpoints" => "services/endpoints".to_owned(),
-            "ingresses" => "ingress".to_owned(),
-            _ => resource,
-        };
-        entries.insert(format!("/registry/{folder}/{}", key_of(&object)), object.to_string());
     }
-
-    let agent = plain_http();
-    for batch in entries.iter().collect::<Vec<_>>().chunks(100) {
-        let put = |(key, value): &(&String, &String)| json!({"requestPut": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(value)}});
-        let transaction = json!({"success": batch.iter().map(put).collect::<Vec<_>>()});
-        agent.post(format!("{etcd}/v3/kv/txn")).send(transaction.to_string()).unwrap();
-    }
+    put(etcd, minor, seeds);
     undefined.into_values().collect()
+}
+
+/// Stores objects as they come, so that a large cluster is never in memory whole.
+pub(super) fn put(etcd: &str, minor: u32, objects: impl IntoIterator<Item = Value>) {
+    let request = |mut object| {
+        complete(&mut object, minor);
+        let (key, value) = (place(&object), BASE64_STANDARD.encode(object.to_string()));
+        (key.clone(), json!({"requestPut": {"key": key, "value": value}}))
+    };
+    transact(etcd, objects.into_iter().map(request));
+}
+
+pub(super) fn delete(etcd: &str, objects: impl IntoIterator<Item = Value>) {
+    let keys = objects.into_iter().map(|object| place(&object));
+    transact(etcd, keys.map(|key| (key.clone(), json!({"requestDeleteRange": {"key": key}}))));
+}
+
+fn transact(etcd: &str, mut requests: impl Iterator<Item = (String, Value)>) {
+    let agent = plain_http();
+    loop {
+        // A transaction may name a key only once.
+        let batch: BTreeMap<String, Value> = requests.by_ref().take(100).collect();
+        if batch.is_empty() {
+            return;
+        }
+        let transaction = json!({"success": batch.into_values().collect::<Vec<_>>()});
+        let answer = agent.post(format!("{etcd}/v3/kv/txn")).send(transaction.to_string()).unwrap();
+        answer.into_body().read_to_vec().unwrap();
+    }
+}
+
+fn group(object: &Value) -> &str {
+    text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
+}
+
+fn is_custom(object: &Value) -> bool {
+    group(object).contains('.') && !group(object).ends_with(".k8s.io")
+}
+
+/// An object's key in etcd, in base64.
+fn place(object: &Value) -> String {
+    let resource = plural(text(&object["kind"]));
+    let folder = match resource.as_str() {
+        _ if is_custom(object) => format!("{}/{resource}", group(object)),
+        "customresourcedefinitions" | "apiservices" => format!("{}/{resource}", group(object)),
+        "nodes" => "minions".to_owned(),
+        "services" => "services/specs".to_owned(),
+        "endpoints" => "services/endpoints".to_owned(),
+        "ingresses" => "ingress".to_owned(),
+        _ => resource,
+    };
+    BASE64_STANDARD.encode(format!("/registry/{folder}/{}", key_of(object)))
 }
 
 /// Gives an object what the API server would have, in a version that this one knows.

@@ -1,0 +1,78 @@
+//! upkeel beside k9s, kubectl and curl on large clusters. `benches/run` runs it; `docs/performance.md` has the method.
+
+// A benchmark that cannot go on has only panic to say so.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod drain;
+mod fleet;
+mod look;
+mod manifests;
+mod meter;
+mod scale;
+mod site;
+mod soak;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use site::Site;
+use table::Table;
+
+#[derive(Parser)]
+struct Args {
+    #[arg(default_values = ["look", "drain", "scale", "soak"])]
+    parts: Vec<Part>,
+    /// The size of the cluster. It has 30 pods a node
+    #[arg(long, default_value_t = 1000)]
+    nodes: usize,
+    /// Cargo passes this when it wants measurements
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Look,
+    Drain,
+    Scale,
+    Soak,
+    /// Only build the cluster, and keep it up for a profiler
+    Serve,
+}
+
+fn main() -> ExitCode {
+    let Args { parts, nodes, bench } = Args::parse();
+    if !bench {
+        return ExitCode::SUCCESS;
+    }
+    // Each node listens for requests for its logs.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+
+    let (mut table, site) = (Table::default(), Site::build(nodes));
+    let wanted = |part| parts.contains(&part);
+    if wanted(Part::Serve) {
+        println!("KUBECONFIG={}", site.cluster.kubeconfig().display());
+        loop {
+            std::thread::park();
+        }
+    }
+    let looked = wanted(Part::Look).then(|| look::run(&site, &mut table));
+    let small = wanted(Part::Scale).then(|| looked.unwrap_or_else(|| scale::cost(&site)));
+    if wanted(Part::Drain) {
+        drain::run(&site, &mut table);
+    }
+    drop(site);
+    if let Some(small) = small {
+        scale::run(&Site::build(nodes * 5), &small, &mut table);
+    }
+    if wanted(Part::Soak) {
+        soak::run(&Site::build(nodes), &mut table);
+    }
+    ExitCode::from(u8::from(table.missed > 0))
+}
