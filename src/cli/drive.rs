@@ -48,7 +48,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
         settings: config.console,
         target: args.to.clone(),
         suggested: start::demo_target(&args.source),
-        theme_folder: start::folders().map(|folders| folders.config_dir().join("themes")),
+        theme_folder: start::theme_folder(),
         contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
         error: warning,
         ..console::Options::default()

@@ -10,11 +10,11 @@ use super::print::{self, Paint, Report, Survey, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
 use crate::cluster::{self, Cluster};
-use crate::drivers;
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
 use crate::plan::{self, DrainMode, Request};
 use crate::run::{self, Settings};
+use crate::{console, drivers};
 
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |_| {});
@@ -80,7 +80,13 @@ pub fn config(common: &Common) -> Result<Exit> {
     let current = || cluster::identify(&common.login()).ok().map(|identity| identity.context.to_string());
     let context = common.login().context.or_else(current);
     print::page(&file.explain(context.as_deref())?)?;
-    start::warn(&file.for_context(context.as_deref())?, &Settings::default());
+    let config = file.for_context(context.as_deref())?;
+    start::warn(&config, &Settings::default());
+    let console =
+        console::Options { settings: config.console, theme_folder: start::theme_folder(), ..Default::default() };
+    if let Err(error) = console.check() {
+        print::remark(&format!("upkeel: warning: {error}"));
+    }
     Ok(Exit::Fine)
 }
 
@@ -112,10 +118,9 @@ fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked
     let target = resolved.clone().and_then(Result::ok);
     let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());
 
-    let server = live.and_then(|cluster| cluster.identity().server.parse::<http::Uri>().ok());
     let request = Request {
         target: target.clone(),
-        way_in: server.as_ref().and_then(http::Uri::host).map(Into::into),
+        way_in: live.and_then(|cluster| cluster.identity().host()),
         workers_once: settings.policy.workers_once,
         drain: settings.policy.drain.clone(),
         ..Request::default()

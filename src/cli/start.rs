@@ -25,6 +25,10 @@ pub fn folders() -> Option<ProjectDirs> {
     ProjectDirs::from("", "", "upkeel")
 }
 
+pub fn theme_folder() -> Option<PathBuf> {
+    folders().map(|folders| folders.config_dir().join("themes"))
+}
+
 /// Where this operator's identity and journals live.
 pub fn state_folder() -> Result<PathBuf> {
     let folders = folders().context("cannot find a home folder for the run's journal: set HOME")?;

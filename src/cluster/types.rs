@@ -27,6 +27,13 @@ pub struct Identity {
     pub user: Text,
 }
 
+impl Identity {
+    /// The server's name or address, as a node would report it.
+    pub fn host(&self) -> Option<Text> {
+        Some(self.server.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']).into())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Link {
     /// Nothing has been heard yet.
@@ -103,4 +110,16 @@ pub struct LogRequest {
     pub container: Text,
     pub previous: bool,
     pub tail: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_has_neither_port_nor_brackets() {
+        for (server, host) in [("https://cp-1:6443/prefix", "cp-1"), ("https://[2001:db8::1]:6443", "2001:db8::1")] {
+            assert_eq!(Identity { server: server.into(), ..Identity::default() }.host(), Some(host.into()));
+        }
+    }
 }

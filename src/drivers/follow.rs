@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::steps::{cluster_step, is_at};
+use super::steps::cluster_step;
 use super::{About, Driver, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::text::count;
@@ -55,7 +55,7 @@ fn directions(manager: Option<Manager>, to: &Version) -> Vec<String> {
 
 /// What has not reached the target yet, if anything. The step's values name the nodes that the run leaves out.
 fn outstanding(snapshot: &Snapshot, step: &Step, to: &Version) -> Option<String> {
-    let counts = |node: &&Node| !step.values.has(node.name()) && !is_at(node, to);
+    let counts = |node: &&Node| !step.values.has(node.name()) && !node.is_at(to);
     let behind: Vec<&Node> = snapshot.nodes.iter().filter(counts).collect();
     let api_is_behind = snapshot.api_range().is_none_or(|range| !range.oldest.reaches(to));
     if api_is_behind || behind.iter().any(|node| node.role() != Role::Worker) {
@@ -89,7 +89,7 @@ impl Driver for Follow {
         let no_rollback = format!("upkeel has changed nothing. Any way back is through {}.", self.owner()).into();
         let planned: HashSet<&Text> = hop.nodes.iter().map(|node| &node.name).collect();
         let left_out = (snapshot.nodes.iter())
-            .filter(|node| !planned.contains(node.name()) && hop.to.as_ref().is_some_and(|to| !is_at(node, to)));
+            .filter(|node| !planned.contains(node.name()) && hop.to.as_ref().is_some_and(|to| !node.is_at(to)));
         let values = left_out.map(|node| (node.name().clone(), "left out".into())).collect();
         vec![Step { proof: Proof::EveryNode, no_rollback, values, ..step }]
     }

@@ -4,11 +4,6 @@ use super::{Proof, Step};
 use crate::model::{Labels, Node, Role, Snapshot, Text, Version};
 use crate::plan::{Hop, Touches};
 
-/// A node whose version cannot be read is not.
-pub fn is_at(node: &Node, to: &Version) -> bool {
-    node.version().is_some_and(|version| version.reaches(to))
-}
-
 /// The version as packages and kOps write it, with no `v`.
 pub fn number(version: &Version) -> String {
     version.to_string().trim_start_matches('v').into()

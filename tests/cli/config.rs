@@ -79,3 +79,10 @@ fn a_waiver_that_can_waive_nothing_is_named() {
         .terminal(&flags)
         .wait_until("the console", |screen| screen.contains("1 Nodes") && screen.contains("line 6"));
 }
+
+#[test]
+fn config_warns_of_an_unknown_theme_and_of_a_waiver_with_no_reason() {
+    let operator = Operator::new();
+    operator.configure("console.theme = 'drak'\n[[checks.waivers]]\nid = 'node-not-ready'\nreason = ''");
+    operator.run(&["config"]).exits(0).says("no theme `drak`").says("line 4: this waiver has no reason");
+}

@@ -136,5 +136,5 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     seen.objects(applied)
         .objects(existing)
         .objects(released.into_iter().map(|(release, _)| release))
-        .fix(format!("Move the manifests, charts and clients to {instead} before the hop to 1.{minor}. "))
+        .fix(format!("Move the manifests, charts and clients to {instead} before the hop to 1.{minor}."))
 }

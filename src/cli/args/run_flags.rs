@@ -15,7 +15,7 @@ use crate::run::{Bound, Only, Settings};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
 pub struct PlanFlags {
-    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, command or manual [default: by the cluster]
+    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, follow, command or manual [default: by the cluster]
     #[arg(long, value_name = "NAME")]
     driver: Option<String>,
     /// The command driver's shell line. It gets UPKEEL_NODE, _ROLE, _ADDRESS, _FROM, _TO and _FIRST

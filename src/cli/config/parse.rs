@@ -97,17 +97,18 @@ impl Reader<'_> {
         let mut lines = BTreeMap::new();
         self.prepare(&mut table, &[], &mut lines);
         Config::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
-        let mut warnings = self.idle_waivers(&table);
+        let mut warnings = self.doubtful_waivers(&table);
         self.drop_zero_timeouts(&mut table, &mut warnings);
         let values = Value::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
         Ok(Layer { context, values, lines, warnings })
     }
 
-    fn idle_waivers(&self, table: &DeTable<'_>) -> Vec<Fault> {
+    fn doubtful_waivers(&self, table: &DeTable<'_>) -> Vec<Fault> {
         let waivers = table.get("checks").and_then(|checks| checks.get_ref().get("waivers")?.get_ref().as_array());
-        let ids =
-            waivers.into_iter().flat_map(|waivers| waivers.iter()).filter_map(|waiver| waiver.get_ref().get("id"));
-        ids.filter_map(|id| Some(self.fault(id, idle_waiver(id.get_ref().as_str()?)?))).collect()
+        let fields = |name| waivers.into_iter().flat_map(|all| all.iter()).filter_map(move |it| it.get_ref().get(name));
+        let idle = fields("id").filter_map(|id| Some(self.fault(id, idle_waiver(id.get_ref().as_str()?)?)));
+        let blank = fields("reason").filter(|it| it.get_ref().as_str().is_some_and(|text| text.trim().is_empty()));
+        idle.chain(blank.map(|reason| self.fault(reason, "this waiver has no reason for the record".into()))).collect()
     }
 
     /// kubectl reads a zero timeout as none, while here it would hold the run at once.

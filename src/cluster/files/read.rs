@@ -224,7 +224,12 @@ impl Reader<'_> {
         let mut snapshot = self.snapshot;
         let taken = self.index.as_ref().and_then(|(_, index)| index.taken);
         snapshot.now = taken.or(self.newest).unwrap_or_else(Timestamp::now);
-        let Some((path, index)) = self.index else { return Ok(snapshot) };
+        let Some((path, index)) = self.index else {
+            if lacks_some_daemon_sets(&snapshot) {
+                snapshot.set_state(Kind::DaemonSet, ReadState::NotCollected);
+            }
+            return Ok(snapshot);
+        };
         for (name, coverage) in index.kinds {
             let Some(kind) = Kind::named(&name) else { continue };
             let found = snapshot.metas(kind).count() + snapshot.status(kind).undecodable.len();
@@ -248,4 +253,10 @@ impl Reader<'_> {
         snapshot.helm_releases = index.helm_releases;
         Ok(snapshot)
     }
+}
+
+/// A dump often has the pods of every namespace and the DaemonSets of one. The others' pods are no orphans.
+fn lacks_some_daemon_sets(snapshot: &Snapshot) -> bool {
+    let mut daemons = snapshot.pods.iter().filter(|pod| pod.is_daemon());
+    daemons.any(|pod| snapshot.daemon_sets.in_namespace(&pod.metadata.namespace).next().is_none())
 }

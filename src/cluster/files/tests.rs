@@ -33,6 +33,17 @@ fn of(objects: &[Value]) -> Snapshot {
 }
 
 #[test]
+fn the_daemon_sets_of_one_namespace_do_not_pass_for_all() {
+    let set = json!({"kind": "DaemonSet", "metadata": {"namespace": "kube-system", "name": "proxy"}});
+    let is_complete = |namespace| {
+        let owner = json!([{"kind": "DaemonSet", "name": "agent", "controller": true}]);
+        let pod = json!({"kind": "Pod", "metadata": {"namespace": namespace, "name": "a", "ownerReferences": owner}});
+        of(&[set.clone(), pod]).daemon_sets.is_complete()
+    };
+    assert!(is_complete("kube-system") && !is_complete("logging"));
+}
+
+#[test]
 fn every_way_of_listing_and_saving_gives_the_same_nodes() {
     let (a, b) = (node("a"), node("no"));
     let bare = [without_kind(a.clone()), without_kind(b.clone())];

@@ -105,8 +105,8 @@ impl Session {
 
     pub async fn log_in_again(&self) -> anyhow::Result<()> {
         let mut last_try = self.last_try.lock().await;
-        self.needs_terminal.store(false, Ordering::Relaxed);
         let outcome = self.log_in(Terminal::Offered).await;
+        self.needs_terminal.store(outcome.is_err(), Ordering::Relaxed);
         let failure = outcome.as_ref().err().map(|error| Text::new(format!("{error:#}")));
         *last_try = Some(Try { at: Instant::now(), failure });
         outcome

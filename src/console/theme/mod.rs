@@ -87,7 +87,7 @@ impl Theme {
     }
 
     fn built_in(name: &str) -> Option<Self> {
-        let (_, source) = BUILT_IN.iter().find(|(known, _)| *known == name)?;
+        let (_, source) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
         Self::default().overlaid(source).ok()
     }
 
@@ -166,7 +166,8 @@ impl Themes {
     }
 
     pub fn get(&self, name: &str) -> Result<Theme, String> {
-        match self.0.iter().find(|(known, _)| *known == name) {
+        let exact = self.0.iter().find(|(known, _)| *known == name);
+        match exact.or_else(|| self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))) {
             Some((_, theme)) => theme.clone(),
             None => {
                 let names = crate::model::text::some_of(self.names(), usize::MAX);
@@ -191,5 +192,5 @@ fn read(file: &Path) -> Result<String, String> {
     }
     let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
     // This honours a byte order mark, UTF-16's too. Only a comment can hold what does not decode.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -90,7 +90,7 @@ fn a_users_file_overrides_single_entries_and_a_broken_one_harms_only_itself() {
     write("dark.toml", b"\xef\xbb\xbfgood = 'Bold #0F0'\r\n");
     write(
         "mine.toml",
-        &Vec::from_iter("\u{feff}base = 'light'\nmuted = 240".encode_utf16().flat_map(u16::to_le_bytes)),
+        &Vec::from_iter("\u{feff}base = 'Light'\rmuted = 240".encode_utf16().flat_map(u16::to_le_bytes)),
     );
     write("typo.toml", b"good = 'green'\n\nwarnign = 'red'\n");
     write("hue.toml", b"good = 'greeen'\n");
@@ -101,7 +101,7 @@ fn a_users_file_overrides_single_entries_and_a_broken_one_harms_only_itself() {
     assert_eq!(themes.get("dark"), Ok(dark));
     let mut light = Theme::built_in("light").unwrap();
     light.styles.insert(Tone::Muted, Style::new().fg(Color::Indexed(240)));
-    assert_eq!(themes.get("mine"), Ok(light));
+    assert_eq!(themes.get("Mine"), Ok(light));
     let error = |name| themes.get(name).unwrap_err();
     assert!(error("typo").ends_with("typo.toml: line 3: `warnign` is not a role: did you mean `warning`?"));
     assert!(error("hue").contains("line 1: `greeen` is not a colour"));

@@ -18,7 +18,7 @@ use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::narration::Narration;
 use super::script::shown;
-use super::steps::{is_at, number};
+use super::steps::number;
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
@@ -64,7 +64,7 @@ pub struct KopsDriver {
 
 /// The nodes of a role that have not reached the step's version.
 fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Iterator<Item = &'a Text> {
-    let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !is_at(node, to));
+    let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !node.is_at(to));
     let nodes = snapshot.nodes.iter().filter(|node| node.metadata.labels.has(steps::GROUP));
     nodes.filter(move |node| (node.role() == Role::Worker) == workers && is_behind(node)).map(Node::name)
 }

@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::command::Scope;
-use crate::drivers::steps::{cluster_step, is_at, node_steps, nodes_of};
+use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::{Node, Role, Snapshot, Timestamp, Version};
 use crate::plan::Hop;
@@ -100,7 +100,7 @@ pub fn group_of(step: &Step) -> &str {
 pub fn newcomer<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
     let newest: Option<Timestamp> = step.values.get(NEWEST).and_then(|time| time.parse().ok());
     group_members(snapshot, group_of(step)).find(|node| {
-        let at_target = step.to.as_ref().is_none_or(|to| is_at(node, to));
+        let at_target = step.to.as_ref().is_none_or(|to| node.is_at(to));
         node.metadata.creation_timestamp > newest && node.is_ready() && at_target
     })
 }

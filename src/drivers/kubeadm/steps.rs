@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use crate::drivers::steps::{cluster_step, is_at, node_steps};
+use crate::drivers::steps::{cluster_step, node_steps};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::{Node, Role, Snapshot, Version, component_version};
 use crate::plan::{Hop, Touches};
@@ -44,7 +44,7 @@ fn component_reaches(snapshot: &Snapshot, node: &Node, name: &str, to: &Version)
 /// A mirror pod is missing for a while whenever it is replaced, so only the API server's is insisted on.
 fn control_plane_is_done(snapshot: &Snapshot, node: &Node, to: &Version) -> bool {
     let reaches = |name| component_reaches(snapshot, node, name, to);
-    reaches("kube-apiserver").unwrap_or_else(|| is_at(node, to))
+    reaches("kube-apiserver").unwrap_or_else(|| node.is_at(to))
         && ["kube-controller-manager", "kube-scheduler"].into_iter().all(|name| reaches(name) != Some(false))
 }
 
@@ -71,7 +71,7 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
             };
             control_planes.push(step.with_value("action", action.name()));
         }
-        if !is_at(node, to) {
+        if !node.is_at(to) {
             let mut step = Step { id: format!("{}/kubelet", node.name()).into(), ..whole };
             if is_server {
                 step.title = "upgrade the kubelet".into();

@@ -6,7 +6,7 @@ use self::instructions::instructions;
 use super::k3s::arch_of;
 use super::kops::GROUP;
 use super::script::quote;
-use super::steps::{is_at, node_steps};
+use super::steps::node_steps;
 use super::{About, Driver, NO_SNAPSHOT, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot};
@@ -77,7 +77,7 @@ fn state(snapshot: &Snapshot, step: &Step) -> anyhow::Result<TaskState> {
             (is_new || (node.is_none() && snapshot.nodes.is_complete()), format!("you to replace {name}"))
         }
         (_, Some(to)) => {
-            (node.is_some_and(|node| is_at(node, to)), format!("you to upgrade {name}, until it reports {to}"))
+            (node.is_some_and(|node| node.is_at(to)), format!("you to upgrade {name}, until it reports {to}"))
         }
         (_, None) => (
             is_new || node.is_some_and(|node| node.status.node_info.boot_id != step.value("boot-id")),

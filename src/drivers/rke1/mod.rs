@@ -12,7 +12,7 @@ use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::program::ask;
 use super::script::shown;
-use super::steps::{cluster_step, is_at};
+use super::steps::cluster_step;
 use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked};
 use crate::checks::Finding;
 use crate::cluster::Cluster;
@@ -151,7 +151,7 @@ fn listed_versions(said: &str) -> Vec<Version> {
 }
 
 fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
-    let is_left_out = |node: &&Node| !is_at(node, to) && !hop.nodes.iter().any(|plan| plan.name == *node.name());
+    let is_left_out = |node: &&Node| !node.is_at(to) && !hop.nodes.iter().any(|plan| plan.name == *node.name());
     let objects: Vec<_> = snapshot.nodes.iter().filter(is_left_out).map(|node| ObjectRef::node(node.name())).collect();
     let evidence = format!("this hop leaves out {}, and rke up has no way to", some_of(&objects, 5));
     let finding = blocker("rke1-all-nodes", "RKE1 cannot upgrade only some nodes", [evidence], "Leave no node out.");

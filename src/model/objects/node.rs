@@ -96,6 +96,11 @@ impl Node {
         self.status.node_info.kubelet_version.parse().ok()
     }
 
+    /// Whether its kubelet has reached this version. One whose version cannot be read has not.
+    pub fn is_at(&self, to: &Version) -> bool {
+        self.version().is_some_and(|version| version.reaches(to))
+    }
+
     pub fn is_ready(&self) -> bool {
         self.status.conditions.is_true("Ready")
     }

@@ -89,10 +89,7 @@ fn count_nodes(steps: &[StepView], record: &Record, snapshot: &Snapshot) -> (usi
     };
     let (all, open) = (nodes(|_| true).len(), nodes(|step| step.status != StepStatus::Done).len());
     match &record.hop.to {
-        Some(to) if all == 0 => {
-            let done = snapshot.nodes.iter().filter(|node| node.version().is_some_and(|version| version.reaches(to)));
-            (done.count(), snapshot.nodes.len())
-        }
+        Some(to) if all == 0 => (snapshot.nodes.iter().filter(|node| node.is_at(to)).count(), snapshot.nodes.len()),
         _ => (all - open, all),
     }
 }

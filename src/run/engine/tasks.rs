@@ -26,17 +26,7 @@ fn name(current: &Current, stage: Stage) -> String {
         Stage::Rollback => "the rollback".into(),
         Stage::Explain => "the service's log".into(),
         Stage::CleanUp => "the clean-up".into(),
-        Stage::Hook(point) => {
-            let point = match point {
-                HookPoint::BeforeDrain => "before-drain",
-                HookPoint::AfterDrain => "after-drain",
-                HookPoint::BeforeUncordon => "before-uncordon",
-                HookPoint::Verify => "verify",
-                HookPoint::AfterSoak => "after-soak",
-                HookPoint::OnAbandon => "on-abandon",
-            };
-            format!("the {point} hook")
-        }
+        Stage::Hook(point) => format!("the {point} hook"),
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) fn wanted(current: &Current, snapshot: &Snapshot, workload: &ObjectRe
 }
 
 pub(super) fn is_at(node: &Node, to: Option<&Version>) -> bool {
-    to.is_none_or(|to| node.version().is_some_and(|version| version.reaches(to)))
+    to.is_none_or(|to| node.is_at(to))
 }
 
 fn why_unready(pod: &Pod, snapshot: &Snapshot) -> String {

@@ -260,8 +260,7 @@ impl Core {
         if let Some(own) = self.context.settings.for_a_new_run.take_if(|_| self.executor.is_none()) {
             self.context.settings = *own;
         }
-        let (policy, server) = (&self.context.settings.policy, &self.context.cluster.identity().server);
-        let way_in = server.parse::<http::Uri>().ok().and_then(|uri| Some(uri.host()?.trim_matches(['[', ']']).into()));
+        let (policy, way_in) = (&self.context.settings.policy, self.context.cluster.identity().host());
         let request =
             Request { way_in, workers_once: policy.workers_once, drain: policy.drain.clone(), ..Request::default() };
         self.proposer =

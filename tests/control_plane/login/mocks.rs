@@ -11,6 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -24,7 +25,9 @@ type Connection = BufReader<Box<dyn Stream>>;
 pub fn tls(name: &Path) -> TlsAcceptor {
     let chain = vec![CertificateDer::from_pem_file(name.with_extension("crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(name.with_extension("key")).unwrap();
-    Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap()).into()
+    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    Arc::new(config.with_single_cert(chain, key).unwrap()).into()
 }
 
 fn listen<F>(
