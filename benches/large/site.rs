@@ -33,12 +33,9 @@ impl Site {
         site
     }
 
-    /// `UPKEEL_BENCH_BINARY` names another build to measure.
     pub fn upkeel(&self, arguments: &[&str]) -> Command {
-        match std::env::var_os("UPKEEL_BENCH_BINARY") {
-            Some(binary) => self.operator.other_command(binary, arguments),
-            None => self.operator.command(arguments),
-        }
+        let binary = std::env::var_os("UPKEEL_BENCH_BINARY").expect("benches/run names the build to measure");
+        self.operator.other_command(binary, arguments)
     }
 
     /// The console, and the seconds until it showed a crashlooping pod.
@@ -78,7 +75,8 @@ impl Site {
     pub fn transfer(&self) -> Option<(f64, f64)> {
         let output = (self.operator.other_command("curl", &["--silent", "--fail", "--output", "/dev/null"]))
             .args(["--write-out", "%{time_total} %{size_download}", "--http1.1", "--oauth2-bearer", Cluster::TOKEN])
-            .arg("--cacert")
+            // The server indents its answer for a client that calls itself curl, which doubles the size.
+            .args(["--user-agent", "transfer", "--cacert"])
             .arg(self.cluster.folder().join("ca.crt"))
             .arg(format!("{}/api/v1/pods?resourceVersion=0", self.cluster.url()))
             .output()

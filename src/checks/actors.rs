@@ -3,7 +3,9 @@
 use serde::Deserialize;
 
 use super::storage::BUILT_IN;
-use crate::model::{Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Workload, kured};
+use crate::model::{
+    Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Timestamp, Workload, image, kured,
+};
 
 /// An operator that holds budgets at zero by design, and lets go once the node is cordoned.
 #[derive(Debug, Deserialize)]
@@ -54,13 +56,7 @@ impl BudgetOperator {
 
 /// Whether a container's image, less its registry and tag, is `program`.
 fn runs(workload: &Workload, program: &str) -> bool {
-    workload.spec.template.spec.containers.iter().any(|container| image_name(&container.image) == program)
-}
-
-/// `kured` for `ghcr.io/kubereboot/kured:1.15.1`.
-pub(super) fn image_name(image: &str) -> &str {
-    let last = image.split('@').next().and_then(|image| image.rsplit('/').next());
-    last.and_then(|last| last.split(':').next()).unwrap_or_default()
+    workload.spec.template.spec.containers.iter().any(|container| image::name(&container.image) == program)
 }
 
 /// kured's DaemonSets, each of which also holds its lock.
@@ -71,8 +67,8 @@ pub fn kured(snapshot: &Snapshot) -> Vec<&Workload> {
 }
 
 /// The nodes that hold kured's lock. Any other holder took it by hand or for a run, to keep kured still.
-pub fn rebooted_by(snapshot: &Snapshot, kured: &Workload) -> Vec<Text> {
-    let holders = kured::holders(&kured.metadata, snapshot.now);
+pub fn rebooted_by(snapshot: &Snapshot, kured: &Workload, now: Timestamp) -> Vec<Text> {
+    let holders = kured::holders(&kured.metadata, now);
     holders.into_iter().filter(|holder| snapshot.node(holder).is_some()).collect()
 }
 
@@ -140,23 +136,5 @@ pub(super) fn node_claims() -> CustomKind {
     CustomKind {
         resource: NODE_CLAIMS.into(),
         fields: [CLAIM_NODE, CLAIM_DRIFTED, CLAIM_DRIFTED_AT].map(Text::new).into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    proptest! {
-        #[test]
-        fn an_images_name_is_told_from_its_registry_tag_and_digest(
-            registry in r"([a-z.]{1,8}(:5000)?/){0,2}",
-            name in "[a-z-]{1,8}",
-            version in r"(:v?1\.[0-9])?(@sha256:[0-9a-f]{8})?",
-        ) {
-            let image = format!("{registry}{name}{version}");
-            prop_assert_eq!(image_name(&image), name);
-        }
     }
 }

@@ -8,8 +8,10 @@ use super::observation::Observation;
 use super::{Diagnosis, Settings, fold};
 use crate::model::{ApiServer, Distribution, Snapshot, Timestamp, Version};
 
-/// Many rules depend on age, so nothing is trusted for longer than this, by the cluster's clock.
+/// Many rules depend on age, and those are trusted for no longer than this, by the cluster's clock.
 const SHELF_LIFE: Duration = Duration::from_secs(10);
+/// A family may glance at a kind that it does not list, as at a Plan for a sign of Rancher.
+const START_OVER: Duration = Duration::from_secs(60);
 
 /// [`super::diagnose`] for successive snapshots of one cluster.
 #[derive(Default)]
@@ -21,9 +23,17 @@ struct Last {
     snapshot: Snapshot,
     premises: Premises,
     /// When every family last ran.
-    all_ran_at: Timestamp,
-    observations: Vec<Vec<Observation>>,
+    begun: Timestamp,
+    /// When every family that depends on time last ran.
+    as_of: Timestamp,
+    outcomes: Vec<Outcome>,
     diagnosis: Diagnosis,
+}
+
+/// What one family found.
+struct Outcome {
+    observations: Vec<Observation>,
+    depends_on_time: bool,
 }
 
 /// What any family may read, beside its tables.
@@ -46,32 +56,37 @@ impl Checker {
             api_servers: cx.api_servers.clone(),
             mid_run: cx.mid_run,
         };
-        let usable = self.last.take().filter(|last| {
-            last.premises == premises
-                && snapshot.now.duration_since(last.all_ran_at).unsigned_abs() < SHELF_LIFE
-                && same_readings(&last.snapshot, snapshot)
+        let age = |then| snapshot.now.duration_since(then).unsigned_abs();
+        let last = self.last.take().filter(|last| {
+            last.premises == premises && age(last.begun) < START_OVER && same_readings(&last.snapshot, snapshot)
         });
-        let fold = |observations: &[Vec<Observation>]| {
-            fold::diagnosis(observations.iter().flatten().collect(), &settings.waivers, snapshot.now)
+        let run = |family: &Family| {
+            let observations = family.run(&cx);
+            Outcome { observations, depends_on_time: cx.now.was_read() }
         };
-        let last = match usable {
+        let fold = |outcomes: &[Outcome]| {
+            let observations = outcomes.iter().flat_map(|outcome| &outcome.observations);
+            fold::diagnosis(observations.collect(), &settings.waivers, snapshot.now)
+        };
+        let last = match last {
             Some(mut last) => {
+                let has_aged = age(last.as_of) >= SHELF_LIFE;
                 let mut ran = false;
-                for (family, observations) in FAMILIES.iter().zip(&mut last.observations) {
-                    if !same_tables(family, &last.snapshot, snapshot) {
-                        *observations = family.run(&cx);
-                        ran = true;
+                for (family, outcome) in FAMILIES.iter().zip(&mut last.outcomes) {
+                    if (has_aged && outcome.depends_on_time) || !same_tables(family, &last.snapshot, snapshot) {
+                        (*outcome, ran) = (run(family), true);
                     }
                 }
-                if ran {
-                    last.diagnosis = fold(&last.observations);
+                // A waiver may have run out.
+                if ran || has_aged {
+                    last.diagnosis = fold(&last.outcomes);
                 }
-                Last { snapshot: snapshot.clone(), ..last }
+                Last { snapshot: snapshot.clone(), as_of: if has_aged { snapshot.now } else { last.as_of }, ..last }
             }
             None => {
-                let observations: Vec<_> = FAMILIES.iter().map(|family| family.run(&cx)).collect();
-                let diagnosis = fold(&observations);
-                Last { snapshot: snapshot.clone(), premises, all_ran_at: snapshot.now, observations, diagnosis }
+                let outcomes: Vec<_> = FAMILIES.iter().map(run).collect();
+                let (now, diagnosis) = (snapshot.now, fold(&outcomes));
+                Last { snapshot: snapshot.clone(), premises, begun: now, as_of: now, diagnosis, outcomes }
             }
         };
         self.last.insert(last).diagnosis.clone()

@@ -1,6 +1,6 @@
 //! What the checks share during one pass.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::time::Duration;
@@ -23,9 +23,29 @@ pub struct Context<'a> {
     pub api: Option<ApiRange>,
     /// Whether a node is cordoned by upkeel.
     pub mid_run: bool,
+    /// It hides the snapshot's, so that no check reads the time unnoticed.
+    pub now: Clock,
     replaces_nodes: OnceCell<bool>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
+}
+
+/// What a check finds without a look at the clock stays true for as long as the objects stay the same.
+pub struct Clock {
+    now: Timestamp,
+    was_read: Cell<bool>,
+}
+
+impl Clock {
+    pub fn read(&self) -> Timestamp {
+        self.was_read.set(true);
+        self.now
+    }
+
+    /// Whether it has been read since this was last asked.
+    pub fn was_read(&self) -> bool {
+        self.was_read.take()
+    }
 }
 
 impl Deref for Context<'_> {
@@ -45,6 +65,7 @@ impl<'a> Context<'a> {
             api_servers: snapshot.api_servers(),
             api: snapshot.api_range(),
             mid_run: snapshot.nodes.iter().any(is_in_hand),
+            now: Clock { now: snapshot.now, was_read: Cell::new(false) },
             replaces_nodes: OnceCell::new(),
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
@@ -99,7 +120,7 @@ impl<'a> Context<'a> {
 
     /// Whether something has been so for `at_least`. What has no time is taken to be old.
     pub fn lasted(&self, since: Option<Timestamp>, at_least: Duration) -> bool {
-        since.is_none_or(|since| elapsed(since, self.now) >= at_least)
+        since.is_none_or(|since| elapsed(since, self.now.read()) >= at_least)
     }
 
     /// ` for 3m`, or nothing if it is not known.
@@ -108,7 +129,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn ago(&self, then: Timestamp) -> String {
-        brief(elapsed(then, self.now))
+        brief(elapsed(then, self.now.read()))
     }
 
     pub fn is_recent(&self, event: &Event, within: Duration) -> bool {

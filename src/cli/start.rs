@@ -99,9 +99,7 @@ pub fn rehearsal(source: &Source, settings: &Settings) -> Result<Option<Rehearsa
 
 /// The version that a built-in scenario is meant to be taken to.
 pub fn demo_target(source: &Source) -> Option<crate::model::Target> {
-    let name = source.demo.as_ref()?.as_deref();
-    let mut scenarios = crate::rehearsal::SCENARIOS.iter();
-    scenarios.find(|scenario| name.is_none_or(|name| name == scenario.name))?.target.parse().ok()
+    crate::rehearsal::scenario(source.demo.as_ref()?.as_deref()).ok()?.target.parse().ok()
 }
 
 /// A line for each built-in scenario.

@@ -115,11 +115,14 @@ pub struct LogRequest {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn the_host_has_neither_port_nor_brackets() {
-        for (server, host) in [("https://cp-1:6443/prefix", "cp-1"), ("https://[2001:db8::1]:6443", "2001:db8::1")] {
-            assert_eq!(Identity { server: server.into(), ..Identity::default() }.host(), Some(host.into()));
+    proptest! {
+        #[test]
+        fn the_host_has_no_port_path_or_brackets(host in r"[a-z][a-z0-9.-]{0,9}|2001:db8::[0-9]", rest in "(:6443)?(/k8s/c)?") {
+            let written = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+            let identity = Identity { server: format!("https://{written}{rest}").into(), ..Identity::default() };
+            prop_assert_eq!(identity.host(), Some(host.into()));
         }
     }
 }

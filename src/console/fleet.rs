@@ -87,7 +87,7 @@ impl Fleet {
             let (role, reported) = (node.role(), &node.status.node_info.kubelet_version);
             let group = groups.entry((role, reported)).or_insert_with(|| {
                 let version = node.version();
-                let skew = version.as_ref().zip(api.as_ref()).map(|(version, api)| Skew::of(version, api));
+                let skew = version.as_ref().zip(api.as_ref()).map(|(version, api)| Skew::shown(role, version, api));
                 Group { role, reported: reported.clone(), version, skew, ready: 0, members: Vec::new() }
             });
             let failing_pod = failing.get(node.name()).copied();

@@ -38,6 +38,7 @@ pub enum Wanted {
     Count(u32),
     Reason,
     Selector,
+    NameToSkipDrain(Text),
     NameToPark(Text),
     NameToRetry(Text),
     NameToRollBack(Text),
@@ -132,6 +133,7 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
                 Wanted::Reason => Answer::Waive { reason: reason()? },
                 Wanted::Selector if text.is_empty() => return Err("Type a label selector.".into()),
                 Wanted::Selector => Answer::Keep(text.parse().map_err(|error| format!("{error}"))?),
+                Wanted::NameToSkipDrain(node) => name(node).map(|_| Answer::SkipDrain)?,
                 Wanted::NameToPark(node) => Answer::Park { typed: name(node)? },
                 Wanted::NameToRetry(node) => Answer::Retry { typed: name(node)? },
                 Wanted::NameToRollBack(node) => Answer::RollBack { typed: name(node)? },
@@ -160,7 +162,7 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
         verb,
     };
     let by_name = |title: &str, explanation: &str, name: &Text, verb| {
-        words(title, &format!("{explanation} Type {name} to confirm."), "", verb)
+        words(title, &format!("{explanation}\nType {name} to confirm."), "", verb)
     };
     let context = &app.view.identity.context;
     match purpose {
@@ -192,6 +194,12 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             "Pods with these labels stay running, here and on the nodes to come.",
             "app=cache,tier!=web",
             "exempt them",
+        ),
+        Purpose::Answer(_, Wanted::NameToSkipDrain(node)) => by_name(
+            "No drain",
+            "Its pods stay on it through the step, whatever their budgets say.",
+            node,
+            "skip the drain",
         ),
         Purpose::Answer(_, Wanted::NameToPark(node)) => {
             by_name("Park", "The node stays cordoned and the run goes on without it.", node, "park")

@@ -41,3 +41,17 @@ impl Sieve {
         rows.iter().zip(texts).filter(|(_, text)| self.passes(text)).map(|(row, _)| row)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_row_passes_if_it_has_every_word_in_either_case(row in "[abÉ ]{0,8}", words in prop::collection::vec("[abé]{1,2}", 0..3)) {
+            let has_all = words.iter().all(|word| row.replace('É', "é").contains(word.as_str()));
+            prop_assert_eq!(Sieve::new(&words.join("  ").to_uppercase()).passes(&Haystack::of([row.as_str()])), has_all);
+        }
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use crossterm::event::KeyCode;
+
 use super::app::{App, Effect, Input};
 use super::attention;
 use super::consent::Stroke;
@@ -67,6 +69,8 @@ fn press(app: &mut App, key: Key, at: Instant) {
     let keys = &app.options.settings.keys;
     if let Some(offer) = screens::offers(app).iter().find(|offer| keys.keys(offer.action).contains(&key)) {
         act(app, offer.action, stroke);
+    } else if key.code == KeyCode::Char(':') {
+        app.say(format!("There is no command line here: {} lists the keys.", app.key(Action::Help)));
     }
 }
 

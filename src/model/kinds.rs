@@ -142,3 +142,26 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name)
     }
 }
+
+/// Whether `resource` is what the API calls objects of this kind, as `networkpolicies` is for `NetworkPolicy`.
+pub fn is_plural_of(resource: &str, kind: &str) -> bool {
+    let singular = kind.to_lowercase();
+    let of_y = singular.strip_suffix('y').is_some_and(|stem| resource.strip_prefix(stem) == Some("ies"));
+    of_y || matches!(resource.strip_prefix(&singular), Some("s" | "es"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_plural_belongs_to_its_own_kind_alone([one, other] in prop::array::uniform2(prop::sample::select(Kind::ALL))) {
+            // Its kind is a plural already.
+            prop_assume!(one != Kind::Endpoints);
+            prop_assert!(is_plural_of(one.resource().plural, one.name()));
+            prop_assert_eq!(is_plural_of(one.resource().plural, other.name()), one == other);
+        }
+    }
+}

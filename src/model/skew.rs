@@ -1,6 +1,6 @@
 //! The Kubernetes version skew policy. Only minors count.
 
-use super::{ApiRange, Version};
+use super::{ApiRange, Role, Version};
 
 /// A kubelet's or kube-proxy's place against the API servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub enum Skew {
     Unsupported(u32),
     /// Newer than the oldest API server.
     Ahead(u32),
+    /// A server that has moved before its peers, as one does in every upgrade of several.
+    Leading,
 }
 
 /// How many minors a kubelet may lag. It depends on the kubelet's own version, not the server's.
@@ -34,6 +36,14 @@ impl Skew {
         }
     }
 
+    /// As it is shown beside a node of this role. The checks look closer, at the node's own API server.
+    pub fn shown(role: Role, kubelet: &Version, api: &ApiRange) -> Self {
+        match Self::of(kubelet, api) {
+            Self::Ahead(1) if role != Role::Worker && kubelet.minor <= api.newest.minor => Self::Leading,
+            skew => skew,
+        }
+    }
+
     pub fn is_violation(self) -> bool {
         matches!(self, Self::Ahead(_) | Self::Unsupported(_))
     }
@@ -42,6 +52,15 @@ impl Skew {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_server_that_an_api_server_has_joined_is_leading() {
+        let [old, new] = [33, 34].map(|minor| Version::new(1, minor, 0));
+        let shown =
+            |role, newest: &Version| Skew::shown(role, &new, &ApiRange { oldest: old.clone(), newest: newest.clone() });
+        assert_eq!(shown(Role::ControlPlane, &new), Skew::Leading);
+        assert_eq!([shown(Role::Worker, &new), shown(Role::ControlPlane, &old)], [Skew::Ahead(1); 2]);
+    }
 
     #[test]
     fn follows_the_policy() {

@@ -62,6 +62,10 @@ fn reindex<K: Ord + Clone>(index: &mut Index<K>, pod: &Key, from: Option<K>, to:
     }
     if let Some(to) = to {
         let pods = Arc::make_mut(index.entry(to).or_default());
+        // Doubling would leave a third of every list unused.
+        if pods.len() == pods.capacity() {
+            pods.reserve_exact(1 + pods.len() / 8);
+        }
         pods.insert(pods.partition_point(|key| key < pod), pod.clone());
     }
 }
@@ -69,23 +73,43 @@ fn reindex<K: Ord + Clone>(index: &mut Index<K>, pod: &Key, from: Option<K>, to:
 impl Snapshot {
     /// Adds or replaces an object.
     pub fn apply(&mut self, mut object: Object) {
-        if let Object::Pod(pod) = &mut object {
-            let key = pod.metadata.key();
-            if let Some(sibling) = self.pods.neighbour(&key) {
-                pod.share(sibling);
-            }
-            self.index_pod(&key, Some(pod));
+        self.compact(&mut object);
+        self.store(object);
+    }
+
+    fn store(&mut self, object: Object) {
+        if let Object::Pod(pod) = &object {
+            self.index_pod(&pod.metadata.key(), Some(pod));
         }
         self.tables.insert(object);
+    }
+
+    /// Has the kinds that come in their thousands use the storage of what is here already.
+    fn compact(&self, object: &mut Object) {
+        let share_name = |name: &mut Text| self.node(name).into_iter().for_each(|node| name.clone_from(node.name()));
+        match object {
+            Object::Pod(pod) => {
+                self.pods.neighbour(&pod.metadata.key()).into_iter().for_each(|sibling| pod.share(sibling));
+                share_name(&mut pod.spec.node_name);
+            }
+            Object::ReplicaSet(set) => set.slim_template(self.replica_sets.neighbour(&set.metadata.key())),
+            Object::EndpointSlice(slice) => {
+                let mut endpoints = slice.endpoints.to_vec();
+                endpoints.iter_mut().for_each(|endpoint| share_name(&mut endpoint.node_name));
+                slice.endpoints = endpoints.into();
+            }
+            _ => {}
+        }
     }
 
     /// [`Self::apply`] for an object from a server. Returns whether it is news.
     ///
     /// Most writes, such as a kubelet's heartbeat, touch nothing that is kept. They raise no revision.
     pub fn update(&mut self, mut object: Object) -> bool {
+        self.compact(&mut object);
         let kind = object.kind();
         let Some(known) = self.meta(kind, &object.meta().key()).map(|known| known.resource_version.clone()) else {
-            self.apply(object);
+            self.store(object);
             return true;
         };
         let latest = std::mem::replace(&mut object.meta_mut().resource_version, known.clone());
@@ -93,7 +117,7 @@ impl Snapshot {
         // After an outage nearly all of a list is as it was, and a second copy would double the memory.
         if is_news || latest != known {
             object.meta_mut().resource_version = latest;
-            self.apply(object);
+            self.store(object);
         }
         self.status_mut(kind).revision = revision + u64::from(is_news);
         is_news

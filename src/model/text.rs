@@ -5,20 +5,20 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::LazyLock;
 
+use ecow::EcoString;
 use regex::Regex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use smol_str::SmolStr;
 
 /// The longest text kept, in bytes. Kubernetes cuts its own messages well before this.
 pub const MAX_TEXT: usize = 4096;
 
 /// One line that is safe to print: no escape sequences, control characters or bidirectional marks.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Text(SmolStr);
+pub struct Text(EcoString);
 
 impl Text {
     pub fn new(raw: impl AsRef<str>) -> Self {
-        Self(SmolStr::new(harmless(raw.as_ref())))
+        Self(EcoString::from(&*harmless(raw.as_ref())))
     }
 
     /// For free text that may quote a credential: log lines, messages and command output.

@@ -1,5 +1,7 @@
 //! Upgrades that went wrong in public reports, rebuilt small, with invented names.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -176,7 +178,7 @@ pub fn narrow_the_tolerations(world: &mut World) {
         world.edit_pod(&key, |pod| pod.spec.tolerations = only_the_role.clone().into());
     }
     if let Some(mut deployment) = world.state.deployments.find(SYSTEM, DNS).cloned() {
-        deployment.spec.template.spec.tolerations = only_the_role.into();
+        Arc::make_mut(&mut deployment.spec.template).spec.tolerations = only_the_role.into();
         world.put(Object::Deployment(deployment));
     }
 }

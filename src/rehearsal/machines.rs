@@ -1,6 +1,7 @@
 //! What a step does to a node, and to the API server on it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::pods::{condition, running};
 use super::world::{ApiState, World};
@@ -89,7 +90,8 @@ impl World {
         if self.state.server_version.replace(to.clone()).is_some_and(|before| before != *to) {
             self.retag(to, |pod| pod.is_daemon() && pod.metadata.namespace == "kube-system");
             if let Some(mut set) = self.state.daemon_sets.find("kube-system", "kube-proxy").cloned() {
-                set.spec.template.spec.containers = retagged(&set.spec.template.spec.containers, to);
+                let spec = &mut Arc::make_mut(&mut set.spec.template).spec;
+                spec.containers = retagged(&spec.containers, to);
                 self.put(Object::DaemonSet(set));
             }
             self.heal_victims();
@@ -125,7 +127,7 @@ impl World {
 fn retagged(containers: &List<Container>, to: &Version) -> List<Container> {
     let retag = |container: &Container| {
         let (repository, _) = container.image.split('@').next()?.rsplit_once(':')?;
-        let program = repository.rsplit('/').next()?;
+        let program = crate::model::image::name(repository);
         let image = format!("{repository}:{}", to.to_string().replace('+', "-")).into();
         KUBERNETES_IMAGES.iter().any(|name| program.starts_with(name)).then(|| Container { image, ..container.clone() })
     };

@@ -20,7 +20,7 @@ mod world;
 pub use handles::Script;
 #[cfg(test)]
 pub use sample::Sample;
-pub use scenarios::{Incident, SCENARIOS};
+pub use scenarios::{Incident, SCENARIOS, named as scenario};
 #[cfg(test)]
 pub use world::ApiState;
 

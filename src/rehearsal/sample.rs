@@ -113,7 +113,7 @@ impl Sample {
         let sample = self.with(json!({
             "kind": "DaemonSet",
             "metadata": {"namespace": namespace, "name": name},
-            "spec": {"selector": {"matchLabels": labels}, "template": template},
+            "spec": {"template": template},
             "status": {"desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberReady": count},
         }));
         nodes.iter().fold(sample, |sample, node| sample.pod(namespace, ("DaemonSet", name), &template, node))
@@ -132,7 +132,7 @@ impl Sample {
         let deployment = json!({
             "kind": "Deployment",
             "metadata": {"namespace": namespace, "name": name},
-            "spec": {"replicas": count, "selector": {"matchLabels": labels}, "template": template},
+            "spec": {"replicas": count, "template": template},
             "status": {"replicas": count, "readyReplicas": count, "updatedReplicas": count},
         });
         let metadata = json!({"name": set, "ownerReferences": owned_by("Deployment", name)});

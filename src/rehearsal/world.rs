@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::driver::TaskRecord;
 use super::machines::SkewVictims;
-use crate::model::{Key, Kind, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp};
+use crate::model::{Key, Kind, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload};
 
 /// A watch that is further behind than this many changes must list again.
 const HISTORY: usize = 4096;
@@ -96,10 +96,24 @@ impl Shared {
     }
 }
 
+/// A server lists all of a kind or none. Where the files have only some DaemonSets, the rest get a bare one.
+fn complete_daemon_sets(state: &mut Snapshot) {
+    if state.daemon_sets.is_complete() || state.daemon_sets.is_empty() {
+        return;
+    }
+    let owners = state.pods.iter().filter(|pod| pod.is_daemon()).map(|pod| state.workload_of(pod).key());
+    for Key { namespace, name } in owners.filter(|key| state.daemon_sets.get(key).is_none()).collect::<BTreeSet<_>>() {
+        let metadata = Meta { namespace, name, ..Meta::default() };
+        state.apply(Object::DaemonSet(Workload { metadata, ..Workload::default() }));
+    }
+    state.set_state(Kind::DaemonSet, ReadState::Live);
+}
+
 impl World {
     fn new(mut state: Snapshot) -> Self {
         // A run cannot do without these.
         [Kind::Node, Kind::Pod, Kind::Lease].into_iter().for_each(|kind| state.set_state(kind, ReadState::Live));
+        complete_daemon_sets(&mut state);
         // A run that was going on in the real cluster is not this rehearsal's.
         let leases: Vec<Key> = state.leases.keys().cloned().collect();
         leases.iter().for_each(|key| state.remove(Kind::Lease, key));
@@ -146,7 +160,7 @@ impl World {
     }
 
     pub fn put(&mut self, mut object: Object) {
-        let known = self.state.object(object.kind(), &object.meta().key()).is_some();
+        let known = self.state.meta(object.kind(), &object.meta().key()).is_some();
         if object.meta().uid.is_empty() {
             object.meta_mut().uid = format!("uid-{}", self.revision).into();
         }

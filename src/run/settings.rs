@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::Waiver;
 use crate::model::time::typed;
 use crate::model::{Node, Role, Selector, Text, Timestamp};
-use crate::plan::DrainOptions;
+use crate::plan::{DrainMode, DrainOptions};
 use crate::{checks, drivers};
 
 /// Everything that a resumed run needs of the first command.
@@ -24,6 +24,18 @@ pub struct Settings {
     /// With stored settings, this command's own. A new run inherits no consent, waiver or command from an old one.
     #[serde(skip)]
     pub for_a_new_run: Option<Box<Settings>>,
+    /// This command's `--drain`. At a takeover even `full`, the default, may be a change.
+    #[serde(skip)]
+    pub drain_flag: Option<DrainMode>,
+}
+
+impl Settings {
+    /// As they are stored: with the run's own mode, so that a later `resume --drain` is seen to differ from it.
+    pub fn draining(&self, mode: DrainMode) -> Self {
+        let mut settings = self.clone();
+        settings.policy.drain.mode = mode;
+        settings
+    }
 }
 
 /// What the config file gave before flags overrode it, by which a resumed run tells what has been edited since.

@@ -1,5 +1,6 @@
 //! The whole run under every fault: real session, client and watches, on the rehearsal server, in paused time.
 
+mod ageing;
 mod drains;
 mod holds;
 mod operator;

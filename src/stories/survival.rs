@@ -189,3 +189,29 @@ async fn a_new_run_inherits_no_consent_from_the_one_that_was_abandoned() {
     assert_eq!(operator.ending().await, Ending::Abandoned);
     assert_eq!(operator.propose(NEW).await.consents.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_stopped_at_a_card_still_counts_that_node() {
+    let cluster = start(workers_to_do(3));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    operator.card().await;
+    operator.answer(Answer::Stop).await;
+    assert!(matches!(operator.ending().await, Ending::Stopped(_)));
+    assert_eq!(operator.view().run.as_ref().map(|run| run.nodes_total), Some(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn whoever_takes_over_gets_the_drain_that_they_ask_for_and_else_the_runs_own() {
+    use crate::plan::DrainMode;
+    for drain_flag in [None, Some(DrainMode::Full)] {
+        let (cluster, mut undrained) = (start(workers_to_do(1)), brisk());
+        undrained.policy.drain.mode = DrainMode::None;
+        let mut first = Operator::armed(&cluster, undrained).await;
+        first.card().await;
+        first.quit().await;
+        let mut second = Operator::new(&cluster, Settings { drain_flag, ..brisk() }).await;
+        pass(35).await;
+        second.resume().await;
+        assert_eq!(second.card().await.phases.contains(&Phase::Drain), drain_flag.is_some());
+    }
+}

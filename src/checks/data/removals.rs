@@ -60,15 +60,7 @@ pub static REMOVALS: LazyLock<Removals> =
 
 /// `name` is a kind, as in `NetworkPolicy`, or a resource, as in `networkpolicies`.
 pub fn removed_api(api_version: &str, name: &str) -> Option<&'static RemovedApi> {
-    let names = |kind: &String| {
-        let singular = kind.to_lowercase();
-        let plural = match singular.strip_suffix('y') {
-            Some(stem) => format!("{stem}ies"),
-            None if singular.ends_with('s') => format!("{singular}es"),
-            None => format!("{singular}s"),
-        };
-        kind == name || plural == name
-    };
+    let names = |kind: &String| kind == name || crate::model::is_plural_of(name, kind);
     REMOVALS
         .api
         .iter()

@@ -45,7 +45,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 
 fn rebooter(cx: &Context, set: &Workload) -> Observation {
     let subject = ObjectRef::new("DaemonSet", &set.metadata);
-    let rebooting = rebooted_by(cx, set);
+    let rebooting = rebooted_by(cx, set, cx.now.read());
     if rebooting.is_empty() {
         Observation::new(Id::OtherActor, Info, subject.clone(), "kured may reboot a node mid-run")
             .evidence(format!("DaemonSet {subject} drains and reboots nodes by itself"))

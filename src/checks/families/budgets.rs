@@ -220,7 +220,7 @@ fn spent(cx: &Context, budget: &Budget, pods: &[&Pod]) -> Option<Observation> {
     let sick: Vec<&Pod> = unready
         .iter()
         .copied()
-        .filter(|pod| pod.failure(cx.now).is_some() || cx.lasted(unready_since(pod), 3 * MINUTE))
+        .filter(|pod| pod.failure(cx.now.read()).is_some() || cx.lasted(unready_since(pod), 3 * MINUTE))
         .collect();
     let closed_at = budget.status.conditions.of_type("DisruptionAllowed").and_then(|c| c.last_transition_time);
     let are_missing = i32::try_from(pods.len()).is_ok_and(|pods| pods < budget.status.expected_pods);
@@ -231,8 +231,10 @@ fn spent(cx: &Context, budget: &Budget, pods: &[&Pod]) -> Option<Observation> {
     }
     let subject = reference(budget);
     let state = |pod: &&Pod| {
-        let reason =
-            pod.failure(cx.now).map(|failure| format!(": {} {}", failure.reason, failure.message)).unwrap_or_default();
+        let reason = pod
+            .failure(cx.now.read())
+            .map(|failure| format!(": {} {}", failure.reason, failure.message))
+            .unwrap_or_default();
         format!(
             "{}{} is not ready{}{}",
             pod_ref(pod),

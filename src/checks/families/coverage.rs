@@ -98,7 +98,7 @@ fn undecodable(kind: &str, status: &TableStatus, found: &mut Vec<Observation>) {
 }
 
 fn expired_waivers(cx: &Context, found: &mut Vec<Observation>) {
-    let today = cx.now.to_zoned(jiff::tz::TimeZone::UTC).date();
+    let today = cx.now.read().to_zoned(jiff::tz::TimeZone::UTC).date();
     for waiver in &cx.settings.waivers {
         let Some(until) = waiver.until.filter(|until| *until < today) else { continue };
         let name = format!("{}:{}", waiver.id, waiver.object.as_deref().unwrap_or("*"));

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::POD_FAILURES;
 use crate::checks::Id;
 use crate::checks::Severity::*;
-use crate::checks::actors::image_name;
 use crate::checks::context::{Context, kubectl, on, pod_ref};
 use crate::checks::observation::{Observation, Scope};
 use crate::model::text::{count, some_of};
-use crate::model::{ObjectRef, Pod, PodSpec, Text, Workload};
+use crate::model::{ObjectRef, Pod, PodSpec, Text, Workload, image};
 
 const REVISION_HASH: &str = "controller-revision-hash";
 /// Images that say nothing of what a pod does.
@@ -120,7 +119,7 @@ fn do_one_job(a: &Component, b: &Component) -> bool {
     }
     let [names, images, ports] = [
         [first, second].map(|pod| set(pod, |container| [container.name.to_string()])),
-        [first, second].map(|pod| set(pod, |container| [image_name(&container.image).to_owned()])),
+        [first, second].map(|pod| set(pod, |container| [image::name(&container.image).to_owned()])),
         [first, second]
             .map(|pod| set(pod, |container| container.ports.iter().map(|port| port.container_port.to_string()))),
     ];

@@ -67,8 +67,9 @@ fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
         let Some((newest, older)) = sets.split_last() else { continue };
         let newest_ref = ObjectRef::new("ReplicaSet", &newest.metadata);
         let pods = cx.pods_of(&newest_ref);
-        let is_starting =
-            |pod: &&Pod| !cx.lasted(pod.metadata.creation_timestamp, 3 * MINUTE) && pod.failure(cx.now).is_none();
+        let is_starting = |pod: &&Pod| {
+            !cx.lasted(pod.metadata.creation_timestamp, 3 * MINUTE) && pod.failure(cx.now.read()).is_none()
+        };
         if newest.status.ready_replicas > 0
             || pods.iter().any(|pod| pod.is_ready() || is_starting(pod))
             || (pods.is_empty() && !cx.lasted(newest.metadata.creation_timestamp, 3 * MINUTE))

@@ -114,7 +114,7 @@ fn last_try(cx: &Context, pod: &Pod, telling_line: Option<Text>) -> Option<Faili
             last_exit: Some(exit.clone()),
         })
     };
-    let failure = pod.failure(cx.now).filter(|failure| failure.kind == FailureKind::Crashloop).or_else(ended)?;
+    let failure = pod.failure(cx.now.read()).filter(|failure| failure.kind == FailureKind::Crashloop).or_else(ended)?;
     Some(FailingPod { pod: pod.metadata.key(), node: pod.node().cloned(), failure, telling_line, only_on: None })
 }
 

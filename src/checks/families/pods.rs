@@ -33,7 +33,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let autoscaled = std::cell::LazyCell::new(|| !actors::autoscalers(cx).is_empty());
     let mut by_workload: BTreeMap<ObjectRef, Vec<Failing>> = BTreeMap::new();
     for pod in cx.pods.iter() {
-        let Some(failure) = pod.failure(cx.now) else { continue };
+        let Some(failure) = pod.failure(cx.now.read()) else { continue };
         let excused = match failure.kind {
             FailureKind::Unschedulable => *autoscaled && !cx.lasted(pod.metadata.creation_timestamp, 10 * MINUTE),
             FailureKind::Crashloop => jobs::judges(pod),
@@ -97,7 +97,7 @@ fn only_on(cx: &Context, family: &ObjectRef, failing: &[Failing]) -> Option<Vers
     } else {
         cx.pods_of(family)
     };
-    let healthy = siblings.into_iter().filter(|pod| pod.is_serving() && pod.failure(cx.now).is_none());
+    let healthy = siblings.into_iter().filter(|pod| pod.is_serving() && pod.failure(cx.now.read()).is_none());
     let (there, elsewhere): (Vec<_>, Vec<_>) = healthy.filter_map(version_of).partition(|version| *version == suspect);
     (!elsewhere.is_empty() && there.len() < failing.len()).then_some(suspect)
 }

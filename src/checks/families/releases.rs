@@ -52,7 +52,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Observation> {
-    let today = cx.now.to_zoned(jiff::tz::TimeZone::UTC).date();
+    let today = cx.now.read().to_zoned(jiff::tz::TimeZone::UTC).date();
     let date = data::end_of_life(version.minor).filter(|date| *date < today && !cx.is_managed())?;
     let minor = format!("1.{}", version.minor);
     let title = format!("{} {minor} is past its end of life", if is_target { "The target" } else { "Kubernetes" });

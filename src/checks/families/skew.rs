@@ -114,7 +114,7 @@ fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Opti
         Skew::AtLimit(lag) => about(Id::KubeletAtLimit, Info, format!("{name} is at the limit: {lag} minors behind"))
             .evidence(lag_evidence())
             .fix("Upgrade it before the servers go to the next minor."),
-        Skew::Level | Skew::Behind(_) => return None,
+        Skew::Level | Skew::Behind(_) | Skew::Leading => return None,
     })
 }
 

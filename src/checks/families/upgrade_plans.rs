@@ -2,11 +2,10 @@
 
 use crate::checks::Id;
 use crate::checks::Severity::*;
-use crate::checks::actors::image_name;
 use crate::checks::context::{Context, kubectl};
 use crate::checks::observation::Observation;
 use crate::model::text::{count, some_of};
-use crate::model::{Node, ObjectRef, Role, Text, UpgradePlan, Version};
+use crate::model::{Node, ObjectRef, Role, Text, UpgradePlan, Version, image};
 
 pub fn is_ours(plan: &UpgradePlan) -> bool {
     plan.metadata.labels.is("app.kubernetes.io/managed-by", "upkeel")
@@ -43,7 +42,7 @@ fn resolved(plan: &UpgradePlan) -> &Text {
 }
 
 fn moves_kubernetes(plan: &UpgradePlan) -> bool {
-    let image = plan.spec.upgrade.as_ref().map(|upgrade| image_name(&upgrade.image)).unwrap_or_default();
+    let image = plan.spec.upgrade.as_ref().map(|upgrade| image::name(&upgrade.image)).unwrap_or_default();
     matches!(image, "k3s-upgrade" | "rke2-upgrade" | "k3os")
         || resolved(plan).contains("k3s")
         || resolved(plan).contains("rke2r")

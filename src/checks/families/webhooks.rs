@@ -12,6 +12,7 @@ pub const READS: &[Kind] = &[
     Kind::ValidatingWebhookConfiguration,
     Kind::APIService,
     Kind::CustomResourceDefinition,
+    Kind::Node,
     Kind::Service,
     Kind::Endpoints,
     Kind::EndpointSlice,

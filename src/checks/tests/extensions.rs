@@ -103,3 +103,16 @@ fn a_crd_can_carry_something_old() {
     converted.has("conversion-webhook-unavailable", Warning).says("mesh/hook does not exist");
     serving(converted).is_quiet();
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::prelude::ProptestConfig::with_cases(32))]
+
+    /// As the API server reads a rule: `*` is every resource, and `*/*` every subresource too.
+    #[test]
+    fn a_rule_blocks_if_it_covers_pods_themselves(group in r"|\*|apps", resource in r"(pods|\*|secrets)(/exec|/\*)?") {
+        let world = webhook(json!({"rules": [{"apiGroups": [group], "operations": ["CREATE"], "resources": [resource]}]}));
+        let says_pods = |finding: &crate::checks::Finding| finding.blocks() && finding.title.contains("system pods");
+        let covers = group != "apps" && ["pods", "*", "*/*"].contains(&resource.as_str());
+        proptest::prop_assert_eq!(world.diagnosis().findings.iter().any(says_pods), covers);
+    }
+}

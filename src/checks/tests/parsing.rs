@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::world::*;
-use crate::checks::Finding;
+use crate::checks::{Finding, Id};
 use crate::model::{Kind, ReadState};
 
 fn finding(world: &World, id: &str) -> Option<Finding> {
@@ -30,6 +30,26 @@ proptest! {
         let world = World::kubeadm("v1.24.3").pods("kube-system/kube-apiserver*", json!({"spec": {"containers": [container]}}));
         let is_set = gates.iter().any(|gate| gate.starts_with("TTLAfterFinished="));
         prop_assert_eq!(finding(&world.to("v1.25.3"), "removed-flag").is_some(), is_set);
+    }
+
+    #[test]
+    fn servers_share_an_address_if_any_entry_of_their_lists_is_the_same(
+        lists in prop::array::uniform2(prop::collection::vec(r"192\.0\.2\.1{1,3}", 1..3)),
+    ) {
+        let server = |world: World, (name, list): (&str, &Vec<String>)| {
+            let labels = json!({"node-role.kubernetes.io/control-plane": "true"});
+            world.set("Node", name, json!({"metadata": {"labels": labels, "annotations": {"k3s.io/external-ip": list.join(",")}}}))
+        };
+        let world = ["w1", "w2"].into_iter().zip(&lists).fold(World::k3s("v1.30.2+k3s1"), server);
+        let is_shared = lists[0].iter().any(|address| lists[1].contains(address));
+        prop_assert_eq!(finding(&world, "shared-external-address").is_some(), is_shared);
+    }
+
+    #[test]
+    fn a_system_is_known_by_its_whole_version(number in "2|2023|20", rest in r"|\.1| \(Karoo\)") {
+        let system = json!({"status": {"nodeInfo": {"osImage": format!("Amazon Linux {number}{rest}")}}});
+        let world = World::at("v1.34.3").set("Node", "w1", system).to("v1.35.0");
+        prop_assert_eq!(finding(&world, Id::CgroupV1.as_str()).is_some(), number == "2");
     }
 
     #[test]

@@ -95,7 +95,7 @@ impl LineMode {
             proposal = self.proposal().await?;
         }
         if proposal.plan.hops.is_empty() {
-            return self.desk.say("Nothing to do: every node is at the target.\n").map(|()| false);
+            return self.desk.say("Nothing to do: no node is behind the target.\n").map(|()| false);
         }
         self.desk.say(&pages::proposal(&proposal, self.desk.paint))?;
         if !proposal.obstacles.is_empty() {

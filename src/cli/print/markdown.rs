@@ -48,7 +48,7 @@ pub fn plan(survey: &Survey) -> String {
     page.extend(survey.target.as_ref().map(|target| fact("Target", target)));
     page += &match survey.plan.hops.len() {
         0 if survey.refused => fact("Route", "none: the target is refused"),
-        0 => fact("Route", "nothing to do: every node is at the target"),
+        0 => fact("Route", "nothing to do: no node is behind the target"),
         hops => fact("Route", format!("{}, one node at a time", count(hops, "hop"))),
     };
     page += &fact("Evictions", format!("about {}", survey.plan.moves));

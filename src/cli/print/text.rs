@@ -25,7 +25,7 @@ pub fn plan(survey: &Survey, paint: Paint) -> String {
     page += &hops(&survey.plan, paint);
     page.extend(survey.offers.iter().map(|offer| format!("\n{offer}\n")));
     if survey.plan.hops.is_empty() && !survey.refused {
-        page += "\nNothing to do: every node is at the target.\n";
+        page += "\nNothing to do: no node is behind the target.\n";
     }
     page += &findings(&survey.findings, paint);
     page + &summary(survey, paint)
@@ -55,7 +55,7 @@ fn groups(snapshot: &Snapshot) -> String {
         if let cordoned @ 1.. = having(Node::is_cordoned) {
             line += &format!(", {cordoned} cordoned");
         }
-        let skew = version.parse().ok().zip(api.as_ref()).map(|(version, api)| Skew::of(&version, api));
+        let skew = version.parse().ok().zip(api.as_ref()).map(|(version, api)| Skew::shown(*role, &version, api));
         line.extend(skew.and_then(skew_word).map(|word| format!(", {word}")));
         line + "\n"
     };
@@ -69,6 +69,7 @@ fn skew_word(skew: Skew) -> Option<&'static str> {
         Skew::AtLimit(_) => Some("at the limit of skew"),
         Skew::Unsupported(_) => Some("unsupported: too far behind"),
         Skew::Ahead(_) => Some("ahead of the API server"),
+        Skew::Leading => Some("done before the other servers"),
     }
 }
 

@@ -12,7 +12,9 @@ use super::documents::{Entry, each_entry};
 use super::{INDEX_KIND, Index, OURS, SCHEMA, shape};
 use crate::cluster::logs::Redactor;
 use crate::cluster::{usage, watch, yaml};
-use crate::model::{Custom, CustomKind, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp};
+use crate::model::{
+    Custom, CustomKind, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp, is_plural_of,
+};
 
 /// The pods of the largest cluster that Kubernetes supports come to about 2 GiB as `kubectl` prints them.
 const MAX_FILE: u64 = 4 << 30;
@@ -204,10 +206,10 @@ impl Reader<'_> {
         let (resource, object) = if api_version == OURS {
             (Text::new(value["resource"].as_str().unwrap_or_default()), Custom::deserialize(value))
         } else {
-            let (group, singular) = (shape::group_of(api_version), kind.to_lowercase());
-            let plurals = ["s", "es"].map(|ending| format!("{singular}{ending}.{group}"));
-            let of_y = singular.strip_suffix('y').map(|stem| format!("{stem}ies.{group}"));
-            let is_it = |custom: &&CustomKind| plurals.iter().chain(&of_y).any(|plural| custom.resource == **plural);
+            let is_it = |custom: &&CustomKind| {
+                let (plural, group) = custom.resource.split_once('.').unwrap_or_default();
+                group == shape::group_of(api_version) && is_plural_of(plural, kind)
+            };
             let Some(custom) = self.custom.iter().find(is_it) else { return };
             (custom.resource.clone(), Custom::extract(value, &custom.fields))
         };

@@ -132,3 +132,25 @@ pub fn modernise(kind: Kind, object: &mut Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_kind_is_known_by_its_link_its_files_name_and_its_own_group(
+            kind in prop::sample::select(Kind::ALL),
+            (before, after) in ("(all-|prod_)?", r"(-2024|\.k8s)?"),
+        ) {
+            let resource = kind.resource();
+            let linked = serde_json::json!({"metadata": {"selfLink": format!("/api/v1/namespaces/pods/{}/nodes", resource.plural)}});
+            prop_assert_eq!(guess_kind(&linked, "services"), Some(kind));
+            prop_assert_eq!(guess_kind(&Value::Null, &format!("{before}{}{after}", resource.plural.to_uppercase())), Some(kind));
+            let own_version = [resource.group, "v1"].join("/");
+            prop_assert!(is_ours(kind, own_version.trim_start_matches('/')));
+            prop_assert!(!is_ours(kind, "longhorn.io/v1"));
+        }
+    }
+}

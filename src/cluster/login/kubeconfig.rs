@@ -192,5 +192,12 @@ mod tests {
             let scheme = if scheme.is_empty() { "https://" } else { &scheme };
             prop_assert_eq!(url.trim_end_matches('/'), format!("{scheme}{address}"));
         }
+
+        #[test]
+        fn data_is_read_however_it_is_folded(bytes: Vec<u8>, place: prop::sample::Index, gap in "[ \t\r\n]{1,3}") {
+            let mut data = BASE64.encode(&bytes);
+            data.insert_str(place.index(data.len() + 1), &gap);
+            prop_assert_eq!(contents(Some(&data), &None, Path::new("/")).unwrap(), Some(bytes));
+        }
     }
 }

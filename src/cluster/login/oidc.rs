@@ -108,7 +108,10 @@ async fn call(settings: &Settings, request: http::request::Builder, body: String
     config.proxy_url = proxy::choose(&config.cluster_url, None, |name| std::env::var(name).ok())?;
     config.root_cert = given(settings, AUTHORITY).map(|pem| kubeconfig::roots(&BASE64.decode(pem)?)).transpose()?;
 
-    let (head, body) = transport::client(config)?.send(request).await.map_err(|error| no_answer(&error))?.into_parts();
+    let unreachable = |error: kube::Error| {
+        anyhow!(no_answer(&error).to_string().replace("the kubeconfig's authority", "its `idp-certificate-authority`"))
+    };
+    let (head, body) = transport::client(config)?.send(request).await.map_err(unreachable)?.into_parts();
     let body = Limited::new(body, MOST_BYTES).collect().await.map_err(|_| anyhow!("its answer cannot be read"))?;
     Ok((head.status, serde_json::from_slice(&body.to_bytes()).unwrap_or_default()))
 }

@@ -83,15 +83,16 @@ pub async fn run(exec: &ExecConfig, cluster: &Cluster, terminal: Terminal) -> an
         let complaint = complaint(&String::from_utf8_lossy(&output.stderr), &printed);
         return Err(failed(format!("failed ({}){complaint}", output.status)));
     }
+    credential_in(&printed).ok_or_else(|| failed("printed no ExecCredential with a token or a certificate".into()))
+}
 
+fn credential_in(printed: &str) -> Option<Credential> {
     #[derive(Deserialize)]
     struct Printed {
         status: Credential,
     }
-    let credential = yaml::documents::<Printed>(&printed).ok().and_then(|all| all.into_iter().next());
-    (credential.map(|printed| printed.status))
-        .filter(|credential| credential.token.is_some() || credential.client_key_data.is_some())
-        .ok_or_else(|| failed("printed no ExecCredential with a token or a certificate".into()))
+    let credential = yaml::documents::<Printed>(printed).ok()?.into_iter().next()?.status;
+    (credential.token.is_some() || credential.client_key_data.is_some()).then_some(credential)
 }
 
 fn command(program: &str, exec: &ExecConfig, cluster: &Cluster, interactive: bool, terminal: Terminal) -> Command {
@@ -145,6 +146,16 @@ mod tests {
         fn a_complaint_keeps_its_prose_and_no_token(token in "[a-z]{1,8}[0-9A-Z][a-zA-Z0-9._-]{8,30}[a-z]", quote in "['\"]?") {
             let errors = format!("earlier {token}\nthe session {quote}{token}{quote} has expired\n\n");
             prop_assert_eq!(complaint(&errors, ""), format!(": the session {REDACTED} has expired"));
+        }
+
+        #[test]
+        fn a_token_is_read_from_json_or_yaml_and_never_from_json_cut_short(token in "t[!-~]{1,30}", cut: prop::sample::Index) {
+            let json = serde_json::json!({"kind": "ExecCredential", "status": {"token": token}}).to_string();
+            let yaml = format!("kind: ExecCredential\nstatus:\n  token: '{}'\n", token.replace('\'', "''"));
+            for printed in [&json, &yaml] {
+                prop_assert_eq!(credential_in(printed).and_then(|credential| credential.token), Some(token.clone()));
+            }
+            prop_assert!(credential_in(&json[..cut.index(json.len())]).is_none());
         }
     }
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use anyhow::Context;
 use http::Uri;
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 
 /// The kubeconfig's `proxy-url` always counts. One from the environment yields to `NO_PROXY` and to loopback.
 pub fn choose(
@@ -30,6 +31,13 @@ pub fn choose(
         _ => Some(url),
     });
     url.map(Some).with_context(|| format!("{origin} is not an address such as http://proxy:3128"))
+}
+
+/// The user and password in a proxy's address.
+pub fn login(proxy: &Uri) -> Option<[String; 2]> {
+    let (login, _) = proxy.authority()?.as_str().rsplit_once('@')?;
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    Some([user, password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()))
 }
 
 fn address(host: &str) -> Option<IpAddr> {
@@ -111,6 +119,27 @@ mod tests {
             let server = format!("https://{host}");
             prop_assert_eq!(!proxied(&server, None, &format!("other, {}", domain.to_uppercase())), is_within);
             prop_assert_eq!(!proxied(&server, None, &format!(".{domain}")), is_within && host != domain);
+        }
+
+        #[test]
+        fn a_network_exempts_the_addresses_under_its_mask(network: u32, flipped in 0..32u32, bits in 1..=32u32) {
+            let host = network ^ (1 << flipped);
+            prop_assume!(host >> 24 != 127);
+            let [host, network] = [host, network].map(std::net::Ipv4Addr::from);
+            let is_exempt = !proxied(&format!("https://{host}:6443"), None, &format!("{network}/{bits}"));
+            prop_assert_eq!(is_exempt, flipped < 32 - bits);
+        }
+
+        #[test]
+        fn a_port_exempts_only_itself(host in r"a\.test|10\.0\.0\.1|\[fd00::1\]", asked in 1..4u16, listed in 1..4u16) {
+            prop_assert_eq!(!proxied(&format!("https://{host}:{asked}"), None, &format!("{host}:{listed}")), asked == listed);
+        }
+
+        #[test]
+        fn any_login_comes_back_from_a_proxys_address(user in "[ -~é]{1,8}", password in "[ -~é]{0,8}") {
+            let escaped = crate::cluster::api::escaped;
+            let proxy = format!("http://{}:{}@proxy.test:3128", escaped(&user), escaped(&password));
+            prop_assert_eq!(login(&proxy.parse().unwrap()), Some([user, password]));
         }
     }
 }

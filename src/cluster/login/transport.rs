@@ -11,19 +11,20 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
-use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use secrecy::ExposeSecret;
 use tower::{BoxError, Service, ServiceBuilder};
 
-use super::tls;
+use super::{proxy, tls};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(6);
 /// A firewall can forget a quiet watch without a word. Three of these unanswered, and the watch is known dead.
 const KEEPALIVE: Duration = Duration::from_secs(4);
 /// After an outage, each dead connection in the pool would cost one request its whole deadline.
 const IDLE: Duration = Duration::from_secs(5);
+/// A connection keeps the buffer that its longest list needed, and there is one for each watch.
+const READ_BUFFER: usize = 64 << 10;
 
 pub fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
     // kube panics at a token that cannot be a header.
@@ -39,10 +40,7 @@ pub fn client(mut config: kube::Config) -> anyhow::Result<kube::Client> {
     tcp.set_keepalive_retries(Some(3));
 
     let Some(proxy) = config.proxy_url.clone() else { return over(tcp, tls, &config) };
-    let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')).map(|(login, _)| {
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        [user, password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
-    });
+    let login = proxy::login(&proxy);
     match proxy.scheme_str() {
         Some("socks5" | "socks5h") => match (SocksV5::new(proxy, tcp), login) {
             (socks, Some([user, password])) => over(socks.with_auth(user, password), tls, &config),
@@ -73,6 +71,7 @@ where
     let pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE)
+        .http1_max_buf_size(READ_BUFFER)
         .build::<_, kube::client::Body>(https.enable_http1().wrap_connector(connector));
     let service = ServiceBuilder::new()
         .map_request(|request: http::Request<kube::client::Body>| {

@@ -26,6 +26,8 @@ const CATCH_UP: Duration = Duration::from_secs(1);
 /// A server that is going away ends watches at once, and must not be asked again at once.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PAGE: &str = "limit=500";
+/// A server sends a list item by item, and each change of the store wakes all its readers.
+const ROWS_AT_ONCE: usize = 128;
 
 pub struct Feed {
     api: Api,
@@ -222,19 +224,22 @@ impl Feed {
     async fn read_page(&mut self, url: &str, version: &str, unseen: &mut HashSet<Key>) -> Result<Stamp, ApiError> {
         let mut answer = self.open(&Call::large(url), LIST_PATIENCE).await?;
         let (mut items, mut rows) = (Items::default(), Vec::new());
-        while let Some(chunk) = answer.chunk(LIST_PATIENCE).await? {
-            items.push(&chunk, |json| rows.push(self.source.decode(json, version)))?;
-            self.api.store.hear();
-            if rows.is_empty() {
-                continue;
-            }
+        let mut store = |rows: &mut Vec<Row>| {
             self.api.store.change(|state| {
                 for row in rows.drain(..) {
                     unseen.remove(&row.key());
                     self.source.put(&mut state.snapshot, row);
                 }
             });
+        };
+        while let Some(chunk) = answer.chunk(LIST_PATIENCE).await? {
+            items.push(&chunk, |json| rows.push(self.source.decode(json, version)))?;
+            self.api.store.hear();
+            if rows.len() >= ROWS_AT_ONCE {
+                store(&mut rows);
+            }
         }
+        store(&mut rows);
         let page = Stamp::of(&items.finish()?).ok_or_else(not_kubernetes)?;
         if self.source.is(Kind::Pod) {
             self.api.store.change(|state| state.pods_are_coming = true);

@@ -236,5 +236,14 @@ mod tests {
                 prop_assert_eq!(key.to_string().parse(), Ok(key));
             }
         }
+
+        #[test]
+        fn a_keymap_reads_back_as_it_is_shown_and_a_key_is_a_list_of_one(entry in 0..TABLE.len(), key in "f[1-9]|ctrl-[q-t]") {
+            let read = |keys: String| toml::from_str::<Keymap>(&format!("{} = {keys}", TABLE[entry].name)).unwrap();
+            let keymap = read(format!("'{key}'"));
+            prop_assert_eq!(keymap.label(TABLE[entry].action), key.clone());
+            prop_assert_eq!(&read(format!("['{key}']")), &keymap);
+            prop_assert_eq!(toml::from_str::<Keymap>(&toml::to_string(&keymap).unwrap()).unwrap(), keymap);
+        }
     }
 }

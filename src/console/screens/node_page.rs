@@ -27,8 +27,10 @@ pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
     let snapshot = &app.view.snapshot;
     let Some(node) = snapshot.node(name) else { return page.item(WARNING, "This node is no longer in the cluster.") };
     let info = &node.status.node_info;
-    let skew =
-        node.version().zip(app.digest.fleet.api.as_ref()).map(|(version, api)| words::skew(Skew::of(&version, api)));
+    let skew = node
+        .version()
+        .zip(app.digest.fleet.api.as_ref())
+        .map(|(version, api)| words::skew(Skew::shown(node.role(), &version, api)));
     let kind = Line::of(Tone::Plain, format!("{}  {}", node.role(), info.kubelet_version));
     page.extend(flow([Some(words::readiness(node)), cordon(node), Some(kind), skew].into_iter().flatten(), page.width));
     for condition in &node.status.conditions {

@@ -51,6 +51,7 @@ pub fn skew(skew: Skew) -> Line {
         Skew::AtLimit(n) => signed(WARNING, format!("at the limit: {} behind", minors(n))),
         Skew::Unsupported(n) => signed(DANGER, format!("unsupported: {} behind", minors(n))),
         Skew::Ahead(_) => signed(DANGER, "ahead of the API server"),
+        Skew::Leading => Line::of(Tone::Info, "done before the other servers"),
     }
 }
 

@@ -179,3 +179,17 @@ fn esc_takes_back_a_name_that_waits_for_its_plan() {
         assert!(matches!(desk.sent()[..], [Command::Propose(_)]));
     }
 }
+
+#[test]
+fn habits_from_other_programs_change_nothing_on_a_card() {
+    let mut desk = Desk::new(views::card(1, 0));
+    desk.types(":");
+    desk.sees("no command line");
+    desk.types("pods\r");
+    desk.wait(1000);
+    desk.types("n\r");
+    desk.sees("Type worker-1 to confirm");
+    assert_eq!(desk.sent(), []);
+    desk.types("worker-1\r");
+    assert_eq!(desk.sent(), [Command::Answer { question: 1, answer: Answer::SkipDrain }]);
+}

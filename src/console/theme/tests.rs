@@ -117,6 +117,13 @@ proptest! {
     }
 
     #[test]
+    fn a_style_reads_as_it_is_spelt(r: u8, g: u8, b: u8, ground: u8, bold in "(BOLD )?") {
+        let style = Style::new().fg(Color::Rgb(r, g, b)).bg(Color::Indexed(ground));
+        let style = if bold.is_empty() { style } else { style.add_modifier(Modifier::BOLD) };
+        prop_assert_eq!(colour::parse_style(&format!("{bold}#{r:02X}{g:02x}{b:02x}  on {ground}")), Ok(style));
+    }
+
+    #[test]
     fn every_colour_has_a_place_among_sixteen(r: u8, g: u8, b: u8) {
         prop_assert!(matches!(Depth::Sixteen.reduce(Color::Rgb(r, g, b)), Color::Indexed(..16)));
     }

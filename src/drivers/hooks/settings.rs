@@ -109,6 +109,7 @@ impl Hooks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn a_hook_is_a_line_or_a_table_and_survives_storage() {
@@ -130,6 +131,19 @@ mod tests {
         ] {
             let error = toml::from_str::<Hooks>(text).unwrap_err();
             assert!(error.message().contains(says), "{error}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_hook_reads_alike_as_a_line_or_a_table_unless_it_is_blank_or_reboots_the_bastion(
+            run in r#"[ a"'\\\n]{0,4}"#, on in "bastion|node", reboots: bool,
+        ) {
+            let read = |value| serde_json::from_value::<Hook>(value).ok();
+            prop_assert_eq!(read(serde_json::json!(run)), read(serde_json::json!({"run": run})));
+            let hook = read(serde_json::json!({"run": run, "on": on, "reboots": reboots}));
+            prop_assert_eq!(hook.is_some(), run.contains(['a', '"', '\'', '\\']) && (on == "node" || !reboots));
+            prop_assert_eq!(read(serde_json::json!(hook)), hook);
         }
     }
 }

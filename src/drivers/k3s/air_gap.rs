@@ -105,6 +105,7 @@ impl Release {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     async fn publish(folder: &Path, arch: &str, files: &[(&str, &[u8])]) {
         std::fs::create_dir_all(folder).unwrap();
@@ -150,5 +151,25 @@ mod tests {
         rpms.iter().for_each(|name| std::fs::write(root.path().join(name), "").unwrap());
         assert_eq!(of("rpm").await.unwrap(), rpms[..2].join(" "));
         assert_eq!(of("tarball").await.unwrap(), "rke2.linux-amd64.tar.gz");
+    }
+
+    proptest! {
+        #[test]
+        fn a_file_is_for_its_own_architecture_and_version_alone(
+            [built, wanted] in prop::array::uniform2(prop::sample::select(&[("amd64", 62u8), ("arm64", 183), ("arm", 40)])),
+            [has, asked] in prop::array::uniform2(prop::sample::select(&[1u32, 11])),
+            packing in r"|\.gz|\.zst|\.sig",
+        ) {
+            let (arch, fits) = (built.0, built == wanted && packing != ".sig");
+            prop_assert_eq!(is_images(Product::K3s, &format!("k3s-airgap-images-{arch}.tar{packing}"), wanted.0), fits);
+            prop_assert_eq!(is_images(Product::Rke2, &format!("rke2-images-core.linux-{arch}.tar{packing}"), wanted.0), fits);
+            let rpm = format!("rke2-agent-1.34.3~rke2r{has}-0.el9.{}.rpm", rpm_architecture(arch));
+            let to = Version::new(1, 34, 3).with_revision(Product::Rke2.flavor(), asked);
+            prop_assert_eq!(is_rpm(&rpm, &to, wanted.0), built == wanted && has == asked);
+
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, [&b"\x7fELF"[..], &[0; 14], &[built.1, 0]].concat()).unwrap();
+            prop_assert_eq!(built_for(file.path()), Some(arch));
+        }
     }
 }

@@ -256,5 +256,18 @@ mod tests {
             let adds = |name| options_beside(&theirs).iter().any(|option| option.starts_with(name));
             prop_assert_eq!((adds("ConnectTimeout="), adds("ServerAliveInterval=")), (connect.is_none(), alive == 0));
         }
+
+        #[test]
+        fn a_host_is_one_word_to_a_shell_and_no_option(host in r"[a1._:-]{0,3}[ -~\n]?[a1.]{0,2}") {
+            prop_assert!(!is_host(&host) || (shlex::try_quote(&host).unwrap() == host && !host.starts_with('-')));
+        }
+
+        #[test]
+        fn two_names_are_one_host_if_they_agree_as_far_as_both_go(
+            [one, other] in prop::array::uniform2(("[ab]{1,2}", r"|\.x|\.y\.x")),
+        ) {
+            let same = one.0 == other.0 && (one.1 == other.1 || one.1.is_empty() || other.1.is_empty());
+            prop_assert_eq!(is_same_host(&(one.0 + &one.1), &(other.0 + &other.1).to_uppercase()), same);
+        }
     }
 }

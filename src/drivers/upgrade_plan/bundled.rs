@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::manifest::{HOSTNAME, is_our_name, node_label};
 use crate::drivers::script::shown;
-use crate::model::{Node, Snapshot, Text, UpgradePlan};
+use crate::model::{Node, Snapshot, Text, UpgradePlan, image};
 
 /// More names than this might not fit on one line of output.
 const NODES_IN_A_COMMAND: usize = 50;
@@ -53,8 +53,8 @@ fn would_take(plan: &UpgradePlan, node: &Node) -> bool {
 
 pub fn rivals(snapshot: &Snapshot) -> Vec<Rival> {
     let upgrades_k3os = |plan: &&UpgradePlan| {
-        let image = plan.spec.upgrade.as_ref().and_then(|upgrade| upgrade.image.rsplit('/').next());
-        !is_our_name(&plan.metadata.name) && image.is_some_and(|image| image.split([':', '@']).next() == Some("k3os"))
+        !is_our_name(&plan.metadata.name)
+            && plan.spec.upgrade.iter().any(|upgrade| image::name(&upgrade.image) == "k3os")
     };
     let rival = |plan: &UpgradePlan| {
         let label = node_label(&plan.metadata.name);

@@ -43,7 +43,7 @@ impl Controller {
     pub fn find(snapshot: &Snapshot, settings: &Settings) -> Option<Self> {
         let templates = (snapshot.deployments.iter())
             .map(|it| (&it.metadata.namespace, &it.spec.template.metadata.labels, &it.spec.template.spec));
-        let pods = snapshot.pods.iter().map(|pod| (&pod.metadata.namespace, &pod.metadata.labels, &pod.spec));
+        let pods = snapshot.pods.iter().map(|pod| (&pod.metadata.namespace, &pod.metadata.labels, &*pod.spec));
         let is_wanted = |namespace: &Text| settings.namespace.as_ref().is_none_or(|wanted| wanted == namespace);
         let (namespace, _, spec): (_, _, &PodSpec) = (templates.chain(pods))
             .filter(|(namespace, labels, _)| is_controller(labels) && is_wanted(namespace))

@@ -227,5 +227,16 @@ mod tests {
             prop_assert_eq!(kept.as_str(), json!(names).to_string());
             prop_assert_eq!(node_role_args(&kept), kept);
         }
+
+        #[test]
+        fn an_annotation_is_kept_only_if_its_key_begins_as_a_known_one(
+            known in prop::sample::select(KEPT_ANNOTATIONS),
+            (before, after) in ("(x|team/)?", "[a-z-]{0,4}"),
+        ) {
+            let key = format!("{before}{known}{after}");
+            let meta: Meta = serde_json::from_value(json!({"annotations": {&key: "value"}})).unwrap();
+            prop_assert_eq!(meta.annotations.is(&key, "value"), before.is_empty());
+            prop_assert_eq!(serde_json::from_value::<Meta>(json!(meta)).unwrap(), meta);
+        }
     }
 }

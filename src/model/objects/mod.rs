@@ -24,6 +24,7 @@ mod node;
 mod placement;
 mod pod;
 mod record;
+mod shared_spec;
 mod storage;
 mod workload;
 
@@ -34,6 +35,7 @@ pub use node::*;
 pub use placement::*;
 pub use pod::*;
 pub use record::*;
+pub use shared_spec::*;
 pub use storage::*;
 pub use workload::*;
 

@@ -72,23 +72,24 @@ impl Node {
     }
 
     /// A role label counts by its presence: its value differs between distributions.
+    fn role_labels(&self) -> impl Iterator<Item = &str> {
+        self.metadata.labels.iter().filter_map(|(key, value)| match key.as_str() {
+            "kubernetes.io/role" => Some(value.as_str()),
+            "node.kubernetes.io/microk8s-controlplane" => Some("control-plane"),
+            key => key.strip_prefix("node-role.kubernetes.io/"),
+        })
+    }
+
     pub fn has_role_label(&self, role: &str) -> bool {
-        let labels = &self.metadata.labels;
-        labels.iter().any(|(key, _)| key.strip_prefix("node-role.kubernetes.io/") == Some(role))
-            || labels.is("kubernetes.io/role", role)
+        self.role_labels().any(|label| label == role)
     }
 
     pub fn role(&self) -> Role {
-        let any = |roles: &[&str]| roles.iter().any(|role| self.has_role_label(role));
-        if any(&["control-plane", "controlplane", "master", "api-server"])
-            || self.metadata.labels.has("node.kubernetes.io/microk8s-controlplane")
-        {
-            Role::ControlPlane
-        } else if any(&["etcd"]) {
-            Role::Etcd
-        } else {
-            Role::Worker
-        }
+        self.role_labels().fold(Role::Worker, |role, label| match label {
+            "control-plane" | "controlplane" | "master" | "api-server" => Role::ControlPlane,
+            "etcd" if role == Role::Worker => Role::Etcd,
+            _ => role,
+        })
     }
 
     /// The kubelet's version, if what it reports is one.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Affinity, Condition, Meta, Node, Spread, Taint, Toleration};
+use super::{Affinity, Condition, Meta, Node, SharedSpec, Spread, Taint, Toleration};
 use crate::model::text::deserialize_redacted;
 use crate::model::{Labels, List, Map, Quantity, Text, Timestamp};
 
 api_structs! {
     Pod {
         metadata: Meta,
-        spec: PodSpec,
+        spec: SharedSpec,
         status: PodStatus,
     }
 
@@ -235,16 +235,7 @@ impl Pod {
         self.metadata.labels.share(&sibling.metadata.labels);
         self.metadata.annotations.share(&sibling.metadata.annotations);
         self.metadata.owner_references.share(&sibling.metadata.owner_references);
-        let (ours, theirs) = (&mut self.spec, &sibling.spec);
-        ours.containers.share(&theirs.containers);
-        ours.init_containers.share(&theirs.init_containers);
-        ours.volumes.share(&theirs.volumes);
-        ours.node_selector.share(&theirs.node_selector);
-        ours.tolerations.share(&theirs.tolerations);
-        ours.topology_spread_constraints.share(&theirs.topology_spread_constraints);
-        if ours.affinity == theirs.affinity {
-            ours.affinity.clone_from(&theirs.affinity);
-        }
+        self.spec.share(&sibling.spec);
     }
 }
 
@@ -282,6 +273,22 @@ mod tests {
             let kept = flags.iter().map(|(name, value, ..)| (&**name, if name == "--feature-gates" { &**value } else { "" }));
             prop_assert_eq!(container.flags().collect::<Vec<_>>(), kept.collect::<Vec<_>>());
             prop_assert_eq!(Container::deserialize(json!(container)).unwrap(), container);
+        }
+
+        #[test]
+        fn a_pod_keeps_the_volumes_and_conditions_that_tell_and_reads_back_the_same(
+            sources in prop::collection::vec("emptyDir|ephemeral|persistentVolumeClaim|secret|configMap", 0..5),
+            conditions in prop::collection::vec(("Ready|PodScheduled|Initialized", "True|False"), 0..4),
+        ) {
+            let volumes = Vec::from_iter(sources.iter().map(|source| serde_json::json!({"name": source, source: {}})));
+            let given = Vec::from_iter(conditions.iter().map(|(kind, is)| serde_json::json!({"type": kind, "status": is})));
+            let pod = Pod::deserialize(serde_json::json!({"spec": {"volumes": volumes}, "status": {"conditions": given}})).unwrap();
+
+            let holding = sources.iter().filter(|source| !["secret", "configMap"].contains(&source.as_str()));
+            prop_assert!(pod.spec.volumes.iter().map(|volume| volume.name.as_str()).eq(holding));
+            let telling = conditions.iter().filter(|(kind, is)| kind == "Ready" || (kind, &**is) == (&"PodScheduled".into(), "False"));
+            prop_assert!(pod.status.conditions.iter().map(|it| it.r#type.as_str()).eq(telling.map(|(kind, _)| kind)));
+            prop_assert_eq!(&Pod::deserialize(serde_json::json!(pod)).unwrap(), &pod);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Controllers of pods, and the budgets that guard them.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{Condition, Meta, Pod, PodSpec, Selector};
@@ -15,8 +17,7 @@ api_structs! {
 
     WorkloadSpec {
         replicas: Option<u32>,
-        selector: Option<Selector>,
-        template: PodTemplate,
+        template: Arc<PodTemplate>,
         update_strategy: Strategy,
         pod_management_policy: Text,
         backoff_limit: Option<u32>,
@@ -78,6 +79,18 @@ api_structs! {
         disruptions_allowed: i32,
         expected_pods: i32,
         conditions: List<Condition>,
+    }
+}
+
+impl Workload {
+    /// Keeps of a ReplicaSet's template only what is read of it. A Deployment may have ten old ones.
+    pub fn slim_template(&mut self, sibling: Option<&Self>) {
+        let whole = &self.spec.template.spec;
+        let (node_name, priority_class_name) = (whole.node_name.clone(), whole.priority_class_name.clone());
+        let spec = PodSpec { node_name, priority_class_name, ..PodSpec::default() };
+        let slim = PodTemplate { spec, ..PodTemplate::default() };
+        let same = sibling.map(|sibling| &sibling.spec.template).filter(|theirs| ***theirs == slim);
+        self.spec.template = same.cloned().unwrap_or_else(|| Arc::new(slim));
     }
 }
 

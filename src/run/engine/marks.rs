@@ -124,7 +124,7 @@ impl Turn<'_> {
     pub(super) fn kured_lock_holder(&self) -> Option<Text> {
         let snapshot = self.world.snapshot;
         let daemon_sets = actors::kured(snapshot).into_iter().filter(|_| self.record.hold_off_others);
-        daemon_sets.flat_map(|set| actors::rebooted_by(snapshot, set)).next()
+        daemon_sets.flat_map(|set| actors::rebooted_by(snapshot, set, snapshot.now)).next()
     }
 
     pub(super) fn await_marks(&self, current: Option<&Current>, what: &str) -> Waiting {

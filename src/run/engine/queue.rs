@@ -76,6 +76,8 @@ impl Turn<'_> {
     /// Puts the next step in hand or begins to close, and says whether it did.
     pub(super) fn take_up_next(&mut self) -> bool {
         if self.record.stopping {
+            // A step that was put down at its card is to do again.
+            self.memory.queue = Some(steps_left(self.record, self.world));
             self.begin_closing(Ending::Stopped("at the operator's request, with no node in hand".into()));
             return true;
         }

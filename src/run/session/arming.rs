@@ -96,7 +96,7 @@ impl Core {
         proposer.ready().context("the plan is not ready")?;
         proposer.refresh(&self.context, standing, true);
         let proposal = proposer.ready().context("the target is now refused")?.clone();
-        ensure!(!proposal.plan.hops.is_empty(), "there is nothing to do: every node is at the target");
+        ensure!(!proposal.plan.hops.is_empty(), "there is nothing to do: no node is behind the target");
         ensure!(proposal.obstacles.is_empty(), "the run cannot be armed: {}", proposal.obstacles.join("; "));
 
         let (context, proposer) = (&self.context, &*proposer);
@@ -143,10 +143,7 @@ async fn begin(
     let mut journal = None;
     if let Some(folder) = context.venue.folder() {
         journal = Some(folder.open(&record.id, context.cluster.identity()).await?);
-        // The mode may have been chosen on the plan, and `resume --drain` must be seen to differ from it.
-        let mut settings = context.settings.clone();
-        settings.policy.drain.mode = record.request.drain.mode;
-        folder.store_settings(&record.id, &settings)?;
+        folder.store_settings(&record.id, &context.settings.draining(record.request.drain.mode))?;
     }
     let driver = proposer.driver.clone().context("the plan has no driver")?;
     let mut executor =

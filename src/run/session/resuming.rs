@@ -219,8 +219,10 @@ impl Core {
             None => Some(context.settings.clone()),
         };
         policy.amend_drain(&before.unwrap_or_default().policy, &mut record.request.drain);
+        let mode = &mut record.request.drain.mode;
+        *mode = context.settings.drain_flag.filter(|_| !ours).unwrap_or(*mode);
         if let Some(folder) = &folder {
-            folder.store_settings(&record.id, &context.settings)?;
+            folder.store_settings(&record.id, &context.settings.draining(*mode))?;
         }
         let tasks_out_of_sight = !ours && !driver.about(&context.analysis.snapshot).tasks_are_shared;
         let state =

@@ -1,5 +1,6 @@
 //! The keys of the Run screen: what may be answered now, and whether a key counts as that answer.
 
+use crate::checks::{Finding, Severity};
 use crate::console::app::App;
 use crate::console::consent::Stroke;
 use crate::console::keys::Action;
@@ -8,6 +9,8 @@ use crate::console::screens::details::{self, Subject};
 use crate::console::screens::{Offer, card, logs, node_page, record, unfinished};
 use crate::model::{Role, Text};
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, StepStatus};
+
+const TOO_SOON: &str = "That came too soon to count. Pause for a moment, then press it again.";
 
 fn action_for(choice: Choice) -> Action {
     match choice {
@@ -72,6 +75,8 @@ pub fn offers(app: &App) -> Vec<Offer> {
         Asked::Hold(_) => {
             let failing = node_asked_about(question).and_then(|node| node_page::failing_on(app, node));
             offers.extend(failing.map(|_| Action::Logs.shown("log")));
+            let has_fix = |finding: &Finding| finding.severity > Severity::Info && !finding.fix.is_empty();
+            offers.extend(app.view.diagnosis.findings.iter().any(has_fix).then(|| Action::Findings.shown("fixes")));
         }
     }
     offers
@@ -90,7 +95,7 @@ fn admit(app: &mut App, question: u64, stroke: Stroke) -> Result<(), String> {
     if app.question().is_none_or(|open| open.id != question) {
         Err("What is asked has changed. Press Esc and read it again.".into())
     } else if !app.gate.admits(question, stroke) {
-        Err("That came too soon to count. Pause for a moment, then press it again.".into())
+        Err(TOO_SOON.into())
     } else if !app.run.losses_seen.get() {
         app.run.scroll.slide(Action::PageDown);
         Err("The card lists more losses. Read on, then press it again.".into())
@@ -151,7 +156,8 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
     let wanted = match choice {
         Choice::Approve => return consent(app, id, Answer::Approve, stroke),
         Choice::Retry => return consent(app, id, Answer::Retry { typed: String::new() }, stroke),
-        Choice::SkipDrain => return consent(app, id, Answer::SkipDrain, stroke),
+        // A word typed out of habit, such as k9s's `:pods`, has both their letters.
+        Choice::Defer | Choice::Stop if !stroke.after_quiet => return Err(TOO_SOON.into()),
         Choice::Defer => return at_once(app, Answer::Defer),
         Choice::Stop => return at_once(app, Answer::Stop),
         Choice::CheckAgain => return at_once(app, Answer::CheckAgain),
@@ -161,6 +167,7 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
         }
         Choice::Waive => Wanted::Reason,
         Choice::Keep => Wanted::Selector,
+        Choice::SkipDrain => Wanted::NameToSkipDrain(node),
         Choice::Park => Wanted::NameToPark(node),
         Choice::RetryBlind => Wanted::NameToRetry(node),
         Choice::RollBack => Wanted::NameToRollBack(node),
