@@ -12,6 +12,8 @@ use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot};
 use crate::plan::Hop;
 
+const UNTRIED: &str = "The commands that this driver shows have never been run on a real node: read them first";
+
 pub struct ManualDriver {
     pub cluster: Cluster,
     pub distribution: Distribution,
@@ -25,7 +27,7 @@ impl Driver for ManualDriver {
         About {
             name: "manual".into(),
             why: self.why.clone(),
-            caveats: if self.rolling { Vec::new() } else { vec![NO_SNAPSHOT.into()] },
+            caveats: if self.rolling { Vec::new() } else { vec![NO_SNAPSHOT.into(), UNTRIED.into()] },
             tasks_are_shared: true,
             ..About::default()
         }

@@ -22,6 +22,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 type Connection = BufReader<Box<dyn Stream>>;
 
 /// Serves with `NAME.crt` and `NAME.key`.
+#[allow(deprecated, reason = "ring is the one TLS provider that this package builds")]
 pub fn tls(name: &Path) -> TlsAcceptor {
     let chain = vec![CertificateDer::from_pem_file(name.with_extension("crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(name.with_extension("key")).unwrap();
