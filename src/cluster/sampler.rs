@@ -20,6 +20,8 @@ pub const TAIL: u32 = 60;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The least time between two looks at the pods.
 const PACE: Duration = Duration::from_millis(500);
+/// A look reads every pod, so on a large cluster the rest is this many times as long as the look.
+const REST_PER_LOOK: u32 = 100;
 /// A pod can come to count as failing by age alone, and a log that could not be had may be there now.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
@@ -37,7 +39,9 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
     loop {
         let snapshot = api.store.snapshot();
         let (revision, whole) = (snapshot.pods.status.revision, snapshot.pods.is_complete());
+        let began = Instant::now();
         let samples = choose(&snapshot, &namespaces);
+        let rest = PACE.max(began.elapsed() * REST_PER_LOOK);
         drop(snapshot);
 
         taken.retain(|_, (sample, retry)| samples.contains(sample) && retry.is_none_or(|at| at > Instant::now()));
@@ -69,7 +73,7 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
             })
         };
         tokio::select! {
-            () = sleep(PACE) => {}
+            () = sleep(rest) => {}
             () = pods_now(|completed, _| completed) => {}
         }
         timeout(LOOK_AGAIN, pods_now(|completed, changed| completed || changed)).await.ok();

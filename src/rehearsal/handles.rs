@@ -47,6 +47,7 @@ type Observer = Box<dyn FnMut(&Snapshot) + Send>;
 #[derive(Default)]
 pub struct Test {
     pub starts: Vec<Task>,
+    pub cuts_watches: bool,
     scripts: BTreeMap<Text, VecDeque<Script>>,
     writes: Vec<Write>,
     requests: Vec<String>,
@@ -107,6 +108,11 @@ impl Rehearsal {
     /// Makes every watch too old, as a restart of the API server does.
     pub fn forget_history(&self) {
         self.shared.act(World::forget_history);
+    }
+
+    /// Ends each watch after its next events, as a real server ends one that falls behind.
+    pub fn cut_watches(&self) {
+        self.shared.look().test.cuts_watches = true;
     }
 
     /// The next write whose `METHOD /path` contains `part` takes effect, and its answer never arrives.

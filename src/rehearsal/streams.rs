@@ -78,6 +78,8 @@ pub fn watch(shared: Shared, scope: Scope, from: Option<u64>, seconds: Option<u6
             let events;
             (events, from) = events_after(&shared.look(), &scope, position);
             if !events.is_empty() {
+                #[cfg(test)]
+                let from = from.filter(|_| !shared.look().test.cuts_watches);
                 return Ok(Some((events, (changes, shared, scope, from))));
             }
             changes.changed().await.ok();

@@ -80,6 +80,20 @@ async fn an_outage_is_stale_soon_and_live_only_with_what_was_missed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn watches_cut_short_in_a_burst_go_on_without_a_list() {
+    let (rehearsal, cluster) = connected(small()).await;
+    rehearsal.cut_watches();
+    let before = lists(&rehearsal);
+    for round in 0..50 {
+        rehearsal.edit_node("worker-2", |node| node.spec.unschedulable = round % 2 == 0);
+        sleep(Duration::from_millis(100)).await;
+        assert!(cluster.link().is_live(), "round {round}");
+        assert_eq!(cluster.snapshot().node("worker-2").unwrap().spec.unschedulable, round % 2 == 0);
+    }
+    assert_eq!(lists(&rehearsal), before);
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_refusal_is_no_verdict_and_a_lasting_one_is_tried_again() {
     let rehearsal = Rehearsal::start(small().build().unwrap());
     rehearsal.refuse("/nodes", 403, 1);

@@ -91,7 +91,7 @@ impl Feed {
         };
         let mut trust_after = if listed { Duration::ZERO } else { CATCH_UP };
         loop {
-            let opened = Instant::now();
+            let (opened, position) = (Instant::now(), self.position.clone());
             let (mut server, rewinds) = (self.api.store.server.subscribe(), self.rewinds);
             tokio::select! {
                 outcome = self.watch(&version, trust_after) => outcome?,
@@ -99,7 +99,8 @@ impl Feed {
                     return Err(ApiError::NoAnswer("catching up".into()));
                 }
             }
-            if opened.elapsed() < SHORTEST_WATCH {
+            // In a burst of changes the server cuts off a watch that falls behind. Going on costs far less than a list.
+            if opened.elapsed() < SHORTEST_WATCH && self.position == position {
                 return Err(ApiError::NoAnswer("the server ended the watch".into()));
             }
             trust_after = if self.state == ReadState::Live { Duration::ZERO } else { CATCH_UP };

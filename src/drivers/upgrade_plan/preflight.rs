@@ -74,7 +74,7 @@ fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {
     let (to, image) = (hop.to.as_ref()?, preset.image(settings));
     let unavailable =
         |title: String, evidence: String, fix: String| blocker("target-unavailable", title, [evidence], fix);
-    if image::is_pinned(&image) {
+    if image::is_pinned(image) {
         let evidence = format!("the controller would run {image} whatever the version");
         let fix = "Give `image` under [drivers.plan] with no tag or digest.".into();
         return Some(unavailable("The upgrade image is pinned".into(), evidence, fix));
