@@ -17,6 +17,8 @@ const HEARTBEAT: Duration = Duration::from_secs(300);
 pub struct Cost {
     pub first_screen: f64,
     pub plan: f64,
+    /// The server's own time to send the pods.
+    pub transfer: f64,
     pub memory: f64,
 }
 
@@ -37,7 +39,7 @@ pub fn run(site: &Site, table: &mut Table) -> Cost {
     let (k9s, _) = site.k9s("--all-namespaces");
     pause(IDLE_SECONDS / 2.0);
     table.beside("Peak memory", "MiB", memory, ("k9s, all pods", mebibytes(k9s.id(), "VmHWM")), AtMost(1.0 / 30.0));
-    Cost { first_screen, plan, memory }
+    Cost { first_screen, plan, transfer, memory }
 }
 
 fn idle(site: &Site, console: &Terminal, table: &mut Table) {

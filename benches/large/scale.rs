@@ -13,9 +13,10 @@ use crate::table::Target::{AtMost, None};
 pub fn cost(site: &Site) -> Cost {
     let median = |measure: &dyn Fn() -> f64| percentile((0..3).map(|_| measure()).collect(), 50);
     let (plan, first_screen) = (median(&|| site.plan()), median(&|| site.console().1));
+    let transfer = median(&|| site.transfer().unwrap().0);
     let console = site.loaded_console();
     pause(30.0);
-    Cost { first_screen, plan, memory: mebibytes(console.id(), "VmHWM") }
+    Cost { first_screen, plan, transfer, memory: mebibytes(console.id(), "VmHWM") }
 }
 
 pub fn run(site: &Site, small: &Cost, table: &mut Table) {
@@ -27,6 +28,7 @@ pub fn run(site: &Site, small: &Cost, table: &mut Table) {
     ] {
         table.beside(&format!("{nodes} nodes: {what}"), unit, large, ("a fifth of them", small), AtMost(6.0));
     }
+    table.beside(&format!("{nodes} nodes: `plan -o json`"), "s", large.plan, ("curl", large.transfer), None);
 
     let mut console = site.loaded_console();
     let (requests, began) = (site.cluster.audit().len(), Instant::now());

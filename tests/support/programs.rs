@@ -63,7 +63,7 @@ impl Group {
         let mut command = Command::new(program);
         command.args(arguments).env_clear().stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
         // Memory is cheaper here than the collector's processor time.
-        command.env("GOGC", "400").env("GOMEMLIMIT", "10GiB");
+        command.env("GOGC", "400").env("GOMEMLIMIT", "14GiB");
         self.adopt(&mut command);
         Process(command.spawn().unwrap())
     }
