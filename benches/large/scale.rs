@@ -34,7 +34,8 @@ pub fn run(site: &Site, small: &Cost, table: &mut Table) {
     let (requests, began) = (site.cluster.audit().len(), Instant::now());
     let slowest = std::thread::scope(|scope| {
         let (cluster, fleet) = (&site.cluster, &site.fleet);
-        scope.spawn(move || cluster.store((0..nodes).map(|node| fleet.network_pod(node, true))));
+        // One revision each, as an API server writes. A watch that is cut within a shared revision loses the rest of it.
+        scope.spawn(move || (0..nodes).for_each(|node| cluster.store([fleet.network_pod(node, true)])));
         key_to_frame(&mut console)
     });
     until_shown(&console, began, |screen| screen.replace(',', "").contains(&format!("pods {nodes}")));
