@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::view::{Consent, Hold};
+use super::{Consent, Hold};
 use crate::checks::Finding;
 use crate::model::{Key, Text, Timestamp, Version};
 
@@ -180,9 +180,8 @@ impl fmt::Display for Event {
             }
             Happened::Held { hold } => {
                 write!(f, "HELD: {}", hold.title)?;
-                hold.details
-                    .iter()
-                    .chain([&hold.advice])
+                hold.lines()
+                    .chain([hold.advice.clone()])
                     .filter(|l| !l.is_empty())
                     .try_for_each(|l| write!(f, "\n  {l}"))
             }

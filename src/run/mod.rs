@@ -3,6 +3,7 @@
 mod command;
 pub mod engine;
 mod event;
+mod hold;
 mod journal;
 mod lock;
 mod propose;
@@ -12,6 +13,7 @@ mod view;
 
 pub use command::*;
 pub use event::*;
+pub use hold::*;
 pub use journal::{history, stored_settings};
 pub use session::{Session, Setup, Venue};
 pub use settings::*;

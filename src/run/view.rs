@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Ending, Phase};
+use super::hold::Hold;
 use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{Identity, Link};
 use crate::drivers::{About, Step};
@@ -194,17 +195,6 @@ pub struct Card {
     pub preview: Vec<Text>,
     /// The phases that the step will go through.
     pub phases: Vec<Phase>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    pub node: Option<Text>,
-    /// One line that names the cause.
-    pub title: String,
-    /// What got worse, what is awaited, the last output, the service's log.
-    pub details: Vec<String>,
-    /// What to do about it.
-    pub advice: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

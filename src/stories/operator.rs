@@ -214,7 +214,7 @@ impl Operator {
     /// Approves every card until the run holds, and gives all that the hold says.
     pub async fn hold(&mut self) -> String {
         let hold = self.approve_all().await.unwrap_or_else(|ending| panic!("no hold before {ending}\n{}", self.log()));
-        format!("{}\n{}", hold.title, hold.details.join("\n"))
+        format!("{}\n{}", hold.title, hold.lines().collect::<Vec<_>>().join("\n"))
     }
 
     /// Approves every card until the run ends.

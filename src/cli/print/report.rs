@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::model::time::elapsed;
 use crate::model::{Text, Timestamp, Version};
-use crate::run::{Census, Ending, Event, Happened, Phase};
+use crate::run::{Census, Ending, Event, Happened, HoldCause, Phase};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -81,6 +81,7 @@ pub struct PhaseRecord {
 pub struct HoldRecord {
     pub at: Timestamp,
     pub node: Option<Text>,
+    pub cause: Option<HoldCause>,
     pub title: String,
     pub details: Vec<String>,
 }
@@ -152,7 +153,14 @@ impl Report {
             }),
             Happened::Held { hold } => {
                 (self.status, self.summary) = (Status::Held, format!("held: {}", hold.title));
-                self.holds.push(HoldRecord { at, node: hold.node.or(node), title: hold.title, details: hold.details });
+                let details = hold.lines().collect();
+                self.holds.push(HoldRecord {
+                    at,
+                    node: hold.node.or(node),
+                    cause: hold.cause,
+                    title: hold.title,
+                    details,
+                });
             }
             Happened::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
             Happened::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
@@ -239,7 +247,7 @@ mod tests {
 
     #[test]
     fn a_run_is_held_until_it_moves_again() {
-        let hold = Hold { node: None, title: "the step exited 1".into(), details: Vec::new(), advice: String::new() };
+        let hold = Hold { title: "the step exited 1".into(), ..Hold::default() };
         let resumed = Happened::Resumed { by: "a@b".into(), changes: Vec::new() };
         let mut happenings = vec![armed(), Happened::Held { hold }, resumed];
         assert_eq!(report(happenings.clone()).summary, "held: the step exited 1");

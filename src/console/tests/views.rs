@@ -205,6 +205,7 @@ pub fn held(worker: u64) -> View {
             title: "The step exited 100".into(),
             details: vec!["E: Version '1.34.3-1.1' for 'kubelet' was not found".into()],
             advice: "Mend the cause, then retry the step.".into(),
+            ..Hold::default()
         };
         use Choice::*;
         let choices = vec![CheckAgain, Retry, RollBack, Waive, Defer, Park, Stop];
@@ -215,7 +216,7 @@ pub fn held(worker: u64) -> View {
 pub fn held_with_journal() -> View {
     let mut view = held(2);
     let Asked::Hold(hold) = &mut view.run.as_mut().unwrap().question.as_mut().unwrap().about else { panic!() };
-    let output = (1..12).map(|n| format!("| Setting up package {n} of 11"));
+    let output = (1..12).map(|n| format!("Setting up package {n} of 11").into());
     let flag = "failed to parse kubelet flag: unknown flag: --pod-infra-container-image";
     let journal = (0..12).flat_map(|n| {
         [
@@ -224,7 +225,8 @@ pub fn held_with_journal() -> View {
             format!("Jun 01 02:04:{n:02} worker-2 systemd[1]: Failed with result 'exit-code'."),
         ]
     });
-    hold.details = output.chain(["| error: the kubelet did not start".into()]).chain(journal).collect();
+    hold.output = output.chain(["error: the kubelet did not start".into()]).collect();
+    hold.details = journal.collect();
     view
 }
 

@@ -3,37 +3,51 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use super::holds::Held;
-use super::{Reply, Request};
+use super::flow::Held;
+use super::request::{Requests, Topic};
 use crate::checks::FaultKey;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
-use crate::model::{Mark, Text};
+use crate::model::Text;
 use crate::run::{Card, Question, Wait};
 
 #[derive(Default)]
 pub struct Memory {
-    pub(super) clocks: Clocks,
-    pub(super) requests: Requests,
+    pub clocks: Clocks,
+    pub requests: Requests,
     /// The steps still to come, without the one in hand.
-    pub(super) queue: Option<Vec<Step>>,
+    pub queue: Option<Vec<Step>>,
     /// When each fault that is worse than the baseline was first seen, on the live clock.
-    pub(super) worse_since: BTreeMap<FaultKey, Duration>,
+    pub worse_since: BTreeMap<FaultKey, Duration>,
     /// Marks that we have asked for and not taken off since. The watch may not show them yet.
-    pub(super) may_be_set: BTreeSet<(Text, Option<Mark>)>,
-    pub(super) approved_ahead: u32,
-    pub(super) held: Option<Held>,
+    pub may_be_set: BTreeSet<Topic>,
+    pub approved_ahead: u32,
+    pub held: Option<Holding>,
     /// The run was held when it was left. With the API away it holds again, so that a rollback is within reach.
-    pub(super) held_before: bool,
-    pub(super) wait: Option<Wait>,
-    pub(super) question: Option<Question>,
-    pub(super) last_question: u64,
-    pub(super) step: StepMemory,
-    pub(super) point: PointMemory,
+    pub held_before: bool,
+    pub wait: Option<Wait>,
+    pub question: Option<Question>,
+    pub last_question: u64,
+    pub step: StepMemory,
+    pub point: PointMemory,
+}
+
+pub struct Holding {
+    pub held: Held,
+    /// When the hold began, until it is shown. First the node is cordoned if the fault is on it, since `--yes` exits
+    /// at a hold, and the service's log is fetched.
+    pub pending_since: Option<Duration>,
+    pub explains: bool,
+}
+
+impl Holding {
+    pub fn is_explaining(&self) -> bool {
+        self.explains && self.pending_since.is_some()
+    }
 }
 
 #[derive(Default)]
-pub(super) struct StepMemory {
+pub struct StepMemory {
     pub output: VecDeque<Text>,
     pub noted: BTreeSet<String>,
     /// The card, and when it was made.
@@ -44,7 +58,7 @@ pub(super) struct StepMemory {
 }
 
 #[derive(Default)]
-pub(super) struct PointMemory {
+pub struct PointMemory {
     /// On the live clock.
     pub since: Duration,
     pub heartbeat: Heartbeat,
@@ -57,7 +71,7 @@ pub(super) struct PointMemory {
 }
 
 #[derive(Default)]
-pub(super) struct TaskMemory {
+pub struct TaskMemory {
     pub state: Option<TaskState>,
     pub offset: u64,
     pub lines: VecDeque<Text>,
@@ -66,7 +80,7 @@ pub(super) struct TaskMemory {
     pub poll_failed: bool,
 }
 
-pub(super) struct Refusal {
+pub struct Refusal {
     pub answer: Eviction,
     /// On the live clock.
     pub first: Duration,
@@ -77,7 +91,7 @@ pub(super) struct Refusal {
 
 /// A node's Lease, which must change. Its time is never compared with a clock.
 #[derive(Default)]
-pub(super) struct Heartbeat {
+pub struct Heartbeat {
     first: Option<(Text, Option<Text>)>,
     pub renewed: bool,
 }
@@ -92,21 +106,21 @@ impl Heartbeat {
 }
 
 impl Memory {
-    pub(super) fn start_point(&mut self) {
+    pub fn start_point(&mut self) {
         self.point = PointMemory { since: self.clocks.live, ..PointMemory::default() };
         self.clocks.away = Duration::ZERO;
         self.wait = None;
     }
 
     /// The live time spent at this point.
-    pub(super) fn waited(&self) -> Duration {
+    pub fn waited(&self) -> Duration {
         self.clocks.live.saturating_sub(self.point.since)
     }
 }
 
 /// Deadlines count only the time in which the API was live.
 #[derive(Default)]
-pub(super) struct Clocks {
+pub struct Clocks {
     last: Option<Duration>,
     pub live: Duration,
     /// The end of the live time that nothing has vouched for yet: an outage takes seconds to notice.
@@ -127,73 +141,6 @@ impl Clocks {
         } else {
             self.live = self.live.saturating_sub(std::mem::take(&mut self.unconfirmed));
             self.away += passed;
-        }
-    }
-}
-
-/// The requests under way, and the pause before each may be made again.
-#[derive(Default)]
-pub(super) struct Requests(BTreeMap<String, Standing>);
-
-enum Standing {
-    UnderWay,
-    Resting { until: Duration, failure: Option<Text> },
-}
-
-impl Requests {
-    fn key(request: &Request) -> String {
-        match request {
-            // One write to a node at a time, so that setting and clearing cannot overtake each other.
-            Request::Mark { node, mark, .. } => format!("mark {node} {mark:?}"),
-            Request::KuredLock { daemon_set, .. } => format!("mark {daemon_set}"),
-            Request::Evict { uid, .. } => format!("evict {uid}"),
-            Request::Start { task, .. } | Request::Poll { task, .. } => format!("task {}", task.id),
-            Request::Heartbeat { node } => format!("heartbeat {node}"),
-        }
-    }
-
-    pub fn begin(&mut self, request: &Request, now: Duration) -> bool {
-        let key = Self::key(request);
-        let free = self.0.get(&key).is_none_or(|s| matches!(s, Standing::Resting { until, .. } if *until <= now));
-        if free {
-            self.0.insert(key, Standing::UnderWay);
-        }
-        free
-    }
-
-    pub fn finish(&mut self, request: &Request, reply: &Reply, now: Duration) {
-        let millis = match reply {
-            Reply::Failed(_) | Reply::Eviction(Eviction::Failed(_)) => 2000,
-            Reply::Progress(progress) if progress.state == TaskState::Unclaimed => 0,
-            Reply::Eviction(_) => 0,
-            Reply::Done if matches!(request, Request::Start { .. }) => 0,
-            // Long enough for the watch to show a write, which then is not made again.
-            Reply::Done | Reply::Heartbeat(_) => 400,
-            Reply::Progress(_) => 200,
-        };
-        let failure = if let Reply::Failed(why) = reply { Some(why.clone()) } else { None };
-        self.0.retain(
-            |_, standing| !matches!(standing, Standing::Resting { until, .. } if *until + Duration::from_secs(5) < now),
-        );
-        self.0.insert(Self::key(request), Standing::Resting { until: now + Duration::from_millis(millis), failure });
-    }
-
-    pub fn is_under_way(&self, request: &Request) -> bool {
-        matches!(self.0.get(&Self::key(request)), Some(Standing::UnderWay))
-    }
-
-    pub fn marks_under_way(&self) -> usize {
-        self.0
-            .iter()
-            .filter(|(key, standing)| key.starts_with("mark ") && matches!(standing, Standing::UnderWay))
-            .count()
-    }
-
-    /// Why the last try failed, if it did.
-    pub fn failure(&self, request: &Request) -> Option<&Text> {
-        match self.0.get(&Self::key(request))? {
-            Standing::Resting { failure, .. } => failure.as_ref(),
-            Standing::UnderWay => None,
         }
     }
 }

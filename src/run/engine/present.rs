@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::points::phase_times;
-use super::queue::{in_bound, timings};
+use super::decide::queue::{in_bound, timings};
 use super::{Current, Parked, Point, Record, RunState, World};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::time::elapsed;
@@ -47,14 +46,12 @@ pub fn present(state: &RunState, world: &World) -> RunView {
     if let Some(current) = &record.current {
         let phase = current.phase().unwrap_or(Phase::Prepare);
         let status = match current.at {
-            _ if memory.held.is_some() || record.held.is_some() => StepStatus::Held(phase),
+            _ if record.held.is_some() => StepStatus::Held(phase),
             Point::Card => StepStatus::Asking,
             _ => StepStatus::Active(phase),
         };
-        steps.push(StepView {
-            phases: durations(&phase_times(current, world.wall)),
-            ..step_view(&current.step, status)
-        });
+        steps
+            .push(StepView { phases: durations(&current.phase_times(world.wall)), ..step_view(&current.step, status) });
     }
     steps.extend(queue.iter().zip(&within).map(|(step, within)| {
         let status = if record.hop.deferred.contains(&step.id) { StepStatus::Deferred } else { StepStatus::Queued };

@@ -1,7 +1,6 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
-use super::holds::cut_short;
-use super::points::own_node;
+use super::flow::cut_short;
 use super::{Baseline, Memory, Parked, Point, Record, RunState, TaskStatus};
 use crate::checks::{Diagnosis, Severity};
 use crate::model::Snapshot;
@@ -51,7 +50,7 @@ pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> V
     if let Some((current, name)) =
         record.current.as_ref().and_then(|current| Some((current, current.step.node.as_ref()?)))
     {
-        match own_node(current, snapshot) {
+        match current.own_node(snapshot) {
             None if current.successor.is_none() => changes.push(format!("{} has been deleted", name.name)),
             None => {}
             Some(node) => {

@@ -92,7 +92,7 @@ impl Contents {
             contents.length += line.len() as u64;
         }
         if !contents.stored.is_null() {
-            contents.record = Some(Record::deserialize(&contents.stored).context("its record is damaged")?);
+            contents.record = Some(serde_json::from_value(contents.stored.clone()).context("its record is damaged")?);
         }
         Ok(contents)
     }
@@ -182,7 +182,12 @@ mod tests {
     use proptest::prelude::*;
 
     fn record(attempts: u32) -> Record {
-        Record { id: "run".into(), attempts, held: (attempts % 2 == 1).then(|| "why".into()), ..Record::default() }
+        Record {
+            id: "run".into(),
+            attempts,
+            held: (attempts % 2 == 1).then_some(crate::run::HoldCause::Drain),
+            ..Record::default()
+        }
     }
 
     fn three_turns(path: &Path) -> Vec<u8> {

@@ -180,12 +180,12 @@ mod tests {
         fn a_lease_says_what_was_written_and_lapses_by_its_age(
             operator in r#"[a-zé"{}() @\\]{1,12}"#,
             takeovers in 0..9u32,
-            held in prop::option::of("[a-z\" ]{1,12}"),
+            held in prop::option::of(Just(crate::run::HoldCause::Drain)),
             age in prop::option::of(-60..120i64),
         ) {
             let (run, operator) = (Text::new("r"), operator.into());
             let summary = Summary { format: FORMAT, run: run.clone(), operator, takeovers, ..Summary::default() };
-            let stored = Record { id: run, takeovers, held: held.map(Text::new), ..Record::default() };
+            let stored = Record { id: run, takeovers, held, ..Record::default() };
             let written = lease(&summary, &stored, age.map(|age| at(-age)), None).unwrap();
             let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
             prop_assert_eq!((&claim.summary, claim.lapsed), (&summary, age.is_none_or(|age| age > 32)));

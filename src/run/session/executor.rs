@@ -12,7 +12,7 @@ use super::Context;
 use super::perform::{Hands, failed};
 use crate::drivers::Driver;
 use crate::model::Text;
-use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, World};
+use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, Status, World};
 use crate::run::journal::{Entry, Journal, Tenure};
 use crate::run::lock::{self, Lock, LockError, Summary};
 use crate::run::{Ending, Event, Happened, RunView};
@@ -60,14 +60,16 @@ fn world<'a>(context: &'a Context, driver: &'a dyn Driver) -> World<'a> {
 
 /// A few words on where a run stands.
 pub(super) fn doing(record: &Record) -> Text {
-    match (&record.ending, &record.held, &record.current) {
-        (Some(Ending::Paused(_)), ..) => "paused".into(),
-        (Some(Ending::HopDone), ..) => "between two hops".into(),
-        (Some(Ending::Finished | Ending::Abandoned), ..) => "ending".into(),
-        (_, Some(why), _) => format!("held: {why}").into(),
-        (Some(Ending::Stopped(_)), ..) => "stopped".into(),
-        (.., Some(current)) => current.phase().map_or("waiting for approval".into(), |phase| phase.to_string().into()),
-        _ => "between two nodes".into(),
+    match record.status() {
+        Status::Ended { ending: Ending::Paused(_), .. } => "paused".into(),
+        Status::Ended { ending: Ending::HopDone, .. } => "between two hops".into(),
+        Status::Ended { ending: Ending::Finished | Ending::Abandoned, .. } | Status::Closing(_) => "ending".into(),
+        Status::Ended { held: Some(cause), .. } | Status::Held(cause) => format!("held: {cause}").into(),
+        Status::Ended { .. } => "stopped".into(),
+        Status::InStep(current) => {
+            current.phase().map_or("waiting for approval".into(), |phase| phase.to_string().into())
+        }
+        Status::BetweenSteps => "between two nodes".into(),
     }
 }
 

@@ -10,9 +10,6 @@ use crate::model::text::count;
 use crate::model::time::brief;
 use crate::run::{Ending, Event, Happened, Hold, RunView};
 
-/// The engine puts this before each line of a step's output.
-const OUTPUT: &str = "| ";
-
 fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Line> {
     let mut page: Page = Page::new(width);
     lines.into_iter().for_each(|line| page.hanging(Line::of(Tone::Border, "│ "), Tone::Plain, line));
@@ -25,13 +22,11 @@ pub fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usiz
     if let Some(state) = &run.if_left {
         page.text(Tone::Muted, format!("If you stop here, {state}."));
     }
-    if !hold.details.is_empty() {
+    if !hold.output.is_empty() || !hold.details.is_empty() {
         page.gap();
     }
-    let end_of_output = hold.details.iter().rposition(|line| line.starts_with(OUTPUT)).map_or(0, |last| last + 1);
-    let (output, rest) = hold.details.split_at(end_of_output);
-    let [mut output, mut rest] = [output, rest]
-        .map(|lines| quoted(lines.iter().map(|line| line.strip_prefix(OUTPUT).unwrap_or(line)), page.width));
+    let mut output = quoted(hold.output.iter().map(|line| line.as_str()), page.width);
+    let mut rest = quoted(hold.details.iter().map(String::as_str), page.width);
 
     // An error is at the end of a step's output and of a service's log, so each keeps its end in sight.
     let room = height.saturating_sub(page.len());

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::holds::{Cause, Held, Waiting};
-use super::{Current, Flow, Point, Turn};
 use crate::checks::{Diagnosis, Fault, FaultKey, Severity, UnhealthyStorage, actors};
 use crate::model::{Node, ObjectRef, Pod, Snapshot, Text};
+use crate::run::HoldCause;
+use crate::run::engine::flow::{Excuse, Flow, Held, Scene};
+use crate::run::engine::{Current, Point, World};
 
 /// What was already wrong, and so does not hold the run. A waiver at a hold adds to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +24,7 @@ pub struct Baseline {
 }
 
 /// Cordoned, or being taken away by an autoscaler or kured.
-pub(super) fn is_taken_out(node: &Node) -> bool {
+pub fn is_taken_out(node: &Node) -> bool {
     node.is_cordoned() || actors::taken_by(node).is_some()
 }
 
@@ -49,13 +50,22 @@ impl Baseline {
         baseline
     }
 
-    pub(super) fn accept(&mut self, faults: &[Fault]) {
+    /// What has been seen to heal is no longer excused if it breaks again.
+    pub fn improve(&mut self, world: &World) {
+        let snapshot = world.snapshot;
+        self.out_of_service.retain(|name| snapshot.node(name).is_some_and(is_taken_out));
+        if !snapshot.custom.is_empty() && snapshot.custom.values().all(|table| table.is_complete()) {
+            self.storage.retain(|object| world.storage.iter().any(|sick| sick.object == *object));
+        }
+    }
+
+    pub fn accept(&mut self, faults: &[Fault]) {
         self.faults.extend(faults.iter().map(|fault| (fault.key.clone(), fault.severity)));
         self.faults.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
         self.faults.dedup_by(|a, b| a.0 == b.0);
     }
 
-    pub(super) fn excuse(&mut self, faults: &[Fault]) {
+    pub fn excuse(&mut self, faults: &[Fault]) {
         self.accept(faults);
         let daemon_node = |fault: &Fault| fault.key.node.clone().filter(|_| fault.key.subject.kind == "DaemonSet");
         self.failing.extend(faults.iter().map(|fault| (fault.key.subject.clone(), daemon_node(fault))));
@@ -69,43 +79,29 @@ impl Baseline {
             && known.is_none_or(|(_, was)| fault.severity > *was)
     }
 
-    pub(super) fn was_failing(&self, workload: &ObjectRef, node: &Text) -> bool {
+    pub fn was_failing(&self, workload: &ObjectRef, node: &Text) -> bool {
         self.failing.contains(&(workload.clone(), Some(node.clone()).filter(|_| workload.kind == "DaemonSet")))
     }
 }
 
-pub(super) fn is_on(fault: &Fault, node: &Text) -> bool {
+pub fn is_on(fault: &Fault, node: &Text) -> bool {
     fault.on_node.as_ref() == Some(node) || fault.key.subject == ObjectRef::node(node)
 }
 
-impl Turn<'_> {
-    pub(super) fn worse(&self) -> impl Iterator<Item = &Fault> {
-        let record = &*self.record;
+impl<'s> Scene<'s> {
+    pub fn worse(&self) -> impl Iterator<Item = &'s Fault> + use<'s> {
+        let record = self.record;
         let written_off = move |fault: &Fault| record.parked.keys().any(|node| is_on(fault, node));
         self.world.diagnosis.faults.iter().filter(move |fault| record.baseline.is_worse(fault) && !written_off(fault))
     }
 
-    pub(super) fn news_of_faults(&self) -> impl Iterator<Item = String> {
+    pub fn news_of_faults(&self) -> impl Iterator<Item = String> {
         self.worse().take(3).map(|fault| format!("new since arming: {}", fault.summary))
-    }
-
-    pub(super) fn watch_faults(&mut self) {
-        if self.live() {
-            // What has been seen to heal is no longer excused if it breaks again.
-            let (snapshot, baseline) = (self.world.snapshot, &mut self.record.baseline);
-            baseline.out_of_service.retain(|name| snapshot.node(name).is_some_and(is_taken_out));
-            if !snapshot.custom.is_empty() && snapshot.custom.values().all(|table| table.is_complete()) {
-                baseline.storage.retain(|object| self.world.storage.iter().any(|sick| sick.object == *object));
-            }
-            let now = self.memory.clocks.live;
-            let since = |key| self.memory.worse_since.get(key).copied().unwrap_or(now);
-            self.memory.worse_since = self.worse().map(|fault| (fault.key.clone(), since(&fault.key))).collect();
-        }
     }
 
     /// How long a blocker must last to hold the run. Controllers that lost the API server restart and back off for a
     /// while, so an outage earns more.
-    pub(super) fn patience(&self) -> Duration {
+    pub fn patience(&self) -> Duration {
         Duration::from_secs(if self.memory.step.saw_outage { 180 } else { 20 }).min(self.world.policy.verify_timeout)
     }
 
@@ -128,7 +124,7 @@ impl Turn<'_> {
     }
 
     /// The hold for faults that have lasted, if any has. `only_on` narrows the look to one node.
-    pub(super) fn lasting_faults(&self, current: &Current, only_on: Option<&Text>) -> Option<Held> {
+    pub fn lasting_faults(&self, current: &Current, only_on: Option<&Text>) -> Option<Held> {
         let first = self
             .counted(current, only_on)
             .filter(|fault| self.grace_left(current, fault).is_zero())
@@ -146,7 +142,12 @@ impl Turn<'_> {
         }
 
         let advice = "Mend it and check again, or waive it with a reason.";
-        Some(Held::new(Cause::Worse(faults), title, details, advice))
+        Some(
+            Held::new(HoldCause::Worse, title)
+                .details(details)
+                .advice(advice)
+                .waivable(faults.into_iter().map(Excuse::Fault)),
+        )
     }
 
     fn telling_line(&self, fault: &Fault) -> Option<&Text> {
@@ -157,7 +158,7 @@ impl Turn<'_> {
     }
 
     /// Nothing goes on while the cluster is worse, and the run holds once that has lasted.
-    pub(super) fn await_baseline(&self, current: &Current, only_on: Option<&Text>) -> Option<Flow> {
+    pub fn await_baseline(&self, current: &Current, only_on: Option<&Text>) -> Option<Flow> {
         if let Some(held) = self.lasting_faults(current, only_on) {
             return Some(Flow::Hold(held));
         }
@@ -165,7 +166,9 @@ impl Turn<'_> {
         // A fault that comes and goes never lasts, so the wait as a whole has a deadline too.
         let limit = (self.memory.waited() + self.grace_left(current, fault))
             .min(self.world.policy.verify_timeout + self.world.policy.soak);
-        let cause = Cause::Worse(self.counted(current, only_on).cloned().collect());
-        Some(Flow::Wait(Waiting::new(cause, format!("this to clear: {}", fault.summary), limit)))
+        let excuses = self.counted(current, only_on).cloned().map(Excuse::Fault);
+        Some(Flow::Wait(
+            Held::new(HoldCause::Worse, format!("this to clear: {}", fault.summary)).waivable(excuses).within(limit),
+        ))
     }
 }

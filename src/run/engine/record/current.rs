@@ -1,105 +1,15 @@
-//! What a run must remember through a crash. It is stored in the journal and in the cluster, so it holds no command,
-//! path or output, and a field that is added needs a default.
+//! One step on its way through the safety loop.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Baseline;
-use crate::checks::{Finding, Severity, Waiver};
 use crate::drivers::{HookPoint, Stage, Step};
-use crate::model::{ObjectRef, Role, Text, Timestamp, Version};
-use crate::plan;
-use crate::run::{Consent, Ending, Phase};
+use crate::model::time::elapsed;
+use crate::model::{Node, ObjectRef, Role, Snapshot, Text, Timestamp};
+use crate::run::Phase;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Record {
-    pub id: Text,
-    /// Rises each time another operator takes over, which tells a journal that it is out of date.
-    pub takeovers: u32,
-    pub started: Timestamp,
-    pub driver: Text,
-    pub request: plan::Request,
-    pub hold_off_others: bool,
-    pub hop: HopRecord,
-    pub baseline: Baseline,
-    pub waivers: Vec<Waiver>,
-    pub consents: BTreeSet<Consent>,
-    /// The workloads that the operator has seen listed as going down.
-    pub accepted_downtime: BTreeSet<ObjectRef>,
-    pub parked: BTreeMap<Text, Parked>,
-    /// Counts attempts, so that no two share a task id.
-    pub attempts: u32,
-    pub current: Option<Current>,
-    /// What the run was held for. The hold itself is worked out again on resuming.
-    pub held: Option<Text>,
-    pub stopping: bool,
-    /// How the run is about to end, once our marks are off.
-    pub closing: Option<Ending>,
-    pub ending: Option<Ending>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HopRecord {
-    pub from: Option<Version>,
-    pub to: Option<Version>,
-    pub nodes: usize,
-    pub armed: Timestamp,
-    /// By the API server's clock, to compare with the ages of nodes.
-    pub armed_in_cluster: Timestamp,
-    /// By step id.
-    pub done: BTreeMap<Text, Done>,
-    /// Step ids, the latest last.
-    pub deferred: Vec<Text>,
-    /// The UIDs of nodes that have replaced another.
-    pub successors: BTreeSet<Text>,
-    /// The blockers that this hop was armed to cure.
-    pub cures: Vec<Cure>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cure {
-    pub id: Text,
-    pub objects: Vec<ObjectRef>,
-}
-
-impl Cure {
-    /// The same finding, or a symptom of it that now stands alone.
-    pub fn is(&self, finding: &Finding) -> bool {
-        let is_symptom = |object: &ObjectRef| self.objects.contains(object);
-        self.id == finding.id || (finding.severity == Severity::Blocker && finding.objects.iter().any(is_symptom))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Done {
-    pub order: usize,
-    pub node: Option<Text>,
-    pub role: Option<Role>,
-    pub title: Text,
-    /// In seconds.
-    pub phases: Vec<(Phase, u64)>,
-}
-
-impl Done {
-    pub fn seconds(&self) -> u64 {
-        self.phases.iter().map(|(_, seconds)| seconds).sum()
-    }
-}
-
-/// A node that stays cordoned at the operator's word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Parked {
-    PassedOver,
-    /// From before this resume or this run: it gets its turn again.
-    Due,
-}
-
-/// The step in hand.
+/// The step that the run is on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Current {
     pub step: Step,
@@ -218,8 +128,43 @@ impl Point {
 
 impl Current {
     pub fn new(step: Step, attempt: u32) -> Self {
-        let (task, acted, quarantined, leaving, before, successor, entered) = Default::default();
-        Self { step, at: Point::Card, attempt, task, acted, quarantined, leaving, before, successor, entered }
+        Self {
+            step,
+            at: Point::Card,
+            attempt,
+            task: TaskStatus::Due,
+            acted: false,
+            quarantined: false,
+            leaving: None,
+            before: Before::default(),
+            successor: None,
+            entered: Vec::new(),
+        }
+    }
+
+    /// The node that the step was approved for, and not a newer one of the same name.
+    pub fn own_node<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a Node> {
+        let node = snapshot.node(self.node_name()?)?;
+        (self.before.uid.is_empty() || node.metadata.uid == self.before.uid).then_some(node)
+    }
+
+    /// The seconds spent in each phase, up to `now`.
+    pub fn phase_times(&self, now: Timestamp) -> Vec<(Phase, u64)> {
+        let ends = self.entered.iter().skip(1).map(|(_, at)| *at).chain([now]);
+        let whole = |at: Timestamp| self.entered.first().map_or(0, |(_, first)| elapsed(*first, at).as_secs());
+        self.entered
+            .iter()
+            .zip(ends)
+            .map(|((phase, at), end)| (*phase, whole(end).saturating_sub(whole(*at))))
+            .collect()
+    }
+
+    /// Turns the step onto its way out, and gives the first point of that way.
+    pub fn turn_to_leave(&mut self, why: Leaving) -> Point {
+        let untouched = !self.acted && (!self.is_approved() || self.at == Point::Clearance);
+        self.leaving = Some(why);
+        self.quarantined = false;
+        if untouched { Point::PutBack } else { self.route().first().copied().unwrap_or(Point::PutBack) }
     }
 
     pub fn node_name(&self) -> Option<&Text> {
@@ -295,22 +240,15 @@ impl Current {
         route.get(next).copied()
     }
 
+    /// A step that is being put down only waits for the task that is already running.
+    pub fn is_waiting_out(&self) -> bool {
+        self.leaving.is_some() && !self.route().contains(&self.at)
+    }
+
     /// Whether the step is at or beyond `point` on its way forward.
     pub fn has_reached(&self, point: Point) -> bool {
         let route = self.route();
         let index = |point| route.iter().position(|other| *other == point);
         self.leaving.is_none() && index(point).is_some_and(|point| index(self.at) >= Some(point))
-    }
-}
-
-impl Record {
-    /// Whether nothing is left to resume.
-    pub fn is_over(&self) -> bool {
-        matches!(self.ending, Some(Ending::Finished | Ending::Abandoned))
-    }
-
-    /// Whether it ended between two nodes, with none in hand.
-    pub fn is_at_rest(&self) -> bool {
-        self.current.is_none() && matches!(self.ending, Some(Ending::Paused(_) | Ending::Stopped(_) | Ending::HopDone))
     }
 }

@@ -2,24 +2,24 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::holds::{Cause, Waiting};
-use super::points::own_node;
-use super::tasks::quoted;
-use super::{Current, Flow, Point, Request, Turn};
+use super::tasks::last_lines;
 use crate::drivers::{HookPoint, Proof, Stage};
 use crate::model::text::{count, some_of};
 use crate::model::{Mark, Node, ObjectRef, Pod, Snapshot, Text, Version, component_version};
+use crate::run::HoldCause;
+use crate::run::engine::flow::{Change, Decision, Excuse, Flow, Held, Scene, Waiting};
+use crate::run::engine::{Before, Current, Point, Request};
 
-pub(super) fn runs_to_completion(pod: &Pod) -> bool {
+pub fn runs_to_completion(pod: &Pod) -> bool {
     pod.is_controlled_by("Job") || matches!(pod.spec.restart_policy.as_str(), "Never" | "OnFailure")
 }
 
-pub(super) fn is_unschedulable(pod: &Pod) -> bool {
+pub fn is_unschedulable(pod: &Pod) -> bool {
     pod.node().is_none() && pod.status.conditions.of_type("PodScheduled").is_some()
 }
 
 /// As many ready as before, capped by what is now desired.
-pub(super) fn wanted(current: &Current, snapshot: &Snapshot, workload: &ObjectRef) -> usize {
+pub fn wanted(current: &Current, snapshot: &Snapshot, workload: &ObjectRef) -> usize {
     let before = current.before.ready.iter().find(|(other, _)| other == workload).map_or(0, |(_, ready)| *ready);
     let deleted =
         crate::model::Kind::named(&workload.kind).is_some_and(|kind| snapshot.status(kind).state.is_complete());
@@ -31,7 +31,7 @@ pub(super) fn wanted(current: &Current, snapshot: &Snapshot, workload: &ObjectRe
     before.min(desired) as usize
 }
 
-pub(super) fn is_at(node: &Node, to: Option<&Version>) -> bool {
+pub fn is_at(node: &Node, to: Option<&Version>) -> bool {
     to.is_none_or(|to| node.is_at(to))
 }
 
@@ -42,19 +42,19 @@ fn why_unready(pod: &Pod, snapshot: &Snapshot) -> String {
     format!("{}: {}", pod.metadata.key(), scheduler.or(failure).unwrap_or(state))
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Scene<'a> {
     /// Remembers what must be back afterwards.
-    pub(super) fn note_what_runs_here(&mut self, current: &mut Current) {
+    pub fn note_what_runs_here(&self, current: &Current, before: &mut Before) {
         let (snapshot, Some(node)) = (self.world.snapshot, current.node_name().cloned()) else { return };
         for pod in snapshot.pods_on(&node).filter(|pod| pod.is_serving() && !runs_to_completion(pod)) {
             let workload = snapshot.workload_of(pod);
             if pod.is_daemon() || pod.is_static() {
                 if pod.is_system(self.world.system_namespaces) {
-                    current.before.residents.insert(workload);
+                    before.residents.insert(workload);
                 }
-            } else if workload.kind != "Pod" && !current.before.ready.iter().any(|(known, _)| *known == workload) {
+            } else if workload.kind != "Pod" && !before.ready.iter().any(|(known, _)| *known == workload) {
                 let ready = snapshot.pods_of(&workload).into_iter().filter(|pod| pod.is_serving()).count();
-                current.before.ready.push((workload, u32::try_from(ready).unwrap_or(u32::MAX)));
+                before.ready.push((workload, u32::try_from(ready).unwrap_or(u32::MAX)));
             }
         }
     }
@@ -108,7 +108,7 @@ impl<'a> Turn<'a> {
             (Proof::Replacement { value, .. }, _) => match self.find_successor(current) {
                 None => Some(format!("a new node in {value}")),
                 Some(new) => kubelet(new)
-                    .or_else(|| own_node(current, snapshot).map(|old| format!("{} to be deleted", old.name()))),
+                    .or_else(|| current.own_node(snapshot).map(|old| format!("{} to be deleted", old.name()))),
             },
             (_, None) => Some("the node to register again".into()),
             (Proof::ApiServer, Some(node)) => api_server(node, true),
@@ -128,16 +128,16 @@ impl<'a> Turn<'a> {
     }
 
     /// Whether the cluster shows that the step has been done, by whomever.
-    pub(super) fn is_proven(&self, current: &Current) -> bool {
+    pub fn is_proven(&self, current: &Current) -> bool {
         current.step.proof != Proof::Itself && self.missing_proof(current).is_none()
     }
 
-    pub(super) fn is_proven_by_version(&self, current: &Current) -> bool {
+    pub fn is_proven_by_version(&self, current: &Current) -> bool {
         current.step.proof == Proof::Kubelet && current.step.to.is_some() && self.is_proven(current)
     }
 
     /// Says at once what happens to each node while another program rolls them.
-    pub(super) fn follow_every_node(&mut self, current: &Current) {
+    pub fn follow_every_node(&self, current: &Current) -> Vec<String> {
         let mut notes = Vec::new();
         for fault in self.worse().take(20) {
             notes.push(format!("new since arming: {}", fault.summary));
@@ -153,7 +153,7 @@ impl<'a> Turn<'a> {
                 notes.push(format!("{} is Ready at {version}", node.name()));
             }
         }
-        notes.into_iter().for_each(|text| self.note(Some(current), text));
+        notes
     }
 
     fn system_pods_on(&self, node: &Text) -> impl Iterator<Item = &'a Pod> + use<'a> {
@@ -188,17 +188,18 @@ impl<'a> Turn<'a> {
     }
 
     /// What the node still lacks: its proof, being Ready, or its system pods.
-    pub(super) fn node_lacks(&self, current: &Current) -> Option<Waiting> {
+    pub fn node_lacks(&self, current: &Current) -> Option<Waiting> {
         let limit = self.world.policy.verify_timeout;
         let proven_later = current.step.proof == Proof::Restart && current.has(Stage::Hook(HookPoint::Verify));
         let needs_proof = match current.at {
             Point::Return => current.leaving.is_none() && current.step.proof != Proof::Restart,
             _ => !proven_later,
         };
-        let unproven = |what| {
-            Waiting::new(Cause::Unproven, what, limit)
-                .details(quoted(&self.memory.step.output))
+        let unproven = |what: String| {
+            Held::new(HoldCause::Unproven, what)
+                .output(last_lines(&self.memory.step.output))
                 .advice("The step ended without an error, which proves nothing. Look at the node, then retry.")
+                .within(limit)
         };
         if let Some(what) = self.missing_proof(current).filter(|_| needs_proof) {
             return Some(unproven(what));
@@ -207,29 +208,34 @@ impl<'a> Turn<'a> {
         let Some(node) = self.world.snapshot.node(name).filter(|node| node.is_ready()) else {
             return Some(unproven(format!("{name} to be Ready")));
         };
-        let (workloads, details): (Vec<_>, Vec<_>) = self.system_pods_lacking(current, node).into_iter().unzip();
+        let (workloads, details): (Vec<ObjectRef>, Vec<String>) =
+            self.system_pods_lacking(current, node).into_iter().unzip();
         let what = format!("system pod {}", details.first()?);
         Some(
-            Waiting::new(Cause::NotBack(workloads), what, limit)
+            Held::new(HoldCause::PodsNotBack, what)
+                .waivable(workloads.into_iter().map(Excuse::Workload))
                 .details(details)
-                .advice("Look at the pod's log, then check again."),
+                .advice("Look at the pod's log, then check again.")
+                .within(limit),
         )
     }
 
-    pub(super) fn verify(&mut self, current: &mut Current) -> Flow {
+    pub fn verify(&self, current: &Current) -> Decision {
         if let Some(new) = self.find_successor(current).filter(|new| current.successor.as_ref() != Some(new.name())) {
-            current.successor = Some(new.name().clone());
-            self.note(Some(current), format!("its replacement is {}", new.name()));
+            let note = Change::Note(format!("its replacement is {}", new.name()));
+            return Flow::GoTo(current.at).with([Change::Successor(new.name().clone()), note]);
         }
         let subject = current.subject().cloned();
         let renewed = subject.is_none() || self.memory.point.heartbeat.renewed;
-        let heartbeat = subject.clone().filter(|_| !renewed).map(|node| Request::Heartbeat { node });
-        if let Some(request) = &heartbeat {
-            self.ask(request.clone());
-        }
+        let heartbeat = subject.filter(|_| !renewed).map(|node| Request::Heartbeat { node });
+        self.verdict(current, heartbeat.clone()).with(heartbeat.map(Change::Ask))
+    }
+
+    fn verdict(&self, current: &Current, heartbeat: Option<Request>) -> Flow {
+        let subject = current.subject().cloned();
         let lacks = self.node_lacks(current);
         // A node that is still rebooting is not Ready, which is no fault yet.
-        if lacks.as_ref().is_none_or(|lacks| lacks.cause != Cause::Unproven)
+        if lacks.as_ref().is_none_or(|lacks| lacks.held.cause != HoldCause::Unproven)
             && current.leaving.is_none()
             && let Some(flow) = self.await_baseline(current, subject.as_ref())
         {
@@ -238,13 +244,13 @@ impl<'a> Turn<'a> {
         match (lacks, heartbeat) {
             (Some(waiting), _) => Flow::Wait(waiting),
             (None, Some(request)) => {
-                let details = self.memory.requests.failure(&request).map(Text::to_string).into_iter().collect();
-                let waiting =
-                    Waiting::new(Cause::Unproven, "the kubelet to renew its Lease", self.world.policy.verify_timeout);
+                let details = self.memory.requests.failure(&request.topic()).map(Text::to_string);
+                let waiting = Held::new(HoldCause::Unproven, "the kubelet to renew its Lease");
                 Flow::Wait(
                     waiting
                         .details(details)
-                        .advice("The node's status may be the old kubelet's last word. See whether it runs."),
+                        .advice("The node's status may be the old kubelet's last word. See whether it runs.")
+                        .within(self.world.policy.verify_timeout),
                 )
             }
             (None, None) => Flow::Next,
@@ -252,7 +258,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The workloads that have fewer ready pods than before.
-    fn workloads_lacking(&mut self, current: &mut Current) -> Option<Waiting> {
+    fn workloads_lacking(&self, current: &Current, changes: &mut Vec<Change>) -> Option<Waiting> {
         let snapshot = self.world.snapshot;
         let node = current.subject().and_then(|name| snapshot.node(name));
         let stays_cordoned = node.is_some_and(|node| node.is_cordoned() && !Mark::Cordon.is_ours(node));
@@ -265,13 +271,12 @@ impl<'a> Turn<'a> {
                 continue;
             }
             if stays_cordoned && ready + pods.iter().filter(|pod| is_unschedulable(pod)).count() >= wanted {
-                self.note(
-                    Some(current),
-                    format!("{workload} is not awaited: it fits only on this node, which stays cordoned"),
-                );
-                current.before.excused.insert(workload);
+                changes.push(Change::Note(format!(
+                    "{workload} is not awaited: it fits only on this node, which stays cordoned"
+                )));
+                changes.push(Change::NotAwaited(workload));
             } else if !self.is_awaited(current, &workload) {
-                self.note(Some(current), format!("{workload} is not awaited: it was failing already, or was waived"));
+                changes.push(Change::Note(format!("{workload} is not awaited: it was failing already, or was waived")));
             } else {
                 let line = format!("{workload} to be back: {ready} of {wanted} ready");
                 first.get_or_insert(line.clone());
@@ -285,13 +290,19 @@ impl<'a> Turn<'a> {
             1 => first?,
             n => format!("{} ({} left)", first?, count(n, "workload")),
         };
-        let waiting = Waiting::new(Cause::NotBack(workloads), what, self.world.policy.verify_timeout);
-        Some(waiting.details(details).advice("See why its pods are not ready, then check again."))
+        let waiting = Held::new(HoldCause::PodsNotBack, what).waivable(workloads.into_iter().map(Excuse::Workload));
+        Some(
+            waiting
+                .details(details)
+                .advice("See why its pods are not ready, then check again.")
+                .within(self.world.policy.verify_timeout),
+        )
     }
 
-    pub(super) fn recover(&mut self, current: &mut Current) -> Flow {
-        let lacking = self.node_lacks(current).or_else(|| self.workloads_lacking(current));
-        match (self.await_baseline(current, None), lacking) {
+    pub fn recover(&self, current: &Current) -> Decision {
+        let mut changes = Vec::new();
+        let lacking = self.node_lacks(current).or_else(|| self.workloads_lacking(current, &mut changes));
+        let flow = match (self.await_baseline(current, None), lacking) {
             // Much is expected to be wrong until the pods are back, so only a fault on the node cuts that wait short.
             (Some(_), Some(waiting)) => {
                 let subject = current.subject().cloned();
@@ -300,22 +311,21 @@ impl<'a> Turn<'a> {
             (None, Some(waiting)) => Flow::Wait(waiting),
             (Some(flow), None) => flow,
             (None, None) => Flow::Next,
-        }
+        };
+        flow.with(changes)
     }
 
     /// Everything must hold for the whole soak. A lapse, or a restart of one of the node's system pods, starts it over.
-    pub(super) fn soak(&mut self, current: &mut Current) -> Flow {
+    pub fn soak(&self, current: &Current) -> Decision {
         let policy = self.world.policy;
-        match self.recover(current) {
+        let Decision { mut changes, flow } = self.recover(current);
+        match flow {
             Flow::Next => {}
-            Flow::Wait(waiting) if !matches!(waiting.cause, Cause::Worse(_)) => {
-                self.memory.point.steady = None;
-                return Flow::Wait(Waiting { limit: Some(policy.verify_timeout + policy.soak), ..waiting });
+            Flow::Wait(waiting) if waiting.held.cause != HoldCause::Worse => {
+                let waiting = waiting.held.within(policy.verify_timeout + policy.soak);
+                return Flow::Wait(waiting).with([Change::Steady(None)]).after(changes);
             }
-            lapse => {
-                self.memory.point.steady = None;
-                return lapse;
-            }
+            lapse => return lapse.with([Change::Steady(None)]).after(changes),
         }
         let awaited = |pod: &&Pod| self.is_awaited(current, &self.world.snapshot.workload_of(pod));
         let pods: Vec<&Pod> =
@@ -325,9 +335,9 @@ impl<'a> Turn<'a> {
         lasting.for_each(|pod| (&pod.metadata.uid, pod.restarts()).hash(&mut digest));
         let (now, digest) = (self.memory.clocks.live, digest.finish());
         let since = self.memory.point.steady.filter(|(_, same)| *same == digest).map_or(now, |(since, _)| since);
-        self.memory.point.steady = Some((since, digest));
+        changes.push(Change::Steady(Some((since, digest))));
         if now.saturating_sub(since) >= policy.soak {
-            return Flow::Next;
+            return Flow::Next.with(changes);
         }
         let began = since.saturating_sub(self.memory.point.since);
         if began > policy.verify_timeout {
@@ -335,8 +345,13 @@ impl<'a> Turn<'a> {
                 pods.iter().filter(|pod| pod.restarts() > 0).map(|pod| self.world.snapshot.workload_of(pod));
             let restarting: Vec<_> = restarting.collect();
             let what = format!("a soak with no restart of {}", some_of(&restarting, 3));
-            return Flow::Wait(Waiting::new(Cause::NotBack(restarting), what, policy.verify_timeout));
+            return Flow::Wait(
+                Held::new(HoldCause::PodsNotBack, what)
+                    .waivable(restarting.into_iter().map(Excuse::Workload))
+                    .within(policy.verify_timeout),
+            )
+            .with(changes);
         }
-        Flow::Wait(Waiting::new(Cause::NotBack(Vec::new()), "the soak to pass", began + policy.soak))
+        Flow::Wait(Held::new(HoldCause::PodsNotBack, "the soak to pass").within(began + policy.soak)).with(changes)
     }
 }

@@ -1,0 +1,154 @@
+//! The card: what the operator sees before a step, and what approving it agrees to.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::queue;
+use crate::drivers::Proof;
+use crate::model::{ObjectRef, Role};
+use crate::plan::{self, DrainMode, DrainOptions, Loss, NodePlan, Outcome};
+use crate::run::engine::flow::{Change, Decision, Flow, Scene};
+use crate::run::engine::{Current, Leaving, Point, Record};
+use crate::run::{Card, Consent, Phase, Policy};
+
+const REMAKE_EVERY: Duration = Duration::from_secs(1);
+
+pub fn is_agreed(consent: &Consent, policy: &Policy, given: &BTreeSet<Consent>) -> bool {
+    given.contains(consent)
+        || match consent.loss {
+            Loss::EmptyDirData => policy.delete_emptydir_data,
+            Loss::UnmanagedPod => policy.evict_unmanaged,
+        }
+}
+
+/// The losses on these nodes that nobody has agreed to, once per workload.
+pub fn consents_needed<'a>(
+    nodes: impl Iterator<Item = &'a NodePlan>,
+    policy: &Policy,
+    given: &BTreeSet<Consent>,
+) -> Vec<Consent> {
+    let pods = nodes.flat_map(|node| &node.pods);
+    let all =
+        pods.flat_map(|pod| pod.losses.iter().map(|loss| Consent { workload: pod.workload.clone(), loss: *loss }));
+    all.filter(|consent| !is_agreed(consent, policy, given)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+pub fn downtime(card: &Card) -> impl Iterator<Item = &ObjectRef> {
+    card.forecast.iter().flat_map(|forecast| &forecast.downtime).map(|downtime| &downtime.workload)
+}
+
+/// Whether approving `new` agrees to something that `old` did not show.
+pub fn asks_more(new: &Card, old: &Card) -> bool {
+    let outage = |card: &Card| card.forecast.as_ref().is_some_and(|forecast| forecast.outage.is_some());
+    new.step.id != old.step.id
+        || new.consents.iter().any(|consent| !old.consents.contains(consent))
+        || downtime(new).any(|workload| !downtime(old).any(|seen| seen == workload))
+        || (outage(new) && !outage(old))
+}
+
+/// A node that is replaced keeps nothing, so it is always drained in full.
+pub fn can_keep_pods(current: &Current) -> bool {
+    current.step.drains && !matches!(current.step.proof, Proof::Replacement { .. })
+}
+
+pub fn drain_options(record: &Record, current: &Current) -> DrainOptions {
+    let mut options = if can_keep_pods(current) { record.request.drain.clone() } else { DrainOptions::default() };
+    if current.before.skip_drain || !current.step.drains {
+        options.mode = DrainMode::None;
+    }
+    options
+}
+
+pub fn is_first_server(record: &Record, current: &Current) -> bool {
+    let server = Some(Role::ControlPlane);
+    current.role() == server && !record.hop.done.values().any(|done| done.role == server)
+}
+
+pub fn ask(scene: Scene, current: &Current) -> Decision {
+    if scene.is_proven_by_version(current) {
+        let note = Change::Note("the node is already at the target, so its step is dropped".into());
+        return Flow::Leave(Leaving::Gone).with([note, Change::DropStep]);
+    }
+    if queue::too_late_for(scene, &current.step).is_some() {
+        return Flow::Leave(Leaving::Stop).into();
+    }
+    if let Some(held) = scene.lasting_faults(current, None) {
+        return Flow::Hold(held).into();
+    }
+    let is_fresh = scene.memory.step.card.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
+    if is_fresh && scene.memory.approved_ahead == 0 {
+        return Flow::Ask.into();
+    }
+    let card = Box::new(card(scene, current));
+    if scene.memory.approved_ahead > 0 && needs_no_decision(scene, current, &card) {
+        return Flow::Next.with([Change::ApproveAhead(card)]);
+    }
+    Flow::Ask.with([Change::Card(card)])
+}
+
+fn needs_no_decision(scene: Scene, current: &Current, card: &Card) -> bool {
+    let mut pods = card.forecast.iter().flat_map(|forecast| &forecast.pods);
+    let goes_down =
+        |workload| downtime(card).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload);
+    current.role() == Some(Role::Worker)
+        && card.consents.is_empty()
+        && !scene.record.hop.deferred.contains(&current.step.id)
+        && !pods.any(|pod| {
+            pod.outcome == Outcome::Blocked || (pod.outcome == Outcome::Stranded && goes_down(&pod.workload))
+        })
+}
+
+pub fn card(scene: Scene, current: &Current) -> Card {
+    let (snapshot, step) = (scene.world.snapshot, &current.step);
+    let options = drain_options(scene.record, current);
+    let node = current.own_node(snapshot);
+    let forecast = node.map(|node| {
+        let mut forecast = plan::forecast_node(snapshot, node, &options);
+        let spared = |pod: &plan::PodForecast| {
+            step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name)
+        };
+        let spared_workloads: Vec<_> =
+            forecast.pods.iter().filter(|pod| spared(pod)).map(|pod| pod.workload.clone()).collect();
+        forecast.pods.retain(|pod| step.drains && !spared(pod));
+        forecast.downtime.retain(|downtime| !spared_workloads.contains(&downtime.workload));
+        forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);
+        forecast
+    });
+
+    let mut warnings = Vec::new();
+    if let Some(node) = node.filter(|_| step.drains) {
+        if node.is_cordoned() && !crate::model::Mark::Cordon.is_ours(node) {
+            warnings.push("someone else cordoned this node: it stays cordoned".into());
+        }
+        if !node.is_ready() && options.mode == DrainMode::Full {
+            warnings.push("the node is not Ready, so its pods cannot stop: skip the drain, or defer it".into());
+        }
+        let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
+        if new_minor && (options.mode == DrainMode::None || !options.keep.is_empty()) {
+            warnings.push("pods stay running, though Kubernetes asks for a drain before a new minor".into());
+        }
+        let last_behind = plan::last_node_behind(snapshot, node.name());
+        warnings.extend(
+            last_behind
+                .iter()
+                .map(|service| format!("last node behind {service}, whose externalTrafficPolicy is Local")),
+        );
+    }
+    warnings.extend(step.spare.iter().map(|pod| format!("{pod} stays: the step needs it")));
+    warnings.extend(scene.news_of_faults());
+
+    let mut planned = current.clone();
+    planned.before.skip_drain = options.mode == DrainMode::None;
+    let mut phases: Vec<Phase> =
+        planned.route().into_iter().filter(|p| *p != Point::Clearance).filter_map(Point::phase).collect();
+    phases.dedup();
+    Card {
+        step: step.clone(),
+        consents: consents_needed(forecast.iter(), scene.world.policy, &scene.record.consents),
+        forecast,
+        warnings,
+        commands: scene.world.driver.commands(step, is_first_server(scene.record, current)),
+        preview: scene.memory.step.output.iter().cloned().collect(),
+        phases,
+    }
+}

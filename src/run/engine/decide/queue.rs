@@ -1,0 +1,154 @@
+//! Which step comes next, and how the run ends when none does.
+
+use std::time::Duration;
+
+use super::verify::is_at;
+use crate::checks::{self, Severity};
+use crate::drivers::Step;
+use crate::model::text::{count, some_of};
+use crate::model::time::{brief, elapsed};
+use crate::model::{Role, Snapshot, Text};
+use crate::plan;
+use crate::run::engine::flow::{Excuse, Flow, Held, Scene};
+use crate::run::engine::{Parked, Record, World};
+use crate::run::{Bound, Ending, HoldCause};
+
+pub enum Next {
+    /// By its place among the steps left.
+    Step(usize),
+    NotYet(Flow),
+    Close(Ending),
+}
+
+/// What is left of the hop, as the cluster stands now: nodes come and go, and others upgrade them.
+pub fn steps_left(record: &Record, world: &World) -> Vec<Step> {
+    let mut hop = plan::rest_of_hop(world.snapshot, &record.request, record.hop.to.as_ref());
+    if record.hop.to.is_none() {
+        let is_new = |name| {
+            world.snapshot.node(name).is_some_and(|node| {
+                record.hop.successors.contains(&node.metadata.uid)
+                    || node.metadata.creation_timestamp > Some(record.hop.armed_in_cluster)
+            })
+        };
+        let new: Vec<_> = hop.nodes.iter().filter(|node| is_new(&node.name)).map(|node| node.name.clone()).collect();
+        hop.nodes.retain(|node| !new.contains(&node.name));
+    }
+    let mut steps = world.driver.steps(world.snapshot, &hop);
+    steps.retain(|step| {
+        let parked = step.node.as_ref().and_then(|node| record.parked.get(&node.name));
+        !record.hop.done.contains_key(&step.id) && parked != Some(&Parked::PassedOver)
+    });
+    // A deferred step goes behind its peers and no further, which keeps the order of roles.
+    for peers in steps.chunk_by_mut(are_peers) {
+        peers.sort_by_key(|step| record.hop.deferred.iter().position(|id| *id == step.id));
+    }
+    steps
+}
+
+pub fn are_peers(a: &Step, b: &Step) -> bool {
+    let kind = |step: &Step| step.node.as_ref().map(|node| (node.role, step.drains));
+    kind(a).is_some() && kind(a) == kind(b)
+}
+
+/// For each step, whether the bound takes it in. A step on the whole cluster goes with the node steps after it.
+pub fn in_bound(steps: &[Step], bound: &Bound, snapshot: &Snapshot) -> Vec<bool> {
+    let own =
+        |step: &Step| step.node.as_ref().map(|node| snapshot.node(&node.name).is_none_or(|node| bound.includes(node)));
+    let last_in = steps.iter().rposition(|step| own(step) == Some(true));
+    let all_in = steps.iter().all(|step| own(step) != Some(false));
+    steps.iter().enumerate().map(|(index, step)| own(step).unwrap_or(all_in || last_in > Some(index))).collect()
+}
+
+/// Why the rule of order forbids this step now, if it does.
+pub fn refusal(step: &Step, snapshot: &Snapshot) -> Option<String> {
+    let node = snapshot.node(&step.node.as_ref()?.name)?;
+    plan::permits(snapshot, node, step.touches, step.to.as_ref()).err()
+}
+
+/// How long the steps of this role have taken, or failing that any node's.
+pub fn timings(record: &Record, role: Option<Role>) -> Vec<Duration> {
+    let of = |wanted: &dyn Fn(Option<Role>) -> bool| -> Vec<Duration> {
+        record
+            .hop
+            .done
+            .values()
+            .filter(|done| wanted(done.role))
+            .map(|done| Duration::from_secs(done.seconds()))
+            .collect()
+    };
+    Some(of(&|other| other == role)).filter(|same| !same.is_empty()).unwrap_or_else(|| of(&|other| other.is_some()))
+}
+
+pub fn next(scene: Scene, steps: &[Step]) -> Next {
+    if scene.record.stopping {
+        return Next::Close(Ending::Stopped("at the operator's request, with no node in hand".into()));
+    }
+    let within = in_bound(steps, &scene.world.policy.bound, scene.world.snapshot);
+    match steps.iter().zip(within).enumerate().find(|(_, (_, within))| *within) {
+        None if steps.is_empty() => await_cures(scene).map_or_else(|| Next::Close(ending(scene)), Next::NotYet),
+        None => Next::Close(Ending::Paused(format!("{} beyond the bound", count(steps.len(), "step")))),
+        Some((index, (step, _))) => {
+            let pause = refusal(step, scene.world.snapshot).filter(|_| index > 0).or_else(|| too_late_for(scene, step));
+            pause.map_or(Next::Step(index), |why| Next::Close(Ending::Paused(why)))
+        }
+    }
+}
+
+/// Judged by the slowest such step so far. Before any is timed, only the soak is known.
+pub fn too_late_for(scene: Scene, step: &Step) -> Option<String> {
+    let left = elapsed(scene.world.wall, scene.world.policy.bound.until?);
+    let role = step.node.as_ref().map(|node| node.role);
+    let needed = timings(scene.record, role).into_iter().max().unwrap_or(scene.world.policy.soak);
+    (left <= needed)
+        .then(|| format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left)))
+}
+
+/// A parked node that was fixed and upgraded by hand has no step left to take our cordon off.
+pub fn fixed_by_hand(scene: Scene) -> Vec<Text> {
+    let (snapshot, to) = (scene.world.snapshot, scene.record.hop.to.as_ref());
+    let is_fixed = |name: &Text| snapshot.node(name).is_some_and(|node| node.is_ready() && is_at(node, to));
+    let due = scene.record.parked.iter().filter(|(name, parked)| **parked == Parked::Due && is_fixed(name));
+    due.map(|(name, _)| name.clone()).collect()
+}
+
+fn ending(scene: Scene) -> Ending {
+    let (snapshot, record, fixed) = (scene.world.snapshot, scene.record, fixed_by_hand(scene));
+    let parked: Vec<_> =
+        record.parked.keys().filter(|name| snapshot.node(name).is_some() && !fixed.contains(name)).collect();
+    let rest = plan::rest_of_hop(snapshot, &record.request, record.hop.to.as_ref());
+    let behind = rest.nodes.iter().filter(|node| {
+        let version = snapshot.node(&node.name).and_then(|node| node.version());
+        !parked.contains(&&node.name)
+            && record.hop.to.as_ref().is_some_and(|to| version.is_some_and(|v| !v.reaches(to)))
+    });
+    let behind: Vec<_> = behind.map(|node| &node.name).collect();
+    if !behind.is_empty() {
+        Ending::Stopped(format!(
+            "{} went back to an older version after its step: plan the upgrade again",
+            some_of(behind, 3)
+        ))
+    } else if record.hop.to != record.request.target {
+        Ending::HopDone
+    } else if !parked.is_empty() {
+        Ending::Stopped(format!("{} is parked and stays cordoned: mend it, then resume", some_of(parked, 3)))
+    } else {
+        Ending::Finished
+    }
+}
+
+/// A blocker that did not stop arming, because the run would cure it, must be gone at the end.
+fn await_cures(scene: Scene) -> Option<Flow> {
+    if scene.record.hop.to != scene.record.request.target {
+        return None;
+    }
+    let cures = &scene.record.hop.cures;
+    let left: Vec<_> = (scene.world.diagnosis.findings.iter())
+        .filter(|finding| finding.severity == Severity::Blocker && finding.waived.is_none())
+        .filter(|finding| cures.iter().any(|cure| cure.is(finding)))
+        .collect();
+    let held = Held::new(HoldCause::Uncured, format!("this to clear: {}", left.first()?.title))
+        .details(left.iter().flat_map(|finding| finding.evidence.clone()))
+        .advice("The run was expected to cure this, and has not. Every node is done.")
+        .waivable(left.iter().all(|finding| checks::can_waive(&finding.id)).then_some(Excuse::Cures));
+    Some(Flow::Wait(held.within(scene.world.policy.verify_timeout)))
+}

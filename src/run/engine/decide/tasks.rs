@@ -1,0 +1,213 @@
+//! Running a stage of a step exactly once: ask whether it has begun, start it if not, and follow it to its end.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::{approval, await_api, drain, leave_if_gone};
+use crate::drivers::{HookPoint, Proof, Stage, Task, TaskState};
+use crate::model::Text;
+use crate::run::HoldCause;
+use crate::run::engine::flow::{Change, Decision, Excuse, Flow, Held, Scene, Waiting};
+use crate::run::engine::request::Topic;
+use crate::run::engine::{Current, Leaving, Point, Record, Request, TaskStatus};
+
+const LINES_IN_A_HOLD: usize = 12;
+/// How long a task that cannot be started, or that is only being waited out, is tried for.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(30);
+
+fn name(current: &Current, stage: Stage) -> String {
+    match stage {
+        Stage::Act if current.step.node.is_none() => format!("the step ({})", current.step.title),
+        Stage::Act => "the step".into(),
+        Stage::Preview => "the dry run".into(),
+        Stage::Prepare => "the preparation".into(),
+        Stage::Rollback => "the rollback".into(),
+        Stage::Explain => "the service's log".into(),
+        Stage::CleanUp => "the clean-up".into(),
+        Stage::Hook(point) => format!("the {point} hook"),
+    }
+}
+
+/// The end of a task's output, as a hold shows it.
+pub fn last_lines(lines: &VecDeque<Text>) -> Vec<Text> {
+    lines.iter().skip(lines.len().saturating_sub(LINES_IN_A_HOLD)).cloned().collect()
+}
+
+/// The same attempt always has the same id, which is what makes starting it again harmless.
+pub fn task(record: &Record, current: &Current, stage: Stage) -> Box<Task> {
+    let attempt = if stage == Stage::Explain { record.attempts } else { current.attempt };
+    let stage_name = serde_json::to_string(&stage).unwrap_or_default();
+    let digest = Sha256::digest(format!("{} {stage_name}", current.step.id));
+    let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    let id = format!("{}-{attempt}-{digest}", record.id).into();
+    Box::new(Task { id, step: current.step.clone(), stage, first: approval::is_first_server(record, current) })
+}
+
+/// What is known of a task.
+enum Fate {
+    /// It is running, or the next poll will tell.
+    Open,
+    WaitingFor(Text),
+    NotBegun,
+    Succeeded,
+    Failed(String),
+    /// It began, and its result cannot be had.
+    Unknown(String),
+}
+
+fn fate(scene: Scene, current: &Current, task: &Task) -> Fate {
+    let (memory, name) = (&scene.memory.point.task, name(current, task.stage));
+    let lasting_trouble = memory.trouble.as_ref().filter(|(since, _)| scene.world.clock >= *since + BRIEF_PATIENCE);
+    // One that is only being waited out is not followed for ever.
+    let may_give_up = current.task == TaskStatus::Due || current.is_waiting_out();
+    let unknown = |why: &str| Fate::Unknown(format!("what became of {name} cannot be known: {why}"));
+    match (&memory.state, lasting_trouble) {
+        (None, Some((_, why))) if memory.poll_failed && may_give_up => {
+            Fate::Failed(format!("{name} is out of reach, and may or may not have begun: {why}"))
+        }
+        (Some(TaskState::Running), Some((_, why))) if current.is_waiting_out() => unknown(why),
+        (None | Some(TaskState::Running), _) => Fate::Open,
+        (Some(TaskState::WaitingFor(person)), _) => Fate::WaitingFor(person.clone()),
+        (Some(TaskState::Exited(0)), _) => Fate::Succeeded,
+        (Some(TaskState::Exited(status)), _) => Fate::Failed(format!("{name} exited with status {status}")),
+        (Some(TaskState::Vanished(why)), _) => unknown(why),
+        (Some(TaskState::Unclaimed), _) if scene.memory.requests.is_under_way(&Topic::Task(task.id.clone())) => {
+            Fate::Open
+        }
+        (Some(TaskState::Unclaimed), _) if current.task != TaskStatus::Due => {
+            unknown("it was started elsewhere, or its files are gone")
+        }
+        (Some(TaskState::Unclaimed), Some((_, why))) => Fate::Failed(format!("{name} cannot be started: {why}")),
+        (Some(TaskState::Unclaimed), None) => Fate::NotBegun,
+    }
+}
+
+pub fn run(scene: Scene, current: &Current, stage: Stage) -> Decision {
+    if current.task == TaskStatus::Waived {
+        return Flow::Next.into();
+    }
+    let has_begun = !matches!(scene.memory.point.task.state, None | Some(TaskState::Unclaimed));
+    let is_news = has_begun && current.task == TaskStatus::Due;
+    let acted = (has_begun && stage == Stage::Act).then_some(Change::Acted);
+    let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started)));
+    let task = task(scene.record, current, stage);
+    let decision = match fate(scene, current, &task) {
+        Fate::Open => follow(scene, current, task, None),
+        _ if current.is_waiting_out() => Flow::Next.into(),
+        Fate::WaitingFor(person) => follow(scene, current, task, Some(person)),
+        Fate::NotBegun => start(scene, current, task),
+        Fate::Succeeded if stage == Stage::Act && current.step.proof == Proof::Itself => {
+            Flow::Next.with([Change::Result(last_lines(&scene.memory.point.task.lines))])
+        }
+        Fate::Succeeded => Flow::Next.into(),
+        Fate::Failed(title) => {
+            let seen =
+                (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));
+            failed(scene, current, title, current.task == TaskStatus::FailureSeen).after(seen)
+        }
+        Fate::Unknown(title) => failed(scene, current, title, true).after([Change::Task(TaskStatus::FailureSeen)]),
+    };
+    decision.after(begun)
+}
+
+fn follow(scene: Scene, current: &Current, task: Box<Task>, person: Option<Text>) -> Decision {
+    let (memory, name) = (&scene.memory.point.task, name(current, task.stage));
+    let what = match (&memory.trouble, &person) {
+        (Some((_, why)), _) => format!("{name} to be within reach: {why}"),
+        (None, Some(person)) => person.to_string(),
+        (None, None) => format!("{name} to end"),
+    };
+    let nodes = if current.step.proof == Proof::EveryNode { scene.world.snapshot.nodes.len().max(1) } else { 1 };
+    let limit = scene.world.policy.step_timeout * u32::try_from(nodes).unwrap_or(1);
+    let mut changes = if task.stage == Stage::Act && scene.live() { remarks(scene, current) } else { Vec::new() };
+    changes.extend(person.is_some().then_some(Change::DeadlineFrom(scene.memory.clocks.live)));
+    changes.push(Change::Ask(Request::Poll { task, offset: memory.offset }));
+    let held = Held::new(HoldCause::TaskRunning, what)
+        .output(last_lines(&memory.lines))
+        .advice("It may still be running, and is never started twice. Check again to go on waiting.");
+    Flow::Wait(Waiting { held, limit: person.is_none().then_some(limit) }).with(changes)
+}
+
+/// What is worth saying while the step runs.
+fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
+    let mut notes = Vec::new();
+    if current.route().contains(&Point::Drain) {
+        notes.extend(drain::returns(scene, current));
+    }
+    if current.step.proof == Proof::EveryNode {
+        notes.extend(scene.follow_every_node(current));
+    }
+    notes.into_iter().map(Change::Note).collect()
+}
+
+fn start(scene: Scene, current: &Current, task: Box<Task>) -> Decision {
+    if let Some(not_now) = reason_not_to_start(scene, current, task.stage) {
+        return not_now;
+    }
+    let held = Held::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
+    let start = Request::Start { task, blind: scene.memory.point.blind && !scene.live() };
+    Flow::Wait(held.within(scene.world.policy.step_timeout)).with([Change::Ask(start)])
+}
+
+/// The last look before something is changed on a machine.
+fn reason_not_to_start(scene: Scene, current: &Current, stage: Stage) -> Option<Decision> {
+    if !scene.live() {
+        return (!scene.memory.point.blind).then(|| await_api(scene).into());
+    }
+    if let Some(decision) = leave_if_gone(scene, current) {
+        return Some(decision);
+    }
+    if stage != Stage::Act {
+        return None;
+    }
+    if !current.acted && scene.is_proven_by_version(current) {
+        let note = Change::Note("someone else has upgraded the node meanwhile, so its step is not run".into());
+        return Some(Flow::Next.with([note, Change::Acted]));
+    }
+    if current.step.drains && current.own_node(scene.world.snapshot).is_some_and(|node| !node.is_cordoned()) {
+        return Some(Flow::GoTo(Point::Cordon).into());
+    }
+    let pods = drain::pods_to_evict(scene, current);
+    let latecomer = pods.iter().any(|(pod, _)| !drain::has_come_back(scene, current, pod));
+    if latecomer && !current.acted && current.route().contains(&Point::Drain) {
+        return Some(Flow::GoTo(Point::Drain).into());
+    }
+    scene.out_of_order(current).map(|held| Flow::Hold(held).into())
+}
+
+/// `was_seen` says that the operator knows of the failure, or that there is none to know of.
+fn failed(scene: Scene, current: &Current, title: String, was_seen: bool) -> Decision {
+    let tidying = matches!(current.at, Point::Task(Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)));
+    if tidying && current.leaving == Some(Leaving::Abandon) {
+        return Flow::Next.with([Change::Note(title)]);
+    }
+    if was_seen && current.at == Point::ACT && scene.live() && scene.is_proven(current) {
+        let note = format!("{title}, but the cluster shows its result, so it is verified as usual");
+        return Flow::Next.with([Change::Note(note), Change::Acted]);
+    }
+    // A step that changes a node is never waived: only the cluster can say that it is done.
+    let can_waive = match current.at {
+        Point::Task(Stage::Hook(_) | Stage::CleanUp) => true,
+        at => at == Point::ACT && current.step.proof == Proof::Itself,
+    };
+    let held = Held::new(HoldCause::TaskFailed, title)
+        .output(last_lines(&scene.memory.point.task.lines))
+        .details(scene.news_of_faults())
+        .advice("Mend the cause, then retry. Nothing is run again unasked.")
+        .waivable(can_waive.then_some(Excuse::Task));
+    Flow::Hold(held).into()
+}
+
+/// The next request for the service's log, while that is still to come.
+pub fn explanation(scene: Scene) -> Option<Request> {
+    let task = task(scene.record, scene.record.current.as_ref()?, Stage::Explain);
+    let memory = &scene.memory.point.task;
+    match memory.state {
+        _ if memory.trouble.is_some() => None,
+        None => Some(Request::Start { task, blind: true }),
+        Some(TaskState::Running) => Some(Request::Poll { task, offset: memory.offset }),
+        Some(_) => None,
+    }
+}

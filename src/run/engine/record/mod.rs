@@ -1,0 +1,154 @@
+//! What a run must remember through a crash. It is stored in the journal and in the cluster, so it holds no command,
+//! path or output, and a field that is added needs a default.
+
+mod current;
+mod migrate;
+
+pub use current::*;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::Baseline;
+use crate::checks::{Finding, Severity, Waiver};
+use crate::model::{ObjectRef, Role, Text, Timestamp, Version};
+use crate::plan;
+use crate::run::{Consent, Ending, HoldCause, Phase};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, remote = "Self")]
+pub struct Record {
+    pub id: Text,
+    /// Rises each time another operator takes over, which tells a journal that it is out of date.
+    pub takeovers: u32,
+    pub started: Timestamp,
+    pub driver: Text,
+    pub request: plan::Request,
+    pub hold_off_others: bool,
+    pub hop: HopRecord,
+    pub baseline: Baseline,
+    pub waivers: Vec<Waiver>,
+    pub consents: BTreeSet<Consent>,
+    /// The workloads that the operator has seen listed as going down.
+    pub accepted_downtime: BTreeSet<ObjectRef>,
+    pub parked: BTreeMap<Text, Parked>,
+    /// Counts attempts, so that no two share a task id.
+    pub attempts: u32,
+    pub current: Option<Current>,
+    /// What the run was held for. The hold itself is worked out again on resuming.
+    pub held: Option<HoldCause>,
+    pub stopping: bool,
+    /// How the run is about to end, once our marks are off.
+    pub closing: Option<Ending>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HopRecord {
+    pub from: Option<Version>,
+    pub to: Option<Version>,
+    pub nodes: usize,
+    pub armed: Timestamp,
+    /// By the API server's clock, to compare with the ages of nodes.
+    pub armed_in_cluster: Timestamp,
+    /// By step id.
+    pub done: BTreeMap<Text, Done>,
+    /// Step ids, the latest last.
+    pub deferred: Vec<Text>,
+    /// The UIDs of nodes that have replaced another.
+    pub successors: BTreeSet<Text>,
+    /// The blockers that this hop was armed to cure.
+    pub cures: Vec<Cure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cure {
+    pub id: Text,
+    pub objects: Vec<ObjectRef>,
+}
+
+impl Cure {
+    /// The same finding, or a symptom of it that now stands alone.
+    pub fn is(&self, finding: &Finding) -> bool {
+        let is_symptom = |object: &ObjectRef| self.objects.contains(object);
+        self.id == finding.id || (finding.severity == Severity::Blocker && finding.objects.iter().any(is_symptom))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Done {
+    pub order: usize,
+    pub node: Option<Text>,
+    pub role: Option<Role>,
+    pub title: Text,
+    /// In seconds.
+    pub phases: Vec<(Phase, u64)>,
+}
+
+impl Done {
+    pub fn seconds(&self) -> u64 {
+        self.phases.iter().map(|(_, seconds)| seconds).sum()
+    }
+}
+
+/// A node that stays cordoned at the operator's word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Parked {
+    PassedOver,
+    /// From before this resume or this run: it gets its turn again.
+    Due,
+}
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut stored = serde_json::Value::deserialize(deserializer)?;
+        migrate::from_format_1(&mut stored);
+        Self::deserialize(stored).map_err(de::Error::custom)
+    }
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug)]
+pub enum Status<'a> {
+    BetweenSteps,
+    InStep(&'a Current),
+    Held(HoldCause),
+    /// Our marks are coming off.
+    Closing(&'a Ending),
+    /// With the hold at which it was stopped, if it was.
+    Ended {
+        ending: &'a Ending,
+        held: Option<HoldCause>,
+    },
+}
+
+impl Record {
+    pub fn status(&self) -> Status<'_> {
+        if let Some(ending) = &self.ending {
+            return Status::Ended { ending, held: self.held };
+        }
+        let closing = self.closing.as_ref().map(Status::Closing);
+        let in_step = self.current.as_ref().map(Status::InStep);
+        closing.or(self.held.map(Status::Held)).or(in_step).unwrap_or(Status::BetweenSteps)
+    }
+
+    /// Whether nothing is left to resume.
+    pub fn is_over(&self) -> bool {
+        matches!(self.ending, Some(Ending::Finished | Ending::Abandoned))
+    }
+
+    /// Whether it ended between two nodes, with none in hand.
+    pub fn is_at_rest(&self) -> bool {
+        self.current.is_none() && matches!(self.ending, Some(Ending::Paused(_) | Ending::Stopped(_) | Ending::HopDone))
+    }
+}

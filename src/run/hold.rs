@@ -1,0 +1,76 @@
+//! Why a run has stopped, as front ends, the journal and the report show it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Text;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hold {
+    pub node: Option<Text>,
+    /// `None` in a journal of format 1.
+    pub cause: Option<HoldCause>,
+    /// One line that names the cause.
+    pub title: String,
+    /// The end of the step's or the hook's output.
+    pub output: Vec<Text>,
+    /// What else is wrong or awaited, and the service's log.
+    pub details: Vec<String>,
+    /// What to do about it.
+    pub advice: String,
+}
+
+impl Hold {
+    /// The output and the details, as plain text shows them.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.output.iter().map(|line| format!("| {line}")).chain(self.details.iter().cloned())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HoldCause {
+    ApiUnreachable,
+    Journal,
+    /// The rule of order, or etcd's quorum, forbids the step.
+    Order,
+    /// A finding that is new since arming, or more severe.
+    Worse,
+    Storage,
+    OthersOut,
+    /// A write of ours does not get through, or a lock is another's.
+    Marks,
+    Uncordoned,
+    Drain,
+    Detach,
+    TaskFailed,
+    /// Past its deadline or out of reach: it may still be running, so it cannot be started again.
+    TaskRunning,
+    Unproven,
+    PodsNotBack,
+    Uncured,
+}
+
+impl fmt::Display for HoldCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ApiUnreachable => "the API server is away",
+            Self::Journal => "the journal cannot be written",
+            Self::Order => "the next step would break the order",
+            Self::Worse => "the cluster is worse than at arming",
+            Self::Storage => "storage is not healthy",
+            Self::OthersOut => "another node is out of service",
+            Self::Marks => "a write does not get through",
+            Self::Uncordoned => "someone uncordoned the node",
+            Self::Drain => "the drain cannot finish",
+            Self::Detach => "a volume is still attached",
+            Self::TaskFailed => "the step failed",
+            Self::TaskRunning => "the step has not ended",
+            Self::Unproven => "the node is not upgraded",
+            Self::PodsNotBack => "pods are not back",
+            Self::Uncured => "a blocker is not cured",
+        })
+    }
+}
