@@ -13,7 +13,7 @@ use crate::cluster::{self, Cluster};
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
 use crate::plan::{self, DrainMode, Request};
-use crate::run::{self, Settings};
+use crate::run::{self, ProbePlan, Settings};
 use crate::{console, drivers};
 
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
@@ -33,14 +33,20 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
     let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to));
+    let (hop, mut steps, mut missing_rights) = (survey.plan.hops.first(), Vec::new(), Vec::new());
     if let Some(cluster) = &live {
+        missing_rights = run::missing_probe_rights(cluster).await;
         // It is only asked about itself, so it needs no folder for tasks.
         match drivers::choose(cluster, &survey.snapshot, &settings.drivers, PathBuf::new(), false) {
-            Ok(driver) => survey.driver = Some(driver.about(&survey.snapshot)),
+            Ok(driver) => {
+                survey.driver = Some(driver.about(&survey.snapshot));
+                steps.extend(hop.into_iter().flat_map(|hop| driver.steps(&survey.snapshot, hop)));
+            }
             Err(error) if settings.drivers.driver.is_some() => return Err(error),
             Err(error) => survey.plan.limits.push(format!("No driver was chosen: {error:#}")),
         }
     }
+    survey.probe = hop.map(|_| ProbePlan::of(&settings.policy, &survey.snapshot, &steps, &missing_rights));
     match args.output {
         PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,
         PlanFormat::Json => print::json(&json::plan(&survey))?,
@@ -144,5 +150,5 @@ fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked
         }
     }
     let context = live.map(|cluster| cluster.identity().context.clone());
-    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None, offers }
+    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None, offers, probe: None }
 }

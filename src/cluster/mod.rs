@@ -8,6 +8,8 @@ mod logs;
 mod probe;
 mod sampler;
 mod store;
+#[allow(dead_code)]
+mod traffic;
 mod types;
 mod usage;
 mod watch;

@@ -20,6 +20,8 @@ pub struct Store {
     changes: watch::Sender<()>,
     pub server: watch::Sender<Server>,
     pub probe_wanted: Notify,
+    /// Signals that a fresh read disagrees with the store, so nodes and pods must be listed again.
+    pub doubted: watch::Sender<()>,
 }
 
 /// What the watches need to know of the server as a whole.
@@ -82,6 +84,7 @@ impl Store {
             changes: watch::Sender::default(),
             server: watch::Sender::default(),
             probe_wanted: Notify::new(),
+            doubted: watch::Sender::default(),
         }
     }
 

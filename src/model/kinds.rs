@@ -62,11 +62,11 @@ macro_rules! kinds {
                 match kind {$(Kind::$kind => &self.$table.status,)*}
             }
 
-            pub fn metas(&self, kind: Kind) -> Box<dyn Iterator<Item = &Meta> + '_> {
+            pub(super) fn metas(&self, kind: Kind) -> Box<dyn Iterator<Item = &Meta> + '_> {
                 match kind {$(Kind::$kind => Box::new(self.$table.iter().map(|object| &object.metadata)),)*}
             }
 
-            pub fn meta(&self, kind: Kind, key: &Key) -> Option<&Meta> {
+            pub(super) fn meta(&self, kind: Kind, key: &Key) -> Option<&Meta> {
                 match kind {$(Kind::$kind => self.$table.get(key).map(|object| &object.metadata),)*}
             }
 
@@ -75,8 +75,7 @@ macro_rules! kinds {
                 match object {$(Object::$kind(object) => self.$table.get(&key) == Some(object),)*}
             }
 
-            /// A copy of one object.
-            pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
+            pub(super) fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
                 match kind {$(Kind::$kind => self.$table.get(key).cloned().map(Object::$kind),)*}
             }
 

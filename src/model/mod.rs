@@ -17,6 +17,8 @@ mod snapshot;
 mod table;
 pub mod text;
 pub mod time;
+#[allow(dead_code)]
+mod traffic;
 mod version;
 
 pub use collections::{Labels, List, Map};
@@ -32,4 +34,5 @@ pub use snapshot::Snapshot;
 pub use table::{ReadState, Reading, Table, TableStatus};
 pub use text::Text;
 pub use time::Timestamp;
+pub use traffic::{PROBE_LABEL, ProbeOutcome, ProbeSpec, TrafficCheck, TrafficResult};
 pub use version::{Flavor, Target, Version};

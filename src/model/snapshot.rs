@@ -19,6 +19,8 @@ pub struct Snapshot {
     tables: Tables,
     pods_by_node: Index<Text>,
     pods_by_controller: Index<ObjectRef>,
+    /// The traffic probe's pods, apart so that no check, forecast or drain sees them. They are as current as `pods`.
+    pub probes: Table<Pod>,
     /// The API server's clock, never ours: a bastion's may be minutes off.
     pub now: Timestamp,
     /// What `/version` said. It speaks for the one server that answered.
@@ -78,10 +80,44 @@ impl Snapshot {
     }
 
     fn store(&mut self, object: Object) {
-        if let Object::Pod(pod) = &object {
-            self.index_pod(&pod.metadata.key(), Some(pod));
+        let Object::Pod(pod) = object else { return self.tables.insert(object) };
+        let key = pod.metadata.key();
+        if pod.is_probe() {
+            // A label can be put on or taken off, which moves the pod between the tables.
+            if self.pods.get(&key).is_some() || self.pods.status.undecodable.contains_key(&key) {
+                self.remove(Kind::Pod, &key);
+            }
+            self.probes.insert(key, pod);
+        } else {
+            self.probes.remove(&key);
+            self.index_pod(&key, Some(&pod));
+            self.tables.insert(Object::Pod(pod));
         }
-        self.tables.insert(object);
+    }
+
+    fn probe(&self, kind: Kind, key: &Key) -> Option<&Pod> {
+        self.probes.get(key).filter(|_| kind == Kind::Pod)
+    }
+
+    /// Of all that the API lists under this kind, so of probes too. The same goes for `meta` and `object`.
+    pub fn metas(&self, kind: Kind) -> impl Iterator<Item = &Meta> {
+        self.tables.metas(kind).chain(self.probes.iter().filter(move |_| kind == Kind::Pod).map(|pod| &pod.metadata))
+    }
+
+    pub fn meta(&self, kind: Kind, key: &Key) -> Option<&Meta> {
+        self.tables.meta(kind, key).or_else(|| Some(&self.probe(kind, key)?.metadata))
+    }
+
+    /// A copy of one object.
+    pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
+        self.tables.object(kind, key).or_else(|| self.probe(kind, key).cloned().map(Object::Pod))
+    }
+
+    fn holds(&self, object: &Object) -> bool {
+        match object {
+            Object::Pod(pod) if pod.is_probe() => self.probes.get(&pod.metadata.key()) == Some(pod),
+            _ => self.tables.holds(object),
+        }
     }
 
     /// Has the kinds that come in their thousands use the storage of what is here already.
@@ -125,6 +161,9 @@ impl Snapshot {
 
     pub fn remove(&mut self, kind: Kind, key: &Key) {
         if kind == Kind::Pod {
+            if self.probes.remove(key).is_some() {
+                return;
+            }
             self.index_pod(key, None);
             self.logs.remove(key);
         }

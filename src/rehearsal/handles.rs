@@ -48,6 +48,7 @@ type Observer = Box<dyn FnMut(&Snapshot) + Send>;
 pub struct Test {
     pub starts: Vec<Task>,
     pub cuts_watches: bool,
+    pub stalls_pod_watches: bool,
     scripts: BTreeMap<Text, VecDeque<Script>>,
     writes: Vec<Write>,
     requests: Vec<String>,
@@ -113,6 +114,12 @@ impl Rehearsal {
     /// Ends each watch after its next events, as a real server ends one that falls behind.
     pub fn cut_watches(&self) {
         self.shared.look().test.cuts_watches = true;
+    }
+
+    /// Watches of pods stay open and pass nothing on, as behind a broken proxy. Lists and reads still work.
+    pub fn stall_pod_watches(&self, stalled: bool) {
+        // A new revision wakes the watches.
+        self.shared.act(|world| (world.test.stalls_pod_watches, world.revision) = (stalled, world.revision + 1));
     }
 
     /// The next write whose `METHOD /path` contains `part` takes effect, and its answer never arrives.

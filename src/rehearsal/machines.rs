@@ -66,6 +66,7 @@ impl World {
             }
         });
         self.set_ready(name, true);
+        self.restart_kubelet(name);
         if let Some(to) = to {
             self.retag(to, |pod| pod.is_static() && pod.spec.node_name == name);
             let servers = self.state.api_servers().into_iter().filter(|server| server.node.is_some());

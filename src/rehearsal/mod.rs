@@ -6,14 +6,22 @@ mod driver;
 #[cfg(test)]
 mod handles;
 mod incidents;
+mod kubelets;
 mod machines;
+#[cfg(test)]
+mod node_handles;
 mod pods;
+mod probes;
 mod sample;
 mod scenarios;
 mod server;
 mod streams;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod traffic_tests;
+#[cfg(test)]
+mod view_tests;
 mod world;
 
 #[cfg(test)]

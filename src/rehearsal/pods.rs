@@ -39,7 +39,7 @@ impl World {
         if returns && !takes_its_place {
             self.replace(&pod);
         }
-        self.after(SHUTDOWN, move |world| {
+        self.kubelet_after(pod.spec.node_name.clone(), SHUTDOWN, move |world| {
             world.delete(Kind::Pod, &key);
             if returns && takes_its_place {
                 world.replace(&pod);
@@ -90,9 +90,9 @@ impl World {
             self.unplaced.insert(key, old);
             return;
         };
-        self.edit_pod(&key, |pod| (pod.spec.node_name, pod.status.conditions) = (node, List::default()));
+        self.edit_pod(&key, |pod| (pod.spec.node_name, pod.status.conditions) = (node.clone(), List::default()));
         let log = self.state.logs.get(&old.metadata.key()).cloned();
-        self.after(self.pod_start, move |world| {
+        self.kubelet_after(node, self.pod_start, move |world| {
             if world.state.pods.get(&key).is_some_and(|pod| pod.metadata.uid == uid && !pod.is_terminating()) {
                 world.state.logs.extend(log.map(|log| (key.clone(), log)));
                 world.start(&key, &old);
@@ -103,9 +103,12 @@ impl World {
     /// A pod that was failing fails again, unless its node was the cause.
     fn start(&mut self, key: &Key, old: &Pod) {
         let now = self.state.now;
-        let node_was_cause = self.victims.pods.contains(&old.metadata.key());
+        let node_was_cause =
+            [&self.victims.pods, &self.kubelets.struck].iter().any(|pods| pods.contains(&old.metadata.key()));
         let fails = old.failure(now).is_some() && old.status.phase != "Pending" && !node_was_cause;
-        self.edit_pod(key, |pod| pod.status = if fails { old.status.clone() } else { running(pod, now) });
+        if !self.strike(key) {
+            self.edit_pod(key, |pod| pod.status = if fails { old.status.clone() } else { running(pod, now) });
+        }
 
         let (state, was) = (self.state.clone(), Some(ObjectRef::new("Pod", &old.metadata)));
         let Some(new) = state.pods.get(key) else { return };

@@ -121,9 +121,8 @@ impl Call<'_> {
                 None => Err(refuse(400, "the rehearsal has no log of this pod")),
             },
             ("GET", [node]) if namespace == "kube-node-lease" => {
-                let renewed =
-                    if state.node(node).ok_or_else(not_found)?.is_ready() { state.now.as_second() } else { 0 };
-                let time = crate::model::Timestamp::from_second(renewed).ok();
+                state.node(node).ok_or_else(not_found)?;
+                let time = world.renewal(node);
                 Ok(Reply::Json(json!({"spec": {"holderIdentity": node, "renewTime": time}})))
             }
             ("GET", [_]) => stored(world, kind, &key).map(Reply::Json),
@@ -134,8 +133,9 @@ impl Call<'_> {
     }
 
     fn list_or_watch(&self, world: &World, shared: &Shared, kind: Kind, namespace: &str) -> Body {
-        let name = self.parameter("fieldSelector").and_then(|s| Some(s.strip_prefix("metadata.name=")?.to_owned()));
-        let scope = Scope { kind, namespace: namespace.into(), name };
+        let field = |prefix| self.parameter("fieldSelector").and_then(|s| Some(s.strip_prefix(prefix)?.to_owned()));
+        let scope =
+            Scope { kind, namespace: namespace.into(), name: field("metadata.name="), node: field("spec.nodeName=") };
         let number = |name| self.parameter(name).and_then(|value| value.parse().ok());
         match self.parameter("watch") {
             Some(_) => streams::watch(shared.clone(), scope, number("resourceVersion"), number("timeoutSeconds")),
@@ -199,6 +199,9 @@ impl Call<'_> {
         }
         merge_patch::apply(&mut new, &json!({"metadata": key}));
         world.put(kind.decode(&new).map_err(|error| refuse(422, error.to_string()))?);
+        if kind == Kind::Pod && self.method == Method::POST {
+            world.admit_probe(key.clone(), &new);
+        }
         if kind == Kind::Lease {
             world.leases.insert(key.clone(), new);
         }
@@ -213,6 +216,9 @@ fn stored(world: &World, kind: Kind, key: &Key) -> Result<Value, Refusal> {
         &mut value,
         &json!({"metadata": {"uid": object.meta().uid, "resourceVersion": object.meta().resource_version}}),
     );
+    if matches!(&object, Object::Pod(pod) if pod.is_probe()) {
+        super::probes::complete(&mut value);
+    }
     Ok(value)
 }
 

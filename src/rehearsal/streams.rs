@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::server::refuse;
 use super::world::{ApiState, Shared, World};
-use crate::model::{Key, Kind, Text};
+use crate::model::{Key, Kind, Object, Text};
 
 pub type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
@@ -21,12 +21,19 @@ pub struct Scope {
     pub kind: Kind,
     pub namespace: Text,
     pub name: Option<String>,
+    /// Of pods.
+    pub node: Option<String>,
 }
 
 impl Scope {
     fn covers(&self, key: &Key) -> bool {
         (self.namespace.is_empty() || self.namespace == key.namespace)
             && self.name.as_deref().is_none_or(|name| key.name == name)
+    }
+
+    fn holds(&self, object: &Object) -> bool {
+        let is_on = |node: &str| matches!(object, Object::Pod(pod) if pod.spec.node_name == node);
+        object.kind() == self.kind && self.covers(&object.meta().key()) && self.node.as_deref().is_none_or(is_on)
     }
 }
 
@@ -50,11 +57,12 @@ pub fn list(world: &World, scope: Scope) -> Body {
     let state = world.state.clone();
     let keys: Vec<Key> = state.metas(scope.kind).map(|meta| meta.key()).filter(|key| scope.covers(key)).collect();
     // What could not be decoded stays so.
-    let broken = state.status(scope.kind).undecodable.keys().filter(|key| scope.covers(key));
+    let broken = state.status(scope.kind).undecodable.keys().filter(|key| scope.covers(key) && scope.node.is_none());
     let broken: Vec<String> = broken
         .map(|key| json!({"metadata": {"namespace": key.namespace, "name": key.name, "labels": 0}}).to_string())
         .collect();
-    let items = keys.into_iter().filter_map(move |key| serde_json::to_string(&state.object(scope.kind, &key)).ok());
+    let objects = keys.into_iter().filter_map(move |key| state.object(scope.kind, &key).filter(|it| scope.holds(it)));
+    let items = objects.filter_map(|object| serde_json::to_string(&object).ok());
     let items = items.chain(broken).enumerate().map(|(index, item)| if index == 0 { item } else { format!(",{item}") });
     let head = format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":["#, world.revision);
     let pieces = stream::iter([head].into_iter().chain(items).chain(["]}".to_owned()]));
@@ -90,12 +98,16 @@ pub fn watch(shared: Shared, scope: Scope, from: Option<u64>, seconds: Option<u6
 
 /// With the revision to go on from, or `None` if the watch is over.
 fn events_after(world: &World, scope: &Scope, position: u64) -> (String, Option<u64>) {
+    #[cfg(test)]
+    if world.test.stalls_pod_watches && scope.kind == Kind::Pod {
+        return (String::new(), Some(position));
+    }
     if position < world.forgotten {
         return (format!("{}\n", json!({"type": "ERROR", "object": refuse(410, "too old resource version").0})), None);
     }
     let changes = world.history.range(world.history.partition_point(|change| change.revision <= position)..);
     let events = changes
-        .filter(|change| change.object.kind() == scope.kind && scope.covers(&change.object.meta().key()))
+        .filter(|change| scope.holds(&change.object))
         .map(|change| format!("{}\n", json!({"type": change.verb, "object": change.object})));
     (events.collect(), Some(world.revision))
 }

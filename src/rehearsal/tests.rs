@@ -9,14 +9,14 @@ use super::{ApiState, Rehearsal, Sample};
 use crate::cluster::{Cluster, Eviction, Link, WatchOptions};
 use crate::model::{CustomKind, Key, Kind, LogTail, Mark, ReadState, Snapshot};
 
-async fn connected(sample: Sample) -> (Rehearsal, Cluster) {
+pub async fn connected(sample: Sample) -> (Rehearsal, Cluster) {
     let rehearsal = Rehearsal::start(sample.build().unwrap());
     let cluster = rehearsal.connect(WatchOptions::default());
     cluster.loaded().await.unwrap();
     (rehearsal, cluster)
 }
 
-fn small() -> Sample {
+pub fn small() -> Sample {
     Sample::kubeadm(1, 2, "v1.33.4").app("shop", "web", &["worker-1", "worker-1"]).budget("shop", "web", 1)
 }
 

@@ -9,7 +9,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::driver::TaskRecord;
+use super::kubelets::Kubelets;
 use super::machines::SkewVictims;
+use super::probes::Traffic;
 use crate::model::{Key, Kind, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload};
 
 /// A watch that is further behind than this many changes must list again.
@@ -30,7 +32,7 @@ pub struct Change {
     pub object: Object,
 }
 
-type Later = Box<dyn FnOnce(&mut World) + Send>;
+pub type Later = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
     pub state: Snapshot,
@@ -43,6 +45,8 @@ pub struct World {
     pub leases: BTreeMap<Key, Value>,
     pub tasks: BTreeMap<Text, TaskRecord>,
     pub victims: SkewVictims,
+    pub kubelets: Kubelets,
+    pub traffic: Traffic,
     /// Replacements that fit nowhere yet, each with the pod that it replaces.
     pub unplaced: BTreeMap<Key, Pod>,
     pub pod_start: Duration,
@@ -127,6 +131,8 @@ impl World {
             forgotten: 0,
             leases: BTreeMap::new(),
             tasks: BTreeMap::new(),
+            kubelets: Kubelets::default(),
+            traffic: Traffic::default(),
             unplaced: BTreeMap::new(),
             pod_start: Duration::from_millis(1200),
             changed: BTreeSet::new(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::engine::{consents_needed, in_bound, refusal};
-use super::{Consent, Offers, Policy, Proposal};
+use super::{Consent, Offers, Policy, ProbePlan, Proposal};
 use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
 use crate::cluster::Right;
 use crate::drivers::{Driver, Preflight, Proof, Step};
@@ -19,6 +19,7 @@ pub struct Groundwork {
     /// The end of the hop that the preflight was for.
     pub hop: Option<Version>,
     pub missing_rights: Vec<Right>,
+    pub missing_probe_rights: Vec<Right>,
     pub preflight: Preflight,
 }
 
@@ -116,6 +117,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
                 .filter(|_| can_keep_pods)
                 .map(|why| (request.drain.mode, why.into())),
         },
+        probe: ProbePlan::of(policy, snapshot, &steps, &groundwork.missing_probe_rights),
         steps,
         plan,
     })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::checks::Waiver;
 use crate::model::time::typed;
@@ -72,6 +72,9 @@ pub struct Policy {
     /// Take kured's lock and hold off autoscalers, where the cluster has them.
     pub hold_off_others: bool,
     pub workers_once: bool,
+    pub probe: ProbeMode,
+    #[serde(deserialize_with = "checked_image")]
+    pub probe_image: Text,
     pub drain: DrainOptions,
     /// `--waive`: for findings that are there at arming.
     pub waivers: Vec<Waiver>,
@@ -94,6 +97,8 @@ impl Default for Policy {
             steer_pods: true,
             hold_off_others: true,
             workers_once: false,
+            probe: ProbeMode::default(),
+            probe_image: "busybox:1.37.0".into(),
             drain: DrainOptions::default(),
             waivers: Vec::new(),
             bound: Bound::default(),
@@ -111,6 +116,39 @@ impl Policy {
         drain.keep.retain(|selector| !before.keep.contains(selector) && !now.keep.contains(selector));
         drain.keep.extend(now.keep.iter().cloned());
     }
+}
+
+/// Whether a run tests each node with real traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", try_from = "Text")]
+pub enum ProbeMode {
+    #[default]
+    On,
+    Off,
+}
+
+impl TryFrom<Text> for ProbeMode {
+    type Error = String;
+
+    fn try_from(word: Text) -> Result<Self, String> {
+        match word.as_str() {
+            "on" | "true" => Ok(Self::On),
+            "off" | "false" => Ok(Self::Off),
+            _ => Err(format!("`{word}` is neither on nor off")),
+        }
+    }
+}
+
+/// The API server takes nearly any text for an image, and only the kubelet would say that it is none.
+pub fn probe_image(text: &str) -> Result<Text, &'static str> {
+    let is_sound = text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c))
+        && !text.contains("://");
+    is_sound.then(|| text.into()).ok_or("this is no image: write it as in registry.example.com/busybox:1.37.0")
+}
+
+fn checked_image<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
+    probe_image(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
 /// The part of a run to do now. The run pauses at its edge.

@@ -66,6 +66,7 @@ pub struct Proposal {
     /// A password that the preflight needs.
     pub asks: Option<String>,
     pub offers: Offers,
+    pub probe: super::ProbePlan,
 }
 
 /// Choices at arming. Each is `None` where it does not apply to this cluster, else its present setting.

@@ -47,6 +47,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 fn is_refusal(cx: &Context, event: &Event) -> bool {
     // A controller's retries back off to about a quarter of an hour.
     event.message.contains("failed calling webhook")
+        && !cx.is_about_probe(event)
         && ((cx.is_recent(event, 20 * MINUTE) && victim_lacks_pods(cx, event))
             || (cx.is_recent(event, 3 * MINUTE) && event.times() > 2))
 }

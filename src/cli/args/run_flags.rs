@@ -10,7 +10,7 @@ use crate::checks::{self, Waiver};
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
-use crate::run::{Bound, Only, Settings};
+use crate::run::{Bound, Only, ProbeMode, Settings, probe_image};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
@@ -33,6 +33,13 @@ pub struct PlanFlags {
     /// Take the control plane through as many hops as skew allows, and drain each worker once
     #[arg(long)]
     workers_once: bool,
+    /// Test DNS, a Service and a pod on another node, from short-lived pods on each node [default: on]
+    #[arg(long, value_name = "on|off")]
+    #[arg(value_parser = PossibleValuesParser::new(["on", "off"]).try_map(|word| ProbeMode::try_from(Text::new(word))))]
+    probe: Option<ProbeMode>,
+    /// The busybox image of the probe's pods [default: busybox:1.37.0]
+    #[arg(long, value_name = "IMAGE", value_parser = probe_image)]
+    probe_image: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -86,6 +93,8 @@ impl PlanFlags {
         add_new(&mut policy.drain.keep, self.keep);
         add_new(&mut policy.waivers, self.waive);
         policy.workers_once |= self.workers_once;
+        policy.probe = self.probe.unwrap_or(policy.probe);
+        policy.probe_image = self.probe_image.unwrap_or_else(|| policy.probe_image.clone());
     }
 }
 

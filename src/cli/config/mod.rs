@@ -259,6 +259,17 @@ mod tests {
     }
 
     #[test]
+    fn the_probe_is_switched_by_a_word_or_a_boolean() {
+        use crate::run::ProbeMode::{Off, On};
+        for (value, mode) in [("'on'", On), ("true", On), ("'off'", Off), ("false", Off)] {
+            assert_eq!(file(&format!("run.probe = {value}")).for_context(None).unwrap().run.probe, mode);
+        }
+        for bad in ["run.probe = 'no'", "run.probe-image = ''", "run.probe-image = 'busy box'"] {
+            assert!(parse::layers(bad, Path::new("/")).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
     fn a_resumed_run_takes_edits_and_keeps_its_first_flags() {
         let settings = |text| file(text).for_context(None).unwrap().settings();
         let mut stored = settings("run = { soak = '1m', step-timeout = '1m', outage-timeout = '1m' }");

@@ -39,6 +39,7 @@ pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
     page += &text::hops(&proposal.plan, paint);
     page += &text::findings(&proposal.findings, paint);
     page += "\n";
+    page += &format!("{}\n", safe(&proposal.probe.to_string(), 2));
     page.extend(proposal.left_out.iter().map(|node| format!("Left out: {node}\n")));
     if proposal.offers.workers_once == Some(false) {
         page += "With --workers-once, the control plane would go ahead and the workers be drained less often.\n";

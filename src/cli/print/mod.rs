@@ -16,6 +16,7 @@ use crate::drivers::About;
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Text, Version};
 use crate::plan::{NodePlan, Outcome, Plan};
+use crate::run::ProbePlan;
 
 pub use report::Report;
 
@@ -32,6 +33,8 @@ pub struct Survey {
     pub driver: Option<About>,
     /// Flags that would make this plan gentler, each as a sentence.
     pub offers: Vec<String>,
+    /// Of a plan that has something to do.
+    pub probe: Option<ProbePlan>,
 }
 
 /// As in `k3s, API v1.33.4+k3s1, 60 nodes`.

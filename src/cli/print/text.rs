@@ -23,6 +23,7 @@ pub fn plan(survey: &Survey, paint: Paint) -> String {
     let mut page = heading(survey, paint);
     page.extend(survey.driver.as_ref().map(driver));
     page += &hops(&survey.plan, paint);
+    page.extend(survey.probe.iter().map(|probe| format!("\n{probe}\n")));
     page.extend(survey.offers.iter().map(|offer| format!("\n{offer}\n")));
     if survey.plan.hops.is_empty() && !survey.refused {
         page += "\nNothing to do: no node is behind the target.\n";

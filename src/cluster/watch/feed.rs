@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Items;
 use super::retry::Retry;
 use super::source::{Row, Source, Stamp};
+use super::view::is_small;
 use crate::cluster::ApiError;
 use crate::cluster::api::{Answer, Api, Call, MAX_OBJECT, escaped, not_kubernetes, refusal};
 use crate::cluster::lines::Lines;
@@ -41,6 +42,8 @@ pub struct Feed {
     retry: Retry,
     retry_after: Duration,
     rewinds: u64,
+    /// Whether a fresh read has shown that the watch misses changes, and no list has made up for that yet.
+    doubted: bool,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +56,8 @@ struct Event<'a> {
 impl Feed {
     pub fn new(api: Api, source: Source, turns: Arc<Semaphore>) -> Self {
         let (position, retry, retry_after) = Default::default();
-        Self { api, source, turns, version: None, position, state: ReadState::Loading, retry, retry_after, rewinds: 0 }
+        let state = ReadState::Loading;
+        Self { api, source, turns, version: None, position, state, retry, retry_after, rewinds: 0, doubted: false }
     }
 
     pub async fn run(mut self) {
@@ -85,19 +89,30 @@ impl Feed {
             self.version = None;
         }
         let listed = self.version.is_none();
-        let version = match self.version.clone() {
+        let mut version = match self.version.clone() {
             Some(version) => version,
             None => self.list().await?,
         };
         let mut trust_after = if listed { Duration::ZERO } else { CATCH_UP };
+        let mut doubted = self.api.store.doubted.subscribe();
+        let is_essential = self.source.is_essential();
         loop {
             let (opened, position) = (Instant::now(), self.position.clone());
             let (mut server, rewinds) = (self.api.store.server.subscribe(), self.rewinds);
-            tokio::select! {
-                outcome = self.watch(&version, trust_after) => outcome?,
+            let must_list = tokio::select! {
+                outcome = self.watch(&version, trust_after) => outcome.map(|()| false)?,
+                _ = doubted.changed(), if is_essential => true,
                 _ = server.wait_for(|server| server.away || server.rewinds != rewinds) => {
                     return Err(ApiError::NoAnswer("catching up".into()));
                 }
+            };
+            if must_list {
+                (self.version, self.doubted) = (None, true);
+                version = self.list().await?;
+                // A doubt that arose during the list may be about what the list has mended.
+                doubted.mark_unchanged();
+                trust_after = Duration::ZERO;
+                continue;
             }
             // In a burst of changes the server cuts off a watch that falls behind. Going on costs far less than a list.
             if opened.elapsed() < SHORTEST_WATCH && self.position == position {
@@ -195,7 +210,10 @@ impl Feed {
         let rewinds = self.api.store.server.borrow().rewinds;
         let mut unseen = self.source.keys(&self.api.store.snapshot());
         // The server's cache is far cheaper than etcd, and will do if it is no older than what we hold.
-        let exact = self.source.is(Kind::Lease) || (self.source.is(Kind::Node) && !self.position.is_empty());
+        // After a doubt, the cache may be the very thing that is behind.
+        let exact = self.source.is(Kind::Lease)
+            || (self.source.is(Kind::Node) && !self.position.is_empty())
+            || (self.doubted && is_small(&self.api.store.snapshot()));
         let mut query = match self.position.as_str() {
             _ if exact || rewinds != self.rewinds => PAGE.to_owned(),
             "" => format!("resourceVersion=0&{PAGE}"),
@@ -210,7 +228,7 @@ impl Feed {
             }
         };
         self.api.store.change(|state| unseen.iter().for_each(|key| self.source.remove(&mut state.snapshot, key)));
-        self.rewinds = rewinds;
+        (self.rewinds, self.doubted) = (rewinds, false);
         if self.source.is(Kind::Node)
             && let (Ok(now), Ok(before)) = (position.parse::<u64>(), self.position.parse::<u64>())
             && now < before

@@ -4,6 +4,8 @@ mod feed;
 mod items;
 mod retry;
 mod source;
+#[allow(dead_code)]
+mod view;
 
 pub use items::Items;
 pub use source::is_watched;

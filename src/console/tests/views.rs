@@ -127,6 +127,7 @@ pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
         left_out: Vec::new(),
         asks: None,
         offers: Offers::default(),
+        probe: crate::run::ProbePlan::of(&Default::default(), &view.snapshot, &[], &[]),
     };
     change(&mut proposal);
     View { proposal: Some(Proposing::Ready(Arc::new(proposal))), ..view }

@@ -19,7 +19,7 @@ use crate::model::{Role, Target};
 use crate::plan::{self, Request};
 use crate::run::engine::Cure;
 use crate::run::propose::{self, Circumstances, Groundwork};
-use crate::run::{Amendment, Consent, Ending, Proposal, Proposing};
+use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_rights};
 
 pub(super) struct Proposer {
     asked: Option<Target>,
@@ -246,6 +246,7 @@ impl Job {
             let rights: Vec<Right> =
                 propose::rights(&snapshot).into_iter().chain(driver.about(&snapshot).rights).collect();
             groundwork.missing_rights = patiently(|| self.cluster.missing_rights(&rights)).await?;
+            groundwork.missing_probe_rights = missing_probe_rights(&self.cluster).await;
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
             let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
             groundwork.preflight = driver.preflight(&snapshot, &hop).await;

@@ -10,7 +10,7 @@ use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Text};
 use crate::plan::{DrainMode, Hop};
-use crate::run::{Amendment, Ending, Proposal};
+use crate::run::{Amendment, Ending, ProbePlan, Proposal};
 
 /// Of each kind of cost. Every node's own are on its row and its card.
 const COSTS_LISTED: usize = 6;
@@ -147,6 +147,8 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
         Tone::Plain,
         format!("{} ({})", proposal.driver.name, proposal.driver.why.trim_end_matches('.')),
     );
+    let tone = if matches!(proposal.probe, ProbePlan::NotRun(_)) { WARNING.0 } else { Tone::Plain };
+    page.labelled("Probe", tone, proposal.probe.to_string());
     if !proposal.driver.caveats.is_empty() {
         page.heading("Arming accepts");
     }
