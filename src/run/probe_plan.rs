@@ -78,6 +78,11 @@ mod tests {
         assert!(said(&policy, &[]).await.ends_with("in namespace default, from image busybox:1.37.0."));
         let off = Policy { probe: ProbeMode::Off, ..Policy::default() };
         assert_eq!(said(&off, &[]).await, "The traffic probe is off.");
+        let hop = crate::plan::make(&cluster.snapshot(), &Default::default()).unwrap().hops.remove(0);
+        let mut steps = rehearsal.driver().steps(&cluster.snapshot(), &hop);
+        assert_eq!(said(&policy, &steps).await, said(&policy, &[]).await);
+        steps[0].proof = Proof::EveryNode;
+        assert!(said(&policy, &steps).await.ends_with("will not be run: another program rolls the nodes."));
         rehearsal.deny("delete", "pods");
         assert!(said(&policy, &[]).await.contains("will not be run: this user may not delete pods in default"));
     }
