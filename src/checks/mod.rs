@@ -17,7 +17,7 @@ mod tests;
 pub use checker::Checker;
 pub use finding::*;
 pub use id::Id;
-pub use storage::{StorageRule, UnhealthyStorage, unhealthy_storage};
+pub use storage::{StorageRule, StorageState, UnhealthyStorage, unhealthy_storage};
 pub use telling::telling_line;
 
 use crate::model::{CustomKind, Snapshot, Text, Version};

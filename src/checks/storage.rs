@@ -1,5 +1,6 @@
 //! Replicated storage that must be whole before a node is drained. The rules are data, built in or from the config.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::actors::BudgetOperator;
 use super::fold::distinct;
 use super::{Settings, data};
+use crate::model::text::some_of;
 use crate::model::{Custom, CustomKind, ObjectRef, Snapshot, Text};
 
 #[derive(Deserialize)]
@@ -49,6 +51,12 @@ struct Written {
     /// An object is passed over while this condition is `True`.
     #[serde(skip_serializing_if = "Option::is_none")]
     unless_condition: Option<Text>,
+    /// Unhealthy values, the mildest first. Without it, one is no better than another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    worsening: Vec<Text>,
+    /// A map whose keys name what is wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Text>,
 }
 
 impl TryFrom<Written> for StorageRule {
@@ -86,13 +94,17 @@ impl Written {
         self.condition.as_ref().map(condition_path).or(self.field.clone()).unwrap_or_default()
     }
 
+    fn details_path(&self) -> Option<Text> {
+        self.details.as_ref().map(|map| format!("{map}.*").into())
+    }
+
     fn paths(&self) -> impl Iterator<Item = Text> + use<> {
-        let others = [self.at_least.clone(), self.unless_condition.as_ref().map(condition_path)];
+        let others = [self.at_least.clone(), self.unless_condition.as_ref().map(condition_path), self.details_path()];
         std::iter::once(self.path()).chain(others.into_iter().flatten())
     }
 
-    /// What is wrong with the object, as in `is degraded`.
-    fn complaint(&self, object: &Custom) -> Option<String> {
+    /// What is wrong with the object, as in `is degraded`, and how badly.
+    fn complaint(&self, object: &Custom) -> Option<(String, Ailment)> {
         let read = |path: &str| object.fields.get(path).cloned().unwrap_or_default();
         let passed_over = object.metadata.deletion_timestamp.is_some()
             || self.namespace.as_ref().is_some_and(|namespace| *namespace != object.metadata.namespace)
@@ -103,22 +115,32 @@ impl Written {
         let path = self.path();
         let value = read(&path);
         let label = self.condition.as_deref().or(path.rsplit('.').next()).unwrap_or_default();
+        let listed = self.details_path().map(|path| read(&path)).unwrap_or_default();
+        let details: BTreeSet<Text> = listed.split_whitespace().map(Text::new).collect();
+        let named = if details.is_empty() { String::new() } else { format!(" ({})", some_of(&details, 4)) };
+        let ailment = |degree| Ailment { field: path.clone(), degree, details };
         if let Some(other) = &self.at_least {
             // The API leaves a zero out.
             let number = |text: Text| text.parse::<i64>().unwrap_or_default();
             let (have, want) = (number(value), number(read(other)));
-            return (have < want).then(|| format!("has {have} of {want} {label}"));
+            let degree = Degree::Short(want.saturating_sub(have));
+            return (have < want).then(|| (format!("has {have} of {want} {label}{named}"), ailment(degree)));
         }
         let healthy = match (self.healthy.as_slice(), self.unhealthy.as_slice()) {
             ([], []) => value == "True",
             ([], unhealthy) => !unhealthy.contains(&value),
             (healthy, _) => healthy.contains(&value),
         };
-        (!healthy).then(|| match value.as_str() {
+        if healthy {
+            return None;
+        }
+        let words = match value.as_str() {
             "" => format!("reports no {label}"),
             _ if !self.unhealthy.is_empty() && self.field.is_some() => format!("is {value}"),
             _ => format!("has {label}: {value}"),
-        })
+        };
+        let worse = self.worsening.iter().skip_while(|milder| **milder != value).skip(1).cloned().collect();
+        Some((words + &named, ailment(Degree::Value { value, worse })))
     }
 }
 
@@ -147,24 +169,74 @@ pub struct UnhealthyStorage {
     pub resource: Text,
     /// As in `Longhorn volume pvc-1 is degraded`.
     pub summary: String,
+    pub state: StorageState,
 }
 
-/// One for each object, by the first rule that it fails.
+/// How bad a storage object is, by every rule that it fails. The default is healthy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StorageState(Vec<Ailment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Ailment {
+    field: Text,
+    degree: Degree,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    details: BTreeSet<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Degree {
+    /// By how many a count is below what it must reach.
+    Short(i64),
+    /// With the values that are known to be worse.
+    Value { value: Text, worse: Vec<Text> },
+}
+
+impl StorageState {
+    /// Whether it is no worse than `excused` in any respect. What cannot be compared is worse.
+    pub fn is_within(&self, excused: &Self) -> bool {
+        self.0.iter().all(|ailment| excused.0.iter().any(|excused| ailment.is_within(excused)))
+    }
+}
+
+impl Ailment {
+    fn is_within(&self, excused: &Self) -> bool {
+        let no_worse = match (&self.degree, &excused.degree) {
+            (Degree::Short(now), Degree::Short(then)) => now <= then,
+            (Degree::Value { value, worse }, Degree::Value { value: then, .. }) => {
+                value == then || worse.contains(then)
+            }
+            _ => false,
+        };
+        no_worse && self.field == excused.field && self.details.is_subset(&excused.details)
+    }
+}
+
+/// One for each object, in the words of the first rule that it fails.
 pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<UnhealthyStorage> {
     let mut found: Vec<UnhealthyStorage> = Vec::new();
     for rule in rules(settings) {
         let objects = snapshot.custom.get(&rule.resource).into_iter().flat_map(|table| table.iter());
         found.extend(objects.filter_map(|object| {
             let name = rule.name.as_ref().unwrap_or(&rule.resource);
+            let (complaint, ailment) = rule.complaint(object)?;
             Some(UnhealthyStorage {
-                summary: format!("{name} {} {}", object.metadata.key(), rule.complaint(object)?),
+                summary: format!("{name} {} {complaint}", object.metadata.key()),
+                state: StorageState(vec![ailment]),
                 object: ObjectRef::new(rule.kind.as_ref().unwrap_or(&rule.resource).clone(), &object.metadata),
                 resource: rule.resource.clone(),
             })
         }));
     }
     found.sort_by_cached_key(|entry| (entry.resource.clone(), entry.object.key()));
-    found.dedup_by(|a, b| a.resource == b.resource && a.object.key() == b.object.key());
+    found.dedup_by(|later, first| {
+        let is_same = later.resource == first.resource && later.object.key() == first.object.key();
+        if is_same {
+            first.state.0.append(&mut later.state.0);
+        }
+        is_same
+    });
     found
 }
 

@@ -16,8 +16,12 @@ use super::store::Store;
 use crate::model::Text;
 use crate::model::time::brief;
 
-/// For a call about one object, whole answer included. It is longer than a webhook's default of 10 s.
+/// For a call about one object, whole answer included.
 pub const DEADLINE: Duration = Duration::from_secs(15);
+/// An admission webhook may take 30 s, and the API server gives up on a write after 34 s, however many there are.
+const ADMISSION_DEADLINE: Duration = Duration::from_secs(40);
+/// A Lease must be renewed well within its life, and a review changes nothing.
+const PROMPT_GROUPS: [&str; 2] = ["/apis/coordination.k8s.io/", "/apis/authorization.k8s.io/"];
 /// etcd stores no object above 1.5 MiB by default, and JSON is a few times the size of its encoding.
 pub const MAX_OBJECT: usize = 64 << 20;
 
@@ -47,6 +51,25 @@ impl Call {
     /// For a large answer, which is worth compressing on a slow link.
     pub fn large(path: impl Into<String>) -> Self {
         Self { compressed: true, ..Self::get(path) }
+    }
+
+    fn waits_for_admission(&self) -> bool {
+        self.method != Method::GET && !PROMPT_GROUPS.iter().any(|group| self.path.starts_with(group))
+    }
+
+    pub fn deadline(&self) -> Duration {
+        if self.waits_for_admission() { ADMISSION_DEADLINE } else { DEADLINE }
+    }
+
+    /// Adds the likely cause to a write's timeout, be it ours or the server's.
+    pub fn explain(&self, error: ApiError) -> ApiError {
+        let explained = |what| Text::new(format!("{what}; a slow admission webhook is the likely cause"));
+        match &error {
+            _ if !self.waits_for_admission() => error,
+            ApiError::NoAnswer(what) if error == timed_out(self.deadline()) => ApiError::NoAnswer(explained(what)),
+            ApiError::Status { code: 504, message } => ApiError::Status { code: 504, message: explained(message) },
+            _ => error,
+        }
     }
 
     fn request(&self, may_compress: bool) -> Result<http::Request<kube::client::Body>, ApiError> {
@@ -116,7 +139,7 @@ impl Api {
     }
 
     pub async fn json(&self, call: &Call) -> Result<Value, ApiError> {
-        let body = self.open(call, DEADLINE).await?.whole().await?;
+        let body = self.open(call, call.deadline()).await.map_err(|error| call.explain(error))?.whole().await?;
         serde_json::from_str(&body).map_err(|_| not_kubernetes())
     }
 }

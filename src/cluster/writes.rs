@@ -3,12 +3,14 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::api::{Call, DEADLINE, escaped, not_kubernetes, pod_path, refusal};
+use super::api::{Call, escaped, not_kubernetes, pod_path, refusal};
 use super::{ApiError, Cluster, Eviction, Right};
 use crate::model::{Key, Mark, Node, Text};
 
 /// Kubelets and controllers write to a node too, but not this often.
 const TRIES_AFTER_CONFLICT: usize = 8;
+/// So many conflicts in a row mean that a write takes longer than the node stays unchanged.
+const STARVED_AFTER: usize = 2;
 
 impl Cluster {
     /// The `renewTime` of the node's Lease as written, to be compared only with an earlier value.
@@ -43,9 +45,13 @@ impl Cluster {
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
         let call = Call::write(Method::POST, format!("{}/eviction", pod_path(pod)), &eviction);
-        match self.api.send(&call, DEADLINE).await {
+        let outcome = match self.api.send(&call, call.deadline()).await {
             Ok(answer) => eviction_outcome(answer.status, &answer.whole().await.unwrap_or_default()),
             Err(error) => Eviction::Failed(error),
+        };
+        match outcome {
+            Eviction::Failed(error) => Eviction::Failed(call.explain(error)),
+            outcome => outcome,
         }
     }
 
@@ -56,7 +62,15 @@ impl Cluster {
         loop {
             let Some(found) = self.get(&path).await? else { return Ok(()) };
             let found: Node = serde_json::from_value(found).map_err(|_| not_kubernetes())?;
-            let Some(patch) = mark.patch(&found, run) else { return Ok(()) };
+            let Some(mut patch) = mark.patch(&found, run) else { return Ok(()) };
+            // The taints are written as a whole list, which without the version could drop another's.
+            if tries >= STARVED_AFTER
+                && mark != Mark::Avoid
+                && let Some(metadata) = patch["metadata"].as_object_mut()
+            {
+                metadata.remove("resourceVersion");
+                metadata.insert("uid".into(), json!(found.metadata.uid));
+            }
             match self.merge_patch(&path, &patch).await {
                 Err(error) if error.code() == Some(409) && tries < TRIES_AFTER_CONFLICT => tries += 1,
                 Err(error) if error.code() != Some(404) => return Err(error),

@@ -1,6 +1,6 @@
 //! All that takes a pass over every node, pod or object of a view. It is made off the drawing task.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::fleet::Fleet;
@@ -8,7 +8,7 @@ use super::sieve::Haystack;
 use crate::checks::{Diagnosis, FailingPod, Finding};
 use crate::model::text::some_of;
 use crate::plan::Outcome;
-use crate::run::{Proposal, Proposing, RunView, StepStatus, View};
+use crate::run::{Consent, Proposal, Proposing, RunView, StepStatus, View};
 
 pub struct Digest {
     pub fleet: Arc<Fleet>,
@@ -29,6 +29,10 @@ pub struct Outline {
     pub proposal: Arc<Proposal>,
     /// Names the first hop's nodes whose drain cannot finish.
     pub blocked: String,
+    /// The first hop's losses that need no more asking.
+    pub agreed: Vec<Consent>,
+    /// A sentence for each of its workloads that has a long grace period.
+    pub slow: BTreeSet<String>,
 }
 
 impl Digest {
@@ -73,8 +77,15 @@ impl Index {
 impl Outline {
     fn of(proposal: &Arc<Proposal>) -> Self {
         let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
+        let mut agreed = Consent::all(nodes.clone());
+        for asked in &proposal.consents {
+            agreed.remove(asked);
+        }
+        let pods = nodes.clone().flat_map(|node| &node.pods);
+        let slow = pods.filter_map(|pod| pod.slow_stop().map(|slow| format!("{} {slow}", pod.workload))).collect();
         let blocked = nodes.filter(|node| node.pods.iter().any(|pod| pod.outcome == Outcome::Blocked));
-        Self { proposal: proposal.clone(), blocked: some_of(blocked.map(|node| &node.name), 4) }
+        let blocked = some_of(blocked.map(|node| &node.name), 4);
+        Self { proposal: proposal.clone(), blocked, agreed: Vec::from_iter(agreed), slow }
     }
 }
 

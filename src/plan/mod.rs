@@ -4,6 +4,7 @@ mod budget;
 mod forecast;
 mod hints;
 mod hops;
+mod jobs;
 mod order;
 mod review;
 mod rule;

@@ -1,7 +1,11 @@
 //! What a plan is made from, and what it says.
 
+use std::fmt;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
+use crate::model::time::brief;
 use crate::model::{Node, ObjectRef, Role, Selector, Text, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +91,17 @@ pub struct PodForecast {
     pub budget: Option<Text>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
+    /// Only a long one, of a pod that the drain waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_seconds: Option<u64>,
+}
+
+impl PodForecast {
+    /// As in `may take 1h to stop (its grace period)`.
+    pub fn slow_stop(&self) -> Option<String> {
+        let grace_period = Duration::from_secs(self.grace_period_seconds?);
+        Some(format!("may take {} to stop (its grace period)", brief(grace_period)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -106,6 +121,27 @@ pub enum Outcome {
 pub enum Loss {
     EmptyDirData,
     UnmanagedPod,
+    JobLastTry,
+    NotSafeToEvict,
+}
+
+impl Loss {
+    /// Whether no pod takes the evicted one's place.
+    pub fn ends_the_pod(self) -> bool {
+        matches!(self, Self::UnmanagedPod | Self::JobLastTry)
+    }
+}
+
+/// What follows the name of the pod or its workload.
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EmptyDirData => "loses its emptyDir data",
+            Self::UnmanagedPod => "has no controller and will not come back",
+            Self::JobLastTry => "is on its last try, so the Job fails for good",
+            Self::NotSafeToEvict => "is evicted despite safe-to-evict: \"false\"",
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

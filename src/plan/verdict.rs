@@ -1,9 +1,11 @@
 //! What a drain does with each pod, as `kubectl drain --ignore-daemonsets` decides it.
 
-use super::{DrainMode, DrainOptions, Loss, Verdict};
+use super::{DrainMode, DrainOptions, Loss, Verdict, jobs};
 use crate::model::{Pod, Snapshot};
 
-/// kubectl's verdict on a pod.
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+/// kubectl's verdict on a pod, with two more losses than kubectl asks about.
 pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> Verdict {
     let daemon_set = daemon_set_exists(snapshot, pod).filter(|_| !pod.is_finished());
     if daemon_set == Some(true) {
@@ -23,7 +25,12 @@ pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> Verdict 
         return Verdict::Evict(Vec::new());
     }
     let unmanaged = pod.metadata.controller().is_none() || daemon_set == Some(false);
-    let losses = [(pod.spec.has_empty_dir(), Loss::EmptyDirData), (unmanaged, Loss::UnmanagedPod)];
+    let losses = [
+        (pod.spec.has_empty_dir(), Loss::EmptyDirData),
+        (unmanaged, Loss::UnmanagedPod),
+        (jobs::is_on_last_try(snapshot, pod), Loss::JobLastTry),
+        (pod.metadata.annotations.is(SAFE_TO_EVICT, "false"), Loss::NotSafeToEvict),
+    ];
     Verdict::Evict(losses.into_iter().filter_map(|(applies, loss)| applies.then_some(loss)).collect())
 }
 

@@ -55,6 +55,7 @@ pub struct Test {
     /// Each with the number of times that it is still to strike.
     lost_answers: Vec<(String, usize)>,
     refusals: Vec<(String, u16, usize)>,
+    delays: Vec<(String, Duration)>,
     denied: Vec<(String, String)>,
     observers: Vec<Observer>,
 }
@@ -132,6 +133,11 @@ impl Rehearsal {
         self.shared.look().test.refusals.push((part.into(), code, times));
     }
 
+    /// Each request whose `METHOD /path` contains `part` is this long on its way, and is dropped if its sender gives up.
+    pub fn delay(&self, part: &str, delay: Duration) {
+        self.shared.look().test.delays.push((part.into(), delay));
+    }
+
     /// Access reviews deny this verb on this resource, as in `create` on `pods/eviction`.
     pub fn deny(&self, verb: &str, resource: &str) {
         self.shared.look().test.denied.push((verb.into(), resource.into()));
@@ -173,6 +179,13 @@ pub async fn thawed(shared: &Shared) {
     let mut changes = shared.changes();
     while shared.look().api == ApiState::Hanging {
         changes.changed().await.ok();
+    }
+}
+
+pub async fn delayed(shared: &Shared, line: String) {
+    let delay = shared.look().test.delays.iter().rfind(|(part, _)| line.contains(part)).map(|(_, delay)| *delay);
+    if let Some(delay) = delay {
+        tokio::time::sleep(delay).await;
     }
 }
 

@@ -34,6 +34,8 @@ fn not_found() -> Refusal {
 pub async fn answer(shared: Shared, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
     streams::reach(&shared).await?;
     let (head, body) = request.into_parts();
+    #[cfg(test)]
+    super::handles::delayed(&shared, format!("{} {}", head.method, head.uri.path())).await;
     let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
     let call = Call { method: &head.method, path: head.uri.path(), query: head.uri.query().unwrap_or_default(), body };
     #[cfg(not(test))]

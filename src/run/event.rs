@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Consent, Hold};
 use crate::checks::Finding;
 use crate::model::{Key, Text, Timestamp, Version};
+use crate::plan::Loss;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -112,6 +113,9 @@ pub enum Happened {
     },
     Evicted {
         pod: Key,
+        /// As judged when the eviction was asked for. By its answer, the pod and its Job have changed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        losses: Vec<Loss>,
     },
     Note {
         text: String,
@@ -172,7 +176,10 @@ impl fmt::Display for Event {
                 left.map_or(Ok(()), |left| write!(f, " ({left} left)"))
             }
             Happened::Output { line } => write!(f, "| {line}"),
-            Happened::Evicted { pod } => write!(f, "evicted {pod}"),
+            Happened::Evicted { pod, losses } => {
+                write!(f, "evicted {pod}")?;
+                losses.iter().try_for_each(|loss| write!(f, "\n  it {loss}"))
+            }
             Happened::Note { text } => f.write_str(text),
             Happened::Result { lines } => {
                 f.write_str("result")?;

@@ -131,6 +131,7 @@ fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
         for pod in &mut node.pods {
             if step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name) {
                 (pod.outcome, pod.reason, pod.losses) = (plan::Outcome::Stays, "the step needs it".into(), Vec::new());
+                pod.grace_period_seconds = None;
                 node.downtime.retain(|downtime| downtime.workload != pod.workload);
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use crate::checks::Waiver;
 use crate::model::time::typed;
 use crate::model::{Node, Role, Selector, Text, Timestamp};
-use crate::plan::{DrainMode, DrainOptions};
+use crate::plan::{DrainMode, DrainOptions, Loss};
 use crate::{checks, drivers};
 
 /// Everything that a resumed run needs of the first command.
@@ -67,6 +67,7 @@ pub struct Policy {
     pub load_balancer_wait: Duration,
     pub delete_emptydir_data: bool,
     pub evict_unmanaged: bool,
+    pub evict_protected: bool,
     /// Taint the nodes still to do, so that evicted pods prefer those that are done.
     pub steer_pods: bool,
     /// Take kured's lock and hold off autoscalers, where the cluster has them.
@@ -94,6 +95,7 @@ impl Default for Policy {
             load_balancer_wait: Duration::ZERO,
             delete_emptydir_data: false,
             evict_unmanaged: false,
+            evict_protected: false,
             steer_pods: true,
             hold_off_others: true,
             workers_once: false,
@@ -107,6 +109,15 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// Whether a flag or the config has agreed to the loss in advance.
+    pub fn agrees_to(&self, loss: Loss) -> bool {
+        match loss {
+            Loss::EmptyDirData => self.delete_emptydir_data,
+            Loss::UnmanagedPod => self.evict_unmanaged,
+            Loss::JobLastTry | Loss::NotSafeToEvict => self.evict_protected,
+        }
+    }
+
     /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose at its cards.
     pub fn amend_drain(&self, before: &Self, drain: &mut DrainOptions) {
         let (before, now) = (&before.drain, &self.drain);

@@ -1,5 +1,6 @@
 //! What a session shows. Front ends draw this and decide nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,12 +86,18 @@ pub struct Consent {
     pub loss: Loss,
 }
 
+impl Consent {
+    /// Every loss on these nodes, once per workload.
+    pub fn all<'a>(nodes: impl IntoIterator<Item = &'a NodePlan>) -> BTreeSet<Self> {
+        let pods = nodes.into_iter().flat_map(|node| &node.pods);
+        pods.flat_map(|pod| pod.losses.iter().map(|loss| Self { workload: pod.workload.clone(), loss: *loss }))
+            .collect()
+    }
+}
+
 impl std::fmt::Display for Consent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.loss {
-            Loss::EmptyDirData => write!(f, "{} loses its emptyDir data", self.workload),
-            Loss::UnmanagedPod => write!(f, "{} has no controller and will not come back", self.workload),
-        }
+        write!(f, "{} {}", self.workload, self.loss)
     }
 }
 

@@ -3,8 +3,10 @@
 mod ageing;
 mod drains;
 mod holds;
+mod losses;
 mod operator;
 mod production;
 mod rules;
 mod simulation;
 mod survival;
+mod webhooks;

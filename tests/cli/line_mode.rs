@@ -26,6 +26,23 @@ fn yes_agrees_to_no_loss() {
 }
 
 #[test]
+fn a_protected_pod_needs_its_own_flag_and_a_slow_one_is_named() {
+    let (mut etl, mut slow) = (bare_pod("etl-x2k", "worker-1"), bare_pod("queue-x2k", "worker-1"));
+    let owner = |kind, name| serde_json::json!([{"kind": kind, "name": name, "controller": true}]);
+    etl["metadata"]["ownerReferences"] = owner("Job", "etl");
+    etl["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false".into();
+    slow["metadata"]["ownerReferences"] = owner("ReplicaSet", "queue");
+    slow["spec"]["terminationGracePeriodSeconds"] = 3600.into();
+    let job = serde_json::json!({"apiVersion": "batch/v1", "kind": "Job",
+        "metadata": {"namespace": "shop", "name": "etl"}, "spec": {"backoffLimit": 0}});
+    let operator = with_snapshot(vec![etl, slow, job]);
+    let refused = operator.run(&[&UPGRADE[..], &["--yes", "--evict-unmanaged"]].concat()).exits(1);
+    refused.says("lost     shop/etl-x2k: is on its last try").says("--evict-protected").never_says(" armed ");
+    let agreed = operator.run(&[&UPGRADE[..], &["--yes", "--evict-protected"]].concat()).exits(0);
+    agreed.says("unsafe   shop/etl-x2k").says("shop/queue-x2k: may take 1h to stop").says("evicted shop/etl-x2k");
+}
+
+#[test]
 fn piped_answers_are_taken_one_to_a_question() {
     let operator = with_snapshot(Vec::new());
     let approvals = |answers: &str, code| {

@@ -1,7 +1,7 @@
 //! Volumes, and replicated storage.
 
 use super::world::*;
-use crate::checks::{Settings, unhealthy_storage};
+use crate::checks::{Settings, StorageState, unhealthy_storage};
 use crate::model::{Kind, ReadState};
 
 fn with_volume(world: World, spec: Value) -> World {
@@ -111,5 +111,36 @@ fn a_rule_that_could_never_wait_is_refused() {
     ] {
         let error = toml::from_str::<Settings>(&format!("storage = [{{{rule}}}]")).unwrap_err().to_string();
         assert!(error.contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
+    let state = |resource: &str, object: Value| {
+        let world = World::new().set(resource, "a/b", object);
+        let state = unhealthy_storage(&world.snapshot(), &world.settings).remove(0).state;
+        serde_json::from_value::<StorageState>(json!(state)).unwrap()
+    };
+    let ceph = |health: &str, checks: &[&str]| {
+        let details =
+            Value::from_iter(checks.iter().map(|check| (*check, json!({"severity": health, "message": "m"}))));
+        state("cephclusters.ceph.rook.io", json!({"status": {"ceph": {"health": health, "details": details}}}))
+    };
+    let longhorn = |robustness| state("volumes.longhorn.io", json!({"status": {"robustness": robustness}}));
+    let postgres = |ready: u32, phase: &str| {
+        let object = json!({"spec": {"instances": 3}, "status": {"readyInstances": ready, "phase": phase}});
+        state("clusters.postgresql.cnpg.io", object)
+    };
+    let crash = ceph("HEALTH_WARN", &["RECENT_CRASH"]);
+    for (milder, graver) in [
+        (crash.clone(), ceph("HEALTH_ERR", &["RECENT_CRASH"])),
+        (crash.clone(), ceph("HEALTH_WARN", &["PG_DEGRADED", "RECENT_CRASH"])),
+        (longhorn("degraded"), longhorn("faulted")),
+        (postgres(2, ""), postgres(1, "")),
+        (postgres(2, ""), postgres(2, "Failing over")),
+        (StorageState::default(), crash),
+    ] {
+        assert!(milder.is_within(&graver) && graver.is_within(&graver), "{milder:?} {graver:?}");
+        assert!(!graver.is_within(&milder), "{graver:?} {milder:?}");
     }
 }

@@ -52,6 +52,9 @@ pub struct RunFlags {
     /// Agree to evict pods that no controller will bring back
     #[arg(long, help_heading = "The run")]
     evict_unmanaged: bool,
+    /// Agree to evict a Job's pod on its last try, and pods with safe-to-evict: "false"
+    #[arg(long, help_heading = "The run")]
+    evict_protected: bool,
     /// How long all must stay healthy after each node, as in 90s, 5m or 1h30m [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "The run")]
     soak: Option<Duration>,
@@ -104,6 +107,7 @@ impl RunFlags {
         let Settings { policy, drivers, .. } = settings;
         policy.delete_emptydir_data |= self.delete_emptydir_data;
         policy.evict_unmanaged |= self.evict_unmanaged;
+        policy.evict_protected |= self.evict_protected;
         policy.soak = self.soak.unwrap_or(policy.soak);
         policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
         policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);

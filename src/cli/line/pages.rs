@@ -58,6 +58,7 @@ pub fn missing_consent(consents: &[Consent]) -> String {
     let flag = |consent: &Consent| match consent.loss {
         Loss::EmptyDirData => "--delete-emptydir-data",
         Loss::UnmanagedPod => "--evict-unmanaged",
+        Loss::JobLastTry | Loss::NotSafeToEvict => "--evict-protected",
     };
     let flags: Vec<&str> = consents.iter().map(flag).collect::<BTreeSet<_>>().into_iter().collect();
     let losses: String = consents.iter().map(|consent| format!("\n  {consent}")).collect();

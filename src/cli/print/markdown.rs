@@ -107,6 +107,8 @@ pub fn report(report: &Report) -> String {
         &table("## Steps", ["Node", "Step", "Approved", "Phases", "Evicted", "Took"], report.steps.iter().map(step));
 
     let of = |node: &Option<Text>| node.as_deref().unwrap_or("the cluster").to_owned();
+    let losses = report.losses.iter().map(|it| [time(it.at), of(&it.node), it.pod.clone(), it.loss.to_string()]);
+    page += &table("## Losses", ["When", "Node", "Pod", "Loss"], losses);
     let holds = report.holds.iter().map(|it| [time(it.at), of(&it.node), it.title.clone(), it.details.join("\n")]);
     page += &table("## Holds", ["When", "Node", "Cause", "Details"], holds);
     let decisions = report.decisions.iter().map(|it| [time(it.at), it.by.to_string(), of(&it.node), it.what.clone()]);

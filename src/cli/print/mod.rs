@@ -15,7 +15,7 @@ use crate::checks::{Finding, Severity};
 use crate::drivers::About;
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Text, Version};
-use crate::plan::{NodePlan, Outcome, Plan};
+use crate::plan::{Loss, NodePlan, Outcome, Plan};
 use crate::run::ProbePlan;
 
 pub use report::Report;
@@ -96,9 +96,18 @@ fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
             let name = format!("{}/{}", pod.namespace, pod.name);
             if !matches!(outcome, Outcome::Moves | Outcome::Stays) {
                 cautions.push((word, name.clone(), pod.reason.to_string()));
+            } else {
+                cautions.extend(pod.slow_stop().map(|slow| ("slow", name.clone(), slow)));
             }
-            if pod.losses.contains(&crate::plan::Loss::EmptyDirData) {
-                cautions.push(("data", name, "loses its emptyDir data".to_owned()));
+            for loss in &pod.losses {
+                let word = match loss {
+                    Loss::EmptyDirData => "data",
+                    Loss::NotSafeToEvict => "unsafe",
+                    // Its reason has said so.
+                    Loss::UnmanagedPod | Loss::JobLastTry if outcome == Outcome::Lost => continue,
+                    Loss::UnmanagedPod | Loss::JobLastTry => "lost",
+                };
+                cautions.push((word, name.clone(), loss.to_string()));
             }
         }
     }

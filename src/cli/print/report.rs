@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::model::time::elapsed;
 use crate::model::{Text, Timestamp, Version};
+use crate::plan::Loss;
 use crate::run::{Census, Ending, Event, Happened, HoldCause, Phase};
 
 #[derive(Debug, Default, Serialize)]
@@ -17,6 +18,7 @@ pub struct Report {
     pub ended: Option<Timestamp>,
     pub hops: Vec<Arming>,
     pub steps: Vec<StepRecord>,
+    pub losses: Vec<LossRecord>,
     pub holds: Vec<HoldRecord>,
     pub decisions: Vec<Decision>,
     pub waivers: Vec<WaiverRecord>,
@@ -75,6 +77,14 @@ pub struct PhaseRecord {
     pub phase: Phase,
     pub at: Timestamp,
     pub seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LossRecord {
+    pub at: Timestamp,
+    pub node: Option<Text>,
+    pub pod: String,
+    pub loss: Loss,
 }
 
 #[derive(Debug, Serialize)]
@@ -146,7 +156,11 @@ impl Report {
                 step.end_phase(at);
                 step.phases.push(PhaseRecord { phase, at, seconds: None });
             }),
-            Happened::Evicted { pod } => self.update_step(step, node, |step| step.evicted.push(pod.to_string())),
+            Happened::Evicted { pod, losses } => {
+                let record = |loss| LossRecord { at, node: node.clone(), pod: pod.to_string(), loss };
+                self.losses.extend(losses.into_iter().map(record));
+                self.update_step(step, node, |step| step.evicted.push(pod.to_string()));
+            }
             Happened::StepDone { seconds } => self.update_step(step, node, |step| {
                 step.end_phase(at);
                 step.seconds = Some(seconds);
@@ -243,6 +257,15 @@ mod tests {
         let steps: Vec<(usize, Vec<_>, _)> = report.steps.iter().map(times).collect();
         assert_eq!(steps, [(1, vec![Some(10), Some(10)], Some(20)), (2, vec![None], None)]);
         assert_eq!((report.status, report.ended), (Status::Unfinished, None));
+    }
+
+    #[test]
+    fn a_loss_is_named_though_no_card_asked_for_it() {
+        let pod = crate::model::Key::new("shop", "etl-x2k");
+        let report = report(vec![armed(), Happened::Evicted { pod, losses: vec![Loss::JobLastTry] }]);
+        let page = crate::cli::print::markdown::report(&report);
+        assert!(page.contains("| w1 | shop/etl-x2k | is on its last try, so the Job fails for good |"), "{page}");
+        assert_eq!(serde_json::json!(report)["losses"][0]["loss"], "job-last-try");
     }
 
     #[test]

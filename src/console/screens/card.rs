@@ -1,6 +1,6 @@
 //! A step's card: what will move, what will be lost and what will run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::details::{Link, Subject};
 use super::words::{self, DANGER, WARNING};
@@ -9,8 +9,8 @@ use crate::console::widgets::{Line, Page};
 use crate::drivers::{Proof, Step};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef};
-use crate::plan::{Loss, NodePlan, Outcome, PodForecast};
-use crate::run::Card;
+use crate::plan::{NodePlan, Outcome, PodForecast};
+use crate::run::{Card, Consent};
 
 const COMMAND_LINES: usize = 4;
 
@@ -76,6 +76,13 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     for pod in node.pods.iter().filter(is_notable).filter(|pod| !is_told(pod)) {
         noted.entry((std::cmp::Reverse(pod.outcome), &pod.workload)).or_insert((pod, 0)).1 += 1;
     }
+    let has_its_reason_shown = |pod: &PodForecast| {
+        pod.outcome > Outcome::Moves && noted.contains_key(&(std::cmp::Reverse(pod.outcome), &pod.workload))
+    };
+    let slow = node.pods.iter().filter(|pod| !has_its_reason_shown(pod));
+    for (workload, slow) in BTreeSet::from_iter(slow.filter_map(|pod| Some((&pod.workload, pod.slow_stop()?)))) {
+        page.item(WARNING, format!("{workload} {slow}"));
+    }
     for (pod, pods) in noted.into_values() {
         let (sign, word) = words::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
@@ -96,8 +103,8 @@ pub fn pods(node: &NodePlan, page: &mut Page<Link>) {
     }
     for pod in pods {
         let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), words::outcome(pod.outcome));
-        let data = if pod.losses.contains(&Loss::EmptyDirData) { "; loses its emptyDir data" } else { "" };
-        let text = format!("{key}  {}{data}", pod.reason);
+        let untold = pod.losses.iter().filter(|loss| !loss.ends_the_pod() || pod.outcome != Outcome::Lost);
+        let text = format!("{key}  {}{}", pod.reason, String::from_iter(untold.map(|loss| format!("; {loss}"))));
         page.linked(Subject::Pod(key).into(), |page| {
             page.hanging(words::signed(sign, word).pad(11), Tone::Plain, text)
         });
@@ -121,10 +128,10 @@ pub fn summary(card: &Card, page: &mut Page) -> usize {
     let agreed = if card.consents.is_empty() { 0 } else { page.len() };
     if let Some(node) = &card.forecast {
         forecast(node, page);
-        let is_asked = |pod: &PodForecast| card.consents.iter().any(|consent| consent.workload == pod.workload);
-        let losing = node.pods.iter().filter(|pod| pod.losses.contains(&Loss::EmptyDirData) && !is_asked(pod));
-        for workload in std::collections::BTreeSet::from_iter(losing.map(|pod| &pod.workload)) {
-            page.item(WARNING, format!("{workload} loses its emptyDir data, as agreed"));
+        // A pod that does not come back has its line in the forecast.
+        let losses = Consent::all([node]).into_iter().filter(|consent| !consent.loss.ends_the_pod());
+        for consent in losses.filter(|consent| !card.consents.contains(consent)) {
+            page.item(WARNING, format!("{consent}, as agreed"));
         }
     }
     card.warnings.iter().for_each(|warning| page.item(WARNING, warning));

@@ -113,3 +113,23 @@ fn text_from_outside_reaches_the_terminal_as_text() {
     }));
     assert!(others.len() == 2 && others.iter().all(|text| !text.contains(char::is_control)), "{others:?}");
 }
+
+#[test]
+fn a_slow_pod_and_an_agreed_loss_show_on_the_plan_and_the_card() {
+    let change = |node: &mut crate::plan::NodePlan| {
+        node.pods[0].grace_period_seconds = Some(3600);
+        node.pods[0].losses = vec![crate::plan::Loss::NotSafeToEvict];
+    };
+    let plan = views::planned(|proposal| change(&mut proposal.plan.hops[0].nodes[2]));
+    let mut card = views::card(2, 0);
+    if let Asked::Card(card) = &mut card.run.as_mut().unwrap().question.as_mut().unwrap().about {
+        change(card.forecast.as_mut().unwrap());
+    }
+    for (view, screen) in [(plan, "3"), (card, "4")] {
+        let mut desk = Desk::new(view);
+        desk.give(Input::Resize(Size::new(120, 50)));
+        desk.types(screen);
+        desk.sees("shop/wiki may take 1h to stop");
+        desk.sees("shop/wiki is evicted despite safe-to-evict: \"false\", as agreed");
+    }
+}

@@ -72,6 +72,7 @@ fn forecast(view: &View, node: &str) -> NodePlan {
         workload: workload(name),
         budget: None,
         losses: Vec::new(),
+        grace_period_seconds: None,
     };
     let mut plan = NodePlan::new(view.snapshot.node(node).unwrap());
     if node == "worker-2" {
@@ -259,7 +260,7 @@ pub fn events() -> Vec<Event> {
         event(9, None, Happened::Result { lines: vec!["The snapshot is /var/lib/upkeel/etcd.db on cp-1".into()] }),
         event(20, node, Happened::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new() }),
         event(21, node, Happened::Entered { phase: Phase::Drain }),
-        event(22, node, Happened::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k") }),
+        event(22, node, Happened::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k"), losses: Vec::new() }),
         event(70, node, Happened::Output { line: "Restarting kubelet".into() }),
         event(171, node, Happened::StepDone { seconds: 151 }),
     ]

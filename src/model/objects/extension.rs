@@ -115,7 +115,8 @@ api_structs! {
     /// An object of a kind that a data file or the config names. Only the fields that they ask for are kept.
     Custom {
         metadata: Meta,
-        /// By path, as in `status.robustness` or `status.conditions[Ready].status`.
+        /// By path, as in `status.robustness` or `status.conditions[Ready].status`. One that ends in `.*` gives a
+        /// map's keys, with spaces between them.
         fields: Labels,
     }
 }
@@ -147,6 +148,7 @@ impl Custom {
 }
 
 fn field(object: &serde_json::Value, path: &str) -> Option<Text> {
+    let (path, keys) = path.strip_suffix(".*").map_or((path, false), |path| (path, true));
     // A condition's type may hold dots.
     let mut in_brackets = false;
     let mut parts = path.split(|c| {
@@ -158,6 +160,7 @@ fn field(object: &serde_json::Value, path: &str) -> Option<Text> {
         None => value.get(part),
     })?;
     match value {
+        serde_json::Value::Object(map) if keys => Some(Vec::from_iter(map.keys().map(String::as_str)).join(" ").into()),
         serde_json::Value::String(text) => Some(Text::redacted(text)),
         serde_json::Value::Number(_) | serde_json::Value::Bool(_) => Some(value.to_string().into()),
         _ => None,

@@ -12,6 +12,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// Annotations can hold anything, secrets included, so only those that we read are kept. Each is a prefix.
 const KEPT_ANNOTATIONS: &[&str] = &[
+    "batch.kubernetes.io/job-index-failure-count",
     "cluster-autoscaler.kubernetes.io/",
     "cluster.x-k8s.io/machine",
     "deployment.kubernetes.io/revision",

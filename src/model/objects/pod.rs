@@ -1,12 +1,16 @@
 //! Pods.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
 use super::{Affinity, Condition, Meta, Node, SharedSpec, Spread, Taint, Toleration};
 use crate::model::text::deserialize_redacted;
 use crate::model::{Labels, List, Map, Quantity, Text, Timestamp};
+
+const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(30);
+const LONG_GRACE_PERIOD: Duration = Duration::from_secs(120);
 
 api_structs! {
     Pod {
@@ -34,6 +38,7 @@ api_structs! {
         scheduler_name: Text,
         service_account_name: Text,
         restart_policy: Text,
+        termination_grace_period_seconds: Option<i64>,
     }
 
     Container {
@@ -198,6 +203,16 @@ impl Pod {
 
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// How long the pod may take to stop once it is evicted.
+    pub fn grace_period(&self) -> Duration {
+        let seconds = self.spec.termination_grace_period_seconds;
+        seconds.map_or(DEFAULT_GRACE_PERIOD, |seconds| Duration::from_secs(seconds.try_into().unwrap_or(0)))
+    }
+
+    pub fn has_long_grace_period(&self) -> bool {
+        self.grace_period() > LONG_GRACE_PERIOD
     }
 
     /// The API's mirror of a pod that the kubelet runs from a file.

@@ -21,6 +21,23 @@ api_structs! {
         update_strategy: Strategy,
         pod_management_policy: Text,
         backoff_limit: Option<u32>,
+        backoff_limit_per_index: Option<u32>,
+        pod_failure_policy: Option<Box<PodFailurePolicy>>,
+    }
+
+    PodFailurePolicy {
+        rules: List<PodFailureRule>,
+    }
+
+    PodFailureRule {
+        action: Text,
+        on_exit_codes: Option<OnExitCodes>,
+        on_pod_conditions: List<Condition>,
+    }
+
+    OnExitCodes {
+        operator: Text,
+        values: List<i32>,
     }
 
     PodTemplate {

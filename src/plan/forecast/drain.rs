@@ -146,7 +146,7 @@ impl<'a> Drain<'_, 'a> {
                 }
                 self.world.lift(case.id);
                 any = true;
-                if case.losses.contains(&Loss::UnmanagedPod) {
+                if case.losses.iter().any(|loss| loss.ends_the_pod()) {
                     case.fate = Fate::Lost;
                 } else {
                     case.fate = Fate::Stranded { obstacles: Obstacles::new(), returns: false };

@@ -28,6 +28,7 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
             let names = some_of(guards().map(|guard| &guard.budget.metadata.name), 4);
             (Outcome::Blocked, format!("is under more than one budget ({names}), which the eviction API refuses"))
         }
+        Fate::Lost if case.losses.contains(&Loss::JobLastTry) => (Outcome::Lost, Loss::JobLastTry.to_string()),
         Fate::Lost if pod.is_daemon() => (Outcome::Lost, "its DaemonSet is gone, so nothing brings it back".into()),
         Fate::Lost => (Outcome::Lost, "has no controller to bring it back".into()),
         Fate::Moved if may_come_back => {
@@ -58,7 +59,8 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
         reason.push_str("; its node is not Ready, and the drain waits until the kubelet has stopped it");
     }
     let paced = is_evicted(&case.fate) || matches!(case.fate, Fate::Held | Fate::Ambiguous);
-    PodForecast {
+    let is_slow = (paced || case.fate == Fate::Terminating) && pod.has_long_grace_period();
+    let mut forecast = PodForecast {
         namespace: pod.metadata.namespace.clone(),
         name: pod.metadata.name.clone(),
         outcome,
@@ -66,7 +68,12 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
         workload: world.workloads[links.workload].0.clone(),
         budget: guards().next().filter(|_| paced).map(|guard| guard.budget.metadata.name.clone()),
         losses: case.losses.clone(),
+        grace_period_seconds: is_slow.then(|| pod.grace_period().as_secs()),
+    };
+    if let Some(slow) = forecast.slow_stop() {
+        forecast.reason = format!("{}; {slow}", forecast.reason).into();
     }
+    forecast
 }
 
 /// Whether a running pod was made to leave.

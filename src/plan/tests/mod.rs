@@ -3,6 +3,7 @@
 
 mod forecast;
 mod hops;
+mod losses;
 mod order;
 mod properties;
 mod rule;

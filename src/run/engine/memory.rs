@@ -54,6 +54,7 @@ pub struct StepMemory {
     pub card: Option<(Box<Card>, Duration)>,
     /// The UIDs of pods that are on their way out, which the watch may not show yet.
     pub evicted: BTreeSet<Text>,
+    pub losses: BTreeMap<Text, Vec<crate::plan::Loss>>,
     pub saw_outage: bool,
 }
 

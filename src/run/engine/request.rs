@@ -24,6 +24,7 @@ pub enum Request {
     Evict {
         pod: Key,
         uid: Text,
+        losses: Vec<crate::plan::Loss>,
     },
     /// A blind start was confirmed with the API away, so it goes ahead even if the Lease cannot be renewed.
     Start {

@@ -53,7 +53,7 @@ impl Hands {
             Request::Mark { node, mark, on } => self.cluster.set_mark(node, *mark, run(on)).await?,
             Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, run(on)).await?,
             Request::Start { task, .. } => self.driver.start(task).await?,
-            Request::Evict { pod, uid } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
+            Request::Evict { pod, uid, .. } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
             Request::Poll { task, offset } => return Ok(Reply::Progress(self.driver.poll(task, *offset).await?)),
             Request::Heartbeat { node } => return Ok(Reply::Heartbeat(self.cluster.node_heartbeat(node).await?)),
         }

@@ -201,7 +201,7 @@ impl Cluster {
                     self.put(Object::DaemonSet(patched(set, &patch)));
                 }
             }
-            Request::Evict { pod, uid } => return Reply::Eviction(self.evict(pod, uid, rng)),
+            Request::Evict { pod, uid, .. } => return Reply::Eviction(self.evict(pod, uid, rng)),
             Request::Start { task, .. } if self.tasks.contains_key(&(operator, task.id.clone())) => {}
             Request::Start { task, .. } => {
                 if task.stage == Stage::Act {

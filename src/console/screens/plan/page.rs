@@ -166,7 +166,7 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
     }
 }
 
-fn costs(Outline { proposal, blocked }: &Outline, hop: &Hop, page: &mut Page<Item>) {
+fn costs(Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page: &mut Page<Item>) {
     page.gap();
     page.line(
         Line::of(Tone::Heading, "Forecast").muted(format!("  {} in all", count(proposal.plan.moves, "eviction"))),
@@ -187,11 +187,21 @@ fn costs(Outline { proposal, blocked }: &Outline, hop: &Hop, page: &mut Page<Ite
         let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
         page.item(WARNING, format!("Data or pods are also lost in {}. Each card asks first.", some_of(rest, 3)));
     }
+    agreed.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, format!("{consent}, as agreed")));
+    if agreed.len() > COSTS_LISTED {
+        let rest = agreed.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
+        page.item(WARNING, format!("Data or pods are also lost in {}, as agreed.", some_of(rest, 3)));
+    }
     if !blocked.is_empty() {
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
     if page.len() == before {
         page.item(GOOD, "No workload goes down, and no data is lost.");
+    }
+    slow.iter().take(COSTS_LISTED).for_each(|slow| page.item(WARNING, slow));
+    if slow.len() > COSTS_LISTED {
+        let more = count(slow.len() - COSTS_LISTED, "more workload");
+        page.item(WARNING, format!("A long grace period also slows {more}. Each card names its own."));
     }
 }
 

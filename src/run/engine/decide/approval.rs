@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::queue;
 use crate::drivers::Proof;
 use crate::model::{ObjectRef, Role};
-use crate::plan::{self, DrainMode, DrainOptions, Loss, NodePlan, Outcome};
+use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
 use crate::run::engine::{Current, Leaving, Point, Record};
 use crate::run::{Card, Consent, Phase, Policy};
@@ -14,11 +14,7 @@ use crate::run::{Card, Consent, Phase, Policy};
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
 
 pub fn is_agreed(consent: &Consent, policy: &Policy, given: &BTreeSet<Consent>) -> bool {
-    given.contains(consent)
-        || match consent.loss {
-            Loss::EmptyDirData => policy.delete_emptydir_data,
-            Loss::UnmanagedPod => policy.evict_unmanaged,
-        }
+    given.contains(consent) || policy.agrees_to(consent.loss)
 }
 
 /// The losses on these nodes that nobody has agreed to, once per workload.

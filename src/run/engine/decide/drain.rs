@@ -96,7 +96,7 @@ pub fn decide(scene: Scene, current: &Current) -> Decision {
 
     // One eviction at a time under each budget and for each workload that has none.
     let mut busy: BTreeSet<ObjectRef> = BTreeSet::new();
-    let under_way = |pod: &Pod| scene.memory.requests.is_under_way(&evict(pod).topic());
+    let under_way = |pod: &Pod| scene.memory.requests.is_under_way(&evict(scene, pod).topic());
     pods.sort_by_key(|(pod, _)| (!under_way(pod), pod.is_serving()));
     let mut delays: Vec<Delay> =
         pods.iter().map(|(pod, _)| move_out(scene, current, pod, &mut busy, &mut changes)).collect();
@@ -177,7 +177,7 @@ fn move_out(
     let by_budget = |budget: &Budget| Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()));
     if pod.is_serving()
         && !runs_to_completion(pod)
-        && !scene.memory.requests.is_under_way(&evict(pod).topic())
+        && !scene.memory.requests.is_under_way(&evict(scene, pod).topic())
         && awaits_turn(scene, current, pod, &workload, budget.is_some())
     {
         let what = format!("another replica of {workload} to be ready before {} goes", key.name);
@@ -194,9 +194,9 @@ fn move_out(
     };
     let due = refusal.is_none_or(|refusal| is_worth_asking_again(scene, refusal, pod, budget));
     // A pod with no budget keeps its workload's turn while it waits: its last eviction may have gone through.
-    let takes_the_turn = due || budget.is_none() || scene.memory.requests.is_under_way(&evict(pod).topic());
+    let takes_the_turn = due || budget.is_none() || scene.memory.requests.is_under_way(&evict(scene, pod).topic());
     if takes_the_turn && group.is_none_or(|group| busy.insert(group)) && due {
-        changes.push(Change::Ask(evict(pod)));
+        changes.push(Change::Ask(evict(scene, pod)));
     }
     delay
 }
@@ -269,6 +269,10 @@ pub fn await_detach(scene: Scene, current: &Current) -> Flow {
     )
 }
 
-fn evict(pod: &Pod) -> Request {
-    Request::Evict { pod: pod.metadata.key(), uid: pod.metadata.uid.clone() }
+fn evict(scene: Scene, pod: &Pod) -> Request {
+    let losses = match plan::verdict(scene.world.snapshot, pod, &Default::default()) {
+        Verdict::Evict(losses) => losses,
+        Verdict::Stays(_) => Vec::new(),
+    };
+    Request::Evict { pod: pod.metadata.key(), uid: pod.metadata.uid.clone(), losses }
 }

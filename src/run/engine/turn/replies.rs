@@ -24,7 +24,9 @@ impl Turn<'_> {
     pub(super) fn take_reply(&mut self, request: Request, reply: Reply) {
         self.memory.requests.finish(&request, &reply, self.world.clock);
         match (request, reply) {
-            (Request::Evict { pod, uid }, Reply::Eviction(result)) => self.eviction_answered(pod, uid, result),
+            (Request::Evict { pod, uid, losses }, Reply::Eviction(result)) => {
+                self.eviction_answered(pod, uid, losses, result)
+            }
             (Request::Heartbeat { node }, Reply::Heartbeat(value)) => self.memory.point.heartbeat.see(&node, value),
             (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
             (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
@@ -35,11 +37,11 @@ impl Turn<'_> {
         }
     }
 
-    fn eviction_answered(&mut self, pod: Key, uid: Text, answer: Eviction) {
+    fn eviction_answered(&mut self, pod: Key, uid: Text, losses: Vec<crate::plan::Loss>, answer: Eviction) {
         if matches!(answer, Eviction::Accepted | Eviction::Gone) {
             self.memory.point.refusals.remove(&uid);
             if self.memory.step.evicted.insert(uid) && answer == Eviction::Accepted {
-                self.emit(Happened::Evicted { pod });
+                self.emit(Happened::Evicted { pod, losses });
             }
             return;
         }

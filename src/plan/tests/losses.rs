@@ -1,0 +1,63 @@
+use super::*;
+
+fn forecast(objects: impl IntoIterator<Item = Value>) -> Vec<PodForecast> {
+    let snapshot = cluster(["n1", "n2"].map(|name| worker(name, "v1.33.4")).into_iter().chain(objects));
+    forecast_node(&snapshot, snapshot.node("n1").unwrap(), &DrainOptions::default()).pods
+}
+
+#[test]
+fn a_job_is_on_its_last_try_as_its_controller_counts() {
+    let disrupted =
+        |action| json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
+    let exits =
+        |action, operator, code| json!({"action": action, "onExitCodes": {"operator": operator, "values": [code]}});
+    let policy = |limit: u32, rules: &[Value]| json!({"backoffLimit": limit, "podFailurePolicy": {"rules": rules}});
+    for (spec, failed, pods, is_last) in [
+        (json!({"backoffLimit": 0}), 0, 1, true),
+        (json!({"backoffLimit": 1}), 0, 1, false),
+        (json!({"backoffLimit": 1}), 1, 1, true),
+        (json!({"backoffLimit": 1}), 0, 2, true),
+        (json!({}), 5, 1, false),
+        (json!({}), 6, 1, true),
+        (json!({"backoffLimitPerIndex": 2}), 9, 1, true),
+        (json!({"backoffLimitPerIndex": 3}), 9, 1, false),
+        (policy(0, &[disrupted("Ignore")]), 0, 1, false),
+        (policy(0, &[disrupted("Count")]), 0, 1, true),
+        (policy(9, &[disrupted("FailJob")]), 0, 1, true),
+        (policy(0, &[exits("FailJob", "In", 42), disrupted("Ignore")]), 0, 1, false),
+        (policy(9, &[exits("FailJob", "NotIn", 42), disrupted("Ignore")]), 0, 1, true),
+        (policy(0, &[exits("Ignore", "In", 143)]), 0, 1, true),
+    ] {
+        let job = json!({"kind": "Job", "metadata": {"namespace": "shop", "name": "etl"}, "spec": spec, "status": {"failed": failed}});
+        let tried_twice = json!({"metadata": {"annotations": {"batch.kubernetes.io/job-index-failure-count": "2"}}});
+        let pods = (0..pods).map(|n| merged(owned_by(pod("etl", n, "n1"), "Job"), tried_twice.clone()));
+        let pod = forecast(pods.chain([job.clone(), owned_by(pod("etl", 9, "n2"), "Job")])).remove(0);
+        let expected = if is_last { (Outcome::Lost, vec![Loss::JobLastTry]) } else { (Outcome::Moves, vec![]) };
+        assert_eq!((pod.outcome, pod.losses), expected, "{job}");
+    }
+}
+
+#[test]
+fn only_a_running_pod_that_says_false_is_not_safe_to_evict() {
+    for (safe, phase, losses) in
+        [("false", "Running", &[Loss::NotSafeToEvict][..]), ("true", "Running", &[]), ("false", "Succeeded", &[])]
+    {
+        let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": safe});
+        let patch = json!({"metadata": {"annotations": annotations}, "status": {"phase": phase}});
+        assert_eq!(forecast([merged(pod("web", 0, "n1"), patch)])[0].losses, losses);
+    }
+}
+
+#[test]
+fn a_long_grace_period_is_said_of_a_pod_that_leaves() {
+    for (owner, seconds, is_said) in
+        [("ReplicaSet", 3600, true), ("ReplicaSet", 120, false), ("ReplicaSet", -3600, false), ("Node", 3600, false)]
+    {
+        let patch = json!({"spec": {"terminationGracePeriodSeconds": seconds}});
+        let pod = forecast([merged(owned_by(pod("web", 0, "n1"), owner), patch)]).remove(0);
+        assert_eq!(
+            (pod.reason.contains("may take 1h to stop"), pod.grace_period_seconds),
+            (is_said, is_said.then_some(3600))
+        );
+    }
+}
