@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const PACE: Duration = Duration::from_millis(500);
 /// A look reads every pod, so on a large cluster the rest is this many times as long as the look.
 const REST_PER_LOOK: u32 = 100;
+/// A look that a suspended process was in the middle of seems to have taken hours.
+const LONGEST_REST: Duration = Duration::from_secs(30);
 /// A pod can come to count as failing by age alone, and a log that could not be had may be there now.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
@@ -41,7 +43,7 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
         let (revision, whole) = (snapshot.pods.status.revision, snapshot.pods.is_complete());
         let began = Instant::now();
         let samples = choose(&snapshot, &namespaces);
-        let rest = PACE.max(began.elapsed() * REST_PER_LOOK);
+        let rest = rest_after(began.elapsed());
         drop(snapshot);
 
         taken.retain(|_, (sample, retry)| samples.contains(sample) && retry.is_none_or(|at| at > Instant::now()));
@@ -78,6 +80,10 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
         }
         timeout(LOOK_AGAIN, pods_now(|completed, changed| completed || changed)).await.ok();
     }
+}
+
+fn rest_after(look: Duration) -> Duration {
+    look.saturating_mul(REST_PER_LOOK).clamp(PACE, LONGEST_REST)
 }
 
 /// Every failing system workload gets one sample before any gets a second. Other workloads get one at most.
@@ -136,5 +142,16 @@ async fn read(api: &Api, request: &LogRequest) -> Result<Vec<Text>, ApiError> {
             Err(ApiError::Status { code: 404, message: only.clone() })
         }
         _ => Ok(lines),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_grows_with_the_look_up_to_a_ceiling() {
+        let rests = [0, 50, 3_600_000].map(|look| rest_after(Duration::from_millis(look)).as_millis());
+        assert_eq!(rests, [500, 5000, 30_000]);
     }
 }

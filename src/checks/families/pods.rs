@@ -1,6 +1,7 @@
 //! Pods that crash, cannot pull or stay Pending. The system's stop an upgrade; an application's are worth knowing.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::{jobs, nodes};
 use crate::checks::Severity::*;
@@ -8,7 +9,8 @@ use crate::checks::context::{Context, MINUTE, is_in_hand, kubectl, on, pod_ref, 
 use crate::checks::observation::{Observation, Scope};
 use crate::checks::{FailingPod, Id, actors, data, telling_line};
 use crate::model::text::count;
-use crate::model::{Failure, FailureKind, LogTail, Node, ObjectRef, Pod, Text, Version};
+use crate::model::time::elapsed;
+use crate::model::{Failure, FailureKind, LogTail, Node, ObjectRef, Pod, Text, Timestamp, Version};
 
 /// Words in the names of the pods that a node's network depends on.
 const NETWORK_COMPONENTS: &[&str] = &[
@@ -26,6 +28,9 @@ const NETWORK_COMPONENTS: &[&str] = &[
     "ovn",
     "weave",
 ];
+
+/// What follows from one eviction happens within this time.
+const AT_ONCE: Duration = Duration::from_secs(15);
 
 type Failing<'a> = (&'a Pod, Failure);
 
@@ -84,7 +89,7 @@ fn lasting_owner(cx: &Context, pod: &Pod) -> ObjectRef {
     }
 }
 
-/// The version on which the workload mostly fails, if it fails on no other and runs well on one.
+/// The version on which the workload mostly fails, if it fails on no other and runs well on one, or did.
 fn only_on(cx: &Context, family: &ObjectRef, failing: &[Failing]) -> Option<Version> {
     let version_of = |pod: &Pod| cx.node_of(pod).and_then(Node::version);
     let suspect = version_of(failing.first()?.0)?;
@@ -99,7 +104,40 @@ fn only_on(cx: &Context, family: &ObjectRef, failing: &[Failing]) -> Option<Vers
     };
     let healthy = siblings.into_iter().filter(|pod| pod.is_serving() && pod.failure(cx.now.read()).is_none());
     let (there, elsewhere): (Vec<_>, Vec<_>) = healthy.filter_map(version_of).partition(|version| *version == suspect);
-    (!elsewhere.is_empty() && there.len() < failing.len()).then_some(suspect)
+    let runs_elsewhere = !elsewhere.is_empty() || (there.is_empty() && broke_on_moving(cx, family, failing, &suspect));
+    (runs_elsewhere && there.len() < failing.len()).then_some(suspect)
+}
+
+/// Whether a revision served until its pods were made anew on the newest version. Only a Deployment records that.
+fn broke_on_moving(cx: &Context, family: &ObjectRef, failing: &[Failing], suspect: &Version) -> bool {
+    let Some(deployment) = cx.workload(family).filter(|_| family.kind == "Deployment") else { return false };
+    let pods = || failing.iter().map(|(pod, _)| *pod);
+    let Some(moved) = pods().filter_map(|pod| pod.metadata.creation_timestamp).min() else { return false };
+    let is_before_the_move = |then: Option<Timestamp>| then.is_some_and(|then| elapsed(then, moved) > AT_ONCE);
+    let conditions = &deployment.status.conditions;
+    let was_rolled_out = conditions.of_type("Progressing").is_some_and(|it| it.reason == "NewReplicaSetAvailable");
+    let was_down = conditions
+        .of_type("Available")
+        .is_some_and(|it| it.status != "True" && is_before_the_move(it.last_transition_time));
+    let is_of_an_old_revision = |pod: &Pod| {
+        let set = pod.metadata.controller().and_then(|set| cx.replica_sets.find(&family.namespace, &set.name));
+        set.is_some_and(|set| is_before_the_move(set.metadata.creation_timestamp))
+    };
+    // One that has been Ready here either runs on this version, or flaps, which also made its Deployment look available.
+    let was_never_ready = |pod: &Pod| {
+        let since = pod.status.conditions.of_type("Ready").and_then(|ready| ready.last_transition_time);
+        !pod.is_ready()
+            && pod.metadata.creation_timestamp.zip(since).is_some_and(|(made, since)| elapsed(made, since) <= AT_ONCE)
+    };
+    let versions = || {
+        let allowed = cx.nodes.iter().filter(|node| pods().take(1).all(|pod| pod.spec.selects(node)));
+        allowed.filter_map(Node::version)
+    };
+    was_rolled_out
+        && !was_down
+        && pods().all(|pod| is_of_an_old_revision(pod) && was_never_ready(pod))
+        && versions().any(|version| version < *suspect)
+        && versions().all(|version| version <= *suspect)
 }
 
 pub fn log_line(cx: &Context, pod: &Pod) -> Option<Text> {

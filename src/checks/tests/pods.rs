@@ -101,6 +101,30 @@ fn an_application_matters_when_the_upgrade_broke_it() {
 }
 
 #[test]
+fn a_version_is_still_blamed_once_the_last_healthy_pod_has_left_the_old_one() {
+    let status = |progress: &str, down_for| {
+        let progressing = json!({"type": "Progressing", "status": "True", "reason": progress});
+        json!({"status": {"conditions": [progressing, condition("Available", "False", down_for)]}})
+    };
+    let moved = World::new()
+        .kubelet("w3", "v1.32.3")
+        .app("shop/web", &["w1", "w2"])
+        .pods("shop/web-*", merged(crashing(), created(HOUR)))
+        .set("ReplicaSet", "shop/web-h", owned_by("Deployment", "web"))
+        .set("Deployment", "shop/web", status("NewReplicaSetAvailable", HOUR));
+    moved.has("fails-on-one-version", Warning).says("v1.33.4");
+    for simply_broken in [
+        moved.clone().kubelet("w3", "v1.33.4"),
+        moved.clone().set("ReplicaSet", "shop/web-h", created(HOUR)),
+        moved.clone().set("Deployment", "shop/web", status("ProgressDeadlineExceeded", HOUR)),
+        moved.clone().set("Deployment", "shop/web", status("NewReplicaSetAvailable", 2 * HOUR)),
+        moved.pods("shop/web-h-0", json!({"status": {"conditions": [condition("Ready", "False", 60)]}})),
+    ] {
+        simply_broken.is_quiet();
+    }
+}
+
+#[test]
 fn a_critical_pod_that_fits_nowhere_is_given_time() {
     let pending =
         |message| World::new().app("kube-system/metrics", &["w1"]).pods("kube-system/metrics-*", unscheduled(message));

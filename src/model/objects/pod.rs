@@ -20,7 +20,9 @@ api_structs! {
     }
 
     PodSpec {
-        node_name: Text,
+        /// Only a template keeps it here. A pod's is [`SharedSpec::node_name`], which no `&PodSpec` can be asked for.
+        #[serde(rename = "nodeName")]
+        template_node_name: Text,
         containers: List<Container>,
         init_containers: List<Container>,
         #[serde(deserialize_with = "volumes_that_hold_data")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::PodSpec;
 use crate::model::Text;
 
-/// It reads, serializes and is changed as a [`PodSpec`]. The node's name is here alone, and empty in the rest.
+/// It reads, serializes and is changed as a [`PodSpec`]. The node's name is here alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "PodSpec", into = "PodSpec")]
 pub struct SharedSpec {
@@ -40,13 +40,13 @@ impl SharedSpec {
 
 impl From<PodSpec> for SharedSpec {
     fn from(mut spec: PodSpec) -> Self {
-        Self { node_name: std::mem::take(&mut spec.node_name), rest: Arc::new(spec) }
+        Self { node_name: std::mem::take(&mut spec.template_node_name), rest: Arc::new(spec) }
     }
 }
 
 impl From<SharedSpec> for PodSpec {
     fn from(spec: SharedSpec) -> Self {
-        Self { node_name: spec.node_name, ..Arc::unwrap_or_clone(spec.rest) }
+        Self { template_node_name: spec.node_name, ..Arc::unwrap_or_clone(spec.rest) }
     }
 }
 

@@ -103,8 +103,9 @@ impl Workload {
     /// Keeps of a ReplicaSet's template only what is read of it. A Deployment may have ten old ones.
     pub fn slim_template(&mut self, sibling: Option<&Self>) {
         let whole = &self.spec.template.spec;
-        let (node_name, priority_class_name) = (whole.node_name.clone(), whole.priority_class_name.clone());
-        let spec = PodSpec { node_name, priority_class_name, ..PodSpec::default() };
+        let (template_node_name, priority_class_name) =
+            (whole.template_node_name.clone(), whole.priority_class_name.clone());
+        let spec = PodSpec { template_node_name, priority_class_name, ..PodSpec::default() };
         let slim = PodTemplate { spec, ..PodTemplate::default() };
         let same = sibling.map(|sibling| &sibling.spec.template).filter(|theirs| ***theirs == slim);
         self.spec.template = same.cloned().unwrap_or_else(|| Arc::new(slim));

@@ -171,7 +171,9 @@ impl<'a> Needs<'a> {
             volumes,
             volume_places,
             devices: devices.map(|(name, _)| *name).collect(),
-            named_node: template.map(|owner| &owner.spec.template.spec.node_name).filter(|name| !name.is_empty()),
+            named_node: template
+                .map(|owner| &owner.spec.template.spec.template_node_name)
+                .filter(|name| !name.is_empty()),
         }
     }
 

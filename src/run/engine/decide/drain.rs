@@ -59,7 +59,7 @@ pub fn note_pods(scene: Scene, current: &Current, before: &mut Before) {
 pub fn has_come_back(scene: Scene, current: &Current, pod: &Pod) -> bool {
     let workload = scene.world.snapshot.workload_of(pod);
     let bypasses_scheduler = match scene.world.snapshot.workload(&workload) {
-        Some(known) => !known.spec.template.spec.node_name.is_empty(),
+        Some(known) => !known.spec.template.spec.template_node_name.is_empty(),
         None => current.before.ready.iter().any(|(evicted, _)| *evicted == workload),
     };
     !current.before.pods.contains(&pod.metadata.uid) && (pod.spec.tolerates(&Taint::cordon()) || bypasses_scheduler)
