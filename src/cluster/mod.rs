@@ -92,7 +92,7 @@ impl Cluster {
     }
 
     fn obstacle(&self, state: &State) -> anyhow::Result<()> {
-        let Identity { context, server, user } = &*self.identity;
+        let Identity { context, server, user, .. } = &*self.identity;
         match state.lasting_fault() {
             Some(error) if error.code() == Some(401) => {
                 bail!("{server} does not accept the credentials of context {context}: {error}. Log in again")

@@ -25,6 +25,12 @@ pub struct Identity {
     /// The API server's URL, without credentials.
     pub server: Text,
     pub user: Text,
+    /// The name of the kubeconfig's entry for the cluster.
+    pub cluster: Text,
+    /// The SHA-256 of each certificate authority that the entry names.
+    pub authorities: Vec<Text>,
+    /// The contexts that reach the same address by another cluster entry or user, as for each cluster behind a proxy.
+    pub neighbours: Vec<Text>,
 }
 
 impl Identity {

@@ -57,6 +57,12 @@ pub fn is_marked(daemon_set: &Meta) -> bool {
     daemon_set.annotations.has(PREVIOUS)
 }
 
+/// The id of the run whose name is on the lock.
+pub fn claimant(daemon_set: &Meta, now: Timestamp) -> Option<Text> {
+    let holders = holders(daemon_set, now);
+    holders.first()?.strip_prefix(HOLDER_PREFIX).filter(|_| is_marked(daemon_set)).map(Text::new)
+}
+
 /// The merge patch that takes a free lock for `run`, or gives ours back for `None`.
 pub fn patch(daemon_set: &Meta, run: Option<&Text>, now: Timestamp) -> Option<Value> {
     let annotations = &daemon_set.annotations;

@@ -76,7 +76,12 @@ impl Rehearsal {
     pub fn connect(&self, options: WatchOptions) -> Cluster {
         let shared = self.shared.clone();
         let service = tower::service_fn(move |request| server::answer(shared.clone(), request));
-        let identity = Identity { context: self.context.into(), server: "rehearsal".into(), user: "operator".into() };
+        let identity = Identity {
+            context: self.context.into(),
+            server: "rehearsal".into(),
+            user: "operator".into(),
+            ..Identity::default()
+        };
         Cluster::over(kube::Client::new(service, "default"), identity, options)
     }
 

@@ -222,7 +222,7 @@ pub struct Unfinished {
     pub changes: Vec<String>,
     /// Resuming takes a new baseline. These are the blockers that it would take in; `--yes` must not agree to them.
     pub new_blockers: Vec<String>,
-    /// It is this operator's and has no node in hand, so a new run may take its place.
+    /// It is this operator's and has no node in hand, or only its marks are left, so a new run may take its place.
     pub replaceable: bool,
     /// Set when resuming found that it needs a password. Give [`super::Amendment::Password`], then resume again.
     pub asks: Option<String>,
@@ -236,4 +236,6 @@ pub enum Ownership {
     Held,
     /// Another operator's, whose Lease has expired or was freed. It can be taken over.
     Lapsed,
+    /// Its record is gone. It can be abandoned or replaced, and not resumed.
+    MarksOnly,
 }

@@ -6,6 +6,7 @@ mod holds;
 mod losses;
 mod operator;
 mod production;
+mod records;
 mod rules;
 mod simulation;
 mod survival;

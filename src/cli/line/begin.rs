@@ -22,6 +22,9 @@ impl LineMode {
         let context = view.identity.context.as_str();
         let in_the_way = view.unfinished.as_ref().filter(|run| !(run.replaceable && matches!(goal, Goal::Start(_))));
         let Some(run) = in_the_way else {
+            if let Some(run) = view.unfinished.as_ref().filter(|run| run.ownership == Ownership::MarksOnly) {
+                self.desk.say(&format!("{}A new run takes its place.\n", pages::unfinished(run)))?;
+            }
             return match goal {
                 Goal::Start(target) => self.desk.send(Command::Propose(target)).await.map(|_| true),
                 _ => self.desk.say("Nothing to resume: this cluster has no unfinished run.\n").map(|()| false),
@@ -40,6 +43,10 @@ impl LineMode {
                 return Err(Leave::Refused(format!("{} has an unfinished run on this cluster. {ways}", run.operator)));
             }
             Goal::Abandon => self.abandon(run, context).await?,
+            Goal::Resume { .. } if run.ownership == Ownership::MarksOnly => {
+                let ways = "Take its marks off with `upkeel resume --abandon`, or start anew with `upkeel upgrade`.";
+                return Err(Leave::Refused(format!("the run's record is gone, so it cannot be resumed. {ways}")));
+            }
             Goal::Resume { expected: Some(target), .. } if !means(&target, run.target.as_ref()) => {
                 return Err(Leave::Refused(format!("the unfinished run is not for {target}.")));
             }
@@ -79,7 +86,7 @@ impl LineMode {
 
     async fn abandon(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
         let typed = match run.ownership {
-            Ownership::Ours if self.yes => context.into(),
+            Ownership::Ours | Ownership::MarksOnly if self.yes => context.into(),
             _ => self.type_name(context, "abandon the run").await?,
         };
         Ok(Command::Abandon { typed })

@@ -9,7 +9,7 @@ use crate::cli::print::{Paint, describe, safe, text};
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::{DrainMode, Loss};
-use crate::run::{Card, Consent, Event, Happened, Proposal, RunView, Unfinished, View};
+use crate::run::{Card, Consent, Event, Happened, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned(TimeZone::system()).strftime(format).to_string()
@@ -82,6 +82,11 @@ pub fn card(card: &Card, run: &RunView, paint: Paint) -> String {
 }
 
 pub fn unfinished(run: &Unfinished) -> String {
+    if run.id.is_empty() {
+        return format!("A run of {}: {}\n", run.operator, run.doing);
+    } else if run.ownership == Ownership::MarksOnly {
+        return format!("Run {}: {}\n", run.id, run.doing);
+    }
     let goal = run.target.as_ref().map_or("a roll".to_owned(), |target| format!("to {target}"));
     let node = run.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
     let mut page = format!(

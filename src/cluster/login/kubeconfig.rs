@@ -10,6 +10,7 @@ use http::Uri;
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use sha2::{Digest, Sha256};
 
 use super::{oidc, proxy};
 use crate::cluster::{Identity, Login, yaml};
@@ -52,7 +53,33 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
     });
     let config = configure(&mut cluster, folder, credentials).with_context(|| format!("context {shown}"))?;
     let server = config.cluster_url.to_string().trim_end_matches('/').into();
-    Ok(Context { identity: Identity { context: shown, server, user: user.into() }, config, cluster })
+    let authorities =
+        config.root_cert.iter().flatten().map(|root| format!("{:x}", Sha256::digest(root)).into()).collect();
+    let neighbours = neighbours(&files, context, &config.cluster_url);
+    let identity = Identity {
+        context: shown,
+        server,
+        user: user.into(),
+        cluster: Text::new(&context.cluster),
+        authorities,
+        neighbours,
+    };
+    Ok(Context { identity, config, cluster })
+}
+
+fn neighbours(files: &[(PathBuf, Kubeconfig)], ours: &kube::config::Context, url: &Uri) -> Vec<Text> {
+    let address = |name: &str| {
+        let entry = files.iter().flat_map(|(_, file)| &file.clusters).find(|entry| entry.name == name)?;
+        server_url(given(&entry.cluster.as_ref()?.server)?).ok()
+    };
+    let is_neighbour = |other: &kube::config::Context| {
+        (&other.cluster, &other.user) != (&ours.cluster, &ours.user) && address(&other.cluster).as_ref() == Some(url)
+    };
+    let contexts = files.iter().flat_map(|(_, file)| &file.contexts);
+    contexts
+        .filter(|entry| entry.context.as_ref().is_some_and(is_neighbour))
+        .map(|entry| Text::new(&entry.name))
+        .collect()
 }
 
 /// The name of every context, sorted.

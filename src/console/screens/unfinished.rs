@@ -24,6 +24,7 @@ pub fn offers(app: &App) -> Vec<Offer> {
     match open(app).filter(|_| !app.view.read_only).map(|run| run.ownership) {
         Some(Ownership::Ours) => vec![Action::Resume.shown("resume"), Action::Abandon.shown("abandon")],
         Some(Ownership::Lapsed) => vec![Action::Resume.shown("take over and resume"), Action::Abandon.shown("abandon")],
+        Some(Ownership::MarksOnly) => vec![Action::Abandon.shown("abandon")],
         Some(Ownership::Held) | None => Vec::new(),
     }
 }
@@ -46,7 +47,9 @@ fn claim(app: &mut App) -> Option<Unfinished> {
 pub fn resume(app: &mut App) {
     let was_in_sight = app.screen == Screen::Run && app.overlays.is_empty();
     let Some(run) = claim(app) else { return };
-    if run.ownership == Ownership::Lapsed {
+    if run.ownership == Ownership::MarksOnly {
+        app.say("The run's record is gone. Abandon it, or arm a new run.");
+    } else if run.ownership == Ownership::Lapsed {
         app.prompt = Some(Prompt::new(Purpose::TakeOver));
     } else if was_in_sight || (run.changes.is_empty() && run.new_blockers.is_empty()) {
         take_up(app, Command::Resume { typed: String::new() });
@@ -81,7 +84,11 @@ pub fn abandon(app: &mut App) {
 }
 
 fn goal(run: &Unfinished) -> String {
-    run.target.as_ref().map_or("a roll".into(), |target| format!("an upgrade to {target}"))
+    match &run.target {
+        Some(target) => format!("an upgrade to {target}"),
+        None if run.id.is_empty() || run.ownership == Ownership::MarksOnly => "an upgrade or a roll".into(),
+        None => "a roll".into(),
+    }
 }
 
 fn state(run: &Unfinished) -> String {
@@ -97,6 +104,7 @@ pub fn banner(app: &App, page: &mut Page) {
     let progress = format!("{}/{} nodes; {}", run.nodes_done, run.nodes_total, state(run));
     page.line(match run.ownership {
         Ownership::Held => words::signed(INFO, format!("{} is running {}: ", run.operator, goal(run))).plain(progress),
+        Ownership::MarksOnly => words::signed(WARNING, "Unfinished run: ").plain(state(run)),
         _ => words::signed(WARNING, format!("Unfinished: {}, ", goal(run))).plain(progress),
     });
     let offers = offers(app).into_iter().chain([Action::Run.shown("look at it")]);
@@ -128,10 +136,19 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
             (Tone::Border, "Run")
         }
         Some(run) => {
-            page.line(progress::bar(run.nodes_done, run.nodes_total, page.width / 2));
-            page.gap();
+            let is_recorded = run.ownership != Ownership::MarksOnly && !run.id.is_empty();
+            if is_recorded {
+                page.line(progress::bar(run.nodes_done, run.nodes_total, page.width / 2));
+                page.gap();
+            }
             page.labelled("Run", Tone::Plain, format!("{}, {}", run.id, goal(run)));
-            page.labelled("Started", Tone::Plain, format!("{} by {}", words::ago(run.started, app.now), run.operator));
+            if is_recorded {
+                page.labelled(
+                    "Started",
+                    Tone::Plain,
+                    format!("{} by {}", words::ago(run.started, app.now), run.operator),
+                );
+            }
             page.labelled("State", Tone::Heading, state(run));
             terms(run, &mut page);
             page.gap();
@@ -139,6 +156,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
                 Ownership::Ours => "Resuming goes on from there, and starts no step twice. Abandoning undoes only what the run itself set on the cluster.",
                 Ownership::Held => "It can be taken over only once its holder has let it go, or has fallen silent.",
                 Ownership::Lapsed => "Its holder has let it go, or has fallen silent. It goes on with this console's driver and flags.",
+                Ownership::MarksOnly => "It cannot be resumed. Abandoning takes its marks off, and a new run takes its place. Neither uncordons a node that is not sound.",
             });
             match run.ownership {
                 Ownership::Held => (Tone::Info, "Another operator's run, read-only"),

@@ -29,6 +29,10 @@ fn make_private(folder: &Path) -> Result<()> {
     made.with_context(|| format!("cannot make the state folder {}", folder.display()))
 }
 
+pub fn is_run_id(id: &str) -> bool {
+    !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
 impl StateFolder {
     pub fn new(path: &Path) -> Self {
         Self(path.into())
@@ -40,7 +44,7 @@ impl StateFolder {
 
     /// An id may come from the cluster, so it is never trusted as a path.
     fn run(&self, id: &str) -> Result<PathBuf> {
-        if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        if !is_run_id(id) {
             bail!("`{}` is not a run's id", Text::new(id));
         }
         Ok(self.0.join("runs").join(id))
@@ -86,7 +90,7 @@ impl StateFolder {
             let line = BufReader::new(File::open(self.journal_path(id).ok()?).ok()?).lines().next()?.ok()?;
             serde_json::from_str(&line).ok()
         };
-        header().is_some_and(|header| header.server == identity.server)
+        header().is_some_and(|header| header.is_on(identity))
     }
 
     pub fn read(&self, id: &str) -> Result<Option<Contents>> {
@@ -120,6 +124,8 @@ impl StateFolder {
             run: id.clone(),
             context: identity.context.clone(),
             server: identity.server.clone(),
+            cluster: identity.cluster.clone(),
+            authorities: identity.authorities.clone(),
         };
         // A console that only looks takes the lock for an instant, to see whether it is free.
         for _ in 0..10 {
@@ -192,5 +198,65 @@ pub fn history(state: &Path, identity: Option<&Identity>, run: Option<&str>) -> 
             if run.is_none() { " on this cluster" } else { "" },
             some_of(ids, 8)
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::{Login, identify};
+    use crate::run::engine::Record;
+    use crate::run::journal::Entry;
+
+    /// Of the first of these contexts, all at one address. Each is a name, a cluster entry, a user and an authority.
+    fn identity(contexts: &[(&str, &str, &str, &str)]) -> Identity {
+        let pem =
+            |der| format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(der));
+        let clusters = contexts.iter().map(|(_, name, _, authorities)| {
+            let data = BASE64_STANDARD.encode(String::from_iter(authorities.split_whitespace().map(pem)));
+            json!({"name": name, "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority-data": data}})
+        });
+        let entries = contexts
+            .iter()
+            .map(|(name, cluster, user, _)| json!({"name": name, "context": {"cluster": cluster, "user": user}}));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = json!({"clusters": Vec::from_iter(clusters), "contexts": Vec::from_iter(entries)});
+        fs::write(&file, config.to_string()).unwrap();
+        identify(&Login { kubeconfig: Some(file.path().into()), context: Some(contexts[0].0.into()) }).unwrap()
+    }
+
+    #[tokio::test]
+    async fn clusters_at_one_address_each_find_only_their_own_journal() {
+        let (prod, insecure) = (("prod", "k8s", "admin", "old"), ("prod", "k8s", "admin", ""));
+        for (armed, asking, is_found) in [
+            (prod, &[prod][..], true),
+            (prod, &[("renamed", "renamed", "renamed", "old")], true),
+            (prod, &[("alias", "k8s", "admin", "old"), prod], true),
+            (prod, &[("prod", "k8s", "admin", "new old")], true),
+            (prod, &[("prod", "k8s", "admin", "other")], false),
+            (prod, &[("staging", "k8s", "staging", "old"), prod], false),
+            (insecure, &[("renamed", "k8s", "admin", "")], true),
+            (insecure, &[("staging", "staging", "admin", "")], false),
+        ] {
+            let home = tempfile::tempdir().unwrap();
+            let (folder, id) = (StateFolder::new(home.path()), Text::new("run"));
+            let mut journal = folder.open(&id, &identity(&[armed])).await.unwrap();
+            journal.append(Some(&Record { id: id.clone(), ..Record::default() }), &Entry::default()).unwrap();
+            folder.store_settings(&id, &Settings::default()).unwrap();
+            let identity = identity(asking);
+            assert_eq!(history(home.path(), Some(&identity), None).is_ok(), is_found, "{asking:?}");
+            assert_eq!(stored_settings(home.path(), &identity).unwrap().is_some(), is_found, "{asking:?}");
+        }
+    }
+
+    #[test]
+    fn a_journal_that_names_no_authority_is_found_unless_its_context_is_a_neighbour() {
+        let header = json!({"journal": 1, "run": "run", "context": "prod", "server": "https://127.0.0.1:6443"});
+        let (header, prod) = (Header::deserialize(header).unwrap(), ("prod", "k8s", "admin", "ca"));
+        assert!(header.is_on(&identity(&[prod])) && header.is_on(&identity(&[("renamed", "k8s", "admin", "ca")])));
+        assert!(!header.is_on(&identity(&[("staging", "staging", "admin", "other"), prod])));
     }
 }

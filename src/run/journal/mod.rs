@@ -4,7 +4,7 @@
 
 mod folder;
 
-pub use folder::{StateFolder, history, stored_settings};
+pub use folder::{StateFolder, history, is_run_id, stored_settings};
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use super::Event;
 use super::engine::Record;
+use crate::cluster::Identity;
 use crate::model::{Text, merge_patch};
 
 const FORMAT: u32 = 1;
@@ -28,6 +29,23 @@ pub struct Header {
     pub run: Text,
     pub context: Text,
     pub server: Text,
+    /// As in [`Identity`]. The first journals have neither.
+    pub cluster: Text,
+    pub authorities: Vec<Text>,
+}
+
+impl Header {
+    /// One address may be a tunnel or a proxy to several clusters. They are told apart with no word from the server.
+    fn is_on(&self, identity: &Identity) -> bool {
+        let is_same_cluster = if self.authorities.is_empty() || identity.authorities.is_empty() {
+            self.cluster.is_empty() || self.cluster == identity.cluster
+        } else {
+            // While an authority is rotated, a kubeconfig names the old and the new.
+            self.authorities.iter().any(|authority| identity.authorities.contains(authority))
+        };
+        let is_a_neighbours = self.context != identity.context && identity.neighbours.contains(&self.context);
+        self.server == identity.server && is_same_cluster && !is_a_neighbours
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

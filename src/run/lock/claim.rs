@@ -40,6 +40,13 @@ pub struct Summary {
     pub nodes_total: usize,
 }
 
+impl Summary {
+    /// Whether a later upkeel wrote it.
+    pub fn is_newer(&self) -> bool {
+        self.format > FORMAT
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub summary: Summary,
@@ -49,30 +56,49 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// A Lease that we cannot make sense of is still somebody's.
+    /// A Lease that we cannot make sense of is still somebody's: its summary then names the holder, and no run.
     pub fn of(lease: &Lease, now: Timestamp) -> Self {
         let spec = &lease.spec;
+        let holder = spec.holder_identity.as_str();
+        let (operator, operator_id) =
+            holder.strip_suffix(')').and_then(|it| it.rsplit_once(" (")).unwrap_or((holder, ""));
+        let is_whole = |summary: &Summary| {
+            !summary.run.is_empty() && (holder.is_empty() || summary.is_newer() || summary.operator_id == operator_id)
+        };
         let summary = lease.metadata.annotations.get(SUMMARY).and_then(|json| serde_json::from_str(json).ok());
         // The server's clock is known to a second or so.
         let lasts = Duration::from_secs(u64::from(spec.lease_duration_seconds) + 2);
         Self {
-            summary: summary
-                .unwrap_or_else(|| Summary { operator: spec.holder_identity.clone(), ..Summary::default() }),
+            summary: summary.filter(is_whole).unwrap_or_else(|| Summary {
+                operator: operator.into(),
+                operator_id: operator_id.into(),
+                ..Summary::default()
+            }),
             lapsed: spec.holder_identity.is_empty()
                 || spec.renew_time.is_none_or(|renewed| elapsed(renewed, now) > lasts),
             version: lease.metadata.resource_version.clone(),
         }
     }
 
-    /// Whether it is this very operator's turn at this very run.
+    /// Whether it is this very operator's turn at this very run. Of a damaged Lease only the holder is known.
     pub fn is(&self, ours: &Summary) -> bool {
         let Summary { run, operator_id, takeovers, .. } = &self.summary;
-        (run, operator_id, *takeovers) == (&ours.run, &ours.operator_id, ours.takeovers)
+        *operator_id == ours.operator_id && (self.is_damaged() || (run, *takeovers) == (&ours.run, ours.takeovers))
     }
 
-    /// Nobody holds it and it names no run, so there is nothing to resume.
+    pub fn is_damaged(&self) -> bool {
+        self.summary.run.is_empty()
+    }
+
+    /// Whether this operator's new run may take the Lease, given the run that it may replace.
+    pub fn gives_way(&self, replaceable: Option<&Text>, operator_id: &Text) -> bool {
+        let is_replaceable = replaceable.is_some_and(|run| self.is_damaged() || *run == self.summary.run);
+        self.is_vacant() || (is_replaceable && (self.lapsed || self.summary.operator_id == *operator_id))
+    }
+
+    /// Nobody holds it and it names no run, so it is as good as none.
     pub fn is_vacant(&self) -> bool {
-        self.lapsed && self.summary.run.is_empty()
+        self.lapsed && self.is_damaged()
     }
 }
 
@@ -114,7 +140,7 @@ fn pack(record: &Record) -> Result<String> {
 
 /// The record in a Lease as the server sent it.
 pub fn record(lease: &Value, summary: &Summary) -> Result<Record> {
-    if summary.format > FORMAT {
+    if summary.is_newer() {
         bail!("the run's record has format {}, from a newer upkeel: use that one", summary.format);
     }
     let unpack = || -> Result<Record> {
@@ -125,15 +151,9 @@ pub fn record(lease: &Value, summary: &Summary) -> Result<Record> {
         let packed = BASE64_STANDARD.decode(stored)?;
         Ok(serde_json::from_reader(flate2::read::GzDecoder::new(packed.as_slice()).take(LARGEST_RECORD))?)
     };
-    let (namespace, name) = RUN_LEASE;
     let record =
         unpack().and_then(|record| if record.id == summary.run { Ok(record) } else { bail!("it is another run's") });
-    record.map_err(|error| {
-        anyhow::anyhow!(
-            "the run's record cannot be read: {}. `kubectl -n {namespace} delete lease {name}` drops it",
-            Text::new(error.to_string())
-        )
-    })
+    record.map_err(|error| anyhow::anyhow!("the run's record cannot be read: {}", Text::new(error.to_string())))
 }
 
 #[cfg(test)]
@@ -193,14 +213,16 @@ mod tests {
         }
 
         #[test]
-        fn a_damaged_lease_is_still_held_and_gives_no_record(cut: prop::sample::Index) {
-            let summary = Summary { run: "r".into(), ..Summary::default() };
+        fn a_damaged_lease_is_still_its_holders_and_gives_no_record(cut: prop::sample::Index) {
+            let summary = Summary { run: "r".into(), operator_id: "1a".into(), ..Summary::default() };
+            let rival = Summary { operator_id: "2b".into(), ..summary.clone() };
             let mut written = lease(&summary, &Record { id: "r".into(), ..Record::default() }, Some(at(0)), None).unwrap();
             for text in written["metadata"]["annotations"].as_object_mut().unwrap().values_mut() {
                 *text = text.as_str().map(|text| &text[..cut.index(text.len())]).into();
             }
             let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
-            prop_assert!(!claim.is_vacant() && !claim.is(&summary) && record(&written, &summary).is_err());
+            prop_assert!(!claim.is_vacant() && claim.is(&summary) && record(&written, &summary).is_err());
+            prop_assert!(!claim.is(&rival) && !claim.gives_way(Some(&rival.run), &rival.operator_id));
         }
     }
 }

@@ -19,6 +19,8 @@ use crate::cluster::{ApiError, Cluster};
 use crate::model::{Lease, RUN_LEASE, Text};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
+/// A live holder has put a deleted Lease back within this time.
+pub const RESTORED_WITHIN: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
 /// How old a renewal may be and still cover a write.
 const COVERS: Duration = Duration::from_secs(2);
 
@@ -87,7 +89,7 @@ impl Grip {
 
 /// How a run comes by the Lease.
 pub enum Entry {
-    /// There is none.
+    /// There is none, or a vacant one.
     Create,
     /// It replaces this very version.
     Swap(Text),
@@ -160,12 +162,14 @@ impl Lock {
 
     /// The version of our Lease, or `None` if it is ours to create.
     async fn find(&self, grip: &Grip, ours: &Summary) -> Result<Option<Text>, LockError> {
-        match Found::read(&self.cluster).await? {
-            Some(found) if found.claim.is(ours) => Ok(Some(found.claim.version)),
-            Some(found) => Err(LockError::Lost(found.claim.summary.operator)),
-            None if grip.may_create || grip.renewed_within(claim::LEASE_DURATION) => Ok(None),
+        match Found::read(&self.cluster).await?.map(|found| found.claim) {
+            Some(claim) if claim.is(ours) => Ok(Some(claim.version)),
+            Some(claim) if !claim.is_vacant() => Err(LockError::Lost(claim.summary.operator)),
+            vacant if grip.may_create || grip.renewed_within(claim::LEASE_DURATION) => {
+                Ok(vacant.map(|claim| claim.version))
+            }
             // It lapsed and is gone, so whoever took the run over has ended it.
-            None => Err(LockError::Lost("another operator".into())),
+            _ => Err(LockError::Lost("another operator".into())),
         }
     }
 

@@ -130,16 +130,14 @@ async fn begin(
     events: &[Event],
     replaceable: Option<&Text>,
 ) -> Result<Executor> {
+    let operator_id = context.operator_id()?;
     let entry = match Found::read(&context.cluster).await.context("cannot read the cluster's Lease")? {
         None => Entry::Create,
-        Some(Found { claim, .. }) if claim.is_vacant() || Some(&claim.summary.run) == replaceable => {
-            Entry::Swap(claim.version)
-        }
+        Some(Found { claim, .. }) if claim.gives_way(replaceable, &operator_id) => Entry::Swap(claim.version),
         Some(Found { claim, .. }) => {
             bail!("{} holds this cluster, with run {}", claim.summary.operator, claim.summary.run)
         }
     };
-    let operator_id = context.operator_id()?;
     let mut journal = None;
     if let Some(folder) = context.venue.folder() {
         journal = Some(folder.open(&record.id, context.cluster.identity()).await?);

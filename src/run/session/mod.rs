@@ -3,8 +3,10 @@
 mod analysis;
 mod arming;
 mod executor;
+mod leftover;
 mod perform;
 mod proposal;
+mod remains;
 mod resuming;
 
 use std::path::PathBuf;
@@ -17,8 +19,8 @@ use tokio::time::{Instant, sleep_until};
 
 use self::analysis::Analysis;
 use self::executor::Executor;
+use self::leftover::Leftover;
 use self::proposal::Proposer;
-use self::resuming::Leftover;
 use super::engine::Input;
 use super::journal::StateFolder;
 use super::{Amendment, Command, Ending, Event, RunView, Settings, View};
@@ -161,6 +163,9 @@ impl Core {
                 Some(Command::Withdraw | Command::Arm { .. } | Command::Resume { .. } | Command::Abandon { .. })
             );
             self.look_for_unfinished(hangs_on_the_lease).await;
+            if hangs_on_the_lease && command != Some(Command::Withdraw) {
+                self.outwait_holder().await;
+            }
             if let Some(command) = command.take() {
                 let outcome = self.obey(command).await;
                 self.report(outcome);

@@ -1,189 +1,19 @@
-//! Runs that are not finished: finding one, and taking it up to go on with it or to abandon it.
+//! Taking up a run that is not finished, to go on with it or to abandon it.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::executor::{Executor, Parts, doing};
-use super::{Context, Core};
+use super::executor::{Executor, Parts};
+use super::{Context, Core, remains};
 use crate::drivers::{self, Driver};
-use crate::model::{Kind, Mark, RUN_LEASE, Text};
-use crate::run::engine::{self, Input, Record, Resumption, RunState};
-use crate::run::journal::{self, Tenure};
-use crate::run::lock::{Claim, Entry, Found, Summary};
-use crate::run::{Ending, Happened, Ownership, Password, Unfinished};
-
-/// What is known of a run that this session is not driving.
-#[derive(Default)]
-pub(super) struct Leftover {
-    pub shown: Option<Unfinished>,
-    pub password: Option<Password>,
-    /// From this operator's journal.
-    own: Option<(Record, Tenure)>,
-    /// From the cluster, with the Lease's version.
-    published: Option<(Text, Option<Record>)>,
-    /// A run that this session has ended, whose Lease the watch may still show.
-    ended: Option<Text>,
-    asks: Option<String>,
-}
-
-impl Leftover {
-    pub fn load(&mut self, context: &Context) -> Result<()> {
-        if let Some(folder) = context.venue.folder() {
-            let latest = folder.latest(Some(context.cluster.identity()))?.filter(journal::Contents::is_unfinished);
-            self.own = latest.and_then(|run| Some((run.record?, run.tenure)));
-        }
-        Ok(())
-    }
-
-    pub fn remember(&mut self, record: &Record) {
-        self.ended = record.is_over().then(|| record.id.clone());
-        self.own = (!record.is_over()).then(|| (record.clone(), Tenure::Held));
-        self.shown = None;
-    }
-
-    /// Reads the journal of the run that the cluster names, which another process of ours may have moved on.
-    fn reload(&mut self, context: &Context, run: &str) -> Result<()> {
-        if let Some(contents) = context.venue.folder().map(|folder| folder.read(run)).transpose()? {
-            self.own = contents.and_then(|run| Some((run.record?, run.tenure)));
-        }
-        Ok(())
-    }
-
-    /// Notes in the journal that the cluster no longer knows its run, so that it is not offered again.
-    async fn write_off(&mut self, context: &Context) {
-        let (Some((record, _)), Some(folder)) = (self.own.take(), context.venue.folder()) else { return };
-        if !folder.is_driven(&record.id)
-            && let Ok(mut journal) = folder.open(&record.id, context.cluster.identity()).await
-        {
-            let mut entry = journal::Entry::default();
-            entry.lease = Some(Tenure::Over);
-            let _ = journal.append(None, &entry);
-        }
-    }
-
-    fn own_record(&self, summary: &Summary, context: &Context) -> Option<&Record> {
-        let operator = context.venue.folder().map_or(Some("rehearsal".into()), |folder| folder.known_operator());
-        let record = self.own.as_ref().map(|(record, _)| record);
-        record.filter(|record| {
-            record.id == summary.run
-                && record.takeovers >= summary.takeovers
-                && operator.as_ref() == Some(&summary.operator_id)
-        })
-    }
-
-    async fn by_the_lease(&mut self, Claim { summary, lapsed, version }: Claim, context: &Context) -> Unfinished {
-        let driven = is_driven(context, &summary.run);
-        if !driven && self.published.as_ref().is_none_or(|(read, _)| *read != version) {
-            if self.own.as_ref().is_some_and(|(own, _)| own.id != summary.run) {
-                self.write_off(context).await;
-            }
-            let _ = self.reload(context, &summary.run);
-            let found = if lapsed { Found::read(&context.cluster).await.ok().flatten() } else { None };
-            self.published = Some((version, found.and_then(|found| found.record().ok())));
-        }
-        let own = self.own_record(&summary, context);
-        let ownership = match own {
-            _ if driven => Ownership::Held,
-            Some(_) => Ownership::Ours,
-            None if lapsed => Ownership::Lapsed,
-            None => Ownership::Held,
-        };
-        let record = own.or(self.published.as_ref().and_then(|(_, record)| record.as_ref()));
-        describe(context, summary, record, ownership)
-    }
-
-    /// With no Lease: whether this operator's run once had it, and has left no mark either.
-    fn is_forgotten(&self, context: &Context) -> bool {
-        let Some((own, Tenure::Held)) = &self.own else { return false };
-        let mut nodes = context.analysis.snapshot.nodes.iter();
-        !nodes.any(|node| Mark::ALL.iter().any(|mark| mark.claimant(node) == Some(&own.id)))
-    }
-
-    fn by_the_journal(&self, context: &Context) -> Option<Unfinished> {
-        let (record, _) = self.own.as_ref()?;
-        let done = record.hop.done.values().filter(|done| done.node.is_some()).count();
-        let summary = Summary {
-            run: record.id.clone(),
-            operator: context.operator.clone(),
-            target: record.request.target.clone(),
-            started: record.started,
-            nodes_done: done,
-            nodes_total: record.hop.nodes.max(done),
-            doing: doing(record),
-            ..Summary::default()
-        };
-        let ownership = if is_driven(context, &record.id) { Ownership::Held } else { Ownership::Ours };
-        Some(describe(context, summary, Some(record), ownership))
-    }
-}
-
-fn is_driven(context: &Context, run: &str) -> bool {
-    context.venue.folder().is_some_and(|folder| folder.is_driven(run))
-}
-
-fn describe(context: &Context, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {
-    let analysis = &context.analysis;
-    let record = record.filter(|_| ownership != Ownership::Held);
-    let compared = record.filter(|_| analysis.link.is_live());
-    Unfinished {
-        id: summary.run,
-        operator: summary.operator,
-        ownership,
-        target: summary.target,
-        started: summary.started,
-        node: record
-            .map_or(summary.node, |record| record.current.as_ref().and_then(|current| current.node_name().cloned())),
-        doing: record.map_or(summary.doing, doing),
-        nodes_done: summary.nodes_done,
-        nodes_total: summary.nodes_total,
-        changes: compared
-            .map(|record| engine::changes(record, &analysis.snapshot, &analysis.diagnosis))
-            .unwrap_or_default(),
-        new_blockers: compared.map(|record| engine::new_blockers(record, &analysis.diagnosis)).unwrap_or_default(),
-        replaceable: ownership == Ownership::Ours
-            && record.is_some_and(|record| record.is_at_rest() || record.is_over()),
-        asks: None,
-    }
-}
+use crate::model::Text;
+use crate::run::engine::{Input, Record, Resumption, RunState};
+use crate::run::journal::Tenure;
+use crate::run::lock::{Entry, Found};
+use crate::run::{Ending, Happened, Ownership};
 
 impl Core {
-    /// The Lease, if it can be told whether there is one. Before a command it is read afresh.
-    async fn claim(&self, afresh: bool) -> Option<Option<Claim>> {
-        let analysis = &self.context.analysis;
-        if !analysis.link.is_live() {
-            return None;
-        }
-        if afresh && let Ok(found) = Found::read(&self.context.cluster).await {
-            return Some(found.map(|found| found.claim));
-        }
-        let lease = analysis.snapshot.leases.find(RUN_LEASE.0, RUN_LEASE.1);
-        let claim = lease.map(|lease| Claim::of(lease, analysis.snapshot.now));
-        let claim = claim.filter(|claim| self.leftover.ended.as_ref() != Some(&claim.summary.run));
-        analysis.snapshot.status(Kind::Lease).state.is_complete().then_some(claim)
-    }
-
-    pub(super) async fn look_for_unfinished(&mut self, afresh: bool) {
-        if self.executor.is_some() {
-            return;
-        }
-        let claim = self.claim(afresh).await.map(|claim| claim.filter(|claim| !claim.is_vacant()));
-        let (context, leftover) = (&self.context, &mut self.leftover);
-        leftover.shown = match claim {
-            Some(Some(claim)) => Some(leftover.by_the_lease(claim, context).await),
-            Some(None) if leftover.is_forgotten(context) => {
-                if afresh {
-                    leftover.write_off(context).await;
-                }
-                None
-            }
-            _ => leftover.by_the_journal(context),
-        };
-        if let Some(shown) = &mut leftover.shown {
-            shown.asks.clone_from(&leftover.asks);
-        }
-    }
-
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
         ensure!(self.executor.is_none(), "a run is under way");
         ensure!(!self.read_only, "upkeel is read-only here");
@@ -192,6 +22,10 @@ impl Core {
             shown.ownership != Ownership::Held,
             "{} holds this cluster, and its Lease has not expired",
             shown.operator
+        );
+        ensure!(
+            abandon || shown.ownership != Ownership::MarksOnly,
+            "the run's record is gone: abandon the run, or arm a new one"
         );
         let ours = shown.ownership == Ownership::Ours;
         if abandon || !ours {
@@ -203,8 +37,11 @@ impl Core {
             Some(folder) => Some(folder.open(&shown.id, self.context.cluster.identity()).await?),
             None => None,
         };
-        let (mut record, entry) =
-            if ours { self.own_run(&shown.id).await? } else { self.lapsed_run(&shown.id).await? };
+        let (mut record, entry) = match shown.ownership {
+            Ownership::Ours => self.own_run(&shown.id).await?,
+            Ownership::MarksOnly => self.run_of_marks(&shown.id).await?,
+            Ownership::Lapsed | Ownership::Held => self.lapsed_run(&shown.id).await?,
+        };
         let driver = self.driver_for(&record, abandon)?;
         if !abandon && self.needs_password(&record, &*driver).await {
             return Ok(());
@@ -262,8 +99,25 @@ impl Core {
         self.leftover.reload(&self.context, id)?;
         let (mut record, tenure) = self.leftover.own.clone().context("the run's journal is empty")?;
         record.ending.take_if(|ending| matches!(ending, Ending::TakenOver(_)));
-        let absent = self.claim(true).await.is_some_and(|claim| claim.is_none());
+        let absent = self.claim(true).await.is_some_and(|claim| claim.is_none_or(|claim| claim.is_vacant()));
+        if absent {
+            remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
+        }
         Ok((record, if absent || tenure == Tenure::Sought { Entry::Create } else { Entry::Return }))
+    }
+
+    /// A record that is enough to take the run's marks off.
+    async fn run_of_marks(&self, id: &Text) -> Result<(Record, Entry)> {
+        let mut record = Record { id: id.clone(), started: self.context.wall(), ..Record::default() };
+        record.hop.armed = record.started;
+        remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
+        let Some(Found { claim, .. }) = Found::read(&self.context.cluster).await? else {
+            return Ok((record, Entry::Create));
+        };
+        let is_as_shown = claim.lapsed && (claim.is_damaged() || claim.summary.run == *id);
+        ensure!(is_as_shown, "{} has taken the Lease meanwhile", claim.summary.operator);
+        record.takeovers = claim.summary.takeovers.saturating_add(1);
+        Ok((record, Entry::Swap(claim.version)))
     }
 
     async fn lapsed_run(&self, id: &Text) -> Result<(Record, Entry)> {
