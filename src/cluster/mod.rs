@@ -8,7 +8,6 @@ mod logs;
 mod probe;
 mod sampler;
 mod store;
-#[allow(dead_code)]
 mod traffic;
 mod types;
 mod usage;

@@ -17,7 +17,6 @@ mod snapshot;
 mod table;
 pub mod text;
 pub mod time;
-#[allow(dead_code)]
 mod traffic;
 mod version;
 

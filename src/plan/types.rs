@@ -126,6 +126,15 @@ pub enum Loss {
 }
 
 impl Loss {
+    /// The flag that agrees to it in advance.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::EmptyDirData => "--delete-emptydir-data",
+            Self::UnmanagedPod => "--evict-unmanaged",
+            Self::JobLastTry | Self::NotSafeToEvict => "--evict-protected",
+        }
+    }
+
     /// Whether no pod takes the evicted one's place.
     pub fn ends_the_pod(self) -> bool {
         matches!(self, Self::UnmanagedPod | Self::JobLastTry)

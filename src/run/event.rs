@@ -120,6 +120,10 @@ pub enum Happened {
     Note {
         text: String,
     },
+    /// Something that the run would have checked and could not, such as a probe that was not run.
+    Unchecked {
+        what: String,
+    },
     /// The last words of a step that proves itself, such as where a snapshot lies and how to restore it.
     Result {
         lines: Vec<Text>,
@@ -142,6 +146,9 @@ pub enum Happened {
     Ended {
         ending: Ending,
         cluster: Census,
+        /// The nodes that keep our cordon, as they have not been found sound.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left_cordoned: Vec<Text>,
     },
 }
 
@@ -180,7 +187,7 @@ impl fmt::Display for Event {
                 write!(f, "evicted {pod}")?;
                 losses.iter().try_for_each(|loss| write!(f, "\n  it {loss}"))
             }
-            Happened::Note { text } => f.write_str(text),
+            Happened::Note { text } | Happened::Unchecked { what: text } => f.write_str(text),
             Happened::Result { lines } => {
                 f.write_str("result")?;
                 lines.iter().try_for_each(|line| write!(f, "\n  {line}"))
@@ -196,6 +203,13 @@ impl fmt::Display for Event {
             Happened::Waived { by, what, reason } => write!(f, "{by} waived {what}: {reason}"),
             Happened::StepDone { seconds } => {
                 write!(f, "done in {}", crate::model::time::brief(std::time::Duration::from_secs(*seconds)))
+            }
+            Happened::Ended { ending: Ending::Abandoned, left_cordoned, .. } if !left_cordoned.is_empty() => {
+                let nodes = crate::model::text::some_of(left_cordoned, 5);
+                write!(
+                    f,
+                    "abandoned: {nodes} is not sound and stays cordoned. Fix it, then abandon again or uncordon it"
+                )
             }
             Happened::Ended { ending, .. } => ending.fmt(f),
         }

@@ -38,12 +38,22 @@ pub enum HoldCause {
     Order,
     /// A finding that is new since arming, or more severe.
     Worse,
+    /// The watches do not show what fresh reads do.
+    StaleView,
+    KubeletSilent,
+    NodeNotReady,
+    /// Two nodes in a row were deleted after their steps.
+    NodesLost,
+    PodsFailing,
+    Traffic,
     Storage,
     OthersOut,
     /// A write of ours does not get through, or a lock is another's.
     Marks,
     Uncordoned,
     Drain,
+    /// Every replica of a workload has come back onto the cordoned node.
+    PodsReturned,
     Detach,
     TaskFailed,
     /// Past its deadline or out of reach: it may still be running, so it cannot be started again.
@@ -60,6 +70,13 @@ impl fmt::Display for HoldCause {
             Self::Journal => "the journal cannot be written",
             Self::Order => "the next step would break the order",
             Self::Worse => "the cluster is worse than at arming",
+            Self::StaleView => "the view of the cluster is not current",
+            Self::KubeletSilent => "a kubelet is silent",
+            Self::NodeNotReady => "a node is not Ready",
+            Self::NodesLost => "upgraded nodes have been deleted",
+            Self::PodsFailing => "pods fail on an upgraded node",
+            Self::Traffic => "the traffic probe fails",
+            Self::PodsReturned => "every replica has come back onto the node",
             Self::Storage => "storage is not healthy",
             Self::OthersOut => "another node is out of service",
             Self::Marks => "a write does not get through",

@@ -218,10 +218,8 @@ pub struct Unfinished {
     pub doing: Text,
     pub nodes_done: usize,
     pub nodes_total: usize,
-    /// What differs in the cluster from the record. Resuming agrees to it.
+    /// What differs in the cluster from the record.
     pub changes: Vec<String>,
-    /// Resuming takes a new baseline. These are the blockers that it would take in; `--yes` must not agree to them.
-    pub new_blockers: Vec<String>,
     /// It is this operator's and has no node in hand, or only its marks are left, so a new run may take its place.
     pub replaceable: bool,
     /// Set when resuming found that it needs a password. Give [`super::Amendment::Password`], then resume again.

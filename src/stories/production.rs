@@ -115,10 +115,14 @@ async fn a_bound_pauses_the_run_with_no_trace_and_resume_takes_the_rest() {
     assert!(cluster.acts() == ["cp-1"] && marked(&state).is_empty());
     assert!(state.leases.iter().all(|lease| lease.spec.holder_identity.is_empty()));
 
-    cluster.crashloop("cp-1");
+    let pod = cluster.crashloop("cp-1");
     let mut operator = Operator::at(operator.home.clone(), &cluster, Settings::default(), false).await;
-    says(&operator.view().unfinished.as_ref().unwrap().new_blockers.join("\n"), &["kube-flannel"]);
+    says(&operator.view().unfinished.as_ref().unwrap().changes.join("\n"), &["kube-flannel"]);
     operator.resume().await;
+    says(&operator.hold().await, &["kube-flannel"]);
+    cluster.heal(&pod);
+    pass(1).await;
+    operator.answer(Answer::CheckAgain).await;
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 3));
 }
 

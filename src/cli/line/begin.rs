@@ -66,9 +66,6 @@ impl LineMode {
     }
 
     async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
-        if self.yes && !run.new_blockers.is_empty() {
-            return Err(Leave::Refused("--yes does not agree to new blockers. Mend them, or leave out --yes.".into()));
-        }
         if run.ownership != Ownership::Ours {
             let typed = self.type_name(context, &format!("take the run over from {}", run.operator)).await?;
             return Ok(Command::Resume { typed });

@@ -140,7 +140,10 @@ impl Desk {
     }
 
     fn take(&mut self, event: Event) -> Result<(), Leave> {
-        if !matches!(event.what, Happened::Output { .. } | Happened::Note { .. } | Happened::Evicted { .. }) {
+        if !matches!(
+            event.what,
+            Happened::Output { .. } | Happened::Note { .. } | Happened::Unchecked { .. } | Happened::Evicted { .. }
+        ) {
             self.wait = None;
         }
         match &event.what {

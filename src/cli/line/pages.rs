@@ -8,7 +8,7 @@ use crate::checks::Severity;
 use crate::cli::print::{Paint, describe, safe, text};
 use crate::model::Timestamp;
 use crate::model::time::brief;
-use crate::plan::{DrainMode, Loss};
+use crate::plan::DrainMode;
 use crate::run::{Card, Consent, Event, Happened, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
@@ -55,12 +55,8 @@ pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
 
 /// Losses that `--yes` may not agree to, and the flags that would.
 pub fn missing_consent(consents: &[Consent]) -> String {
-    let flag = |consent: &Consent| match consent.loss {
-        Loss::EmptyDirData => "--delete-emptydir-data",
-        Loss::UnmanagedPod => "--evict-unmanaged",
-        Loss::JobLastTry | Loss::NotSafeToEvict => "--evict-protected",
-    };
-    let flags: Vec<&str> = consents.iter().map(flag).collect::<BTreeSet<_>>().into_iter().collect();
+    let flags: Vec<&str> =
+        consents.iter().map(|consent| consent.loss.flag()).collect::<BTreeSet<_>>().into_iter().collect();
     let losses: String = consents.iter().map(|consent| format!("\n  {consent}")).collect();
     format!("--yes does not agree to these losses:{losses}\nAgree with {}, or leave out --yes.", flags.join(" and "))
 }
@@ -99,6 +95,5 @@ pub fn unfinished(run: &Unfinished) -> String {
         run.doing
     );
     page.extend(run.changes.iter().map(|change| format!("  changed since: {}\n", safe(change, 4))));
-    page.extend(run.new_blockers.iter().map(|blocker| format!("  new blocker: {}\n", safe(blocker, 4))));
     page
 }

@@ -111,6 +111,8 @@ pub fn report(report: &Report) -> String {
     page += &table("## Losses", ["When", "Node", "Pod", "Loss"], losses);
     let holds = report.holds.iter().map(|it| [time(it.at), of(&it.node), it.title.clone(), it.details.join("\n")]);
     page += &table("## Holds", ["When", "Node", "Cause", "Details"], holds);
+    let unchecked = report.unchecked.iter().map(|it| [time(it.at), of(&it.node), it.what.clone()]);
+    page += &table("## Not checked", ["When", "Node", "What"], unchecked);
     let decisions = report.decisions.iter().map(|it| [time(it.at), it.by.to_string(), of(&it.node), it.what.clone()]);
     page += &table("## Decisions", ["When", "By", "Node", "What"], decisions);
     let waivers =

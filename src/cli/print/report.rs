@@ -20,6 +20,7 @@ pub struct Report {
     pub steps: Vec<StepRecord>,
     pub losses: Vec<LossRecord>,
     pub holds: Vec<HoldRecord>,
+    pub unchecked: Vec<Unchecked>,
     pub decisions: Vec<Decision>,
     pub waivers: Vec<WaiverRecord>,
     pub results: Vec<ResultRecord>,
@@ -94,6 +95,13 @@ pub struct HoldRecord {
     pub cause: Option<HoldCause>,
     pub title: String,
     pub details: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Unchecked {
+    pub at: Timestamp,
+    pub node: Option<Text>,
+    pub what: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -179,7 +187,8 @@ impl Report {
             Happened::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
             Happened::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
             Happened::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
-            Happened::Ended { ending, cluster } => {
+            Happened::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
+            Happened::Ended { ending, cluster, .. } => {
                 self.status = match ending {
                     Ending::Finished => Status::Finished,
                     Ending::HopDone => Status::Unfinished,
@@ -242,7 +251,8 @@ mod tests {
     #[test]
     fn a_node_has_a_step_in_each_hop_and_a_phase_lasts_until_the_next() {
         let entered = |phase| Happened::Entered { phase };
-        let hop_done = Happened::Ended { ending: Ending::HopDone, cluster: Census::default() };
+        let hop_done =
+            Happened::Ended { ending: Ending::HopDone, cluster: Census::default(), left_cordoned: Vec::new() };
         let done = Happened::StepDone { seconds: 20 };
         let report = report(vec![
             armed(),

@@ -4,7 +4,6 @@ mod feed;
 mod items;
 mod retry;
 mod source;
-#[allow(dead_code)]
 mod view;
 
 pub use items::Items;

@@ -38,7 +38,7 @@ fn tone(event: &Event) -> Tone {
     match event.what {
         Happened::Held { .. } => Tone::Danger,
         Happened::StepDone { .. } => Tone::Good,
-        Happened::Waived { .. } => Tone::Warning,
+        Happened::Waived { .. } | Happened::Unchecked { .. } => Tone::Warning,
         Happened::Entered { .. } => Tone::Muted,
         _ => Tone::Plain,
     }
@@ -53,7 +53,12 @@ impl Record {
         match &event.what {
             Happened::Waiting { .. } => return,
             Happened::Armed { .. } if self.is_over => self.to_remember.clear(),
-            Happened::Ended { ending, .. } => self.is_over = *ending != Ending::HopDone,
+            Happened::Ended { ending, left_cordoned, .. } => {
+                self.is_over = *ending != Ending::HopDone;
+                if *ending == Ending::Abandoned && !left_cordoned.is_empty() {
+                    self.to_remember.push(event.clone());
+                }
+            }
             Happened::Result { .. } | Happened::Waived { .. } => self.to_remember.push(event.clone()),
             _ => {}
         }

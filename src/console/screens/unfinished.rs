@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::words::{self, DANGER, INFO, WARNING};
+use super::words::{self, INFO, WARNING};
 use super::{Offer, Screen, chrome, progress};
 use crate::console::app::App;
 use crate::console::keys::Action;
@@ -51,10 +51,10 @@ pub fn resume(app: &mut App) {
         app.say("The run's record is gone. Abandon it, or arm a new run.");
     } else if run.ownership == Ownership::Lapsed {
         app.prompt = Some(Prompt::new(Purpose::TakeOver));
-    } else if was_in_sight || (run.changes.is_empty() && run.new_blockers.is_empty()) {
+    } else if was_in_sight || run.changes.is_empty() {
         take_up(app, Command::Resume { typed: String::new() });
     } else {
-        app.say(format!("Resuming agrees to what has changed. Read it, then press {} again.", app.key(Action::Resume)));
+        app.say(format!("The cluster has changed meanwhile. Read how, then press {} again.", app.key(Action::Resume)));
     }
 }
 
@@ -121,10 +121,6 @@ pub fn terms(run: &Unfinished, page: &mut Page) {
     if !run.changes.is_empty() {
         page.heading("Changed since the record was made");
         run.changes.iter().for_each(|change| page.item(WARNING, change));
-    }
-    if !run.new_blockers.is_empty() {
-        page.heading("Resuming accepts these as they are");
-        run.new_blockers.iter().for_each(|blocker| page.item(DANGER, blocker));
     }
 }
 

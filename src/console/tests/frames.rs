@@ -51,7 +51,7 @@ fn the_ending_repeats_where_this_runs_snapshot_lies_however_much_came_after() {
     let mut happen = |what| desk.give(Input::Event(views::event(0, None, what)));
     let result = |line: &str| Happened::Result { lines: vec![line.into()] };
     happen(result("an earlier run's snapshot"));
-    happen(Happened::Ended { ending: Ending::Finished, cluster: Default::default() });
+    happen(Happened::Ended { left_cordoned: Vec::new(), ending: Ending::Finished, cluster: Default::default() });
     views::events().into_iter().for_each(|event| happen(event.what));
     (0..6000).for_each(|_| happen(Happened::Note { text: String::new() }));
     desk.show(views::ended(Ending::Finished));

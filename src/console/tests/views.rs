@@ -296,7 +296,6 @@ pub fn unfinished(ownership: Ownership) -> View {
         nodes_done: 4,
         nodes_total: 11,
         changes: vec!["worker-2 was uncordoned".into()],
-        new_blockers: Vec::new(),
         replaceable: false,
         asks: None,
     };

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use super::flow::Held;
+use super::evidence::Evidence;
 use super::request::{Requests, Topic};
-use crate::checks::FaultKey;
+use super::trouble::Held;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
-use crate::model::Text;
+use crate::model::{Mark, Text};
 use crate::run::{Card, Question, Wait};
 
 #[derive(Default)]
@@ -17,11 +17,16 @@ pub struct Memory {
     pub requests: Requests,
     /// The steps still to come, without the one in hand.
     pub queue: Option<Vec<Step>>,
-    /// When each fault that is worse than the baseline was first seen, on the live clock.
-    pub worse_since: BTreeMap<FaultKey, Duration>,
+    pub evidence: Evidence,
+    /// When the baseline was last held against it.
+    pub healed_at: Option<Duration>,
     /// Marks that we have asked for and not taken off since. The watch may not show them yet.
     pub may_be_set: BTreeSet<Topic>,
+    /// Marks that the run can do without, and that the cluster has refused.
+    pub refused: BTreeSet<Mark>,
     pub approved_ahead: u32,
+    /// The hold to come, once the node that is to blame for it is out of service.
+    pub reason: Option<Held>,
     pub held: Option<Holding>,
     /// The run was held when it was left. With the API away it holds again, so that a rollback is within reach.
     pub held_before: bool,
@@ -34,9 +39,9 @@ pub struct Memory {
 
 pub struct Holding {
     pub held: Held,
-    /// When the hold began, until it is shown. First the node is cordoned if the fault is on it, since `--yes` exits
-    /// at a hold, and the service's log is fetched.
+    /// When the hold began, until it is shown.
     pub pending_since: Option<Duration>,
+    /// Whether the service's log is fetched for it.
     pub explains: bool,
 }
 
@@ -52,23 +57,24 @@ pub struct StepMemory {
     pub noted: BTreeSet<String>,
     /// The card, and when it was made.
     pub card: Option<(Box<Card>, Duration)>,
-    /// The UIDs of pods that are on their way out, which the watch may not show yet.
-    pub evicted: BTreeSet<Text>,
-    pub losses: BTreeMap<Text, Vec<crate::plan::Loss>>,
-    pub saw_outage: bool,
 }
 
 #[derive(Default)]
 pub struct PointMemory {
     /// On the live clock.
     pub since: Duration,
-    pub heartbeat: Heartbeat,
+    /// When the judge last had nothing against it.
+    pub went_well: Duration,
+    /// The last wait that was told of.
+    pub announced: Option<String>,
     pub task: TaskMemory,
     /// By pod UID.
     pub refusals: BTreeMap<Text, Refusal>,
-    /// Since when the thing waited for has held, and a digest of what must stay the same meanwhile.
-    pub steady: Option<(Duration, u64)>,
+    /// Since when the thing waited for has held, on the live clock.
+    pub steady: Option<Duration>,
     pub blind: bool,
+    /// Whether the point's task has been asked to start.
+    pub has_asked: bool,
 }
 
 #[derive(Default)]
@@ -90,25 +96,16 @@ pub struct Refusal {
     pub budget_version: Text,
 }
 
-/// A node's Lease, which must change. Its time is never compared with a clock.
-#[derive(Default)]
-pub struct Heartbeat {
-    first: Option<(Text, Option<Text>)>,
-    pub renewed: bool,
-}
-
-impl Heartbeat {
-    pub fn see(&mut self, node: &Text, value: Option<Text>) {
-        match &self.first {
-            Some((of, first)) if of == node => self.renewed |= value.is_some() && value != *first,
-            _ => *self = Self { first: Some((node.clone(), value)), renewed: false },
-        }
-    }
-}
-
 impl Memory {
+    pub fn start_step(&mut self) {
+        self.step = StepMemory::default();
+        self.evidence.start_step();
+        self.start_point();
+    }
+
     pub fn start_point(&mut self) {
-        self.point = PointMemory { since: self.clocks.live, ..PointMemory::default() };
+        self.point = PointMemory { since: self.clocks.live, went_well: self.clocks.live, ..PointMemory::default() };
+        self.evidence.start_point();
         self.clocks.away = Duration::ZERO;
         self.wait = None;
     }
@@ -116,6 +113,10 @@ impl Memory {
     /// The live time spent at this point.
     pub fn waited(&self) -> Duration {
         self.clocks.live.saturating_sub(self.point.since)
+    }
+
+    pub fn steady_since(&self) -> Duration {
+        self.point.steady.unwrap_or(self.clocks.live)
     }
 }
 
@@ -133,8 +134,10 @@ impl Clocks {
     /// A longer gap between two turns means that this process was frozen.
     const LONGEST_TURN: Duration = Duration::from_secs(5);
 
-    pub fn tick(&mut self, now: Duration, link: &Link) {
-        let passed = now.saturating_sub(self.last.replace(now).unwrap_or(now)).min(Self::LONGEST_TURN);
+    /// Returns whether it was.
+    pub fn tick(&mut self, now: Duration, link: &Link) -> bool {
+        let gap = now.saturating_sub(self.last.replace(now).unwrap_or(now));
+        let passed = gap.min(Self::LONGEST_TURN);
         if let Link::Live { age } = link {
             self.live += passed;
             self.unconfirmed = (self.unconfirmed + passed).min(*age);
@@ -143,5 +146,6 @@ impl Clocks {
             self.live = self.live.saturating_sub(std::mem::take(&mut self.unconfirmed));
             self.away += passed;
         }
+        gap > 2 * Self::LONGEST_TURN
     }
 }

@@ -1,25 +1,30 @@
 //! The state machine of a run. It does no IO: time and the cluster come in, and effects go out.
 //!
 //! Every turn looks at the cluster afresh and asks for what is still missing, so any request may be lost or repeated,
-//! and a run that was killed goes on from its [`Record`] alone. `decide` reads and says what should change; `turn` is
-//! the only part that changes anything.
+//! and a run that was killed goes on from its [`Record`] alone.
+//!
+//! `evidence` is what the run has seen, `judge` says from it whether an act is safe, `decide` says what should change,
+//! and `turn` is the only part that changes anything.
 
 mod decide;
+mod evidence;
 mod flow;
+mod judge;
 mod memory;
 mod present;
 mod record;
 mod request;
 mod resume;
+mod trouble;
 mod turn;
+mod work;
 
 pub use decide::approval::consents_needed;
-pub use decide::gate::Baseline;
 pub use decide::queue::{in_bound, refusal};
 pub use present::present;
 pub use record::*;
-pub use request::{Reply, Request};
-pub use resume::{Resumption, changes, new_blockers};
+pub use request::{Hint, Reply, Request};
+pub use resume::changes;
 pub use turn::advance;
 
 use std::time::Duration;

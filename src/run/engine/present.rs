@@ -7,7 +7,7 @@ use super::decide::queue::{in_bound, timings};
 use super::{Current, Parked, Point, Record, RunState, World};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::time::elapsed;
-use crate::model::{Mark, Role, Snapshot, Text};
+use crate::model::{Role, Snapshot, Text};
 use crate::run::{Phase, RunView, StepStatus, StepView};
 
 fn durations(phases: &[(Phase, u64)]) -> Vec<(Phase, Duration)> {
@@ -124,13 +124,20 @@ pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
         };
         return Some(format!("the step ({}) {state}", current.step.title));
     };
-    let out =
-        snapshot.node(name).map_or(current.step.drains, |node| Mark::Cordon.is_on(node)) || current.at == Point::Cordon;
-    let place = if out { "stays cordoned" } else { "stays in service" };
+    let Some(node) = snapshot.node(name) else {
+        return Some(format!("{name} has been deleted{}", if running { ", and its step goes on running" } else { "" }));
+    };
+    let place = match current.at {
+        _ if node.is_cordoned() => "stays cordoned",
+        Point::Cordon | Point::Isolate if record.held.is_none() => "may be cordoned by now",
+        _ => "stays in service",
+    };
     let state = match current.at {
         _ if running => "its step goes on running",
-        Point::Drain => "it is partly drained and not upgraded",
-        Point::Recover | Point::Soak if record.held.is_none() => "it is upgraded, but its soak is unfinished",
+        Point::Drain if !current.acted => "its drain is unfinished and it is not upgraded",
+        Point::Recover | Point::Soak | Point::LastLook if record.held.is_none() => {
+            "it is upgraded, but its soak is unfinished"
+        }
         _ if current.acted => "its step has run and is not verified",
         _ => "it is not upgraded",
     };

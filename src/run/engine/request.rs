@@ -5,32 +5,53 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::judge::Safe;
 use crate::cluster::Eviction;
 use crate::drivers::{Progress, Task, TaskState};
-use crate::model::{Key, Mark, Text};
+use crate::model::{Key, Mark, ObjectRef, ProbeOutcome, ProbeSpec, Text};
+use crate::plan::Loss;
 
+/// Those that can do harm carry the judge's [`Safe`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "do", rename_all = "kebab-case")]
 pub enum Request {
-    Mark {
+    Cordon {
         node: Text,
-        mark: Mark,
-        on: bool,
-    },
-    KuredLock {
-        daemon_set: Key,
-        on: bool,
+        #[serde(skip)]
+        safe: Safe,
     },
     Evict {
         pod: Key,
         uid: Text,
-        losses: Vec<crate::plan::Loss>,
+        workload: ObjectRef,
+        losses: Vec<Loss>,
+        #[serde(skip)]
+        safe: Safe,
     },
     /// A blind start was confirmed with the API away, so it goes ahead even if the Lease cannot be renewed.
     Start {
         #[serde(serialize_with = "task_id")]
         task: Box<Task>,
         blind: bool,
+        #[serde(skip)]
+        safe: Safe,
+    },
+    Hint {
+        node: Text,
+        hint: Hint,
+    },
+    Unmark {
+        node: Text,
+        mark: Mark,
+    },
+    KuredLock {
+        daemon_set: Key,
+        on: bool,
+    },
+    Probe(Box<ProbeSpec>),
+    RemoveProbe {
+        pod: Key,
+        uid: Text,
     },
     Poll {
         #[serde(serialize_with = "task_id")]
@@ -40,6 +61,24 @@ pub enum Request {
     Heartbeat {
         node: Text,
     },
+    /// Whether fresh reads of these nodes and their pods agree with the watches.
+    CheckView {
+        nodes: Vec<Text>,
+    },
+}
+
+/// Any mark but the cordon.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Hint(Mark);
+
+impl Hint {
+    pub fn of(mark: Mark) -> Option<Self> {
+        (mark != Mark::Cordon).then_some(Self(mark))
+    }
+
+    pub fn mark(self) -> Mark {
+        self.0
+    }
 }
 
 fn task_id<S: serde::Serializer>(task: &Task, serializer: S) -> Result<S::Ok, S::Error> {
@@ -52,6 +91,12 @@ pub enum Reply {
     Eviction(Eviction),
     Progress(Progress),
     Heartbeat(Option<Text>),
+    View {
+        agrees: bool,
+    },
+    Probe(ProbeOutcome),
+    /// The API server has said no, so it has not happened.
+    Refused(Text),
     /// It may or may not have happened.
     Failed(Text),
 }
@@ -63,32 +108,41 @@ pub enum Topic {
     Mark(Text, Mark),
     KuredLock(Key),
     /// By the pod's UID.
-    Eviction(Text),
+    Removal(Text),
     Task(Text),
+    /// By the node.
+    Probe(Text),
     Heartbeat(Text),
+    View,
 }
 
 impl Request {
     pub fn topic(&self) -> Topic {
         match self {
-            Self::Mark { node, mark, .. } => Topic::Mark(node.clone(), *mark),
+            Self::Cordon { node, .. } => Topic::Mark(node.clone(), Mark::Cordon),
+            Self::Hint { node, hint } => Topic::Mark(node.clone(), hint.mark()),
+            Self::Unmark { node, mark } => Topic::Mark(node.clone(), *mark),
             Self::KuredLock { daemon_set, .. } => Topic::KuredLock(daemon_set.clone()),
-            Self::Evict { uid, .. } => Topic::Eviction(uid.clone()),
+            Self::Evict { uid, .. } | Self::RemoveProbe { uid, .. } => Topic::Removal(uid.clone()),
             Self::Start { task, .. } | Self::Poll { task, .. } => Topic::Task(task.id.clone()),
+            Self::Probe(spec) => Topic::Probe(spec.node.clone()),
             Self::Heartbeat { node } => Topic::Heartbeat(node.clone()),
+            Self::CheckView { .. } => Topic::View,
         }
     }
 
     /// For a mark or a lock, whether it is being set.
     pub fn sets(&self) -> Option<bool> {
         match self {
-            Self::Mark { on, .. } | Self::KuredLock { on, .. } => Some(*on),
+            Self::Cordon { .. } | Self::Hint { .. } => Some(true),
+            Self::Unmark { .. } => Some(false),
+            Self::KuredLock { on, .. } => Some(*on),
             _ => None,
         }
     }
 
     pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Poll { .. } | Self::Heartbeat { .. })
+        !matches!(self, Self::Poll { .. } | Self::Heartbeat { .. } | Self::CheckView { .. })
     }
 }
 
@@ -96,7 +150,9 @@ impl Request {
 #[derive(Default)]
 pub struct Requests(BTreeMap<Topic, Standing>);
 
+#[derive(Default)]
 struct Standing {
+    began: Duration,
     /// `None` while it is under way.
     rests_until: Option<Duration>,
     /// Why the last try failed.
@@ -105,23 +161,32 @@ struct Standing {
 
 impl Requests {
     pub fn begin(&mut self, topic: Topic, now: Duration) -> bool {
-        let standing = self.0.entry(topic).or_insert(Standing { rests_until: Some(now), failure: None });
-        standing.rests_until.take_if(|until| *until <= now).is_some()
+        let standing = self.0.entry(topic).or_insert(Standing { rests_until: Some(now), ..Standing::default() });
+        let is_free = standing.rests_until.take_if(|until| *until <= now).is_some();
+        if is_free {
+            standing.began = now;
+        }
+        is_free
     }
 
-    pub fn finish(&mut self, request: &Request, reply: &Reply, now: Duration) {
+    /// Returns when the request was made.
+    pub fn finish(&mut self, request: &Request, reply: &Reply, now: Duration) -> Duration {
         let millis = match reply {
-            Reply::Failed(_) | Reply::Eviction(Eviction::Failed(_)) => 2000,
+            Reply::Failed(_) | Reply::Refused(_) | Reply::Eviction(Eviction::Failed(_)) => 2000,
             Reply::Progress(progress) if progress.state == TaskState::Unclaimed => 0,
-            Reply::Eviction(_) => 0,
+            Reply::Eviction(_) | Reply::Heartbeat(_) | Reply::View { agrees: true } => 0,
             Reply::Done if matches!(request, Request::Start { .. }) => 0,
             // Long enough for the watch to show a write, which then is not made again.
-            Reply::Done | Reply::Heartbeat(_) => 400,
+            Reply::Done | Reply::View { agrees: false } => 400,
             Reply::Progress(_) => 200,
+            Reply::Probe(_) => 1000,
         };
-        let failure = if let Reply::Failed(why) = reply { Some(why.clone()) } else { None };
+        let standing = self.0.entry(request.topic()).or_default();
+        standing.rests_until = Some(now + Duration::from_millis(millis));
+        standing.failure = if let Reply::Failed(why) | Reply::Refused(why) = reply { Some(why.clone()) } else { None };
+        let began = standing.began;
         self.0.retain(|_, standing| standing.rests_until.is_none_or(|until| now <= until + Duration::from_secs(5)));
-        self.0.insert(request.topic(), Standing { rests_until: Some(now + Duration::from_millis(millis)), failure });
+        began
     }
 
     pub fn is_under_way(&self, topic: &Topic) -> bool {

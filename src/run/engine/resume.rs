@@ -1,22 +1,15 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
-use super::flow::cut_short;
-use super::{Baseline, Memory, Parked, Point, Record, RunState, TaskStatus};
-use crate::checks::{Diagnosis, Severity};
+use super::trouble::cut_short;
+use super::{Memory, Parked, Point, Record, RunState, TaskStatus};
+use crate::checks::Diagnosis;
 use crate::model::Snapshot;
 use crate::run::Ending;
 
-pub struct Resumption {
-    /// Taken only if the run had come to rest.
-    pub baseline: Option<Baseline>,
-    /// The run was another operator's, on a machine whose tasks cannot be seen from here.
-    pub tasks_out_of_sight: bool,
-}
-
 impl RunState {
-    pub fn resume(mut record: Record, how: Resumption) -> Self {
+    /// `tasks_out_of_sight` says that the run was another operator's, on a machine whose tasks cannot be seen from here.
+    pub fn resume(mut record: Record, tasks_out_of_sight: bool) -> Self {
         if record.is_at_rest() {
-            record.baseline = how.baseline.unwrap_or(record.baseline);
             record.request.leave_out.retain(|node| !record.parked.contains_key(node));
             record.parked.values_mut().for_each(|parked| *parked = Parked::Due);
         }
@@ -31,10 +24,14 @@ impl RunState {
         let held_before = record.held.take().is_some();
         if let Some(current) = &mut record.current {
             match current.at {
-                Point::Task(_) if how.tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
+                Point::Task(_) if tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
                 // Someone may have uncordoned the node, and a card is only good for the process that showed it.
                 Point::Drain | Point::Detach => current.at = Point::Cordon,
-                _ if current.quarantined && !matches!(current.at, Point::Task(_)) => current.at = Point::Verify,
+                // That the node was sound has expired.
+                Point::Uncordon => current.at = Point::Verify,
+                Point::Isolate if held_before => current.at = Point::Verify,
+                Point::PutBack if current.route().contains(&Point::Return) => current.at = Point::Return,
+                Point::LastLook if current.route().contains(&Point::Soak) && held_before => current.at = Point::Soak,
                 _ => {}
             }
         }
@@ -73,10 +70,4 @@ pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> V
     changes.extend(worse.map(|fault| format!("new {}: {}", fault.severity, fault.summary)));
     cut_short(&mut changes, 20);
     changes
-}
-
-/// The blockers that a new baseline would take in.
-pub fn new_blockers(record: &Record, diagnosis: &Diagnosis) -> Vec<String> {
-    let worse = diagnosis.faults.iter().filter(|fault| record.is_at_rest() && record.baseline.is_worse(fault));
-    worse.filter(|fault| fault.severity == Severity::Blocker).map(|fault| fault.summary.clone()).collect()
 }

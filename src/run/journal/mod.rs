@@ -20,7 +20,7 @@ use super::engine::Record;
 use crate::cluster::Identity;
 use crate::model::{Text, merge_patch};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -246,7 +246,7 @@ mod tests {
     fn damage_before_the_end_and_a_newer_format_are_named() {
         let error = |text: &str| Contents::parse(text.as_bytes()).unwrap_err().to_string();
         assert!(error("{\"journal\":1}\nnonsense\n{}\n").contains("line 2"));
-        assert!(error("{\"journal\":2}\n{}\n").contains("newer upkeel"));
+        assert!(error("{\"journal\":3}\n{}\n").contains("newer upkeel"));
     }
 
     proptest! {

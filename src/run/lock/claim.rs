@@ -15,7 +15,7 @@ use crate::model::{Lease, RUN_LEASE, Text, Timestamp, Version};
 use crate::run::engine::Record;
 
 pub const LEASE_DURATION: Duration = Duration::from_secs(30);
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const SUMMARY: &str = "upkeel.io/run";
 const RECORD: &str = "upkeel.io/record";
 /// An object's annotations may total 256 KiB. A record near that is stored as gzip, in base64.

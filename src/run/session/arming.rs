@@ -5,11 +5,11 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::executor::{Executor, Parts};
 use super::proposal::Proposer;
 use super::{Context, Core};
-use crate::checks::Severity;
+use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
 use crate::run::lock::{Entry, Found};
-use crate::run::{Event, Happened, Proposal};
+use crate::run::{Event, Happened, ProbePlan, Proposal};
 
 impl Context {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
@@ -31,10 +31,6 @@ impl Context {
         let _ = self.events.send(event);
     }
 
-    pub(super) fn baseline(&self) -> Baseline {
-        Baseline::take(&self.analysis.snapshot, &self.analysis.diagnosis, &self.analysis.storage)
-    }
-
     fn new_record(&self) -> Record {
         let started = self.wall();
         // A cordon that an earlier run left is not taken off until its node has had its turn.
@@ -42,6 +38,7 @@ impl Context {
         Record {
             id: format!("{}-{:04x}", started.strftime("%Y%m%d-%H%M%S"), fastrand::u16(..)).into(),
             started,
+            baseline: Baseline::take(&self.analysis.snapshot, &self.analysis.diagnosis, &self.analysis.storage),
             parked: left.map(|node| (node.name().clone(), Parked::Due)).collect(),
             ..Record::default()
         }
@@ -51,6 +48,7 @@ impl Context {
     fn armed(&self, mut record: Record, proposer: &Proposer, proposal: &Proposal) -> (Record, Vec<Event>) {
         let snapshot = &self.analysis.snapshot;
         let to = proposal.plan.hops.first().and_then(|hop| hop.to.clone());
+        let is_later_hop = record.ending.is_some();
         let oldest = snapshot.nodes.iter().filter_map(|node| node.version()).min();
         let mut cures = proposer.cures();
         cures.retain(|cure| {
@@ -68,7 +66,11 @@ impl Context {
         record.request = proposer.request.clone();
         record.driver = proposal.driver.name.clone();
         record.hold_off_others = proposer.hold_off_others && proposal.offers.hold_off_others.is_some();
-        record.baseline = self.baseline();
+        // A later hop keeps the run's baseline, and adds only what this arming waives or is meant to cure.
+        let accepted = proposal.findings.iter().filter(|finding| finding.waived.is_some() || finding.cured);
+        let is_accepted = |fault: &&Fault| accepted.clone().any(|finding| finding.objects.contains(&fault.key.subject));
+        record.baseline.accept(self.analysis.diagnosis.faults.iter().filter(|_| is_later_hop).filter(is_accepted));
+        record.traffic.is_refused = matches!(proposal.probe, ProbePlan::NotRun(_));
         (record.ending, record.stopping) = (None, false);
         for waiver in self.settings.policy.waivers.iter().chain(&proposer.waivers) {
             if !record.waivers.contains(waiver) {
@@ -79,6 +81,13 @@ impl Context {
         let (by, context) = (self.operator.clone(), self.cluster.identity().context.clone());
         let cluster = engine::census(snapshot, &proposal.findings);
         let mut events = vec![Happened::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
+        match &proposal.probe {
+            ProbePlan::Runs { .. } => {}
+            ProbePlan::Off => events.push(Happened::Unchecked { what: "the traffic probe is off".into() }),
+            ProbePlan::NotRun(why) => {
+                events.push(Happened::Unchecked { what: format!("the traffic probe was not run: {why}") })
+            }
+        }
         events.extend(proposal.findings.iter().filter_map(|finding| {
             let what = format!("{} ({})", finding.id, finding.title);
             Some(Happened::Waived { by: by.clone(), what, reason: Text::redacted(finding.waived.as_ref()?) })

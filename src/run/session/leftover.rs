@@ -184,9 +184,8 @@ fn describe(context: &Context, summary: Summary, record: Option<&Record>, owners
         changes: compared
             .map(|record| engine::changes(record, &analysis.snapshot, &analysis.diagnosis))
             .unwrap_or_default(),
-        new_blockers: compared.map(|record| engine::new_blockers(record, &analysis.diagnosis)).unwrap_or_default(),
         replaceable: ownership == Ownership::MarksOnly
-            || (ownership == Ownership::Ours && record.is_some_and(|record| record.is_at_rest() || record.is_over())),
+            || (ownership == Ownership::Ours && record.is_some_and(|record| record.can_be_forgotten())),
         asks: None,
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cluster::{ApiError, Cluster, Eviction};
 use crate::drivers::{Driver, Stage};
-use crate::model::{Key, Meta, Text, kured};
+use crate::model::{Key, Mark, Meta, Text, kured};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
 
@@ -48,10 +48,19 @@ impl Hands {
             _ if request.changes_something() => self.lock.confirm().await?,
             _ => {}
         }
-        let run = |on: &bool| on.then_some(&self.run);
         match request {
-            Request::Mark { node, mark, on } => self.cluster.set_mark(node, *mark, run(on)).await?,
-            Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, run(on)).await?,
+            Request::Cordon { node, .. } => self.cluster.set_mark(node, Mark::Cordon, Some(&self.run)).await?,
+            Request::Hint { node, hint } => match self.cluster.set_mark(node, hint.mark(), Some(&self.run)).await {
+                Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
+                    return Ok(Reply::Refused(error.to_string().into()));
+                }
+                outcome => outcome?,
+            },
+            Request::Unmark { node, mark } => self.cluster.set_mark(node, *mark, None).await?,
+            Request::RemoveProbe { pod, uid } => self.cluster.remove_probe(pod, uid).await?,
+            Request::Probe(spec) => return Ok(Reply::Probe(self.cluster.probe_traffic(spec).await)),
+            Request::CheckView { nodes } => return Ok(Reply::View { agrees: self.cluster.check_view(nodes).await? }),
+            Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, on.then_some(&self.run)).await?,
             Request::Start { task, .. } => self.driver.start(task).await?,
             Request::Evict { pod, uid, .. } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
             Request::Poll { task, offset } => return Ok(Reply::Progress(self.driver.poll(task, *offset).await?)),

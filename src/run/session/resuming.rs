@@ -8,7 +8,7 @@ use super::executor::{Executor, Parts};
 use super::{Context, Core, remains};
 use crate::drivers::{self, Driver};
 use crate::model::Text;
-use crate::run::engine::{Input, Record, Resumption, RunState};
+use crate::run::engine::{Input, Record, RunState};
 use crate::run::journal::Tenure;
 use crate::run::lock::{Entry, Found};
 use crate::run::{Ending, Happened, Ownership};
@@ -49,21 +49,23 @@ impl Core {
 
         let (context, policy) = (&self.context, &self.context.settings.policy);
         let live = context.analysis.link.is_live();
-        ensure!(live || abandon || !record.is_at_rest(), "the API server is away, and a new baseline needs it");
         let before = match &folder {
             Some(folder) if ours => folder.read(&record.id)?.map(|run| folder.settings(&run)).transpose()?,
             Some(_) => None,
             None => Some(context.settings.clone()),
         };
-        policy.amend_drain(&before.unwrap_or_default().policy, &mut record.request.drain);
+        let before = before.unwrap_or_default().policy;
+        if before.probe_image != policy.probe_image {
+            record.traffic.misses = 0;
+        }
+        policy.amend_drain(&before, &mut record.request.drain);
         let mode = &mut record.request.drain.mode;
         *mode = context.settings.drain_flag.filter(|_| !ours).unwrap_or(*mode);
         if let Some(folder) = &folder {
             folder.store_settings(&record.id, &context.settings.draining(*mode))?;
         }
         let tasks_out_of_sight = !ours && !driver.about(&context.analysis.snapshot).tasks_are_shared;
-        let state =
-            RunState::resume(record, Resumption { baseline: live.then(|| context.baseline()), tasks_out_of_sight });
+        let state = RunState::resume(record, tasks_out_of_sight);
         let mut executor = Executor::new(Parts { state, driver, journal, operator_id, entry }, context);
         if !ours {
             executor.take_lease().await?;

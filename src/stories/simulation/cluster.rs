@@ -185,16 +185,15 @@ impl Cluster {
     pub fn perform(&mut self, operator: usize, request: &Request, rng: &mut fastrand::Rng) -> Reply {
         let run = |on: bool| on.then(|| Text::new("run"));
         match request {
-            Request::Mark { node, mark, on } => {
-                assert!(
-                    !(*on && *mark == Mark::Cordon) || self.approved.contains(node),
-                    "rule 2: {node} cordoned unapproved"
-                );
-                let node = self.state.node(node).unwrap();
-                if let Some(patch) = mark.patch(node, run(*on).as_ref()) {
-                    self.put(Object::Node(patched(node, &patch)));
-                }
+            Request::Cordon { node, .. } => {
+                assert!(self.approved.contains(node), "rule 2: {node} cordoned unapproved");
+                self.mark(node, Mark::Cordon, run(true));
             }
+            Request::Hint { node, hint } => self.mark(node, hint.mark(), run(true)),
+            Request::Unmark { node, mark } => self.mark(node, *mark, None),
+            Request::CheckView { .. } => return Reply::View { agrees: true },
+            Request::Probe(_) => return Reply::Probe(ProbeOutcome::Refused("not simulated".into())),
+            Request::RemoveProbe { .. } => {}
             Request::KuredLock { daemon_set, on } => {
                 let set = self.state.daemon_sets.get(daemon_set).unwrap();
                 if let Some(patch) = kured::patch(&set.metadata, run(*on).as_ref(), self.state.now) {
@@ -225,6 +224,13 @@ impl Cluster {
             Request::Heartbeat { .. } => return Reply::Heartbeat(Some(self.second.to_string().into())),
         }
         Reply::Done
+    }
+
+    fn mark(&mut self, node: &str, mark: Mark, run: Option<Text>) {
+        let node = self.state.node(node).unwrap();
+        if let Some(patch) = mark.patch(node, run.as_ref()) {
+            self.put(Object::Node(patched(node, &patch)));
+        }
     }
 
     fn check_step(&mut self, name: &Text) {

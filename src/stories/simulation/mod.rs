@@ -115,7 +115,7 @@ impl Simulation {
             return None;
         };
         let takeovers = record.takeovers;
-        let state = RunState::resume(record, Resumption { baseline: None, tasks_out_of_sight: !ours });
+        let state = RunState::resume(record, !ours);
         self.lease.1 = if ours { self.lease.1.clone() } else { state.record.clone() };
         let answers = if self.misfortune.abandon && self.crashes > 0 { vec![Input::Abandon] } else { Vec::new() };
         Some(Process {

@@ -4,18 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::queue;
-use crate::drivers::Proof;
+use crate::drivers::Step;
 use crate::model::{ObjectRef, Role};
-use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
+use crate::plan::{self, DrainMode, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::{Current, Leaving, Point, Record};
+use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
+use crate::run::engine::{Aftermath, Course, Current, FailedNode, Leaving, Point, Record};
 use crate::run::{Card, Consent, Phase, Policy};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
-
-pub fn is_agreed(consent: &Consent, policy: &Policy, given: &BTreeSet<Consent>) -> bool {
-    given.contains(consent) || policy.agrees_to(consent.loss)
-}
+const MOST_RECALLED: usize = 3;
 
 /// The losses on these nodes that nobody has agreed to, once per workload.
 pub fn consents_needed<'a>(
@@ -26,7 +24,10 @@ pub fn consents_needed<'a>(
     let pods = nodes.flat_map(|node| &node.pods);
     let all =
         pods.flat_map(|pod| pod.losses.iter().map(|loss| Consent { workload: pod.workload.clone(), loss: *loss }));
-    all.filter(|consent| !is_agreed(consent, policy, given)).collect::<BTreeSet<_>>().into_iter().collect()
+    all.filter(|consent| !given.contains(consent) && !policy.agrees_to(consent.loss))
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 pub fn downtime(card: &Card) -> impl Iterator<Item = &ObjectRef> {
@@ -42,33 +43,21 @@ pub fn asks_more(new: &Card, old: &Card) -> bool {
         || (outage(new) && !outage(old))
 }
 
-/// A node that is replaced keeps nothing, so it is always drained in full.
-pub fn can_keep_pods(current: &Current) -> bool {
-    current.step.drains && !matches!(current.step.proof, Proof::Replacement { .. })
-}
-
-pub fn drain_options(record: &Record, current: &Current) -> DrainOptions {
-    let mut options = if can_keep_pods(current) { record.request.drain.clone() } else { DrainOptions::default() };
-    if current.before.skip_drain || !current.step.drains {
-        options.mode = DrainMode::None;
-    }
-    options
-}
-
 pub fn is_first_server(record: &Record, current: &Current) -> bool {
     let server = Some(Role::ControlPlane);
     current.role() == server && !record.hop.done.values().any(|done| done.role == server)
 }
 
 pub fn ask(scene: Scene, current: &Current) -> Decision {
-    if scene.is_proven_by_version(current) {
+    let case = scene.case();
+    if !current.acted && proof::is_shown_by_version(&case, current) {
         let note = Change::Note("the node is already at the target, so its step is dropped".into());
         return Flow::Leave(Leaving::Gone).with([note, Change::DropStep]);
     }
     if queue::too_late_for(scene, &current.step).is_some() {
         return Flow::Leave(Leaving::Stop).into();
     }
-    if let Some(held) = scene.lasting_faults(current, None) {
+    if let Verdict::Worse(held) = judge(Act::Offer, &case).verdict {
         return Flow::Hold(held).into();
     }
     let is_fresh = scene.memory.step.card.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
@@ -82,11 +71,28 @@ pub fn ask(scene: Scene, current: &Current) -> Decision {
     Flow::Ask.with([Change::Card(card)])
 }
 
+/// After a failure each worker is approved by itself, until one has passed.
+pub fn may_approve_ahead(record: &Record, current: &Current) -> bool {
+    current.role() == Some(Role::Worker) && !current.acted && record.failed_nodes.iter().all(|it| it.is_outweighed)
+}
+
+fn recall(FailedNode { node, cause, was_canary, since, .. }: &FailedNode) -> String {
+    let who = if *was_canary { format!("the canary, {node},") } else { node.to_string() };
+    let since = match since {
+        Aftermath::Unverified => "has not been verified since",
+        Aftermath::RolledBack => "was rolled back, which worked",
+        Aftermath::Parked => "is parked",
+        Aftermath::Passed => "has passed since",
+        Aftermath::Deleted => "has been deleted since",
+    };
+    format!("{who} failed in this run ({cause}) and {since}")
+}
+
 fn needs_no_decision(scene: Scene, current: &Current, card: &Card) -> bool {
     let mut pods = card.forecast.iter().flat_map(|forecast| &forecast.pods);
     let goes_down =
         |workload| downtime(card).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload);
-    current.role() == Some(Role::Worker)
+    may_approve_ahead(scene.record, current)
         && card.consents.is_empty()
         && !scene.record.hop.deferred.contains(&current.step.id)
         && !pods.any(|pod| {
@@ -95,9 +101,13 @@ fn needs_no_decision(scene: Scene, current: &Current, card: &Card) -> bool {
 }
 
 pub fn card(scene: Scene, current: &Current) -> Card {
-    let (snapshot, step) = (scene.world.snapshot, &current.step);
-    let options = drain_options(scene.record, current);
-    let node = current.own_node(snapshot);
+    let snapshot = scene.world.snapshot;
+    let step = &match current.course {
+        Course::Full => current.step.clone(),
+        _ => Step { title: "verify".into(), drains: false, touches: Default::default(), ..current.step.clone() },
+    };
+    let options = current.drain_options(&scene.record.request.drain);
+    let node = current.own_node(snapshot).filter(|_| current.course == Course::Full);
     let forecast = node.map(|node| {
         let mut forecast = plan::forecast_node(snapshot, node, &options);
         let spared = |pod: &plan::PodForecast| {
@@ -111,7 +121,13 @@ pub fn card(scene: Scene, current: &Current) -> Card {
         forecast
     });
 
-    let mut warnings = Vec::new();
+    let failed = &scene.record.failed_nodes;
+    let is_told = |(index, it): &(usize, &FailedNode)| it.was_canary || index + MOST_RECALLED >= failed.len();
+    let mut warnings: Vec<String> = failed.iter().enumerate().filter(is_told).map(|(_, it)| recall(it)).collect();
+    if current.course != Course::Full {
+        warnings
+            .push("its step has run and was never verified: nothing is run again, unless you retry at a hold".into());
+    }
     if let Some(node) = node.filter(|_| step.drains) {
         if node.is_cordoned() && !crate::model::Mark::Cordon.is_ours(node) {
             warnings.push("someone else cordoned this node: it stays cordoned".into());
@@ -131,19 +147,26 @@ pub fn card(scene: Scene, current: &Current) -> Card {
         );
     }
     warnings.extend(step.spare.iter().map(|pod| format!("{pod} stays: the step needs it")));
-    warnings.extend(scene.news_of_faults());
+    warnings.extend(judge::report(&scene.case()).into_iter().take(3));
 
     let mut planned = current.clone();
     planned.before.skip_drain = options.mode == DrainMode::None;
-    let mut phases: Vec<Phase> =
-        planned.route().into_iter().filter(|p| *p != Point::Clearance).filter_map(Point::phase).collect();
+    let mut phases: Vec<Phase> = planned
+        .route()
+        .into_iter()
+        .filter(|p| *p != Point::Clearance)
+        .filter_map(|point| current.phase_at(point))
+        .collect();
     phases.dedup();
     Card {
         step: step.clone(),
         consents: consents_needed(forecast.iter(), scene.world.policy, &scene.record.consents),
         forecast,
         warnings,
-        commands: scene.world.driver.commands(step, is_first_server(scene.record, current)),
+        commands: match current.course {
+            Course::Full => scene.world.driver.commands(step, is_first_server(scene.record, current)),
+            _ => Vec::new(),
+        },
         preview: scene.memory.step.output.iter().cloned().collect(),
         phases,
     }

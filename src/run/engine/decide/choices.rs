@@ -1,12 +1,12 @@
 //! What the operator is asked, and which answers are offered.
 
-use super::approval::can_keep_pods;
+use super::approval::may_approve_ahead;
 use super::queue::are_peers;
-use crate::checks;
 use crate::drivers::{Proof, Stage};
 use crate::model::Role;
-use crate::run::engine::flow::{Excuse, Held, Scene};
-use crate::run::engine::{Current, Point};
+use crate::run::engine::flow::Scene;
+use crate::run::engine::trouble::{Blame, Held};
+use crate::run::engine::{Course, Current, Leaving, Point};
 use crate::run::{Answer, Asked, Choice, HoldCause};
 
 pub fn asked(scene: Scene) -> Option<(Asked, Vec<Choice>)> {
@@ -25,10 +25,10 @@ pub fn asked(scene: Scene) -> Option<(Asked, Vec<Choice>)> {
 
 fn at_card(scene: Scene, current: &Current) -> Vec<Choice> {
     let has_peer = scene.memory.queue.iter().flatten().any(|step| are_peers(step, &current.step));
-    let can_keep = can_keep_pods(current) && !current.before.skip_drain && scene.live();
+    let can_keep = current.can_keep_pods() && !current.before.skip_drain && !current.acted && scene.live();
     offered([
         (Choice::Approve, scene.live()),
-        (Choice::ApproveNext, scene.live() && has_peer && current.role() == Some(Role::Worker)),
+        (Choice::ApproveNext, scene.live() && has_peer && may_approve_ahead(scene.record, current)),
         (Choice::Defer, scene.live() && has_peer),
         (Choice::SkipDrain, can_keep),
         (Choice::Keep, can_keep),
@@ -36,27 +36,35 @@ fn at_card(scene: Scene, current: &Current) -> Vec<Choice> {
     ])
 }
 
+/// No answer is offered that would deepen the harm: a sound node is not taken out, nor a bad one put back.
 fn at_hold(scene: Scene, held: &Held) -> Vec<Choice> {
-    let guards_order = |excuse: &Excuse| matches!(excuse, Excuse::Fault(fault) if !checks::can_waive(&fault.key.id));
-    let can_waive = !held.excuses.is_empty() && !held.excuses.iter().any(guards_order);
+    let can_waive = !held.excuses.is_empty();
     let Some(current) = scene.record.current.as_ref().filter(|_| scene.record.closing.is_none()) else {
         return offered([(Choice::CheckAgain, true), (Choice::Waive, can_waive), (Choice::Stop, true)]);
     };
+    let is_here = held.is_about(current);
+    let is_bad = is_here && matches!(held.blame, Blame::Node(_)) && held.cause != HoldCause::Unproven;
     let at_rest = !matches!(held.cause, HoldCause::TaskRunning | HoldCause::Journal);
-    let after_step = current.acted && current.leaving.is_none() && current.step.proof != Proof::Itself;
-    let can_retry = at_rest && (held.cause == HoldCause::TaskFailed || after_step);
-    let can_leave = at_rest && scene.live() && current.step.node.is_some();
-    let in_drain = held.cause == HoldCause::Drain && can_keep_pods(current);
+    let has_run = current.acted
+        && current.course != Course::Inspect
+        && current.step.proof != Proof::Itself
+        && matches!(current.leaving, None | Some(Leaving::Defer | Leaving::RollBack));
+    // A hold on the way to a retry is answered by going on with it.
+    let is_retrying = matches!(current.at, Point::Cordon | Point::Drain | Point::Detach) && scene.live();
+    let can_retry = at_rest && is_here && (held.cause == HoldCause::TaskFailed || (has_run && !is_retrying));
+    let can_defer = at_rest && scene.live() && current.step.node.is_some() && !is_bad;
+    let can_park = scene.live() && is_here && held.cause != HoldCause::Journal && current.role() == Some(Role::Worker);
+    let in_drain = held.cause == HoldCause::Drain && current.can_keep_pods();
     offered([
         (Choice::CheckAgain, true),
         (Choice::Retry, can_retry && scene.live()),
         (Choice::RetryBlind, can_retry && !scene.live()),
-        (Choice::RollBack, at_rest && after_step && current.has(Stage::Rollback)),
+        (Choice::RollBack, at_rest && has_run && current.has(Stage::Rollback)),
         (Choice::Waive, can_waive),
         (Choice::SkipDrain, in_drain),
         (Choice::Keep, in_drain),
-        (Choice::Defer, can_leave),
-        (Choice::Park, scene.live() && held.cause != HoldCause::Journal && current.role() == Some(Role::Worker)),
+        (Choice::Defer, can_defer),
+        (Choice::Park, can_park),
         (Choice::Stop, true),
     ])
 }

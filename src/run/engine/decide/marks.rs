@@ -1,17 +1,22 @@
 //! The marks that the run should have on the cluster now. Whatever else is ours comes off, after a crash too.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use super::looks;
 use super::queue::in_bound;
 use crate::checks::actors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
 use crate::plan::DrainMode;
-use crate::run::engine::flow::{Flow, Held, Scene, Waiting};
+use crate::run::HoldCause;
+use crate::run::engine::flow::{Flow, Scene};
 use crate::run::engine::request::Topic;
-use crate::run::engine::{Current, Leaving, Point, Request};
-use crate::run::{Ending, HoldCause};
+use crate::run::engine::trouble::{Held, Waiting};
+use crate::run::engine::{Current, Hint, Leaving, Point, Request};
+
+const PROBES_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Want {
@@ -21,29 +26,28 @@ enum Want {
     Off,
 }
 
-/// The writes that would bring the cluster to what is wanted.
+/// The writes that would bring the cluster to what is wanted. A cordon is never among them: it needs the judge.
 pub fn changes_due(scene: Scene) -> Vec<Request> {
     let current = scene.record.current.as_ref();
     let steering = nodes_to_avoid(scene, current);
     let mut due = Vec::new();
     for node in scene.world.snapshot.nodes.iter() {
         for mark in Mark::ALL {
-            let want = match mark {
-                Mark::Avoid => steering
-                    .as_ref()
-                    .map_or(Want::Off, |(want, nodes)| if nodes.contains(node.name()) { *want } else { Want::Off }),
+            let want = match (mark, &steering) {
+                (Mark::Avoid, Some((want, nodes))) if nodes.contains(node.name()) => *want,
+                (Mark::Avoid, _) => Want::Off,
                 _ => want(scene, current, node, mark),
             };
-            let (is_on, is_ours) = (mark.is_on(node), mark.is_ours(node));
-            let on = want == Want::On;
-            // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
-            let is_due = match want {
-                Want::On => !is_on,
-                Want::AsItIs => is_ours && !is_on,
-                Want::Off => is_ours || scene.memory.may_be_set.contains(&Topic::Mark(node.name().clone(), mark)),
-            };
-            if is_due {
-                due.push(Request::Mark { node: node.name().clone(), mark, on });
+            let (is_on, is_ours, name) = (mark.is_on(node), mark.is_ours(node), node.name());
+            let may_be_set = || scene.memory.may_be_set.contains(&Topic::Mark(name.clone(), mark));
+            match want {
+                Want::On if !is_on && !scene.memory.refused.contains(&mark) => {
+                    due.extend(Hint::of(mark).map(|hint| Request::Hint { node: name.clone(), hint }));
+                }
+                // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
+                Want::AsItIs if is_ours && !is_on => due.push(Request::Unmark { node: name.clone(), mark }),
+                Want::Off if is_ours || may_be_set() => due.push(Request::Unmark { node: name.clone(), mark }),
+                _ => {}
             }
         }
     }
@@ -60,20 +64,17 @@ pub fn changes_due(scene: Scene) -> Vec<Request> {
 }
 
 fn want(scene: Scene, current: Option<&Current>, node: &Node, mark: Mark) -> Want {
-    let abandoning = scene.record.closing == Some(Ending::Abandoned);
-    let parked = mark == Mark::Cordon && scene.record.parked.contains_key(node.name()) && !abandoning;
-    let in_hand =
-        current.filter(|current| current.subject() == Some(node.name()) || current.node_name() == Some(node.name()));
-    let Some(current) = in_hand.filter(|current| current.is_approved() && !abandoning) else {
-        return if parked { Want::AsItIs } else { Want::Off };
+    if mark == Mark::Cordon && scene.record.parked.contains_key(node.name()) {
+        return Want::AsItIs;
+    }
+    let Some(current) = current.filter(|current| current.is_approved() && current.is_about(node.name())) else {
+        return Want::Off;
     };
-    let back = current.at == Point::PutBack || current.has_reached(Point::Uncordon);
+    let is_back = current.at == Point::PutBack || current.has_reached(Point::Uncordon);
     let ours = current.own_node(scene.world.snapshot).is_some_and(|own| own.name() == node.name());
     match mark {
-        Mark::Cordon if current.leaving == Some(Leaving::Park) => Want::On,
-        Mark::Cordon if current.quarantined => Want::On,
-        Mark::Cordon if parked && current.leaving.is_some() => Want::AsItIs,
-        Mark::Cordon | Mark::NoLoadBalancer if back => Want::Off,
+        Mark::Cordon if current.leaving == Some(Leaving::Park) => Want::AsItIs,
+        Mark::Cordon | Mark::NoLoadBalancer if is_back => Want::Off,
         Mark::NoLoadBalancer if ours && current.at == Point::LeaveBalancers => Want::On,
         Mark::Cordon | Mark::NoLoadBalancer => Want::AsItIs,
         _ if !scene.record.hold_off_others || !ours || !current.step.drains || current.at == Point::PutBack => {
@@ -85,13 +86,19 @@ fn want(scene: Scene, current: Option<&Current>, node: &Node, mark: Mark) -> Wan
     }
 }
 
-/// The nodes that will still be drained. They are tainted from the first approved drain on.
+/// The nodes that will still be drained. They are tainted from the first approved drain on, except while the nodes
+/// that are done are in doubt.
 fn nodes_to_avoid<'a>(scene: Scene<'a>, current: Option<&Current>) -> Option<(Want, BTreeSet<&'a Text>)> {
-    let steering = scene.world.policy.steer_pods && scene.record.request.drain.mode == DrainMode::Full;
-    let queue: &[Step] = scene.memory.queue.as_deref().filter(|_| steering && scene.record.closing.is_none())?;
+    let record = scene.record;
+    let is_in_doubt = record.hop.suspect.is_some()
+        || current.is_some_and(|current| current.at == Point::Isolate || (current.acted && record.held.is_some()));
+    let steering = scene.world.policy.steer_pods && record.request.drain.mode == DrainMode::Full;
+    let queue: &[Step] =
+        scene.memory.queue.as_deref().filter(|_| steering && !is_in_doubt && record.closing.is_none())?;
     let within = in_bound(queue, &scene.world.policy.bound, scene.world.snapshot);
-    let to_drain = queue.iter().zip(within).filter(|(step, within)| step.drains && *within);
-    let draining = current.is_some_and(|current| current.step.drains && current.has_reached(Point::Clearance));
+    let has_run = |step: &Step| record.hop.unverified.iter().any(|other| other.step.id == step.id);
+    let to_drain = queue.iter().zip(within).filter(|(step, within)| step.drains && *within && !has_run(step));
+    let draining = current.is_some_and(|it| it.step.drains && it.has_reached(Point::Clearance) && !it.acted);
     let want = if draining { Want::On } else { Want::AsItIs };
     Some((want, to_drain.filter_map(|(step, _)| Some(&step.node.as_ref()?.name)).collect()))
 }
@@ -104,7 +111,7 @@ pub fn kured_lock_holder(scene: Scene) -> Option<Text> {
 
 /// A wait for writes of ours, which says why they fail.
 pub fn wait(scene: Scene, what: &str) -> Waiting {
-    let cordon = scene.record.current.as_ref().and_then(Current::node_name);
+    let cordon = scene.record.current.as_ref().and_then(Current::subject);
     let cordon = cordon.map(|node| Topic::Mark(node.clone(), Mark::Cordon));
     let due = changes_due(scene);
     let failure = due.iter().map(Request::topic).chain(cordon).find_map(|topic| scene.memory.requests.failure(&topic));
@@ -113,9 +120,24 @@ pub fn wait(scene: Scene, what: &str) -> Waiting {
     held.within(scene.world.policy.verify_timeout)
 }
 
-pub fn settled(scene: Scene, what: &str) -> Flow {
-    if changes_due(scene).is_empty() && scene.memory.requests.marks_under_way() == 0 {
-        return Flow::Next;
+/// Waits until whatever should not be on the cluster is off.
+pub fn taken_off(scene: Scene, what: &str) -> Flow {
+    let is_closing = scene.record.closing.is_some();
+    let is_due = changes_due(scene).iter().any(|request| request.sets() == Some(false));
+    if is_due || (is_closing && scene.memory.requests.marks_under_way() > 0) {
+        return Flow::Wait(wait(scene, what));
     }
-    Flow::Wait(wait(scene, what))
+    Flow::Next
+}
+
+/// Waits until nothing of the run's is left. A probe's pod that cannot be removed ends by itself, and stops nothing.
+pub fn tidied(scene: Scene) -> Flow {
+    let waited = scene.memory.waited();
+    let may_have_pods = !looks::leftovers(scene).is_empty() || (looks::is_probing(scene) && waited < PROBES_WITHIN / 5);
+    match taken_off(scene, "our marks to come off") {
+        Flow::Next if may_have_pods && waited < PROBES_WITHIN => {
+            Flow::Wait(Held::new(HoldCause::Marks, "the probe's pods to be removed").within(2 * PROBES_WITHIN))
+        }
+        flow => flow,
+    }
 }

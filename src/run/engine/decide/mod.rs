@@ -2,22 +2,30 @@
 
 pub mod approval;
 pub mod choices;
-mod clearance;
-pub mod drain;
-pub mod gate;
+mod drain;
+mod isolate;
+pub mod looks;
 pub mod marks;
 pub mod queue;
+pub mod revisit;
+mod take_out;
 pub mod tasks;
 mod verify;
 
-use super::flow::{Change, Decision, Flow, Held, Scene};
-use super::{Current, Leaving, Point, Request};
+use super::flow::{Change, Decision, Flow, Scene};
+use super::judge::{Act, Judgement, Safe, Verdict, judge};
+use super::trouble::Held;
+use super::{Current, Leaving, Point};
 use crate::cluster::Link;
-use crate::model::Mark;
+use crate::drivers::{Proof, Stage};
+use crate::model::Role;
 use crate::model::time::brief;
 use crate::run::HoldCause;
 
 pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
+    if let Some(decision) = leave_if_lost(scene, current) {
+        return decision;
+    }
     if let Point::Task(stage) = current.at {
         return tasks::run(scene, current, stage);
     }
@@ -31,59 +39,58 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
     }
     match current.at {
         Point::Card => approval::ask(scene, current),
-        Point::Clearance => scene.clear_to_start(current).into(),
-        Point::LeaveBalancers => leave_load_balancers(scene, current),
-        Point::Cordon => cordon(scene, current),
+        Point::Clearance => take_out::clear_to_start(scene),
+        Point::LeaveBalancers => take_out::leave_load_balancers(scene, current),
+        Point::Cordon => take_out::cordon(scene, current),
         Point::Drain => drain::decide(scene, current),
         Point::Detach => drain::await_detach(scene, current).into(),
-        Point::Return | Point::Verify => scene.verify(current),
-        Point::Uncordon | Point::PutBack => marks::settled(scene, "the node to be put back in service").into(),
-        Point::Recover => scene.recover(current),
-        Point::Soak => scene.soak(current),
-        Point::LastLook => scene.node_lacks(current).map_or(Flow::Next, Flow::Wait).into(),
+        Point::Isolate => isolate::decide(scene, current),
+        Point::Return | Point::Verify => verify::before_service(scene, current),
+        Point::Uncordon | Point::PutBack => marks::taken_off(scene, "the node to be put back in service").into(),
+        Point::Recover => if_safe(scene, Act::Soak, |_| Flow::Next.into()),
+        Point::Soak => verify::soak(scene, current),
+        Point::LastLook => if_safe(scene, Act::Done, |safe| Flow::Done(safe).into()),
         Point::Task(_) => Flow::Next.into(),
     }
 }
 
+/// Asks the judge, and goes on only at its word. Meanwhile it gets the probes that it wants.
+fn if_safe(scene: Scene, act: Act, go_on: impl FnOnce(Safe) -> Decision) -> Decision {
+    let Judgement { verdict, probes, remarks } = judge(act, &scene.case());
+    let probes = probes.into_iter().enumerate().map(|(index, probe)| Change::Ask(looks::probe(scene, probe, index)));
+    match verdict {
+        Verdict::Safe(safe) => go_on(safe).after(probes.chain(remarks.into_iter().map(Change::Unchecked))),
+        Verdict::NotYet(waiting) => Flow::NotYet(waiting).with(probes),
+        Verdict::Worse(held) => Flow::Hold(held).into(),
+    }
+}
+
+/// A node that is deleted before its step.
 fn leave_if_gone(scene: Scene, current: &Current) -> Option<Decision> {
-    let gone = current.step.node.is_some() && current.own_node(scene.world.snapshot).is_none();
-    (gone && !current.acted && current.leaving.is_none()).then(|| {
+    let snapshot = scene.world.snapshot;
+    let is_gone = match current.acted {
+        false => current.step.node.is_some() && current.own_node(snapshot).is_none(),
+        true => !current.is_approved() && current.subject().is_some_and(|name| snapshot.node(name).is_none()),
+    };
+    (is_gone && current.leaving.is_none()).then(|| {
         let note = Change::Note("the node has been deleted, so its step is dropped".into());
         let drop = current.before.uid.is_empty().then_some(Change::DropStep);
         Flow::Leave(Leaving::Gone).with([note].into_iter().chain(drop))
     })
 }
 
-fn leave_load_balancers(scene: Scene, current: &Current) -> Decision {
-    let wait = scene.world.policy.load_balancer_wait;
-    if !current.own_node(scene.world.snapshot).is_some_and(|node| Mark::NoLoadBalancer.is_on(node)) {
-        return Flow::Wait(marks::wait(scene, "the node to be marked as out of load balancers")).into();
-    }
-    let now = scene.memory.clocks.live;
-    let (since, _) = scene.memory.point.steady.unwrap_or((now, 0));
-    if now.saturating_sub(since) >= wait {
-        return Flow::Next.into();
-    }
-    let waiting = Held::new(HoldCause::Marks, "load balancers to stop sending to the node").within(wait);
-    Flow::Wait(waiting).with([Change::Steady(Some((since, 0))), Change::DeadlineFrom(since)])
-}
-
-fn cordon(scene: Scene, current: &Current) -> Decision {
-    let Some(node) = current.own_node(scene.world.snapshot) else { return Flow::Next.into() };
-    if node.is_cordoned() && (Mark::Cordon.is_ours(node) || !current.before.pods.is_empty()) {
-        return Flow::Next.into();
-    }
-    // Hooks and downloads may have taken minutes since the clearance.
-    match scene.room_for_an_outage(current) {
-        Flow::Next if node.is_cordoned() => {
-            Flow::Next.with([Change::Note("someone else cordoned this node, so it will stay cordoned".into())])
-        }
-        Flow::Next => {
-            let cordon = Request::Mark { node: node.name().clone(), mark: Mark::Cordon, on: true };
-            Flow::Wait(marks::wait(scene, "the cordon")).with([Change::Ask(cordon)])
-        }
-        not_yet => not_yet.into(),
-    }
+/// A worker that is deleted once its step has worked, as a spot machine may be. Before that, it may be on its way back.
+fn leave_if_lost(scene: Scene, current: &Current) -> Option<Decision> {
+    let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
+    let has_worked = current.verified.is_some() || (scene.memory.evidence.step.saw_proof && !is_replaced);
+    let is_running = matches!(current.at, Point::Task(stage) if stage == Stage::Act || current.verified.is_none());
+    let is_lost = current.role() == Some(Role::Worker)
+        && current.leaving.is_none()
+        && current.subject().is_some_and(|name| scene.world.snapshot.node(name).is_none());
+    (is_lost && has_worked && !is_running && scene.live()).then(|| {
+        let note = "the node has been deleted after its step, so it proves nothing of the new version";
+        Flow::Leave(Leaving::Gone).with([Change::Unchecked(note.into())])
+    })
 }
 
 pub(super) fn await_api(scene: Scene) -> Flow {

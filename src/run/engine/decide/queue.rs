@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
-use super::verify::is_at;
+use super::{if_safe, revisit};
 use crate::checks::{self, Severity};
 use crate::drivers::Step;
 use crate::model::text::{count, some_of};
 use crate::model::time::{brief, elapsed};
 use crate::model::{Role, Snapshot, Text};
 use crate::plan;
-use crate::run::engine::flow::{Excuse, Flow, Held, Scene};
+use crate::run::engine::flow::{Decision, Flow, Scene};
+use crate::run::engine::judge::Act;
+use crate::run::engine::trouble::{Excuse, Held};
 use crate::run::engine::{Parked, Record, World};
 use crate::run::{Bound, Ending, HoldCause};
 
 pub enum Next {
     /// By its place among the steps left.
     Step(usize),
-    NotYet(Flow),
+    NotYet(Decision),
     Close(Ending),
 }
 
@@ -38,11 +40,37 @@ pub fn steps_left(record: &Record, world: &World) -> Vec<Step> {
         let parked = step.node.as_ref().and_then(|node| record.parked.get(&node.name));
         !record.hop.done.contains_key(&step.id) && parked != Some(&Parked::PassedOver)
     });
-    // A deferred step goes behind its peers and no further, which keeps the order of roles.
+    for step in verifications(record, world, &steps) {
+        let first_peer = steps.iter().position(|other| are_peers(other, &step));
+        steps.insert(first_peer.filter(|_| record.hop.deferred.contains(&step.id)).unwrap_or(0), step);
+    }
+    // A node that is out of service goes before its peers, and a deferred one behind them, which keeps the order of roles.
+    let is_out = |step: &Step| step.node.as_ref().is_some_and(|node| record.parked.contains_key(&node.name));
+    let has_run = |step: &Step| record.hop.unverified.iter().any(|other| other.step.id == step.id);
     for peers in steps.chunk_by_mut(are_peers) {
-        peers.sort_by_key(|step| record.hop.deferred.iter().position(|id| *id == step.id));
+        peers.sort_by_key(|step| {
+            (record.hop.deferred.iter().position(|id| *id == step.id), !is_out(step), !has_run(step))
+        });
     }
     steps
+}
+
+/// A node that is at the target has no step from the driver, though it may never have been found sound.
+fn verifications(record: &Record, world: &World, steps: &[Step]) -> Vec<Step> {
+    let is_open = |name: &&Text| {
+        record.parked.get(*name) != Some(&Parked::PassedOver) && !record.request.leave_out.contains(name)
+    };
+    let has_run = record.hop.unverified.iter().filter(|earlier| {
+        let node = earlier.subject().filter(is_open).and_then(|name| world.snapshot.node(name));
+        node.is_some() && !steps.iter().any(|step| step.id == earlier.step.id)
+    });
+    let has_step = |name: &Text| {
+        steps.iter().any(|step| step.node.as_ref().is_some_and(|node| node.name == *name))
+            || record.hop.unverified.iter().any(|earlier| earlier.is_about(name))
+    };
+    let left = record.parked.keys().filter(is_open).filter(|name| !has_step(name));
+    let inspections = left.filter_map(|name| revisit::inspection(world, world.snapshot.node(name)?, steps));
+    has_run.map(|earlier| earlier.step.clone()).chain(inspections).collect()
 }
 
 pub fn are_peers(a: &Step, b: &Step) -> bool {
@@ -85,7 +113,12 @@ pub fn next(scene: Scene, steps: &[Step]) -> Next {
     }
     let within = in_bound(steps, &scene.world.policy.bound, scene.world.snapshot);
     match steps.iter().zip(within).enumerate().find(|(_, (_, within))| *within) {
-        None if steps.is_empty() => await_cures(scene).map_or_else(|| Next::Close(ending(scene)), Next::NotYet),
+        None if steps.is_empty() => {
+            match if_safe(scene, Act::EndHop, |_| await_cures(scene).unwrap_or(Flow::Next).into()) {
+                Decision { flow: Flow::Next, .. } => Next::Close(ending(scene)),
+                not_yet => Next::NotYet(not_yet),
+            }
+        }
         None => Next::Close(Ending::Paused(format!("{} beyond the bound", count(steps.len(), "step")))),
         Some((index, (step, _))) => {
             let pause = refusal(step, scene.world.snapshot).filter(|_| index > 0).or_else(|| too_late_for(scene, step));
@@ -103,18 +136,9 @@ pub fn too_late_for(scene: Scene, step: &Step) -> Option<String> {
         .then(|| format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left)))
 }
 
-/// A parked node that was fixed and upgraded by hand has no step left to take our cordon off.
-pub fn fixed_by_hand(scene: Scene) -> Vec<Text> {
-    let (snapshot, to) = (scene.world.snapshot, scene.record.hop.to.as_ref());
-    let is_fixed = |name: &Text| snapshot.node(name).is_some_and(|node| node.is_ready() && is_at(node, to));
-    let due = scene.record.parked.iter().filter(|(name, parked)| **parked == Parked::Due && is_fixed(name));
-    due.map(|(name, _)| name.clone()).collect()
-}
-
 fn ending(scene: Scene) -> Ending {
-    let (snapshot, record, fixed) = (scene.world.snapshot, scene.record, fixed_by_hand(scene));
-    let parked: Vec<_> =
-        record.parked.keys().filter(|name| snapshot.node(name).is_some() && !fixed.contains(name)).collect();
+    let (snapshot, record) = (scene.world.snapshot, scene.record);
+    let parked: Vec<_> = record.parked.keys().filter(|name| snapshot.node(name).is_some()).collect();
     let rest = plan::rest_of_hop(snapshot, &record.request, record.hop.to.as_ref());
     let behind = rest.nodes.iter().filter(|node| {
         let version = snapshot.node(&node.name).and_then(|node| node.version());
@@ -130,7 +154,7 @@ fn ending(scene: Scene) -> Ending {
     } else if record.hop.to != record.request.target {
         Ending::HopDone
     } else if !parked.is_empty() {
-        Ending::Stopped(format!("{} is parked and stays cordoned: mend it, then resume", some_of(parked, 3)))
+        Ending::Stopped(format!("{} is parked and stays cordoned: fix it, then resume", some_of(parked, 3)))
     } else {
         Ending::Finished
     }

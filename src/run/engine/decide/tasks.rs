@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::{approval, await_api, drain, leave_if_gone};
+use super::{approval, await_api, drain, if_safe, leave_if_gone};
 use crate::drivers::{HookPoint, Proof, Stage, Task, TaskState};
-use crate::model::Text;
+use crate::model::{Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::flow::{Change, Decision, Excuse, Flow, Held, Scene, Waiting};
+use crate::run::engine::flow::{Change, Decision, Flow, Scene};
+use crate::run::engine::judge::{self, Act, Case, Verdict, healing, judge, proof};
 use crate::run::engine::request::Topic;
+use crate::run::engine::trouble::{Excuse, Held, Waiting};
 use crate::run::engine::{Current, Leaving, Point, Record, Request, TaskStatus};
 
 const LINES_IN_A_HOLD: usize = 12;
@@ -37,7 +39,11 @@ pub fn last_lines(lines: &VecDeque<Text>) -> Vec<Text> {
 
 /// The same attempt always has the same id, which is what makes starting it again harmless.
 pub fn task(record: &Record, current: &Current, stage: Stage) -> Box<Task> {
-    let attempt = if stage == Stage::Explain { record.attempts } else { current.attempt };
+    let attempt = match stage {
+        Stage::Explain => record.attempts,
+        Stage::Hook(HookPoint::Verify) => current.attempt.max(current.verification),
+        _ => current.attempt,
+    };
     let stage_name = serde_json::to_string(&stage).unwrap_or_default();
     let digest = Sha256::digest(format!("{} {stage_name}", current.step.id));
     let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
@@ -127,54 +133,73 @@ fn follow(scene: Scene, current: &Current, task: Box<Task>, person: Option<Text>
     let held = Held::new(HoldCause::TaskRunning, what)
         .output(last_lines(&memory.lines))
         .advice("It may still be running, and is never started twice. Check again to go on waiting.");
-    Flow::Wait(Waiting { held, limit: person.is_none().then_some(limit) }).with(changes)
+    Flow::Wait(Waiting { limit: person.is_none().then_some(limit), ..held.within(limit) }).with(changes)
 }
 
 /// What is worth saying while the step runs.
 fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
-    let mut notes = Vec::new();
-    if current.route().contains(&Point::Drain) {
-        notes.extend(drain::returns(scene, current));
-    }
+    let case = scene.case();
+    let mut notes = if current.drains() { drain::returns(&case, current) } else { Vec::new() };
     if current.step.proof == Proof::EveryNode {
-        notes.extend(scene.follow_every_node(current));
+        notes.extend(follow_every_node(&case, current));
     }
     notes.into_iter().map(Change::Note).collect()
 }
 
-fn start(scene: Scene, current: &Current, task: Box<Task>) -> Decision {
-    if let Some(not_now) = reason_not_to_start(scene, current, task.stage) {
-        return not_now;
+/// Says at once what happens to each node while another program rolls them.
+fn follow_every_node(case: &Case, current: &Current) -> Vec<String> {
+    let mut notes: Vec<String> = judge::report(case).into_iter().take(20).collect();
+    for key in healing::worse_faults(case).into_iter().take(20) {
+        // A finding's quotes are its logs. Its other evidence has ages, and would be new at every look.
+        let findings = case.world.diagnosis.findings.iter().filter(|it| it.objects.contains(&key.subject));
+        notes.extend(findings.flat_map(|it| &it.evidence).filter(|line| line.starts_with('"')).take(3).cloned());
     }
-    let held = Held::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
-    let start = Request::Start { task, blind: scene.memory.point.blind && !scene.live() };
-    Flow::Wait(held.within(scene.world.policy.step_timeout)).with([Change::Ask(start)])
+    for node in proof::nodes_in_run(case) {
+        let version = &node.status.node_info.kubelet_version;
+        if node.is_cordoned() || !node.is_ready() {
+            notes.push(format!("{} is out of service at {version}", node.name()));
+        } else if current.step.to.as_ref().is_none_or(|to| node.is_at(to)) {
+            notes.push(format!("{} is Ready at {version}", node.name()));
+        }
+    }
+    notes
 }
 
-/// The last look before something is changed on a machine.
-fn reason_not_to_start(scene: Scene, current: &Current, stage: Stage) -> Option<Decision> {
-    if !scene.live() {
-        return (!scene.memory.point.blind).then(|| await_api(scene).into());
+fn start(scene: Scene, current: &Current, task: Box<Task>) -> Decision {
+    let blind = !scene.live();
+    if blind && !scene.memory.point.blind {
+        return await_api(scene).into();
     }
+    if let Some(first) = something_first(scene, current, task.stage).filter(|_| !blind) {
+        return first;
+    }
+    if_safe(scene, if blind { Act::StartBlind } else { Act::Start(task.stage) }, |safe| {
+        let held = Held::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
+        let from_now =
+            scene.memory.point.task.trouble.is_none().then_some(Change::DeadlineFrom(scene.memory.clocks.live));
+        let start = Change::Ask(Request::Start { task, blind, safe });
+        Flow::Wait(held.within(scene.world.policy.step_timeout)).with(from_now.into_iter().chain([start]))
+    })
+}
+
+/// What has to happen before, or in place of, a change on the machine.
+fn something_first(scene: Scene, current: &Current, stage: Stage) -> Option<Decision> {
     if let Some(decision) = leave_if_gone(scene, current) {
         return Some(decision);
     }
-    if stage != Stage::Act {
+    if !matches!(stage, Stage::Act | Stage::Rollback) {
         return None;
     }
-    if !current.acted && scene.is_proven_by_version(current) {
+    let case = scene.case();
+    if !current.acted && proof::is_shown_by_version(&case, current) {
         let note = Change::Note("someone else has upgraded the node meanwhile, so its step is not run".into());
         return Some(Flow::Next.with([note, Change::Acted]));
     }
-    if current.step.drains && current.own_node(scene.world.snapshot).is_some_and(|node| !node.is_cordoned()) {
+    if current.step.drains && current.own_node(case.snapshot).is_some_and(|node| !node.is_cordoned()) {
         return Some(Flow::GoTo(Point::Cordon).into());
     }
-    let pods = drain::pods_to_evict(scene, current);
-    let latecomer = pods.iter().any(|(pod, _)| !drain::has_come_back(scene, current, pod));
-    if latecomer && !current.acted && current.route().contains(&Point::Drain) {
-        return Some(Flow::GoTo(Point::Drain).into());
-    }
-    scene.out_of_order(current).map(|held| Flow::Hold(held).into())
+    let has_pods = current.drains() && !drain::pods_left(&case, current).is_empty();
+    has_pods.then(|| Flow::GoTo(Point::Drain).into())
 }
 
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
@@ -183,7 +208,7 @@ fn failed(scene: Scene, current: &Current, title: String, was_seen: bool) -> Dec
     if tidying && current.leaving == Some(Leaving::Abandon) {
         return Flow::Next.with([Change::Note(title)]);
     }
-    if was_seen && current.at == Point::ACT && scene.live() && scene.is_proven(current) {
+    if was_seen && current.at == Point::ACT && scene.live() && proof::is_shown(&scene.case(), current) {
         let note = format!("{title}, but the cluster shows its result, so it is verified as usual");
         return Flow::Next.with([Change::Note(note), Change::Acted]);
     }
@@ -192,11 +217,15 @@ fn failed(scene: Scene, current: &Current, title: String, was_seen: bool) -> Dec
         Point::Task(Stage::Hook(_) | Stage::CleanUp) => true,
         at => at == Point::ACT && current.step.proof == Proof::Itself,
     };
+    let is_gone = current.role() == Some(Role::Worker)
+        && current.step.proof == Proof::Kubelet
+        && current.subject().is_some_and(|name| scene.live() && scene.world.snapshot.node(name).is_none());
+    let title = if is_gone { format!("the node has been deleted, and {title}") } else { title };
     let held = Held::new(HoldCause::TaskFailed, title)
         .output(last_lines(&scene.memory.point.task.lines))
-        .details(scene.news_of_faults())
-        .advice("Mend the cause, then retry. Nothing is run again unasked.")
-        .waivable(can_waive.then_some(Excuse::Task));
+        .details(judge::report(&scene.case()).into_iter().take(3))
+        .advice("Fix the cause, then retry. Nothing is run again unasked.")
+        .waivable(can_waive.then_some(Excuse::Task).or(is_gone.then_some(Excuse::Gone)));
     Flow::Hold(held).into()
 }
 
@@ -206,7 +235,10 @@ pub fn explanation(scene: Scene) -> Option<Request> {
     let memory = &scene.memory.point.task;
     match memory.state {
         _ if memory.trouble.is_some() => None,
-        None => Some(Request::Start { task, blind: true }),
+        None => match judge(Act::Start(Stage::Explain), &scene.case()).verdict {
+            Verdict::Safe(safe) => Some(Request::Start { task, blind: true, safe }),
+            _ => None,
+        },
         Some(TaskState::Running) => Some(Request::Poll { task, offset: memory.offset }),
         Some(_) => None,
     }

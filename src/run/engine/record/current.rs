@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::drivers::{HookPoint, Stage, Step};
+use crate::drivers::{HookPoint, Proof, Stage, Step};
 use crate::model::time::elapsed;
 use crate::model::{Node, ObjectRef, Role, Snapshot, Text, Timestamp};
+use crate::plan::{DrainMode, DrainOptions};
 use crate::run::Phase;
 
 /// The step that the run is on.
@@ -20,9 +21,14 @@ pub struct Current {
     /// Whether the step itself has ever been started, so that the node may have changed.
     #[serde(default)]
     pub acted: bool,
-    /// A fault showed on the node after it was uncordoned.
     #[serde(default)]
-    pub quarantined: bool,
+    pub course: Course,
+    /// When the node was first found sound after the step, by the API server's clock.
+    #[serde(default)]
+    pub verified: Option<Timestamp>,
+    /// The attempt under which the `verify` hook runs, if that is later than the step's. Its word expires too.
+    #[serde(default)]
+    pub verification: u32,
     #[serde(default)]
     pub leaving: Option<Leaving>,
     #[serde(default)]
@@ -32,6 +38,37 @@ pub struct Current {
     pub successor: Option<Text>,
     #[serde(default)]
     pub entered: Vec<(Phase, Timestamp)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Course {
+    #[default]
+    Full,
+    /// The step ran at an earlier turn, and only its verification is left.
+    Verify,
+    /// The same for a node whose step is not on record, and so can be neither retried nor rolled back.
+    Inspect,
+}
+
+/// A workload that had a pod serving on the node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Carried {
+    pub workload: ObjectRef,
+    /// Its pods everywhere that served, and that fitted nowhere.
+    pub serving: u32,
+    pub unschedulable: u32,
+    /// Of those that served. A record of format 1 has none, which stands for any.
+    pub revisions: BTreeSet<Text>,
+    /// Its restart policy lets its pods end for good.
+    pub may_end: bool,
+}
+
+impl Carried {
+    pub fn has_revision(&self, revision: &Text) -> bool {
+        self.revisions.is_empty() || self.revisions.contains(revision)
+    }
 }
 
 /// The node as it was when its step was approved.
@@ -44,16 +81,23 @@ pub struct Before {
     pub boot_id: Text,
     pub skip_drain: bool,
     pub leaves_load_balancers: bool,
-    /// The system DaemonSets and static pods that were ready on it.
+    /// The operator has said to drain in spite of the forecast.
+    pub doubts_forecast: bool,
+    /// The DaemonSets and static pods that were on it.
     pub residents: BTreeSet<ObjectRef>,
-    /// The workloads with a ready pod on it, each with its count of ready pods everywhere.
-    pub ready: Vec<(ObjectRef, u32)>,
+    pub workloads: Vec<Carried>,
     /// The UIDs of the pods that were on it when the drain began.
     pub pods: BTreeSet<Text>,
     /// The volumes of those pods.
     pub volumes: BTreeSet<Text>,
     /// Workloads that the operator has chosen not to wait for.
     pub excused: BTreeSet<ObjectRef>,
+}
+
+impl Before {
+    pub fn carried(&self, workload: &ObjectRef) -> Option<&Carried> {
+        self.workloads.iter().find(|carried| carried.workload == *workload)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +120,9 @@ pub enum Leaving {
     Park,
     Stop,
     Abandon,
-    /// The node was deleted before we changed it.
+    /// Another node has turned out bad, and goes first.
+    Yield,
+    /// The node has been deleted.
     Gone,
 }
 
@@ -101,6 +147,8 @@ pub enum Point {
     /// The proof still stands after the hooks that follow the soak, and whatever went on during them.
     LastLook,
     PutBack,
+    /// The node is to blame for a hold, and is taken out of service. The only way on is its verification.
+    Isolate,
 }
 
 impl Point {
@@ -118,7 +166,9 @@ impl Point {
             Self::Cordon => Phase::Cordon,
             Self::Drain | Self::Detach | Self::Task(Stage::Hook(HookPoint::AfterDrain)) => Phase::Drain,
             Self::Task(Stage::Act | Stage::Rollback) => Phase::Upgrade,
-            Self::Return | Self::Verify | Self::Task(Stage::Hook(HookPoint::BeforeUncordon)) => Phase::Verify,
+            Self::Return | Self::Verify | Self::Isolate | Self::Task(Stage::Hook(HookPoint::BeforeUncordon)) => {
+                Phase::Verify
+            }
             Self::Uncordon | Self::PutBack => Phase::Uncordon,
             Self::Recover | Self::Task(Stage::Hook(HookPoint::Verify)) => Phase::Recover,
             Self::Soak | Self::LastLook | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
@@ -134,7 +184,9 @@ impl Current {
             attempt,
             task: TaskStatus::Due,
             acted: false,
-            quarantined: false,
+            course: Course::Full,
+            verified: None,
+            verification: 0,
             leaving: None,
             before: Before::default(),
             successor: None,
@@ -159,12 +211,60 @@ impl Current {
             .collect()
     }
 
+    /// The step as it is taken up again, to be verified.
+    pub fn reopened(&self, verification: u32) -> Self {
+        Self {
+            at: Point::Card,
+            task: TaskStatus::Due,
+            course: if self.course == Course::Full { Course::Verify } else { self.course },
+            verification,
+            leaving: None,
+            entered: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     /// Turns the step onto its way out, and gives the first point of that way.
     pub fn turn_to_leave(&mut self, why: Leaving) -> Point {
-        let untouched = !self.acted && (!self.is_approved() || self.at == Point::Clearance);
+        let untouched = !self.is_approved() || (!self.acted && self.at == Point::Clearance);
         self.leaving = Some(why);
-        self.quarantined = false;
-        if untouched { Point::PutBack } else { self.route().first().copied().unwrap_or(Point::PutBack) }
+        match why {
+            Leaving::Park => Point::Cordon,
+            _ if untouched => Point::PutBack,
+            _ => self.route().first().copied().unwrap_or(Point::PutBack),
+        }
+    }
+
+    pub fn is_about(&self, node: &Text) -> bool {
+        self.node_name() == Some(node) || self.successor.as_ref() == Some(node)
+    }
+
+    /// Whether its pods are evicted before the step.
+    pub fn drains(&self) -> bool {
+        self.step.drains && self.step.node.is_some() && !self.before.skip_drain
+    }
+
+    pub fn has_evicted(&self) -> bool {
+        !self.before.pods.is_empty()
+    }
+
+    /// A node that is replaced keeps nothing, so it is always drained in full.
+    pub fn can_keep_pods(&self) -> bool {
+        self.step.drains && !matches!(self.step.proof, Proof::Replacement { .. })
+    }
+
+    /// The run's options, as they apply to this step.
+    pub fn drain_options(&self, of_the_run: &DrainOptions) -> DrainOptions {
+        let mut options = if self.can_keep_pods() { of_the_run.clone() } else { DrainOptions::default() };
+        if self.before.skip_drain || !self.step.drains {
+            options.mode = DrainMode::None;
+        }
+        options
+    }
+
+    /// A step that changes no node has nothing to soak.
+    pub fn phase_at(&self, point: Point) -> Option<Phase> {
+        point.phase().filter(|_| point != Point::LastLook || self.step.proof != Proof::Itself)
     }
 
     pub fn node_name(&self) -> Option<&Text> {
@@ -194,47 +294,67 @@ impl Current {
 
     /// The points that this step goes through, in order.
     pub fn route(&self) -> Vec<Point> {
-        let task = |stage| (Point::Task(stage), self.has(stage));
-        let hook = |point| task(Stage::Hook(point));
-        let drains = self.step.drains && self.step.node.is_some();
-        let changes_nodes = self.step.proof != crate::drivers::Proof::Itself;
-        let points = match self.leaving {
-            Some(leaving) => vec![
-                (Point::Task(Stage::Rollback), leaving == Leaving::RollBack),
-                (Point::Return, leaving == Leaving::RollBack),
-                (hook(HookPoint::OnAbandon).0, hook(HookPoint::OnAbandon).1 && leaving != Leaving::Gone),
-                task(Stage::CleanUp),
-                (Point::PutBack, true),
-            ],
-            None => vec![
-                task(Stage::Preview),
-                (Point::Card, true),
-                (Point::Clearance, true),
-                task(Stage::Prepare),
-                hook(HookPoint::BeforeDrain),
-                (Point::LeaveBalancers, drains && self.before.leaves_load_balancers),
-                (Point::Cordon, drains),
-                (Point::Drain, drains && !self.before.skip_drain),
-                (Point::Detach, drains && !self.before.skip_drain),
-                hook(HookPoint::AfterDrain),
-                (Point::ACT, true),
-                (Point::Return, hook(HookPoint::BeforeUncordon).1),
-                hook(HookPoint::BeforeUncordon),
-                (Point::Verify, changes_nodes),
-                (Point::Uncordon, drains),
-                (Point::Recover, changes_nodes),
-                hook(HookPoint::Verify),
-                (Point::Soak, changes_nodes),
-                hook(HookPoint::AfterSoak),
-                task(Stage::CleanUp),
-                (Point::LastLook, changes_nodes),
-            ],
-        };
+        let points = self.leaving.map_or_else(|| self.way_forward(), |why| self.way_out(why));
         points.into_iter().filter_map(|(point, applies)| applies.then_some(point)).collect()
+    }
+
+    fn way_forward(&self) -> Vec<(Point, bool)> {
+        let task = |stage, applies: bool| (Point::Task(stage), applies && self.has(stage));
+        let hook = |point, applies| task(Stage::Hook(point), applies);
+        let is_full = self.course == Course::Full;
+        let cordons = self.step.drains && self.step.node.is_some();
+        let changes_nodes = self.step.proof != Proof::Itself;
+        // This hook may reboot the node, which is drained again if it has been in service meanwhile.
+        let has_hook_to_run = self.has(Stage::Hook(HookPoint::BeforeUncordon)) && (is_full || self.verified.is_none());
+        let takes_out = is_full || has_hook_to_run;
+        vec![
+            task(Stage::Preview, is_full),
+            (Point::Card, true),
+            (Point::Clearance, is_full),
+            task(Stage::Prepare, is_full),
+            hook(HookPoint::BeforeDrain, is_full),
+            (Point::LeaveBalancers, is_full && cordons && self.before.leaves_load_balancers),
+            (Point::Cordon, takes_out && cordons),
+            (Point::Drain, takes_out && self.drains()),
+            (Point::Detach, takes_out && self.drains()),
+            hook(HookPoint::AfterDrain, is_full),
+            (Point::ACT, is_full),
+            (Point::Return, has_hook_to_run),
+            hook(HookPoint::BeforeUncordon, has_hook_to_run),
+            (Point::Verify, changes_nodes),
+            (Point::Uncordon, cordons),
+            (Point::Recover, changes_nodes),
+            hook(HookPoint::Verify, true),
+            (Point::Soak, changes_nodes),
+            hook(HookPoint::AfterSoak, true),
+            task(Stage::CleanUp, true),
+            (Point::LastLook, true),
+        ]
+    }
+
+    fn way_out(&self, why: Leaving) -> Vec<(Point, bool)> {
+        let task = |stage, applies: bool| (Point::Task(stage), applies && self.has(stage));
+        let rolls_back = why == Leaving::RollBack;
+        // A node that yields after its step is in service, and will go on from its verification.
+        let is_given_up = !(why == Leaving::Yield && self.acted);
+        let may_be_bad = self.acted && self.step.node.is_some() && matches!(why, Leaving::Defer | Leaving::Abandon);
+        vec![
+            (Point::Cordon, why == Leaving::Park || (rolls_back && self.step.drains)),
+            (Point::Drain, rolls_back && self.drains()),
+            (Point::Detach, rolls_back && self.drains()),
+            (Point::Task(Stage::Rollback), rolls_back),
+            task(Stage::Hook(HookPoint::OnAbandon), is_given_up && why != Leaving::Gone),
+            task(Stage::CleanUp, is_given_up),
+            (Point::Return, rolls_back || may_be_bad),
+            (Point::PutBack, true),
+        ]
     }
 
     /// A point that is not on the route, as when a running task is waited out before leaving, leads to its start.
     pub fn next_point(&self) -> Option<Point> {
+        if self.at == Point::Isolate {
+            return Some(Point::Verify);
+        }
         let route = self.route();
         let next = route.iter().position(|point| *point == self.at).map_or(0, |index| index + 1);
         route.get(next).copied()

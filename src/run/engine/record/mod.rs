@@ -1,16 +1,19 @@
 //! What a run must remember through a crash. It is stored in the journal and in the cluster, so it holds no command,
 //! path or output, and a field that is added needs a default.
 
+mod baseline;
 mod current;
+mod lessons;
 mod migrate;
 
+pub use baseline::*;
 pub use current::*;
+pub use lessons::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Baseline;
 use crate::checks::{Finding, Severity, Waiver};
 use crate::model::{ObjectRef, Role, Text, Timestamp, Version};
 use crate::plan;
@@ -36,6 +39,12 @@ pub struct Record {
     /// Counts attempts, so that no two share a task id.
     pub attempts: u32,
     pub current: Option<Current>,
+    /// The last step done on a node, for as long as that node is there.
+    pub last: Option<Current>,
+    /// The workloads that an unfinished step moved. The next drain waits for them.
+    pub moved: Vec<Carried>,
+    pub failed_nodes: Vec<FailedNode>,
+    pub traffic: TrafficRecord,
     /// What the run was held for. The hold itself is worked out again on resuming.
     pub held: Option<HoldCause>,
     pub stopping: bool,
@@ -57,6 +66,13 @@ pub struct HopRecord {
     pub done: BTreeMap<Text, Done>,
     /// Step ids, the latest last.
     pub deferred: Vec<Text>,
+    /// Steps that have run and were put down before their node was done. Each gets its turn again.
+    pub unverified: Vec<Current>,
+    /// A node that has turned out bad, and is taken up as soon as the current one is back in service.
+    pub suspect: Option<Text>,
+    pub suspicions: Vec<Suspicion>,
+    /// The nodes that were deleted after their steps, with none that lasted in between.
+    pub lost: Vec<Text>,
     /// The UIDs of nodes that have replaced another.
     pub successors: BTreeSet<Text>,
     /// The blockers that this hop was armed to cure.
@@ -82,10 +98,15 @@ impl Cure {
 pub struct Done {
     pub order: usize,
     pub node: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successor: Option<Text>,
     pub role: Option<Role>,
     pub title: Text,
     /// In seconds.
     pub phases: Vec<(Phase, u64)>,
+    /// By the API server's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified: Option<Timestamp>,
 }
 
 impl Done {
@@ -94,7 +115,7 @@ impl Done {
     }
 }
 
-/// A node that stays cordoned at the operator's word.
+/// A node that stays cordoned until it has been found sound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Parked {
@@ -145,6 +166,13 @@ impl Record {
     /// Whether nothing is left to resume.
     pub fn is_over(&self) -> bool {
         matches!(self.ending, Some(Ending::Finished | Ending::Abandoned))
+    }
+
+    /// Whether a new run may take its place. A cordon tells that run of a bad node, but nothing tells it of one in service.
+    pub fn can_be_forgotten(&self) -> bool {
+        let is_parked = |step: &Current| step.subject().is_some_and(|node| self.parked.contains_key(node));
+        let is_in_doubt = self.hop.suspect.is_some() || !self.hop.suspicions.is_empty();
+        self.is_over() || (self.is_at_rest() && !is_in_doubt && self.hop.unverified.iter().all(is_parked))
     }
 
     /// Whether it ended between two nodes, with none in hand.

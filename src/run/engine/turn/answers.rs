@@ -2,14 +2,15 @@
 
 use super::Turn;
 use crate::checks::Waiver;
-use crate::drivers::TaskState;
-use crate::model::Text;
+use crate::drivers::{Stage, TaskState};
 use crate::model::text::some_of;
+use crate::model::{ObjectRef, Text};
 use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
-use crate::run::engine::flow::{Excuse, Held};
+use crate::run::engine::judge::healing;
 use crate::run::engine::present::if_left;
-use crate::run::engine::{Effect, Leaving, Point, TaskStatus};
+use crate::run::engine::trouble::{Excuse, Held};
+use crate::run::engine::{Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
 use crate::run::{Answer, Asked, Card, Ending, Happened, HoldCause, Question};
 
 impl Turn<'_> {
@@ -75,7 +76,6 @@ impl Turn<'_> {
 
     fn answer_hold(&mut self, held: Held, answer: Answer) {
         self.record.held = None;
-        self.memory.worse_since.clear();
         self.memory.start_point();
         let cause = held.cause;
         match answer {
@@ -86,9 +86,8 @@ impl Turn<'_> {
         let Some(current) = &self.record.current else { return };
         if cause == HoldCause::Uncordoned {
             self.enter(Point::Cordon);
-        } else if current.quarantined && current.has_reached(Point::Uncordon) {
-            // A node that was cordoned again goes back in service only through its verification.
-            self.enter(Point::Verify);
+        } else if current.at == Point::Isolate {
+            self.go_on();
         } else if matches!(current.at, Point::Task(_)) && current.task != TaskStatus::Waived {
             // The task's output is read again from its start.
             self.memory.step.output.clear();
@@ -98,8 +97,6 @@ impl Turn<'_> {
     fn change_course(&mut self, answer: Answer) {
         let Some(current) = &self.record.current else { return };
         let at = current.at;
-        // Pods may have come since the node was uncordoned.
-        let drains_again = self.live() && current.has_reached(Point::Uncordon);
         match answer {
             Answer::Defer => {
                 self.decided("defer the node");
@@ -109,12 +106,12 @@ impl Turn<'_> {
                 self.decided("park the node, cordoned");
                 self.leave(Leaving::Park);
             }
-            Answer::RollBack { .. } => self.try_again("roll the node back", |turn| turn.leave(Leaving::RollBack)),
-            Answer::Retry { .. } if matches!(at, Point::Task(_)) => self.try_again("retry", |turn| turn.enter(at)),
-            Answer::Retry { .. } => {
-                let point = if drains_again { Point::Cordon } else { Point::ACT };
-                self.try_again("retry the step", |turn| turn.enter(point));
-            }
+            Answer::RollBack { .. } => self.cure("roll the node back", Some(Leaving::RollBack), Stage::Rollback),
+            Answer::Retry { .. } => match at {
+                Point::Task(Stage::Act) if current.acted => self.cure("retry", None, Stage::Act),
+                Point::Task(_) => self.try_again("retry", at),
+                _ => self.cure("retry the step", None, Stage::Act),
+            },
             Answer::SkipDrain => {
                 self.edit_current(|current| current.before.skip_drain = true);
                 self.decided("leave the node's pods running");
@@ -130,41 +127,81 @@ impl Turn<'_> {
         }
     }
 
+    /// Runs the step again, or undoes it. All that was seen of its result no longer counts.
+    fn cure(&mut self, decision: &str, leaving: Option<Leaving>, stage: Stage) {
+        let Some(current) = &mut self.record.current else { return };
+        // Pods may have come while the node was in service.
+        let drains_again = current.verified.is_some() && current.step.drains && self.world.link.is_live();
+        current.course = Course::Full;
+        current.leaving = leaving;
+        current.verified = None;
+        let step = &mut self.memory.evidence.step;
+        step.saw_proof = false;
+        step.back.clear();
+        step.evicted.clear();
+        self.try_again(decision, if drains_again { Point::Cordon } else { Point::Task(stage) });
+    }
+
     /// Begins a new attempt, whose tasks have new ids.
-    fn try_again(&mut self, decision: &str, go: impl FnOnce(&mut Self)) {
+    fn try_again(&mut self, decision: &str, point: Point) {
         self.record.attempts += 1;
         let attempt = self.record.attempts;
-        self.edit_current(|current| (current.attempt, current.quarantined) = (attempt, false));
+        self.edit_current(|current| current.attempt = attempt);
         self.decided(decision);
-        go(self);
+        self.enter(point);
         self.memory.point.blind = !self.live();
     }
 
     fn waive(&mut self, held: Held, reason: &str) {
         let reason = Text::redacted(reason);
-        let mut findings = Vec::new();
-        for excuse in held.excuses {
-            match excuse {
-                Excuse::Fault(fault) => {
-                    let (id, object) = (fault.key.id.clone(), fault.key.subject.to_string());
-                    findings.push(format!("{id}:{object}"));
-                    let waiver = Waiver { id, object: Some(object.into()), reason: reason.clone(), until: None };
-                    if !self.record.waivers.contains(&waiver) {
-                        self.record.waivers.push(waiver);
-                    }
-                    self.record.baseline.excuse(&[fault]);
+        let named = held.excuses.iter().filter_map(|excuse| match excuse {
+            Excuse::Fault(fault) => Some(format!("{}:{}", fault.key.id, fault.key.subject)),
+            _ => None,
+        });
+        let named: Vec<String> = named.collect();
+        let what = if named.len() == held.excuses.len() { some_of(named, 10) } else { held.title };
+        self.emit(Happened::Waived { by: self.world.operator.clone(), what, reason: reason.clone() });
+        held.excuses.into_iter().for_each(|excuse| self.excuse(excuse, &reason));
+    }
+
+    fn excuse(&mut self, excuse: Excuse, reason: &Text) {
+        match excuse {
+            Excuse::Fault(fault) => {
+                let object = Some(fault.key.subject.to_string().into());
+                let waiver = Waiver { id: fault.key.id.clone(), object, reason: reason.clone(), until: None };
+                if !self.record.waivers.contains(&waiver) {
+                    self.record.waivers.push(waiver);
                 }
-                Excuse::Storage(object) => _ = self.record.baseline.storage.insert(object),
-                Excuse::OutOfService(node) => _ = self.record.baseline.out_of_service.insert(node),
-                Excuse::Workload(workload) => self.edit_current(|current| _ = current.before.excused.insert(workload)),
-                Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
-                Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
-                Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
-                Excuse::Cures => self.record.hop.cures.clear(),
+                self.record.baseline.accept([&fault]);
+                let daemon_node = fault.key.node.filter(|_| fault.key.subject.kind == "DaemonSet");
+                self.excuse_pods(fault.key.subject, daemon_node);
             }
+            Excuse::Pods(workload, daemon_node) => {
+                self.record.hop.suspicions.retain(|suspicion| suspicion.workload != workload);
+                self.record.moved.retain(|carried| carried.workload != workload);
+                let is_here = |current: &&mut Current| daemon_node.as_ref().is_none_or(|node| current.is_about(node));
+                if let Some(current) = self.record.current.as_mut().filter(is_here) {
+                    current.before.excused.insert(workload.clone());
+                }
+                self.excuse_pods(workload, daemon_node);
+            }
+            Excuse::Storage(object, state) => self.record.baseline.excuse_storage(object, state),
+            Excuse::OutOfService(node) => _ = self.record.baseline.out_of_service.insert(node),
+            Excuse::Down(node) => _ = self.record.baseline.down.insert(node),
+            Excuse::Traffic(check) => _ = self.record.traffic.waived.insert(check),
+            Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
+            Excuse::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
+            Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
+            Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
+            Excuse::Gone => self.leave(Leaving::Gone),
+            Excuse::LostNodes => self.record.hop.lost.clear(),
+            Excuse::Cures => self.record.hop.cures.clear(),
         }
-        let what = if findings.is_empty() { held.title } else { some_of(findings, 10) };
-        self.emit(Happened::Waived { by: self.world.operator.clone(), what, reason });
+    }
+
+    fn excuse_pods(&mut self, workload: ObjectRef, daemon_node: Option<Text>) {
+        let pods = healing::unsound_pods(&self.scene().case(), &workload, daemon_node.as_ref());
+        self.record.baseline.excuse_pods(workload, daemon_node, pods);
     }
 
     /// Before its step has begun a node is put back at once; after, it is finished first. At a hold it stays as it is.
@@ -191,15 +228,26 @@ impl Turn<'_> {
             return self.begin_closing(Ending::Stopped(format!("{why}{state}")));
         }
         self.record.stopping = true;
+        let task = &self.memory.point.task;
+        let may_have_begun =
+            task.state != Some(TaskState::Unclaimed) || task.trouble.is_some() || self.memory.point.has_asked;
         let current = self.record.current.as_ref();
-        if current.is_some_and(|current| !current.acted && current.at != Point::ACT && current.leaving.is_none()) {
+        let is_untouched = |current: &Current| {
+            !current.is_approved() || (!current.acted && (current.at != Point::ACT || !may_have_begun))
+        };
+        if current.is_some_and(|current| is_untouched(current) && current.leaving.is_none()) {
             self.leave_now(Leaving::Stop);
         }
     }
 
     pub(super) fn abandon(&mut self) {
         self.decided("abandon the run");
-        (self.memory.held, self.record.held, self.record.closing) = (None, None, None);
+        self.memory.held = None;
+        self.memory.reason = None;
+        self.record.held = None;
+        self.record.closing = None;
+        self.record.hop.suspect = None;
+        self.record.parked.values_mut().for_each(|parked| *parked = Parked::Due);
         match self.record.current {
             Some(_) => self.leave_now(Leaving::Abandon),
             None => self.begin_closing(Ending::Abandoned),
@@ -210,7 +258,7 @@ impl Turn<'_> {
     fn leave_now(&mut self, why: Leaving) {
         let Some(current) = &mut self.record.current else { return };
         let in_task = matches!(current.at, Point::Task(_)) && current.is_approved();
-        let already_leaving = current.leaving.is_some() && current.at != Point::Return;
+        let already_leaving = current.leaving.is_some() && matches!(current.at, Point::Return | Point::PutBack);
         let first = current.turn_to_leave(why);
         if !in_task && !already_leaving {
             self.enter(first);

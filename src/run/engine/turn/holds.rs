@@ -3,83 +3,185 @@
 use std::time::Duration;
 
 use super::Turn;
-use crate::drivers::Stage;
+use crate::drivers::{HookPoint, Stage};
 use crate::model::Text;
 use crate::model::time::brief;
-use crate::run::engine::Point;
-use crate::run::engine::decide::gate::is_on;
-use crate::run::engine::decide::{self, tasks};
-use crate::run::engine::flow::{Excuse, Held, Waiting, cut_short};
+use crate::run::engine::decide::{self, looks, marks, tasks};
+use crate::run::engine::flow::Flow;
 use crate::run::engine::memory::Holding;
+use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind, Waiting, cut_short};
+use crate::run::engine::{Aftermath, Current, FailedNode, Leaving, Point, Suspicion, work};
 use crate::run::{Happened, HoldCause, Wait};
 
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
+/// A fresh read takes a moment at every point, which is not worth a line each time.
+const QUIET_FOR: Duration = Duration::from_secs(2);
 const MOST_DETAILS: usize = 40;
 
 impl Turn<'_> {
-    /// Shows what is awaited, and holds once its deadline has passed.
-    pub(super) fn wait(&mut self, Waiting { held, limit }: Waiting) {
+    /// Shows what is awaited, and holds once its deadline has passed. `since` is on the live clock.
+    pub(super) fn wait(&mut self, Waiting { held, limit, kind, countdown }: Waiting, since: Duration) {
         let clocks = &self.memory.clocks;
         let (waited, unconfirmed) = match held.cause {
             HoldCause::ApiUnreachable => (clocks.away, Duration::ZERO),
-            _ => (self.memory.waited(), clocks.unconfirmed),
+            _ => (clocks.live.saturating_sub(since), clocks.unconfirmed),
         };
         if clocks.away >= self.world.policy.outage_timeout && !self.live() {
             return self.hold(decide::api_away_hold(self.scene()));
         }
+        // A renewal takes its ten seconds, and a probe its own, however short the operator's limits are.
+        let limit =
+            limit.map(|limit| if kind == WaitKind::Evidence { limit.max(Duration::from_secs(40)) } else { limit });
         if let Some(limit) = limit.filter(|limit| waited.saturating_sub(unconfirmed) >= *limit && self.live()) {
-            return self.hold(Held { title: format!("waited {} for {}", brief(limit), held.title), ..held });
+            let title = match kind {
+                WaitKind::Wrong => held.title.clone(),
+                _ => format!("waited {} for {}", brief(limit), held.title),
+            };
+            return self.hold(Held { title, ..held });
         }
-        self.show_wait(held.title, limit.map(|limit| limit.saturating_sub(waited)));
-    }
-
-    fn show_wait(&mut self, what: String, left: Option<Duration>) {
-        if self.memory.wait.as_ref().is_none_or(|wait| wait.what != what) {
+        let what = if kind == WaitKind::Wrong { format!("this to clear: {}", held.title) } else { held.title };
+        let to_the_limit = limit.map(|limit| limit.saturating_sub(waited));
+        let left = if kind == WaitKind::Wrong {
+            countdown.into_iter().chain(to_the_limit).min()
+        } else {
+            countdown.or(to_the_limit)
+        };
+        if self.memory.point.announced.as_ref() != Some(&what) && (kind != WaitKind::Evidence || waited >= QUIET_FOR) {
+            self.memory.point.announced = Some(what.clone());
             let seconds_left = left.map(|left| left.as_secs_f64().round() as u64);
             self.emit(Happened::Waiting { what: what.clone(), seconds_left });
         }
         self.memory.wait = Some(Wait { what, left });
     }
 
-    pub(super) fn hold(&mut self, mut held: Held) {
-        use HoldCause::{ApiUnreachable, TaskFailed, TaskRunning, Unproven};
-        let mut explains = false;
-        if let Some(current) = &mut self.record.current {
-            let about_the_node = matches!(held.cause, TaskFailed | TaskRunning | Unproven | ApiUnreachable);
-            explains = about_the_node && current.acted && current.has(Stage::Explain);
-            let is_here = |excuse: &Excuse| match (excuse, current.subject()) {
-                (Excuse::Fault(fault), Some(node)) => is_on(fault, node),
-                _ => false,
-            };
-            let on_the_node = held.cause == Unproven || held.excuses.iter().any(is_here);
-            current.quarantined |= on_the_node && current.has_reached(Point::Uncordon);
+    pub(super) fn hold(&mut self, held: Held) {
+        let is_isolated = self.record.current.as_ref().is_some_and(|current| current.at == Point::Isolate);
+        if !is_isolated {
+            self.remember(&held);
         }
+        match &held.blame {
+            Blame::Node(node) if !is_isolated && self.can_turn_to(node) => {
+                let node = node.clone();
+                self.memory.approved_ahead = 0;
+                self.memory.reason = Some(held);
+                self.turn_to(node);
+            }
+            _ => self.hold_here(held),
+        }
+    }
+
+    /// What a failure has shown outlives its hold, and this process.
+    fn remember(&mut self, held: &Held) {
+        let current = self.record.current.as_ref();
+        let is_its_own_task = |current: &&Current| {
+            held.cause == HoldCause::TaskFailed
+                && matches!(
+                    current.at,
+                    Point::Task(Stage::Act | Stage::Hook(HookPoint::BeforeUncordon | HookPoint::Verify))
+                )
+                && current.acted
+        };
+        let node = match &held.blame {
+            Blame::Node(node) => Some(node),
+            _ => current.filter(is_its_own_task).and_then(Current::subject),
+        };
+        let Some(node) = node.cloned() else { return };
+        let (snapshot, hop) = (self.world.snapshot, &mut self.record.hop);
+        let role = snapshot.node(&node).map(|node| node.role());
+        let was_canary = !hop.done.values().any(|done| done.role == role && done.node.as_ref() != Some(&node));
+        self.record.failed_nodes.retain(|failed| failed.node != node);
+        let (cause, since) = (held.cause, Aftermath::Unverified);
+        self.record.failed_nodes.push(FailedNode {
+            node: node.clone(),
+            cause,
+            was_canary,
+            since,
+            is_outweighed: false,
+        });
+        for excuse in held.excuses.iter().filter(|_| held.cause == HoldCause::PodsFailing) {
+            let Excuse::Pods(workload, None) = excuse else { continue };
+            let mut pods = work::replicas(snapshot, workload);
+            pods.retain(|pod| pod.node() == Some(&node) && !pod.is_static() && !self.memory.evidence.pods.serves(pod));
+            if !pods.is_empty() {
+                hop.suspicions.retain(|known| known.workload != *workload);
+                let revisions = pods.into_iter().map(work::revision).collect();
+                hop.suspicions.push(Suspicion { workload: workload.clone(), node: node.clone(), revisions });
+            }
+        }
+    }
+
+    /// Whether the run can make this node the one that it is on. A driver that only follows touches no node.
+    fn can_turn_to(&self, node: &Text) -> bool {
+        let Some(current) = &self.record.current else {
+            return self.record.closing.is_none() && self.record.hop.done.values().any(|done| done.node.is_some());
+        };
+        if current.subject() == Some(node) {
+            return current.acted && matches!(current.leaving, None | Some(Leaving::Defer));
+        }
+        // A start whose answer was lost may still arrive.
+        let may_be_running = self.memory.point.task.trouble.is_some();
+        let is_sound = if current.acted { current.has_reached(Point::Recover) } else { !may_be_running };
+        is_sound && current.step.node.is_some() && current.leaving.is_none()
+    }
+
+    fn turn_to(&mut self, node: Text) {
+        match &self.record.current {
+            Some(current) if current.subject() == Some(&node) => return self.isolate(),
+            Some(current) if current.is_approved() && !current.acted => {
+                self.note(format!("it goes back in service as it is, since something is wrong on {node}"));
+            }
+            _ => {}
+        }
+        self.record.hop.suspect = Some(node);
+        self.leave(Leaving::Yield);
+    }
+
+    pub(super) fn isolate(&mut self) {
+        self.record.attempts += 1;
+        let attempt = self.record.attempts;
+        self.edit_current(|current| (current.leaving, current.verification) = (None, attempt));
+        self.enter(Point::Isolate);
+    }
+
+    fn hold_here(&mut self, mut held: Held) {
+        use HoldCause::{ApiUnreachable, KubeletSilent, NodeNotReady, TaskFailed, TaskRunning, Unproven};
+        let explains = self.record.current.as_ref().is_some_and(|current| {
+            let is_about_the_service = matches!(
+                held.cause,
+                TaskFailed | TaskRunning | Unproven | ApiUnreachable | KubeletSilent | NodeNotReady
+            );
+            is_about_the_service && held.is_about(current) && current.acted && current.has(Stage::Explain)
+        });
         cut_short(&mut held.details, MOST_DETAILS);
         if explains {
             self.record.attempts += 1;
             self.memory.point.task = Default::default();
         }
         self.record.held = Some(held.cause);
-        (self.memory.approved_ahead, self.memory.held_before) = (0, false);
+        self.memory.approved_ahead = 0;
+        self.memory.held_before = false;
+        self.memory.reason = None;
         self.memory.held = Some(Holding { held, pending_since: Some(self.world.clock), explains });
     }
 
+    /// `--yes` exits at a hold, so the cluster is tidied and the service's log is fetched first.
     pub(super) fn show_hold_when_ready(&mut self) {
         let Some(Holding { pending_since: Some(since), explains, .. }) = self.memory.held else { return };
-        let quarantined = self.record.current.as_ref().filter(|current| current.quarantined && self.live());
-        let in_service = quarantined
-            .and_then(|current| self.world.snapshot.node(current.subject()?))
-            .is_some_and(|node| !node.is_cordoned());
-        let explanation = tasks::explanation(self.scene()).filter(|_| explains && !in_service);
+        let scene = self.scene();
+        let can_write = self.live() && !matches!(self.record.held, Some(HoldCause::Marks | HoldCause::Journal));
+        let is_untidy =
+            can_write && !(matches!(marks::taken_off(scene, ""), Flow::Next) && looks::leftovers(scene).is_empty());
+        let explanation = tasks::explanation(scene).filter(|_| explains);
         let left = SHOW_WITHIN.saturating_sub(self.world.clock.saturating_sub(since));
-        if !left.is_zero() && (in_service || explanation.is_some()) {
+        if !left.is_zero() && (is_untidy || explanation.is_some()) {
+            let what = if explanation.is_some() { "the node's service log" } else { "the steering taints to come off" };
             explanation.into_iter().for_each(|request| self.ask(request));
-            let what = if in_service { "the cordon" } else { "the node's service log" };
             self.memory.wait = Some(Wait { what: what.into(), left: Some(left) });
         } else if let Some(holding) = &mut self.memory.held {
             holding.held.details.extend(self.memory.point.task.lines.iter().filter(|_| explains).map(Text::to_string));
-            (holding.pending_since, self.memory.wait) = (None, None);
-            let hold = holding.held.shown(self.record.current.as_ref().and_then(|current| current.subject()));
+            holding.pending_since = None;
+            self.memory.wait = None;
+            let hold = holding.held.shown(self.record.current.as_ref().and_then(Current::subject));
             self.emit(Happened::Held { hold });
         }
     }
@@ -87,7 +189,9 @@ impl Turn<'_> {
     pub(super) fn hold_for_journal(&mut self, why: String) {
         if self.memory.held.is_none() {
             let advice = "Nothing is done without a record of it. Make room in the state folder, then check again.";
-            self.hold(Held::new(HoldCause::Journal, "the journal cannot be written").details([why]).advice(advice));
+            self.hold_here(
+                Held::new(HoldCause::Journal, "the journal cannot be written").details([why]).advice(advice),
+            );
         }
     }
 }

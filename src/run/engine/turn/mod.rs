@@ -2,13 +2,15 @@
 
 mod answers;
 mod holds;
+mod observe;
 mod replies;
 mod steps;
 
-use super::decide::{self, marks, queue};
+use super::decide::{self, looks, marks, queue};
 use super::flow::{Change, Decision, Flow, Scene};
 use super::memory::Memory;
-use super::{Current, Effect, Input, Record, Request, RunState, Status, World, census};
+use super::{Current, Effect, Input, Leaving, Parked, Point, Record, Request, RunState, Status, World, census};
+use crate::model::Text;
 use crate::run::{Ending, Event, Happened};
 
 /// A thousand nodes are not tainted all at once.
@@ -25,8 +27,8 @@ pub fn advance(state: &mut RunState, world: &World, input: Input) -> Vec<Effect>
     if state.record.ending.is_some() {
         return Vec::new();
     }
-    state.memory.clocks.tick(world.clock, world.link);
     let mut turn = Turn { record: &mut state.record, memory: &mut state.memory, world, effects: Vec::new() };
+    turn.observe();
     match input {
         Input::Look => {}
         Input::Answer { question, answer } => turn.answer(question, answer),
@@ -39,10 +41,9 @@ pub fn advance(state: &mut RunState, world: &World, input: Input) -> Vec<Effect>
             return turn.effects;
         }
     }
-    turn.watch_faults();
     while turn.proceed() {}
     if turn.record.ending.is_none() {
-        turn.settle_marks();
+        turn.keep_up();
         turn.update_question();
     }
     turn.effects
@@ -63,19 +64,6 @@ impl Turn<'_> {
         }
     }
 
-    fn watch_faults(&mut self) {
-        if self.live() {
-            self.record.baseline.improve(self.world);
-            let now = self.memory.clocks.live;
-            let since = |key| self.memory.worse_since.get(key).copied().unwrap_or(now);
-            let worse = self.scene().worse().map(|fault| (fault.key.clone(), since(&fault.key))).collect();
-            self.memory.worse_since = worse;
-        } else {
-            self.memory.step.saw_outage |= self.record.current.is_some();
-            self.memory.point.steady = None;
-        }
-    }
-
     /// Takes one step forward, and says whether there may be another.
     fn proceed(&mut self) -> bool {
         if self.memory.held.is_some() && self.record.ending.is_none() {
@@ -83,6 +71,7 @@ impl Turn<'_> {
             return false;
         }
         self.memory.held_before &= !self.live();
+        self.forecast_drain();
         match self.record.status() {
             Status::Ended { .. } | Status::Held(_) => false,
             Status::Closing(ending) => self.close(ending.clone()),
@@ -100,26 +89,33 @@ impl Turn<'_> {
         match flow {
             Flow::Next => self.go_on(),
             Flow::GoTo(point) => self.enter(point),
+            Flow::Done(safe) => self.finish(safe),
             Flow::Leave(why) => self.leave(why),
             stay => return self.stay(stay),
         }
         true
     }
 
-    /// Applies a flow that does not move on, and says whether the run now holds.
+    /// Applies a flow that does not move on, and says whether it has led to a hold or towards one.
     fn stay(&mut self, flow: Flow) -> bool {
+        let had_reason = self.memory.reason.is_some();
         match flow {
-            Flow::Wait(waiting) => self.wait(waiting),
+            Flow::Wait(waiting) => {
+                self.memory.point.went_well = self.memory.clocks.live;
+                self.wait(waiting, self.memory.point.since);
+            }
+            Flow::NotYet(waiting) => self.wait(waiting, self.memory.point.went_well),
             Flow::Hold(held) => self.hold(held),
             _ => (self.memory.wait, self.memory.approved_ahead) = (None, 0),
         }
-        self.memory.held.is_some()
+        self.memory.held.is_some() || (self.memory.reason.is_some() && !had_reason)
     }
 
     fn apply(&mut self, change: Change) {
         match change {
             Change::Ask(request) => self.ask(request),
             Change::Note(text) => self.note(text),
+            Change::Unchecked(what) => self.unchecked(what),
             Change::Result(lines) => self.emit(Happened::Result { lines }),
             Change::Card(card) => self.memory.step.card = Some((card, self.world.clock)),
             Change::ApproveAhead(card) => {
@@ -134,13 +130,16 @@ impl Turn<'_> {
             Change::Acted => self.edit_current(|current| current.acted = true),
             Change::Task(status) => self.edit_current(|current| current.task = status),
             Change::Successor(name) => self.edit_current(|current| current.successor = Some(name)),
-            Change::NotAwaited(workload) => self.edit_current(|current| _ = current.before.excused.insert(workload)),
-            Change::Steady(steady) => self.memory.point.steady = steady,
+            Change::Verified(safe) => self.verified(safe),
+            Change::KeepCordoned => self.park(),
+            Change::Steady => self.memory.point.steady = Some(self.memory.steady_since()),
+            Change::Lapse => self.memory.point.steady = None,
             Change::DeadlineFrom(since) => self.memory.point.since = since,
         }
     }
 
-    fn settle_marks(&mut self) {
+    /// Asks for the marks that are due, and for fresh evidence.
+    fn keep_up(&mut self) {
         if !self.live() {
             return;
         }
@@ -148,6 +147,9 @@ impl Turn<'_> {
             let current = self.record.current.as_ref().map(|current| &current.step.id);
             let steps = queue::steps_left(self.record, self.world).into_iter().filter(|step| Some(&step.id) != current);
             self.memory.queue = Some(steps.collect());
+        }
+        for request in [looks::due(self.scene()), looks::leftovers(self.scene())].concat() {
+            self.ask(request);
         }
         for request in marks::changes_due(self.scene()) {
             if self.memory.requests.marks_under_way() >= MOST_WRITES {
@@ -158,15 +160,31 @@ impl Turn<'_> {
     }
 
     fn close(&mut self, ending: Ending) -> bool {
+        if ending == Ending::Abandoned && self.live() && self.inspect_a_parked_node() {
+            return true;
+        }
         // A stop must work with the API away. What is left then stays on record, for a resume or an abandon.
         let can_wait = self.live() || !matches!(ending, Ending::Stopped(_));
         let scene = self.scene();
-        let flow = if self.live() { marks::settled(scene, "our marks to come off") } else { decide::await_api(scene) };
+        let flow = if self.live() { marks::tidied(scene) } else { decide::await_api(scene) };
         match flow {
             not_yet @ (Flow::Wait(_) | Flow::Hold(_)) if can_wait => return self.stay(not_yet),
             _ => self.end(ending),
         }
         false
+    }
+
+    /// Before a run is given up, each node that it keeps cordoned has its chance to show that it is sound.
+    fn inspect_a_parked_node(&mut self) -> bool {
+        let due = self.record.parked.iter().find(|(_, parked)| **parked == Parked::Due);
+        let Some(name) = due.map(|(name, _)| name.clone()) else { return false };
+        self.record.parked.remove(&name);
+        if self.reopen(&name) {
+            self.record.closing = None;
+            self.edit_current(|current| current.leaving = Some(Leaving::Abandon));
+            self.enter(Point::Return);
+        }
+        true
     }
 
     fn begin_closing(&mut self, ending: Ending) {
@@ -180,7 +198,9 @@ impl Turn<'_> {
         self.record.ending = Some(ending.clone());
         (self.memory.wait, self.memory.question) = (None, None);
         let cluster = census(self.world.snapshot, &self.world.diagnosis.findings);
-        self.emit(Happened::Ended { ending, cluster });
+        let is_cordoned = |name: &&Text| self.world.snapshot.node(name).is_some_and(|node| node.is_cordoned());
+        let left_cordoned = self.record.parked.keys().filter(is_cordoned).cloned().collect();
+        self.emit(Happened::Ended { ending, cluster, left_cordoned });
     }
 
     fn emit(&mut self, what: Happened) {
@@ -196,12 +216,19 @@ impl Turn<'_> {
         }
     }
 
+    fn unchecked(&mut self, what: String) {
+        if self.memory.step.noted.insert(what.clone()) {
+            self.emit(Happened::Unchecked { what });
+        }
+    }
+
     /// Makes a request unless the same one is under way or is waiting to be tried again.
     fn ask(&mut self, request: Request) {
         if self.memory.requests.begin(request.topic(), self.world.clock) {
             if request.sets() == Some(true) {
                 self.memory.may_be_set.insert(request.topic());
             }
+            self.memory.point.has_asked |= matches!(request, Request::Start { .. });
             self.effects.push(Effect::Ask(request));
         }
     }

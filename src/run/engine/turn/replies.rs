@@ -1,15 +1,18 @@
 //! Taking in the answers to requests.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Turn;
 use crate::cluster::Eviction;
 use crate::drivers::{Stage, Task, TaskState};
-use crate::model::{Key, Text};
+use crate::model::{Key, Mark, ProbeOutcome, ProbeSpec, Text};
 use crate::run::Happened;
 use crate::run::engine::decide::tasks;
+use crate::run::engine::evidence::ViewCheck;
 use crate::run::engine::memory::Refusal;
-use crate::run::engine::{Point, Reply, Request};
+use crate::run::engine::request::Topic;
+use crate::run::engine::{Course, Current, Point, Reply, Request};
 
 const KEPT_LINES: usize = 200;
 
@@ -22,14 +25,39 @@ fn keep(lines: &mut VecDeque<Text>, line: Text) {
 
 impl Turn<'_> {
     pub(super) fn take_reply(&mut self, request: Request, reply: Reply) {
-        self.memory.requests.finish(&request, &reply, self.world.clock);
+        let now = self.world.clock;
+        let asked = self.memory.requests.finish(&request, &reply, now);
+        let is_evidence = self.live() && asked >= self.memory.evidence.valid_from;
+        let evidence = &mut self.memory.evidence;
         match (request, reply) {
-            (Request::Evict { pod, uid, losses }, Reply::Eviction(result)) => {
-                self.eviction_answered(pod, uid, losses, result)
+            (
+                Request::Evict { pod, uid, workload, losses, .. },
+                Reply::Eviction(answer @ (Eviction::Accepted | Eviction::Gone)),
+            ) => {
+                evidence.step.last_move = now;
+                let is_news = evidence.step.evicted.insert(uid.clone(), workload).is_none();
+                self.memory.point.refusals.remove(&uid);
+                if is_news && answer == Eviction::Accepted {
+                    self.emit(Happened::Evicted { pod, losses });
+                }
             }
-            (Request::Heartbeat { node }, Reply::Heartbeat(value)) => self.memory.point.heartbeat.see(&node, value),
+            (Request::Evict { pod, uid, .. }, Reply::Eviction(answer)) => self.eviction_refused(pod, uid, answer),
+            (Request::Heartbeat { node }, Reply::Heartbeat(renewed)) if is_evidence => {
+                evidence.heartbeats.see(node, renewed, asked, now);
+            }
+            (Request::CheckView { .. }, Reply::View { agrees }) if is_evidence => {
+                evidence.step.view = Some(ViewCheck { asked, answered: now, agrees });
+            }
+            (Request::Probe(spec), Reply::Probe(outcome)) if is_evidence => self.probe_answered(*spec, outcome, asked),
             (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
             (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
+            (Request::Hint { node, hint }, Reply::Refused(why)) if hint.mark() != Mark::NoLoadBalancer => {
+                self.memory.may_be_set.remove(&Topic::Mark(node, hint.mark()));
+                if self.memory.refused.insert(hint.mark()) {
+                    let what = if hint.mark() == Mark::Avoid { "steering pods" } else { "holding off the autoscaler" };
+                    self.note(format!("the run goes on without {what}: {why}"));
+                }
+            }
             (request, Reply::Done) if request.sets() == Some(false) => {
                 self.memory.may_be_set.remove(&request.topic());
             }
@@ -37,14 +65,42 @@ impl Turn<'_> {
         }
     }
 
-    fn eviction_answered(&mut self, pod: Key, uid: Text, losses: Vec<crate::plan::Loss>, answer: Eviction) {
-        if matches!(answer, Eviction::Accepted | Eviction::Gone) {
-            self.memory.point.refusals.remove(&uid);
-            if self.memory.step.evicted.insert(uid) && answer == Eviction::Accepted {
-                self.emit(Happened::Evicted { pod, losses });
+    fn probe_answered(
+        &mut self,
+        ProbeSpec { node, peer, patience, .. }: ProbeSpec,
+        outcome: ProbeOutcome,
+        asked: Duration,
+    ) {
+        let stepping = self.record.current.as_ref().filter(|current| current.acted && current.is_about(&node));
+        let traffic = &mut self.record.traffic;
+        let known_as = stepping.and_then(Current::node_name).unwrap_or(&node);
+        let is_first = !traffic.passed.contains_key(known_as) && stepping.is_none_or(|it| it.course != Course::Inspect);
+        match &outcome {
+            ProbeOutcome::Ran(_) if stepping.is_some() => {}
+            ProbeOutcome::Ran(result) => {
+                traffic.passed.entry(node.clone()).or_default().extend(&result.passed);
+                let mut failed =
+                    result.failed.iter().filter(|check| !traffic.passed.values().any(|it| it.contains(check)));
+                if let Some(check) = failed.next() {
+                    self.unchecked(format!(
+                        "pods on {node} could not reach {check} before the step, so that is not judged"
+                    ));
+                }
             }
-            return;
+            // A connection that was cut says nothing of whether the probe can run.
+            ProbeOutcome::Interrupted(_) if self.world.clock < asked + patience / 2 => return,
+            ProbeOutcome::Refused(why) | ProbeOutcome::NotStarted(why) | ProbeOutcome::Interrupted(why) if is_first => {
+                traffic.misses += 1;
+                traffic.is_refused |= matches!(outcome, ProbeOutcome::Refused(_));
+                let scope = if traffic.is_given_up() { "on any node".into() } else { format!("on {node}") };
+                self.unchecked(format!("the traffic probe was not run {scope}: {why}"));
+            }
+            _ => {}
         }
+        self.memory.evidence.see_probe(node, peer, outcome, asked);
+    }
+
+    fn eviction_refused(&mut self, pod: Key, uid: Text, answer: Eviction) {
         let snapshot = self.world.snapshot;
         let budget = snapshot.pods.get(&pod).and_then(|pod| snapshot.budgets_of(pod).next());
         let budget_version = budget.map(|budget| budget.metadata.resource_version.clone()).unwrap_or_default();

@@ -2,10 +2,12 @@
 
 use super::Turn;
 use crate::drivers::Stage;
+use crate::model::{Role, Text};
 use crate::plan::DrainMode;
 use crate::run::engine::decide::queue::{self, Next};
-use crate::run::engine::decide::{self, approval, drain};
-use crate::run::engine::{Current, Done, Leaving, Parked, Point, TaskStatus};
+use crate::run::engine::decide::{self, approval, revisit};
+use crate::run::engine::judge::{Safe, healing};
+use crate::run::engine::{Aftermath, Course, Current, Done, Leaving, Parked, Point, TaskStatus};
 use crate::run::{Card, Ending, Happened};
 
 impl Turn<'_> {
@@ -15,29 +17,53 @@ impl Turn<'_> {
             let flow = decide::await_api(self.scene());
             return self.stay(flow);
         }
+        if let Some(suspect) = self.record.hop.suspect.clone().filter(|_| self.live()) {
+            self.record.hop.suspect = None;
+            if self.reopen(&suspect) {
+                self.isolate();
+            }
+            return true;
+        }
+        self.memory.reason = None;
         let mut steps = queue::steps_left(self.record, self.world);
-        let next = queue::next(self.scene(), &steps);
-        let goes_on = match next {
+        let goes_on = match queue::next(self.scene(), &steps) {
             Next::Step(index) => {
                 self.record.attempts += 1;
-                let current = Current::new(steps.remove(index), self.record.attempts);
+                let current = revisit::take_up(self.scene(), steps.remove(index), self.record.attempts);
                 let first = current.route().first().copied().unwrap_or(Point::Card);
-                self.record.current = Some(current);
+                self.begin(current);
                 self.enter(first);
                 true
             }
-            Next::NotYet(flow) => self.stay(flow),
+            Next::NotYet(decision) => self.carry_out(decision),
             Next::Close(ending) => {
-                if steps.is_empty() {
-                    let fixed = queue::fixed_by_hand(self.scene());
-                    self.record.parked.retain(|name, _| !fixed.contains(name));
-                }
                 self.begin_closing(ending);
                 true
             }
         };
         self.memory.queue = Some(steps);
         goes_on
+    }
+
+    fn begin(&mut self, mut current: Current) {
+        if current.course == Course::Inspect && current.verified.is_none() {
+            let mut before = current.before.clone();
+            healing::note_work(&self.scene().case(), &current, &mut before);
+            current.before.residents = before.residents;
+        }
+        self.record.current = Some(current);
+        self.memory.start_step();
+    }
+
+    /// Takes up a node out of turn, unless it is gone.
+    pub(super) fn reopen(&mut self, name: &Text) -> bool {
+        self.record.attempts += 1;
+        let Some(current) = revisit::reopen(self.scene(), name, self.record.attempts) else { return false };
+        self.record.hop.done.remove(&current.step.id);
+        self.record.last.take_if(|last| last.subject() == Some(name));
+        self.begin(current);
+        self.memory.queue = None;
+        true
     }
 
     pub(super) fn go_on(&mut self) {
@@ -49,21 +75,20 @@ impl Turn<'_> {
 
     pub(super) fn enter(&mut self, point: Point) {
         let Some(current) = &self.record.current else { return };
-        let was_approved = current.is_approved() || point == Point::Clearance;
-        let new_phase = point.phase().filter(|phase| was_approved && current.phase() != Some(*phase));
-        let was_cleared = current.at == Point::Clearance && current.leaving.is_none();
-        let mut before = current.before.clone();
-        if was_cleared || point == Point::Drain {
-            self.scene().note_what_runs_here(current, &mut before);
+        let is_under_way = current.is_approved() || current.leaving.is_none();
+        let new_phase = current.phase_at(point).filter(|phase| is_under_way && current.phase() != Some(*phase));
+        let is_cleared = current.at == Point::Clearance && current.leaving.is_none();
+        if is_cleared || point == Point::Drain {
+            self.note_work(point);
         }
-        if point == Point::Drain {
-            drain::note_pods(self.scene(), current, &mut before);
+        if is_cleared {
+            self.record.moved.clear();
         }
         let entered = new_phase.map(|phase| (phase, self.world.wall));
         self.edit_current(|current| {
-            (current.at, current.task, current.before) = (point, TaskStatus::Due, before);
+            current.at = point;
+            current.task = TaskStatus::Due;
             current.entered.extend(entered);
-            current.quarantined &= point != Point::Uncordon;
         });
         self.record.held = None;
         self.memory.start_point();
@@ -75,6 +100,21 @@ impl Turn<'_> {
         }
     }
 
+    /// Remembers what is wrong on the node already, what must be back afterwards, and what its drain begins with.
+    fn note_work(&mut self, point: Point) {
+        let Some(current) = &self.record.current else { return };
+        for (workload, node, pods) in healing::found_on_arrival(&self.scene().case(), current) {
+            self.record.baseline.excuse_pods(workload, node, pods);
+        }
+        let (case, mut before) = (self.scene().case(), current.before.clone());
+        healing::note_work(&case, current, &mut before);
+        for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| point == Point::Drain) {
+            before.pods.insert(pod.metadata.uid.clone());
+            before.volumes.extend(case.snapshot.volumes_of(pod).map(|volume| volume.metadata.name.clone()));
+        }
+        self.edit_current(|current| current.before = before);
+    }
+
     /// Turns the step onto its way out.
     pub(super) fn leave(&mut self, why: Leaving) {
         if let Some(first) = self.record.current.as_mut().map(|current| current.turn_to_leave(why)) {
@@ -84,16 +124,14 @@ impl Turn<'_> {
 
     pub(super) fn approve(&mut self, card: &Card, ahead: bool) {
         let Some(current) = &self.record.current else { return };
-        let (snapshot, title) = (self.world.snapshot, current.step.title.clone());
-        let skip_drain = approval::drain_options(self.record, current).mode == DrainMode::None;
+        let snapshot = self.world.snapshot;
+        let skip_drain = current.drain_options(&self.record.request.drain).mode == DrainMode::None;
         let leaves_load_balancers = !self.world.policy.load_balancer_wait.is_zero();
         let node = current.own_node(snapshot);
         self.record.consents.extend(card.consents.iter().cloned());
         self.record.accepted_downtime.extend(approval::downtime(card).cloned());
-        if let Some(node) = node {
-            self.record.parked.remove(node.name());
-        }
-        self.edit_current(|Current { before, .. }| {
+        // A step that has run keeps the node as it was before that, which is what its proof is measured against.
+        if let Some(Current { before, .. }) = self.record.current.as_mut().filter(|current| !current.acted) {
             before.skip_drain = skip_drain;
             before.leaves_load_balancers = leaves_load_balancers;
             before.approved = snapshot.now;
@@ -101,38 +139,101 @@ impl Turn<'_> {
                 before.uid = node.metadata.uid.clone();
                 before.boot_id = node.status.node_info.boot_id.clone();
             }
-        });
-        self.emit(Happened::Approved { by: self.world.operator.clone(), title, ahead, agreed: card.consents.clone() });
+        }
+        let (by, title) = (self.world.operator.clone(), card.step.title.clone());
+        self.emit(Happened::Approved { by, title, ahead, agreed: card.consents.clone() });
     }
 
-    /// Ends the current step, finished or not.
+    /// The judge has found the node sound, so nothing keeps it cordoned any longer.
+    pub(super) fn verified(&mut self, _: Safe) {
+        let Some(current) = &mut self.record.current else { return };
+        if current.leaving.is_none() {
+            current.verified.get_or_insert(self.world.snapshot.now);
+        }
+        self.record.parked.retain(|name, _| !current.is_about(name));
+    }
+
+    pub(super) fn park(&mut self) {
+        let Some(current) = &self.record.current else { return };
+        let nodes = current.subject().into_iter().chain(current.node_name());
+        self.record.parked.extend(nodes.map(|name| (name.clone(), Parked::PassedOver)));
+    }
+
+    fn set_aftermath(&mut self, current: &Current, since: Aftermath) {
+        self.record.failed_nodes.iter_mut().filter(|it| current.is_about(&it.node)).for_each(|it| it.since = since);
+    }
+
+    pub(super) fn finish(&mut self, _: Safe) {
+        let Some(current) = self.record.current.clone() else { return };
+        let hop = &mut self.record.hop;
+        let done = Done {
+            order: hop.done.values().map(|done| done.order + 1).max().unwrap_or(0),
+            node: current.node_name().cloned(),
+            successor: current.successor.clone(),
+            role: current.role(),
+            title: current.step.title.clone(),
+            phases: current.phase_times(self.world.wall),
+            verified: current.verified,
+        };
+        let seconds = done.seconds();
+        hop.done.insert(current.step.id.clone(), done);
+        hop.deferred.retain(|id| *id != current.step.id);
+        hop.unverified.retain(|other| other.step.id != current.step.id);
+        let successor = current.successor.as_ref().and_then(|name| self.world.snapshot.node(name));
+        hop.successors.extend(successor.map(|node| node.metadata.uid.clone()));
+        self.emit(Happened::StepDone { seconds });
+        self.set_aftermath(&current, Aftermath::Passed);
+        for failed in &mut self.record.failed_nodes {
+            failed.is_outweighed |= current.role() == Some(Role::Worker);
+        }
+        if current.step.node.is_some() && self.record.last.replace(current).is_some() {
+            // The node before it has lasted.
+            self.record.hop.lost.clear();
+        }
+        self.end_step();
+    }
+
+    /// Ends a step that is not finished.
     fn put_down(&mut self) {
         let Some(current) = self.record.current.clone() else { return };
-        let (id, node) = (current.step.id.clone(), current.node_name().cloned());
-        let hop = &mut self.record.hop;
-        hop.deferred.retain(|deferred| *deferred != id);
+        let (id, hop) = (&current.step.id, &mut self.record.hop);
+        if matches!(current.leaving, Some(Leaving::Defer | Leaving::RollBack)) {
+            hop.deferred.retain(|other| other != id);
+            hop.deferred.push(id.clone());
+        }
+        if current.acted {
+            hop.unverified.retain(|other| other.step.id != *id);
+        }
+        self.record.moved.extend(current.before.workloads.iter().filter(|_| current.has_evicted()).cloned());
         match current.leaving {
-            None => {
-                let phases = current.phase_times(self.world.wall);
-                let title = current.step.title.clone();
-                let done = Done { order: hop.done.len(), node, role: current.role(), title, phases };
-                let seconds = done.seconds();
-                hop.done.insert(id, done);
-                let successor = current.successor.as_ref().and_then(|name| self.world.snapshot.node(name));
-                hop.successors.extend(successor.map(|node| node.metadata.uid.clone()));
-                self.emit(Happened::StepDone { seconds });
+            Some(Leaving::RollBack) => {
+                hop.suspicions.retain(|suspicion| !current.is_about(&suspicion.node));
+                self.set_aftermath(&current, Aftermath::RolledBack);
+                let from = current.step.node.as_ref().map(|node| node.from.clone()).unwrap_or_default();
+                self.note(format!("the rollback worked: the node is sound at {from}"));
             }
-            Some(Leaving::Defer | Leaving::RollBack) => hop.deferred.push(id),
+            Some(Leaving::Gone) if current.acted => {
+                if self.record.last.take().is_some() {
+                    hop.lost.clear();
+                }
+                hop.lost.extend(current.subject().cloned());
+            }
+            _ => hop.unverified.extend(Some(current.clone()).filter(|current| current.acted)),
+        }
+        match current.leaving {
             Some(Leaving::Park) => {
-                let nodes = current.subject().into_iter().chain(&node);
-                self.record.parked.extend(nodes.map(|name| (name.clone(), Parked::PassedOver)));
+                self.park();
+                self.set_aftermath(&current, Aftermath::Parked);
             }
             Some(Leaving::Abandon) => self.begin_closing(Ending::Abandoned),
-            Some(Leaving::Stop | Leaving::Gone) => {}
+            _ => {}
         }
+        self.end_step();
+    }
+
+    fn end_step(&mut self) {
         self.record.current = None;
         self.record.held = None;
-        self.memory.step = Default::default();
-        self.memory.start_point();
+        self.memory.start_step();
     }
 }

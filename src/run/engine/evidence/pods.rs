@@ -1,0 +1,130 @@
+//! Whether pods serve. A crashlooping pod is Ready for a moment, so it takes some time of being so.
+//!
+//! The pods that matter to the current step are followed. For any other, its own timestamps have to do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::{Key, Pod, Snapshot, Text, Timestamp};
+use crate::run::engine::work::{self, HEALED_AFTER};
+
+const SERVES_AFTER: Duration = Duration::from_secs(10);
+/// A pod that has served and is unready for less than this has merely missed a probe.
+const BLIP: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Pods {
+    now: Duration,
+    cluster_time: Timestamp,
+    pub serves_after: Duration,
+    /// By UID.
+    followed: BTreeMap<Text, Followed>,
+    /// The pods that are unready or have restarted of late, and the revision of the table that they are from.
+    doubtful: (Option<u64>, Vec<Key>),
+}
+
+#[derive(Clone)]
+struct Followed {
+    key: Key,
+    restarts: u32,
+    is_ready: bool,
+    turned: Option<Timestamp>,
+    /// It has been so since then, and for this long before.
+    since: (Duration, Duration),
+    /// Since its last restart.
+    has_served: bool,
+    /// Since it first went wrong, until it serves again.
+    ailing_since: Option<Duration>,
+}
+
+impl Pods {
+    pub fn set_time(&mut self, now: Duration, snapshot: &Snapshot, soak: Duration) {
+        self.now = now;
+        self.cluster_time = snapshot.now;
+        self.serves_after = SERVES_AFTER.min(soak);
+        if self.doubtful.0 != Some(snapshot.pods.status.revision) {
+            let is_doubtful = |pod: &&Pod| {
+                let has_restarted = || pod.restarts() > 0 && work::unchanged_for(pod, snapshot.now) < 2 * HEALED_AFTER;
+                (!pod.is_ready() || has_restarted()) && pod.node().is_some() && work::should_serve(pod)
+            };
+            let keys = snapshot.pods.iter().filter(is_doubtful).map(|pod| pod.metadata.key());
+            self.doubtful = (Some(snapshot.pods.status.revision), keys.collect());
+        }
+    }
+
+    pub fn doubtful<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
+        self.doubtful.1.iter().filter_map(|key| snapshot.pods.get(key))
+    }
+
+    /// Follows these pods, the doubtful ones, and those that have not yet got over being so.
+    pub fn follow(&mut self, snapshot: &Snapshot, pods: Vec<&Pod>) {
+        let unsettled = self.followed.values().filter(|it| !it.is_ready || self.unchanged(it) < HEALED_AFTER);
+        let unsettled = unsettled.filter_map(|it| snapshot.pods.get(&it.key));
+        let all = pods.into_iter().chain(self.doubtful(snapshot)).chain(unsettled);
+        self.followed = all.map(|pod| (pod.metadata.uid.clone(), self.look_at(pod))).collect();
+    }
+
+    fn look_at(&self, pod: &Pod) -> Followed {
+        let (restarts, is_ready) = (pod.restarts(), pod.is_ready());
+        let turned = pod.status.conditions.of_type("Ready").and_then(|ready| ready.last_transition_time);
+        let mut it = self.followed.get(&pod.metadata.uid).cloned().unwrap_or_else(|| Followed {
+            key: pod.metadata.key(),
+            restarts,
+            is_ready,
+            turned,
+            since: (self.now, work::unchanged_for(pod, self.cluster_time)),
+            has_served: !is_ready && restarts == 0 && has_been_ready(pod),
+            ailing_since: None,
+        });
+        if (restarts, is_ready, turned) != (it.restarts, it.is_ready, it.turned) {
+            let has_served = it.has_served && restarts == it.restarts;
+            it = Followed { restarts, is_ready, turned, since: (self.now, Duration::ZERO), has_served, ..it };
+        }
+        let is_failing = pod.failure(self.cluster_time).is_some();
+        let unchanged = self.unchanged(&it);
+        if is_ready && !is_failing && unchanged >= self.serves_after {
+            it.has_served = true;
+            it.ailing_since = None;
+        } else if is_failing || (it.has_served && !is_ready && unchanged >= BLIP) || (!it.has_served && restarts > 0) {
+            it.ailing_since.get_or_insert(self.now);
+        }
+        it
+    }
+
+    fn unchanged(&self, it: &Followed) -> Duration {
+        self.now.saturating_sub(it.since.0) + it.since.1
+    }
+
+    /// How long it has been Ready without a break or a restart. `None` if it is not, or is crashlooping.
+    pub fn steady_for(&self, pod: &Pod) -> Option<Duration> {
+        let is_steady = pod.is_serving() && pod.failure(self.cluster_time).is_none();
+        is_steady.then(|| self.unchanged(&self.look_at(pod)))
+    }
+
+    /// A missed probe is forgiven to a pod that has served.
+    pub fn serves(&self, pod: &Pod) -> bool {
+        let it = self.look_at(pod);
+        it.has_served && it.ailing_since.is_none() && !pod.is_terminating() && !pod.is_finished()
+    }
+
+    /// Since when it has been failing, restarting, or unready after it had served. `None` if it is only starting.
+    pub fn ailing_since(&self, pod: &Pod) -> Option<Duration> {
+        self.look_at(pod).ailing_since
+    }
+
+    pub fn has_served(&self, pod: &Pod) -> bool {
+        self.look_at(pod).has_served
+    }
+
+    /// Ailing, or too soon after a restart to say that it has healed.
+    pub fn is_unsound(&self, pod: &Pod) -> bool {
+        self.ailing_since(pod).is_some() || (pod.restarts() > 0 && self.steady_for(pod) < Some(HEALED_AFTER))
+    }
+}
+
+/// An unready pod whose `Ready` changed well after its containers started must have been Ready in between.
+fn has_been_ready(pod: &Pod) -> bool {
+    let turned = pod.status.conditions.of_type("Ready").and_then(|ready| ready.last_transition_time);
+    let started = pod.container_statuses().filter_map(|status| status.state.running.as_ref()?.started_at).max();
+    turned.zip(started).is_some_and(|(turned, started)| crate::model::time::elapsed(started, turned) >= SERVES_AFTER)
+}

@@ -1,0 +1,168 @@
+//! All that the judge may read, and the questions that its parts have in common.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::{Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
+use crate::run::engine::evidence::{Evidence, Liveness, Pods};
+use crate::run::engine::trouble::Blame;
+use crate::run::engine::{Carried, Current, Record, World, work};
+
+/// How long a controller that we cannot read gets to replace a pod, before the lack is taken for its wish.
+const UNREAD_CONTROLLER: Duration = Duration::from_secs(30);
+
+pub struct Case<'a> {
+    pub record: &'a Record,
+    pub evidence: &'a Evidence,
+    pub world: &'a World<'a>,
+    pub snapshot: &'a Snapshot,
+    pub pods: &'a Pods,
+    stepped: OnceCell<BTreeMap<&'a Text, Option<Timestamp>>>,
+    has_downtime: OnceCell<bool>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(record: &'a Record, evidence: &'a Evidence, world: &'a World<'a>) -> Self {
+        Self {
+            record,
+            evidence,
+            world,
+            snapshot: world.snapshot,
+            pods: &evidence.pods,
+            stepped: OnceCell::new(),
+            has_downtime: OnceCell::new(),
+        }
+    }
+
+    pub fn current(&self) -> Option<&'a Current> {
+        self.record.current.as_ref()
+    }
+
+    pub fn own_node(&self) -> Option<&'a Text> {
+        self.current()?.subject()
+    }
+
+    /// The nodes on which a step of this run has acted, each with when it was last found sound.
+    fn stepped(&self) -> &BTreeMap<&'a Text, Option<Timestamp>> {
+        self.stepped.get_or_init(|| {
+            let done = self.record.hop.done.values();
+            let done = done.filter_map(|done| Some((done.successor.as_ref().or(done.node.as_ref())?, done.verified)));
+            let others = self.record.hop.unverified.iter().chain(&self.record.last).chain(&self.record.current);
+            let others = others.filter(|step| step.acted).filter_map(|step| Some((step.subject()?, step.verified)));
+            let mut stepped = BTreeMap::new();
+            for (node, verified) in done.chain(others) {
+                let latest: &mut Option<Timestamp> = stepped.entry(node).or_default();
+                *latest = verified.max(*latest);
+            }
+            stepped
+        })
+    }
+
+    pub fn is_stepped(&self, node: &Text) -> bool {
+        self.stepped().contains_key(node)
+    }
+
+    pub fn is_upgraded(&self, node: &Text) -> bool {
+        match &self.record.hop.to {
+            Some(to) => self.snapshot.node(node).is_some_and(|node| node.is_at(to)),
+            None => self.is_stepped(node),
+        }
+    }
+
+    pub fn is_on_upgraded(&self, pod: &Pod) -> bool {
+        pod.node().is_some_and(|node| self.is_upgraded(node))
+    }
+
+    pub fn is_on_old(&self, pod: &Pod) -> bool {
+        pod.node().is_some_and(|node| !self.is_upgraded(node))
+    }
+
+    /// Whether the pod began on the new version. One that outlived its node's step shows nothing of it.
+    pub fn was_born_upgraded(&self, pod: &Pod) -> bool {
+        let verified = pod.node().and_then(|node| *self.stepped().get(node)?);
+        // The server's clock is known to about a second, and creation times are whole seconds.
+        let earliest = verified.and_then(|at| at.saturating_sub(jiff::SignedDuration::from_secs(2)).ok());
+        self.is_on_upgraded(pod) && pod.metadata.creation_timestamp >= earliest
+    }
+
+    /// Whether the workload has been seen to run on the new version.
+    pub fn is_proven(&self, workload: &ObjectRef) -> bool {
+        let pods = work::replicas(self.snapshot, workload);
+        pods.into_iter().any(|pod| self.was_born_upgraded(pod) && self.pods.serves(pod) && !self.is_adrift(pod))
+    }
+
+    /// On a silent node, a pod's status is only its kubelet's last word.
+    pub fn is_adrift(&self, pod: &Pod) -> bool {
+        pod.node().is_some_and(|node| self.is_silent(node))
+    }
+
+    pub fn liveness(&self, node: &Text) -> Liveness {
+        self.evidence.heartbeats.liveness(node, self.evidence.now)
+    }
+
+    pub fn is_silent(&self, node: &Text) -> bool {
+        matches!(self.liveness(node), Liveness::Silent(_))
+    }
+
+    /// Whether the operator knows that the node is bad, and goes on all the same.
+    pub fn is_written_off(&self, node: &Text) -> bool {
+        let is_being_verified = self.current().is_some_and(|current| current.acted && current.subject() == Some(node));
+        (self.record.parked.contains_key(node) || self.record.baseline.down.contains(node)) && !is_being_verified
+    }
+
+    pub fn is_sound(&self, node: &Node) -> bool {
+        node.is_ready() && !self.is_silent(node.name()) && !self.is_written_off(node.name())
+    }
+
+    /// A node is blamed only if the run has changed it.
+    pub fn blame(&self, node: &Text) -> Blame {
+        if self.is_stepped(node) { Blame::Node(node.clone()) } else { Blame::Elsewhere }
+    }
+
+    /// As many as served before, capped by what is desired now.
+    pub fn wanted(&self, carried: &Carried) -> usize {
+        let before = carried.serving as usize;
+        if let Some(desired) = work::desired(self.snapshot, &carried.workload) {
+            return before.min(desired);
+        }
+        let present = work::replicas(self.snapshot, &carried.workload).len();
+        let policy = self.world.policy;
+        let patience = UNREAD_CONTROLLER.min(policy.verify_timeout / 2).min(policy.drain_timeout / 2);
+        let has_settled = self.evidence.age(self.evidence.step.last_move) >= patience;
+        if has_settled && (present > 0 || carried.may_end) { before.min(present) } else { before }
+    }
+
+    /// Whether the step has left a workload with no ready pod. Whatever depends on it may fail until it is back.
+    pub fn has_downtime(&self) -> bool {
+        *self.has_downtime.get_or_init(|| {
+            let mut carried = self.current().into_iter().flat_map(|current| &current.before.workloads);
+            carried.any(|carried| self.is_down(carried))
+        })
+    }
+
+    pub fn is_down(&self, carried: &Carried) -> bool {
+        let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
+        let pods = work::replicas(self.snapshot, &carried.workload);
+        !is_waived && !pods.iter().any(|pod| pod.is_ready()) && self.wanted(carried) > 0
+    }
+
+    /// What is left of `patience` for something that began then. Each point, and each answer to a hold, renews it.
+    pub fn grace(&self, patience: Duration, since: Duration) -> Duration {
+        // Controllers that lost what they depend on restart and back off for a while.
+        let patience = if self.evidence.step.was_disrupted { patience.max(Duration::from_secs(180)) } else { patience };
+        let lasted = self.evidence.age(since.max(self.evidence.point_began));
+        patience.min(self.world.policy.verify_timeout).saturating_sub(lasted)
+    }
+}
+
+/// How long each kind of trouble must last to hold the run.
+pub mod patience {
+    use std::time::Duration;
+
+    pub const BLOCKER: Duration = Duration::from_secs(20);
+    pub const TRAFFIC: Duration = Duration::from_secs(30);
+    /// An application may crash a few times while it waits for another.
+    pub const APPLICATION: Duration = Duration::from_secs(60);
+    pub const WARNING: Duration = Duration::from_secs(120);
+}

@@ -1,0 +1,172 @@
+//! Whether a drain can finish, and whether it has really emptied the node.
+
+use std::time::Duration;
+
+use super::case::patience;
+use super::nodes::{renewal_of, silent};
+use super::{Case, Found};
+use crate::checks::actors;
+use crate::drivers::Proof;
+use crate::model::text::some_of;
+use crate::model::{Budget, Key, ObjectRef, Pod, Taint, Text};
+use crate::plan::{self, DrainOptions, Loss, PodForecast, Verdict};
+use crate::run::HoldCause;
+use crate::run::engine::evidence::Liveness;
+use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
+use crate::run::engine::{Carried, Current, work};
+
+/// A PDB's status trails a change of its workload by a moment.
+const SETTLED_AFTER: Duration = Duration::from_secs(3);
+/// Operators overlap their PDBs briefly.
+const OVERLAP_LASTS: Duration = Duration::from_secs(15);
+
+impl<'a> Case<'a> {
+    /// The pods that must leave, each with what its eviction loses.
+    pub fn pods_to_evict(&self, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+        let Some(node) = current.node_name() else { return Vec::new() };
+        let mut pods = self.evictable(current, node, &current.drain_options(&self.record.request.drain));
+        // The pods that fail on a bad node use up their PDB, and must not keep it from being cured.
+        let is_stuck = |pod: &Pod| !pod.is_ready() && plan::eviction(self.snapshot, pod) != plan::Eviction::Allowed;
+        pods.retain(|(pod, _)| !(current.acted && is_stuck(pod)));
+        pods
+    }
+
+    pub fn evictable(&self, current: &Current, node: &Text, options: &DrainOptions) -> Vec<(&'a Pod, Vec<Loss>)> {
+        (self.snapshot.pods_on(node))
+            .filter(|pod| !current.step.spare.contains(&pod.metadata.key()))
+            .filter_map(|pod| match plan::verdict(self.snapshot, pod, options) {
+                Verdict::Evict(losses) => Some((pod, losses)),
+                Verdict::Stays(_) => None,
+            })
+            .collect()
+    }
+
+    /// A pod that arrived after the drain began and may only arrive again. One that merely beat the cordon is evicted.
+    pub fn has_come_back(&self, current: &Current, pod: &Pod) -> bool {
+        let workload = self.snapshot.workload_of(pod);
+        let bypasses_scheduler = match self.snapshot.workload(&workload) {
+            Some(known) => !known.spec.template.spec.template_node_name.is_empty(),
+            None => current.before.carried(&workload).is_some(),
+        };
+        !current.before.pods.contains(&pod.metadata.uid) && (pod.spec.tolerates(&Taint::cordon()) || bypasses_scheduler)
+    }
+
+    /// Whether the step would take down every ready replica, with no such downtime agreed to.
+    pub fn is_crowded(&self, current: &Current, carried: &Carried) -> bool {
+        let workload = &carried.workload;
+        let is_here = |pod: &Pod| pod.node() == current.node_name();
+        let is_agreed = self.record.accepted_downtime.contains(workload) || current.before.excused.contains(workload);
+        let pods = work::replicas(self.snapshot, workload);
+        !is_agreed
+            && pods.iter().any(|pod| is_here(pod) && self.has_come_back(current, pod))
+            && !pods.iter().any(|pod| !is_here(pod) && pod.is_ready())
+            && self.wanted(carried) > 1
+    }
+
+    /// Whether the kubelet is known to be unable to stop pods.
+    pub fn cannot_stop_pods(&self, current: &Current) -> bool {
+        current.own_node(self.snapshot).is_some_and(|node| !node.is_ready() || self.is_silent(node.name()))
+    }
+
+    /// The PDB that is expected to give way once the node is cordoned, or its pod is asked for.
+    pub fn is_managed(&self, budget: &Budget) -> bool {
+        !budget.metadata.owner_references.is_empty() || actors::budget_operator(budget).is_some()
+    }
+}
+
+/// A drain that is known not to finish evicts nothing.
+pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
+    let Some(node) = current.own_node(case.snapshot).filter(|_| current.drains()) else { return };
+    if case.pods_to_evict(current).is_empty() {
+        return;
+    }
+    let name = node.name();
+    let advice = "Bring the node back, or go on with no drain, defer it or park it.";
+    match case.liveness(name) {
+        Liveness::Silent(silence) => {
+            let (held, grace) = silent(node, silence, ", so its pods cannot stop");
+            found.wrong(case, Held { cause: HoldCause::Drain, ..held }.advice(advice), grace);
+        }
+        _ if !node.is_ready() => {
+            let held = Held::new(HoldCause::Drain, format!("{name} is not Ready, so its pods cannot stop"));
+            let since = case.evidence.step.unready_since.unwrap_or(case.evidence.now);
+            found.wrong(case, held.advice(advice), Some(case.grace(patience::WARNING, since)));
+        }
+        Liveness::Unknown => found.unseen(case, renewal_of(name)),
+        Liveness::Alive | Liveness::NoLease => {}
+    }
+    let Some(blocked) = &case.evidence.step.blocked else { return };
+    for forecast in &blocked.pods {
+        obstacle(case, current, forecast, case.evidence.age(blocked.since), found);
+    }
+}
+
+fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Found) {
+    let key = Key::new(forecast.namespace.clone(), forecast.name.clone());
+    let Some(pod) = case.snapshot.pods.get(&key) else { return };
+    let budgets: Vec<&Budget> = case.snapshot.budgets_of(pod).filter(|_| !pod.is_terminating()).collect();
+    let names = some_of(budgets.iter().map(|budget| budget.metadata.key()), 3);
+    let held = |title: String| {
+        Held::new(HoldCause::Drain, title)
+            .details([format!("{key}: {}", forecast.reason)])
+            .advice("Nothing has been evicted. Fix the cause and check again, or leave the pod running.")
+    };
+    let (held, patience) = match budgets[..] {
+        [] => (held(format!("{key} does not stop")), None),
+        [budget] if case.is_managed(budget) => return,
+        [budget] if let Some(down) = starved_by(case, budget) => {
+            let title = format!("{down} is down, which leaves PodDisruptionBudget {names} nothing to spare for {key}");
+            let held = Held { cause: HoldCause::NodeNotReady, ..held(title) }.blame(Blame::Elsewhere);
+            (held.advice(format!("Nothing has been evicted. Bring {down} back, then check again.")), None)
+        }
+        [budget] if budget.status.expected_pods > 0 && budget.status.desired_healthy >= budget.status.expected_pods => {
+            (held(format!("PodDisruptionBudget {names} can never let {key} go")), Some(SETTLED_AFTER))
+        }
+        [budget] if budget.status.disruptions_allowed <= 0 => {
+            (held(format!("PodDisruptionBudget {names} has nothing to spare for {key}")), None)
+        }
+        // An autoscaler adds a node only once a pod is left with none.
+        [_] if current.before.doubts_forecast || !actors::autoscalers(case.snapshot).is_empty() => return,
+        [_] => {
+            let title = format!(
+                "{} has no room elsewhere, so PodDisruptionBudget {names} would stop the drain halfway",
+                forecast.workload
+            );
+            (held(title).waivable([Excuse::Forecast]), Some(patience::BLOCKER))
+        }
+        _ => (held(format!("{key} cannot be evicted: it is under PodDisruptionBudgets {names}")), Some(OVERLAP_LASTS)),
+    };
+    let limit = case.world.policy.drain_timeout;
+    found.add(WaitKind::Wrong, held.within(limit), patience.map(|patience| patience.saturating_sub(lasted)));
+}
+
+/// A node that is down, and holds one of the PDB's pods.
+fn starved_by<'a>(case: &Case<'a>, budget: &Budget) -> Option<&'a Text> {
+    let pods = case.snapshot.pods.in_namespace(&budget.metadata.namespace);
+    let mut nodes =
+        pods.filter(|pod| budget.covers(pod) && !pod.is_ready() && !pod.is_finished()).filter_map(Pod::node);
+    let is_down =
+        |name: &&Text| Some(*name) != case.own_node() && case.snapshot.node(name).is_some_and(|node| !node.is_ready());
+    nodes.find(is_down).filter(|_| budget.status.disruptions_allowed <= 0)
+}
+
+/// Replicas that tolerate the cordon come straight back, and must not all be there for the step.
+pub(super) fn check_returned(case: &Case, current: &Current, found: &mut Found) {
+    let Some(name) = current.node_name().filter(|_| current.drains()) else { return };
+    for carried in current.before.workloads.iter().filter(|carried| case.is_crowded(current, carried)) {
+        let workload: &ObjectRef = &carried.workload;
+        let fate = if matches!(current.step.proof, Proof::Replacement { .. }) { "be deleted" } else { "go down" };
+        let held = |title| {
+            Held::new(HoldCause::PodsReturned, title)
+                .details([format!("Its pods tolerate the cordon, and would {fate} with the node")])
+                .advice("Move a replica by narrowing its tolerations and check again, or waive this to accept the downtime.")
+                .waivable([Excuse::Pods(workload.clone(), None)])
+        };
+        if work::replicas(case.snapshot, workload).iter().all(|pod| pod.node() == Some(name)) {
+            let held = held(format!("every replica of {workload} has come back onto {name}"));
+            found.wrong(case, held, Some(Duration::ZERO));
+        } else {
+            found.awaited(case, held(format!("a replica of {workload} to be ready on another node")));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The findings that are worse than the baseline, and that the run may have caused or would make worse.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::case::patience;
+use super::{Case, Found};
+use crate::checks::{self, Fault, Id, Severity};
+use crate::model::time::elapsed;
+use crate::model::{Role, Text};
+use crate::run::HoldCause;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{is_on, work};
+
+/// A node that has just joined has its images to pull and its network to get.
+const JOINING: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    All,
+    /// Without what a drain brings about for as long as it lasts, such as a webhook whose only pod is moving.
+    MidDrain,
+    OnOwnNode,
+    OnOtherNodes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// The drain or the workloads' own judgement deals with it, where and when it matters.
+    JudgedElsewhere,
+    NodeCondition,
+    FailingPod,
+    ControlPlane,
+    Other,
+}
+
+fn kind(fault: &Fault) -> Kind {
+    use Id::*;
+    match Id::named(&fault.key.id) {
+        Some(
+            BudgetNever | BudgetSpent | BudgetOverlap | ToleratesCordon | StuckTerminating | OneVersion | Storage
+            | PodOnMissingNode | VolumeAttachment,
+        ) => Kind::JudgedElsewhere,
+        Some(NodeNotReady | NodePressure | StartupTaint | CsrPending | PodNetwork) => Kind::NodeCondition,
+        Some(SystemPodFailing | SystemImagePull) => Kind::FailingPod,
+        Some(KubeletAhead | ApiServerSkew | EtcdQuorum | EtcdMember | ApiNotReady) => Kind::ControlPlane,
+        _ => Kind::Other,
+    }
+}
+
+/// Every fault that is new, more severe, or has spread to more of a workload's pods.
+pub(super) fn worse<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Fault> {
+    let baseline = &case.record.baseline;
+    let has_spread = move |fault: &Fault| {
+        let workload = &fault.key.subject;
+        let failing = || {
+            let pods = work::replicas(case.snapshot, workload).into_iter();
+            pods.filter(|pod| pod.node().is_some() && pod.failure(case.snapshot.now).is_some()).count()
+        };
+        kind(fault) == Kind::FailingPod
+            && fault.key.node.is_none()
+            && !fault.comes_with_a_run
+            && failing() > baseline.excused_pods(workload, None)
+    };
+    case.world.diagnosis.faults.iter().filter(move |fault| baseline.is_worse(fault) || has_spread(fault))
+}
+
+/// A worker that the run has not touched.
+fn bystander<'a>(case: &Case, fault: &'a Fault) -> Option<&'a Text> {
+    let is_worker = |name| case.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
+    fault.on_node.as_ref().filter(|name| is_worker(name) && !case.is_stepped(name))
+}
+
+fn concerning<'a>(case: &Case<'a>) -> Vec<&'a Fault> {
+    let has_just_joined = |name: &Text| {
+        let created = case.snapshot.node(name).and_then(|node| node.metadata.creation_timestamp);
+        created.is_some_and(|at| at > case.record.hop.armed_in_cluster && elapsed(at, case.snapshot.now) < JOINING)
+    };
+    let is_waived = |fault: &Fault| case.current().is_some_and(|it| it.before.excused.contains(&fault.key.subject));
+    let mut faults: Vec<&Fault> = worse(case)
+        .filter(|fault| kind(fault) != Kind::JudgedElsewhere && !is_waived(fault))
+        .filter(|fault| !fault.on_node.as_ref().is_some_and(|node| case.is_written_off(node)))
+        .filter(|fault| !bystander(case, fault).is_some_and(has_just_joined))
+        .collect();
+    // Machines fail by themselves. It is the run's business once it takes a real share of the room for evicted pods.
+    let is_stray = |fault: &Fault| kind(fault) == Kind::NodeCondition && bystander(case, fault).is_some();
+    let strays = faults.iter().filter(|fault| is_stray(fault)).count();
+    if strays > 0 && strays * 4 < case.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).count() {
+        faults.retain(|fault| !is_stray(fault));
+    }
+    faults
+}
+
+pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
+    let mut faults = concerning(case);
+    let is_own = |fault: &Fault| case.own_node().is_some_and(|node| is_on(fault, node));
+    let is_on_stepped = |fault: &Fault| fault.on_node.as_ref().is_some_and(|node| case.is_stepped(node));
+    faults.retain(|fault| match (scope, kind(fault)) {
+        (Scope::All, _) => true,
+        (Scope::OnOwnNode, _) => is_own(fault),
+        (Scope::OnOtherNodes, _) => fault.on_node.is_some() && !is_own(fault),
+        (Scope::MidDrain, Kind::FailingPod) => is_on_stepped(fault) || !case.has_downtime(),
+        (Scope::MidDrain, kind) => kind != Kind::Other,
+    });
+    // A node's trouble explains its pods'.
+    faults.sort_by_key(|fault| (kind(fault) != Kind::NodeCondition, Reverse(fault.severity)));
+    for fault in faults {
+        let since = case.evidence.worse_since.get(&fault.key).copied().unwrap_or(case.evidence.now);
+        let patience = if fault.severity == Severity::Blocker { patience::BLOCKER } else { patience::WARNING };
+        // Much is expected to be wrong until the step's own pods are back.
+        let is_expected = case.has_downtime() && !is_on_stepped(fault) && kind(fault) == Kind::Other;
+        let blame = fault.on_node.as_ref().map_or(Blame::Elsewhere, |node| case.blame(node));
+        let line = telling_line(case, fault).filter(|line| !fault.summary.contains(line.as_str()));
+        let held = Held::new(HoldCause::Worse, format!("worse than at arming: {}", fault.summary))
+            .details([format!("{} {}", fault.severity, fault.key.id)].into_iter().chain(line.map(Text::to_string)))
+            .advice("Fix it and check again, or waive it with a reason.")
+            .blame(blame)
+            .waivable(checks::can_waive(&fault.key.id).then(|| Excuse::Fault(fault.clone())));
+        found.wrong(case, held, (!is_expected).then(|| case.grace(patience, since)));
+    }
+}
+
+fn telling_line<'a>(case: &Case<'a>, fault: &Fault) -> Option<&'a Text> {
+    let snapshot = case.snapshot;
+    let mut failing = case.world.diagnosis.failing_pods.iter().filter(|failing| failing.node == fault.on_node);
+    let of_fault = |key| snapshot.pods.get(key).is_some_and(|pod| snapshot.workload_of(pod) == fault.key.subject);
+    failing.find(|failing| of_fault(&failing.pod))?.telling_line.as_ref()
+}

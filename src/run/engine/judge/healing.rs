@@ -1,0 +1,115 @@
+//! What has got better, and so is no longer excused, suspected or awaited; and what a node had wrong before its step.
+
+use std::collections::BTreeSet;
+
+use super::{Case, faults};
+use crate::checks::{FaultKey, Severity};
+use crate::model::{ObjectRef, Pod, Text};
+use crate::run::engine::evidence::Liveness;
+use crate::run::engine::work::{self, HEALED_AFTER};
+use crate::run::engine::{Before, Carried, Current, Shortfall, Suspicion, shortfall_key};
+
+pub fn worse_faults(case: &Case) -> Vec<FaultKey> {
+    faults::worse(case).map(|fault| fault.key.clone()).collect()
+}
+
+/// The faults of the baseline that are milder now, or gone for `None`.
+pub fn milder_faults(case: &Case) -> Vec<(FaultKey, Option<Severity>)> {
+    let (baseline, now) = (&case.record.baseline, &case.world.diagnosis.faults);
+    let milder = baseline.faults().iter().filter_map(|(key, was)| {
+        let is = now.binary_search_by(|fault| fault.key.cmp(key)).ok().map(|index| now[index].severity);
+        (is < Some(*was)).then(|| (key.clone(), is))
+    });
+    milder.collect()
+}
+
+/// A failing pod that has been evicted shows no fault until its replacement has had time to fail.
+pub fn may_relapse(case: &Case, key: &FaultKey) -> bool {
+    let node = key.node.as_ref().filter(|_| key.subject.kind == "DaemonSet");
+    case.record.baseline.excused_pods(&key.subject, node) > 0
+}
+
+/// How many of the shortfall's pods have not healed.
+pub fn still_short(case: &Case, short: &Shortfall) -> usize {
+    let snapshot = case.snapshot;
+    let has_healed = |pod: &&Pod| match case.pods.steady_for(pod) {
+        Some(steady) => steady >= HEALED_AFTER || (!short.had_failed && pod.restarts() == 0),
+        None => work::is_unschedulable(pod) && !short.had_failed,
+    };
+    if let Some(node) = &short.node {
+        let mut pods = snapshot.pods_on(node).filter(|pod| snapshot.workload_of(pod) == short.workload);
+        // A node that is replaced hands its excuses on.
+        let is_current = case.current().is_some_and(|current| current.node_name() == Some(node));
+        return usize::from(!pods.any(|pod| has_healed(&pod)) && (is_current || snapshot.node(node).is_some()));
+    }
+    let pods = work::replicas(snapshot, &short.workload);
+    // An evicted pod is missing for a moment, which is no recovery.
+    let desired = work::desired(snapshot, &short.workload).filter(|_| short.workload.kind != "Pod");
+    desired.unwrap_or(1).max(pods.len()) - pods.iter().copied().filter(has_healed).count()
+}
+
+pub fn is_up_again(case: &Case, name: &Text) -> bool {
+    let is_watched = case.evidence.heartbeats.last_read(name).is_some();
+    case.snapshot
+        .node(name)
+        .is_none_or(|node| node.is_ready() && (!is_watched || case.liveness(name) == Liveness::Alive))
+}
+
+pub fn is_cleared(case: &Case, suspicion: &Suspicion) -> bool {
+    let pods = work::replicas(case.snapshot, &suspicion.workload);
+    let is_replaced = !pods.is_empty() && !pods.iter().any(|pod| suspicion.revisions.contains(&work::revision(pod)));
+    let is_gone = work::desired(case.snapshot, &suspicion.workload) == Some(0);
+    is_replaced || is_gone || case.is_proven(&suspicion.workload)
+}
+
+/// How many of a workload's pods are not sound: what a waiver accepts.
+pub fn unsound_pods(case: &Case, workload: &ObjectRef, node: Option<&Text>) -> usize {
+    let is_unsound = |pod: &&Pod| pod.node().is_some() && (case.pods.is_unsound(pod) || !case.pods.serves(pod));
+    if node.is_some() { 1 } else { work::replicas(case.snapshot, workload).into_iter().filter(is_unsound).count() }
+}
+
+/// Trouble that began on a node before the run touched it, and that must not be blamed on where the pods go next.
+pub fn found_on_arrival(case: &Case, current: &Current) -> Vec<(ObjectRef, Option<Text>, usize)> {
+    let untouched = |node: &&Text| !case.is_stepped(node) && !case.record.parked.contains_key(*node);
+    let pods = current.node_name().filter(untouched).into_iter().flat_map(|node| case.snapshot.pods_on(node));
+    let ailing = pods.filter(|pod| work::should_serve(pod) && case.pods.ailing_since(pod).is_some());
+    let keys: BTreeSet<_> = ailing.map(|pod| shortfall_key(case.snapshot, pod)).collect();
+    let count = |(workload, node): (ObjectRef, Option<Text>)| {
+        let is_counted = |pod: &&Pod| pod.node().filter(untouched).is_some() && case.pods.is_unsound(pod);
+        let pods = match node {
+            Some(_) => 1,
+            None => work::replicas(case.snapshot, &workload).into_iter().filter(is_counted).count(),
+        };
+        (workload, node, pods)
+    };
+    keys.into_iter().map(count).collect()
+}
+
+/// Adds to `before` what runs on the node, and must be back afterwards.
+pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
+    let snapshot = case.snapshot;
+    // A pod of a workload that is known to fail is Ready now and then, and counts only once it has healed.
+    let is_dependable = |pod: &Pod, workload: &ObjectRef| match case.record.baseline.excused_pods(workload, None) {
+        0 => case.pods.serves(pod) || (pod.is_ready() && case.pods.ailing_since(pod).is_none()),
+        _ => case.pods.steady_for(pod) >= Some(HEALED_AFTER),
+    };
+    for pod in
+        current.subject().into_iter().flat_map(|node| snapshot.pods_on(node)).filter(|pod| work::should_serve(pod))
+    {
+        let workload = snapshot.workload_of(pod);
+        if work::is_resident(pod) {
+            before.residents.insert(workload);
+        } else if workload.kind != "Pod" && before.carried(&workload).is_none() && is_dependable(pod, &workload) {
+            let replicas = work::replicas(snapshot, &workload);
+            let serving: Vec<&&Pod> = replicas.iter().filter(|pod| is_dependable(pod, &workload)).collect();
+            let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+            before.workloads.push(Carried {
+                serving: number(serving.len()),
+                unschedulable: number(replicas.iter().filter(|pod| work::is_unschedulable(pod)).count()),
+                revisions: serving.iter().map(|pod| work::revision(pod)).collect(),
+                may_end: work::may_end(pod),
+                workload,
+            });
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Whether our view is current, and the nodes that matter are alive.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::case::patience;
+use super::{Act, Case, Found, proof};
+use crate::checks::actors;
+use crate::model::text::some_of;
+use crate::model::time::brief;
+use crate::model::{Node, Text};
+use crate::run::HoldCause;
+use crate::run::engine::evidence::Liveness;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Current, Leaving, work};
+
+/// Four renewals missed.
+const DEAD_FROM: Duration = Duration::from_secs(40);
+const VIEW_LASTS: Duration = Duration::from_secs(4);
+/// A wide workload is rolled across the fleet, and the fleet is not polled.
+const MOST_HOSTS: usize = 40;
+
+/// Why a node other than the current one must be alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Witness {
+    /// The last node done, or one that is still to be verified.
+    Changed,
+    EtcdMember,
+    /// It has taken evicted pods.
+    Host,
+}
+
+pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
+    let (record, snapshot) = (case.record, case.snapshot);
+    let mut found = BTreeMap::new();
+    for current in record.current.iter().filter(|current| current.is_approved()) {
+        let earliest = current.before.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok();
+        let pods = current.before.workloads.iter().flat_map(|carried| work::replicas(snapshot, &carried.workload));
+        for node in pods.filter(|pod| pod.metadata.creation_timestamp >= earliest).filter_map(|pod| pod.node()) {
+            if found.len() < MOST_HOSTS {
+                found.insert(node, Witness::Host);
+            }
+        }
+    }
+    let members = snapshot.etcd().members.into_iter().filter_map(|member| snapshot.node(&member.node));
+    found.extend(members.map(|node| (node.name(), Witness::EtcdMember)));
+    let changed = record.last.iter().chain(&record.hop.unverified).filter_map(Current::subject);
+    found.extend(changed.map(|name| (name, Witness::Changed)));
+    let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| actors::taken_by(node).is_none());
+    found.retain(|name, _| Some(*name) != case.own_node() && is_staying(name));
+    found
+}
+
+/// `afresh` asks for a look that was taken at this very point.
+pub(super) fn check_view(case: &Case, afresh: bool, found: &mut Found) {
+    let evidence = case.evidence;
+    let is_current = evidence.step.view.as_ref().is_some_and(|view| {
+        view.agrees && evidence.age(view.answered) < VIEW_LASTS && (!afresh || view.asked >= evidence.point_began)
+    });
+    if !is_current {
+        let held = Held::new(HoldCause::StaleView, "a fresh read to confirm what the watches show")
+            .advice("Something between here and the API server holds back changes. Look at your proxy or tunnel.");
+        found.unseen(case, held.blame(Blame::Elsewhere));
+    }
+}
+
+/// The hold for a silent kubelet, and the time that it has left.
+pub(super) fn silent(node: &Node, silence: Duration, consequence: &str) -> (Held, Option<Duration>) {
+    let name = node.name();
+    let still_ready = if node.is_ready() { ", though the node still shows Ready" } else { "" };
+    let held = Held::new(HoldCause::KubeletSilent, format!("the kubelet on {name} is silent{consequence}"))
+        .details([format!("{name} has not renewed its Lease for {}{still_ready}", brief(silence))])
+        .advice(format!("See whether {name} is up and its kubelet runs, then check again."));
+    (held, Some(DEAD_FROM.saturating_sub(silence)))
+}
+
+pub(super) fn renewal_of(node: &Text) -> Held {
+    Held::new(HoldCause::KubeletSilent, format!("the kubelet on {node} to renew its Lease")).advice(
+        "The node's status may be its kubelet's last word. See whether it runs, and that its Lease can be read.",
+    )
+}
+
+pub(super) fn check_witnesses(case: &Case, found: &mut Found) {
+    for (name, witness) in witnesses(case).into_iter().filter(|(name, _)| !case.is_written_off(name)) {
+        let Some(node) = case.snapshot.node(name) else { continue };
+        let excuse = [Excuse::Down(name.clone())];
+        match case.liveness(name) {
+            Liveness::Silent(silence) => {
+                let consequence = match witness {
+                    Witness::Changed => " after its step",
+                    Witness::EtcdMember => ", and it runs an etcd member",
+                    Witness::Host => ", and evicted pods have gone there",
+                };
+                let (held, grace) = silent(node, silence, consequence);
+                found.wrong(case, held.blame(case.blame(name)).waivable(excuse), grace);
+            }
+            // A host shows that it lives by starting the pods.
+            Liveness::Unknown if witness != Witness::Host => {
+                found.unseen(case, renewal_of(name).blame(Blame::Elsewhere).waivable(excuse));
+            }
+            Liveness::Unknown | Liveness::Alive | Liveness::NoLease => {}
+        }
+    }
+}
+
+/// A deleted node proves nothing: spot machines go at any time.
+pub(super) fn check_lost(case: &Case, found: &mut Found) {
+    let lost = &case.record.hop.lost;
+    if lost.len() >= 2 {
+        let held = Held::new(HoldCause::NodesLost, format!("{} were deleted after their steps", some_of(lost, 3)))
+            .advice("One may be chance. Find out what removes upgraded nodes, or waive this if it is chance again.");
+        found.wrong(case, held.blame(Blame::Elsewhere).waivable([Excuse::LostNodes]), Some(Duration::ZERO));
+    }
+}
+
+/// The current node after its step. Returns whether it is far enough back for its pods to be judged.
+pub(super) fn check_own(act: Act, case: &Case, current: &Current, found: &mut Found) -> bool {
+    let unproven = |what: String| {
+        Held::new(HoldCause::Unproven, what)
+            .advice("The step ended without an error, which proves nothing. Look at the node, then retry.")
+    };
+    let own = current.subject().map_or(Blame::Step, |name| Blame::Node(name.clone()));
+    let node = current.subject().and_then(|name| case.snapshot.node(name));
+    if node.is_none() && current.subject().is_some() && current.leaving.is_some() {
+        // There is nothing to put back.
+        return false;
+    }
+    if let Some(what) = proof::still_lacking(case, current) {
+        let may_be_dropped = node.is_none() && current.role() == Some(crate::model::Role::Worker);
+        found.awaited(case, unproven(what).blame(own).waivable(may_be_dropped.then_some(Excuse::Gone)));
+        return false;
+    }
+    let (Some(name), Some(node)) = (current.subject(), node) else {
+        current
+            .subject()
+            .into_iter()
+            .for_each(|name| found.awaited(case, unproven(format!("{name} to register again"))));
+        return current.subject().is_none();
+    };
+    let has_renewed = case.evidence.heartbeats.renewed_since(name, case.evidence.point_began);
+    // Until it has been heard from, it may be rebooting.
+    let is_back = has_renewed || current.verified.is_some() || current.leaving == Some(Leaving::Abandon);
+    match case.liveness(name) {
+        Liveness::Silent(silence) if is_back => {
+            let (held, grace) = silent(node, silence, " after its step");
+            found.wrong(case, held.blame(own), grace);
+            return false;
+        }
+        _ if !node.is_ready() => {
+            let ready = node.status.conditions.of_type("Ready");
+            let why = ready.map(|ready| &ready.message).filter(|message| !message.is_empty());
+            let why = why.map(|message| format!(": {message}")).unwrap_or_default();
+            let held = Held::new(HoldCause::NodeNotReady, format!("{name} is not Ready after its step{why}"))
+                .advice("Read the kubelet's log on the node, then check again or retry.");
+            // A new machine has its network plugin still to pull.
+            let is_settled = current.verified.is_some() || (has_renewed && current.successor.is_none());
+            let since = case.evidence.step.unready_since.filter(|_| is_settled);
+            found.wrong(case, held.blame(own), since.map(|since| case.grace(patience::WARNING, since)));
+            return false;
+        }
+        Liveness::Alive if has_renewed || act == Act::Soak => {}
+        _ => found.unseen(case, renewal_of(name).blame(own)),
+    }
+    true
+}

@@ -1,0 +1,182 @@
+//! What the probe of real traffic says. It is judged by difference: only what passed before a node's step counts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::case::patience;
+use super::{Act, Case, Found};
+use crate::checks::actors;
+use crate::model::text::some_of;
+use crate::model::{Node, ProbeOutcome, Role, Text, TrafficCheck};
+use crate::run::engine::evidence::Probed;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Course, Current};
+use crate::run::{HoldCause, ProbeMode};
+
+/// How long a result from before the step speaks for the cluster.
+const LASTS: Duration = Duration::from_secs(60);
+
+pub struct Probe {
+    pub node: Text,
+    pub peer: Option<Text>,
+}
+
+fn can_probe(case: &Case, node: &Node) -> bool {
+    node.can_run_probe() && node.is_ready() && !case.is_silent(node.name())
+}
+
+fn is_on(case: &Case) -> bool {
+    case.world.policy.probe == ProbeMode::On && !case.record.traffic.is_given_up()
+}
+
+/// Other nodes to probe from or to, the most trusted first.
+fn others<'a>(case: &Case<'a>, except: &Text) -> Vec<&'a Text> {
+    let is_fit = |node: &&Node| {
+        node.name() != except && can_probe(case, node) && case.is_sound(node) && actors::taken_by(node).is_none()
+    };
+    let last = case.record.last.as_ref().and_then(Current::subject);
+    let mut nodes: Vec<&Node> = case.snapshot.nodes.iter().filter(is_fit).collect();
+    nodes.sort_by_key(|node| {
+        let is_known = case.record.traffic.passed.get(node.name()).is_some_and(|it| it.contains(&TrafficCheck::Pod));
+        (Some(node.name()) != last, !is_known, node.role() != Role::Worker, node.metadata.creation_timestamp)
+    });
+    nodes.into_iter().map(Node::name).take(3).collect()
+}
+
+fn awaited(node: &Text) -> Held {
+    Held::new(HoldCause::Traffic, format!("the traffic probe on {node}"))
+        .advice("See why its pods, named upkeel-probe-*, give no result. `--probe off` does without it.")
+}
+
+fn failed(probed: &Probed) -> BTreeSet<TrafficCheck> {
+    if let ProbeOutcome::Ran(result) = &probed.outcome { result.failed.clone() } else { BTreeSet::new() }
+}
+
+/// One failure is no verdict, however long it took.
+fn grace(case: &Case, probed: &Probed) -> Option<Duration> {
+    probed.setbacks.filter(|(count, _)| *count >= 2).map(|(_, since)| case.grace(patience::TRAFFIC, since))
+}
+
+/// Takes the node's first result, and finds damage to the whole cluster: kubeadm rolls kube-proxy and CoreDNS before
+/// it touches any worker.
+pub(super) fn check_before(case: &Case, current: &Current, found: &mut Found) {
+    let node = current.own_node(case.snapshot).filter(|node| is_on(case) && can_probe(case, node));
+    // While the drain has a workload down, that may be CoreDNS.
+    let Some(name) = node.map(Node::name).filter(|_| found.is_quiet() && !case.has_downtime()) else { return };
+    let (traffic, probes, others) = (&case.record.traffic, &case.evidence.step.probes, others(case, name));
+    let mut again =
+        |node: &Text, peer: Option<&Text>| found.probes.push(Probe { node: node.clone(), peer: peer.cloned() });
+    let is_fresh = |probed: &&Probed| {
+        !matches!(probed.outcome, ProbeOutcome::Ran(_)) || case.evidence.age(probed.answered) < LASTS
+    };
+    let Some(own) = probes.get(name).filter(is_fresh) else {
+        again(name, others.first().copied());
+        if traffic.misses == 0 || traffic.passed.contains_key(name) {
+            found.unseen(case, awaited(name));
+        }
+        return;
+    };
+    let mut lost = failed(own);
+    lost.retain(|check| !traffic.waived.contains(check) && traffic.passed.values().any(|it| it.contains(check)));
+    let second = others.iter().find(|other| Some(**other) != own.peer.as_ref()).or(others.first());
+    let Some(second) = second.filter(|_| !lost.is_empty()) else { return };
+    let Some(opinion) = probes.get(*second).filter(is_fresh) else {
+        again(second, own.peer.as_ref().filter(|peer| peer != second).or(Some(name)));
+        return found.unseen(case, awaited(second));
+    };
+    lost.retain(|check| failed(opinion).contains(check));
+    if lost.is_empty() {
+        return;
+    }
+    again(name, own.peer.as_ref());
+    again(second, opinion.peer.as_ref());
+    let target = own.peer.as_ref().filter(|peer| lost == BTreeSet::from([TrafficCheck::Pod]) && case.is_stepped(peer));
+    let what = target.map_or_else(|| some_of(&lost, 3), |peer| format!("a pod on upgraded node {peer}"));
+    let held = Held::new(HoldCause::Traffic, format!("pods on {name} and {second} cannot reach {what}"))
+        .details(["It worked earlier in this run".to_owned()])
+        .advice("Look at the network plugin, kube-proxy and CoreDNS, then check again.")
+        .blame(target.map_or(Blame::Elsewhere, |peer| Blame::Node(peer.clone())))
+        .waivable(lost.iter().copied().map(Excuse::Traffic));
+    found.wrong(case, held, grace(case, own));
+}
+
+pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut Found) {
+    let node = current.subject().and_then(|name| case.snapshot.node(name));
+    let Some(name) = node.filter(|node| is_on(case) && can_probe(case, node)).map(Node::name) else { return };
+    if !found.is_quiet() {
+        return;
+    }
+    let Some(mut expected) = expected(case, current, name, found) else { return };
+    expected.retain(|check| !case.record.traffic.waived.contains(check));
+    if act == Act::Return && case.has_downtime() {
+        // CoreDNS may need this very node back. It is asked again before the node is done.
+        expected.remove(&TrafficCheck::Dns);
+    }
+    if expected.is_empty() {
+        return;
+    }
+    let probed = case.evidence.step.probes.get(name);
+    let is_enough = |probed: &&Probed| {
+        let is_just_before = act == Act::Done
+            && case.world.policy.soak.is_zero()
+            && probed.setbacks.is_none()
+            && case.evidence.age(probed.answered) < LASTS / 4;
+        is_just_before || (probed.asked >= case.evidence.point_began && case.evidence.age(probed.answered) < LASTS)
+    };
+    // Each try has another peer, in case the fault is the peer's.
+    let others = others(case, name);
+    let tries = probed.and_then(|probed| probed.setbacks).map_or(0, |(count, _)| count);
+    let again = Probe { node: name.clone(), peer: others.iter().cycle().nth(tries).copied().cloned() };
+    let excuses = |checks: &BTreeSet<TrafficCheck>| checks.iter().copied().map(Excuse::Traffic).collect::<Vec<_>>();
+    let (probed, title, lost) = match probed.filter(is_enough).map(|probed| (probed, &probed.outcome)) {
+        None | Some((_, ProbeOutcome::Interrupted(_))) => {
+            found.probes.push(again);
+            return found.unseen(case, awaited(name).waivable(excuses(&expected)));
+        }
+        Some((_, ProbeOutcome::Refused(why))) => {
+            return found.remarks.push(format!("the traffic probe was not run after the step: {why}"));
+        }
+        Some((probed, ProbeOutcome::NotStarted(why))) => {
+            (probed, format!("pods cannot start on {name} after its step: {why}"), expected)
+        }
+        Some((probed, ProbeOutcome::Ran(result))) => {
+            let lost: BTreeSet<_> = expected.intersection(&result.failed).copied().collect();
+            if lost.is_empty() {
+                let untried = expected.difference(&result.passed);
+                return found.remarks.extend(untried.map(|check| format!("the traffic probe could not try {check}")));
+            }
+            (probed, format!("pods on {name} cannot reach {} after its step", some_of(&lost, 3)), lost)
+        }
+    };
+    found.probes.push(again);
+    let held = Held::new(HoldCause::Traffic, title)
+        .details(["The same probe passed before the step".to_owned()])
+        .advice("Look at the node's firewall, network plugin, kube-proxy and container runtime, then check again.")
+        .blame(Blame::Node(name.clone()))
+        .waivable(excuses(&lost));
+    found.wrong(case, held, grace(case, probed));
+}
+
+/// What must pass on the node. A replacement machine inherits its predecessor's result.
+fn expected(case: &Case, current: &Current, name: &Text, found: &mut Found) -> Option<BTreeSet<TrafficCheck>> {
+    let passed = &case.record.traffic.passed;
+    if let Some(first) = current.node_name().and_then(|node| passed.get(node)).or(passed.get(name)) {
+        return Some(first.clone());
+    }
+    if current.course != Course::Inspect || case.record.traffic.misses > 0 {
+        found.remarks.push("the traffic probe was not run: the node has no result from before its step".into());
+        return None;
+    }
+    // Nothing is known of a node that another run left, so it must do as well as one in service.
+    let others = others(case, name);
+    let (reference, peer) = (*others.first()?, others.get(1).copied().cloned());
+    match case.evidence.step.probes.get(reference).map(|probed| &probed.outcome) {
+        Some(ProbeOutcome::Ran(result)) => Some(result.passed.clone()),
+        Some(_) => None,
+        None => {
+            found.probes.push(Probe { node: reference.clone(), peer });
+            found.unseen(case, awaited(reference));
+            None
+        }
+    }
+}

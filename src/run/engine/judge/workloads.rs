@@ -1,0 +1,223 @@
+//! Whether workloads run on the new version, and those that a step moved are whole again.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::case::patience;
+use super::{Case, Found};
+use crate::checks::telling_line;
+use crate::model::{FailureKind, LogTail, Mark, ObjectRef, Pod, Text};
+use crate::run::HoldCause;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Carried, Current, shortfall_key, work};
+
+/// How long a controller gets to make a replacement, and the scheduler to place it, before the step goes ahead.
+const CREATED_WITHIN: Duration = Duration::from_secs(5);
+const PLACED_WITHIN: Duration = Duration::from_secs(30);
+
+/// The pod's state, and the line that best tells why.
+pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
+    let logged = match case.snapshot.logs.get(&pod.metadata.key()) {
+        Some(LogTail::Lines(lines)) => telling_line(lines).cloned(),
+        _ => None,
+    };
+    let why = logged.or_else(|| pod.failure(case.snapshot.now).map(|failure| failure.message));
+    let why = why.filter(|line| !line.is_empty()).map(|line| format!("  {line}"));
+    [work::describe(pod, case.snapshot.now)].into_iter().chain(why).collect()
+}
+
+/// The time left to an ailing pod. One that may just be slow to start has as long as the wait lasts.
+pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
+    use FailureKind::{CannotStart, Crashloop, ImagePull};
+    let is_broken =
+        pod.failure(case.snapshot.now).is_some_and(|it| matches!(it.kind, Crashloop | ImagePull | CannotStart));
+    let patience = match is_broken {
+        true if pod.is_system(case.world.system_namespaces) => patience::BLOCKER,
+        true => patience::APPLICATION,
+        false if case.pods.has_served(pod) => patience::WARNING,
+        false => return None,
+    };
+    Some(case.grace(patience, case.pods.ailing_since(pod)?))
+}
+
+/// Pods that ail on upgraded nodes, while the same revision serves on an old one or did so until it was moved.
+pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
+    let mut ailing: BTreeMap<(ObjectRef, Option<Text>), Vec<&Pod>> = BTreeMap::new();
+    for pod in case.pods.doubtful(case.snapshot).filter(|pod| case.is_on_upgraded(pod) && !pod.is_static()) {
+        let node = pod.node().and_then(|name| case.snapshot.node(name));
+        // The current node's DaemonSets have a stricter test of their own.
+        let is_own_daemon = pod.is_daemon() && pod.node() == case.own_node();
+        if node.is_some_and(|node| case.is_sound(node)) && !is_own_daemon && case.pods.ailing_since(pod).is_some() {
+            ailing.entry(shortfall_key(case.snapshot, pod)).or_default().push(pod);
+        }
+    }
+    for ((workload, daemon_node), mut pods) in ailing {
+        let replicas = work::replicas(case.snapshot, &workload);
+        let unsound = match daemon_node {
+            Some(_) => 1,
+            None => replicas.iter().filter(|pod| pod.node().is_some() && case.pods.is_unsound(pod)).count(),
+        };
+        let is_waived = case.current().is_some_and(|current| current.before.excused.contains(&workload));
+        if is_waived || unsound <= case.record.baseline.excused_pods(&workload, daemon_node.as_ref()) {
+            continue;
+        }
+        // Among many upgraded nodes some replica is always in trouble. Far from the step, it takes a pattern.
+        let serving = replicas.iter().filter(|pod| case.is_on_upgraded(pod) && case.pods.serves(pod)).count();
+        let is_pattern = daemon_node.is_some() || pods.len() >= serving;
+        pods.retain(|pod| {
+            let is_plain = is_pattern && pod.failure(case.snapshot.now).is_some();
+            (is_plain || is_near(case, &workload, pod)) && served_on_old(case, &workload, pod, &replicas)
+        });
+        pods.sort_by_key(|pod| (pod.node() != case.own_node(), pod.node()));
+        let Some(node) = pods.first().and_then(|pod| pod.node()) else { continue };
+        let held =
+            failing_on(&workload, node, daemon_node.clone(), format!("{workload} fails on upgraded node {node}"))
+                .details(pods.iter().take(3).flat_map(|pod| explain(case, pod)));
+        found.wrong(case, held, pods.iter().filter_map(|pod| grace_of(case, pod)).min());
+    }
+}
+
+fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
+    Held::new(HoldCause::PodsFailing, title)
+        .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
+        .blame(Blame::Node(node.clone()))
+        .waivable([Excuse::Pods(workload.clone(), daemon_node)])
+}
+
+fn recent_steps<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
+    case.record.current.iter().chain(&case.record.last).chain(&case.record.hop.unverified)
+}
+
+/// On a node that the run has just changed, or of a workload that it has just moved.
+fn is_near(case: &Case, workload: &ObjectRef, pod: &Pod) -> bool {
+    recent_steps(case).any(|step| step.acted && step.subject() == pod.node())
+        || case.current().is_some_and(|current| current.before.carried(workload).is_some())
+}
+
+fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]) -> bool {
+    let revision = work::revision(pod);
+    let on_old = || replicas.iter().filter(|other| case.is_on_old(other) && work::revision(other) == revision);
+    if on_old().any(|other| case.pods.serves(other)) {
+        return true;
+    }
+    let was_carried = |carried: &Carried| carried.workload == *workload && carried.has_revision(&revision);
+    let served_here = |step: &Current| {
+        let is_the_same_pod = step.subject() == pod.node() && pod.metadata.creation_timestamp <= step.verified;
+        step.before.workloads.iter().any(was_carried) || (is_the_same_pod && step.before.residents.contains(workload))
+    };
+    let is_suspect = |it: &crate::run::engine::Suspicion| it.workload == *workload && it.revisions.contains(&revision);
+    let did_so = recent_steps(case).any(served_here)
+        || case.record.moved.iter().any(was_carried)
+        || case.record.hop.suspicions.iter().any(is_suspect);
+    did_so && !on_old().any(|other| case.pods.ailing_since(other).is_some())
+}
+
+impl Case<'_> {
+    /// A replacement on an upgraded node that is the workload's first test there, and has not passed it yet.
+    pub fn on_trial(&self, carried: &Carried) -> Option<&Pod> {
+        let mut waiting = work::replicas(self.snapshot, &carried.workload);
+        waiting.retain(|pod| pod.node().is_some() && !self.pods.serves(pod) && is_ours_to_await(carried, pod));
+        let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
+        if is_waived || waiting.len() <= self.record.baseline.excused_pods(&carried.workload, None) {
+            return None;
+        }
+        let pod = waiting.into_iter().find(|pod| self.is_on_upgraded(pod) && pod.node() != self.own_node())?;
+        (!self.is_proven(&carried.workload)).then_some(pod)
+    }
+
+    /// How many of the workload's pods count as back, and how many should be.
+    pub fn headcount(&self, carried: &Carried) -> (usize, usize) {
+        let counts = |pod: &&Pod| !is_ours_to_await(carried, pod) || (self.pods.serves(pod) && !self.is_adrift(pod));
+        (work::replicas(self.snapshot, &carried.workload).into_iter().filter(counts).count(), self.wanted(carried))
+    }
+}
+
+/// A Deployment's pods of another revision are its rollout's. A StatefulSet's come of our eviction all the same.
+fn is_ours_to_await(carried: &Carried, pod: &Pod) -> bool {
+    carried.workload.kind != "Deployment" || carried.has_revision(&work::revision(pod))
+}
+
+/// The drain is the last thing that can be undone, so it is the test of the nodes that are upgraded already.
+pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Found) {
+    let is_a_test = case.snapshot.nodes.iter().any(|node| case.is_upgraded(node.name()) && !node.is_cordoned());
+    let waited = case.evidence.age(case.evidence.point_began);
+    for carried in current.before.workloads.iter().filter(|_| current.drains()) {
+        let workload = &carried.workload;
+        if let Some((pod, node)) = case.on_trial(carried).and_then(|pod| Some((pod, pod.node()?))) {
+            let title = format!("{workload} to serve on upgraded node {node}");
+            found.awaited(case, failing_on(workload, node, None, title).details(explain(case, pod)));
+        } else if is_a_test && !case.is_proven(workload) {
+            let pods = work::replicas(case.snapshot, workload);
+            let is_unmade = pods.len() < case.wanted(carried) && waited < CREATED_WITHIN;
+            let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !work::is_unschedulable(pod));
+            if is_unmade || (is_unplaced && waited < PLACED_WITHIN) {
+                found.unseen(
+                    case,
+                    Held::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
+                );
+            } else if pods.iter().filter(|pod| work::is_unschedulable(pod)).count() > carried.unschedulable as usize {
+                found.remarks.push(format!("{workload} is unproven on the new version: it needs this node back"));
+            }
+        }
+    }
+}
+
+pub(super) fn check_suspicions(case: &Case, found: &mut Found) {
+    for suspicion in &case.record.hop.suspicions {
+        let (workload, node) = (&suspicion.workload, &suspicion.node);
+        let title = format!("{workload} failed on {node}, and has not served on an upgraded node since");
+        let held = Held::new(HoldCause::PodsFailing, title)
+            .advice("Get one of its pods to serve on an upgraded node and check again, or waive this with a reason.")
+            .blame(Blame::Elsewhere)
+            .waivable([Excuse::Pods(workload.clone(), None)]);
+        if work::replicas(case.snapshot, workload).iter().any(|pod| case.is_on_upgraded(pod)) {
+            found.awaited(case, Held { title: format!("{workload} to serve on an upgraded node"), ..held });
+        } else {
+            found.wrong(case, held, Some(Duration::ZERO));
+        }
+    }
+}
+
+/// The workloads that the current step has moved.
+pub(super) fn check_back(case: &Case, current: &Current, found: &mut Found) {
+    let node = current.subject().and_then(|name| case.snapshot.node(name));
+    let stays_cordoned = node.is_some_and(|node| node.is_cordoned() && !Mark::Cordon.is_ours(node));
+    let is_awaited = |carried: &&Carried| {
+        !case.evidence.step.back.contains(&carried.workload) && !current.before.excused.contains(&carried.workload)
+    };
+    for carried in current.before.workloads.iter().filter(is_awaited) {
+        await_workload(
+            case,
+            carried,
+            stays_cordoned.then_some("it fits only on this node, which stays cordoned"),
+            found,
+        );
+    }
+}
+
+/// The workloads that an earlier step moved and did not see back.
+pub(super) fn check_moved(case: &Case, found: &mut Found) {
+    for carried in &case.record.moved {
+        await_workload(case, carried, Some("no node in service has room for it"), found);
+    }
+}
+
+/// With a reason to do without them, pods that fit nowhere are not awaited.
+fn await_workload(case: &Case, carried: &Carried, if_stranded: Option<&str>, found: &mut Found) {
+    let (workload, (back, wanted)) = (&carried.workload, case.headcount(carried));
+    if back >= wanted {
+        return;
+    }
+    let pods = work::replicas(case.snapshot, workload);
+    let is_stranded =
+        |pod: &&&Pod| work::is_unschedulable(pod) || pod.node().is_some_and(|node| case.is_written_off(node));
+    if let Some(why) = if_stranded.filter(|_| back + pods.iter().filter(is_stranded).count() >= wanted) {
+        return found.remarks.push(format!("{workload} is not awaited: {why}"));
+    }
+    let lacking = pods.iter().filter(|pod| !case.pods.serves(pod)).take(3);
+    let held = Held::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))
+        .details(lacking.flat_map(|pod| explain(case, pod)))
+        .advice("See why its pods are not ready, then check again.")
+        .waivable([Excuse::Pods(workload.clone(), None)]);
+    found.awaited(case, held);
+}
