@@ -259,8 +259,13 @@ async fn rule_10_every_wait_has_words_and_a_deadline_and_an_error_stays() {
 async fn rule_11_a_record_from_the_cluster_stays_text() {
     let cluster = start(workers_to_do(1));
     let summary = json!({"run": "../../x", "operator": "eve\u{1b}]0;x\u{7}", "doing": "\u{1b}[2Jdrain"});
-    cluster.apply(json!({"kind": "Lease", "metadata": {"namespace": "kube-system", "name": "upkeel", "annotations": {"upkeel.io/run": summary.to_string()}}}));
+    let record = json!({"id": "../../x", "held": "\u{1b}[2Jdrain"});
+    let annotations = json!({"upkeel.io/run": summary.to_string(), "upkeel.io/record": record.to_string()});
+    let renewed = json!({"holderIdentity": "eve ()", "leaseDurationSeconds": 30, "renewTime": cluster.state().now});
+    cluster.apply(json!({"kind": "Lease", "metadata": {"namespace": "kube-system", "name": "upkeel", "annotations": annotations}, "spec": renewed}));
     let mut operator = Operator::new(&cluster, brisk()).await;
     let run = operator.until("the run", |view| view.unfinished.clone()).await;
     assert_eq!((run.operator.as_str(), run.doing.as_str()), ("eve\u{fffd}]0;x\u{fffd}", "drain"));
+    let lapsed = |view: &View| view.unfinished.clone().filter(|run| run.ownership == Ownership::Lapsed);
+    assert_eq!(operator.until("its record", lapsed).await.doing, "held: drain");
 }

@@ -78,7 +78,9 @@ impl Leftover {
 
     async fn by_the_lease(&mut self, Claim { summary, lapsed, version }: Claim, context: &Context) -> Unfinished {
         let driven = is_driven(context, &summary.run);
-        if !driven && self.published.as_ref().is_none_or(|(read, _)| *read != version) {
+        // A Lease lapses with no change of version.
+        let is_due = |published: &Published| lapsed && !summary.is_newer() && matches!(published, Published::Unread);
+        if !driven && self.published.as_ref().is_none_or(|(read, published)| *read != version || is_due(published)) {
             if self.own.as_ref().is_some_and(|(own, _)| own.id != summary.run || own.takeovers < summary.takeovers) {
                 self.write_off(context).await;
             }
