@@ -94,6 +94,11 @@ impl Rehearsal {
         self.shared.act(|world| world.crashloop(node))
     }
 
+    pub fn crash(&self, key: &Key) {
+        let now = self.state().now;
+        self.edit_pod(key, |pod| pod.status = crashlooping(pod, now).unwrap());
+    }
+
     pub fn heal(&self, pod: &Key) {
         self.shared.act(|world| world.heal(pod));
     }

@@ -160,6 +160,14 @@ impl Sample {
         self
     }
 
+    /// Merges `patch` into every pod of the namespace.
+    #[cfg(test)]
+    pub fn patch_pods(mut self, namespace: &str, patch: Value) -> Self {
+        let pods = self.objects.iter_mut().filter(|it| it["kind"] == "Pod" && it["metadata"]["namespace"] == namespace);
+        pods.for_each(|pod| merge_patch::apply(pod, &patch));
+        self
+    }
+
     pub fn kubelet(self, node: &str, version: &str) -> Self {
         self.patch("Node", node, json!({"status": {"nodeInfo": {"kubeletVersion": version}}}))
     }

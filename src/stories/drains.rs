@@ -15,7 +15,8 @@ fn never_yielding() -> Sample {
 async fn a_budget_that_never_yields_is_named_and_the_step_never_runs() {
     let cluster = start(never_yielding());
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    says(&operator.hold().await, &["waited 30s", "budget shop/web", "shop/web-6c9f4-"]);
+    says(&operator.hold().await, &["can never let", "budget shop/web", "shop/web-6c9f4-"]);
+    assert!(cordoned(&cluster.state()).is_empty() && evictions(&cluster).is_empty());
     assert!(cluster.acts().is_empty() && !operator.question().choices.contains(&Choice::Waive));
     operator.answer(Answer::Keep("app=web".parse().unwrap())).await;
     assert_eq!(operator.ending().await, Ending::Finished);
@@ -24,10 +25,11 @@ async fn a_budget_that_never_yields_is_named_and_the_step_never_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn stopping_in_a_drain_puts_the_node_back() {
-    let cluster = start(never_yielding());
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1"; 2]).app("shop", "db", &["worker-2"; 2]));
+    cluster.set_pod_start(seconds(20));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.approve().await;
-    operator.waits_for("budget").await;
+    operator.waits_for("another replica").await;
     operator.send(Command::Stop).await;
     assert!(matches!(operator.ending().await, Ending::Stopped(_)));
     assert!(cluster.acts().is_empty() && marked(&cluster.state()).is_empty() && cordoned(&cluster.state()).is_empty());

@@ -1,6 +1,8 @@
 //! The whole run under every fault: real session, client and watches, on the rehearsal server, in paused time.
 
 mod ageing;
+mod bad_nodes;
+mod cures;
 mod drains;
 mod holds;
 mod losses;

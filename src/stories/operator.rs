@@ -64,6 +64,17 @@ pub fn marked(state: &Snapshot) -> Vec<String> {
     ours.map(|node| node.name().to_string()).collect()
 }
 
+/// The pods whose eviction has been asked for, in order.
+pub fn evictions(cluster: &Rehearsal) -> Vec<String> {
+    let paths = cluster.writes().into_iter().map(|write| write.path);
+    paths.filter_map(|path| Some(path.strip_suffix("/eviction")?.rsplit('/').next()?.to_owned())).collect()
+}
+
+/// A write to a pod other than the probe's own.
+pub fn touches_a_pod(path: &str) -> bool {
+    path.contains("/pods/") && !path.contains("/pods/upkeel-probe-")
+}
+
 pub fn serving(state: &Snapshot, app: &str) -> usize {
     state.pods.iter().filter(|pod| pod.metadata.labels.is("app", app) && pod.is_serving()).count()
 }

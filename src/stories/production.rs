@@ -66,7 +66,7 @@ async fn with_no_drain_the_pods_keep_running_and_the_card_warns_of_a_new_minor()
     let mut operator = Operator::armed(&cluster, settings).await;
     says(&operator.card().await.warnings.join("\n"), &["asks for a drain"]);
     assert_eq!(operator.ending().await, Ending::Finished);
-    assert!(!cluster.writes().iter().any(|write| write.path.contains("/pods/")));
+    assert!(!cluster.writes().iter().any(|write| touches_a_pod(&write.path)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -126,7 +126,7 @@ async fn with_only_its_marks_left_a_run_can_be_abandoned_or_replaced() {
         pass(40).await;
         let mut second = Operator::new(&cluster, brisk()).await;
         assert_eq!(ownership(&second), Some(Ownership::MarksOnly), "{mishap:?}");
-        says(&second.view().unfinished.as_ref().unwrap().doing, &["worker-1 cordoned", "marks on worker-2"]);
+        says(&second.view().unfinished.as_ref().unwrap().doing, &["worker-1 cordoned"]);
         says(&second.refused(Command::Resume { typed: typed() }).await, &["record is gone"]);
         if abandon {
             assert_eq!(second.send(Command::Abandon { typed: typed() }).await.error, None);

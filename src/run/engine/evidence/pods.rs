@@ -112,6 +112,11 @@ impl Pods {
         self.look_at(pod).ailing_since
     }
 
+    /// Ready for long enough to serve, whatever came before. A crashloop is forgiven much later than that.
+    pub fn has_stayed_up(&self, pod: &Pod) -> bool {
+        pod.is_serving() && self.unchanged(&self.look_at(pod)) >= SERVES_AFTER
+    }
+
     pub fn has_served(&self, pod: &Pod) -> bool {
         self.look_at(pod).has_served
     }

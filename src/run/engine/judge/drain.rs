@@ -108,7 +108,9 @@ fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Dura
     let names = some_of(budgets.iter().map(|budget| budget.metadata.key()), 3);
     let held = |title: String| {
         Held::new(HoldCause::Drain, title)
-            .details([format!("{key}: {}", forecast.reason)])
+            .details(
+                [format!("{key}: {}", forecast.reason)].into_iter().chain(budgets.iter().map(|budget| tally(budget))),
+            )
             .advice("Nothing has been evicted. Fix the cause and check again, or leave the pod running.")
     };
     let (held, patience) = match budgets[..] {
@@ -138,6 +140,11 @@ fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Dura
     };
     let limit = case.world.policy.drain_timeout;
     found.add(WaitKind::Wrong, held.within(limit), patience.map(|patience| patience.saturating_sub(lasted)));
+}
+
+fn tally(Budget { metadata, status, .. }: &Budget) -> String {
+    let (healthy, expected, needed) = (status.current_healthy, status.expected_pods, status.desired_healthy);
+    format!("budget {}: {healthy} of {expected} healthy, {needed} needed", metadata.key())
 }
 
 /// A node that is down, and holds one of the PDB's pods.

@@ -4,6 +4,7 @@
 //! [`troubles`] says which of them bear on which act.
 
 mod case;
+mod clients;
 mod drain;
 mod faults;
 pub mod healing;
@@ -107,7 +108,11 @@ pub fn judge(act: Act, case: &Case) -> Judgement {
     let Some(mut first) = troubles.next() else {
         return Judgement { verdict: Verdict::Safe(Safe(())), probes, remarks };
     };
-    for other in troubles.filter(|other| other.kind != WaitKind::Evidence) {
+    // Two troubles with one excuse are one thing seen from two sides.
+    let excuses = first.held.excuses.clone();
+    let is_news =
+        |other: &Waiting| other.kind != WaitKind::Evidence && (excuses.is_empty() || other.held.excuses != excuses);
+    for other in troubles.filter(is_news) {
         let also = if other.kind == WaitKind::Wrong { "also" } else { "also waiting for" };
         first.held.details.push(format!("{also}: {}", other.held.title));
         first.held.details.extend(other.held.details.into_iter().take(3).map(|line| format!("  {line}")));
@@ -135,6 +140,7 @@ fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
     nodes::check_lost(case, found);
     faults::check(case, scope, found);
     workloads::check_upgraded_nodes(case, found);
+    clients::check(case, found);
 }
 
 fn troubles(act: Act, case: &Case) -> Found {
@@ -220,6 +226,7 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
         faults::check(case, faults::Scope::All, found);
         residents::check(act, case, current, found);
         workloads::check_upgraded_nodes(case, found);
+        clients::check(case, found);
         workloads::check_back(case, current, found);
     }
     if act != Act::Soak {

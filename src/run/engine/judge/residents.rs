@@ -28,7 +28,9 @@ pub(super) fn check(act: Act, case: &Case, current: &Current, found: &mut Found)
 
     for (workload, pod) in present.iter().filter(|(workload, _)| is_awaited(workload)) {
         let is_system = pod.is_system(case.world.system_namespaces);
-        if !is_system && (systems_only || !current.before.residents.contains(workload) || is_bad_deploy(case, pod)) {
+        if !is_system
+            && (systems_only || !current.before.residents.contains(workload) || is_bad_deploy(case, current, pod))
+        {
             continue;
         }
         if case.pods.ailing_since(pod).is_some() {
@@ -60,9 +62,9 @@ fn is_still_due(case: &Case, current: &Current, node: &Node, workload: &ObjectRe
     }
 }
 
-/// The pod's revision fails on the old version too, and serves nowhere.
-fn is_bad_deploy(case: &Case, pod: &Pod) -> bool {
-    if case.pods.serves(pod) {
+/// The pod is new, and its revision fails on untouched nodes too and serves nowhere.
+fn is_bad_deploy(case: &Case, current: &Current, pod: &Pod) -> bool {
+    if case.pods.serves(pod) || pod.metadata.creation_timestamp < Some(current.before.approved) {
         return false;
     }
     let mut alike = work::replicas(case.snapshot, &case.snapshot.workload_of(pod));

@@ -343,9 +343,11 @@ impl Current {
             (Point::Drain, rolls_back && self.drains()),
             (Point::Detach, rolls_back && self.drains()),
             (Point::Task(Stage::Rollback), rolls_back),
+            (Point::Return, rolls_back),
             task(Stage::Hook(HookPoint::OnAbandon), is_given_up && why != Leaving::Gone),
             task(Stage::CleanUp, is_given_up),
-            (Point::Return, rolls_back || may_be_bad),
+            // The hook may be what makes the node sound again.
+            (Point::Return, may_be_bad),
             (Point::PutBack, true),
         ]
     }

@@ -1,0 +1,44 @@
+//! Whether workloads that the run has not touched have survived the control plane's step. A new API server can break
+//! its clients on every node at once, so there is no old node to compare with.
+
+use std::collections::BTreeMap;
+
+use super::case::patience;
+use super::workloads::explain;
+use super::{Case, Found};
+use crate::model::{FailureKind, Pod};
+use crate::run::HoldCause;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Current, shortfall_key, work};
+
+pub(super) fn check(case: &Case, found: &mut Found) {
+    let is_control_plane = |step: &Current| step.acted && step.step.touches.api_server;
+    if !case.record.current.iter().chain(&case.record.last).any(is_control_plane) || case.has_downtime() {
+        return;
+    }
+    let crashes = |pod: &&Pod| {
+        let is_old = pod.metadata.creation_timestamp < Some(case.record.hop.armed_in_cluster);
+        let is_crashing = pod.failure(case.snapshot.now).is_some_and(|failure| failure.kind == FailureKind::Crashloop);
+        is_old && is_crashing && !pod.is_system(case.world.system_namespaces)
+    };
+    let mut crashing = BTreeMap::new();
+    for pod in case.pods.doubtful(case.snapshot).filter(crashes) {
+        let (workload, daemon_node) = shortfall_key(case.snapshot, pod);
+        if case.record.baseline.excused_pods(&workload, daemon_node.as_ref()) == 0 {
+            crashing.entry(workload).or_insert(pod);
+        }
+    }
+    for (workload, pod) in crashing {
+        let replicas = work::replicas(case.snapshot, &workload);
+        if replicas.iter().any(|pod| case.pods.has_stayed_up(pod)) {
+            continue;
+        }
+        let excuses = replicas.iter().map(|pod| shortfall_key(case.snapshot, pod));
+        let held = Held::new(HoldCause::Worse, format!("{workload} crashes everywhere since the control plane's step"))
+            .details(explain(case, pod))
+            .advice("See whether the new API server is why. Fix it and check again, or waive it with a reason.")
+            .blame(Blame::Elsewhere)
+            .waivable(excuses.map(|(workload, daemon_node)| Excuse::Pods(workload, daemon_node)));
+        found.wrong(case, held, case.pods.ailing_since(pod).map(|since| case.grace(patience::WARNING, since)));
+    }
+}

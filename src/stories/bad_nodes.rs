@@ -1,0 +1,205 @@
+//! A node that goes bad is the last one that the run touches, and one that is merely in a busy cluster is not.
+
+use serde_json::json;
+
+use super::operator::*;
+use crate::model::{Key, Kind, Mark, TrafficCheck};
+use crate::rehearsal::{Rehearsal, Sample};
+use crate::run::*;
+
+/// With the defaults, and Leases at the real pace.
+async fn armed(sample: Sample) -> (Rehearsal, Operator) {
+    let cluster = start(sample);
+    cluster.set_lease_pace(seconds(10));
+    let operator = Operator::armed(&cluster, Settings::default()).await;
+    (cluster, operator)
+}
+
+fn with_web(workers: usize) -> Sample {
+    workers_to_do(workers).app("shop", "web", &["worker-2", "worker-2", "worker-3"])
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kubelet_that_dies_in_the_last_second_of_its_soak_is_not_done() {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    let node = operator.approve().await;
+    operator.waits_for("soak").await;
+    pass(29).await;
+    cluster.kill_kubelet(&node);
+    says(&operator.hold().await, &[&format!("the kubelet on {node} is silent")]);
+    assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (1, vec![node]));
+    assert!(
+        !operator.question().choices.iter().any(|it| matches!(it, Choice::Defer | Choice::Waive | Choice::SkipDrain))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_dies_once_it_is_done_takes_the_hold_and_the_next_one_is_left_alone() {
+    let (cluster, mut operator) = armed(with_web(3)).await;
+    let first = operator.approve().await;
+    operator.card().await;
+    cluster.kill_kubelet(&first);
+    pass(25).await;
+    says(&operator.hold().await, &[&format!("the kubelet on {first} is silent")]);
+    assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (1, vec![first.clone()]));
+    assert_eq!(serving(&cluster.state(), "web"), 3);
+    cluster.revive_kubelet(&first);
+    pass(12).await;
+    operator.answer(Answer::CheckAgain).await;
+    assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn replacements_that_fail_on_the_upgraded_node_go_back_to_sound_ones() {
+    let (cluster, mut operator) = armed(with_web(3)).await;
+    cluster.fail_on_version("web", NEW);
+    let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
+    let first = operator.approve().await;
+    says(&operator.hold().await, &[&format!("shop/web fails on upgraded node {first}")]);
+    pass(5).await;
+    let state = cluster.state();
+    assert_eq!((cluster.acts(), cordoned(&state)), (vec![first.clone()], vec![first]));
+    assert!(!state.nodes.iter().any(|node| Mark::Avoid.is_on(node)));
+    assert_eq!((fewest(), serving(&state, "web")), (2, 3));
+
+    operator.answer(Answer::CheckAgain).await;
+    says(&operator.hold().await, &["shop/web"]);
+    assert_eq!(cluster.acts().len(), 1, "evicting the failing pod has proved nothing");
+    cluster.stop_failing("web");
+    operator.answer(Answer::CheckAgain).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_set_of_any_namespace_must_serve_again() {
+    let nodes = ["worker-1".to_owned(), "worker-2".to_owned()];
+    let plain = json!({"hostNetwork": false, "priorityClassName": null});
+    let sample =
+        workers_to_do(2).daemon_set("edge", "ingress", "ingress:1", &nodes).patch_pods("edge", json!({"spec": plain}));
+    let (cluster, mut operator) = armed(sample).await;
+    cluster.fail_on_version("ingress", NEW);
+    says(&operator.hold().await, &["edge/ingress fails on worker-1"]);
+    assert_eq!(cluster.acts(), ["worker-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn traffic_counts_only_where_it_passed_before_the_step() {
+    let (cluster, mut operator) = armed(workers_to_do(3)).await;
+    ["cp-1", "worker-1", "worker-2", "worker-3"]
+        .iter()
+        .for_each(|node| cluster.break_traffic(node, &[TrafficCheck::Dns]));
+    operator.approve().await;
+    let second = operator.approve().await;
+    operator.waits_for("the step").await;
+    cluster.break_traffic(&second, &[TrafficCheck::Dns, TrafficCheck::Service]);
+    says(&operator.hold().await, &[&format!("pods on {second} cannot reach a Service after")]);
+    assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (2, vec![second]));
+    assert!(cluster.state().probes.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn dns_that_breaks_everywhere_between_two_nodes_is_no_first_result() {
+    let (cluster, mut operator) = armed(workers_to_do(3)).await;
+    operator.approve().await;
+    operator.card().await;
+    ["cp-1", "worker-1", "worker-2", "worker-3"]
+        .iter()
+        .for_each(|node| cluster.break_traffic(node, &[TrafficCheck::Dns]));
+    says(&operator.hold().await, &["cannot reach cluster DNS"]);
+    assert!(cluster.acts().len() == 1 && cordoned(&cluster.state()).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_never_answers_costs_the_run_once() {
+    let took = async |silenced: bool| {
+        let cluster = start(workers_to_do(5));
+        let mut settings = brisk();
+        if silenced {
+            cluster.silence_probes()
+        } else {
+            settings.policy.probe = ProbeMode::Off
+        }
+        let began = tokio::time::Instant::now();
+        let mut operator = Operator::armed(&cluster, settings).await;
+        assert_eq!(operator.ending().await, Ending::Finished);
+        assert_eq!(operator.log().contains("the traffic probe was not run"), silenced);
+        assert!(cluster.state().probes.is_empty());
+        began.elapsed()
+    };
+    let cost = took(true).await - took(false).await;
+    assert!(seconds(10) < cost && cost <= seconds(30), "{cost:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_passes_nothing_on_hides_nothing() {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    let node = operator.approve().await;
+    operator.waits_for("soak").await;
+    cluster.stall_pod_watches(true);
+    cluster.crashloop(&node);
+    says(&operator.hold().await, &["kube-flannel"]);
+    assert_eq!(cluster.acts().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fault_that_has_healed_is_not_excused_when_it_comes_back() {
+    let cluster = start(workers_to_do(2).crashloop("cp-1", &["old trouble"]));
+    let mut settings = brisk();
+    settings.policy.waivers = vec!["system-pod-failing".parse().unwrap()];
+    let mut operator = Operator::armed(&cluster, settings).await;
+    operator.approve().await;
+    operator.card().await;
+    cluster.heal(&cluster.crashloop("cp-1"));
+    pass(65).await;
+    cluster.crashloop("cp-1");
+    pass(1).await;
+    says(&operator.hold().await, &["kube-flannel"]);
+    assert_eq!(cluster.acts().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_application_that_the_new_api_server_breaks_holds_the_run_before_any_worker() {
+    let (cluster, mut operator) = armed(Sample::kubeadm(1, 2, OLD).app("shop", "operator", &["worker-1"])).await;
+    operator.approve().await;
+    operator.waits_for("soak").await;
+    cluster.crash(&pod_of(&cluster.state(), "operator"));
+    says(&operator.hold().await, &["shop/operator crashes everywhere"]);
+    assert_eq!(cluster.acts(), ["cp-1"]);
+    operator.answer(Answer::Waive { reason: "it is being replaced".into() }).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+}
+
+fn delete_node(cluster: &Rehearsal, name: &str) {
+    cluster.state().pods_on(name).for_each(|pod| cluster.remove(Kind::Pod, &pod.metadata.key()));
+    cluster.remove(Kind::Node, &Key::new("", name));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_upgraded_node_may_be_deleted_and_two_in_a_row_may_not() {
+    for (deleted, holds) in [(&[1, 3][..], false), (&[1, 2], true)] {
+        let (cluster, mut operator) = armed(workers_to_do(5)).await;
+        for turn in 0..=deleted[1] {
+            let node = operator.approve().await;
+            operator.waits_for("soak").await;
+            if deleted.contains(&turn) {
+                delete_node(&cluster, &node);
+                pass(1).await;
+            }
+        }
+        if holds {
+            says(&operator.hold().await, &["were deleted after their steps"]);
+            assert_eq!(cluster.acts().len(), 3);
+        } else {
+            assert_eq!(operator.ending().await, Ending::Finished);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_steering_taint_is_said_once_and_holds_nothing() {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    operator.card().await;
+    cluster.refuse("PATCH /api/v1/nodes/worker-2", 403, 1);
+    assert_eq!(operator.ending().await, Ending::Finished);
+    assert_eq!(operator.log().matches("goes on without steering").count(), 1);
+}
