@@ -62,7 +62,8 @@ heal_firewall() { allow_forwarded "$1"; }
 
 stage_cni() { on "$1" mv /etc/cni/net.d/10-lab.conflist /root/; }
 bites_cni() { is_unready_for "$1" 'cni plugin not initialized'; }
-heal_cni() { on "$1" 'test ! -e /root/10-lab.conflist || mv /root/10-lab.conflist /etc/cni/net.d/'; }
+# containerd reloads the config when a file is written, and not when one is moved in.
+heal_cni() { on "$1" cp /root/10-lab.conflist /etc/cni/net.d/; }
 
 # A kube-proxy that runs would write its rules again. A frozen one has no probe to fail, so its pod stays Ready.
 # shellcheck disable=SC2016 # the node's shell expands it
