@@ -8,14 +8,14 @@ use crate::runs::{assert_each_upgraded_once, upgrade};
 use crate::support::{Cluster, NEW, items, objects, wait_until};
 
 /// The kubeconfig of someone in this group and no other.
-fn member_of(cluster: &Cluster, group: &str) -> PathBuf {
+pub fn member_of(cluster: &Cluster, group: &str) -> PathBuf {
     cluster.kubeconfig_with(
         &group.replace(':', "-"),
         json!({"token": Cluster::TOKEN, "as": "someone", "as-groups": [group]}),
     )
 }
 
-fn wait_for_right(cluster: &Cluster, kubeconfig: &Path, question: &[&str]) {
+pub fn wait_for_right(cluster: &Cluster, kubeconfig: &Path, question: &[&str]) {
     wait_until("the role to take effect", || {
         let mut kubectl = cluster.kubectl();
         kubectl.env("KUBECONFIG", kubeconfig).args(["auth", "can-i"]).args(question).output().unwrap().status.success()

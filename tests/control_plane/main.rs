@@ -10,6 +10,7 @@ mod cases;
 mod credentials;
 mod distributions;
 mod forecast;
+mod gate;
 mod harness;
 mod login;
 mod production;

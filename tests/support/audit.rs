@@ -31,6 +31,16 @@ impl Request {
     pub fn is_write(&self) -> bool {
         !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.resource.starts_with("selfsubject")
     }
+
+    /// Whether it deletes, outright, a pod that is not one of upkeel's probes.
+    pub fn deletes_a_foreign_pod(&self) -> bool {
+        let is_probe = match self.verb.as_str() {
+            "delete" => self.name.starts_with("upkeel-probe-"),
+            "deletecollection" => self.uri.contains("upkeel.io"),
+            _ => return false,
+        };
+        self.resource == "pods" && !is_probe
+    }
 }
 
 /// One entry for each request, in order of arrival.

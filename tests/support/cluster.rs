@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::logs::LogServer;
 use super::pki::Pki;
-use super::programs::{Group, Process, free_port, program};
+use super::programs::{Group, Process, StartingTurn, free_port, program};
 use super::{Api, Kubelets, Observer, Operator, Request, audit, is_ready, objects, seed, text, wait_for, wait_until};
 
 /// What to start.
@@ -48,6 +48,7 @@ impl Setup {
     }
 
     pub fn start(mut self) -> Cluster {
+        let _turn = StartingTurn::wait();
         let folder = tempfile::Builder::new().prefix("upkeel-cluster-").tempdir().unwrap();
         let pki = Pki::create(folder.path());
         let group = Group::new();
@@ -120,6 +121,14 @@ impl Cluster {
         (1..=workers).for_each(|n| self.kubelets.join(objects::worker(&format!("worker-{n}"), version)));
     }
 
+    /// Joins a node that was saved from another cluster, with its UID and its age.
+    pub fn restore_node(&self, node: Value) {
+        self.kubelets.join_by(node, |node| {
+            self.store([node.clone()]);
+            self.api.node(&super::key_of(node))
+        });
+    }
+
     /// Creates a workload or a bare pod, and waits until all of it is ready.
     #[track_caller]
     pub fn deploy(&self, workload: &Value) {
@@ -155,6 +164,10 @@ impl Cluster {
 
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn url(&self) -> String {

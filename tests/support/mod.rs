@@ -16,10 +16,10 @@ pub mod objects;
 mod observer;
 mod operator;
 mod pki;
-mod pod_status;
 mod programs;
 pub mod seed;
 mod terminal;
+mod tunnel;
 
 use std::time::{Duration, Instant};
 
@@ -27,13 +27,13 @@ pub use api::{Api, Change, Reply, Watch, path_of};
 pub use audit::Request;
 pub use cases::Case;
 pub use cluster::{Cluster, Setup};
-pub use kubelets::{Kubelets, On};
+pub use kubelets::{Fault, Kubelets, On, Traffic};
 pub use observer::Observer;
 pub use operator::{Finished, Operator, Running};
-pub use pod_status::Fault;
 pub use programs::{NEW, OLD, free_port, program};
 pub use rustix::process::Signal;
 pub use terminal::Terminal;
+pub use tunnel::Tunnel;
 
 /// How long any wait lasts before its test fails. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
@@ -89,6 +89,11 @@ pub fn key_of(object: &serde_json::Value) -> String {
 /// Whether a pod or node has the condition `Ready=True`.
 pub fn is_ready(object: &serde_json::Value) -> bool {
     items(&object["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+/// Whether a pod is one of upkeel's traffic probes.
+pub fn is_probe(pod: &serde_json::Value) -> bool {
+    !pod["metadata"]["labels"]["upkeel.io/probe"].is_null()
 }
 
 /// The present time as Kubernetes writes it.

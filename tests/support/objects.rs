@@ -6,7 +6,7 @@ use super::now;
 
 /// Pod annotation: seconds from being bound to being ready.
 pub const START_SECONDS: &str = "test/start-seconds";
-/// Pod annotation: seconds from being told to stop to being gone.
+/// Pod annotation: seconds from being told to stop to being gone, which its grace period cuts short.
 pub const STOP_SECONDS: &str = "test/stop-seconds";
 /// Pod annotation: the stand-in kubelet leaves the status to the test.
 pub const HANDS_OFF: &str = "test/hands-off";

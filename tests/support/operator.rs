@@ -15,7 +15,11 @@ use tempfile::TempDir;
 use super::programs::{Group, Process};
 use super::{PATIENCE, Terminal, poll};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_upkeel");
+/// This package's binary, or the one that `UPKEEL_TEST_BINARY` names.
+fn binary() -> PathBuf {
+    let other = std::env::var_os("UPKEEL_TEST_BINARY").map(|path| std::path::absolute(path).unwrap());
+    other.unwrap_or_else(|| env!("CARGO_BIN_EXE_upkeel").into())
+}
 
 pub struct Operator {
     home: TempDir,
@@ -65,13 +69,13 @@ impl Operator {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.other_command(BINARY, arguments)
+        self.other_command(binary(), arguments)
     }
 
     /// Another program in the same environment, where `$UPKEEL` is the binary's path.
     pub fn other_command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(&self.environment).env("UPKEEL", BINARY).current_dir(self.home());
+        command.args(arguments).env_clear().envs(&self.environment).env("UPKEEL", binary()).current_dir(self.home());
         command
     }
 
@@ -124,6 +128,10 @@ impl Running {
 
     pub fn has_ended(&mut self) -> bool {
         self.process.has_ended()
+    }
+
+    pub fn stdout(&self) -> String {
+        self.read("stdout")
     }
 
     /// Standard output so far, then standard error.

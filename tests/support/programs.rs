@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Condvar, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -32,6 +33,26 @@ pub fn free_port() -> u16 {
         if TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return port;
         }
+    }
+}
+
+/// A control plane takes a whole core to start and little afterwards, so many may run and few start at once.
+pub struct StartingTurn;
+
+static STARTING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+
+impl StartingTurn {
+    pub fn wait() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        *STARTING.1.wait_while(STARTING.0.lock().unwrap(), |starting| *starting >= cores).unwrap() += 1;
+        Self
+    }
+}
+
+impl Drop for StartingTurn {
+    fn drop(&mut self) {
+        *STARTING.0.lock().unwrap() -= 1;
+        STARTING.1.notify_one();
     }
 }
 
