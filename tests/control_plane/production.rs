@@ -169,6 +169,7 @@ fn a_run_that_is_killed_and_abandoned_leaves_only_what_others_did() {
 /// Ten workers, and 200 pods of 20 applications that each have a budget.
 fn busy_cluster() -> Cluster {
     let cluster = Cluster::upgradable(0, 10);
+    cluster.kubelets.renew_leases_every(Duration::from_secs(1));
     let requests = json!({"name": "main", "image": "localhost/app:1",
                           "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}});
     for app in (1..=20).map(|n| format!("app-{n}")) {

@@ -13,6 +13,8 @@ fn a_run_killed_again_and_again_runs_each_step_once() {
     let seed = std::env::var("UPKEEL_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(seed);
     let cluster = Cluster::upgradable(3, 4);
+    // No life here is long enough to see a real kubelet renew.
+    cluster.kubelets.renew_leases_every(Duration::from_secs(1));
     cluster.api.set_cordon("worker-3", true);
     cluster.deploy(&objects::slow_to_start(objects::deployment("shop", "web", 2), 1.0));
     cluster.deploy(&objects::slow_to_start(objects::deployment("shop", "search", 3), 1.0));

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::operators::Pool;
 use super::scene::{
-    attended, collect_orphans, deploy_across, deploy_on, forbid, let_pods_age, meanwhile, node_updates, on_the_server,
-    only_on, pods_of, scale, take_away, unattended, wait_for_ready, with_workers,
+    attended, collect_orphans, deploy_across, forbid, let_pods_age, meanwhile, node_updates, on_the_server, only_on,
+    pods_of, scale, take_away, unattended, wait_for_ready, with_workers,
 };
 use super::transcript::Dialogue;
 use crate::runs::{SlowStep, marks};
@@ -133,15 +133,16 @@ fn a_policy_that_denies_the_steering_taint() {
 #[test]
 fn a_pod_that_has_always_crashlooped_and_is_ready_for_a_moment_as_the_run_is_armed() {
     let cluster = with_workers(2);
-    let crasher = objects::deployment("shop", "crasher", 1);
-    deploy_on(&cluster, "worker-1", &crasher);
+    cluster.kubelets.fail("shop/crasher", Fault::ReadyBetweenCrashes, On::EveryNode);
+    only_on(&cluster, "worker-1", || {
+        cluster.api.create(&objects::deployment("shop", "crasher", 1));
+        wait_until("its first crash", || json!(pods_of(&cluster, "crasher")).to_string().contains("CrashLoopBackOff"));
+    });
     let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
     let mut running = operator.spawn(&attended(&step, "10s", &IMPATIENT));
     running.wait_for("To arm the run");
 
     // Its second of being Ready is drawn out until it is evicted, so that the moment cannot be missed.
-    cluster.kubelets.fail("shop/crasher", Fault::CrashLoop, On::EveryNode);
-    wait_for_ready(&cluster, "crasher", 0);
     let first = key_of(&pods_of(&cluster, "crasher")[0]);
     cluster.kubelets.heal();
     cluster.kubelets.fail("shop/crasher", Fault::ReadyBetweenCrashes, super::scene::node("worker-2"));

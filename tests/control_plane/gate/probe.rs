@@ -100,9 +100,8 @@ fn a_probe_that_never_answers_is_waited_for_once_and_reported_as_not_run() {
     operator.run(&unattended(&step, "1s", &[])).exits(0).says(NOT_RUN);
     operator.run(&["report"]).exits(0).says("not run");
     wait_until("no probe pod to be left", || !has_probes(&cluster));
-    let writes = cluster.writes();
-    let first_drain = writes.iter().rfind(|write| write.resource == "nodes" && write.name == "worker-1").unwrap();
-    assert!(pod_creations(&cluster).iter().all(|it| it.received < first_drain.received), "it was tried again");
+    let times: Vec<_> = pod_creations(&cluster).iter().map(|creation| creation.received).collect();
+    assert!(times.last().unwrap().duration_since(times[0]).as_secs() < 30, "it was tried again: {times:?}");
 
     let (created, reboot) = (pod_creations(&cluster).len(), cluster.kubelets.reboot_command());
     let only = "kubernetes.io/hostname=worker-1";

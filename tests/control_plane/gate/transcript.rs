@@ -26,8 +26,11 @@ impl Hold {
 /// Waits for a run's end, and fails at once if `harm` gives a reason first.
 #[track_caller]
 pub fn finish_unless(mut running: Running, mut harm: impl FnMut() -> Option<String>) -> Finished {
-    poll(PATIENCE * 3, || (running.has_ended() || harm().is_some()).then_some(()));
-    if let Some(harm) = harm() {
+    let outcome = poll(PATIENCE * 3, || {
+        let (has_ended, harm) = (running.has_ended(), harm());
+        (has_ended || harm.is_some()).then_some(harm)
+    });
+    if let Some(harm) = outcome.flatten() {
         panic!("{harm}. The output:\n{}", running.output());
     }
     running.finish_within(std::time::Duration::ZERO)
