@@ -3,7 +3,7 @@
 #   stage_NAME   breaks the node
 #   bites_NAME   succeeds while the harm can be seen, without asking upkeel
 #   heal_NAME    undoes it
-# and a pattern, in cause_of, that the hold must match.
+# and a pattern, in cause_of, that the hold's title must match.
 
 faults() { echo kubelet containerd firewall cni kube-proxy dns daemonset; }
 
@@ -11,9 +11,9 @@ faults() { echo kubelet containerd firewall cni kube-proxy dns daemonset; }
 cause_of() {
   case $1 in
     kubelet) echo "kubelet on $2 is silent" ;;
-    containerd) echo "container runtime|pods cannot start on $2" ;;
+    containerd) echo "container runtime is down|pods cannot start on $2" ;;
     firewall) echo "pods on $2 cannot reach .*pod" ;;
-    cni) echo "cni plugin|network plugin|pods cannot start on $2" ;;
+    cni) echo "cni plugin not initialized|pods cannot start on $2" ;;
     kube-proxy) echo "pods on $2 cannot reach .*Service" ;;
     dns) echo "pods on $2 cannot reach .*DNS" ;;
     daemonset) echo ingress/edge ;;
