@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::checks::actors;
 use crate::model::time::elapsed;
-use crate::model::{Kind, Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
+use crate::model::{FailureKind, Kind, Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
 
 /// A pod that has been Ready this long with no restart has healed.
 pub const HEALED_AFTER: Duration = Duration::from_secs(60);
@@ -37,6 +37,12 @@ pub fn replicas<'a>(snapshot: &'a Snapshot, workload: &ObjectRef) -> Vec<&'a Pod
 /// A DaemonSet's or a static pod, which belongs to its node.
 pub fn is_resident(pod: &Pod) -> bool {
     pod.is_daemon() || pod.is_static()
+}
+
+/// Whether it crashloops or cannot start, as opposed to being slow.
+pub fn is_broken(pod: &Pod, now: Timestamp) -> bool {
+    use FailureKind::{CannotStart, Crashloop, ImagePull};
+    pod.failure(now).is_some_and(|failure| matches!(failure.kind, Crashloop | ImagePull | CannotStart))
 }
 
 pub fn is_unschedulable(pod: &Pod) -> bool {

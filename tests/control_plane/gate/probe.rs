@@ -97,11 +97,13 @@ fn a_probe_that_never_answers_is_waited_for_once_and_reported_as_not_run() {
     cluster.kubelets.answer_probes(false);
     let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
 
-    operator.run(&unattended(&step, "1s", &[])).exits(0).says(NOT_RUN);
+    let output = operator.run(&unattended(&step, "1s", &[])).exits(0).says(NOT_RUN).output();
     operator.run(&["report"]).exits(0).says("not run");
     wait_until("no probe pod to be left", || !has_probes(&cluster));
-    let times: Vec<_> = pod_creations(&cluster).iter().map(|creation| creation.received).collect();
-    assert!(times.last().unwrap().duration_since(times[0]).as_secs() < 30, "it was tried again: {times:?}");
+    assert_eq!(output.matches("waiting for the traffic probe").count(), 1, "{output}");
+    let first_cordon = cluster.writes().into_iter().find(|write| write.resource == "nodes" && write.name == "worker-1");
+    let waited = first_cordon.unwrap().received.duration_since(pod_creations(&cluster)[0].received);
+    assert!(waited.as_secs() < 30, "{waited}");
 
     let (created, reboot) = (pod_creations(&cluster).len(), cluster.kubelets.reboot_command());
     let only = "kubernetes.io/hostname=worker-1";

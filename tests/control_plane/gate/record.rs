@@ -10,6 +10,11 @@ use crate::support::{Cluster, NEW, OLD, Tunnel};
 /// The first of two workers has failed its step, and the Lease has been deleted since.
 fn held_with_no_lease(cluster: &Cluster) {
     cluster.operator().run(&unattended("false", "1s", &[])).exits(1).says("HELD");
+    // A hold lifts the steering taints, which a kill would have left.
+    let run = cluster.api.get("/api/v1/nodes/worker-1")["metadata"]["annotations"]["upkeel.io/cordon"].clone();
+    let taint = json!({"key": "upkeel.io/not-upgraded", "effect": "PreferNoSchedule"});
+    let steering = json!({"metadata": {"annotations": {"upkeel.io/avoid": run}}, "spec": {"taints": [taint]}});
+    cluster.api.patch("/api/v1/nodes/worker-2", &steering);
     assert_eq!([cluster.api.cordoned(), steered_from(cluster)], [["worker-1"], ["worker-2"]]);
     cluster.api.delete(LEASE);
 }

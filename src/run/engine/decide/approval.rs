@@ -117,6 +117,8 @@ pub fn card(scene: Scene, current: &Current) -> Card {
             forecast.pods.iter().filter(|pod| spared(pod)).map(|pod| pod.workload.clone()).collect();
         forecast.pods.retain(|pod| step.drains && !spared(pod));
         forecast.downtime.retain(|downtime| !spared_workloads.contains(&downtime.workload));
+        // A pod that has always crashed is Ready now and then, and each time the card would be asked again.
+        forecast.downtime.retain(|downtime| !scene.case().is_down_already(&downtime.workload));
         forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);
         forecast
     });

@@ -98,7 +98,8 @@ fn nodes_to_avoid<'a>(scene: Scene<'a>, current: Option<&Current>) -> Option<(Wa
     let within = in_bound(queue, &scene.world.policy.bound, scene.world.snapshot);
     let has_run = |step: &Step| record.hop.unverified.iter().any(|other| other.step.id == step.id);
     let to_drain = queue.iter().zip(within).filter(|(step, within)| step.drains && *within && !has_run(step));
-    let draining = current.is_some_and(|it| it.step.drains && it.has_reached(Point::Clearance) && !it.acted);
+    let draining = current
+        .is_some_and(|it| it.step.drains && it.has_reached(if it.acted { Point::Recover } else { Point::Clearance }));
     let want = if draining { Want::On } else { Want::AsItIs };
     Some((want, to_drain.filter_map(|(step, _)| Some(&step.node.as_ref()?.name)).collect()))
 }

@@ -141,6 +141,12 @@ impl<'a> Case<'a> {
         })
     }
 
+    pub fn is_down_already(&self, workload: &ObjectRef) -> bool {
+        let pods = work::replicas(self.snapshot, workload);
+        self.record.baseline.excused_pods(workload, None) >= pods.len()
+            && !pods.iter().any(|pod| self.pods.has_stayed_up(pod))
+    }
+
     pub fn is_down(&self, carried: &Carried) -> bool {
         let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
         let pods = work::replicas(self.snapshot, &carried.workload);

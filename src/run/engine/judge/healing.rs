@@ -103,7 +103,12 @@ pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
             let replicas = work::replicas(snapshot, &workload);
             let serving: Vec<&&Pod> = replicas.iter().filter(|pod| is_dependable(pod, &workload)).collect();
             let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+            let unsound: Vec<&&Pod> =
+                replicas.iter().filter(|pod| pod.node().is_some() && !is_dependable(pod, &workload)).collect();
+            let all_crash = unsound.iter().all(|pod| pod.restarts() > 0 || work::is_broken(pod, snapshot.now));
+            let here = unsound.iter().filter(|other| other.node() == pod.node()).count();
             before.workloads.push(Carried {
+                crashing: all_crash.then(|| number(here)),
                 serving: number(serving.len()),
                 unschedulable: number(replicas.iter().filter(|pod| work::is_unschedulable(pod)).count()),
                 revisions: serving.iter().map(|pod| work::revision(pod)).collect(),

@@ -12,7 +12,7 @@ use crate::model::{Node, Text};
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Current, Leaving, work};
+use crate::run::engine::{Course, Current, Leaving, work};
 
 /// Four renewals missed.
 const DEAD_FROM: Duration = Duration::from_secs(40);
@@ -34,9 +34,8 @@ pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
     let (record, snapshot) = (case.record, case.snapshot);
     let mut found = BTreeMap::new();
     for current in record.current.iter().filter(|current| current.is_approved()) {
-        let earliest = current.before.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok();
         let pods = current.before.workloads.iter().flat_map(|carried| work::replicas(snapshot, &carried.workload));
-        for node in pods.filter(|pod| pod.metadata.creation_timestamp >= earliest).filter_map(|pod| pod.node()) {
+        for node in pods.filter(|pod| current.before.is_newer(pod)).filter_map(|pod| pod.node()) {
             if found.len() < MOST_HOSTS {
                 found.insert(node, Witness::Host);
             }
@@ -139,7 +138,8 @@ pub(super) fn check_own(act: Act, case: &Case, current: &Current, found: &mut Fo
     };
     let has_renewed = case.evidence.heartbeats.renewed_since(name, case.evidence.point_began);
     // Until it has been heard from, it may be rebooting.
-    let is_back = has_renewed || current.verified.is_some() || current.leaving == Some(Leaving::Abandon);
+    let has_just_run = current.course == Course::Full && current.leaving != Some(Leaving::Abandon);
+    let is_back = has_renewed || current.verified.is_some() || !has_just_run;
     match case.liveness(name) {
         Liveness::Silent(silence) if is_back => {
             let (held, grace) = silent(node, silence, " after its step");
@@ -153,7 +153,8 @@ pub(super) fn check_own(act: Act, case: &Case, current: &Current, found: &mut Fo
             let held = Held::new(HoldCause::NodeNotReady, format!("{name} is not Ready after its step{why}"))
                 .advice("Read the kubelet's log on the node, then check again or retry.");
             // A new machine has its network plugin still to pull.
-            let is_settled = current.verified.is_some() || (has_renewed && current.successor.is_none());
+            let is_settled =
+                current.verified.is_some() || !has_just_run || (has_renewed && current.successor.is_none());
             let since = case.evidence.step.unready_since.filter(|_| is_settled);
             found.wrong(case, held.blame(own), since.map(|since| case.grace(patience::WARNING, since)));
             return false;

@@ -64,7 +64,7 @@ fn is_still_due(case: &Case, current: &Current, node: &Node, workload: &ObjectRe
 
 /// The pod is new, and its revision fails on untouched nodes too and serves nowhere.
 fn is_bad_deploy(case: &Case, current: &Current, pod: &Pod) -> bool {
-    if case.pods.serves(pod) || pod.metadata.creation_timestamp < Some(current.before.approved) {
+    if case.pods.serves(pod) || !current.before.is_newer(pod) {
         return false;
     }
     let mut alike = work::replicas(case.snapshot, &case.snapshot.workload_of(pod));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::case::patience;
 use super::{Case, Found};
 use crate::checks::telling_line;
-use crate::model::{FailureKind, LogTail, Mark, ObjectRef, Pod, Text};
+use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
 use crate::run::HoldCause;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{Carried, Current, shortfall_key, work};
@@ -28,10 +28,7 @@ pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
 
 /// The time left to an ailing pod. One that may just be slow to start has as long as the wait lasts.
 pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
-    use FailureKind::{CannotStart, Crashloop, ImagePull};
-    let is_broken =
-        pod.failure(case.snapshot.now).is_some_and(|it| matches!(it.kind, Crashloop | ImagePull | CannotStart));
-    let patience = match is_broken {
+    let patience = match work::is_broken(pod, case.snapshot.now) {
         true if pod.is_system(case.world.system_namespaces) => patience::BLOCKER,
         true => patience::APPLICATION,
         false if case.pods.has_served(pod) => patience::WARNING,
@@ -54,11 +51,10 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
     for ((workload, daemon_node), mut pods) in ailing {
         let replicas = work::replicas(case.snapshot, &workload);
         let unsound = match daemon_node {
-            Some(_) => 1,
-            None => replicas.iter().filter(|pod| pod.node().is_some() && case.pods.is_unsound(pod)).count(),
+            Some(_) => pods.clone(),
+            None => replicas.iter().copied().filter(|pod| pod.node().is_some() && case.pods.is_unsound(pod)).collect(),
         };
-        let is_waived = case.current().is_some_and(|current| current.before.excused.contains(&workload));
-        if is_waived || unsound <= case.record.baseline.excused_pods(&workload, daemon_node.as_ref()) {
+        if case.excuses(&workload, daemon_node.as_ref(), &unsound) {
             continue;
         }
         // Among many upgraded nodes some replica is always in trouble. Far from the step, it takes a pattern.
@@ -113,12 +109,25 @@ fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]
 }
 
 impl Case<'_> {
+    /// Whether so many pods may be unsound. One replica's crash is no excuse for the replacement of another.
+    fn excuses(&self, workload: &ObjectRef, daemon_node: Option<&Text>, unsound: &[&Pod]) -> bool {
+        let before = self.current().map(|current| &current.before);
+        let is_passed_on = before.is_some_and(|before| {
+            let new = unsound.iter().filter(|pod| before.is_newer(pod)).count();
+            before
+                .carried(workload)
+                .and_then(|carried| carried.crashing)
+                .is_some_and(|crashing| new > crashing as usize)
+        });
+        before.is_some_and(|before| before.excused.contains(workload))
+            || (unsound.len() <= self.record.baseline.excused_pods(workload, daemon_node) && !is_passed_on)
+    }
+
     /// A replacement on an upgraded node that is the workload's first test there, and has not passed it yet.
     pub fn on_trial(&self, carried: &Carried) -> Option<&Pod> {
         let mut waiting = work::replicas(self.snapshot, &carried.workload);
         waiting.retain(|pod| pod.node().is_some() && !self.pods.serves(pod) && is_ours_to_await(carried, pod));
-        let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
-        if is_waived || waiting.len() <= self.record.baseline.excused_pods(&carried.workload, None) {
+        if self.excuses(&carried.workload, None, &waiting) {
             return None;
         }
         let pod = waiting.into_iter().find(|pod| self.is_on_upgraded(pod) && pod.node() != self.own_node())?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::drivers::{HookPoint, Proof, Stage, Step};
 use crate::model::time::elapsed;
-use crate::model::{Node, ObjectRef, Role, Snapshot, Text, Timestamp};
+use crate::model::{Node, ObjectRef, Pod, Role, Snapshot, Text, Timestamp};
 use crate::plan::{DrainMode, DrainOptions};
 use crate::run::Phase;
 
@@ -61,6 +61,9 @@ pub struct Carried {
     pub unschedulable: u32,
     /// Of those that served. A record of format 1 has none, which stands for any.
     pub revisions: BTreeSet<Text>,
+    /// How many of its pods on the node were crashing, and so may be replaced by ones that crash. `None` if some of its
+    /// pods were merely unready, as standbys are: that state moves between replicas.
+    pub crashing: Option<u32>,
     /// Its restart policy lets its pods end for good.
     pub may_end: bool,
 }
@@ -95,6 +98,11 @@ pub struct Before {
 }
 
 impl Before {
+    /// Whether the pod was created since the approval. The server's clock is known to about a second.
+    pub fn is_newer(&self, pod: &Pod) -> bool {
+        pod.metadata.creation_timestamp >= self.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok()
+    }
+
     pub fn carried(&self, workload: &ObjectRef) -> Option<&Carried> {
         self.workloads.iter().find(|carried| carried.workload == *workload)
     }
