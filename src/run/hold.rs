@@ -42,6 +42,8 @@ pub enum HoldCause {
     StaleView,
     KubeletSilent,
     NodeNotReady,
+    /// It has a new taint, or has lost a label or a device that its pods need.
+    NodeChanged,
     /// Two nodes in a row were deleted after their steps.
     NodesLost,
     PodsFailing,
@@ -73,6 +75,7 @@ impl fmt::Display for HoldCause {
             Self::StaleView => "the view of the cluster is not current",
             Self::KubeletSilent => "a kubelet is silent",
             Self::NodeNotReady => "a node is not Ready",
+            Self::NodeChanged => "a node no longer takes its pods",
             Self::NodesLost => "upgraded nodes have been deleted",
             Self::PodsFailing => "pods fail on an upgraded node",
             Self::Traffic => "the traffic probe fails",

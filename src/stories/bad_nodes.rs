@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::operator::*;
-use crate::model::{Key, Kind, Mark, TrafficCheck};
+use crate::model::{Key, Kind, Mark, Node, Taint, TrafficCheck};
 use crate::rehearsal::{Rehearsal, Sample};
 use crate::run::*;
 
@@ -202,4 +202,62 @@ async fn a_refused_steering_taint_is_said_once_and_holds_nothing() {
     cluster.refuse("PATCH /api/v1/nodes/worker-2", 403, 1);
     assert_eq!(operator.ending().await, Ending::Finished);
     assert_eq!(operator.log().matches("goes on without steering").count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_comes_back_unable_to_take_its_pods_is_not_done() {
+    type Damage = fn(&mut Node);
+    let damages: [(Damage, &str); 3] = [
+        (
+            |node| node.spec.taints = vec![Taint::new("cloud/uninitialized", "NoSchedule")].into(),
+            "taint cloud/uninitialized",
+        ),
+        (|node| node.metadata.labels = node.metadata.labels.with("edge", None), "label edge, which shop/gate needs"),
+        (
+            |node| node.status.allocatable = node.status.allocatable.with("example.test/gpu", None),
+            "no example.test/gpu",
+        ),
+    ];
+    for (damage, words) in damages {
+        let equipped =
+            json!({"metadata": {"labels": {"edge": "yes"}}, "status": {"allocatable": {"example.test/gpu": "1"}}});
+        let sample = workers_to_do(2).patch("Node", "worker-1", equipped.clone()).patch("Node", "worker-2", equipped);
+        let selector = json!({"nodeSelector": {"edge": "yes"}});
+        let (cluster, mut operator) = armed(sample.app_with("shop", "gate", &["worker-1", "worker-2"], selector)).await;
+        let node = operator.approve().await;
+        operator.waits_for("the step").await;
+        cluster.edit_node(&node, damage);
+        says(&operator.hold().await, &[&format!("{node} has come back"), words]);
+        assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (1, vec![node]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_never_starts_is_the_cause_and_not_the_budget_that_it_starves() {
+    let sample = workers_to_do(2).app("shop", "web", &["worker-1", "worker-2", "worker-2", "worker-2"]);
+    let (cluster, mut operator) = armed(sample.budget("shop", "web", 1)).await;
+    let first = operator.approve().await;
+    operator.card().await;
+    cluster.set_pod_start(seconds(100_000));
+    says(operator.hold().await.lines().next().unwrap(), &["shop/web", &format!("upgraded node {first}")]);
+    assert!(cluster.acts().len() == 1 && !operator.question().choices.contains(&Choice::SkipDrain));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_works_on_an_old_node_and_keeps_failing_on_the_upgraded_one_holds_the_run() {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    let first = operator.approve().await;
+    let second = operator.card().await.step.node.unwrap().name;
+    let pod = |name: &str, node: &str, status| {
+        let owner = json!([{"kind": "Job", "name": "etl", "controller": true}]);
+        let metadata = json!({"namespace": "shop", "name": name, "ownerReferences": owner, "creationTimestamp": cluster.state().now});
+        cluster.apply(json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}, "status": status}));
+    };
+    pod("etl-a", &second, json!({"phase": "Succeeded"}));
+    ["etl-b", "etl-c", "etl-d"].into_iter().for_each(|name| pod(name, &first, json!({"phase": "Failed"})));
+    pass(1).await;
+    says(&operator.hold().await, &[&format!("pods of shop/etl keep failing on upgraded node {first}")]);
+    assert_eq!(cluster.acts().len(), 1);
+    operator.answer(Answer::Waive { reason: "it is retired".into() }).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
 }

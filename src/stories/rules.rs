@@ -164,7 +164,7 @@ async fn rule_6_the_workloads_must_be_back_and_a_lapse_starts_the_soak_over() {
     settings.policy.soak = seconds(20);
     let mut operator = Operator::armed(&cluster, settings).await;
     let node = operator.approve().await;
-    operator.waits_for("to be back").await;
+    operator.waits_for("to serve").await;
     operator.waits_for("soak").await;
     assert_eq!(serving(&cluster.state(), "web"), 2);
     pass(15).await;

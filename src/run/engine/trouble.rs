@@ -20,6 +20,7 @@ pub enum Excuse {
     Loss(Consent),
     /// A drain that is forecast not to finish.
     Forecast,
+    Shape,
     AttachedVolumes,
     Task,
     /// The current node, which has been deleted.

@@ -97,3 +97,13 @@ fn the_drain_after_a_deferred_node_waits_for_that_nodes_replacements() {
     dialogue.running.wait_until("the next step", |_| cluster.kubelets.stepped() == ["worker-2"]);
     assert_eq!(observer.fewest_ready("web"), 2, "{}", dialogue.running.output());
 }
+
+#[test]
+fn a_node_whose_before_uncordon_hook_has_failed_is_not_put_back_by_abandoning() {
+    let cluster = with_workers(1);
+    let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
+    operator.configure("drivers.hooks.before-uncordon = 'false'");
+    operator.run(&unattended(&step, "1s", &[])).exits(1).says("before-uncordon");
+    operator.run(&["resume", "--abandon", "--yes"]).says("stays cordoned");
+    assert_eq!(cluster.api.cordoned(), ["worker-1"]);
+}

@@ -2,7 +2,7 @@
 
 use super::approval::may_approve_ahead;
 use super::queue::are_peers;
-use crate::drivers::{Proof, Stage};
+use crate::drivers::{HookPoint, Proof, Stage};
 use crate::model::Role;
 use crate::run::engine::flow::Scene;
 use crate::run::engine::trouble::{Blame, Held};
@@ -43,7 +43,8 @@ fn at_hold(scene: Scene, held: &Held) -> Vec<Choice> {
         return offered([(Choice::CheckAgain, true), (Choice::Waive, can_waive), (Choice::Stop, true)]);
     };
     let is_here = held.is_about(current);
-    let is_bad = is_here && matches!(held.blame, Blame::Node(_)) && held.cause != HoldCause::Unproven;
+    let is_bad = (is_here && matches!(held.blame, Blame::Node(_)) && held.cause != HoldCause::Unproven)
+        || current.at == Point::Task(Stage::Hook(HookPoint::BeforeUncordon));
     let at_rest = !matches!(held.cause, HoldCause::TaskRunning | HoldCause::Journal);
     let has_run = current.acted
         && current.course != Course::Inspect

@@ -10,7 +10,7 @@ use crate::model::time::{brief, elapsed};
 use crate::model::{Budget, ObjectRef, Pod, Taint, Text};
 use crate::plan::Loss;
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{Act, Case, Safe};
+use crate::run::engine::judge::{Act, Case, Safe, stuck_replacement};
 use crate::run::engine::memory::Refusal;
 use crate::run::engine::request::Topic;
 use crate::run::engine::trouble::{Excuse, Held, Waiting};
@@ -202,6 +202,12 @@ impl Drain<'_> {
             .details(refusals.chain(delays.iter().skip(1).map(|delay| format!("also waiting for {}", delay.words()))))
             .advice(advice)
             .waivable(last_replicas);
+        // A PDB or a turn that waits for a replacement is not the cause, and going on with no drain is no answer to it.
+        let carried = pods.iter().filter(|(pod, _)| !self.is_leaving(pod) && !self.current.acted);
+        let mut carried =
+            carried.filter_map(|(pod, _)| self.current.before.carried(&self.case.snapshot.workload_of(pod)));
+        let stuck = carried.find_map(|carried| stuck_replacement(self.case, self.current, carried));
+        let held = stuck.filter(|_| matches!(first, Delay::Refused(_) | Delay::Turn { .. })).unwrap_or(held);
         Flow::Wait(Waiting { countdown, ..held.within(self.scene.world.policy.drain_timeout) }).with(self.changes)
     }
 

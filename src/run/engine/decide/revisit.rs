@@ -37,6 +37,7 @@ pub fn take_up(scene: Scene, step: Step, attempt: u32) -> Current {
     let mut current = Current::new(step, attempt);
     if let Some(earlier) = earlier {
         current.before.residents.clone_from(&earlier.before.residents);
+        current.before.shape.clone_from(&earlier.before.shape);
     }
     if current.node_name().is_some_and(|node| current.step.id == inspection_id(node)) {
         current.course = Course::Inspect;

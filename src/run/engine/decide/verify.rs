@@ -40,6 +40,7 @@ fn abandon(scene: Scene, current: &Current, decision: Decision) -> Decision {
     let waited = scene.memory.waited();
     let why = match (&decision.flow, suspicion) {
         (_, Some(suspicion)) => format!("{} failed on it", suspicion.workload),
+        _ if current.hook_has_failed => "a hook has failed on it".into(),
         (Flow::Hold(held), _) => held.title.clone(),
         (Flow::NotYet(Waiting { held, kind: WaitKind::Wrong, .. }), _) if waited >= ABANDON_IF_WRONG => {
             held.title.clone()

@@ -42,6 +42,8 @@ pub struct StepEvidence {
     pub evicted: BTreeMap<Text, ObjectRef>,
     /// The last eviction, or else the step's beginning.
     pub last_move: Duration,
+    /// The workloads that have had a replacement on an upgraded node.
+    pub tried: BTreeSet<ObjectRef>,
     /// The workloads that have been seen whole since the step.
     pub back: BTreeSet<ObjectRef>,
     /// The API, or a workload that could run nowhere else, has been away. What depends on it restarts and backs off.

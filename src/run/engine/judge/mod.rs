@@ -6,18 +6,21 @@
 mod case;
 mod clients;
 mod drain;
+mod failed_pods;
 mod faults;
 pub mod healing;
 mod nodes;
 pub mod proof;
 mod residents;
 mod room;
+pub mod shape;
 mod traffic;
 mod workloads;
 
 pub use case::Case;
 pub use nodes::{Witness, witnesses};
 pub use traffic::Probe;
+pub use workloads::stuck_replacement;
 
 use std::time::Duration;
 
@@ -140,6 +143,7 @@ fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
     nodes::check_lost(case, found);
     faults::check(case, scope, found);
     workloads::check_upgraded_nodes(case, found);
+    failed_pods::check(case, found);
     clients::check(case, found);
 }
 
@@ -216,6 +220,7 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
     if !nodes::check_own(act, case, current, found) {
         return;
     }
+    shape::check(case, current, found);
     if act == Act::Return {
         // Returning a sound node to service is never refused, whatever is wrong elsewhere.
         faults::check(case, faults::Scope::OnOwnNode, found);
@@ -226,6 +231,7 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
         faults::check(case, faults::Scope::All, found);
         residents::check(act, case, current, found);
         workloads::check_upgraded_nodes(case, found);
+        failed_pods::check(case, found);
         clients::check(case, found);
         workloads::check_back(case, current, found);
     }

@@ -73,7 +73,7 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
     }
 }
 
-fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
+pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
     Held::new(HoldCause::PodsFailing, title)
         .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
         .blame(Blame::Node(node.clone()))
@@ -146,20 +146,33 @@ fn is_ours_to_await(carried: &Carried, pod: &Pod) -> bool {
     carried.workload.kind != "Deployment" || carried.has_revision(&work::revision(pod))
 }
 
+/// The hold for a replacement that does not get as far as serving on an upgraded node. It is the cause of whatever
+/// waits for that workload meanwhile.
+pub fn stuck_replacement(case: &Case, current: &Current, carried: &Carried) -> Option<Held> {
+    let mut waiting = work::replicas(case.snapshot, &carried.workload);
+    waiting.retain(|pod| pod.node().is_some() && !case.pods.serves(pod) && is_ours_to_await(carried, pod));
+    let pod = waiting.iter().find(|pod| current.before.is_newer(pod) && case.was_born_upgraded(pod))?;
+    let (workload, node) = (&carried.workload, pod.node()?);
+    let held = failing_on(workload, node, None, format!("{workload} to serve on upgraded node {node}"));
+    (!case.excuses(workload, None, &waiting)).then(|| held.details(explain(case, pod)))
+}
+
 /// The drain is the last thing that can be undone, so it is the test of the nodes that are upgraded already.
 pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Found) {
     let is_a_test = case.snapshot.nodes.iter().any(|node| case.is_upgraded(node.name()) && !node.is_cordoned());
     let waited = case.evidence.age(case.evidence.point_began);
-    for carried in current.before.workloads.iter().filter(|_| current.drains()) {
+    for carried in current.before.workloads.iter().filter(|_| current.has_evicted()) {
         let workload = &carried.workload;
         if let Some((pod, node)) = case.on_trial(carried).and_then(|pod| Some((pod, pod.node()?))) {
             let title = format!("{workload} to serve on upgraded node {node}");
             found.awaited(case, failing_on(workload, node, None, title).details(explain(case, pod)));
         } else if is_a_test && !case.is_proven(workload) {
             let pods = work::replicas(case.snapshot, workload);
-            let is_unmade = pods.len() < case.wanted(carried) && waited < CREATED_WITHIN;
+            // A pod that is rejected there is made again, and the gap between two is no proof.
+            let is_tried = case.evidence.step.tried.contains(workload);
+            let is_unmade = pods.len() < case.wanted(carried) && (is_tried || waited < CREATED_WITHIN);
             let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !work::is_unschedulable(pod));
-            if is_unmade || (is_unplaced && waited < PLACED_WITHIN) {
+            if is_unmade || (is_unplaced && (is_tried || waited < PLACED_WITHIN)) {
                 found.unseen(
                     case,
                     Held::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
@@ -222,6 +235,9 @@ fn await_workload(case: &Case, carried: &Carried, if_stranded: Option<&str>, fou
         |pod: &&&Pod| work::is_unschedulable(pod) || pod.node().is_some_and(|node| case.is_written_off(node));
     if let Some(why) = if_stranded.filter(|_| back + pods.iter().filter(is_stranded).count() >= wanted) {
         return found.remarks.push(format!("{workload} is not awaited: {why}"));
+    }
+    if let Some(held) = case.current().and_then(|current| stuck_replacement(case, current, carried)) {
+        return found.awaited(case, held);
     }
     let lacking = pods.iter().filter(|pod| !case.pods.serves(pod)).take(3);
     let held = Held::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))

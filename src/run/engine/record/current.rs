@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::drivers::{HookPoint, Proof, Stage, Step};
 use crate::model::time::elapsed;
-use crate::model::{Node, ObjectRef, Pod, Role, Snapshot, Text, Timestamp};
+use crate::model::{Labels, Node, ObjectRef, Pod, Role, Snapshot, Text, Timestamp};
 use crate::plan::{DrainMode, DrainOptions};
 use crate::run::Phase;
 
@@ -29,6 +29,9 @@ pub struct Current {
     /// The attempt under which the `verify` hook runs, if that is later than the step's. Its word expires too.
     #[serde(default)]
     pub verification: u32,
+    /// A hook that vouches for the node has failed, and has not passed since.
+    #[serde(default)]
+    pub hook_has_failed: bool,
     #[serde(default)]
     pub leaving: Option<Leaving>,
     #[serde(default)]
@@ -74,6 +77,17 @@ impl Carried {
     }
 }
 
+/// What decides which pods a node can take.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shape {
+    pub labels: Labels,
+    /// The keys of those that keep pods off.
+    pub taints: BTreeSet<Text>,
+    /// Extended resources, such as GPUs.
+    pub devices: BTreeSet<Text>,
+}
+
 /// The node as it was when its step was approved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,6 +100,8 @@ pub struct Before {
     pub leaves_load_balancers: bool,
     /// The operator has said to drain in spite of the forecast.
     pub doubts_forecast: bool,
+    /// `None` once a change of it has been waived.
+    pub shape: Option<Shape>,
     /// The DaemonSets and static pods that were on it.
     pub residents: BTreeSet<ObjectRef>,
     pub workloads: Vec<Carried>,
@@ -162,6 +178,10 @@ pub enum Point {
 impl Point {
     pub const ACT: Self = Self::Task(Stage::Act);
 
+    pub fn vouches(self) -> bool {
+        matches!(self, Self::Task(Stage::Hook(HookPoint::BeforeUncordon | HookPoint::Verify)))
+    }
+
     pub fn phase(self) -> Option<Phase> {
         Some(match self {
             Self::Card
@@ -195,6 +215,7 @@ impl Current {
             course: Course::Full,
             verified: None,
             verification: 0,
+            hook_has_failed: false,
             leaving: None,
             before: Before::default(),
             successor: None,

@@ -178,6 +178,7 @@ impl Turn<'_> {
             }
             Excuse::Pods(workload, daemon_node) => {
                 self.record.hop.suspicions.retain(|suspicion| suspicion.workload != workload);
+                self.record.hop.waived_failures.insert(workload.clone());
                 self.record.moved.retain(|carried| carried.workload != workload);
                 let is_here = |current: &&mut Current| daemon_node.as_ref().is_none_or(|node| current.is_about(node));
                 if let Some(current) = self.record.current.as_mut().filter(is_here) {
@@ -191,6 +192,7 @@ impl Turn<'_> {
             Excuse::Traffic(check) => _ = self.record.traffic.waived.insert(check),
             Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
             Excuse::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
+            Excuse::Shape => self.edit_current(|current| current.before.shape = None),
             Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
             Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
             Excuse::Gone => self.leave(Leaving::Gone),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Turn;
-use crate::drivers::{HookPoint, Stage};
+use crate::drivers::Stage;
 use crate::model::Text;
 use crate::model::time::brief;
 use crate::run::engine::decide::{self, looks, marks, tasks};
@@ -74,18 +74,16 @@ impl Turn<'_> {
     fn remember(&mut self, held: &Held) {
         let current = self.record.current.as_ref();
         let is_its_own_task = |current: &&Current| {
-            held.cause == HoldCause::TaskFailed
-                && matches!(
-                    current.at,
-                    Point::Task(Stage::Act | Stage::Hook(HookPoint::BeforeUncordon | HookPoint::Verify))
-                )
-                && current.acted
+            held.cause == HoldCause::TaskFailed && current.acted && (current.at == Point::ACT || current.at.vouches())
         };
         let node = match &held.blame {
             Blame::Node(node) => Some(node),
             _ => current.filter(is_its_own_task).and_then(Current::subject),
         };
         let Some(node) = node.cloned() else { return };
+        self.edit_current(|current| {
+            current.hook_has_failed |= held.cause == HoldCause::TaskFailed && current.at.vouches()
+        });
         let (snapshot, hop) = (self.world.snapshot, &mut self.record.hop);
         let role = snapshot.node(&node).map(|node| node.role());
         let was_canary = !hop.done.values().any(|done| done.role == role && done.node.as_ref() != Some(&node));

@@ -59,12 +59,16 @@ impl Turn<'_> {
         let is_whole = |carried: &&_| matches!(case.headcount(carried), (back, wanted) if back >= wanted);
         let judged = current.before.workloads.iter().filter(|_| current.has_reached(Point::Recover));
         let back: Vec<_> = judged.filter(is_whole).map(|carried| carried.workload.clone()).collect();
+        let on_trial =
+            current.before.workloads.iter().filter(|carried| !current.acted && case.on_trial(carried).is_some());
+        let tried: Vec<_> = on_trial.map(|carried| carried.workload.clone()).collect();
         let shows_proof = current.acted && !matches!(current.at, Point::Task(_)) && proof::is_shown(&case, current);
         let is_ready = current.subject().and_then(|name| case.snapshot.node(name)).is_none_or(|node| node.is_ready());
 
         let step = &mut self.memory.evidence.step;
         step.was_disrupted |= is_disrupted;
         step.back.extend(back);
+        step.tried.extend(tried);
         step.saw_proof |= shows_proof;
         step.unready_since = step.unready_since.or(Some(self.world.clock)).filter(|_| !is_ready);
     }

@@ -6,7 +6,7 @@ use crate::model::{Role, Text};
 use crate::plan::DrainMode;
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
-use crate::run::engine::judge::{Safe, healing};
+use crate::run::engine::judge::{Safe, healing, shape};
 use crate::run::engine::{Aftermath, Course, Current, Done, Leaving, Parked, Point, TaskStatus};
 use crate::run::{Card, Ending, Happened};
 
@@ -67,6 +67,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn go_on(&mut self) {
+        self.edit_current(|current| current.hook_has_failed &= !current.at.vouches() || current.leaving.is_some());
         match self.record.current.as_ref().and_then(Current::next_point) {
             Some(point) => self.enter(point),
             None => self.put_down(),
@@ -108,6 +109,11 @@ impl Turn<'_> {
         }
         let (case, mut before) = (self.scene().case(), current.before.clone());
         healing::note_work(&case, current, &mut before);
+        if !current.acted
+            && !current.node_name().is_some_and(|node| self.record.parked.contains_key(node) && before.shape.is_some())
+        {
+            before.shape = current.own_node(case.snapshot).map(shape::of);
+        }
         for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| point == Point::Drain) {
             before.pods.insert(pod.metadata.uid.clone());
             before.volumes.extend(case.snapshot.volumes_of(pod).map(|volume| volume.metadata.name.clone()));

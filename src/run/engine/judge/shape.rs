@@ -1,0 +1,52 @@
+//! Whether the node has come back able to take the pods that it took before. One that takes none fails no pod.
+
+use super::{Case, Found};
+use crate::checks::actors;
+use crate::model::{Node, Taint};
+use crate::run::HoldCause;
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Current, Shape};
+
+/// Without the cordon's own, and the role taints that kubeadm renames.
+fn barriers(node: &Node) -> impl Iterator<Item = &Taint> {
+    let is_expected =
+        |taint: &Taint| taint.key == Taint::cordon().key || taint.key.starts_with("node-role.kubernetes.io/");
+    node.spec.taints.iter().filter(move |taint| taint.keeps_pods_off() && !is_expected(taint))
+}
+
+pub fn of(node: &Node) -> Shape {
+    let devices =
+        node.status.allocatable.iter().filter(|(name, amount)| name.contains('/') && **amount != Default::default());
+    Shape {
+        labels: node.metadata.labels.clone(),
+        taints: barriers(node).map(|taint| taint.key.clone()).collect(),
+        devices: devices.map(|(name, _)| name.clone()).collect(),
+    }
+}
+
+pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
+    let node =
+        current.subject().and_then(|name| case.snapshot.node(name)).filter(|node| actors::taken_by(node).is_none());
+    let Some((node, before)) = node.zip(current.before.shape.as_ref()) else { return };
+    let (name, now) = (node.name(), of(node));
+    let taints = now.taints.difference(&before.taints).map(|key| format!("with the taint {key}, which keeps pods off"));
+    let devices = before.devices.difference(&now.devices).map(|device| format!("with no {device}"));
+    let workloads = current.before.residents.iter().chain(current.before.workloads.iter().map(|it| &it.workload));
+    let labels = before.labels.iter().filter(|(key, _)| !now.labels.has(key)).filter_map(|(key, value)| {
+        let mut labelled = node.clone();
+        labelled.metadata.labels = now.labels.with(key, Some(value.clone()));
+        let needs_it = |workload: &&_| {
+            let spec = case.snapshot.workload(workload).map(|known| &known.spec.template.spec);
+            spec.is_some_and(|spec| !spec.selects(node) && (spec.selects(&labelled) || spec.node_selector.has(key)))
+        };
+        Some(format!("without the label {key}, which {} needs", workloads.clone().find(needs_it)?))
+    });
+    for change in taints.chain(devices).chain(labels) {
+        let held = Held::new(HoldCause::NodeChanged, format!("{name} has come back {change}"))
+            .advice("Put it right and check again, or waive this if the change is meant.")
+            .blame(Blame::Node(name.clone()))
+            .waivable([Excuse::Shape]);
+        // An agent may yet take its taint off, or register its devices.
+        found.wrong(case, held, None);
+    }
+}
