@@ -261,3 +261,26 @@ async fn a_job_that_works_on_an_old_node_and_keeps_failing_on_the_upgraded_one_h
     operator.answer(Answer::Waive { reason: "it is retired".into() }).await;
     assert_eq!(operator.ending().await, Ending::Finished);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_the_next_ones_probe_cannot_reach_is_probed_again() {
+    let (cluster, mut operator) = armed(workers_to_do(3)).await;
+    let first = operator.approve().await;
+    operator.approve().await;
+    operator.waits_for("the step").await;
+    cluster.break_traffic(&first, &[TrafficCheck::Pod]);
+    says(&operator.hold().await, &[&format!("pods on {first} cannot reach a pod")]);
+    assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (2, vec![first]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_goes_back_to_its_old_version_holds_the_run_at_once() {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    let first = operator.approve().await;
+    operator.card().await;
+    cluster.edit_node(&first, |node| node.status.node_info.kubelet_version = OLD.into());
+    pass(1).await;
+    says(&operator.hold().await, &[&format!("{first} has gone back to {OLD}")]);
+    operator.answer(Answer::Retry { typed: String::new() }).await;
+    assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 3));
+}

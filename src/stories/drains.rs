@@ -150,3 +150,17 @@ async fn a_resumed_run_drains_again_when_told_to() {
     let mut operator = resumed_with(operator, &cluster, |policy| policy.drain.mode = DrainMode::Full).await;
     assert!(operator.card().await.phases.contains(&Phase::Drain));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_its_stateful_set_would_not_make_again_is_not_evicted() {
+    let owner = json!([{"kind": "StatefulSet", "name": "db", "controller": true}]);
+    let pod = |name: &str, node: &str| {
+        let spec = json!({"nodeName": node, "containers": [{"name": "db"}]});
+        json!({"kind": "Pod", "metadata": {"namespace": "shop", "name": name, "ownerReferences": owner}, "spec": spec})
+    };
+    let set = json!({"kind": "StatefulSet", "metadata": {"namespace": "shop", "name": "db"}, "spec": {"replicas": 2}});
+    let cluster = start(workers_to_do(1).with(set).with(pod("db-0", "cp-1")).with(pod("db-1", "worker-1")));
+    cluster.crash(&crate::model::Key::new("shop", "db-0"));
+    says(&Operator::armed(&cluster, brisk()).await.hold().await, &["shop/db-1 would not come back", "shop/db-0"]);
+    assert!(evictions(&cluster).is_empty());
+}

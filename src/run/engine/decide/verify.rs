@@ -35,7 +35,10 @@ pub fn before_service(scene: Scene, current: &Current) -> Decision {
 /// Abandoning never holds, and never uncordons a node that is not sound.
 fn abandon(scene: Scene, current: &Current, decision: Decision) -> Decision {
     let node = current.subject().and_then(|name| scene.world.snapshot.node(name));
-    let Some(node) = node.filter(|node| node.is_cordoned()) else { return Flow::Next.into() };
+    let Some(node) = node.filter(|node| node.is_cordoned()) else {
+        let note = "a hook has failed on it, and it stays in service: no later run will verify it";
+        return Flow::Next.with(current.hook_has_failed.then(|| Change::Unchecked(note.into())));
+    };
     let suspicion = scene.record.hop.suspicions.iter().find(|suspicion| suspicion.node == *node.name());
     let waited = scene.memory.waited();
     let why = match (&decision.flow, suspicion) {

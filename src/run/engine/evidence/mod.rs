@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::checks::FaultKey;
-use crate::model::{ObjectRef, ProbeOutcome, Text};
+use crate::model::{ObjectRef, ProbeOutcome, Text, TrafficCheck};
 use crate::plan::PodForecast;
 
 #[derive(Default)]
@@ -28,6 +28,8 @@ pub struct Evidence {
     pub worse_since: BTreeMap<FaultKey, Duration>,
     /// Since when each fault of the baseline has been milder, or gone.
     pub better_since: BTreeMap<FaultKey, Duration>,
+    /// The nodes on which a probe could not reach its peer, until a later one from there gets through.
+    pub unreached: BTreeMap<Text, Duration>,
     pub step: StepEvidence,
 }
 
@@ -106,6 +108,13 @@ impl Evidence {
 
     pub fn see_probe(&mut self, node: Text, peer: Option<Text>, outcome: ProbeOutcome, asked: Duration) {
         let is_clean = matches!(&outcome, ProbeOutcome::Ran(result) if result.failed.is_empty());
+        match (&outcome, &peer) {
+            (ProbeOutcome::Ran(result), Some(peer)) if result.failed.contains(&TrafficCheck::Pod) => {
+                self.unreached.entry(peer.clone()).or_insert(self.now);
+            }
+            (ProbeOutcome::Ran(_), _) => self.unreached.retain(|name, since| *name != node || asked < *since),
+            _ => {}
+        }
         let earlier = self.step.probes.get(&node).filter(|earlier| earlier.asked >= self.point_began);
         let (count, since) = earlier.and_then(|earlier| earlier.setbacks).unwrap_or((0, asked));
         let setbacks = (!is_clean).then_some((count + 1, since));

@@ -95,10 +95,36 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
         Liveness::Unknown => found.unseen(case, renewal_of(name)),
         Liveness::Alive | Liveness::NoLease => {}
     }
+    for (pod, _) in
+        case.pods_to_evict(current).into_iter().filter(|_| !current.acted && !current.before.doubts_forecast)
+    {
+        let Some(earlier) = failing_predecessor(case, pod) else { continue };
+        let (key, earlier) = (pod.metadata.key(), earlier.metadata.key());
+        let held =
+            Held::new(HoldCause::Drain, format!("{key} would not come back, as its StatefulSet waits for {earlier}"))
+                .advice(format!("Fix {earlier} and check again, or waive this to go on with one replica fewer."));
+        let grace = case.grace(patience::APPLICATION, Duration::ZERO);
+        found.wrong(
+            case,
+            held.waivable([Excuse::Forecast, Excuse::Pods(case.snapshot.workload_of(pod), None)]),
+            Some(grace),
+        );
+    }
     let Some(blocked) = &case.evidence.step.blocked else { return };
     for forecast in &blocked.pods {
         obstacle(case, current, forecast, case.evidence.age(blocked.since), found);
     }
+}
+
+/// An ordered StatefulSet makes no pod while an earlier one is not ready.
+fn failing_predecessor<'a>(case: &Case<'a>, pod: &Pod) -> Option<&'a Pod> {
+    let workload = Some(case.snapshot.workload_of(pod)).filter(|it| it.kind == "StatefulSet" && pod.is_serving())?;
+    case.snapshot.workload(&workload).filter(|set| set.spec.pod_management_policy != "Parallel")?;
+    let ordinal = |pod: &Pod| pod.metadata.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
+    let has_failed = |other: &Pod| !other.is_ready() && other.failure(case.snapshot.now).is_some();
+    // One with no node may only be waiting for this one to be back.
+    let mut replicas = work::replicas(case.snapshot, &workload).into_iter().filter(|other| other.node().is_some());
+    replicas.find(|other| ordinal(other) < ordinal(pod) && has_failed(other))
 }
 
 fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Found) {

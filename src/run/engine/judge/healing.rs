@@ -89,9 +89,14 @@ pub fn found_on_arrival(case: &Case, current: &Current) -> Vec<(ObjectRef, Optio
 pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
     let snapshot = case.snapshot;
     // A pod of a workload that is known to fail is Ready now and then, and counts only once it has healed.
-    let is_dependable = |pod: &Pod, workload: &ObjectRef| match case.record.baseline.excused_pods(workload, None) {
-        0 => case.pods.serves(pod) || (pod.is_ready() && case.pods.ailing_since(pod).is_none()),
-        _ => case.pods.steady_for(pod) >= Some(HEALED_AFTER),
+    let is_dependable = |pod: &Pod, workload: &ObjectRef| {
+        let excused = case.record.baseline.excused_pods(workload, None);
+        let ailing =
+            || work::replicas(snapshot, workload).into_iter().filter(|it| case.pods.ailing_since(it).is_some()).count();
+        if excused > 0 && ailing() < excused {
+            return case.pods.steady_for(pod) >= Some(HEALED_AFTER);
+        }
+        case.pods.serves(pod) || (pod.is_ready() && case.pods.ailing_since(pod).is_none())
     };
     for pod in
         current.subject().into_iter().flat_map(|node| snapshot.pods_on(node)).filter(|pod| work::should_serve(pod))

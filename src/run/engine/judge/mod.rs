@@ -141,6 +141,7 @@ pub fn report(case: &Case) -> Vec<String> {
 fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
     nodes::check_witnesses(case, found);
     nodes::check_lost(case, found);
+    nodes::check_reverted(case, found);
     faults::check(case, scope, found);
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
@@ -174,6 +175,7 @@ fn troubles(act: Act, case: &Case) -> Found {
             workloads::check_moved(case, found);
             drain::check(case, current, found);
             traffic::check_before(case, current, found);
+            traffic::check_unreached(case, found);
         }
         Act::Evict => {
             nodes::check_view(case, false, found);
@@ -189,6 +191,7 @@ fn troubles(act: Act, case: &Case) -> Found {
             workloads::check_suspicions(case, found);
             drain::check_returned(case, current, found);
             traffic::check_before(case, current, found);
+            traffic::check_unreached(case, found);
         }
         Act::Done if current.step.proof == Proof::Itself => {}
         Act::Return | Act::Soak | Act::Done => after_the_step(act, case, current, found),
@@ -228,6 +231,7 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
     } else {
         nodes::check_witnesses(case, found);
         nodes::check_lost(case, found);
+        nodes::check_reverted(case, found);
         faults::check(case, faults::Scope::All, found);
         residents::check(act, case, current, found);
         workloads::check_upgraded_nodes(case, found);
@@ -237,5 +241,8 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
     }
     if act != Act::Soak {
         traffic::check_after(act, case, current, found);
+    }
+    if act == Act::Done {
+        traffic::check_unreached(case, found);
     }
 }

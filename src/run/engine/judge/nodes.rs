@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::case::patience;
 use super::{Act, Case, Found, proof};
 use crate::checks::actors;
+use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::time::brief;
 use crate::model::{Node, Text};
@@ -100,6 +101,16 @@ pub(super) fn check_witnesses(case: &Case, found: &mut Found) {
             Liveness::Unknown | Liveness::Alive | Liveness::NoLease => {}
         }
     }
+}
+
+/// Configuration management may put the old package back.
+pub(super) fn check_reverted(case: &Case, found: &mut Found) {
+    let Some(last) = case.record.last.as_ref().filter(|last| last.step.proof == Proof::Kubelet) else { return };
+    let node = last.subject().and_then(|name| case.snapshot.node(name));
+    let Some((node, _)) = node.zip(last.step.to.as_ref()).filter(|(node, to)| !node.is_at(to)) else { return };
+    let title = format!("{} has gone back to {} since its step", node.name(), node.status.node_info.kubelet_version);
+    let held = Held::new(HoldCause::Unproven, title).advice("Find out what put the old version back, then retry.");
+    found.wrong(case, held.blame(Blame::Node(node.name().clone())), Some(Duration::ZERO));
 }
 
 /// A deleted node proves nothing: spot machines go at any time.

@@ -107,28 +107,45 @@ pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut 
         return;
     }
     let Some(mut expected) = expected(case, current, name, found) else { return };
-    expected.retain(|check| !case.record.traffic.waived.contains(check));
     if act == Act::Return && case.has_downtime() {
         // CoreDNS may need this very node back. It is asked again before the node is done.
         expected.remove(&TrafficCheck::Dns);
     }
-    if expected.is_empty() {
-        return;
-    }
-    let probed = case.evidence.step.probes.get(name);
-    let is_enough = |probed: &&Probed| {
+    let evidence = case.evidence;
+    let is_enough = |probed: &Probed| {
         let is_just_before = act == Act::Done
             && case.world.policy.soak.is_zero()
             && probed.setbacks.is_none()
-            && case.evidence.age(probed.answered) < LASTS / 4;
-        is_just_before || (probed.asked >= case.evidence.point_began && case.evidence.age(probed.answered) < LASTS)
+            && evidence.age(probed.answered) < LASTS / 4;
+        is_just_before || (probed.asked >= evidence.point_began && evidence.age(probed.answered) < LASTS)
     };
+    compare(case, name, expected, evidence.step.probes.get(name).filter(|probed| is_enough(probed)), found);
+}
+
+/// A peer that could not be reached, while another could, is asked itself if the run has changed it.
+pub(super) fn check_unreached(case: &Case, found: &mut Found) {
+    for (name, since) in case.evidence.unreached.iter().filter(|(name, _)| Some(*name) != case.own_node()) {
+        let node = case.snapshot.node(name).filter(|node| is_on(case) && can_probe(case, node) && case.is_sound(node));
+        let had_passed = case.record.traffic.passed.get(name).is_some_and(|it| it.contains(&TrafficCheck::Pod));
+        if node.is_some() && had_passed && case.is_stepped(name) && found.is_quiet() {
+            let probed = case.evidence.step.probes.get(name).filter(|probed| probed.asked >= *since);
+            compare(case, name, BTreeSet::from([TrafficCheck::Pod]), probed, found);
+        }
+    }
+}
+
+/// Holds a result from after the node's step against what is expected of it, and asks for one if there is none.
+fn compare(case: &Case, name: &Text, mut expected: BTreeSet<TrafficCheck>, probed: Option<&Probed>, found: &mut Found) {
+    expected.retain(|check| !case.record.traffic.waived.contains(check));
+    if expected.is_empty() {
+        return;
+    }
     // Each try has another peer, in case the fault is the peer's.
     let others = others(case, name);
     let tries = probed.and_then(|probed| probed.setbacks).map_or(0, |(count, _)| count);
     let again = Probe { node: name.clone(), peer: others.iter().cycle().nth(tries).copied().cloned() };
     let excuses = |checks: &BTreeSet<TrafficCheck>| checks.iter().copied().map(Excuse::Traffic).collect::<Vec<_>>();
-    let (probed, title, lost) = match probed.filter(is_enough).map(|probed| (probed, &probed.outcome)) {
+    let (probed, title, lost) = match probed.map(|probed| (probed, &probed.outcome)) {
         None | Some((_, ProbeOutcome::Interrupted(_))) => {
             found.probes.push(again);
             return found.unseen(case, awaited(name).waivable(excuses(&expected)));
