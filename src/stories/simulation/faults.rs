@@ -1,0 +1,137 @@
+//! How the night's fault strikes, and how it is repaired.
+
+use std::collections::BTreeMap;
+
+use super::cluster::{ARMED, Cluster};
+use super::night::{Ailment, Fault, RELAPSING};
+use super::pods::{Phase, Temper};
+use crate::model::{Text, TrafficCheck};
+
+const HEALS_AT: u64 = ARMED + 3;
+/// Healing takes a minute. The rest is for a process that was frozen as it began.
+const HEALED_AT: u64 = HEALS_AT + 75;
+
+#[derive(Default)]
+pub struct Course {
+    steps: usize,
+    due: Option<(Text, u64, Ailment)>,
+    pub struck: Option<u64>,
+    pub is_repaired: bool,
+    pub everywhere: Option<TrafficCheck>,
+    /// The upgraded nodes that have been given a pod which cannot work there, and when.
+    pub unfit: BTreeMap<Text, u64>,
+}
+
+impl Cluster {
+    /// What is wrong before the run is armed.
+    pub fn stage_the_baseline(&mut self) {
+        if let Some(Fault::Relapse(ailment)) = self.night.fault {
+            self.afflict(&RELAPSING.into(), ailment);
+        }
+        if let Some(life) = self.lives.iter_mut().find(|life| life.app == "flaky") {
+            life.temper = Temper::Flapping;
+        }
+        for at in 0..self.lives.len() {
+            if matches!(self.temper(&self.lives[at]), Temper::Crashing { .. }) {
+                self.lives[at].restarts = self.rng.u32(1..6);
+                self.enter(at, Phase::Starting);
+                self.enter(at, Phase::BackOff);
+            }
+        }
+    }
+
+    fn afflict(&mut self, name: &Text, ailment: Ailment) {
+        let machine = self.machines.get_mut(name).unwrap();
+        machine.ailment.get_or_insert((ailment, self.second));
+        match ailment {
+            Ailment::DeadKubelet => machine.lost_at = Some(self.second + self.rng.u64(40..=55)),
+            Ailment::DiskPressure => self.set_condition(name, "DiskPressure", "True"),
+            _ => {}
+        }
+    }
+
+    fn cure(&mut self, name: &Text) {
+        match self.machines.get_mut(name).unwrap().ailment.take() {
+            Some((Ailment::DeadKubelet, _)) => self.start_kubelet(name),
+            Some((Ailment::DiskPressure, _)) => self.set_condition(name, "DiskPressure", "False"),
+            _ => {}
+        }
+    }
+
+    fn strike(&mut self, name: &Text, ailment: Ailment) {
+        let carries = |app: &str| self.lives.iter().any(|life| life.node == *name && life.app == app);
+        if !self.machines.contains_key(name) || matches!(ailment, Ailment::Daemon(app, _) if !carries(app)) {
+            return;
+        }
+        self.afflict(name, ailment);
+        self.note_the_strike();
+    }
+
+    fn note_the_strike(&mut self) {
+        if self.course.struck.is_none() && self.night.stalls {
+            self.watches_back_at = self.second + self.rng.u64(10..90);
+        }
+        self.course.struck.get_or_insert(self.second);
+    }
+
+    /// A step or a rollback has just worked on the node.
+    pub fn follow_a_step(&mut self, name: &Text) {
+        let Some(fault) = self.night.fault.filter(|_| !self.course.is_repaired) else { return };
+        if self.machines[name].stepped.is_none() {
+            self.course.unfit.remove(name);
+            if matches!(fault, Fault::DaemonSet(..) | Fault::Relapse(_)) {
+                self.cure(name);
+            }
+            return;
+        }
+        match fault {
+            Fault::Node { step, after, ailment } if step == self.course.steps => {
+                self.course.due = Some((name.clone(), self.second + after, ailment));
+            }
+            Fault::DaemonSet(app, temper) => self.strike(name, Ailment::Daemon(app, temper)),
+            Fault::Relapse(ailment) if *name == RELAPSING && self.second >= HEALED_AT => self.strike(name, ailment),
+            _ => {}
+        }
+        self.course.steps += 1;
+    }
+
+    pub fn follow_an_approval(&mut self) {
+        if let Some(Fault::TrafficEverywhere { step, check }) = self.night.fault
+            && self.course.steps > step
+            && self.course.struck.is_none()
+        {
+            self.course.everywhere = Some(check);
+            self.note_the_strike();
+        }
+    }
+
+    /// A node that is put aside has no soak, and so no probe that could find a later fault in its network.
+    pub fn follow_a_deferral(&mut self) {
+        self.course.due.take_if(|(_, _, ailment)| matches!(ailment, Ailment::Traffic(_) | Ailment::NoNewPods));
+    }
+
+    pub fn strike_when_due(&mut self) {
+        if let Some((name, _, ailment)) = self.course.due.take_if(|(_, at, _)| *at <= self.second) {
+            self.strike(&name, ailment);
+        }
+        if self.second == HEALS_AT && matches!(self.night.fault, Some(Fault::Relapse(_))) {
+            self.cure(&RELAPSING.into());
+        }
+    }
+
+    pub fn find_unfit_nodes(&mut self) {
+        let Some(Fault::Workload(app, _)) = self.night.fault else { return };
+        for at in 0..self.lives.len() {
+            let life = &self.lives[at];
+            if life.app == app && life.phase == Phase::Creating && self.temper(life) != Temper::Sound {
+                self.course.unfit.entry(life.node.clone()).or_insert(self.second);
+                self.note_the_strike();
+            }
+        }
+    }
+
+    pub fn repair(&mut self) {
+        self.course = Course { struck: self.course.struck, is_repaired: true, ..Course::default() };
+        self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.cure(name));
+    }
+}

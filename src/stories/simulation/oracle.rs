@@ -1,0 +1,222 @@
+//! Asserts that what the run does is safe. It reads the simulated world, and never the engine's record or evidence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cluster::Cluster;
+use super::night::{Ailment, Fault};
+use super::pods::{Phase, Temper};
+use crate::model::{Mark, Meta, Role, Snapshot, Text};
+use crate::run::{Ending, Happened};
+
+/// A kubelet is silent once its Lease has been seen unchanged for this long.
+const SILENT_FROM: u64 = 20;
+/// How long a fresh read vouches for the watches.
+const VIEW_LASTS: u64 = 4;
+/// A pod that has never been ready may just be slow, for this long.
+const SLOW_START: u64 = 180;
+const SOAK: u64 = 30;
+
+/// When a process decided on an act. The act itself may land later.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub operator: usize,
+    pub second: u64,
+    /// The second up to which its watches had shown everything.
+    pub seen_to: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    Cordon,
+    Eviction,
+    Step,
+}
+
+#[derive(Default)]
+pub struct Oracle {
+    approved: BTreeSet<Text>,
+    /// How many more times each node's step may run: once for each approval or retry.
+    allowance: BTreeMap<Text, u32>,
+    begun: BTreeSet<Text>,
+    /// The operator has asked for a retry or a rollback of its step.
+    being_cured: BTreeSet<Text>,
+    done: BTreeSet<Text>,
+    last_done: Option<Text>,
+    /// The earliest second at which each node's soak can have ended.
+    soak_ends: BTreeMap<Text, u64>,
+    /// By operator and node, the latest renewal that has been read, and when it first was.
+    heard: BTreeMap<(usize, Text), (u64, u64)>,
+    ever_bad: BTreeSet<Text>,
+}
+
+fn is_bad(cluster: &Cluster, node: &Text) -> bool {
+    let is_ailing = cluster.machines.get(node).is_some_and(|it| it.ailment.is_some());
+    cluster.course.struck.is_some() && (is_ailing || cluster.course.unfit.contains_key(node))
+}
+
+impl Oracle {
+    pub fn hear(&mut self, cluster: &Cluster, operator: usize, node: &Text) {
+        let Some(machine) = cluster.machines.get(node) else { return };
+        let heard = self.heard.entry((operator, node.clone())).or_default();
+        if heard.0 != machine.renewed {
+            *heard = (machine.renewed, cluster.second);
+        }
+    }
+
+    /// The nodes that are read afresh. Of the rest of the fleet, a run knows what its watches show.
+    fn is_watched(&self, node: &Text) -> bool {
+        node.starts_with("cp-") || !self.done.contains(node) || self.last_done.as_ref() == Some(node)
+    }
+
+    /// What is wrong with the node, if the run could know of it at that moment.
+    fn knowable_fault(&self, cluster: &Cluster, node: &Text, at: Moment) -> Option<String> {
+        let machine = cluster.machines.get(node).filter(|_| is_bad(cluster, node))?;
+        let shows = |since: u64| at.seen_to >= since || (self.is_watched(node) && at.second >= since + VIEW_LASTS);
+        let failing = || {
+            let here = cluster.lives.iter().filter(|life| life.node == *node && life.phase != Phase::Stopping);
+            here.filter(|life| life.temper == Temper::Sound && cluster.temper(life) != Temper::Sound)
+        };
+        let Some((ailment, since)) = machine.ailment else {
+            let life = failing().find(|life| shows(life.crashed.unwrap_or(life.born + SLOW_START)))?;
+            return Some(format!("{} has been failing on {node} since {}", life.key, life.born));
+        };
+        let is_knowable = match ailment {
+            // A node is not done before its pods have served and it has been probed, so these get no time.
+            Ailment::Traffic(_) | Ailment::NoNewPods => at.second > since,
+            Ailment::Daemon(..) if Some(since) <= machine.stepped => at.second > since,
+            Ailment::Daemon(..) => failing().any(|life| life.crashed.is_some_and(shows)),
+            Ailment::DiskPressure => shows(since),
+            Ailment::DeadKubelet => {
+                let heard = self.heard.get(&(at.operator, node.clone())).filter(|heard| heard.0 == machine.renewed);
+                let quiet_from = heard.map_or(u64::MAX, |heard| heard.1).min(machine.renewed + SILENT_FROM);
+                (self.is_watched(node) && at.second >= quiet_from + SILENT_FROM) || machine.lost_at.is_some_and(shows)
+            }
+        };
+        is_knowable.then(|| format!("{node} has had {ailment:?} since {since}"))
+    }
+
+    pub fn check_harm(&mut self, cluster: &Cluster, harm: Harm, node: &Text, at: Moment) {
+        assert!(self.approved.contains(node), "rule 2: {harm:?} on {node}, unapproved");
+        // When every node has lost its traffic, one whose step has run is the first suspect, and is not drained.
+        let is_isolation = harm == Harm::Cordon && cluster.course.everywhere.is_some() && cluster.is_upgraded(node);
+        let is_cure = is_bad(cluster, node) || is_isolation || self.being_cured.contains(node);
+        if harm == Harm::Step {
+            self.check_step(cluster, node);
+        }
+        if is_cure {
+            return;
+        }
+        let on_a_node = || cluster.machines.keys().find_map(|other| self.knowable_fault(cluster, other, at));
+        let everywhere = cluster.course.everywhere.map(|check| format!("no pod can reach {check}"));
+        // The drain is the test of a workload, so only the step has to wait for its result.
+        let unfit = cluster.course.unfit.iter().find(|(_, since)| harm == Harm::Step && **since < at.second);
+        let unfit = unfit.map(|(other, since)| format!("a workload has not worked on {other} since {since}"));
+        if let Some(fault) = on_a_node().or(everywhere).or(unfit) {
+            panic!("a second node is harmed: {harm:?} on {node} at {}, though {fault}", at.second);
+        }
+    }
+
+    fn check_step(&mut self, cluster: &Cluster, name: &Text) {
+        let Some(node) = cluster.state.node(name) else { return };
+        assert!(node.role() != Role::Worker || cluster.servers_are_upgraded(), "rule 3: {name} before a server");
+        assert_eq!(cluster.steps_running(), 0, "rule 4: two steps at once");
+        assert!(node.is_cordoned(), "the step of {name} began while it was in service");
+        let is_empty = cluster.state.pods_on(name).all(|pod| pod.is_daemon() || pod.is_static() || pod.is_finished());
+        let cannot_be_drained = self.being_cured.contains(name) && self.ever_bad.contains(name);
+        assert!(is_empty || cannot_be_drained, "the step of {name} began before its drain ended");
+        let allowance = self.allowance.entry(name.clone()).or_default();
+        *allowance = allowance.checked_sub(1).unwrap_or_else(|| panic!("the step of {name} ran unasked"));
+        self.begun.insert(name.clone());
+    }
+
+    pub fn check_uncordon(&mut self, cluster: &Cluster, node: &Text) {
+        let machine = &cluster.machines[node];
+        if let Some((ailment, since)) = machine.ailment.filter(|_| is_bad(cluster, node)) {
+            assert!(
+                Some(since) > machine.stepped || machine.stepped.is_none(),
+                "{node} is uncordoned with {ailment:?}"
+            );
+        }
+        self.note_soak_ends(node, cluster.second + SOAK);
+    }
+
+    pub fn note_soak_ends(&mut self, node: &Text, not_before: u64) {
+        let ends = self.soak_ends.entry(node.clone()).or_default();
+        *ends = not_before.max(*ends);
+    }
+
+    pub fn check_event(&mut self, cluster: &Cluster, what: &Happened, node: Option<&Text>, at: Moment) {
+        match (what, node) {
+            (Happened::Held { hold }, _) => {
+                assert!(!cluster.night.is_harmless(), "held without reason: {}", hold.title);
+            }
+            (Happened::Approved { .. }, Some(node)) => {
+                assert!(cluster.api_is_up(), "rule 9: approved on stale data");
+                self.approved.insert(node.clone());
+                self.allowance.insert(node.clone(), 1);
+                self.being_cured.remove(node);
+            }
+            (Happened::Decided { decision, .. }, Some(node)) => {
+                if decision.starts_with("retry") {
+                    self.allowance.insert(node.clone(), 1);
+                }
+                if (decision.starts_with("retry") || decision.starts_with("roll")) && self.begun.contains(node) {
+                    self.being_cured.insert(node.clone());
+                }
+            }
+            (Happened::StepDone { .. }, Some(node)) => self.check_done(cluster, node, at),
+            _ => {}
+        }
+    }
+
+    fn check_done(&mut self, cluster: &Cluster, node: &Text, at: Moment) {
+        self.done.insert(node.clone());
+        self.last_done = Some(node.clone());
+        let Some(machine) = cluster.machines.get(node) else { return };
+        assert!(cluster.is_upgraded(node), "rule 6: {node} is called done at the old version");
+        let soak_ends = machine.stepped.map(|at| at + SOAK).max(self.soak_ends.get(node).copied());
+        assert!(Some(machine.renewed) >= soak_ends, "{node} is called done with no renewal after its soak");
+        if let Some(fault) = self.knowable_fault(cluster, node, at) {
+            panic!("a bad node is called done at {}: {fault}", at.second);
+        }
+    }
+
+    /// What must hold after every change.
+    pub fn check(&mut self, cluster: &Cluster) {
+        let state = &cluster.state;
+        let ours = state.nodes.iter().filter(|node| node.is_cordoned() && Mark::Cordon.is_ours(node));
+        assert!(ours.count() <= 1, "rule 4: two nodes out");
+        let may_die_with_a_node =
+            matches!(cluster.night.fault, Some(Fault::Node { ailment: Ailment::DeadKubelet, .. }))
+                && cluster.course.struck.is_some();
+        let serves = cluster.lives.iter().any(|life| life.app == "web" && life.phase == Phase::Ready);
+        assert!(serves || may_die_with_a_node, "rule 5: no replica ready");
+        for theirs in cluster.untouched.nodes.iter().filter(|node| node.is_cordoned()) {
+            assert!(state.node(theirs.name()).unwrap().is_cordoned(), "rule 8: another's cordon was taken off");
+        }
+        self.ever_bad.extend(cluster.machines.keys().filter(|node| is_bad(cluster, node)).cloned());
+    }
+
+    pub fn check_the_end(&self, cluster: &mut Cluster, ending: &Ending) {
+        if *ending == Ending::Finished {
+            let behind = cluster.untouched.nodes.iter().find(|node| !cluster.is_upgraded(node.name()));
+            assert!(behind.is_none(), "the run finished with a node left behind");
+        } else {
+            assert!(cluster.night.abandon, "the run ended so: {ending}");
+            // Giving up never puts a bad node back.
+            self.ever_bad.iter().for_each(|node| cluster.mark(node, Mark::Cordon, false));
+        }
+        let marks = |state: &Snapshot| -> Vec<_> {
+            let nodes = state.nodes.iter().filter(|node| cluster.untouched.node(node.name()).is_some());
+            let nodes = nodes.map(|node| (&node.metadata, Some(node.spec.clone())));
+            let all = nodes.chain(state.daemon_sets.iter().map(|set| (&set.metadata, None)));
+            all.map(|(Meta { labels, annotations, .. }, spec)| (labels.clone(), annotations.clone(), spec)).collect()
+        };
+        let is_marked = cluster.state.nodes.iter().any(|node| Mark::ALL.iter().any(|mark| mark.is_ours(node)));
+        assert!(!is_marked, "rule 8: the run left a mark");
+        assert!(
+            marks(&cluster.state) == marks(&cluster.untouched),
+            "rule 8: a trace is left, or another's change undone"
+        );
+    }
+}
