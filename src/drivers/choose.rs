@@ -52,9 +52,7 @@ pub fn choose(
     let tasks = LocalTasks::new(tasks);
     let parts = Parts { cluster, snapshot, settings, tasks: tasks.clone(), nodes: nodes.clone(), rolling, why };
     let driver = make(name, parts)?;
-    if settings.hooks.is_empty() {
-        return Ok(driver);
-    }
+    // Even with no hooks: a step that is taken over may name some, and a bare driver would take them for the step itself.
     Ok(Arc::new(Hooked { driver, hooks: settings.hooks.clone(), tasks, nodes }))
 }
 

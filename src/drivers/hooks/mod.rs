@@ -125,7 +125,13 @@ impl Driver for Hooked {
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
-        match self.hook(task)? {
+        let hook = match self.hook(task) {
+            Ok(hook) => hook,
+            Err(lack) => {
+                return Ok(Progress { state: TaskState::Vanished(lack.to_string().into()), lines: Vec::new(), offset });
+            }
+        };
+        match hook {
             None => self.driver.poll(task, offset).await,
             Some(Hook { on: Place::Bastion, .. }) => self.tasks.poll(&task.id, offset),
             Some(Hook { on: Place::Node, reboots, .. }) => {

@@ -87,10 +87,6 @@ impl Hooks {
         self.all().filter(|(_, hook)| hook.on == Place::Node).map(|(point, _)| point)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.all().next().is_none()
-    }
-
     /// Whether any runs while a node is out of service, and so could be all that a roll does.
     pub fn do_work(&self) -> bool {
         self.before_drain.is_some() || self.after_drain.is_some() || self.before_uncordon.is_some()
