@@ -207,7 +207,11 @@ async fn a_refused_steering_taint_is_said_once_and_holds_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_node_that_comes_back_unable_to_take_its_pods_is_not_done() {
     type Damage = fn(&mut Node);
-    let damages: [(Damage, &str); 3] = [
+    let damages: [(Damage, &str); 4] = [
+        (
+            |node| node.status.allocatable = node.status.allocatable.with("memory", "160Mi".parse().ok()),
+            "1% of its allocatable memory",
+        ),
         (
             |node| node.spec.taints = vec![Taint::new("cloud/uninitialized", "NoSchedule")].into(),
             "taint cloud/uninitialized",
@@ -218,15 +222,21 @@ async fn a_node_that_comes_back_unable_to_take_its_pods_is_not_done() {
             "no example.test/gpu",
         ),
     ];
-    for (damage, words) in damages {
-        let equipped =
-            json!({"metadata": {"labels": {"edge": "yes"}}, "status": {"allocatable": {"example.test/gpu": "1"}}});
+    for ((damage, words), is_late) in damages.into_iter().flat_map(|damage| [(damage, false), (damage, true)]) {
+        let allocatable = json!({"example.test/gpu": "1", "memory": "16000Mi"});
+        let equipped = json!({"metadata": {"labels": {"edge": "yes"}}, "status": {"allocatable": allocatable}});
         let sample = workers_to_do(2).patch("Node", "worker-1", equipped.clone()).patch("Node", "worker-2", equipped);
         let selector = json!({"nodeSelector": {"edge": "yes"}});
-        let (cluster, mut operator) = armed(sample.app_with("shop", "gate", &["worker-1", "worker-2"], selector)).await;
+        let cluster = start(sample.app_with("shop", "gate", &["worker-1", "worker-2"], selector));
+        let mut operator = Operator::armed(&cluster, brisk()).await;
         let node = operator.approve().await;
-        operator.waits_for("the step").await;
+        if is_late {
+            operator.card().await;
+        } else {
+            operator.waits_for("the step").await;
+        }
         cluster.edit_node(&node, damage);
+        pass(1).await;
         says(&operator.hold().await, &[&format!("{node} has come back"), words]);
         assert_eq!((cluster.acts().len(), cordoned(&cluster.state())), (1, vec![node]));
     }
@@ -254,7 +264,7 @@ async fn a_job_that_works_on_an_old_node_and_keeps_failing_on_the_upgraded_one_h
         cluster.apply(json!({"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}, "status": status}));
     };
     pod("etl-a", &second, json!({"phase": "Succeeded"}));
-    ["etl-b", "etl-c", "etl-d"].into_iter().for_each(|name| pod(name, &first, json!({"phase": "Failed"})));
+    ["etl-b", "etl-c"].into_iter().for_each(|name| pod(name, &first, json!({"phase": "Failed"})));
     pass(1).await;
     says(&operator.hold().await, &[&format!("pods of shop/etl keep failing on upgraded node {first}")]);
     assert_eq!(cluster.acts().len(), 1);
@@ -283,4 +293,35 @@ async fn a_node_that_goes_back_to_its_old_version_holds_the_run_at_once() {
     says(&operator.hold().await, &[&format!("{first} has gone back to {OLD}")]);
     operator.answer(Answer::Retry { typed: String::new() }).await;
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_that_a_killed_process_never_showed_is_shown_by_the_next() {
+    let (cluster, mut operator) = armed(with_web(3)).await;
+    cluster.fail_on_version("web", NEW);
+    let first = operator.approve().await;
+    operator.approve().await;
+    operator.waits_for("shop/web fails on upgraded node").await;
+    cluster.refuse(&format!("PATCH /api/v1/nodes/{first}"), 503, 3);
+    operator.waits_for("the cordon").await;
+    let mut operator = operator.restart().await;
+    operator.resume().await;
+    says(&operator.hold().await, &[&format!("shop/web fails on upgraded node {first}")]);
+    assert!(!operator.log().contains("uncordon"), "{}", operator.log());
+    assert_eq!(cordoned(&cluster.state()), [first]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_single_replica_stays_until_the_others_have_passed_their_test() {
+    let (cluster, mut operator) = armed(with_web(3).app("shop", "db", &["worker-2"])).await;
+    let fewest = extreme(&cluster, usize::min, |state| serving(state, "db"));
+    operator.approve().await;
+    operator.card().await;
+    cluster.set_pod_start(seconds(40));
+    operator.approve().await;
+    pass(35).await;
+    let evicted = |app| evictions(&cluster).iter().filter(|pod| pod.starts_with(app)).count();
+    assert_eq!((evicted("web"), evicted("db"), fewest()), (1, 0, 1));
+    cluster.set_pod_start(seconds(1));
+    assert_eq!(operator.ending().await, Ending::Finished);
 }

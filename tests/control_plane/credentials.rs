@@ -44,7 +44,11 @@ fn a_token_that_ends_mid_drain_is_renewed_and_no_secret_shows_anywhere() {
         json!({"metadata": {"annotations": applied}}),
     ));
     cluster.deploy(&with_secrets(objects::daemon_set("kube-system", "agent")));
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 0})));
+    // The drain waits for a budget that has an owner, which may yet loosen it.
+    let uid = &cluster.api.get("/apis/apps/v1/namespaces/shop/deployments/web")["metadata"]["uid"];
+    let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid}]);
+    let budget = objects::budget("shop", "web", json!({"maxUnavailable": 0}));
+    cluster.protect(&objects::merged(budget, json!({"metadata": {"ownerReferences": owner}})));
 
     let tokens = ["first", "second"].map(|account| token(&cluster, account));
     let operator = cluster.operator();

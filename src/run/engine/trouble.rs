@@ -20,7 +20,7 @@ pub enum Excuse {
     Loss(Consent),
     /// A drain that is forecast not to finish.
     Forecast,
-    Shape,
+    Shape(Text),
     AttachedVolumes,
     Task,
     /// The current node, which has been deleted.

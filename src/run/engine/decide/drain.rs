@@ -14,13 +14,15 @@ use crate::run::engine::judge::{Act, Case, Safe, stuck_replacement};
 use crate::run::engine::memory::Refusal;
 use crate::run::engine::request::Topic;
 use crate::run::engine::trouble::{Excuse, Held, Waiting};
-use crate::run::engine::{Current, Request, work};
+use crate::run::engine::{Carried, Current, Request, work};
 use crate::run::{Consent, HoldCause};
 
 /// A PDB is asked again when its status changes. This is for the refusals that no watch explains.
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 /// Operators overlap their PDBs briefly; for longer, it will not right itself.
 const HOPELESS_AFTER: Duration = Duration::from_secs(15);
+/// How long a single replica waits for another workload's replacement to be made and placed.
+const PLACED_WITHIN: Duration = Duration::from_secs(5);
 /// The scheduler may choose otherwise next time, but a pod is not chased for ever.
 const MOST_SECOND_TRIES: usize = 3;
 
@@ -175,7 +177,7 @@ impl Drain<'_> {
         if pods.iter().any(is_blocked) {
             pods.retain(is_blocked);
         }
-        pods.sort_by_key(|(pod, _)| (!self.is_under_way(pod), pod.is_serving()));
+        pods.sort_by_key(|(pod, _)| (!self.is_under_way(pod), pod.is_serving(), self.is_only_replica(pod)));
         let mut delays: Vec<Delay> = pods.iter().map(|(pod, losses)| self.move_out(pod, losses)).collect();
         delays.sort();
         let Some(first) = delays.first() else { return Flow::Next.into() };
@@ -204,8 +206,10 @@ impl Drain<'_> {
             .waivable(last_replicas);
         // A PDB or a turn that waits for a replacement is not the cause, and going on with no drain is no answer to it.
         let carried = pods.iter().filter(|(pod, _)| !self.is_leaving(pod) && !self.current.acted);
-        let mut carried =
-            carried.filter_map(|(pod, _)| self.current.before.carried(&self.case.snapshot.workload_of(pod)));
+        let mut carried = carried.filter_map(|(pod, _)| {
+            let awaited = self.test_to_await(pod).cloned();
+            self.current.before.carried(&awaited.unwrap_or_else(|| self.case.snapshot.workload_of(pod)))
+        });
         let stuck = carried.find_map(|carried| stuck_replacement(self.case, self.current, carried));
         let held = stuck.filter(|_| matches!(first, Delay::Refused(_) | Delay::Turn { .. })).unwrap_or(held);
         Flow::Wait(Waiting { countdown, ..held.within(self.scene.world.policy.drain_timeout) }).with(self.changes)
@@ -259,6 +263,10 @@ impl Drain<'_> {
             let spent = budget.filter(|budget| budget.status.disruptions_allowed <= 0);
             return spent.map_or(Delay::Turn { workload, what }, by_budget);
         }
+        if let Some(other) = self.test_to_await(pod) {
+            let what = format!("{other} to serve on an upgraded node before {key} goes down");
+            return Delay::Turn { workload: other.clone(), what };
+        }
         let refusal = self.refusal(pod);
         let delay = match (refusal.map(|refusal| &refusal.answer), budget) {
             (Some(Eviction::Budget(_)), Some(budget)) => by_budget(budget),
@@ -275,6 +283,31 @@ impl Drain<'_> {
             self.changes.push(Change::Ask(evict(self.case, pod, losses, self.safe)));
         }
         delay
+    }
+
+    fn is_only_replica(&self, pod: &Pod) -> bool {
+        let carried = self.current.before.carried(&self.case.snapshot.workload_of(pod));
+        pod.is_serving() && carried.is_some_and(|carried| carried.serving == 1)
+    }
+
+    /// A replacement that needs a single replica to start would fail for lack of it, and its node would be blamed.
+    fn test_to_await(&self, pod: &Pod) -> Option<&ObjectRef> {
+        let (case, before) = (self.case, &self.current.before);
+        if self.current.acted || self.is_under_way(pod) || !self.is_only_replica(pod) || !case.is_drain_a_test() {
+            return None;
+        }
+        let is_being_replaced = |carried: &Carried| {
+            let is_its_eviction = |change: &Change| matches!(change, Change::Ask(Request::Evict { workload, .. }) if *workload == carried.workload);
+            let mut pods = work::replicas(case.snapshot, &carried.workload);
+            let is_asked = self.changes.iter().any(is_its_eviction) || pods.iter().any(|pod| self.is_under_way(pod));
+            pods.retain(|pod| !self.is_leaving(pod) && (pod.node().is_some() || work::is_unschedulable(pod)));
+            let is_recent = case.evidence.age(case.evidence.step.last_move) < PLACED_WITHIN;
+            is_asked || (is_recent && pods.len() < case.wanted(carried))
+        };
+        let mut others = before.workloads.iter().filter(|it| it.serving > 1 && !before.excused.contains(&it.workload));
+        let other = others
+            .find(|it| !case.is_proven(&it.workload) && (case.on_trial(it).is_some() || is_being_replaced(it)))?;
+        Some(&other.workload)
     }
 
     fn is_worth_asking_again(&self, refusal: &Refusal, pod: &Pod, budget: Option<&Budget>) -> bool {

@@ -8,7 +8,7 @@ use super::{drain, marks};
 use crate::model::{Node, Pod};
 use crate::plan::Loss;
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{Act, Case, Safe, Verdict, judge};
+use crate::run::engine::judge::{Act, Case, Safe, Verdict, failing_on, judge};
 use crate::run::engine::trouble::{Held, Waiting};
 use crate::run::engine::{Current, Request, work};
 use crate::run::{Consent, HoldCause};
@@ -40,10 +40,16 @@ pub fn decide(scene: Scene, current: &Current) -> Decision {
             Flow::Wait(Waiting { countdown: Some(left), ..Held::new(HoldCause::Marks, what).within(2 * WITHIN) })
         }
         (None, Some(held)) => Flow::Hold(held.clone()),
-        // The process that found the fault was killed, so the node is judged afresh.
-        (None, None) => Flow::Next,
+        // The process that found the fault was killed. The node is judged afresh, unless the evidence has been evicted.
+        (None, None) => unshown_hold(scene, current).map_or(Flow::Next, Flow::Hold),
     };
     flow.with(changes)
+}
+
+fn unshown_hold(scene: Scene, current: &Current) -> Option<Held> {
+    let suspicion = scene.record.hop.suspicions.iter().find(|suspicion| current.is_about(&suspicion.node))?;
+    let (workload, node) = (&suspicion.workload, &suspicion.node);
+    Some(failing_on(workload, node, None, format!("{workload} fails on upgraded node {node}")))
 }
 
 /// The replacements that have landed on the node and do not serve there. Each is asked for once.

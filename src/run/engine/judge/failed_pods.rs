@@ -8,9 +8,8 @@ use super::{Case, Found};
 use crate::model::{ObjectRef, Pod};
 use crate::run::engine::{Current, work};
 
-/// One rejection may be a race with the scheduler, and a Job may be built to retry.
-const REPLICAS_FROM: usize = 2;
-const JOB_PODS_FROM: usize = 3;
+/// One failure may be chance. A Job's back-off may keep the third from coming before the next drain.
+const FAILURES_FROM: usize = 2;
 
 pub(super) fn check(case: &Case, found: &mut Found) {
     let recent = case.record.current.iter().chain(&case.record.last).filter(|step| step.acted);
@@ -31,8 +30,11 @@ pub(super) fn check(case: &Case, found: &mut Found) {
         let works = |other: &&&Pod| other.status.phase == "Succeeded" || case.pods.has_stayed_up(other);
         let is_moved = case.current().is_some_and(|current| current.before.carried(&workload).is_some());
         let is_over = case.snapshot.workload(&workload).is_some_and(|it| it.status.conditions.is_true("Complete"));
-        let fails_on_old = alike.iter().any(|other| case.is_on_old(other) && other.status.phase == "Failed");
-        if failures >= if work::is_batch(pod) { JOB_PODS_FROM } else { REPLICAS_FROM }
+        // An evicted pod of a Job ends as Failed too.
+        let fails_on_old = alike
+            .iter()
+            .any(|other| case.is_on_old(other) && other.status.phase == "Failed" && !other.is_terminating());
+        if failures >= FAILURES_FROM
             && !(is_over || fails_on_old || case.record.hop.waived_failures.contains(&workload))
             && !alike.iter().filter(works).any(|other| case.was_born_upgraded(other))
             && (is_moved || alike.iter().filter(works).any(|other| case.is_on_old(other)))

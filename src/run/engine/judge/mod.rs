@@ -20,7 +20,7 @@ mod workloads;
 pub use case::Case;
 pub use nodes::{Witness, witnesses};
 pub use traffic::Probe;
-pub use workloads::stuck_replacement;
+pub use workloads::{failing_on, stuck_replacement};
 
 use std::time::Duration;
 
@@ -142,6 +142,7 @@ fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
     nodes::check_witnesses(case, found);
     nodes::check_lost(case, found);
     nodes::check_reverted(case, found);
+    shape::check_last(case, found);
     faults::check(case, scope, found);
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
@@ -232,6 +233,7 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
         nodes::check_witnesses(case, found);
         nodes::check_lost(case, found);
         nodes::check_reverted(case, found);
+        shape::check_last(case, found);
         faults::check(case, faults::Scope::All, found);
         residents::check(act, case, current, found);
         workloads::check_upgraded_nodes(case, found);

@@ -7,6 +7,9 @@ use crate::run::HoldCause;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{Current, Shape};
 
+/// A new kubelet or image may reserve somewhat more for itself.
+const LEAST_PERCENT: i128 = 75;
+
 /// Without the cordon's own, and the role taints that kubeadm renames.
 fn barriers(node: &Node) -> impl Iterator<Item = &Taint> {
     let is_expected =
@@ -21,6 +24,18 @@ pub fn of(node: &Node) -> Shape {
         labels: node.metadata.labels.clone(),
         taints: barriers(node).map(|taint| taint.key.clone()).collect(),
         devices: devices.map(|(name, _)| name.clone()).collect(),
+        allocatable: (node.status.allocatable.iter())
+            .filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory" | "pods"))
+            .map(|(name, amount)| (name.clone(), amount.0))
+            .collect(),
+    }
+}
+
+/// An agent that guards a device, or reapplies labels, may act only after the soak.
+pub(super) fn check_last(case: &Case, found: &mut Found) {
+    let is_in_use = |name| Some(name) != case.own_node() && !case.is_written_off(name);
+    if let Some(last) = case.record.last.as_ref().filter(|last| last.subject().is_some_and(is_in_use)) {
+        check(case, last, found);
     }
 }
 
@@ -31,6 +46,11 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
     let (name, now) = (node.name(), of(node));
     let taints = now.taints.difference(&before.taints).map(|key| format!("with the taint {key}, which keeps pods off"));
     let devices = before.devices.difference(&now.devices).map(|device| format!("with no {device}"));
+    // A replacement may be a machine of another size.
+    let room = before.allocatable.iter().filter(|_| current.successor.is_none()).filter_map(|(resource, had)| {
+        let percent = (i128::from(*now.allocatable.get(resource)?) * 100).checked_div(i128::from(*had))?;
+        (percent < LEAST_PERCENT).then(|| format!("with {percent}% of its allocatable {resource}"))
+    });
     let workloads = current.before.residents.iter().chain(current.before.workloads.iter().map(|it| &it.workload));
     let labels = before.labels.iter().filter(|(key, _)| !now.labels.has(key)).filter_map(|(key, value)| {
         let mut labelled = node.clone();
@@ -41,11 +61,11 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
         };
         Some(format!("without the label {key}, which {} needs", workloads.clone().find(needs_it)?))
     });
-    for change in taints.chain(devices).chain(labels) {
+    for change in taints.chain(devices).chain(room).chain(labels) {
         let held = Held::new(HoldCause::NodeChanged, format!("{name} has come back {change}"))
             .advice("Put it right and check again, or waive this if the change is meant.")
             .blame(Blame::Node(name.clone()))
-            .waivable([Excuse::Shape]);
+            .waivable([Excuse::Shape(name.clone())]);
         // An agent may yet take its taint off, or register its devices.
         found.wrong(case, held, None);
     }

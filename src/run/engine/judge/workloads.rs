@@ -73,7 +73,7 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
     }
 }
 
-pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
+pub fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
     Held::new(HoldCause::PodsFailing, title)
         .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
         .blame(Blame::Node(node.clone()))
@@ -123,6 +123,10 @@ impl Case<'_> {
             || (unsound.len() <= self.record.baseline.excused_pods(workload, daemon_node) && !is_passed_on)
     }
 
+    pub fn is_drain_a_test(&self) -> bool {
+        self.snapshot.nodes.iter().any(|node| self.is_upgraded(node.name()) && !node.is_cordoned())
+    }
+
     /// A replacement on an upgraded node that is the workload's first test there, and has not passed it yet.
     pub fn on_trial(&self, carried: &Carried) -> Option<&Pod> {
         let mut waiting = work::replicas(self.snapshot, &carried.workload);
@@ -159,7 +163,7 @@ pub fn stuck_replacement(case: &Case, current: &Current, carried: &Carried) -> O
 
 /// The drain is the last thing that can be undone, so it is the test of the nodes that are upgraded already.
 pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Found) {
-    let is_a_test = case.snapshot.nodes.iter().any(|node| case.is_upgraded(node.name()) && !node.is_cordoned());
+    let is_a_test = case.is_drain_a_test();
     let waited = case.evidence.age(case.evidence.point_began);
     for carried in current.before.workloads.iter().filter(|_| current.has_evicted()) {
         let workload = &carried.workload;

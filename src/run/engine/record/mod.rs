@@ -2,13 +2,17 @@
 //! path or output, and a field that is added needs a default.
 
 mod baseline;
+mod before;
 mod current;
 mod lessons;
 mod migrate;
+mod route;
 
 pub use baseline::*;
+pub use before::*;
 pub use current::*;
 pub use lessons::*;
+pub use route::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -192,7 +192,10 @@ impl Turn<'_> {
             Excuse::Traffic(check) => _ = self.record.traffic.waived.insert(check),
             Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
             Excuse::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
-            Excuse::Shape => self.edit_current(|current| current.before.shape = None),
+            Excuse::Shape(node) => {
+                let steps = self.record.current.iter_mut().chain(&mut self.record.last);
+                steps.filter(|step| step.is_about(&node)).for_each(|step| step.before.shape = None);
+            }
             Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
             Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
             Excuse::Gone => self.leave(Leaving::Gone),
