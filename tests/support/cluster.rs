@@ -262,9 +262,14 @@ impl Cluster {
     pub fn start_api(&self, version: &str) {
         self.kill_api();
         let log = self.file("apiserver.log");
-        let mut api = self.group.start(&program(version, "kube-apiserver"), &self.api_flags(version), &log);
+        let start = || self.group.start(&program(version, "kube-apiserver"), &self.api_flags(version), &log);
+        let (mut api, mut starts) = (start(), 1);
         wait_until("the API server to be ready", || {
-            assert!(!api.has_ended(), "the API server ended:\n{}", tail(&log));
+            // It exits if its start-up hooks time out on a busy machine, and a kubelet would start it again.
+            if api.has_ended() {
+                assert!(starts < 3, "the API server ended:\n{}", tail(&log));
+                (api, starts) = (start(), starts + 1);
+            }
             ["/readyz", "/api/v1/namespaces/kube-node-lease"].iter().all(|it| self.api.request("GET", it, None).is_ok())
         });
         let mut servers = self.servers.lock().unwrap();

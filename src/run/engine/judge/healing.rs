@@ -91,9 +91,9 @@ pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
     // A pod of a workload that is known to fail is Ready now and then, and counts only once it has healed.
     let is_dependable = |pod: &Pod, workload: &ObjectRef| {
         let excused = case.record.baseline.excused_pods(workload, None);
-        let ailing =
-            || work::replicas(snapshot, workload).into_iter().filter(|it| case.pods.ailing_since(it).is_some()).count();
-        if excused > 0 && ailing() < excused {
+        // One that has only just healed still uses up its excuse, and so casts no doubt on the others.
+        let unsound = || work::replicas(snapshot, workload).into_iter().filter(|it| case.pods.is_unsound(it)).count();
+        if excused > 0 && (case.pods.is_unsound(pod) || unsound() < excused) {
             return case.pods.steady_for(pod) >= Some(HEALED_AFTER);
         }
         case.pods.serves(pod) || (pod.is_ready() && case.pods.ailing_since(pod).is_none())
@@ -110,10 +110,10 @@ pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
             let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
             let unsound: Vec<&&Pod> =
                 replicas.iter().filter(|pod| pod.node().is_some() && !is_dependable(pod, &workload)).collect();
-            let all_crash = unsound.iter().all(|pod| pod.restarts() > 0 || work::is_broken(pod, snapshot.now));
+            let is_standby = |pod: &Pod| !pod.is_ready() && pod.restarts() == 0 && !work::is_broken(pod, snapshot.now);
             let here = unsound.iter().filter(|other| other.node() == pod.node()).count();
             before.workloads.push(Carried {
-                crashing: all_crash.then(|| number(here)),
+                crashing: (!unsound.iter().any(|pod| is_standby(pod))).then(|| number(here)),
                 serving: number(serving.len()),
                 unschedulable: number(replicas.iter().filter(|pod| work::is_unschedulable(pod)).count()),
                 revisions: serving.iter().map(|pod| work::revision(pod)).collect(),
