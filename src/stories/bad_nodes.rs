@@ -313,15 +313,16 @@ async fn a_hold_that_a_killed_process_never_showed_is_shown_by_the_next() {
 
 #[tokio::test(start_paused = true)]
 async fn a_single_replica_stays_until_the_others_have_passed_their_test() {
-    let (cluster, mut operator) = armed(with_web(3).app("shop", "db", &["worker-2"])).await;
+    let sample = workers_to_do(2).app("shop", "web", &["worker-2", "worker-2"]).app("shop", "db", &["worker-2"]);
+    let (cluster, mut operator) = armed(sample).await;
     let fewest = extreme(&cluster, usize::min, |state| serving(state, "db"));
     operator.approve().await;
     operator.card().await;
     cluster.set_pod_start(seconds(40));
-    operator.approve().await;
+    assert_eq!(operator.approve().await, "worker-2");
     pass(35).await;
     let evicted = |app| evictions(&cluster).iter().filter(|pod| pod.starts_with(app)).count();
-    assert_eq!((evicted("web"), evicted("db"), fewest()), (1, 0, 1));
+    assert_eq!((evicted("web"), evicted("db"), fewest()), (1, 0, 1), "{}", operator.log());
     cluster.set_pod_start(seconds(1));
     assert_eq!(operator.ending().await, Ending::Finished);
 }
