@@ -79,6 +79,16 @@ pub struct NodePlan {
     pub note: Option<&'static str>,
 }
 
+impl NodePlan {
+    /// The workloads that will have no ready pod, and no other node to run one on.
+    pub fn down_until_back(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.downtime.iter().map(|downtime| &downtime.workload).filter(|workload| {
+            let outcomes = || self.pods.iter().filter(|pod| pod.workload == **workload).map(|pod| pod.outcome);
+            outcomes().any(|it| it == Outcome::Stranded) && !outcomes().any(|it| it == Outcome::Moves)
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PodForecast {
     pub namespace: Text,

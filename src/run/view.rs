@@ -197,6 +197,8 @@ pub struct Card {
     pub forecast: Option<NodePlan>,
     /// Losses that no flag or earlier card has agreed to. Approving agrees to them; `--yes` must not.
     pub consents: Vec<Consent>,
+    /// Workloads that lose every replica, though the armed plan kept them up. The same holds for them.
+    pub unplanned_outages: Vec<ObjectRef>,
     pub warnings: Vec<String>,
     pub commands: Vec<String>,
     /// The dry run's output.

@@ -266,7 +266,7 @@ async fn a_job_that_works_on_an_old_node_and_keeps_failing_on_the_upgraded_one_h
     pod("etl-a", &second, json!({"phase": "Succeeded"}));
     ["etl-b", "etl-c"].into_iter().for_each(|name| pod(name, &first, json!({"phase": "Failed"})));
     pass(1).await;
-    says(&operator.hold().await, &[&format!("pods of shop/etl keep failing on upgraded node {first}")]);
+    says(&operator.hold().await, &[&format!("shop/etl keeps failing on upgraded node {first}")]);
     assert_eq!(cluster.acts().len(), 1);
     operator.answer(Answer::Waive { reason: "it is retired".into() }).await;
     assert_eq!(operator.ending().await, Ending::Finished);
@@ -325,4 +325,49 @@ async fn a_single_replica_stays_until_the_others_have_passed_their_test() {
     assert_eq!((evicted("web"), evicted("db"), fewest()), (1, 0, 1), "{}", operator.log());
     cluster.set_pod_start(seconds(1));
     assert_eq!(operator.ending().await, Ending::Finished);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_nodes_traffic_is_probed_again_once_its_result_is_old() {
+    let (cluster, mut operator) = armed(with_web(3)).await;
+    let first = operator.approve().await;
+    operator.card().await;
+    let evicted = evictions(&cluster).len();
+    cluster.break_traffic(&first, &[TrafficCheck::Dns]);
+    pass(60).await;
+    says(&operator.hold().await, &[&format!("pods on {first} cannot reach cluster DNS")]);
+    assert_eq!((cluster.acts().len(), evictions(&cluster).len()), (1, evicted));
+    assert_eq!(cordoned(&cluster.state()), [first]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiver_is_not_told_as_a_pass() {
+    let (cluster, mut operator) = armed(with_web(3)).await;
+    cluster.fail_on_version("web", NEW);
+    let first = operator.approve().await;
+    operator.hold().await;
+    operator.answer(Answer::CheckAgain).await;
+    says(&operator.card().await.warnings.join("\n"), &[&first, "shop/web has not served on it since"]);
+    assert!(!operator.question().choices.contains(&Choice::ApproveNext));
+    operator.hold().await;
+    operator.answer(Answer::Waive { reason: "it is being replaced".into() }).await;
+    says(&operator.card().await.warnings.join("\n"), &[&first, "that was waived"]);
+    assert!(!operator.question().choices.contains(&Choice::ApproveNext));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_drain_would_not_test_a_suspect_workload_is_not_cordoned() {
+    let sample = workers_to_do(5).app("shop", "web", &["worker-2"]);
+    let (cluster, mut operator) = armed(sample).await;
+    cluster.fail_on_version("web", NEW);
+    operator.hold().await;
+    operator.answer(Answer::CheckAgain).await;
+    let next = operator.card().await.step.node.unwrap().name;
+    let host = cluster.state().pods.get(&pod_of(&cluster.state(), "web")).unwrap().spec.node_name.clone();
+    if next == host {
+        operator.answer(Answer::Defer).await;
+    }
+    let most_out = extreme(&cluster, usize::max, |state| cordoned(state).len());
+    says(&operator.hold().await, &["shop/web failed on", "has not served on an upgraded node since"]);
+    assert_eq!(most_out(), 0);
 }

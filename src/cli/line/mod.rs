@@ -138,6 +138,9 @@ impl LineMode {
             (Asked::Card(card), _) if !card.consents.is_empty() => {
                 return Err(Leave::Left(pages::missing_consent(&card.consents)));
             }
+            (Asked::Card(card), _) if !card.unplanned_outages.is_empty() => {
+                return Err(Leave::Left(pages::unplanned_outages(&card.unplanned_outages)));
+            }
             (Asked::Card(_), _) if offers(Choice::Approve) => Some(Answer::Approve),
             (Asked::Card(_), _) => return self.desk.news().await,
         };

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::checks::Severity;
 use crate::cli::print::{Paint, describe, safe, text};
+use crate::model::ObjectRef;
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::DrainMode;
@@ -59,6 +60,14 @@ pub fn missing_consent(consents: &[Consent]) -> String {
         consents.iter().map(|consent| consent.loss.flag()).collect::<BTreeSet<_>>().into_iter().collect();
     let losses: String = consents.iter().map(|consent| format!("\n  {consent}")).collect();
     format!("--yes does not agree to these losses:{losses}\nAgree with {}, or leave out --yes.", flags.join(" and "))
+}
+
+pub fn unplanned_outages(workloads: &[ObjectRef]) -> String {
+    let lines: String =
+        workloads.iter().map(|it| format!("\n  {it} loses every replica until the node is back")).collect();
+    format!(
+        "--yes does not accept downtime that was not in the armed plan:{lines}\nMake room on another node, or leave out --yes."
+    )
 }
 
 pub fn card(card: &Card, run: &RunView, paint: Paint) -> String {

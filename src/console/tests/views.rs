@@ -176,6 +176,7 @@ pub fn card(worker: u64, losses: usize) -> View {
     running(worker, StepStatus::Asking, |view, run| {
         let name = format!("worker-{worker}");
         let card = Card {
+            unplanned_outages: Vec::new(),
             step: step(&name),
             forecast: Some(forecast(view, &name)),
             consents: (0..losses)

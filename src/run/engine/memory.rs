@@ -97,9 +97,9 @@ pub struct Refusal {
 }
 
 impl Memory {
-    pub fn start_step(&mut self) {
+    pub fn start_step(&mut self, last: Option<&Text>) {
         self.step = StepMemory::default();
-        self.evidence.start_step();
+        self.evidence.start_step(last);
         self.start_point();
     }
 

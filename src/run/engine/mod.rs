@@ -20,6 +20,7 @@ mod turn;
 mod work;
 
 pub use decide::approval::consents_needed;
+pub use decide::approval::outages;
 pub use decide::queue::{in_bound, refusal};
 pub use present::present;
 pub use record::*;

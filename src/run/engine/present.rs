@@ -58,7 +58,7 @@ pub fn present(state: &RunState, world: &World) -> RunView {
         step_view(step, if *within { status } else { StepStatus::OutOfBound })
     }));
 
-    let (nodes_done, nodes_total) = count_nodes(&steps, record, world.snapshot);
+    let (nodes_done, nodes_total) = count_nodes(&steps, memory.queue.is_some(), record, world.snapshot);
     let to_come = queue.iter().zip(&within).filter(|(_, within)| **within).map(|(step, _)| step);
     RunView {
         id: record.id.clone(),
@@ -80,12 +80,14 @@ pub fn present(state: &RunState, world: &World) -> RunView {
 }
 
 /// A node is done when its last step is. Where another program rolls the nodes, their versions tell.
-fn count_nodes(steps: &[StepView], record: &Record, snapshot: &Snapshot) -> (usize, usize) {
+fn count_nodes(steps: &[StepView], is_queue_known: bool, record: &Record, snapshot: &Snapshot) -> (usize, usize) {
     let nodes = |wanted: fn(&StepView) -> bool| -> BTreeSet<&Text> {
         steps.iter().filter(|s| wanted(s)).filter_map(|s| s.node.as_ref()).collect()
     };
     let (all, open) = (nodes(|_| true).len(), nodes(|step| step.status != StepStatus::Done).len());
     match &record.hop.to {
+        // The steps to come are worked out at the first turn with the API live.
+        _ if !is_queue_known => (all - open, all.max(record.hop.nodes)),
         Some(to) if all == 0 => (snapshot.nodes.iter().filter(|node| node.is_at(to)).count(), snapshot.nodes.len()),
         _ => (all - open, all),
     }

@@ -54,6 +54,7 @@ impl Context {
         cures.retain(|cure| {
             proposal.findings.iter().any(|finding| finding.severity == Severity::Blocker && cure.is(finding))
         });
+        let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
         record.hop = HopRecord {
             from: oldest,
             to: to.clone(),
@@ -61,6 +62,7 @@ impl Context {
             armed: self.wall(),
             armed_in_cluster: snapshot.now,
             cures,
+            planned_outages: Some(nodes.flat_map(|node| engine::outages(snapshot, node)).cloned().collect()),
             ..HopRecord::default()
         };
         record.request = proposer.request.clone();

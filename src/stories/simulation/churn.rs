@@ -110,11 +110,7 @@ impl Cluster {
         } else if self.second >= *reclaimed_at && !stays {
             self.churn.has_lost_a_stepped_node |= machine.stepped.is_some();
             self.churn.spot = None;
-            self.machines.remove(&name);
-            self.remove(Kind::Node, &Key::new("", name.clone()));
-            for life in self.lives.extract_if(.., |life| life.node == name).collect::<Vec<_>>() {
-                self.remove(Kind::Pod, &life.key);
-            }
+            self.delete_node(&name);
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::churn::Churn;
 use super::faults::Course;
 use super::machines::{Machine, Running};
-use super::night::Night;
+use super::night::{Database, Fault, HOME, Night, Obstacle};
 use super::pods::{App, Life};
 use crate::model::*;
 use crate::plan;
@@ -35,6 +35,8 @@ pub struct Cluster {
     pub lives: Vec<Life>,
     pub course: Course,
     pub churn: Churn,
+    /// When the Job may have its next try.
+    pub job_backs_off_to: u64,
     pub api_back_at: u64,
     pub watches_back_at: u64,
 }
@@ -73,18 +75,45 @@ fn sample(night: &Night, rng: &mut Rng) -> Sample {
             .app("shop", "flaky", &places(2))
             .app("shop", "broken", &places(1));
     }
+    if night.database.is_some() || night.fault == Some(Fault::Client) {
+        sample = sample.app("shop", "client", &places(1 + night.workers % 2));
+    }
+    sample = match (night.database, night.fault) {
+        (Some(Database::Pinned), _) => {
+            sample.app_with("shop", "db", &[HOME], json!({"nodeSelector": {"kubernetes.io/hostname": HOME}}))
+        }
+        (Some(Database::SlowToStart), _) => sample.app("shop", "db", &places(1)),
+        (_, Some(Fault::Obstacle(Obstacle::Homing))) => {
+            let tolerations = json!([{"key": Taint::cordon().key, "operator": "Exists"}]);
+            sample.app_with("shop", "cache", &[HOME; 2], json!({"tolerations": tolerations}))
+        }
+        (_, Some(Fault::Workload("etl", _))) => with_job(sample, &places(1 + night.workers % 2)),
+        _ => sample,
+    };
     let theirs = [
         json!({"metadata": {"labels": {marks::NO_LOAD_BALANCER: ""}}}),
         json!({"metadata": {"annotations": {marks::NO_SCALE_DOWN: "true"}}}),
         json!({"spec": {"unschedulable": true}}),
     ];
     // With one of two workers cordoned, the PDB could never let the other be drained.
-    for change in theirs.into_iter().take(night.workers) {
+    let needs_every_worker =
+        night.database.is_some() || matches!(night.fault, Some(Fault::Reaped(_) | Fault::LastWorker));
+    for change in theirs.into_iter().take(if needs_every_worker { 2 } else { night.workers }) {
         if rng.bool() {
             sample = sample.patch("Node", &workers[rng.usize(..workers.len())], change);
         }
     }
     sample
+}
+
+fn with_job(sample: Sample, nodes: &[&str]) -> Sample {
+    let job = json!({"kind": "Job", "metadata": {"namespace": "shop", "name": "etl"}, "spec": {"backoffLimit": 1000}});
+    nodes.iter().enumerate().fold(sample.with(job), |sample, (index, node)| {
+        let owner = json!([{"kind": "Job", "name": "etl", "controller": true}]);
+        sample.with(json!({"kind": "Pod",
+            "metadata": {"namespace": "shop", "name": format!("etl-first-{index}"), "ownerReferences": owner},
+            "spec": {"nodeName": node, "restartPolicy": "Never", "containers": [{"name": "etl", "image": "example.test/etl:1"}]}}))
+    })
 }
 
 impl Cluster {
@@ -105,6 +134,7 @@ impl Cluster {
             lives: Vec::new(),
             course: Course::default(),
             churn: Churn::default(),
+            job_backs_off_to: 0,
             api_back_at: 0,
             watches_back_at: 0,
         };
@@ -113,6 +143,7 @@ impl Cluster {
         }
         cluster.adopt_pods();
         cluster.stage_the_baseline();
+        cluster.stage_an_obstacle();
         cluster.untouched = cluster.state.clone();
         cluster
     }
@@ -162,6 +193,15 @@ impl Cluster {
     pub fn remove(&mut self, kind: Kind, key: &Key) {
         self.serial += 1;
         self.state.remove(kind, key);
+    }
+
+    pub fn delete_node(&mut self, name: &Text) {
+        self.machines.remove(name);
+        self.untouched.remove(Kind::Node, &Key::new("", name.clone()));
+        self.remove(Kind::Node, &Key::new("", name.clone()));
+        for life in self.lives.extract_if(.., |life| life.node == *name).collect::<Vec<_>>() {
+            self.remove(Kind::Pod, &life.key);
+        }
     }
 
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {

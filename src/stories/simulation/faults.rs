@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::cluster::{ARMED, Cluster};
-use super::night::{Ailment, Fault, RELAPSING};
+use super::night::{Ailment, Fault, RELAPSING, SOAKED_FROM};
 use super::pods::{Phase, Temper};
-use crate::model::{Text, TrafficCheck};
+use crate::model::{Taint, Text, TrafficCheck};
+use crate::stories::operator::{NEW, OLD};
 
+const TAINT: &str = "example.test/not-initialized";
 const HEALS_AT: u64 = ARMED + 3;
 /// Healing takes a minute. The rest is for a process that was frozen as it began.
 const HEALED_AT: u64 = HEALS_AT + 75;
@@ -20,6 +22,13 @@ pub struct Course {
     pub everywhere: Option<TrafficCheck>,
     /// The upgraded nodes that have been given a pod which cannot work there, and when.
     pub unfit: BTreeMap<Text, u64>,
+    /// The node from which a pod was evicted that has not been made again.
+    pub short_since_drain_of: Option<Text>,
+    /// The nodes that someone else has cordoned, and when.
+    pub cordoned_by_hand: BTreeMap<Text, u64>,
+    to_reap: Vec<(Text, u64)>,
+    /// When each was deleted.
+    pub reaped: Vec<u64>,
 }
 
 impl Cluster {
@@ -46,12 +55,27 @@ impl Cluster {
         match ailment {
             Ailment::DeadKubelet => machine.lost_at = Some(self.second + self.rng.u64(40..=55)),
             Ailment::DiskPressure => self.set_condition(name, "DiskPressure", "True"),
+            Ailment::Tainted => self.edit_node(name, |node| {
+                node.spec.taints = node.spec.taints.iter().cloned().chain([Taint::new(TAINT, "NoSchedule")]).collect();
+            }),
+            Ailment::OldVersion => {
+                machine.version = OLD;
+                self.start_kubelet(name);
+            }
             _ => {}
         }
     }
 
     fn cure(&mut self, name: &Text) {
-        match self.machines.get_mut(name).unwrap().ailment.take() {
+        let machine = self.machines.get_mut(name).unwrap();
+        match machine.ailment.take() {
+            Some((Ailment::Tainted, _)) => self.edit_node(name, |node| {
+                node.spec.taints = node.spec.taints.iter().filter(|taint| taint.key != TAINT).cloned().collect();
+            }),
+            Some((Ailment::OldVersion, _)) if machine.stepped.is_some() => {
+                machine.version = NEW;
+                self.start_kubelet(name);
+            }
             Some((Ailment::DeadKubelet, _)) => self.start_kubelet(name),
             Some((Ailment::DiskPressure, _)) => self.set_condition(name, "DiskPressure", "False"),
             _ => {}
@@ -63,11 +87,19 @@ impl Cluster {
         if !self.machines.contains_key(name) || matches!(ailment, Ailment::Daemon(app, _) if !carries(app)) {
             return;
         }
+        // A server that went back would take the API's version with it.
+        if ailment == Ailment::OldVersion && !(name.starts_with("worker-") && self.machines[name].stepped.is_some()) {
+            return;
+        }
         self.afflict(name, ailment);
+        if self.night.fault == Some(Fault::LastWorker) {
+            let others = self.machines.keys().filter(|other| other.starts_with("worker-") && *other != name);
+            others.cloned().collect::<Vec<_>>().iter().for_each(|other| self.cordon_by_hand(other));
+        }
         self.note_the_strike();
     }
 
-    fn note_the_strike(&mut self) {
+    pub fn note_the_strike(&mut self) {
         if self.course.struck.is_none() && self.night.stalls {
             self.watches_back_at = self.second + self.rng.u64(10..90);
         }
@@ -77,8 +109,12 @@ impl Cluster {
     /// A step or a rollback has just worked on the node.
     pub fn follow_a_step(&mut self, name: &Text) {
         let Some(fault) = self.night.fault.filter(|_| !self.course.is_repaired) else { return };
+        if self.machines[name].has(Ailment::OldVersion) {
+            self.cure(name);
+        }
         if self.machines[name].stepped.is_none() {
             self.course.unfit.remove(name);
+            self.course.due.take_if(|(_, _, ailment)| *ailment == Ailment::Tainted);
             if matches!(fault, Fault::DaemonSet(..) | Fault::Relapse(_)) {
                 self.cure(name);
             }
@@ -89,13 +125,24 @@ impl Cluster {
                 self.course.due = Some((name.clone(), self.second + after, ailment));
             }
             Fault::DaemonSet(app, temper) => self.strike(name, Ailment::Daemon(app, temper)),
+            Fault::Client => self.note_the_strike(),
+            Fault::Reaped(after) if name.starts_with("worker-") && self.course.reaped.len() < 2 => {
+                self.course.to_reap.push((name.clone(), self.second + after));
+            }
+            Fault::LastWorker
+                if self.machines.values().all(|it| it.stepped.is_some()) && self.course.struck.is_none() =>
+            {
+                let crashing = Ailment::Daemon("ingress", Temper::Crashing { ready_for: 0 });
+                self.course.due = Some((name.clone(), self.second + SOAKED_FROM - 5, crashing));
+            }
             Fault::Relapse(ailment) if *name == RELAPSING && self.second >= HEALED_AT => self.strike(name, ailment),
             _ => {}
         }
         self.course.steps += 1;
     }
 
-    pub fn follow_an_approval(&mut self) {
+    pub fn follow_an_approval(&mut self, node: &Text) {
+        self.obstruct_an_approval(node);
         if let Some(Fault::TrafficEverywhere { step, check }) = self.night.fault
             && self.course.steps > step
             && self.course.struck.is_none()
@@ -114,6 +161,13 @@ impl Cluster {
         if let Some((name, _, ailment)) = self.course.due.take_if(|(_, at, _)| *at <= self.second) {
             self.strike(&name, ailment);
         }
+        for (name, _) in self.course.to_reap.extract_if(.., |(_, at)| *at <= self.second).collect::<Vec<_>>() {
+            self.delete_node(&name);
+            self.course.reaped.push(self.second);
+            if self.course.reaped.len() == 2 {
+                self.note_the_strike();
+            }
+        }
         if self.second == HEALS_AT && matches!(self.night.fault, Some(Fault::Relapse(_))) {
             self.cure(&RELAPSING.into());
         }
@@ -131,6 +185,7 @@ impl Cluster {
     }
 
     pub fn repair(&mut self) {
+        self.remove_obstacles();
         self.course = Course { struck: self.course.struck, is_repaired: true, ..Course::default() };
         self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.cure(name));
     }

@@ -105,6 +105,10 @@ impl Cluster {
         self.machines.iter().all(|(name, machine)| !name.starts_with("cp-") || machine.version == NEW)
     }
 
+    pub fn has_a_new_server(&self) -> bool {
+        self.machines.iter().any(|(name, machine)| name.starts_with("cp-") && machine.version == NEW)
+    }
+
     pub fn end_tasks(&mut self) {
         let ended = self.tasks.values().filter(|running| running.ends == self.second && running.status == 0);
         for (name, stage) in ended.map(|running| (running.node.clone(), running.stage)).collect::<Vec<_>>() {

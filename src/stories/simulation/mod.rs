@@ -5,6 +5,7 @@ mod cluster;
 mod faults;
 mod machines;
 mod night;
+mod obstacles;
 mod operator;
 mod oracle;
 mod pods;

@@ -1,8 +1,8 @@
 //! Who answers the run. They try what a hold offers before they find the fault, and never waive one.
 
 use super::cluster::Cluster;
-use super::night::Fault;
-use crate::run::{Answer, Asked, Choice, Hold};
+use super::night::{Fault, Obstacle};
+use crate::run::{Answer, Asked, Choice, Hold, HoldCause};
 
 pub struct Operator {
     /// How many holds they answer before they repair the fault.
@@ -45,9 +45,15 @@ impl Operator {
         }
         let is_deleted = hold.node.as_ref().is_some_and(|node| !cluster.machines.contains_key(node));
         // A workload that was repaired while none of its pods was on an upgraded node has only their word for it.
-        let is_vouched_for = matches!(cluster.night.fault, Some(Fault::Workload(..)))
-            && cluster.course.is_repaired
-            && hold.title.contains("has not served on an upgraded node since");
+        let is_vouched_for = cluster.course.is_repaired
+            && match cluster.night.fault {
+                Some(Fault::Workload("etl", _)) => hold.title.contains("shop/etl"),
+                Some(Fault::Workload(..)) => hold.title.contains("has not served on an upgraded node since"),
+                Some(Fault::Reaped(_)) => hold.cause == Some(HoldCause::NodesLost),
+                // The replicas that came back are theirs to accept, or to move.
+                Some(Fault::Obstacle(Obstacle::Homing)) => hold.cause == Some(HoldCause::PodsReturned),
+                _ => false,
+            };
         if choices.contains(&Choice::Waive) && (is_vouched_for || is_deleted) {
             return Some(Answer::Waive { reason: "looked into".into() });
         }

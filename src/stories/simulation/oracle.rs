@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster::Cluster;
-use super::night::{Ailment, Fault};
-use super::pods::{Phase, Temper};
-use crate::model::{Mark, Meta, Role, Snapshot, Text};
+use super::night::{Ailment, Fault, SOAKED_FROM};
+use super::pods::{Life, Phase, Temper};
+use crate::model::{Mark, Meta, Node, Pod, ProbeOutcome, ProbeSpec, Role, Snapshot, Taint, Text, TrafficCheck};
 use crate::run::{Ending, Happened};
 
 /// A kubelet is silent once its Lease has been seen unchanged for this long.
@@ -15,6 +15,8 @@ const VIEW_LASTS: u64 = 4;
 /// A pod that has never been ready may just be slow, for this long.
 const SLOW_START: u64 = 180;
 const SOAK: u64 = 30;
+/// How long a probe speaks for a node, and the most that its answer may take.
+const PROBE_LASTS: u64 = 60 + 10;
 
 /// When a process decided on an act. The act itself may land later.
 #[derive(Clone, Copy)]
@@ -46,6 +48,8 @@ pub struct Oracle {
     soak_ends: BTreeMap<Text, u64>,
     /// By operator and node, the latest renewal that has been read, and when it first was.
     heard: BTreeMap<(usize, Text), (u64, u64)>,
+    /// By operator, the nodes that a probe from elsewhere has not reached.
+    unreached: BTreeSet<(usize, Text)>,
     ever_bad: BTreeSet<Text>,
 }
 
@@ -63,9 +67,24 @@ impl Oracle {
         }
     }
 
+    pub fn see_probe(&mut self, cluster: &Cluster, operator: usize, spec: &ProbeSpec, outcome: &ProbeOutcome) {
+        let has_failed = matches!(outcome, ProbeOutcome::Ran(result) if result.failed.contains(&TrafficCheck::Pod));
+        let peer = spec.peer.clone().filter(|peer| has_failed && is_bad(cluster, peer));
+        self.unreached.extend(peer.map(|peer| (operator, peer)));
+    }
+
+    /// What a process has seen for itself dies with it.
+    pub fn see_a_new_process(&mut self, operator: usize) {
+        self.unreached.retain(|(seer, _)| *seer != operator);
+    }
+
+    fn is_last_done(&self, node: &Text) -> bool {
+        self.last_done.as_ref() == Some(node)
+    }
+
     /// The nodes that are read afresh. Of the rest of the fleet, a run knows what its watches show.
     fn is_watched(&self, node: &Text) -> bool {
-        node.starts_with("cp-") || !self.done.contains(node) || self.last_done.as_ref() == Some(node)
+        node.starts_with("cp-") || !self.done.contains(node) || self.is_last_done(node)
     }
 
     /// What is wrong with the node, if the run could know of it at that moment.
@@ -81,6 +100,9 @@ impl Oracle {
             return Some(format!("{} has been failing on {node} since {}", life.key, life.born));
         };
         let is_knowable = match ailment {
+            Ailment::Traffic(_) if machine.stepped.is_some_and(|at| since >= at + SOAKED_FROM) => false,
+            Ailment::Tainted => shows(since) && (self.is_last_done(node) || !self.done.contains(node)),
+            Ailment::OldVersion => shows(since) && self.is_last_done(node),
             // A node is not done before its pods have served and it has been probed, so these get no time.
             Ailment::Traffic(_) | Ailment::NoNewPods => at.second > since,
             Ailment::Daemon(..) if Some(since) <= machine.stepped => at.second > since,
@@ -95,6 +117,30 @@ impl Oracle {
         is_knowable.then(|| format!("{node} has had {ailment:?} since {since}"))
     }
 
+    /// Traffic that broke after the node's soak, which stops the next cordon.
+    fn late_traffic(&self, cluster: &Cluster, at: Moment) -> Option<String> {
+        cluster.machines.iter().find_map(|(node, machine)| {
+            let (Ailment::Traffic(check), since) = machine.ailment? else { return None };
+            let is_known = self.unreached.contains(&(at.operator, node.clone()))
+                || (self.is_last_done(node) && at.second >= since + PROBE_LASTS);
+            is_known.then(|| format!("pods on {node} have not reached {check} since {since}"))
+        })
+    }
+
+    /// What is wrong on no one node that is still there.
+    fn cluster_fault(&self, cluster: &Cluster, at: Moment) -> Option<String> {
+        let has_crashed =
+            |life: &Life| life.crashed.is_some_and(|since| at.seen_to > since) && cluster.temper(life) != Temper::Sound;
+        let mut clients = cluster.lives.iter().filter(|life| life.app == "client");
+        if cluster.night.fault == Some(Fault::Client) && clients.all(has_crashed) {
+            return Some("the new API server's clients crash".into());
+        }
+        if cluster.course.reaped.get(1).is_some_and(|since| at.seen_to > *since) {
+            return Some("two upgraded nodes in a row were deleted".into());
+        }
+        cluster.course.everywhere.map(|check| format!("no pod can reach {check}"))
+    }
+
     pub fn check_harm(&mut self, cluster: &Cluster, harm: Harm, node: &Text, at: Moment) {
         assert!(self.approved.contains(node), "rule 2: {harm:?} on {node}, unapproved");
         // When every node has lost its traffic, one whose step has run is the first suspect, and is not drained.
@@ -103,15 +149,29 @@ impl Oracle {
         if harm == Harm::Step {
             self.check_step(cluster, node);
         }
+        if !self.being_cured.contains(node) {
+            if let Some(why) = cluster.obstacle_to(harm, node, at) {
+                panic!("{harm:?} on {node} at {}, though {why}", at.second);
+            }
+            let is_open = |other: &&Node| other.role() == Role::Worker && !other.is_cordoned();
+            let is_last_worker = cluster.state.nodes.iter().filter(is_open).map(Node::name).eq([node]);
+            let is_spared =
+                cluster.night.fault == Some(Fault::LastWorker) && harm == Harm::Cordon && is_bad(cluster, node);
+            assert!(!(is_spared && is_last_worker), "the last worker in service is cordoned for failing pods");
+        }
         if is_cure {
             return;
         }
         let on_a_node = || cluster.machines.keys().find_map(|other| self.knowable_fault(cluster, other, at));
-        let everywhere = cluster.course.everywhere.map(|check| format!("no pod can reach {check}"));
+        let everywhere = self.cluster_fault(cluster, at);
+        let late = self.late_traffic(cluster, at).filter(|_| harm == Harm::Cordon);
         // The drain is the test of a workload, so only the step has to wait for its result.
-        let unfit = cluster.course.unfit.iter().find(|(_, since)| harm == Harm::Step && **since < at.second);
+        // A Job's replacement comes after a back-off, when the fresh read of the drained node no longer vouches for it.
+        let known_to =
+            if matches!(cluster.night.fault, Some(Fault::Workload("etl", _))) { at.seen_to } else { at.second };
+        let unfit = cluster.course.unfit.iter().find(|(_, since)| harm == Harm::Step && **since < known_to);
         let unfit = unfit.map(|(other, since)| format!("a workload has not worked on {other} since {since}"));
-        if let Some(fault) = on_a_node().or(everywhere).or(unfit) {
+        if let Some(fault) = on_a_node().or(everywhere).or(late).or(unfit) {
             panic!("a second node is harmed: {harm:?} on {node} at {}, though {fault}", at.second);
         }
     }
@@ -121,7 +181,9 @@ impl Oracle {
         assert!(node.role() != Role::Worker || cluster.servers_are_upgraded(), "rule 3: {name} before a server");
         assert_eq!(cluster.steps_running(), 0, "rule 4: two steps at once");
         assert!(node.is_cordoned(), "the step of {name} began while it was in service");
-        let is_empty = cluster.state.pods_on(name).all(|pod| pod.is_daemon() || pod.is_static() || pod.is_finished());
+        let stays =
+            |pod: &Pod| pod.is_daemon() || pod.is_static() || pod.is_finished() || pod.spec.tolerates(&Taint::cordon());
+        let is_empty = cluster.state.pods_on(name).all(stays);
         let cannot_be_drained = self.being_cured.contains(name) && self.ever_bad.contains(name);
         assert!(is_empty || cannot_be_drained, "the step of {name} began before its drain ended");
         let allowance = self.allowance.entry(name.clone()).or_default();
@@ -173,7 +235,13 @@ impl Oracle {
         self.done.insert(node.clone());
         self.last_done = Some(node.clone());
         let Some(machine) = cluster.machines.get(node) else { return };
-        assert!(cluster.is_upgraded(node), "rule 6: {node} is called done at the old version");
+        let has_just_gone_back =
+            matches!(machine.ailment, Some((Ailment::OldVersion, since)) if at.second < since + VIEW_LASTS);
+        assert!(
+            cluster.course.short_since_drain_of.as_ref() != Some(node),
+            "{node} is called done without its pods back"
+        );
+        assert!(cluster.is_upgraded(node) || has_just_gone_back, "rule 6: {node} is called done at the old version");
         let soak_ends = machine.stepped.map(|at| at + SOAK).max(self.soak_ends.get(node).copied());
         assert!(Some(machine.renewed) >= soak_ends, "{node} is called done with no renewal after its soak");
         if let Some(fault) = self.knowable_fault(cluster, node, at) {
@@ -188,7 +256,8 @@ impl Oracle {
         assert!(ours.count() <= 1, "rule 4: two nodes out");
         let may_die_with_a_node =
             matches!(cluster.night.fault, Some(Fault::Node { ailment: Ailment::DeadKubelet, .. }))
-                && cluster.course.struck.is_some();
+                && cluster.course.struck.is_some()
+                || matches!(cluster.night.fault, Some(Fault::Reaped(_)));
         let serves = cluster.lives.iter().any(|life| life.app == "web" && life.phase == Phase::Ready);
         assert!(serves || may_die_with_a_node, "rule 5: no replica ready");
         for theirs in cluster.untouched.nodes.iter().filter(|node| node.is_cordoned()) {
@@ -198,6 +267,8 @@ impl Oracle {
     }
 
     pub fn check_the_end(&self, cluster: &mut Cluster, ending: &Ending) {
+        // What a fault has set on a node is not the run's trace.
+        cluster.repair();
         if *ending == Ending::Finished {
             let behind = cluster.untouched.nodes.iter().find(|node| !cluster.is_upgraded(node.name()));
             assert!(behind.is_none(), "the run finished with a node left behind");

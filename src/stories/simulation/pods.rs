@@ -1,7 +1,7 @@
 //! The life of each pod, and the controllers and the scheduler that begin it.
 
 use super::cluster::Cluster;
-use super::night::{Ailment, Fault};
+use super::night::{Ailment, Database, Fault, HOME, Obstacle};
 use crate::model::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +11,7 @@ pub enum Temper {
     NeverReady,
     Flapping,
     Ends,
+    Fails,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +23,7 @@ pub enum Phase {
     Unready,
     BackOff,
     Completed,
+    Failed,
     Stopping,
 }
 
@@ -60,7 +62,7 @@ impl Life {
             node: pod.spec.node_name.clone(),
             temper: match app.as_str() {
                 "broken" => Temper::Crashing { ready_for: born % 9 },
-                _ if pod.is_controlled_by("Job") => Temper::Ends,
+                report if report.starts_with("report-") => Temper::Ends,
                 _ => Temper::Sound,
             },
             app,
@@ -82,6 +84,7 @@ impl Cluster {
             let workload = self.state.workload_of(pod);
             if !pod.is_static() && !self.apps.iter().any(|app| app.name == workload.name) {
                 let replicas = self.state.workload(&workload).unwrap().spec.replicas.map(|count| count as usize);
+                let replicas = replicas.or((workload.kind == "Job").then(|| self.state.pods_of(&workload).len()));
                 self.apps.push(App { name: workload.name.clone(), template: pod.clone(), replicas });
             }
             self.lives.push(Life::new(pod, workload.name, Phase::Ready, 0));
@@ -102,9 +105,12 @@ impl Cluster {
     }
 
     fn schedule(&mut self, pod: &Pod) -> Option<Text> {
+        if pod.metadata.labels.is("app", "cache") && self.is_obstructed(Obstacle::Homing) {
+            return Some(HOME.into());
+        }
         let admits = |node: &&Node| {
             let repels = |taint: &Taint| taint.effect == "NoSchedule" && !pod.spec.tolerates(taint);
-            node.is_ready() && !node.is_cordoned() && !node.spec.taints.iter().any(repels)
+            node.is_ready() && !node.is_cordoned() && pod.spec.selects(node) && !node.spec.taints.iter().any(repels)
         };
         let mut open: Vec<&Node> = self.state.nodes.iter().filter(admits).collect();
         // The steering taint is only a preference.
@@ -120,10 +126,13 @@ impl Cluster {
             let App { name, template, replicas: Some(replicas) } = &self.apps[index] else { continue };
             let set = &template.metadata.controller().unwrap().name;
             let own = (0..self.lives.len()).filter(|at| self.lives[*at].app == *name);
-            let (new, old): (Vec<usize>, Vec<usize>) =
-                own.filter(|at| self.lives[*at].phase != Phase::Stopping).partition(|at| self.lives[*at].owner == *set);
+            let (new, old): (Vec<usize>, Vec<usize>) = own
+                .filter(|at| !matches!(self.lives[*at].phase, Phase::Stopping | Phase::Failed))
+                .partition(|at| self.lives[*at].owner == *set);
             let is_surplus = new.len() + old.len() > *replicas;
-            if new.len() < *replicas && !is_surplus {
+            let is_held_back = (*name == "web" && self.is_obstructed(Obstacle::Quota))
+                || (*name == "etl" && self.second < self.job_backs_off_to);
+            if new.len() < *replicas && !is_surplus && !is_held_back {
                 self.create_pod(&name.clone(), template.clone(), None);
             } else if is_surplus && new.iter().all(|at| self.lives[*at].phase == Phase::Ready) {
                 self.enter(*old.first().or(new.last()).unwrap(), Phase::Stopping);
@@ -138,8 +147,24 @@ impl Cluster {
             (_, Some(Fault::Workload(app, temper))) if life.app == app && !self.course.is_repaired => {
                 if machine.stepped.is_some() { temper } else { life.temper }
             }
+            _ if life.app == "client" && self.fails_its_clients() => Temper::Crashing { ready_for: life.born % 3 },
             _ => life.temper,
         }
+    }
+
+    fn fails_its_clients(&self) -> bool {
+        match self.night.fault {
+            Some(Fault::Client) => !self.course.is_repaired && self.has_a_new_server(),
+            _ => !self.lives.iter().any(|life| life.app == "db" && life.phase == Phase::Ready),
+        }
+    }
+
+    /// An eviction counts too.
+    fn count_a_failure(&mut self) {
+        let mut job = self.state.jobs.find("shop", "etl").unwrap().clone();
+        self.job_backs_off_to = self.second + (10 << job.status.failed.min(6)).min(360);
+        job.status.failed += 1;
+        self.put(Object::Job(job));
     }
 
     pub fn run_pods(&mut self) {
@@ -169,6 +194,7 @@ impl Cluster {
                 }
                 (Phase::Creating, _) if is_over && machine.is_some_and(|it| it.starts_pods()) => Phase::Starting,
                 (Phase::Starting | Phase::Unready, Temper::NeverReady) => continue,
+                (Phase::Ready, Temper::Fails) if lasted >= life.born % 5 => Phase::Failed,
                 (Phase::Starting, Temper::Crashing { ready_for: 0 }) if is_over => Phase::BackOff,
                 (Phase::Starting | Phase::Unready, _) if is_over => Phase::Ready,
                 (Phase::Ready, Temper::Crashing { ready_for }) if lasted >= ready_for => Phase::BackOff,
@@ -176,7 +202,9 @@ impl Cluster {
                 (Phase::Ready, Temper::Flapping) if is_over => Phase::Unready,
                 (Phase::Ready, Temper::Ends) if is_over => Phase::Completed,
                 // Whoever repairs a pod does not wait out its back-off.
-                (Phase::BackOff, _) if is_over || temper == Temper::Sound => Phase::Starting,
+                (Phase::BackOff, _) if is_over || (temper == Temper::Sound && self.night.database.is_none()) => {
+                    Phase::Starting
+                }
                 _ => continue,
             };
             self.enter(at, next);
@@ -188,6 +216,13 @@ impl Cluster {
         let is_sound = self.temper(&self.lives[at]) == Temper::Sound;
         let life = &mut self.lives[at];
         life.lasts = match phase {
+            Phase::Starting
+                if life.app == "db"
+                    && life.phase == Phase::Creating
+                    && self.night.database == Some(Database::SlowToStart) =>
+            {
+                self.rng.u64(60..150)
+            }
             Phase::Ready | Phase::Completed => self.rng.u64(5..40),
             Phase::Unready if life.temper == Temper::Flapping => self.rng.u64(2..25),
             Phase::Unready => self.rng.u64(1..9),
@@ -196,7 +231,7 @@ impl Cluster {
             Phase::BackOff => (5 << life.restarts.min(6)).min(300),
             _ => self.rng.u64(1..3),
         };
-        if phase == Phase::BackOff {
+        if matches!(phase, Phase::BackOff | Phase::Failed) {
             let exit =
                 Terminated { exit_code: 1, reason: "Error".into(), started_at, finished_at, ..Default::default() };
             life.last_exit = Some(Box::new(exit));
@@ -207,6 +242,9 @@ impl Cluster {
             life.crashed.take_if(|_| is_sound);
         }
         (life.phase, life.since) = (phase, self.second);
+        if life.app == "etl" && matches!(phase, Phase::Failed | Phase::Stopping) {
+            self.count_a_failure();
+        }
         self.report(at);
     }
 
@@ -254,6 +292,7 @@ impl Cluster {
             Phase::Unplaced | Phase::Creating => ("Pending", waiting("ContainerCreating")),
             Phase::BackOff => ("Running", waiting("CrashLoopBackOff")),
             Phase::Completed => ("Succeeded", ContainerState::default()),
+            Phase::Failed => ("Failed", ContainerState { terminated: life.last_exit.clone(), ..Default::default() }),
             Phase::Starting | Phase::Ready | Phase::Unready => {
                 ("Running", ContainerState { running, ..Default::default() })
             }
@@ -276,6 +315,7 @@ impl Cluster {
 
     pub fn evict(&mut self, key: &Key) {
         let at = self.lives.iter().position(|life| life.key == *key).unwrap();
+        self.follow_an_eviction(at);
         self.enter(at, Phase::Stopping);
     }
 }

@@ -126,6 +126,7 @@ impl Simulation {
             self.lease = (operator, written.clone(), self.cluster.second);
         }
         self.trace(operator, &"opens the run");
+        self.oracle.see_a_new_process(operator);
         let inputs = if self.cluster.night.abandon && self.crashes > 0 { vec![Input::Abandon] } else { Vec::new() };
         let view = View::new(&self.cluster);
         Some(Process { operator, state, written, view, under_way: Vec::new(), inputs, frozen_until: 0 })
@@ -165,7 +166,9 @@ impl Simulation {
                     self.trace(operator, &event);
                     self.oracle.check_event(&self.cluster, &event.what, event.node.as_ref(), now);
                     match &event.what {
-                        Happened::Approved { title, .. } if *title != "verify" => self.cluster.follow_an_approval(),
+                        Happened::Approved { title, .. } if *title != "verify" => {
+                            self.cluster.follow_an_approval(event.node.as_ref().unwrap())
+                        }
                         Happened::Decided { decision, .. }
                             if decision.starts_with("defer") || decision.starts_with("roll") =>
                         {
@@ -259,8 +262,14 @@ impl Simulation {
                     reply = answer;
                 }
             }
-            if let (Request::Heartbeat { node }, Reply::Heartbeat(_)) = (&request, &reply) {
-                self.oracle.hear(&self.cluster, process.operator, node);
+            match (&request, &reply) {
+                (Request::Heartbeat { node }, Reply::Heartbeat(_)) => {
+                    self.oracle.hear(&self.cluster, process.operator, node)
+                }
+                (Request::Probe(spec), Reply::Probe(outcome)) => {
+                    self.oracle.see_probe(&self.cluster, process.operator, spec, outcome)
+                }
+                _ => {}
             }
             process.inputs.push(Input::Reply(request, reply));
         }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::operators::Pool;
 use super::scene::{
-    attended, deploy_on, evicted, only_on, pods_of, present_at_step, unattended, wait_for_ready, with_workers,
+    attended, deploy_on, evicted, only_on, pods_of, present_at_step, take_away, unattended, wait_for_ready,
+    with_workers,
 };
 use super::transcript::{Dialogue, Expectations, Hold, finish_unless};
 use crate::support::objects::{self, START_SECONDS, STOP_SECONDS, with_pod};
@@ -136,4 +137,24 @@ fn a_long_grace_period_is_on_the_plan_the_card_the_wait_and_the_hold() {
     }
     expect.that(cluster.kubelets.stepped().is_empty(), "the step ran while the pod was stopping");
     expect.are_met(&format!("{plan}{}", dialogue.running.output()));
+}
+
+#[test]
+fn yes_does_not_take_down_replicas_that_the_armed_plan_kept_up() {
+    let cluster = with_workers(2);
+    deploy_on(&cluster, "worker-2", &objects::deployment("shop", "web", 2));
+    let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
+
+    let mut running = operator.spawn(&unattended(&step, "10s", &[]));
+    running.wait_for("worker-1: soak");
+    take_away(&cluster, "worker-1");
+    evicts_nothing(&cluster, running).exits(1).says("shop/web").says("not in the armed plan");
+    evicts_nothing(&cluster, operator.spawn(&["resume", "--yes"])).exits(1).says("not in the armed plan");
+
+    let mut dialogue = Dialogue::new(operator.spawn(&["resume"]));
+    // The first question is whether to resume.
+    dialogue.approve();
+    assert!(dialogue.card().0.contains("shop/web"));
+    dialogue.answer("y");
+    dialogue.running.finish().exits(0);
 }

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod churn;
+mod dependencies;
 mod drains;
 mod layouts;
 mod no_reason;

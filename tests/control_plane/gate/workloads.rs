@@ -1,8 +1,10 @@
 //! Nodes that look sound, and cannot carry their work.
 
+use serde_json::json;
+
 use super::scene::{
-    deploy_across, let_pods_age, on_each_worker, pods_of, ready_on, scale, steered_from, unattended, wait_for_ready,
-    with_workers,
+    deploy_across, let_pods_age, on_each_worker, only_on, pods_of, ready_on, scale, steered_from, unattended,
+    wait_for_ready, with_workers,
 };
 use super::transcript::{holds_after, stops_after};
 use crate::runs::SlowStep;
@@ -64,7 +66,7 @@ fn what_broke_on_the_canary_during_a_pause_is_not_taken_for_the_baseline() {
     let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
     operator.run(&unattended(&step, "1s", &["--only", "kubernetes.io/hostname=worker-1"])).exits(0).says("paused");
 
-    super::scene::only_on(&cluster, "worker-1", || {
+    only_on(&cluster, "worker-1", || {
         scale(&cluster, "web", 4);
         wait_for_ready(&cluster, "web", 4);
     });
@@ -89,4 +91,36 @@ fn pods_that_crash_on_the_first_worker_stop_the_second_before_its_step_and_go_ba
     assert_eq!(steered_from(&cluster), [""; 0]);
     wait_for_ready(&cluster, "web", 2);
     assert_eq!((observer.most_cordoned().len(), observer.fewest_ready("web")), (1, 1));
+}
+
+fn a_job_that_is_moved_to_the_upgraded_node_stops_the_run(fault: Fault, back_off_limit: u32) {
+    let cluster = with_workers(2);
+    let pod = objects::deployment("shop", "etl", 1)["spec"]["template"].clone();
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "shop", "name": "etl"},
+                     "spec": {"backoffLimit": back_off_limit, "template": pod}});
+    only_on(&cluster, "worker-2", || {
+        cluster.api.create(&objects::with_pod(job, json!({"spec": {"restartPolicy": "Never"}})));
+        wait_for_ready(&cluster, "etl", 1);
+    });
+    cluster.kubelets.fail("shop/etl", fault, On::Upgraded);
+    let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
+
+    let running = operator.spawn(&unattended(&step, "1s", &["--verify-timeout", "60s"]));
+    holds_after(&cluster, running, &["worker-1"]).blames(&["shop/etl", "worker-1"]);
+    assert_eq!(cluster.api.cordoned(), ["worker-1"]);
+}
+
+#[test]
+fn a_job_whose_next_try_waits_out_a_back_off_is_awaited() {
+    a_job_that_is_moved_to_the_upgraded_node_stops_the_run(Fault::Exit(1), 6);
+}
+
+#[test]
+fn a_job_that_fails_for_good_at_its_first_try_on_the_new_version_holds_the_run() {
+    a_job_that_is_moved_to_the_upgraded_node_stops_the_run(Fault::Exit(1), 1);
+}
+
+#[test]
+fn a_job_that_cannot_start_on_the_new_version_holds_the_run() {
+    a_job_that_is_moved_to_the_upgraded_node_stops_the_run(Fault::CannotStart, 6);
 }

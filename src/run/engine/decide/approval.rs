@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::queue;
 use crate::drivers::Step;
-use crate::model::{ObjectRef, Role};
+use crate::model::{ObjectRef, Role, Snapshot};
 use crate::plan::{self, DrainMode, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
 use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
-use crate::run::engine::{Aftermath, Course, Current, FailedNode, Leaving, Point, Record};
+use crate::run::engine::{Aftermath, Course, Current, FailedNode, Leaving, Point, Record, work};
 use crate::run::{Card, Consent, Phase, Policy};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
@@ -76,9 +76,12 @@ pub fn may_approve_ahead(record: &Record, current: &Current) -> bool {
     current.role() == Some(Role::Worker) && !current.acted && record.failed_nodes.iter().all(|it| it.is_outweighed)
 }
 
-fn recall(FailedNode { node, cause, was_canary, since, .. }: &FailedNode) -> String {
+fn recall(record: &Record, FailedNode { node, cause, was_canary, since, .. }: &FailedNode) -> String {
     let who = if *was_canary { format!("the canary, {node},") } else { node.to_string() };
+    let suspicion = record.hop.suspicions.iter().find(|suspicion| suspicion.node == *node);
     let since = match since {
+        Aftermath::Passed if let Some(it) = suspicion => &format!("{} has not served on it since", it.workload),
+        Aftermath::Waived => "that was waived",
         Aftermath::Unverified => "has not been verified since",
         Aftermath::RolledBack => "was rolled back, which worked",
         Aftermath::Parked => "is parked",
@@ -94,10 +97,28 @@ fn needs_no_decision(scene: Scene, current: &Current, card: &Card) -> bool {
         |workload| downtime(card).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload);
     may_approve_ahead(scene.record, current)
         && card.consents.is_empty()
+        && card.unplanned_outages.is_empty()
         && !scene.record.hop.deferred.contains(&current.step.id)
         && !pods.any(|pod| {
             pod.outcome == Outcome::Blocked || (pod.outcome == Outcome::Stranded && goes_down(&pod.workload))
         })
+}
+
+/// The workloads of several replicas that a node's drain leaves with none until the node is back.
+pub fn outages<'a>(snapshot: &'a Snapshot, node: &'a NodePlan) -> impl Iterator<Item = &'a ObjectRef> {
+    node.down_until_back().filter(|workload| work::replicas(snapshot, workload).len() > 1)
+}
+
+/// The armed plan said nothing of a workload that was deployed after it.
+fn unplanned_outages(scene: Scene, node: &NodePlan) -> Vec<ObjectRef> {
+    let (snapshot, record) = (scene.world.snapshot, scene.record);
+    let Some(planned) = &record.hop.planned_outages else { return Vec::new() };
+    let is_new = |workload| {
+        let created = snapshot.workload(workload).and_then(|known| known.metadata.creation_timestamp);
+        created > Some(record.hop.armed_in_cluster)
+    };
+    let is_known = |workload| planned.contains(workload) || record.accepted_downtime.contains(workload);
+    outages(snapshot, node).filter(|workload| !is_known(*workload) && !is_new(*workload)).cloned().collect()
 }
 
 pub fn card(scene: Scene, current: &Current) -> Card {
@@ -125,7 +146,11 @@ pub fn card(scene: Scene, current: &Current) -> Card {
 
     let failed = &scene.record.failed_nodes;
     let is_told = |(index, it): &(usize, &FailedNode)| it.was_canary || index + MOST_RECALLED >= failed.len();
-    let mut warnings: Vec<String> = failed.iter().enumerate().filter(is_told).map(|(_, it)| recall(it)).collect();
+    let mut warnings: Vec<String> =
+        failed.iter().enumerate().filter(is_told).map(|(_, it)| recall(scene.record, it)).collect();
+    let unplanned_outages: Vec<_> = forecast.iter().flat_map(|node| unplanned_outages(scene, node)).collect();
+    warnings
+        .extend(unplanned_outages.iter().map(|it| format!("not in the armed plan: every replica of {it} goes down")));
     if current.course != Course::Full {
         warnings
             .push("its step has run and was never verified: nothing is run again, unless you retry at a hold".into());
@@ -163,6 +188,7 @@ pub fn card(scene: Scene, current: &Current) -> Card {
     Card {
         step: step.clone(),
         consents: consents_needed(forecast.iter(), scene.world.policy, &scene.record.consents),
+        unplanned_outages,
         forecast,
         warnings,
         commands: match current.course {

@@ -8,7 +8,7 @@ use super::{drain, marks};
 use crate::model::{Node, Pod};
 use crate::plan::Loss;
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{Act, Case, Safe, Verdict, failing_on, judge};
+use crate::run::engine::judge::{Act, Case, Safe, Verdict, fails_on_upgraded_node, judge};
 use crate::run::engine::trouble::{Held, Waiting};
 use crate::run::engine::{Current, Request, work};
 use crate::run::{Consent, HoldCause};
@@ -48,8 +48,7 @@ pub fn decide(scene: Scene, current: &Current) -> Decision {
 
 fn unshown_hold(scene: Scene, current: &Current) -> Option<Held> {
     let suspicion = scene.record.hop.suspicions.iter().find(|suspicion| current.is_about(&suspicion.node))?;
-    let (workload, node) = (&suspicion.workload, &suspicion.node);
-    Some(failing_on(workload, node, None, format!("{workload} fails on upgraded node {node}")))
+    Some(fails_on_upgraded_node(&suspicion.workload, &suspicion.node, None))
 }
 
 /// The replacements that have landed on the node and do not serve there. Each is asked for once.

@@ -9,6 +9,7 @@ pub use heartbeats::{Heartbeats, Liveness};
 pub use pods::Pods;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::checks::FaultKey;
@@ -50,6 +51,8 @@ pub struct StepEvidence {
     pub back: BTreeSet<ObjectRef>,
     /// The API, or a workload that could run nowhere else, has been away. What depends on it restarts and backs off.
     pub was_disrupted: bool,
+    /// From the first moment to the last at which the drain had some workload down.
+    pub downtime: Option<Range<Duration>>,
     /// Since when the current node has not been Ready.
     pub unready_since: Option<Duration>,
     /// The cluster has shown the step's result.
@@ -102,8 +105,10 @@ impl Evidence {
         self.step.blocked = None;
     }
 
-    pub fn start_step(&mut self) {
-        self.step = StepEvidence { last_move: self.now, ..StepEvidence::default() };
+    /// The last node's probe still speaks for it.
+    pub fn start_step(&mut self, last: Option<&Text>) {
+        let probes = last.and_then(|node| self.step.probes.remove_entry(node)).into_iter().collect();
+        self.step = StepEvidence { last_move: self.now, probes, ..StepEvidence::default() };
     }
 
     pub fn see_probe(&mut self, node: Text, peer: Option<Text>, outcome: ProbeOutcome, asked: Duration) {

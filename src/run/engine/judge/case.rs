@@ -11,6 +11,8 @@ use crate::run::engine::{Carried, Current, Record, World, work};
 
 /// How long a controller that we cannot read gets to replace a pod, before the lack is taken for its wish.
 const UNREAD_CONTROLLER: Duration = Duration::from_secs(30);
+/// The kubelet's, between two restarts of a container.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
 pub struct Case<'a> {
     pub record: &'a Record,
@@ -160,6 +162,25 @@ impl<'a> Case<'a> {
         let lasted = self.evidence.age(since.max(self.evidence.point_began));
         patience.min(self.world.policy.verify_timeout).saturating_sub(lasted)
     }
+
+    /// The same for pods, which may have crashed for lack of a workload that the drain had down. Their back-off is then
+    /// about as long as that lasted.
+    pub fn grace_of_pods(&self, patience: Duration, since: Duration) -> Duration {
+        let Some(downtime) = &self.evidence.step.downtime else { return self.grace(patience, since) };
+        let back_off = downtime.end.saturating_sub(downtime.start).min(LONGEST_BACK_OFF);
+        self.grace(patience + back_off, since.max(downtime.end))
+    }
+}
+
+/// A pod that has crashed a few times counts as failing for a while after it has recovered. So while it runs, the hold
+/// waits for its next crash.
+pub fn unless_running<'a>(grace: Duration, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Duration> {
+    let has_restarted =
+        |pod: &Pod| pod.restarts() > 0 && pod.status.container_statuses.iter().all(|it| it.state.running.is_some());
+    let mut pods = pods.into_iter().peekable();
+    let may_have_recovered =
+        pods.peek().is_some() && pods.all(|pod| pod.status.phase == "Running" && has_restarted(pod));
+    Some(grace).filter(|grace| !(grace.is_zero() && may_have_recovered))
 }
 
 /// How long each kind of trouble must last to hold the run.

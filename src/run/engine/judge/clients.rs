@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::case::patience;
-use super::workloads::explain;
+use super::workloads::{explain, recent_steps};
 use super::{Case, Found};
 use crate::model::{FailureKind, Pod};
 use crate::run::HoldCause;
@@ -13,7 +13,7 @@ use crate::run::engine::{Current, shortfall_key, work};
 
 pub(super) fn check(case: &Case, found: &mut Found) {
     let is_control_plane = |step: &Current| step.acted && step.step.touches.api_server;
-    if !case.record.current.iter().chain(&case.record.last).any(is_control_plane) || case.has_downtime() {
+    if !recent_steps(case).any(is_control_plane) || case.has_downtime() {
         return;
     }
     let crashes = |pod: &&Pod| {

@@ -1,48 +1,147 @@
 //! Pods that end in failure on upgraded nodes. Their controller makes another each time, so none is ever seen to ail.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::case::patience;
-use super::workloads::{explain, failing_on};
+use super::workloads::{explain, failing_on, recent_steps};
 use super::{Case, Found};
-use crate::model::{ObjectRef, Pod};
+use crate::model::time::elapsed;
+use crate::model::{ObjectRef, Pod, Timestamp, Workload};
+use crate::run::HoldCause;
+use crate::run::engine::trouble::Held;
 use crate::run::engine::{Current, work};
 
-/// One failure may be chance. A Job's back-off may keep the third from coming before the next drain.
+/// One failure may be chance, so the next try is awaited.
 const FAILURES_FROM: usize = 2;
+/// The Job controller's back-off, which doubles with each failure.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(360);
+/// For the controller to act once its back-off is over.
+const SLACK: Duration = Duration::from_secs(15);
+/// A Job may spend long on its input before it is Ready, and is not awaited beyond this.
+const STARTS_WITHIN: Duration = Duration::from_secs(60);
 
 pub(super) fn check(case: &Case, found: &mut Found) {
-    let recent = case.record.current.iter().chain(&case.record.last).filter(|step| step.acted);
-    let nodes = recent.filter_map(Current::subject).filter(|node| !case.is_written_off(node));
-    let mut failed: BTreeMap<ObjectRef, Vec<&Pod>> = BTreeMap::new();
-    for pod in nodes.flat_map(|node| case.snapshot.pods_on(node)) {
-        let has_failed =
-            pod.status.phase == "Failed" || (work::is_batch(pod) && work::is_broken(pod, case.snapshot.now));
-        if has_failed && !pod.is_terminating() && !work::is_resident(pod) && case.was_born_upgraded(pod) {
-            failed.entry(case.snapshot.workload_of(pod)).or_default().push(pod);
+    let changed = recent_steps(case).filter(|step| step.acted).filter_map(Current::subject);
+    let failed = changed.flat_map(|node| case.snapshot.pods_on(node)).filter(|pod| has_failed_upgraded(case, pod));
+    let mut workloads: BTreeSet<ObjectRef> = failed.map(|pod| case.snapshot.workload_of(pod)).collect();
+    workloads.extend(recent_steps(case).flat_map(|step| &step.before.jobs).cloned());
+    for workload in workloads.iter().filter(|workload| is_on_trial(case, workload)) {
+        check_failures(case, workload, found);
+    }
+}
+
+fn check_failures(case: &Case, workload: &ObjectRef, found: &mut Found) {
+    let (snapshot, all) = (case.snapshot, case.snapshot.pods_of(workload));
+    let failed: Vec<&Pod> = all.iter().copied().filter(|pod| has_failed_upgraded(case, pod)).collect();
+    let latest = failed.iter().max_by_key(|pod| pod.metadata.creation_timestamp);
+    let Some((pod, node)) = latest.and_then(|pod| Some((*pod, pod.node()?))) else { return };
+    let alike = || all.iter().copied().filter(|other| work::revision(other) == work::revision(pod));
+    let was_moved = case.current().is_some_and(|current| current.before.carried(workload).is_some())
+        || recent_steps(case).any(|step| step.before.jobs.contains(workload));
+    // An evicted pod of a Job ends as Failed too.
+    let fails_on_old = |other: &Pod| case.is_on_old(other) && other.status.phase == "Failed" && !other.is_terminating();
+    if alike().any(|other| fails_on_old(other) || (case.was_born_upgraded(other) && works(case, other)))
+        || !(was_moved || alike().any(|other| case.is_on_old(other) && works(case, other)))
+    {
+        return;
+    }
+    let held = |title| failing_on(workload, node, None, title).details(explain(case, pod));
+    let job = job(case, workload);
+    let has_failed_often = failed.len() >= FAILURES_FROM || !pod.is_finished();
+    let is_tried_again = |job: &Workload| {
+        let failed_at = ended_at(pod).unwrap_or(snapshot.now);
+        let is_due = elapsed(failed_at, snapshot.now) < back_off(job) + SLACK;
+        let is_next = |other: &&Pod| {
+            other.metadata.uid != pod.metadata.uid && other.metadata.creation_timestamp >= Some(failed_at)
+        };
+        !has_failed_for_good(job) && is_undecided(case, alike().filter(is_next).collect(), is_due)
+    };
+    if !has_failed_often && job.is_some_and(is_tried_again) {
+        found.awaited(case, held(format!("the next try of {workload}, which failed on upgraded node {node}")));
+    } else if has_failed_often || (was_moved && job.is_some()) {
+        let first = failed.iter().map(|pod| work::unchanged_for(pod, snapshot.now)).max().unwrap_or_default();
+        let grace = case.grace_of_pods(patience::APPLICATION, case.evidence.now.saturating_sub(first));
+        let fate = if has_failed_often { "keeps failing" } else { "ran until it was evicted, and has failed" };
+        found.wrong(case, held(format!("{workload} {fate} on upgraded node {node}")), Some(grace));
+    }
+}
+
+/// The drain is the test of a Job too, though its replacement comes only after a back-off.
+pub(super) fn check_moved_jobs(case: &Case, current: &Current, found: &mut Found) {
+    let waited = case.evidence.age(case.evidence.point_began);
+    let is_tested = current.has_evicted() && case.is_drain_a_test() && waited < case.world.policy.verify_timeout / 2;
+    for workload in current.before.jobs.iter().filter(|workload| is_tested && is_on_trial(case, workload)) {
+        let Some(job) = job(case, workload).filter(|job| !has_failed_for_good(job)) else { continue };
+        let mut pods = case.snapshot.pods_of(workload);
+        let is_kept = pods.iter().any(|pod| pod.node() == current.node_name() && pod.is_serving());
+        if is_kept || has_passed(case, workload) {
+            continue;
+        }
+        pods.retain(|pod| current.before.is_newer(pod) && !current.before.pods.contains(&pod.metadata.uid));
+        if is_undecided(case, pods, waited < (back_off(job) + SLACK).min(STARTS_WITHIN)) {
+            found.awaited(case, Held::new(HoldCause::PodsNotBack, format!("{workload} to run again on another node")));
         }
     }
-    for (workload, pods) in failed {
-        let Some((pod, node)) = pods.first().and_then(|pod| Some((*pod, pod.node()?))) else { continue };
-        let failures: usize = pods.iter().map(|pod| 1 + pod.restarts() as usize).sum();
-        let mut alike = case.snapshot.pods_of(&workload);
-        alike.retain(|other| work::revision(other) == work::revision(pod));
-        let works = |other: &&&Pod| other.status.phase == "Succeeded" || case.pods.has_stayed_up(other);
-        let is_moved = case.current().is_some_and(|current| current.before.carried(&workload).is_some());
-        let is_over = case.snapshot.workload(&workload).is_some_and(|it| it.status.conditions.is_true("Complete"));
-        // An evicted pod of a Job ends as Failed too.
-        let fails_on_old = alike
-            .iter()
-            .any(|other| case.is_on_old(other) && other.status.phase == "Failed" && !other.is_terminating());
-        if failures >= FAILURES_FROM
-            && !(is_over || fails_on_old || case.record.hop.waived_failures.contains(&workload))
-            && !alike.iter().filter(works).any(|other| case.was_born_upgraded(other))
-            && (is_moved || alike.iter().filter(works).any(|other| case.is_on_old(other)))
-        {
-            let title = format!("pods of {workload} keep failing on upgraded node {node}");
-            let held = failing_on(&workload, node, None, title).details(explain(case, pod));
-            let first = pods.iter().map(|pod| work::unchanged_for(pod, case.snapshot.now)).max().unwrap_or_default();
-            found.wrong(case, held, Some(case.grace(patience::APPLICATION, case.evidence.now.saturating_sub(first))));
-        }
-    }
+}
+
+/// Whether a Job's next try is still to be made, to be placed, or to show that it runs on an upgraded node.
+fn is_undecided(case: &Case, tries: Vec<&Pod>, is_due: bool) -> bool {
+    let is_starting = |pod: &&Pod| {
+        let age = pod.metadata.creation_timestamp.map(|created| elapsed(created, case.snapshot.now));
+        let is_unplaced = pod.node().is_none() && !work::is_unschedulable(pod);
+        (is_unplaced || case.is_on_upgraded(pod)) && !pod.is_finished() && age < Some(STARTS_WITHIN)
+    };
+    if tries.is_empty() { is_due } else { tries.iter().any(is_starting) }
+}
+
+/// Whether a batch workload has worked on the new version, or has nothing left to do.
+pub(super) fn has_passed(case: &Case, workload: &ObjectRef) -> bool {
+    let has_worked = |pod: &Pod| work::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod);
+    is_complete(case, workload) || case.snapshot.pods_of(workload).into_iter().any(has_worked)
+}
+
+pub(super) fn tries_again(case: &Case, workload: &ObjectRef) -> bool {
+    job(case, workload).is_some_and(|job| !has_failed_for_good(job))
+}
+
+fn is_complete(case: &Case, workload: &ObjectRef) -> bool {
+    job(case, workload).is_some_and(|job| job.status.conditions.is_true("Complete"))
+}
+
+fn is_on_trial(case: &Case, workload: &ObjectRef) -> bool {
+    !is_complete(case, workload)
+        && !case.record.hop.waived_failures.contains(workload)
+        && !case.may_lack_a_dependency(workload)
+}
+
+fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
+    (pod.status.phase == "Failed" || (work::is_batch(pod) && work::is_broken(pod, case.snapshot.now)))
+        && !pod.is_terminating()
+        && !work::is_resident(pod)
+        && case.was_born_upgraded(pod)
+        && pod.node().is_some_and(|node| !case.is_written_off(node))
+}
+
+fn works(case: &Case, pod: &Pod) -> bool {
+    pod.status.phase == "Succeeded" || case.pods.has_stayed_up(pod)
+}
+
+fn job<'a>(case: &Case<'a>, workload: &ObjectRef) -> Option<&'a Workload> {
+    case.snapshot.workload(workload).filter(|_| workload.kind == "Job")
+}
+
+fn has_failed_for_good(job: &Workload) -> bool {
+    ["Failed", "FailureTarget"].iter().any(|end| job.status.conditions.is_true(end))
+}
+
+fn back_off(job: &Workload) -> Duration {
+    (FIRST_BACK_OFF * 2u32.pow(job.status.failed.saturating_sub(1).min(6))).min(LONGEST_BACK_OFF)
+}
+
+/// A pod that its kubelet rejected has no container to tell.
+fn ended_at(pod: &Pod) -> Option<Timestamp> {
+    let ends = pod.container_statuses().filter_map(|status| status.state.terminated.as_ref()?.finished_at);
+    ends.max().or(pod.metadata.creation_timestamp)
 }

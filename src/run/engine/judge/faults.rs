@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::case::patience;
+use super::case::{patience, unless_running};
 use super::{Case, Found};
 use crate::checks::{self, Fault, Id, Severity};
 use crate::model::time::elapsed;
-use crate::model::{Role, Text};
+use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{is_on, work};
@@ -110,19 +110,24 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
         // Much is expected to be wrong until the step's own pods are back.
         let is_expected = case.has_downtime() && !is_on_stepped(fault) && kind(fault) == Kind::Other;
         let blame = fault.on_node.as_ref().map_or(Blame::Elsewhere, |node| case.blame(node));
-        let line = telling_line(case, fault).filter(|line| !fault.summary.contains(line.as_str()));
+        let line = failing_pods(case, fault)
+            .next()
+            .and_then(|(_, line)| line)
+            .filter(|line| !fault.summary.contains(line.as_str()));
         let held = Held::new(HoldCause::Worse, format!("worse than at arming: {}", fault.summary))
             .details([format!("{} {}", fault.severity, fault.key.id)].into_iter().chain(line.map(Text::to_string)))
             .advice("Fix it and check again, or waive it with a reason.")
             .blame(blame)
             .waivable(checks::can_waive(&fault.key.id).then(|| Excuse::Fault(fault.clone())));
-        found.wrong(case, held, (!is_expected).then(|| case.grace(patience, since)));
+        let grace = unless_running(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
+        found.wrong(case, held, grace.filter(|_| !is_expected));
     }
 }
 
-fn telling_line<'a>(case: &Case<'a>, fault: &Fault) -> Option<&'a Text> {
+/// Each with the line that best tells why.
+fn failing_pods<'a>(case: &Case<'a>, fault: &'a Fault) -> impl Iterator<Item = (&'a Pod, Option<&'a Text>)> + use<'a> {
     let snapshot = case.snapshot;
-    let mut failing = case.world.diagnosis.failing_pods.iter().filter(|failing| failing.node == fault.on_node);
-    let of_fault = |key| snapshot.pods.get(key).is_some_and(|pod| snapshot.workload_of(pod) == fault.key.subject);
-    failing.find(|failing| of_fault(&failing.pod))?.telling_line.as_ref()
+    let failing = case.world.diagnosis.failing_pods.iter().filter(|failing| failing.node == fault.on_node);
+    let pods = failing.filter_map(|failing| Some((snapshot.pods.get(&failing.pod)?, failing.telling_line.as_ref())));
+    pods.filter(|(pod, _)| snapshot.workload_of(pod) == fault.key.subject)
 }

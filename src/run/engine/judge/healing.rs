@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Case, faults};
+use super::{Case, failed_pods, faults};
 use crate::checks::{FaultKey, Severity};
 use crate::model::{ObjectRef, Pod, Text};
 use crate::run::engine::evidence::Liveness;
@@ -59,7 +59,7 @@ pub fn is_cleared(case: &Case, suspicion: &Suspicion) -> bool {
     let pods = work::replicas(case.snapshot, &suspicion.workload);
     let is_replaced = !pods.is_empty() && !pods.iter().any(|pod| suspicion.revisions.contains(&work::revision(pod)));
     let is_gone = work::desired(case.snapshot, &suspicion.workload) == Some(0);
-    is_replaced || is_gone || case.is_proven(&suspicion.workload)
+    is_replaced || is_gone || case.is_proven(&suspicion.workload) || failed_pods::has_passed(case, &suspicion.workload)
 }
 
 /// How many of a workload's pods are not sound: what a waiver accepts.
@@ -98,9 +98,10 @@ pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
         }
         case.pods.serves(pod) || (pod.is_ready() && case.pods.ailing_since(pod).is_none())
     };
-    for pod in
-        current.subject().into_iter().flat_map(|node| snapshot.pods_on(node)).filter(|pod| work::should_serve(pod))
-    {
+    let pods = || current.subject().into_iter().flat_map(|node| snapshot.pods_on(node));
+    let jobs = pods().filter(|pod| work::is_batch(pod) && pod.is_serving() && pod.metadata.controller().is_some());
+    before.jobs.extend(jobs.map(|pod| snapshot.workload_of(pod)));
+    for pod in pods().filter(|pod| work::should_serve(pod)) {
         let workload = snapshot.workload_of(pod);
         if work::is_resident(pod) {
             before.residents.insert(workload);

@@ -5,6 +5,7 @@
 
 mod case;
 mod clients;
+mod dependencies;
 mod drain;
 mod failed_pods;
 mod faults;
@@ -18,9 +19,10 @@ mod traffic;
 mod workloads;
 
 pub use case::Case;
+pub use dependencies::Tier;
 pub use nodes::{Witness, witnesses};
 pub use traffic::Probe;
-pub use workloads::{failing_on, stuck_replacement};
+pub use workloads::{fails_on_upgraded_node, stuck_replacement};
 
 use std::time::Duration;
 
@@ -139,11 +141,19 @@ pub fn report(case: &Case) -> Vec<String> {
 
 /// What the run may have done to the cluster so far.
 fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
+    machines(case, scope, found);
+    applications(case, found);
+}
+
+fn machines(case: &Case, scope: faults::Scope, found: &mut Found) {
     nodes::check_witnesses(case, found);
     nodes::check_lost(case, found);
     nodes::check_reverted(case, found);
     shape::check_last(case, found);
     faults::check(case, scope, found);
+}
+
+fn applications(case: &Case, found: &mut Found) {
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
     clients::check(case, found);
@@ -156,7 +166,7 @@ fn troubles(act: Act, case: &Case) -> Found {
         nodes::check_view(case, true, found);
         cluster(case, faults::Scope::All, found);
         workloads::check_moved(case, found);
-        workloads::check_suspicions(case, found);
+        workloads::check_suspicions(case, None, found);
         return all;
     };
     match act {
@@ -174,8 +184,10 @@ fn troubles(act: Act, case: &Case) -> Found {
             room::check_order(case, current, found);
             room::check_others(case, current, found);
             workloads::check_moved(case, found);
+            workloads::check_suspicions(case, Some(current), found);
             drain::check(case, current, found);
             traffic::check_before(case, current, found);
+            traffic::check_last(case, current, found);
             traffic::check_unreached(case, found);
         }
         Act::Evict => {
@@ -189,9 +201,11 @@ fn troubles(act: Act, case: &Case) -> Found {
             cluster(case, if current.step.drains { faults::Scope::MidDrain } else { faults::Scope::All }, found);
             room::check_order(case, current, found);
             workloads::check_replacements(case, current, found);
-            workloads::check_suspicions(case, found);
+            failed_pods::check_moved_jobs(case, current, found);
+            workloads::check_suspicions(case, None, found);
             drain::check_returned(case, current, found);
             traffic::check_before(case, current, found);
+            traffic::check_last(case, current, found);
             traffic::check_unreached(case, found);
         }
         Act::Done if current.step.proof == Proof::Itself => {}
@@ -230,15 +244,9 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
         faults::check(case, faults::Scope::OnOwnNode, found);
         residents::check(act, case, current, found);
     } else {
-        nodes::check_witnesses(case, found);
-        nodes::check_lost(case, found);
-        nodes::check_reverted(case, found);
-        shape::check_last(case, found);
-        faults::check(case, faults::Scope::All, found);
+        machines(case, faults::Scope::All, found);
         residents::check(act, case, current, found);
-        workloads::check_upgraded_nodes(case, found);
-        failed_pods::check(case, found);
-        clients::check(case, found);
+        applications(case, found);
         workloads::check_back(case, current, found);
     }
     if act != Act::Soak {

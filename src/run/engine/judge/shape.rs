@@ -1,5 +1,6 @@
 //! Whether the node has come back able to take the pods that it took before. One that takes none fails no pod.
 
+use super::workloads::recent_steps;
 use super::{Case, Found};
 use crate::checks::actors;
 use crate::model::{Node, Taint};
@@ -34,8 +35,8 @@ pub fn of(node: &Node) -> Shape {
 /// An agent that guards a device, or reapplies labels, may act only after the soak.
 pub(super) fn check_last(case: &Case, found: &mut Found) {
     let is_in_use = |name| Some(name) != case.own_node() && !case.is_written_off(name);
-    if let Some(last) = case.record.last.as_ref().filter(|last| last.subject().is_some_and(is_in_use)) {
-        check(case, last, found);
+    for step in recent_steps(case).filter(|step| step.subject().is_some_and(is_in_use)) {
+        check(case, step, found);
     }
 }
 

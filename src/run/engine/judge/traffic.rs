@@ -100,6 +100,23 @@ pub(super) fn check_before(case: &Case, current: &Current, found: &mut Found) {
     found.wrong(case, held, grace(case, own));
 }
 
+/// The last node done takes the next one's pods, and the word of its probe expires like any other.
+pub(super) fn check_last(case: &Case, current: &Current, found: &mut Found) {
+    let Some(last) = case.record.last.as_ref().filter(|_| is_on(case) && found.is_quiet() && !case.has_downtime())
+    else {
+        return;
+    };
+    let node = last.subject().and_then(|name| case.snapshot.node(name));
+    let is_due = |node: &&Node| can_probe(case, node) && case.is_sound(node) && !current.is_about(node.name());
+    let Some(name) = node.filter(is_due).map(Node::name) else { return };
+    let Some(mut expected) = first_result(case, last).cloned() else { return };
+    // What fails on the untouched node too is no fault of this one.
+    let probes = &case.evidence.step.probes;
+    let common = current.node_name().and_then(|own| probes.get(own)).map(failed).unwrap_or_default();
+    expected.retain(|check| !common.contains(check));
+    compare(case, name, expected, probes.get(name).filter(|it| case.evidence.age(it.answered) < LASTS), found);
+}
+
 pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut Found) {
     let node = current.subject().and_then(|name| case.snapshot.node(name));
     let Some(name) = node.filter(|node| is_on(case) && can_probe(case, node)).map(Node::name) else { return };
@@ -174,10 +191,14 @@ fn compare(case: &Case, name: &Text, mut expected: BTreeSet<TrafficCheck>, probe
     found.wrong(case, held, grace(case, probed));
 }
 
-/// What must pass on the node. A replacement machine inherits its predecessor's result.
+/// A replacement machine inherits its predecessor's.
+fn first_result<'a>(case: &Case<'a>, step: &Current) -> Option<&'a BTreeSet<TrafficCheck>> {
+    step.node_name().into_iter().chain(step.subject()).find_map(|node| case.record.traffic.passed.get(node))
+}
+
+/// What must pass on the node.
 fn expected(case: &Case, current: &Current, name: &Text, found: &mut Found) -> Option<BTreeSet<TrafficCheck>> {
-    let passed = &case.record.traffic.passed;
-    if let Some(first) = current.node_name().and_then(|node| passed.get(node)).or(passed.get(name)) {
+    if let Some(first) = first_result(case, current) {
         return Some(first.clone());
     }
     if current.course != Course::Inspect || case.record.traffic.misses > 0 {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::case::patience;
-use super::{Case, Found};
+use super::case::{patience, unless_running};
+use super::{Case, Found, failed_pods};
 use crate::checks::telling_line;
 use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
 use crate::run::HoldCause;
@@ -28,13 +28,14 @@ pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
 
 /// The time left to an ailing pod. One that may just be slow to start has as long as the wait lasts.
 pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
-    let patience = match work::is_broken(pod, case.snapshot.now) {
+    let is_broken = work::is_broken(pod, case.snapshot.now);
+    let patience = match is_broken {
         true if pod.is_system(case.world.system_namespaces) => patience::BLOCKER,
         true => patience::APPLICATION,
         false if case.pods.has_served(pod) => patience::WARNING,
         false => return None,
     };
-    Some(case.grace(patience, case.pods.ailing_since(pod)?))
+    unless_running(case.grace_of_pods(patience, case.pods.ailing_since(pod)?), is_broken.then_some(pod))
 }
 
 /// Pods that ail on upgraded nodes, while the same revision serves on an old one or did so until it was moved.
@@ -54,7 +55,7 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
             Some(_) => pods.clone(),
             None => replicas.iter().copied().filter(|pod| pod.node().is_some() && case.pods.is_unsound(pod)).collect(),
         };
-        if case.excuses(&workload, daemon_node.as_ref(), &unsound) {
+        if case.excuses(&workload, daemon_node.as_ref(), &unsound) || case.may_lack_a_dependency(&workload) {
             continue;
         }
         // Among many upgraded nodes some replica is always in trouble. Far from the step, it takes a pattern.
@@ -66,21 +67,24 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
         });
         pods.sort_by_key(|pod| (pod.node() != case.own_node(), pod.node()));
         let Some(node) = pods.first().and_then(|pod| pod.node()) else { continue };
-        let held =
-            failing_on(&workload, node, daemon_node.clone(), format!("{workload} fails on upgraded node {node}"))
-                .details(pods.iter().take(3).flat_map(|pod| explain(case, pod)));
+        let held = fails_on_upgraded_node(&workload, node, daemon_node.clone())
+            .details(pods.iter().take(3).flat_map(|pod| explain(case, pod)));
         found.wrong(case, held, pods.iter().filter_map(|pod| grace_of(case, pod)).min());
     }
 }
 
-pub fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
+pub fn fails_on_upgraded_node(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>) -> Held {
+    failing_on(workload, node, daemon_node, format!("{workload} fails on upgraded node {node}"))
+}
+
+pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
     Held::new(HoldCause::PodsFailing, title)
         .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
         .blame(Blame::Node(node.clone()))
         .waivable([Excuse::Pods(workload.clone(), daemon_node)])
 }
 
-fn recent_steps<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
+pub(super) fn recent_steps<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
     case.record.current.iter().chain(&case.record.last).chain(&case.record.hop.unverified)
 }
 
@@ -131,11 +135,23 @@ impl Case<'_> {
     pub fn on_trial(&self, carried: &Carried) -> Option<&Pod> {
         let mut waiting = work::replicas(self.snapshot, &carried.workload);
         waiting.retain(|pod| pod.node().is_some() && !self.pods.serves(pod) && is_ours_to_await(carried, pod));
-        if self.excuses(&carried.workload, None, &waiting) {
+        if self.excuses(&carried.workload, None, &waiting) || self.may_lack_a_dependency(&carried.workload) {
             return None;
         }
         let pod = waiting.into_iter().find(|pod| self.is_on_upgraded(pod) && pod.node() != self.own_node())?;
         (!self.is_proven(&carried.workload)).then_some(pod)
+    }
+
+    /// Whether a replacement is yet to be made or placed, and so may yet be on trial.
+    pub fn is_being_replaced(&self, carried: &Carried, waited: Duration) -> bool {
+        let step = &self.evidence.step;
+        let mut pods = work::replicas(self.snapshot, &carried.workload);
+        pods.retain(|pod| !step.evicted.contains_key(&pod.metadata.uid));
+        // A pod that is rejected there is made again, and the gap between two is no proof.
+        let is_tried = step.tried.contains(&carried.workload);
+        let is_unmade = pods.len() < self.wanted(carried) && (is_tried || waited < CREATED_WITHIN);
+        let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !work::is_unschedulable(pod));
+        is_unmade || (is_unplaced && (is_tried || waited < PLACED_WITHIN))
     }
 
     /// How many of the workload's pods count as back, and how many should be.
@@ -170,13 +186,9 @@ pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Fou
         if let Some((pod, node)) = case.on_trial(carried).and_then(|pod| Some((pod, pod.node()?))) {
             let title = format!("{workload} to serve on upgraded node {node}");
             found.awaited(case, failing_on(workload, node, None, title).details(explain(case, pod)));
-        } else if is_a_test && !case.is_proven(workload) {
+        } else if is_a_test && !case.is_proven(workload) && !case.may_lack_a_dependency(workload) {
             let pods = work::replicas(case.snapshot, workload);
-            // A pod that is rejected there is made again, and the gap between two is no proof.
-            let is_tried = case.evidence.step.tried.contains(workload);
-            let is_unmade = pods.len() < case.wanted(carried) && (is_tried || waited < CREATED_WITHIN);
-            let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !work::is_unschedulable(pod));
-            if is_unmade || (is_unplaced && (is_tried || waited < PLACED_WITHIN)) {
+            if case.is_being_replaced(carried, waited) {
                 found.unseen(
                     case,
                     Held::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
@@ -188,15 +200,23 @@ pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Fou
     }
 }
 
-pub(super) fn check_suspicions(case: &Case, found: &mut Found) {
+/// A drain that is still to come may be the very test that clears one.
+pub(super) fn check_suspicions(case: &Case, to_drain: Option<&Current>, found: &mut Found) {
+    let drained = to_drain.filter(|current| current.drains()).and_then(Current::node_name);
     for suspicion in &case.record.hop.suspicions {
         let (workload, node) = (&suspicion.workload, &suspicion.node);
+        let mut pods = case.snapshot.pods_of(workload);
+        pods.retain(|pod| !pod.is_finished() && !pod.is_terminating());
+        if drained.is_some() && pods.iter().any(|pod| pod.node() == drained) {
+            continue;
+        }
         let title = format!("{workload} failed on {node}, and has not served on an upgraded node since");
         let held = Held::new(HoldCause::PodsFailing, title)
             .advice("Get one of its pods to serve on an upgraded node and check again, or waive this with a reason.")
             .blame(Blame::Elsewhere)
             .waivable([Excuse::Pods(workload.clone(), None)]);
-        if work::replicas(case.snapshot, workload).iter().any(|pod| case.is_on_upgraded(pod)) {
+        let is_between_tries = pods.iter().all(|pod| pod.node().is_none()) && failed_pods::tries_again(case, workload);
+        if is_between_tries || pods.iter().any(|pod| case.is_on_upgraded(pod)) {
             found.awaited(case, Held { title: format!("{workload} to serve on an upgraded node"), ..held });
         } else {
             found.wrong(case, held, Some(Duration::ZERO));

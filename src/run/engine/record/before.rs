@@ -59,6 +59,10 @@ pub struct Before {
     /// The DaemonSets and static pods that were on it.
     pub residents: BTreeSet<ObjectRef>,
     pub workloads: Vec<Carried>,
+    /// The Jobs, and other batch workloads, that had a pod running on it.
+    pub jobs: BTreeSet<ObjectRef>,
+    /// The workloads that were forecast to be down until it is back.
+    pub pinned: BTreeSet<ObjectRef>,
     /// The UIDs of the pods that were on it when the drain began.
     pub pods: BTreeSet<Text>,
     /// The volumes of those pods.

@@ -25,6 +25,7 @@ pub enum Aftermath {
     Unverified,
     RolledBack,
     Parked,
+    Waived,
     Passed,
     Deleted,
 }

@@ -66,6 +66,8 @@ pub struct HopRecord {
     pub armed: Timestamp,
     /// By the API server's clock, to compare with the ages of nodes.
     pub armed_in_cluster: Timestamp,
+    /// The workloads of several replicas that the armed plan listed as going down. Unknown in a record of format 1.
+    pub planned_outages: Option<BTreeSet<ObjectRef>>,
     /// By step id.
     pub done: BTreeMap<Text, Done>,
     /// Step ids, the latest last.

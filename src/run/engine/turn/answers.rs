@@ -9,8 +9,8 @@ use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
 use crate::run::engine::judge::healing;
 use crate::run::engine::present::if_left;
-use crate::run::engine::trouble::{Excuse, Held};
-use crate::run::engine::{Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
+use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::{Aftermath, Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
 use crate::run::{Answer, Asked, Card, Ending, Happened, HoldCause, Question};
 
 impl Turn<'_> {
@@ -159,9 +159,16 @@ impl Turn<'_> {
             _ => None,
         });
         let named: Vec<String> = named.collect();
+        if let Blame::Node(node) = &held.blame {
+            self.note_waived(node);
+        }
         let what = if named.len() == held.excuses.len() { some_of(named, 10) } else { held.title };
         self.emit(Happened::Waived { by: self.world.operator.clone(), what, reason: reason.clone() });
         held.excuses.into_iter().for_each(|excuse| self.excuse(excuse, &reason));
+    }
+
+    fn note_waived(&mut self, node: &Text) {
+        self.record.failed_nodes.iter_mut().filter(|it| it.node == *node).for_each(|it| it.since = Aftermath::Waived);
     }
 
     fn excuse(&mut self, excuse: Excuse, reason: &Text) {
@@ -177,7 +184,8 @@ impl Turn<'_> {
                 self.excuse_pods(fault.key.subject, daemon_node);
             }
             Excuse::Pods(workload, daemon_node) => {
-                self.record.hop.suspicions.retain(|suspicion| suspicion.workload != workload);
+                let suspicions = self.record.hop.suspicions.extract_if(.., |it| it.workload == workload);
+                suspicions.collect::<Vec<_>>().iter().for_each(|suspicion| self.note_waived(&suspicion.node));
                 self.record.hop.waived_failures.insert(workload.clone());
                 self.record.moved.retain(|carried| carried.workload != workload);
                 let is_here = |current: &&mut Current| daemon_node.as_ref().is_none_or(|node| current.is_about(node));
@@ -193,7 +201,8 @@ impl Turn<'_> {
             Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
             Excuse::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
             Excuse::Shape(node) => {
-                let steps = self.record.current.iter_mut().chain(&mut self.record.last);
+                let steps =
+                    self.record.current.iter_mut().chain(&mut self.record.last).chain(&mut self.record.hop.unverified);
                 steps.filter(|step| step.is_about(&node)).for_each(|step| step.before.shape = None);
             }
             Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),

@@ -98,7 +98,8 @@ impl Turn<'_> {
         });
         for excuse in held.excuses.iter().filter(|_| held.cause == HoldCause::PodsFailing) {
             let Excuse::Pods(workload, None) = excuse else { continue };
-            let mut pods = work::replicas(snapshot, workload);
+            let mut pods = snapshot.pods_of(workload);
+            pods.retain(|pod| !pod.is_terminating() && pod.status.phase != "Succeeded");
             pods.retain(|pod| pod.node() == Some(&node) && !pod.is_static() && !self.memory.evidence.pods.serves(pod));
             if !pods.is_empty() {
                 hop.suspicions.retain(|known| known.workload != *workload);

@@ -56,6 +56,7 @@ impl Turn<'_> {
         let case = self.scene().case();
         let is_stranded = |workload| work::replicas(case.snapshot, workload).into_iter().any(work::is_unschedulable);
         let is_disrupted = current.before.workloads.iter().any(|it| case.is_down(it) && is_stranded(&it.workload));
+        let has_downtime = current.before.workloads.iter().any(|carried| case.is_in_transit(carried));
         let is_whole = |carried: &&_| matches!(case.headcount(carried), (back, wanted) if back >= wanted);
         let judged = current.before.workloads.iter().filter(|_| current.has_reached(Point::Recover));
         let back: Vec<_> = judged.filter(is_whole).map(|carried| carried.workload.clone()).collect();
@@ -67,6 +68,10 @@ impl Turn<'_> {
 
         let step = &mut self.memory.evidence.step;
         step.was_disrupted |= is_disrupted;
+        if has_downtime {
+            let now = self.world.clock;
+            step.downtime.get_or_insert(now..now).end = now;
+        }
         step.back.extend(back);
         step.tried.extend(tried);
         step.saw_proof |= shows_proof;

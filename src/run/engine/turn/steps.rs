@@ -3,11 +3,11 @@
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::{Role, Text};
-use crate::plan::DrainMode;
+use crate::plan::{DrainMode, NodePlan};
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
 use crate::run::engine::judge::{Safe, healing, shape};
-use crate::run::engine::{Aftermath, Course, Current, Done, Leaving, Parked, Point, TaskStatus};
+use crate::run::engine::{Aftermath, Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus};
 use crate::run::{Card, Ending, Happened};
 
 impl Turn<'_> {
@@ -52,7 +52,7 @@ impl Turn<'_> {
             current.before.residents = before.residents;
         }
         self.record.current = Some(current);
-        self.memory.start_step();
+        self.memory.start_step(self.record.last.as_ref().and_then(Current::subject));
     }
 
     /// Takes up a node out of turn, unless it is gone.
@@ -141,6 +141,7 @@ impl Turn<'_> {
             before.skip_drain = skip_drain;
             before.leaves_load_balancers = leaves_load_balancers;
             before.approved = snapshot.now;
+            before.pinned = card.forecast.iter().flat_map(NodePlan::down_until_back).cloned().collect();
             if let Some(node) = node {
                 before.uid = node.metadata.uid.clone();
                 before.boot_id = node.status.node_info.boot_id.clone();
@@ -169,6 +170,17 @@ impl Turn<'_> {
         self.record.failed_nodes.iter_mut().filter(|it| current.is_about(&it.node)).for_each(|it| it.since = since);
     }
 
+    /// A node that is done on a waiver, or without the workload that failed on it, outweighs no failure.
+    fn note_the_pass(&mut self, current: &Current) {
+        let is_waived = |it: &FailedNode| current.is_about(&it.node) && it.since == Aftermath::Waived;
+        if self.record.failed_nodes.iter().any(is_waived) {
+            return;
+        }
+        self.set_aftermath(current, Aftermath::Passed);
+        let outweighs = current.role() == Some(Role::Worker) && self.record.hop.suspicions.is_empty();
+        self.record.failed_nodes.iter_mut().for_each(|failed| failed.is_outweighed |= outweighs);
+    }
+
     pub(super) fn finish(&mut self, _: Safe) {
         let Some(current) = self.record.current.clone() else { return };
         let hop = &mut self.record.hop;
@@ -188,10 +200,7 @@ impl Turn<'_> {
         let successor = current.successor.as_ref().and_then(|name| self.world.snapshot.node(name));
         hop.successors.extend(successor.map(|node| node.metadata.uid.clone()));
         self.emit(Happened::StepDone { seconds });
-        self.set_aftermath(&current, Aftermath::Passed);
-        for failed in &mut self.record.failed_nodes {
-            failed.is_outweighed |= current.role() == Some(Role::Worker);
-        }
+        self.note_the_pass(&current);
         if current.step.node.is_some() && self.record.last.replace(current).is_some() {
             // The node before it has lasted.
             self.record.hop.lost.clear();
@@ -240,6 +249,6 @@ impl Turn<'_> {
     fn end_step(&mut self) {
         self.record.current = None;
         self.record.held = None;
-        self.memory.start_step();
+        self.memory.start_step(self.record.last.as_ref().and_then(Current::subject));
     }
 }

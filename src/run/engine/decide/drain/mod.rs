@@ -1,0 +1,155 @@
+//! The drain: which pods must leave, and whether it may go on.
+
+mod order;
+mod round;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use self::round::Round;
+use super::if_safe;
+use crate::cluster::Eviction;
+use crate::model::text::some_of;
+use crate::model::{Pod, Taint, Text};
+use crate::plan::Loss;
+use crate::run::engine::flow::{Change, Decision, Flow, Scene};
+use crate::run::engine::judge::{Act, Case, Safe};
+use crate::run::engine::trouble::{Excuse, Held};
+use crate::run::engine::{Current, Request, work};
+use crate::run::{Consent, HoldCause};
+
+/// Operators overlap their PDBs briefly; for longer, it will not right itself.
+const HOPELESS_AFTER: Duration = Duration::from_secs(15);
+/// The scheduler may choose otherwise next time, but a pod is not chased for ever.
+const MOST_SECOND_TRIES: usize = 3;
+
+pub fn evict(case: &Case, pod: &Pod, losses: &[Loss], safe: Safe) -> Request {
+    Request::Evict {
+        pod: pod.metadata.key(),
+        uid: pod.metadata.uid.clone(),
+        workload: case.snapshot.workload_of(pod),
+        losses: losses.to_vec(),
+        safe,
+    }
+}
+
+pub fn is_agreed(scene: Scene, consent: &Consent) -> bool {
+    scene.record.consents.contains(consent) || scene.world.policy.agrees_to(consent.loss)
+}
+
+/// The pods that the drain has yet to see gone. Of replicas that have all come back, one is tried again.
+pub fn pods_left<'a>(case: &Case<'a>, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+    if current.acted && case.cannot_stop_pods(current) {
+        return Vec::new();
+    }
+    let evicted = &case.evidence.step.evicted;
+    let mut tried = BTreeSet::new();
+    let mut is_worth_another_try = |pod: &Pod| {
+        let workload = case.snapshot.workload_of(pod);
+        let tries = evicted.iter().filter(|(uid, of)| **of == workload && !current.before.pods.contains(*uid)).count();
+        let replicas = work::replicas(case.snapshot, &workload);
+        let is_settled = replicas.iter().all(|other| {
+            other.node() == pod.node()
+                && case.has_come_back(current, other)
+                && !evicted.contains_key(&other.metadata.uid)
+        });
+        let is_crowded = current.before.carried(&workload).is_some_and(|carried| case.is_crowded(current, carried));
+        is_crowded && is_settled && tries < MOST_SECOND_TRIES && tried.insert(workload)
+    };
+    let mut pods = case.pods_to_evict(current);
+    pods.retain(|(pod, _)| {
+        !case.has_come_back(current, pod) || evicted.contains_key(&pod.metadata.uid) || is_worth_another_try(pod)
+    });
+    pods
+}
+
+pub fn returns(case: &Case, current: &Current) -> Vec<String> {
+    let pods = case.pods_to_evict(current).into_iter().map(|(pod, _)| pod);
+    // The Job of a system-upgrade-controller Plan is the step itself.
+    let back =
+        pods.filter(|pod| case.has_come_back(current, pod) && !pod.metadata.labels.has("upgrade.cattle.io/plan"));
+    back.map(|pod| {
+        let why = if pod.spec.tolerates(&Taint::cordon()) { "it tolerates the cordon" } else { "it names this node" };
+        format!("{} came back onto the cordoned node: {why}", pod.metadata.key())
+    })
+    .collect()
+}
+
+fn uncordoned_hold(scene: Scene, current: &Current) -> Option<Flow> {
+    current.own_node(scene.world.snapshot).filter(|node| !node.is_cordoned())?;
+    let held = Held::new(HoldCause::Uncordoned, "someone uncordoned the node during its drain");
+    Some(Flow::Hold(held.advice("Checking again cordons it again and goes on with the drain.")))
+}
+
+pub fn decide(scene: Scene, current: &Current) -> Decision {
+    if let Some(hold) = uncordoned_hold(scene, current) {
+        return hold.into();
+    }
+    let case = scene.case();
+    let notes = returns(&case, current).into_iter().map(Change::Note);
+    let pods = pods_left(&case, current);
+    if pods.is_empty() {
+        let is_skipped = !case.pods_to_evict(current).is_empty() && case.cannot_stop_pods(current);
+        let note = is_skipped.then(|| Change::Note("it is not drained again, since its pods cannot stop".into()));
+        return Flow::Next.with(notes.chain(note));
+    }
+    let go_on = |safe| match unagreed_losses(scene, &pods).or_else(|| hopeless(scene, &pods)) {
+        Some(held) => Flow::Hold(held).into(),
+        None => {
+            Round { scene, case: &case, current, safe, busy: BTreeSet::new(), changes: Vec::new() }.run(pods.clone())
+        }
+    };
+    if_safe(scene, Act::Evict, go_on).after(notes)
+}
+
+fn unagreed_losses(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+    let consents: BTreeSet<Consent> = (pods.iter())
+        .filter(|(pod, _)| !pod.is_terminating())
+        .flat_map(|(pod, losses)| {
+            losses.iter().map(|loss| Consent { workload: scene.world.snapshot.workload_of(pod), loss: *loss })
+        })
+        .filter(|consent| !is_agreed(scene, consent))
+        .collect();
+    let first = consents.first()?;
+    let held = Held::new(HoldCause::Drain, format!("not on the card: {first}"))
+        .details(consents.iter().skip(1).map(Consent::to_string))
+        .advice(format!("Waive this to agree to the loss, or resume with {}.", first.loss.flag()));
+    Some(held.waivable(consents.into_iter().map(Excuse::Loss)))
+}
+
+fn hopeless(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+    pods.iter().find_map(|(pod, _)| {
+        let refusal = scene.memory.point.refusals.get(&pod.metadata.uid)?;
+        let Eviction::Never(why) = &refusal.answer else { return None };
+        let budgets = scene.world.snapshot.budgets_of(pod).map(|budget| format!("budget {}", budget.metadata.key()));
+        (refusal.last.saturating_sub(refusal.first) >= HOPELESS_AFTER).then(|| {
+            Held::new(HoldCause::Drain, format!("{} cannot be evicted: {why}", pod.metadata.key()))
+                .details(budgets)
+                .advice("The step has not run. Fix the cause, then check again.")
+        })
+    })
+}
+
+/// A machine that goes down with a volume attached keeps it from its pod for six minutes.
+pub fn await_detach(scene: Scene, current: &Current) -> Flow {
+    if let Some(hold) = uncordoned_hold(scene, current) {
+        return hold;
+    }
+    let (snapshot, Some(node)) = (scene.world.snapshot, current.node_name()) else { return Flow::Next };
+    let in_use = |volume: &Text| {
+        let users = snapshot.pods_on(node).filter(|pod| !pod.is_finished());
+        users.flat_map(|pod| snapshot.volumes_of(pod)).any(|used| used.metadata.name == *volume)
+    };
+    let attached: Vec<&Text> = (snapshot.attachments.iter())
+        .filter(|attachment| attachment.spec.node_name == *node && attachment.status.attached)
+        .map(|attachment| &attachment.spec.source.persistent_volume_name)
+        .filter(|volume| current.before.volumes.contains(*volume) && !in_use(volume))
+        .collect();
+    if attached.is_empty() {
+        return Flow::Next;
+    }
+    let held = Held::new(HoldCause::Detach, format!("volume {} to detach", some_of(attached, 3)))
+        .advice("The step has not run. Look at the volume's CSI driver, or waive this to go on with it attached.")
+        .waivable([Excuse::AttachedVolumes]);
+    Flow::Wait(held.within(scene.world.policy.drain_timeout))
+}

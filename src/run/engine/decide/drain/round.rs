@@ -1,0 +1,192 @@
+//! One round of evictions: which pods go now, and what the rest are waiting for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::evict;
+use crate::cluster::Eviction;
+use crate::model::text::{count, some_of};
+use crate::model::time::{brief, elapsed};
+use crate::model::{Budget, ObjectRef, Pod};
+use crate::plan::Loss;
+use crate::run::HoldCause;
+use crate::run::engine::flow::{Change, Decision, Flow, Scene};
+use crate::run::engine::judge::{Case, Safe, Tier, stuck_replacement};
+use crate::run::engine::memory::Refusal;
+use crate::run::engine::request::Topic;
+use crate::run::engine::trouble::{Excuse, Held, Waiting};
+use crate::run::engine::{Current, work};
+
+/// A PDB is asked again when its status changes. This is for the refusals that no watch explains.
+const ASK_AGAIN: Duration = Duration::from_secs(5);
+
+/// Why a pod is still on the node. The first kinds are the ones most worth naming.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Delay {
+    Refused(String),
+    Turn {
+        workload: ObjectRef,
+        what: String,
+    },
+    /// With what is left of a long grace period.
+    Stopping(std::cmp::Reverse<Option<Duration>>, String),
+    Evicting(String),
+    /// It leaves after all the others.
+    Last(String),
+}
+
+impl Delay {
+    fn words(&self) -> &str {
+        match self {
+            Self::Refused(what)
+            | Self::Turn { what, .. }
+            | Self::Stopping(_, what)
+            | Self::Evicting(what)
+            | Self::Last(what) => what,
+        }
+    }
+}
+
+pub(super) struct Round<'a> {
+    pub scene: Scene<'a>,
+    pub case: &'a Case<'a>,
+    pub current: &'a Current,
+    pub safe: Safe,
+    /// One eviction at a time under each PDB, and for each workload that has none.
+    pub busy: BTreeSet<ObjectRef>,
+    pub changes: Vec<Change>,
+}
+
+impl Round<'_> {
+    pub fn run(mut self, mut pods: Vec<(&Pod, Vec<Loss>)>) -> Decision {
+        // Until the pods that a PDB's operator has to release are out, the drain may never finish.
+        let blocked = self.case.evidence.step.blocked.iter().flat_map(|blocked| &blocked.pods);
+        let is_managed = |pod: &Pod| self.case.snapshot.budgets_of(pod).any(|budget| self.case.is_managed(budget));
+        let is_blocked = |(pod, _): &(&Pod, _)| {
+            is_managed(pod)
+                && blocked.clone().any(|it| it.namespace == pod.metadata.namespace && it.name == pod.metadata.name)
+        };
+        if pods.iter().any(is_blocked) {
+            pods.retain(is_blocked);
+        }
+        pods.sort_by_key(|(pod, _)| (!self.is_under_way(pod), pod.is_serving(), self.tier(pod)));
+        let has_others = pods.iter().any(|(pod, _)| self.tier(pod) < Tier::Pinned && !self.is_leaving(pod));
+        let mut delays: Vec<Delay> = pods.iter().map(|(pod, losses)| self.move_out(pod, losses, has_others)).collect();
+        delays.sort();
+        let Some(first) = delays.first() else { return Flow::Next.into() };
+
+        let what = match delays.len() {
+            1 => first.words().to_owned(),
+            left => format!("{} ({} left)", first.words(), count(left, "pod")),
+        };
+        let last_replicas = delays.iter().filter_map(|delay| match delay {
+            Delay::Turn { workload, .. } => Some(Excuse::Pods(workload.clone(), None)),
+            _ => None,
+        });
+        let refusals = pods.iter().filter_map(|(pod, _)| match &self.refusal(pod)?.answer {
+            Eviction::Budget(why) | Eviction::Never(why) => Some(format!("{}: {why}", pod.metadata.key())),
+            _ => None,
+        });
+        let (countdown, advice) = match first {
+            Delay::Stopping(std::cmp::Reverse(left @ Some(_)), _) => {
+                (*left, "The step has not run. Check again to go on waiting, or give a longer --drain-timeout.")
+            }
+            _ => (None, "The step has not run. Give the budget or the pod what it needs, then check again."),
+        };
+        let held = Held::new(HoldCause::Drain, what)
+            .details(refusals.chain(delays.iter().skip(1).map(|delay| format!("also waiting for {}", delay.words()))))
+            .advice(advice)
+            .waivable(last_replicas);
+        // A PDB or a turn that waits for a replacement is not the cause, and going on with no drain is no answer to it.
+        let carried = pods.iter().filter(|(pod, _)| !self.is_leaving(pod) && !self.current.acted);
+        let mut carried = carried.filter_map(|(pod, _)| {
+            let awaited = self.test_to_await(pod).cloned();
+            self.current.before.carried(&awaited.unwrap_or_else(|| self.case.snapshot.workload_of(pod)))
+        });
+        let stuck = carried.find_map(|carried| stuck_replacement(self.case, self.current, carried));
+        let held = stuck.filter(|_| matches!(first, Delay::Refused(_) | Delay::Turn { .. })).unwrap_or(held);
+        Flow::Wait(Waiting { countdown, ..held.within(self.scene.world.policy.drain_timeout) }).with(self.changes)
+    }
+
+    pub fn is_under_way(&self, pod: &Pod) -> bool {
+        self.scene.memory.requests.is_under_way(&Topic::Removal(pod.metadata.uid.clone()))
+    }
+
+    fn refusal(&self, pod: &Pod) -> Option<&Refusal> {
+        self.scene.memory.point.refusals.get(&pod.metadata.uid)
+    }
+
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        pod.is_terminating() || self.case.evidence.step.evicted.contains_key(&pod.metadata.uid)
+    }
+
+    fn stopping(&self, pod: &Pod) -> Delay {
+        let (key, limit) = (pod.metadata.key(), self.scene.world.policy.drain_timeout);
+        let due = pod.metadata.deletion_timestamp.filter(|_| pod.has_long_grace_period());
+        let left = due.map(|due| elapsed(self.case.snapshot.now, due)).filter(|left| !left.is_zero());
+        let what = match &*pod.metadata.finalizers {
+            _ if left.is_some() && pod.grace_period() > limit => format!(
+                "{key} to stop: its grace period is {}, and the drain may take {}",
+                brief(pod.grace_period()),
+                brief(limit)
+            ),
+            _ if left.is_some() => format!("{key} to stop: its grace period is {}", brief(pod.grace_period())),
+            [] => format!("{key} to stop"),
+            finalizers => format!("{key} to stop and lose its finalizer {}", some_of(finalizers, 2)),
+        };
+        Delay::Stopping(std::cmp::Reverse(left), what)
+    }
+
+    /// Evicts the pod if it may go now, and says why it is still here.
+    fn move_out(&mut self, pod: &Pod, losses: &[Loss], has_others: bool) -> Delay {
+        let (snapshot, key) = (self.case.snapshot, pod.metadata.key());
+        if self.is_leaving(pod) {
+            return self.stopping(pod);
+        }
+        let budget = snapshot.budgets_of(pod).next();
+        let workload = snapshot.workload_of(pod);
+        let is_replica = pod.is_serving() && !work::is_batch(pod);
+        let group = match budget {
+            Some(budget) => Some(ObjectRef::new("PodDisruptionBudget", &budget.metadata)),
+            None => Some(workload.clone()).filter(|_| is_replica),
+        };
+        let by_budget = |budget: &Budget| Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()));
+        if is_replica && !self.is_under_way(pod) && self.awaits_turn(pod, &workload, budget.is_some()) {
+            let what = format!("another replica of {workload} to be ready before {} goes", key.name);
+            let spent = budget.filter(|budget| budget.status.disruptions_allowed <= 0);
+            return spent.map_or(Delay::Turn { workload, what }, by_budget);
+        }
+        if let Some(other) = self.test_to_await(pod) {
+            let what = format!("{other} to serve on an upgraded node before {key} goes down");
+            return Delay::Turn { workload: other.clone(), what };
+        }
+        if has_others && self.tier(pod) == Tier::Pinned && !self.is_under_way(pod) {
+            return Delay::Last(format!("the other pods to leave before {key} goes down"));
+        }
+        let refusal = self.refusal(pod);
+        let delay = match (refusal.map(|refusal| &refusal.answer), budget) {
+            (Some(Eviction::Budget(_)), Some(budget)) => by_budget(budget),
+            (Some(Eviction::Budget(why) | Eviction::Never(why)), _) => {
+                Delay::Refused(format!("{key} to be let go: {why}"))
+            }
+            (Some(Eviction::Failed(why)), _) => Delay::Refused(format!("the eviction of {key} to get through: {why}")),
+            _ => Delay::Evicting(format!("{key} to be evicted")),
+        };
+        let due = refusal.is_none_or(|refusal| self.is_worth_asking_again(refusal, pod, budget));
+        // A pod with no PDB keeps its workload's turn while it waits: its last eviction may have gone through.
+        let takes_the_turn = due || budget.is_none() || self.is_under_way(pod);
+        if takes_the_turn && group.is_none_or(|group| self.busy.insert(group)) && due {
+            self.changes.push(Change::Ask(evict(self.case, pod, losses, self.safe)));
+        }
+        delay
+    }
+
+    fn is_worth_asking_again(&self, refusal: &Refusal, pod: &Pod, budget: Option<&Budget>) -> bool {
+        let relented = budget.is_some_and(|budget| {
+            budget.metadata.resource_version != refusal.budget_version
+                && (budget.status.disruptions_allowed > 0 || !pod.is_ready())
+        });
+        let is_overdue = self.scene.memory.clocks.live >= refusal.last + ASK_AGAIN;
+        relented || matches!(refusal.answer, Eviction::Failed(_)) || is_overdue
+    }
+}
