@@ -340,6 +340,63 @@ async fn the_last_nodes_traffic_is_probed_again_once_its_result_is_old() {
     assert_eq!(cordoned(&cluster.state()), [first]);
 }
 
+/// A run of the CronJob `backup` that has ended, in place of its last run with that result.
+fn run_backup(cluster: &Rehearsal, node: &str, succeeds: bool) {
+    let state = cluster.state();
+    let (end, phase) = if succeeds { ("Complete", "Succeeded") } else { ("Failed", "Failed") };
+    for job in state.jobs.iter().filter(|job| job.status.conditions.is_true(end)) {
+        cluster.remove(Kind::Job, &job.metadata.key());
+        cluster.remove(Kind::Pod, &job.metadata.key());
+    }
+    let name = format!("backup-{}", state.now.as_second());
+    let owned_by = |kind: &str, owner: &str| {
+        json!({"namespace": "shop", "name": name, "creationTimestamp": state.now,
+               "ownerReferences": [{"kind": kind, "name": owner, "controller": true}]})
+    };
+    let (pod, job) = (owned_by("Job", &name), owned_by("CronJob", "backup"));
+    cluster.apply(json!({"kind": "Pod", "metadata": pod, "spec": {"nodeName": node}, "status": {"phase": phase}}));
+    cluster.apply(json!({"kind": "Job", "metadata": job, "status": {"conditions": [{"type": end, "status": "True"}]}}));
+}
+
+/// Each run is on the upgraded node or on the old one, and succeeds or not.
+async fn after_backups(runs: &[(bool, bool)]) -> (Rehearsal, Operator) {
+    let (cluster, mut operator) = armed(workers_to_do(2)).await;
+    let upgraded = operator.approve().await;
+    let old = operator.card().await.step.node.unwrap().name;
+    for (is_on_upgraded, succeeds) in runs {
+        run_backup(&cluster, if *is_on_upgraded { &upgraded } else { &old }, *succeeds);
+        pass(5).await;
+    }
+    (cluster, operator)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_job_that_fails_twice_on_the_new_version_holds_the_run_until_it_has_worked_there() {
+    let (cluster, mut operator) = after_backups(&[(false, true), (true, false), (true, false), (false, true)]).await;
+    says(&operator.hold().await, &["CronJob shop/backup keeps failing on upgraded node"]);
+    operator.answer(Answer::CheckAgain).await;
+    says(&operator.hold().await, &["CronJob shop/backup"]);
+    assert_eq!(cluster.acts().len(), 1);
+    run_backup(&cluster, &cordoned(&cluster.state())[0], true);
+    pass(2).await;
+    operator.answer(Answer::CheckAgain).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_job_that_fails_by_chance_or_always_does_not_hold_the_run() {
+    let (works, fails) = (true, false);
+    for runs in [
+        &[(false, works), (true, fails)][..],
+        &[(false, works), (true, works), (true, fails), (true, fails)],
+        &[(false, works), (false, fails), (true, fails), (true, fails)],
+        &[(true, fails), (true, fails)],
+    ] {
+        let (_cluster, mut operator) = after_backups(runs).await;
+        assert_eq!(operator.ending().await, Ending::Finished, "{runs:?}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_waiver_is_not_told_as_a_pass() {
     let (cluster, mut operator) = armed(with_web(3)).await;

@@ -45,6 +45,11 @@ pub fn is_broken(pod: &Pod, now: Timestamp) -> bool {
     pod.failure(now).is_some_and(|failure| matches!(failure.kind, Crashloop | ImagePull | CannotStart))
 }
 
+/// Its pods have names or volumes of their own, so that one cannot stand in for another.
+pub fn has_state(snapshot: &Snapshot, workload: &ObjectRef) -> bool {
+    workload.kind == "StatefulSet" || snapshot.pods_of(workload).iter().any(|pod| pod.spec.claims().next().is_some())
+}
+
 pub fn is_unschedulable(pod: &Pod) -> bool {
     pod.node().is_none() && pod.status.conditions.of_type("PodScheduled").is_some()
 }

@@ -32,7 +32,7 @@ impl Cluster {
         match self.rng.u8(..120) {
             0 | 1 => self.deploy(api),
             2 | 3 => self.scale(api),
-            4..7 => self.start_a_job(api),
+            4..7 => self.start_a_job(api, None),
             7..10 => self.miss_a_probe(),
             10 | 11 if self.churn.spot.is_none() && self.churn.joined < MOST_SPOT_NODES => self.add_a_spot_node(),
             _ => {}
@@ -58,10 +58,15 @@ impl Cluster {
         self.put(Object::Deployment(deployment));
     }
 
-    fn start_a_job(&mut self, like: usize) {
+    pub fn start_a_job(&mut self, like: usize, cron_job: Option<Owner>) {
         let name = Text::new(format!("report-{}", self.second));
-        let creation_timestamp = Some(self.state.now);
-        let metadata = Meta { namespace: "shop".into(), name: name.clone(), creation_timestamp, ..Meta::default() };
+        let metadata = Meta {
+            namespace: "shop".into(),
+            name: name.clone(),
+            creation_timestamp: Some(self.state.now),
+            owner_references: cron_job.into_iter().collect(),
+            ..Meta::default()
+        };
         self.put(Object::Job(Workload { metadata, ..Workload::default() }));
         let mut pod = self.apps[like].template.clone();
         let owner = Owner { kind: "Job".into(), name: name.clone(), controller: Some(true), ..Owner::default() };

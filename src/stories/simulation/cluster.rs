@@ -88,6 +88,13 @@ fn sample(night: &Night, rng: &mut Rng) -> Sample {
             sample.app_with("shop", "cache", &[HOME; 2], json!({"tolerations": tolerations}))
         }
         (_, Some(Fault::Workload("etl", _))) => with_job(sample, &places(1 + night.workers % 2)),
+        (_, Some(Fault::CronJob)) => {
+            let owner = json!([{"kind": "CronJob", "name": "report", "controller": true}]);
+            sample.with(
+                json!({"kind": "Job", "metadata": {"namespace": "shop", "name": "report-0", "ownerReferences": owner},
+                "status": {"conditions": [{"type": "Complete", "status": "True"}]}}),
+            )
+        }
         _ => sample,
     };
     let theirs = [

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::cluster::{ARMED, Cluster};
 use super::night::{Ailment, Fault, RELAPSING, SOAKED_FROM};
 use super::pods::{Phase, Temper};
-use crate::model::{Taint, Text, TrafficCheck};
+use crate::model::{Owner, Taint, Text, TrafficCheck};
 use crate::stories::operator::{NEW, OLD};
 
 const TAINT: &str = "example.test/not-initialized";
+const RUNS_EVERY: u64 = 30;
 const HEALS_AT: u64 = ARMED + 3;
 /// Healing takes a minute. The rest is for a process that was frozen as it began.
 const HEALED_AT: u64 = HEALS_AT + 75;
@@ -26,6 +27,8 @@ pub struct Course {
     pub short_since_drain_of: Option<Text>,
     /// The nodes that someone else has cordoned, and when.
     pub cordoned_by_hand: BTreeMap<Text, u64>,
+    /// When each run of the CronJob failed.
+    pub failed_runs: Vec<u64>,
     to_reap: Vec<(Text, u64)>,
     /// When each was deleted.
     pub reaped: Vec<u64>,
@@ -153,7 +156,11 @@ impl Cluster {
     }
 
     /// A node that is put aside has no soak, and so no probe that could find a later fault in its network.
-    pub fn follow_a_deferral(&mut self) {
+    /// One that has gone back to its old version is then like any other that has its turn still to come.
+    pub fn follow_a_deferral(&mut self, node: &Text) {
+        if let Some(machine) = self.machines.get_mut(node).filter(|machine| machine.has(Ailment::OldVersion)) {
+            (machine.ailment, machine.stepped) = (None, None);
+        }
         self.course.due.take_if(|(_, _, ailment)| matches!(ailment, Ailment::Traffic(_) | Ailment::NoNewPods));
     }
 
@@ -168,6 +175,11 @@ impl Cluster {
                 self.note_the_strike();
             }
         }
+        if self.night.fault == Some(Fault::CronJob) && self.second.is_multiple_of(RUNS_EVERY) {
+            let owner =
+                Owner { kind: "CronJob".into(), name: "report".into(), controller: Some(true), ..Owner::default() };
+            self.start_a_job(self.apps.iter().position(|app| app.name == "web").unwrap(), Some(owner));
+        }
         if self.second == HEALS_AT && matches!(self.night.fault, Some(Fault::Relapse(_))) {
             self.cure(&RELAPSING.into());
         }
@@ -177,7 +189,9 @@ impl Cluster {
         let Some(Fault::Workload(app, _)) = self.night.fault else { return };
         for at in 0..self.lives.len() {
             let life = &self.lives[at];
-            if life.app == app && life.phase == Phase::Creating && self.temper(life) != Temper::Sound {
+            let temper = self.temper(life);
+            let shows = if temper.is_slow() { life.crashed.is_some() } else { life.phase == Phase::Creating };
+            if life.app == app && shows && temper != Temper::Sound {
                 self.course.unfit.entry(life.node.clone()).or_insert(self.second);
                 self.note_the_strike();
             }

@@ -93,6 +93,13 @@ impl Cluster {
         Progress { state, lines: Vec::new(), offset: 0 }
     }
 
+    /// The nodes on which a hook that vouches for them has failed.
+    pub fn denounced(&self) -> Vec<Text> {
+        use HookPoint::{AfterSoak, BeforeUncordon, Verify};
+        let vouches = |running: &&Running| matches!(running.stage, Stage::Hook(BeforeUncordon | Verify | AfterSoak));
+        self.tasks.values().filter(vouches).filter(|it| it.status != 0).map(|it| it.node.clone()).collect()
+    }
+
     pub fn steps_running(&self) -> usize {
         self.tasks.values().filter(|running| running.stage == Stage::Act && running.ends > self.second).count()
     }

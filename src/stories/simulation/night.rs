@@ -51,6 +51,8 @@ pub enum Fault {
     Relapse(Ailment),
     /// The pods of `client` crash on every node, once an API server is new.
     Client,
+    /// Each run of a CronJob fails on an upgraded node.
+    CronJob,
     /// Each worker is deleted so many seconds after its step.
     Reaped(u64),
     /// In the last worker's soak its ingress crashes, and someone cordons the other workers.
@@ -116,7 +118,7 @@ impl Night {
             Some(Fault::Obstacle(Obstacle::EtcdMember)) => Self { servers: 3, ..night },
             // Spot nodes would come between the two that are lost in a row, or be the last worker.
             Some(Fault::Reaped(_)) => Self { workers: 4, churn: false, ..night },
-            Some(Fault::LastWorker) => Self { churn: false, ..night },
+            Some(Fault::LastWorker | Fault::CronJob) => Self { churn: false, ..night },
             _ => night,
         }
     }
@@ -145,10 +147,15 @@ impl Fault {
             8 => Self::TrafficEverywhere { step: rng.usize(..nodes - 1), check },
             9 | 10 => Self::DaemonSet(daemon_set, temper),
             11..14 => Self::Workload(["web", "search"][rng.usize(..2)], temper),
+            15 if rng.bool() => Self::Workload("search", Temper::Crashing { ready_for: rng.u64(15..100) }),
             16 | 17 => on_node(SOAKED_FROM + late / 2, Ailment::Traffic(check)),
             18 => on_node(if rng.bool() { early } else { late }, Ailment::Tainted),
             19 => on_node(SOAKED_FROM + late / 4, Ailment::OldVersion),
-            20 | 21 => Self::Workload("etl", Temper::Fails),
+            // A rollback would drain away failures that nobody has seen.
+            21 if rate == 0.0 => Self::CronJob,
+            20 | 21 => {
+                Self::Workload("etl", Temper::Fails { after: if rng.bool() { rng.u64(..5) } else { rng.u64(15..100) } })
+            }
             22 => Self::Client,
             // A node that is put aside before it goes was never the last one done.
             23 if rate == 0.0 => Self::Reaped(rng.u64(15..35)),

@@ -48,6 +48,7 @@ impl Operator {
         let is_vouched_for = cluster.course.is_repaired
             && match cluster.night.fault {
                 Some(Fault::Workload("etl", _)) => hold.title.contains("shop/etl"),
+                Some(Fault::CronJob) => hold.title.contains("shop/report"),
                 Some(Fault::Workload(..)) => hold.title.contains("has not served on an upgraded node since"),
                 Some(Fault::Reaped(_)) => hold.cause == Some(HoldCause::NodesLost),
                 // The replicas that came back are theirs to accept, or to move.

@@ -135,6 +135,9 @@ impl Oracle {
         if cluster.night.fault == Some(Fault::Client) && clients.all(has_crashed) {
             return Some("the new API server's clients crash".into());
         }
+        if cluster.course.failed_runs.get(1).is_some_and(|since| at.seen_to > *since) {
+            return Some("a CronJob has failed twice on upgraded nodes".into());
+        }
         if cluster.course.reaped.get(1).is_some_and(|since| at.seen_to > *since) {
             return Some("two upgraded nodes in a row were deleted".into());
         }
@@ -145,6 +148,8 @@ impl Oracle {
         assert!(self.approved.contains(node), "rule 2: {harm:?} on {node}, unapproved");
         // When every node has lost its traffic, one whose step has run is the first suspect, and is not drained.
         let is_isolation = harm == Harm::Cordon && cluster.course.everywhere.is_some() && cluster.is_upgraded(node);
+        let has_failed_runs = || cluster.lives.iter().any(|life| life.node == *node && life.phase == Phase::Failed);
+        let is_isolation = is_isolation || (harm == Harm::Cordon && has_failed_runs());
         let is_cure = is_bad(cluster, node) || is_isolation || self.being_cured.contains(node);
         if harm == Harm::Step {
             self.check_step(cluster, node);
@@ -166,9 +171,9 @@ impl Oracle {
         let everywhere = self.cluster_fault(cluster, at);
         let late = self.late_traffic(cluster, at).filter(|_| harm == Harm::Cordon);
         // The drain is the test of a workload, so only the step has to wait for its result.
-        // A Job's replacement comes after a back-off, when the fresh read of the drained node no longer vouches for it.
-        let known_to =
-            if matches!(cluster.night.fault, Some(Fault::Workload("etl", _))) { at.seen_to } else { at.second };
+        // A Job's replacement or a slow crash comes late, when the fresh read of the drained node no longer vouches for it.
+        let shows_late = matches!(cluster.night.fault, Some(Fault::Workload(app, it)) if app == "etl" || it.is_slow());
+        let known_to = if shows_late { at.seen_to } else { at.second };
         let unfit = cluster.course.unfit.iter().find(|(_, since)| harm == Harm::Step && **since < known_to);
         let unfit = unfit.map(|(other, since)| format!("a workload has not worked on {other} since {since}"));
         if let Some(fault) = on_a_node().or(everywhere).or(late).or(unfit) {
@@ -275,7 +280,7 @@ impl Oracle {
         } else {
             assert!(cluster.night.abandon, "the run ended so: {ending}");
             // Giving up never puts a bad node back.
-            self.ever_bad.iter().for_each(|node| cluster.mark(node, Mark::Cordon, false));
+            self.ever_bad.iter().chain(&cluster.denounced()).for_each(|node| cluster.mark(node, Mark::Cordon, false));
         }
         let marks = |state: &Snapshot| -> Vec<_> {
             let nodes = state.nodes.iter().filter(|node| cluster.untouched.node(node.name()).is_some());

@@ -11,7 +11,14 @@ pub enum Temper {
     NeverReady,
     Flapping,
     Ends,
-    Fails,
+    Fails { after: u64 },
+}
+
+impl Temper {
+    /// It passes for sound until its first crash.
+    pub fn is_slow(self) -> bool {
+        matches!(self, Self::Crashing { ready_for: 9.. } | Self::Fails { after: 9.. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,6 +154,9 @@ impl Cluster {
             (_, Some(Fault::Workload(app, temper))) if life.app == app && !self.course.is_repaired => {
                 if machine.stepped.is_some() { temper } else { life.temper }
             }
+            (_, Some(Fault::CronJob)) if life.temper == Temper::Ends && !self.course.is_repaired => {
+                if machine.stepped.is_some() { Temper::Fails { after: life.born % 5 } } else { life.temper }
+            }
             _ if life.app == "client" && self.fails_its_clients() => Temper::Crashing { ready_for: life.born % 3 },
             _ => life.temper,
         }
@@ -194,7 +204,7 @@ impl Cluster {
                 }
                 (Phase::Creating, _) if is_over && machine.is_some_and(|it| it.starts_pods()) => Phase::Starting,
                 (Phase::Starting | Phase::Unready, Temper::NeverReady) => continue,
-                (Phase::Ready, Temper::Fails) if lasted >= life.born % 5 => Phase::Failed,
+                (Phase::Ready, Temper::Fails { after }) if lasted >= after => Phase::Failed,
                 (Phase::Starting, Temper::Crashing { ready_for: 0 }) if is_over => Phase::BackOff,
                 (Phase::Starting | Phase::Unready, _) if is_over => Phase::Ready,
                 (Phase::Ready, Temper::Crashing { ready_for }) if lasted >= ready_for => Phase::BackOff,
@@ -244,6 +254,9 @@ impl Cluster {
         (life.phase, life.since) = (phase, self.second);
         if life.app == "etl" && matches!(phase, Phase::Failed | Phase::Stopping) {
             self.count_a_failure();
+        } else if phase == Phase::Failed {
+            self.course.failed_runs.push(self.second);
+            self.note_the_strike();
         }
         self.report(at);
     }

@@ -172,7 +172,7 @@ impl Simulation {
                         Happened::Decided { decision, .. }
                             if decision.starts_with("defer") || decision.starts_with("roll") =>
                         {
-                            self.cluster.follow_a_deferral();
+                            event.node.iter().for_each(|node| self.cluster.follow_a_deferral(node));
                         }
                         _ => {}
                     }

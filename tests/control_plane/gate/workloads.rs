@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::scene::{
-    deploy_across, let_pods_age, on_each_worker, only_on, pods_of, ready_on, scale, steered_from, unattended,
-    wait_for_ready, with_workers,
+    deploy_across, deploy_on, let_pods_age, on_each_worker, only_on, pods_of, ready_on, scale, steered_from,
+    unattended, wait_for_ready, with_workers,
 };
 use super::transcript::{holds_after, stops_after};
 use crate::runs::SlowStep;
@@ -118,6 +118,24 @@ fn a_job_whose_next_try_waits_out_a_back_off_is_awaited() {
 #[test]
 fn a_job_that_fails_for_good_at_its_first_try_on_the_new_version_holds_the_run() {
     a_job_that_is_moved_to_the_upgraded_node_stops_the_run(Fault::Exit(1), 1);
+}
+
+#[test]
+fn a_replica_that_has_lapsed_on_the_new_version_must_outlast_its_good_spell() {
+    let cluster = with_workers(3);
+    deploy_on(&cluster, "worker-2", &objects::deployment("shop", "web", 1));
+    let_pods_age(&cluster, 10);
+    cluster.api.set_cordon("worker-3", true);
+    let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
+
+    let mut running = operator.spawn(&unattended(&step, "15s", &["--verify-timeout", "100s"]));
+    running.wait_for("worker-2: soak");
+    cluster.kubelets.fail("shop/web", Fault::NeverReady, On::Upgraded);
+    running.wait_for("shop/web fails on upgraded node worker-1");
+    cluster.kubelets.heal();
+    std::thread::sleep(std::time::Duration::from_secs(40));
+    cluster.kubelets.fail("shop/web", Fault::NeverReady, On::Upgraded);
+    holds_after(&cluster, running, &["worker-1", "worker-2"]).blames(&["shop/web", "worker-1"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod heartbeats;
 mod pods;
 
 pub use heartbeats::{Heartbeats, Liveness};
-pub use pods::Pods;
+pub use pods::{LONGEST_TEST, Pods};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -31,6 +31,8 @@ pub struct Evidence {
     pub better_since: BTreeMap<FaultKey, Duration>,
     /// The nodes on which a probe could not reach its peer, until a later one from there gets through.
     pub unreached: BTreeMap<Text, Duration>,
+    /// When a CronJob's count of failures last rose.
+    pub cron_job_failed_at: Duration,
     pub step: StepEvidence,
 }
 

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Tier;
 use crate::model::{Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
 use crate::run::engine::evidence::{Evidence, Liveness, Pods};
 use crate::run::engine::trouble::Blame;
@@ -22,6 +23,7 @@ pub struct Case<'a> {
     pub pods: &'a Pods,
     stepped: OnceCell<BTreeMap<&'a Text, Option<Timestamp>>>,
     has_downtime: OnceCell<bool>,
+    pub(super) awaited_tier: OnceCell<Option<Tier>>,
 }
 
 impl<'a> Case<'a> {
@@ -34,6 +36,7 @@ impl<'a> Case<'a> {
             pods: &evidence.pods,
             stepped: OnceCell::new(),
             has_downtime: OnceCell::new(),
+            awaited_tier: OnceCell::new(),
         }
     }
 
@@ -51,7 +54,7 @@ impl<'a> Case<'a> {
             let done = self.record.hop.done.values();
             let done = done.filter_map(|done| Some((done.successor.as_ref().or(done.node.as_ref())?, done.verified)));
             let others = self.record.hop.unverified.iter().chain(&self.record.last).chain(&self.record.current);
-            let others = others.filter(|step| step.acted).filter_map(|step| Some((step.subject()?, step.verified)));
+            let others = others.filter(|step| step.acted).filter_map(|step| Some((step.subject()?, step.changed_by())));
             let mut stepped = BTreeMap::new();
             for (node, verified) in done.chain(others) {
                 let latest: &mut Option<Timestamp> = stepped.entry(node).or_default();
@@ -90,8 +93,11 @@ impl<'a> Case<'a> {
 
     /// Whether the workload has been seen to run on the new version.
     pub fn is_proven(&self, workload: &ObjectRef) -> bool {
-        let pods = work::replicas(self.snapshot, workload);
-        pods.into_iter().any(|pod| self.was_born_upgraded(pod) && self.pods.serves(pod) && !self.is_adrift(pod))
+        work::replicas(self.snapshot, workload).into_iter().any(|pod| self.is_proof(pod))
+    }
+
+    pub fn is_proof(&self, pod: &Pod) -> bool {
+        self.was_born_upgraded(pod) && self.pods.serves(pod) && !self.is_adrift(pod)
     }
 
     /// On a silent node, a pod's status is only its kubelet's last word.
@@ -172,15 +178,16 @@ impl<'a> Case<'a> {
     }
 }
 
-/// A pod that has crashed a few times counts as failing for a while after it has recovered. So while it runs, the hold
-/// waits for its next crash.
-pub fn unless_running<'a>(grace: Duration, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Duration> {
-    let has_restarted =
-        |pod: &Pod| pod.restarts() > 0 && pod.status.container_statuses.iter().all(|it| it.state.running.is_some());
+/// A pod counts as failing for a while after it has recovered. So while these are up, the hold waits for a relapse.
+pub fn unless_up<'a>(grace: Duration, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Duration> {
+    let is_up = |pod: &Pod| {
+        let is_running =
+            pod.status.phase == "Running" && pod.status.container_statuses.iter().all(|it| it.state.running.is_some());
+        pod.is_ready() || (is_running && pod.restarts() > 0)
+    };
     let mut pods = pods.into_iter().peekable();
-    let may_have_recovered =
-        pods.peek().is_some() && pods.all(|pod| pod.status.phase == "Running" && has_restarted(pod));
-    Some(grace).filter(|grace| !(grace.is_zero() && may_have_recovered))
+    let are_up = pods.peek().is_some() && pods.all(is_up);
+    Some(grace).filter(|grace| !(grace.is_zero() && are_up))
 }
 
 /// How long each kind of trouble must last to hold the run.

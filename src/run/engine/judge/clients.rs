@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::case::patience;
+use super::case::{patience, unless_up};
 use super::workloads::{explain, recent_steps};
 use super::{Case, Found};
 use crate::model::{FailureKind, Pod};
@@ -30,7 +30,7 @@ pub(super) fn check(case: &Case, found: &mut Found) {
     }
     for (workload, pod) in crashing {
         let replicas = work::replicas(case.snapshot, &workload);
-        if replicas.iter().any(|pod| case.pods.has_stayed_up(pod)) {
+        if replicas.iter().any(|pod| case.pods.has_stayed_up(pod)) || case.may_lack_a_dependency(&workload) {
             continue;
         }
         let excuses = replicas.iter().map(|pod| shortfall_key(case.snapshot, pod));
@@ -39,6 +39,7 @@ pub(super) fn check(case: &Case, found: &mut Found) {
             .advice("See whether the new API server is why. Fix it and check again, or waive it with a reason.")
             .blame(Blame::Elsewhere)
             .waivable(excuses.map(|(workload, daemon_node)| Excuse::Pods(workload, daemon_node)));
-        found.wrong(case, held, case.pods.ailing_since(pod).map(|since| case.grace(patience::WARNING, since)));
+        let grace = case.pods.ailing_since(pod).map(|since| case.grace_of_pods(patience::WARNING, since));
+        found.wrong(case, held, grace.and_then(|grace| unless_up(grace, [pod])));
     }
 }

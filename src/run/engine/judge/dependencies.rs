@@ -9,42 +9,54 @@ use crate::run::engine::{Carried, work};
 pub enum Tier {
     Replicated,
     Single,
-    SingleWithState,
-    /// Down until the node is back.
+    /// However many members it has, the one that leaves may be the primary or a shard.
+    WithState,
+    /// Down, or short of such a member, until the node is back.
     Pinned,
 }
 
 impl Case<'_> {
     pub fn tier(&self, workload: &ObjectRef) -> Tier {
         let Some(before) = self.current().map(|current| &current.before) else { return Tier::Replicated };
-        let has_claim = |pod: &&Pod| pod.spec.claims().next().is_some();
-        let has_state = || workload.kind == "StatefulSet" || self.snapshot.pods_of(workload).iter().any(has_claim);
         match before.carried(workload) {
             Some(_) if before.pinned.contains(workload) => Tier::Pinned,
-            Some(carried) if carried.serving == 1 && has_state() => Tier::SingleWithState,
+            Some(_) if work::has_state(self.snapshot, workload) => Tier::WithState,
             Some(carried) if carried.serving == 1 => Tier::Single,
             _ => Tier::Replicated,
         }
     }
 
-    /// Down because it was evicted, and not for any fault of its replacements.
+    /// Down or short of a member because it was evicted, and not for any fault of its replacements.
     pub fn is_in_transit(&self, carried: &Carried) -> bool {
         let Some(current) = self.current().filter(|current| current.has_evicted()) else { return false };
-        let is_replacement =
-            |pod: &Pod| !current.before.pods.contains(&pod.metadata.uid) && self.pods.ailing_since(pod).is_none();
-        self.is_down(carried) && work::replicas(self.snapshot, &carried.workload).into_iter().all(is_replacement)
+        let (ready, unready): (Vec<&Pod>, Vec<&Pod>) =
+            work::replicas(self.snapshot, &carried.workload).into_iter().partition(|pod| pod.is_ready());
+        let lacks_a_member = || {
+            ready.len() < self.wanted(carried)
+                && self.tier(&carried.workload) >= Tier::WithState
+                && !current.before.excused.contains(&carried.workload)
+        };
+        let is_on_its_way = |pod: &Pod| {
+            let awaits_the_node = pod.node().is_none() || pod.node() == self.own_node();
+            let is_well =
+                self.pods.ailing_since(pod).is_none() || (awaits_the_node && !work::is_broken(pod, self.snapshot.now));
+            is_well && !current.before.pods.contains(&pod.metadata.uid)
+        };
+        (self.is_down(carried) || lacks_a_member()) && unready.into_iter().all(is_on_its_way)
     }
 
     /// Whether the workload has had its test, and may now lack one that needs the current node back. To wait for it
     /// would be to wait for ever, so it is judged when that one is up again.
     pub(super) fn may_lack_a_dependency(&self, workload: &ObjectRef) -> bool {
-        let needs_the_node = |carried: &Carried| {
-            let tier = self.tier(&carried.workload);
-            let fits_nowhere =
-                || work::replicas(self.snapshot, &carried.workload).into_iter().any(work::is_unschedulable);
-            tier > self.tier(workload) && (tier == Tier::Pinned || fits_nowhere())
-        };
-        let mut carried = self.current().into_iter().flat_map(|current| &current.before.workloads);
-        self.has_downtime() && carried.any(|carried| self.is_in_transit(carried) && needs_the_node(carried))
+        let awaited = self.awaited_tier.get_or_init(|| {
+            let needs_the_node = |carried: &&Carried| {
+                self.tier(&carried.workload) == Tier::Pinned
+                    || work::replicas(self.snapshot, &carried.workload).into_iter().any(work::is_unschedulable)
+            };
+            let carried = self.current().into_iter().flat_map(|current| &current.before.workloads);
+            let away = carried.filter(|carried| self.is_in_transit(carried)).filter(needs_the_node);
+            away.map(|carried| self.tier(&carried.workload)).max()
+        });
+        awaited.is_some_and(|tier| tier > self.tier(workload))
     }
 }

@@ -13,7 +13,7 @@ use crate::run::engine::trouble::Held;
 use crate::run::engine::{Current, work};
 
 /// One failure may be chance, so the next try is awaited.
-const FAILURES_FROM: usize = 2;
+pub(super) const FAILURES_FROM: usize = 2;
 /// The Job controller's back-off, which doubles with each failure.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(360);
@@ -26,7 +26,7 @@ pub(super) fn check(case: &Case, found: &mut Found) {
     let changed = recent_steps(case).filter(|step| step.acted).filter_map(Current::subject);
     let failed = changed.flat_map(|node| case.snapshot.pods_on(node)).filter(|pod| has_failed_upgraded(case, pod));
     let mut workloads: BTreeSet<ObjectRef> = failed.map(|pod| case.snapshot.workload_of(pod)).collect();
-    workloads.extend(recent_steps(case).flat_map(|step| &step.before.jobs).cloned());
+    workloads.extend(case.record.hop.on_probation.iter().map(|it| it.workload.clone()));
     for workload in workloads.iter().filter(|workload| is_on_trial(case, workload)) {
         check_failures(case, workload, found);
     }
@@ -38,12 +38,18 @@ fn check_failures(case: &Case, workload: &ObjectRef, found: &mut Found) {
     let latest = failed.iter().max_by_key(|pod| pod.metadata.creation_timestamp);
     let Some((pod, node)) = latest.and_then(|pod| Some((*pod, pod.node()?))) else { return };
     let alike = || all.iter().copied().filter(|other| work::revision(other) == work::revision(pod));
-    let was_moved = case.current().is_some_and(|current| current.before.carried(workload).is_some())
-        || recent_steps(case).any(|step| step.before.jobs.contains(workload));
+    let was_moved = case.probation(workload).is_some()
+        || case
+            .record
+            .hop
+            .suspicions
+            .iter()
+            .any(|it| it.workload == *workload && it.revisions.contains(&work::revision(pod)));
     // An evicted pod of a Job ends as Failed too.
     let fails_on_old = |other: &Pod| case.is_on_old(other) && other.status.phase == "Failed" && !other.is_terminating();
-    if alike().any(|other| fails_on_old(other) || (case.was_born_upgraded(other) && works(case, other)))
-        || !(was_moved || alike().any(|other| case.is_on_old(other) && works(case, other)))
+    let must_last = must_last(case, workload);
+    if alike().any(|other| fails_on_old(other) || (case.was_born_upgraded(other) && works(case, other, must_last)))
+        || !(was_moved || alike().any(|other| case.is_on_old(other) && works(case, other, Duration::ZERO)))
     {
         return;
     }
@@ -56,7 +62,7 @@ fn check_failures(case: &Case, workload: &ObjectRef, found: &mut Found) {
         let is_next = |other: &&Pod| {
             other.metadata.uid != pod.metadata.uid && other.metadata.creation_timestamp >= Some(failed_at)
         };
-        !has_failed_for_good(job) && is_undecided(case, alike().filter(is_next).collect(), is_due)
+        !has_failed_for_good(job) && is_undecided(case, alike().filter(is_next).collect(), is_due, must_last)
     };
     if !has_failed_often && job.is_some_and(is_tried_again) {
         found.awaited(case, held(format!("the next try of {workload}, which failed on upgraded node {node}")));
@@ -80,30 +86,39 @@ pub(super) fn check_moved_jobs(case: &Case, current: &Current, found: &mut Found
             continue;
         }
         pods.retain(|pod| current.before.is_newer(pod) && !current.before.pods.contains(&pod.metadata.uid));
-        if is_undecided(case, pods, waited < (back_off(job) + SLACK).min(STARTS_WITHIN)) {
+        if is_undecided(case, pods, waited < (back_off(job) + SLACK).min(STARTS_WITHIN), Duration::ZERO) {
             found.awaited(case, Held::new(HoldCause::PodsNotBack, format!("{workload} to run again on another node")));
         }
     }
 }
 
 /// Whether a Job's next try is still to be made, to be placed, or to show that it runs on an upgraded node.
-fn is_undecided(case: &Case, tries: Vec<&Pod>, is_due: bool) -> bool {
+fn is_undecided(case: &Case, tries: Vec<&Pod>, is_due: bool, must_last: Duration) -> bool {
     let is_starting = |pod: &&Pod| {
         let age = pod.metadata.creation_timestamp.map(|created| elapsed(created, case.snapshot.now));
         let is_unplaced = pod.node().is_none() && !work::is_unschedulable(pod);
-        (is_unplaced || case.is_on_upgraded(pod)) && !pod.is_finished() && age < Some(STARTS_WITHIN)
+        (is_unplaced || case.is_on_upgraded(pod)) && !pod.is_finished() && age < Some(STARTS_WITHIN + must_last)
     };
     if tries.is_empty() { is_due } else { tries.iter().any(is_starting) }
 }
 
 /// Whether a batch workload has worked on the new version, or has nothing left to do.
 pub(super) fn has_passed(case: &Case, workload: &ObjectRef) -> bool {
-    let has_worked = |pod: &Pod| work::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod);
+    let time = must_last(case, workload);
+    let has_worked = |pod: &Pod| work::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod, time);
     is_complete(case, workload) || case.snapshot.pods_of(workload).into_iter().any(has_worked)
 }
 
+/// A try shows nothing until it has outlasted those that failed.
+fn must_last(case: &Case, workload: &ObjectRef) -> Duration {
+    let failed = case.snapshot.pods_of(workload).into_iter().filter(|pod| has_failed_upgraded(case, pod));
+    let suspicions = case.record.hop.suspicions.iter().filter(|suspicion| suspicion.workload == *workload);
+    let remembered = suspicions.map(|suspicion| Duration::from_secs(suspicion.must_last));
+    failed.map(|pod| case.pods.must_last(pod)).chain(remembered).max().unwrap_or_default()
+}
+
 pub(super) fn tries_again(case: &Case, workload: &ObjectRef) -> bool {
-    job(case, workload).is_some_and(|job| !has_failed_for_good(job))
+    job(case, workload).is_some_and(|job| !has_failed_for_good(job)) && !is_complete(case, workload)
 }
 
 fn is_complete(case: &Case, workload: &ObjectRef) -> bool {
@@ -116,7 +131,7 @@ fn is_on_trial(case: &Case, workload: &ObjectRef) -> bool {
         && !case.may_lack_a_dependency(workload)
 }
 
-fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
+pub(super) fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
     (pod.status.phase == "Failed" || (work::is_batch(pod) && work::is_broken(pod, case.snapshot.now)))
         && !pod.is_terminating()
         && !work::is_resident(pod)
@@ -124,15 +139,16 @@ fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
         && pod.node().is_some_and(|node| !case.is_written_off(node))
 }
 
-fn works(case: &Case, pod: &Pod) -> bool {
-    pod.status.phase == "Succeeded" || case.pods.has_stayed_up(pod)
+fn works(case: &Case, pod: &Pod, must_last: Duration) -> bool {
+    pod.status.phase == "Succeeded"
+        || (case.pods.has_stayed_up(pod) && work::unchanged_for(pod, case.snapshot.now) >= must_last)
 }
 
 fn job<'a>(case: &Case<'a>, workload: &ObjectRef) -> Option<&'a Workload> {
     case.snapshot.workload(workload).filter(|_| workload.kind == "Job")
 }
 
-fn has_failed_for_good(job: &Workload) -> bool {
+pub(super) fn has_failed_for_good(job: &Workload) -> bool {
     ["Failed", "FailureTarget"].iter().any(|end| job.status.conditions.is_true(end))
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::case::{patience, unless_running};
+use super::case::{patience, unless_up};
 use super::{Case, Found};
 use crate::checks::{self, Fault, Id, Severity};
 use crate::model::time::elapsed;
@@ -119,7 +119,7 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
             .advice("Fix it and check again, or waive it with a reason.")
             .blame(blame)
             .waivable(checks::can_waive(&fault.key.id).then(|| Excuse::Fault(fault.clone())));
-        let grace = unless_running(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
+        let grace = unless_up(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
         found.wrong(case, held, grace.filter(|_| !is_expected));
     }
 }

@@ -1,6 +1,7 @@
 //! What has got better, and so is no longer excused, suspected or awaited; and what a node had wrong before its step.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::{Case, failed_pods, faults};
 use crate::checks::{FaultKey, Severity};
@@ -59,7 +60,9 @@ pub fn is_cleared(case: &Case, suspicion: &Suspicion) -> bool {
     let pods = work::replicas(case.snapshot, &suspicion.workload);
     let is_replaced = !pods.is_empty() && !pods.iter().any(|pod| suspicion.revisions.contains(&work::revision(pod)));
     let is_gone = work::desired(case.snapshot, &suspicion.workload) == Some(0);
-    is_replaced || is_gone || case.is_proven(&suspicion.workload) || failed_pods::has_passed(case, &suspicion.workload)
+    let must_last = Duration::from_secs(suspicion.must_last);
+    let has_lasted = |pod: &&Pod| case.is_proof(pod) && case.pods.steady_for(pod) >= Some(must_last);
+    is_replaced || is_gone || pods.iter().any(has_lasted) || failed_pods::has_passed(case, &suspicion.workload)
 }
 
 /// How many of a workload's pods are not sound: what a waiver accepts.

@@ -5,12 +5,14 @@
 
 mod case;
 mod clients;
+pub mod cron_jobs;
 mod dependencies;
 mod drain;
 mod failed_pods;
 mod faults;
 pub mod healing;
 mod nodes;
+pub mod probation;
 pub mod proof;
 mod residents;
 mod room;
@@ -156,6 +158,7 @@ fn machines(case: &Case, scope: faults::Scope, found: &mut Found) {
 fn applications(case: &Case, found: &mut Found) {
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
+    cron_jobs::check(case, found);
     clients::check(case, found);
 }
 

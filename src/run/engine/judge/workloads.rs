@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::case::{patience, unless_running};
+use super::case::{patience, unless_up};
 use super::{Case, Found, failed_pods};
 use crate::checks::telling_line;
 use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
@@ -35,7 +35,7 @@ pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
         false if case.pods.has_served(pod) => patience::WARNING,
         false => return None,
     };
-    unless_running(case.grace_of_pods(patience, case.pods.ailing_since(pod)?), is_broken.then_some(pod))
+    unless_up(case.grace_of_pods(patience, case.pods.ailing_since(pod)?), (is_broken || pod.is_ready()).then_some(pod))
 }
 
 /// Pods that ail on upgraded nodes, while the same revision serves on an old one or did so until it was moved.
@@ -88,10 +88,11 @@ pub(super) fn recent_steps<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Curr
     case.record.current.iter().chain(&case.record.last).chain(&case.record.hop.unverified)
 }
 
-/// On a node that the run has just changed, or of a workload that it has just moved.
+/// On a node that the run has just changed, or of a workload that it has moved of late.
 fn is_near(case: &Case, workload: &ObjectRef, pod: &Pod) -> bool {
     recent_steps(case).any(|step| step.acted && step.subject() == pod.node())
         || case.current().is_some_and(|current| current.before.carried(workload).is_some())
+        || (case.probation(workload).is_some() && case.was_born_upgraded(pod))
 }
 
 fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]) -> bool {
@@ -108,6 +109,7 @@ fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]
     let is_suspect = |it: &crate::run::engine::Suspicion| it.workload == *workload && it.revisions.contains(&revision);
     let did_so = recent_steps(case).any(served_here)
         || case.record.moved.iter().any(was_carried)
+        || case.probation(workload).is_some_and(|it| it.revisions.contains(&revision))
         || case.record.hop.suspicions.iter().any(is_suspect);
     did_so && !on_old().any(|other| case.pods.ailing_since(other).is_some())
 }

@@ -61,7 +61,7 @@ pub struct Before {
     pub workloads: Vec<Carried>,
     /// The Jobs, and other batch workloads, that had a pod running on it.
     pub jobs: BTreeSet<ObjectRef>,
-    /// The workloads that were forecast to be down until it is back.
+    /// The workloads that were forecast to be down, or short of a member with state, until it is back.
     pub pinned: BTreeSet<ObjectRef>,
     /// The UIDs of the pods that were on it when the drain began.
     pub pods: BTreeSet<Text>,

@@ -124,6 +124,11 @@ impl Current {
         }
     }
 
+    /// When its change to the node was found sound. An inspection makes none.
+    pub fn changed_by(&self) -> Option<Timestamp> {
+        self.verified.filter(|_| self.course != Course::Inspect)
+    }
+
     pub fn is_about(&self, node: &Text) -> bool {
         self.node_name() == Some(node) || self.successor.as_ref() == Some(node)
     }

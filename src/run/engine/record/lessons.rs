@@ -37,6 +37,33 @@ pub struct Suspicion {
     pub node: Text,
     /// Those that failed. A new revision starts with a clean sheet.
     pub revisions: BTreeSet<Text>,
+    /// For how many seconds a pod must be Ready to clear it, which is longer than they were.
+    #[serde(default)]
+    pub must_last: u64,
+}
+
+/// A workload that a drain has moved, and that has not yet run for long on an upgraded node. It may fail late.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probation {
+    pub workload: ObjectRef,
+    /// Those that served before the drain. A Job has only one, and none is listed.
+    pub revisions: BTreeSet<Text>,
+}
+
+/// A CronJob that has failed, and has not been seen to succeed on an upgraded node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedRuns {
+    pub cron_job: ObjectRef,
+    /// With others, it starts with a clean sheet.
+    pub images: Vec<Text>,
+    /// It is not known to work on the old version, so its failures say nothing of the new.
+    pub fails_anyway: bool,
+    /// On upgraded nodes, and the node of the latest.
+    pub failures: usize,
+    pub node: Text,
+    /// The failed pods that have been looked at.
+    pub seen: BTreeSet<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -77,6 +77,8 @@ pub struct HopRecord {
     /// A node that has turned out bad, and is taken up as soon as the current one is back in service.
     pub suspect: Option<Text>,
     pub suspicions: Vec<Suspicion>,
+    pub on_probation: Vec<Probation>,
+    pub failed_runs: Vec<FailedRuns>,
     /// Workloads that have been waived. A pod that has ended in failure stays, and would hold the run again.
     pub waived_failures: BTreeSet<ObjectRef>,
     /// The nodes that were deleted after their steps, with none that lasted in between.

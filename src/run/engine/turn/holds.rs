@@ -103,8 +103,10 @@ impl Turn<'_> {
             pods.retain(|pod| pod.node() == Some(&node) && !pod.is_static() && !self.memory.evidence.pods.serves(pod));
             if !pods.is_empty() {
                 hop.suspicions.retain(|known| known.workload != *workload);
+                let must_last = pods.iter().map(|pod| self.memory.evidence.pods.must_last(pod).as_secs()).max();
+                let must_last = must_last.unwrap_or_default();
                 let revisions = pods.into_iter().map(work::revision).collect();
-                hop.suspicions.push(Suspicion { workload: workload.clone(), node: node.clone(), revisions });
+                hop.suspicions.push(Suspicion { workload: workload.clone(), node: node.clone(), revisions, must_last });
             }
         }
     }

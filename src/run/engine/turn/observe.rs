@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::Turn;
 use crate::checks::actors;
+use crate::model::Pod;
 use crate::plan::{self, Outcome};
 use crate::run::engine::evidence::Blocked;
-use crate::run::engine::judge::{healing, proof};
+use crate::run::engine::judge::{cron_jobs, healing, probation, proof};
 use crate::run::engine::work::{self, HEALED_AFTER};
-use crate::run::engine::{Aftermath, Current, Point};
+use crate::run::engine::{Aftermath, Current, FailedRuns, Point};
 
 /// What reads the whole cluster is done no more often.
 const PACE: Duration = Duration::from_secs(1);
@@ -32,6 +33,8 @@ impl Turn<'_> {
         if self.memory.healed_at.is_none_or(|at| self.world.clock >= at + PACE) {
             self.memory.healed_at = Some(self.world.clock);
             self.heal();
+            self.record.hop.on_probation = probation::workloads(&self.scene().case());
+            self.follow_cron_jobs();
         }
     }
 
@@ -42,7 +45,11 @@ impl Turn<'_> {
         let moved = carried.chain(&self.record.moved).flat_map(|carried| work::replicas(snapshot, &carried.workload));
         let pods = nodes.flat_map(|node| snapshot.pods_on(node)).chain(moved).collect();
         self.memory.evidence.pods.set_time(self.world.clock, snapshot, self.world.policy.soak);
-        self.memory.evidence.pods.follow(snapshot, pods);
+        let to = self.record.hop.to.as_ref();
+        let is_on_upgraded = |pod: &Pod| {
+            pod.node().and_then(|name| snapshot.node(name)).is_some_and(|node| to.is_none_or(|to| node.is_at(to)))
+        };
+        self.memory.evidence.pods.follow(snapshot, pods, is_on_upgraded);
     }
 
     fn follow_faults(&mut self) {
@@ -76,6 +83,18 @@ impl Turn<'_> {
         step.tried.extend(tried);
         step.saw_proof |= shows_proof;
         step.unready_since = step.unready_since.or(Some(self.world.clock)).filter(|_| !is_ready);
+    }
+
+    fn follow_cron_jobs(&mut self) {
+        if !self.world.snapshot.jobs.is_complete() {
+            return;
+        }
+        let runs = cron_jobs::failed_runs(&self.scene().case());
+        let failures = |runs: &[FailedRuns]| runs.iter().map(|runs| runs.failures).sum::<usize>();
+        if failures(&runs) > failures(&self.record.hop.failed_runs) {
+            self.memory.evidence.cron_job_failed_at = self.world.clock;
+        }
+        self.record.hop.failed_runs = runs;
     }
 
     fn follow_last_node(&mut self) {
@@ -138,9 +157,7 @@ impl Turn<'_> {
         let options = current.drain_options(&self.record.request.drain);
         let mut pods = node.map(|node| plan::forecast_node(snapshot, node, &options).pods).unwrap_or_default();
         pods.retain(|it| {
-            let is_it = |(pod, _): &(&crate::model::Pod, _)| {
-                pod.metadata.namespace == it.namespace && pod.metadata.name == it.name
-            };
+            let is_it = |(pod, _): &(&Pod, _)| pod.metadata.namespace == it.namespace && pod.metadata.name == it.name;
             it.outcome == Outcome::Blocked && doubtful.iter().any(is_it)
         });
         let since =

@@ -3,11 +3,11 @@
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::{Role, Text};
-use crate::plan::{DrainMode, NodePlan};
+use crate::plan::{DrainMode, NodePlan, Outcome};
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
 use crate::run::engine::judge::{Safe, healing, shape};
-use crate::run::engine::{Aftermath, Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus};
+use crate::run::engine::{Aftermath, Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus, work};
 use crate::run::{Card, Ending, Happened};
 
 impl Turn<'_> {
@@ -141,7 +141,10 @@ impl Turn<'_> {
             before.skip_drain = skip_drain;
             before.leaves_load_balancers = leaves_load_balancers;
             before.approved = snapshot.now;
-            before.pinned = card.forecast.iter().flat_map(NodePlan::down_until_back).cloned().collect();
+            let stranded =
+                card.forecast.iter().flat_map(|node| &node.pods).filter(|it| it.outcome == Outcome::Stranded);
+            let members = stranded.map(|it| &it.workload).filter(|workload| work::has_state(snapshot, workload));
+            before.pinned = card.forecast.iter().flat_map(NodePlan::down_until_back).chain(members).cloned().collect();
             if let Some(node) = node {
                 before.uid = node.metadata.uid.clone();
                 before.boot_id = node.status.node_info.boot_id.clone();
@@ -191,7 +194,7 @@ impl Turn<'_> {
             role: current.role(),
             title: current.step.title.clone(),
             phases: current.phase_times(self.world.wall),
-            verified: current.verified,
+            verified: current.changed_by(),
         };
         let seconds = done.seconds();
         hop.done.insert(current.step.id.clone(), done);
