@@ -85,6 +85,8 @@ api_structs! {
     PodStatus {
         phase: Text,
         reason: Text,
+        /// When a kubelet took the pod on.
+        start_time: Option<Timestamp>,
         #[serde(deserialize_with = "telling_conditions")]
         conditions: List<Condition>,
         container_statuses: List<ContainerStatus>,

@@ -191,6 +191,7 @@ impl Cluster {
                     let mut pod = self.state.pods.get(&life.key).unwrap().clone();
                     let Some(node) = self.schedule(&pod) else { continue };
                     (self.lives[at].node, pod.spec.node_name) = (node.clone(), node);
+                    pod.status.start_time = Some(self.state.now);
                     self.put(Object::Pod(pod));
                     Phase::Creating
                 }
@@ -319,6 +320,7 @@ impl Cluster {
         };
         pod.status = PodStatus {
             phase: phase.into(),
+            start_time: pod.status.start_time,
             conditions: vec![same.unwrap_or_else(new)].into(),
             container_statuses: pod.node().map(|_| container).into_iter().collect(),
             ..PodStatus::default()

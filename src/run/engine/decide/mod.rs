@@ -82,7 +82,7 @@ fn leave_if_gone(scene: Scene, current: &Current) -> Option<Decision> {
 /// A worker that is deleted once its step has worked, as a spot machine may be. Before that, it may be on its way back.
 fn leave_if_lost(scene: Scene, current: &Current) -> Option<Decision> {
     let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
-    let has_worked = current.verified.is_some() || (scene.memory.evidence.step.saw_proof && !is_replaced);
+    let has_worked = current.verified.is_some() || (current.saw_proof && !is_replaced);
     let is_running = matches!(current.at, Point::Task(stage) if stage == Stage::Act || current.verified.is_none());
     let is_lost = current.role() == Some(Role::Worker)
         && current.leaving.is_none()

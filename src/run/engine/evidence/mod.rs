@@ -57,8 +57,6 @@ pub struct StepEvidence {
     pub downtime: Option<Range<Duration>>,
     /// Since when the current node has not been Ready.
     pub unready_since: Option<Duration>,
-    /// The cluster has shown the step's result.
-    pub saw_proof: bool,
 }
 
 /// Whether fresh narrow reads agreed with the watches.

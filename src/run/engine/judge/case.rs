@@ -88,7 +88,8 @@ impl<'a> Case<'a> {
         let verified = pod.node().and_then(|node| *self.stepped().get(node)?);
         // The server's clock is known to about a second, and creation times are whole seconds.
         let earliest = verified.and_then(|at| at.saturating_sub(jiff::SignedDuration::from_secs(2)).ok());
-        self.is_on_upgraded(pod) && pod.metadata.creation_timestamp >= earliest
+        // A replacement that waited for this very node is older than its step.
+        self.is_on_upgraded(pod) && pod.metadata.creation_timestamp.max(pod.status.start_time) >= earliest
     }
 
     /// Whether the workload has been seen to run on the new version.

@@ -13,7 +13,7 @@ use crate::model::{Node, Text};
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Course, Current, Leaving, work};
+use crate::run::engine::{Aftermath, Course, Current, Leaving, work};
 
 /// Four renewals missed.
 const DEAD_FROM: Duration = Duration::from_secs(40);
@@ -24,7 +24,7 @@ const MOST_HOSTS: usize = 40;
 /// Why a node other than the current one must be alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Witness {
-    /// The last node done, or one that is still to be verified.
+    /// The last node done, one that is still to be verified, or one that was rolled back.
     Changed,
     EtcdMember,
     /// It has taken evicted pods.
@@ -45,7 +45,8 @@ pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
     let members = snapshot.etcd().members.into_iter().filter_map(|member| snapshot.node(&member.node));
     found.extend(members.map(|node| (node.name(), Witness::EtcdMember)));
     let changed = record.last.iter().chain(&record.hop.unverified).filter_map(Current::subject);
-    found.extend(changed.map(|name| (name, Witness::Changed)));
+    let rolled_back = record.failed_nodes.iter().filter(|failed| failed.since == Aftermath::RolledBack);
+    found.extend(changed.chain(rolled_back.map(|failed| &failed.node)).map(|name| (name, Witness::Changed)));
     let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| actors::taken_by(node).is_none());
     found.retain(|name, _| Some(*name) != case.own_node() && is_staying(name));
     found

@@ -25,6 +25,9 @@ pub struct Current {
     /// When the node was first found sound after the step, by the API server's clock.
     #[serde(default)]
     pub verified: Option<Timestamp>,
+    /// The cluster has shown the step's result.
+    #[serde(default)]
+    pub saw_proof: bool,
     /// The attempt under which the `verify` hook runs, if that is later than the step's. Its word expires too.
     #[serde(default)]
     pub verification: u32,
@@ -74,6 +77,7 @@ impl Current {
             acted: false,
             course: Course::Full,
             verified: None,
+            saw_proof: false,
             verification: 0,
             hook_has_failed: false,
             leaving: None,

@@ -135,8 +135,8 @@ impl Turn<'_> {
         current.course = Course::Full;
         current.leaving = leaving;
         current.verified = None;
+        current.saw_proof = false;
         let step = &mut self.memory.evidence.step;
-        step.saw_proof = false;
         step.back.clear();
         step.evicted.clear();
         self.try_again(decision, if drains_again { Point::Cordon } else { Point::Task(stage) });

@@ -81,8 +81,8 @@ impl Turn<'_> {
         }
         step.back.extend(back);
         step.tried.extend(tried);
-        step.saw_proof |= shows_proof;
         step.unready_since = step.unready_since.or(Some(self.world.clock)).filter(|_| !is_ready);
+        self.edit_current(|current| current.saw_proof |= shows_proof);
     }
 
     fn follow_cron_jobs(&mut self) {
