@@ -25,6 +25,8 @@ pub struct Course {
     pub unfit: BTreeMap<Text, u64>,
     /// The node from which a pod was evicted that has not been made again.
     pub short_since_drain_of: Option<Text>,
+    /// The node from which the Job was last evicted, and when.
+    pub job_evicted: Option<(Text, u64)>,
     /// The nodes that someone else has cordoned, and when.
     pub cordoned_by_hand: BTreeMap<Text, u64>,
     /// When each run of the CronJob failed.

@@ -57,6 +57,8 @@ impl Cluster {
         if life.app == "web" && self.is_obstructed(Obstacle::Quota) {
             self.course.short_since_drain_of.get_or_insert(life.node.clone());
             self.note_the_strike();
+        } else if life.app == "etl" && life.phase == Phase::Ready && !self.is_upgraded(&life.node) {
+            self.course.job_evicted = Some((life.node.clone(), self.second));
         } else if life.app == "cache" && self.is_obstructed(Obstacle::Homing) {
             self.note_the_strike();
         }

@@ -43,7 +43,8 @@ impl Operator {
                 None => cluster.repair(),
             }
         }
-        let is_deleted = hold.node.as_ref().is_some_and(|node| !cluster.machines.contains_key(node));
+        let is_deleted = hold.cause == Some(HoldCause::Unproven)
+            && hold.node.as_ref().is_some_and(|node| !cluster.machines.contains_key(node));
         // A workload that was repaired while none of its pods was on an upgraded node has only their word for it.
         let is_vouched_for = cluster.course.is_repaired
             && match cluster.night.fault {

@@ -15,6 +15,7 @@ const VIEW_LASTS: u64 = 4;
 /// A pod that has never been ready may just be slow, for this long.
 const SLOW_START: u64 = 180;
 const SOAK: u64 = 30;
+const JOB_IS_AWAITED: u64 = 20;
 /// How long a probe speaks for a node, and the most that its answer may take.
 const PROBE_LASTS: u64 = 60 + 10;
 
@@ -56,6 +57,18 @@ pub struct Oracle {
 fn is_bad(cluster: &Cluster, node: &Text) -> bool {
     let is_ailing = cluster.machines.get(node).is_some_and(|it| it.ailment.is_some());
     cluster.course.struck.is_some() && (is_ailing || cluster.course.unfit.contains_key(node))
+}
+
+/// The Job that was evicted from the node is about to have its first try on the new version.
+fn is_job_untried(cluster: &Cluster, node: &Text) -> bool {
+    let is_due =
+        |(from, at): &(Text, u64)| from == node && cluster.second < cluster.job_backs_off_to.min(at + JOB_IS_AWAITED);
+    let is_open = |node: &Node| cluster.is_upgraded(node.name()) && !node.is_cordoned() && node.role() == Role::Worker;
+    !cluster.course.is_repaired
+        && cluster.course.struck.is_none()
+        && cluster.course.job_evicted.as_ref().is_some_and(is_due)
+        && cluster.state.nodes.iter().any(is_open)
+        && !cluster.lives.iter().any(|life| life.app == "etl" && cluster.is_upgraded(&life.node))
 }
 
 impl Oracle {
@@ -167,6 +180,10 @@ impl Oracle {
         if is_cure {
             return;
         }
+        assert!(
+            harm != Harm::Step || !is_job_untried(cluster, node),
+            "the step of {node} began before its Job was tried"
+        );
         let on_a_node = || cluster.machines.keys().find_map(|other| self.knowable_fault(cluster, other, at));
         let everywhere = self.cluster_fault(cluster, at);
         let late = self.late_traffic(cluster, at).filter(|_| harm == Harm::Cordon);

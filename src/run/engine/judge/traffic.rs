@@ -7,7 +7,7 @@ use super::case::patience;
 use super::{Act, Case, Found};
 use crate::checks::actors;
 use crate::model::text::some_of;
-use crate::model::{Node, ProbeOutcome, Role, Text, TrafficCheck};
+use crate::model::{Node, ObjectRef, ProbeOutcome, Role, Text, TrafficCheck};
 use crate::run::engine::evidence::Probed;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{Course, Current};
@@ -124,7 +124,8 @@ pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut 
         return;
     }
     let Some(mut expected) = expected(case, current, name, found) else { return };
-    if act == Act::Return && case.has_downtime() {
+    let may_be_dns = |workload: &ObjectRef| workload.namespace == "kube-system" || workload.name.contains("dns");
+    if act == Act::Return && current.before.workloads.iter().any(|it| may_be_dns(&it.workload) && case.is_down(it)) {
         // CoreDNS may need this very node back. It is asked again before the node is done.
         expected.remove(&TrafficCheck::Dns);
     }

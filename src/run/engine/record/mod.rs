@@ -83,6 +83,8 @@ pub struct HopRecord {
     pub waived_failures: BTreeSet<ObjectRef>,
     /// The nodes that were deleted after their steps, with none that lasted in between.
     pub lost: Vec<Text>,
+    /// The last node done has outlasted a later step, and has ended any such row.
+    pub last_has_lasted: bool,
     /// The UIDs of nodes that have replaced another.
     pub successors: BTreeSet<Text>,
     /// The blockers that this hop was armed to cure.

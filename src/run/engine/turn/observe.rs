@@ -102,7 +102,7 @@ impl Turn<'_> {
         match self.world.snapshot.node(&name) {
             Some(node) if actors::taken_by(node).is_none() => return,
             // A node that has just been drained is the first that an autoscaler removes.
-            Some(_) => self.record.hop.lost.clear(),
+            Some(_) => self.note_that_the_last_has_lasted(),
             None => self.record.hop.lost.push(name),
         }
         self.record.last = None;

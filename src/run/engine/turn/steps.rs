@@ -204,11 +204,18 @@ impl Turn<'_> {
         hop.successors.extend(successor.map(|node| node.metadata.uid.clone()));
         self.emit(Happened::StepDone { seconds });
         self.note_the_pass(&current);
-        if current.step.node.is_some() && self.record.last.replace(current).is_some() {
-            // The node before it has lasted.
-            self.record.hop.lost.clear();
+        if current.step.node.is_some() {
+            self.note_that_the_last_has_lasted();
+            self.record.last = Some(current);
+            self.record.hop.last_has_lasted = false;
         }
         self.end_step();
+    }
+
+    pub(super) fn note_that_the_last_has_lasted(&mut self) {
+        if self.record.last.is_some() && !std::mem::replace(&mut self.record.hop.last_has_lasted, true) {
+            self.record.hop.lost.clear();
+        }
     }
 
     /// Ends a step that is not finished.
@@ -231,10 +238,8 @@ impl Turn<'_> {
                 self.note(format!("the rollback worked: the node is sound at {from}"));
             }
             Some(Leaving::Gone) if current.acted => {
-                if self.record.last.take().is_some() {
-                    hop.lost.clear();
-                }
-                hop.lost.extend(current.subject().cloned());
+                self.note_that_the_last_has_lasted();
+                self.record.hop.lost.extend(current.subject().cloned());
             }
             _ => hop.unverified.extend(Some(current.clone()).filter(|current| current.acted)),
         }
