@@ -104,13 +104,7 @@ fn of_two_operators_one_drives_and_a_holder_who_was_taken_over_writes_no_more() 
     step.release();
     holder.wait_for("server-1: soak");
     holder.signal(Signal::STOP);
-    let take_over = ["resume", "--yes", "--soak", "1s", "--command", &step.line];
-    wait_for("the Lease to lapse", || {
-        sleep(Duration::from_secs(2));
-        rival.run(&take_over).exits(1).stdout.contains("take the run over").then_some(())
-    });
-    let mut new_holder = rival.spawn(&take_over);
-    new_holder.send("test\n");
+    let mut new_holder = rival.take_over(&["resume", "--yes", "--soak", "1s", "--command", &step.line]);
     new_holder.wait_for("worker-1: cordon");
 
     let accepted = || -> Vec<_> {

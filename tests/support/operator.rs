@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::programs::{Group, Process};
-use super::{PATIENCE, Terminal, poll};
+use super::{PATIENCE, Terminal, poll, wait_for};
 
 /// This package's binary, or the one that `UPKEEL_TEST_BINARY` names.
 fn binary() -> PathBuf {
@@ -93,6 +93,17 @@ impl Operator {
     /// Starts in an 80x24 terminal.
     pub fn terminal(&self, arguments: &[&str]) -> Terminal {
         Terminal::open(&self.command(arguments), 80, 24)
+    }
+
+    /// Waits for another operator's Lease to lapse, and types the context's name when `resume` asks for it.
+    pub fn take_over(&self, resume: &[&str]) -> Running {
+        wait_for("the Lease to lapse", || {
+            std::thread::sleep(Duration::from_secs(2));
+            self.run(resume).exits(1).stdout.contains("take the run over").then_some(())
+        });
+        let mut running = self.spawn(resume);
+        running.send("test\n");
+        running
     }
 }
 

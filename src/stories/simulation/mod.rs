@@ -21,6 +21,14 @@ use self::process::Simulation;
 /// Without `UPKEEL_SEEDS`, only so many of a run's boundaries are crashed at.
 const CRASHES: usize = 8;
 
+/// For each guard, a seed that fails without it. docs/testing.md says which.
+const GUARDED: [u64; 30] = [
+    0, 4, 10, 13, 17, 22, 24, 27, 29, 32, 34, 42, 68, 69, 79, 98, 112, 113, 127, 138, 183, 184, 217, 362, 392, 419,
+    537, 567, 1194, 3413,
+];
+/// Nights on which several rare things meet, such as the loss of the last node's successor.
+const RARE: [u64; 10] = [315, 418, 528, 719, 722, 1639, 1769, 2408, 2713, 2873];
+
 /// `UPKEEL_SEEDS=FIRST..END`.
 fn chosen_seeds() -> Option<Range<u64>> {
     let range = std::env::var("UPKEEL_SEEDS").ok()?;
@@ -72,8 +80,6 @@ fn crashed_at_a_boundary_and_abandoned_the_run_leaves_no_trace() {
 
 #[test]
 fn the_run_stops_at_the_first_bad_node_and_for_nothing_less() {
-    // The later ones each fail without a guard of the judge's that the first do not need.
-    let seeds: Vec<u64> =
-        chosen_seeds().map_or_else(|| (0..10).chain([17, 18, 23, 28, 47, 78, 79, 123, 142]).collect(), Vec::from_iter);
+    let seeds = chosen_seeds().map_or_else(|| [&GUARDED[..], &RARE].concat(), Vec::from_iter);
     simulate(seeds.into_iter().map(|seed| (seed, Night::of(seed))).collect());
 }

@@ -4,7 +4,7 @@ use super::scene::{
     attended, deploy_across, let_pods_age, node, on_each_worker, present_at_step, ready_on, unattended, with_workers,
 };
 use super::transcript::{Dialogue, Expectations, Hold};
-use crate::support::{Fault, Operator, objects, wait_for};
+use crate::support::{Fault, Operator, objects};
 
 const VERIFY_HOOK: &str = r#"drivers.hooks.verify = 'echo >>"$HOME/verified"; test -e "$HOME/fixed"'"#;
 
@@ -115,13 +115,8 @@ fn an_operator_who_takes_over_with_no_hooks_cannot_pass_a_failed_one_by_retrying
     first.configure("drivers.hooks.before-uncordon = 'false'");
     first.run(&unattended(&step, "1s", &[])).exits(1).says("before-uncordon");
 
-    let take_over = ["resume", "--soak", "1s", "--command", &step];
-    wait_for("the Lease to lapse", || {
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        second.run(&take_over).stdout.contains("take the run over").then_some(())
-    });
-    let mut running = second.spawn(&take_over);
-    running.send("test\nretry\nquit\n");
+    let mut running = second.take_over(&["resume", "--soak", "1s", "--command", &step]);
+    running.send("retry\nquit\n");
     let ended = running.finish().says("chose to retry");
     assert_eq!(ended.stdout.matches("HELD").count(), 2, "{}", ended.stdout);
     ended.says("the config has none");
