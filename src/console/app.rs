@@ -21,12 +21,16 @@ pub enum Input {
     /// With the time at which it was read.
     Key(Key, Instant),
     Paste(String, Instant),
+    /// No key has come up to this moment.
+    Quiet(Instant),
+    /// The terminal has answered an [`Effect::AskForReceipt`].
+    Receipt,
     Resize(Size),
     View(Arc<View>, Arc<Digest>),
     Event(Event),
     /// Once a second: the link, and the API server's clock.
     Tick(Link, Timestamp),
-    /// A frame with this question on it has reached the terminal.
+    /// A frame with this question on it has been written to the terminal.
     Drawn(Option<u64>, Instant),
     Log(LogNews),
     /// A credential plugin is about to be given the terminal.
@@ -50,6 +54,7 @@ pub enum Effect {
     Copy(String),
     Title(String),
     Bell,
+    AskForReceipt,
     Notify(Call),
     MakeTheFix,
     Redraw,

@@ -1,49 +1,138 @@
-//! Whether a key is deliberate enough to approve something.
+//! Whether a key is deliberate: it stands alone, and what it answers had reached the terminal when it was pressed.
 
 use std::time::{Duration, Instant};
 
-const QUIET: Duration = Duration::from_millis(500);
-/// A held key may first repeat as late as 660 ms after it went down, which is X11's default.
-const QUIET_AFTER_APPROVAL: Duration = Duration::from_millis(750);
+use super::keys::Key;
 
-#[derive(Debug, Default)]
-pub struct Gate {
-    /// The question on the screen, and since when it has been there.
-    shown: Option<(u64, Instant)>,
-    last_key: Option<Instant>,
-    last_approval: Option<Instant>,
+const QUIET_BEFORE: Duration = Duration::from_millis(500);
+/// Longer than the gap between two letters of a word, even if it is typed with one finger.
+const QUIET_AFTER: Duration = Duration::from_millis(400);
+/// A held key may first repeat as late as 660 ms after it went down, which is X11's default.
+const QUIET_SINCE_APPROVAL: Duration = Duration::from_millis(750);
+
+/// How much quiet a key needs around it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quiet {
+    None,
+    /// For one that quits, or opens a prompt that any text would answer.
+    After,
+    Around,
 }
 
 /// A key's place in time.
 #[derive(Clone, Copy, Debug)]
 pub struct Stroke {
-    at: Instant,
+    /// The question that was in sight.
+    pub saw: Option<Sight>,
     pub after_quiet: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sight {
+    pub question: u64,
+    /// Whether its last loss has been on the screen.
+    pub is_whole: bool,
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Take(Stroke),
+    /// It counts unless another key comes soon.
+    Wait,
+    TooSoon,
+    /// The key before it was waiting, and neither counts.
+    Interrupts(Key),
+    RestOfBurst,
+}
+
+#[derive(Debug, Default)]
+pub struct Gate {
+    shown: Option<Shown>,
+    receipts_asked: u64,
+    receipts: u64,
+    /// A terminal that has never given a receipt may not know how.
+    gives_receipts: bool,
+    last_key: Option<Instant>,
+    last_approval: Option<Instant>,
+    waiting: Option<(Key, Stroke)>,
+    drops_the_burst: bool,
+}
+
+#[derive(Debug)]
+struct Shown {
+    sight: Sight,
+    written: Instant,
+    /// The receipt that is asked for behind its frame.
+    receipt: u64,
+}
+
 impl Gate {
-    /// Takes note of a frame that has reached the terminal.
-    pub fn drawn(&mut self, question: Option<u64>, at: Instant) {
-        if self.shown.map(|(id, _)| id) != question {
-            self.shown = question.map(|id| (id, at));
+    /// Takes note of a frame that has been written, and says whether to ask the terminal for a receipt behind it.
+    pub fn drawn(&mut self, sight: Option<Sight>, at: Instant) -> bool {
+        let is_new = self.shown.as_ref().map(|shown| shown.sight) != sight;
+        let asks = (is_new && sight.is_some()) || self.receipts_asked == 0;
+        self.receipts_asked += u64::from(asks);
+        if is_new {
+            self.shown = sight.map(|sight| Shown { sight, written: at, receipt: self.receipts_asked });
         }
+        asks
     }
 
-    /// Takes note of any key or paste. `at` is when it was read, which may be well before it is handled.
-    pub fn strike(&mut self, at: Instant) -> Stroke {
+    /// Receipts come among the keys, so a key ahead of one was pressed before that frame could be seen.
+    pub fn received(&mut self) {
+        self.receipts = (self.receipts + 1).min(self.receipts_asked);
+        self.gives_receipts = true;
+    }
+
+    /// Whether a frame has been written that the terminal has not shown yet.
+    fn is_display_behind(&self) -> bool {
+        self.gives_receipts && self.shown.as_ref().is_some_and(|shown| self.receipts < shown.receipt)
+    }
+
+    /// Whether to ask for one more receipt, in case one was lost.
+    pub fn asks_again(&mut self) -> bool {
+        let asks = self.is_display_behind();
+        self.receipts_asked += u64::from(asks);
+        asks
+    }
+
+    /// For when another program has had the terminal, and may have read a receipt.
+    pub fn start_afresh(&mut self) {
+        (self.shown, self.waiting, self.receipts) = (None, None, self.receipts_asked);
+    }
+
+    /// `at` is when the key was read, which may be well before it is handled.
+    pub fn strike(&mut self, key: Key, needs: Quiet, at: Instant) -> Verdict {
         let over = |then: Option<Instant>, wait| then.is_none_or(|then| at.saturating_duration_since(then) >= wait);
-        let after_quiet = over(self.last_key, QUIET) && over(self.last_approval, QUIET_AFTER_APPROVAL);
+        let is_alone = over(self.last_key, QUIET_BEFORE);
+        let after_quiet = is_alone && over(self.last_approval, QUIET_SINCE_APPROVAL);
+        let shown = self.shown.as_ref().filter(|shown| shown.written <= at && !self.is_display_behind());
+        let stroke = Stroke { saw: shown.map(|shown| shown.sight), after_quiet };
         self.last_key = Some(at);
-        Stroke { at, after_quiet }
+        let verdict = match (self.waiting.take(), needs) {
+            (Some((earlier, _)), _) => Verdict::Interrupts(earlier),
+            _ if self.drops_the_burst && !is_alone => Verdict::RestOfBurst,
+            (None, Quiet::None) => Verdict::Take(stroke),
+            (None, Quiet::Around) if !after_quiet => Verdict::TooSoon,
+            (None, _) => Verdict::Wait,
+        };
+        self.drops_the_burst = !matches!(verdict, Verdict::Take(_) | Verdict::Wait);
+        self.waiting = matches!(verdict, Verdict::Wait).then_some((key, stroke));
+        verdict
     }
 
-    /// Whether the question was on the screen when the key was pressed.
-    pub fn saw(&self, question: u64, stroke: Stroke) -> bool {
-        self.shown.is_some_and(|(id, since)| id == question && since <= stroke.at)
+    pub fn pasted(&mut self, at: Instant) {
+        (self.last_key, self.waiting) = (Some(at), None);
     }
 
-    pub fn admits(&self, question: u64, stroke: Stroke) -> bool {
-        stroke.after_quiet && self.saw(question, stroke)
+    /// When the key that waits will count.
+    pub fn due(&self) -> Option<Instant> {
+        self.waiting.and(self.last_key).map(|at| at + QUIET_AFTER)
+    }
+
+    pub fn take_if_due(&mut self, now: Instant) -> Option<(Key, Stroke)> {
+        let is_due = self.due().is_some_and(|due| due <= now);
+        self.waiting.take_if(|_| is_due)
     }
 
     pub fn approved(&mut self) {

@@ -23,7 +23,7 @@ mod update;
 mod widgets;
 
 pub use runner::run;
-pub use tty::require as require_terminal;
+pub use tty::{ASK_FOR_RECEIPT, Keyboard, Typed, has_input, require as require_terminal};
 
 use std::path::PathBuf;
 

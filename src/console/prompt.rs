@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 
 use super::app::{App, Effect};
-use super::consent::Stroke;
+use super::consent::{Quiet, Stroke};
 use super::keys::{Action, Key};
 use super::screens::plan::target;
 use super::screens::run::answers;
@@ -73,6 +73,15 @@ pub fn edit(app: &mut App, change: impl FnOnce(&mut Field)) {
     if prompt.purpose == Purpose::Filter {
         let text = prompt.field.text().to_owned();
         screens::filter(app, &text);
+    }
+}
+
+pub fn quiet_needed(app: &App, key: Key) -> Quiet {
+    let is = |action| app.options.settings.keys.keys(action).contains(&key);
+    match app.prompt.as_ref().map(|prompt| &prompt.purpose) {
+        Some(Purpose::Answer(_, Wanted::Count(_))) if is(Action::Approve) => Quiet::Around,
+        Some(Purpose::Quit) if is(Action::Approve) || is(Action::Quit) => Quiet::After,
+        _ => Quiet::None,
     }
 }
 

@@ -3,21 +3,20 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use crossterm::event::Event as Typed;
 use futures::StreamExt;
 use ratatui::buffer::Buffer;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::app::{App, Effect, Input, LogNews};
 use super::attention::Call;
 use super::keys::Key;
 use super::theme::{Depth, Themes};
-use super::tty::{self, Charset, Keyboard, Painter, Tty};
+use super::tty::{self, Charset, Keyboard, Painter, Tty, Typed};
 use super::update::update;
 use super::{Exit, Options, notify, relay, screens};
 use crate::model::Text;
@@ -85,11 +84,12 @@ impl Runner<'_> {
     /// It returns the context that the operator picked, if that is why it ended.
     async fn serve(&mut self, mut inputs: mpsc::Receiver<Input>) -> anyhow::Result<Option<Text>> {
         let mut continued = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
+        let mut resized = signal(SignalKind::window_change())?;
         let mut ticks = interval(Duration::from_secs(1));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             self.draw()?;
-            let mut batch = Vec::new();
+            let (mut batch, key_is_due) = (Vec::new(), self.app.gate.due());
             // Not `biased`: where a frame takes longer than views are apart, they would starve events and logs.
             tokio::select! {
                 () = self.signalled.cancelled() => return Ok(None),
@@ -97,6 +97,8 @@ impl Runner<'_> {
                     let Some((typed, at)) = typed else { return Ok(None) };
                     translate(typed, at, &mut batch);
                 }
+                () = sleep_until(key_is_due.unwrap_or_else(Instant::now).into()), if key_is_due.is_some() => {}
+                _ = resized.recv() => batch.push(Input::Resize(Tty::size())),
                 _ = continued.recv() => self.take_terminal_again()?,
                 _ = ticks.tick() => {
                     anyhow::ensure!(!Tty::has_hung_up(), "the terminal has hung up");
@@ -114,8 +116,10 @@ impl Runner<'_> {
                 }
                 Some(news) = async { self.log.as_mut()?.next().await } => batch.push(Input::Log(news)),
             }
+            let now = Instant::now();
             // Whatever woke the loop, no key waits for a second frame.
             std::iter::from_fn(|| self.keyboard.ready()).for_each(|(typed, at)| translate(typed, at, &mut batch));
+            batch.extend(key_is_due.map(|_| Input::Quiet(now)));
             for input in batch {
                 for effect in update(&mut self.app, input) {
                     if let Effect::Quit { next_context } = effect {
@@ -132,8 +136,8 @@ impl Runner<'_> {
         let mut frame = Buffer::empty(self.app.area());
         let question = screens::draw(&self.app, &mut frame);
         self.tty.write(&self.painter.paint(frame))?;
-        update(&mut self.app, Input::Drawn(question, Instant::now()));
-        Ok(())
+        let effects = update(&mut self.app, Input::Drawn(question, Instant::now()));
+        effects.into_iter().try_for_each(|effect| self.perform(effect))
     }
 
     fn perform(&mut self, effect: Effect) -> anyhow::Result<()> {
@@ -143,6 +147,7 @@ impl Runner<'_> {
             Effect::Copy(text) => self.tty.write(&tty::copy(&text))?,
             Effect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
             Effect::Bell => self.tty.write(tty::BELL)?,
+            Effect::AskForReceipt => self.tty.write(tty::ASK_FOR_RECEIPT)?,
             Effect::Notify(call) => self.notify(call),
             Effect::MakeTheFix => {
                 self.app.options.story.iter().filter_map(|story| story.fix.as_ref()).for_each(|fix| fix.notify_one());
@@ -173,7 +178,7 @@ impl Runner<'_> {
         self.tty.take_again()?;
         self.painter.forget();
         self.app.attention.forget_title();
-        update(&mut self.app, Input::Drawn(None, Instant::now()));
+        self.app.gate.start_afresh();
         Ok(())
     }
 
@@ -200,8 +205,7 @@ fn translate(typed: Typed, at: Instant, inputs: &mut Vec<Input>) {
     match typed {
         Typed::Key(event) => inputs.extend(Key::pressed(event).map(|key| Input::Key(key, at))),
         Typed::Paste(text) => inputs.push(Input::Paste(text, at)),
-        Typed::Resize(..) => inputs.push(Input::Resize(Tty::size())),
-        Typed::FocusGained | Typed::FocusLost | Typed::Mouse(_) => {}
+        Typed::Receipt => inputs.push(Input::Receipt),
     }
 }
 

@@ -6,7 +6,7 @@ use crossterm::event::KeyCode;
 
 use super::app::{App, Effect, Input};
 use super::attention;
-use super::consent::Stroke;
+use super::consent::{Quiet, Stroke, Verdict};
 use super::keys::{Action, Key};
 use super::prompt::{self, Prompt, Purpose};
 use super::screens::plan::{arming, target};
@@ -14,9 +14,11 @@ use super::screens::{self, Overlay, Screen, help, picker, plan, run, unfinished}
 use crate::run::Command;
 
 pub fn update(app: &mut App, input: Input) -> Vec<Effect> {
-    let changes_pages = matches!(input, Input::Key(..) | Input::Resize(_) | Input::View(..));
+    let changes_pages = matches!(input, Input::Key(..) | Input::Quiet(_) | Input::Resize(_) | Input::View(..));
     match input {
-        Input::Key(key, at) => press(app, key, at),
+        Input::Key(key, at) => strike(app, key, at),
+        Input::Quiet(at) => take_waiting_key(app, at),
+        Input::Receipt => app.gate.received(),
         Input::Paste(text, at) => paste(app, &text, at),
         Input::Resize(size) => app.size = size,
         Input::View(view, digest) => {
@@ -29,7 +31,10 @@ pub fn update(app: &mut App, input: Input) -> Vec<Effect> {
         }
         Input::Event(event) => app.record.take_in(event),
         Input::Tick(link, now) => (app.link, app.now) = (link, now),
-        Input::Drawn(question, at) => app.gate.drawn(question, at),
+        Input::Drawn(question, at) => {
+            let asks = app.gate.drawn(question.map(|question| app.run.sight_of(question)), at);
+            app.effects.extend(asks.then_some(Effect::AskForReceipt));
+        }
         Input::Log(news) => screens::logs::take_in(app, news),
         Input::LoginExpired => attention::login_expired(app),
         Input::Failed(error) => app.error = Some(error),
@@ -41,7 +46,8 @@ pub fn update(app: &mut App, input: Input) -> Vec<Effect> {
 }
 
 fn paste(app: &mut App, text: &str, at: Instant) {
-    app.gate.strike(at);
+    take_waiting_key(app, at);
+    app.gate.pasted(at);
     if app.prompt.is_some() {
         prompt::edit(app, |field| field.paste(text));
     } else if arming::is_typing(app) {
@@ -51,12 +57,47 @@ fn paste(app: &mut App, text: &str, at: Instant) {
     }
 }
 
-fn press(app: &mut App, key: Key, at: Instant) {
-    let stroke = app.gate.strike(at);
-    app.notice = None;
-    if key == Key::INTERRUPT {
-        return quit(app);
+fn strike(app: &mut App, key: Key, at: Instant) {
+    take_waiting_key(app, at);
+    let needs = quiet_needed(app, key);
+    match app.gate.strike(key, needs, at) {
+        _ if key == Key::INTERRUPT => quit(app),
+        Verdict::Take(stroke) => press(app, key, stroke),
+        Verdict::Wait => app.notice = None,
+        Verdict::TooSoon => app.say("That came too soon to count. Pause for a moment, then press it again."),
+        Verdict::Interrupts(first) => app.say(format!("{first} did not count: other keys came right after it.")),
+        Verdict::RestOfBurst => {}
     }
+}
+
+fn take_waiting_key(app: &mut App, now: Instant) {
+    if let Some((key, stroke)) = app.gate.take_if_due(now) {
+        press(app, key, stroke);
+    }
+}
+
+/// Text that was meant for a shell arrives as keys, and must not pass for an answer.
+fn quiet_needed(app: &App, key: Key) -> Quiet {
+    if app.prompt.is_some() {
+        return prompt::quiet_needed(app, key);
+    }
+    match action_of(app, key).filter(|_| !(arming::is_typing(app) && arming::takes(app, key))) {
+        Some(Action::Approve | Action::ApproveNext | Action::Retry | Action::Defer | Action::Stop) => Quiet::Around,
+        Some(Action::Resume) if app.live_run().is_none() => Quiet::Around,
+        Some(Action::CheckAgain) if app.screen == Screen::Run => Quiet::Around,
+        Some(Action::Waive | Action::Keep) => Quiet::After,
+        Some(Action::Quit) if app.overlays.is_empty() && app.live_run().is_some() => Quiet::After,
+        _ => Quiet::None,
+    }
+}
+
+fn action_of(app: &App, key: Key) -> Option<Action> {
+    let mut actions = screens::offers(app).into_iter().map(|offer| offer.action);
+    actions.find(|action| app.options.settings.keys.keys(*action).contains(&key))
+}
+
+fn press(app: &mut App, key: Key, stroke: Stroke) {
+    app.notice = None;
     if key == Key::SUSPEND {
         return suspend(app);
     }
@@ -66,9 +107,8 @@ fn press(app: &mut App, key: Key, at: Instant) {
     if arming::is_typing(app) && arming::type_key(app, key) {
         return;
     }
-    let keys = &app.options.settings.keys;
-    if let Some(offer) = screens::offers(app).iter().find(|offer| keys.keys(offer.action).contains(&key)) {
-        act(app, offer.action, stroke);
+    if let Some(action) = action_of(app, key) {
+        act(app, action, stroke);
     } else if key.code == KeyCode::Char(':') {
         app.say(format!("There is no command line here: {} lists the keys.", app.key(Action::Help)));
     }

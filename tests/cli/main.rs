@@ -8,6 +8,7 @@ mod support;
 mod bad_input;
 mod cases;
 mod config;
+mod consent;
 mod console;
 mod docs;
 mod imports;

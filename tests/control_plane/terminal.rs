@@ -90,17 +90,21 @@ fn only_a_deliberate_y_approves_and_only_one_node() {
     let mut console = operator.terminal(&flags);
     try_to_arm(&mut console);
     console.wait_for("[y] upgrade server-1");
-    for attempt in
-        [|it: &mut Terminal| it.send("\r"), |it: &mut Terminal| it.paste("y"), |it: &mut Terminal| it.send("\x04")]
-    {
+    for attempt in [
+        |it: &mut Terminal| it.send("\r"),
+        |it: &mut Terminal| it.paste("y"),
+        |it: &mut Terminal| it.send("\x04"),
+        |it: &mut Terminal| it.send("yyyy"),
+    ] {
         sleep(PAUSE);
         attempt(&mut console);
     }
     sleep(PAUSE);
     assert!(cluster.api.cordoned().is_empty() && cluster.kubelets.stepped().is_empty());
 
-    console.send("yyyy");
-    // A key that is held down across the next card.
+    // A key that is held down across the next card, and first repeats after X11's delay.
+    console.send("y");
+    sleep(Duration::from_millis(660));
     let start = Instant::now();
     while !console.screen().contains("[y] upgrade worker-") {
         assert!(start.elapsed() < crate::support::PATIENCE, "no second card:\n{}", console.screen());

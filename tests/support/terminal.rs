@@ -12,7 +12,6 @@ use super::{PATIENCE, poll};
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     master: Box<dyn MasterPty + Send>,
-    keyboard: Box<dyn Write + Send>,
     display: Arc<Mutex<Display>>,
 }
 
@@ -20,10 +19,39 @@ struct Display {
     parser: vt100::Parser,
     bytes: Vec<u8>,
     closed: bool,
+    keyboard: Box<dyn Write + Send>,
+    /// What the program has written and a frozen display has not shown.
+    held_back: Option<Vec<u8>>,
+    answers_queries: bool,
+}
+
+impl Display {
+    fn show(&mut self, bytes: &[u8]) {
+        if let Some(held_back) = &mut self.held_back {
+            return held_back.extend(bytes);
+        }
+        self.parser.process(bytes);
+        for byte in bytes {
+            self.bytes.push(*byte);
+            if self.answers_queries && self.bytes.ends_with(b"\x1b[6n") {
+                let (row, column) = self.parser.screen().cursor_position();
+                let _ = self.keyboard.write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
+            }
+        }
+    }
 }
 
 impl Terminal {
     pub fn open(command: &Command, columns: u16, rows: u16) -> Self {
+        Self::start(command, columns, rows, true)
+    }
+
+    /// One that never says where its cursor is, as a serial console or a bare pty may not.
+    pub fn mute(command: &Command) -> Self {
+        Self::start(command, 80, 24, false)
+    }
+
+    fn start(command: &Command, columns: u16, rows: u16, answers_queries: bool) -> Self {
         let pty = native_pty_system().openpty(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
@@ -33,23 +61,46 @@ impl Terminal {
         let child = pty.slave.spawn_command(builder).unwrap();
 
         let parser = vt100::Parser::new(rows, columns, 0);
-        let display = Arc::new(Mutex::new(Display { parser, bytes: Vec::new(), closed: false }));
+        let keyboard = pty.master.take_writer().unwrap();
+        let display = Display { parser, bytes: Vec::new(), closed: false, keyboard, held_back: None, answers_queries };
+        let display = Arc::new(Mutex::new(display));
         let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), display.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(count @ 1..) = reader.read(&mut buffer) {
-                let mut display = shared.lock().unwrap();
-                display.parser.process(&buffer[..count]);
-                display.bytes.extend(&buffer[..count]);
+                shared.lock().unwrap().show(&buffer[..count]);
             }
             shared.lock().unwrap().closed = true;
         });
-        Self { child, keyboard: pty.master.take_writer().unwrap(), master: pty.master, display }
+        Self { child, master: pty.master, display }
     }
 
     /// Types these bytes in one burst. Enter is `\r`.
     pub fn send(&mut self, keys: &str) {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.display.lock().unwrap().keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// As on a link that stalls in one direction: keys still arrive, and nothing is shown.
+    pub fn freeze(&self) {
+        self.display.lock().unwrap().held_back = Some(Vec::new());
+    }
+
+    pub fn thaw(&self) {
+        let mut display = self.display.lock().unwrap();
+        let held_back = display.held_back.take().unwrap();
+        display.show(&held_back);
+    }
+
+    /// Waits until the program has written this text to a frozen display.
+    #[track_caller]
+    pub fn wait_behind_the_freeze_for(&self, text: &str) {
+        self.wait_until(text, |_| {
+            let display = self.display.lock().unwrap();
+            let (rows, columns) = display.parser.screen().size();
+            let mut unseen = vt100::Parser::new(rows, columns, 0);
+            unseen.process(&[&display.bytes[..], display.held_back.as_ref().unwrap()].concat());
+            unseen.screen().contents().contains(text)
+        });
     }
 
     /// Pastes as a terminal does: in brackets, if the program has asked for them.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::input::{Hidden, Input};
+use super::input::{Input, Modes};
 use super::pages;
 use crate::cli::print::{self, Paint};
 use crate::model::Timestamp;
@@ -117,7 +117,7 @@ impl Desk {
     }
 
     pub async fn ask_password(&mut self, question: &str) -> Result<String, Leave> {
-        let _hidden = Hidden::begin();
+        let _hidden = Modes::hide_typing();
         let prompt = format!("{} ", print::safe(question, 0));
         Ok(self.ask(&prompt, |_| true).await?.unwrap_or_default())
     }

@@ -5,15 +5,30 @@ use std::time::Duration;
 
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::console::{ASK_FOR_RECEIPT, Keyboard, Typed, has_input};
 
 /// How long a terminal's keys are thrown away before a prompt, so that a held or doubled key answers one question.
 const QUIET: Duration = Duration::from_millis(500);
+/// A terminal that does not answer its first query within this time is taken to answer none.
+const FIRST_RECEIPT: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 const MAX_LINE: u64 = 4096;
+
+#[derive(Clone, Copy, Default)]
+enum Receipts {
+    #[default]
+    Unknown,
+    Given,
+    NotGiven,
+}
 
 /// Reads only when asked, and so leaves the terminal to a credential plugin at other times.
 #[derive(Default)]
 pub struct Input {
     reading: Option<JoinHandle<Option<String>>>,
+    receipts: Receipts,
 }
 
 impl Input {
@@ -23,15 +38,25 @@ impl Input {
 
     /// Drops what was typed before the question was on screen. Piped answers are written ahead by design.
     pub async fn drop_typeahead(&mut self) {
-        if self.is_terminal() {
-            tokio::time::sleep(QUIET).await;
-            self.reading.take_if(|reading| reading.is_finished());
-            let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
+        if !self.is_terminal() {
+            return;
         }
+        tokio::time::sleep(QUIET).await;
+        self.reading.take_if(|reading| reading.is_finished());
+        self.receipts = match self.receipts {
+            Receipts::Unknown if receipt(FIRST_RECEIPT).await => Receipts::Given,
+            Receipts::Given if receipt(Duration::MAX).await => Receipts::Given,
+            _ => Receipts::NotGiven,
+        };
+        let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
     }
 
     /// The next line, or `None` at the end of input. If this future is dropped, the line is kept for the next call.
     pub async fn line(&mut self) -> Option<String> {
+        // A read that outlived its question would take the next receipt.
+        while self.is_terminal() && self.reading.is_none() && !has_input(Duration::ZERO) {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
         let line = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(read_line)).await;
         self.reading = None;
         line.ok().flatten()
@@ -46,24 +71,44 @@ fn read_line() -> Option<String> {
         .then(|| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).into())
 }
 
-/// A terminal shows no typing while this lives.
-pub struct Hidden(Option<Termios>);
+/// Waits until the terminal has shown all that was printed, which a frozen display has not, and says whether it has.
+async fn receipt(within: Duration) -> bool {
+    let _unbuffered = Modes::without(LocalModes::ECHO | LocalModes::ECHONL | LocalModes::ICANON);
+    if rustix::io::write(io::stdin(), ASK_FOR_RECEIPT.as_bytes()).is_err() {
+        return false;
+    }
+    let mut keyboard = Keyboard::listen();
+    let comes = async {
+        while keyboard.next().await?.0 != Typed::Receipt {}
+        Some(())
+    };
+    let has_come = timeout(within, comes).await == Ok(Some(()));
+    keyboard.stop().await;
+    has_come
+}
 
-impl Hidden {
-    pub fn begin() -> Self {
-        let shown = termios::tcgetattr(io::stdin()).ok();
-        if let Some(mut hidden) = shown.clone() {
-            hidden.local_modes = (hidden.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
-            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &hidden);
+/// The terminal's modes are changed while this lives.
+pub struct Modes(Option<Termios>);
+
+impl Modes {
+    pub fn hide_typing() -> Self {
+        Self::without(LocalModes::ECHO)
+    }
+
+    fn without(modes: LocalModes) -> Self {
+        let before = termios::tcgetattr(io::stdin()).ok();
+        if let Some(mut changed) = before.clone() {
+            changed.local_modes = (changed.local_modes | LocalModes::ECHONL) - modes;
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &changed);
         }
-        Self(shown)
+        Self(before)
     }
 }
 
-impl Drop for Hidden {
+impl Drop for Modes {
     fn drop(&mut self) {
-        if let Some(shown) = &self.0 {
-            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, shown);
+        if let Some(before) = &self.0 {
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before);
         }
     }
 }

@@ -61,7 +61,7 @@ impl Key {
         match (self.code, self.control) {
             (KeyCode::Char('j' | 'm'), true) => Self::ENTER,
             (KeyCode::Char('h'), true) => Self::plain(KeyCode::Backspace),
-            (KeyCode::Char('i'), true) | (KeyCode::BackTab, _) => Self::plain(KeyCode::Tab),
+            (KeyCode::Char('i'), true) => Self::plain(KeyCode::Tab),
             _ => self,
         }
     }

@@ -58,7 +58,7 @@ actions! {
     Help "help" ["?"] in Everywhere: "show the keys";
     Quit "quit" ["q"] in Everywhere: "quit; it asks first if a node is in hand";
 
-    Approve "approve" ["y"] in Card | Hold: "approve what is shown, after a 500 ms pause";
+    Approve "approve" ["y"] in Card | Hold: "approve what is shown; the key must stand alone";
     ApproveNext "approve-next" ["a"] in Card: "approve the next N workers while all is healthy";
     Commands "commands" ["c"] in Card: "show every command and pod of this step";
     CheckAgain "check-again" ["c"] in Hold | Plan: "check again";

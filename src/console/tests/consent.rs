@@ -13,28 +13,28 @@ fn with_target(view: View) -> Desk {
 }
 
 #[test]
-fn a_burst_approves_one_node_however_fast_the_next_cards_come() {
+fn a_burst_approves_no_node_however_fast_the_next_cards_come() {
     let mut desk = Desk::new(views::card(1, 0));
     desk.sees("[y] upgrade worker-1");
     for next in 2..6 {
         desk.types("y");
         desk.show(views::card(next, 0));
     }
-    assert_eq!(desk.sent(), [approval(1)]);
+    assert_eq!(desk.sent(), []);
 }
 
 #[test]
-fn a_held_key_approves_one_node() {
-    for first_repeat in [250, 500, 660] {
+fn a_held_key_approves_one_node_at_most() {
+    for (first_repeat, approved) in [(250, None), (500, Some(1)), (660, Some(1))] {
         let mut desk = Desk::new(views::card(1, 0));
         desk.types("y");
-        desk.show(views::card(2, 0));
         desk.wait(first_repeat);
+        desk.show(views::card(2, 0));
         for _ in 0..100 {
             desk.types("y");
             desk.wait(33);
         }
-        assert_eq!(desk.sent(), [approval(1)], "{first_repeat}");
+        assert_eq!(desk.sent(), Vec::from_iter(approved.map(approval)), "{first_repeat}");
     }
 }
 
@@ -47,6 +47,46 @@ fn a_y_counts_after_half_a_second_without_a_key_and_not_before() {
     desk.sees("too soon");
     assert_eq!(desk.sent(), []);
     desk.wait(500);
+    desk.types("y");
+    assert_eq!(desk.sent(), [approval(1)]);
+}
+
+#[test]
+fn a_y_is_sent_once_400_ms_have_passed_without_another_key() {
+    for (gap, approved) in [(399, None), (400, Some(1))] {
+        let mut desk = Desk::new(views::card(1, 0));
+        desk.types("y");
+        desk.wait(gap);
+        assert_eq!(desk.effects.contains(&Effect::Send(approval(1))), approved.is_some());
+        desk.types("j");
+        assert_eq!(desk.sent(), Vec::from_iter(approved.map(approval)));
+    }
+}
+
+#[test]
+fn a_shell_command_does_nothing_at_a_hold_or_in_a_step() {
+    for view in [views::held(2), views::working(1)] {
+        for command in ["whoami\r", "cat x\r", "reboot\r", "sudo -i\r", "ls", "echo app\r", "query", "date\r"] {
+            let mut desk = Desk::new(view.clone());
+            desk.types(command);
+            assert!(desk.sent().is_empty() && !desk.has_quit(), "{command}");
+        }
+    }
+}
+
+#[test]
+fn losses_that_a_frozen_display_has_not_shown_are_not_agreed_to() {
+    let mut desk = Desk::new(views::card(1, 40));
+    desk.give(Input::Receipt);
+    for _ in 0..20 {
+        desk.wait(1000);
+        desk.types("y");
+    }
+    assert_eq!(desk.sent(), []);
+    // One receipt is lost, and that which the refused key asked for makes up for it.
+    desk.frame();
+    desk.give(Input::Receipt);
+    desk.wait(1000);
     desk.types("y");
     assert_eq!(desk.sent(), [approval(1)]);
 }
@@ -97,7 +137,9 @@ fn approving_ahead_takes_two_deliberate_keys_and_enter_is_not_one() {
     desk.types("ja");
     assert!(desk.app.prompt.is_none());
     desk.wait(500);
-    desk.types("a3y");
+    desk.types("a");
+    desk.wait(400);
+    desk.types("3y");
     desk.wait(1000);
     desk.types("\r");
     assert_eq!(desk.sent(), []);
@@ -124,8 +166,10 @@ fn every_loss_has_been_in_sight_before_a_y_agrees_to_it() {
 fn a_burst_retries_a_step_once_and_parking_takes_the_nodes_name() {
     let mut desk = Desk::new(views::held(2));
     desk.types("r");
+    desk.wait(400);
     desk.show(views::held(2));
     desk.types("rr");
+    desk.wait(500);
     assert_eq!(desk.sent(), [Command::Answer { question: HOLD, answer: Answer::Retry { typed: String::new() } }]);
     desk.types("pworker-\r");
     assert_eq!(desk.sent(), []);

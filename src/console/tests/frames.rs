@@ -38,8 +38,7 @@ fn a_drivers_caveats_are_seen_even_if_the_name_was_typed_ahead_of_the_plan() {
         desk.types(&after);
         desk.show(views::card(1, 0));
         assert_eq!(desk.screen().contains(CAVEAT), after.is_empty());
-        desk.wait(1000);
-        desk.types("y");
+        desk.strikes('y');
         desk.show(views::card(2, 0));
         assert!(!desk.screen().contains(CAVEAT));
     }

@@ -47,7 +47,8 @@ fn the_plan_is_changed_from_its_list() {
     let mut desk = Desk::new(views::planned(|proposal| proposal.asks = Some("sudo password for ops".into())));
     desk.types("3");
     desk.go_to("allows no eviction");
-    desk.types("w\r");
+    desk.strikes('w');
+    desk.types("\r");
     desk.sees("needs a reason");
     desk.types("known\r");
     let waiver = Waiver { reason: "known".into(), .."budget-blocks:shop/ledger".parse().unwrap() };
@@ -67,7 +68,8 @@ fn the_plan_is_changed_from_its_list() {
 #[test]
 fn quitting_asks_first_only_with_a_node_in_hand() {
     let mut desk = Desk::new(views::working(2));
-    desk.types("qq");
+    desk.strikes('q');
+    desk.types("q");
     desk.sees("worker-2 stays cordoned");
     desk.types("\r\x1b");
     desk.press(Key::INTERRUPT);
@@ -98,15 +100,16 @@ fn an_unfinished_run_is_resumed_once_its_changes_were_shown_and_anothers_is_only
     desk.types("R");
     desk.sees("worker-2 was uncordoned");
     assert_eq!(desk.sent(), []);
-    desk.types("R");
+    desk.strikes('R');
     assert_eq!(desk.sent(), [Command::Resume { typed: String::new() }]);
 
     let mut desk = Desk::new(views::unfinished(Ownership::Lapsed));
-    desk.types(&format!("R\r{CONTEXT}\r"));
+    desk.strikes('R');
+    desk.types(&format!("\r{CONTEXT}\r"));
     assert_eq!(desk.sent(), [Command::Resume { typed: CONTEXT.into() }]);
 
     let mut desk = Desk::new(views::unfinished(Ownership::Held));
-    desk.types("4RAys");
+    "4RAys".chars().for_each(|letter| desk.strikes(letter));
     desk.sees("ops@bastion");
     assert!(desk.sent().is_empty() && desk.app.prompt.is_none());
 }
@@ -115,7 +118,8 @@ fn an_unfinished_run_is_resumed_once_its_changes_were_shown_and_anothers_is_only
 fn a_resume_that_needs_a_password_asks_for_it_and_goes_on() {
     let mut view = views::unfinished(Ownership::Ours);
     let mut desk = Desk::new(view.clone());
-    desk.types("4R");
+    desk.types("4");
+    desk.strikes('R');
     view.unfinished.as_mut().unwrap().asks = Some("sudo password for ops".into());
     desk.show(view);
     desk.types("hunter2\r");

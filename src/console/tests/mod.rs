@@ -82,6 +82,7 @@ impl Desk {
 
     /// As a terminal would show it.
     fn screen(&mut self) -> String {
+        self.let_a_key_count();
         let Size { width, height } = self.app.size;
         let mut terminal = vt100::Parser::new(height, width, 0);
         terminal.process(Painter::new(Charset::Unicode).paint(self.frame()).as_bytes());
@@ -96,6 +97,12 @@ impl Desk {
 
     fn wait(&mut self, milliseconds: u64) {
         self.clock += Duration::from_millis(milliseconds);
+        self.give(Input::Quiet(self.clock));
+    }
+
+    fn let_a_key_count(&mut self) {
+        self.clock = self.app.gate.due().unwrap_or(self.clock).max(self.clock);
+        self.wait(0);
     }
 
     fn press(&mut self, key: Key) {
@@ -106,6 +113,13 @@ impl Desk {
     /// In one burst.
     fn types(&mut self, keys: &str) {
         keys.chars().for_each(|letter| self.press(key(letter)));
+    }
+
+    /// With quiet before it and after it.
+    fn strikes(&mut self, letter: char) {
+        self.wait(1000);
+        self.press(key(letter));
+        self.wait(400);
     }
 
     /// Moves down until the cursor's row has this text.
@@ -122,11 +136,13 @@ impl Desk {
 
     /// The commands since the last call.
     fn sent(&mut self) -> Vec<Command> {
+        self.let_a_key_count();
         let commands = self.effects.extract_if(.., |effect| matches!(effect, Effect::Send(_)));
         commands.filter_map(|effect| if let Effect::Send(command) = effect { Some(command) } else { None }).collect()
     }
 
-    fn has_quit(&self) -> bool {
+    fn has_quit(&mut self) -> bool {
+        self.let_a_key_count();
         self.effects.iter().any(|effect| matches!(effect, Effect::Quit { .. }))
     }
 }

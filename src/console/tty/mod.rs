@@ -3,7 +3,7 @@
 mod keyboard;
 mod paint;
 
-pub use keyboard::Keyboard;
+pub use keyboard::{ASK_FOR_RECEIPT, Keyboard, Typed, has_input};
 pub use paint::{Charset, Painter};
 
 use std::io::{self, IsTerminal, Write};

@@ -1,16 +1,14 @@
 //! The keys of the Run screen: what may be answered now, and whether a key counts as that answer.
 
 use crate::checks::{Finding, Severity};
-use crate::console::app::App;
-use crate::console::consent::Stroke;
+use crate::console::app::{App, Effect};
+use crate::console::consent::{Sight, Stroke};
 use crate::console::keys::Action;
 use crate::console::prompt::{Prompt, Purpose, Wanted};
 use crate::console::screens::details::{self, Subject};
 use crate::console::screens::{Offer, card, logs, node_page, record, unfinished};
 use crate::model::{Role, Text};
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, StepStatus};
-
-const TOO_SOON: &str = "That came too soon to count. Pause for a moment, then press it again.";
 
 fn action_for(choice: Choice) -> Action {
     match choice {
@@ -94,14 +92,19 @@ pub fn consent(app: &mut App, question: u64, answer: Answer, stroke: Stroke) -> 
 fn admit(app: &mut App, question: u64, stroke: Stroke) -> Result<(), String> {
     if app.question().is_none_or(|open| open.id != question) {
         Err("What is asked has changed. Press Esc and read it again.".into())
-    } else if !app.gate.admits(question, stroke) {
-        Err(TOO_SOON.into())
-    } else if !app.run.losses_seen.get() {
+    } else if !seen(app, question, stroke)?.is_whole {
         app.run.scroll.slide(Action::PageDown);
         Err("The card lists more losses. Read on, then press it again.".into())
     } else {
         Ok(())
     }
+}
+
+fn seen(app: &mut App, question: u64, stroke: Stroke) -> Result<Sight, String> {
+    stroke.saw.filter(|sight| sight.question == question).ok_or_else(|| {
+        app.effects.extend(app.gate.asks_again().then_some(Effect::AskForReceipt));
+        "That came before the question did. Read it, then press the key again.".into()
+    })
 }
 
 /// The workers that are left, the one in hand included.
@@ -145,9 +148,7 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
 
 fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) -> Result<(), String> {
     let id = question.id;
-    if !app.gate.saw(id, stroke) {
-        return Err("That came before the question did. Read it, then press the key again.".into());
-    }
+    seen(app, id, stroke)?;
     let node = node_asked_about(question).unwrap_or(&app.view.identity.context).clone();
     let at_once = |app: &mut App, answer| {
         app.answer(id, answer);
@@ -156,8 +157,6 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
     let wanted = match choice {
         Choice::Approve => return consent(app, id, Answer::Approve, stroke),
         Choice::Retry => return consent(app, id, Answer::Retry { typed: String::new() }, stroke),
-        // A word typed out of habit, such as k9s's `:pods`, has both their letters.
-        Choice::Defer | Choice::Stop if !stroke.after_quiet => return Err(TOO_SOON.into()),
         Choice::Defer => return at_once(app, Answer::Defer),
         Choice::Stop => return at_once(app, Answer::Stop),
         Choice::CheckAgain => return at_once(app, Answer::CheckAgain),

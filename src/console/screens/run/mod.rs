@@ -10,6 +10,7 @@ use ratatui::layout::Rect;
 use super::words::{DANGER, WARNING, signed};
 use super::{Screen, card, progress, record, unfinished};
 use crate::console::app::App;
+use crate::console::consent::Sight;
 use crate::console::keys::Action;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, take_top};
@@ -25,6 +26,12 @@ pub struct State {
     is_unfolded: bool,
     /// Those of a plan that was armed before it was shown. Cards repeat them until one is approved.
     unseen_caveats: Vec<String>,
+}
+
+impl State {
+    pub fn sight_of(&self, question: u64) -> Sight {
+        Sight { question, is_whole: self.losses_seen.get() }
+    }
 }
 
 pub fn in_hand(run: &RunView) -> Option<&StepView> {
