@@ -1,6 +1,7 @@
 //! The commands that change nothing.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -10,6 +11,7 @@ use super::print::{self, Paint, Report, Survey, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
 use crate::cluster::{self, Cluster};
+use crate::drivers::Driver;
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
 use crate::plan::{self, DrainMode, Request};
@@ -19,7 +21,7 @@ use crate::{console, drivers};
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |_| {});
     let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
-    let survey = survey(snapshot, live.as_ref(), &settings, args.to.as_ref());
+    let survey = survey(snapshot, live.as_ref(), &settings, args.to.as_ref()).await;
     match args.output {
         CheckFormat::Text => print::page(&text::check(&survey, Paint::for_stdout()))?,
         CheckFormat::Json => print::json(&json::check(&survey))?,
@@ -32,12 +34,11 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
-    let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to));
+    let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to)).await;
     let (hop, mut steps, mut missing_rights) = (survey.plan.hops.first(), Vec::new(), Vec::new());
     if let Some(cluster) = &live {
         missing_rights = run::missing_probe_rights(cluster).await;
-        // It is only asked about itself, so it needs no folder for tasks.
-        match drivers::choose(cluster, &survey.snapshot, &settings.drivers, PathBuf::new(), false) {
+        match driver(cluster, &survey.snapshot, &settings) {
             Ok(driver) => {
                 survey.driver = Some(driver.about(&survey.snapshot));
                 steps.extend(hop.into_iter().flat_map(|hop| driver.steps(&survey.snapshot, hop)));
@@ -55,9 +56,12 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     Ok(Exit::fine_if(!survey.findings.iter().any(Finding::blocks)))
 }
 
-pub async fn snapshot(common: &Common, folder: &Path) -> Result<Exit> {
+pub async fn snapshot(common: &Common, folder: &Path, with_logs: bool) -> Result<Exit> {
     let live = Source::default();
-    let (snapshot, _) = read(common, &live, &start::config(common, &live)?.settings(), true).await?;
+    let (mut snapshot, _) = read(common, &live, &start::config(common, &live)?.settings(), true).await?;
+    if !with_logs {
+        snapshot.logs.clear();
+    }
     cluster::write_files(&snapshot, folder)?;
     let (nodes, pods) = (count(snapshot.nodes.len(), "node"), count(snapshot.pods.len(), "pod"));
     print::page(&format!("Saved {nodes} and {pods} in {0}. To read it: upkeel check --from {0}\n", folder.display()))?;
@@ -117,11 +121,20 @@ async fn read(
     Ok((cluster.snapshot(), source.is_live().then_some(cluster)))
 }
 
-fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked: Option<&Target>) -> Survey {
+/// It is only asked questions, so it needs no folder for tasks.
+fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result<Arc<dyn Driver>> {
+    drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
+}
+
+async fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked: Option<&Target>) -> Survey {
     let mut check_settings = settings.checks.clone();
     check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
-    let resolved = asked.map(|target| plan::resolve(&snapshot, target));
-    let target = resolved.clone().and_then(Result::ok);
+    let mut resolved = None;
+    if let Some(asked) = asked {
+        let driver = live.and_then(|cluster| driver(cluster, &snapshot, settings).ok());
+        resolved = Some(run::resolve_target(&snapshot, driver.as_deref(), asked).await);
+    }
+    let (target, target_source) = resolved.clone().and_then(Result::ok).unzip();
     let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());
 
     let request = Request {
@@ -150,5 +163,6 @@ fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked
         }
     }
     let context = live.map(|cluster| cluster.identity().context.clone());
-    Survey { context, snapshot, target, refused, findings: diagnosis.findings, plan, driver: None, offers, probe: None }
+    let (target_source, findings) = (target_source.flatten(), diagnosis.findings);
+    Survey { context, snapshot, target, target_source, refused, findings, plan, driver: None, offers, probe: None }
 }

@@ -141,7 +141,7 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
                 Wanted::Count(_) => return Err(format!("Enter approves nothing: press {}.", app.key(Action::Approve))),
                 Wanted::Reason => Answer::Waive { reason: reason()? },
                 Wanted::Selector if text.is_empty() => return Err("Type a label selector.".into()),
-                Wanted::Selector => Answer::Keep(text.parse().map_err(|error| format!("{error}"))?),
+                Wanted::Selector => Answer::keep(text)?,
                 Wanted::NameToSkipDrain(node) => name(node).map(|_| Answer::SkipDrain)?,
                 Wanted::NameToPark(node) => Answer::Park { typed: name(node)? },
                 Wanted::NameToRetry(node) => Answer::Retry { typed: name(node)? },
@@ -200,7 +200,7 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
         }
         Purpose::Answer(_, Wanted::Selector) => words(
             "Exempt pods from the drain",
-            "Pods with these labels stay running, here and on the nodes to come.",
+            "Pods with these labels stay running, here and on the nodes to come.\nA lone - ends every exemption.",
             "app=cache,tier!=web",
             "exempt them",
         ),

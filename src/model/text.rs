@@ -66,13 +66,24 @@ fn harmless(raw: &str) -> Cow<'_, str> {
 pub const REDACTED: &str = "[redacted]";
 
 static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let name = "(?:token|passw(?:or)?d|passphrase|secret|credentials?|(?:api|access|secret|private|certificate)[-_]?key|key-data)";
+    let password = r"(?:passw(?:or)?d|passphrase|(?:\b|_)(?:pass|pwd))";
+    let name = format!(
+        "(?:{password}|token|secret|credentials?|(?:api|access|secret|private|certificate|account)[-_]?key|key-data)"
+    );
+    // JSON in a log line has its quotes escaped.
+    let assigned = r#"(?:\\?["']\s*(?::|=>?)|\s*=>?)\s*"#;
     [
-        format!(r#"(?i)(?P<keep>{name}(?:=["']?|"\s*:\s*"))[^\s"',]+"#),
+        format!(r#"(?i)(?P<keep>(?:{name}{assigned}|{password}:\s*)\\?")(?:[^"\\]|\\[^"])+(?P<tail>\\?")"#),
+        format!(r"(?i)(?P<keep>(?:{name}{assigned}|{password}:\s*)')[^']+(?P<tail>')"),
+        format!(r#"(?i)(?P<keep>{name}(?:=|\\?"\s*:\s*\\?")["']?|{password}:)[^\s"'\\,>](?:[^\s"'\\,]|\\[^\s"])*"#),
+        // After a space, a plain word is more likely the cause of an error.
+        format!(r#"(?i)(?P<keep>{password}\s*[:=]\s+)[a-z]*[0-9!@#$%^&*+=][^\s"',]*"#),
         format!(r"(?i)(?P<keep>--[a-z0-9-]*{name}\s+)[^\s-]\S*"),
         format!(r"(?i)(?P<keep>^\s*[a-z0-9_-]*{name}:\s+)\S+\s*$"),
         r"(?i)(?P<keep>\bbearer\s+|authorization:\s*basic\s+)[a-z0-9._~+/=-]{12,}".into(),
-        r"(?P<keep>://[^/\s:@]+:)[^\s@]+(?P<tail>@)".into(),
+        r"(?P<keep>://[^/\s:@]*:)[^\s@]+(?:@[^\s@/]+)*(?P<tail>@)".into(),
+        r"(?P<keep>(?:^|[\s=\x22'])[\w.-]+:)[^\s/]\S*(?P<tail>@(?:tcp[46]?|unix)\()".into(),
+        r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sbr]\.)[\w-]{20,}".into(),
         r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bK10[0-9a-f]{20,}::\S+|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b".into(),
         r"(?P<keep>-----BEGIN [A-Z ]*PRIVATE KEY-----).+".into(),
     ]
@@ -222,7 +233,7 @@ mod tests {
 
     #[test]
     fn credentials_are_masked_and_their_sentence_kept() {
-        assert_eq!(CREDENTIALS.len(), 7, "every pattern compiles");
+        assert_eq!(CREDENTIALS.len(), 12, "every pattern compiles");
         for (raw, masked) in [
             ("join --token abc.def --port 1", "join --token [redacted] --port 1"),
             ("DB_PASSWORD=hunter2 next", "DB_PASSWORD=[redacted] next"),
@@ -230,11 +241,26 @@ mod tests {
             ("  client-key-data: LS0tLS1", "  client-key-data: [redacted]"),
             ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer [redacted]"),
             ("dial mysql://root:pa55@tcp(db)/k3s", "dial mysql://root:[redacted]@tcp(db)/k3s"),
+            ("dial redis://:p@55@cache:6379/0", "dial redis://:[redacted]@cache:6379/0"),
+            ("open app:pa55@tcp(db:3306)/shop", "open app:[redacted]@tcp(db:3306)/shop"),
+            ("{User:app Password:pw Port:1}", "{User:app Password:[redacted] Port:1}"),
+            ("{'password': 'two words', 'a': 1}", "{'password': '[redacted]', 'a': 1}"),
+            (r#"body="{\"token\":\"abc\"}""#, r#"body="{\"token\":\"[redacted]\"}""#),
+            ("DB_PASS=pw MYSQL_PWD=pw next", "DB_PASS=[redacted] MYSQL_PWD=[redacted] next"),
+            ("using password: hunter2 for app", "using password: [redacted] for app"),
+            ("clone with ghp_0123456789abcdefghij0123", "clone with [redacted]"),
         ] {
             assert_eq!(redact(raw), masked);
             assert_eq!(redact(masked), masked);
         }
-        for plain in [r#"secret "tls" not found"#, "cannot get token: connection refused", "--token-auth-file=/etc/t"] {
+        for plain in [
+            r#"secret "tls" not found"#,
+            "cannot get token: connection refused",
+            "--token-auth-file=/etc/t",
+            "cannot read password: EOF now",
+            "bypass=true",
+            "pull vault-token:1.2",
+        ] {
             assert_eq!(redact(plain), plain);
         }
     }

@@ -81,4 +81,13 @@ pub enum Answer {
     SkipDrain,
     /// Leaves these pods running, here and on the nodes to come.
     Keep(Selector),
+    /// Ends every exemption.
+    KeepNone,
+}
+
+impl Answer {
+    /// A label selector, or `-` for no exemption at all.
+    pub fn keep(typed: &str) -> Result<Self, String> {
+        if typed == "-" { Ok(Self::KeepNone) } else { typed.parse().map(Self::Keep).map_err(|bad| format!("{bad}")) }
+    }
 }

@@ -17,6 +17,7 @@ pub use event::*;
 pub use hold::*;
 pub use journal::{history, stored_settings};
 pub use probe_plan::{ProbePlan, missing_probe_rights};
+pub use propose::resolve_target;
 pub use session::{Session, Setup, Venue};
 pub use settings::*;
 pub use view::*;

@@ -8,7 +8,7 @@ use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
 use crate::cluster::Right;
 use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::text::some_of;
-use crate::model::{ObjectRef, RUN_LEASE, Role, Snapshot, Text, Version};
+use crate::model::{ObjectRef, RUN_LEASE, Role, Snapshot, Target, Text, Version};
 use crate::plan::{self, DrainOptions, Request};
 
 /// What had to be asked of the network.
@@ -53,6 +53,21 @@ pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
     rights.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
     rights.extend(actors::kured(snapshot).first().map(|_| KURED));
     rights
+}
+
+/// The version that a typed target means, and for a bare minor, who says so. A ticket and its run must agree.
+pub async fn resolve_target(
+    snapshot: &Snapshot,
+    driver: Option<&dyn Driver>,
+    asked: &Target,
+) -> Result<(Version, Option<String>), Box<Finding>> {
+    let is_minor = matches!(asked, Target::Minor { .. });
+    if let Some(driver) = driver.filter(|_| is_minor)
+        && let Some((version, source)) = driver.resolve(snapshot, asked).await
+    {
+        return Ok((plan::resolve(snapshot, &Target::Exact(version))?, Some(source)));
+    }
+    Ok((plan::resolve(snapshot, asked)?, is_minor.then(|| "the built-in data".into())))
 }
 
 pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances) -> Result<Proposal, Box<Finding>> {

@@ -1,9 +1,12 @@
 //! What flags and the config say about a run.
 
+use std::fmt;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::Ending;
 use crate::checks::Waiver;
 use crate::model::time::typed;
 use crate::model::{Node, Role, Selector, Text, Timestamp};
@@ -205,6 +208,15 @@ impl Bound {
         self.until = until.or(self.until);
     }
 
+    /// A pause ends the part of the bound that caused it. A node that was spared is still spared when time ran out.
+    pub fn lift_at(&mut self, ending: &Ending) {
+        match ending {
+            Ending::Paused(why) if why.ends_with(Ending::BEFORE_UNTIL) => self.until = None,
+            Ending::Paused(_) => *self = Self::default(),
+            _ => {}
+        }
+    }
+
     pub fn includes(&self, node: &Node) -> bool {
         let matches = |only: &Only| match only {
             // The control plane cannot move before its etcd nodes have.
@@ -213,6 +225,20 @@ impl Bound {
             Only::Selector(selector) => selector.matches(&node.metadata.labels),
         };
         !self.skip.contains(node.name()) && (self.only.is_empty() || self.only.iter().any(matches))
+    }
+}
+
+/// Empty if there is no bound.
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let only = self.only.iter().map(|only| match only {
+            Only::Role(role) => format!("only {role}"),
+            Only::Selector(selector) => format!("only {selector}"),
+        });
+        let skip = self.skip.iter().map(|node| format!("skip {node}"));
+        let local = self.until.map(|until| until.to_zoned(TimeZone::system()));
+        let until = local.map(|until| until.strftime("until %a %F %H:%M %Z").to_string());
+        f.write_str(&only.chain(skip).chain(until).collect::<Vec<_>>().join(", "))
     }
 }
 

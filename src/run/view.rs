@@ -19,6 +19,7 @@ pub struct View {
     pub identity: Identity,
     pub rehearsal: bool,
     pub read_only: bool,
+    pub bound: super::Bound,
     pub link: Link,
     pub snapshot: Snapshot,
     /// Of the cluster, and of the proposal's or the run's target if there is one.

@@ -139,6 +139,25 @@ async fn a_resumed_run_keeps_the_pods_that_a_card_spared_and_takes_a_new_mode() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_exemption_must_match_a_pod_is_on_the_card_and_can_be_ended() {
+    let cluster = start(workers_to_do(1));
+    cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "own", "name": "a", "labels": {"app": "a"}},
+        "spec": {"nodeName": "worker-1"}, "status": {"phase": "Running"}}));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    operator.card().await;
+    let nonsense = Command::Answer { question: operator.question().id, answer: Answer::keep("lm").unwrap() };
+    assert!(operator.refused(nonsense).await.contains("no pod has the labels lm"));
+    for (typed, exempt) in [("app=a", Some("app=a")), ("-", None)] {
+        operator.card().await;
+        operator.answer(Answer::keep(typed).unwrap()).await;
+        let card = operator.card().await;
+        let shown =
+            card.warnings.iter().find_map(|warning| warning.strip_prefix("exempt from every drain: pods with "));
+        assert_eq!((shown, card.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_resumed_run_drains_again_when_told_to() {
     let cluster = start(workers_to_do(1));
     let mut operator = Operator::new(&cluster, brisk()).await;

@@ -1,6 +1,6 @@
 //! Line mode, on rehearsals.
 
-use crate::support::{NEW, Signal};
+use crate::support::{NEW, Running, Signal};
 use crate::{bare_pod, with_snapshot};
 
 const UPGRADE: [&str; 7] = ["upgrade", "--from", "cluster", "--to", NEW, "--soak", "0"];
@@ -84,4 +84,15 @@ fn a_signal_ends_it_at_a_question() {
         running.wait_until("the end", |running| running.output().contains("Ended by"));
         running.finish().exits(1);
     }
+}
+
+#[test]
+fn under_nohup_a_hang_up_does_not_end_the_run() {
+    let operator = with_snapshot(Vec::new());
+    let line = format!("exec nohup \"$UPKEEL\" {} --yes", UPGRADE.join(" "));
+    let mut running = Running::start(operator.other_command("sh", &["-c", &line]));
+    running.wait_for("server-1: cordon");
+    running.signal(Signal::HUP);
+    let ended = running.finish().exits(0).says("finished");
+    assert!(ended.stderr.ends_with("This was a rehearsal: no real cluster was touched.\n"), "{}", ended.stderr);
 }

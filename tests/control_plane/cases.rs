@@ -23,7 +23,9 @@ fn check_live(case: &Case) {
     assert!(live.iter().all(|finding| finding["severity"] != "unknown"), "{}: {live:#?}", case.name);
 
     let folder = operator.home().join("snapshot");
-    operator.run(&["snapshot", folder.to_str().unwrap()]).exits(0);
+    operator.run(&["snapshot", "--logs", folder.to_str().unwrap()]).exits(0);
+    operator.run(&["snapshot", "plain"]).exits(0);
+    assert!(!operator.home().join("plain/logs").exists(), "{}", case.name);
     let saved = case.check(&operator, &["--from", folder.to_str().unwrap()]);
     assert_eq!(without_ages(&saved), without_ages(&live), "{}", case.name);
 }

@@ -89,7 +89,7 @@ fn a_token_that_ends_mid_drain_is_renewed_and_no_secret_shows_anywhere() {
         &["plan", "--to", NEW, "-o", "markdown"],
         &["report"],
         &["report", "-o", "json"],
-        &["snapshot", "snapshot"],
+        &["snapshot", "--logs", "snapshot"],
         &["config"],
     ] {
         let finished = operator.run(command);

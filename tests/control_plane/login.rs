@@ -140,7 +140,12 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
     let expired = provider.id_token(Provider::CLIENT, -60);
     let operator = oidc(json!({"id-token": expired, "refresh-token": "planted-9", "client-secret": Provider::SECRET}));
     logs_in(&operator);
-    check(&operator).exits(2).says("invalid_grant").never_says("planted-");
+    let kubeconfig = operator.home().join(".kube/config");
+    assert!(std::fs::read_to_string(&kubeconfig).unwrap().contains("planted-9x"));
+    logs_in(&operator);
+    assert!(cluster.kubectl().env("KUBECONFIG", &kubeconfig).args(["get", "nodes"]).output().unwrap().status.success());
+    let spent = oidc(json!({"refresh-token": "planted-9", "client-secret": Provider::SECRET}));
+    check(&spent).exits(2).says("invalid_grant").never_says("planted-");
     check(&oidc(json!({"refresh-token": "public-b", "idp-certificate-authority": key("self.crt")})))
         .exits(2)
         .says("certificate");

@@ -1,5 +1,6 @@
 //! Storage, other controllers, change windows, and how often a pod has to move.
 
+use std::io::{BufRead, BufReader, Write};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -114,8 +115,13 @@ fn a_run_split_over_three_nights_leaves_no_trace_in_between() {
     assert_paused();
 
     // Too short for three nodes of over three seconds each.
-    operator.run(&["resume", "--yes", "--until", "8s"]).exits(0).says("paused");
-    assert!(cluster.kubelets.stepped().len() < 4);
+    operator.run(&["resume", "--yes", "--until", "8s", "--skip", "worker-3"]).exits(0).says("before --until");
+    assert!(cluster.kubelets.stepped().len() < 3);
+    assert_paused();
+
+    // A pause on time is no leave to take the node that was spared.
+    operator.run(&["resume", "--yes", "--until", "1h"]).exits(0).says("Bound: skip worker-3, until ").says("paused");
+    assert_eq!(cluster.kubelets.stepped(), ["server-1", "worker-1", "worker-2"]);
     assert_paused();
 
     operator.run(&["resume", "--yes"]).exits(0).says("finished");
@@ -206,4 +212,21 @@ fn a_plain_drain_loop_is_measured() {
     let figure = evictions_per_pod(&cluster);
     println!("kubectl drain: {figure:.2} evictions per pod");
     assert!(figure >= 1.0, "every pod is evicted at least once: {figure}");
+}
+
+#[test]
+fn a_ticket_takes_its_patch_from_the_channel_as_a_run_does() {
+    let channel = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (cluster, address) = (Cluster::upgradable(1, 1), channel.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in channel.incoming().flatten() {
+            BufReader::new(&stream).lines().take_while(|line| !line.as_ref().unwrap().is_empty()).for_each(drop);
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\nv1.34.99").unwrap();
+        }
+    });
+    let operator = cluster.operator();
+    operator.configure(&format!("[drivers]\ndriver = 'kubeadm'\nkubeadm.channel = 'http://{address}'"));
+    for command in ["check", "plan"] {
+        assert_eq!(operator.run(&[command, "--to", "1.34", "-o", "json"]).json()["target"], "v1.34.99");
+    }
 }

@@ -11,7 +11,8 @@ prepare_rpms() {
     return
   fi
   for file in $(repository_files); do
-    repository_for "$version" <"$file" >"$file.upkeel" || die "cannot write $file.upkeel"
+    # The copy keeps the mode of a file that may hold a password.
+    { cp -p "$file" "$file.upkeel" && repository_for "$version" <"$file" >"$file.upkeel"; } || die "cannot write $file.upkeel"
     if [ "$(sum_of "$file")" = "$(sum_of "$file.upkeel")" ]; then rm "$file.upkeel"; else run mv "$file.upkeel" "$file"; fi
   done
   # The cached list of packages may be older than the release.

@@ -47,7 +47,7 @@ snapshot() {
   # The data folder is the one place that both the container and the node can write.
   inside=$data_dir/upkeel-snapshot.db
   outside=/proc/$ETCD/root$inside
-  trap 'rm -rf "$WORK" "$outside" "$outside.part" "$folder.part"' EXIT
+  trap 'rm -rf "$SCRATCH" "$outside" "$outside.part" "$folder.part"' EXIT
   say "+ etcdctl snapshot save"
   etcdctl_here snapshot save "$inside" >"$WORK/errors" 2>&1 || die "$(tail -n 1 "$WORK/errors")"
 

@@ -11,9 +11,11 @@
 # shellcheck disable=SC2034,SC2153 # these scripts share their variables
 ACTION=$1 NODE=$2 VERSION=${3#v}
 shift 3
-WORK=$(mktemp -d)
-chmod 711 "$WORK" # apt downloads as another user
-trap 'rm -rf "$WORK"' EXIT
+SCRATCH=$(mktemp -d)
+trap 'rm -rf "$SCRATCH"' EXIT
+chmod 711 "$SCRATCH" # apt downloads as another user
+WORK=$SCRATCH/private
+mkdir -m 700 "$WORK"
 : >"$WORK/apply-args"
 REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no
 while [ $# -gt 0 ]; do

@@ -140,7 +140,7 @@ find_source() {
     switches "$file" "${1%.*}" | while IFS= read -r switch; do say "$switch $file"; done
   done | sort -s -k1,1 >"$WORK/switches"
   while read -r _ SOURCE_OLD SOURCE_NEW SOURCE; do
-    probe=$(mktemp -d "$WORK/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
+    probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
     replace "$SOURCE_OLD" "$SOURCE_NEW" <"$SOURCE" >"$probe/sources/${SOURCE##*/}"
     # In a file with several entries, the packages must come from the one that was changed.
     case $SOURCE in *.list) grep -F "$SOURCE_NEW" "$probe/sources/${SOURCE##*/}" >"$probe/entry" &&
@@ -152,7 +152,7 @@ find_source() {
     fi
   done <"$WORK/switches"
   SOURCE=
-  probe=$(mktemp -d "$WORK/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
+  probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
   "${MANAGER}_sources" | while IFS= read -r file; do cp "$file" "$probe/sources/"; done
   "${MANAGER}_probe" "$probe" "$1"
 }

@@ -141,6 +141,9 @@ pub enum Action {
         /// The folder to write
         #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
         folder: PathBuf,
+        /// Also save the last log lines of failing pods, which may hold secrets that no mask knows
+        #[arg(long)]
+        logs: bool,
     },
     /// Print the record of a run, finished or not
     #[command(after_help = "Examples:\n  upkeel report >record.md\n  upkeel report --context prod -o json")]

@@ -65,7 +65,7 @@ pub fn parse(line: &str, choices: &[Choice]) -> Result<Reply, String> {
         Choice::Waive => Answer::Waive { reason: rest },
         Choice::Park => Answer::Park { typed: rest },
         Choice::SkipDrain => Answer::SkipDrain,
-        Choice::Keep => Answer::Keep(rest.parse().map_err(|error| format!("{error}"))?),
+        Choice::Keep => Answer::keep(&rest)?,
     }))
 }
 

@@ -51,7 +51,9 @@ pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
     let view = line.desk.quit().await;
     match outcome {
         Ok(ending) => {
-            if matches!(ending, Some(Ending::Paused(_))) && !view.rehearsal {
+            if view.rehearsal {
+                print::remark("This was a rehearsal: no real cluster was touched.");
+            } else if matches!(ending, Some(Ending::Paused(_))) {
                 print::remark("`upkeel resume` does the rest.");
             }
             return Ok(Exit::fine_if(ending.is_none_or(|ending| ending.is_success())));
@@ -64,19 +66,29 @@ pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
 }
 
 fn state_left(view: &View) -> String {
-    let Some(run) = view.run.as_ref().filter(|_| !view.rehearsal) else { return " Nothing was changed.".into() };
+    if view.rehearsal {
+        return " This was a rehearsal: nothing was changed.".into();
+    }
+    let Some(run) = &view.run else { return " Nothing was changed.".into() };
     let node = run.if_left.as_ref().map(|state| format!("\n{state}")).unwrap_or_default();
     format!("{node}\nGo on with `upkeel resume`, or undo what the run has set with `upkeel resume --abandon`.")
 }
 
+/// As under `nohup`. Only `unsafe` code could ask the kernel directly.
+fn is_hangup_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & 1 == 1)
+}
+
 /// Finishes with the signal's name.
 fn watch_signals() -> Result<JoinHandle<&'static str>> {
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut hangup = (!is_hangup_ignored()).then(|| signal(SignalKind::hangup())).transpose()?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(tokio::spawn(async move {
         let name = tokio::select! {
-            _ = hangup.recv() => "SIGHUP",
+            Some(()) = async { hangup.as_mut()?.recv().await } => "SIGHUP",
             _ = terminate.recv() => "SIGTERM",
             _ = interrupt.recv() => "Ctrl-C",
         };

@@ -10,7 +10,7 @@ use crate::model::ObjectRef;
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::DrainMode;
-use crate::run::{Card, Consent, Event, Happened, Ownership, Proposal, RunView, Unfinished, View};
+use crate::run::{Bound, Card, Consent, Event, Happened, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned(TimeZone::system()).strftime(format).to_string()
@@ -28,7 +28,8 @@ pub fn event(event: &Event, paint: Paint) -> String {
 
 pub fn heading(view: &View, paint: Paint) -> String {
     let rehearsal = if view.rehearsal { " (a rehearsal: no real cluster is touched)" } else { "" };
-    format!("{}: {}{rehearsal}\n", paint.bold(&view.identity.context), describe(&view.snapshot))
+    let bound = if view.bound == Bound::default() { String::new() } else { format!("Bound: {}\n", view.bound) };
+    format!("{}: {}{rehearsal}\n{bound}", paint.bold(&view.identity.context), describe(&view.snapshot))
 }
 
 pub fn proposal(proposal: &Proposal, paint: Paint) -> String {

@@ -45,7 +45,7 @@ pub fn plan(survey: &Survey) -> String {
     let mut page = format!("# Upgrade plan{context}\n\n");
     page += &fact("Cluster", describe(&survey.snapshot));
     page += &fact("As of", time(survey.snapshot.now));
-    page.extend(survey.target.as_ref().map(|target| fact("Target", target)));
+    page.extend(survey.target_and_source().map(|target| fact("Target", target)));
     page += &match survey.plan.hops.len() {
         0 if survey.refused => fact("Route", "none: the target is refused"),
         0 => fact("Route", "nothing to do: no node is behind the target"),

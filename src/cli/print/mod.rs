@@ -26,6 +26,8 @@ pub struct Survey {
     pub context: Option<Text>,
     pub snapshot: Snapshot,
     pub target: Option<Version>,
+    /// Who says which patch a bare minor means.
+    pub target_source: Option<String>,
     /// Whether the target itself was refused, in which case the first finding says why.
     pub refused: bool,
     pub findings: Vec<Finding>,
@@ -35,6 +37,13 @@ pub struct Survey {
     pub offers: Vec<String>,
     /// Of a plan that has something to do.
     pub probe: Option<ProbePlan>,
+}
+
+impl Survey {
+    fn target_and_source(&self) -> Option<String> {
+        let source = self.target_source.as_ref().map(|source| format!(" ({})", safe(source, 0))).unwrap_or_default();
+        self.target.as_ref().map(|target| format!("{target}{source}"))
+    }
 }
 
 /// As in `k3s, API v1.33.4+k3s1, 60 nodes`.

@@ -34,7 +34,7 @@ pub fn plan(survey: &Survey, paint: Paint) -> String {
 
 fn heading(survey: &Survey, paint: Paint) -> String {
     let context = survey.context.as_ref().map(|context| format!("{}: ", paint.bold(context))).unwrap_or_default();
-    let target = survey.target.as_ref().map(|target| format!(", target {target}")).unwrap_or_default();
+    let target = survey.target_and_source().map(|target| format!(", target {target}")).unwrap_or_default();
     format!("{context}{}{target}\n", describe(&survey.snapshot))
 }
 

@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use proptest::prelude::*;
@@ -162,6 +163,10 @@ fn a_snapshot_reads_back_as_it_was_written() {
     assert_eq!((read.now, &read.server_version, &read.logs), (written.now, &written.server_version, &written.logs));
     assert!(read.custom["volumes.longhorn.io"].iter().eq([&volume]));
     assert!(!fs::read_to_string(folder.path().join("pods.json")).unwrap().contains("hunter2"));
+
+    for file in ["snapshot.json", "pods.json", "logs", "logs/kube-system/dns.1.log"] {
+        assert_eq!(fs::metadata(folder.path().join(file)).unwrap().mode() & 0o077, 0, "{file}");
+    }
 
     assert!(write_files(&written, folder.path()).unwrap_err().to_string().contains("not empty"));
     fs::remove_file(folder.path().join("pods.json")).unwrap();

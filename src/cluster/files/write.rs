@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -27,7 +27,7 @@ pub fn write_files(snapshot: &Snapshot, folder: &Path) -> anyhow::Result<()> {
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         bail!("{shown} is not empty. Name a new folder, or empty this one");
     }
-    let written = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| write(snapshot, folder));
+    let written = create_folder(folder).and_then(|()| write(snapshot, folder));
     written.with_context(|| format!("cannot write the snapshot to {shown}"))
 }
 
@@ -56,9 +56,9 @@ fn write(snapshot: &Snapshot, folder: &Path) -> io::Result<()> {
             && plain(&pod.name)
         {
             let logs = folder.join("logs").join(pod.namespace.as_str());
-            fs::create_dir_all(&logs)?;
+            create_folder(&logs)?;
             let text: String = lines.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
-            fs::write(logs.join(format!("{}.log", pod.name)), text)?;
+            create_file(&logs.join(format!("{}.log", pod.name)))?.write_all(text.as_bytes())?;
         }
     }
     Ok(())
@@ -89,14 +89,23 @@ fn index(snapshot: &Snapshot) -> Index {
     }
 }
 
+fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The folder may have been there already, and be anyone's to read or write.
+fn create_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
 fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    fs::write(path, serde_json::to_string_pretty(value)? + "\n")
+    create_file(path)?.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }
 
 /// An object on each line, for `grep` and `diff`. An empty list gets no file.
 fn write_list(path: &Path, mut items: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
     let Some(first) = items.next() else { return Ok(()) };
-    let mut file = BufWriter::new(File::create(path)?);
+    let mut file = BufWriter::new(create_file(path)?);
     file.write_all(b"{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n")?;
     serde_json::to_writer(&mut file, &first)?;
     for item in items {

@@ -17,13 +17,15 @@ use crate::cluster::{Identity, Login, yaml};
 use crate::model::Text;
 use crate::model::text::some_of;
 
-const MAX_FILE: u64 = 64 << 20;
+pub const MAX_FILE: u64 = 64 << 20;
 
 pub struct Context {
     pub identity: Identity,
     pub config: kube::Config,
     /// With its authority as data.
     pub cluster: Cluster,
+    /// The kubeconfig that holds its user.
+    pub user_file: PathBuf,
 }
 
 pub fn load(login: &Login) -> anyhow::Result<Context> {
@@ -41,16 +43,18 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
     let Some(context) = context.and_then(|entry| entry.context.as_ref()) else {
         bail!("the kubeconfig has no context named `{shown}`; {}", known());
     };
-    let cluster = files.iter().find_map(|(folder, file)| {
-        Some((folder, file.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.clone()?))
+    let cluster = files.iter().find_map(|(path, file)| {
+        Some((folder_of(path), file.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.clone()?))
     });
     let Some((folder, mut cluster)) = cluster else {
         bail!("context {shown} names the cluster `{}`, which the kubeconfig lacks", Text::new(&context.cluster));
     };
     let user = context.user.as_deref().unwrap_or_default();
-    let credentials = files.iter().find_map(|(folder, file)| {
-        Some((folder.as_path(), file.auth_infos.iter().find(|entry| entry.name == user)?.auth_info.clone()?))
+    let credentials = files.iter().find_map(|(path, file)| {
+        Some((path, file.auth_infos.iter().find(|entry| entry.name == user)?.auth_info.clone()?))
     });
+    let user_file = credentials.as_ref().map(|(path, _)| path.to_path_buf()).unwrap_or_default();
+    let credentials = credentials.map(|(path, user)| (folder_of(path), user));
     let config = configure(&mut cluster, folder, credentials).with_context(|| format!("context {shown}"))?;
     let server = config.cluster_url.to_string().trim_end_matches('/').into();
     let authorities =
@@ -64,7 +68,12 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
         authorities,
         neighbours,
     };
-    Ok(Context { identity, config, cluster })
+    Ok(Context { identity, config, cluster, user_file })
+}
+
+/// Where a kubeconfig's own paths start from.
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
 }
 
 fn neighbours(files: &[(PathBuf, Kubeconfig)], ours: &kube::config::Context, url: &Uri) -> Vec<Text> {
@@ -94,7 +103,7 @@ fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|value| !value.is_empty())
 }
 
-/// Each kubeconfig with the folder that its paths start from. Of two entries of one name, the first counts.
+/// Each kubeconfig with its absolute path. Of two entries of one name, the first counts.
 fn read_all(login: &Login) -> anyhow::Result<Vec<(PathBuf, Kubeconfig)>> {
     let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
     let paths: Vec<PathBuf> = match (&login.kubeconfig, listed) {
@@ -115,8 +124,7 @@ fn read_all(login: &Login) -> anyhow::Result<Vec<(PathBuf, Kubeconfig)>> {
                 bad.line
             )
         })?;
-        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        files.push((folder, documents.into_iter().next().unwrap_or_default()));
+        files.push((std::path::absolute(path)?, documents.into_iter().next().unwrap_or_default()));
     }
     if files.is_empty() {
         let tried = some_of(paths.iter().map(|path| Text::new(path.to_string_lossy())), 8);

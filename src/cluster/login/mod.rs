@@ -5,6 +5,7 @@ mod oidc;
 mod plugin;
 mod proxy;
 mod tls;
+mod token_file;
 mod transport;
 
 pub use kubeconfig::contexts;
@@ -140,7 +141,7 @@ impl Session {
 }
 
 async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens) -> anyhow::Result<Current> {
-    let Context { identity, mut config, cluster } = context;
+    let Context { identity, mut config, cluster, user_file } = context;
     let mut lifetime = None;
     // kube would run the plugin three times, with no deadline, and quote its output in errors.
     if let Some(exec) = config.auth_info.exec.take()
@@ -149,7 +150,7 @@ async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens
         lifetime = plugin::run(&exec, &cluster, terminal).await?.give_to(&mut config.auth_info);
     }
     if let Some(provider) = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc") {
-        let token = tokens.next(&provider.config).await?;
+        let token = tokens.next(&provider.config, &user_file).await?;
         lifetime = oidc::lifetime(&token);
         config.auth_info.token = Some(token.into());
     }

@@ -1,7 +1,8 @@
 //! Renews the token of a kubeconfig's `oidc` auth provider. kube's own renewal needs a client secret, knows neither
-//! the provider's certificate authority nor proxies, and forgets a rotated refresh token along with its client.
+//! the provider's certificate authority nor proxies, and does not save a rotated refresh token.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,6 +12,7 @@ use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
+use super::token_file::TokenFile;
 use super::{kubeconfig, proxy, transport};
 use crate::cluster::api::{escaped, no_answer, within};
 use crate::model::Timestamp;
@@ -28,9 +30,8 @@ type Settings = HashMap<String, String>;
 /// What is kept from one login to the next.
 #[derive(Default)]
 pub struct Tokens {
-    /// The kubeconfig's ID and refresh tokens as last read. They change with a login in another window.
-    read: Option<[Option<String>; 2]>,
-    refresh: Option<String>,
+    /// The last ID token that was handed out. The kubeconfig has another after a login in another window.
+    tried: Option<String>,
 }
 
 fn given<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
@@ -46,27 +47,27 @@ pub fn lifetime(token: &str) -> Option<Duration> {
 
 impl Tokens {
     /// The kubeconfig's ID token if it is still good and has not been tried, or else a new one.
-    pub async fn next(&mut self, settings: &Settings) -> Result<String> {
-        let read = ["id-token", "refresh-token"].map(|key| given(settings, key).map(String::from));
-        let is_new = self.read.replace(read.clone()).as_ref() != Some(&read);
-        let [id, refresh] = read;
-        if is_new {
-            self.refresh = refresh;
-        }
-        match (id, &self.refresh) {
-            (Some(id), Some(_)) if is_new && lifetime(&id) != Some(Duration::ZERO) => Ok(id),
-            (id, None) => {
-                id.context("the kubeconfig's oidc provider has no `id-token` or `refresh-token`. Log in again")
-            }
-            (_, Some(refresh)) => {
-                let granted = within(DEADLINE, grant(settings, refresh)).await.map_err(anyhow::Error::from).flatten();
-                let granted = granted.context("the OIDC provider did not renew the token")?;
-                let token = |name: &str| granted[name].as_str().filter(|token| !token.is_empty()).map(String::from);
-                self.refresh = token("refresh_token").or(self.refresh.take());
-                token("id_token").context("the OIDC provider's answer has no ID token")
-            }
-        }
+    pub async fn next(&mut self, settings: &Settings, kubeconfig: &Path) -> Result<String> {
+        let is_good = |id: &str| self.tried.as_deref() != Some(id) && lifetime(id) != Some(Duration::ZERO);
+        let id = match (given(settings, "id-token"), given(settings, "refresh-token")) {
+            (None, None) => bail!("the kubeconfig's oidc provider has no `id-token` or `refresh-token`. Log in again"),
+            (Some(id), None) => id.to_owned(),
+            (Some(id), Some(_)) if is_good(id) => id.to_owned(),
+            (_, Some(refresh)) => renew(settings, refresh, kubeconfig).await?,
+        };
+        Ok(self.tried.insert(id).clone())
     }
+}
+
+async fn renew(settings: &Settings, refresh: &str, kubeconfig: &Path) -> Result<String> {
+    let file = TokenFile::open(kubeconfig, refresh)?;
+    let granted = within(DEADLINE, grant(settings, refresh)).await.map_err(anyhow::Error::from).flatten();
+    let granted = granted.context("the OIDC provider did not renew the token")?;
+    let token = |name: &str| granted[name].as_str().filter(|token| !token.is_empty());
+    let renewal = |(key, name)| Some((key, given(settings, key)?, token(name)?));
+    let keys = [("id-token", "id_token"), ("refresh-token", "refresh_token")];
+    file.save(&Vec::from_iter(keys.into_iter().filter_map(renewal)))?;
+    token("id_token").map(String::from).context("the OIDC provider's answer has no ID token")
 }
 
 async fn grant(settings: &Settings, refresh: &str) -> Result<Value> {

@@ -13,7 +13,7 @@ use super::{Contents, FORMAT, Header, Journal};
 use crate::cluster::Identity;
 use crate::model::Text;
 use crate::model::text::some_of;
-use crate::run::{Bound, Ending, Event, Settings};
+use crate::run::{Event, Settings};
 
 #[derive(Clone)]
 pub struct StateFolder(PathBuf);
@@ -168,9 +168,8 @@ impl StateFolder {
             bail!("{} has format {format}, from a newer upkeel: use that one", path.display());
         }
         settings.stored_for = Some(run.header.run.clone());
-        // A bound ends with its pause. After a crash it still holds.
-        if matches!(run.record.as_ref().and_then(|record| record.ending.as_ref()), Some(Ending::Paused(_))) {
-            settings.policy.bound = Bound::default();
+        if let Some(ending) = run.record.as_ref().and_then(|record| record.ending.as_ref()) {
+            settings.policy.bound.lift_at(ending);
         }
         Ok(settings)
     }

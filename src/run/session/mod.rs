@@ -263,9 +263,7 @@ impl Core {
             Some(Ending::HopDone) if was_over => {}
             Some(Ending::HopDone) => self.proposer = Some(Proposer::next_hop(executor, &self.context)),
             Some(ending) => {
-                if matches!(ending, Ending::Paused(_)) {
-                    self.context.settings.policy.bound = Default::default();
-                }
+                self.context.settings.policy.bound.lift_at(&ending);
                 self.proposer = None;
                 if let Some(executor) = self.executor.take() {
                     self.leftover.remember(executor.record());
@@ -280,6 +278,7 @@ impl Core {
             identity: cluster.identity().clone(),
             rehearsal: matches!(venue, Venue::Rehearsal(_)),
             read_only: self.read_only,
+            bound: self.context.settings.policy.bound.clone(),
             link: analysis.link.clone(),
             snapshot: analysis.snapshot.clone(),
             diagnosis: analysis.diagnosis.clone(),

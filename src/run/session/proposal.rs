@@ -19,7 +19,7 @@ use crate::model::{Role, Target};
 use crate::plan::{self, Request};
 use crate::run::engine::Cure;
 use crate::run::propose::{self, Circumstances, Groundwork};
-use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_rights};
+use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_rights, resolve_target};
 
 pub(super) struct Proposer {
     asked: Option<Target>,
@@ -226,15 +226,10 @@ impl Job {
         let snapshot = self.cluster.snapshot();
         let mut groundwork = Groundwork::default();
         if let Some(asked) = &self.asked {
-            let is_minor = matches!(asked, Target::Minor { .. });
-            let from_channel = if is_minor { driver.resolve(&snapshot, asked).await } else { None };
-            let (asked, source) = from_channel
-                .map_or((asked.clone(), "the built-in data".into()), |(v, source)| (Target::Exact(v), source));
-            groundwork.target_source = is_minor.then_some(source);
-            groundwork.target = match plan::resolve(&snapshot, &asked) {
-                Ok(version) => Some(version),
+            match resolve_target(&snapshot, Some(&*driver), asked).await {
+                Ok((version, source)) => (groundwork.target, groundwork.target_source) = (Some(version), source),
                 Err(finding) => return Ok(News::Refused(finding)),
-            };
+            }
             self.cluster.read_api_usage().await;
         }
         self.request.target.clone_from(&groundwork.target);

@@ -162,6 +162,7 @@ pub fn card(scene: Scene, current: &Current) -> Card {
         if !node.is_ready() && options.mode == DrainMode::Full {
             warnings.push("the node is not Ready, so its pods cannot stop: skip the drain, or defer it".into());
         }
+        warnings.extend(options.keep.iter().map(|selector| format!("exempt from every drain: pods with {selector}")));
         let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
         if new_minor && (options.mode == DrainMode::None || !options.keep.is_empty()) {
             warnings.push("pods stay running, though Kubernetes asks for a drain before a new minor".into());

@@ -90,7 +90,12 @@ pub fn check(scene: Scene, choices: &[Choice], answer: &Answer) -> Result<(), St
         Answer::Waive { .. } => (Choice::Waive, None),
         Answer::Park { typed } => (Choice::Park, Some(typed)),
         Answer::SkipDrain => (Choice::SkipDrain, None),
-        Answer::Keep(_) => (Choice::Keep, None),
+        Answer::Keep(selector)
+            if !scene.world.snapshot.pods.iter().any(|pod| selector.matches(&pod.metadata.labels)) =>
+        {
+            return Err(format!("no pod has the labels {selector}, so nothing was exempted"));
+        }
+        Answer::Keep(_) | Answer::KeepNone => (Choice::Keep, None),
     };
     if !choices.contains(&choice) {
         return Err(if scene.live() { "that is not possible here" } else { "not until the API server is back" }.into());

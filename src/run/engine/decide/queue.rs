@@ -132,8 +132,8 @@ pub fn too_late_for(scene: Scene, step: &Step) -> Option<String> {
     let left = elapsed(scene.world.wall, scene.world.policy.bound.until?);
     let role = step.node.as_ref().map(|node| node.role);
     let needed = timings(scene.record, role).into_iter().max().unwrap_or(scene.world.policy.soak);
-    (left <= needed)
-        .then(|| format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left)))
+    let why = || format!("the next step may take {}, and {} {}", brief(needed), brief(left), Ending::BEFORE_UNTIL);
+    (left <= needed).then(why)
 }
 
 fn ending(scene: Scene) -> Ending {

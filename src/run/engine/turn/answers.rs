@@ -120,8 +120,12 @@ impl Turn<'_> {
                 }
             }
             Answer::Keep(selector) => {
+                self.decided(&format!("leave pods running that have the labels {selector}"));
                 self.record.request.drain.keep.push(selector);
-                self.decided("leave some pods running");
+            }
+            Answer::KeepNone => {
+                self.decided("exempt no pod from the drains");
+                self.record.request.drain.keep.clear();
             }
             _ => {}
         }
