@@ -109,5 +109,6 @@ fn same_readings(before: &Snapshot, now: &Snapshot) -> bool {
         && before.deprecated_calls == now.deprecated_calls
         && before.helm_releases == now.helm_releases
         && before.logs == now.logs
+        && before.gaps == now.gaps
         && custom(before) == custom(now)
 }

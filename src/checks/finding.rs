@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Id;
 use crate::model::{Failure, Key, ObjectRef, Text, Timestamp, Version};
 
 /// From the mildest to the gravest.
@@ -50,6 +51,11 @@ impl Finding {
     pub fn new(id: &str, severity: Severity, title: impl Into<String>) -> Self {
         let (evidence, fix, objects) = Default::default();
         Self { id: id.into(), severity, title: title.into(), evidence, fix, objects, cured: false, waived: None }
+    }
+
+    /// Something that a check needs could not be read. That a target is newer than the data is no failed read.
+    pub fn is_unread(&self) -> bool {
+        self.severity == Severity::Unknown && self.waived.is_none() && self.id != Id::BeyondData.as_str()
     }
 
     pub fn blocks(&self) -> bool {

@@ -98,7 +98,7 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
         symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
     // Each kind that was not read lacks a right of its own, and there are only so many kinds.
-    let quoted = if id == Id::NotRead { cases.len() } else { QUOTED };
+    let quoted = if matches!(id, Id::NotRead | Id::IncompleteInput) { cases.len() } else { QUOTED };
     let mut evidence: Vec<String> = causes().take(quoted).flat_map(|cause| cause.evidence.clone()).collect();
     if cases.len() > quoted {
         let rest = causes().skip(quoted).map(|cause| match &cause.node {

@@ -97,6 +97,7 @@ ids! {
     BeyondData = "target-beyond-data" "The target is newer than the built-in data";
     VersionUnknown = "version-unknown" "{n} versions cannot be read";
     NotRead = "not-read" "{n} kinds could not be read";
+    IncompleteInput = "incomplete-input" "{n} parts of the input are missing";
     Undecodable = "undecodable" "{n} objects could not be decoded";
     NotCollected = "not-collected" "{n} kinds are not in the input";
     WaiverExpired = "waiver-expired" "{n} waivers have expired";

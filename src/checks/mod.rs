@@ -15,6 +15,7 @@ mod telling;
 mod tests;
 
 pub use checker::Checker;
+pub use families::absent_kinds;
 pub use finding::*;
 pub use id::Id;
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, unhealthy_storage};

@@ -28,7 +28,7 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     }
     // One that an upgrade would cure is still there today.
     let is_blocker = |finding: &Finding| finding.severity == Severity::Blocker && finding.waived.is_none();
-    Ok(Exit::fine_if(!survey.findings.iter().any(is_blocker)))
+    Ok(verdict(&survey.findings, is_blocker))
 }
 
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
@@ -53,7 +53,17 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
         PlanFormat::Json => print::json(&json::plan(&survey))?,
         PlanFormat::Markdown => print::page(&markdown::plan(&survey))?,
     }
-    Ok(Exit::fine_if(!survey.findings.iter().any(Finding::blocks)))
+    Ok(verdict(&survey.findings, Finding::blocks))
+}
+
+fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit {
+    if findings.iter().any(is_blocker) {
+        Exit::Trouble
+    } else if findings.iter().any(Finding::is_unread) {
+        Exit::Unread
+    } else {
+        Exit::Fine
+    }
 }
 
 pub async fn snapshot(common: &Common, folder: &Path, with_logs: bool) -> Result<Exit> {

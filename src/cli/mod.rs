@@ -22,6 +22,8 @@ enum Exit {
     Fine,
     /// A blocker, a refused target, or a run that was refused, held or stopped.
     Trouble,
+    /// No blocker was found, but something that a check needs could not be read.
+    Unread,
 }
 
 impl Exit {
@@ -34,6 +36,7 @@ pub fn main() -> ExitCode {
     match run(Args::read()) {
         Ok(Exit::Fine) => ExitCode::SUCCESS,
         Ok(Exit::Trouble) => ExitCode::from(1),
+        Ok(Exit::Unread) => ExitCode::from(3),
         Err(error) => {
             tracing::error!("{error:#}");
             print::remark(&format!("upkeel: {error:#}"));

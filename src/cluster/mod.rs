@@ -26,7 +26,7 @@ use anyhow::{anyhow, bail};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::model::{Kind, ReadState, Snapshot};
+use crate::model::{Gap, Kind, List, ReadState, Snapshot};
 use api::Api;
 use login::Session;
 use store::{State, Store};
@@ -53,6 +53,12 @@ impl Cluster {
     /// The same over a client that needs no login.
     pub fn over(client: kube::Client, identity: Identity, options: WatchOptions) -> Self {
         Self::start(Session::fixed(client), identity, options)
+    }
+
+    /// For a cluster that is served from files, which no request can tell.
+    pub fn with_gaps(self, gaps: List<Gap>) -> Self {
+        self.api.store.change(|state| state.snapshot.gaps = gaps);
+        self
     }
 
     fn start(session: Session, identity: Identity, options: WatchOptions) -> Self {

@@ -137,6 +137,11 @@ impl Kind {
         self.resource().kind
     }
 
+    /// As kubectl takes it, whatever other groups have a kind of that name: `deployments.apps`.
+    pub fn qualified_plural(self) -> String {
+        [self.resource().plural, self.resource().group].join(".").trim_end_matches('.').to_owned()
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name)
     }

@@ -30,7 +30,7 @@ pub use objects::*;
 pub use quantity::Quantity;
 pub use skew::{Skew, kubelet_window};
 pub use snapshot::Snapshot;
-pub use table::{ReadState, Reading, Table, TableStatus};
+pub use table::{Gap, ReadState, Reading, Table, TableStatus};
 pub use text::Text;
 pub use time::Timestamp;
 pub use traffic::{PROBE_LABEL, ProbeOutcome, ProbeSpec, TrafficCheck, TrafficResult};

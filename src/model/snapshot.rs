@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub logs: OrdMap<Key, LogTail>,
     /// By [`CustomKind::resource`].
     pub custom: OrdMap<Text, Table<Custom>>,
+    /// Of a cluster that was read from files.
+    pub gaps: List<super::Gap>,
 }
 
 impl Deref for Snapshot {

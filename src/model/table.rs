@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Text};
+use super::{Key, Kind, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,6 +36,17 @@ impl ReadState {
 pub struct Reading<T> {
     pub state: ReadState,
     pub value: T,
+}
+
+/// Something that files were meant to hold, and do not.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    /// The file, or the files that were read.
+    pub place: Text,
+    /// What is said of that place: `is empty`.
+    pub fault: Text,
+    /// `None` if it cannot be told.
+    pub kind: Option<Kind>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

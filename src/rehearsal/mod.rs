@@ -82,7 +82,8 @@ impl Rehearsal {
             user: "operator".into(),
             ..Identity::default()
         };
-        Cluster::over(kube::Client::new(service, "default"), identity, options)
+        let gaps = self.shared.look().state.gaps.clone();
+        Cluster::over(kube::Client::new(service, "default"), identity, options).with_gaps(gaps)
     }
 
     /// The simulated driver. It starts no process.

@@ -95,6 +95,10 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
             .filter(|finding| finding.blocks())
             .map(|finding| format!("blocker {}: {}", finding.id, finding.title)),
     );
+    let unread = findings.iter().filter(|finding| finding.is_unread());
+    obstacles.extend(
+        unread.map(|finding| format!("unknown {}: {}. Put that right, or waive it", finding.id, finding.title)),
+    );
     let needed = groundwork.missing_rights.iter().filter(|right| given.hold_off_others || **right != KURED);
     obstacles.extend(
         Some(some_of(needed, 12))

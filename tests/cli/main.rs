@@ -11,6 +11,7 @@ mod config;
 mod consent;
 mod console;
 mod docs;
+mod dumps;
 mod imports;
 mod line_mode;
 mod output;
@@ -24,11 +25,19 @@ use support::{OLD, Operator, objects};
 fn with_snapshot(more: Vec<Value>) -> Operator {
     let mut items =
         vec![objects::server("server-1", OLD), objects::worker("worker-1", OLD), objects::worker("worker-2", OLD)];
+    items.push(system_pod());
     items.extend(more);
     let operator = Operator::new();
     operator.write("cluster/objects.json", json!({"kind": "List", "items": items}).to_string());
     operator.write("cluster/version.json", json!({"major": "1", "minor": "33", "gitVersion": OLD}).to_string());
     operator
+}
+
+/// A static pod, which no drain moves. A dump with no pod of `kube-system` is not whole.
+fn system_pod() -> Value {
+    let metadata = json!({"namespace": "kube-system", "annotations": {"kubernetes.io/config.mirror": "1"},
+        "ownerReferences": [{"kind": "Node", "name": "server-1", "controller": true}]});
+    objects::merged(bare_pod("kube-vip-server-1", "server-1"), json!({"metadata": metadata}))
 }
 
 /// A running pod that no controller owns.

@@ -49,7 +49,9 @@ fn the_shipped_roles_are_enough_and_lesser_ones_say_what_they_lack() {
     let rule = |resources: &[&str]| json!([{"apiGroups": [""], "resources": resources, "verbs": ["list"]}]);
     let partial = cluster.user("partial", rule(&["nodes", "pods"]));
     wait_for_right(&cluster, &partial, &["list", "pods"]);
-    let report = with(&partial).run(&["check", "-o", "json"]).exits(0).json();
+    let report = with(&partial).run(&["check", "-o", "json"]).exits(3).json();
+    with(&partial).run(&["plan", "--to", NEW]).exits(3).never_says("no blockers");
+    with(&partial).run(&upgrade(&step, &[])).exits(1).says("unknown not-read");
     assert_eq!(items(&report["nodes"]).len(), 3);
     assert!(unknowns(&report).concat().contains("poddisruptionbudgets"), "{report:#}");
     // One who may list and not watch must not take the list for live.

@@ -62,7 +62,12 @@ impl Case {
             assert!(shown.contains(text(quote)), "{name}: no {quote} in {shown}");
         }
         assert!(findings.iter().all(|it| rank(&it["severity"]) <= rank(&self.expected["worst"])), "{name}: {shown}");
-        finished.exits(findings.iter().any(|it| it["severity"] == "blocker" && it["cured"] != true).into());
+        let has = |severity: &str| findings.iter().any(|it| it["severity"] == severity && it["cured"] != true);
+        finished.exits(match (has("blocker"), has("unknown")) {
+            (true, _) => 1,
+            (false, true) => 3,
+            (false, false) => 0,
+        });
         findings.to_vec()
     }
 }

@@ -5,25 +5,14 @@ use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Id, storage};
-use crate::model::{Kind, ObjectRef, ReadState, TableStatus};
+use crate::model::{Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let mut absent = Vec::new();
-    for &kind in Kind::ALL {
-        let readers: Vec<&str> =
-            FAMILIES.iter().filter(|family| family.reads.contains(&kind)).map(|family| family.name).collect();
-        let (resource, status) = (kind.resource(), cx.status(kind));
-        // Either of the two kinds of endpoints will do.
-        let has_stand_in = (kind == Kind::Endpoints && cx.endpoint_slices.status.state != ReadState::NotServed)
-            || (kind == Kind::EndpointSlice && cx.endpoints.is_complete() && !cx.endpoints.is_empty());
-        if readers.is_empty() || has_stand_in {
-            continue;
-        }
-        let name = [resource.plural, resource.group].join(".").trim_end_matches('.').to_owned();
-        if status.state == ReadState::NotCollected {
-            absent.extend(cx.metas(kind).next().is_none().then_some(resource.plural));
-        } else {
-            found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers.join(", ")));
+    found.extend(cx.gaps.iter().map(gap));
+    for kind in needed_kinds(cx) {
+        let (name, status) = (kind.qualified_plural(), cx.status(kind));
+        if status.state != ReadState::NotCollected {
+            found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers(kind).join(", ")));
         }
         undecodable(kind.name(), status, found);
     }
@@ -43,6 +32,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     if cx.failing_readyz.state != ReadState::NotCollected {
         found.extend(unread(&cx.failing_readyz.state, "/readyz", "get /readyz", "the API server's datastore"));
     }
+    let absent = absent_kinds(cx);
     if !absent.is_empty() {
         found.push(
             Observation::general(
@@ -56,6 +46,39 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         );
     }
     expired_waivers(cx, found);
+}
+
+fn readers(kind: Kind) -> Vec<&'static str> {
+    FAMILIES.iter().filter(|family| family.reads.contains(&kind)).map(|family| family.name).collect()
+}
+
+fn needed_kinds(snapshot: &Snapshot) -> impl Iterator<Item = Kind> {
+    // Either of the two kinds of endpoints will do.
+    let has_stand_in = |kind| match kind {
+        Kind::Endpoints => snapshot.endpoint_slices.status.state != ReadState::NotServed,
+        Kind::EndpointSlice => snapshot.endpoints.is_complete() && !snapshot.endpoints.is_empty(),
+        _ => false,
+    };
+    Kind::ALL.iter().copied().filter(move |kind| !readers(*kind).is_empty() && !has_stand_in(*kind))
+}
+
+/// The plurals of the kinds that the checks read and that the files have no object of.
+pub fn absent_kinds(snapshot: &Snapshot) -> Vec<&'static str> {
+    let is_absent =
+        |kind: &Kind| snapshot.status(*kind).state == ReadState::NotCollected && snapshot.metas(*kind).next().is_none();
+    needed_kinds(snapshot).filter(is_absent).map(|kind| kind.resource().plural).collect()
+}
+
+fn gap(Gap { place, fault, kind }: &Gap) -> Observation {
+    let seen = Observation::general(Id::IncompleteInput, Unknown, place, format!("{place} {fault}"));
+    match kind {
+        None => seen.fix("Save it again, or save all that the checks read:\nupkeel snapshot DIR"),
+        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind).join(", "))).fix(format!(
+            "Save them whole:\nkubectl get {} -A -o json >{}.json",
+            kind.qualified_plural(),
+            kind.resource().plural
+        )),
+    }
 }
 
 /// Says why `what` is not known, if it is not.

@@ -23,6 +23,8 @@ mod upgrade_plans;
 mod volumes;
 mod webhooks;
 
+pub use coverage::absent_kinds;
+
 use super::Id;
 use super::context::Context;
 use super::observation::Observation;

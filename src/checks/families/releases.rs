@@ -24,7 +24,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(beyond_data(&present, target));
     if let Some(bad) = data::known_bad(target).filter(|_| *target != present) {
         found.push(
-            Observation::general(Id::KnownBad, Warning, target, format!("{target} is known to break upgrades"))
+            Observation::general(Id::KnownBad, Blocker, target, format!("{target} is known to break upgrades"))
                 .evidences([bad.problem.clone(), bad.source.clone()])
                 .fix(format!("Go to a later patch.\nupkeel plan --to {}", bad.instead))
                 .with_a_run(true),

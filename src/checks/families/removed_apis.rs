@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::coverage::unread;
 use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::fold::distinct;
@@ -87,16 +88,11 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
     found.extend(uses.into_iter().map(|((minor, api_version), uses)| removed(minor, &api_version, uses)));
     if data::REMOVALS.api.iter().any(|api| cx.crosses(present, api.minor)) {
-        let readings = [
-            (&cx.deprecated_calls.state, "the deprecated-API metric", "get /metrics"),
-            (&cx.helm_releases.state, "Helm's releases", "list secrets"),
-        ];
         let unchecked = format!("removed APIs on the way to {target}");
-        found.extend(
-            readings
-                .into_iter()
-                .filter_map(|(state, what, right)| super::coverage::unread(state, what, right, &unchecked)),
-        );
+        found.extend(unread(&cx.deprecated_calls.state, "the deprecated-API metric", "get /metrics", &unchecked));
+        // The shipped roles leave Secrets out on purpose.
+        let helm = unread(&cx.helm_releases.state, "Helm's releases", "list secrets", &unchecked);
+        found.extend(helm.map(|seen| Observation { severity: Info, ..seen }));
     }
 }
 
@@ -110,12 +106,15 @@ fn is_our_own(cx: &Context, call: &DeprecatedCall) -> bool {
 fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     let Uses { instead, called, applied, existing, released } = uses;
     let title = format!("{api_version} is in use, and is removed in 1.{minor}");
+    // A manifest breaks at its next use, and a client at once.
+    let severity = if called.is_empty() { Warning } else { Blocker };
     let mut seen =
-        Observation::general(Id::RemovedApi, Warning, format!("{api_version}@1.{minor}"), title).with_a_run(true);
+        Observation::general(Id::RemovedApi, severity, format!("{api_version}@1.{minor}"), title).with_a_run(true);
     if !called.is_empty() {
         seen = seen
             .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))
-            .evidence("The metric names no client, counts scanners too, and covers one server since its last start");
+            .evidence("The metric names no client, counts scanners too, and covers one server since its last start")
+            .fix("The audit log names each client, under the annotation k8s.io/removed-release. Waive this once none is left.");
     }
     if !applied.is_empty() {
         let named = applied.iter().map(|object| format!("{} {object}", object.kind));

@@ -5,7 +5,7 @@ use crate::model::{DeprecatedCall, HelmObject, HelmRelease, ReadState};
 
 #[test]
 fn a_target_is_held_against_the_release_data() {
-    World::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Warning).says("bootstrap.File");
+    World::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Blocker).says("bootstrap.File");
     World::at("v1.21.5").to("v1.21.7").has("newer-patch", Info).says("v1.21.14");
     World::at("v1.21.14").has("end-of-life", Info).says("2022-06-28");
     World::k3s("v1.33.4+k3s1").to("v1.34.3+k3s1").has("stepping-stone", Info).says("v1.33.7+k3s3");
@@ -97,7 +97,7 @@ fn each_use_of_a_removed_api_names_its_source() {
         };
         world(from).with(|snapshot| snapshot.deprecated_calls.value = vec![call].into())
     };
-    called("v1.24.3", "poddisruptionbudgets").has("removed-api", Warning).says("names no client");
+    called("v1.24.3", "poddisruptionbudgets").has("removed-api", Blocker).says("names no client");
     // upkeel's own watches make these calls.
     called("v1.20.3", "poddisruptionbudgets").is_quiet();
     called("v1.24.3", "podsecuritypolicies").is_quiet();
@@ -116,7 +116,7 @@ fn each_use_of_a_removed_api_names_its_source() {
     released.has("removed-api", Warning).names("shop/chart").says("Helm");
     world("v1.24.3")
         .with(|snapshot| snapshot.helm_releases.state = ReadState::Forbidden)
-        .has("not-read", Unknown)
+        .has("not-read", Info)
         .says("list secrets");
 }
 

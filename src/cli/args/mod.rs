@@ -27,7 +27,8 @@ Examples:
 Exit status:
   0  Done, paused as asked, nothing to resume, or no blocker
   1  A blocker, a refused target, or a run that was refused, held or stopped
-  2  Could not run: usage, config, connection or rights";
+  2  Could not run: usage, config, connection or rights
+  3  check and plan: no blocker was found, but not all could be read";
 
 /// Upgrade a Kubernetes cluster one node at a time
 ///

@@ -40,6 +40,11 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// A kind that was not saved cannot be told from one with no objects.
+    fn absent_kinds(&self) -> Option<String> {
+        Some(crate::checks::absent_kinds(&self.snapshot).join(", ")).filter(|kinds| !kinds.is_empty())
+    }
+
     fn target_and_source(&self) -> Option<String> {
         let source = self.target_source.as_ref().map(|source| format!(" ({})", safe(source, 0))).unwrap_or_default();
         self.target.as_ref().map(|target| format!("{target}{source}"))
@@ -60,6 +65,7 @@ pub fn describe(snapshot: &Snapshot) -> String {
 fn tally(findings: &[Finding]) -> String {
     let parts = [Severity::Blocker, Severity::Warning, Severity::Unknown, Severity::Info].map(|severity| {
         match (findings.iter().filter(|finding| finding.severity == severity).count(), severity) {
+            (0, Severity::Blocker) if findings.iter().any(Finding::is_unread) => Some("not all was read".to_owned()),
             (0, Severity::Blocker) => Some("no blockers".to_owned()),
             (0, _) => None,
             (n, Severity::Blocker | Severity::Warning) => Some(count(n, &severity.to_string())),

@@ -39,7 +39,8 @@ fn heading(survey: &Survey, paint: Paint) -> String {
 }
 
 fn summary(survey: &Survey, paint: Paint) -> String {
-    format!("\n{}\n", paint.bold(&tally(&survey.findings)))
+    let absent = survey.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}\n"));
+    format!("\n{}{}\n", absent.unwrap_or_default(), paint.bold(&tally(&survey.findings)))
 }
 
 /// A line for each role and version.

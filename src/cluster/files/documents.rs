@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 
+use super::damage::{self, Part};
 use crate::cluster::yaml::{self, BadYaml, MAX_DEPTH};
 
 /// YAML is held whole while it is read, at several times its size.
@@ -26,19 +27,57 @@ pub struct Entry<'a> {
 pub struct ListHead {
     pub kind: Value,
     pub api_version: Value,
+    pub metadata: Value,
 }
 
-/// Returns whether the file held a list, even an empty one.
-pub fn each_entry(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -> anyhow::Result<bool> {
+/// What is known of a file beside its entries.
+#[derive(Default)]
+pub struct Listing {
+    /// Whether it held a list, even an empty one.
+    pub has_list: bool,
+    pub is_cut: bool,
+    /// The lists that go on elsewhere.
+    pub pages: Vec<Page>,
+}
+
+pub struct Page {
+    pub items: usize,
+    pub remaining: Option<usize>,
+}
+
+impl Listing {
+    fn note(&mut self, head: &ListHead, items: usize) {
+        self.has_list = true;
+        if head.metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
+            let remaining = usize::deserialize(&head.metadata["remainingItemCount"]).ok();
+            self.pages.push(Page { items, remaining });
+        }
+    }
+}
+
+type Take<'a> = &'a mut dyn FnMut(Entry) -> anyhow::Result<()>;
+
+pub fn each_entry(text: &str, take: Take) -> anyhow::Result<Listing> {
     let start = text.trim_start();
     // YAML may open with a bracket too, but not with a quoted key straight after it.
     let after_brackets = start.trim_start_matches(|c: char| c == '{' || c == '[' || c.is_whitespace());
     let is_json = start.starts_with(['{', '[']) && !after_brackets.starts_with(char::is_alphabetic);
     let has_separators = || text.contains("\n---");
-    if is_json && !has_separators() { each_in_json(text, take) } else { each_in_yaml(text, take) }
+    if is_json && !has_separators() {
+        return each_in_json(text, take);
+    }
+    if text.len() > MAX_YAML {
+        bail!("it is larger than the limit of {} MiB for YAML. Save it with `-o json`", MAX_YAML >> 20);
+    }
+    let mut listing = Listing::default();
+    for part in damage::parts(text) {
+        listing.is_cut |= part.is_cut;
+        each_in_yaml(&part, take, &mut listing)?;
+    }
+    Ok(listing)
 }
 
-fn each_in_json(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -> anyhow::Result<bool> {
+fn each_in_json(text: &str, take: Take) -> anyhow::Result<Listing> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Document<'a> {
@@ -46,6 +85,8 @@ fn each_in_json(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -
         kind: Value,
         #[serde(default)]
         api_version: Value,
+        #[serde(default)]
+        metadata: Value,
         #[serde(borrow)]
         items: Option<&'a RawValue>,
     }
@@ -57,12 +98,17 @@ fn each_in_json(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -
         let value = serde_json::from_str(raw.get()).map_err(|error| bad_json(&error, line_of(raw)))?;
         take(Entry { value, list, line: &|| line_of(raw) })
     };
-    let mut listed = false;
+    let mut listing = Listing::default();
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let document = document.map_err(|error| bad_json(&error, 1))?;
+        let document = match document {
+            Err(error) if error.is_eof() => return Ok(Listing { is_cut: true, ..listing }),
+            document => document.map_err(|error| bad_json(&error, 1))?,
+        };
         let (head, items) = match serde_json::from_str::<Document>(document.get()) {
             _ if document.get().starts_with('[') => (ListHead::default(), document),
-            Ok(Document { kind, api_version, items: Some(items) }) => (ListHead { kind, api_version }, items),
+            Ok(Document { kind, api_version, metadata, items: Some(items) }) => {
+                (ListHead { kind, api_version, metadata }, items)
+            }
             Ok(_) => {
                 take_raw(document, None)?;
                 continue;
@@ -75,37 +121,28 @@ fn each_in_json(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -
             }
             bail!("line {}: `items` is not a list", line_of(items));
         };
-        listed = true;
+        listing.note(&head, items.len());
         items.into_iter().try_for_each(|item| take_raw(item, Some(&head)))?;
     }
-    Ok(listed)
+    Ok(listing)
 }
 
 fn bad_json(error: &serde_json::Error, first_line: u64) -> anyhow::Error {
     let line = first_line + (error.line() as u64).saturating_sub(1);
     let words = error.to_string();
     match words.split(" at line").next().unwrap_or_default() {
-        _ if error.is_eof() => anyhow!("line {line}: the JSON ends too soon. Was the file cut short?"),
         "recursion limit exceeded" => anyhow!("line {line}: it nests deeper than the limit of {MAX_DEPTH} levels"),
         words if error.is_syntax() => anyhow!("line {line}: it is not valid JSON ({words})"),
         _ => anyhow!("line {line}: it is not a Kubernetes object or list"),
     }
 }
 
-fn each_in_yaml(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -> anyhow::Result<bool> {
-    if text.len() > MAX_YAML {
-        bail!("it is larger than the limit of {} MiB for YAML. Save it with `-o json`", MAX_YAML >> 20);
-    }
-    let documents: Vec<Spanned<Value>> = yaml::untyped_documents(text).map_err(|bad| match bad {
-        BadYaml { line, past_limits: true } => {
-            anyhow!(
-                "line {line}: it nests deeper than the limit of {MAX_DEPTH} levels, or its aliases multiply too far"
-            )
-        }
-        BadYaml { line, .. } => anyhow!("line {line}: it is not valid YAML"),
+fn each_in_yaml(&Part { text, lines_before, .. }: &Part, take: Take, listing: &mut Listing) -> anyhow::Result<()> {
+    let documents: Vec<Spanned<Value>> = yaml::untyped_documents(text).map_err(|BadYaml { line, past_limits }| {
+        let too_deep = format!("it nests deeper than the limit of {MAX_DEPTH} levels, or its aliases multiply too far");
+        anyhow!("line {}: {}", lines_before + line, if past_limits { &too_deep } else { "it is not valid YAML" })
     })?;
     let item_lines = std::cell::LazyCell::new(|| item_lines(text));
-    let mut listed = false;
     for (number, document) in documents.into_iter().enumerate() {
         let (first_line, mut value) = (document.referenced.line(), document.value);
         let is_bare_list = value.is_array();
@@ -113,18 +150,18 @@ fn each_in_yaml(text: &str, take: &mut dyn FnMut(Entry) -> anyhow::Result<()>) -
             Some(items) => items.take(),
             None if is_bare_list => value.take(),
             None => {
-                take(Entry { value, list: None, line: &|| first_line })?;
+                take(Entry { value, list: None, line: &|| lines_before + first_line })?;
                 continue;
             }
         };
         let (Value::Array(items), head) = (items, ListHead::deserialize(&value).unwrap_or_default()) else { continue };
-        listed = true;
+        listing.note(&head, items.len());
         for (index, value) in items.into_iter().enumerate() {
             let line = || item_lines.get(number).and_then(|lines| lines.get(index).copied()).unwrap_or(first_line);
-            take(Entry { value, list: Some(&head), line: &line })?;
+            take(Entry { value, list: Some(&head), line: &|| lines_before + line() })?;
         }
     }
-    Ok(listed)
+    Ok(())
 }
 
 /// Where each item of each document begins.

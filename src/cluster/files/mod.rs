@@ -1,6 +1,9 @@
 //! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
 
+mod damage;
 mod documents;
+mod gaps;
+mod logs;
 mod read;
 mod shape;
 #[cfg(test)]

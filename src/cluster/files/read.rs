@@ -1,7 +1,8 @@
 //! Builds a snapshot from files and folders.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -9,34 +10,35 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::documents::{Entry, each_entry};
-use super::{INDEX_KIND, Index, OURS, SCHEMA, shape};
-use crate::cluster::logs::Redactor;
+use super::gaps::{self, Contents, FileRead};
+use super::{INDEX_KIND, Index, OURS, SCHEMA, damage, logs, shape};
 use crate::cluster::{usage, watch, yaml};
 use crate::model::{
-    Custom, CustomKind, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp, is_plural_of,
+    Custom, CustomKind, Gap, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp, is_plural_of,
 };
 
 /// The pods of the largest cluster that Kubernetes supports come to about 2 GiB as `kubectl` prints them.
 const MAX_FILE: u64 = 4 << 30;
-const MAX_LOG: u64 = 256 << 20;
-const LOG_LINES: usize = 500;
-/// Enough for a support bundle.
-const MAX_FOLDER_DEPTH: usize = 4;
 
 /// What `--from` reads. Of custom resources it takes in only these kinds.
 pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Snapshot> {
     let mut reader = Reader { custom, ..Reader::default() };
     for path in paths {
         if path.is_dir() {
-            reader.folder(path, 0)?;
+            reader.folder(path)?;
         } else {
-            let held_any = reader.file(path)?;
-            ensure!(held_any, "{} holds no Kubernetes objects. {EXPECTED}", shown(path));
+            ensure!(reader.file(path)? != Contents::Foreign, "{} holds no Kubernetes objects. {EXPECTED}", shown(path));
         }
     }
     let named = crate::model::text::some_of(paths.iter().map(|path| shown(path)), 4);
-    ensure!(reader.objects > 0 || reader.index.is_some(), "no Kubernetes objects in {named}. {EXPECTED}");
-    reader.finish()
+    let gaps = reader.gaps_in_files();
+    let is_dump = reader.index.is_none();
+    ensure!(reader.objects > 0 || !is_dump || !gaps.is_empty(), "no Kubernetes objects in {named}. {EXPECTED}");
+    let mut snapshot = reader.finish()?;
+    let mut others = if is_dump { gaps::in_the_whole(&snapshot, &named.into()) } else { Vec::new() };
+    others.retain(|other| gaps.iter().all(|gap| gap.kind != other.kind));
+    snapshot.gaps = gaps.into_iter().chain(others).collect();
+    Ok(snapshot)
 }
 
 /// A cluster from the text of one file.
@@ -62,6 +64,15 @@ struct Reader<'a> {
     index: Option<(Text, Index)>,
     /// Links can lead to one folder by several ways.
     visited: HashSet<PathBuf>,
+    files: Vec<FileRead>,
+    kinds_in_file: BTreeSet<Kind>,
+    error_in_file: Option<Text>,
+    /// With those that are passed over, such as normal events.
+    seen: BTreeMap<Kind, HashSet<Key>>,
+    /// What tells one cluster from another, each with its file.
+    identity: BTreeMap<&'static str, (Text, Text)>,
+    /// Of every pod, so only those of the failing ones are read.
+    dumped_logs: Vec<(Key, PathBuf)>,
 }
 
 fn children(folder: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
@@ -72,20 +83,29 @@ fn children(folder: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.is_file() && path.extension().is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e)))
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension);
+    path.is_file() && extension.is_some_and(|extension| extensions.contains(&extension))
+}
+
+fn name_of(path: &Path) -> Text {
+    Text::new(path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 impl Reader<'_> {
-    fn folder(&mut self, folder: &Path, depth: usize) -> anyhow::Result<()> {
+    fn folder(&mut self, folder: &Path) -> anyhow::Result<()> {
         if !self.visited.insert(folder.canonicalize()?) {
             return Ok(());
         }
-        let holds_logs = folder.file_name().is_some_and(|name| name == "logs");
+        let above = folder.parent().map(name_of).unwrap_or_default();
         for path in children(folder)? {
-            if path.is_dir() && holds_logs {
-                self.logs(&path)?;
-            } else if path.is_dir() && depth < MAX_FOLDER_DEPTH {
-                self.folder(&path, depth + 1)?;
+            let name = name_of(&path);
+            if path.is_dir() {
+                self.folder(&path)?;
+            } else if let Some(pod) = name.strip_suffix(".log").filter(|_| above == "logs") {
+                self.snapshot.logs.insert(Key::new(name_of(folder), pod), logs::read(&path, ""));
+            } else if name == "logs.txt" {
+                self.dumped_logs.push((Key::new(above.clone(), name_of(folder)), path));
             } else if has_extension(&path, &["json", "yaml", "yml"]) {
                 self.file(&path)?;
             }
@@ -93,27 +113,44 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn logs(&mut self, namespace: &Path) -> anyhow::Result<()> {
-        for path in children(namespace)?.iter().filter(|path| has_extension(path, &["log"])) {
-            let name = |part: Option<&std::ffi::OsStr>| Text::new(part.unwrap_or_default().to_string_lossy());
-            let tail = match yaml::read_text(path, MAX_LOG) {
-                Ok(text) => {
-                    let (last, mut redactor) = (text.lines().rev().take(LOG_LINES), Redactor::default());
-                    LogTail::Lines(Vec::from_iter(last).iter().rev().map(|line| redactor.line(line)).collect())
-                }
-                Err(error) => LogTail::Unavailable(format!("cannot read {}: {error}", shown(path)).into()),
-            };
-            self.snapshot.logs.insert(Key::new(name(namespace.file_name()), name(path.file_stem())), tail);
-        }
-        Ok(())
+    fn file(&mut self, path: &Path) -> anyhow::Result<Contents> {
+        let (text, is_cut) = match yaml::read_text(path, MAX_FILE) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => (String::new(), true),
+            text => (text.map_err(|error| anyhow!("cannot read {}: {error}", shown(path)))?, false),
+        };
+        let (text, error) = damage::without_messages(&text);
+        (self.kinds_in_file, self.error_in_file) = (BTreeSet::new(), error);
+        let mut known = false;
+        let listing = each_entry(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
+        let listing = listing.map_err(|error| anyhow!("{}, {error}", shown(path)))?;
+        let contents = match known || listing.has_list {
+            true => Contents::Kubernetes,
+            false if text.trim().is_empty() => Contents::Nothing,
+            false => Contents::Foreign,
+        };
+        let (is_cut, error) = (is_cut || listing.is_cut, self.error_in_file.take());
+        let is_damaged = is_cut || error.is_some();
+        self.files.push(FileRead {
+            place: shown(path),
+            named_kind: shape::kind_in_name(&name_of(path)),
+            kinds: std::mem::take(&mut self.kinds_in_file),
+            contents,
+            error,
+            is_cut,
+            pages: listing.pages,
+        });
+        Ok(if is_damaged { Contents::Kubernetes } else { contents })
     }
 
-    /// Returns whether the file had anything to do with Kubernetes.
-    fn file(&mut self, path: &Path) -> anyhow::Result<bool> {
-        let text = yaml::read_text(path, MAX_FILE).map_err(|error| anyhow!("cannot read {}: {error}", shown(path)))?;
-        let mut known = false;
-        let listed = each_entry(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
-        Ok(listed.map_err(|error| anyhow!("{}, {error}", shown(path)))? || known)
+    /// Refuses a second value for something of which a cluster has one.
+    fn note_identity(&mut self, what: &'static str, value: &str, path: &Path) -> anyhow::Result<()> {
+        let (known, place) = self.identity.entry(what).or_insert_with(|| (Text::new(value), shown(path)));
+        ensure!(
+            *known == value,
+            "its {what} is {}, and that of {place} is {known}. These are two clusters: name one at a time",
+            Text::new(value)
+        );
+        Ok(())
     }
 
     fn entry(&mut self, entry: Entry, path: &Path) -> anyhow::Result<bool> {
@@ -128,6 +165,10 @@ impl Reader<'_> {
         let versions = ["/serverVersion/gitVersion", "/gitVersion", "/info/gitVersion"];
         if let Some(version) = versions.iter().find_map(|field| value.pointer(field)?.as_str()) {
             self.snapshot.server_version = Some(version.parse().map_err(|bad| anyhow!("line {}: {bad}", line()))?);
+            return self.note_identity("server's version", version, path).map(|()| true);
+        }
+        if value["kind"] == "Status" && value["status"] == "Failure" {
+            self.error_in_file = Some(Text::redacted(value["message"].as_str().unwrap_or("the request failed")));
             return Ok(true);
         }
 
@@ -149,7 +190,7 @@ impl Reader<'_> {
         }
         if kind.ends_with("List") && value["items"].is_array() {
             let whole = value.to_string();
-            return each_entry(&whole, &mut |inner| self.entry(Entry { line, ..inner }, path).map(drop));
+            return each_entry(&whole, &mut |inner| self.entry(Entry { line, ..inner }, path).map(drop)).map(|_| true);
         }
         let built_in = Kind::named(&kind).filter(|kind| shape::is_ours(*kind, &api_version));
         if !has_name {
@@ -159,6 +200,10 @@ impl Reader<'_> {
             return Ok(kind.ends_with("List") || !value["clientVersion"].is_null());
         }
 
+        let (name, uid) = (&value["metadata"]["name"], value["metadata"]["uid"].as_str());
+        if let Some(uid) = uid.filter(|_| built_in == Some(Kind::Namespace) && name == "kube-system") {
+            self.note_identity("UID of kube-system", uid, path)?;
+        }
         self.objects += 1;
         shape::tidy(&mut value, &mut self.newest);
         match built_in {
@@ -172,6 +217,8 @@ impl Reader<'_> {
     fn object(&mut self, kind: Kind, api_version: &str, mut value: Value, place: impl Fn() -> String) {
         self.snapshot.set_state(kind, ReadState::Live);
         let key = Key::deserialize(&value["metadata"]).unwrap_or_default();
+        self.kinds_in_file.insert(kind);
+        self.seen.entry(kind).or_default().insert(key.clone());
         if !watch::is_watched(kind, &key) || (kind == Kind::Event && value["type"] == "Normal") {
             return;
         }
@@ -222,10 +269,26 @@ impl Reader<'_> {
         }
     }
 
+    /// The absence of an object proves nothing where its kind is not all there.
+    fn gaps_in_files(&mut self) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        for file in &self.files {
+            let Some(gap) = file.gap(|kind| self.seen.get(&kind).map_or(0, HashSet::len)) else { continue };
+            file.partial_kinds().for_each(|kind| self.snapshot.set_state(kind, ReadState::NotCollected));
+            gaps.push(gap);
+        }
+        gaps
+    }
+
     fn finish(self) -> anyhow::Result<Snapshot> {
         let mut snapshot = self.snapshot;
         let taken = self.index.as_ref().and_then(|(_, index)| index.taken);
         snapshot.now = taken.or(self.newest).unwrap_or_else(Timestamp::now);
+        for (pod, path) in self.dumped_logs {
+            if let Some(failure) = snapshot.pods.get(&pod).and_then(|pod| pod.failure(snapshot.now)) {
+                snapshot.logs.insert(pod, logs::read(&path, &failure.container));
+            }
+        }
         let Some((path, index)) = self.index else {
             if lacks_some_daemon_sets(&snapshot) {
                 snapshot.set_state(Kind::DaemonSet, ReadState::NotCollected);

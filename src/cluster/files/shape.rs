@@ -45,12 +45,19 @@ const SIGNS: &[(&str, Kind)] = &[
 
 /// The kind of an object that does not name it: by its link, its fields, or the name of its file.
 pub fn guess_kind(object: &Value, file_stem: &str) -> Option<Kind> {
-    let by_plural = |plural: &str| Kind::ALL.iter().copied().find(|kind| kind.resource().plural == plural);
     if let Some(link) = object["metadata"]["selfLink"].as_str() {
         return by_plural(link.rsplit('/').nth(1)?);
     }
     let signed = SIGNS.iter().find(|(field, _)| object.pointer(field).is_some()).map(|(_, kind)| *kind);
-    signed.or_else(|| file_stem.to_lowercase().split(['-', '_', '.']).find_map(by_plural))
+    signed.or_else(|| kind_in_name(file_stem))
+}
+
+pub fn kind_in_name(file_stem: &str) -> Option<Kind> {
+    file_stem.to_lowercase().split(['-', '_', '.']).find_map(by_plural)
+}
+
+fn by_plural(plural: &str) -> Option<Kind> {
+    Kind::ALL.iter().copied().find(|kind| kind.resource().plural == plural)
 }
 
 pub fn group_of(api_version: &str) -> &str {

@@ -88,7 +88,7 @@ fn a_bad_file_is_named_with_its_line_and_not_quoted() {
     });
     for (contents, complaint) in [
         ("{\"items\": [\n{\"kind\": \"Node\"},\nhunter2]}", "line 3: it is not valid JSON"),
-        ("{\"items\": [\n{\"kind\": \"Node\"", "line 2: the JSON ends too soon"),
+        ("kind: List\nitems: []\nkind: Node\nmetadata:\n  name: a\n bad: hunter2\n", "line 6: it is not valid YAML"),
         ("{\"items\": [\n\n{\"kind\": \"Node\"}]}", "line 3: the Node has no `metadata.name`"),
         ("kind: Node\nmetadata:\n  name: a\n bad: hunter2\n", "line 4: it is not valid YAML"),
         ("items:\n- {kind: Pod, metadata: {name: a}}\n- metadata: {name: hunter2}\n", "line 3: the object has no"),
@@ -214,8 +214,15 @@ proptest! {
     }
 
     #[test]
-    fn json_that_is_cut_short_is_never_half_read(cut: prop::sample::Index) {
-        let text = format!("{:#}", json!({"kind": "List", "items": [node("a"), node("b")]}));
-        prop_assert!(read_text(&text[..1 + cut.index(text.len() - 1)]).is_err());
+    fn a_list_that_is_cut_off_is_a_gap_and_gives_no_half_of_an_object(cut: prop::sample::Index, as_yaml: bool) {
+        let item = |name| format!("- kind: Node\n  metadata:\n    name: \"{name}\"\n  status:\n    conditions:\n    - type: Ready\n      status: \"True\"\n");
+        let (start, rest) = match as_yaml {
+            true => ("apiVersion: v1\nitems:", format!("\n{}{}kind:", item("a"), item("b"))),
+            false => ("{", format!("{:#}", json!({"kind": "List", "items": [node("a"), node("b")]}))[1..].to_owned()),
+        };
+        let text = format!("{start}{}", &rest[..cut.index(rest.len())]);
+        let read = read_folder(&[("dump.yaml", text.as_bytes())]).unwrap();
+        prop_assert!(read.gaps.iter().any(|gap| gap.fault == "is cut off" && gap.place.ends_with("dump.yaml")));
+        prop_assert!(read.nodes.iter().all(|node| node.is_ready()) && !read.nodes.is_complete());
     }
 }

@@ -92,6 +92,10 @@ pub fn failure(pod: &FailingPod) -> String {
 pub fn unread(snapshot: &Snapshot, kind: Kind) -> Option<String> {
     let plural = kind.resource().plural;
     match &snapshot.status(kind).state {
+        _ if snapshot.gaps.iter().any(|gap| gap.kind == Some(kind)) => {
+            let extent = if snapshot.metas(kind).next().is_some() { " in full" } else { "" };
+            Some(format!("{plural} were not collected{extent}"))
+        }
         ReadState::Live | ReadState::Stale | ReadState::NotServed => None,
         ReadState::Loading => Some(format!("{plural} are still loading")),
         ReadState::Forbidden => Some(format!("this user may not list {plural}")),

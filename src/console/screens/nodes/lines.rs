@@ -6,7 +6,7 @@ use crate::console::screens::node_page;
 use crate::console::screens::words::{self, DANGER, UNKNOWN, WARNING, signed};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, shorten, spaced};
-use crate::model::Role;
+use crate::model::{Kind, Role};
 
 pub fn group(app: &App, group: &Group, is_open: bool, version_width: usize) -> Line {
     let (ready, all) = (group.ready, group.members.len());
@@ -36,7 +36,7 @@ pub fn node(app: &App, member: &Member, room: usize) -> Line {
     let snapshot = &app.view.snapshot;
     let Some(node) = snapshot.node(&member.name) else { return Line::default() };
     let name_width = app.digest.fleet.longest_name.min(room.saturating_sub(47).max(12));
-    let pods = match snapshot.pods.is_complete() {
+    let pods = match words::unread(snapshot, Kind::Pod).is_none() {
         true => snapshot.pods_on(&member.name).filter(|pod| !pod.is_finished()).count().to_string(),
         false => "?".into(),
     };

@@ -3,12 +3,12 @@
 use crate::checks::Severity;
 use crate::console::app::App;
 use crate::console::digest::Outline;
-use crate::console::screens::words::{DANGER, GOOD, WARNING, signed};
+use crate::console::screens::words::{self, DANGER, GOOD, WARNING, signed};
 use crate::console::screens::{card, findings};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
-use crate::model::{ObjectRef, Text};
+use crate::model::{Kind, ObjectRef, Text};
 use crate::plan::{DrainMode, Hop};
 use crate::run::{Amendment, Ending, ProbePlan, Proposal};
 
@@ -81,7 +81,7 @@ pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
     summary(app, proposal, &mut page);
     listed_findings(proposal, &mut page, |severity| severity > Severity::Info, "Findings");
     if let Some(first) = proposal.plan.hops.first() {
-        costs(outline, first, &mut page);
+        costs(app, outline, first, &mut page);
     }
     options(proposal, &mut page);
 
@@ -167,7 +167,7 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
     }
 }
 
-fn costs(Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page: &mut Page<Item>) {
+fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page: &mut Page<Item>) {
     page.gap();
     page.line(
         Line::of(Tone::Heading, "Forecast").muted(format!("  {} in all", count(proposal.plan.moves, "eviction"))),
@@ -196,7 +196,9 @@ fn costs(Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page:
     if !blocked.is_empty() {
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
-    if page.len() == before {
+    if let Some(why) = [Kind::Node, Kind::Pod].into_iter().find_map(|kind| words::unread(&app.view.snapshot, kind)) {
+        page.item(words::UNKNOWN, format!("Unknown: {why}."));
+    } else if page.len() == before {
         page.item(GOOD, "No workload goes down, and no data is lost.");
     }
     slow.iter().take(COSTS_LISTED).for_each(|slow| page.item(WARNING, slow));
