@@ -48,7 +48,8 @@ unavailable() { blocker target-unavailable "Nodes cannot get $PRODUCT $version" 
 # Asks the repository that the upgrade would switch to, with a cache that is thrown away.
 check_repository() {
   if ! have dnf; then
-    unknown target-unchecked "The RPM repository was not searched for $version" "that takes dnf" ""
+    unknown target-unchecked "The RPM repository was not searched for $version" "that takes dnf" \
+      "Install dnf on the node. Or see with yum that the release is there, and waive this."
     return
   fi
   scratch=$(mktemp -d)

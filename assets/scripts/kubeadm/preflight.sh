@@ -52,8 +52,8 @@ check_control_plane() {
   if timeout 90 kubeadm upgrade diff ${running:+"v$running"} --context-lines 100000 >"$WORK/diff" 2>"$WORK/errors"; then
     text_fact diff all <"$WORK/diff"
   else
-    unknown static-pod-edited "Static pods could not be checked for hand edits" \
-      "$(grep -v 'stack trace' "$WORK/errors" | tail -n 1)" "Run on the node: kubeadm upgrade diff"
+    blocker static-pod-edited "Static pods could not be checked for hand edits" \
+      "$(grep -v 'stack trace' "$WORK/errors" | tail -n 1)" "Make this work on the node: kubeadm upgrade diff"
   fi
 }
 

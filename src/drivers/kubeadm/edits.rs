@@ -16,7 +16,6 @@ const ETCD_FLAGS: &[(&str, &[&str])] = &[
     ("--advertise-client-urls", &[]),
     ("--cert-file", &[]),
     ("--client-cert-auth", &["true"]),
-    ("--data-dir", &[]),
     ("--experimental-initial-corrupt-check", &["true"]),
     ("--experimental-watch-progress-notify-interval", &["5s"]),
     ("--feature-gates", &["InitialCorruptCheck=true"]),
@@ -37,8 +36,41 @@ const ETCD_FLAGS: &[(&str, &[&str])] = &[
     ("--watch-progress-notify-interval", &["5s"]),
 ];
 
+/// The fields that `settings` reads one by one, and those that are nobody's edit.
+const READ_APART: &[&str] = &[
+    "command",
+    "args",
+    "env",
+    "volumeMounts",
+    "resources",
+    "containers",
+    "initContainers",
+    "volumes",
+    "hostAliases",
+    "creationTimestamp",
+    "status",
+];
+
+/// What kubeadm gives etcd's pod beside its flags and volumes. The paths and ports of probes differ by version.
+const ETCD_POD: &[(&str, &str)] = &[
+    ("requests cpu", "100m"),
+    ("requests memory", "100Mi"),
+    ("requests ephemeral-storage", "100Mi"),
+    ("livenessProbe failureThreshold", "8"),
+    ("livenessProbe initialDelaySeconds", "10"),
+    ("livenessProbe periodSeconds", "10"),
+    ("livenessProbe timeoutSeconds", "15"),
+    ("readinessProbe failureThreshold", "3"),
+    ("readinessProbe periodSeconds", "1"),
+    ("readinessProbe timeoutSeconds", "15"),
+    ("startupProbe failureThreshold", "24"),
+    ("startupProbe initialDelaySeconds", "10"),
+    ("startupProbe periodSeconds", "10"),
+    ("startupProbe timeoutSeconds", "15"),
+];
+
 /// One thing that a manifest sets.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Setting {
     /// As in `--oidc-issuer-url` or `volume audit`.
     name: String,
@@ -52,6 +84,10 @@ impl Setting {
             value if self.name.starts_with('-') => format!("{}={value}", self.name),
             value => format!("{}: {value}", self.name),
         }
+    }
+
+    fn is_proxy(&self) -> bool {
+        self.name.starts_with("env ") && self.name.to_lowercase().ends_with("_proxy")
     }
 
     /// Whether a patch or kubeadm's configuration spells it out.
@@ -74,7 +110,6 @@ fn settings(manifest: &str) -> Result<Vec<Setting>, String> {
     // The parser's message would quote the manifest, secrets and all.
     let pod: Value = serde_saphyr::from_str(manifest).map_err(|_| "its manifest is not valid YAML")?;
     let items = |owner: &Value, path: &str| owner.pointer(path).and_then(Value::as_array).cloned().unwrap_or_default();
-    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let at = |owner: &Value, path: &str| owner.pointer(path).map(word).unwrap_or_default();
     let containers = items(&pod, "/spec/containers");
     let (main, sidecars) = containers.split_first().ok_or("its manifest has no container")?;
@@ -107,6 +142,28 @@ fn settings(manifest: &str) -> Result<Vec<Setting>, String> {
     Ok(found)
 }
 
+/// All that `settings` leaves out, as in `livenessProbe timeoutSeconds`.
+fn other_fields(manifest: &str) -> Vec<Setting> {
+    fn collect(name: &str, value: &Value, found: &mut Vec<Setting>) {
+        match value {
+            Value::Object(fields) => {
+                for (key, value) in fields.iter().filter(|(key, _)| !READ_APART.contains(&key.as_str())) {
+                    collect(format!("{name} {key}").trim_start(), value, found);
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| collect(name, item, found)),
+            value => found.push(Setting { name: name.into(), value: word(value) }),
+        }
+    }
+    let (pod, mut found) = (serde_saphyr::from_str::<Value>(manifest).unwrap_or_default(), Vec::new());
+    [&pod, &pod["spec"]["containers"][0]].into_iter().for_each(|part| collect("", part, &mut found));
+    found
+}
+
+fn word(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 /// kubeadm's own manifest, from `kubeadm upgrade diff` with whole files as context. `None` if it is unchanged.
 pub fn generated(diff: &str, component: &str) -> Option<String> {
     let is_header = |line: &str| line.starts_with("--- /");
@@ -118,15 +175,24 @@ pub fn generated(diff: &str, component: &str) -> Option<String> {
 
 /// A diff of what `current` has and neither kubeadm's manifest nor the patches would keep.
 pub fn lost(current: &str, generated: &str, patches: &str) -> Result<Vec<String>, String> {
-    let kept = settings(generated)?;
-    let mut diff = Vec::new();
-    for setting in settings(current)? {
-        if !kept.contains(&setting) && !setting.is_in(patches) && !is_written_by_kubeadm(&setting.name) {
-            diff.push(format!("- {}", setting.shown()));
-            diff.extend(kept.iter().find(|new| new.name == setting.name).map(|new| format!("+ {}", new.shown())));
-        }
-    }
+    let all = |manifest| settings(manifest).map(|found| [found, other_fields(manifest)].concat());
+    let (current, kept) = (all(current)?, all(generated)?);
+    let mut diff =
+        differences(&current, &kept, |setting| setting.is_in(patches) || is_written_by_kubeadm(&setting.name));
+    // kubeadm copies these from root's environment, so one that was taken out by hand comes back.
+    let is_back =
+        |new: &&Setting| new.is_proxy() && current.iter().all(|now| now.name != new.name) && !new.is_in(patches);
+    diff.extend(kept.iter().filter(is_back).map(|new| format!("+ {}", new.shown())));
     Ok(diff)
+}
+
+fn differences(current: &[Setting], kept: &[Setting], survives: impl Fn(&Setting) -> bool) -> Vec<String> {
+    let mut diff = Vec::new();
+    for setting in current.iter().filter(|setting| !kept.contains(setting) && !survives(setting)) {
+        diff.push(format!("- {}", setting.shown()));
+        diff.extend(kept.iter().find(|new| new.name == setting.name).map(|new| format!("+ {}", new.shown())));
+    }
+    diff
 }
 
 pub fn of_etcd(current: &str, configuration: &str, patches: &str) -> Result<Vec<String>, String> {
@@ -137,14 +203,25 @@ pub fn of_etcd(current: &str, configuration: &str, patches: &str) -> Result<Vec<
         let as_given = |values: &[&str]| values.is_empty() || values.contains(&setting.value.as_str());
         ETCD_FLAGS.iter().any(|(name, values)| *name == setting.name && as_given(values))
     };
-    let flags = settings(current)?.into_iter().filter(|setting| setting.name.starts_with('-'));
-    let edits = flags.filter(|flag| !is_default(flag) && !flag.is_in(&configured) && !flag.is_in(patches));
-    Ok(edits.map(|flag| format!("- {}", flag.shown())).collect())
-}
-
-/// kubeadm copies these from its own environment, so they are lost only if that has changed.
-pub fn is_proxy_setting(line: &str) -> bool {
-    line.get(2..).is_some_and(|name| name.starts_with("env ") && name.to_lowercase().ends_with("_proxy"))
+    let folder = |path, default| configuration.pointer(path).and_then(Value::as_str).unwrap_or(default);
+    let data = folder("/etcd/local/dataDir", "/var/lib/etcd");
+    let certificates = format!("{}/etcd", folder("/certificatesDir", "/etc/kubernetes/pki").trim_end_matches('/'));
+    let places = [
+        ("--data-dir", data),
+        ("mount etcd-data", data),
+        ("volume etcd-data", data),
+        ("mount etcd-certs", &certificates),
+        ("volume etcd-certs", &certificates),
+    ];
+    let kept: Vec<Setting> = places
+        .iter()
+        .chain(ETCD_POD)
+        .map(|&(name, value)| Setting { name: name.into(), value: value.into() })
+        .collect();
+    let timings =
+        other_fields(current).into_iter().filter(|field| ETCD_POD.iter().any(|(name, _)| *name == field.name));
+    let current: Vec<Setting> = settings(current)?.into_iter().chain(timings).collect();
+    Ok(differences(&current, &kept, |it| is_default(it) || it.is_in(&configured) || it.is_in(patches)))
 }
 
 #[cfg(test)]
@@ -184,6 +261,42 @@ mod tests {
         let current = manifest("--name=cp1, --quota-backend-bytes=8000, --listen-metrics-urls=http://0.0.0.0:2381", "");
         let configuration = "etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: '8000'}]}}";
         assert_eq!(of_etcd(&current, configuration, "").unwrap(), ["- --listen-metrics-urls=http://0.0.0.0:2381"]);
+    }
+
+    #[test]
+    fn etcds_data_must_lie_where_kubeadm_will_look_for_it() {
+        let etcd = |flag: &str, volume: &str| {
+            let rest = format!(
+                "    volumeMounts: [{{name: etcd-data, mountPath: {flag}}}]\n  \
+                 volumes: [{{name: etcd-data, hostPath: {{path: {volume}}}}}]"
+            );
+            manifest(&format!("--data-dir={flag}"), &rest)
+        };
+        let (usual, restored) = ("/var/lib/etcd", "/var/lib/etcd-restored");
+        let edits = |manifest: String, data: &str| {
+            of_etcd(&manifest, &format!("etcd: {{local: {{dataDir: {data}}}}}"), "").unwrap()
+        };
+        assert_eq!(edits(etcd(usual, usual), usual), [""; 0]);
+        assert_eq!(edits(etcd(restored, restored), restored), [""; 0]);
+        let moved = ["- volume etcd-data: /var/lib/etcd-restored", "+ volume etcd-data: /var/lib/etcd"];
+        assert_eq!(edits(etcd(usual, restored), usual), moved);
+        assert_eq!(edits(etcd(restored, restored), usual)[0], "- --data-dir=/var/lib/etcd-restored");
+        assert_eq!(edits(etcd(usual, usual), restored)[0], "- --data-dir=/var/lib/etcd");
+    }
+
+    #[test]
+    fn a_probe_a_proxy_and_any_other_field_count_as_edits() {
+        let with = |rest: &str| manifest("--a=1", rest);
+        let (patient, usual) =
+            (with("    livenessProbe: {failureThreshold: 30}"), with("    livenessProbe: {failureThreshold: 8}"));
+        let probe = ["- livenessProbe failureThreshold: 30", "+ livenessProbe failureThreshold: 8"];
+        assert_eq!(lost(&patient, &usual, "").unwrap(), probe);
+        assert_eq!(of_etcd(&patient.replace("--a=1", "--name=a"), "etcd: {}", "").unwrap(), probe);
+        assert_eq!(lost(&patient, &usual, "livenessProbe: {failureThreshold: 30}").unwrap(), [""; 0]);
+        assert_eq!(lost(&with("  dnsPolicy: None"), &with(""), "").unwrap(), ["- spec dnsPolicy: None"]);
+        let proxied = with("    env: [{name: HTTPS_PROXY, value: 'http://me:pw@proxy'}]");
+        assert_eq!(lost(&proxied, &with(""), "").unwrap(), ["- env HTTPS_PROXY"]);
+        assert_eq!(lost(&with(""), &proxied, "").unwrap(), ["+ env HTTPS_PROXY"]);
     }
 
     #[test]

@@ -12,8 +12,10 @@ use crate::drivers::{Driver, Preflight};
 use crate::model::{Snapshot, Text, Version};
 use crate::plan::Hop;
 
-const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes or extraEnvs with `kubectl -n kube-system edit configmap \
-                             kubeadm-config`, or write it as a patch and set patches under [drivers.kubeadm].";
+const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes, extraEnvs or etcd's dataDir with `kubectl -n kube-system \
+                             edit configmap kubeadm-config`, or write it as a patch and set patches under \
+                             [drivers.kubeadm]. Proxy variables come from root's environment on the node.";
+const CHECK_BY_HAND: &str = "Put that right. Or compare the manifest with kubeadm-config yourself, and waive this.";
 
 impl Kubeadm {
     pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
@@ -96,15 +98,12 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
                 edits::generated(&diff, component).map_or(Ok(Vec::new()), |new| edits::lost(&manifest, &new, &patches))
             }
         };
-        let (severity, title, lines) = match lost {
-            Ok(lines) if lines.iter().all(|line| edits::is_proxy_setting(line)) => {
-                (Severity::Warning, format!("kubeadm will set {component}'s proxy from root's environment"), lines)
-            }
-            Ok(lines) => (Severity::Blocker, format!("The upgrade would drop a hand edit to {component}"), lines),
-            Err(why) => (Severity::Unknown, format!("{component} could not be checked for hand edits"), vec![why]),
+        let (title, lines, fix) = match lost {
+            Ok(lines) => (format!("The upgrade would drop a hand edit to {component}"), lines, KEEP_THE_EDIT),
+            Err(why) => (format!("{component} could not be checked for hand edits"), vec![why], CHECK_BY_HAND),
         };
         for line in lines {
-            findings.add(node, severity, "static-pod-edited", &title, &line, KEEP_THE_EDIT);
+            findings.add(node, Severity::Blocker, "static-pod-edited", &title, &line, fix);
         }
     }
 }
