@@ -9,7 +9,8 @@ use super::api::{Answer, Api, Call, DEADLINE, escaped, pod_path, within};
 use super::lines::Lines;
 use super::{ApiError, Cluster, LogRequest};
 use crate::model::Text;
-use crate::model::text::{MAX_TEXT, REDACTED};
+use crate::model::credentials::REDACTED;
+use crate::model::text::MAX_TEXT;
 
 /// The most that one read of a log transfers.
 const MAX_LOG: usize = 16 << 20;

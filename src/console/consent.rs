@@ -14,7 +14,7 @@ const QUIET_SINCE_APPROVAL: Duration = Duration::from_millis(750);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quiet {
     None,
-    /// For one that quits, or opens a prompt that any text would answer.
+    /// For one that opens a prompt that any text would answer, or that confirms a quit.
     After,
     Around,
 }

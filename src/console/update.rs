@@ -86,7 +86,7 @@ fn quiet_needed(app: &App, key: Key) -> Quiet {
         Some(Action::Resume) if app.live_run().is_none() => Quiet::Around,
         Some(Action::CheckAgain) if app.screen == Screen::Run => Quiet::Around,
         Some(Action::Waive | Action::Keep) => Quiet::After,
-        Some(Action::Quit) if app.overlays.is_empty() && app.live_run().is_some() => Quiet::After,
+        Some(Action::Quit) if app.overlays.is_empty() && app.live_run().is_some() => Quiet::Around,
         _ => Quiet::None,
     }
 }

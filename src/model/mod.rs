@@ -2,6 +2,7 @@
 
 mod collections;
 mod control_plane;
+pub mod credentials;
 mod distribution;
 mod failure;
 pub mod image;

@@ -3,11 +3,11 @@
 use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
-use std::sync::LazyLock;
 
 use ecow::EcoString;
-use regex::Regex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::credentials::redact;
 
 /// The longest text kept, in bytes. Kubernetes cuts its own messages well before this.
 pub const MAX_TEXT: usize = 4096;
@@ -60,45 +60,6 @@ fn harmless(raw: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(kept)
-}
-
-/// What stands in for a credential.
-pub const REDACTED: &str = "[redacted]";
-
-static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let password = r"(?:passw(?:or)?d|passphrase|(?:\b|_)(?:pass|pwd))";
-    let name = format!(
-        "(?:{password}|token|secret|credentials?|(?:api|access|secret|private|certificate|account)[-_]?key|key-data)"
-    );
-    // JSON in a log line has its quotes escaped.
-    let assigned = r#"(?:\\?["']\s*(?::|=>?)|\s*=>?)\s*"#;
-    [
-        format!(r#"(?i)(?P<keep>(?:{name}{assigned}|{password}:\s*)\\?")(?:[^"\\]|\\[^"])+(?P<tail>\\?")"#),
-        format!(r"(?i)(?P<keep>(?:{name}{assigned}|{password}:\s*)')[^']+(?P<tail>')"),
-        format!(r#"(?i)(?P<keep>{name}(?:=|\\?"\s*:\s*\\?")["']?|{password}:)[^\s"'\\,>](?:[^\s"'\\,]|\\[^\s"])*"#),
-        // After a space, a plain word is more likely the cause of an error.
-        format!(r#"(?i)(?P<keep>{password}\s*[:=]\s+)[a-z]*[0-9!@#$%^&*+=][^\s"',]*"#),
-        format!(r"(?i)(?P<keep>--[a-z0-9-]*{name}\s+)[^\s-]\S*"),
-        format!(r"(?i)(?P<keep>^\s*[a-z0-9_-]*{name}:\s+)\S+\s*$"),
-        r"(?i)(?P<keep>\bbearer\s+|authorization:\s*basic\s+)[a-z0-9._~+/=-]{12,}".into(),
-        r"(?P<keep>://[^/\s:@]*:)[^\s@]+(?:@[^\s@/]+)*(?P<tail>@)".into(),
-        r"(?P<keep>(?:^|[\s=\x22'])[\w.-]+:)[^\s/]\S*(?P<tail>@(?:tcp[46]?|unix)\()".into(),
-        r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sbr]\.)[\w-]{20,}".into(),
-        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bK10[0-9a-f]{20,}::\S+|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b".into(),
-        r"(?P<keep>-----BEGIN [A-Z ]*PRIVATE KEY-----).+".into(),
-    ]
-    .iter()
-    .filter_map(|pattern| Regex::new(pattern).ok())
-    .collect()
-});
-
-/// Masks what has the shape of a credential, and leaves the sentence around it.
-pub fn redact(text: &str) -> String {
-    let replacement = format!("${{keep}}{REDACTED}${{tail}}");
-    CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
-        Cow::Owned(masked) => masked,
-        Cow::Borrowed(_) => text,
-    })
 }
 
 /// A `deserialize_with` for fields that hold free text.
@@ -231,56 +192,12 @@ mod tests {
         assert!(text.len() <= MAX_TEXT && text.ends_with('…'));
     }
 
-    #[test]
-    fn credentials_are_masked_and_their_sentence_kept() {
-        assert_eq!(CREDENTIALS.len(), 12, "every pattern compiles");
-        for (raw, masked) in [
-            ("join --token abc.def --port 1", "join --token [redacted] --port 1"),
-            ("DB_PASSWORD=hunter2 next", "DB_PASSWORD=[redacted] next"),
-            (r#"{"token": "abc", "a": 1}"#, r#"{"token": "[redacted]", "a": 1}"#),
-            ("  client-key-data: LS0tLS1", "  client-key-data: [redacted]"),
-            ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer [redacted]"),
-            ("dial mysql://root:pa55@tcp(db)/k3s", "dial mysql://root:[redacted]@tcp(db)/k3s"),
-            ("dial redis://:p@55@cache:6379/0", "dial redis://:[redacted]@cache:6379/0"),
-            ("open app:pa55@tcp(db:3306)/shop", "open app:[redacted]@tcp(db:3306)/shop"),
-            ("{User:app Password:pw Port:1}", "{User:app Password:[redacted] Port:1}"),
-            ("{'password': 'two words', 'a': 1}", "{'password': '[redacted]', 'a': 1}"),
-            (r#"body="{\"token\":\"abc\"}""#, r#"body="{\"token\":\"[redacted]\"}""#),
-            ("DB_PASS=pw MYSQL_PWD=pw next", "DB_PASS=[redacted] MYSQL_PWD=[redacted] next"),
-            ("using password: hunter2 for app", "using password: [redacted] for app"),
-            ("clone with ghp_0123456789abcdefghij0123", "clone with [redacted]"),
-        ] {
-            assert_eq!(redact(raw), masked);
-            assert_eq!(redact(masked), masked);
-        }
-        for plain in [
-            r#"secret "tls" not found"#,
-            "cannot get token: connection refused",
-            "--token-auth-file=/etc/t",
-            "cannot read password: EOF now",
-            "bypass=true",
-            "pull vault-token:1.2",
-        ] {
-            assert_eq!(redact(plain), plain);
-        }
-    }
-
     proptest! {
         #[test]
         fn nothing_dangerous_survives(chars in proptest::collection::vec(any::<char>(), 0..64)) {
             let text = Text::new(String::from_iter(chars));
             prop_assert!(!text.contains(is_dangerous));
             prop_assert_eq!(Text::new(&text), text);
-        }
-
-        #[test]
-        fn a_credential_goes_and_the_words_around_it_stay(
-            around in "[a-c]{1,6}",
-            form in r#"(--)?(DB_|join-)?(token|PASSWORD|api_key)="?\{\}|--token \{\}|"secret": "\{\}"|Bearer \{\}|x://me:\{\}@db"#,
-            secret in "[0-9][A-Za-z0-9]{15,24}",
-        ) {
-            let line = |inner: &str| format!("{around} {} {around}", form.replace("{}", inner));
-            prop_assert_eq!(redact(&line(&secret)), line(REDACTED));
         }
     }
 }

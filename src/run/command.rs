@@ -50,7 +50,7 @@ pub struct Password(pub String);
 
 impl std::fmt::Debug for Password {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(crate::model::text::REDACTED)
+        f.write_str(crate::model::credentials::REDACTED)
     }
 }
 

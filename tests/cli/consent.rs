@@ -104,6 +104,16 @@ fn line_mode_takes_no_answer_behind_a_frozen_display() {
 }
 
 #[test]
+fn line_mode_takes_no_answer_from_a_paste_of_several_lines() {
+    let operator = cluster();
+    let mut terminal = at_the_first_prompt(operator.terminal(&[&["upgrade"], &CONSOLE[..]].concat()));
+    terminal.send("y\rls\r");
+    terminal.wait_until("a refusal", |screen| screen.contains("did not count") && screen.trim_end().ends_with('?'));
+    terminal.send("y\r");
+    assert_eq!(approvals_at_quitting(terminal), 1);
+}
+
+#[test]
 fn line_mode_works_on_a_terminal_that_gives_no_receipts() {
     let operator = cluster();
     let mut terminal = at_the_first_prompt(Terminal::mute(&operator.command(&[&["upgrade"], &CONSOLE[..]].concat())));

@@ -79,6 +79,8 @@ fn what_is_missing_gives_3_and_names_its_file_and_the_command() {
         ("pods.json", Vec::new(), "dump/pods.json is empty"),
         ("pods.yaml", forbidden.into(), "dump/pods.yaml holds an error in place of a list: Error from server"),
         ("pods.yaml", (yaml(Vec::new()) + forbidden).into(), "dump/pods.yaml holds an error"),
+        ("pods.yaml", "NAME   READY\ndns    0/1\n".into(), "dump/pods.yaml holds no list"),
+        ("pods.yaml", (yaml(vec![system_pod()]) + "apiVersion: v1\n").into(), "dump/pods.yaml is cut off"),
         ("pods.json", status.to_string().into(), "dump/pods.json holds an error in place of a list: the continue"),
         ("pods.json", page(vec![system_pod()], 41), "dump/pods.json is one page of a list, with 41 objects missing"),
         ("pods.yaml", whole[..whole.rfind("\n- ").unwrap()].into(), "dump/pods.yaml is cut off"),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use crate::model::text::redact;
+use crate::model::credentials::redact;
 use crate::run::{ConfigUsed, Policy, Settings};
 use crate::{checks, console, drivers};
 

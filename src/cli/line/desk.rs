@@ -122,6 +122,10 @@ impl Desk {
         Ok(self.ask(&prompt, |_| true).await?.unwrap_or_default())
     }
 
+    pub async fn was_pasted(&self) -> bool {
+        self.input.is_in_a_burst().await
+    }
+
     pub fn is_attended(&self) -> bool {
         self.input.is_terminal()
     }

@@ -51,6 +51,14 @@ impl Input {
         let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
     }
 
+    /// Whether another line comes hard behind the last, as in a paste.
+    pub async fn is_in_a_burst(&self) -> bool {
+        self.is_terminal() && {
+            tokio::time::sleep(2 * LOOK_EVERY).await;
+            has_input(Duration::ZERO)
+        }
+    }
+
     /// The next line, or `None` at the end of input. If this future is dropped, the line is kept for the next call.
     pub async fn line(&mut self) -> Option<String> {
         // A read that outlived its question would take the next receipt.

@@ -49,7 +49,7 @@ pub fn parts(text: &str) -> Vec<Part<'_>> {
             document = Outline::default();
         }
         document.keys.extend(key);
-        if key == Some("items") || line.starts_with("- ") {
+        if matches!(key, Some("apiVersion" | "items")) || line.starts_with("- ") {
             document.last_item = offset;
         }
         offset += line.len();
@@ -72,7 +72,7 @@ struct Outline<'a> {
 impl Outline<'_> {
     /// kubectl sorts a list's keys, so `kind` comes after the items.
     fn is_cut(&self) -> bool {
-        self.keys == ["apiVersion", "items"]
+        self.keys == ["apiVersion", "items"] || self.keys == ["apiVersion"]
     }
 
     fn part<'a>(&self, text: &'a str, place: std::ops::Range<usize>, lines_before: u64) -> Part<'a> {

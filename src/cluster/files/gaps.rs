@@ -49,6 +49,9 @@ impl FileRead {
             (_, Some(Some(missing)), _) => format!("is one page of a list, with {} missing", count(missing, "object")),
             (_, Some(None), _) => "is one page of a longer list".to_owned(),
             (.., Contents::Nothing) => "is empty".to_owned(),
+            (.., Contents::Foreign) if self.named_kind.is_some() => {
+                "holds no list, as when -o json is left out".to_owned()
+            }
             _ => return None,
         };
         Some(Gap { place: self.place.clone(), fault: fault.into(), kind: self.kind() })

@@ -85,7 +85,8 @@ fn children(folder: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let extension = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension);
-    path.is_file() && extension.is_some_and(|extension| extensions.contains(&extension))
+    // A broken link is an error, and no absent kind.
+    (path.is_file() || !path.exists()) && extension.is_some_and(|extension| extensions.contains(&extension))
 }
 
 fn name_of(path: &Path) -> Text {
@@ -118,12 +119,14 @@ impl Reader<'_> {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => (String::new(), true),
             text => (text.map_err(|error| anyhow!("cannot read {}: {error}", shown(path)))?, false),
         };
+        // Go writes a list of nothing as `null`.
+        let is_empty_list = text.starts_with("No resources found") || text.trim() == "null";
         let (text, error) = damage::without_messages(&text);
         (self.kinds_in_file, self.error_in_file) = (BTreeSet::new(), error);
         let mut known = false;
         let listing = each_entry(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
         let listing = listing.map_err(|error| anyhow!("{}, {error}", shown(path)))?;
-        let contents = match known || listing.has_list {
+        let contents = match known || listing.has_list || is_empty_list {
             true => Contents::Kubernetes,
             false if text.trim().is_empty() => Contents::Nothing,
             false => Contents::Foreign,

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::cluster::yaml;
-use crate::model::text::REDACTED;
+use crate::model::credentials::REDACTED;
 use crate::model::time::{brief, elapsed};
 use crate::model::{Text, Timestamp};
 

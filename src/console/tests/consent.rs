@@ -64,9 +64,9 @@ fn a_y_is_sent_once_400_ms_have_passed_without_another_key() {
 }
 
 #[test]
-fn a_shell_command_does_nothing_at_a_hold_or_in_a_step() {
-    for view in [views::held(2), views::working(1)] {
-        for command in ["whoami\r", "cat x\r", "reboot\r", "sudo -i\r", "ls", "echo app\r", "query", "date\r"] {
+fn a_shell_command_does_nothing_at_a_hold_in_a_step_or_on_a_card() {
+    for view in [views::held(2), views::working(1), views::card(1, 0)] {
+        for command in ["whoami\r", "cat x\r", "reboot\r", "sudo -i\r", "ls", "echo app\r", "query", "jq", "date\r"] {
             let mut desk = Desk::new(view.clone());
             desk.types(command);
             assert!(desk.sent().is_empty() && !desk.has_quit(), "{command}");

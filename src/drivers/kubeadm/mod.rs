@@ -17,7 +17,7 @@ use super::choose::Parts;
 use super::script::{Script, shown};
 use super::ssh::Nodes;
 use super::{About, Driver, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
-use crate::model::text::redact;
+use crate::model::credentials::redact;
 use crate::model::{Role, Snapshot, Target, Version};
 use crate::plan::Hop;
 use steps::Action;
