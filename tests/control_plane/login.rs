@@ -143,7 +143,8 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
     let kubeconfig = operator.home().join(".kube/config");
     assert!(std::fs::read_to_string(&kubeconfig).unwrap().contains("planted-9x"));
     logs_in(&operator);
-    assert!(cluster.kubectl().env("KUBECONFIG", &kubeconfig).args(["get", "nodes"]).output().unwrap().status.success());
+    let kubectl = cluster.kubectl().env("KUBECONFIG", &kubeconfig).args(["get", "nodes"]).output().unwrap();
+    assert!(kubectl.status.success(), "{}", String::from_utf8_lossy(&kubectl.stderr));
     let spent = oidc(json!({"refresh-token": "planted-9", "client-secret": Provider::SECRET}));
     check(&spent).exits(2).says("invalid_grant").never_says("planted-");
     check(&oidc(json!({"refresh-token": "public-b", "idp-certificate-authority": key("self.crt")})))

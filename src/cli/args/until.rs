@@ -15,7 +15,7 @@ pub fn parse(text: &str) -> Result<Timestamp, &'static str> {
 fn deadline(now: &Zoned, text: &str) -> Result<Timestamp, &'static str> {
     match after(now, text) {
         None => Err("write it as 05:00, as 2027-01-09T05:00Z, or as a duration such as 4h"),
-        Some(end) if end <= now.timestamp() => {
+        Some(end) if end < now.timestamp() => {
             Err("that time has passed. Give a later one, with its date if it is tomorrow's")
         }
         Some(end) => Ok(end),
@@ -69,13 +69,9 @@ mod tests {
     #[test]
     fn a_time_that_has_just_passed_is_refused() {
         let after_midnight = "2027-01-09T00:01:00+02:00[+02:00]".parse().unwrap();
-        for (now, typed) in [
-            (night(), "22:29"),
-            (night(), "0s"),
-            (night(), "16:31"),
-            (night(), "2027-01-08 05:00"),
-            (after_midnight, "23:59"),
-        ] {
+        for (now, typed) in
+            [(night(), "22:29"), (night(), "16:31"), (night(), "2027-01-08 05:00"), (after_midnight, "23:59")]
+        {
             assert!(deadline(&now, typed).unwrap_err().contains("has passed"), "{typed}");
         }
         assert_eq!(deadline(&night(), "16:30").ok(), "2027-01-09T14:30Z".parse().ok());

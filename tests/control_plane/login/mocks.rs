@@ -169,7 +169,8 @@ impl Provider {
         {
             return (400, json!({"error": "invalid_grant", "error_description": form}));
         }
-        (200, json!({"id_token": self.id_token(Self::CLIENT, Self::LIFETIME), "refresh_token": format!("{refresh}x")}))
+        let (id, next) = (self.id_token(Self::CLIENT, Self::LIFETIME), format!("{refresh}x"));
+        (200, json!({"access_token": "unused", "token_type": "bearer", "id_token": id, "refresh_token": next}))
     }
 
     async fn serve(self: Arc<Self>, mut client: Connection) -> io::Result<()> {
