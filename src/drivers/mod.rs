@@ -62,6 +62,18 @@ pub struct Preflight {
     pub asks: Option<String>,
 }
 
+impl Preflight {
+    /// Adds what another look found, unless this one has said it already.
+    pub fn join(&mut self, other: Self) {
+        for finding in other.findings {
+            if !self.findings.iter().any(|known| known.id == finding.id && known.title == finding.title) {
+                self.findings.push(finding);
+            }
+        }
+        self.asks = self.asks.take().or(other.asks);
+    }
+}
+
 fn blocker(
     id: &str,
     title: impl Into<String>,
@@ -99,6 +111,12 @@ pub trait Driver: Send + Sync {
 
     /// Looks at every node of the hop, and changes nothing.
     async fn preflight(&self, _snapshot: &Snapshot, _hop: &Hop) -> Preflight {
+        Preflight::default()
+    }
+
+    /// What can be known now of the hops after the first: whether their releases can be had, and the settings that they
+    /// refuse. It changes nothing. Each still gets its own preflight when its turn comes.
+    async fn look_ahead(&self, _snapshot: &Snapshot, _later: &[Hop]) -> Preflight {
         Preflight::default()
     }
 

@@ -106,6 +106,10 @@ impl Driver for Hooked {
         Preflight { findings: [preflight.findings, new].concat(), asks: ours.asks }
     }
 
+    async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        self.driver.look_ahead(snapshot, later).await
+    }
+
     /// The driver's nodes and the hooks' are copies of one, and so share the password.
     fn ssh(&self) -> Option<&Nodes> {
         self.driver.ssh().or(self.hooks.on_nodes().next().map(|_| &self.nodes))

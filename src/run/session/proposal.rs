@@ -233,19 +233,25 @@ impl Job {
             self.cluster.read_api_usage().await;
         }
         self.request.target.clone_from(&groundwork.target);
-        let hop = match plan::route(&snapshot, &self.request) {
-            Ok(route) => route.hops.into_iter().next(),
+        let mut hops = match plan::route(&snapshot, &self.request) {
+            Ok(route) => route.hops,
             Err(finding) => return Ok(News::Refused(finding)),
         };
-        if let Some(mut hop) = hop {
+        for hop in &mut hops {
+            hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
+        }
+        if let Some((hop, later)) = hops.split_first() {
             let rights: Vec<Right> =
                 propose::rights(&snapshot).into_iter().chain(driver.about(&snapshot).rights).collect();
             groundwork.missing_rights = patiently(|| self.cluster.missing_rights(&rights)).await?;
             groundwork.missing_probe_rights = missing_probe_rights(&self.cluster).await;
-            hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
             let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
-            groundwork.preflight = driver.preflight(&snapshot, &hop).await;
-            groundwork.hop = hop.to;
+            groundwork.preflight = driver.preflight(&snapshot, hop).await;
+            // Trying a password that has just been refused would count against the account twice.
+            if !later.is_empty() && groundwork.preflight.asks.is_none() {
+                groundwork.preflight.join(driver.look_ahead(&snapshot, later).await);
+            }
+            groundwork.hop.clone_from(&hop.to);
         }
         Ok(News::Laid(driver, Box::new(groundwork)))
     }
