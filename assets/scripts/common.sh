@@ -107,12 +107,30 @@ check_certificates() {
   done
 }
 
-# report_kubelet_flags WHERE: reads text, and reports the names of its flags and feature gates. Values stay here.
-report_kubelet_flags() {
-  grep -v '^[[:space:]]*#' | sed 's/=--/ --/g; s/--feature-gates  */--feature-gates=/g' | tr "\"' \\t" '\n' | while IFS= read -r word; do
-    case $word in
-      --feature-gates=*) say "${word#*=}" | tr , '\n' | while IFS='=' read -r gate _; do fact kubelet-gate "$gate" "$1"; done ;;
-      --[a-z]*) fact kubelet-flag "${word%%=*}" "$1" ;;
+# report_flags COMPONENT PLACE: reads text with arguments in it, and reports `fact flag COMPONENT NAME VALUE PLACE` for each.
+# A value may be a secret, so VALUE is empty but for one feature gate or one admission plugin.
+report_flags() {
+  grep -v '^[[:space:]]*#' |
+    sed -E "s/=--/ --/g; s/(--feature[-_]gates|--[a-z_-]*admission[-_](plugins|control))[= ] *[\\\\\"']*([A-Za-z])/\\1=\\3/g; s/, +([A-Z])/,\\1/g" |
+    tr "\"' \\t\\r\\\\" '\n' | while IFS= read -r flags_word; do
+    case $flags_word in
+      --feature[-_]gates=*) flags_shape='[A-Za-z0-9]+=([Tt]rue|TRUE|[Ff]alse|FALSE|[TtFf01])' ;;
+      --*able[-_]admission[-_]plugins=* | --admission[-_]control=*) flags_shape='[A-Z][A-Za-z]+' ;;
+      --[a-z]*) fact flag "$1" "${flags_word%%=*}" "" "$2" && continue ;;
+      *) continue ;;
     esac
+    say "${flags_word#*=}" | tr , '\n' | grep -Ex "$flags_shape" |
+      while read -r flags_item; do fact flag "$1" "${flags_word%%=*}" "$flags_item" "$2"; done
   done
+}
+
+# report_gates COMPONENT PLACE: reads a component's configuration, in YAML or JSON, and reports its featureGates as flags.
+report_gates() {
+  sed 's/#.*//' | tr -s "\"'{},: \\t\\r" '\n' | awk '
+    $0 == "featureGates" { inside = 1; gate = ""; next }
+    !inside { next }
+    gate == "" { gate = $0; inside = /^[A-Z]/; next }
+    tolower($0) ~ /^(true|yes|on|y)$/ { print "--feature-gates=" gate "=true" }
+    tolower($0) ~ /^(false|no|off|n)$/ { print "--feature-gates=" gate "=false" }
+    { gate = "" }' | report_flags "$1" "$2"
 }

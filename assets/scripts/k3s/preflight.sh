@@ -32,9 +32,9 @@ check_certificates "Rotate them with: $PRODUCT certificate rotate-ca" "$DATA/age
 
 # kubelet-arg takes flags with or without their dashes, as arguments or as a YAML string or list.
 as_flags() { tr -d "\"'[]" | sed 's/^[-[:space:]]*/--/'; }
-say "$WORDS" | sed -n 's/^--kubelet-arg=//p; /^--kubelet-arg$/{n;p;}' | as_flags | report_kubelet_flags "the $SERVICE service"
+say "$WORDS" | sed -n 's/^--kubelet-arg=//p; /^--kubelet-arg$/{n;p;}' | as_flags | report_flags kubelet "the $SERVICE service"
 config_text | awk '/^[^ #-]/ { inside = sub(/^"?kubelet-arg\+?"?:/, "") } inside && !/^ *#/ { gsub(/["\047], */, "\n"); print }' |
-  as_flags | report_kubelet_flags "$CONFIG"
+  as_flags | report_flags kubelet "$CONFIG"
 
 if [ "$ROLE" = server ]; then
   fact datastore "$(datastore)"

@@ -17,11 +17,10 @@ check_kubelet() {
     /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/*.conf; do
     # kubeadm takes this flag out of its own file before the kubelet stops accepting it.
     case $file in */kubeadm-flags.env) own=--pod-infra-container-image ;; *) own=--none ;; esac
-    [ ! -f "$file" ] || sed "s/$own=//" "$file" | report_kubelet_flags "$file"
+    [ ! -f "$file" ] || sed "s/$own=//" "$file" | report_flags kubelet "$file"
   done
   config=/var/lib/kubelet/config.yaml
-  [ ! -f $config ] || awk '/^[^ ]/ { inside = /^featureGates:/; next } inside { sub(/:.*/, "", $1); print $1 }' $config |
-    while read -r gate; do fact kubelet-gate "$gate" $config; done
+  [ ! -f $config ] || report_gates kubelet $config <$config
   check_cgroups "$VERSION" $config /etc/default/kubelet /etc/sysconfig/kubelet ${PATCHES:+"$PATCHES"}
   check_certificates "Join the node again, or mend the kubelet's certificate rotation." \
     /var/lib/kubelet/pki/kubelet-client-current.pem

@@ -24,34 +24,25 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-/// Each thing on the command line that some minor refuses, with that minor.
-fn refusals<'a>(cx: &Context, component: &str, (flag, value): (&'a str, &'a str)) -> Vec<(String, u32)> {
-    let items = || value.split(',').filter_map(|item| item.split('=').next()).map(str::trim);
+fn refusals(cx: &Context, component: &str, (flag, value): (&str, &str)) -> Vec<data::Refusal> {
     // These installers write the whole command line anew for each version, so a flag there need not be the operator's.
     let is_installers = match cx.distribution {
         Distribution::Kubeadm => data::is_written_by_kubeadm(flag),
         Distribution::Unknown => false,
         _ => true,
     };
-    match flag {
-        "--feature-gates" => {
-            items().filter_map(|gate| Some((format!("feature gate {gate}"), data::removed_gate(gate)?))).collect()
-        }
-        "--enable-admission-plugins" | "--admission-control" => items()
-            .filter_map(|name| Some((format!("admission plugin {name}"), data::removed_admission_plugin(name)?)))
-            .collect(),
-        _ if is_installers => Vec::new(),
-        _ => data::removed_flag(component, flag).map(|minor| (flag.to_owned(), minor)).into_iter().collect(),
-    }
+    let mut refused = data::refusals(component, flag, value);
+    refused.retain(|refusal| !is_installers || refusal.what != flag);
+    refused
 }
 
 fn removed(cx: &Context, pod: &Pod, component: &str, from: u32) -> Option<Observation> {
     let containers = &pod.spec.containers;
     let container = containers.iter().find(|container| container.name == component).or(containers.first())?;
     let mut refused = distinct(container.flags().flat_map(|flag| refusals(cx, component, flag)));
-    refused.retain(|(_, minor)| cx.crosses(from, *minor));
-    refused.sort_by_key(|(_, minor)| *minor);
-    let (first, minor) = refused.first()?;
+    refused.retain(|refusal| cx.crosses(from, refusal.minor));
+    refused.sort();
+    let data::Refusal { what: first, minor, .. } = refused.first()?;
     let (severity, place) = match cx.distribution {
         Distribution::Kubeadm => (Blocker, "the manifest and from the kubeadm-config ConfigMap"),
         Distribution::Unknown if !data::is_written_by_kubeadm(first) => (Blocker, "the component's configuration"),
@@ -60,7 +51,7 @@ fn removed(cx: &Context, pod: &Pod, component: &str, from: u32) -> Option<Observ
     let title = format!("{component} 1.{minor} will not start with {first}");
     Some(
         Observation::new(Id::RemovedFlag, severity, cx.workload_of(pod), &title)
-            .evidences(refused.iter().map(|(what, minor)| format!("{}: {what} is removed in 1.{minor}", pod_ref(pod))))
+            .evidences(refused.iter().map(|it| format!("{}: {} is {}", pod_ref(pod), it.what, it.why())))
             .objects([pod_ref(pod)])
             .with_a_run(true)
             .shared(title)

@@ -26,7 +26,7 @@ impl K3sDriver {
             let (title, fix) = ("upkeel cannot upgrade Windows nodes", "Leave them out with --skip.");
             findings.add(node.name(), Severity::Blocker, "installation-unknown", title, "it runs Windows", fix);
         }
-        facts.iter().for_each(|(node, facts)| findings.add_removed_kubelet_flags(node, facts, to));
+        facts.iter().for_each(|(node, facts)| findings.add_refused_settings(node, facts, to, Findings::remove_it));
         if let Some(host) = snapshot_host_of(snapshot, hop) {
             check_datastore(&mut findings, host, facts.get(host.name()));
         }

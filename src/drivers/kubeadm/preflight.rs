@@ -31,7 +31,7 @@ impl Kubeadm {
         }
         let (mut findings, facts) = self.nodes.preflight(snapshot, scripts.into_values().collect()).await;
         for (node, facts) in &facts {
-            findings.add_removed_kubelet_flags(node, facts, to);
+            findings.add_refused_settings(node, facts, to, Findings::remove_it);
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
             check_static_pods(&mut findings, node, facts);
             if facts.get("package-manager") == Some("rpm") {

@@ -48,20 +48,40 @@ impl Findings {
         }
     }
 
-    /// Judges what `report_kubelet_flags` found.
-    pub fn add_removed_kubelet_flags(&mut self, node: &Text, facts: &Facts, to: &Version) {
-        let flags = facts
-            .all("kubelet-flag")
-            .map(|fields| (fields, fields.first().and_then(|name| data::removed_flag("kubelet", name))));
-        let gates =
-            facts.all("kubelet-gate").map(|fields| (fields, fields.first().and_then(|name| data::removed_gate(name))));
-        for (fields, removed) in flags.chain(gates) {
-            if let ([name, place], Some(minor)) = (fields, removed.filter(|minor| *minor <= to.minor)) {
-                let title = format!("The kubelet of {to} would not start with {name}");
-                let (evidence, fix) =
-                    (format!("{place} sets it, and 1.{minor} removed it"), format!("Remove {name} from that file."));
-                self.add(node, Severity::Blocker, "kubelet-flag-removed", &title, &evidence, &fix);
+    /// Judges what `report_flags` and `report_gates` found. `advice` is given the setting and its place.
+    pub fn add_refused_settings(
+        &mut self,
+        node: &Text,
+        facts: &Facts,
+        to: &Version,
+        advice: impl Fn(&str, &str) -> String,
+    ) {
+        for fields in facts.all("flag") {
+            let [component, flag, value, place] = fields else { continue };
+            let (id, who) = match component.as_str() {
+                "kubelet" => ("kubelet-flag-removed", "The kubelet"),
+                other => ("setting-refused", other),
+            };
+            for refusal in data::refusals(component, flag, value).iter().filter(|refusal| refusal.minor <= to.minor) {
+                let title = format!("{who} of {to} would not start with {}", refusal.what);
+                let evidence = format!("{place} sets it, and it is {}", refusal.why());
+                let fix = advice(&refusal.what, place);
+                self.add(node, Severity::Blocker, id, &title, &evidence, &fix);
+                self.add_advice(&title, &fix);
             }
+        }
+    }
+
+    /// The advice for a place that stays as the operator leaves it.
+    pub fn remove_it(setting: &str, place: &str) -> String {
+        format!("Remove {setting} from {place}.")
+    }
+
+    /// One setting can be in several places, and must go from each.
+    fn add_advice(&mut self, title: &str, advice: &str) {
+        let (title, advice) = (Text::redacted(title), Text::redacted(advice));
+        for finding in self.found.iter_mut().filter(|found| *title == found.title && !found.fix.contains(&*advice)) {
+            finding.fix = format!("{}\n{advice}", finding.fix);
         }
     }
 
@@ -183,6 +203,39 @@ mod tests {
         }
     }
 
+    fn refused(call: &str, input: &str, to: &str) -> Vec<Finding> {
+        let output = output_of(&Script::new("test", &[r#"say "$1" | eval "$2""#]).arg(input).arg(call));
+        let mut findings = Findings::default();
+        let facts = findings.read(&"w1".into(), &output);
+        findings.add_refused_settings(&"w1".into(), &facts, &to.parse().unwrap(), Findings::remove_it);
+        findings.found
+    }
+
+    #[test]
+    fn a_locked_gate_is_refused_only_with_the_other_value_however_the_config_is_spelt() {
+        for config in [
+            "failSwapOn: false\nfeatureGates:\n  # why\n  A: true\n  NodeSwap: VALUE # so\nrotateCertificates: false",
+            "featureGates: {NodeSwap: VALUE}",
+            r#"{"kind":"KubeletConfiguration","featureGates":{"A":true,"NodeSwap":VALUE}}"#,
+        ] {
+            let found = |value, to| refused("report_gates kubelet there", &config.replace("VALUE", value), to);
+            let [finding] = &found("false", "v1.34.3")[..] else { panic!("{config}") };
+            assert_eq!(finding.id, "kubelet-flag-removed");
+            assert_eq!(finding.evidence, ["w1: there sets it, and it is locked to true in 1.34"]);
+            assert_eq!([found("true", "v1.34.3"), found("false", "v1.33.4")], [[], []]);
+        }
+    }
+
+    #[test]
+    fn a_setting_of_another_component_must_go_from_each_place() {
+        let call = r#"report_flags kube-apiserver one; say "$1" | report_flags kube-apiserver two"#;
+        let found = refused(call, "--enable-admission-plugins NodeRestriction,PodSecurityPolicy", "v1.25.3");
+        let [finding] = &found[..] else { panic!("{found:?}") };
+        assert_eq!(finding.id, "setting-refused");
+        let remove = "Remove admission plugin PodSecurityPolicy from";
+        assert_eq!(finding.fix, format!("{remove} one.\n{remove} two."));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(32))]
 
@@ -200,22 +253,22 @@ mod tests {
         }
 
         #[test]
-        fn of_a_kubelets_arguments_the_names_are_reported_and_no_value(
+        fn of_a_components_arguments_the_names_and_gates_are_reported_and_no_other_value(
             flags in prop::collection::vec(("--[a-z][a-z-]{0,8}", "[= ]SECRET[a-z/=,]{0,6}|"), 1..5),
-            gates in prop::collection::vec("[A-Z][a-z]{1,6}", 1..3),
-            (quote, joint) in ("[\"']", "[= ]"),
+            gates in prop::collection::vec("[A-Z][a-z]{1,6}=(true|false)", 1..3),
+            (quote, joint, comma) in ("[\"']", r#"[= ](\\?")?"#, ", ?"),
         ) {
             let written: Vec<String> = flags.iter().map(|(name, value)| format!("{name}{value}")).collect();
             let file = format!(
-                "# --retired\nARGS={quote}{} --feature-gates{joint}{}=true{quote}",
+                "# --retired\nARGS={quote}{} --feature-gates{joint}{},A=SECRET{quote}",
                 written.join(" "),
-                gates.join("=false,"),
+                gates.join(&comma),
             );
-            let output = output_of(&Script::new("test", &[r#"say "$1" | report_kubelet_flags file"#]).arg(file));
+            let output = output_of(&Script::new("test", &[r#"say "$1" | report_flags kubelet file"#]).arg(file));
             let facts = Findings::default().read(&"w1".into(), &output);
-            let names = |key| facts.all(key).map(|fields| fields[0].clone()).collect::<Vec<_>>();
-            prop_assert_eq!(names("kubelet-flag"), flags.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
-            prop_assert_eq!(names("kubelet-gate"), gates);
+            let reported: Vec<_> = facts.all("flag").map(|fields| (&*fields[1], &*fields[2])).collect();
+            let names = flags.iter().map(|(name, _)| (&**name, ""));
+            prop_assert_eq!(reported, Vec::from_iter(names.chain(gates.iter().map(|gate| ("--feature-gates", &**gate)))));
             prop_assert!(!output.contains("SECRET"));
         }
     }
