@@ -11,7 +11,7 @@ use super::print::{self, Paint, Report, Survey, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
 use crate::cluster::{self, Cluster};
-use crate::drivers::Driver;
+use crate::drivers::{Driver, Step};
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
 use crate::plan::{self, DrainMode, Request};
@@ -35,18 +35,21 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
     let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to)).await;
-    let (hop, mut steps, mut missing_rights) = (survey.plan.hops.first(), Vec::new(), Vec::new());
+    let (mut steps, mut missing_rights) = (Vec::new(), Vec::new());
     if let Some(cluster) = &live {
         missing_rights = run::missing_probe_rights(cluster).await;
         match driver(cluster, &survey.snapshot, &settings) {
             Ok(driver) => {
                 survey.driver = Some(driver.about(&survey.snapshot));
-                steps.extend(hop.into_iter().flat_map(|hop| driver.steps(&survey.snapshot, hop)));
+                let steps_of = |hop: &plan::Hop| driver.steps(&survey.snapshot, hop);
+                steps.extend(survey.plan.hops.iter().take(1).flat_map(steps_of));
+                plan::list_erased(&survey.snapshot, &mut survey.plan, |hop| Step::replaced_nodes(&steps_of(hop)));
             }
             Err(error) if settings.drivers.driver.is_some() => return Err(error),
             Err(error) => survey.plan.limits.push(format!("No driver was chosen: {error:#}")),
         }
     }
+    let hop = survey.plan.hops.first();
     survey.probe = hop.map(|_| ProbePlan::of(&settings.policy, &survey.snapshot, &steps, &missing_rights));
     match args.output {
         PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,

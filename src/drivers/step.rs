@@ -1,5 +1,6 @@
 //! A run is a list of steps. Drivers make them; the engine takes each through the safety loop.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,15 @@ impl Step {
 
     pub fn value(&self, key: &str) -> &str {
         self.values.get(key).map(Text::as_str).unwrap_or_default()
+    }
+
+    /// The node whose machine it deletes.
+    pub fn replaced_node(&self) -> Option<&Text> {
+        self.node.as_ref().filter(|_| matches!(self.proof, Proof::Replacement { .. })).map(|node| &node.name)
+    }
+
+    pub fn replaced_nodes(steps: &[Self]) -> BTreeSet<Text> {
+        steps.iter().filter_map(Self::replaced_node).cloned().collect()
     }
 
     /// Has a step on the whole cluster, such as a snapshot, run its script on this node.

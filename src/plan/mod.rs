@@ -1,6 +1,7 @@
 //! Hops, node order, drain verdicts and the forecast. The preview and the run call the same functions.
 
 mod budget;
+mod erased;
 mod forecast;
 mod hints;
 mod hops;
@@ -16,6 +17,7 @@ mod types;
 mod verdict;
 
 pub use budget::{Eviction, budget_status, eviction};
+pub use erased::{erased_with, list_erased};
 pub use forecast::{fits_elsewhere, forecast_node, make, place};
 pub use hints::{last_node_behind, proposes_no_drain};
 pub use hops::{rest_of_hop, route, workers_once_saves};

@@ -71,12 +71,22 @@ pub struct NodePlan {
     pub pods: Vec<PodForecast>,
     /// The workloads that will have no ready pod for a while.
     pub downtime: Vec<Downtime>,
+    /// The data that is deleted with the machine, if its step replaces it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<Erased>,
     /// What stops while this server restarts, as with the only API server or one of two etcd members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage: Option<String>,
     /// Why it has this place in the order, as in `canary`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Erased {
+    /// A volume's claim, or the workload that wrote to the host.
+    pub object: ObjectRef,
+    pub loss: Loss,
 }
 
 impl NodePlan {
@@ -125,7 +135,7 @@ pub enum Outcome {
     Lost,
 }
 
-/// What an eviction destroys. The operator agrees to each, once per workload.
+/// What an eviction or a step destroys. The operator agrees to each, once per workload or claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Loss {
@@ -133,6 +143,8 @@ pub enum Loss {
     UnmanagedPod,
     JobLastTry,
     NotSafeToEvict,
+    LocalVolume,
+    HostPathData,
 }
 
 impl Loss {
@@ -142,6 +154,7 @@ impl Loss {
             Self::EmptyDirData => "--delete-emptydir-data",
             Self::UnmanagedPod => "--evict-unmanaged",
             Self::JobLastTry | Self::NotSafeToEvict => "--evict-protected",
+            Self::LocalVolume | Self::HostPathData => "--delete-local-volumes",
         }
     }
 
@@ -159,6 +172,8 @@ impl fmt::Display for Loss {
             Self::UnmanagedPod => "has no controller and will not come back",
             Self::JobLastTry => "is on its last try, so the Job fails for good",
             Self::NotSafeToEvict => "is evicted despite safe-to-evict: \"false\"",
+            Self::LocalVolume => "is a local volume, and its data is deleted with the machine",
+            Self::HostPathData => "loses its hostPath data, which is deleted with the machine",
         })
     }
 }
@@ -193,6 +208,7 @@ impl NodePlan {
     /// With nothing forecast.
     pub fn new(node: &Node) -> Self {
         let (name, role, from) = (node.name().clone(), node.role(), node.status.node_info.kubelet_version.clone());
-        Self { name, role, from, pods: Vec::new(), downtime: Vec::new(), outage: None, note: None }
+        let (pods, downtime, erased) = Default::default();
+        Self { name, role, from, pods, downtime, erased, outage: None, note: None }
     }
 }

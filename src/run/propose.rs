@@ -76,6 +76,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     for hop in &mut plan.hops {
         leave_spared_pods(&driver.steps(snapshot, hop), hop);
     }
+    plan::list_erased(snapshot, &mut plan, |hop| Step::replaced_nodes(&driver.steps(snapshot, hop)));
     let hop = plan.hops.first();
     let steps = hop.map(|hop| driver.steps(snapshot, hop)).unwrap_or_default();
 
@@ -158,7 +159,7 @@ fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
 }
 
 fn replaces(step: &Step) -> bool {
-    matches!(step.proof, Proof::Replacement { .. })
+    step.replaced_node().is_some()
 }
 
 fn waiver_of(finding: &Finding, waivers: &[Waiver], snapshot: &Snapshot) -> Option<String> {

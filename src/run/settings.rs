@@ -71,6 +71,7 @@ pub struct Policy {
     pub delete_emptydir_data: bool,
     pub evict_unmanaged: bool,
     pub evict_protected: bool,
+    pub delete_local_volumes: bool,
     /// Taint the nodes still to do, so that evicted pods prefer those that are done.
     pub steer_pods: bool,
     /// Take kured's lock and hold off autoscalers, where the cluster has them.
@@ -99,6 +100,7 @@ impl Default for Policy {
             delete_emptydir_data: false,
             evict_unmanaged: false,
             evict_protected: false,
+            delete_local_volumes: false,
             steer_pods: true,
             hold_off_others: true,
             workers_once: false,
@@ -118,6 +120,7 @@ impl Policy {
             Loss::EmptyDirData => self.delete_emptydir_data,
             Loss::UnmanagedPod => self.evict_unmanaged,
             Loss::JobLastTry | Loss::NotSafeToEvict => self.evict_protected,
+            Loss::LocalVolume | Loss::HostPathData => self.delete_local_volumes,
         }
     }
 

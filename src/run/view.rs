@@ -12,7 +12,7 @@ use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{Identity, Link};
 use crate::drivers::{About, Step};
 use crate::model::{ObjectRef, Snapshot, Text, Timestamp, Version};
-use crate::plan::{DrainMode, Loss, NodePlan, Plan};
+use crate::plan::{DrainMode, Erased, Loss, NodePlan, Plan};
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -83,16 +83,28 @@ pub struct Offers {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Consent {
+    /// For a local volume, its claim: each replica's is asked about by itself.
     pub workload: ObjectRef,
     pub loss: Loss,
 }
 
 impl Consent {
-    /// Every loss on these nodes, once per workload.
+    /// Every loss on these nodes, once per workload or claim.
     pub fn all<'a>(nodes: impl IntoIterator<Item = &'a NodePlan>) -> BTreeSet<Self> {
-        let pods = nodes.into_iter().flat_map(|node| &node.pods);
-        pods.flat_map(|pod| pod.losses.iter().map(|loss| Self { workload: pod.workload.clone(), loss: *loss }))
-            .collect()
+        let mut all = BTreeSet::new();
+        for node in nodes {
+            for pod in &node.pods {
+                all.extend(pod.losses.iter().map(|loss| Self { workload: pod.workload.clone(), loss: *loss }));
+            }
+            all.extend(node.erased.iter().cloned().map(Self::from));
+        }
+        all
+    }
+}
+
+impl From<Erased> for Consent {
+    fn from(Erased { object, loss }: Erased) -> Self {
+        Self { workload: object, loss }
     }
 }
 

@@ -55,6 +55,9 @@ pub struct RunFlags {
     /// Agree to evict a Job's pod on its last try, and pods with safe-to-evict: "false"
     #[arg(long, help_heading = "The run")]
     evict_protected: bool,
+    /// Agree to replace machines that hold local volumes or hostPath data, which is then lost
+    #[arg(long, help_heading = "The run")]
+    delete_local_volumes: bool,
     /// How long all must stay healthy after each node, as in 90s, 5m or 1h30m [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "The run")]
     soak: Option<Duration>,
@@ -108,6 +111,7 @@ impl RunFlags {
         policy.delete_emptydir_data |= self.delete_emptydir_data;
         policy.evict_unmanaged |= self.evict_unmanaged;
         policy.evict_protected |= self.evict_protected;
+        policy.delete_local_volumes |= self.delete_local_volumes;
         policy.soak = self.soak.unwrap_or(policy.soak);
         policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
         policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);

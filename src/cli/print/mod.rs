@@ -106,6 +106,7 @@ fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
     let mut cautions = Vec::new();
     cautions.extend(node.outage.iter().map(|outage| ("outage", node.name.to_string(), outage.clone())));
     cautions.extend(node.downtime.iter().map(|down| ("down", down.workload.to_string(), down.reason.clone())));
+    cautions.extend(node.erased.iter().map(|erased| ("data", erased.object.to_string(), erased.loss.to_string())));
     for (outcome, word, _) in OUTCOMES {
         for pod in node.pods.iter().filter(|pod| pod.outcome == outcome) {
             let name = format!("{}/{}", pod.namespace, pod.name);
@@ -116,7 +117,7 @@ fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
             }
             for loss in &pod.losses {
                 let word = match loss {
-                    Loss::EmptyDirData => "data",
+                    Loss::EmptyDirData | Loss::LocalVolume | Loss::HostPathData => "data",
                     Loss::NotSafeToEvict => "unsafe",
                     // Its reason has said so.
                     Loss::UnmanagedPod | Loss::JobLastTry if outcome == Outcome::Lost => continue,

@@ -18,9 +18,9 @@ use self::shapes::PodId;
 use self::sites::SiteId;
 use self::world::World;
 use super::standing::Standings;
-use super::{DrainOptions, NodePlan, Outcome, Plan, Request, route, rule};
+use super::{DrainOptions, NodePlan, Outcome, Plan, Request, list_erased, route, rule};
 use crate::checks::Finding;
-use crate::model::{Node, Pod, Snapshot, Text};
+use crate::model::{Distribution, Node, Pod, Snapshot, Text};
 
 /// [`route`] with every drain forecast, each carried into the next.
 pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>> {
@@ -37,6 +37,10 @@ pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>
         for (node, (site, pods)) in hop.nodes.iter_mut().zip(listed).filter_map(|(node, list)| Some((node, list?))) {
             run.visit(site, &pods, node);
         }
+    }
+    // Where there is a driver to ask, its steps have the last word.
+    if Distribution::of(snapshot) == Distribution::Kops {
+        list_erased(snapshot, &mut plan, |hop| hop.nodes.iter().map(|node| node.name.clone()).collect());
     }
     Ok(Plan { limits: limits::of(snapshot), moves: run.moves, ..plan })
 }

@@ -61,3 +61,40 @@ fn a_long_grace_period_is_said_of_a_pod_that_leaves() {
         );
     }
 }
+
+fn claim_of(name: &str, volume: Value) -> [Value; 2] {
+    let claim = json!({"kind": "PersistentVolumeClaim", "metadata": {"namespace": "shop", "name": name}});
+    let volume = json!({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume});
+    [merged(claim, json!({"spec": {"volumeName": name}})), volume]
+}
+
+fn only_on(rules: &str, key: &str, value: &str) -> Value {
+    let term = json!({rules: [{"key": key, "operator": "In", "values": [value]}]});
+    json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
+}
+
+/// By hop, as in `n1 shop/data`.
+fn erased(objects: impl IntoIterator<Item = Value>) -> Vec<Vec<String>> {
+    let node = |name, zone| {
+        let labels = json!({"kops.k8s.io/instancegroup": "nodes", "zone": zone, "topology.topolvm.io/node": name});
+        merged(server(name, "v1.32.4"), json!({"metadata": {"labels": labels}}))
+    };
+    let snapshot = cluster([node("n1", "a"), node("n2", "b")].into_iter().chain(objects));
+    let of_node = |node: &NodePlan| Vec::from_iter(node.erased.iter().map(|it| format!("{} {}", node.name, it.object)));
+    let plan = make(&snapshot, &to("v1.34.3")).unwrap();
+    plan.hops.iter().map(|hop| hop.nodes.iter().flat_map(of_node).collect()).collect()
+}
+
+#[test]
+fn a_volume_goes_with_the_machine_that_it_names_and_a_zones_does_not() {
+    let [scratch, its_volume] = claim_of("scratch", only_on("matchExpressions", "kubernetes.io/hostname", "n1"));
+    let objects = [
+        claim_of("by-field", only_on("matchFields", "metadata.name", "n1")),
+        claim_of("by-host", only_on("matchExpressions", "kubernetes.io/hostname", "n1")),
+        claim_of("lvm", only_on("matchExpressions", "topology.topolvm.io/node", "n2")),
+        claim_of("zonal", only_on("matchExpressions", "zone", "a")),
+        claim_of("shared", json!({})),
+        [owned_by(labelled(scratch, "app", "web-0"), "Pod"), its_volume],
+    ];
+    assert_eq!(erased(objects.concat()), [&["n1 shop/by-field", "n1 shop/by-host", "n2 shop/lvm"][..], &[]]);
+}

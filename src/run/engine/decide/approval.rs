@@ -21,13 +21,8 @@ pub fn consents_needed<'a>(
     policy: &Policy,
     given: &BTreeSet<Consent>,
 ) -> Vec<Consent> {
-    let pods = nodes.flat_map(|node| &node.pods);
-    let all =
-        pods.flat_map(|pod| pod.losses.iter().map(|loss| Consent { workload: pod.workload.clone(), loss: *loss }));
-    all.filter(|consent| !given.contains(consent) && !policy.agrees_to(consent.loss))
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let is_open = |consent: &Consent| !given.contains(consent) && !policy.agrees_to(consent.loss);
+    Consent::all(nodes).into_iter().filter(is_open).collect()
 }
 
 pub fn downtime(card: &Card) -> impl Iterator<Item = &ObjectRef> {
@@ -141,6 +136,9 @@ pub fn card(scene: Scene, current: &Current) -> Card {
         // A pod that has always crashed is Ready now and then, and each time the card would be asked again.
         forecast.downtime.retain(|downtime| !scene.case().is_down_already(&downtime.workload));
         forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);
+        if step.replaced_node().is_some() {
+            forecast.erased = plan::erased_with(snapshot, node);
+        }
         forecast
     });
 

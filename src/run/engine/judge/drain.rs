@@ -10,10 +10,10 @@ use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Budget, Key, ObjectRef, Pod, Taint, Text};
 use crate::plan::{self, DrainOptions, Loss, PodForecast, Verdict};
-use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
 use crate::run::engine::{Carried, Current, work};
+use crate::run::{Consent, HoldCause};
 
 /// A PDB's status trails a change of its workload by a moment.
 const SETTLED_AFTER: Duration = Duration::from_secs(3);
@@ -76,6 +76,7 @@ impl<'a> Case<'a> {
 
 /// A drain that is known not to finish evicts nothing.
 pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
+    check_erased(case, current, found);
     let Some(node) = current.own_node(case.snapshot).filter(|_| current.drains()) else { return };
     if case.pods_to_evict(current).is_empty() {
         return;
@@ -114,6 +115,21 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
     for forecast in &blocked.pods {
         obstacle(case, current, forecast, case.evidence.age(blocked.since), found);
     }
+}
+
+/// Data may have come to a machine since its card was approved. A pod's is seen only until the pod is evicted.
+fn check_erased(case: &Case, current: &Current, found: &mut Found) {
+    let Some(node) = current.step.replaced_node().and_then(|_| current.own_node(case.snapshot)) else { return };
+    let is_open = |it: &Consent| !case.record.consents.contains(it) && !case.world.policy.agrees_to(it.loss);
+    let open: Vec<_> = plan::erased_with(case.snapshot, node).into_iter().map(Consent::from).filter(is_open).collect();
+    let Some(first) = open.first() else { return };
+    let flag = first.loss.flag();
+    let held = Held::new(HoldCause::Drain, format!("not on the card: {first}"))
+        .details(open.iter().skip(1).map(Consent::to_string))
+        .advice(format!(
+            "The machine is still there. Move the data and check again, waive this, or resume with {flag}."
+        ));
+    found.wrong(case, held.waivable(open.into_iter().map(Excuse::Loss)), Some(Duration::ZERO));
 }
 
 /// An ordered StatefulSet makes no pod while an earlier one is not ready.
@@ -183,8 +199,9 @@ fn starved_by<'a>(case: &Case<'a>, budget: &Budget) -> Option<&'a Text> {
     nodes.find(is_down).filter(|_| budget.status.disruptions_allowed <= 0)
 }
 
-/// Replicas that tolerate the cordon come straight back, and must not all be there for the step.
+/// What is on the node after its drain. Replicas that tolerate the cordon come back, and must not all be there.
 pub(super) fn check_returned(case: &Case, current: &Current, found: &mut Found) {
+    check_erased(case, current, found);
     let Some(name) = current.node_name().filter(|_| current.drains()) else { return };
     for carried in current.before.workloads.iter().filter(|carried| case.is_crowded(current, carried)) {
         let workload: &ObjectRef = &carried.workload;
