@@ -98,7 +98,8 @@ impl<'a> Route<'a> {
         } else {
             (naming.latest(target.major, minor), None)
         };
-        match data::stepping_stone(at, &to) {
+        // A server that is further on can have the older etcd: 1.33.4's is older than 1.32.13's.
+        match self.now.planes().chain([at]).find_map(|from| data::stepping_stone(from, &to)) {
             Some(stone) if !self.etcd.members.is_empty() && *at < stone.via && stone.via < to => {
                 (stone.via.clone(), Some(stone.reason.clone()))
             }

@@ -48,22 +48,15 @@ find_service() {
   [ "$(say "$SERVICE" | wc -l)" = 1 ] || PROBLEM="several services run $PRODUCT: $(say "$SERVICE" | xargs)"
 }
 
-environment_files() {
-  cat "/etc/default/$SERVICE" "/etc/sysconfig/$SERVICE" "/etc/systemd/system/$SERVICE.service.env" \
-    "/etc/rancher/$PRODUCT/$SERVICE.env" "${BINARY%/bin/*}/lib/systemd/system/$SERVICE.env" 2>/dev/null || true
+# The service's command, with the variables that stand for arguments filled in.
+expanded_words() {
+  command_words "$SERVICE" | while read -r word; do
+    variable=$(say "$word" | sed -n 's/^[$]{\{0,1\}\([A-Za-z0-9_]*\)}\{0,1\}$/\1/p')
+    if [ -n "$variable" ]; then from_environment "$variable" | tr -s ' \t' '\n'; else say "$word"; fi
+  done
 }
 
-# Each of these prints a setting's last value, or nothing.
-from_environment() { environment_files | sed -n "s/^\(export \)\{0,1\}$1=//p" | tr -d "\"'\r" | tail -n 1; }
-from_arguments() { say "$WORDS" | sed -n "s/^--$1=//p; /^\(--$1\|${2:---$1}\)\$/{n;p;}" | tail -n 1; }
-config_text() { cat "$CONFIG" "$CONFIG".d/*.yaml "$CONFIG".d/*.yml 2>/dev/null | tr -d '\r' || true; }
-from_config() { config_text | tr -d "\"'" | sed -n "s/[[:space:]]*\( #.*\)\{0,1\}\$//; s/^$1:[[:space:]]*//p" | tail -n 1; }
-
-# setting NAME [SHORT_FLAG]
-setting() {
-  variable=$(say "${PRODUCT}_$1" | tr 'a-z-' 'A-Z_')
-  { from_config "$1"; from_environment "$variable"; from_arguments "$@"; } | tail -n 1
-}
+label_as_binary() { if have selinuxenabled && selinuxenabled; then chcon --reference="$BINARY" "$1"; fi; }
 
 version_of() { "$1" --version 2>/dev/null | awk 'NR == 1 { print $3 }'; }
 
@@ -80,7 +73,7 @@ find_installation() {
   fi
   find_service
   [ -z "$PROBLEM" ] || return 0
-  WORDS=$(command_words "$SERVICE")
+  WORDS=$(expanded_words)
   ROLE=$(say "$WORDS" | grep -Ex 'server|agent' | head -n 1)
   BINARY=$(say "$WORDS" | grep -Ex "(.*/)?$PRODUCT" | head -n 1)
   if ! BINARY=$(command -v "${BINARY:-$PRODUCT}"); then
@@ -88,7 +81,7 @@ find_installation() {
     return
   fi
   BINARY=$(readlink -f "$BINARY")
-  CONFIG=$({ from_environment "$(say "$PRODUCT" | tr '[:lower:]' '[:upper:]')_CONFIG_FILE"; from_arguments config -c; } | tail -n 1)
+  CONFIG=$({ in_arguments config -c; from_environment "$(variable_of config)"; } | tail -n 1)
   : "${CONFIG:=/etc/rancher/$PRODUCT/config.yaml}"
   DATA=$(setting data-dir -d)
   : "${DATA:=/var/lib/rancher/$PRODUCT}"
@@ -106,14 +99,16 @@ need_installation() {
   [ -z "$PROBLEM" ] || die "$PROBLEM"
 }
 
-# On a server: etcd, sqlite or external.
+# On a server: etcd, external, sqlite or missing.
 datastore() {
   if [ -d "$DATA/server/db/etcd/member" ]; then
     say etcd
-  elif [ -z "$(setting datastore-endpoint)" ] && [ -f "$DATA/server/db/state.db" ]; then
+  elif [ -n "$(setting datastore-endpoint)" ]; then
+    say external
+  elif [ -f "$DATA/server/db/state.db" ]; then
     say sqlite
   else
-    say external
+    say missing
   fi
 }
 

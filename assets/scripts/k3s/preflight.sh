@@ -30,35 +30,33 @@ check_cgroups "$version" "$CONFIG" "$CONFIG.d" "$DATA/agent/etc/kubelet.conf.d" 
 # A restart renews every certificate but those of the authorities.
 check_certificates "Rotate them with: $PRODUCT certificate rotate-ca" "$DATA/agent/server-ca.crt" "$DATA/agent/client-ca.crt"
 
-# kubelet-arg takes flags with or without their dashes, as arguments or as a YAML string or list.
-as_flags() { tr -d "\"'[]" | sed 's/^[-[:space:]]*/--/'; }
-say "$WORDS" | sed -n 's/^--kubelet-arg=//p; /^--kubelet-arg$/{n;p;}' | as_flags | report_flags kubelet "the $SERVICE service"
-config_text | awk '/^[^ #-]/ { inside = sub(/^"?kubelet-arg\+?"?:/, "") } inside && !/^ *#/ { gsub(/["\047], */, "\n"); print }' |
-  as_flags | report_flags kubelet "$CONFIG"
+report_components
+[ "$PRODUCT" = k3s ] || fact profile "$(setting profile)"
 
 if [ "$ROLE" = server ]; then
   fact datastore "$(datastore)"
   [ "$(datastore)" = external ] || check_disk "$DATA/server/db" "$(du -sm "$DATA/server/db/etcd" "$DATA/server/db/state.db" 2>/dev/null |
     awk '{ sum += $1 } END { print sum + 50 }')"
 fi
-if ls "$IMAGES"/k3s-airgap-images* >/dev/null 2>&1 || ls "$IMAGES"/rke2-images*.tar* >/dev/null 2>&1; then fact air-gapped yes; fi
+for archive in "$IMAGES"/k3s-airgap-images*.tar* "$IMAGES"/rke2-images*.tar*; do
+  [ ! -f "$archive" ] || fact archive "${archive##*/}"
+done
+registries=$(setting private-registry)
+if [ -n "$(setting system-default-registry)" ] || grep -qs '^[^#]*endpoint' "${registries:-/etc/rancher/$PRODUCT/registries.yaml}"; then
+  fact registry yes
+fi
 
 unavailable() { blocker target-unavailable "Nodes cannot get $PRODUCT $version" "$1" "$2"; }
 
 # Asks the repository that the upgrade would switch to, with a cache that is thrown away.
 check_repository() {
-  if ! have dnf; then
-    unknown target-unchecked "The RPM repository was not searched for $version" "that takes dnf" \
-      "Install dnf on the node. Or see with yum that the release is there, and waive this."
-    return
-  fi
   scratch=$(mktemp -d)
   cp -R /etc/yum.repos.d "$scratch/repos"
   for file in $(repository_files); do repository_for "$version" <"$file" >"$scratch/repos/${file##*/}"; done
   package=rke2-$ROLE-$(rpm_version "$version")
-  found=$(dnf -qy --setopt=reposdir="$scratch/repos" --setopt=cachedir="$scratch/cache" --setopt=logdir="$scratch" \
-    --setopt=persistdir="$scratch" repoquery "$package" 2>"$scratch/errors") || true
-  [ -n "$found" ] || unavailable "no repository has $package. $(tail -n 1 "$scratch/errors")" \
+  "$(rpm_manager)" -qy --setopt=reposdir="$scratch/repos" --setopt=cachedir="$scratch/cache" --setopt=logdir="$scratch" \
+    --setopt=persistdir="$scratch" list --showduplicates "$package" >/dev/null 2>"$scratch/errors" || unavailable \
+    "no repository has $package. $(tail -n 1 "$scratch/errors")" \
     "Check the version and /etc/yum.repos.d/rancher-rke2.repo, or bring the packages with --artifacts DIR."
   rm -rf "$scratch"
 }

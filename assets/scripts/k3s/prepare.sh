@@ -16,7 +16,7 @@ prepare_rpms() {
     if [ "$(sum_of "$file")" = "$(sum_of "$file.upkeel")" ]; then rm "$file.upkeel"; else run mv "$file.upkeel" "$file"; fi
   done
   # The cached list of packages may be older than the release.
-  run "$(command -v dnf || say yum)" -q clean expire-cache
+  run "$(rpm_manager)" -q clean expire-cache
   install_rpms "$version" install --downloadonly
 }
 
@@ -45,7 +45,7 @@ prepare_files() {
     mv "$work/$name" "$work/bin/$PRODUCT"
   fi
   chmod 755 "$work/bin/$PRODUCT"
-  if have selinuxenabled && selinuxenabled; then chcon --reference="$BINARY" "$work/bin/$PRODUCT"; fi
+  label_as_binary "$work/bin/$PRODUCT"
   found=$(version_of "$work/bin/$PRODUCT")
   [ -n "$found" ] || die "$name does not run on this $(uname -m) machine"
   [ "$found" = "$version" ] || die "$name is $found, not $version"

@@ -37,6 +37,7 @@ published_sum() {
     END { if (!found) { print "the published sums do not list " name; exit 1 } }'
 }
 
+rpm_manager() { command -v dnf || say yum; }
 rpm_version() { say "${1#v}" | tr '+-' '~~'; }
 
 # rpm_names VERSION: with --artifacts, the files; else the packages.
@@ -62,5 +63,5 @@ install_rpms() {
   shift
   if [ "$SOURCE" = artifacts ]; then set -- "$@" '--disablerepo=*' --setopt=localpkg_gpgcheck=1; fi
   # shellcheck disable=SC2086 # one word for each package
-  run "$(command -v dnf || say yum)" -y "$@" $rpms
+  run "$(rpm_manager)" -y "$@" $rpms
 }

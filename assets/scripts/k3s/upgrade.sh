@@ -23,13 +23,22 @@ put_helpers() {
   done
 }
 
+upgrade_rpms() {
+  install_rpms "$version" install || return
+  # After a rollback the packages are the new ones and the binary is not.
+  [ "$(version_of "$BINARY")" = "$version" ] || install_rpms "$version" reinstall
+}
+
 if [ "$(version_of "$BINARY")" = "$version" ]; then
   say "$BINARY is already $version"
 elif [ "$METHOD" = rpm ]; then
   keep_previous
-  install_rpms "$version" install
-  # After a rollback the packages are the new ones and the binary is not.
-  [ "$(version_of "$BINARY")" = "$version" ] || install_rpms "$version" reinstall
+  # The packages would restart a running service, before its images are there and with no deadline.
+  run systemctl stop "$SERVICE.service"
+  if ! (upgrade_rpms) || [ "$(version_of "$BINARY")" != "$version" ]; then
+    run systemctl start --no-block "$SERVICE.service"
+    die "the packages of $version were not installed"
+  fi
   systemctl daemon-reload
 else
   [ "$(version_of "$NEW/bin/$PRODUCT")" = "$version" ] || die "$version has not been prepared in $NEW"
@@ -39,5 +48,7 @@ else
   put "$NEW/bin/$PRODUCT" "$BINARY"
 fi
 [ "$(version_of "$BINARY")" = "$version" ] || die "$BINARY is $(version_of "$BINARY"), not $version"
+# SELinux labels a file by its path, so a second name for the binary could get it the wrong label.
+rm -rf "$NEW"
 put_images "$IMAGES.upkeel-new"
 restart_service "$seconds"

@@ -1,11 +1,12 @@
 //! Releases, their ends of life, and the hops that need care.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use jiff::civil::Date;
 use serde::Deserialize;
 
-use crate::model::{Flavor, Version};
+use crate::model::{Distribution, Flavor, Version};
 
 #[derive(Deserialize)]
 struct Releases {
@@ -13,6 +14,7 @@ struct Releases {
     minors: Vec<Minor>,
     known_bad: Vec<KnownBad>,
     stepping_stone: Vec<SteppingStone>,
+    k3s_months: BTreeMap<String, Vec<Version>>,
 }
 
 #[derive(Deserialize)]
@@ -29,6 +31,8 @@ struct Minor {
 #[serde(deny_unknown_fields)]
 pub struct KnownBad {
     pub release: Version,
+    #[serde(default)]
+    kubeadm_only: bool,
     /// A good release of the same minor.
     pub instead: Version,
     pub problem: String,
@@ -78,8 +82,29 @@ pub fn end_of_life(minor: u32) -> Option<Date> {
     row(minor).map(|row| row.end_of_life)
 }
 
-pub fn known_bad(release: &Version) -> Option<&'static KnownBad> {
-    RELEASES.known_bad.iter().find(|bad| bad.release == *release && bad.release.flavor() == release.flavor())
+pub fn known_bad(release: &Version, distribution: Distribution) -> Option<&'static KnownBad> {
+    let mut known = RELEASES.known_bad.iter().filter(|bad| !bad.kubeadm_only || distribution == Distribution::Kubeadm);
+    known.find(|bad| bad.release == *release && bad.release.flavor() == release.flavor())
+}
+
+/// If this RKE2 release went to paying customers only, the last one of its minor that anyone can download.
+pub fn open_instead_of(release: &Version) -> Option<&'static Version> {
+    let last = row(release.minor).filter(|row| row.end_of_life < as_of())?.rke2.as_ref()?;
+    (release.flavor() == last.flavor() && release.numbers() == last.numbers() && release > last).then_some(last)
+}
+
+/// The earliest and the latest month in which a k3s release can have been built, by its neighbours on record.
+pub fn k3s_months(release: &Version) -> (Option<&'static str>, Option<&'static str>) {
+    let all = RELEASES.k3s_months.iter().flat_map(|(month, releases)| releases.iter().map(move |it| (month, it)));
+    let of_minor = all.filter(|(_, known)| known.minor == release.minor);
+    let earliest = of_minor.clone().filter(|(_, known)| *known <= release).map(|(month, _)| month.as_str()).max();
+    (earliest, of_minor.filter(|(_, known)| *known >= release).map(|(month, _)| month.as_str()).min())
+}
+
+/// Whether the embedded etcd changes its minor between these releases. The older one does not open the newer's data.
+pub fn changes_etcd_minor(from: &Version, to: &Version) -> bool {
+    let mut changes = RELEASES.stepping_stone.iter().map(|stone| &stone.before);
+    changes.any(|at| at.flavor() == to.flavor() && from.numbers() < at.numbers() && at.numbers() <= to.numbers())
 }
 
 /// What must come between `from` and `to`, if the servers run etcd themselves. `via` may be of the minor after `from`'s.
@@ -106,7 +131,7 @@ mod tests {
             for flavor in [None, Some(Flavor::K3s), Some(Flavor::Rke2)] {
                 let release = latest(minor, flavor).unwrap();
                 assert_eq!((release.minor, release.flavor()), (minor, flavor));
-                assert!(known_bad(&release).is_none(), "{release}");
+                assert!(known_bad(&release, Distribution::Kubeadm).is_none(), "{release}");
             }
         }
         assert_eq!(latest(newest_minor() + 1, None), None);
@@ -114,10 +139,28 @@ mod tests {
 
     #[test]
     fn a_bad_release_is_one_distribution_s() {
-        assert!(known_bad(&v("v1.22.4+k3s1")).is_some());
+        assert!(known_bad(&v("v1.22.4+k3s1"), Distribution::K3s).is_some());
+        assert!(known_bad(&v("v1.35.0"), Distribution::Kubeadm).is_some());
+        assert!(known_bad(&v("v1.35.0"), Distribution::Kops).is_none());
         for good in ["v1.22.4", "v1.22.4+k3s2", "v1.22.4+rke2r1"] {
-            assert!(known_bad(&v(good)).is_none(), "{good}");
+            assert!(known_bad(&v(good), Distribution::K3s).is_none(), "{good}");
         }
+    }
+
+    #[test]
+    fn a_later_build_is_closed_only_for_rke2_and_once_its_minor_has_ended() {
+        assert_eq!(open_instead_of(&v("v1.32.13+rke2r2")), Some(&v("v1.32.13+rke2r1")));
+        for open in ["v1.32.13+rke2r1", "v1.32.11+rke2r3", "v1.32.13+k3s2", "v1.35.7+rke2r2"] {
+            assert_eq!(open_instead_of(&v(open)), None, "{open}");
+        }
+    }
+
+    #[test]
+    fn a_release_that_is_not_on_record_was_built_between_its_neighbours() {
+        assert_eq!(k3s_months(&v("v1.34.3+k3s1")), (Some("2025-12"), Some("2025-12")));
+        assert_eq!(k3s_months(&v("v1.34.3+k3s2")), (Some("2025-12"), Some("2026-02")));
+        assert_eq!(k3s_months(&v("v1.33.99+k3s1")), (Some("2026-06"), None));
+        assert_eq!(k3s_months(&v("v1.22.4+k3s1")), (None, None));
     }
 
     #[test]
@@ -126,6 +169,10 @@ mod tests {
             ("v1.33.4+k3s1", "v1.34.3+k3s1", Some("v1.33.7+k3s3")),
             ("v1.33.7+k3s1", "v1.34.3+k3s1", Some("v1.33.7+k3s3")),
             ("v1.33.7+k3s3", "v1.34.3+k3s1", None),
+            ("v1.33.4+k3s1", "v1.33.11+k3s1", Some("v1.33.7+k3s3")),
+            ("v1.33.4+k3s1", "v1.33.10+k3s1", None),
+            ("v1.32.11+k3s1", "v1.33.13+k3s1", Some("v1.33.7+k3s3")),
+            ("v1.32.11+k3s3", "v1.33.13+k3s1", None),
             ("v1.33.4+rke2r1", "v1.33.13+rke2r2", Some("v1.33.10+rke2r3")),
             ("v1.33.4+rke2r1", "v1.33.9+rke2r1", None),
             ("v1.32.13+rke2r1", "v1.33.13+rke2r2", None),

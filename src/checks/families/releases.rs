@@ -22,7 +22,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let Some(target) = destination else { return };
     found.extend(newer_patch(cx, target, "It has the latest fixes, and would make a better target."));
     found.extend(beyond_data(&present, target));
-    if let Some(bad) = data::known_bad(target).filter(|_| *target != present) {
+    if let Some(bad) = data::known_bad(target, cx.distribution).filter(|_| *target != present) {
         found.push(
             Observation::general(Id::KnownBad, Blocker, target, format!("{target} is known to break upgrades"))
                 .evidences([bad.problem.clone(), bad.source.clone()])
@@ -30,7 +30,9 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 .with_a_run(true),
         );
     }
-    if let Some(stone) = data::stepping_stone(&present, target).filter(|_| !cx.etcd().members.is_empty()) {
+    // From further back, the way leads through the last patch of a minor that is safe already.
+    let is_taken = |stone: &&data::SteppingStone| present.minor + 1 >= stone.via.minor && !cx.etcd().members.is_empty();
+    if let Some(stone) = data::stepping_stone(&present, target).filter(is_taken) {
         found.push(
             Observation::general(
                 Id::SteppingStone,

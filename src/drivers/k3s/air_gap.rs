@@ -1,5 +1,6 @@
 //! A release's files in `--artifacts`, named as their makers publish them.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use super::product::Product;
 use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture, sha256};
 use crate::drivers::steps::number;
-use crate::model::Version;
+use crate::model::{Snapshot, Version};
 
 /// What one architecture's nodes are sent.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,8 @@ pub struct Release {
     pub program: Option<Artifact>,
     pub rpms: Vec<Artifact>,
     pub images: Vec<Artifact>,
+    /// Neither the names of some files nor their folder's tell their version.
+    pub may_be_of_any_version: bool,
 }
 
 /// Releases reuse their files' names, so several hops need a folder each, named after the version.
@@ -34,6 +37,33 @@ fn is_images(product: Product, name: &str, arch: &str) -> bool {
         Product::K3s => stem == format!("k3s-airgap-images-{arch}"),
         Product::Rke2 => stem.starts_with("rke2-images") && stem.ends_with(&format!(".linux-{arch}")),
     }
+}
+
+/// The `core` of `rke2-images-core.linux-amd64.tar.zst`. An archive that names none has `core`, and RKE2's has `canal` too.
+fn part_of(archive: &str) -> Option<&str> {
+    Some(archive.strip_prefix("rke2-images-")?.split_once(".linux-")?.0)
+}
+
+/// The parts of the new release's images that a node with these archives needs, and that are not brought.
+pub fn lacking_archives<'a>(
+    snapshot: &Snapshot,
+    present: impl Iterator<Item = &'a str>,
+    brought: impl Iterator<Item = &'a str>,
+    to: &Version,
+) -> Vec<&'a str> {
+    let runs = |name: &str| {
+        snapshot.daemon_sets.find("kube-system", name).is_some()
+            || snapshot.deployments.find("kube-system", name).is_some()
+    };
+    let parts = |archive| part_of(archive).map_or(vec!["core", "canal"], |part| vec![part]);
+    let mut needed: BTreeSet<&str> =
+        present.flat_map(parts).filter(|part| *part != "canal" || runs("rke2-canal")).collect();
+    // Traefik took its place in the core archive, and an upgraded cluster goes on with the one that it has.
+    if to.minor >= 36 {
+        needed.remove("traefik");
+        needed.extend((needed.contains("core") && runs("rke2-ingress-nginx-controller")).then_some("ingress-nginx"));
+    }
+    needed.difference(&brought.flat_map(parts).collect()).copied().collect()
 }
 
 fn is_rpm(name: &str, to: &Version, arch: &str) -> bool {
@@ -70,7 +100,9 @@ impl Release {
         let wanted = product.release_file(arch);
         let program = names.iter().find(|name| **name == wanted).map(published).transpose()?;
         let images = names.iter().filter(|name| is_images(product, name, arch)).map(published);
-        let mut release = Self { program, rpms: Vec::new(), images: images.collect::<anyhow::Result<_>>()? };
+        let images: Vec<Artifact> = images.collect::<anyhow::Result<_>>()?;
+        let may_be_of_any_version = folder == root && (program.is_some() || !images.is_empty());
+        let mut release = Self { program, rpms: Vec::new(), images, may_be_of_any_version };
         for name in names.iter().filter(|name| product == Product::Rke2 && is_rpm(name, to, arch)) {
             release.rpms.push(Artifact::new(&folder, name, &sha256(&folder.join(name)).await?));
         }
@@ -151,6 +183,30 @@ mod tests {
         rpms.iter().for_each(|name| std::fs::write(root.path().join(name), "").unwrap());
         assert_eq!(of("rpm").await.unwrap(), rpms[..2].join(" "));
         assert_eq!(of("tarball").await.unwrap(), "rke2.linux-amd64.tar.gz");
+    }
+
+    #[test]
+    fn each_archive_needs_its_successor_and_from_1_36_ingress_nginx_needs_its_own() {
+        let mut snapshot = Snapshot::default();
+        for name in ["rke2-canal", "rke2-ingress-nginx-controller"] {
+            let set = serde_json::json!({"metadata": {"namespace": "kube-system", "name": name}});
+            snapshot.apply(crate::model::Object::DaemonSet(serde_json::from_value(set).unwrap()));
+        }
+        let files =
+            |parts: &[&str]| Vec::from_iter(parts.iter().map(|it| format!("rke2-images{it}.linux-amd64.tar.zst")));
+        for (present, brought, minor, expected) in [
+            (&[""][..], &[""][..], 35, ""),
+            (&[""], &[""], 36, "ingress-nginx"),
+            (&["", "-traefik"], &["-core", "-canal", "-ingress-nginx"], 36, ""),
+            (&[""], &["-core"], 35, "canal"),
+            (&["-core", "-multus"], &[""], 35, "multus"),
+            (&[], &[], 36, ""),
+        ] {
+            let (present, brought, to) = (files(present), files(brought), Version::new(1, minor, 0));
+            let lacking =
+                lacking_archives(&snapshot, present.iter().map(|it| &**it), brought.iter().map(|it| &**it), &to);
+            assert_eq!(lacking.join(" "), expected, "{present:?} {brought:?} {to}");
+        }
     }
 
     proptest! {

@@ -1,11 +1,17 @@
 //! k3s and RKE2 over SSH. They are one program at heart, so one driver and one set of scripts serve both.
 
 mod air_gap;
+#[cfg(test)]
+mod config_tests;
+mod datastore;
 mod preflight;
 mod product;
+mod profile;
 mod steps;
 
+pub use datastore::{no_snapshot, snapshot_host_of, snapshot_step, why_no_snapshot};
 pub use product::{Product, Settings};
+pub use profile::check_profile;
 pub use steps::arch_of;
 
 use std::path::PathBuf;
@@ -14,6 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 
 use self::air_gap::Release;
+use self::preflight::Turn;
 use super::artifacts::Artifact;
 use super::choose::Parts;
 use super::narration::Narration;
@@ -29,19 +36,26 @@ macro_rules! script {
     ($name:literal $(, $shared:literal)*) => {
         Script::new(concat!("k3s/", $name), &[
             include_str!("../../../assets/scripts/k3s/installation.sh"),
+            include_str!("../../../assets/scripts/k3s/settings.sh"),
             $(include_str!(concat!("../../../assets/scripts/k3s/", $shared)),)*
             include_str!(concat!("../../../assets/scripts/k3s/", $name)),
         ])
     };
 }
 
-const PREFLIGHT: Script = script!("preflight.sh", "release.sh");
+const PREFLIGHT: Script = script!("preflight.sh", "release.sh", "components.sh");
 const METHOD: Script = script!("method.sh");
-const SNAPSHOT: Script = script!("snapshot.sh");
+const SNAPSHOT: Script = script!("snapshot.sh", "restore.sh");
 const PREPARE: Script = script!("prepare.sh", "release.sh");
 const UPGRADE: Script = script!("upgrade.sh", "release.sh", "service.sh");
 const ROLLBACK: Script = script!("rollback.sh", "service.sh");
 const EXPLAIN: Script = script!("explain.sh", "service.sh");
+
+/// Saves the datastore of the step's host. `driver` is `ssh` or `plan`.
+pub fn snapshot_script(product: Product, step: &Step, task: &str, driver: &str) -> anyhow::Result<Script> {
+    let to = step.to.as_ref().context("the step has no version")?;
+    Ok(SNAPSHOT.arg(product.name()).arg(format!("upkeel-{task}")).arg(to).arg(step.host()?.address).arg(driver))
+}
 
 pub struct K3sDriver {
     product: Product,
@@ -86,7 +100,7 @@ impl K3sDriver {
         let seconds = self.settings.restart_timeout.as_secs();
         ensure!(stage == Stage::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
         Ok(match (&step.node, stage) {
-            (None, _) => self.script(SNAPSHOT).arg(format!("upkeel-{id}")),
+            (None, _) => snapshot_script(self.product, step, id, "ssh")?,
             (Some(_), Stage::Prepare) => self.script(PREPARE).arg(to).arg(step.value(steps::ARCH)).arg(self.source()),
             (Some(_), Stage::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
             (Some(node), Stage::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
@@ -121,13 +135,10 @@ impl K3sDriver {
 
 #[async_trait::async_trait]
 impl Driver for K3sDriver {
-    fn about(&self, snapshot: &Snapshot) -> About {
+    fn about(&self, _snapshot: &Snapshot) -> About {
         let product = self.product;
-        let mut caveats =
+        let caveats =
             vec![format!("This driver has been run on real nodes with a stand-in for {product}, never the real one")];
-        if steps::snapshot_host(snapshot).is_none() {
-            caveats.insert(0, "upkeel takes no datastore snapshot, as it is external: back it up first".into());
-        }
         About {
             name: product.name().into(),
             why: self.why.clone(),
@@ -138,7 +149,7 @@ impl Driver for K3sDriver {
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
-        steps::of_hop(snapshot, hop, self.product)
+        steps::of_hop(snapshot, hop)
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -165,11 +176,24 @@ impl Driver for K3sDriver {
     }
 
     async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
-        self.product.latest(&self.settings, target).await
+        let has_own_source = self.artifacts.is_some() || self.settings.download.is_some();
+        self.product.latest(&self.settings, target, has_own_source).await
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        self.look(snapshot, hop).await
+        self.look(snapshot, hop, Turn::Next).await
+    }
+
+    async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        let mut all = Preflight::default();
+        for (index, hop) in later.iter().enumerate() {
+            let turn = if index + 1 == later.len() { Turn::Last } else { Turn::Between };
+            all.join(self.look(snapshot, hop, turn).await);
+            if all.asks.is_some() {
+                break;
+            }
+        }
+        all
     }
 
     fn ssh(&self) -> Option<&Nodes> {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::air_gap::Release;
-use super::steps::{arch_of, snapshot_host_of};
-use super::{K3sDriver, PREFLIGHT};
+use super::air_gap::{Release, lacking_archives};
+use super::steps::arch_of;
+use super::{K3sDriver, PREFLIGHT, check_profile, no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::checks::Severity;
 use crate::drivers::Preflight;
 use crate::drivers::ssh::{Facts, Findings};
@@ -12,8 +12,16 @@ use crate::drivers::steps::nodes_of;
 use crate::model::{Node, Snapshot, Text, Version};
 use crate::plan::Hop;
 
+/// Where a hop stands on the route.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    Next,
+    Between,
+    Last,
+}
+
 impl K3sDriver {
-    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
+    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop, turn: Turn) -> Preflight {
         let Some(to) = &hop.to else { return Preflight::default() };
         let is_windows = |node: &&Node| node.metadata.labels.is("kubernetes.io/os", "windows");
         let (windows, nodes): (Vec<&Node>, Vec<&Node>) = nodes_of(snapshot, hop).partition(is_windows);
@@ -26,12 +34,21 @@ impl K3sDriver {
             let (title, fix) = ("upkeel cannot upgrade Windows nodes", "Leave them out with --skip.");
             findings.add(node.name(), Severity::Blocker, "installation-unknown", title, "it runs Windows", fix);
         }
-        facts.iter().for_each(|(node, facts)| findings.add_refused_settings(node, facts, to, Findings::remove_it));
-        if let Some(host) = snapshot_host_of(snapshot, hop) {
-            check_datastore(&mut findings, host, facts.get(host.name()));
+        for (node, facts) in &facts {
+            // What one minor refuses, every later one does.
+            if turn != Turn::Between {
+                findings.add_refused_settings(node, facts, to, Findings::remove_it);
+            }
+            check_profile(&mut findings, node, facts.get("profile").unwrap_or_default(), to, "");
         }
-        self.check_files(&mut findings, &nodes, &facts, to).await;
-        findings.into()
+        self.check_files(&mut findings, snapshot, &nodes, &facts, to, turn).await;
+        let on_the_host = || {
+            let host = snapshot_host_of(snapshot, hop)?;
+            datastore_fault(host, facts.get(host.name())?)
+        };
+        let mut preflight = Preflight::from(findings);
+        preflight.findings.extend(why_no_snapshot(snapshot, hop).or_else(on_the_host).map(no_snapshot));
+        preflight
     }
 
     /// Reads `--artifacts` once for each architecture. It is empty without that flag.
@@ -45,39 +62,63 @@ impl K3sDriver {
         releases
     }
 
-    async fn check_files(&self, findings: &mut Findings, nodes: &[&Node], facts: &BTreeMap<Text, Facts>, to: &Version) {
+    async fn check_files(
+        &self,
+        findings: &mut Findings,
+        snapshot: &Snapshot,
+        nodes: &[&Node],
+        facts: &BTreeMap<Text, Facts>,
+        to: &Version,
+        turn: Turn,
+    ) {
         let releases = self.releases(nodes, to).await;
         for node in nodes {
             let fact = |key| facts.get(node.name())?.get(key);
             let release = releases.get(arch_of(node));
             let fault = match (release, fact("method").zip(fact("role"))) {
                 (Some(Err(error)), _) => Some(format!("{error:#}")),
+                (Some(Ok(release)), _) if turn != Turn::Next && release.may_be_of_any_version => {
+                    Some(format!("there is no folder {to}, and the files beside it are taken for the first hop's"))
+                }
                 (Some(Ok(release)), Some((method, role))) => {
                     release.files_for(method, role).err().map(|e| e.to_string())
                 }
                 _ => None,
             };
-            let brings_images = matches!(release, Some(Ok(release)) if !release.images.is_empty());
             if let Some(fault) = fault {
                 let title = format!("--artifacts does not hold {} {to} for every node", self.product);
-                let fix = "Put the release's files and its sha256sum-ARCH.txt there, with the names that they have.";
+                let fix = "Put the release's files and its sha256sum-ARCH.txt there, with the names that they have. \
+                           For several hops, give each version a folder of its name.";
                 findings.add(node.name(), Severity::Blocker, "artifacts-unusable", &title, &fault, fix);
-            } else if fact("air-gapped").is_some() && !brings_images {
-                let title = "Nodes load their images from archives, and none is brought for the new version";
-                let fix = "Unless a registry has the new images, add the release's image archive to --artifacts DIR.";
-                findings.add(node.name(), Severity::Warning, "images-missing", title, "agent/images has archives", fix);
+            } else if let Some(facts) = facts.get(node.name()) {
+                let brought = release.iter().flat_map(|it| it.iter()).flat_map(|it| &it.images).map(|it| &*it.name);
+                let present = facts.all("archive").flatten().map(String::as_str);
+                let lacking = lacking_archives(snapshot, present, brought, to);
+                self.check_images(findings, node, facts, &lacking, to);
             }
+        }
+    }
+
+    fn check_images(&self, findings: &mut Findings, node: &Node, facts: &Facts, lacking: &[&str], to: &Version) {
+        // A node that downloads the release from its makers can pull their images too.
+        let may_pull =
+            facts.get("registry").is_some() || (self.artifacts.is_none() && self.settings.download.is_none());
+        let severity = if may_pull { Severity::Warning } else { Severity::Blocker };
+        let title = format!("Nodes load their images from archives, and some are not brought for {to}");
+        let fix = "Add the release's archives to --artifacts DIR. If a registry has the new images, waive this.";
+        for part in lacking {
+            let evidence = format!("no archive has the {part} images");
+            findings.add(node.name(), severity, "images-missing", &title, &evidence, fix);
         }
     }
 }
 
-/// What the API does not show: a datastore named only in the service's environment, or an etcd too old to ask.
-fn check_datastore(findings: &mut Findings, host: &Node, facts: Option<&Facts>) {
-    let why = match facts.and_then(|facts| facts.get("datastore")) {
-        Some("external") => "its datastore is elsewhere",
-        Some("etcd") if host.version().is_some_and(|version| version.minor < 20) => "it has no etcd-snapshot command",
-        _ => return,
+/// What the API does not show: a datastore named only in the service's environment, or none where it should be.
+fn datastore_fault(host: &Node, facts: &Facts) -> Option<String> {
+    let why = match facts.get("datastore")? {
+        "external" => "its datastore is external",
+        "missing" => "its data folder holds no datastore",
+        _ => return None,
     };
-    let title = "upkeel cannot take a datastore snapshot";
-    findings.add(host.name(), Severity::Warning, "no-snapshot", title, why, "Back up the datastore before arming.");
+    Some(format!("{}: {why}", host.name()))
 }

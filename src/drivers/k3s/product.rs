@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checks::data;
 use crate::drivers::channel;
 use crate::model::time::typed;
 use crate::model::{Flavor, Target, Text, Version};
@@ -73,15 +74,16 @@ impl Product {
         }
     }
 
-    /// The latest patch of a minor by the channel, and the channel's address.
-    pub async fn latest(self, settings: &Settings, target: &Target) -> Option<(Version, String)> {
+    /// The latest patch of a minor by the channel, and the channel's address. A channel also names releases that only
+    /// paying customers can download, from a source of their own.
+    pub async fn latest(self, settings: &Settings, target: &Target, has_own_source: bool) -> Option<(Version, String)> {
         let Target::Minor { major, minor } = *target else { return None };
         let url = settings
             .channel
             .clone()
             .unwrap_or_else(|| format!("https://update.{}.io/v1-release/channels", self.name()));
         let latest = self.latest_in(&channel::get(&url).await?, major, minor)?;
-        Some((latest, Text::redacted(url).to_string()))
+        (has_own_source || data::open_instead_of(&latest).is_none()).then(|| (latest, Text::redacted(url).to_string()))
     }
 
     fn latest_in(self, channels: &str, major: u32, minor: u32) -> Option<Version> {

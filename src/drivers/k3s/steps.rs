@@ -1,7 +1,8 @@
 //! A k3s or RKE2 hop: a snapshot, then each node once.
 
-use super::product::Product;
-use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
+use super::snapshot_step;
+use crate::checks::data;
+use crate::drivers::steps::{node_steps, nodes_of};
 use crate::drivers::{Stage, Step};
 use crate::model::{Node, Role, Snapshot, Version, component_version};
 use crate::plan::Hop;
@@ -17,34 +18,9 @@ pub fn arch_of(node: &Node) -> &str {
     reported.or(node.metadata.labels.get("kubernetes.io/arch")).map_or("amd64", |arch| arch.as_str())
 }
 
-/// A server that holds the datastore. There is none if that is external, which several servers with no etcd imply.
-pub fn snapshot_host(snapshot: &Snapshot) -> Option<&Node> {
-    let members = snapshot.etcd().members;
-    if let Some(member) = members.iter().find(|member| member.healthy).or(members.first()) {
-        return snapshot.node(&member.node);
-    }
-    let mut servers = snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
-    let names_endpoint = |node: &Node| {
-        let mut annotations = node.metadata.annotations.iter();
-        annotations.any(|(key, args)| key.ends_with(".io/node-args") && args.contains("--datastore-endpoint"))
-    };
-    servers.next().filter(|only| servers.next().is_none() && !names_endpoint(only))
-}
-
-/// Where this hop's snapshot is taken, if it moves a server. An etcd member of the hop's own comes first: the preflight
-/// has logged in to it.
-pub fn snapshot_host_of<'a>(snapshot: &'a Snapshot, hop: &'a Hop) -> Option<&'a Node> {
-    let members = snapshot.etcd().members;
-    let is_healthy_member = |node: &&Node| members.iter().any(|member| member.healthy && member.node == *node.name());
-    let moves_a_server = nodes_of(snapshot, hop).any(|node| node.role() != Role::Worker);
-    nodes_of(snapshot, hop).find(is_healthy_member).or(snapshot_host(snapshot)).filter(|_| moves_a_server)
-}
-
-pub fn of_hop(snapshot: &Snapshot, hop: &Hop, product: Product) -> Vec<Step> {
-    let save = snapshot_host_of(snapshot, hop)
-        .map(|host| cluster_step("snapshot", "take a datastore snapshot", hop).hosted_on(host));
+pub fn of_hop(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
     let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
-        let refusal = no_rollback(product, node.version(), &step);
+        let refusal = no_rollback(node.version(), &step);
         let stages = [Stage::Prepare, Stage::Explain].into_iter().chain(refusal.is_none().then_some(Stage::Rollback));
         let is_static = |name: &&str| snapshot.component_on(node.name(), name).is_some_and(|pod| pod.is_static());
         let static_pods: Vec<&str> = VERSIONED_PODS.into_iter().filter(is_static).collect();
@@ -52,17 +28,15 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, product: Product) -> Vec<Step> {
             .with_value(ARCH, arch_of(node))
             .with_value(STATIC_PODS, static_pods.join(" "))
     });
-    save.into_iter().chain(upgrades).collect()
+    snapshot_step(snapshot, hop).into_iter().chain(upgrades).collect()
 }
 
 /// Why the old binary may not simply be put back.
-fn no_rollback(product: Product, from: Option<Version>, step: &Step) -> Option<String> {
+fn no_rollback(from: Option<Version>, step: &Step) -> Option<String> {
     let (Some(from), Some(to)) = (from, &step.to) else { return Some("The node's old version is not known.".into()) };
-    // From this release RKE2's 1.33 has etcd 3.6, whose data 3.5 does not open.
-    let has_newer_etcd = |version: &Version| product == Product::Rke2 && version.numbers() >= (1, 33, 11);
     let change = if from.minor != to.minor {
         "a minor"
-    } else if step.touches.etcd && has_newer_etcd(&from) != has_newer_etcd(to) {
+    } else if step.touches.etcd && data::changes_etcd_minor(&from, to) {
         "etcd's change of minor"
     } else {
         return None;
@@ -107,7 +81,7 @@ mod tests {
     fn a_snapshot_comes_first_wherever_a_server_holds_the_datastore() {
         let ids = |nodes: &[(&str, &str)]| {
             let snapshot = cluster(nodes);
-            let steps = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+k3s1")), Product::K3s);
+            let steps = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+k3s1")));
             steps.iter().map(|step| step.id.as_str()).collect::<Vec<_>>().join(" ")
         };
         let old = "v1.33.4+k3s1";
@@ -121,7 +95,7 @@ mod tests {
         ["cp1", "cp2"].iter().for_each(|node| add_static_pod(&mut snapshot, node, "etcd", "3"));
         let mut hop = hop(&snapshot, Some("v1.34.3+k3s1"));
         hop.nodes.remove(0);
-        assert_eq!(of_hop(&snapshot, &hop, Product::K3s)[0].host().unwrap().name, "cp2");
+        assert_eq!(of_hop(&snapshot, &hop)[0].host().unwrap().name, "cp2");
     }
 
     #[test]
@@ -129,12 +103,13 @@ mod tests {
         for (from, to, offered) in [
             ("v1.33.4+rke2r1", "v1.33.10+rke2r1", true),
             ("v1.33.10+rke2r1", "v1.33.11+rke2r1", false),
+            ("v1.33.10+k3s1", "v1.33.11+k3s1", false),
             ("v1.33.11+rke2r1", "v1.33.11+rke2r2", true),
             ("v1.33.11+rke2r1", "v1.34.3+rke2r1", false),
         ] {
             let mut snapshot = cluster(&[("cp1", from)]);
             make_static(&mut snapshot, "etcd", "3");
-            let step = of_hop(&snapshot, &hop(&snapshot, Some(to)), Product::Rke2).pop().unwrap();
+            let step = of_hop(&snapshot, &hop(&snapshot, Some(to))).pop().unwrap();
             assert_eq!(
                 (step.stages.contains(&Stage::Rollback), step.no_rollback.is_empty()),
                 (offered, offered),
@@ -147,7 +122,7 @@ mod tests {
     fn a_static_pod_lags_while_it_is_old_or_missing() {
         let mut snapshot = cluster(&[("cp1", "v1.33.4+rke2r1")]);
         make_static(&mut snapshot, "kube-scheduler", "v1.33.4-rke2r1-build1");
-        let step = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+rke2r2")), Product::Rke2).pop().unwrap();
+        let step = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+rke2r2"))).pop().unwrap();
         assert_eq!(lagging_pods(&snapshot, &step), ["kube-scheduler"]);
         snapshot.remove(Kind::Pod, &crate::model::Key::new("kube-system", "kube-scheduler-cp1"));
         assert_eq!(lagging_pods(&snapshot, &step), ["kube-scheduler"]);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Settings;
+use crate::drivers::script::Script;
 use crate::drivers::short_digest;
 use crate::model::{Distribution, Labels, Pod, PodSpec, Snapshot, Text, Version, k3os};
 
@@ -126,6 +127,24 @@ pub fn spec(preset: Preset, settings: &Settings, controller: &Controller, node: 
     if !settings.image_pull_secrets.is_empty() {
         spec["imagePullSecrets"] = settings.image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
     }
+    spec
+}
+
+/// Where a script that takes the place of the image's own runs.
+#[derive(Clone, Copy)]
+pub enum Root {
+    Image,
+    Node,
+}
+
+/// Makes a spec run `script`, and upgrade nothing.
+pub fn with_script(mut spec: Value, root: Root, script: &Script) -> Value {
+    spec["upgrade"]["command"] = match root {
+        Root::Image => json!(["sh", "-c"]),
+        Root::Node => json!(["chroot", "/host", "sh", "-c"]),
+    };
+    // The kubelet expands `$(NAME)` in arguments, and makes `$$` one sign.
+    spec["upgrade"]["args"] = json!([script.text().replace('$', "$$")]);
     spec
 }
 

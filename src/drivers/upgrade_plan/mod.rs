@@ -1,28 +1,33 @@
 //! k3s, RKE2 and k3OS without SSH: one system-upgrade-controller Plan for each node.
 
+mod arguments;
 mod bundled;
 mod job;
 mod leftovers;
 mod manifest;
 mod preflight;
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use self::leftovers::Leftovers;
-use self::manifest::{Controller, Preset, node_label, plan_name};
+use self::manifest::{Controller, Preset, Root, node_label, plan_name, with_script};
 use super::choose::Parts;
-use super::k3s::Product;
+use super::k3s::{self, Product};
 use super::narration::Narration;
+use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
-use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
+use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
 use crate::cluster::{Cluster, LogRequest, Right};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
 use crate::plan::{Hop, fits_elsewhere};
 
+const BUILD_MONTH: Script =
+    Script::new("k3s/build_month.sh", &[include_str!("../../../assets/scripts/k3s/build_month.sh")]);
 const DISABLE_BUNDLED: &str = "disable-bundled-plan";
 const LOG_PERIOD: Duration = Duration::from_secs(2);
 /// The log comes through the kubelet that is being restarted.
@@ -30,7 +35,7 @@ const LOG_DEADLINE: Duration = Duration::from_secs(4);
 const LOG_LINES: u32 = 1000;
 
 /// `[drivers.plan]`.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     /// The controller's, where the cluster has more than one.
@@ -38,6 +43,14 @@ pub struct Settings {
     /// The upgrade image in a mirror, with no tag.
     pub image: Option<String>,
     pub image_pull_secrets: Vec<String>,
+    /// Off for servers on which the snapshot's script cannot run. That is a blocker until it is waived.
+    pub snapshot: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { namespace: None, image: None, image_pull_secrets: Vec::new(), snapshot: true }
+    }
 }
 
 /// Whether the cluster has a controller of its own. Rancher installs one whether it is wanted or not.
@@ -52,6 +65,8 @@ pub struct UpgradePlans {
     all_settings: super::Settings,
     why: String,
     narration: Narration,
+    /// The hop of the last preflight, which the later ones start from.
+    next_hop: Mutex<Option<Hop>>,
 }
 
 impl UpgradePlans {
@@ -62,7 +77,14 @@ impl UpgradePlans {
             bail!("the plan driver upgrades k3s, RKE2 and k3OS, and this cluster looks like {distribution}");
         }
         let (all_settings, settings) = (settings.clone(), settings.plan.clone());
-        Ok(Self { cluster: cluster.clone(), settings, all_settings, why, narration: Narration::default() })
+        Ok(Self {
+            cluster: cluster.clone(),
+            settings,
+            all_settings,
+            why,
+            narration: Narration::default(),
+            next_hop: Mutex::default(),
+        })
     }
 
     fn preset(&self) -> Preset {
@@ -73,14 +95,36 @@ impl UpgradePlans {
         Controller::find(snapshot, &self.settings).context("the cluster has no system-upgrade-controller")
     }
 
-    fn spec(&self, controller: &Controller, step: &Step) -> Option<Value> {
-        Some(manifest::spec(self.preset(), &self.settings, controller, &step.node.as_ref()?.name, step.to.as_ref()?))
+    /// k3OS's own image has no shell, so its snapshot is taken from k3s's.
+    fn why_no_snapshot_plan(&self) -> Option<&'static str> {
+        if !self.settings.snapshot {
+            return Some("[drivers.plan] has snapshot = false");
+        }
+        let is_mirrored_k3os = self.preset() == Preset::K3os && self.settings.image.is_some();
+        is_mirrored_k3os.then_some("on k3OS it takes the image rancher/k3s-upgrade, and `image` names another source")
+    }
+
+    fn spec(&self, controller: &Controller, step: &Step, stage: Stage, task: &str) -> anyhow::Result<Value> {
+        let (node, to) = (step.host()?.name, step.to.as_ref().context("a Plan needs a version")?);
+        let spec = |preset| manifest::spec(preset, &self.settings, controller, &node, to);
+        let save = |preset, product| {
+            Ok(with_script(spec(preset), Root::Node, &k3s::snapshot_script(product, step, task, "plan")?))
+        };
+        match (self.preset(), &step.node, stage) {
+            (Preset::Rke2, None, _) => save(Preset::Rke2, Product::Rke2),
+            (_, None, _) => save(Preset::K3s, Product::K3s),
+            (preset, _, Stage::Prepare) => {
+                let script = BUILD_MONTH.args(["/host", "/opt/k3s", "/bin/upgrade.sh"]);
+                Ok(with_script(spec(preset), Root::Image, &script))
+            }
+            (preset, ..) => Ok(spec(preset)),
+        }
     }
 
     async fn create(&self, task: &Task, node: &str) -> anyhow::Result<()> {
         let controller = self.controller(&self.cluster.snapshot())?;
         let name = plan_name(&task.id);
-        let spec = self.spec(&controller, &task.step).context("a Plan needs a version")?;
+        let spec = self.spec(&controller, &task.step, task.stage, &task.id)?;
         // An earlier attempt's Job must not go on beside this one's.
         Leftovers::find(&self.cluster, &controller, node, Some(&name)).await?.remove(&self.cluster).await?;
         // An old CRD would otherwise drop a field that it lacks, without a word.
@@ -148,7 +192,7 @@ impl Driver for UpgradePlans {
             verbs.iter().map(move |verb| Right { verb, group, resource, namespace: usual, name: None })
         };
         let mut caveats = vec![
-            "upkeel takes no datastore snapshot and cannot roll a node back without SSH: take a snapshot first".into(),
+            "upkeel cannot roll a node back without SSH".into(),
             "This driver has been run against the real Plan CRD and a stand-in controller, never the real one".into(),
         ];
         if self.preset() == Preset::K3os {
@@ -178,15 +222,18 @@ impl Driver for UpgradePlans {
             Preset::K3os => "Boot the node's previous k3OS, which its boot menu offers as `k3OS Previous`.",
             Preset::K3s | Preset::Rke2 => {
                 "A Plan needs a working node and keeps no old binary. Within a minor, put the previous release's \
-                 binary back by hand and restart the service; across minors, restore your datastore snapshot."
+                 binary back by hand and restart the service; across minors, restore the snapshot, as its step said."
             }
         };
+        // The preparation needs a shell, which k3OS's image lacks.
+        let stages =
+            if self.preset() == Preset::K3os { vec![Stage::CleanUp] } else { vec![Stage::Prepare, Stage::CleanUp] };
         let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
             // With the controller gone, nothing would act on the Plan.
             let needed = (controller.iter().flat_map(|controller| controller.pods(snapshot)))
                 .filter(|pod| pod.node() == Some(node.name()) && !fits_elsewhere(snapshot, pod, node.name()));
             Step {
-                stages: vec![Stage::CleanUp],
+                stages: stages.clone(),
                 no_rollback: no_rollback.into(),
                 spare: needed.map(|pod| pod.metadata.key()).collect(),
                 ..step
@@ -197,7 +244,15 @@ impl Driver for UpgradePlans {
             no_rollback: "Only labels were set, and the step's output has the commands that put them back.".into(),
             ..cluster_step(DISABLE_BUNDLED, "keep k3OS's own Plan off the nodes", hop)
         });
-        disable.into_iter().chain(upgrades).collect()
+        let save =
+            k3s::snapshot_step(snapshot, hop).filter(|_| self.why_no_snapshot_plan().is_none()).map(|step| Step {
+                stages: vec![Stage::CleanUp],
+                no_rollback:
+                    "It changes no node. If it cannot work on this server, set snapshot = false under [drivers.plan]."
+                        .into(),
+                ..step
+            });
+        disable.into_iter().chain(save).chain(upgrades).collect()
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -208,45 +263,63 @@ impl Driver for UpgradePlans {
             return bundled::rivals(&snapshot).iter().flat_map(bundled::Rival::commands).chain([note]).collect();
         }
         let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
-        let spec = self.spec(&controller, step).unwrap_or_default();
+        if step.node.is_none() {
+            let host = step.value("host");
+            return vec![
+                format!("create a Plan in {} whose Job runs k3s/snapshot.sh on {host}", controller.namespace),
+                "#   saves the datastore there, and the steps to restore it in /var/lib/upkeel/snapshots".into(),
+            ];
+        }
+        let prepare = "before the drain: a Plan whose Job pulls the upgrade image, and changes nothing";
+        let spec = self.spec(&controller, step, Stage::Act, "ID").unwrap_or_default();
         let fields = spec.as_object().into_iter().flatten().map(|(field, value)| format!("  {field}: {value}"));
-        [format!("create a Plan in {} with this spec:", controller.namespace)]
-            .into_iter()
+        (step.stages.contains(&Stage::Prepare).then(|| prepare.into()).into_iter())
+            .chain([format!("create a Plan in {} with this spec:", controller.namespace)])
             .chain(fields)
             .chain(["follow its Job, then delete the Plan, the Job and the node's label".into()])
             .collect()
     }
 
     async fn resolve(&self, _snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
+        let has_own_source = self.settings.image.is_some();
         match (self.preset(), target) {
             (Preset::K3os, Target::Minor { minor, .. }) => Some((k3os::latest(*minor)?, "k3OS's releases".into())),
-            (Preset::Rke2, _) => Product::Rke2.latest(&self.all_settings.rke2, target).await,
-            _ => Product::K3s.latest(&self.all_settings.k3s, target).await,
+            (Preset::Rke2, _) => Product::Rke2.latest(&self.all_settings.rke2, target, has_own_source).await,
+            _ => Product::K3s.latest(&self.all_settings.k3s, target, has_own_source).await,
         }
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        Preflight { findings: preflight::findings(snapshot, hop, self.preset(), &self.settings), asks: None }
+        *locked(&self.next_hop) = Some(hop.clone());
+        self.look(snapshot, std::slice::from_ref(hop)).await
+    }
+
+    async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        let route: Vec<Hop> = locked(&self.next_hop).iter().chain(later).cloned().collect();
+        self.look(snapshot, &route).await
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
-        match (&task.step.node, task.stage) {
-            (Some(node), Stage::Act) => self.create(task, &node.name).await,
-            (Some(node), Stage::CleanUp) => self.leftovers(&node.name).await?.remove(&self.cluster).await,
-            (None, Stage::Act) => self.disable_bundled(task).await,
-            (_, stage) => bail!("the plan driver has no stage {stage:?}"),
+        if task.step.id == DISABLE_BUNDLED {
+            return self.disable_bundled(task).await;
+        }
+        let node = task.step.host()?.name;
+        match task.stage {
+            Stage::Prepare | Stage::Act => self.create(task, &node).await,
+            Stage::CleanUp => self.leftovers(&node).await?.remove(&self.cluster).await,
+            stage => bail!("the plan driver has no stage {stage:?}"),
         }
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         // What is done within `start` has no claim: the cluster shows whether it is still to do.
         let done_if = |done| if done { TaskState::Exited(0) } else { TaskState::Unclaimed };
-        let state = match (&task.step.node, task.stage) {
-            (Some(node), Stage::Act) => self.follow(task, &node.name).await?,
-            (Some(node), _) => done_if(self.leftovers(&node.name).await?.is_empty()),
-            (None, _) => {
-                done_if(self.narration.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
-            }
+        let state = if task.step.id == DISABLE_BUNDLED {
+            done_if(self.narration.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
+        } else if task.stage == Stage::CleanUp {
+            done_if(self.leftovers(&task.step.host()?.name).await?.is_empty())
+        } else {
+            self.follow(task, &task.step.host()?.name).await?
         };
         Ok(self.narration.progress(&task.id, state, offset))
     }

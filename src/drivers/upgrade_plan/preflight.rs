@@ -1,17 +1,91 @@
 //! What would keep the controller from upgrading a node.
 
-use super::Settings;
+use std::collections::{BTreeSet, HashMap};
+
+use super::arguments;
 use super::manifest::{Controller, HOSTNAME, Preset};
-use crate::checks::Finding;
-use crate::drivers::blocker;
+use super::{Settings, UpgradePlans};
+use crate::checks::{Finding, Severity, data};
+use crate::drivers::k3s::{no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::drivers::script::quote;
+use crate::drivers::ssh::Findings;
 use crate::drivers::steps::nodes_of;
-use crate::model::{Node, ObjectRef, ReadState, Snapshot, image, k3os};
+use crate::drivers::{Preflight, blocker};
+use crate::model::{Node, ObjectRef, ReadState, Snapshot, Text, Version, image, k3os};
 use crate::plan::Hop;
 
 const LONGEST_LABEL: usize = 63;
 
-pub fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &Settings) -> Vec<Finding> {
+impl UpgradePlans {
+    /// `hops` follow one another.
+    pub(super) async fn look(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
+        let mut all = self.look_at_arguments(snapshot, hops).await;
+        for hop in hops {
+            let mut findings = findings(snapshot, hop, self.preset(), &self.settings);
+            let turned_off = snapshot_host_of(snapshot, hop).and(self.why_no_snapshot_plan()).map(String::from);
+            findings.extend(why_no_snapshot(snapshot, hop).or(turned_off).map(no_snapshot));
+            all.join(Preflight { findings, asks: None });
+        }
+        if self.preset() == Preset::K3s {
+            all.findings.extend(older_builds(snapshot, hops));
+        }
+        all
+    }
+
+    async fn look_at_arguments(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
+        let hosts: Vec<&Text> = hops.iter().filter_map(|hop| snapshot_host_of(snapshot, hop)).map(Node::name).collect();
+        let nodes =
+            hops.iter().flat_map(|hop| nodes_of(snapshot, hop)).filter(|node| arguments::is_worth_reading(node));
+        let names: BTreeSet<&Text> = nodes.map(Node::name).chain(hosts.iter().copied()).collect();
+        let (mut findings, mut external) = (Findings::default(), None);
+        for (node, found) in arguments::read(&self.cluster, names.into_iter().cloned().collect()).await {
+            let visits = hops.iter().filter(|hop| hop.nodes.iter().any(|planned| planned.name == node));
+            let releases: Vec<&Version> = visits.filter_map(|hop| hop.to.as_ref()).collect();
+            match found {
+                Ok(arguments) => {
+                    releases.iter().for_each(|to| arguments.check_profile(&mut findings, &node, to));
+                    // What one minor refuses, every later one does.
+                    releases.last().inspect(|to| arguments.check_components(&mut findings, &node, to));
+                    if hosts.contains(&&node) && arguments.has_external_datastore() {
+                        external = Some(format!("{node}: its datastore is external"));
+                    }
+                }
+                Err(error) => {
+                    let (title, fix) = ("Some nodes' settings could not be read", "Mend the cause and check again.");
+                    findings.add(&node, Severity::Unknown, "preflight-failed", title, &format!("{error:#}"), fix);
+                }
+            }
+        }
+        let mut preflight = Preflight::from(findings);
+        preflight.findings.extend(external.map(no_snapshot));
+        preflight
+    }
+}
+
+/// k3s's upgrade image fails when the node's binary was built in a later month than its own.
+fn older_builds(snapshot: &Snapshot, hops: &[Hop]) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    let mut reached: HashMap<&Text, Version> = HashMap::new();
+    for (hop, to) in hops.iter().filter_map(|hop| Some((hop, hop.to.as_ref()?))) {
+        // An image from before the record does not compare them.
+        let month = match data::k3s_months(to) {
+            (Some(_), latest) => latest,
+            (None, _) => None,
+        };
+        for node in nodes_of(snapshot, hop) {
+            let Some(from) = reached.insert(node.name(), to.clone()).or_else(|| node.version()) else { continue };
+            if let Some((old, new)) = data::k3s_months(&from).0.zip(month).filter(|(old, new)| old > new) {
+                let title = format!("The upgrade image refuses {to}, which is an older build than the one before it");
+                let evidence = format!("it would go from {from}, of {old} or later, to {to}, of {new} or earlier");
+                let fix = format!("Go to the newest patch, with --to 1.{}. Or use --driver k3s.", to.minor);
+                findings.add(node.name(), Severity::Blocker, "plan-older-build", &title, &evidence, &fix);
+            }
+        }
+    }
+    Preflight::from(findings).findings
+}
+
+fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &Settings) -> Vec<Finding> {
     let nodes = || nodes_of(snapshot, hop);
     let about_nodes = |title: &str, fault: fn(&Node) -> Option<String>, fix: &str| {
         let faults = nodes().filter_map(|node| Some((ObjectRef::node(node.name()), fault(node)?)));
@@ -79,6 +153,11 @@ fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {
         let fix = "Give `image` under [drivers.plan] with no tag or digest.".into();
         return Some(unavailable("The upgrade image is pinned".into(), evidence, fix));
     }
+    if let Some(open) = data::open_instead_of(to).filter(|_| settings.image.is_none()) {
+        let evidence = format!("it went to paying customers only, so {image} has no such tag");
+        let fix = format!("Use --to {open}, or set `image` under [drivers.plan] to a registry that has it.");
+        return Some(unavailable(format!("Nodes cannot get RKE2 {to}"), evidence, fix));
+    }
     (preset == Preset::K3os && settings.image.is_none() && k3os::tag(to).is_none()).then(|| {
         let fix = match k3os::latest(to.minor) {
             Some(latest) => format!("Use --to {latest}, the last of that minor that k3OS shipped."),
@@ -87,4 +166,49 @@ fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {
         let evidence = format!("{image} has no tag {}", preset.version(to));
         unavailable(format!("No k3OS release has k3s {to}"), evidence, fix)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::script::Script;
+    use crate::drivers::testing::{cluster, hop, output_of};
+
+    #[test]
+    fn a_build_is_older_only_where_the_record_shows_it() {
+        for (from, route, refused) in [
+            ("v1.33.4+k3s1", &["v1.34.3+k3s1"][..], false),
+            ("v1.33.4+k3s1", &["v1.33.7+k3s3", "v1.34.3+k3s1"], true),
+            ("v1.33.4+k3s1", &["v1.33.7+k3s3", "v1.34.3+k3s3"], false),
+            ("v1.33.99+k3s1", &["v1.34.8+k3s1"], true),
+            ("v1.33.13+k3s1", &["v1.34.99+k3s1"], false),
+            ("v1.26.15+k3s1", &["v1.27.1+k3s1"], false),
+        ] {
+            let snapshot = cluster(&[("cp1", from)]);
+            let hops: Vec<Hop> = route.iter().map(|to| hop(&snapshot, Some(to))).collect();
+            assert_eq!(older_builds(&snapshot, &hops).len(), usize::from(refused), "{from} {route:?}");
+        }
+    }
+
+    #[test]
+    fn the_preparation_fails_where_the_images_own_script_would() {
+        const PARTS: &[&str] = &[
+            r#"cd "$1"; ps() { printf '%s\n' 'grep k3s server' '/bin/k3s server --flag'; }; mkdir -p bin
+            for it in "bin/k3s $4" "new $5"; do echo "echo '  buildDate: \"${it#* }-03T10:00:00Z\"'" >"${it% *}"; done
+            chmod +x bin/k3s new; echo "$6" >upgrade.sh; ("#,
+            include_str!("../../../assets/scripts/k3s/build_month.sh"),
+            ") 2>&1 || say failed",
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        for (old, new, script, fails) in [
+            ("2026-02", "2025-12", "compare_build_dates", true),
+            ("2026-02", "2026-02", "compare_build_dates", false),
+            ("2025-12", "2026-02", "compare_build_dates", false),
+            ("2026-02", "2025-12", "replace_binary", false),
+        ] {
+            let script =
+                Script::new("test", PARTS).arg(folder.path().display()).args(["./new", "upgrade.sh", old, new, script]);
+            assert_eq!(output_of(&script).ends_with("failed\n"), fails, "{old} to {new}");
+        }
+    }
 }

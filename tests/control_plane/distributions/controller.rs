@@ -18,8 +18,10 @@ pub struct Controller<'a> {
     namespace: &'static str,
     /// What the upgrade container prints before it exits 1, if it is to fail.
     pub failure: Mutex<Option<&'static str>>,
-    /// Each Job's node, image and whether the node was cordoned, when its container ran.
+    /// Each upgrading Job's node, image and whether the node was cordoned, when its container ran.
     pub runs: Mutex<Vec<(String, String, bool)>>,
+    /// Runs a script as root on a node, and gives its output.
+    pub shell: fn(&str, &str) -> Result<String, String>,
 }
 
 /// The real definition if the environment names it, else ours, which has only the fields that we use.
@@ -75,7 +77,13 @@ impl<'a> Controller<'a> {
             "spec": {"serviceAccountName": "the-account", "affinity": {"nodeAffinity": on_a_server},
                      "tolerations": [{"key": role, "operator": "Exists"}], "volumes": [{"name": "tmp", "emptyDir": {}}]}});
         cluster.deploy(&with_pod(objects::deployment(namespace, NAME, 1), pod));
-        Self { cluster, namespace, failure: Mutex::default(), runs: Mutex::default() }
+        Self {
+            cluster,
+            namespace,
+            failure: Mutex::default(),
+            runs: Mutex::default(),
+            shell: |node, _| Ok(format!("a script ran on {node}")),
+        }
     }
 
     pub fn path(&self, group: &str, resource: &str) -> String {
@@ -164,19 +172,60 @@ impl<'a> Controller<'a> {
             return;
         }
         let (name, image) = (text(&pod["metadata"]["name"]), text(&container["image"]));
-        let cordoned = self.cluster.api.node(node)["spec"]["unschedulable"] == true;
-        self.runs.lock().unwrap().push((node.to_owned(), image.to_owned(), cordoned));
         assert_eq!(pod["spec"]["serviceAccountName"], "the-account");
-        let failure = *self.failure.lock().unwrap();
-        let log = failure.unwrap_or("[INFO]  K3s binary has been replaced successfully");
-        self.cluster.kubelets.set_log(&format!("{}/{name}", self.namespace), format!("{log}\n"));
-        if failure.is_none() {
-            self.cluster.kubelets.upgrade(node, &kubelet_version(image, container));
+        let status = if is_published(image) {
+            let result = self.result_of(node, container);
+            let (phase, code, log) = result.map_or_else(|log| ("Failed", 1, log), |log| ("Succeeded", 0, log));
+            self.cluster.kubelets.set_log(&format!("{}/{name}", self.namespace), format!("{log}\n"));
+            (phase, json!({"terminated": {"exitCode": code, "finishedAt": now()}}))
+        } else {
+            ("Pending", json!({"waiting": {"reason": "ErrImagePull", "message": format!("{image}: not found")}}))
+        };
+        let status = json!({"phase": status.0, "containerStatuses": [
+            {"name": "upgrade", "image": image, "imageID": "", "ready": false, "restartCount": 0, "state": status.1}]});
+        self.cluster.api.request(
+            "PATCH",
+            &format!("{}/{name}/status", self.path("api", "pods")),
+            Some(&json!({"status": status})),
+        );
+    }
+
+    /// What the container prints, as an error if it exits 1.
+    fn result_of(&self, node: &str, container: &Value) -> Result<String, String> {
+        let (found, image) = (self.cluster.api.node(node), text(&container["image"]));
+        let to = kubelet_version(image, container);
+        let months = month_of(text(&found["status"]["nodeInfo"]["kubeletVersion"])).zip(month_of(&to));
+        let refusal = months
+            .filter(|(old, new)| old > new)
+            .map(|(old, new)| format!("Error: Current build date {old} is more recent than {new}"));
+        // As the kubelet expands it.
+        let script = text(&container["args"][0]).replace("$$", "$");
+        match text(&container["command"][0]) {
+            "chroot" => return (self.shell)(node, &script),
+            "sh" => return refusal.filter(|_| script.contains("buildDate")).map_or(Ok(String::new()), Err),
+            _ => {}
         }
-        let ended = json!({"terminated": {"exitCode": i32::from(failure.is_some()), "finishedAt": now()}});
-        let status = json!({"phase": if failure.is_some() { "Failed" } else { "Succeeded" }, "containerStatuses": [
-            {"name": "upgrade", "image": image, "imageID": "", "ready": false, "restartCount": 0, "state": ended}]});
-        self.cluster.api.patch(&format!("{}/{name}/status", self.path("api", "pods")), &json!({"status": status}));
+        self.runs.lock().unwrap().push((node.to_owned(), image.to_owned(), found["spec"]["unschedulable"] == true));
+        if let Some(failure) = refusal.or(self.failure.lock().unwrap().map(String::from)) {
+            return Err(failure);
+        }
+        self.cluster.kubelets.upgrade(node, &to);
+        Ok("[INFO]  K3s binary has been replaced successfully".into())
+    }
+}
+
+/// Some went to paying customers only, and no minor has had a patch 99.
+fn is_published(image: &str) -> bool {
+    !["v1.30.14-rke2r4", "v1.31.14-rke2r2", "v1.32.13-rke2r2", ".99-"].iter().any(|tag| image.contains(tag))
+}
+
+/// When these releases of k3s were built.
+fn month_of(release: &str) -> Option<&'static str> {
+    match release {
+        "v1.33.4+k3s1" => Some("2025-08"),
+        "v1.34.3+k3s1" => Some("2025-12"),
+        "v1.33.7+k3s3" => Some("2026-02"),
+        _ => None,
     }
 }
 

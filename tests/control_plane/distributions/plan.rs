@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::controller::{Controller, definition, small_definition};
 use super::{HOSTILE_VERSION, advised_target, fix_of, keep_acting, paste, upgrade, versions};
 use crate::support::objects::{self, merged};
-use crate::support::{Case, Cluster, NEW, Signal, key_of, seed, text};
+use crate::support::{Case, Cluster, NEW, Signal, key_of, seed, text, wait_for};
 
 const BUNDLED_LABEL: &str = "plan.upgrade.cattle.io/k3os-latest";
 
@@ -48,11 +48,11 @@ fn a_plan_lives_from_its_creation_through_a_failing_job_to_its_removal() {
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || controller.act());
-        let refusal = "Error: Current build date 2025-09-10 is more recent than 2025-08-20";
+        let refusal = "[ERROR]  Found multiple K3s pids";
         *controller.failure.lock().unwrap() = Some(refusal);
         let held =
             operator.run(&upgrade("1.34", &[])).exits(1).says(&channel).says(refusal).says("BackoffLimitExceeded");
-        held.says("stand-in controller").says("no datastore snapshot");
+        held.says("stand-in controller").says("a script ran on server-1");
         assert_eq!(cluster.api.cordoned(), ["server-1"]);
         assert_eq!(controller.plans()[0]["metadata"]["labels"]["app.kubernetes.io/managed-by"], "upkeel");
         operator.run(&["resume", "--abandon", "--yes"]).exits(0);
@@ -74,7 +74,60 @@ fn a_plan_lives_from_its_creation_through_a_failing_job_to_its_removal() {
     let writes = cluster.writes();
     let creations: Vec<_> = writes.iter().filter(|it| it.verb == "create" && it.resource == "plans").collect();
     assert!(creations.len() >= 4 && creations.iter().all(|it| it.uri.contains("fieldValidation=Strict")));
-    assert!(!writes.iter().any(|it| it.resource == "pods/eviction"), "the controller's pod fits nowhere else");
+    // A drain clears the finished pod of the preparation's Job.
+    let mut evictions = writes.iter().filter(|it| it.resource == "pods/eviction");
+    assert!(evictions.all(|it| it.uri.contains("/pods/apply-upkeel-")), "the controller's pod fits nowhere else");
+}
+
+#[test]
+fn what_would_fail_after_a_drain_is_found_before_it() {
+    let cluster = Cluster::at("v1.33.4").controllers().start();
+    let old = "v1.33.4+k3s1";
+    let arguments =
+        json!(["server", "--token", "********", "--kube-controller-manager-arg", "feature-gates=NodeSwap=false"]);
+    let server = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}, "annotations": {
+        "k3s.io/node-args": arguments.to_string(), "k3s.io/node-env": r#"{"K3S_DATASTORE_ENDPOINT":"********"}"#}}});
+    cluster.kubelets.join(merged(objects::server("server-1", old), server));
+    let controller = Controller::install(&cluster, "system-upgrade", &small_definition());
+    let operator = cluster.operator();
+    let annotate = |key: &str, value: Value| {
+        cluster.api.patch("/api/v1/nodes/server-1", &json!({"metadata": {"annotations": {key: value}}}));
+    };
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        // The first hop is to etcd's stepping stone, which was built later than the target.
+        let refused = operator.run(&upgrade("v1.34.3+k3s1", &[])).exits(1).says("blocker plan-older-build");
+        refused.says("blocker setting-refused").says("NodeSwap=false").says("blocker no-snapshot");
+        annotate("k3s.io/node-env", Value::Null);
+        annotate("k3s.io/node-args", Value::Null);
+
+        cluster.kubelets.upgrade("server-1", "v1.33.7+k3s3");
+        wait_for("the new version", || (versions(&cluster) == ["v1.33.7+k3s3"]).then_some(()));
+        operator.configure("[drivers.plan]\nsnapshot = false");
+        operator.run(&upgrade("v1.34.99+k3s1", &[])).exits(1).says("blocker no-snapshot");
+        for (to, said) in [("v1.34.3+k3s1", "is more recent than"), ("v1.34.99+k3s1", "not found")] {
+            let waivers = ["--waive", "plan-older-build", "--waive", "no-snapshot"];
+            operator.run(&upgrade(to, &waivers)).exits(1).says(said).never_says("a script ran");
+            assert_eq!(cluster.api.cordoned(), [""; 0]);
+            operator.run(&["resume", "--abandon", "--yes"]).exits(0);
+        }
+    });
+    assert_eq!((controller.plans(), controller.runs.into_inner().unwrap()), (vec![], vec![]));
+}
+
+#[test]
+fn rke2_is_not_sent_to_a_closed_release_nor_past_its_profile_nor_on_without_a_snapshot() {
+    let cluster = Cluster::at(NEW).start();
+    let arguments = json!({"metadata": {"annotations": {"rke2.io/node-args": r#"["server","--profile","cis-1.23"]"#}}});
+    for name in ["server-1", "server-2"] {
+        cluster.kubelets.join(merged(objects::server(name, "v1.31.9+rke2r1"), arguments.clone()));
+    }
+    let operator = cluster.operator();
+    operator.configure(&format!("[drivers]\nrke2.channel = '{}'", channel("v1.32", "v1.32.13+rke2r2")));
+    let refused = |to| operator.run(&upgrade(to, &["--driver", "plan"])).exits(1);
+    let by_the_channel = refused("1.32").says("v1.32.13+rke2r1").never_says("rke2r2");
+    by_the_channel.says("with the profile cis-1.23").says("blocker no-snapshot");
+    refused("v1.32.13+rke2r2").says("blocker target-unavailable").says("--to v1.32.13+rke2r1");
 }
 
 #[test]
