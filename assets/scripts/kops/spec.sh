@@ -19,6 +19,10 @@ echo "- kubernetesVersion: $was"
 echo "+ kubernetesVersion: $version"
 [ "$mode" = set ] || exit 0
 
+# Before kops 1.25, `--set` is behind a feature flag.
+case $("$@" version --short) in
+  *1.2[234].*) export KOPS_FEATURE_FLAGS="${KOPS_FEATURE_FLAGS:+$KOPS_FEATURE_FLAGS,}SpecOverrideFlag" ;;
+esac
 "$@" edit cluster --set "spec.kubernetesVersion=$version"
 now=$(stored "$@")
 if [ "$now" != "$version" ]; then

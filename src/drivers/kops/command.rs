@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Settings;
+use super::edits::DryRun;
 use crate::drivers::program::ask;
 use crate::model::{Text, Version};
 
@@ -33,6 +35,7 @@ pub struct Instances(Vec<Instance>);
 #[serde(default, rename_all = "camelCase")]
 struct Instance {
     node_name: Text,
+    instance_group: Text,
     /// `UpToDate`, `NeedsUpdate` or `Detached`.
     status: Text,
 }
@@ -43,7 +46,11 @@ impl Instances {
     }
 
     pub fn has(&self, node: &str) -> bool {
-        self.0.iter().any(|instance| instance.node_name == node)
+        self.group(node).is_some()
+    }
+
+    pub fn group(&self, node: &str) -> Option<&Text> {
+        self.0.iter().find(|instance| instance.node_name == node).map(|instance| &instance.instance_group)
     }
 
     pub fn is_outdated(&self, node: &str) -> bool {
@@ -83,7 +90,7 @@ impl Kops {
         self.with(&["update", "cluster", "--create-kube-config=false", "--target=terraform", &out])
     }
 
-    /// The replacement, if there can be one ahead of time, is up by now.
+    /// The replacement, if there can be one ahead of time, is up by now. kops drains again, and finds little left.
     pub fn delete_instance(&self, node: &str) -> Vec<String> {
         self.with(&["delete", "instance", node, "--yes", "--surge=false"])
     }
@@ -92,9 +99,43 @@ impl Kops {
         version_in(&ask(&self.with(&["version", "--short"])).await?)
     }
 
-    /// `spec.kubernetesVersion` as written, which may be a URL.
-    pub async fn spec_version(&self) -> anyhow::Result<Text> {
-        spec_version_in(&ask(&self.with(&["get", "cluster", "-o", "json"])).await?)
+    /// The cluster's spec as it has been edited.
+    pub async fn spec(&self) -> anyhow::Result<Value> {
+        spec_in(&ask(&self.with(&["get", "cluster", "-o", "json"])).await?)
+    }
+
+    /// The spec as the last update saved it, with its defaults filled in.
+    pub async fn applied_spec(&self) -> anyhow::Result<Value> {
+        spec_in(&ask(&self.with(&["get", "cluster", "--full", "-o", "json"])).await?)
+    }
+
+    /// The cluster's spec as `spec`, and each group's by its name under `instancegroups`.
+    pub async fn all_specs(&self) -> anyhow::Result<Value> {
+        let said = ask(&self.with(&["get", "instancegroups", "-o", "json"])).await?;
+        let groups = match serde_json::from_str(&said).context("`kops get instancegroups` printed no JSON")? {
+            Value::Array(groups) => groups,
+            only => vec![only],
+        };
+        let named =
+            |group: &Value| (group["metadata"]["name"].as_str().unwrap_or_default().into(), group["spec"].clone());
+        let groups: serde_json::Map<String, Value> = groups.iter().map(named).collect();
+        Ok(serde_json::json!({"spec": self.spec().await?, "instancegroups": groups}))
+    }
+
+    pub async fn dry_run(&self) -> anyhow::Result<DryRun> {
+        // The spec still has the version that is being left, which kops's channel may have given up.
+        let lenient = ["env", "KOPS_RUN_OBSOLETE_VERSION=1"].map(String::from).to_vec();
+        DryRun::parse(&ask(&[lenient, self.update(Scope::Everything, false)].concat()).await?)
+    }
+
+    /// kops keeps workers at the servers' version only if the kubeconfig lets it read that. If not, it only logs.
+    pub async fn check_skew_is_kept(&self) -> anyhow::Result<()> {
+        let with_its_log = ["sh", "-c", r#"exec "$@" --v=2 2>&1"#, "sh"].map(String::from).to_vec();
+        let said = ask(&[with_its_log, self.update(Scope::Everything, false)].concat()).await?;
+        if let Some(start) = said.find("error checking control plane running version") {
+            bail!("kops says: {}", Text::redacted(said[start..].lines().next().unwrap_or_default()));
+        }
+        Ok(())
     }
 
     pub async fn instances(&self) -> anyhow::Result<Instances> {
@@ -107,9 +148,10 @@ fn version_in(said: &str) -> anyhow::Result<Version> {
         .with_context(|| format!("`kops version --short` printed no version: {}", Text::redacted(said)))
 }
 
-fn spec_version_in(said: &str) -> anyhow::Result<Text> {
-    let cluster: serde_json::Value = serde_json::from_str(said).context("`kops get cluster` printed no JSON")?;
-    Ok(cluster["spec"]["kubernetesVersion"].as_str().unwrap_or_default().into())
+/// With `--full`, a warning comes first.
+fn spec_in(said: &str) -> anyhow::Result<Value> {
+    let cluster = said.find('{').and_then(|start| serde_json::from_str::<Value>(&said[start..]).ok());
+    cluster.and_then(|cluster| cluster.get("spec").cloned()).context("`kops get cluster` printed no spec")
 }
 
 #[cfg(test)]
@@ -117,7 +159,7 @@ mod tests {
     use super::super::{DETACH, NOTHING_DETACHED, SPEC};
     use super::*;
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     /// Runs a script with a `kops` that prints `answer` whatever it is asked.
     fn run(script: &str, args: [&str; 2], answer: &str) -> (Option<i32>, String) {
@@ -129,6 +171,20 @@ mod tests {
 
     fn printed(value: &Value, pretty: bool) -> String {
         if pretty { format!("{value:#}") } else { value.to_string() }
+    }
+
+    #[test]
+    fn an_old_kops_is_given_the_feature_flag_for_set_beside_the_operators_own() {
+        for (version, expected) in
+            [("1.22.2", "Mine,SpecOverrideFlag"), ("1.24.5", "Mine,SpecOverrideFlag"), ("1.25.0", "Mine")]
+        {
+            let kops = r#"case $1 in version) echo "$0" ;; edit) echo "$KOPS_FEATURE_FLAGS" ;; esac"#;
+            let mut script = std::process::Command::new("sh");
+            script
+                .args(["-c", SPEC, "test", "set", "1.22.4", "sh", "-c", kops, version])
+                .env("KOPS_FEATURE_FLAGS", "Mine");
+            assert_eq!(String::from_utf8(script.output().unwrap().stdout).unwrap().lines().last(), Some(expected));
+        }
     }
 
     proptest! {
@@ -146,7 +202,7 @@ mod tests {
         fn we_and_the_script_read_the_same_version_in_the_spec(version in r"1\.[2-4][0-9]\.[0-9]", pretty: bool) {
             let hook = r#"echo '{"kubernetesVersion": "0.0.0"}'"#;
             let said = printed(&json!({"spec": {"kubernetesVersion": version, "userData": hook}}), pretty);
-            prop_assert_eq!(spec_version_in(&said).unwrap().to_string(), version.clone());
+            prop_assert_eq!(&spec_in(&said).unwrap()["kubernetesVersion"], &json!(version));
             let change = format!("- kubernetesVersion: {version}\n+ kubernetesVersion: 2.0.0\n");
             prop_assert_eq!(run(SPEC, ["show", "2.0.0"], &said), (Some(0), change));
         }

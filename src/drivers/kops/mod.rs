@@ -1,25 +1,28 @@
 //! kOps: the spec and the cloud's resources are changed first, and then each instance is replaced.
 
 mod command;
+mod edits;
 mod preflight;
 mod steps;
 
-pub use steps::GROUP;
+pub use steps::{GROUP, STAGED_FROM};
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use self::command::Kops;
+use self::edits::set_otherwise;
 use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::narration::Narration;
 use super::script::shown;
 use super::steps::number;
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
+use crate::checks::Finding;
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
 use crate::model::{Node, Role, Snapshot, Text, Version};
@@ -29,6 +32,8 @@ const SPEC: &str = include_str!("../../../assets/scripts/kops/spec.sh");
 const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
 /// `detach.sh`'s exit status when no new node is to be expected of it.
 const NOTHING_DETACHED: i32 = 3;
+/// The exit status of a task that has written Terraform files whose apply will not show.
+const APPLY_UNSEEN: i32 = 3;
 const APPLY_CHECK_PERIOD: Duration = Duration::from_secs(10);
 
 /// `[drivers.kops]`.
@@ -56,6 +61,8 @@ pub struct KopsDriver {
     why: String,
     kops: Kops,
     version: OnceLock<Version>,
+    /// The specs as they were when the operator was shown the findings.
+    specs_seen: Mutex<Option<serde_json::Value>>,
     tasks: LocalTasks,
     narration: Narration,
     /// The tasks whose Terraform files have been seen applied.
@@ -67,6 +74,16 @@ fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Ite
     let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !node.is_at(to));
     let nodes = snapshot.nodes.iter().filter(|node| node.metadata.labels.has(steps::GROUP));
     nodes.filter(move |node| (node.role() == Role::Worker) == workers && is_behind(node)).map(Node::name)
+}
+
+/// The nodes whose groups an update is for.
+fn awaiting(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
+    let workers = step.id == steps::UPDATE_WORKERS || behind(snapshot, step, false).next().is_none();
+    behind(snapshot, step, workers).cloned().collect()
+}
+
+fn is_update(step: &Step) -> bool {
+    step.node.is_none() && step.id != steps::SPEC
 }
 
 fn spec_version(step: &Step) -> String {
@@ -81,6 +98,7 @@ impl KopsDriver {
             settings: settings.kops.clone(),
             why,
             version: OnceLock::new(),
+            specs_seen: Mutex::default(),
             tasks,
             narration: Narration::default(),
             applied: Arc::default(),
@@ -122,6 +140,53 @@ impl KopsDriver {
         Ok(())
     }
 
+    async fn findings(&self, version: &Version, snapshot: &Snapshot, hop: &Hop) -> Vec<Finding> {
+        let (specs, instances) = match tokio::try_join!(self.kops.all_specs(), self.kops.instances()) {
+            Ok(answers) => answers,
+            Err(error) => return vec![preflight::cannot_read(&self.kops, version, &error)],
+        };
+        *locked(&self.specs_seen) = Some(specs);
+        let mut findings = preflight::of_nodes(&self.kops, snapshot, hop, &instances);
+        findings.extend(preflight::of_updates(&self.kops, version, snapshot, hop, &self.settings).await);
+        findings
+    }
+
+    /// Nobody has agreed to an edit that was made after the preflight.
+    async fn check_edits(&self) -> anyhow::Result<()> {
+        let now = self.kops.all_specs().await?;
+        let Some(seen) = locked(&self.specs_seen).clone() else {
+            if let Some(finding) = preflight::pending_edits(&self.kops, &self.cluster.snapshot()).await {
+                bail!("{}: {}. Undo or apply that first", finding.title, finding.evidence.join("; "));
+            }
+            return Ok(());
+        };
+        let edited = some_of(set_otherwise(&now, &seen, "").union(&set_otherwise(&seen, &now, "")), 8);
+        ensure!(
+            edited.is_empty(),
+            "kops would apply what has been edited since arming: {edited}. Undo that. Or apply it, quit and resume"
+        );
+        Ok(())
+    }
+
+    /// The job of an act that has not begun, unless it would do harm now.
+    async fn checked_job(&self, task: &Task) -> anyhow::Result<Job> {
+        let (snapshot, step, job) = (self.cluster.snapshot(), &task.step, self.job(task));
+        self.check_order(step)?;
+        if is_update(step) && self.settings.terraform.is_some() {
+            if step.id == steps::UPDATE_FIRST && self.kops.version().await?.minor >= steps::STAGED_FROM {
+                self.kops.check_skew_is_kept().await?;
+            }
+            // With a new kops, the control plane's apply has already made the workers out of date.
+            let instances = self.kops.instances().await?;
+            if awaiting(&snapshot, step).iter().any(|node| instances.is_outdated(node)) {
+                return Ok(Job::script("terraform", &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#), job.argv));
+            }
+        } else if is_update(step) || (step.node.is_some() && steps::deleting_applies_the_spec(&snapshot)) {
+            self.check_edits().await?;
+        }
+        Ok(job)
+    }
+
     /// Waits for the node that the cloud starts in place of a detached one.
     fn await_newcomer(&self, task: &Task, progress: &mut Progress) {
         progress.state = match steps::newcomer(&self.cluster.snapshot(), &task.step) {
@@ -135,9 +200,7 @@ impl KopsDriver {
 
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
     fn await_apply(&self, task: &Task, folder: &std::path::Path) -> TaskState {
-        let (snapshot, step) = (self.cluster.snapshot(), &task.step);
-        let workers = step.id == steps::UPDATE_WORKERS || behind(&snapshot, step, false).next().is_none();
-        let nodes: Vec<Text> = behind(&snapshot, step, workers).cloned().collect();
+        let nodes = awaiting(&self.cluster.snapshot(), &task.step);
         if nodes.is_empty() || locked(&self.applied).contains(&task.id) {
             return TaskState::Exited(0);
         }
@@ -165,7 +228,9 @@ impl Driver for KopsDriver {
         if !self.settings.surge || !workers.all(steps::can_surge) {
             caveats.push("Workers are drained before their replacements start, so the others must have room".into());
         }
-        if self.version.get().is_some_and(|kops| kops.minor < steps::STAGED_FROM) {
+        if steps::deleting_applies_the_spec(snapshot) {
+            caveats.push("On this cloud, kops updates all groups whenever it deletes an instance".into());
+        } else if self.version.get().is_some_and(|kops| kops.minor < steps::STAGED_FROM) {
             caveats.push("This kops updates all groups at once: a worker that starts early outruns the servers".into());
         }
         About {
@@ -208,31 +273,41 @@ impl Driver for KopsDriver {
             Ok(version) => match preflight::too_old(&version, hop) {
                 Some(finding) => vec![finding],
                 None => {
-                    self.version.get_or_init(|| version);
-                    preflight::of_cluster(&self.kops, snapshot, hop, &self.settings).await
+                    self.version.get_or_init(|| version.clone());
+                    self.findings(&version, snapshot, hop).await
                 }
             },
         };
         Preflight { findings, asks: None }
     }
 
+    async fn look_ahead(&self, _snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        let finding =
+            self.version.get().zip(later.last()).and_then(|(kops, last)| preflight::too_old_for_later(kops, last));
+        Preflight { findings: finding.into_iter().collect(), asks: None }
+    }
+
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let known = task.stage == Stage::Act || task.step.stages.contains(&task.stage);
         ensure!(known, "the kops driver has no stage {:?} for this step", task.stage);
-        if task.stage == Stage::Act {
-            self.check_order(&task.step)?;
-        }
-        self.tasks.start(&task.id, &self.job(task)).await.context("cannot start kops")
+        let is_new_act = task.stage == Stage::Act && self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed;
+        let job = if is_new_act { self.checked_job(task).await? } else { self.job(task) };
+        self.tasks.start(&task.id, &job).await.context("cannot start kops")
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let mut progress = self.tasks.poll(&task.id, offset)?;
-        let is_update = task.step.node.is_none() && task.step.id != steps::SPEC;
         match (task.stage, &progress.state, &self.settings.terraform) {
             (Stage::Prepare, TaskState::Exited(0), _) => self.await_newcomer(task, &mut progress),
             (Stage::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
-            (Stage::Act, TaskState::Exited(0), Some(folder)) if is_update => {
+            (Stage::Act, TaskState::Exited(0), Some(folder)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, folder);
+            }
+            (Stage::Act, TaskState::Exited(APPLY_UNSEEN), Some(folder)) if is_update(&task.step) => {
+                let why = "its instances were out of date already, so your apply will not show";
+                let how =
+                    format!("Run `terraform apply` in {}, then confirm it by waiving this hold", folder.display());
+                progress.state = TaskState::Vanished(format!("{why}. {how}").into());
             }
             _ => {}
         }

@@ -1,16 +1,21 @@
-//! Whether this machine's `kops` can upgrade this cluster.
+//! Whether this machine's `kops` can upgrade this cluster, and would do nothing else to it.
+
+use std::collections::BTreeSet;
 
 use super::Settings;
 use super::command::{Instances, Kops};
-use super::steps::GROUP;
-use crate::checks::Finding;
+use super::edits::set_otherwise;
+use super::steps::{self, GROUP};
+use crate::checks::{Finding, Severity};
 use crate::drivers::blocker;
+use crate::drivers::script::{quote, shown};
 use crate::model::text::some_of;
 use crate::model::{ObjectRef, Snapshot, Text, Version};
 use crate::plan::Hop;
 
 /// The first with `edit cluster --set` and `get instances -o json`.
 const OLDEST_KOPS: u32 = 22;
+const PENDING: &str = "kops-pending-update";
 
 pub fn program_missing(error: &anyhow::Error) -> Finding {
     let fix = "Put kops on the PATH, or set `program` under [drivers.kops].";
@@ -25,29 +30,39 @@ pub fn too_old(kops: &Version, hop: &Hop) -> Option<Finding> {
     })
 }
 
-pub async fn of_cluster(kops: &Kops, snapshot: &Snapshot, hop: &Hop, settings: &Settings) -> Vec<Finding> {
-    let (spec, instances) = match tokio::try_join!(kops.spec_version(), kops.instances()) {
-        Ok(answers) => answers,
-        Err(error) => {
-            let fix = "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and \
-                       check the cloud's credentials. kops does not see --kubeconfig: it needs a context with the \
-                       cluster's name in KUBECONFIG or ~/.kube/config.";
-            let title = format!("kops cannot read the cluster {}", kops.name);
-            return vec![blocker("kops-cluster", title, [format!("{error:#}")], fix)];
-        }
+pub fn too_old_for_later(kops: &Version, last: &Hop) -> Option<Finding> {
+    let finding = too_old(kops, last)?;
+    let fix = format!("{} Or stop at --to 1.{}, and go on from there with the newer kops.", finding.fix, kops.minor);
+    Some(Finding { fix, ..finding })
+}
+
+pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Finding {
+    let way_in = if version.minor < steps::STAGED_FROM {
+        "This kops does not see --kubeconfig: it needs a context with the cluster's name in KUBECONFIG or ~/.kube/config."
+    } else {
+        "This kops makes its own login from the state store, so it must be able to read the cluster's keys there."
     };
-    let terraform = settings.terraform.as_ref().and_then(|_| apply_cannot_be_seen(hop, &spec, &instances));
-    [strangers(kops, snapshot, hop, &instances), spec_goes_back(snapshot, hop), terraform]
-        .into_iter()
-        .flatten()
-        .collect()
+    let fix = format!(
+        "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and check the \
+         cloud's credentials. {way_in}"
+    );
+    blocker("kops-cluster", format!("kops cannot read the cluster {}", kops.name), [format!("{error:#}")], fix)
+}
+
+pub fn of_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Vec<Finding> {
+    [
+        strangers(kops, snapshot, hop, instances),
+        unlabelled(kops, snapshot, hop, instances),
+        spec_goes_back(snapshot, hop),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// It also catches a `kops` that is aimed at another cluster than the kubeconfig.
 fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
-    let is_known =
-        |name: &Text| instances.has(name) && snapshot.node(name).is_some_and(|node| node.metadata.labels.has(GROUP));
-    let names: Vec<&Text> = hop.nodes.iter().map(|node| &node.name).filter(|name| !is_known(name)).collect();
+    let names: Vec<&Text> = hop.nodes.iter().map(|node| &node.name).filter(|name| !instances.has(name)).collect();
     let (title, fix) = if names.len() == snapshot.nodes.len() {
         (format!("The kOps cluster {} is not this cluster", kops.name), "Set `name` and `state` under [drivers.kops].")
     } else {
@@ -56,9 +71,31 @@ fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances)
             "Leave them out with --skip, or delete those that are gone.",
         )
     };
-    let evidence = format!("`kops get instances` and the label {GROUP} do not both show {}", some_of(&names, 5));
+    let evidence = format!("`kops get instances` does not show {}", some_of(&names, 5));
     let objects = names.iter().map(|name| ObjectRef::node(name)).collect();
     (!names.is_empty()).then(|| Finding { objects, ..blocker("kops-cluster", title, [evidence], fix) })
+}
+
+/// On AWS the label comes only from a group's `nodeLabels`, which a manifest written by hand may lack.
+fn unlabelled(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
+    let bare = crate::drivers::steps::nodes_of(snapshot, hop).filter(|node| !node.metadata.labels.has(GROUP));
+    let bare: Vec<(&Text, &Text)> =
+        bare.filter_map(|node| Some((node.name(), instances.group(node.name())?))).collect();
+    let mut fix =
+        vec![format!("In each group's spec.nodeLabels, set {GROUP} to the group's name. Then label its nodes.")];
+    let groups: BTreeSet<&Text> = bare.iter().map(|(_, group)| *group).collect();
+    fix.extend(groups.iter().map(|group| shown(kops.with(&["edit", "instancegroup", group]))));
+    fix.push(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"])));
+    for group in groups {
+        let nodes = Vec::from_iter(bare.iter().filter(|(_, of)| *of == group).map(|(node, _)| quote(node)));
+        fix.push(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group)));
+    }
+    let names = some_of(bare.iter().map(|(node, _)| node), 5);
+    let evidence = format!("{GROUP} is missing from {names}, and a node's replacement is known by it");
+    let finding =
+        blocker("kops-group-label", "Some nodes lack their instance group's label", [evidence], fix.join("\n"));
+    let objects = bare.iter().map(|(node, _)| ObjectRef::node(node)).collect();
+    (!bare.is_empty()).then_some(Finding { objects, ..finding })
 }
 
 fn spec_goes_back(snapshot: &Snapshot, hop: &Hop) -> Option<Finding> {
@@ -70,17 +107,54 @@ fn spec_goes_back(snapshot: &Snapshot, hop: &Hop) -> Option<Finding> {
     })
 }
 
-/// The operator's apply shows only as instances turning to `NeedsUpdate`.
-fn apply_cannot_be_seen(hop: &Hop, spec: &str, instances: &Instances) -> Option<Finding> {
-    let (to, first) = (hop.to.as_ref()?, hop.nodes.first()?);
-    let is_begun = spec.parse::<Version>().is_ok_and(|spec| spec == *to);
-    let mut peers = hop.nodes.iter().filter(|node| node.role == first.role);
-    (!is_begun && peers.all(|node| instances.is_outdated(&node.name))).then(|| {
-        blocker(
-            "kops-pending-update",
-            "upkeel could not tell when Terraform has been applied",
-            [format!("every {} instance needs an update already, before the change of version", first.role)],
-            "Finish that update first with `upkeel roll`. Or waive this, and approve no node until you have applied.",
-        )
-    })
+/// What the hop's updates would do that was not asked for.
+pub async fn of_updates(
+    kops: &Kops,
+    version: &Version,
+    snapshot: &Snapshot,
+    hop: &Hop,
+    settings: &Settings,
+) -> Option<Finding> {
+    match (&settings.terraform, steps::deleting_applies_the_spec(snapshot)) {
+        (Some(_), true) => Some(blocker(
+            "kops-spec",
+            "kops would change the cloud behind Terraform's back",
+            ["on this cloud, `kops delete instance` goes on to apply the whole spec directly".into()],
+            "Use --driver follow, and replace the instances with Terraform.",
+        )),
+        (Some(_), false) if hop.to.is_some() && version.minor >= steps::STAGED_FROM => {
+            let error = kops.check_skew_is_kept().await.err()?;
+            let export = shown(kops.with(&["export", "kubeconfig", "--admin"]));
+            let fix =
+                format!("kops does not see --kubeconfig. Give it a working context with the cluster's name:\n{export}");
+            Some(blocker("kops-cluster", "kops might move the workers with the servers", [format!("{error:#}")], fix))
+        }
+        (None, applies) if applies || hop.to.is_some() => pending_edits(kops, snapshot).await,
+        _ => None,
+    }
+}
+
+pub async fn pending_edits(kops: &Kops, snapshot: &Snapshot) -> Option<Finding> {
+    let look = shown(kops.with(&["update", "cluster"]));
+    let (stored, applied, dry_run) = match tokio::try_join!(kops.spec(), kops.applied_spec(), kops.dry_run()) {
+        Ok(answers) => answers,
+        Err(error) => {
+            return Some(Finding {
+                evidence: vec![format!("{error:#}")],
+                fix: format!(
+                    "Put that right. Or read what this would change, and then give --waive {PENDING}:\n{look}"
+                ),
+                ..Finding::new(PENDING, Severity::Unknown, "What else kops would apply could not be read")
+            });
+        }
+    };
+    let version = stored["kubernetesVersion"].as_str().and_then(|written| written.parse::<Version>().ok());
+    let is_under_way = version.is_some_and(|version| snapshot.nodes.iter().any(|node| !node.is_at(&version)));
+    let fields =
+        set_otherwise(&stored, &applied, "spec").into_iter().map(|it| format!("{it} was edited, and not applied"));
+    let evidence: Vec<String> = fields.chain(dry_run.edits(is_under_way)).collect();
+    let fix = format!(
+        "Undo the edits, or apply them first. To have this run apply them, give --waive {PENDING}. To see them in full:\n{look}"
+    );
+    (!evidence.is_empty()).then(|| blocker(PENDING, "kops would apply more than the new version", evidence, fix))
 }

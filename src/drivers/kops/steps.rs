@@ -9,13 +9,13 @@ use crate::plan::Hop;
 
 pub const GROUP: &str = "kops.k8s.io/instancegroup";
 pub const SPEC: &str = "kops/spec";
-const UPDATE_FIRST: &str = "kops/update";
+pub const UPDATE_FIRST: &str = "kops/update";
 pub const UPDATE_WORKERS: &str = "kops/update-workers";
 pub const PRUNE: &str = "kops/prune";
 
 /// The first kOps that can update the control plane alone, and the first that can prune.
 pub const STAGED_FROM: u32 = 31;
-const PRUNES_FROM: u32 = 30;
+const PRUNES_FROM: u32 = 29;
 
 /// In a step's values: the update is for the control plane alone.
 const STAGED: &str = "staged";
@@ -75,6 +75,12 @@ pub fn can_surge(node: &Node) -> bool {
     node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !by_karpenter
 }
 
+/// These clouds have no group that starts a replacement, so `kops delete instance` ends with an update of everything.
+pub fn deleting_applies_the_spec(snapshot: &Snapshot) -> bool {
+    let clouds = ["openstack://", "hcloud://", "scaleway://", "digitalocean://", "azure://"];
+    snapshot.nodes.iter().any(|node| clouds.iter().any(|cloud| node.spec.provider_id.starts_with(cloud)))
+}
+
 fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &Settings) -> Step {
     let group = node.metadata.labels.get(GROUP).cloned().unwrap_or_default();
     let newest = group_members(snapshot, &group).filter_map(|node| node.metadata.creation_timestamp).max();
@@ -127,6 +133,8 @@ mod tests {
             ("1.29.9", Some("1.32.0"), both, direct, "spec update cp update-workers worker prune"),
             ("1.34.3", Some("1.34.1"), &["worker"], direct, "spec update-workers worker prune"),
             ("1.34.3", Some("1.34.1"), both, terraform, "spec update cp update-workers worker"),
+            ("1.29.9", Some("1.29.2"), both, direct, "spec update cp worker prune"),
+            ("1.28.9", Some("1.28.4"), both, direct, "spec update cp worker"),
             ("1.22.4", Some("1.22.2"), both, direct, "spec update cp worker"),
             ("1.22.4", Some("1.22.2"), &["worker"], direct, "spec update worker"),
             ("1.22.4", None, both, direct, "spec update cp update-workers worker"),

@@ -1,6 +1,7 @@
 //! What an operator runs by hand, for each distribution.
 
 use crate::drivers::k3s::Product;
+use crate::drivers::kops::STAGED_FROM;
 use crate::drivers::script::quote;
 use crate::drivers::{Step, StepNode};
 use crate::model::{Distribution, Role, Version};
@@ -43,12 +44,17 @@ pub fn instructions(
             "# k3OS is upgraded by a Plan that selects only {name}: --driver plan makes one and follows it"
         )],
         Distribution::Kops => {
-            let update = if worker { "" } else { " --instance-group-roles=control-plane,apiserver" };
+            // The operator's kops may be no newer than the target.
+            let is_staged = !worker && to.minor >= STAGED_FROM;
+            let roles = if is_staged { " --instance-group-roles=control-plane,apiserver" } else { "" };
             let mut lines = Vec::new();
             if first {
-                lines.push(format!("kops edit cluster --set spec.kubernetesVersion={}", numbers(to)));
+                let feature =
+                    if to.minor < 25 { "KOPS_FEATURE_FLAGS=\"$KOPS_FEATURE_FLAGS,SpecOverrideFlag\" " } else { "" };
+                lines.push(format!("{feature}kops edit cluster --set spec.kubernetesVersion={}", numbers(to)));
             }
-            lines.push(format!("kops update cluster{update} --create-kube-config=false --yes"));
+            lines.push("# This applies every pending edit of the spec. Read what it says without --yes first:".into());
+            lines.push(format!("kops update cluster{roles} --create-kube-config=false --yes"));
             lines.push(format!("kops delete instance {name} --surge=false --yes"));
             lines
         }
@@ -58,21 +64,17 @@ pub fn instructions(
             ),
             "rke up --config cluster.yml".into(),
         ],
+        // Where the images are set depends on the Talos that wrote the configuration, and a registry may be private.
         Distribution::Talos => {
-            let image = |path: &str, image: &str| {
-                let patch = format!(r#"[{{"op":"add","path":"{path}/image","value":"{image}:{to}"}}]"#);
-                format!(
-                    "talosctl -n {} patch machineconfig --mode=no-reboot -p {}",
-                    quote(&node.address),
-                    quote(&patch)
-                )
+            let images = if worker {
+                "kubelet image"
+            } else {
+                "kube-apiserver, kube-controller-manager, kube-scheduler and kubelet images"
             };
-            let parts =
-                [("apiServer", "apiserver"), ("controllerManager", "controller-manager"), ("scheduler", "scheduler")];
-            let servers = parts.iter().filter(|_| !worker);
-            (servers.map(|(key, part)| image(&format!("/cluster/{key}"), &format!("registry.k8s.io/kube-{part}"))))
-                .chain([image("/machine/kubelet", "ghcr.io/siderolabs/kubelet")])
-                .collect()
+            vec![
+                format!("# change the version in the tag of the {images} to {to}, and keep the rest:"),
+                format!("talosctl -n {} edit machineconfig --mode=no-reboot", quote(&node.address)),
+            ]
         }
         Distribution::K0s => vec![
             format!("{as_root} (controllers that are not nodes go first; k0s.new is the k0s release for {to})"),

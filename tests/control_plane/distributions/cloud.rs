@@ -1,5 +1,6 @@
 //! The cloud behind the stand-in `kops`: two groups, which replace an instance from their launch templates.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -23,6 +24,8 @@ pub struct Cloud<'a> {
 struct State {
     launched: usize,
     detached: Vec<String>,
+    /// By node, the launch template that it started from.
+    templates: HashMap<String, String>,
     /// The groups that owe a node, each with the turns left until it joins.
     booting: Vec<(String, u32)>,
 }
@@ -36,8 +39,16 @@ impl<'a> Cloud<'a> {
         for (file, contents) in [("version", kops), ("name", Cluster::CONTEXT), ("cloud", provider), ("calls", "")] {
             cloud.write(file, contents);
         }
-        for file in ["spec", "running", "template-masters", "template-nodes"] {
-            cloud.write(file, version.trim_start_matches('v'));
+        // The kops that made the cluster was of its minor.
+        let version = version.trim_start_matches('v');
+        let maker = format!("{}.0", version.rsplit_once('.').unwrap().0);
+        for (file, contents) in [("spec", version), ("ssh-access", "127.0.0.1/32"), ("max-size", "2")] {
+            cloud.write(file, contents);
+            cloud.write(&format!("applied-{file}"), contents);
+        }
+        cloud.write("applied-version", &maker);
+        for file in ["template-masters", "template-nodes"] {
+            cloud.write(file, &format!("{version} {maker}"));
         }
         cloud.launch("masters");
         (0..workers).for_each(|_| cloud.launch("nodes"));
@@ -50,7 +61,7 @@ impl<'a> Cloud<'a> {
     }
 
     pub fn write(&self, file: &str, contents: &str) {
-        std::fs::write(self.folder.join(file), contents).unwrap();
+        std::fs::write(self.folder.join(file), format!("{}\n", contents.trim_end())).unwrap();
     }
 
     pub fn read(&self, file: &str) -> String {
@@ -58,7 +69,8 @@ impl<'a> Cloud<'a> {
     }
 
     pub fn launch(&self, group: &str) {
-        let version = self.read(&format!("template-{group}"));
+        let template = self.read(&format!("template-{group}"));
+        let version = template.split(' ').next().unwrap();
         let number = {
             let mut state = self.state.lock().unwrap();
             state.launched += 1;
@@ -69,8 +81,9 @@ impl<'a> Cloud<'a> {
             _ => objects::worker(&format!("worker-{number}"), &format!("v{version}")),
         };
         if group == "masters" {
-            self.write("running", &version);
+            self.write("running", version);
         }
+        self.state.lock().unwrap().templates.insert(key_of(&node), template.clone());
         self.events.lock().unwrap().push(format!("{} joins at {version}", key_of(&node)));
         let provider = format!("{}:///zone/i-{number}", self.read("cloud"));
         self.cluster
@@ -114,10 +127,10 @@ impl<'a> Cloud<'a> {
 
     fn list(&self) {
         let instance = |node: &Value| {
-            let (name, group) = (key_of(node), text(&node["metadata"]["labels"][GROUP]));
-            let template = format!("v{}", self.read(&format!("template-{group}")));
-            let status = match node["status"]["nodeInfo"]["kubeletVersion"] == template {
-                _ if self.state.lock().unwrap().detached.contains(&name) => "Detached",
+            let (name, state) = (key_of(node), self.state.lock().unwrap());
+            let group = if name.starts_with("server") { "masters" } else { "nodes" };
+            let status = match state.templates[&name] == self.read(&format!("template-{group}")) {
+                _ if state.detached.contains(&name) => "Detached",
                 true => "UpToDate",
                 false => "NeedsUpdate",
             };

@@ -3,9 +3,12 @@
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
-use super::{HOSTILE_VERSION, apply_fix, keep_acting, upgrade, versions};
+use super::{HOSTILE_VERSION, apply_fix, keep_acting, paste, upgrade, versions};
 use crate::support::objects::{self, with_pod};
 use crate::support::{Cluster, Fault, NEW, OLD, On, key_of, text, wait_until};
+
+/// The controller manager of 1.21 itself lists an API that 1.22 removes.
+const OWN_CALLS: &str = "removed-api";
 
 fn flannel(namespace: &str) -> Value {
     with_pod(objects::daemon_set(namespace, "kube-flannel-ds"), json!({"spec": {"hostNetwork": true}}))
@@ -92,7 +95,7 @@ fn a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
         let _acting = keep_acting(scope, || cloud.act());
         operator.run(&upgrade("v1.22.4", &[])).exits(1).says(":1.21.0").says(":1.22.0");
         apply_fix(&cluster, &operator, "daemonset-old-revision");
-        operator.run(&upgrade("v1.22.4", &[])).exits(0).says("updates all groups at once");
+        operator.run(&upgrade("v1.22.4", &["--waive", OWN_CALLS])).exits(0).says("updates all groups at once");
     });
     let expected = [
         "edit cluster --set spec.kubernetesVersion=1.22.4",
@@ -116,7 +119,7 @@ fn a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
-        let held = operator.run(&upgrade("v1.22.4", &["--verify-timeout", "20s"])).exits(1);
+        let held = operator.run(&upgrade("v1.22.4", &["--verify-timeout", "20s", "--waive", OWN_CALLS])).exits(1);
         held.says("tolerates the cordon").says("is bound to server-1, which no longer exists");
         apply_fix(&cluster, &operator, "pod-on-missing-node");
         operator.run(&["resume", "--yes"]).exits(0);
@@ -136,20 +139,155 @@ fn with_terraform_each_apply_is_awaited_and_a_worker_that_joins_meanwhile_is_rep
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
-        let mut run = operator.spawn(&upgrade(NEW, &[]));
-        for (group, replaced_so_far) in [("template-masters", 0), ("template-nodes", 1)] {
-            run.wait_until("the Terraform files", |_| folder.join(group).exists());
-            let asked = || cloud.read("calls").matches("get instances").count();
-            let before = asked();
-            run.wait_until("upkeel to look twice for the apply", |_| asked() >= before + 2);
-            assert_eq!(cloud.read("calls").matches("delete instance").count(), replaced_so_far);
-            if replaced_so_far == 0 {
-                cloud.launch("nodes");
+        let apply = || {
+            for file in std::fs::read_dir(&folder).unwrap().map(Result::unwrap) {
+                std::fs::copy(file.path(), cloud.folder.join(file.file_name())).unwrap();
             }
-            cloud.write(group, &std::fs::read_to_string(folder.join(group)).unwrap());
-        }
-        run.finish().exits(0).says("terraform apply");
+        };
+        let mut run = operator.spawn(&upgrade(NEW, &[]));
+        run.wait_for("you to run `terraform apply`");
+        let asked = || cloud.read("calls").matches("get instances").count();
+        let before = asked();
+        run.wait_until("upkeel to look twice for the apply", |_| asked() >= before + 2);
+        assert_eq!(deleted(&cloud), 0);
+        cloud.launch("nodes");
+        apply();
+        // The new kops has made the workers out of date with that, though they would still start at the old version.
+        run.finish().exits(1).says("confirm it by waiving");
+        assert_eq!(deleted(&cloud), 1);
+        apply();
+        let mut resumed = operator.spawn(&["resume"]);
+        resumed.send("y\nwaive applied\ny\ny\n");
+        resumed.finish().exits(0);
     });
     assert!(!cloud.read("calls").lines().any(|call| call.contains("update") && call.contains("--yes")));
     assert_eq!(versions(&cluster), [NEW; 3]);
+}
+
+fn deleted(cloud: &Cloud) -> usize {
+    cloud.read("calls").matches("delete instance").count()
+}
+
+/// A cloud whose server is at the target already, so that a run has only its workers to replace.
+fn with_its_server_done<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
+    let cloud = Cloud::start(cluster, provider, "1.34.1", NEW, 0);
+    cloud.write("template-nodes", "1.33.4 1.33.0");
+    cloud.launch("nodes");
+    cloud
+}
+
+/// A claim that is bound to a disk of this node, and that no pod uses.
+fn bind_a_disk(cluster: &Cluster, name: &str, node: &str) {
+    let host = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    cluster.api.create(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
+        "accessModes": modes, "capacity": size, "local": {"path": "/mnt/disk"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [host]}}}}));
+    cluster.api.create(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": "default", "name": name},
+        "spec": {"accessModes": modes, "resources": {"requests": size}, "volumeName": name}}));
+}
+
+#[test]
+fn a_machine_is_not_deleted_with_a_local_volume_that_nobody_gave_up_however_late_it_came() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "gce");
+    let operator = cloud.operator();
+    bind_a_disk(&cluster, "early", "worker-2");
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &[])).exits(1).says("--delete-local-volumes").never_says(" armed ");
+        operator.run(&["plan", "--to", NEW]).says("default/early: is a local volume");
+        operator
+            .run(&["plan", "--to", NEW, "--command", "true"])
+            .never_says("local volume")
+            .says("no datastore snapshot");
+        operator.run(&["plan", "--to", NEW, "--driver", "manual"]).says("local volume").says("no datastore snapshot");
+        cluster.api.patch(
+            "/api/v1/namespaces/default/persistentvolumeclaims/early",
+            &json!({"metadata": {"finalizers": null}}),
+        );
+        cluster.api.delete("/api/v1/namespaces/default/persistentvolumeclaims/early");
+
+        let (drained, bound) = (operator.home().join("drained"), operator.home().join("bound"));
+        let wait = format!("touch {}; until [ -e {} ]; do sleep 0.2; done", drained.display(), bound.display());
+        operator.configure(&format!("[drivers.hooks]\nafter-drain = '{wait}'"));
+        let mut run = operator.spawn(&upgrade(NEW, &[]));
+        run.wait_until("the drain to end", |_| drained.exists());
+        bind_a_disk(&cluster, "late", "worker-2");
+        operator.run(&["plan", "--to", NEW]).says("default/late");
+        operator.write("bound", "");
+        run.finish().exits(1).says("not on the card: default/late is a local volume");
+        assert_eq!(deleted(&cloud), 0);
+        operator.run(&["resume", "--yes", "--delete-local-volumes"]).exits(0);
+    });
+    assert_eq!(versions(&cluster), [NEW; 2]);
+}
+
+#[test]
+fn no_edit_of_the_spec_is_applied_unless_it_was_shown_and_waived() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "openstack");
+    let operator = cloud.operator();
+    cloud.write("ssh-access", "127.0.0.2/32");
+    cloud.write("max-size", "9");
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let refused = operator.run(&upgrade(NEW, &[])).exits(1).never_says(" armed ");
+        refused.says("spec.sshAccess was edited").says("AutoscalingGroup/nodes, MaxSize 2 -> 9");
+        // On this cloud a roll applies them too.
+        let roll = ["roll", "--driver", "kops", "--yes", "--soak", "0s"];
+        operator.run(&roll).exits(1).says("spec.sshAccess was edited").says("whenever it deletes an instance");
+        assert_eq!(changes(&cloud), [""; 0]);
+
+        let edit = format!("echo 30 >{}", cloud.folder.join("max-size").display());
+        operator.configure(&format!("[drivers.hooks]\nafter-drain = '{edit}'"));
+        let mut run = operator.spawn(&upgrade(NEW, &["--waive", "kops-pending-update"]));
+        run.wait_for("edited since arming: instancegroups.nodes.maxSize");
+        assert_eq!((cloud.read("applied-max-size"), deleted(&cloud)), ("9".into(), 0));
+        cloud.write("max-size", "9");
+        run.finish().exits(0);
+    });
+}
+
+#[test]
+fn a_missing_label_is_named_with_its_cure_and_a_later_hop_needs_its_kops_now() {
+    let cluster = Cluster::at(OLD).start();
+    let cloud = Cloud::start(&cluster, "aws", "1.34.1", OLD, 1);
+    let operator = cloud.operator();
+    cluster.api.patch("/api/v1/nodes/worker-2", &json!({"metadata": {"labels": {"kops.k8s.io/instancegroup": null}}}));
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let refused =
+            operator.run(&upgrade(NEW, &[])).exits(1).says("edit instancegroup nodes").never_says("[kops-cluster]");
+        paste(&cluster, &operator, &refused.output());
+        let far = operator.run(&["upgrade", "--to", "1.35"]).exits(1);
+        far.says("Install kops 1.35").says("--to 1.34").never_says("kops-group-label");
+    });
+    assert_eq!(changes(&cloud), [""; 0]);
+}
+
+#[test]
+fn with_terraform_workers_that_were_out_of_date_already_prove_no_apply() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "gce");
+    // As the control plane's apply leaves it: the new kops, and still the old Kubernetes.
+    cloud.write("template-nodes", "1.33.4 1.34.1");
+    let operator = cloud.operator();
+    operator.configure(&format!("[drivers.kops]\nterraform = '{}'", operator.home().join("infra").display()));
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let mut run = operator.spawn(&upgrade(NEW, &[]));
+        run.wait_until("its end, or a deletion", |run| run.output().contains("HELD") || deleted(&cloud) > 0);
+        assert_eq!(deleted(&cloud), 0);
+        run.finish().exits(1).says("Run `terraform apply`").says("confirm it by waiving");
+        operator.run(&["resume", "--abandon", "--yes"]).exits(0);
+
+        cloud.write("no-context", "");
+        operator.run(&upgrade(NEW, &[])).exits(1).says("might move the workers").says("export kubeconfig");
+    });
 }
