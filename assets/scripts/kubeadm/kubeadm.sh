@@ -2,6 +2,7 @@
 # kubeadm.sh ACTION NODE VERSION [NAME=VALUE...] [-- KUBEADM_ARGUMENT...]. Each action is safe to run twice.
 #
 #   preflight       look, and change nothing
+#   look-ahead      the part of that which holds for a later hop
 #   snapshot        save and verify etcd
 #   fetch           switch the repository and download the packages
 #   apply | follow  upgrade the control plane, on the first node and on the others
@@ -10,6 +11,7 @@
 #   explain         the kubelet's state and log
 # shellcheck disable=SC2034,SC2153 # these scripts share their variables
 ACTION=$1 NODE=$2 VERSION=${3#v}
+MINOR=$(say "$VERSION" | cut -d. -f2)
 shift 3
 SCRATCH=$(mktemp -d)
 trap 'rm -rf "$SCRATCH"' EXIT
@@ -17,13 +19,14 @@ chmod 711 "$SCRATCH" # apt downloads as another user
 WORK=$SCRATCH/private
 mkdir -m 700 "$WORK"
 : >"$WORK/apply-args"
-REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no
+REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no COMMAND=node
 while [ $# -gt 0 ]; do
   case $1 in
     repository=*) REPOSITORY=${1#*=} ;;
     patches=*) PATCHES=${1#*=} ;;
     file=*) FILES="$FILES ${1#*=}" ;;
     apply-arg=*) say "${1#*=}" >>"$WORK/apply-args" ;;
+    applies) COMMAND=apply ;;
     offline) OFFLINE=yes ;;
     snapshot) SNAPSHOT=yes ;;
     --) shift && break ;;
@@ -34,6 +37,7 @@ done
 
 MANIFESTS=/etc/kubernetes/manifests
 ADMIN=/etc/kubernetes/admin.conf
+COMPONENTS='etcd kube-apiserver kube-controller-manager kube-scheduler'
 KUBELET_FILES='config.yaml kubeadm-flags.env instance-config.yaml'
 
 is_control_plane() { [ -f "$MANIFESTS/kube-apiserver.yaml" ]; }
@@ -46,22 +50,40 @@ is_newer() { [ "$(printf '%s\n' "${1%%-*}" "${VERSION%%-*}" | sort -V | tail -n 
 # processes NAME: the kernel keeps 15 characters of a name.
 processes() { grep -lsx "$(say "$1" | cut -c -15)" /proc/[0-9]*/comm | cut -d/ -f3; }
 
+# option_value NAME ARGUMENT...
+option_value() {
+  option_name=$1
+  shift
+  printf '%s\n' "$@" | awk -v name="$option_name" \
+    'last == name { found = $0 } index($0, name "=") == 1 { found = substr($0, length(name) + 2) } { last = $0 } END { print found }'
+}
+
+# A control-plane node's kubelet step leaves kubeadm out, unless the step before was cut short or was somebody else's.
+kubeadm_will_run() {
+  ! is_control_plane || { ! grep -qsxF "$VERSION" "$STATE/control-plane" && ! is_newer "$(manifest_version)"; }
+}
+
+# kubeadm refuses --patches beside --config. The preflight has seen that the file names the folder.
 kubeadm_upgrade() {
-  [ -z "$PATCHES" ] || [ ! -d "$PATCHES" ] || set -- "$@" --patches "$PATCHES"
+  [ ! -d "$PATCHES" ] || [ -n "$(option_value --config "$@")$(option_value --patches "$@")" ] || set -- "$@" --patches "$PATCHES"
   run kubeadm upgrade "$@"
 }
 
 # Prints what would change if a static pod started again, and fails unless all of them run and are ready.
 static_pods() {
-  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-    [ ! -f "$MANIFESTS/$component.yaml" ] || processes $component | grep . || return 1
+  for component in $COMPONENTS; do
+    [ ! -f "$MANIFESTS/$component.yaml" ] || processes "$component" | grep . || return 1
   done
   have kubectl || return 0
-  kube get pods -l tier=control-plane --field-selector "spec.nodeName=$NODE" -o \
-    'jsonpath={range .items[*]}{.metadata.uid} {.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}' \
+  # By name: other programs' pods carry kubeadm's labels too.
+  set --
+  for component in $COMPONENTS; do
+    [ ! -f "$MANIFESTS/$component.yaml" ] || set -- "$@" "$component-$NODE"
+  done
+  kube get pods "$@" -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}' \
     >"$WORK/pods" 2>/dev/null || return 1
   cat "$WORK/pods"
-  [ "$(grep -c ' True$' "$WORK/pods")" -ge 3 ] && ! grep -qv ' True$' "$WORK/pods"
+  [ "$(grep -c ' True$' "$WORK/pods")" = $# ]
 }
 
 # A new kubelet may make every static pod anew a few seconds after it has reported Ready, and the next node's
@@ -83,8 +105,8 @@ settle() {
 # The telling line comes last, where a hold shows it.
 explain() {
   if is_control_plane; then
-    for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-      if [ -f "$MANIFESTS/$component.yaml" ] && [ -z "$(processes $component)" ]; then
+    for component in $COMPONENTS; do
+      if [ -f "$MANIFESTS/$component.yaml" ] && [ -z "$(processes "$component")" ]; then
         say "$component is not running. Its last log:"
         log=$(find /var/log/pods/kube-system_"$component"-* -name '*.log' -printf '%T@ %p\n' 2>/dev/null | sort -n | tail -n 1)
         [ -z "$log" ] || tail -n 5 "${log#* }" | cut -d' ' -f4-
@@ -156,8 +178,7 @@ undo_rollback_by_copy() {
 # shellcheck disable=SC2046 # package names are single words
 upgrade_kubelet() {
   if is_control_plane; then
-    # That step writes the kubelet's configuration. It may have been cut short, or done by somebody else.
-    if ! grep -qsxF "$VERSION" "$STATE/control-plane" && ! is_newer "$(manifest_version)"; then control_plane "$@"; fi
+    if kubeadm_will_run; then control_plane "$@"; fi
   else
     keep_previous
     install_packages "$VERSION" kubeadm
@@ -165,6 +186,7 @@ upgrade_kubelet() {
   fi
   install_packages "$VERSION" $(packages | sed 's/kubeadm //')
   undo_rollback_by_copy
+  drop_kubeadms_old_flags
   restart_kubelet
   ! is_control_plane || settle 15
   for file in $FILES; do rm -f "$ARTIFACTS/$file"; done
@@ -191,7 +213,8 @@ rollback() {
 }
 
 case $ACTION in
-  preflight | snapshot | explain) "$ACTION" ;;
+  preflight | snapshot | explain) "$ACTION" "$@" ;;
+  look-ahead) look_ahead "$@" ;;
   *) [ -n "$MANAGER" ] || die "the kubelet here is not an apt or dnf package" ;;
 esac
 # shellcheck disable=SC2046

@@ -11,7 +11,7 @@ rpm_version() { if rpm -q "$1" >/dev/null 2>&1; then rpm -q --qf '%{VERSION}-%{R
 
 if have dpkg-query && dpkg-query -S "$(readlink -f "$(command -v kubelet)")" >/dev/null 2>&1; then
   MANAGER=apt
-elif have rpm && [ -n "$(rpm_version kubelet)" ]; then
+elif have rpm && [ -n "$(rpm_version kubelet)" ] && ! have zypper; then
   MANAGER=rpm
 else
   MANAGER=
@@ -27,12 +27,12 @@ apt_get() {
 }
 apt_sources() { find /etc/apt/sources.list /etc/apt/sources.list.d -name '*.list' -o -name '*.sources' 2>/dev/null || true; }
 
-# apt_offered PACKAGE VERSION [OPTION...]: the newest build of that version, as apt-get takes it.
+# apt_offered PACKAGE START [OPTION...]: the newest build whose version starts so, as apt-get takes it.
 apt_offered() {
   offered_package=$1 offered_version=$2
   shift 2
   apt-cache "$@" madison "$offered_package" 2>/dev/null |
-    awk -v start="$offered_version-" 'index($3, start) == 1 { print $1 "=" $3; exit }'
+    awk -v start="$offered_version" 'index($3, start) == 1 { print $1 "=" $3; exit }'
 }
 
 # apt_probe FOLDER VERSION: whether the sources in FOLDER/sources offer it. The node's own lists are not touched.
@@ -44,9 +44,10 @@ apt_probe() {
   shift
   # apt's hooks after an update write to the node's own state, so they are cleared.
   say '#clear APT::Update::Pre-Invoke; #clear APT::Update::Post-Invoke; #clear APT::Update::Post-Invoke-Success;' >"$WORK/apt.conf"
-  apt-get -qq -c "$WORK/apt.conf" "$@" -o Acquire::Retries=1 -o Acquire::http::Timeout=20 update >>"$WORK/errors" 2>&1 || true
+  apt-get -qq -c "$WORK/apt.conf" "$@" -o Acquire::Retries=1 -o Acquire::http::Timeout=20 update >"$WORK/update" 2>&1 || true
+  cat "$WORK/update" >>"$WORK/errors"
   for probe_package in $(packages); do
-    [ -n "$(apt_offered "$probe_package" "$probe_version" "$@")" ] || { say "no $probe_package $probe_version" >>"$WORK/missing"; return 1; }
+    [ -n "$(apt_offered "$probe_package" "$probe_version-" "$@")" ] || { say "no $probe_package $probe_version" >>"$WORK/missing"; return 1; }
   done
 }
 
@@ -54,6 +55,7 @@ apt_probe() {
 apt_refresh() { apt_get -q update || say "apt-get update failed; going on with the lists that it did fetch"; }
 apt_fetch() { apt_get install --download-only --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
 apt_install() { apt_get install --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
+apt_changed_files() { dpkg --verify "$@" 2>/dev/null | awk '$1 ~ /^..5/ && $2 != "c" { print $2 }'; }
 apt_holds() { apt-mark showhold; }
 apt_release() { :; } # --allow-change-held-packages lifts the hold
 apt_hold() { run apt-mark hold "$@"; }
@@ -75,13 +77,13 @@ rpm_offered() {
   offered_package=$1 offered_version=$2
   shift 2
   dnf_get -q --disableplugin=versionlock "$@" list --showduplicates "$offered_package" 2>>"$WORK/errors" |
-    awk -v name="$offered_package" -v start="$offered_version-" \
+    awk -v name="$offered_package" -v start="$offered_version" \
       '$1 ~ "^" name "[.]" && index($2, start) == 1 { found = name "-" $2 } END { if (found) print found }'
 }
 
 rpm_probe() {
   for probe_package in $(packages); do
-    [ -n "$(rpm_offered "$probe_package" "$2" "--setopt=reposdir=$1/sources" "--setopt=cachedir=$1/cache" \
+    [ -n "$(rpm_offered "$probe_package" "$2-" "--setopt=reposdir=$1/sources" "--setopt=cachedir=$1/cache" \
       "--setopt=system_cachedir=$1/cache" '--setopt=*.skip_if_unavailable=1')" ] ||
       { say "no $probe_package $2" >>"$WORK/missing"; return 1; }
   done
@@ -91,7 +93,8 @@ rpm_refresh() { dnf_get clean expire-cache; }
 rpm_fetch() { dnf_get --disableplugin=versionlock --setopt=keepcache=1 install --downloadonly "$@"; }
 # dnf's install also goes down to an older version. yum's does nothing then, and needs downgrade.
 rpm_install() { dnf_get install "$@" && { have dnf || have dnf5 || dnf_get downgrade "$@" || true; }; }
-rpm_holds() { dnf_get -q versionlock list 2>/dev/null | grep -Eo 'kube(adm|let|ctl)' | sort -u; }
+rpm_changed_files() { rpm -V --nodeps "$@" 2>/dev/null | awk '$1 ~ /^..5/ && $2 != "c" { print $2 }'; }
+rpm_holds() { dnf_get -q versionlock list 2>/dev/null | grep -Eo 'kube(adm|let|ctl)|cri-tools|kubernetes-cni' | sort -u; }
 rpm_release() { dnf_get versionlock delete "$@" || true; }
 rpm_hold() { dnf_get versionlock add "$@"; }
 
@@ -101,6 +104,25 @@ rpm_hold() { dnf_get versionlock add "$@"; }
 packages() {
   say kubeadm kubelet
   if is_installed kubectl; then say kubectl; fi
+}
+
+# least_version PACKAGE VERSION: what that release's packages ask of it, if anything.
+least_version() {
+  case $1/$(say "$2" | cut -d. -f2) in
+    cri-tools/2[4-7]) say 1.25.0 ;;
+    cri-tools/2[89]) say 1.28.0 ;;
+    cri-tools/3[01]) say 1.30.0 ;;
+    kubernetes-cni/2[4-7]) say 1.1.1 ;;
+    kubernetes-cni/2[89] | kubernetes-cni/[3-9]?) say 1.2.0 ;;
+  esac
+}
+
+# These are named in the installation: a package manager moves no dependency that is held, or that is only a file.
+outdated_dependencies() {
+  for dependency in cri-tools kubernetes-cni; do
+    has=$("${MANAGER}_version" $dependency) least=$(least_version $dependency "$1")
+    [ -z "$has" ] || [ -z "$least" ] || printf '%s\n' "$least" "${has%%-*}" | sort -C -V || say $dependency
+  done
 }
 
 # replace OLD NEW: in standard input, as plain text, outside comments.
@@ -136,6 +158,8 @@ switches() {
 find_source() {
   : >"$WORK/missing"
   : >"$WORK/errors"
+  : >"$WORK/update"
+  TRIED='' REFUSED_KEY=''
   "${MANAGER}_sources" | while IFS= read -r file; do
     switches "$file" "${1%.*}" | while IFS= read -r switch; do say "$switch $file"; done
   done | sort -s -k1,1 >"$WORK/switches"
@@ -147,17 +171,41 @@ find_source() {
       mv "$probe/entry" "$probe/sources/${SOURCE##*/}" ;;
     esac
     if "${MANAGER}_probe" "$probe" "$1" </dev/null; then
+      TRIED=$probe/sources/${SOURCE##*/} TRIED_AT=$SOURCE_NEW
       [ "$SOURCE_OLD" != "$SOURCE_NEW" ] || SOURCE=
       return 0
+    fi
+    # CRI-O's repository has the same key, so Kubernetes's own is the one to name.
+    if refusal=$(grep -m 1 -E 'EXPKEYSIG|KEYEXPIRED|NO_PUBKEY|Missing key|Expired on' "$WORK/update"); then
+      case ${REFUSED_KEY:+again}$SOURCE_NEW in again*cri-o*) continue ;; esac
+      REFUSED_KEY=$refusal TRIED=$probe/sources/${SOURCE##*/} TRIED_AT=$SOURCE_NEW
     fi
   done <"$WORK/switches"
   SOURCE=
   probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
   "${MANAGER}_sources" | while IFS= read -r file; do cp "$file" "$probe/sources/"; done
-  "${MANAGER}_probe" "$probe" "$1"
+  "${MANAGER}_probe" "$probe" "$1" && TRIED=''
+}
+
+keyring_of() { grep -v '^[[:space:]]*#' "$1" | sed -n 's/.*[Ss]igned-[Bb]y[=:] *\(\/[^] ,]*\).*/\1/p' | head -n 1 | grep .; }
+
+# When the keys of the source that was found end, if that is so soon that a run could cross it.
+key_end() {
+  [ -n "$TRIED" ] && have gpg && keyring=$(keyring_of "$TRIED") || return 1
+  key_ends=$(gpg --homedir "$WORK" --batch --with-colons --show-keys "$keyring" 2>/dev/null |
+    awk -F: '$1 == "pub" { if ($7 == "") lasts = 1; if ($7 > latest) latest = $7 } END { if (!lasts) print latest }')
+  [ -n "$key_ends" ] && [ "$key_ends" -lt $(($(date +%s) + 2 * 86400)) ] && date -u -d "@$key_ends" '+%F %R UTC'
+}
+
+key_cure() {
+  address=$(grep -v '^[[:space:]]*#' "$TRIED" | tr ' \t' '\n' | grep -m 1 -F "$TRIED_AT")
+  keyring=$(keyring_of "$TRIED") || keyring=/etc/apt/trusted.gpg.d/kubernetes.gpg
+  case $keyring in *.asc) keep="tee $keyring" ;; *) keep="gpg --dearmor --yes -o $keyring" ;; esac
+  say "Fetch the key again on each node, as root: curl -fsSL ${address%/}/Release.key | $keep"
 }
 
 why_not_offered() {
+  if [ -n "$REFUSED_KEY" ]; then say "$REFUSED_KEY. $(key_cure)" && return; fi
   tried=$(cut -d' ' -f3 "$WORK/switches" | sort -u | tr '\n' ' ')
   tried=${tried:+in ${tried}or }
   say "$(head -n 1 "$WORK/missing") ${tried}in the node's sources as they are. $(grep -m 1 -E '^(E|W|Error)' "$WORK/errors")"
@@ -167,16 +215,18 @@ why_not_offered() {
 wanted() {
   wanted_version=$1
   shift
-  for package; do
+  # shellcheck disable=SC2046 # package names are single words
+  for package in "$@" $(outdated_dependencies "$wanted_version"); do
+    case $package in kubeadm | kubelet | kubectl) start=$wanted_version- ;; *) start=1. ;; esac
     if [ -n "$FILES" ]; then
       found=
       for file in $FILES; do
         case $MANAGER/$file in
-          apt/"${package}_$wanted_version"-*.deb | rpm/"$package-$wanted_version"-*.rpm) found=$ARTIFACTS/$file ;;
+          apt/"${package}_$start"*.deb | rpm/"$package-$start"*.rpm) found=$ARTIFACTS/$file ;;
         esac
       done
     else
-      found=$("${MANAGER}_offered" "$package" "$wanted_version")
+      found=$("${MANAGER}_offered" "$package" "$start")
     fi
     [ -n "$found" ] || return 1
     say "$found"

@@ -2,32 +2,57 @@
 # What could stop kubeadm's upgrade of this node. It writes only to a temporary folder.
 # shellcheck disable=SC2153 # kubeadm.sh and common.sh set them
 
+NEWER_KUBEADM="If the cluster's configuration is newer than this kubeadm, install the target's kubeadm first."
+
+kubeadm_error() { grep -v 'stack trace' "$WORK/errors" | tail -n 1; }
+
 check_target() {
   fact package-manager "$MANAGER"
   if [ "$MANAGER" = apt ] && [ -n "$(ls -A /var/lib/dpkg/updates 2>/dev/null)" ]; then
     blocker package-manager-interrupted "dpkg was interrupted" "/var/lib/dpkg/updates is not empty" "Run: dpkg --configure -a"
   fi
-  if [ "$OFFLINE" = yes ] || find_source "$VERSION"; then return; fi
-  blocker target-unavailable "The packages of v$VERSION cannot be had" "$(why_not_offered)" \
-    "Check that the release exists and the node can reach its repository. For a mirror, set repository under [drivers.kubeadm]; with no network, use --artifacts."
+  if [ "$OFFLINE" = yes ]; then
+    for package in $(outdated_dependencies "$VERSION"); do fact needs "$package" "$(least_version "$package" "$VERSION")"; done
+  elif find_source "$VERSION"; then
+    ending=$(key_end) || return 0
+    blocker repository-key "The repository's key ends within two days" "$(keyring_of "$TRIED") is good until $ending" "$(key_cure)"
+  elif [ -n "$REFUSED_KEY" ]; then
+    blocker repository-key "apt refuses the repository's key" "$REFUSED_KEY" "$(key_cure)"
+  else
+    blocker target-unavailable "The packages of v$VERSION cannot be had" "$(why_not_offered)" \
+      "Check that the release exists and the node can reach its repository. For a mirror, set repository under [drivers.kubeadm]; with no network, use --artifacts."
+  fi
 }
 
-check_kubelet() {
-  for file in /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet /etc/sysconfig/kubelet \
-    /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/*.conf; do
-    # kubeadm takes this flag out of its own file before the kubelet stops accepting it.
-    case $file in */kubeadm-flags.env) own=--pod-infra-container-image ;; *) own=--none ;; esac
-    [ ! -f "$file" ] || sed "s/$own=//" "$file" | report_flags kubelet "$file"
-  done
-  config=/var/lib/kubelet/config.yaml
-  [ ! -f $config ] || report_gates kubelet $config <$config
-  check_cgroups "$VERSION" $config /etc/default/kubelet /etc/sysconfig/kubelet ${PATCHES:+"$PATCHES"}
-  check_certificates "Join the node again, or mend the kubelet's certificate rotation." \
-    /var/lib/kubelet/pki/kubelet-client-current.pem
+# find_patches KUBEADM_ARGUMENT...: sets PATCHES to the folder that kubeadm will really take.
+find_patches() {
+  config=$(option_value --config "$@") given=$(option_value --patches "$@")
+  if [ -n "$config" ] && [ ! -f "$config" ]; then
+    blocker kubeadm-patches-missing "kubeadm's --config is missing" "there is no $config" \
+      "Put it on every node that it is given for, or change apply-args and node-args under [drivers.kubeadm]."
+  elif [ -n "$config" ]; then
+    given=$(tr -d "\"'\r" <"$config" | awk -v wanted="$COMMAND:" '/^[a-z]/ { inside = $1 == wanted } inside' |
+      sed -n 's/^[^#]*directory: *\(\/[^ },]*\).*/\1/p' | head -n 1)
+    if [ -n "$PATCHES" ] && [ "${given%/}" != "${PATCHES%/}" ]; then
+      blocker kubeadm-patches-missing "kubeadm would not apply the patches" "$config does not name $PATCHES" \
+        "kubeadm takes no --patches beside --config. Set $COMMAND.patches.directory in that file."
+    fi
+  fi
+  [ -z "$config$given" ] || PATCHES=$given
 }
 
 # text_fact KEY NAME: standard input, which may have many lines.
 text_fact() { fact "$1" "$2" "$(base64 | tr -d '\n')"; }
+
+# The kubelet runs every file there whose name has no leading dot. Of two for one pod, it may run the old one for good.
+check_manifest_copies() {
+  for component in $COMPONENTS; do
+    grep -lsx "  name: $component" "$MANIFESTS"/* | grep -vxF "$MANIFESTS/$component.yaml" | while IFS= read -r file; do
+      blocker manifest-copy "A static pod has a second manifest" "$file is also $component" \
+        "Compare it with the pod that runs, which may be this one. Then move it out of $MANIFESTS."
+    done
+  done
+}
 
 check_control_plane() {
   if [ ! -f "$ADMIN" ]; then
@@ -40,10 +65,14 @@ check_control_plane() {
       "Put it on every control-plane node, or change patches under [drivers.kubeadm]."
   fi
   kubeadm certs check-expiration 2>/dev/null | text_fact certificates all
+  check_manifest_copies
+  kubeadm_will_run || return 0
 
-  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-    [ ! -f "$MANIFESTS/$component.yaml" ] || text_fact manifest $component <"$MANIFESTS/$component.yaml"
-    [ -z "$PATCHES" ] || cat "$PATCHES/$component"* 2>/dev/null | text_fact patches $component
+  # kubeadm copies etcd's data aside before it upgrades etcd.
+  ! is_stacked || check_disk /etc/kubernetes $(($(du -sm "$(manifest_flag etcd data-dir)" 2>/dev/null | cut -f1) + 100))
+  for component in $COMPONENTS; do
+    [ ! -f "$MANIFESTS/$component.yaml" ] || text_fact manifest "$component" <"$MANIFESTS/$component.yaml"
+    [ -z "$PATCHES" ] || cat "$PATCHES/$component"* 2>/dev/null | text_fact patches "$component"
   done
   ! have kubectl || cluster_configuration | text_fact configuration cluster
   # At the version that runs now, whatever differs from kubeadm's own manifest is somebody's edit.
@@ -52,25 +81,44 @@ check_control_plane() {
     text_fact diff all <"$WORK/diff"
   else
     blocker static-pod-edited "Static pods could not be checked for hand edits" \
-      "$(grep -v 'stack trace' "$WORK/errors" | tail -n 1)" "Make this work on the node: kubeadm upgrade diff"
+      "$(kubeadm_error)" "Make this work on the node: kubeadm upgrade diff. $NEWER_KUBEADM"
   fi
 }
 
-preflight() {
-  if [ -z "$MANAGER" ] || ! is_installed kubeadm || ! have systemctl; then
-    blocker install-method "kubeadm and the kubelet are not apt or dnf packages under systemd" \
-      "the kubelet is $(command -v kubelet || say not in PATH), and kubeadm is $(command -v kubeadm || say not in PATH)" \
+check_install_method() {
+  [ -z "$MANAGER" ] || ! is_installed kubeadm || ! have systemctl || return 0
+  where="the kubelet is $(command -v kubelet || say not in PATH), and kubeadm is $(command -v kubeadm || say not in PATH)"
+  if [ -f /etc/kubernetes/kubelet.env ]; then
+    blocker install-method "Kubespray installed these nodes" "$where" \
+      "Let --driver command run its upgrade-cluster.yml with --limit for each node, or follow that playbook with --driver manual."
+  elif have zypper; then
+    blocker install-method "These nodes use zypper, which the kubeadm driver does not drive" "$where" \
+      "Give --driver command a script that runs zypper and kubeadm, or use --driver manual."
+  else
+    blocker install-method "kubeadm and the kubelet are not apt or dnf packages under systemd" "$where" \
       "Upgrade these nodes with --driver command or --driver manual."
-    return
   fi
+  return 1
+}
+
+# What a release asks of this node, whichever hop it belongs to.
+check_release() {
   check_target
+  find_patches "$@"
+  report_kubelet_settings
+  check_kubelets_cgroups "$@"
+}
+
+look_ahead() { ! check_install_method >/dev/null || check_release "$@"; }
+
+preflight() {
+  check_install_method || return 0
+  check_release "$@"
   check_disk /usr/bin 300
   check_disk /var/cache 500
-  check_kubelet
-  if is_control_plane; then
-    # kubeadm copies etcd's data aside before it upgrades etcd.
-    check_disk /etc/kubernetes $(($(du -sm /var/lib/etcd 2>/dev/null | cut -f1) + 100))
-    check_control_plane
-  fi
+  check_packaged_units
+  check_certificates "Join the node again, or mend the kubelet's certificate rotation." \
+    /var/lib/kubelet/pki/kubelet-client-current.pem
+  ! is_control_plane || check_control_plane
   [ "$SNAPSHOT" = no ] || check_snapshot
 }

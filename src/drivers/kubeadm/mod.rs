@@ -1,8 +1,11 @@
 //! kubeadm, over SSH. A hop takes a snapshot, upgrades every control plane, and only then moves the kubelets.
 
 mod edits;
+mod kubelet_config;
 mod packages;
 mod preflight;
+#[cfg(test)]
+mod script_tests;
 mod settings;
 mod steps;
 
@@ -20,6 +23,7 @@ use super::{About, Driver, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNo
 use crate::model::credentials::redact;
 use crate::model::{Role, Snapshot, Target, Version};
 use crate::plan::Hop;
+use preflight::Turn;
 use steps::Action;
 
 const SCRIPT: Script = Script::new(
@@ -32,6 +36,7 @@ const SCRIPT: Script = Script::new(
             include_str!("../../../assets/scripts/kubeadm/restore.sh"),
             "END\n}"
         ),
+        include_str!("../../../assets/scripts/kubeadm/kubelet.sh"),
         include_str!("../../../assets/scripts/kubeadm/preflight.sh"),
         include_str!("../../../assets/scripts/kubeadm/kubeadm.sh"),
     ],
@@ -84,8 +89,10 @@ impl Kubeadm {
         let number = to.trim_start_matches('v');
         let install = |names: &str| format!("apt-get or dnf install {names} at {number}, and restore the holds");
         let upgrade = |words: &[&str]| {
-            let patches = self.settings.patches.iter().flat_map(|folder| ["--patches", folder]);
             let extra = self.extra_args(action).iter().map(String::as_str);
+            let names_patches =
+                extra.clone().any(|arg| matches!(arg.split('=').next(), Some("--config" | "--patches")));
+            let patches = self.settings.patches.iter().filter(|_| !names_patches).flat_map(|it| ["--patches", it]);
             shown(["kubeadm", "upgrade"].iter().chain(words).copied().chain(extra).chain(patches))
         };
         let kubelet = [install("kubelet kubectl"), "systemctl daemon-reload; systemctl restart kubelet".into()];
@@ -107,12 +114,10 @@ fn target(step: &Step) -> anyhow::Result<&Version> {
 
 #[async_trait::async_trait]
 impl Driver for Kubeadm {
-    fn about(&self, snapshot: &Snapshot) -> About {
+    fn about(&self, _: &Snapshot) -> About {
         let mut caveats = Vec::new();
         if !self.settings.snapshot {
             caveats.push(NO_SNAPSHOT.into());
-        } else if snapshot.etcd().members.is_empty() {
-            caveats.push(format!("etcd is external, so {NO_SNAPSHOT}"));
         }
         if self.artifacts.is_some() {
             caveats.push("--artifacts brings packages only: the nodes must be able to pull the new images".into());
@@ -143,7 +148,15 @@ impl Driver for Kubeadm {
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        self.look(snapshot, hop).await
+        self.look(snapshot, hop, Turn::Next).await
+    }
+
+    async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        let mut all = Preflight::default();
+        for hop in later {
+            all.join(self.look(snapshot, hop, Turn::Later).await);
+        }
+        all
     }
 
     fn ssh(&self) -> Option<&Nodes> {
@@ -176,10 +189,10 @@ impl Driver for Kubeadm {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{add_static_pod, cluster, hop};
+    use crate::drivers::testing::{cluster, hop};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-    fn driver(settings: KubeadmSettings) -> Kubeadm {
+    pub(super) fn driver(settings: KubeadmSettings) -> Kubeadm {
         let nodes = Nodes::new(Default::default(), None, "/nowhere".as_ref());
         Kubeadm { settings, artifacts: None, nodes, why: String::new() }
     }
@@ -189,34 +202,13 @@ mod tests {
         let driver =
             driver(toml::from_str("patches = '/etc/my patches'\napply-args = ['--etcd-upgrade=false']").unwrap());
         let snapshot = cluster(&[("cp1", "v1.33.4")]);
-        let step = driver.steps(&snapshot, &hop(&snapshot, Some("v1.34.3"))).remove(0);
+        let step = driver.steps(&snapshot, &hop(&snapshot, Some("v1.34.3"))).remove(1);
         let lines = driver.commands(&step, true);
         assert_eq!(
             lines[0],
             "ssh cp1 sudo kubeadm.sh apply cp1 v1.34.3 'patches=/etc/my patches' -- --etcd-upgrade=false"
         );
         assert_eq!(lines[2], "  kubeadm upgrade apply v1.34.3 --yes --etcd-upgrade=false --patches '/etc/my patches'");
-    }
-
-    /// The real script in a real shell, with stand-ins for kubeadm, kubectl and the package manager.
-    #[test]
-    fn an_apply_that_a_later_step_finishes_has_the_arguments_for_apply() {
-        let driver = driver(toml::from_str("apply-args = ['--a', 'b  c']\nnode-args = ['--n']").unwrap());
-        let mut snapshot = cluster(&[("cp1", "v1.33.4"), ("cp2", "v1.33.4")]);
-        add_static_pod(&mut snapshot, "cp1", "kube-apiserver", "v1.34.3");
-        let step = driver.steps(&snapshot, &hop(&snapshot, Some("v1.34.3"))).remove(0);
-        let script = driver.act(&step, []).unwrap().text();
-        let (definitions, _) = script.split_once("\ncase $ACTION in").unwrap();
-        for (stored, expected) in [("1.34.3", "upgrade|node|--n|"), ("1.33.4", "upgrade|apply|v1.34.3|--yes|--a|b  c|")]
-        {
-            let stand_ins = format!(
-                "have() {{ :; }}; install_packages() {{ :; }}; stored_version() {{ say {stored}; }}
-                 run() {{ shift; printf '%s|' \"$@\"; exit; }}"
-            );
-            let script = format!("{definitions}\n{stand_ins}\ncontrol_plane \"$@\"");
-            let said = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-            assert_eq!(String::from_utf8(said).unwrap().lines().last(), Some(expected));
-        }
     }
 
     #[tokio::test]

@@ -8,15 +8,19 @@ use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture
 use crate::drivers::steps::number;
 use crate::model::Version;
 
+const RELEASED_TOGETHER: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+/// A node installs one of these only if its own is too old for the release.
+const DEPENDENCIES: [&str; 2] = ["cri-tools", "kubernetes-cni"];
+
 /// The files of this version for a node of this architecture, each with the sum that was published beside it.
 /// With both formats present, the node takes its own.
 pub fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
     let (names, number) = (names_in(folder)?, number(version));
+    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+~".contains(c));
     let mut found = Vec::new();
-    for package in ["kubeadm", "kubelet", "kubectl"] {
+    for package in RELEASED_TOGETHER {
         let before = found.len();
         for (start, end) in patterns(package, &number, architecture) {
-            let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+~".contains(c));
             if let Some(name) =
                 names.iter().rfind(|name| name.starts_with(&start) && name.ends_with(&end) && is_plain(name))
             {
@@ -28,7 +32,35 @@ pub fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Res
             bail!("{} has neither {deb} nor {rpm}", folder.display());
         }
     }
+    for package in DEPENDENCIES {
+        for (_, end) in patterns(package, &number, architecture) {
+            let files = names.iter().filter(|name| name.ends_with(&end) && is_plain(name));
+            let files = files.filter_map(|name| Some((version_of(name, package)?, name)));
+            // cri-tools follows Kubernetes's minors, and the folder may serve several hops.
+            if let Some((_, name)) = files.filter(|(its, _)| its.minor <= version.minor).max() {
+                found.push(Artifact::new(folder, name, &published_sum(folder, &names, name)?));
+            }
+        }
+    }
     Ok(found)
+}
+
+fn version_of(file: &str, package: &str) -> Option<Version> {
+    file.strip_prefix(package)?.strip_prefix(['_', '-'])?.split('-').next()?.parse().ok()
+}
+
+/// What a node that takes this format, and needs these dependencies at least, would miss among the files.
+pub fn lack<'a>(files: &[Artifact], format: &str, needs: impl Iterator<Item = (&'a str, Version)>) -> Option<String> {
+    let of = |package| {
+        let files = files.iter().filter(|file| file.name.ends_with(format));
+        files.filter_map(|file| version_of(&file.name, package)).max()
+    };
+    if RELEASED_TOGETHER.into_iter().any(|package| of(package).is_none()) {
+        return Some(format!("it needs kubeadm, kubelet and kubectl as {format} files"));
+    }
+    let unmet = needs.filter(|(package, least)| of(package).is_none_or(|found| found < *least));
+    let unmet: Vec<_> = unmet.map(|(package, least)| format!("{package} {} or newer", number(&least))).collect();
+    (!unmet.is_empty()).then(|| format!("it also needs {} as {format} files", unmet.join(" and ")))
 }
 
 /// Those files, once each has been seen to have its sum.
@@ -95,6 +127,24 @@ mod tests {
         assert!(find("arm64").await.unwrap_err().contains("kubeadm_1.34.3-*_arm64.deb"));
         std::fs::write(folder.path().join("kubectl_1.34.3-1.1_amd64.deb"), "cut short").unwrap();
         assert!(find("amd64").await.unwrap_err().contains("was published"));
+    }
+
+    #[test]
+    fn a_dependency_that_is_too_old_on_the_node_must_be_among_the_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let lack_with = |more: &[&str]| {
+            let names = ["kubeadm_1.30.9", "kubelet_1.30.9", "kubectl_1.30.9"].iter().chain(more);
+            let names: Vec<_> = names.map(|name| format!("{name}-1.1_amd64.deb")).collect();
+            names.iter().for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+            let sums: String = names.iter().map(|name| format!("{:064}  {name}\n", 0)).collect();
+            std::fs::write(folder.path().join("SHA256SUMS"), sums).unwrap();
+            let files = find(folder.path(), &Version::new(1, 30, 9), "amd64").unwrap();
+            lack(&files, ".deb", [("cri-tools", Version::new(1, 30, 0))].into_iter())
+        };
+        let unmet = Some("it also needs cri-tools 1.30.0 or newer as .deb files".into());
+        assert_eq!(lack_with(&[]), unmet);
+        assert_eq!(lack_with(&["cri-tools_1.29.0"]), unmet);
+        assert_eq!(lack_with(&["cri-tools_1.30.1", "cri-tools_1.31.1"]), None);
     }
 
     proptest! {

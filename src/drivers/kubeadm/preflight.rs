@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use base64::Engine;
 
 use super::steps::Action;
-use super::{Kubeadm, edits, packages};
+use super::{Kubeadm, edits, kubelet_config, packages};
 use crate::checks::Severity;
+use crate::drivers::script::Script;
 use crate::drivers::ssh::{Facts, Findings};
-use crate::drivers::{Driver, Preflight};
+use crate::drivers::{Driver, Preflight, StepNode};
 use crate::model::{Snapshot, Text, Version};
 use crate::plan::Hop;
 
@@ -17,23 +18,48 @@ const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes, extraEnvs or etc
                              [drivers.kubeadm]. Proxy variables come from root's environment on the node.";
 const CHECK_BY_HAND: &str = "Put that right. Or compare the manifest with kubeadm-config yourself, and waive this.";
 
+const KEEP_THE_SETTING: &str = "Keep it for every node with `kubectl -n kube-system edit configmap kubelet-config`, or for \
+                                some with a patch named kubeletconfiguration.yaml, and set patches under [drivers.kubeadm]. \
+                                If the ConfigMap is right, run `kubeadm upgrade node phase kubelet-config` on the node.";
+
+/// Whether a hop is the one to be armed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Turn {
+    Next,
+    Later,
+}
+
 impl Kubeadm {
-    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        let Some(to) = &hop.to else { return Preflight::default() };
-        let steps = self.steps(snapshot, hop);
-        let mut scripts = BTreeMap::new();
-        // The snapshot is the first step, so its host gets the script that checks for it too.
-        for (step, node) in steps.iter().filter_map(|step| Some((step, step.host().ok()?))) {
-            let saves = Action::of(step).is_ok_and(|action| action == Action::Snapshot);
-            let options = [saves.then_some("snapshot"), self.artifacts.is_some().then_some("offline")];
-            let script = self.script("preflight", &node, to).args(options.into_iter().flatten());
-            scripts.entry(node.name.clone()).or_insert((node, script));
+    /// Each node's script, which is told what kubeadm will be told there.
+    fn scripts(&self, snapshot: &Snapshot, hop: &Hop, to: &Version, turn: Turn) -> Vec<(StepNode, Script)> {
+        let mut by_node: BTreeMap<Text, (StepNode, Vec<Action>)> = BTreeMap::new();
+        for step in self.steps(snapshot, hop) {
+            if let (Ok(node), Ok(action)) = (step.host(), Action::of(&step)) {
+                by_node.entry(node.name.clone()).or_insert((node, Vec::new())).1.push(action);
+            }
         }
-        let (mut findings, facts) = self.nodes.preflight(snapshot, scripts.into_values().collect()).await;
+        let script = |(node, actions): (StepNode, Vec<Action>)| {
+            let applies = actions.contains(&Action::Apply);
+            let options = [
+                actions.contains(&Action::Snapshot).then_some("snapshot"),
+                applies.then_some("applies"),
+                self.artifacts.is_some().then_some("offline"),
+            ];
+            let script = self.script(if turn == Turn::Next { "preflight" } else { "look-ahead" }, &node, to);
+            let kubeadms = self.extra_args(if applies { Action::Apply } else { Action::Kubelet });
+            (node, script.args(options.into_iter().flatten()).arg("--").args(kubeadms))
+        };
+        by_node.into_values().map(script).collect()
+    }
+
+    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop, turn: Turn) -> Preflight {
+        let Some(to) = &hop.to else { return Preflight::default() };
+        let (mut findings, facts) = self.nodes.preflight(snapshot, self.scripts(snapshot, hop, to, turn)).await;
         for (node, facts) in &facts {
             findings.add_refused_settings(node, facts, to, Findings::remove_it);
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
             check_static_pods(&mut findings, node, facts);
+            check_kubelet_config(&mut findings, node, facts);
             if facts.get("package-manager") == Some("rpm") {
                 let title = "The kubeadm driver has not been run on a real cluster that uses dnf or yum";
                 findings.add(
@@ -65,13 +91,13 @@ impl Kubeadm {
                 by_architecture.insert(architecture, packages::verified(folder, to, architecture).await);
             }
             let format = if facts.get("package-manager") == Some("rpm") { ".rpm" } else { ".deb" };
+            let needs = facts.all("needs").filter_map(|fields| Some((fields.first()?, fields.get(1)?.parse().ok()?)));
             let problem = match by_architecture.get(architecture) {
-                Some(Err(error)) => format!("{error:#}"),
-                Some(Ok(files)) if files.iter().filter(|file| file.name.ends_with(format)).count() < 3 => {
-                    format!("it needs kubeadm, kubelet and kubectl as {format} files")
-                }
-                _ => continue,
+                Some(Ok(files)) => packages::lack(files, format, needs.map(|(name, least)| (name.as_str(), least))),
+                Some(Err(error)) => Some(format!("{error:#}")),
+                None => None,
             };
+            let Some(problem) = problem else { continue };
             let (title, fix) = (
                 format!("The artifacts cannot take nodes to {to}"),
                 "Fetch the files again from the release's repository.",
@@ -105,6 +131,25 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
         for line in lines {
             findings.add(node, Severity::Blocker, "static-pod-edited", &title, &line, fix);
         }
+    }
+}
+
+fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts) {
+    let (Some(now), Some(next)) = (text(facts, "kubelet-config", "now"), text(facts, "kubelet-config", "next")) else {
+        return;
+    };
+    let mut add = |severity, title, line: &str, fix| findings.add(node, severity, "kubelet-edited", title, line, fix);
+    let Some(changes) = kubelet_config::changes(&now, &next) else {
+        let why = "/var/lib/kubelet/config.yaml is not valid YAML";
+        return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Mend that file.");
+    };
+    for line in &changes.lost {
+        add(Severity::Blocker, "The upgrade would drop a setting of the kubelet", line, KEEP_THE_SETTING);
+    }
+    for line in &changes.added {
+        let fix =
+            "They come from the ConfigMap kubelet-config, or a patch. Take them out there if they are not wanted.";
+        add(Severity::Warning, "The upgrade gives the kubelet settings that it does not have yet", line, fix);
     }
 }
 

@@ -86,13 +86,13 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     saved.into_iter().chain(control_planes).chain(kubelets).collect()
 }
 
-/// On a healthy member that is in the hop, and the last of those to be upgraded: the first is the likeliest to break.
+/// On a server of the hop, and the last to be upgraded: the first is the likeliest to break. One with a healthy member
+/// comes before the rest, and with external etcd any will do.
 fn snapshot_step(snapshot: &Snapshot, hop: &Hop, control_planes: &[Step]) -> Option<Step> {
     let members = snapshot.etcd().members;
-    let hosts = control_planes
-        .iter()
-        .filter_map(|step| members.iter().find(|member| step.host().is_ok_and(|host| host.name == member.node)));
-    let host = snapshot.node(&hosts.max_by_key(|member| member.healthy)?.node)?;
+    let hosts = control_planes.iter().filter_map(|step| snapshot.node(&step.node.as_ref()?.name));
+    let health = |node: &&Node| members.iter().find(|member| member.node == *node.name()).map(|member| member.healthy);
+    let host = hosts.max_by_key(health)?;
     Some(
         cluster_step("snapshot", "take an etcd snapshot", hop)
             .hosted_on(host)
@@ -144,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn external_etcd_is_not_saved() {
-        assert_eq!(outline(&planned(&[], false))[0], "apply cp1");
+    fn external_etcd_is_saved_too() {
+        assert_eq!(outline(&planned(&[], false))[0], "snapshot cp2");
     }
 }

@@ -1,0 +1,103 @@
+//! The real scripts in a real shell, in a folder that stands for a node, with stand-ins for its programs.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use super::tests::driver;
+use crate::drivers::testing::{add_static_pod, cluster, hop};
+
+/// What the script says, with the node's folders moved under `root`.
+fn run(root: &Path, script: &str) -> String {
+    let moved = |text: String, folder| text.replace(folder, &format!("{}{folder}", root.display()));
+    let script = ["/var/lib/", "/etc/kubernetes"].into_iter().fold(script.to_owned(), moved);
+    let done = Command::new("sh").args(["-c", &script, "script"]).current_dir(root).output().unwrap();
+    String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
+}
+
+fn put(root: &Path, path: &str, text: &str) {
+    let path = root.join(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, text).unwrap();
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o700)).unwrap();
+}
+
+/// A step's script without its last part, which starts the action. cp1's control plane is done.
+fn definitions(settings: &str, step: &str, to: &str) -> String {
+    let driver = driver(toml::from_str(settings).unwrap());
+    let mut snapshot = cluster(&[("cp1", "v1.24.9"), ("cp2", "v1.24.9"), ("w1", "v1.24.9")]);
+    add_static_pod(&mut snapshot, "cp1", "kube-apiserver", to);
+    let steps = crate::drivers::Driver::steps(&driver, &snapshot, &hop(&snapshot, Some(to)));
+    let script = driver.act(steps.iter().find(|it| it.id == step).unwrap(), []).unwrap().text();
+    script.split_once("\ncase $ACTION in").unwrap().0.into()
+}
+
+/// kubeadm's arguments on cp2, when the cluster's configuration is at this version.
+fn kubeadm_gets(settings: &str, stored: &str) -> String {
+    let stand_ins = format!(
+        "have() {{ :; }}; install_packages() {{ :; }}; stored_version() {{ say {stored}; }}
+         run() {{ shift; printf '%s|' \"$@\"; exit; }}; control_plane \"$@\""
+    );
+    let script = format!("{}\n{stand_ins}", definitions(settings, "cp2/control-plane", "v1.34.3"));
+    run(tempfile::tempdir().unwrap().path(), &script).lines().last().unwrap().into()
+}
+
+#[test]
+fn an_apply_that_a_later_step_finishes_has_the_arguments_for_apply() {
+    let settings = "apply-args = ['--a', 'b  c']\nnode-args = ['--n']";
+    assert_eq!(kubeadm_gets(settings, "1.34.3"), "upgrade|node|--n|");
+    assert_eq!(kubeadm_gets(settings, "1.33.4"), "upgrade|apply|v1.34.3|--yes|--a|b  c|");
+}
+
+#[test]
+fn patches_are_not_passed_beside_a_config() {
+    let settings = "patches = '/'\napply-args = ['--config', '/c']";
+    assert_eq!(kubeadm_gets(settings, "1.34.3"), "upgrade|node|--patches|/|");
+    assert_eq!(kubeadm_gets(settings, "1.33.4"), "upgrade|apply|v1.34.3|--yes|--config|/c|");
+}
+
+#[test]
+fn a_worker_that_skips_kubeadms_own_clean_up_starts_without_the_flags_that_are_gone() {
+    let (runtime, pause) = (" --container-runtime=remote", " --pod-infra-container-image=r/pause:3.7");
+    for (to, left) in [("v1.26.1", [runtime, pause]), ("v1.27.1", ["", pause]), ("v1.36.1", ["", ""])] {
+        let (node, file) = (tempfile::tempdir().unwrap(), |rest| format!("KUBELET_KUBEADM_ARGS=\"--a=1{rest}\"\n"));
+        put(node.path(), "var/lib/kubelet/kubeadm-flags.env", &file([runtime, pause].concat()));
+        let stand_ins = "keep_previous() { :; }; install_packages() { :; }; packages() { :; }; run() { :; }
+                         restart_kubelet() { cat /var/lib/kubelet/kubeadm-flags.env; }; upgrade_kubelet";
+        let said = run(node.path(), &format!("{}\n{stand_ins}", definitions("", "w1/kubelet", to)));
+        assert!(said.ends_with(&file(left.concat())), "{to}: {said}");
+    }
+}
+
+#[test]
+fn only_kubeadms_own_pods_have_to_be_ready() {
+    let node = tempfile::tempdir().unwrap();
+    for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+        put(node.path(), &format!("etc/kubernetes/manifests/{component}.yaml"), "");
+    }
+    // By label, kubectl also lists another program's pod, which has finished.
+    let kubectl = r#"processes() { say 1; }; have() { :; }
+        kube() { case $* in *tier=*) printf '%s\n' 'a True' 'b True' 'c True' 'd False' ;;
+                            *) for pod; do case $pod in *-cp2) say "$pod $READY" ;; esac; done ;; esac; }"#;
+    let script = format!("{}\n{kubectl}", definitions("", "cp2/control-plane", "v1.34.3"));
+    for (ready, verdict) in [("True", "settled\n"), ("False", "")] {
+        let said = run(node.path(), &format!("{script}\nREADY={ready}; static_pods >/dev/null && say settled"));
+        assert_eq!(said, verdict);
+    }
+}
+
+#[test]
+fn a_restore_that_cannot_work_stops_nothing() {
+    let node = tempfile::tempdir().unwrap();
+    let manifest = "spec:\n  volumes:\n  - hostPath:\n      path: .\n    name: etcd-data\n";
+    put(node.path(), "etc/kubernetes/manifests/etcd.yaml", manifest);
+    put(node.path(), "members", "cp1=https://cp1:2380");
+    // As etcdctl 3.6 does.
+    put(node.path(), "etcd-tool", "#!/bin/sh\necho Manages etcd node snapshots");
+    for action in ["stop", "restore"] {
+        let script = format!("set -- {action}\n{}", include_str!("../../../assets/scripts/kubeadm/restore.sh"));
+        let said = run(node.path(), &script);
+        assert!(said.contains("cannot be unpacked here; nothing was changed"), "{said}");
+        assert!(node.path().join("etc/kubernetes/manifests/etcd.yaml").exists());
+    }
+}
