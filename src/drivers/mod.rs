@@ -125,9 +125,10 @@ pub trait Driver: Send + Sync {
         None
     }
 
-    /// The question to ask if this step cannot be reached without a password. A resumed run has had no preflight.
-    async fn password_needed(&self, step: &Step) -> Option<String> {
-        self.ssh()?.password_needed(&step.host().ok()?).await
+    /// Logs in to this step's machine, to learn whether it wants a password and whether it is the node at all.
+    async fn greet(&self, snapshot: &Snapshot, step: &Step) -> Preflight {
+        let (Some(nodes), Ok(host)) = (self.ssh(), step.host()) else { return Preflight::default() };
+        nodes.preflight(snapshot, vec![(host, script::Script::new("greeting", &[]))]).await.0.into()
     }
 
     /// The answer to [`Preflight::asks`]. It is kept only in memory.

@@ -39,6 +39,13 @@ impl Driver for Simulated {
         }]
     }
 
+    #[cfg(test)]
+    async fn preflight(&self, _: &Snapshot, hop: &Hop) -> crate::drivers::Preflight {
+        let mut findings = self.0.look().test.preflight.clone();
+        findings.retain(|found| hop.nodes.iter().any(|node| found.objects.iter().any(|it| it.name == node.name)));
+        crate::drivers::Preflight { findings, asks: None }
+    }
+
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         self.0.act(|world| {
             #[cfg(test)]

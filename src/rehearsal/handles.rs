@@ -47,6 +47,8 @@ type Observer = Box<dyn FnMut(&Snapshot) + Send>;
 #[derive(Default)]
 pub struct Test {
     pub starts: Vec<Task>,
+    /// What the driver's preflight finds, where it looks at the finding's node.
+    pub preflight: Vec<crate::checks::Finding>,
     pub cuts_watches: bool,
     pub stalls_pod_watches: bool,
     scripts: BTreeMap<Text, VecDeque<Script>>,
@@ -151,6 +153,10 @@ impl Rehearsal {
     /// Each call scripts one more attempt at the node's step. Later attempts work.
     pub fn script(&self, node: &str, script: Script) {
         self.shared.look().test.scripts.entry(node.into()).or_default().push_back(script);
+    }
+
+    pub fn set_preflight(&self, findings: Vec<crate::checks::Finding>) {
+        self.shared.look().test.preflight = findings;
     }
 
     /// Calls `observer` after every change. It must not call the rehearsal.

@@ -36,6 +36,8 @@ pub enum HoldCause {
     Journal,
     /// The rule of order, or etcd's quorum, forbids the step.
     Order,
+    /// The driver's preflight, which a resumed run gets again, has a blocker.
+    Preflight,
     /// A finding that is new since arming, or more severe.
     Worse,
     /// The watches do not show what fresh reads do.
@@ -71,6 +73,7 @@ impl fmt::Display for HoldCause {
             Self::ApiUnreachable => "the API server is away",
             Self::Journal => "the journal cannot be written",
             Self::Order => "the next step would break the order",
+            Self::Preflight => "the preflight fails",
             Self::Worse => "the cluster is worse than at arming",
             Self::StaleView => "the view of the cluster is not current",
             Self::KubeletSilent => "a kubelet is silent",

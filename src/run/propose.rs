@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::engine::{consents_needed, in_bound, refusal};
+use super::engine::{consents_needed, in_bound, refusal, waiver_of};
 use super::{Consent, Offers, Policy, ProbePlan, Proposal};
 use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
 use crate::cluster::Right;
 use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::text::some_of;
-use crate::model::{ObjectRef, RUN_LEASE, Role, Snapshot, Target, Text, Version};
+use crate::model::{RUN_LEASE, Role, Snapshot, Target, Text, Version};
 use crate::plan::{self, DrainOptions, Request};
 
 /// What had to be asked of the network.
@@ -86,7 +86,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     let mut findings = [diagnosis.findings, groundwork.preflight.findings.clone()].concat();
     let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.bound.skip).collect();
     for finding in findings.iter_mut().filter(|finding| finding.waived.is_none() && checks::can_waive(&finding.id)) {
-        finding.waived = waiver_of(finding, given.waivers, snapshot).or_else(|| left_out(finding, &absent, snapshot));
+        finding.waived = waiver_of(finding, given.waivers.iter(), snapshot.now).or_else(|| left_out(finding, &absent, snapshot));
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 
@@ -160,14 +160,6 @@ fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
 
 fn replaces(step: &Step) -> bool {
     step.replaced_node().is_some()
-}
-
-fn waiver_of(finding: &Finding, waivers: &[Waiver], snapshot: &Snapshot) -> Option<String> {
-    let nothing = [ObjectRef::default()];
-    let objects = if finding.objects.is_empty() { &nothing[..] } else { &finding.objects };
-    let reasons =
-        objects.iter().map(|object| waivers.iter().find(|waiver| waiver.covers(&finding.id, object, snapshot.now)));
-    reasons.collect::<Option<Vec<_>>>()?.first().map(|waiver| waiver.reason.to_string())
 }
 
 /// A worker that is down can be left out, and with it what is wrong on it alone.

@@ -7,6 +7,7 @@ mod drains;
 mod holds;
 mod losses;
 mod operator;
+mod preflight;
 mod production;
 mod records;
 mod rules;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::evidence::Evidence;
 use super::request::{Requests, Topic};
 use super::trouble::Held;
+use crate::checks::Finding;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
 use crate::model::{Mark, Text};
@@ -30,11 +31,22 @@ pub struct Memory {
     pub held: Option<Holding>,
     /// The run was held when it was left. With the API away it holds again, so that a rollback is within reach.
     pub held_before: bool,
+    pub recheck: Recheck,
     pub wait: Option<Wait>,
     pub question: Option<Question>,
     pub last_question: u64,
     pub step: StepMemory,
     pub point: PointMemory,
+}
+
+/// The preflight that a resumed run gets.
+#[derive(Default)]
+pub enum Recheck {
+    /// This process armed the hop.
+    #[default]
+    NotNeeded,
+    Due,
+    Found(Vec<Finding>),
 }
 
 pub struct Holding {

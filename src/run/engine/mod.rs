@@ -21,6 +21,7 @@ mod work;
 
 pub use decide::approval::consents_needed;
 pub use decide::approval::outages;
+pub use decide::preflight::waiver_of;
 pub use decide::queue::{in_bound, refusal};
 pub use present::present;
 pub use record::*;
@@ -32,7 +33,7 @@ use std::time::Duration;
 
 use self::memory::Memory;
 use super::{Answer, Census, Event, Policy};
-use crate::checks::{Diagnosis, UnhealthyStorage};
+use crate::checks::{Diagnosis, UnhealthyStorage, Waiver};
 use crate::cluster::Link;
 use crate::drivers::Driver;
 use crate::model::{Snapshot, Text, Timestamp};
@@ -49,6 +50,8 @@ pub struct World<'a> {
     pub diagnosis: &'a Diagnosis,
     pub storage: &'a [UnhealthyStorage],
     pub system_namespaces: &'a [Text],
+    /// The config's. The policy has those of the command line.
+    pub waivers: &'a [Waiver],
     pub policy: &'a Policy,
     /// Only its methods that do no IO are called.
     pub driver: &'a dyn Driver,

@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::judge::Safe;
+use crate::checks::Finding;
 use crate::cluster::Eviction;
 use crate::drivers::{Progress, Task, TaskState};
 use crate::model::{Key, Mark, ObjectRef, ProbeOutcome, ProbeSpec, Text};
-use crate::plan::Loss;
+use crate::plan::{Hop, Loss};
 
 /// Those that can do harm carry the judge's [`Safe`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,6 +66,10 @@ pub enum Request {
     CheckView {
         nodes: Vec<Text>,
     },
+    Preflight {
+        #[serde(skip)]
+        hop: Box<Hop>,
+    },
 }
 
 /// Any mark but the cordon.
@@ -95,6 +100,7 @@ pub enum Reply {
         agrees: bool,
     },
     Probe(ProbeOutcome),
+    Preflight(Vec<Finding>),
     /// The API server has said no, so it has not happened.
     Refused(Text),
     /// It may or may not have happened.
@@ -114,6 +120,7 @@ pub enum Topic {
     Probe(Text),
     Heartbeat(Text),
     View,
+    Preflight,
 }
 
 impl Request {
@@ -128,6 +135,7 @@ impl Request {
             Self::Probe(spec) => Topic::Probe(spec.node.clone()),
             Self::Heartbeat { node } => Topic::Heartbeat(node.clone()),
             Self::CheckView { .. } => Topic::View,
+            Self::Preflight { .. } => Topic::Preflight,
         }
     }
 
@@ -142,7 +150,7 @@ impl Request {
     }
 
     pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Poll { .. } | Self::Heartbeat { .. } | Self::CheckView { .. })
+        !matches!(self, Self::Poll { .. } | Self::Heartbeat { .. } | Self::CheckView { .. } | Self::Preflight { .. })
     }
 }
 
@@ -174,7 +182,7 @@ impl Requests {
         let millis = match reply {
             Reply::Failed(_) | Reply::Refused(_) | Reply::Eviction(Eviction::Failed(_)) => 2000,
             Reply::Progress(progress) if progress.state == TaskState::Unclaimed => 0,
-            Reply::Eviction(_) | Reply::Heartbeat(_) | Reply::View { agrees: true } => 0,
+            Reply::Eviction(_) | Reply::Heartbeat(_) | Reply::Preflight(_) | Reply::View { agrees: true } => 0,
             Reply::Done if matches!(request, Request::Start { .. }) => 0,
             // Long enough for the watch to show a write, which then is not made again.
             Reply::Done | Reply::View { agrees: false } => 400,

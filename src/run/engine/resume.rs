@@ -1,5 +1,6 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
+use super::memory::Recheck;
 use super::trouble::cut_short;
 use super::{Memory, Parked, Point, Record, RunState, TaskStatus};
 use crate::checks::Diagnosis;
@@ -37,7 +38,7 @@ impl RunState {
         }
         // A card's dry run is not kept, so the step is taken up afresh.
         record.current.take_if(|current| !current.is_approved());
-        Self { record, memory: Memory { held_before, ..Memory::default() } }
+        Self { record, memory: Memory { held_before, recheck: Recheck::Due, ..Memory::default() } }
     }
 }
 

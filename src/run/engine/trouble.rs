@@ -11,6 +11,8 @@ use crate::run::{Consent, Hold, HoldCause};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Excuse {
     Fault(Fault),
+    /// One of the preflight's, by its id and objects.
+    Finding(Text, Vec<ObjectRef>),
     Storage(ObjectRef, StorageState),
     OutOfService(Text),
     Down(Text),

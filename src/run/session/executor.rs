@@ -50,6 +50,7 @@ fn world<'a>(context: &'a Context, driver: &'a dyn Driver) -> World<'a> {
         diagnosis: &analysis.diagnosis,
         storage: &analysis.storage,
         system_namespaces: &context.settings.checks.system_namespaces,
+        waivers: &context.settings.checks.waivers,
         policy: &context.settings.policy,
         driver,
         operator: &context.operator,

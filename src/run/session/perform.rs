@@ -60,6 +60,9 @@ impl Hands {
             Request::RemoveProbe { pod, uid } => self.cluster.remove_probe(pod, uid).await?,
             Request::Probe(spec) => return Ok(Reply::Probe(self.cluster.probe_traffic(spec).await)),
             Request::CheckView { nodes } => return Ok(Reply::View { agrees: self.cluster.check_view(nodes).await? }),
+            Request::Preflight { hop } => {
+                return Ok(Reply::Preflight(self.driver.preflight(&self.cluster.snapshot(), hop).await.findings));
+            }
             Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, on.then_some(&self.run)).await?,
             Request::Start { task, .. } => self.driver.start(task).await?,
             Request::Evict { pod, uid, .. } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),

@@ -249,7 +249,11 @@ impl Job {
             groundwork.preflight = driver.preflight(&snapshot, hop).await;
             // Trying a password that has just been refused would count against the account twice.
             if !later.is_empty() && groundwork.preflight.asks.is_none() {
-                groundwork.preflight.join(driver.look_ahead(&snapshot, later).await);
+                let mut ahead = driver.look_ahead(&snapshot, later).await;
+                for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
+                    finding.fix += "\nThis is for a later hop. To do the earlier ones first, give --to their version.";
+                }
+                groundwork.preflight.join(ahead);
             }
             groundwork.hop.clone_from(&hop.to);
         }

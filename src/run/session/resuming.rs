@@ -8,7 +8,7 @@ use super::executor::{Executor, Parts};
 use super::{Context, Core, remains};
 use crate::drivers::{self, Driver};
 use crate::model::Text;
-use crate::run::engine::{Input, Record, RunState};
+use crate::run::engine::{Input, Record, RunState, waiver_of};
 use crate::run::journal::Tenure;
 use crate::run::lock::{Entry, Found};
 use crate::run::{Ending, Happened, Ownership};
@@ -43,7 +43,7 @@ impl Core {
             Ownership::Lapsed | Ownership::Held => self.lapsed_run(&shown.id).await?,
         };
         let driver = self.driver_for(&record, abandon)?;
-        if !abandon && self.needs_password(&record, &*driver).await {
+        if !abandon && self.needs_password(&record, &*driver).await? {
             return Ok(());
         }
 
@@ -151,8 +151,9 @@ impl Core {
         })
     }
 
-    /// A sudo password was never stored. If one is needed, the unfinished run asks for it.
-    async fn needs_password(&mut self, record: &Record, driver: &dyn Driver) -> bool {
+    /// A sudo password was never stored. If one is needed, the unfinished run asks for it. It is an error if the
+    /// login leads to another machine: the step in hand may be retried or rolled back with no further preflight.
+    async fn needs_password(&mut self, record: &Record, driver: &dyn Driver) -> Result<bool> {
         if let Some(password) = self.leftover.password.take() {
             driver.give_password(password.0);
         }
@@ -163,13 +164,20 @@ impl Core {
                 .into_iter()
                 .next()
         };
-        self.leftover.asks = match record.current.as_ref().map(|current| current.step.clone()).or_else(next) {
-            Some(step) => driver.password_needed(&step).await,
-            None => None,
+        let greeting = match record.current.as_ref().map(|current| current.step.clone()).or_else(next) {
+            Some(step) => driver.greet(snapshot, &step).await,
+            None => Default::default(),
         };
+        let settings = &self.context.settings;
+        let waivers = record.waivers.iter().chain(&settings.policy.waivers).chain(&settings.checks.waivers);
+        let stranger = greeting.findings.iter().find(|finding| finding.id == "ssh-wrong-machine");
+        if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
+            bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix);
+        }
+        self.leftover.asks = greeting.asks;
         if let Some(shown) = &mut self.leftover.shown {
             shown.asks.clone_from(&self.leftover.asks);
         }
-        self.leftover.asks.is_some()
+        Ok(self.leftover.asks.is_some())
     }
 }

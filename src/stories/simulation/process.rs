@@ -60,6 +60,7 @@ fn world<'a>(cluster: &Cluster, view: &'a View, policy: &'a Policy, name: &'a Te
         diagnosis: &view.diagnosis,
         storage: &[],
         system_namespaces: &[],
+        waivers: &[],
         policy,
         driver: &Thorough,
         operator: name,
@@ -231,6 +232,7 @@ impl Simulation {
                 };
             }
             Request::Probe(spec) => return Reply::Probe(cluster.probe(spec)),
+            Request::Preflight { .. } => return Reply::Preflight(Vec::new()),
             Request::RemoveProbe { .. } => {}
         }
         Reply::Done

@@ -55,6 +55,9 @@ pub fn ask(scene: Scene, current: &Current) -> Decision {
     if let Verdict::Worse(held) = judge(Act::Offer, &case).verdict {
         return Flow::Hold(held).into();
     }
+    if let Some(decision) = super::preflight::first(scene, current) {
+        return decision;
+    }
     let is_fresh = scene.memory.step.card.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
     if is_fresh && scene.memory.approved_ahead == 0 {
         return Flow::Ask.into();

@@ -6,6 +6,7 @@ mod drain;
 mod isolate;
 pub mod looks;
 pub mod marks;
+pub mod preflight;
 pub mod queue;
 pub mod revisit;
 mod take_out;
@@ -35,6 +36,10 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
         return if is_asking { Flow::Ask } else { await_api(scene) }.into();
     }
     if let Some(decision) = leave_if_gone(scene, current) {
+        return decision;
+    }
+    // A card comes after the judge's word on the cluster, and so asks for the preflight itself.
+    if let Some(decision) = (current.at != Point::Card).then(|| preflight::first(scene, current)).flatten() {
         return decision;
     }
     match current.at {

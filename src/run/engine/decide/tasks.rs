@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::{approval, await_api, drain, if_safe, leave_if_gone};
+use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight};
 use crate::drivers::{HookPoint, Proof, Stage, Task, TaskState};
 use crate::model::{Role, Text};
 use crate::run::HoldCause;
@@ -185,6 +185,9 @@ fn start(scene: Scene, current: &Current, task: Box<Task>) -> Decision {
 /// What has to happen before, or in place of, a change on the machine.
 fn something_first(scene: Scene, current: &Current, stage: Stage) -> Option<Decision> {
     if let Some(decision) = leave_if_gone(scene, current) {
+        return Some(decision);
+    }
+    if let Some(decision) = preflight::first(scene, current) {
         return Some(decision);
     }
     if !matches!(stage, Stage::Act | Stage::Rollback) {

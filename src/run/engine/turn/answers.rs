@@ -8,6 +8,7 @@ use crate::model::{ObjectRef, Text};
 use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
 use crate::run::engine::judge::healing;
+use crate::run::engine::memory::Recheck;
 use crate::run::engine::present::if_left;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{Aftermath, Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
@@ -78,6 +79,9 @@ impl Turn<'_> {
         self.record.held = None;
         self.memory.start_point();
         let cause = held.cause;
+        if cause == HoldCause::Preflight && !matches!(answer, Answer::Waive { .. }) {
+            self.memory.recheck = Recheck::Due;
+        }
         match answer {
             Answer::CheckAgain => self.decided("check again"),
             Answer::Waive { reason } => self.waive(held, &reason),
@@ -160,6 +164,8 @@ impl Turn<'_> {
         let reason = Text::redacted(reason);
         let named = held.excuses.iter().filter_map(|excuse| match excuse {
             Excuse::Fault(fault) => Some(format!("{}:{}", fault.key.id, fault.key.subject)),
+            Excuse::Finding(id, objects) if objects.is_empty() => Some(id.to_string()),
+            Excuse::Finding(id, objects) => Some(format!("{id}:{}", some_of(objects, 10))),
             _ => None,
         });
         let named: Vec<String> = named.collect();
@@ -186,6 +192,11 @@ impl Turn<'_> {
                 self.record.baseline.accept([&fault]);
                 let daemon_node = fault.key.node.filter(|_| fault.key.subject.kind == "DaemonSet");
                 self.excuse_pods(fault.key.subject, daemon_node);
+            }
+            Excuse::Finding(id, objects) => {
+                let waiver = |object| Waiver { id: id.clone(), object, reason: reason.clone(), until: None };
+                self.record.waivers.extend(objects.iter().map(|object| waiver(Some(object.to_string().into()))));
+                self.record.waivers.extend(objects.is_empty().then(|| waiver(None)));
             }
             Excuse::Pods(workload, daemon_node) => {
                 let suspicions = self.record.hop.suspicions.extract_if(.., |it| it.workload == workload);

@@ -10,7 +10,7 @@ use crate::model::{Key, Mark, ProbeOutcome, ProbeSpec, Text};
 use crate::run::Happened;
 use crate::run::engine::decide::tasks;
 use crate::run::engine::evidence::ViewCheck;
-use crate::run::engine::memory::Refusal;
+use crate::run::engine::memory::{Recheck, Refusal};
 use crate::run::engine::request::Topic;
 use crate::run::engine::{Course, Current, Point, Reply, Request};
 
@@ -49,6 +49,9 @@ impl Turn<'_> {
                 evidence.step.view = Some(ViewCheck { asked, answered: now, agrees });
             }
             (Request::Probe(spec), Reply::Probe(outcome)) if is_evidence => self.probe_answered(*spec, outcome, asked),
+            (Request::Preflight { .. }, Reply::Preflight(findings)) if is_evidence => {
+                self.memory.recheck = Recheck::Found(findings);
+            }
             (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
             (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
             (Request::Hint { node, hint }, Reply::Refused(why)) if hint.mark() != Mark::NoLoadBalancer => {
