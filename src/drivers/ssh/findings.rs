@@ -138,6 +138,9 @@ impl Findings {
     /// A name or an address can lead to another machine: one of a second cluster with the same names, say.
     pub(super) fn check_identity(&mut self, snapshot: &Snapshot, node: &StepNode, facts: &Facts) {
         let boot_id = snapshot.node(&node.name).map(|node| node.status.node_info.boot_id.as_str()).unwrap_or_default();
+        // Nodes that are containers share their host's.
+        let sharing = snapshot.nodes.iter().filter(|other| other.status.node_info.boot_id == boot_id).count();
+        let boot_id = if sharing > 1 { "" } else { boot_id };
         let hostname = facts.get("hostname").unwrap_or_default();
         let addresses = facts.get("addresses").unwrap_or_default();
         let same = facts.get("boot-id") == Some(boot_id)
