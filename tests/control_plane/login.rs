@@ -159,6 +159,48 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
     renewing.wait_until("live data", |screen| screen.contains("live") && !screen.contains("stale"));
 }
 
+#[test]
+fn a_client_certificate_needs_no_plugin_and_any_key_may_be_on_p521() {
+    let keys = tempfile::tempdir().unwrap();
+    let key = |name: &str| keys.path().join(name).display().to_string();
+    let new_key = |curve| format!("-newkey ec -pkeyopt ec_paramgen_curve:{curve} -nodes");
+    openssl(keys.path(), &format!("req -x509 {} -subj /CN=ca -keyout ca.key -out ca.crt", new_key("P-521")));
+    let names = "-subj /CN=me/O=system:masters -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:";
+    // Go signs with SHA-512 by such a key, and openssl by default with SHA-256.
+    for (name, curve, hash) in [("big", "P-521", "sha512"), ("small", "P-256", "sha256")] {
+        let files = format!("-CA ca.crt -CAkey ca.key -keyout {name}.key -out {name}.crt");
+        openssl(keys.path(), &format!("req -x509 -{hash} {} {names}{name}.test {files}", new_key(curve)));
+    }
+    openssl(keys.path(), "ec -in big.key -out sec1.key");
+    openssl(keys.path(), &format!("req -x509 {} -subj /CN=ca -keyout other.key -out other.crt", new_key("P-521")));
+    let serves = |name| format!("--tls-sni-cert-key={0}.crt,{0}.key:{name}.test", key(name));
+    let cluster = Cluster::at(NEW)
+        .seed(vec![objects::worker("only-node", NEW)])
+        .api_flag(&format!("--client-ca-file={}", key("ca.crt")))
+        .api_flag(&serves("big"))
+        .api_flag(&serves("small"))
+        .start();
+    let usual = json!({"server": cluster.url(), "certificate-authority": cluster.folder().join("ca.crt")});
+    let server = |name, ca| json!({"server": cluster.url(), "certificate-authority": key(ca), "tls-server-name": name});
+    let user = |certificate, its_key| json!({"client-certificate": key(certificate), "client-key": key(its_key)});
+    let token = json!({"token": Cluster::TOKEN});
+    let logs_in = |(server, user)| {
+        let operator = Operator::new();
+        let file = operator.write(".kube/config", config(server, user));
+        let kubectl = cluster.kubectl().env("KUBECONFIG", file).args(["get", "nodes"]).output().unwrap();
+        (kubectl.status.success(), operator.run(&["check", "-o", "json"]).output().contains("only-node"))
+    };
+    let accepted = [
+        (usual.clone(), objects::merged(user("small.crt", "small.key"), plugin("exit 3", "Never"))),
+        (usual.clone(), user("big.crt", "big.key")),
+        (usual, user("big.crt", "sec1.key")),
+        (server("big.test", "ca.crt"), token.clone()),
+        (server("small.test", "ca.crt"), token.clone()),
+    ];
+    assert_eq!(accepted.map(logs_in), [(true, true); 5]);
+    assert_eq!(logs_in((server("big.test", "other.crt"), token)), (false, false));
+}
+
 /// A rotated file is read again, and a plugin that must ask gets the terminal and gives it back.
 fn credentials_that_end_are_renewed(cluster: &Cluster, server: &Value) {
     let accounts = "/api/v1/namespaces/default/serviceaccounts";

@@ -2,6 +2,7 @@
 
 mod kubeconfig;
 mod oidc;
+mod p521;
 mod plugin;
 mod proxy;
 mod tls;
@@ -143,9 +144,13 @@ impl Session {
 async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens) -> anyhow::Result<Current> {
     let Context { identity, mut config, cluster, user_file } = context;
     let mut lifetime = None;
+    // kubectl runs no plugin for a user who has other credentials.
+    let user = &config.auth_info;
+    let has_certificate = user.client_certificate_data.is_some() && user.client_key_data.is_some();
+    let has_credentials = user.token.is_some() || user.username.is_some() || has_certificate;
     // kube would run the plugin three times, with no deadline, and quote its output in errors.
     if let Some(exec) = config.auth_info.exec.take()
-        && config.auth_info.token.is_none()
+        && !has_credentials
     {
         lifetime = plugin::run(&exec, &cluster, terminal).await?.give_to(&mut config.auth_info);
     }

@@ -16,16 +16,20 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use secrecy::ExposeSecret;
 
+use super::p521;
+
 pub fn settings(config: &mut kube::Config) -> anyhow::Result<ClientConfig> {
     let identity = (config.auth_info.client_certificate_data.take(), config.auth_info.client_key_data.take());
     let mut tls = config.rustls_client_config().context("its certificate authority cannot be used")?;
-    let provider = Arc::clone(tls.crypto_provider());
+    let provider = Arc::new(p521::added_to(tls.crypto_provider()));
     match identity {
         (Some(chain), Some(key)) => {
             let chain: Vec<_> = CertificateDer::pem_slice_iter(&BASE64.decode(chain)?).flatten().collect();
             anyhow::ensure!(!chain.is_empty(), "its client certificate is not in PEM form");
             let key = PrivateKeyDer::from_pem_slice(&BASE64.decode(key.expose_secret())?).ok();
-            let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok());
+            let key = key.and_then(|key| {
+                provider.key_provider.load_private_key(key.clone_key()).ok().or_else(|| p521::client_key(&key))
+            });
             let key = key.context("its client key is not an unencrypted RSA, ECDSA or Ed25519 key in PEM form")?;
             tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)));
         }

@@ -29,7 +29,11 @@ impl<'a> TokenFile<'a> {
         };
         let shown = Text::new(path.to_string_lossy());
         let file = open().with_context(|| {
-            format!("the OIDC token is due for renewal, and the new one could not be kept in {shown}. Use a copy that you may write")
+            format!(
+                "the OIDC token is due for renewal, and the new one could not be kept in {shown}. Nothing was spent. \
+                 Put that right, or log in afresh to a kubeconfig of your own. Do not copy this one: renewing the copy \
+                 can spend the original's refresh token"
+            )
         })?;
         Ok(Self { path, file })
     }
