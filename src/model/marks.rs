@@ -42,8 +42,8 @@ impl Mark {
             Self::Cordon => node.is_cordoned(),
             Self::Avoid => node.spec.taints.iter().any(|taint| taint.key == AVOID_TAINT),
             Self::NoLoadBalancer => node.metadata.labels.has(NO_LOAD_BALANCER),
-            Self::NoScaleDown => node.metadata.annotations.has(NO_SCALE_DOWN),
-            Self::NoDisruption => node.metadata.annotations.has(NO_DISRUPTION),
+            Self::NoScaleDown => node.metadata.annotations.is(NO_SCALE_DOWN, "true"),
+            Self::NoDisruption => node.metadata.annotations.is(NO_DISRUPTION, "true"),
         }
     }
 
@@ -76,9 +76,19 @@ impl Mark {
                 patch["spec"] = json!({"taints": taints});
             }
             Self::NoLoadBalancer => patch["metadata"]["labels"] = json!({NO_LOAD_BALANCER: flag}),
-            Self::NoScaleDown => patch["metadata"]["annotations"][NO_SCALE_DOWN] = flag,
-            Self::NoDisruption => patch["metadata"]["annotations"][NO_DISRUPTION] = flag,
+            Self::NoScaleDown => self.annotate(&mut patch, node, NO_SCALE_DOWN, on),
+            Self::NoDisruption => self.annotate(&mut patch, node, NO_DISRUPTION, on),
         }
         Some(patch)
+    }
+
+    /// Only `true` protects a node. Any other value is the operator's, and is put back afterwards.
+    fn annotate(self, patch: &mut Value, node: &Node, key: &str, on: bool) {
+        let (found, saved) = (&node.metadata.annotations, format!("{}-was", self.claim()));
+        let annotations = &mut patch["metadata"]["annotations"];
+        annotations[key] = if on { json!("true") } else { json!(found.get(&saved)) };
+        if found.has(if on { key } else { &saved }) {
+            annotations[&saved] = json!(found.get(key).filter(|_| on));
+        }
     }
 }

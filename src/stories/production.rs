@@ -94,6 +94,21 @@ async fn kured_and_the_autoscaler_are_held_off_and_let_go() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_that_allows_its_scale_down_is_protected_while_in_hand_and_allows_it_again() {
+    let autoscaler = json!({"kind": "Deployment", "metadata": {"namespace": "kube-system", "name": "cluster-autoscaler"},
+        "spec": {"template": {"spec": {"containers": [{"name": "main", "image": "example.test/cluster-autoscaler:1"}]}}}});
+    let cluster = start(workers_to_do(1).with(autoscaler));
+    let allowed = crate::model::Labels::default().with(NO_SCALE_DOWN, Some("false".into()));
+    cluster.edit_node("worker-1", |node| node.metadata.annotations = allowed.clone());
+    let annotations = || cluster.state().node("worker-1").unwrap().metadata.annotations.clone();
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    operator.approve().await;
+    operator.waits_for("the step").await;
+    assert!(annotations().is(NO_SCALE_DOWN, "true"));
+    assert_eq!((operator.ending().await, annotations()), (Ending::Finished, allowed));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_someone_else_takes_out_holds_our_next_cordon() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;

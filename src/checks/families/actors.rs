@@ -110,7 +110,7 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observat
     let claim_ref = claim.map(|claim| ObjectRef::new("NodeClaim", &claim.metadata));
     let mut events = [&subject].into_iter().chain(&claim_ref).flat_map(|object| cx.events_of(object).iter().copied());
     let block = events.find(|event| event.reason == "DisruptionBlocked" && cx.is_recent(event, 30 * MINUTE));
-    let is_deliberate = node.metadata.annotations.has(NO_DISRUPTION)
+    let is_deliberate = node.metadata.annotations.is(NO_DISRUPTION, "true")
         || block
             .is_some_and(|event| event.message.contains("do-not-disrupt") || event.message.contains("blocking budget"));
     let severity =
