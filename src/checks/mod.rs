@@ -18,7 +18,7 @@ pub use checker::Checker;
 pub use families::absent_kinds;
 pub use finding::*;
 pub use id::Id;
-pub use storage::{StorageRule, StorageState, UnhealthyStorage, unhealthy_storage};
+pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
 pub use telling::telling_line;
 
 use crate::model::{CustomKind, Snapshot, Text, Version};

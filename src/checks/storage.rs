@@ -1,7 +1,8 @@
 //! Replicated storage that must be whole before a node is drained. The rules are data, built in or from the config.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,11 @@ use super::actors::BudgetOperator;
 use super::fold::distinct;
 use super::{Settings, data};
 use crate::model::text::some_of;
-use crate::model::{Custom, CustomKind, ObjectRef, Snapshot, Text};
+use crate::model::time::elapsed;
+use crate::model::{Custom, CustomKind, ObjectRef, Snapshot, Text, Timestamp};
+
+/// Rook looks at Ceph once a minute. A status this old is no longer being kept up.
+const STALE_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 pub(super) struct BuiltIn {
@@ -57,6 +62,12 @@ struct Written {
     /// A map whose keys name what is wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     details: Option<Text>,
+    /// Keys of `details` whose `message` says how many things are affected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    counted: Vec<Text>,
+    /// A time: when the status was last brought up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checked_at: Option<Text>,
 }
 
 impl TryFrom<Written> for StorageRule {
@@ -100,25 +111,53 @@ impl Written {
 
     fn paths(&self) -> impl Iterator<Item = Text> + use<> {
         let others = [self.at_least.clone(), self.unless_condition.as_ref().map(condition_path), self.details_path()];
-        std::iter::once(self.path()).chain(others.into_iter().flatten())
+        let messages = Vec::from_iter(self.counted.iter().filter_map(|key| self.message_path(key)));
+        std::iter::once(self.path()).chain(others.into_iter().flatten()).chain(messages).chain(self.checked_at.clone())
+    }
+
+    fn message_path(&self, key: &str) -> Option<Text> {
+        self.details.as_ref().map(|map| format!("{map}.{key}.message").into())
+    }
+
+    fn objects<'a>(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Custom> {
+        let is_off = |object: &Custom, condition| object.fields.is(&condition_path(condition), "True");
+        snapshot.custom.get(&self.resource).into_iter().flat_map(|table| table.iter()).filter(move |object| {
+            object.metadata.deletion_timestamp.is_none()
+                && self.namespace.as_ref().is_none_or(|namespace| *namespace == object.metadata.namespace)
+                && !self.unless_condition.as_ref().is_some_and(|condition| is_off(object, condition))
+        })
+    }
+
+    /// As in `Ceph cluster rook-ceph/blocks`.
+    fn name_of(&self, object: &Custom) -> String {
+        format!("{} {}", self.name.as_ref().unwrap_or(&self.resource), object.metadata.key())
+    }
+
+    fn checked(&self, object: &Custom) -> Option<Timestamp> {
+        object.fields.get(self.checked_at.as_ref()?)?.parse().ok()
+    }
+
+    fn staleness(&self, object: &Custom, now: Timestamp) -> Option<(String, Ailment)> {
+        let checked = self.checked(object).filter(|checked| elapsed(*checked, now) >= STALE_AFTER)?;
+        let degree = Degree::Value { value: "stale".into(), worse: Vec::new() };
+        let (details, counts) = Default::default();
+        let ailment = Ailment { field: self.checked_at.clone()?, degree, details, counts };
+        Some((format!("has not been checked since {checked}"), ailment))
     }
 
     /// What is wrong with the object, as in `is degraded`, and how badly.
     fn complaint(&self, object: &Custom) -> Option<(String, Ailment)> {
         let read = |path: &str| object.fields.get(path).cloned().unwrap_or_default();
-        let passed_over = object.metadata.deletion_timestamp.is_some()
-            || self.namespace.as_ref().is_some_and(|namespace| *namespace != object.metadata.namespace)
-            || self.unless_condition.as_ref().is_some_and(|condition| read(&condition_path(condition)) == "True");
-        if passed_over {
-            return None;
-        }
         let path = self.path();
         let value = read(&path);
         let label = self.condition.as_deref().or(path.rsplit('.').next()).unwrap_or_default();
         let listed = self.details_path().map(|path| read(&path)).unwrap_or_default();
         let details: BTreeSet<Text> = listed.split_whitespace().map(Text::new).collect();
-        let named = if details.is_empty() { String::new() } else { format!(" ({})", some_of(&details, 4)) };
-        let ailment = |degree| Ailment { field: path.clone(), degree, details };
+        let count = |key: &Text| Some((key.clone(), affected(&read(&self.message_path(key)?))?));
+        let counts: BTreeMap<Text, u64> = self.counted.iter().filter_map(count).collect();
+        let told = details.iter().map(|key| counts.get(key).map_or(key.to_string(), |count| format!("{key}: {count}")));
+        let named = if details.is_empty() { String::new() } else { format!(" ({})", some_of(told, 4)) };
+        let ailment = |degree| Ailment { field: path.clone(), degree, details, counts };
         if let Some(other) = &self.at_least {
             // The API leaves a zero out.
             let number = |text: Text| text.parse::<i64>().unwrap_or_default();
@@ -142,6 +181,16 @@ impl Written {
         let worse = self.worsening.iter().skip_while(|milder| **milder != value).skip(1).cloned().collect();
         Some((words + &named, ailment(Degree::Value { value, worse })))
     }
+}
+
+/// The count in a message of Ceph's: of placement groups where it has one, since objects grow with every write.
+fn affected(message: &str) -> Option<u64> {
+    let words: Vec<&str> = message.split([' ', '/']).collect();
+    let of_groups = words.windows(2).filter_map(|pair| match pair {
+        [count, "pg" | "pgs"] => count.parse().ok(),
+        _ => None,
+    });
+    of_groups.max().or_else(|| words.iter().find_map(|word| word.parse().ok()))
 }
 
 fn rules(settings: &Settings) -> impl Iterator<Item = &Written> {
@@ -182,6 +231,8 @@ struct Ailment {
     degree: Degree,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     details: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    counts: BTreeMap<Text, u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,7 +260,8 @@ impl Ailment {
             }
             _ => false,
         };
-        no_worse && self.field == excused.field && self.details.is_subset(&excused.details)
+        let has_grown = self.counts.iter().any(|(key, now)| excused.counts.get(key).is_some_and(|then| now > then));
+        no_worse && !has_grown && self.field == excused.field && self.details.is_subset(&excused.details)
     }
 }
 
@@ -217,17 +269,15 @@ impl Ailment {
 pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<UnhealthyStorage> {
     let mut found: Vec<UnhealthyStorage> = Vec::new();
     for rule in rules(settings) {
-        let objects = snapshot.custom.get(&rule.resource).into_iter().flat_map(|table| table.iter());
-        found.extend(objects.filter_map(|object| {
-            let name = rule.name.as_ref().unwrap_or(&rule.resource);
-            let (complaint, ailment) = rule.complaint(object)?;
-            Some(UnhealthyStorage {
-                summary: format!("{name} {} {complaint}", object.metadata.key()),
+        for object in rule.objects(snapshot) {
+            let complaints = rule.staleness(object, snapshot.now).into_iter().chain(rule.complaint(object));
+            found.extend(complaints.map(|(complaint, ailment)| UnhealthyStorage {
+                summary: format!("{} {complaint}", rule.name_of(object)),
                 state: StorageState(vec![ailment]),
                 object: ObjectRef::new(rule.kind.as_ref().unwrap_or(&rule.resource).clone(), &object.metadata),
                 resource: rule.resource.clone(),
-            })
-        }));
+            }));
+        }
     }
     found.sort_by_cached_key(|entry| (entry.resource.clone(), entry.object.key()));
     found.dedup_by(|later, first| {
@@ -238,6 +288,15 @@ pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<Unheal
         is_same
     });
     found
+}
+
+/// An object of the built-in rules whose status is from before `since`, and so says nothing of what happened then. One
+/// whose status has gone stale is unhealthy instead.
+pub fn storage_unchecked_since(snapshot: &Snapshot, since: Timestamp) -> Option<String> {
+    BUILT_IN.storage.iter().map(|rule| &rule.0).filter(|rule| rule.checked_at.is_some()).find_map(|rule| {
+        let is_due = |checked| checked < since && elapsed(checked, snapshot.now) < STALE_AFTER;
+        rule.objects(snapshot).find(|object| rule.checked(object).is_some_and(is_due)).map(|it| rule.name_of(it))
+    })
 }
 
 #[cfg(test)]

@@ -131,10 +131,28 @@ fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
         let object = json!({"spec": {"instances": 3}, "status": {"readyInstances": ready, "phase": phase}});
         state("clusters.postgresql.cnpg.io", object)
     };
+    let saying = |check: &str, message: &str| {
+        let status = json!({"health": "HEALTH_WARN", "details": {check: {"message": message}}});
+        state("cephclusters.ceph.rook.io", json!({"status": {"ceph": status}}))
+    };
+    let degraded = |objects: u32, groups: &str| {
+        saying("PG_DEGRADED", &format!("Degraded data redundancy: {objects}/900 objects degraded (1.000%), {groups}"))
+    };
+    assert!(degraded(90, "1 pg degraded").is_within(&degraded(9, "1 pg degraded")));
+    let scrubs = |count| saying("PG_NOT_SCRUBBED", &format!("{count} pgs not scrubbed in time"));
+    assert!(scrubs(3).is_within(&scrubs(2)));
+    let checked = |age| {
+        let status = json!({"health": "HEALTH_WARN", "lastChecked": ago(age)});
+        state("cephclusters.ceph.rook.io", json!({"status": {"ceph": status}}))
+    };
     let crash = ceph("HEALTH_WARN", &["RECENT_CRASH"]);
     for (milder, graver) in [
         (crash.clone(), ceph("HEALTH_ERR", &["RECENT_CRASH"])),
         (crash.clone(), ceph("HEALTH_WARN", &["PG_DEGRADED", "RECENT_CRASH"])),
+        (saying("OSD_DOWN", "1 osds down"), saying("OSD_DOWN", "2 osds down")),
+        (saying("MON_DOWN", "1/5 mons down, quorum a,b,c,d"), saying("MON_DOWN", "2/5 mons down, quorum a,b,c")),
+        (degraded(9, "1 pg degraded"), degraded(9, "1 pg degraded, 40 pgs undersized")),
+        (checked(70), checked(600)),
         (longhorn("degraded"), longhorn("faulted")),
         (postgres(2, ""), postgres(1, "")),
         (postgres(2, ""), postgres(2, "Failing over")),

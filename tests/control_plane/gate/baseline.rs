@@ -44,3 +44,25 @@ fn a_standing_warning_of_ceph_does_not_excuse_an_error() {
     holds_after(&cluster, running, &["worker-1"]).blames(&["rook-ceph/blocks", "HEALTH_ERR"]);
     assert_eq!(observer.cordons(), ["worker-1"]);
 }
+
+#[test]
+fn the_next_drain_waits_for_a_new_status_of_ceph_in_which_no_check_has_grown() {
+    let cluster = with_workers(2);
+    cluster.api.create(&objects::definition("ceph.rook.io/v1", "CephCluster", true));
+    let status = |down: u32| {
+        let details = json!({"OSD_DOWN": {"severity": "HEALTH_WARN", "message": format!("{down} osds down")}});
+        let checked = jiff::Timestamp::now();
+        json!({"status": {"ceph": {"health": "HEALTH_WARN", "details": details, "lastChecked": checked}}})
+    };
+    let ceph = json!({"apiVersion": "ceph.rook.io/v1", "kind": "CephCluster",
+        "metadata": {"namespace": "rook-ceph", "name": "blocks"}});
+    let ceph = cluster.api.create(&objects::merged(ceph, status(1)));
+    let (observer, operator) = (cluster.observe(), cluster.operator());
+    operator.configure("run.storage-timeout = '8s'");
+
+    let mut running = operator.spawn(&unattended(&cluster.kubelets.upgrade_command(), "1s", &[]));
+    running.wait_for("a status of Ceph cluster rook-ceph/blocks");
+    cluster.api.patch(&path_of(&ceph), &status(2));
+    holds_after(&cluster, running, &["worker-1"]).blames(&["rook-ceph/blocks", "OSD_DOWN: 2"]);
+    assert_eq!(observer.cordons(), ["worker-1"]);
+}

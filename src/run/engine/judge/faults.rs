@@ -9,7 +9,7 @@ use crate::checks::{self, Fault, Id, Severity};
 use crate::model::time::elapsed;
 use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
 use crate::run::engine::{is_on, work};
 
 /// A node that has just joined has its images to pull and its network to get.
@@ -121,6 +121,20 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
             .waivable(checks::can_waive(&fault.key.id).then(|| Excuse::Fault(fault.clone())));
         let grace = unless_up(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
         found.wrong(case, held, grace.filter(|_| !is_expected));
+    }
+    if scope == Scope::All {
+        await_storage_status(case, found);
+    }
+}
+
+/// Rook looks at Ceph once a minute, so its `HEALTH_OK` can be from before the last node went down.
+fn await_storage_status(case: &Case, found: &mut Found) {
+    let is_before_a_drain = case.current().is_some_and(|current| current.step.drains && !current.acted);
+    let last = case.record.last.as_ref().filter(|_| is_before_a_drain).and_then(|last| last.changed_by());
+    if let Some(object) = last.and_then(|last| checks::storage_unchecked_since(case.snapshot, last)) {
+        let held = Held::new(HoldCause::Storage, format!("a status of {object} from after the last step"))
+            .advice("See that the storage system's operator runs, then check again.");
+        found.add(WaitKind::Awaited, held.blame(Blame::Elsewhere).within(case.world.policy.storage_timeout), None);
     }
 }
 
