@@ -101,7 +101,7 @@ fn same_tables(family: &Family, before: &Snapshot, now: &Snapshot) -> bool {
 fn same_readings(before: &Snapshot, now: &Snapshot) -> bool {
     let same_state = |kind: &crate::model::Kind| {
         let (before, now) = (before.status(*kind), now.status(*kind));
-        before.state == now.state && before.undecodable == now.undecodable
+        before.state == now.state && before.hidden == now.hidden && before.undecodable == now.undecodable
     };
     let custom = |snapshot: &Snapshot| snapshot.custom.values().map(|table| table.status.clone()).collect::<Vec<_>>();
     crate::model::Kind::ALL.iter().all(same_state)

@@ -11,6 +11,7 @@ use crate::model::{Key, Mark, Node, Text};
 const TRIES_AFTER_CONFLICT: usize = 8;
 /// So many conflicts in a row mean that a write takes longer than the node stays unchanged.
 const STARVED_AFTER: usize = 2;
+const ANY_NAMESPACE: &str = "any-namespace-at-all";
 
 impl Cluster {
     /// The `renewTime` of the node's Lease as written, to be compared only with an earlier value.
@@ -24,7 +25,15 @@ impl Cluster {
         Ok(rights.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(right, _)| *right).collect())
     }
 
+    /// Teleport allows "in every namespace" to a role that has the right in any one. So a right over pods is also asked
+    /// for in a namespace that no role would name.
     async fn may(&self, right: &Right) -> Result<bool, ApiError> {
+        let is_over_all_pods = right.namespace.is_none() && right.resource.starts_with("pods");
+        let anywhere = Right { namespace: Some(ANY_NAMESPACE), ..*right };
+        Ok(self.review(right).await? && (!is_over_all_pods || self.review(&anywhere).await?))
+    }
+
+    async fn review(&self, right: &Right) -> Result<bool, ApiError> {
         let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",

@@ -56,6 +56,8 @@ pub struct TableStatus {
     pub revision: u64,
     /// Objects that could not be decoded, each with the reason.
     pub undecodable: OrdMap<Key, Text>,
+    /// How many more the API server counted than its last list had, as when a proxy filters it.
+    pub hidden: usize,
 }
 
 /// Sorted by namespace and name. A copy costs nothing, and shares its rows with the original.

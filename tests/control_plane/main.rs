@@ -12,6 +12,7 @@ mod distributions;
 mod forecast;
 mod gate;
 mod harness;
+mod hidden;
 mod login;
 mod production;
 mod runs;

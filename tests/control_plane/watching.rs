@@ -68,6 +68,7 @@ fn an_old_server_is_read_in_its_own_versions_and_followed_through_its_upgrade() 
         |path: &str| cluster.audit()[before..].iter().any(|it| it.verb == "watch" && it.uri.starts_with(path));
     wait_until("a watch of what is newly served", || watches("/apis/discovery.k8s.io/v1/"));
     let served = cluster.audit().split_off(before).into_iter().filter(|it| it.verb == "list" && it.status == 200);
-    let pod_lists = served.filter(|it| it.resource == "pods").count();
+    // A page of one only counts them.
+    let pod_lists = served.filter(|it| it.resource == "pods" && !it.uri.contains("?limit=1&")).count();
     assert!(pod_lists <= 2, "the pods were listed {pod_lists} times");
 }

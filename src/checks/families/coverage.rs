@@ -14,6 +14,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         if status.state != ReadState::NotCollected {
             found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers(kind).join(", ")));
         }
+        found.extend(hidden(kind, status.hidden));
         undecodable(kind.name(), status, found);
     }
     for (resource, table) in &cx.custom {
@@ -105,6 +106,18 @@ pub fn unread(state: &ReadState, what: &str, right: &str, unchecked: &str) -> Op
             seen(Id::NotCollected, Info, format!("Not read: {what}"), "{n} sources of API use were not read")
                 .fix("Check the live cluster, or a snapshot of it.")
         }
+    })
+}
+
+fn hidden(kind: Kind, hidden: usize) -> Option<Observation> {
+    let plural = kind.resource().plural;
+    (hidden > 0).then(|| {
+        Observation::general(Id::NotRead, Unknown, plural, format!("A proxy hides {hidden} of the {plural}"))
+            .evidence("The API server counts more than arrive. No check sees them, and a drain would not move them")
+            .fix(format!(
+                "Use a role that may see all {plural}, or reach the API server directly. With Teleport, the role's \
+                 kubernetes_resources must allow every namespace and name, and deny none."
+            ))
     })
 }
 

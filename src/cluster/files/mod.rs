@@ -52,6 +52,8 @@ struct Coverage {
     count: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     undecodable: Vec<(Key, Text)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hidden: Option<usize>,
 }
 
 /// A custom object has lost its own shape, so it is stored as the fields that were kept.

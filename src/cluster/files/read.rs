@@ -308,6 +308,7 @@ impl Reader<'_> {
             if coverage.state.is_complete() || found == 0 {
                 status.state = coverage.state;
             }
+            status.hidden = coverage.hidden.unwrap_or_default();
             status.undecodable.extend(coverage.undecodable);
         }
         for (resource, coverage) in index.custom {

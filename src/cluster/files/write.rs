@@ -69,6 +69,7 @@ fn index(snapshot: &Snapshot) -> Index {
         state: status.state.clone(),
         count,
         undecodable: status.undecodable.iter().map(|(key, why)| (key.clone(), why.clone())).collect(),
+        hidden: Some(status.hidden).filter(|hidden| *hidden > 0),
     };
     let kinds = Kind::ALL.iter().map(|&k| (k.name().into(), coverage(snapshot.status(k), snapshot.metas(k).count())));
     let custom = snapshot.custom.iter().map(|(name, table)| (name.clone(), coverage(&table.status, table.len())));

@@ -185,7 +185,7 @@ impl Feed {
         }
         let mut outcome = Err(refusal(http::StatusCode::NOT_FOUND, ""));
         for version in self.versions().await? {
-            outcome = self.list_in(&version).await.map(|()| version);
+            outcome = self.list_and_count(&version).await.map(|()| version);
             if !outcome.as_ref().is_err_and(|error| error.code() == Some(404)) {
                 break;
             }
@@ -206,12 +206,53 @@ impl Feed {
         Ok(versions.filter_map(|entry| entry["version"].as_str()).map(Text::new).collect())
     }
 
-    async fn list_in(&mut self, version: &str) -> Result<(), ApiError> {
+    /// A proxy such as Teleport takes objects out of a list without a word, but leaves the server's own count.
+    async fn list_and_count(&mut self, version: &str) -> Result<(), ApiError> {
+        self.list_in(version, false).await?;
+        if !self.source.is_essential() {
+            return Ok(());
+        }
+        let mut hidden = self.count_hidden(version).await?;
+        // The count may have been of a later moment than a list from the server's cache.
+        if hidden > 0 {
+            self.list_in(version, true).await?;
+            hidden = self.count_hidden(version).await?;
+        }
+        self.api.store.change_if(|state| self.source.set_hidden(&mut state.snapshot, hidden));
+        Ok(())
+    }
+
+    async fn count_hidden(&mut self, version: &str) -> Result<usize, ApiError> {
+        // With a limit, a version asks for that very moment. In a quiet cluster it may have been compacted away.
+        let as_listed = format!("limit=1&resourceVersion={}", escaped(&self.position));
+        let total = match self.count(&self.source.url(version, &as_listed)).await {
+            Err(error) if error.code().is_some() => self.count(&self.source.url(version, "limit=1")).await?,
+            outcome => outcome?,
+        };
+        Ok(total.unwrap_or_default().saturating_sub(self.source.keys(&self.api.store.snapshot()).len()))
+    }
+
+    /// How many objects there are by a page of one. A server that does not page cannot say.
+    async fn count(&mut self, url: &str) -> Result<Option<usize>, ApiError> {
+        let mut answer = self.open(&Call::get(url), LIST_PATIENCE).await?;
+        let (mut items, mut seen) = (Items::default(), 0);
+        while let Some(chunk) = answer.chunk(LIST_PATIENCE).await? {
+            items.push(&chunk, |_| seen += 1)?;
+            if seen > 1 {
+                return Ok(None);
+            }
+        }
+        let page = Stamp::of(&items.finish()?).ok_or_else(not_kubernetes)?;
+        Ok(page.remaining_item_count.map(|remaining| remaining.saturating_add(1)))
+    }
+
+    async fn list_in(&mut self, version: &str, afresh: bool) -> Result<(), ApiError> {
         let rewinds = self.api.store.server.borrow().rewinds;
         let mut unseen = self.source.keys(&self.api.store.snapshot());
         // The server's cache is far cheaper than etcd, and will do if it is no older than what we hold.
         // After a doubt, the cache may be the very thing that is behind.
-        let exact = self.source.is(Kind::Lease)
+        let exact = afresh
+            || self.source.is(Kind::Lease)
             || (self.source.is(Kind::Node) && !self.position.is_empty())
             || (self.doubted && is_small(&self.api.store.snapshot()));
         let mut query = match self.position.as_str() {

@@ -9,7 +9,7 @@ use crate::cluster::files::custom_from_json;
 use crate::cluster::store::State;
 use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
 
-const CONFIG_MAPS: [&str; 3] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config"];
+const CONFIG_MAPS: [&str; 4] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config", "kube-proxy"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Table {
@@ -43,6 +43,7 @@ pub struct Stamp {
     namespace: Text,
     pub resource_version: Text,
     pub r#continue: Option<String>,
+    pub remaining_item_count: Option<usize>,
 }
 
 impl Stamp {
@@ -160,6 +161,11 @@ impl Source {
             Table::Builtin(kind) => snapshot.status_mut(*kind),
             Table::Custom(kind) => &mut snapshot.custom.entry(kind.resource.clone()).or_default().status,
         }
+    }
+
+    /// Returns whether that is news.
+    pub fn set_hidden(&self, snapshot: &mut Snapshot, hidden: usize) -> bool {
+        std::mem::replace(&mut self.status(snapshot).hidden, hidden) != hidden
     }
 
     /// Returns whether the row is news.
