@@ -30,6 +30,8 @@ ids! {
     EtcdQuorum = "etcd-quorum" "{n} etcd members are down, and quorum is at stake";
     ApiNotReady = "api-not-ready" "The API server fails {n} readiness checks";
     RuntimeUnsupported = "runtime-unsupported" "{n} nodes have a container runtime that will not work";
+    EtcdUpgrade = "etcd-upgrade-unsafe" "etcd cannot safely be upgraded";
+    CoreDnsMigration = "coredns-migration" "kubeadm cannot migrate CoreDNS";
     RemovedFlag = "removed-flag" "{n} components use flags that are removed";
     PodOnMissingNode = "pod-on-missing-node" "{n} pods are bound to nodes that no longer exist";
     NodeNotReady = "node-not-ready" "{n} nodes are not Ready";

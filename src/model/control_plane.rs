@@ -1,6 +1,8 @@
 //! The API servers and etcd members, as far as the API shows them.
 
-use super::{Distribution, Node, Pod, Role, Snapshot, Text, Version};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Distribution, ETCD_SERVERS, KubeadmConfig, Node, Pod, Role, Snapshot, Text, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiServer {
@@ -15,19 +17,27 @@ pub struct EtcdMember {
     pub healthy: bool,
 }
 
-/// The members that run on nodes. It is empty for SQLite and for an external or managed datastore.
+/// The members that run on nodes. There are none for SQLite, and for a datastore that is elsewhere or managed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Etcd {
     pub members: Vec<EtcdMember>,
+    /// Whether the members are services of their machines, which the installer neither upgrades nor saves.
+    pub is_external: bool,
+    /// How many more there are on machines that are no nodes. Nothing shows their health, and no run restarts them.
+    pub elsewhere: usize,
 }
 
 impl Etcd {
+    pub fn size(&self) -> usize {
+        self.members.len() + self.elsewhere
+    }
+
     pub fn quorum(&self) -> usize {
-        self.members.len() / 2 + 1
+        self.size() / 2 + 1
     }
 
     pub fn healthy(&self) -> usize {
-        self.members.iter().filter(|member| member.healthy).count()
+        self.members.iter().filter(|member| member.healthy).count() + self.elsewhere
     }
 
     /// How many more members may go down.
@@ -104,7 +114,45 @@ impl Snapshot {
                     && voter.is_none_or(|condition| condition.status == "True"),
             })
         });
-        Etcd { members: members.collect() }
+        let members: Vec<EtcdMember> = members.collect();
+        if members.is_empty() { self.external_etcd() } else { Etcd { members, ..Etcd::default() } }
+    }
+
+    /// etcd has no pod where it is a service, as with Kubespray and Talos. Its clients' addresses give it away.
+    fn external_etcd(&self) -> Etcd {
+        if !matches!(Distribution::of(self), Distribution::Kubeadm | Distribution::Talos | Distribution::Unknown) {
+            return Etcd::default();
+        }
+        let is_loopback = |host: &str| matches!(host, "localhost" | "[::1]" | "127.0.0.1");
+        let configured = self.kubeadm_config().into_iter().flat_map(|config| &config.etcd.external.endpoints);
+        let mut hosts: BTreeSet<&str> = configured.map(Text::as_str).collect();
+        // By node, whether it is ready. Only an API server that uses no other member shows its own one's health.
+        let mut on_loopback = BTreeMap::new();
+        for node in self.nodes.iter().filter(|node| node.role() == Role::ControlPlane) {
+            let Some(pod) = self.component_on(node.name(), "kube-apiserver") else { continue };
+            let flags = pod.spec.containers.iter().flat_map(|container| container.flags());
+            for host in flags.filter(|(name, _)| *name == ETCD_SERVERS).flat_map(|(_, value)| value.split(',')) {
+                hosts.insert(host);
+                on_loopback.extend(is_loopback(host).then(|| (node.name(), pod.is_ready())));
+            }
+        }
+        hosts.retain(|host| !is_loopback(host) && !host.is_empty());
+        let member = |node: &Node| {
+            let is_ready = on_loopback.get(node.name()).copied();
+            let healthy = node.is_ready() && is_ready != Some(false);
+            (is_ready.is_some() || hosts.iter().any(|host| node.is_called(host)))
+                .then(|| EtcdMember { node: node.name().clone(), healthy })
+        };
+        let members: Vec<EtcdMember> = self.nodes.iter().filter_map(member).collect();
+        if members.is_empty() {
+            return Etcd::default();
+        }
+        let elsewhere = hosts.iter().filter(|host| !self.nodes.iter().any(|node| node.is_called(host))).count();
+        Etcd { members, is_external: true, elsewhere }
+    }
+
+    pub fn kubeadm_config(&self) -> Option<&KubeadmConfig> {
+        self.config_maps.find("kube-system", "kubeadm-config")?.data.kubeadm.as_deref()
     }
 }
 

@@ -29,7 +29,7 @@ fn keeps_quorum(etcd: &Etcd, node: &Node) -> Result<(), String> {
     Err(format!(
         "etcd has {} of {} members healthy and needs {} for its quorum, so {} cannot restart. Mend {} first",
         etcd.healthy(),
-        etcd.members.len(),
+        etcd.size(),
         etcd.quorum(),
         node.name(),
         some_of(unhealthy, 3),
@@ -91,7 +91,7 @@ pub(super) fn outage(now: &Standings, etcd: &Etcd, node: &Standing) -> Option<St
     let name = node.node.name();
     let others = || now.servers().filter(|other| other.role == Role::ControlPlane && other.node.name() != name);
     let member = etcd.members.iter().any(|member| member.node == *name);
-    let cause = match (node.role, etcd.members.len()) {
+    let cause = match (node.role, etcd.size()) {
         (Role::Worker, _) => return None,
         (Role::ControlPlane, _) if others().next().is_none() => "the only API server",
         (_, 1) if member => "the only etcd member",

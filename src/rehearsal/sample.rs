@@ -88,7 +88,7 @@ impl Sample {
         }
         for program in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
             let image =
-                format!("registry.k8s.io/{program}:{}", if program == "etcd" { "3.5.21-0" } else { &self.version });
+                format!("registry.k8s.io/{program}:{}", if program == "etcd" { "3.5.32-0" } else { &self.version });
             self = self.with(json!({
                 "kind": "Pod",
                 "metadata": {"namespace": "kube-system", "name": format!("{program}-{name}"),

@@ -11,6 +11,7 @@ type ByMinor = BTreeMap<String, Vec<String>>;
 struct Flags {
     checked_to: u32,
     written_by_kubeadm: Vec<String>,
+    written_by_kubeadm_for_etcd: Vec<String>,
     admission_plugins: ByMinor,
     flags: BTreeMap<String, ByMinor>,
     gates: Gates,
@@ -52,10 +53,15 @@ impl Refusal {
 /// What any minor refuses of one flag. `component` is as in `kubelet` and `etcd`, and `flag` as in `--network-plugin`.
 /// Only the values of `--feature-gates` and of the lists of admission plugins matter.
 pub fn refusals(component: &str, flag: &str, value: &str) -> Vec<Refusal> {
+    refusals_after(0, component, flag, value)
+}
+
+/// [`refusals`] for a component that runs at minor `from`, and so has got past the locks until then.
+pub fn refusals_after(from: u32, component: &str, flag: &str, value: &str) -> Vec<Refusal> {
     let (name, items) = (flag.replace('_', "-"), value.split(',').map(str::trim));
     match name.as_str() {
         // etcd has gates of its own.
-        "--feature-gates" if component != "etcd" => items.filter_map(refused_gate).collect(),
+        "--feature-gates" if component != "etcd" => items.filter_map(|gate| refused_gate(gate, from)).collect(),
         "--enable-admission-plugins" | "--disable-admission-plugins" | "--admission-control" => items
             .filter_map(|name| Refusal::removed(&FLAGS.admission_plugins, name, format!("admission plugin {name}")))
             .collect(),
@@ -64,7 +70,7 @@ pub fn refusals(component: &str, flag: &str, value: &str) -> Vec<Refusal> {
 }
 
 /// A gate is locked some minors before it is removed, so the lock is met first.
-fn refused_gate(setting: &str) -> Option<Refusal> {
+fn refused_gate(setting: &str, from: u32) -> Option<Refusal> {
     let (name, value) = setting.split_once('=').map_or((setting, ""), |(name, value)| (name.trim(), value.trim()));
     let locked = |table, to: bool| {
         let what = format!("feature gate {name}={}", !to);
@@ -75,7 +81,8 @@ fn refused_gate(setting: &str) -> Option<Refusal> {
         "true" | "t" | "1" => locked(&FLAGS.gates.locked_off, false),
         _ => None,
     };
-    lock.or_else(|| Refusal::removed(&FLAGS.gates.removed, name, format!("feature gate {name}")))
+    lock.filter(|lock| lock.minor > from)
+        .or_else(|| Refusal::removed(&FLAGS.gates.removed, name, format!("feature gate {name}")))
 }
 
 fn minor_of(table: &ByMinor, name: &str) -> Option<u32> {
@@ -84,6 +91,10 @@ fn minor_of(table: &ByMinor, name: &str) -> Option<u32> {
 
 pub fn is_written_by_kubeadm(flag: &str) -> bool {
     FLAGS.written_by_kubeadm.iter().any(|listed| listed == flag)
+}
+
+pub fn is_written_by_kubeadm_for_etcd(flag: &str) -> bool {
+    FLAGS.written_by_kubeadm_for_etcd.iter().any(|listed| listed == flag)
 }
 
 /// The newest minor whose removals are all known.

@@ -1,11 +1,13 @@
 //! The dated facts under `assets/data/`, embedded at build time.
 
 mod flags;
+mod kubeadm;
 mod releases;
 mod removals;
 mod signatures;
 
 pub use flags::*;
+pub use kubeadm::*;
 pub use releases::*;
 pub use removals::*;
 pub use signatures::*;

@@ -29,6 +29,7 @@ pub struct RemovedVolume {
     pub plugin: String,
     pub minor: u32,
     pub driver: Option<String>,
+    pub instead: Option<String>,
 }
 
 #[derive(Deserialize)]

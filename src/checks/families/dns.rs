@@ -25,10 +25,8 @@ fn corefile(cx: &Context, found: &mut Vec<Observation>) {
     let subject = ObjectRef::new("ConfigMap", &config.metadata);
     let deployment = cx.deployments.get(&config.metadata.key());
     let image = deployment.and_then(|set| Version::of_image(&set.spec.template.spec.containers.first()?.image));
-    let used = data::REMOVALS
-        .corefile
-        .iter()
-        .filter(|rule| config.data.corefile.split(' ').any(|word| word == rule.directive));
+    let used =
+        data::REMOVALS.corefile.iter().filter(|rule| config.data.corefile_words().any(|word| word == rule.directive));
     for rule in used {
         let is_refused = image.as_ref().is_some_and(|image| *image >= rule.coredns);
         // A CoreDNS that is new enough and has rolled out shows that the word is used in some other, harmless way.

@@ -35,7 +35,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 fn tally(etcd: &Etcd) -> String {
-    format!("{} of {} members are healthy, and quorum needs {}", etcd.healthy(), etcd.members.len(), etcd.quorum())
+    format!("{} of {} members are healthy, and quorum needs {}", etcd.healthy(), etcd.size(), etcd.quorum())
 }
 
 fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
@@ -45,10 +45,11 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
     let why = match (node, voter) {
         (Some(node), _) if !node.is_ready() => format!("{name}: the node is not Ready"),
         (_, Some(voter)) => super::nodes::quote(cx, name, voter),
+        _ if etcd.is_external => format!("{name}: its API server, which uses this member, is not ready"),
         _ => format!("{name}: its etcd pod is missing or not ready"),
     };
     // The member in hand is down because it is being upgraded, and resuming is the way to bring it back.
-    let (id, severity, title) = if etcd.tolerates() == 0 && etcd.members.len() > 1 && !node.is_some_and(is_in_hand) {
+    let (id, severity, title) = if etcd.tolerates() == 0 && etcd.size() > 1 && !node.is_some_and(is_in_hand) {
         let stake = if etcd.healthy() < etcd.quorum() { "quorum is lost" } else { "one more loss ends quorum" };
         (Id::EtcdQuorum, Blocker, format!("etcd on {name} is down: {stake}"))
     } else {
@@ -62,7 +63,7 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
 }
 
 fn too_few(cx: &Context, etcd: &Etcd) -> Option<Observation> {
-    let (severity, title) = match etcd.members.len() {
+    let (severity, title) = match etcd.size() {
         1 => (Info, "etcd has one member: the API is down while it restarts"),
         2 => (Warning, "etcd has two members: restarting either loses quorum"),
         _ => return None,

@@ -1,13 +1,14 @@
 //! Flags, feature gates and admission plugins with which the target's components will not start.
 
-use crate::checks::Severity::*;
-use crate::checks::context::{Context, pod_ref};
-use crate::checks::fold::distinct;
+use super::kubeadm::etcd_minor_at;
+use crate::checks::Severity::{self, *};
+use crate::checks::context::{Context, kubectl, pod_ref};
+use crate::checks::data::{self, KUBEADM, Refusal};
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
-use crate::model::{Distribution, Pod, component_version, is_component};
+use crate::checks::{Id, fold};
+use crate::model::{Distribution, Node, ObjectRef, Pod, component_version, is_component};
 
-const COMPONENTS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
+const COMPONENTS: [&str; 5] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd"];
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     if cx.target.is_none() || cx.is_managed() {
@@ -16,45 +17,131 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let Some(present) = cx.present_minor() else { return };
     for pod in cx.pods.in_namespace("kube-system").filter(|pod| !pod.is_finished()) {
         if let Some(component) = COMPONENTS.into_iter().find(|name| is_component(pod, name)) {
-            let minor = component_version(pod, component)
-                .filter(|version| version.major == 1)
-                .map_or(present, |version| version.minor);
-            found.extend(removed(cx, pod, component, minor));
+            found.extend(in_pod(cx, pod, component, present));
         }
     }
+    for node in cx.nodes.iter() {
+        found.extend(passed_on(cx, node));
+    }
+    found.extend(in_kubeadm_config(cx, present));
+    found.extend(in_kube_proxy_config(cx, present));
 }
 
-fn refusals(cx: &Context, component: &str, (flag, value): (&str, &str)) -> Vec<data::Refusal> {
-    // These installers write the whole command line anew for each version, so a flag there need not be the operator's.
-    let is_installers = match cx.distribution {
-        Distribution::Kubeadm => data::is_written_by_kubeadm(flag),
-        Distribution::Unknown => false,
-        _ => true,
-    };
-    let mut refused = data::refusals(component, flag, value);
-    refused.retain(|refusal| !is_installers || refusal.what != flag);
+/// What the component, now at minor `from`, will come to refuse on the way to the target. The earliest is first.
+fn refused<'a>(
+    cx: &Context,
+    component: &str,
+    from: u32,
+    flags: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Vec<Refusal> {
+    let mut refused =
+        fold::distinct(flags.flat_map(|(flag, value)| data::refusals_after(from, component, flag, value)));
+    refused.retain(|it| if component == "etcd" { etcd_gets_to(cx, it.minor) } else { cx.crosses(from, it.minor) });
+    refused.sort();
     refused
 }
 
-fn removed(cx: &Context, pod: &Pod, component: &str, from: u32) -> Option<Observation> {
+/// Whether etcd moves to the release that comes with this minor. A pinned one may move sooner, or never.
+fn etcd_gets_to(cx: &Context, minor: u32) -> bool {
+    let pods = cx.servers().filter_map(|node| cx.component_on(node.name(), "etcd"));
+    let running = pods.filter_map(|pod| Some(component_version(pod, "etcd")?.minor)).min();
+    let wanted = cx.target.and_then(|target| etcd_minor_at(cx, target.minor));
+    let refuses = KUBEADM.etcd_of(minor).map(|etcd| etcd.minor);
+    cx.distribution == Distribution::Kubeadm && running < refuses && refuses <= wanted
+}
+
+fn observation(
+    component: &str,
+    severity: Severity,
+    subject: ObjectRef,
+    place: &str,
+    refused: &[Refusal],
+) -> Option<Observation> {
+    let Refusal { what, minor, .. } = refused.first()?;
+    let title = match component {
+        "etcd" => format!("The etcd of 1.{minor} will not start with {what}"),
+        _ => format!("{component} 1.{minor} will not start with {what}"),
+    };
+    Some(
+        Observation::new(Id::RemovedFlag, severity, subject, &title)
+            .evidences(refused.iter().map(|refusal| format!("{place}: {} is {}", refusal.what, refusal.why())))
+            .with_a_run(true)
+            .shared(title),
+    )
+}
+
+fn in_pod(cx: &Context, pod: &Pod, component: &str, present: u32) -> Option<Observation> {
     let containers = &pod.spec.containers;
     let container = containers.iter().find(|container| container.name == component).or(containers.first())?;
-    let mut refused = distinct(container.flags().flat_map(|flag| refusals(cx, component, flag)));
-    refused.retain(|refusal| cx.crosses(from, refusal.minor));
-    refused.sort();
-    let data::Refusal { what: first, minor, .. } = refused.first()?;
+    let from = component_version(pod, component).filter(|it| it.major == 1).map_or(present, |it| it.minor);
+    let mut refused = refused(cx, component, from, container.flags());
+    // An installer writes the whole command line anew for each version, so a flag there need not be the operator's.
+    refused.retain(|Refusal { what, .. }| match cx.distribution {
+        Distribution::Kubeadm => !data::is_written_by_kubeadm(what) && !data::is_written_by_kubeadm_for_etcd(what),
+        Distribution::Unknown => true,
+        _ => !what.starts_with("--"),
+    });
+    // What the node itself says is the operator's for certain, and is found there.
+    for passed in cx.node_of(pod).into_iter().flat_map(Node::passed_flags).filter(|it| it.component == component) {
+        let known = data::refusals_after(from, component, &passed.name, &passed.value);
+        refused.retain(|refusal| !known.contains(refusal));
+    }
     let (severity, place) = match cx.distribution {
+        Distribution::Kubeadm if component == "kube-proxy" => (Blocker, "the DaemonSet"),
         Distribution::Kubeadm => (Blocker, "the manifest and from the kubeadm-config ConfigMap"),
-        Distribution::Unknown if !data::is_written_by_kubeadm(first) => (Blocker, "the component's configuration"),
+        Distribution::Unknown if !data::is_written_by_kubeadm(&refused.first()?.what) => {
+            (Blocker, "the component's configuration")
+        }
         _ => (Warning, "your installer's configuration, if it is set there"),
     };
-    let title = format!("{component} 1.{minor} will not start with {first}");
-    Some(
-        Observation::new(Id::RemovedFlag, severity, cx.workload_of(pod), &title)
-            .evidences(refused.iter().map(|it| format!("{}: {} is {}", pod_ref(pod), it.what, it.why())))
-            .objects([pod_ref(pod)])
-            .with_a_run(true)
-            .shared(title)
-            .fix(format!("Remove it from {place}.")),
-    )
+    let seen = observation(component, severity, cx.workload_of(pod), &pod_ref(pod).to_string(), &refused)?;
+    Some(seen.objects([pod_ref(pod)]).fix(format!("Remove it from {place}.")))
+}
+
+/// k3s has no pods for its components, and RKE2's mix the operator's flags with its own.
+fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
+    let flags = node.passed_flags();
+    let of_component = |component: &str| {
+        let own = flags.iter().filter(|flag| flag.component == component).map(|flag| (&*flag.name, &*flag.value));
+        let refused = refused(cx, component, node.version()?.minor, own);
+        let seen = observation(component, Blocker, ObjectRef::node(node.name()), node.name(), &refused)?;
+        Some(seen.fix(format!(
+            "Remove it from {component}-arg in the node's config or service. The node shows that once {} has restarted; \
+             until then, waive this.",
+            cx.distribution
+        )))
+    };
+    fold::distinct(flags.iter().map(|flag| flag.component)).into_iter().filter_map(of_component).collect()
+}
+
+/// kubeadm writes the static pods anew from this, whatever they have now.
+fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
+    let Some(config) = cx.kubeadm_config() else { return Vec::new() };
+    let subject =
+        ObjectRef { kind: "ConfigMap".into(), namespace: "kube-system".into(), name: "kubeadm-config".into() };
+    let components = [
+        ("kube-apiserver", &config.api_server),
+        ("kube-controller-manager", &config.controller_manager),
+        ("kube-scheduler", &config.scheduler),
+        ("etcd", &config.etcd.local),
+    ];
+    let found = components.into_iter().filter_map(|(component, settings)| {
+        let refused = refused(cx, component, present, settings.flags());
+        let seen = observation(component, Blocker, subject.clone(), "extraArgs in kubeadm-config", &refused)?;
+        Some(seen.fix("Remove it from the manifest and from the kubeadm-config ConfigMap."))
+    });
+    found.collect()
+}
+
+fn in_kube_proxy_config(cx: &Context, present: u32) -> Option<Observation> {
+    let map = cx.config_maps.find("kube-system", "kube-proxy")?;
+    let gates = map.data.kube_proxy.as_ref()?.feature_gates.iter().map(|(gate, value)| format!("{gate}={value}"));
+    let gates: Vec<String> = gates.collect();
+    // kube-proxy moves after the API servers.
+    let pods = cx.pods.in_namespace("kube-system").filter(|pod| is_component(pod, "kube-proxy"));
+    let from = pods.filter_map(|pod| Some(component_version(pod, "kube-proxy")?.minor)).fold(present, u32::min);
+    let refused = refused(cx, "kube-proxy", from, gates.iter().map(|gate| ("--feature-gates", gate.as_str())));
+    let subject = ObjectRef::new("ConfigMap", &map.metadata);
+    let fix = format!("Remove it from featureGates.\n{}", kubectl("edit", &subject));
+    Some(observation("kube-proxy", Blocker, subject, "the kube-proxy ConfigMap", &refused)?.fix(fix))
 }

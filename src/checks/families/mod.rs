@@ -11,6 +11,7 @@ mod drain;
 mod etcd;
 mod flags;
 mod jobs;
+mod kubeadm;
 mod labels;
 mod network;
 mod nodes;
@@ -56,7 +57,7 @@ const fn family(name: &'static str, check: fn(&Context, &mut Vec<Observation>), 
 pub const FAMILIES: &[Family] = &[
     family("skew", skew::check, &[Node, Pod]),
     family("node health", nodes::check, &[Node, Event]),
-    family("etcd", etcd::check, &[Node, Pod]),
+    family("etcd", etcd::check, &[Node, Pod, ConfigMap]),
     family("failing pods", pods::check, &[Node, Pod, Event, ReplicaSet]),
     family("add-on Jobs", jobs::check, &[Node, Pod, Job, Plan]),
     family("DaemonSets", daemon_sets::check, &[Pod, DaemonSet, ControllerRevision]),
@@ -77,7 +78,8 @@ pub const FAMILIES: &[Family] = &[
     family("node labels", labels::check, &[Node, Pod, DaemonSet]),
     family("releases", releases::check, &[Node]),
     family("runtimes", runtimes::check, &[Node]),
-    family("removed flags", flags::check, &[Pod]),
+    family("removed flags", flags::check, &[Node, Pod, ConfigMap]),
+    family("kubeadm's etcd and CoreDNS", kubeadm::check, &[Node, Pod, Deployment, ConfigMap]),
     family("removed APIs", removed_apis::check, removed_apis::READS),
     family("coverage", coverage::check, &[]),
 ];

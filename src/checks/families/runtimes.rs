@@ -8,6 +8,8 @@ use crate::checks::{Id, data};
 use crate::model::{Distribution, Node, ObjectRef};
 
 const NO_DOCKERSHIM: u32 = 24;
+/// CRI-O has a minor for each of Kubernetes's, and deprecates and removes with a skew of this many in mind.
+const CRI_O_SKEW: u32 = 2;
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     if cx.replaces_nodes() || matches!(cx.distribution, Distribution::Talos | Distribution::OpenShift) {
@@ -18,7 +20,9 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     for node in cx.nodes.iter() {
         let Some(minor) = node.version().map(|version| version.minor) else { continue };
         if !brings_its_runtime {
-            found.extend(dockershim(cx, node, minor).or_else(|| too_old(cx, node, minor)));
+            found.extend(
+                dockershim(cx, node, minor).or_else(|| too_old(cx, node, minor)).or_else(|| cri_o(cx, node, minor)),
+            );
         }
         found.extend(cgroup(cx, node, minor));
     }
@@ -47,11 +51,37 @@ fn dockershim(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
     Some(seen.fix("Move it to containerd or cri-dockerd first."))
 }
 
-fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+/// Its name, major and minor.
+fn runtime(node: &Node) -> Option<(&str, (u32, u32))> {
     let (runtime, version) = node.status.node_info.container_runtime_version.split_once("://")?;
     let mut numbers =
         version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(|number| number.parse::<u32>().ok());
-    let version = (numbers.next()??, numbers.next()??);
+    Some((runtime, (numbers.next()??, numbers.next()??)))
+}
+
+/// Nothing that upgrades the kubelet takes CRI-O along.
+fn cri_o(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+    let ("cri-o", (1, own)) = runtime(node)? else { return None };
+    let kubelet = cx.target.map_or(minor, |target| target.minor.max(minor));
+    let behind = kubelet.checked_sub(own).filter(|behind| *behind > 0)?;
+    let problem = format!("a CRI-O that is older than the kubelet of 1.{kubelet}");
+    let seen = if behind > CRI_O_SKEW && kubelet > minor {
+        let furthest = own.saturating_add(CRI_O_SKEW);
+        unsupported(node, Blocker, &problem).fix(format!("Go no further than 1.{furthest} until CRI-O has caught up."))
+    } else {
+        unsupported(node, Warning, &problem)
+    };
+    Some(
+        seen.evidence("Each minor of CRI-O is made for the same minor of Kubernetes")
+            .fix(
+                "Upgrade CRI-O to the kubelet's minor: in an after-drain hook, or with `upkeel roll` between upgrades.",
+            )
+            .with_a_run(true),
+    )
+}
+
+fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+    let (runtime, version) = runtime(node)?;
     let has_struck = |since: u32| minor >= since && !node.is_ready();
     let rule = (data::REMOVALS.runtime.iter()).find(|rule| {
         rule.name == runtime && version < rule.older_than && (cx.crosses(minor, rule.minor) || has_struck(rule.minor))

@@ -14,7 +14,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let mut in_tree = BTreeMap::new();
     for pod in cx.pods.iter().filter(|pod| pod.spec.claims().next().is_some() && !pod.is_finished()) {
         for volume in cx.volumes_of(pod) {
-            if let Some(plugin) = plugin(volume) {
+            if let Some(plugin) = volume.in_tree_plugin() {
                 in_tree.entry(&volume.metadata.name).or_insert((volume, plugin, pod));
             }
             let Some(required) = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref())
@@ -34,7 +34,12 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         }
     }
     found.extend(pinned.into_values());
-    found.extend(in_tree.into_values().filter_map(|(volume, plugin, pod)| removed_plugin(cx, volume, plugin, pod)));
+    found.extend(
+        in_tree.into_values().filter_map(|(volume, plugin, pod)| {
+            removed_plugin(cx, reference(volume), &volume.metadata.name, plugin, pod)
+        }),
+    );
+    inline_volumes(cx, found);
     attachments(cx, found);
     found.extend(unhealthy_storage(cx, cx.settings).into_iter().map(|sick| {
         let command = kubectl("describe", &ObjectRef { kind: sick.resource.clone(), ..sick.object.clone() });
@@ -148,27 +153,28 @@ fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Obse
     .together()
 }
 
-fn plugin(volume: &PersistentVolume) -> Option<&'static str> {
-    let spec = &volume.spec;
-    [
-        ("awsElasticBlockStore", &spec.aws_elastic_block_store),
-        ("azureDisk", &spec.azure_disk),
-        ("azureFile", &spec.azure_file),
-        ("cephfs", &spec.cephfs),
-        ("cinder", &spec.cinder),
-        ("gcePersistentDisk", &spec.gce_persistent_disk),
-        ("glusterfs", &spec.glusterfs),
-        ("portworxVolume", &spec.portworx_volume),
-        ("rbd", &spec.rbd),
-        ("vsphereVolume", &spec.vsphere_volume),
-    ]
-    .into_iter()
-    .find_map(|(name, source)| source.as_ref().map(|_| name))
+/// Volumes that a pod names itself, with no claim: one for each workload and plugin.
+fn inline_volumes(cx: &Context, found: &mut Vec<Observation>) {
+    let mut users = BTreeMap::new();
+    for pod in cx.pods.iter() {
+        for (volume, plugin) in pod.spec.volumes.iter().filter_map(|it| Some((&it.name, it.in_tree_plugin()?))) {
+            if !pod.is_finished() {
+                users.entry((cx.workload_of(pod), plugin)).or_insert((volume, pod));
+            }
+        }
+    }
+    found.extend(users.into_iter().filter_map(|((workload, plugin), (volume, pod))| {
+        let name = format!("{volume} of {workload}");
+        removed_plugin(cx, workload, &name, plugin, pod)
+    }));
 }
 
-fn removed_plugin(cx: &Context, volume: &PersistentVolume, plugin: &str, pod: &Pod) -> Option<Observation> {
-    let rule = data::REMOVALS.volume.iter().find(|rule| rule.plugin == plugin)?;
-    let present = cx.present_minor()?;
+fn removed_plugin(cx: &Context, subject: ObjectRef, name: &str, plugin: &str, pod: &Pod) -> Option<Observation> {
+    // It is the kubelet that mounts a volume, and that moves last.
+    let kubelet = cx.node_of(pod).and_then(Node::version).map(|version| version.minor);
+    let present = cx.present_minor()?.min(kubelet.unwrap_or(u32::MAX));
+    let rules = || data::REMOVALS.volume.iter().filter(|rule| rule.plugin == plugin);
+    let rule = rules().find(|rule| cx.crosses(present, rule.minor)).or_else(|| rules().next())?;
     let crosses = cx.crosses(present, rule.minor);
     let has_driver = rule.driver.as_ref().is_some_and(|driver| cx.csi_drivers.find("", driver).is_some());
     let is_certain = rule.driver.is_none() || cx.csi_drivers.is_complete();
@@ -180,22 +186,25 @@ fn removed_plugin(cx: &Context, volume: &PersistentVolume, plugin: &str, pod: &P
             format!("the CSI driver {driver}"),
             format!("Install {driver} first.\nkubectl get csidriver {}", quoted(driver)),
         ),
-        None => ("a plugin that is gone".into(), "Move the data to a CSI volume first.".into()),
+        None => {
+            let fix = rule.instead.as_deref().unwrap_or("Move the data to a CSI volume first.");
+            ("a plugin that is gone".into(), fix.into())
+        }
     };
     // kOps and the clouds may bring the driver along with the upgrade.
-    let severity = if crosses && is_certain && !cx.replaces_nodes() { Blocker } else { Warning };
-    let title = format!("From 1.{} volume {} needs {needs}", rule.minor, reference(volume));
+    let may_come_along = cx.replaces_nodes() && rule.driver.is_some();
+    let severity = if crosses && is_certain && !may_come_along { Blocker } else { Warning };
     Some(
-        Observation::new(Id::VolumePlugin, severity, reference(volume), title)
-            .evidence(format!(
-                "{} is an in-tree {plugin} volume, used by {}{}",
-                reference(volume),
-                pod_ref(pod),
-                on(pod.node())
-            ))
-            .objects([pod_ref(pod)])
-            .fix(fix)
-            .shared(format!("From 1.{} {{n}} {plugin} volumes need {needs}", rule.minor)),
+        Observation::new(
+            Id::VolumePlugin,
+            severity,
+            subject,
+            format!("From 1.{} volume {name} needs {needs}", rule.minor),
+        )
+        .evidence(format!("{name} is an in-tree {plugin} volume, used by {}{}", pod_ref(pod), on(pod.node())))
+        .objects([pod_ref(pod)])
+        .fix(fix)
+        .shared(format!("From 1.{} {{n}} {plugin} volumes need {needs}", rule.minor)),
     )
 }
 

@@ -97,7 +97,7 @@ impl World {
     pub fn kubeadm(version: &str) -> Self {
         let world = Self::at(version).set("ConfigMap", "kube-system/kubeadm-config", json!({}));
         ["s1", "s2", "s3"].iter().fold(world, |world, node| {
-            let world = world.static_pod("etcd", node, "3.5.21-0");
+            let world = world.static_pod("etcd", node, "3.5.32-0");
             ["kube-apiserver", "kube-scheduler"].iter().fold(world, |world, name| world.static_pod(name, node, version))
         })
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::arguments::node_args_outline;
 use crate::model::text::deserialize_redacted;
 use crate::model::{Labels, List, Text, Timestamp};
 
@@ -120,7 +121,7 @@ fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels
                     let manifest = serde_json::from_str::<Manifest>(&map.next_value::<String>()?);
                     kept.extend(manifest.and_then(|m| serde_json::to_string(&m)).map(|json| (key, json.into())));
                 } else if key.ends_with(".io/node-args") {
-                    kept.push((key, node_role_args(&map.next_value::<String>()?)));
+                    kept.push((key, node_args_outline(&map.next_value::<String>()?)));
                 } else if KEPT_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)) {
                     kept.push((key, map.next_value()?));
                 } else {
@@ -131,16 +132,6 @@ fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels
         }
     }
     deserializer.deserialize_any(Kept)
-}
-
-/// A k3s or RKE2 node's arguments may hold tokens and database passwords. The first and the flags' names are kept.
-fn node_role_args(json: &str) -> Text {
-    let args: Vec<String> = serde_json::from_str(json).unwrap_or_default();
-    let kept: Vec<&str> = (args.iter().enumerate())
-        .filter(|(index, arg)| (*index == 0 && matches!(arg.as_str(), "server" | "agent")) || arg.starts_with("--"))
-        .filter_map(|(_, arg)| arg.split('=').next())
-        .collect();
-    serde_json::to_string(&kept).unwrap_or_default().into()
 }
 
 /// An object's name within its kind. The namespace is empty for a cluster-wide one.
@@ -224,9 +215,9 @@ mod tests {
                 given.extend(if joined { vec![format!("{name}={value}")] } else { vec![name.clone(), value] });
                 names.push(name);
             }
-            let kept = node_role_args(&json!(given).to_string());
+            let kept = node_args_outline(&json!(given).to_string());
             prop_assert_eq!(kept.as_str(), json!(names).to_string());
-            prop_assert_eq!(node_role_args(&kept), kept);
+            prop_assert_eq!(node_args_outline(&kept), kept);
         }
 
         #[test]

@@ -17,6 +17,8 @@ macro_rules! api_structs {
     )*};
 }
 
+mod arguments;
+mod config;
 mod extension;
 mod meta;
 mod network;
@@ -28,6 +30,8 @@ mod shared_spec;
 mod storage;
 mod workload;
 
+pub use arguments::ETCD_SERVERS;
+pub use config::*;
 pub use extension::*;
 pub use meta::*;
 pub use network::*;

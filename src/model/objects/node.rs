@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::{PassedFlag, passed_flags};
 use super::{Condition, Meta, Taint};
 use crate::model::{List, Map, Quantity, Text, Version};
 
@@ -69,6 +70,18 @@ impl fmt::Display for Role {
 impl Node {
     pub fn name(&self) -> &Text {
         &self.metadata.name
+    }
+
+    /// What k3s or RKE2 was told to give to the components when it last started here.
+    pub fn passed_flags(&self) -> Vec<PassedFlag> {
+        let args = ["k3s.io/node-args", "rke2.io/node-args"].iter().find_map(|key| self.metadata.annotations.get(key));
+        args.map(|args| passed_flags(args)).unwrap_or_default()
+    }
+
+    /// Whether `host` is this node's name or one of its addresses.
+    pub fn is_called(&self, host: &str) -> bool {
+        let host = host.trim_matches(['[', ']']);
+        *self.name() == host || self.status.addresses.iter().any(|known| known.address == host)
     }
 
     /// A role label counts by its presence: its value differs between distributions.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+use super::arguments::{command_outline, parts};
 use super::{Affinity, Condition, Meta, Node, SharedSpec, Spread, Taint, Toleration};
 use crate::model::text::deserialize_redacted;
 use crate::model::{Labels, List, Map, Quantity, Text, Timestamp};
@@ -73,6 +74,17 @@ api_structs! {
         empty_dir: Option<Present>,
         ephemeral: Option<Present>,
         persistent_volume_claim: Option<ClaimSource>,
+        aws_elastic_block_store: Option<Present>,
+        azure_disk: Option<Present>,
+        azure_file: Option<Present>,
+        cephfs: Option<Present>,
+        cinder: Option<Present>,
+        gce_persistent_disk: Option<Present>,
+        git_repo: Option<Present>,
+        glusterfs: Option<Present>,
+        portworx_volume: Option<Present>,
+        rbd: Option<Present>,
+        vsphere_volume: Option<Present>,
     }
 
     /// A field whose contents do not matter.
@@ -128,7 +140,12 @@ api_structs! {
 }
 
 fn volumes_that_hold_data<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Volume>, D::Error> {
-    let holds_data = |v: &Volume| v.empty_dir.is_some() || v.ephemeral.is_some() || v.persistent_volume_claim.is_some();
+    let holds_data = |v: &Volume| {
+        v.empty_dir.is_some()
+            || v.ephemeral.is_some()
+            || v.persistent_volume_claim.is_some()
+            || v.in_tree_plugin().is_some()
+    };
     Ok(Option::<Vec<Volume>>::deserialize(deserializer)?.into_iter().flatten().filter(holds_data).collect())
 }
 
@@ -137,32 +154,10 @@ fn telling_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List
     Ok(Option::<Vec<Condition>>::deserialize(deserializer)?.into_iter().flatten().filter(tells).collect())
 }
 
-/// Flags whose values a check reads. Any other value may be a secret.
-const FLAGS_WITH_KEPT_VALUES: &[&str] =
-    &["--feature-gates", "--enable-admission-plugins", "--admission-control", "--runtime-config", "--cloud-provider"];
-
-/// Reduces a command line to the names of its flags, those inside a shell string too.
-fn command_outline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Text>, D::Error> {
-    let line = Option::<Vec<String>>::deserialize(deserializer)?.unwrap_or_default();
-    let mut words =
-        line.iter().flat_map(|part| part.split_whitespace()).map(|w| w.trim_matches(['"', '\''])).peekable();
-    let mut flags = Vec::new();
-    while let Some(word) = words.next() {
-        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-        if FLAGS_WITH_KEPT_VALUES.contains(&name) {
-            let value = value.or_else(|| words.next_if(|next| !next.starts_with('-'))).unwrap_or_default();
-            flags.push(format!("{name}={}", value.trim_matches(['"', '\''])).into());
-        } else if name.starts_with("--") {
-            flags.push(name.into());
-        }
-    }
-    Ok(flags.into())
-}
-
 impl Container {
     /// Each `--flag`, with its value for the few flags whose values are kept and an empty one for the rest.
     pub fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.command.iter().chain(&self.args).map(|flag| flag.split_once('=').unwrap_or((flag, "")))
+        self.command.iter().chain(&self.args).map(|flag| parts(flag))
     }
 }
 
@@ -296,7 +291,7 @@ mod tests {
 
         #[test]
         fn a_pod_keeps_the_volumes_and_conditions_that_tell_and_reads_back_the_same(
-            sources in prop::collection::vec("emptyDir|ephemeral|persistentVolumeClaim|secret|configMap", 0..5),
+            sources in prop::collection::vec("emptyDir|ephemeral|persistentVolumeClaim|gitRepo|rbd|secret|configMap", 0..5),
             conditions in prop::collection::vec(("Ready|PodScheduled|Initialized", "True|False"), 0..4),
         ) {
             let volumes = Vec::from_iter(sources.iter().map(|source| serde_json::json!({"name": source, source: {}})));

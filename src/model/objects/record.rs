@@ -38,18 +38,6 @@ api_structs! {
         usages: List<Text>,
     }
 
-    /// Of the ConfigMaps, only CoreDNS's and kubeadm's are read, and of their data only this.
-    ConfigMap {
-        metadata: Meta,
-        data: ConfigData,
-    }
-
-    ConfigData {
-        /// The first word of each line, which names a plugin or an option, separated by spaces.
-        #[serde(rename = "Corefile", deserialize_with = "corefile_directives")]
-        corefile: Text,
-    }
-
     /// One series of the API server's `apiserver_requested_deprecated_apis` metric.
     DeprecatedCall {
         group: Text,
@@ -70,20 +58,6 @@ api_structs! {
         kind: Text,
         name: Text,
     }
-}
-
-fn corefile_directives<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
-    let corefile = String::deserialize(deserializer)?;
-    // A single line is what a snapshot stored.
-    if !corefile.contains(['\n', '{']) {
-        return Ok(corefile.into());
-    }
-    let first_words = corefile.lines().filter_map(|line| line.split_whitespace().next());
-    Ok(first_words
-        .filter(|word| word.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
-        .collect::<Vec<_>>()
-        .join(" ")
-        .into())
 }
 
 impl Event {
@@ -117,25 +91,5 @@ api_structs! {
         holder_identity: Text,
         lease_duration_seconds: u32,
         renew_time: Option<Timestamp>,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    proptest! {
-        #[test]
-        fn a_corefile_is_reduced_to_its_directives_and_stays_so(
-            lines in prop::collection::vec(("[ \t]{0,4}", "(# )?", "[a-z_]{1,8}", "( [a-z0-9./:]{1,8}){0,2}\r?"), 0..6),
-        ) {
-            let body: String = lines.iter().map(|(indent, off, name, rest)| format!("{indent}{off}{name}{rest}\n")).collect();
-            let read = |text: &str| corefile_directives(serde_json::Value::from(text)).unwrap();
-            let kept = read(&format!(".:53 {{\n{body}}}\n"));
-            let directives = lines.iter().filter(|(_, off, ..)| off.is_empty()).map(|(_, _, name, _)| name);
-            prop_assert!(kept.split_whitespace().eq(directives));
-            prop_assert_eq!(read(&kept), kept);
-        }
     }
 }

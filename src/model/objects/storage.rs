@@ -1,6 +1,6 @@
 //! Volumes, claims and attachments.
 
-use super::{Meta, NodeSelector, Present};
+use super::{Meta, NodeSelector, Present, Volume};
 use crate::model::Text;
 
 api_structs! {
@@ -58,5 +58,37 @@ api_structs! {
 
     AttachmentStatus {
         attached: bool,
+    }
+}
+
+/// A PersistentVolume and a pod's own volume name these sources alike.
+macro_rules! in_tree_plugin {
+    ($volume:expr) => {
+        [
+            ("awsElasticBlockStore", &$volume.aws_elastic_block_store),
+            ("azureDisk", &$volume.azure_disk),
+            ("azureFile", &$volume.azure_file),
+            ("cephfs", &$volume.cephfs),
+            ("cinder", &$volume.cinder),
+            ("gcePersistentDisk", &$volume.gce_persistent_disk),
+            ("glusterfs", &$volume.glusterfs),
+            ("portworxVolume", &$volume.portworx_volume),
+            ("rbd", &$volume.rbd),
+            ("vsphereVolume", &$volume.vsphere_volume),
+        ]
+        .into_iter()
+        .find_map(|(name, source)| source.as_ref().map(|_| name))
+    };
+}
+
+impl PersistentVolume {
+    pub fn in_tree_plugin(&self) -> Option<&'static str> {
+        in_tree_plugin!(self.spec)
+    }
+}
+
+impl Volume {
+    pub fn in_tree_plugin(&self) -> Option<&'static str> {
+        in_tree_plugin!(self).or(self.git_repo.as_ref().map(|_| "gitRepo"))
     }
 }
