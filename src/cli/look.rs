@@ -21,7 +21,8 @@ use crate::{console, drivers};
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |_| {});
     let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
-    let survey = survey(snapshot, live.as_ref(), &settings, args.to.as_ref()).await;
+    let driver = live.as_ref().and_then(|cluster| driver(cluster, &snapshot, &settings).ok());
+    let survey = survey(snapshot, live.as_ref(), driver.as_deref(), &settings, args.to.as_ref()).await;
     match args.output {
         CheckFormat::Text => print::page(&text::check(&survey, Paint::for_stdout()))?,
         CheckFormat::Json => print::json(&json::check(&survey))?,
@@ -34,11 +35,13 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
-    let mut survey = survey(snapshot, live.as_ref(), &settings, Some(&args.to)).await;
+    let driver = live.as_ref().map(|cluster| driver(cluster, &snapshot, &settings));
+    let chosen = driver.as_ref().and_then(|driver| driver.as_deref().ok());
+    let mut survey = survey(snapshot, live.as_ref(), chosen, &settings, Some(&args.to)).await;
     let (mut steps, mut missing_rights) = (Vec::new(), Vec::new());
-    if let Some(cluster) = &live {
+    if let Some((cluster, driver)) = live.as_ref().zip(driver) {
         missing_rights = run::missing_probe_rights(cluster).await;
-        match driver(cluster, &survey.snapshot, &settings) {
+        match driver {
             Ok(driver) => {
                 survey.driver = Some(driver.about(&survey.snapshot));
                 let steps_of = |hop: &plan::Hop| driver.steps(&survey.snapshot, hop);
@@ -139,13 +142,18 @@ fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result
     drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
 }
 
-async fn survey(snapshot: Snapshot, live: Option<&Cluster>, settings: &Settings, asked: Option<&Target>) -> Survey {
+async fn survey(
+    snapshot: Snapshot,
+    live: Option<&Cluster>,
+    driver: Option<&dyn Driver>,
+    settings: &Settings,
+    asked: Option<&Target>,
+) -> Survey {
     let mut check_settings = settings.checks.clone();
     check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
     let mut resolved = None;
     if let Some(asked) = asked {
-        let driver = live.and_then(|cluster| driver(cluster, &snapshot, settings).ok());
-        resolved = Some(run::resolve_target(&snapshot, driver.as_deref(), asked).await);
+        resolved = Some(run::resolve_target(&snapshot, driver, asked).await);
     }
     let (target, target_source) = resolved.clone().and_then(Result::ok).unzip();
     let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());

@@ -30,6 +30,9 @@ pub struct Settings {
     /// This command's `--drain`. At a takeover even `full`, the default, may be a change.
     #[serde(skip)]
     pub drain_flag: Option<DrainMode>,
+    /// This command's `--keep`. The config's selectors serve many clusters, so only these must match a pod.
+    #[serde(skip)]
+    pub keep_flags: Vec<Selector>,
 }
 
 impl Settings {

@@ -96,3 +96,13 @@ fn under_nohup_a_hang_up_does_not_end_the_run() {
     let ended = running.finish().exits(0).says("finished");
     assert!(ended.stderr.ends_with("This was a rehearsal: no real cluster was touched.\n"), "{}", ended.stderr);
 }
+
+#[test]
+fn a_keep_that_matches_no_pod_stops_arming() {
+    let mut pod = bare_pod("debug", "worker-1");
+    pod["metadata"]["labels"] = serde_json::json!({"app": "debug"});
+    let operator = with_snapshot(vec![pod]);
+    let keeping = |labels| operator.run(&[&UPGRADE[..], &["--yes", "--evict-unmanaged", "--keep", labels]].concat());
+    keeping("app=degub").exits(1).says("no pod has the labels of --keep app=degub").never_says(" armed ");
+    keeping("app=debug").exits(0).never_says("evicted shop/debug");
+}

@@ -85,7 +85,7 @@ pub struct RunFlags {
 }
 
 impl PlanFlags {
-    pub fn apply(self, Settings { policy, drivers, drain_flag, .. }: &mut Settings) {
+    pub fn apply(self, Settings { policy, drivers, drain_flag, keep_flags, .. }: &mut Settings) {
         // A line given here means the command driver, whatever the config names; and the reverse.
         match (self.driver, self.command) {
             (None, None) => {}
@@ -96,6 +96,7 @@ impl PlanFlags {
             (driver, line @ Some(_)) => (drivers.driver, drivers.command) = (driver.or(Some("command".into())), line),
         }
         (policy.drain.mode, *drain_flag) = (self.drain.unwrap_or(policy.drain.mode), self.drain);
+        keep_flags.clone_from(&self.keep);
         add_new(&mut policy.drain.keep, self.keep);
         add_new(&mut policy.waivers, self.waive);
         policy.workers_once |= self.workers_once;

@@ -92,7 +92,7 @@ actions! {
 }
 
 impl Action {
-    /// Whether it lets something happen to a node, and so counts only as a deliberate key.
+    /// Whether it lets something happen to a node, and so may not be bound to a key that is pressed from habit.
     pub fn is_consent(self) -> bool {
         matches!(self, Self::Approve | Self::ApproveNext | Self::Retry | Self::SkipDrain)
     }

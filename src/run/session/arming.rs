@@ -18,6 +18,14 @@ impl Context {
         Ok(())
     }
 
+    /// A slip in `--keep` would have the very pods evicted that it was to spare.
+    pub(super) fn mistyped_keep(&self) -> Option<String> {
+        let pods = Some(&self.analysis.snapshot.pods).filter(|pods| pods.is_complete())?;
+        let mut flags = self.settings.keep_flags.iter();
+        let idle = flags.find(|selector| !pods.iter().any(|pod| selector.matches(&pod.metadata.labels)))?;
+        Some(format!("no pod has the labels of --keep {idle}: correct it, or leave it out"))
+    }
+
     pub(super) fn operator_id(&self) -> Result<Text> {
         self.venue.folder().map_or(Ok("rehearsal".into()), |folder| folder.operator())
     }

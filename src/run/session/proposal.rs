@@ -282,6 +282,7 @@ impl Core {
                 .then(|| "the API server is away, so the data is not current".into()),
             unfinished
                 .map(|run| format!("{} has an unfinished run on this cluster: resume or abandon it", run.operator)),
+            self.context.mistyped_keep().filter(|_| self.executor.is_none()),
         ];
         obstacles.into_iter().flatten().collect()
     }

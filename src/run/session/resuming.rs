@@ -31,6 +31,9 @@ impl Core {
         if abandon || !ours {
             self.context.check_typed_name(typed)?;
         }
+        if let Some(why) = self.context.mistyped_keep().filter(|_| !abandon) {
+            bail!(why);
+        }
         let operator_id = self.context.operator_id()?;
         let folder = self.context.venue.folder();
         let journal = match &folder {

@@ -8,7 +8,7 @@ use crate::console::screens::{card, findings};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
-use crate::model::{Kind, ObjectRef, Text};
+use crate::model::{ObjectRef, Text};
 use crate::plan::{DrainMode, Hop};
 use crate::run::{Amendment, Ending, ProbePlan, Proposal};
 
@@ -169,9 +169,9 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
 
 fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page: &mut Page<Item>) {
     page.gap();
-    page.line(
-        Line::of(Tone::Heading, "Forecast").muted(format!("  {} in all", count(proposal.plan.moves, "eviction"))),
-    );
+    let unknown = words::unchecked(&app.view);
+    let evictions = unknown.is_none().then(|| format!("  {} in all", count(proposal.plan.moves, "eviction")));
+    page.line(Line::of(Tone::Heading, "Forecast").muted(evictions.unwrap_or_default()));
     let before = page.len();
     let outages = hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?)));
     outages.for_each(|(node, outage)| page.item(WARNING, format!("At {node}: {outage}")));
@@ -196,7 +196,7 @@ fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: 
     if !blocked.is_empty() {
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
-    if let Some(why) = [Kind::Node, Kind::Pod].into_iter().find_map(|kind| words::unread(&app.view.snapshot, kind)) {
+    if let Some(why) = unknown {
         page.item(words::UNKNOWN, format!("Unknown: {why}."));
     } else if page.len() == before {
         page.item(GOOD, "No workload goes down, and no data is lost.");
