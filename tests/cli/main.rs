@@ -16,6 +16,7 @@ mod imports;
 mod line_mode;
 mod output;
 mod pictures;
+mod targets;
 mod terminal;
 
 use serde_json::{Value, json};
