@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, UdpSocket};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Mutex;
 
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::SshSettings;
@@ -17,6 +19,8 @@ use crate::model::Text;
 
 /// A socket's path holds 104 bytes on macOS, of which ssh needs 17 while it sets up.
 const LONGEST_SOCKET_PATH: usize = 86;
+/// By its default `MaxStartups`, a jump host's sshd starts dropping connections at ten that have not yet logged in.
+const LOGINS_AT_ONCE: usize = 8;
 
 /// Whether a connection is kept open for the next command. A preflight wants a new one: it is what it tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +44,7 @@ pub struct Login {
     password: Mutex<Password>,
     /// Held while an unproven password is tried: 32 refusals at once would lock an account that the nodes share.
     trial: tokio::sync::Mutex<()>,
+    logins: Semaphore,
     /// By node, the destination that last worked.
     routes: Mutex<HashMap<Text, String>>,
 }
@@ -52,6 +57,7 @@ impl Login {
             sockets,
             password: Mutex::default(),
             trial: Default::default(),
+            logins: Semaphore::new(LOGINS_AT_ONCE),
             routes: Mutex::default(),
         }
     }
@@ -108,9 +114,9 @@ impl Login {
         Err(LoginError::Unreachable(failures.join("; ")))
     }
 
-    fn base(&self, destination: &str) -> Command {
+    fn base(&self, destination: &str, config: Option<&Path>) -> Command {
         let mut command = detached("ssh");
-        if let Some(config) = &self.config {
+        if let Some(config) = config {
             command.arg("-F").arg(config);
         }
         if let Some(user) = self.settings.user.as_ref().filter(|_| !destination.contains('@')) {
@@ -122,19 +128,41 @@ impl Login {
 
     /// The first value given for an option wins, so ours are added only where the operator's config leaves a gap.
     async fn ssh(&self, destination: &str, connection: Connection) -> Command {
-        let theirs = timeout(LOGIN_DEADLINE, self.base(destination).args(["-G", "--", destination]).output()).await;
+        let base = || self.base(destination, self.config.as_deref());
+        let theirs = timeout(LOGIN_DEADLINE, base().args(["-G", "--", destination]).output()).await;
         let theirs = theirs.ok().and_then(Result::ok).map(|output| output.stdout).unwrap_or_default();
         let theirs = String::from_utf8_lossy(&theirs);
         let mut options = options_beside(&theirs);
-        if connection == Connection::Shared && !theirs.lines().any(|line| line.starts_with("controlpath ")) {
+        let has_own_path = theirs.lines().any(|line| line.starts_with("controlpath "));
+        if connection == Connection::Shared && !has_own_path && self.may_share(destination).await == Some(true) {
             options.extend(self.sharing(&theirs).into_iter().flatten());
         }
-        let mut command = self.base(destination);
+        let mut command = base();
         for option in options {
             command.args(["-o", &option]);
         }
         command.args(["-T", "--", destination]).arg(format!("sh -c '{}'", *LOG_IN));
         command
+    }
+
+    /// `ssh -G` prints the same for `ControlPath none` or `ControlMaster no` as for neither. So it is asked again, with
+    /// other values after the operator's config, which count only where that gave none.
+    async fn may_share(&self, destination: &str) -> Option<bool> {
+        let files = match &self.config {
+            Some(file) => {
+                let file = std::path::absolute(file).ok()?;
+                format!("\"{}\"", file.to_str().filter(|it| !it.contains(['"', '\\', '*', '?', '[', '\n']))?)
+            }
+            None => "~/.ssh/config /etc/ssh/ssh_config".into(),
+        };
+        let config = format!("Include {files}\nControlMaster auto\nControlPath /unset\n");
+        let mut command = self.base(destination, Some(Path::new("/dev/stdin")));
+        command.args(["-G", "--", destination]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut ssh = command.spawn().ok()?;
+        ssh.stdin.take()?.write_all(config.as_bytes()).await.ok()?;
+        let resolved = timeout(LOGIN_DEADLINE, ssh.wait_with_output()).await.ok()?.ok()?.stdout;
+        let has = |wanted| String::from_utf8_lossy(&resolved).lines().any(|line| line == wanted);
+        Some(has("controlpath /unset") && !has("controlmaster false"))
     }
 
     fn sharing(&self, resolved_config: &str) -> Option<[String; 3]> {
@@ -145,7 +173,10 @@ impl Login {
     }
 
     async fn begin(&self, command: Command, script: &str, destination: &str) -> Result<Shell, LoginError> {
-        let shell = Shell::log_in(command, destination).await?;
+        let shell = {
+            let _turn = self.logins.acquire().await;
+            Shell::log_in(command, destination).await?
+        };
         let is_unproven = || matches!(*locked(&self.password), Password { text: Some(_), proven: false, .. });
         let _alone = Some(self.trial.lock().await).filter(|_| is_unproven());
         let tried = locked(&self.password).text.clone();
@@ -235,6 +266,23 @@ mod tests {
         assert_eq!(checking("stricthostkeychecking false").unwrap(), "StrictHostKeyChecking=accept-new");
         assert_eq!(checking("stricthostkeychecking ask"), None);
         assert_eq!(checking("stricthostkeychecking true"), None);
+    }
+
+    /// The real ssh reads the config, and connects to nothing.
+    #[tokio::test]
+    async fn connections_are_shared_unless_the_config_says_otherwise() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = folder.path().join("my config");
+        let lines =
+            "Host a\n ControlPath none\nHost b\n ControlMaster no\nHost c\n ControlPath /mine\nHost e\n Port 2\n";
+        std::fs::write(&config, lines).unwrap();
+        let login = Login::new(SshSettings::default(), Some(config), folder.path().join("s"));
+        let mut shared = Vec::new();
+        for host in ["a", "b", "c", "d", "e"] {
+            let command = login.ssh(host, Connection::Shared).await;
+            shared.extend(command.as_std().get_args().any(|arg| arg == "ControlMaster=auto").then_some(host));
+        }
+        assert_eq!(shared, ["d", "e"]);
     }
 
     #[test]

@@ -7,40 +7,26 @@ use futures::StreamExt;
 
 use super::login::Connection;
 use super::{Facts, Findings, Nodes};
+use crate::drivers::StepNode;
 use crate::drivers::script::Script;
-use crate::drivers::{Preflight, StepNode};
 use crate::model::{Snapshot, Text};
 
-/// A jump host's sshd starts dropping connections at ten that have not yet logged in.
 const AT_ONCE: usize = 32;
-const BETWEEN_LOGINS: Duration = Duration::from_millis(60);
 const DEADLINE: Duration = Duration::from_secs(300);
 
 impl Nodes {
-    /// The question to ask, if this node's sudo wants a password that we lack.
-    pub async fn password_needed(&self, node: &StepNode) -> Option<String> {
-        let error = self.login.shell(node, ":", Connection::Shared).await.err()?;
-        let mut findings = Findings::default();
-        findings.add_failure(node, &error.into());
-        Preflight::from(findings).asks
-    }
-
     /// Runs each node's script over a new connection. Nodes that did not answer have a finding and no facts.
     pub async fn preflight(
         &self,
         snapshot: &Snapshot,
         scripts: Vec<(StepNode, Script)>,
     ) -> (Findings, BTreeMap<Text, Facts>) {
-        let paced = futures::stream::iter(scripts).then(|next| async {
-            tokio::time::sleep(BETWEEN_LOGINS).await;
-            next
-        });
         let look = |(node, script): (StepNode, Script)| async move {
             let text = script.text_with("check_machine");
             let answer = self.ask(&node, &text, tokio::io::empty(), Connection::Fresh, DEADLINE).await;
             (node, answer)
         };
-        let mut answers: Vec<_> = paced.map(look).buffer_unordered(AT_ONCE).collect().await;
+        let mut answers: Vec<_> = futures::stream::iter(scripts).map(look).buffer_unordered(AT_ONCE).collect().await;
         answers.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
         let (mut findings, mut facts) = (Findings::default(), BTreeMap::new());
@@ -59,5 +45,29 @@ impl Nodes {
             }
         }
         (findings, facts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::drivers::testing::cluster;
+
+    /// The real ssh, through a slow jump host that only counts who is waiting.
+    #[tokio::test]
+    async fn a_jump_host_never_has_ten_logins_under_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let (config, jump) = (folder.path().join("config"), folder.path().join("jump"));
+        let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* | wc -l >>counts; sleep 2; rm "waiting-$1""#;
+        std::fs::write(&jump, count).unwrap();
+        std::fs::write(&config, format!("ProxyCommand sh {} %h\n", jump.display())).unwrap();
+        let template = StepNode::from(cluster(&[("w", "v1.33.4")]).node("w").unwrap());
+        let node = |n| StepNode { name: format!("w{n}").into(), address: Text::default(), ..template.clone() };
+        let scripts = (0..16).map(|n| (node(n), Script::new("test", &[":"]))).collect();
+        Nodes::new(Default::default(), Some(config), folder.path()).preflight(&Snapshot::default(), scripts).await;
+
+        let counts = std::fs::read_to_string(folder.path().join("counts")).unwrap();
+        let counts: Vec<usize> = counts.split_whitespace().map(|count| count.parse().unwrap()).collect();
+        assert!(counts.len() == 16 && (2..10).contains(counts.iter().max().unwrap()), "{counts:?}");
     }
 }
