@@ -7,7 +7,7 @@
 #
 #   K0S_BINARY=... UPKEEL_ADDRESS=controller-1 UPKEEL_TO=v1.34.3+k0s examples/k0s-node.sh
 #
-# This script has not been run against k0s.
+# This script has been run only against a stand-in for k0s.
 set -eu
 : "${K0S_BINARY:?set it to the k0s binary of the target release}"
 
@@ -19,7 +19,11 @@ on_node install -m 755 /dev/stdin /usr/local/bin/k0s.new <"$K0S_BINARY"
 on_node sh -s -- "${UPKEEL_TO%%+*}" <<'END'
 set -eu
 case $(/usr/local/bin/k0s.new version) in "$1"+*) ;; *) echo "that binary is not k0s $1" >&2; exit 1 ;; esac
-/usr/local/bin/k0s stop </dev/null || echo "k0s was not running"
+if ! said=$(/usr/local/bin/k0s stop </dev/null 2>&1); then
+  echo "$said" >&2
+  # An earlier try may have stopped it.
+  case $said in *'already stopped'*) ;; *) exit 1 ;; esac
+fi
 mv /usr/local/bin/k0s.new /usr/local/bin/k0s
 /usr/local/bin/k0s start </dev/null
 END
