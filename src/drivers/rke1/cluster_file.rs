@@ -1,15 +1,28 @@
 //! What `cluster.yml` would make `rke up` do.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::drain::{self, DrainInput};
+use crate::checks::data::{self, Refusal};
 use crate::checks::{Finding, Severity};
 use crate::drivers::blocker;
 use crate::model::text::{count, some_of};
 use crate::model::{Node, ObjectRef, Snapshot, Text, Version};
+
+/// Each key under `services`, and the program that it runs.
+const SERVICES: [(&str, &str); 6] = [
+    ("etcd", "etcd"),
+    ("kube-api", "kube-apiserver"),
+    ("kube-controller", "kube-controller-manager"),
+    ("scheduler", "kube-scheduler"),
+    ("kubelet", "kubelet"),
+    ("kubeproxy", "kube-proxy"),
+];
 
 /// Only these fields are read: the file also holds keys and passwords.
 #[derive(Debug, Default, Deserialize)]
@@ -19,6 +32,7 @@ pub struct ClusterFile {
     nodes: Option<Vec<Host>>,
     upgrade_strategy: Option<Strategy>,
     system_images: Option<Images>,
+    services: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -36,6 +50,7 @@ struct Strategy {
     max_unavailable_worker: Value,
     max_unavailable_controlplane: Value,
     drain: Option<bool>,
+    node_drain_input: Option<DrainInput>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -87,9 +102,10 @@ impl ClusterFile {
     }
 
     pub fn findings(&self, snapshot: &Snapshot, to: &Version) -> Vec<Finding> {
-        [self.pace(), self.pinned_image(to), self.unlisted(snapshot), self.additions(snapshot), self.no_drain()]
+        [self.pace(), self.pinned_image(to), self.unlisted(snapshot), self.additions(snapshot), self.drains(snapshot)]
             .into_iter()
             .flatten()
+            .chain(self.refused_settings(to))
             .collect()
     }
 
@@ -137,20 +153,50 @@ impl ClusterFile {
         let new: Vec<Text> = new.filter_map(|host| host.address.as_ref()).map(Text::new).collect();
         (!new.is_empty()).then(|| Finding {
             evidence: vec![format!("the cluster file lists {}, and the cluster has no such node", some_of(&new, 5))],
-            fix: "Add or remove nodes in an `rke up` of its own, before the upgrade.".into(),
-            ..Finding::new("rke1-new-nodes", Severity::Warning, "rke up would also add nodes")
+            fix: "Take them out of the cluster file, or add them first in an `rke up` at the present version.".into(),
+            ..Finding::new("rke1-new-nodes", Severity::Blocker, "rke up would also add nodes")
         })
     }
 
-    fn no_drain(&self) -> Option<Finding> {
-        (self.upgrade_strategy.as_ref().and_then(|strategy| strategy.drain) != Some(true)).then(|| Finding {
-            evidence: vec![
-                "upgrade_strategy.drain is off, so pods stay on each node while its kubelet restarts".into(),
-            ],
-            fix: "upgrade_strategy:\n  drain: true".into(),
-            ..Finding::new("rke1-no-drain", Severity::Info, "rke up will cordon the nodes and not drain them")
-        })
+    fn drains(&self, snapshot: &Snapshot) -> Option<Finding> {
+        let strategy = self.upgrade_strategy.as_ref();
+        let input = strategy.and_then(|strategy| strategy.node_drain_input.as_ref());
+        drain::finding(snapshot, strategy.is_some_and(|strategy| strategy.drain == Some(true)), input)
     }
+
+    /// rke hands each service's extra arguments to its component as they are.
+    pub fn refused_settings(&self, to: &Version) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (service, component) in SERVICES {
+            let id = if component == "kubelet" { "kubelet-flag-removed" } else { "setting-refused" };
+            for list in ["extra_args", "extra_args_array"] {
+                let place = format!("services.{service}.{list}");
+                let refused = refusals_in(component, &self.services[service][list]);
+                findings.extend(refused.into_iter().filter(|refusal| refusal.minor <= to.minor).map(|refusal| {
+                    let (what, minor) = (&refusal.what, refusal.minor);
+                    let title = format!("From 1.{minor} {component} would not start with {what}");
+                    let evidence = format!("{place} sets {what}, which is {}", refusal.why());
+                    blocker(id, title, [evidence], format!("Remove {what} from {place} in the cluster file."))
+                }));
+            }
+        }
+        findings
+    }
+
+    pub fn pins_images(&self) -> bool {
+        self.system_images.as_ref().and_then(|images| images.kubernetes.as_ref()).is_some_and(|it| !it.is_empty())
+    }
+}
+
+/// `arguments` maps each flag's name to a value, or to a list of them.
+fn refusals_in(component: &str, arguments: &Value) -> BTreeSet<Refusal> {
+    let mut refusals = BTreeSet::new();
+    for (name, values) in arguments.as_object().into_iter().flatten() {
+        for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
+            refusals.extend(data::refusals(component, &format!("--{name}"), value.as_str().unwrap_or_default()));
+        }
+    }
+    refusals
 }
 
 #[cfg(test)]

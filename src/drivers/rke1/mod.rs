@@ -1,6 +1,7 @@
 //! RKE1: a snapshot, then `rke up`, which takes every node in an order of its own.
 
 mod cluster_file;
+mod drain;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -79,6 +80,11 @@ impl Rke1 {
         Ok(listed_versions(&ask(&self.rke(args)).await?))
     }
 
+    /// rke looks a version up by its whole name, as in `v1.24.9-rancher1-1`. It has older patches than it lists.
+    async fn has_images_for(&self, written: &str) -> bool {
+        ask(&self.rke(&["config", "--system-images", &format!("--version={written}")])).await.is_ok()
+    }
+
     /// Everything that depends on the files, which can change between arming and `rke up`.
     async fn check_files(&self, snapshot: &Snapshot, to: &Version) -> Vec<Finding> {
         let path = self.file.display();
@@ -114,10 +120,16 @@ impl Rke1 {
             Some(written) => written.parse().ok(),
             None => self.versions(false).await?.pop(),
         };
-        if asked.as_ref() == Some(to) {
+        let is_target = asked.as_ref() == Some(to);
+        let is_known = match written.filter(|_| is_target && !file.pins_images()) {
+            Some(written) => self.has_images_for(written).await,
+            None => true,
+        };
+        if is_target && is_known {
             return Ok(None);
         }
         let evidence = match (written, asked) {
+            (Some(written), _) if !is_known => format!("kubernetes_version is {written}, which this rke does not have"),
             (Some(written), _) => format!("kubernetes_version is {written}"),
             (None, Some(default)) => format!("kubernetes_version is not set, and this rke's default is {default}"),
             (None, None) => "kubernetes_version is not set".into(),
@@ -148,6 +160,15 @@ impl Rke1 {
 /// Only whole lines count: a log line among them may quote rke's own version.
 fn listed_versions(said: &str) -> Vec<Version> {
     said.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
+/// The first of the later hops for which this rke has no release.
+fn out_of_reach(offered: &[Version], later: &[Hop]) -> Option<Finding> {
+    let is_offered = |to: &Version| offered.iter().any(|version| version.minor == to.minor && version.reaches(to));
+    let to = later.iter().filter_map(|hop| hop.to.as_ref()).find(|to| !is_offered(to))?;
+    let evidence = format!("`rke config --list-version --all` gives {}", some_of(offered, 6));
+    let fix = "Go one minor at a time with --to MINOR, each with an rke that has it.";
+    Some(blocker("rke1-version", format!("This rke cannot do the later hop to {to}"), [evidence], fix))
 }
 
 fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
@@ -200,6 +221,15 @@ impl Driver for Rke1 {
         let mut findings = self.check_files(snapshot, to).await;
         *locked(&self.known) = findings.clone();
         findings.extend(left_out(snapshot, hop, to));
+        Preflight { findings, asks: None }
+    }
+
+    /// A file or a program that cannot be read is the preflight's to report.
+    async fn look_ahead(&self, _snapshot: &Snapshot, later: &[Hop]) -> Preflight {
+        let mut findings = Vec::from_iter(self.versions(true).await.ok().and_then(|it| out_of_reach(&it, later)));
+        if let (Ok(file), Some(to)) = (ClusterFile::read(&self.file), later.last().and_then(|hop| hop.to.as_ref())) {
+            findings.extend(file.refused_settings(to));
+        }
         Preflight { findings, asks: None }
     }
 

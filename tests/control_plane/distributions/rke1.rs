@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{apply_fix, operator_with, upgrade, versions};
 use crate::support::objects::{self, merged, with_pod};
-use crate::support::{Cluster, Fault, On, program, wait_until};
+use crate::support::{Cluster, Fault, On, Operator, program, wait_until};
 
 const FROM: &str = "v1.23.5";
 const TO: &str = "v1.23.15";
@@ -79,4 +79,73 @@ fn a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_fi
     operator.run(&upgrade(TO, &[])).exits(0).says("worker-2 is Ready at v1.23.15");
     assert_eq!((versions(&cluster), calls("up --config")), (vec![TO.to_owned(); 3], 2));
     assert!(!operator.home().join("ran").exists());
+}
+
+/// A cluster that nothing is going to change, and an operator in the folder of its files.
+fn at_rest() -> (Cluster, Operator) {
+    let roles = json!({"node-role.kubernetes.io/controlplane": "true", "node-role.kubernetes.io/etcd": "true"});
+    let cluster = Cluster::at(FROM).start();
+    cluster.kubelets.join(merged(objects::worker("server-1", FROM), json!({"metadata": {"labels": roles}})));
+    cluster.add_nodes(0, 2, FROM);
+    let operator = operator_with(&cluster, "rke", include_str!("rke.sh"), cluster.folder());
+    operator.write("cluster.rkestate", "{}");
+    (cluster, operator)
+}
+
+#[test]
+fn a_cluster_file_with_which_rke_would_stop_halfway_is_refused_and_the_advised_one_is_not() {
+    let (cluster, operator) = at_rest();
+    let scratch = json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
+    cluster.api.create(&merged(objects::pod("default", "debug", "worker-1"), scratch));
+    // With no input, a run that could be armed ends at the question for the context's name.
+    let propose = |to: &str, file: String| {
+        operator.write("cluster.yml", file);
+        operator.run(&["upgrade", "--to", to]).output()
+    };
+    let draining = |input: &str| cluster_file(TO, "1") + "  drain: true\n" + input;
+    let advised = "  node_drain_input:\n    grace_period: -1\n    delete_local_data: true\n    force: true\n";
+    let arguments = "services:\n  kubelet:\n    extra_args: {network-plugin: cni, max-pods: 250}\n  kube-api:\n    \
+                     extra_args_array: {enable-admission-plugins: [NodeRestriction, PodSecurityPolicy]}\n";
+    let (kubelet, plugin) =
+        ("kubelet would not start with --network-plugin", "start with admission plugin PodSecurityPolicy");
+    let cases = [
+        (
+            TO,
+            draining(""),
+            &["would crash after upgrading etcd", "node_drain_input:", "delete_local_data: true", "force: true"][..],
+        ),
+        (
+            TO,
+            draining("  node_drain_input: {force: true}\n"),
+            &["pods with an emptyDir: default/debug", "blocker rke1-drain-input"],
+        ),
+        (
+            TO,
+            cluster_file(TO, "1").replace("-rancher1-1", ""),
+            &["does not have", "kubernetes_version: v1.23.15-rancher1-1"],
+        ),
+        (TO, cluster_file(TO, "1").replace("rancher1-1", "rancher9-9"), &["which this rke does not have"]),
+        ("1.24", cluster_file("v1.24.9", "1") + arguments, &[kubelet]),
+        ("1.25", cluster_file("v1.24.9", "1") + arguments, &[plugin, "cannot do the later hop to v1.25"]),
+        (TO, cluster_file(TO, "1").replace("nodes:\n", "nodes:\n- {address: retired}\n"), &["blocker rke1-new-nodes"]),
+        (TO, draining(advised) + arguments, &["context's name"]),
+        ("v1.23.7", cluster_file("v1.23.7", "1"), &["context's name"]),
+    ];
+    let mut unsaid: Vec<&str> = Vec::new();
+    for (to, file, expected) in cases {
+        let said = propose(to, file);
+        unsaid.extend(expected.iter().filter(|words| !said.contains(**words)));
+    }
+    assert!(unsaid.is_empty(), "never said: {unsaid:#?}");
+}
+
+#[test]
+fn a_host_that_rke_cannot_reach_fails_the_snapshot() {
+    let (cluster, operator) = at_rest();
+    operator.write("cluster.yml", cluster_file(TO, "1"));
+    std::fs::write(cluster.folder().join("a-host-is-down"), "").unwrap();
+    let mut run = operator.spawn(&upgrade(TO, &[]));
+    run.wait_until("the snapshot's end", |run| run.output().contains("HELD") || run.output().contains("restore:"));
+    assert!(!run.output().contains("on each etcd host"), "{}", run.output());
+    run.finish().exits(1).says("rke cannot reach every host");
 }
