@@ -42,8 +42,11 @@ call_etcd() {
     plainly nsenter --target "$ETCD" --mount --pid "$(image_program etcdctl)" "--cacert=$(etcd_flag trusted-ca-file)" \
       "--cert=$(etcd_flag cert-file)" "--key=$(etcd_flag key-file)" "$@"
   else
-    plainly etcdctl "--cacert=$(manifest_flag kube-apiserver etcd-cafile)" \
-      "--cert=$(manifest_flag kube-apiserver etcd-certfile)" "--key=$(manifest_flag kube-apiserver etcd-keyfile)" "$@"
+    for pair in cacert:etcd-cafile cert:etcd-certfile key:etcd-keyfile; do
+      login_file=$(manifest_flag kube-apiserver "${pair#*:}")
+      set -- ${login_file:+"--${pair%:*}=$login_file"} "$@"
+    done
+    plainly etcdctl "$@"
   fi 2>"$WORK/errors"
 }
 
