@@ -1,5 +1,5 @@
 #!/bin/sh
-# Reports the settings that k3s and RKE2 hand to Kubernetes's components, for upkeel to judge.
+# Reports the settings that k3s and RKE2 hand to Kubernetes's components, and some of their own, for upkeel to judge.
 
 # report_argument COMPONENT ARGUMENT PLACE. Its dashes are optional. `name+=` adds to a default, and `name-=` takes from it.
 report_argument() {
@@ -39,4 +39,16 @@ report_components() {
   report_key kube-controller-arg kube-controller-manager
   report_key kube-cloud-controller-manager-arg cloud-controller-manager
   report_key kube-cloud-controller-arg cloud-controller-manager
+}
+
+# Of those that may be secret, only the name.
+report_own_settings() {
+  if [ "$PRODUCT" = rke2 ]; then
+    fact setting profile "$(setting profile)"
+    return
+  fi
+  [ "$ROLE" != server ] || fact setting flannel-backend "$(setting flannel-backend)"
+  for key in no-deploy cluster-secret no-flannel disable-selinux; do
+    if say "$WORDS" | grep -Eq "^--$key(=|\$)" || [ -n "$(setting "$key")" ]; then fact setting "$key" ""; fi
+  done
 }

@@ -31,7 +31,7 @@ check_cgroups "$version" "$CONFIG" "$CONFIG.d" "$DATA/agent/etc/kubelet.conf.d" 
 check_certificates "Rotate them with: $PRODUCT certificate rotate-ca" "$DATA/agent/server-ca.crt" "$DATA/agent/client-ca.crt"
 
 report_components
-[ "$PRODUCT" = k3s ] || fact profile "$(setting profile)"
+report_own_settings
 
 if [ "$ROLE" = server ]; then
   fact datastore "$(datastore)"

@@ -13,7 +13,7 @@ save_etcd() {
   [ "$CONFIG" = "/etc/rancher/$PRODUCT/config.yaml" ] || set -- "$@" --config "$CONFIG"
   [ "$DATA" = "/var/lib/rancher/$PRODUCT" ] || [ "$DATA" = "$(from_config data-dir)" ] || set -- "$@" --data-dir "$DATA"
   # Newer releases ask the running server, and look for it only at the default address.
-  flag=$("$BINARY" etcd-snapshot save --help 2>&1 | grep -Eo -m 1 -e '--(etcd-)?server ' | head -n 1 | tr -d ' ')
+  flag=$([ "$(installed_minor)" -lt 27 ] || "$BINARY" etcd-snapshot save --help 2>&1 | grep -Eo -m 1 -e '--(etcd-)?server ' | tr -d ' ')
   bound=$(setting bind-address | grep -Evx '0\.0\.0\.0|::' || true)
   [ -z "$flag" ] || set -- "$@" "$flag" "$(supervisor_at "${bound:-127.0.0.1}")"
   run "$BINARY" etcd-snapshot "$@"

@@ -6,12 +6,12 @@ mod config_tests;
 mod datastore;
 mod preflight;
 mod product;
-mod profile;
+mod retired;
 mod steps;
 
 pub use datastore::{no_snapshot, snapshot_host_of, snapshot_step, why_no_snapshot};
 pub use product::{Product, Settings};
-pub use profile::check_profile;
+pub use retired::check_setting;
 pub use steps::arch_of;
 
 use std::path::PathBuf;

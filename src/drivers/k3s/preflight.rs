@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::air_gap::{Release, lacking_archives};
 use super::steps::arch_of;
-use super::{K3sDriver, PREFLIGHT, check_profile, no_snapshot, snapshot_host_of, why_no_snapshot};
+use super::{K3sDriver, PREFLIGHT, check_setting, no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::checks::Severity;
 use crate::drivers::Preflight;
 use crate::drivers::ssh::{Facts, Findings};
@@ -39,7 +39,11 @@ impl K3sDriver {
             if turn != Turn::Between {
                 findings.add_refused_settings(node, facts, to, Findings::remove_it);
             }
-            check_profile(&mut findings, node, facts.get("profile").unwrap_or_default(), to, "");
+            for fields in facts.all("setting") {
+                if let [key, value] = fields {
+                    check_setting(&mut findings, node, (key, value), to, "");
+                }
+            }
         }
         self.check_files(&mut findings, snapshot, &nodes, &facts, to, turn).await;
         let on_the_host = || {

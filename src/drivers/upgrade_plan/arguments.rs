@@ -1,11 +1,13 @@
 //! The settings that k3s and RKE2 publish in each Node's annotations, held against a release.
 
+use std::collections::BTreeMap;
+
 use futures::StreamExt;
 use serde_json::{Map, Value};
 
 use crate::checks::{Severity, data};
 use crate::cluster::Cluster;
-use crate::drivers::k3s::check_profile;
+use crate::drivers::k3s::check_setting;
 use crate::drivers::ssh::Findings;
 use crate::model::{Node, Text, Version};
 
@@ -21,10 +23,8 @@ pub struct Arguments {
     environment: Map<String, Value>,
 }
 
-/// Whether the flags' names, which the store does keep, leave anything to judge.
-pub fn is_worth_reading(node: &Node) -> bool {
-    let mut annotations = node.metadata.annotations.iter();
-    annotations.any(|(key, names)| key == "rke2.io/node-args" || (key == "k3s.io/node-args" && names.contains("-arg")))
+pub fn are_published(node: &Node) -> bool {
+    node.metadata.annotations.iter().any(|(key, _)| key.ends_with(".io/node-args"))
 }
 
 pub async fn read(cluster: &Cluster, nodes: Vec<Text>) -> Vec<(Text, anyhow::Result<Arguments>)> {
@@ -61,10 +61,10 @@ impl Arguments {
         self.environment.keys().any(|name| name.ends_with("_DATASTORE_ENDPOINT"))
     }
 
-    pub fn check_profile(&self, findings: &mut Findings, node: &Text, to: &Version) {
-        let given = self.pairs().filter(|(key, _)| *key == "profile").last().map(|(_, profile)| profile);
-        let profile = given.or_else(|| self.environment.get("RKE2_CIS_PROFILE")?.as_str());
-        check_profile(findings, node, profile.unwrap_or_default(), to, THEN);
+    pub fn check_own(&self, findings: &mut Findings, node: &Text, to: &Version) {
+        let profile = self.environment.get("RKE2_CIS_PROFILE").and_then(Value::as_str).map(|name| ("profile", name));
+        let in_force: BTreeMap<&str, &str> = profile.into_iter().chain(self.pairs()).collect();
+        in_force.into_iter().for_each(|setting| check_setting(findings, node, setting, to, THEN));
     }
 
     pub fn check_components(&self, findings: &mut Findings, node: &Text, to: &Version) {

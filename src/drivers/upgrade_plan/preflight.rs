@@ -34,8 +34,7 @@ impl UpgradePlans {
 
     async fn look_at_arguments(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
         let hosts: Vec<&Text> = hops.iter().filter_map(|hop| snapshot_host_of(snapshot, hop)).map(Node::name).collect();
-        let nodes =
-            hops.iter().flat_map(|hop| nodes_of(snapshot, hop)).filter(|node| arguments::is_worth_reading(node));
+        let nodes = hops.iter().flat_map(|hop| nodes_of(snapshot, hop)).filter(|node| arguments::are_published(node));
         let names: BTreeSet<&Text> = nodes.map(Node::name).chain(hosts.iter().copied()).collect();
         let (mut findings, mut external) = (Findings::default(), None);
         for (node, found) in arguments::read(&self.cluster, names.into_iter().cloned().collect()).await {
@@ -43,7 +42,7 @@ impl UpgradePlans {
             let releases: Vec<&Version> = visits.filter_map(|hop| hop.to.as_ref()).collect();
             match found {
                 Ok(arguments) => {
-                    releases.iter().for_each(|to| arguments.check_profile(&mut findings, &node, to));
+                    releases.iter().for_each(|to| arguments.check_own(&mut findings, &node, to));
                     // What one minor refuses, every later one does.
                     releases.last().inspect(|to| arguments.check_components(&mut findings, &node, to));
                     if hosts.contains(&&node) && arguments.has_external_datastore() {

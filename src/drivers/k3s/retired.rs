@@ -1,10 +1,10 @@
-//! RKE2's `profile`, whose names come and go with patches. It exits on one that it does not know.
+//! The settings of k3s and RKE2 themselves that a later release exits on.
 
 use crate::checks::Severity;
 use crate::drivers::ssh::Findings;
 use crate::model::{Text, Version};
 
-/// `None` for a name that is not on record. From `pkg/cli/cmds/profile_linux.go` in each of RKE2's tags.
+/// RKE2's profiles come and go with patches. `None` for a name that is not on record.
 fn takes(release: &Version, profile: &str) -> Option<bool> {
     let at = (release.minor, release.patch);
     let has_dropped_numbers = matches!(at, (30, 14..) | (31, 10..) | (32, 6..) | (33, 2..) | (34.., _));
@@ -17,8 +17,33 @@ fn takes(release: &Version, profile: &str) -> Option<bool> {
     })
 }
 
+/// The first minor of k3s that refuses a setting, and what to do about it.
+fn retirement(key: &str, value: &str) -> Option<(u32, &'static str)> {
+    const TO_NATIVE: &str =
+        "Set flannel-backend to wireguard-native on every server, and reboot every node, servers first.";
+    Some(match (key, value) {
+        ("no-deploy", _) => (25, "Rename it to disable."),
+        ("cluster-secret", _) => (25, "Rename it to token."),
+        ("no-flannel", _) => (25, "Remove it, and set flannel-backend to none on the servers."),
+        ("disable-selinux", _) => (26, "Remove it."),
+        ("flannel-backend", "wireguard") => (26, TO_NATIVE),
+        ("flannel-backend", "ipsec") => (27, TO_NATIVE),
+        _ => return None,
+    })
+}
+
 /// `then` is what must follow the change for upkeel to see it.
-pub fn check_profile(findings: &mut Findings, node: &Text, profile: &str, to: &Version, then: &str) {
+pub fn check_setting(findings: &mut Findings, node: &Text, (key, value): (&str, &str), to: &Version, then: &str) {
+    if key == "profile" {
+        check_profile(findings, node, value, to, then);
+    } else if let Some((minor, advice)) = retirement(key, value).filter(|(minor, _)| *minor <= to.minor) {
+        let title = format!("From 1.{minor}, k3s does not start with this setting of {key}");
+        let evidence = format!("its service or its config sets {key}");
+        findings.add(node, Severity::Blocker, "setting-refused", &title, &evidence, &format!("{advice}{then}"));
+    }
+}
+
+fn check_profile(findings: &mut Findings, node: &Text, profile: &str, to: &Version, then: &str) {
     if takes(to, profile) != Some(false) {
         return;
     }
