@@ -5,7 +5,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[allow(dead_code)]
+#[path = "../control_plane/distributions/controller.rs"]
+mod controller;
 mod nodes;
+mod restore;
+mod settings;
 
 use nodes::{Lab, NODES, on, set_up};
 use support::{NEW, files_under, wait_until};
@@ -53,6 +58,7 @@ fn k3s_is_upgraded_after_a_snapshot_and_its_units_stay_as_they_were() {
     assert_eq!(NODES.map(|node| on(node, UNITS)), before);
     assert_eq!(on("cp1", "cat /var/lib/upkeel/snapshots/*/token | uniq"), "K10-the-token");
     assert_eq!(on("w1", "stat -c '%U %a' /opt/bin/k3s; ls /opt/bin"), "root 755\nk3s");
+    assert_eq!(on("w1", "stat -c %h /opt/bin/k3s"), "1", "SELinux could label it by its other name");
 }
 
 #[test]
@@ -103,6 +109,7 @@ fn a_restart_that_hangs_holds_at_its_deadline_and_is_rolled_back() {
     let mut run = lab.roll_back("cp1");
     run.wait_for(&format!("k3s is up, at {K3S_OLD}"));
     assert_eq!(on("cp1", "cat /run/stand-in.version"), K3S_OLD);
+    assert_eq!(on("cp1", "stat -c %h /usr/local/bin/k3s"), "1", "SELinux could label it by its other name");
     run.wait_until("the uncordon", |_| lab.cluster.api.cordoned().is_empty());
     println!("{}", run.finish().output());
 }
@@ -198,6 +205,38 @@ fn rke2_is_upgraded_as_it_was_installed_from_the_tarball_or_from_rpms() {
     assert_eq!(on("cp1", "cat /opt/rke2/bin/rke2-uninstall.sh"), format!("# removes /opt/rke2/bin/rke2 {RKE2_NEW}"));
     assert_eq!(on("cp1", "systemctl is-active rke2-agent || true"), "inactive");
     assert_eq!(on("w1", "rpm -q --qf '%{VERSION}' rke2-agent"), "1.34.3~rke2r1");
+    assert_eq!(on("w1", "cat /run/stand-in.starts"), [RKE2_OLD, RKE2_NEW].join("\n"));
+}
+
+#[test]
+fn with_only_yum_the_target_is_checked_and_the_repository_file_keeps_its_mode() {
+    let lab = Lab::start([RKE2_NEW, RKE2_OLD], true);
+    set_up(
+        "w1",
+        &format!("publish_rpms {RKE2_OLD}; install_rke2_rpms {RKE2_OLD}; publish_rpms {RKE2_NEW}; have_only_yum"),
+    );
+    let done = lab.upgrade(RKE2_NEW, &[]).exits(0);
+    assert_eq!(on("w1", "cd /etc/yum.repos.d; stat -c %a *; grep -c /1.34/ *"), "600\n1");
+    done.never_says("target-unchecked");
+
+    let next = "v1.34.4+rke2r1";
+    lab.upgrade(next, &[]).exits(1).says("no repository has rke2-agent-1.34.4~rke2r1");
+}
+
+#[test]
+fn an_rpm_node_serves_again_when_its_packages_fail_and_holds_at_the_deadline_when_its_start_hangs() {
+    let old = "v1.34.1+rke2r1";
+    let lab = Lab::start([RKE2_NEW, old], true);
+    set_up("w1", &format!("publish_rpms {old}; install_rke2_rpms {old}; publish_rpms {RKE2_NEW} hangs"));
+    lab.configure("hooks.after-drain = {run = 'systemctl stop releases; rm -r /var/cache/dnf', on = 'node'}");
+    lab.upgrade(RKE2_NEW, &[]).exits(1);
+    wait_until("the old release", || on("w1", "systemctl is-active rke2-agent || true") == "active");
+    lab.abandon();
+    lab.cluster.api.patch("/api/v1/nodes/w1", &serde_json::json!({"spec": {"unschedulable": false}}));
+
+    lab.configure("");
+    on("w1", "systemd-run --unit=releases busybox httpd -f -p 127.0.0.1:8080 -h /var/www");
+    lab.upgrade(RKE2_NEW, &[]).exits(1).says("rke2-agent has not come up within 25 s");
 }
 
 #[test]

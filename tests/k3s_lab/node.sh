@@ -8,14 +8,15 @@ WWW=/var/www
 reset() {
   umount /run/systemd 2>/dev/null || true
   [ ! -e /run/openrc/started/k3s-agent ] || /etc/init.d/k3s-agent stop
-  systemctl stop 'k3s*' 'rke2*' releases writer 2>/dev/null || true
+  systemctl stop 'k3s*' 'rke2*' releases writer pods 2>/dev/null || true
   systemctl reset-failed
   umount /opt/bin 2>/dev/null || true
+  [ ! -e /opt/dnf ] || mv /opt/dnf /usr/bin/dnf
   rpm -e rke2-agent rke2-common 2>/dev/null || true
   rm -rf $WWW /var/lib/rancher /var/lib/upkeel /etc/rancher /opt/bin /opt/rke2 /srv-k3s /run/stand-in.* /run/openrc \
     /usr/local/bin/k3s* /usr/local/bin/rke2* /usr/local/bin/.upkeel /usr/bin/.upkeel /usr/local/lib/systemd /etc/init.d/k3s* \
     /etc/systemd/system/k3s* /etc/systemd/system/rke2* /etc/systemd/system/*.wants/k3s* /etc/systemd/system/*.wants/rke2* \
-    /etc/yum.repos.d /var/cache/dnf
+    /etc/yum.repos.d /var/cache/dnf /usr/local/bin/yum
   [ ! -e /usr/bin/sqlite3 ] || mv /usr/bin/sqlite3 /opt/sqlite3
   systemctl daemon-reload
   ip address replace "$1/32" dev lo
@@ -29,6 +30,14 @@ add_careful_user() {
   echo "careful:planted \$ecret" | chpasswd
   printf '%s\n' 'Defaults:careful timestamp_timeout=0, logfile=/run/stand-in.sudo, loglinelen=0' 'careful ALL=(ALL) ALL' \
     >/etc/sudoers.d/careful
+}
+
+# As on CentOS 7 and Amazon Linux 2, whose yum has no repoquery.
+have_only_yum() {
+  mv /usr/bin/dnf /opt/dnf
+  printf '%s\n' '#!/bin/sh' 'case "$*" in *repoquery*) echo "No such command: repoquery" && exit 1 ;; esac' \
+    'exec /opt/dnf "$@"' >/usr/local/bin/yum
+  chmod 755 /usr/local/bin/yum
 }
 
 # service_unit EXEC_START ENVIRONMENT_FILE
@@ -50,6 +59,8 @@ rke2_tree() {
   program rke2 "$1" "$2" "$3/bin/rke2"
   mkdir -p "$3/lib/systemd/system"
   echo "# removes $4/bin/rke2 $1" >"$3/bin/rke2-uninstall.sh"
+  printf '%s\n' '#!/bin/sh' 'systemctl stop rke2-server rke2-agent pods || true' >"$3/bin/rke2-killall.sh"
+  chmod 755 "$3/bin/rke2-killall.sh"
   for role in server agent; do
     service_unit "$4/bin/rke2 $role" "$4/lib/systemd/system/%N.env" >"$3/lib/systemd/system/rke2-$role.service"
     echo HOME=/root >"$3/lib/systemd/system/rke2-$role.env"
@@ -77,8 +88,9 @@ publish_rpms() {
   rm -rf /tmp/tree /tmp/rpms
   rke2_tree "$1" "${2:-works}" /tmp/tree /usr
   printf '%s\n' 'Name: rke2-common' "Version: $number" 'Release: 0.el9' 'Summary: x' 'License: x' 'AutoReqProv: no' \
-    '%description' '%package -n rke2-agent' 'Summary: x' "Requires: rke2-common = $number-0.el9" '%description -n rke2-agent' \
-    '%install' 'mkdir -p %{buildroot} && cp -R /tmp/tree %{buildroot}/usr' \
+    'Provides: /bin/sh' '%description' '%package -n rke2-agent' 'Summary: x' "Requires: rke2-common = $number-0.el9" \
+    '%description -n rke2-agent' '%install' 'mkdir -p %{buildroot} && cp -R /tmp/tree %{buildroot}/usr' \
+    '%postun -n rke2-agent' "[ \$1 = 0 ] || systemctl try-restart rke2-agent.service || :" \
     '%files' '/usr/bin/*' '%files -n rke2-agent' '/usr/lib/systemd/system/rke2-*' >/tmp/rke2.spec
   rpmbuild --quiet -bb --define '_rpmdir /tmp/rpms' --define '__os_install_post %{nil}' /tmp/rke2.spec
   mkdir -p "$repository"
@@ -92,6 +104,7 @@ datastore() {
   echo K10-the-token >"$1/server/token"
   if [ "$2" = etcd ]; then
     mkdir -p "$1/server/db/etcd/member"
+    head -c 40960 /dev/urandom >"$1/server/db/etcd/member/db"
   else
     # One connection that keeps writing, as k3s's does.
     systemd-run --quiet --unit=writer sh -c "{ echo 'PRAGMA journal_mode=WAL; CREATE TABLE kine(v);'
@@ -143,6 +156,7 @@ install_rke2_rpms() {
   mkdir -p /etc/yum.repos.d
   printf '%s\n' "[rancher-rke2-$minor-stable]" "name=Rancher RKE2 $minor (stable)" \
     "baseurl=http://127.0.0.1:8080/rke2/stable/$minor/centos/9/x86_64" enabled=1 gpgcheck=0 >/etc/yum.repos.d/rancher-rke2.repo
+  chmod 600 /etc/yum.repos.d/rancher-rke2.repo
   dnf -qy install "rke2-agent-$(echo "${1#v}" | tr + '~')"
   systemctl daemon-reload
   systemctl --quiet enable --now rke2-agent

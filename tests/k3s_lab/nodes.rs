@@ -19,7 +19,7 @@ pub fn on(node: &str, line: &str) -> String {
     try_on(node, line, "").unwrap_or_else(|errors| panic!("on {node}: {line}\n{errors}"))
 }
 
-fn try_on(node: &str, line: &str, input: &str) -> Result<String, String> {
+pub fn try_on(node: &str, line: &str, input: &str) -> Result<String, String> {
     let mut ssh = Command::new("ssh");
     ssh.args([&format!("root@{node}"), line]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut ssh = ssh.spawn().unwrap();
@@ -27,6 +27,11 @@ fn try_on(node: &str, line: &str, input: &str) -> Result<String, String> {
     let done = ssh.wait_with_output().unwrap();
     let [output, errors] = [done.stdout, done.stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
     if done.status.success() { Ok(output) } else { Err(output + &errors) }
+}
+
+#[track_caller]
+pub fn write(node: &str, path: &str, text: &str) {
+    try_on(node, &format!("install -D /dev/stdin {path}"), text).unwrap();
 }
 
 /// Calls the functions of `node.sh`.
@@ -44,8 +49,12 @@ pub struct Lab {
 impl Lab {
     /// Empty nodes, which report `versions` until a stand-in starts on them.
     pub fn start(versions: [&str; 2], etcd: bool) -> Self {
+        Self::on(Cluster::at(NEW).start(), versions, etcd)
+    }
+
+    pub fn on(cluster: Cluster, versions: [&str; 2], etcd: bool) -> Self {
         assert!(std::env::var_os("K3S_LAB").is_some(), "these tests change the lab's nodes: run lab/k3s-tests");
-        let cluster = Arc::new(Cluster::at(NEW).start());
+        let cluster = Arc::new(cluster);
         let member = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": etcd.then_some("true")}}});
         cluster.kubelets.join(merged(objects::server(NODES[0], versions[0]), member));
         cluster.kubelets.join(objects::worker(NODES[1], versions[1]));
