@@ -124,7 +124,7 @@ scenario_private() {
   on cp1 install /dev/stdin /usr/local/bin/kubeadm <<'END'
 #!/bin/sh
 /usr/bin/kubeadm "$@" || exit
-[ "$2" != diff ] || setpriv --reuid nobody find /tmp -name diff -readable >/root/readable 2>/dev/null || true
+[ "$2" != diff ] || find /tmp -name diff -exec setpriv --reuid nobody --regid nogroup --clear-groups test -r {} ';' -print >/root/readable
 END
   previews --to "$TO"
   on cp1 rm /usr/local/bin/kubeadm

@@ -12,13 +12,15 @@ takes_a_snapshot() {
 give_program() { on cp1 install /dev/stdin "/usr/local/bin/$1" <"$ETCD_PROGRAMS/$1"; }
 
 scenario_snapshot() {
-  local bin
   on cp1 'echo ETCDCTL_CACERT=/root/ca.crt >/etc/root.env && echo "Defaults env_file=/etc/root.env" >/etc/sudoers.d/env'
   takes_a_snapshot
   on cp1 rm /etc/sudoers.d/env /etc/root.env
   says "verified by a trial restore: revision"
+}
 
-  # As in the image etcd:3.6.4-0, which has no etcdutl, and whose etcdctl answers what it lacks with its usage.
+# As in the image etcd:3.6.4-0, whose etcdctl answers what it lacks with its usage.
+scenario_no_etcdutl() {
+  local bin
   bin=/proc/$(on cp1 pgrep -x etcd)/root/usr/local/bin
   on cp1 "mv $bin/etcdctl $bin/whole && install /dev/stdin $bin/etcdctl" <<'END'
 #!/bin/sh
