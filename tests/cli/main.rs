@@ -12,10 +12,12 @@ mod consent;
 mod console;
 mod docs;
 mod dumps;
+mod examples;
 mod imports;
 mod line_mode;
 mod output;
 mod pictures;
+mod routes;
 mod targets;
 mod terminal;
 
