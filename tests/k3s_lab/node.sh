@@ -11,7 +11,7 @@ reset() {
   systemctl stop 'k3s*' 'rke2*' releases writer pods 2>/dev/null || true
   systemctl reset-failed
   umount /opt/bin 2>/dev/null || true
-  [ ! -e /opt/dnf ] || mv /opt/dnf /usr/bin/dnf
+  [ ! -e /usr/bin/dnf.hidden ] || mv /usr/bin/dnf.hidden /usr/bin/dnf
   rpm -e rke2-agent rke2-common 2>/dev/null || true
   rm -rf $WWW /var/lib/rancher /var/lib/upkeel /etc/rancher /opt/bin /opt/rke2 /srv-k3s /run/stand-in.* /run/openrc \
     /usr/local/bin/k3s* /usr/local/bin/rke2* /usr/local/bin/.upkeel /usr/bin/.upkeel /usr/local/lib/systemd /etc/init.d/k3s* \
@@ -34,9 +34,9 @@ add_careful_user() {
 
 # As on CentOS 7 and Amazon Linux 2, whose yum has no repoquery.
 have_only_yum() {
-  mv /usr/bin/dnf /opt/dnf
+  mv /usr/bin/dnf /usr/bin/dnf.hidden
   printf '%s\n' '#!/bin/sh' 'case "$*" in *repoquery*) echo "No such command: repoquery" && exit 1 ;; esac' \
-    'exec /opt/dnf "$@"' >/usr/local/bin/yum
+    'exec /usr/bin/dnf.hidden "$@"' >/usr/local/bin/yum
   chmod 755 /usr/local/bin/yum
 }
 
