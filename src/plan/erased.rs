@@ -1,11 +1,15 @@
 //! What is deleted with a machine that a step replaces.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
 
 use super::{Erased, Hop, Loss, Plan};
-use crate::model::{Node, NodeSelector, ObjectRef, Snapshot, Text};
+use crate::model::{HostPath, Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Snapshot, Text};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
+/// What a pod mounts to reach its host, and not to keep data there.
+const SYSTEM_PATHS: &str = "/boot /dev /etc /lib /proc /run /sys /usr /var/log /var/run \
+    /var/lib/containerd /var/lib/docker /var/lib/kubelet";
 
 /// The data that would go with this machine if it were deleted now.
 pub fn erased_with(snapshot: &Snapshot, node: &Node) -> Vec<Erased> {
@@ -25,8 +29,9 @@ pub fn list_erased(snapshot: &Snapshot, plan: &mut Plan, replaced_in: impl Fn(&H
     }
 }
 
-/// The claims whose volumes lie on machines' own disks, each with the nodes that hold it.
 struct Disks<'a> {
+    snapshot: &'a Snapshot,
+    /// The volumes on machines' own disks that have been bound, each by its claim, and with the nodes that hold it.
     local: Vec<(ObjectRef, &'a NodeSelector)>,
 }
 
@@ -34,21 +39,50 @@ impl<'a> Disks<'a> {
     fn of(snapshot: &'a Snapshot) -> Self {
         let names = snapshot.nodes.iter().flat_map(|node| [Some(node.name()), node.metadata.labels.get(HOSTNAME)]);
         let hosts: HashSet<&Text> = names.flatten().collect();
-        // A pod's own claim ends with the pod, whatever becomes of the machine.
-        let lasting =
-            snapshot.claims.iter().filter(|claim| claim.metadata.controller().is_none_or(|it| it.kind != "Pod"));
-        let local = lasting.filter_map(|claim| {
-            let volume = &snapshot.volumes.find("", &claim.spec.volume_name)?.spec;
-            let required = volume.node_affinity.as_ref()?.required.as_ref()?;
-            names_a_host(required, &hosts).then(|| (ObjectRef::new("PersistentVolumeClaim", &claim.metadata), required))
+        let claims: HashMap<_, _> = snapshot.claims.iter().map(|it| (&it.spec.volume_name, &it.metadata)).collect();
+        let local = snapshot.volumes.iter().filter_map(|PersistentVolume { metadata, spec }| {
+            let required = spec.node_affinity.as_ref()?.required.as_ref()?;
+            let object = match claims.get(&metadata.name) {
+                // A pod's own claim ends with the pod, whatever becomes of the machine.
+                Some(claim) if claim.controller().is_some_and(|owner| owner.kind == "Pod") => return None,
+                Some(claim) => ObjectRef::new("PersistentVolumeClaim", claim),
+                None => spec.claim_ref.as_ref().map(|_| ObjectRef::new("PersistentVolume", metadata))?,
+            };
+            let is_local = spec.local.is_some() || spec.host_path.is_some() || names_a_host(required, &hosts);
+            is_local.then_some((object, required))
         });
-        Self { local: local.collect() }
+        Self { snapshot, local: local.collect() }
     }
 
     fn erased_with(&self, node: &Node) -> Vec<Erased> {
         let here = self.local.iter().filter(|(_, required)| required.matches(node));
-        here.map(|(claim, _)| Erased { object: claim.clone(), loss: Loss::LocalVolume }).collect()
+        let volumes = here.map(|(object, _)| Erased { object: object.clone(), loss: Loss::LocalVolume });
+        let writers = self.snapshot.pods_on(node.name()).filter(|pod| self.keeps_data_on_its_host(pod));
+        let workloads: BTreeSet<ObjectRef> = writers.map(|pod| self.snapshot.workload_of(pod)).collect();
+        volumes.chain(workloads.into_iter().map(|object| Erased { object, loss: Loss::HostPathData })).collect()
     }
+
+    /// A node's agents keep that node's state, and the next machine's make their own.
+    fn keeps_data_on_its_host(&self, pod: &Pod) -> bool {
+        let written = pod.spec.volumes.iter().filter(|volume| !is_only_read(pod, &volume.name));
+        let own = written.filter_map(|volume| volume.host_path.as_ref());
+        // With no affinity, only its pod shows which host a volume is on.
+        let anywhere = self.snapshot.volumes_of(pod).filter(|volume| volume.spec.node_affinity.is_none());
+        let claimed = anywhere.filter_map(|volume| volume.spec.host_path.as_ref());
+        !pod.is_daemon() && !pod.is_static() && own.chain(claimed).any(can_hold_data)
+    }
+}
+
+fn is_only_read(pod: &Pod, volume: &Text) -> bool {
+    let containers = pod.spec.containers.iter().chain(pod.spec.init_containers.iter());
+    let mut mounts = containers.flat_map(|it| it.volume_mounts.iter()).filter(|it| it.name == *volume).peekable();
+    mounts.peek().is_some() && mounts.all(|mount| mount.read_only)
+}
+
+fn can_hold_data(HostPath { path, r#type }: &HostPath) -> bool {
+    let path = Path::new(path.as_str());
+    let is_the_systems = path == Path::new("/") || SYSTEM_PATHS.split(' ').any(|folder| path.starts_with(folder));
+    !is_the_systems && !matches!(r#type.as_str(), "Socket" | "CharDevice")
 }
 
 /// Each CSI driver has its own key for the host. A zone's disk names none, though the zone may have one node.

@@ -52,6 +52,8 @@ api_structs! {
         #[serde(deserialize_with = "command_outline")]
         args: List<Text>,
         ports: List<ContainerPort>,
+        #[serde(deserialize_with = "mounts_but_the_tokens")]
+        volume_mounts: List<VolumeMount>,
         resources: Resources,
         /// `Always` makes an init container a sidecar.
         restart_policy: Text,
@@ -74,6 +76,7 @@ api_structs! {
         empty_dir: Option<Present>,
         ephemeral: Option<Present>,
         persistent_volume_claim: Option<ClaimSource>,
+        host_path: Option<HostPath>,
         aws_elastic_block_store: Option<Present>,
         azure_disk: Option<Present>,
         azure_file: Option<Present>,
@@ -85,6 +88,16 @@ api_structs! {
         portworx_volume: Option<Present>,
         rbd: Option<Present>,
         vsphere_volume: Option<Present>,
+    }
+
+    HostPath {
+        path: Text,
+        r#type: Text,
+    }
+
+    VolumeMount {
+        name: Text,
+        read_only: bool,
     }
 
     /// A field whose contents do not matter.
@@ -144,9 +157,16 @@ fn volumes_that_hold_data<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
         v.empty_dir.is_some()
             || v.ephemeral.is_some()
             || v.persistent_volume_claim.is_some()
+            || v.host_path.is_some()
             || v.in_tree_plugin().is_some()
     };
     Ok(Option::<Vec<Volume>>::deserialize(deserializer)?.into_iter().flatten().filter(holds_data).collect())
+}
+
+/// The token's volume has another name in each replica, and would keep them from sharing a spec.
+fn mounts_but_the_tokens<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<VolumeMount>, D::Error> {
+    let mounts = Option::<Vec<VolumeMount>>::deserialize(deserializer)?.into_iter().flatten();
+    Ok(mounts.filter(|mount| !mount.name.starts_with("kube-api-access-")).collect())
 }
 
 fn telling_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {

@@ -1,6 +1,6 @@
 //! Volumes, claims and attachments.
 
-use super::{Meta, NodeSelector, Present, Volume};
+use super::{HostPath, Meta, NodeSelector, Present, Volume};
 use crate::model::Text;
 
 api_structs! {
@@ -20,6 +20,10 @@ api_structs! {
 
     PersistentVolumeSpec {
         node_affinity: Option<VolumeAffinity>,
+        /// It stays when the claim is deleted and the data retained.
+        claim_ref: Option<Present>,
+        local: Option<Present>,
+        host_path: Option<HostPath>,
         csi: Option<CsiSource>,
         aws_elastic_block_store: Option<Present>,
         azure_disk: Option<Present>,

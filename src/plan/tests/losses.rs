@@ -98,3 +98,33 @@ fn a_volume_goes_with_the_machine_that_it_names_and_a_zones_does_not() {
     ];
     assert_eq!(erased(objects.concat()), [&["n1 shop/by-field", "n1 shop/by-host", "n2 shop/lvm"][..], &[]]);
 }
+
+#[test]
+fn a_workloads_host_path_goes_with_the_machine_and_an_agents_or_the_systems_is_no_loss() {
+    let mounting = |app, path: &str, read_only: bool| {
+        let mounts = json!([{"name": "v", "readOnly": read_only}]);
+        let spec = json!({"volumes": [{"name": "v", "hostPath": {"path": path}}],
+                          "containers": [{"name": "main", "volumeMounts": mounts}]});
+        merged(pod(app, 0, "n1"), json!({"spec": spec}))
+    };
+    let claims = json!({"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "loose"}}]}});
+    let pods = [
+        mounting("db", "/etcd-data", false),
+        mounting("reader", "/data", true),
+        mounting("builder", "/var/run/docker.sock", false),
+        owned_by(mounting("agent", "/var/lib/agent", false), "DaemonSet"),
+        owned_by(mounting("static", "/mnt/etcd", false), "Node"),
+        merged(pod("wiki", 0, "n2"), claims),
+    ];
+    let loose = claim_of("loose", json!({"hostPath": {"path": "/srv/wiki"}}));
+    assert_eq!(erased(pods.into_iter().chain(loose))[0], ["n1 shop/db", "n2 shop/wiki"]);
+}
+
+#[test]
+fn a_local_disk_is_lost_whatever_label_picks_its_node_unless_it_was_never_bound() {
+    let disk = |more| merged(only_on("matchExpressions", "zone", "a"), merged(json!({"local": {"path": "/d"}}), more));
+    let [_, retained] = claim_of("retained", disk(json!({"claimRef": {"name": "gone"}})));
+    let [_, spare] = claim_of("spare", disk(json!({})));
+    let objects = [claim_of("bound", disk(json!({}))), [retained, spare]];
+    assert_eq!(erased(objects.concat())[0], ["n1 shop/bound", "n1 retained"]);
+}
