@@ -86,7 +86,8 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     let mut findings = [diagnosis.findings, groundwork.preflight.findings.clone()].concat();
     let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.bound.skip).collect();
     for finding in findings.iter_mut().filter(|finding| finding.waived.is_none() && checks::can_waive(&finding.id)) {
-        finding.waived = waiver_of(finding, given.waivers.iter(), snapshot.now).or_else(|| left_out(finding, &absent, snapshot));
+        finding.waived =
+            waiver_of(finding, given.waivers.iter(), snapshot.now).or_else(|| left_out(finding, &absent, snapshot));
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 

@@ -33,7 +33,10 @@ roll() {
   for node in $(kubectl get nodes -o name | grep -o "$1-.*"); do
     [ "$(kubectl get node "$node" -o 'jsonpath={.status.nodeInfo.kubeletVersion}')" != "$version" ] || continue
     kubectl cordon "$node"
-    echo "$node $version" >>"$STAND_IN/steps"
+    # The last kubelet's report may reach a watch only after rke has ended.
+    [ "$node" != worker-2 ] || late=3
+    { sleep "${late:-0}" && echo "$node $version" >>"$STAND_IN/steps"; } >/dev/null 2>&1 &
+    [ -n "${late:-}" ] || wait
     kubectl uncordon "$node"
   done
 }

@@ -42,7 +42,10 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
     if let Some(decision) = (current.at != Point::Card).then(|| preflight::first(scene, current)).flatten() {
         return decision;
     }
-    match current.at {
+    // The program may end before the watch has shown its last node back.
+    let is_followed = current.acted && current.step.proof == Proof::EveryNode;
+    let remarks = if is_followed { tasks::remarks(scene, current) } else { Vec::new() };
+    let decision = match current.at {
         Point::Card => approval::ask(scene, current),
         Point::Clearance => take_out::clear_to_start(scene),
         Point::LeaveBalancers => take_out::leave_load_balancers(scene, current),
@@ -56,7 +59,8 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
         Point::Soak => verify::soak(scene, current),
         Point::LastLook => if_safe(scene, Act::Done, |safe| Flow::Done(safe).into()),
         Point::Task(_) => Flow::Next.into(),
-    }
+    };
+    decision.after(remarks)
 }
 
 /// Asks the judge, and goes on only at its word. Meanwhile it gets the probes that it wants.

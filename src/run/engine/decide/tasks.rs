@@ -136,8 +136,8 @@ fn follow(scene: Scene, current: &Current, task: Box<Task>, person: Option<Text>
     Flow::Wait(Waiting { limit: person.is_none().then_some(limit), ..held.within(limit) }).with(changes)
 }
 
-/// What is worth saying while the step runs.
-fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
+/// What is worth saying while the step runs, and of followed nodes until it is done.
+pub fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
     let case = scene.case();
     let mut notes = if current.drains() { drain::returns(&case, current) } else { Vec::new() };
     if current.step.proof == Proof::EveryNode {

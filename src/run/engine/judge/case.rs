@@ -101,9 +101,9 @@ impl<'a> Case<'a> {
         self.was_born_upgraded(pod) && self.pods.serves(pod) && !self.is_adrift(pod)
     }
 
-    /// On a silent node, a pod's status is only its kubelet's last word.
+    /// On a node that is silent or deleted, a pod's status is only its kubelet's last word.
     pub fn is_adrift(&self, pod: &Pod) -> bool {
-        pod.node().is_some_and(|node| self.is_silent(node))
+        pod.node().is_some_and(|node| self.is_silent(node) || self.snapshot.node(node).is_none())
     }
 
     pub fn liveness(&self, node: &Text) -> Liveness {

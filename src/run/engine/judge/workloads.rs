@@ -17,6 +17,10 @@ const PLACED_WITHIN: Duration = Duration::from_secs(30);
 
 /// The pod's state, and the line that best tells why.
 pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
+    if let Some(node) = pod.node().filter(|node| case.snapshot.node(node).is_none()) {
+        let cure = "  Once that machine is known to be off, delete the pod with --force, and its controller makes a new one";
+        return vec![format!("{} is bound to {node}, which no longer exists", pod.metadata.key()), cure.into()];
+    }
     let logged = match case.snapshot.logs.get(&pod.metadata.key()) {
         Some(LogTail::Lines(lines)) => telling_line(lines).cloned(),
         _ => None,
@@ -265,7 +269,7 @@ fn await_workload(case: &Case, carried: &Carried, if_stranded: Option<&str>, fou
     if let Some(held) = case.current().and_then(|current| stuck_replacement(case, current, carried)) {
         return found.awaited(case, held);
     }
-    let lacking = pods.iter().filter(|pod| !case.pods.serves(pod)).take(3);
+    let lacking = pods.iter().filter(|pod| !case.pods.serves(pod) || case.is_adrift(pod)).take(3);
     let held = Held::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))
         .details(lacking.flat_map(|pod| explain(case, pod)))
         .advice("See why its pods are not ready, then check again.")
