@@ -49,3 +49,18 @@ fn the_founding_incidents_are_found_on_servers_of_their_own_age() {
 fn the_other_cases_are_found_on_a_real_server() {
     Case::all().iter().filter(|case| !is_old(case)).for_each(check_live);
 }
+
+#[test]
+fn what_the_controller_manager_itself_calls_blocks_no_upgrade() {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    cluster.add_nodes(1, 1, "v1.21.2");
+    let (operator, mut severities) = (cluster.operator(), Vec::new());
+    wait_until("the garbage collector's call to be counted", || {
+        let checked: Value =
+            serde_json::from_str(&operator.run(&["check", "--to", "1.22", "-o", "json"]).stdout).unwrap();
+        let removed = checked["findings"].as_array().unwrap().iter().filter(|finding| finding["id"] == "removed-api");
+        severities = removed.map(|finding| finding["severity"].clone()).collect();
+        !severities.is_empty()
+    });
+    assert_eq!(severities, ["warning"]);
+}

@@ -107,7 +107,8 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     let Uses { instead, called, applied, existing, released } = uses;
     let title = format!("{api_version} is in use, and is removed in 1.{minor}");
     // A manifest breaks at its next use, and a client at once.
-    let severity = if called.is_empty() { Warning } else { Blocker };
+    let is_kubernetes_own = |resource: &String| api_version == "extensions/v1beta1" && resource == "ingresses";
+    let severity = if called.iter().all(is_kubernetes_own) { Warning } else { Blocker };
     let mut seen =
         Observation::general(Id::RemovedApi, severity, format!("{api_version}@1.{minor}"), title).with_a_run(true);
     if !called.is_empty() {
@@ -115,6 +116,9 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
             .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))
             .evidence("The metric names no client, counts scanners too, and covers one server since its last start")
             .fix("The audit log names each client, under the annotation k8s.io/removed-release. Waive this once none is left.");
+    }
+    if called.iter().any(is_kubernetes_own) {
+        seen = seen.evidence("The controller manager's garbage collector asks for it on every cluster");
     }
     if !applied.is_empty() {
         let named = applied.iter().map(|object| format!("{} {object}", object.kind));

@@ -7,9 +7,6 @@ use super::{HOSTILE_VERSION, apply_fix, keep_acting, paste, upgrade, versions};
 use crate::support::objects::{self, with_pod};
 use crate::support::{Cluster, Fault, NEW, OLD, On, key_of, text, wait_until};
 
-/// The controller manager of 1.21 itself lists an API that 1.22 removes.
-const OWN_CALLS: &str = "removed-api";
-
 fn flannel(namespace: &str) -> Value {
     with_pod(objects::daemon_set(namespace, "kube-flannel-ds"), json!({"spec": {"hostNetwork": true}}))
 }
@@ -95,7 +92,7 @@ fn a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
         let _acting = keep_acting(scope, || cloud.act());
         operator.run(&upgrade("v1.22.4", &[])).exits(1).says(":1.21.0").says(":1.22.0");
         apply_fix(&cluster, &operator, "daemonset-old-revision");
-        operator.run(&upgrade("v1.22.4", &["--waive", OWN_CALLS])).exits(0).says("updates all groups at once");
+        operator.run(&upgrade("v1.22.4", &[])).exits(0).says("updates all groups at once");
     });
     let expected = [
         "edit cluster --set spec.kubernetesVersion=1.22.4",
@@ -119,7 +116,7 @@ fn a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
-        let held = operator.run(&upgrade("v1.22.4", &["--verify-timeout", "20s", "--waive", OWN_CALLS])).exits(1);
+        let held = operator.run(&upgrade("v1.22.4", &["--verify-timeout", "20s"])).exits(1);
         held.says("tolerates the cordon").says("is bound to server-1, which no longer exists");
         apply_fix(&cluster, &operator, "pod-on-missing-node");
         operator.run(&["resume", "--yes"]).exits(0);
@@ -194,10 +191,14 @@ fn a_machine_is_not_deleted_with_a_local_volume_that_nobody_gave_up_however_late
     let cloud = with_its_server_done(&cluster, "gce");
     let operator = cloud.operator();
     bind_a_disk(&cluster, "early", "worker-2");
+    let on_the_host = json!({"spec": {"volumes": [{"name": "data", "hostPath": {"path": "/srv/wiki"}}]}});
+    cluster.api.create(&objects::merged(objects::pod("default", "wiki", "worker-2"), on_the_host));
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
-        operator.run(&upgrade(NEW, &[])).exits(1).says("--delete-local-volumes").never_says(" armed ");
+        let refused = operator.run(&upgrade(NEW, &["--evict-unmanaged"])).exits(1).never_says(" armed ");
+        refused.says("--delete-local-volumes").says("default/wiki loses its hostPath data");
+        cluster.api.request("DELETE", "/api/v1/namespaces/default/pods/wiki", Some(&json!({"gracePeriodSeconds": 0})));
         operator.run(&["plan", "--to", NEW]).says("default/early: is a local volume");
         operator
             .run(&["plan", "--to", NEW, "--command", "true"])
