@@ -114,7 +114,7 @@ const MADE_ELSEWHERE: &str = "\
     node-certificate-expiring node-disk-full node-program-missing package-manager-interrupted plan-cannot-reach-node \
     plan-controller preflight-failed rke1-all-nodes rke1-files rke1-new-nodes rke1-no-drain rke1-nodes rke1-pace \
     rke1-program rke1-version snapshot-impossible ssh-host-key-changed ssh-login ssh-sudo ssh-wrong-machine \
-    static-pod-edited target-unavailable target-unchecked \
+    static-pod-edited target-unavailable \
     kops-group-label kubelet-edited manifest-copy plan-older-build repository-key rke1-drain-input setting-refused";
 
 impl Id {

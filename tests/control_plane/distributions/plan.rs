@@ -183,8 +183,7 @@ fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
     let to = advised_target(&operator, "known-bad-release", &["--to", "v1.22.4+k3s1"]);
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || controller.act());
-        // The real controller manager of 1.21 lists the Ingresses of extensions/v1beta1.
-        operator.run(&upgrade(&to, &["--waive", "removed-api"])).exits(0);
+        operator.run(&upgrade(&to, &[])).exits(0);
     });
     let runs = controller.runs.lock().unwrap();
     let minor = |image: &str| image.split('.').nth(1).unwrap().to_owned();
