@@ -14,6 +14,7 @@ const OTHER_NAMES: &str = "token|secret|credentials?|(?:api|access|secret|privat
 const QUOTE: &str = r#"\\?""#;
 /// A value with no quotes. One that begins with a quote or an arrow is another pattern's.
 const BARE: &str = r#"[^\s"'\\,>](?:,?[^\s"'\\,]|\\[^\s"])*"#;
+const BARE_WORD: &str = r#"[^\s"'\\}]+"#;
 
 /// A value beside a name that says what it is.
 fn named() -> Vec<String> {
@@ -31,7 +32,12 @@ fn named() -> Vec<String> {
         // After a space, a plain word is more likely the cause of an error.
         format!(r#"(?P<keep>{PASSWORD}\s*[:=]\s+)[a-z]*[0-9!@#$%^&*+=][^\s"',]*"#),
         format!(r"(?P<keep>--[a-z0-9-]*{name}\s+)[^\s-]\S*"),
-        format!(r"(?P<keep>^\s*[a-z0-9_-]*{name}:\s+)\S+\s*$"),
+        format!(r#"(?P<keep>^\s*[a-z0-9_-]*{name}:\s+)(?:\S+|".*"|'.*')\s*$"#),
+        // The same in a file that a log line quotes, and as INI files and Go's `%+v` write it.
+        format!(r#"(?P<keep>\\n\s*[a-z0-9_-]*{name}:\s+|{name} += +){BARE_WORD}"#),
+        format!(r#"(?P<keep>[{{ ](?-i:(?:[A-Z][A-Za-z]*)?(?:Token|Secret|(?:API|Api|Access|Secret)Key)):)[a-z0-9]{BARE_WORD}"#),
+        // Within a sentence, a value that no object could have for its name.
+        format!(r"(?P<keep>(?:{OTHER_NAMES}):\s+)(?-i:[a-z0-9]{{20,}}|[\w+/.-]*(?:[A-Z][\w+/.-]*[0-9]|[0-9][\w+/.-]*[A-Z]))[\w+/.=-]{{4,}}"),
     ]
     .map(|pattern| format!("(?i){pattern}"))
     .into()
@@ -57,10 +63,12 @@ static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 pub fn redact(text: &str) -> String {
     let replacement = format!("${{keep}}${{element}}{REDACTED}${{tail}}");
-    CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
+    let masked = CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
         Cow::Owned(masked) => masked,
         Cow::Borrowed(_) => text,
-    })
+    });
+    // Text may be masked twice, and the mask itself looks like a list of one.
+    masked.replace(&format!("[{REDACTED}]"), REDACTED)
 }
 
 #[cfg(test)]
@@ -96,6 +104,8 @@ mod tests {
             "--token-auth-file=/etc/t",
             "cannot read password: EOF now",
             "bypass=true",
+            "cannot get secret: default-token-x7k2p",
+            "invalid token: Unauthorized",
             "pull vault-token:1.2",
         ] {
             assert_eq!(redact(plain), plain);
@@ -115,6 +125,8 @@ mod tests {
             r#"password: Some("S") <password>S</password> [password] => S"#,
             "SECRET_KEY_BASE=S ENCRYPTION_KEY=S Cookie: a=b; session=S",
             "https://S@git.test/a https://blob.test/a?sv=1&sig=S access_token%3DS",
+            r#"aws_secret_access_key = S {Token:S ClientSecret:S} msg="a:\n  token: S\n  secret: S\n""#,
+            "cannot use token: S for the login",
             "jdbc:oracle:thin:app/S@db https://chat.test/bot123:S/send",
             "curl -s -u admin:S https://a.test; mysql -u app -pS; redis-cli -a S",
         ] {
@@ -122,6 +134,17 @@ mod tests {
             assert!(masked.contains(REDACTED) && !masked.contains(&secret[4..]), "{masked}");
             assert_eq!(redact(&masked), masked);
         }
+    }
+
+    #[test]
+    fn each_line_of_a_message_is_masked_as_if_it_stood_alone() {
+        #[derive(serde::Deserialize)]
+        struct Message(#[serde(deserialize_with = "crate::model::text::deserialize_redacted")] crate::model::Text);
+        let raw = "config:\r\n  token: plain\n  client_secret: 'two words'\nfatal\n-----BEGIN PRIVATE KEY-----\nMIIE\n";
+        let Message(masked) = serde_json::from_value(raw.into()).unwrap();
+        let expected =
+            "config:   token: [redacted]   client_secret: [redacted] fatal -----BEGIN PRIVATE KEY-----[redacted]";
+        assert_eq!(masked, expected);
     }
 
     proptest! {

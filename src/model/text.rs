@@ -23,7 +23,20 @@ impl Text {
 
     /// For free text that may quote a credential: log lines, messages and command output.
     pub fn redacted(raw: impl AsRef<str>) -> Self {
-        Self::new(redact(&harmless(raw.as_ref())))
+        let raw = raw.as_ref();
+        if !raw.trim_end().contains('\n') {
+            return Self::new(redact(&harmless(raw)));
+        }
+        // Some shapes are a line to themselves, and a private key is many.
+        let mut joined = String::new();
+        for line in raw.trim_end().lines() {
+            if joined.len() > MAX_TEXT {
+                break;
+            }
+            joined += &redact(&harmless(line));
+            joined.push('\n');
+        }
+        Self::new(redact(&harmless(&joined)))
     }
 
     pub fn as_str(&self) -> &str {
@@ -64,7 +77,7 @@ fn harmless(raw: &str) -> Cow<'_, str> {
 
 /// A `deserialize_with` for fields that hold free text.
 pub fn deserialize_redacted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
-    Text::deserialize(deserializer).map(|text| if text.is_empty() { text } else { Text::redacted(text) })
+    deserializer.deserialize_any(Scalar(|raw| if raw.is_empty() { Text::default() } else { Text::redacted(raw) }))
 }
 
 /// `1 node`, `2 nodes`.
@@ -143,35 +156,37 @@ impl Serialize for Text {
     }
 }
 
-/// Takes any scalar, since YAML reads `1.20` and `true` as other things than text.
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Scalar;
-        impl de::Visitor<'_> for Scalar {
-            type Value = Text;
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text")
-            }
-            fn visit_str<E>(self, value: &str) -> Result<Text, E> {
-                Ok(Text::new(value))
-            }
-            fn visit_bool<E>(self, value: bool) -> Result<Text, E> {
-                Ok(value.to_string().into())
-            }
-            fn visit_i64<E>(self, value: i64) -> Result<Text, E> {
-                Ok(value.to_string().into())
-            }
-            fn visit_u64<E>(self, value: u64) -> Result<Text, E> {
-                Ok(value.to_string().into())
-            }
-            fn visit_f64<E>(self, value: f64) -> Result<Text, E> {
-                Ok(value.to_string().into())
-            }
-            fn visit_unit<E>(self) -> Result<Text, E> {
-                Ok(Text::default())
-            }
-        }
-        deserializer.deserialize_any(Scalar)
+        deserializer.deserialize_any(Scalar(|raw| Self::new(raw)))
+    }
+}
+
+/// Takes any scalar, since YAML reads `1.20` and `true` as other things than text.
+struct Scalar(fn(&str) -> Text);
+
+impl de::Visitor<'_> for Scalar {
+    type Value = Text;
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text")
+    }
+    fn visit_str<E>(self, value: &str) -> Result<Text, E> {
+        Ok(self.0(value))
+    }
+    fn visit_bool<E>(self, value: bool) -> Result<Text, E> {
+        Ok(value.to_string().into())
+    }
+    fn visit_i64<E>(self, value: i64) -> Result<Text, E> {
+        Ok(value.to_string().into())
+    }
+    fn visit_u64<E>(self, value: u64) -> Result<Text, E> {
+        Ok(value.to_string().into())
+    }
+    fn visit_f64<E>(self, value: f64) -> Result<Text, E> {
+        Ok(value.to_string().into())
+    }
+    fn visit_unit<E>(self) -> Result<Text, E> {
+        Ok(Text::default())
     }
 }
 
