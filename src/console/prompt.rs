@@ -37,6 +37,8 @@ pub enum Wanted {
     /// How many workers to approve, up to this many.
     Count(u32),
     Reason,
+    /// `w` and Enter are in many a shell command, so the waiver with this reason takes an approval too.
+    LeaveToWaive(String),
     Selector,
     NameToSkipDrain(Text),
     NameToPark(Text),
@@ -79,7 +81,7 @@ pub fn edit(app: &mut App, change: impl FnOnce(&mut Field)) {
 pub fn quiet_needed(app: &App, key: Key) -> Quiet {
     let is = |action| app.options.settings.keys.keys(action).contains(&key);
     match app.prompt.as_ref().map(|prompt| &prompt.purpose) {
-        Some(Purpose::Answer(_, Wanted::Count(_))) if is(Action::Approve) => Quiet::Around,
+        Some(Purpose::Answer(_, Wanted::Count(_) | Wanted::LeaveToWaive(_))) if is(Action::Approve) => Quiet::Around,
         Some(Purpose::Quit) if is(Action::Approve) || is(Action::Quit) => Quiet::After,
         _ => Quiet::None,
     }
@@ -101,6 +103,9 @@ pub fn press(app: &mut App, key: Key, stroke: Stroke) {
             Some(n) => answers::consent(app, *question, Answer::ApproveNext(n), stroke).map_err(Some),
             None => Err(Some(format!("Type a number from 1 to {most}."))),
         },
+        Purpose::Answer(question, Wanted::LeaveToWaive(reason)) if approves => {
+            answers::consent(app, *question, Answer::Waive { reason: reason.clone() }, stroke).map_err(Some)
+        }
         purpose if key == Key::ENTER => submit(app, purpose, prompt.field.text()).map_err(Some),
         _ => {
             app.prompt = Some(prompt);
@@ -138,8 +143,13 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
         }
         Purpose::Answer(question, wanted) => {
             let answer = match wanted {
-                Wanted::Count(_) => return Err(format!("Enter approves nothing: press {}.", app.key(Action::Approve))),
-                Wanted::Reason => Answer::Waive { reason: reason()? },
+                Wanted::Count(_) | Wanted::LeaveToWaive(_) => {
+                    return Err(format!("Enter approves nothing: press {}.", app.key(Action::Approve)));
+                }
+                Wanted::Reason => {
+                    app.prompt = Some(Prompt::new(Purpose::Answer(*question, Wanted::LeaveToWaive(reason()?))));
+                    return Ok(());
+                }
                 Wanted::Selector if text.is_empty() => return Err("Type a label selector.".into()),
                 Wanted::Selector => Answer::keep(text)?,
                 Wanted::NameToSkipDrain(node) => name(node).map(|_| Answer::SkipDrain)?,
@@ -196,7 +206,10 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             "",
         ),
         Purpose::Answer(_, Wanted::Reason) => {
-            words("Waive", "The run goes on in spite of what holds it.", "the reason, for the record", "waive")
+            words("Waive", "The run goes on in spite of what holds it.", "the reason, for the record", "next")
+        }
+        Purpose::Answer(_, Wanted::LeaveToWaive(reason)) => {
+            words("Waive, and let the run go on?", &format!("The reason: {}", Text::new(reason)), "", "")
         }
         Purpose::Answer(_, Wanted::Selector) => words(
             "Exempt pods from the drain",
@@ -239,6 +252,7 @@ pub fn hints(app: &App, prompt: &Prompt) -> Vec<(String, String)> {
     let approve = app.key(Action::Approve);
     let (confirm, cancel) = match &prompt.purpose {
         Purpose::Quit => ((approve, "quit".into()), "stay"),
+        Purpose::Answer(_, Wanted::LeaveToWaive(_)) => ((approve, "waive".into()), "cancel"),
         Purpose::Answer(_, Wanted::Count(most)) => {
             let workers = prompt.count(*most).map(|n| count(n as usize, "worker")).unwrap_or_default();
             ((approve, format!("approve {workers}")), "cancel")
@@ -256,7 +270,7 @@ pub fn draw(app: &App, prompt: &Prompt, canvas: &mut Canvas, area: &mut Rect) {
     if let Some(complaint) = &prompt.complaint {
         page.text(Tone::Danger, complaint);
     }
-    let has_field = prompt.purpose != Purpose::Quit;
+    let has_field = !matches!(prompt.purpose, Purpose::Quit | Purpose::Answer(_, Wanted::LeaveToWaive(_)));
     let place = take_bottom(area, page.height().min(8) + u16::from(has_field) + 2);
     let tone = if has_field { Tone::Accent } else { Tone::Warning };
     let mut inside = canvas.frame(place, tone, Line::of(Tone::Heading, &wording.title));

@@ -107,10 +107,23 @@ fn line_mode_takes_no_answer_behind_a_frozen_display() {
 fn line_mode_takes_no_answer_from_a_paste_of_several_lines() {
     let operator = cluster();
     let mut terminal = at_the_first_prompt(operator.terminal(&[&["upgrade"], &CONSOLE[..]].concat()));
-    terminal.send("y\rls\r");
-    terminal.wait_until("a refusal", |screen| screen.contains("did not count") && screen.trim_end().ends_with('?'));
+    for (earlier, paste) in ["y\rls\r", "y\rkubectl get nodes"].into_iter().enumerate() {
+        terminal.send(paste);
+        let is_refused = |screen: &str| screen.matches("did not count").count() > earlier;
+        terminal.wait_until("a refusal", |screen| is_refused(screen) && screen.trim_end().ends_with('?'));
+    }
     terminal.send("y\r");
     assert_eq!(approvals_at_quitting(terminal), 1);
+}
+
+#[test]
+fn line_mode_is_not_armed_by_a_paste_that_begins_with_the_contexts_name() {
+    let operator = cluster();
+    let mut terminal = operator.terminal(&[&["upgrade"], &CONSOLE[..]].concat());
+    terminal.wait_for("context's name (");
+    terminal.send(&format!("{}\rkubectl get nodes\r", context_name(&terminal.screen(), "context's name (")));
+    terminal.wait_until("a refusal", |screen| screen.contains("did not count") && screen.trim_end().ends_with(':'));
+    assert!(!terminal.screen().contains(" armed "));
 }
 
 #[test]

@@ -78,7 +78,9 @@ fn on_a_terminal_keys_typed_ahead_answer_nothing() {
 fn a_signal_ends_it_at_a_question() {
     for signal in [Signal::HUP, Signal::TERM, Signal::INT] {
         let operator = with_snapshot(Vec::new());
-        let mut running = operator.spawn(&UPGRADE);
+        // These tests may themselves run under nohup.
+        let line = format!("exec env --default-signal \"$UPKEEL\" {}", UPGRADE.join(" "));
+        let mut running = Running::start(operator.other_command("sh", &["-c", &line]));
         running.wait_for("context's name");
         running.signal(signal);
         running.wait_until("the end", |running| running.output().contains("Ended by"));

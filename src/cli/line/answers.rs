@@ -13,7 +13,8 @@ fn spelling(choice: Choice) -> (&'static str, &'static str, &'static str) {
         Choice::Retry => ("retry", "r", ""),
         Choice::RetryBlind => ("retry", "r", "NODE"),
         Choice::RollBack => ("rollback", "", "NODE"),
-        Choice::Waive => ("waive", "w", "REASON"),
+        // `w` is a shell command, and anything would pass for its reason.
+        Choice::Waive => ("waive", "", "REASON"),
         Choice::Park => ("park", "", "NODE"),
         Choice::SkipDrain => ("nodrain", "", ""),
         Choice::Keep => ("keep", "", "SELECTOR"),
@@ -87,7 +88,7 @@ mod tests {
         }
         let hold = [Choice::Waive, Choice::Park];
         assert_eq!(parse("waive known bug", &hold), Ok(Reply::Answer(Answer::Waive { reason: "known bug".into() })));
-        assert!(["y", "waive", ""].iter().all(|line| parse(line, &hold).is_err()));
+        assert!(["y", "waive", "w -h", ""].iter().all(|line| parse(line, &hold).is_err()));
     }
 
     proptest! {

@@ -98,6 +98,12 @@ impl Desk {
             }
             tokio::select! {
                 line = self.input.line() => {
+                    if line.is_some() && self.input.is_in_a_burst().await {
+                        self.say("\nThat did not count: more came right after it.\n")?;
+                        self.input.drop_typeahead().await;
+                        self.say(prompt)?;
+                        continue;
+                    }
                     // A terminal has echoed the Enter.
                     if line.is_none() || !self.input.is_terminal() {
                         self.say("\n")?;
@@ -120,10 +126,6 @@ impl Desk {
         let _hidden = Modes::hide_typing();
         let prompt = format!("{} ", print::safe(question, 0));
         Ok(self.ask(&prompt, |_| true).await?.unwrap_or_default())
-    }
-
-    pub async fn was_pasted(&self) -> bool {
-        self.input.is_in_a_burst().await
     }
 
     pub fn is_attended(&self) -> bool {

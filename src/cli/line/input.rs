@@ -51,10 +51,12 @@ impl Input {
         let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
     }
 
-    /// Whether another line comes hard behind the last, as in a paste.
+    /// Whether more comes hard behind the last line, as in a paste.
     pub async fn is_in_a_burst(&self) -> bool {
         self.is_terminal() && {
             tokio::time::sleep(2 * LOOK_EVERY).await;
+            // Otherwise the terminal keeps back a line that has no end yet.
+            let _unbuffered = Modes::without(LocalModes::ICANON);
             has_input(Duration::ZERO)
         }
     }

@@ -176,9 +176,6 @@ impl LineMode {
         let Some(line) = self.desk.ask(&format!("{}? ", answers::menu(&question.choices)), still_asked).await? else {
             return Ok(None);
         };
-        if self.desk.was_pasted().await {
-            return self.desk.say("That did not count: other lines came right after it.\n").map(|()| None);
-        }
         match answers::parse(&line, &question.choices) {
             Ok(Reply::Answer(answer)) => Ok(Some(answer)),
             Ok(Reply::Quit) => Err(Leave::Left("Left as asked.".into())),

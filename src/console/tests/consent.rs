@@ -237,3 +237,21 @@ fn habits_from_other_programs_change_nothing_on_a_card() {
     desk.types("worker-1\r");
     assert_eq!(desk.sent(), [Command::Answer { question: 1, answer: Answer::SkipDrain }]);
 }
+
+#[test]
+fn a_shell_command_that_begins_with_w_waives_nothing() {
+    let mut desk = Desk::new(views::held(1));
+    desk.types("w");
+    desk.wait(600);
+    desk.types("hoami");
+    desk.press(Key::ENTER);
+    desk.sees("The reason: hoami");
+    desk.wait(600);
+    desk.types("yum list");
+    desk.press(Key::ENTER);
+    desk.wait(600);
+    assert_eq!(desk.sent(), []);
+    desk.types("y");
+    desk.wait(600);
+    assert_eq!(desk.sent(), [Command::Answer { question: HOLD, answer: Answer::Waive { reason: "hoami".into() } }]);
+}
