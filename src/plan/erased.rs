@@ -8,8 +8,10 @@ use crate::model::{HostPath, Node, NodeSelector, ObjectRef, PersistentVolume, Po
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// What a pod mounts to reach its host, and not to keep data there.
-const SYSTEM_PATHS: &str = "/boot /dev /etc /lib /proc /run /sys /usr /var/log /var/run \
-    /var/lib/containerd /var/lib/docker /var/lib/kubelet";
+const SYSTEM_PATHS: &str = "/boot /dev /etc /lib /proc /run /sys /var/log /var/run /usr/bin /usr/sbin /usr/lib /usr/lib64 \
+    /usr/libexec /usr/share /usr/src /usr/local/bin /var/lib/containerd /var/lib/docker/containers /var/lib/kubelet";
+/// The same, though a folder below one of these may well hold data.
+const SYSTEM_ROOTS: [&str; 3] = ["/", "/usr", "/var/lib/docker"];
 
 /// The data that would go with this machine if it were deleted now.
 pub fn erased_with(snapshot: &Snapshot, node: &Node) -> Vec<Erased> {
@@ -32,7 +34,8 @@ pub fn list_erased(snapshot: &Snapshot, plan: &mut Plan, replaced_in: impl Fn(&H
 struct Disks<'a> {
     snapshot: &'a Snapshot,
     /// The volumes on machines' own disks that have been bound, each by its claim, and with the nodes that hold it.
-    local: Vec<(ObjectRef, &'a NodeSelector)>,
+    /// One with no affinity may be on any.
+    local: Vec<(ObjectRef, Option<&'a NodeSelector>)>,
 }
 
 impl<'a> Disks<'a> {
@@ -41,36 +44,36 @@ impl<'a> Disks<'a> {
         let hosts: HashSet<&Text> = names.flatten().collect();
         let claims: HashMap<_, _> = snapshot.claims.iter().map(|it| (&it.spec.volume_name, &it.metadata)).collect();
         let local = snapshot.volumes.iter().filter_map(|PersistentVolume { metadata, spec }| {
-            let required = spec.node_affinity.as_ref()?.required.as_ref()?;
+            let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
             let object = match claims.get(&metadata.name) {
                 // A pod's own claim ends with the pod, whatever becomes of the machine.
                 Some(claim) if claim.controller().is_some_and(|owner| owner.kind == "Pod") => return None,
                 Some(claim) => ObjectRef::new("PersistentVolumeClaim", claim),
                 None => spec.claim_ref.as_ref().map(|_| ObjectRef::new("PersistentVolume", metadata))?,
             };
-            let is_local = spec.local.is_some() || spec.host_path.is_some() || names_a_host(required, &hosts);
+            let attributes = spec.csi.as_ref().and_then(|csi| csi.volume_attributes.as_ref());
+            let is_local = spec.local.is_some()
+                || spec.host_path.is_some()
+                || attributes.is_some_and(|attributes| attributes.number_of_replicas == "1")
+                || required.is_some_and(|required| names_a_host(required, &hosts));
             is_local.then_some((object, required))
         });
         Self { snapshot, local: local.collect() }
     }
 
     fn erased_with(&self, node: &Node) -> Vec<Erased> {
-        let here = self.local.iter().filter(|(_, required)| required.matches(node));
+        let here = self.local.iter().filter(|(_, required)| required.is_none_or(|required| required.matches(node)));
         let volumes = here.map(|(object, _)| Erased { object: object.clone(), loss: Loss::LocalVolume });
-        let writers = self.snapshot.pods_on(node.name()).filter(|pod| self.keeps_data_on_its_host(pod));
+        let writers = self.snapshot.pods_on(node.name()).filter(|pod| keeps_data_on_its_host(pod));
         let workloads: BTreeSet<ObjectRef> = writers.map(|pod| self.snapshot.workload_of(pod)).collect();
         volumes.chain(workloads.into_iter().map(|object| Erased { object, loss: Loss::HostPathData })).collect()
     }
+}
 
-    /// A node's agents keep that node's state, and the next machine's make their own.
-    fn keeps_data_on_its_host(&self, pod: &Pod) -> bool {
-        let written = pod.spec.volumes.iter().filter(|volume| !is_only_read(pod, &volume.name));
-        let own = written.filter_map(|volume| volume.host_path.as_ref());
-        // With no affinity, only its pod shows which host a volume is on.
-        let anywhere = self.snapshot.volumes_of(pod).filter(|volume| volume.spec.node_affinity.is_none());
-        let claimed = anywhere.filter_map(|volume| volume.spec.host_path.as_ref());
-        !pod.is_daemon() && !pod.is_static() && own.chain(claimed).any(can_hold_data)
-    }
+/// A node's agents keep that node's state, and the next machine's make their own.
+fn keeps_data_on_its_host(pod: &Pod) -> bool {
+    let written = pod.spec.volumes.iter().filter(|volume| !is_only_read(pod, &volume.name));
+    !pod.is_daemon() && !pod.is_static() && written.filter_map(|volume| volume.host_path.as_ref()).any(can_hold_data)
 }
 
 fn is_only_read(pod: &Pod, volume: &Text) -> bool {
@@ -81,7 +84,8 @@ fn is_only_read(pod: &Pod, volume: &Text) -> bool {
 
 fn can_hold_data(HostPath { path, r#type }: &HostPath) -> bool {
     let path = Path::new(path.as_str());
-    let is_the_systems = path == Path::new("/") || SYSTEM_PATHS.split(' ').any(|folder| path.starts_with(folder));
+    let is_the_systems = SYSTEM_ROOTS.iter().any(|root| path == Path::new(root))
+        || SYSTEM_PATHS.split(' ').any(|folder| path.starts_with(folder));
     !is_the_systems && !matches!(r#type.as_str(), "Socket" | "CharDevice")
 }
 

@@ -43,6 +43,12 @@ api_structs! {
 
     CsiSource {
         driver: Text,
+        volume_attributes: Option<CsiAttributes>,
+    }
+
+    CsiAttributes {
+        /// Longhorn's.
+        number_of_replicas: Text,
     }
 
     Attachment {

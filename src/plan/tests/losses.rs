@@ -107,17 +107,28 @@ fn a_workloads_host_path_goes_with_the_machine_and_an_agents_or_the_systems_is_n
                           "containers": [{"name": "main", "volumeMounts": mounts}]});
         merged(pod(app, 0, "n1"), json!({"spec": spec}))
     };
-    let claims = json!({"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "loose"}}]}});
     let pods = [
         mounting("db", "/etcd-data", false),
         mounting("reader", "/data", true),
         mounting("builder", "/var/run/docker.sock", false),
         owned_by(mounting("agent", "/var/lib/agent", false), "DaemonSet"),
         owned_by(mounting("static", "/mnt/etcd", false), "Node"),
-        merged(pod("wiki", 0, "n2"), claims),
+        mounting("pg", "/usr/local/pgsql/data", false),
+        mounting("wiki", "/var/lib/docker/volumes/wiki", false),
     ];
-    let loose = claim_of("loose", json!({"hostPath": {"path": "/srv/wiki"}}));
-    assert_eq!(erased(pods.into_iter().chain(loose))[0], ["n1 shop/db", "n2 shop/wiki"]);
+    assert_eq!(erased(pods)[0], ["n1 shop/db", "n1 shop/pg", "n1 shop/wiki"]);
+}
+
+#[test]
+fn a_volume_on_one_machine_that_it_does_not_name_may_go_with_any() {
+    let replicas =
+        |count| json!({"csi": {"driver": "driver.longhorn.io", "volumeAttributes": {"numberOfReplicas": count}}});
+    let objects = [
+        claim_of("idle", json!({"hostPath": {"path": "/usr/share/wiki"}})),
+        claim_of("one", replicas("1")),
+        claim_of("three", replicas("3")),
+    ];
+    assert_eq!(erased(objects.concat())[0], ["n1 shop/idle", "n1 shop/one", "n2 shop/idle", "n2 shop/one"]);
 }
 
 #[test]
