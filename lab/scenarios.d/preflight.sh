@@ -82,6 +82,29 @@ scenario_kubelet() {
   same "what the dry runs left" "$(on w1 find /etc/kubernetes/tmp -mindepth 1)" ""
 }
 
+# A node as a failed or restored upgrade leaves it, with the target's kubeadm, and manifests as editors save them.
+scenario_untidy() {
+  local manifests=/etc/kubernetes/manifests flags=/var/lib/kubelet/kubeadm-flags.env
+  on cp1 install /dev/stdin /usr/local/bin/kubeadm <"${LAB_PREFIX:-/opt/kubeadm-lab}/k8s-${TO#v}/bin/kubeadm"
+  on cp1 "cp -a $manifests /root/as-made && mkdir -p /var/lib/upkeel && echo ${TO#v} >/var/lib/upkeel/control-plane &&
+    sed -i \"s/image: \\(.*\\)/image: '\\1'/; s/--data-dir=.*/& # here/; s/\$/\r/\" $manifests/*.yaml"
+  previews --to "$TO"
+  cp "$OUT" "$STATE/unedited.log"
+
+  on cp1 "systemctl stop kubelet && rm /usr/local/bin/kubeadm && sed -i /--bind-address/d $manifests/kube-scheduler.yaml"
+  on w1 "cp -p $flags /root/ && echo GOMAXPROCS=2 >>$flags"
+  kube -n kube-system patch daemonset kube-proxy -p '{"spec": {"template": {"metadata": {"labels": {"team": "net"}}}}}'
+  previews --to "$TO"
+  kube -n kube-system patch daemonset kube-proxy -p '{"spec": {"template": {"metadata": {"labels": {"team": null}}}}}'
+  on w1 "mv /root/kubeadm-flags.env $flags"
+  on cp1 "cp -a /root/as-made/. $manifests/ && rm -r /root/as-made /var/lib/upkeel/control-plane && systemctl start kubelet"
+  within 300 kube -n kube-system rollout status daemonset/kube-proxy --timeout=5s
+  says "cp1: + --bind-address=127.0.0.1" && says "kubeadm would garble the kubelet's flags"
+  says "blocker add-on-edited" && says "cp1: metadata labels team, by kubectl-patch"
+  cp "$STATE/unedited.log" "$OUT"
+  never_says "blocker "
+}
+
 scenario_leftovers() {
   local unit=/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf own=/etc/systemd/system/kubelet.service.d
   on cp1 cp /etc/kubernetes/manifests/kube-scheduler.yaml{,.bak}
@@ -124,7 +147,7 @@ scenario_private() {
   on cp1 install /dev/stdin /usr/local/bin/kubeadm <<'END'
 #!/bin/sh
 /usr/bin/kubeadm "$@" || exit
-[ "$2" != diff ] || find /tmp -name diff -exec setpriv --reuid nobody --regid nogroup --clear-groups test -r {} ';' -print >/root/readable
+[ "$2" != diff ] || find /tmp '(' -name diff -o -name '*.list' ')' -exec setpriv --reuid nobody --regid nogroup --clear-groups test -r {} ';' -print >/root/readable
 END
   previews --to "$TO"
   on cp1 rm /usr/local/bin/kubeadm

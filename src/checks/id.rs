@@ -115,7 +115,7 @@ const MADE_ELSEWHERE: &str = "\
     plan-controller preflight-failed rke1-all-nodes rke1-files rke1-new-nodes rke1-no-drain rke1-nodes rke1-pace \
     rke1-program rke1-version snapshot-impossible ssh-host-key-changed ssh-login ssh-sudo ssh-wrong-machine \
     static-pod-edited target-unavailable \
-    kops-group-label kubelet-edited manifest-copy plan-older-build repository-key rke1-drain-input setting-refused";
+    add-on-edited kops-group-label kubelet-edited manifest-copy plan-older-build repository-key rke1-drain-input setting-refused";
 
 impl Id {
     /// The id of every finding, whatever makes it.

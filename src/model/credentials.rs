@@ -48,7 +48,8 @@ const SHAPES: [&str; 10] = [
     r#"(?i)(?P<keep>bearer\s+|authorization[\\":\s\[]+(?:basic|token)\s+)[a-z0-9._~+/=-]{12,}"#,
     r#"(?i)(?P<keep>cookie[\\"]*:[\s\[\\"]*[a-z0-9_.-]+=)[^\s"\\\]\[][^"\\\]]*"#,
     r"(?P<keep>://[^/\s:@]*:)[^\s@]+(?:@[^\s@/]+)*(?P<tail>@)",
-    r"(?P<keep>https?://|jdbc:oracle:[a-z]+:[^/\s]+/)[^/\s:@]+(?P<tail>@)",
+    // Over HTTP the user's name is often the token.
+    r"(?P<keep>https?://|jdbc:oracle:[a-z]+:[^/\s]+/)[^/\s@]+(?P<tail>@)",
     r#"(?P<keep>(?:^|[\s="'])[A-Za-z0-9_.-]+:)[^\s/]\S*(?P<tail>@(?:tcp[46]?|unix)\()"#,
     r#"(?i)(?P<keep>[?&](?:key|sig|[a-z-]*signature)=|hooks\.slack\.com/services/|/bot[0-9]+:)[^\s&"']+"#,
     r"(?P<keep>(?:curl .*?(?:-u|--user) [^\s:]+:|mysql(?:dump|admin)? (?:.*? )?-p|redis-cli (?:.*? )?-a ))\S+",
@@ -63,10 +64,11 @@ static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 pub fn redact(text: &str) -> String {
     let replacement = format!("${{keep}}${{element}}{REDACTED}${{tail}}");
-    let masked = CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
-        Cow::Owned(masked) => masked,
-        Cow::Borrowed(_) => text,
-    });
+    let masked =
+        CREDENTIALS.iter().fold(text.to_owned(), |text, pattern| match pattern.replace_all(&text, &replacement) {
+            Cow::Owned(masked) => masked,
+            Cow::Borrowed(_) => text,
+        });
     // Text may be masked twice, and the mask itself looks like a list of one.
     masked.replace(&format!("[{REDACTED}]"), REDACTED)
 }
@@ -127,6 +129,7 @@ mod tests {
             "https://S@git.test/a https://blob.test/a?sv=1&sig=S access_token%3DS",
             r#"aws_secret_access_key = S {Token:S ClientSecret:S} msg="a:\n  token: S\n  secret: S\n""#,
             "cannot use token: S for the login",
+            "deb http://S:@mirror.test/ https://S:x-oauth-basic@mirror.test/",
             "jdbc:oracle:thin:app/S@db https://chat.test/bot123:S/send",
             "curl -s -u admin:S https://a.test; mysql -u app -pS; redis-cli -a S",
         ] {

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2153 # kubeadm.sh and common.sh set them
 
 is_stacked() { [ -f "$MANIFESTS/etcd.yaml" ]; }
-manifest_flag() { sed -n "s/^ *- \"\{0,1\}--$2=\([^\"]*\).*/\1/p" "$MANIFESTS/$1.yaml" | tail -n 1; }
+manifest_flag() { plain_yaml "$MANIFESTS/$1.yaml" | sed -n "s/^ *- *--$2=//p" | tail -n 1; }
 etcd_flag() { tr '\0' '\n' <"/proc/$ETCD/cmdline" | sed -n "s/^--$1=//p" | tail -n 1; }
 
 # etcd's tools refuse a flag that the environment gives too, and would send their calls to root's proxy.

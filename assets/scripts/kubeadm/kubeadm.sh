@@ -19,14 +19,14 @@ chmod 711 "$SCRATCH" # apt downloads as another user
 WORK=$SCRATCH/private
 mkdir -m 700 "$WORK"
 : >"$WORK/apply-args"
-REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no COMMAND=node
+REPOSITORY='' PATCHES='' FILES='' OFFLINE=no SNAPSHOT=no COMMAND=''
 while [ $# -gt 0 ]; do
   case $1 in
     repository=*) REPOSITORY=${1#*=} ;;
     patches=*) PATCHES=${1#*=} ;;
     file=*) FILES="$FILES ${1#*=}" ;;
     apply-arg=*) say "${1#*=}" >>"$WORK/apply-args" ;;
-    applies) COMMAND=apply ;;
+    upgrade=*) COMMAND=${1#*=} ;;
     offline) OFFLINE=yes ;;
     snapshot) SNAPSHOT=yes ;;
     --) shift && break ;;
@@ -40,11 +40,13 @@ ADMIN=/etc/kubernetes/admin.conf
 COMPONENTS='etcd kube-apiserver kube-controller-manager kube-scheduler'
 KUBELET_FILES='config.yaml kubeadm-flags.env instance-config.yaml'
 
+# Without the quotes, comments and line ends that an editor may have left.
+plain_yaml() { tr -d "\"'\\r" <"$1" | sed 's/[[:space:]]#.*//; s/[[:space:]]*$//'; }
 is_control_plane() { [ -f "$MANIFESTS/kube-apiserver.yaml" ]; }
 kube() { kubectl --kubeconfig "$ADMIN" --cache-dir "$WORK/kube" --request-timeout 10s -n kube-system "$@"; }
 cluster_configuration() { kube get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' 2>/dev/null; }
 stored_version() { cluster_configuration | sed -n 's/^kubernetesVersion: *v//p' | grep .; }
-manifest_version() { sed -n 's/^ *image: .*apiserver[^:]*:v\([0-9][^@" ]*\).*/\1/p' "$MANIFESTS/kube-apiserver.yaml" | head -n 1; }
+manifest_version() { plain_yaml "$MANIFESTS/kube-apiserver.yaml" | sed -n 's/^[ -]*image: .*apiserver[^:]*:v\([0-9][^@]*\).*/\1/p' | head -n 1; }
 is_newer() { [ "$(printf '%s\n' "${1%%-*}" "${VERSION%%-*}" | sort -V | tail -n 1)" != "${VERSION%%-*}" ]; }
 
 # processes NAME: the kernel keeps 15 characters of a name.
@@ -60,7 +62,9 @@ option_value() {
 
 # A control-plane node's kubelet step leaves kubeadm out, unless the step before was cut short or was somebody else's.
 kubeadm_will_run() {
-  ! is_control_plane || { ! grep -qsxF "$VERSION" "$STATE/control-plane" && ! is_newer "$(manifest_version)"; }
+  [ -z "$COMMAND" ] && is_control_plane || return 0
+  manifest_at=$(manifest_version)
+  ! is_newer "$manifest_at" && ! { [ "$manifest_at" = "$VERSION" ] && grep -qsxF "$VERSION" "$STATE/control-plane"; }
 }
 
 # kubeadm refuses --patches beside --config. The preflight has seen that the file names the folder.

@@ -100,3 +100,13 @@ check_packaged_units() {
       "Copy it to the same name under /etc/systemd/system, which takes its place, and run: systemctl daemon-reload"
   done
 }
+
+# kubeadm 1.34 and 1.35 write this file anew, and understand only the form that they write.
+check_flags_file() {
+  case $MINOR in 34 | 35) [ -f "$KUBEADM_FLAGS" ] && kubeadm_will_run || return 0 ;; *) return 0 ;; esac
+  if [ "$(grep -c '[^[:space:]]' "$KUBEADM_FLAGS")" != 1 ] ||
+    ! grep -Eqx 'KUBELET_KUBEADM_ARGS="( *--[a-z0-9_-]+=[^ "]*)* *" *' "$KUBEADM_FLAGS"; then
+    blocker kubelet-edited "kubeadm would garble the kubelet's flags" "$KUBEADM_FLAGS has more than one line of --name=value" \
+      "Leave only KUBELET_KUBEADM_ARGS there, with each flag as --name=value. Move the rest to /etc/default/kubelet, or /etc/sysconfig/kubelet."
+  fi
+}

@@ -154,7 +154,7 @@ switches() {
 
 # find_source VERSION: sets SOURCE to the file to change, and SOURCE_OLD and SOURCE_NEW to the change. SOURCE is
 # empty when the sources serve as they are. A source is recognised by naming a minor in its address and, with that
-# changed, offering these very packages: CRI-O's repository looks the same, and is left alone.
+# changed, offering these very packages: CRI-O's repository looks the same, and is left alone. The copies may hold a login.
 find_source() {
   : >"$WORK/missing"
   : >"$WORK/errors"
@@ -164,7 +164,7 @@ find_source() {
     switches "$file" "${1%.*}" | while IFS= read -r switch; do say "$switch $file"; done
   done | sort -s -k1,1 >"$WORK/switches"
   while read -r _ SOURCE_OLD SOURCE_NEW SOURCE; do
-    probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
+    probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir -m 700 "$probe/sources"
     replace "$SOURCE_OLD" "$SOURCE_NEW" <"$SOURCE" >"$probe/sources/${SOURCE##*/}"
     # In a file with several entries, the packages must come from the one that was changed.
     case $SOURCE in *.list) grep -F "$SOURCE_NEW" "$probe/sources/${SOURCE##*/}" >"$probe/entry" &&
@@ -182,7 +182,7 @@ find_source() {
     fi
   done <"$WORK/switches"
   SOURCE=
-  probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir "$probe/sources"
+  probe=$(mktemp -d "$SCRATCH/probe.XXXXXX") && chmod 755 "$probe" && mkdir -m 700 "$probe/sources"
   "${MANAGER}_sources" | while IFS= read -r file; do cp "$file" "$probe/sources/"; done
   "${MANAGER}_probe" "$probe" "$1" && TRIED=''
 }

@@ -31,11 +31,11 @@ find_patches() {
     blocker kubeadm-patches-missing "kubeadm's --config is missing" "there is no $config" \
       "Put it on every node that it is given for, or change apply-args and node-args under [drivers.kubeadm]."
   elif [ -n "$config" ]; then
-    given=$(tr -d "\"'\r" <"$config" | awk -v wanted="$COMMAND:" '/^[a-z]/ { inside = $1 == wanted } inside' |
+    given=$(tr -d "\"'\r" <"$config" | awk -v wanted="${COMMAND:-node}:" '/^[a-z]/ { inside = $1 == wanted } inside' |
       sed -n 's/^[^#]*directory: *\(\/[^ },]*\).*/\1/p' | head -n 1)
     if [ -n "$PATCHES" ] && [ "${given%/}" != "${PATCHES%/}" ]; then
       blocker kubeadm-patches-missing "kubeadm would not apply the patches" "$config does not name $PATCHES" \
-        "kubeadm takes no --patches beside --config. Set $COMMAND.patches.directory in that file."
+        "kubeadm takes no --patches beside --config. Set ${COMMAND:-node}.patches.directory in that file."
     fi
   fi
   [ -z "$config$given" ] || PATCHES=$given
@@ -47,11 +47,27 @@ text_fact() { fact "$1" "$2" "$(base64 | tr -d '\n')"; }
 # The kubelet runs every file there whose name has no leading dot. Of two for one pod, it may run the old one for good.
 check_manifest_copies() {
   for component in $COMPONENTS; do
-    grep -lsx "  name: $component" "$MANIFESTS"/* | grep -vxF "$MANIFESTS/$component.yaml" | while IFS= read -r file; do
+    for file in "$MANIFESTS"/*; do
+      if [ ! -f "$file" ] || [ "$file" = "$MANIFESTS/$component.yaml" ]; then continue; fi
+      plain_yaml "$file" | grep -qx "  name: $component" || continue
       blocker manifest-copy "A static pod has a second manifest" "$file is also $component" \
         "Compare it with the pod that runs, which may be this one. Then move it out of $MANIFESTS."
     done
   done
+}
+
+# report_add_on KIND NAME PATCH KUBEADM_ARGUMENT...: who has written to it, unless kubeadm is told to leave it or to patch it.
+report_add_on() {
+  kind=$1 add_on=$2 patch=$3
+  shift 3
+  config=$(option_value --config "$@")
+  ! { say "$@" && cat ${config:+"$config"} </dev/null; } 2>/dev/null | grep -Eq "addon(/$add_on)?([^/a-z]|\$)" || return 0
+  ! ls "${PATCHES:-/nowhere}/$patch"* >/dev/null 2>&1 || return 0
+  if kube get "$kind" "$add_on" --ignore-not-found -o 'jsonpath={.metadata.managedFields}' >"$WORK/writers" 2>"$WORK/errors"; then
+    text_fact writers "$add_on" <"$WORK/writers"
+  else
+    unknown add-on-edited "$add_on could not be checked for hand edits" "$(kubeadm_error)" "Make kubectl work with $ADMIN."
+  fi
 }
 
 check_control_plane() {
@@ -74,9 +90,14 @@ check_control_plane() {
     [ ! -f "$MANIFESTS/$component.yaml" ] || text_fact manifest "$component" <"$MANIFESTS/$component.yaml"
     [ -z "$PATCHES" ] || cat "$PATCHES/$component"* 2>/dev/null | text_fact patches "$component"
   done
-  ! have kubectl || cluster_configuration | text_fact configuration cluster
+  if have kubectl; then
+    cluster_configuration | text_fact configuration cluster
+    report_add_on deployment coredns corednsdeployment "$@"
+    report_add_on daemonset kube-proxy kubeproxydaemonset "$@"
+  fi
   # At the version that runs now, whatever differs from kubeadm's own manifest is somebody's edit.
   running=$(manifest_version)
+  case $(kubeadm version -o short) in "v${running%.*}."*) fact kubeadm-wrote-these yes ;; esac
   if timeout 90 kubeadm upgrade diff ${running:+"v$running"} --context-lines 100000 >"$WORK/diff" 2>"$WORK/errors"; then
     text_fact diff all <"$WORK/diff"
   else
@@ -117,8 +138,9 @@ preflight() {
   check_disk /usr/bin 300
   check_disk /var/cache 500
   check_packaged_units
+  check_flags_file
   check_certificates "Join the node again, or mend the kubelet's certificate rotation." \
     /var/lib/kubelet/pki/kubelet-client-current.pem
-  ! is_control_plane || check_control_plane
+  ! is_control_plane || check_control_plane "$@"
   [ "$SNAPSHOT" = no ] || check_snapshot
 }

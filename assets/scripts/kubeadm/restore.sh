@@ -14,13 +14,14 @@ stopped=/etc/kubernetes/manifests.stopped
 components='kube-apiserver kube-controller-manager kube-scheduler etcd'
 
 die() { echo "$*" >&2; exit 1; }
-etcd_manifest() { cat "$manifests/etcd.yaml" 2>/dev/null || cat "$stopped/etcd.yaml"; }
-flag() { etcd_manifest | sed -n "s/^ *- \"\{0,1\}--$1=\([^\"]*\).*/\1/p" | tail -n 1; }
+plain_yaml() { tr -d "\"'\\r" | sed 's/[[:space:]]#.*//; s/[[:space:]]*$//'; }
+etcd_manifest() { { cat "$manifests/etcd.yaml" 2>/dev/null || cat "$stopped/etcd.yaml"; } | plain_yaml; }
+flag() { etcd_manifest | sed -n "s/^ *- *--$1=//p" | tail -n 1; }
 tool() { env -i ETCDCTL_API=3 "$here/etcd-tool" "$@"; }
 
 # Where the node has etcd's data, which need not be where the container sees it.
 find_data() {
-  data=$(etcd_manifest | tr -d "\"'" | awk '$1 == "volumes:" { inside = 1 } !inside { next }
+  data=$(etcd_manifest | awk '$1 == "volumes:" { inside = 1 } !inside { next }
     sub(/^ *- /, "") { name = path = "" } $1 == "name:" { name = $2 } $1 == "path:" { path = $2 }
     name == "etcd-data" && path { print path; exit }')
   [ -d "$data" ] || die "etcd.yaml has no volume etcd-data with a folder on this node; nothing was changed"
@@ -46,7 +47,9 @@ stop() {
   mkdir -p "$stopped"
   # The kubelet runs every file in that folder, a backup copy included.
   for name in $components; do
-    grep -lsx "  name: $name" "$manifests"/* | while IFS= read -r file; do mv "$file" "$stopped/"; done
+    for file in "$manifests"/*; do
+      [ ! -f "$file" ] || ! plain_yaml <"$file" | grep -qx "  name: $name" || mv "$file" "$stopped/"
+    done
     [ ! -e "$manifests/$name.yaml" ] || mv "$manifests/$name.yaml" "$stopped/"
   done
   echo "waiting for the kubelet to stop the control plane"

@@ -14,13 +14,13 @@ pub struct Changes {
 }
 
 /// `None` if either is no configuration.
-pub fn changes(now: &str, next: &str) -> Option<Changes> {
+pub fn changes(now: &str, next: &str, to_minor: u32) -> Option<Changes> {
     let (now, next) = (settings(now)?, settings(next)?);
     let mut changes = Changes::default();
     for (name, value) in &now {
         match next.get(name) {
             Some(new) if is_same(value, new) => {}
-            _ if is_refused_some_day(name, value) => {}
+            _ if is_refused(name, value, to_minor) => {}
             Some(new) if is_written_when_unset(name, value) => changes.added.push(line('+', name, new)),
             Some(new) => changes.lost.extend([line('-', name, value), line('+', name, new)]),
             None if is_written_when_unset(name, value) => {}
@@ -69,15 +69,16 @@ fn is_same(a: &Value, b: &Value) -> bool {
 /// kubeadm writes some fields out though nobody has set them, and which ones differs by version. Other zeros are meant.
 fn is_written_when_unset(name: &str, value: &Value) -> bool {
     let value = text(value);
-    ["0s", "[]"].contains(&value.as_str())
+    value == "0s"
         || (value.is_empty() && name != "resolvConf")
         || (value == "0" && (name.starts_with("logging.") || name == "readOnlyPort"))
 }
 
 /// Taking such a gate out of the ConfigMap is the cure for another finding, and so no loss.
-fn is_refused_some_day(name: &str, value: &Value) -> bool {
+fn is_refused(name: &str, value: &Value, to_minor: u32) -> bool {
     let gate = name.strip_prefix("featureGates.");
-    gate.is_some_and(|gate| !refusals("kubelet", "--feature-gates", &format!("{gate}={}", text(value))).is_empty())
+    let refusals = gate.map(|gate| refusals("kubelet", "--feature-gates", &format!("{gate}={}", text(value))));
+    refusals.into_iter().flatten().any(|refusal| refusal.minor <= to_minor)
 }
 
 #[cfg(test)]
@@ -89,7 +90,7 @@ mod tests {
         let now =
             "maxPods: 250\nsystemReserved: {memory: 2Gi}\nhealthzPort: 0\nresolvConf: ''\nshutdownGracePeriod: 0s";
         let next = "maxPods: 110\nfailCgroupV1: false\nshutdownGracePeriod: 30s";
-        let Changes { lost, added } = changes(now, next).unwrap();
+        let Changes { lost, added } = changes(now, next, 34).unwrap();
         let expected =
             ["- healthzPort: 0", "- maxPods: 250", "+ maxPods: 110", "- resolvConf: ", "- systemReserved.memory: 2Gi"];
         assert_eq!(lost, expected);
@@ -102,13 +103,15 @@ mod tests {
             "syncFrequency: 5m\nkubeReserved: {cpu: 1}\nlogging: {flushFrequency: 0}\nfeatureGates: {NodeSwap: false}";
         let next =
             r#"{"kubeReserved": {"cpu": "1"}, "syncFrequency": "5m0s", "imageMaximumGCAge": "0s", "memorySwap": {}}"#;
-        assert_eq!(changes(now, next), Some(Changes::default()));
-        assert_eq!(changes("a: [", next), None);
+        assert_eq!(changes(now, next, 34), Some(Changes::default()));
+        let lost = changes(&format!("{now}\nenforceNodeAllocatable: []"), next, 33).unwrap().lost;
+        assert_eq!(lost, ["- enforceNodeAllocatable: []", "- featureGates.NodeSwap: false"]);
+        assert_eq!(changes("a: [", next, 34), None);
     }
 
     #[test]
     fn a_login_is_named_and_not_shown() {
-        let lost = changes("staticPodURLHeader: {X-Key: [hunter2]}", "{}").unwrap().lost;
+        let lost = changes("staticPodURLHeader: {X-Key: [hunter2]}", "{}", 34).unwrap().lost;
         assert_eq!(lost, ["- staticPodURLHeader.X-Key"]);
     }
 }

@@ -1,5 +1,6 @@
 //! kubeadm, over SSH. A hop takes a snapshot, upgrades every control plane, and only then moves the kubelets.
 
+mod add_ons;
 mod edits;
 mod kubelet_config;
 mod packages;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 
 use super::steps::Action;
-use super::{Kubeadm, edits, kubelet_config, packages};
+use super::{Kubeadm, add_ons, edits, kubelet_config, packages};
 use crate::checks::Severity;
 use crate::drivers::script::Script;
 use crate::drivers::ssh::{Facts, Findings};
@@ -42,7 +42,8 @@ impl Kubeadm {
             let applies = actions.contains(&Action::Apply);
             let options = [
                 actions.contains(&Action::Snapshot).then_some("snapshot"),
-                applies.then_some("applies"),
+                applies.then_some("upgrade=apply"),
+                actions.contains(&Action::Follow).then_some("upgrade=node"),
                 self.artifacts.is_some().then_some("offline"),
             ];
             let script = self.script(if turn == Turn::Next { "preflight" } else { "look-ahead" }, &node, to);
@@ -59,7 +60,8 @@ impl Kubeadm {
             findings.add_refused_settings(node, facts, to, Findings::remove_it);
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
             check_static_pods(&mut findings, node, facts);
-            check_kubelet_config(&mut findings, node, facts);
+            check_kubelet_config(&mut findings, node, facts, to);
+            check_add_ons(&mut findings, node, facts);
             if facts.get("package-manager") == Some("rpm") {
                 let title = "The kubeadm driver has not been run on a real cluster that uses dnf or yum";
                 findings.add(
@@ -118,11 +120,16 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
         let Some(manifest) = text(facts, "manifest", component) else { continue };
         let patches = text(facts, "patches", component).unwrap_or_default();
         let lost = match (component, text(facts, "configuration", "cluster")) {
-            ("etcd", Some(configuration)) => edits::of_etcd(&manifest, &configuration, &patches),
+            ("etcd", Some(configuration)) => edits::etcd::lost(&manifest, &configuration, &patches),
             ("etcd", None) => Err("kubectl is not on the node, to read kubeadm's configuration".into()),
-            _ => {
-                edits::generated(&diff, component).map_or(Ok(Vec::new()), |new| edits::lost(&manifest, &new, &patches))
-            }
+            (_, configuration) => edits::generated(&diff, component).map_or(Ok(Vec::new()), |new| {
+                let mut lines = edits::lost(&manifest, &new, &patches)?;
+                // Another minor of kubeadm has other flags of its own.
+                if facts.get("kubeadm-wrote-these").is_some() {
+                    lines.extend(edits::deleted_flags(&manifest, &new, &configuration.unwrap_or_default(), &patches)?);
+                }
+                Ok(lines)
+            }),
         };
         let (title, lines, fix) = match lost {
             Ok(lines) => (format!("The upgrade would drop a hand edit to {component}"), lines, KEEP_THE_EDIT),
@@ -134,12 +141,26 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
     }
 }
 
-fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts) {
+fn check_add_ons(findings: &mut Findings, node: &Text, facts: &Facts) {
+    for name in ["coredns", "kube-proxy"] {
+        let title = format!("The upgrade would drop a hand edit to {name}");
+        let fix = format!(
+            "Waive this, and make the edit again afterwards. Or upgrade {name} yourself: add --skip-phases=addon/{name} to \
+             apply-args and node-args under [drivers.kubeadm], which kubeadm takes from 1.32. For CoreDNS it also takes a \
+             patch named corednsdeployment.yaml, from 1.31."
+        );
+        for line in add_ons::edits(&text(facts, "writers", name).unwrap_or_default()) {
+            findings.add(node, Severity::Blocker, "add-on-edited", &title, &line, &fix);
+        }
+    }
+}
+
+fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts, to: &Version) {
     let (Some(now), Some(next)) = (text(facts, "kubelet-config", "now"), text(facts, "kubelet-config", "next")) else {
         return;
     };
     let mut add = |severity, title, line: &str, fix| findings.add(node, severity, "kubelet-edited", title, line, fix);
-    let Some(changes) = kubelet_config::changes(&now, &next) else {
+    let Some(changes) = kubelet_config::changes(&now, &next, to.minor) else {
         let why = "/var/lib/kubelet/config.yaml is not valid YAML";
         return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Mend that file.");
     };

@@ -2,38 +2,19 @@
 //!
 //! Manifests are compared by meaning: order, quoting and comments are nobody's loss.
 
+pub mod etcd;
+
 use serde_json::Value;
 
 use crate::checks::data::is_written_by_kubeadm;
 
 /// kubeadm mounts these by what exists on the host, and the set has changed between its versions.
-const TRUST_STORES: &[&str] =
-    &["ca-certs", "etc-pki", "etc-ca-certificates", "usr-share-ca-certificates", "usr-local-share-ca-certificates"];
-
-/// The flags that kubeadm has given etcd, with the value where it is the same on every node.
-/// `kubeadm upgrade diff` leaves etcd out.
-const ETCD_FLAGS: &[(&str, &[&str])] = &[
-    ("--advertise-client-urls", &[]),
-    ("--cert-file", &[]),
-    ("--client-cert-auth", &["true"]),
-    ("--experimental-initial-corrupt-check", &["true"]),
-    ("--experimental-watch-progress-notify-interval", &["5s"]),
-    ("--feature-gates", &["InitialCorruptCheck=true"]),
-    ("--initial-advertise-peer-urls", &[]),
-    ("--initial-cluster", &[]),
-    ("--initial-cluster-state", &[]),
-    ("--key-file", &[]),
-    ("--listen-client-urls", &[]),
-    ("--listen-metrics-urls", &["http://127.0.0.1:2381", "http://[::1]:2381"]),
-    ("--listen-peer-urls", &[]),
-    ("--name", &[]),
-    ("--peer-cert-file", &[]),
-    ("--peer-client-cert-auth", &["true"]),
-    ("--peer-key-file", &[]),
-    ("--peer-trusted-ca-file", &[]),
-    ("--snapshot-count", &["10000"]),
-    ("--trusted-ca-file", &[]),
-    ("--watch-progress-notify-interval", &["5s"]),
+const TRUST_STORES: &[(&str, &str)] = &[
+    ("ca-certs", "/etc/ssl/certs"),
+    ("etc-pki", "/etc/pki"),
+    ("etc-ca-certificates", "/etc/ca-certificates"),
+    ("usr-share-ca-certificates", "/usr/share/ca-certificates"),
+    ("usr-local-share-ca-certificates", "/usr/local/share/ca-certificates"),
 ];
 
 /// The fields that `settings` reads one by one, and those that are nobody's edit.
@@ -51,24 +32,6 @@ const READ_APART: &[&str] = &[
     "status",
 ];
 
-/// What kubeadm gives etcd's pod beside its flags and volumes. The paths and ports of probes differ by version.
-const ETCD_POD: &[(&str, &str)] = &[
-    ("requests cpu", "100m"),
-    ("requests memory", "100Mi"),
-    ("requests ephemeral-storage", "100Mi"),
-    ("livenessProbe failureThreshold", "8"),
-    ("livenessProbe initialDelaySeconds", "10"),
-    ("livenessProbe periodSeconds", "10"),
-    ("livenessProbe timeoutSeconds", "15"),
-    ("readinessProbe failureThreshold", "3"),
-    ("readinessProbe periodSeconds", "1"),
-    ("readinessProbe timeoutSeconds", "15"),
-    ("startupProbe failureThreshold", "24"),
-    ("startupProbe initialDelaySeconds", "10"),
-    ("startupProbe periodSeconds", "10"),
-    ("startupProbe timeoutSeconds", "15"),
-];
-
 /// One thing that a manifest sets.
 #[derive(Clone, Debug, PartialEq)]
 struct Setting {
@@ -84,6 +47,14 @@ impl Setting {
             value if self.name.starts_with('-') => format!("{}={value}", self.name),
             value => format!("{}: {value}", self.name),
         }
+    }
+
+    /// kubeadm changes these from one of its versions to the next, and the node may have the target's already.
+    fn is_kubeadms_own(&self) -> bool {
+        let is_probes = |part, values: &[&str]| self.name.ends_with(part) && values.contains(&self.value.as_str());
+        is_written_by_kubeadm(&self.name)
+            || is_probes("Probe httpGet path", &["/healthz", "/livez", "/readyz"])
+            || self.name.ends_with("Probe httpGet port")
     }
 
     fn is_proxy(&self) -> bool {
@@ -132,7 +103,7 @@ fn settings(manifest: &str) -> Result<Vec<Setting>, String> {
         ("host alias", items(&pod, "/spec/hostAliases"), "/ip", "/hostnames/0"),
     ];
     for (kind, list, name, value) in named {
-        let own = list.iter().filter(|item| !TRUST_STORES.contains(&at(item, name).as_str()));
+        let own = list.iter().filter(|item| !TRUST_STORES.contains(&(&at(item, name), &at(item, value))));
         found.extend(own.map(|item| Setting { name: format!("{kind} {}", at(item, name)), value: at(item, value) }));
     }
     for kind in ["requests", "limits"] {
@@ -177,13 +148,27 @@ pub fn generated(diff: &str, component: &str) -> Option<String> {
 pub fn lost(current: &str, generated: &str, patches: &str) -> Result<Vec<String>, String> {
     let all = |manifest| settings(manifest).map(|found| [found, other_fields(manifest)].concat());
     let (current, kept) = (all(current)?, all(generated)?);
-    let mut diff =
-        differences(&current, &kept, |setting| setting.is_in(patches) || is_written_by_kubeadm(&setting.name));
+    let mut diff = differences(&current, &kept, |setting| setting.is_in(patches) || setting.is_kubeadms_own());
     // kubeadm copies these from root's environment, so one that was taken out by hand comes back.
     let is_back =
         |new: &&Setting| new.is_proxy() && current.iter().all(|now| now.name != new.name) && !new.is_in(patches);
     diff.extend(kept.iter().filter(is_back).map(|new| format!("+ {}", new.shown())));
     Ok(diff)
+}
+
+/// Flags of kubeadm's own that were taken out by hand, and would come back.
+pub fn deleted_flags(
+    current: &str,
+    generated: &str,
+    configuration: &str,
+    patches: &str,
+) -> Result<Vec<String>, String> {
+    if ["remove", "replace", "command:", "\"command\""].iter().any(|word| patches.contains(word)) {
+        return Ok(Vec::new());
+    }
+    let (current, mut new) = (settings(current)?, settings(generated)?);
+    new.retain(|new| new.name.starts_with("--") && current.iter().all(|now| now.name != new.name));
+    Ok(new.iter().filter(|new| !new.is_in(configuration)).map(|new| format!("+ {}", new.shown())).collect())
 }
 
 fn differences(current: &[Setting], kept: &[Setting], survives: impl Fn(&Setting) -> bool) -> Vec<String> {
@@ -195,41 +180,12 @@ fn differences(current: &[Setting], kept: &[Setting], survives: impl Fn(&Setting
     diff
 }
 
-pub fn of_etcd(current: &str, configuration: &str, patches: &str) -> Result<Vec<String>, String> {
-    let configuration: Value =
-        serde_saphyr::from_str(configuration).map_err(|_| "kubeadm's configuration is not valid YAML")?;
-    let configured = configuration.get("etcd").ok_or("kubeadm's configuration could not be read")?.to_string();
-    let is_default = |setting: &Setting| {
-        let as_given = |values: &[&str]| values.is_empty() || values.contains(&setting.value.as_str());
-        ETCD_FLAGS.iter().any(|(name, values)| *name == setting.name && as_given(values))
-    };
-    let folder = |path, default| configuration.pointer(path).and_then(Value::as_str).unwrap_or(default);
-    let data = folder("/etcd/local/dataDir", "/var/lib/etcd");
-    let certificates = format!("{}/etcd", folder("/certificatesDir", "/etc/kubernetes/pki").trim_end_matches('/'));
-    let places = [
-        ("--data-dir", data),
-        ("mount etcd-data", data),
-        ("volume etcd-data", data),
-        ("mount etcd-certs", &certificates),
-        ("volume etcd-certs", &certificates),
-    ];
-    let kept: Vec<Setting> = places
-        .iter()
-        .chain(ETCD_POD)
-        .map(|&(name, value)| Setting { name: name.into(), value: value.into() })
-        .collect();
-    let timings =
-        other_fields(current).into_iter().filter(|field| ETCD_POD.iter().any(|(name, _)| *name == field.name));
-    let current: Vec<Setting> = settings(current)?.into_iter().chain(timings).collect();
-    Ok(differences(&current, &kept, |it| is_default(it) || it.is_in(&configured) || it.is_in(patches)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn manifest(flags: &str, rest: &str) -> String {
+    pub(super) fn manifest(flags: &str, rest: &str) -> String {
         format!("spec:\n  containers:\n  - command: [server, {flags}]\n    name: main\n{rest}")
     }
 
@@ -251,37 +207,12 @@ mod tests {
 
     #[test]
     fn order_quoting_patches_and_kubeadms_old_habits_are_no_edit() {
-        let current = manifest("'--b=2', --a=1, --c=3, --port=0", "  # a comment\n  volumes: [{name: etc-pki}]");
+        let current = manifest(
+            "'--b=2', --a=1, --c=3, --port=0",
+            "  # a comment\n  volumes: [{name: etc-pki, hostPath: {path: /etc/pki}}]",
+        );
         let patch = r#"[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--c=3"}]"#;
         assert_eq!(lost(&current, &manifest("--a=1, --b=2, --new=1", ""), patch), Ok(Vec::new()));
-    }
-
-    #[test]
-    fn etcds_flags_are_judged_by_kubeadms_configuration() {
-        let current = manifest("--name=cp1, --quota-backend-bytes=8000, --listen-metrics-urls=http://0.0.0.0:2381", "");
-        let configuration = "etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: '8000'}]}}";
-        assert_eq!(of_etcd(&current, configuration, "").unwrap(), ["- --listen-metrics-urls=http://0.0.0.0:2381"]);
-    }
-
-    #[test]
-    fn etcds_data_must_lie_where_kubeadm_will_look_for_it() {
-        let etcd = |flag: &str, volume: &str| {
-            let rest = format!(
-                "    volumeMounts: [{{name: etcd-data, mountPath: {flag}}}]\n  \
-                 volumes: [{{name: etcd-data, hostPath: {{path: {volume}}}}}]"
-            );
-            manifest(&format!("--data-dir={flag}"), &rest)
-        };
-        let (usual, restored) = ("/var/lib/etcd", "/var/lib/etcd-restored");
-        let edits = |manifest: String, data: &str| {
-            of_etcd(&manifest, &format!("etcd: {{local: {{dataDir: {data}}}}}"), "").unwrap()
-        };
-        assert_eq!(edits(etcd(usual, usual), usual), [""; 0]);
-        assert_eq!(edits(etcd(restored, restored), restored), [""; 0]);
-        let moved = ["- volume etcd-data: /var/lib/etcd-restored", "+ volume etcd-data: /var/lib/etcd"];
-        assert_eq!(edits(etcd(usual, restored), usual), moved);
-        assert_eq!(edits(etcd(restored, restored), usual)[0], "- --data-dir=/var/lib/etcd-restored");
-        assert_eq!(edits(etcd(usual, usual), restored)[0], "- --data-dir=/var/lib/etcd");
     }
 
     #[test]
@@ -291,12 +222,24 @@ mod tests {
             (with("    livenessProbe: {failureThreshold: 30}"), with("    livenessProbe: {failureThreshold: 8}"));
         let probe = ["- livenessProbe failureThreshold: 30", "+ livenessProbe failureThreshold: 8"];
         assert_eq!(lost(&patient, &usual, "").unwrap(), probe);
-        assert_eq!(of_etcd(&patient.replace("--a=1", "--name=a"), "etcd: {}", "").unwrap(), probe);
+        assert_eq!(etcd::lost(&patient.replace("--a=1", "--name=a"), "etcd: {}", "").unwrap(), probe);
         assert_eq!(lost(&patient, &usual, "livenessProbe: {failureThreshold: 30}").unwrap(), [""; 0]);
         assert_eq!(lost(&with("  dnsPolicy: None"), &with(""), "").unwrap(), ["- spec dnsPolicy: None"]);
         let proxied = with("    env: [{name: HTTPS_PROXY, value: 'http://me:pw@proxy'}]");
         assert_eq!(lost(&proxied, &with(""), "").unwrap(), ["- env HTTPS_PROXY"]);
         assert_eq!(lost(&with(""), &proxied, "").unwrap(), ["+ env HTTPS_PROXY"]);
+    }
+
+    #[test]
+    fn a_deleted_flag_and_a_moved_trust_store_are_edits_and_a_newer_kubeadms_probe_is_none() {
+        let (bare, whole) = (manifest("--a=1", ""), manifest("--a=1, --bind-address=127.0.0.1, --asked=7", ""));
+        let configuration = "extraArgs: [{name: asked, value: '7'}]";
+        assert_eq!(deleted_flags(&bare, &whole, configuration, "").unwrap(), ["+ --bind-address=127.0.0.1"]);
+        let moved = manifest("--a=1", "  volumes: [{name: ca-certs, hostPath: {path: /etc/corp}}]");
+        assert_eq!(lost(&moved, &bare, "").unwrap(), ["- volume ca-certs: /etc/corp"]);
+        let probing = |at| manifest("--a=1", &format!("    livenessProbe: {{httpGet: {at}}}"));
+        let (old, new) = (probing("{path: /healthz, port: 10257}"), probing("{path: /livez, port: probe-port}"));
+        assert_eq!(lost(&old, &new, "").unwrap(), [""; 0]);
     }
 
     #[test]
