@@ -84,7 +84,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [coredns, rke2-coredns-rke2-coredns, kubeadm-config, kube-proxy]
+    resourceNames: [coredns, rke2-coredns-rke2-coredns, kubeadm-config, kube-proxy, kubelet-config]
     verbs: [list, watch]
   # The record of a run, so that one can follow another operator's.
   - apiGroups: [coordination.k8s.io]

@@ -108,14 +108,16 @@ check_certificates() {
 }
 
 # report_flags COMPONENT PLACE: reads text with arguments in it, and reports `fact flag COMPONENT NAME VALUE PLACE` for each.
-# A value may be a secret, so VALUE is empty but for one feature gate or one admission plugin.
+# A value may be a secret, so VALUE is empty but for one feature gate, admission plugin, API version or cloud provider.
 report_flags() {
   grep -v '^[[:space:]]*#' |
-    sed -E "s/=--/ --/g; s/(--feature[-_]gates|--[a-z_-]*admission[-_](plugins|control))[= ] *[\\\\\"']*([A-Za-z])/\\1=\\3/g; s/, +([A-Z])/,\\1/g" |
+    sed -E "s/=--/ --/g; s/(--feature[-_]gates|--runtime[-_]config|--cloud[-_]provider|--[a-z_-]*admission[-_](plugins|control))[= ] *[\\\\\"']*([A-Za-z])/\\1=\\3/g; s/, +([A-Z]|kube:|[a-z0-9.]+\\/v[0-9])/,\\1/g" |
     tr "\"' \\t\\r\\\\" '\n' | while IFS= read -r flags_word; do
     case $flags_word in
-      --feature[-_]gates=*) flags_shape='[A-Za-z0-9]+=([Tt]rue|TRUE|[Ff]alse|FALSE|[TtFf01])' ;;
+      --feature[-_]gates=*) flags_shape='(kube:)?[A-Za-z0-9]+=([Tt]rue|TRUE|[Ff]alse|FALSE|[TtFf01])' ;;
       --*able[-_]admission[-_]plugins=* | --admission[-_]control=*) flags_shape='[A-Z][A-Za-z]+' ;;
+      --runtime[-_]config=*) flags_shape='[a-z0-9.]+/v[0-9][a-z0-9]*(/[a-z]+)?(=(true|false))?' ;;
+      --cloud[-_]provider=*) flags_shape='aws|azure|external|gce|openstack|vsphere' ;;
       --[a-z]*) fact flag "$1" "${flags_word%%=*}" "" "$2" && continue ;;
       *) continue ;;
     esac

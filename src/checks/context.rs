@@ -173,6 +173,10 @@ pub fn pod_ref(pod: &Pod) -> ObjectRef {
     ObjectRef::new("Pod", &pod.metadata)
 }
 
+pub fn system_config_map(name: &str) -> ObjectRef {
+    ObjectRef { kind: "ConfigMap".into(), namespace: "kube-system".into(), name: name.into() }
+}
+
 /// ` on NODE`, or nothing for a pod that has none.
 pub fn on(node: Option<&Text>) -> String {
     node.map(|node| format!(" on {node}")).unwrap_or_default()

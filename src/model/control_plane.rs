@@ -1,8 +1,13 @@
 //! The API servers and etcd members, as far as the API shows them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
-use super::{Distribution, ETCD_SERVERS, KubeadmConfig, Node, Pod, Role, Snapshot, Text, Version};
+use super::{Distribution, ETCD_SERVERS, KubeadmConfig, Node, Pod, Role, Snapshot, Text, Version, image};
+
+/// Those whose flags the checks read.
+pub const CHECKED_COMPONENTS: [&str; 5] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiServer {
@@ -53,7 +58,21 @@ impl Etcd {
 /// Whether a pod is a control-plane component, as in `kube-apiserver`, by the labels that installers give it.
 pub fn is_component(pod: &Pod, name: &str) -> bool {
     let labels = &pod.metadata.labels;
-    pod.metadata.namespace == "kube-system" && (labels.is("component", name) || labels.is("k8s-app", name))
+    pod.metadata.namespace == "kube-system"
+        && (labels.is("component", name) || labels.is("k8s-app", name))
+        && (!name.starts_with("etcd") || runs_etcd(pod))
+}
+
+/// Proxies and exporters carry etcd's labels too.
+fn runs_etcd(pod: &Pod) -> bool {
+    let mut containers = pod.spec.containers.iter();
+    pod.metadata.controller().is_none_or(|owner| owner.kind == "Node")
+        && containers.any(|it| it.name == "etcd" || image::name(&it.image).contains("etcd"))
+}
+
+/// Whether a check reads this pod's flags.
+pub(super) fn has_checked_flags(pod: &Pod) -> bool {
+    CHECKED_COMPONENTS.iter().any(|name| is_component(pod, name))
 }
 
 /// The Kubernetes version in a component's image. kOps adds sidecars with versions of their own.
@@ -96,13 +115,23 @@ impl Snapshot {
     }
 
     pub fn etcd(&self) -> Etcd {
+        let external = self.external_endpoints();
+        if !external.is_empty() {
+            let etcd = self.external_etcd();
+            // A name that is no node's may still lead to one, and then only a pod tells.
+            if !etcd.members.is_empty() || external.iter().all(|host| is_address(host)) {
+                return etcd;
+            }
+        }
         let servers = || self.nodes.iter().filter(|node| node.role() != Role::Worker);
         // kOps runs a second cluster for events, on the same nodes.
         let pod = |node: &Node| {
             ["etcd", "etcd-manager-main", "etcd-server"].iter().find_map(|name| self.component_on(node.name(), name))
         };
         // With stacked etcd every kubeadm server is a member, also while its mirror pod is being replaced.
-        let stacked = Distribution::of(self) == Distribution::Kubeadm && servers().any(|node| pod(node).is_some());
+        let stacked = external.is_empty()
+            && Distribution::of(self) == Distribution::Kubeadm
+            && servers().any(|node| pod(node).is_some());
         let members = servers().filter_map(|node| {
             let pod = pod(node);
             let voter = node.status.conditions.of_type("EtcdIsVoter");
@@ -115,7 +144,15 @@ impl Snapshot {
             })
         });
         let members: Vec<EtcdMember> = members.collect();
-        if members.is_empty() { self.external_etcd() } else { Etcd { members, ..Etcd::default() } }
+        if members.is_empty() {
+            return self.external_etcd();
+        }
+        Etcd { members, is_external: !external.is_empty(), elsewhere: 0 }
+    }
+
+    /// The hosts in kubeadm's `etcd.external`. If there are any, kubeadm leaves etcd alone.
+    pub fn external_endpoints(&self) -> &[Text] {
+        self.kubeadm_config().map_or(&[], |config| &config.etcd.external.endpoints)
     }
 
     /// etcd has no pod where it is a service, as with Kubespray and Talos. Its clients' addresses give it away.
@@ -124,8 +161,7 @@ impl Snapshot {
             return Etcd::default();
         }
         let is_loopback = |host: &str| matches!(host, "localhost" | "[::1]" | "127.0.0.1");
-        let configured = self.kubeadm_config().into_iter().flat_map(|config| &config.etcd.external.endpoints);
-        let mut hosts: BTreeSet<&str> = configured.map(Text::as_str).collect();
+        let mut hosts: BTreeSet<&str> = self.external_endpoints().iter().map(Text::as_str).collect();
         // By node, whether it is ready. Only an API server that uses no other member shows its own one's health.
         let mut on_loopback = BTreeMap::new();
         for node in self.nodes.iter().filter(|node| node.role() == Role::ControlPlane) {
@@ -139,7 +175,8 @@ impl Snapshot {
         hosts.retain(|host| !is_loopback(host) && !host.is_empty());
         let member = |node: &Node| {
             let is_ready = on_loopback.get(node.name()).copied();
-            let healthy = node.is_ready() && is_ready != Some(false);
+            let pod = self.component_on(node.name(), "etcd");
+            let healthy = node.is_ready() && is_ready != Some(false) && pod.is_none_or(Pod::is_ready);
             (is_ready.is_some() || hosts.iter().any(|host| node.is_called(host)))
                 .then(|| EtcdMember { node: node.name().clone(), healthy })
         };
@@ -154,6 +191,11 @@ impl Snapshot {
     pub fn kubeadm_config(&self) -> Option<&KubeadmConfig> {
         self.config_maps.find("kube-system", "kubeadm-config")?.data.kubeadm.as_deref()
     }
+}
+
+/// Whether it is an IP address, and no loopback one.
+fn is_address(host: &str) -> bool {
+    host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| !address.is_loopback())
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -34,39 +34,60 @@ pub enum Manager {
 
 impl Distribution {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let servers = snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
-        if let Some(found) = servers.chain(snapshot.nodes.iter().take(8)).find_map(Self::of_node) {
+        let servers = || snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
+        let nodes = || servers().chain(snapshot.nodes.iter().take(8));
+        if let Some(found) = nodes().find_map(Self::by_software) {
+            return found;
+        }
+        let by_kubeadm = |annotations: &super::Labels| annotations.iter().any(|(key, _)| key.starts_with("kubeadm."));
+        // Anyone may label a node, so what kubeadm wrote of the control plane counts for more.
+        if snapshot.config_maps.find("kube-system", "kubeadm-config").is_some()
+            || servers().any(|node| by_kubeadm(&node.metadata.annotations))
+            || snapshot.pods.in_namespace("kube-system").any(|pod| by_kubeadm(&pod.metadata.annotations))
+        {
+            return Self::Kubeadm;
+        }
+        if let Some(found) = nodes().find_map(Self::by_label) {
             return found;
         }
         if snapshot.daemon_sets.find("kube-system", "kops-controller").is_some() {
             return Self::Kops;
         }
-        let by_kubeadm = |annotations: &super::Labels| annotations.iter().any(|(key, _)| key.starts_with("kubeadm."));
-        let kubeadm = snapshot.config_maps.find("kube-system", "kubeadm-config").is_some()
-            || snapshot.nodes.iter().any(|node| by_kubeadm(&node.metadata.annotations))
-            || snapshot.pods.in_namespace("kube-system").any(|pod| by_kubeadm(&pod.metadata.annotations));
-        if kubeadm { Self::Kubeadm } else { Self::Unknown }
+        if nodes().any(|node| node.has_role_label("controlplane")) {
+            return Self::Rke1;
+        }
+        let has_joined = snapshot.nodes.iter().any(|node| by_kubeadm(&node.metadata.annotations));
+        if has_joined { Self::Kubeadm } else { Self::Unknown }
     }
 
-    fn of_node(node: &Node) -> Option<Self> {
+    /// By what a node's own programs report.
+    fn by_software(node: &Node) -> Option<Self> {
         let (labels, annotations, info) = (&node.metadata.labels, &node.metadata.annotations, &node.status.node_info);
         let flavor = node.version().and_then(|version| version.flavor());
         let version_has = |mark| info.kubelet_version.contains(mark);
-        let label_under = |prefix| labels.iter().any(|(key, _)| key.starts_with(prefix));
+        let is_k3s = flavor == Some(Flavor::K3s) || annotations.has("k3s.io/node-args");
+        let has_k3os_label = labels.has("k3os.io/mode") || labels.has("k3os.io/version");
         let signs = [
-            (
-                Self::K3os,
-                labels.has("k3os.io/mode") || labels.has("k3os.io/version") || info.os_image.starts_with("k3OS"),
-            ),
-            (Self::K3s, flavor == Some(Flavor::K3s) || annotations.has("k3s.io/node-args")),
+            (Self::K3os, (is_k3s && has_k3os_label) || info.os_image.starts_with("k3OS")),
+            (Self::K3s, is_k3s),
             (Self::Rke2, flavor == Some(Flavor::Rke2) || annotations.has("rke2.io/node-args")),
-            (Self::Rke1, annotations.has("rke.cattle.io/internal-ip") || node.has_role_label("controlplane")),
-            (Self::Kops, labels.has("kops.k8s.io/instancegroup")),
+            (Self::Rke1, annotations.has("rke.cattle.io/internal-ip")),
             (Self::Talos, info.os_image.starts_with("Talos")),
             (Self::K0s, version_has("+k0s")),
+            (Self::Eks, version_has("-eks-")),
+            (Self::Gke, version_has("-gke.")),
+        ];
+        signs.into_iter().find_map(|(distribution, seen)| seen.then_some(distribution))
+    }
+
+    fn by_label(node: &Node) -> Option<Self> {
+        let labels = &node.metadata.labels;
+        let label_under = |prefix| labels.iter().any(|(key, _)| key.starts_with(prefix));
+        let signs = [
+            (Self::Kops, labels.has("kops.k8s.io/instancegroup")),
             (Self::OpenShift, labels.has("node.openshift.io/os_id")),
-            (Self::Eks, version_has("-eks-") || label_under("eks.amazonaws.com/")),
-            (Self::Gke, version_has("-gke.") || labels.has("cloud.google.com/gke-nodepool")),
+            (Self::Eks, label_under("eks.amazonaws.com/")),
+            (Self::Gke, labels.has("cloud.google.com/gke-nodepool")),
             (Self::Aks, label_under("kubernetes.azure.com/")),
         ];
         signs.into_iter().find_map(|(distribution, seen)| seen.then_some(distribution))

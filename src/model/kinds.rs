@@ -1,9 +1,12 @@
 //! The list of kinds that upkeel reads. Adding a line here adds a table, a watch and a snapshot file.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::control_plane::has_checked_flags;
 use super::objects::*;
-use super::{Table, TableStatus};
+use super::{List, Table, TableStatus};
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +35,7 @@ macro_rules! kinds {
 
             pub fn decode<'de, D: Deserializer<'de>>(self, source: D) -> Result<Object, D::Error> {
                 match self {$(Self::$kind => <$type>::deserialize(source).map(Object::$kind),)*}
+                    .map(Object::without_unread_flags)
             }
         }
 
@@ -147,6 +151,28 @@ impl Kind {
     }
 }
 
+impl Object {
+    /// In a program that upkeel does not know, even what looks like a flag's name may be a secret.
+    fn without_unread_flags(mut self) -> Self {
+        let spec = match &mut self {
+            Self::Pod(pod) if !has_checked_flags(pod) => &mut *pod.spec,
+            Self::Deployment(it)
+            | Self::ReplicaSet(it)
+            | Self::StatefulSet(it)
+            | Self::DaemonSet(it)
+            | Self::Job(it) => &mut Arc::make_mut(&mut it.spec.template).spec,
+            _ => return self,
+        };
+        let bare = |it: &Container| Container { command: List::default(), args: List::default(), ..it.clone() };
+        for containers in [&mut spec.containers, &mut spec.init_containers] {
+            if containers.iter().any(|container| container.flags().next().is_some()) {
+                *containers = containers.iter().map(bare).collect();
+            }
+        }
+        self
+    }
+}
+
 /// Whether `resource` is what the API calls objects of this kind, as `networkpolicies` is for `NetworkPolicy`.
 pub fn is_plural_of(resource: &str, kind: &str) -> bool {
     let singular = kind.to_lowercase();
@@ -158,6 +184,27 @@ pub fn is_plural_of(resource: &str, kind: &str) -> bool {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use serde_json::json;
+
+    #[test]
+    fn of_command_lines_only_the_names_of_the_components_flags_are_kept() {
+        let spec =
+            |command: &[&str]| json!({"containers": [{"command": command}], "initContainers": [{"args": command}]});
+        let component = |command| json!({"metadata": {"namespace": "kube-system", "labels": {"component": "kube-apiserver"}}, "spec": spec(command)});
+        let args = r#"["agent","--key:hunter2","--kubelet-arg","key:hunter2","--motd"]"#;
+        let config = "scheduler: {extraArgs: {'key:hunter2': a, motd: a}}";
+        for (kind, object, keeps_a_name) in [
+            (Kind::Pod, component(&["--key:hunter2", "--motd=a --hunter2", "--banner", "a --hunter2"]), true),
+            (Kind::Pod, component(&["sh", "-c", "exec it --motd='a --hunter2' \"b --hunter2\""]), true),
+            (Kind::Node, json!({"metadata": {"annotations": {"k3s.io/node-args": args}}}), true),
+            (Kind::ConfigMap, json!({"data": {"ClusterConfiguration": config}}), true),
+            (Kind::Pod, json!({"spec": spec(&["--motd", "--hunter2"])}), false),
+            (Kind::Job, json!({"spec": {"template": {"spec": spec(&["--motd", "--hunter2"])}}}), false),
+        ] {
+            let kept = json!(kind.decode(&object).unwrap()).to_string();
+            assert!(!kept.contains("hunter2") && kept.contains("--motd") == keeps_a_name, "{kept}");
+        }
+    }
 
     proptest! {
         #[test]

@@ -220,3 +220,124 @@ fn etcd_that_runs_as_a_service_on_the_nodes_has_its_quorum_guarded() {
     }
     one_down(by_flag(&["192.0.2.7", "192.0.2.8", "192.0.2.9"])).says("node-not-ready").never_says("etcd-");
 }
+
+#[test]
+fn a_label_does_not_hide_that_kubeadm_made_the_cluster() {
+    for label in ["node-role.kubernetes.io/controlplane", "kubernetes.azure.com/role", "kops.k8s.io/instancegroup"] {
+        let labelled = json!({"metadata": {"labels": {label: "true"}}});
+        let dump = Dump::kubeadm("v1.33.4", "3.5.21-0", "dns: {}").node("server-1", labelled);
+        dump.is_blocked("v1.34.3", "etcd-upgrade-unsafe", &[]);
+    }
+}
+
+#[test]
+fn a_local_etcd_that_shows_no_pod_is_no_pass() {
+    let dump = Dump::of("v1.33.4").config("kubeadm-config", "ClusterConfiguration", "etcd: {local: {dataDir: /e}}");
+    dump.run(&["check", "--to", "v1.34.3"]).exits(3).says("no server shows its pod");
+}
+
+#[test]
+fn a_bound_volume_needs_its_plugin_though_no_pod_uses_it_now() {
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "pv"},
+                        "spec": {"rbd": {}, "claimRef": {"namespace": "shop", "name": "data"}}});
+    let claim = |of: &str| {
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": "shop", "name": "data"},
+               "spec": {"volumeName": of}})
+    };
+    let dump = || Dump::of("v1.30.3").with(volume.clone());
+    dump().with(claim("pv")).is_blocked("v1.31.4", "volume-plugin-removed", &["rbd", "no pod uses"]);
+    dump().is_blocked("v1.31.4", "volume-plugin-removed", &["rbd"]);
+    dump().with(claim("its-successor")).passes("v1.31.4");
+}
+
+#[test]
+fn corednss_image_is_judged_without_its_corefile() {
+    let with = |image: &str| {
+        let template = json!({"spec": {"containers": [{"name": "dns", "image": image}]}});
+        let deployment = objects::with_pod(objects::deployment("kube-system", "coredns", 0), template);
+        Dump::kubeadm("v1.33.4", "3.5.32-0", "dns: {}")
+            .with(objects::merged(deployment, json!({"metadata": {"labels": {"k8s-app": "kube-dns"}}})))
+    };
+    with("coredns:v1.13.1").is_blocked("v1.34.3", "coredns-migration", &["v1.13.1"]);
+    with("coredns:v1.12.0").passes("v1.34.3");
+    with("k8s-dns-kube-dns:1.23.1").passes("v1.34.3");
+}
+
+#[test]
+fn a_snapshot_with_no_nodes_is_no_pass() {
+    let operator = Operator::new();
+    let index = json!({"kind": "UpkeelSnapshot", "schema": 1, "kinds": {"Node": {"state": "live"}}});
+    operator.write("saved/snapshot.json", index.to_string());
+    operator.write("saved/version.json", json!({"gitVersion": "v1.33.4"}).to_string());
+    operator.run(&["check", "--from", "saved"]).exits(3).says("shows no nodes");
+}
+
+#[test]
+fn a_proxy_with_etcds_label_is_no_member() {
+    let proxy = json!({"metadata": {"namespace": "kube-system", "labels": {"k8s-app": "etcd"}},
+                       "spec": {"containers": [{"name": "proxy", "image": "haproxy:3.0.5"}]}});
+    for hosts in ["192.0.2.1, 192.0.2.2, 192.0.2.3", "192.0.2.7", "etcd.example"] {
+        Dump::of("v1.33.4")
+            .config("kubeadm-config", "ClusterConfiguration", &format!("etcd: {{external: {{endpoints: [{hosts}]}}}}"))
+            .with(objects::merged(bare_pod("proxy", "server-1"), proxy.clone()))
+            .passes("v1.34.3")
+            .never_says("etcd-");
+    }
+    // Even a real one is not kubeadm's to upgrade.
+    Dump::kubeadm("v1.33.4", "3.5.21-0", "etcd: {external: {endpoints: [192.0.2.7]}}").passes("v1.34.3");
+}
+
+#[test]
+fn a_refused_setting_is_found_however_it_is_spelt() {
+    let with = |version, flags: &[&str]| {
+        Dump::kubeadm(version, "3.5.32-0", "dns: {}").static_pods("kube-apiserver", version, flags)
+    };
+    for (flags, word) in [
+        (&["--feature-gates=kube:PodDisruptionConditions=true"][..], "PodDisruptionConditions"),
+        (&["--feature-gates=A=true, PodDisruptionConditions=true"], "PodDisruptionConditions"),
+        (&["--feature-gates", "A=true, NodeSwap = false"], "NodeSwap=false"),
+        (&["sh", "-c", "exec kube-apiserver \\\n --feature-gates='A=true, NodeSwap=false'; true"], "NodeSwap=false"),
+        (&["--runtime-config=api/all=true,networking.k8s.io/v1alpha1=true"], "networking.k8s.io/v1alpha1"),
+        (&["--runtime-config=networking.k8s.io/v1alpha1/ipaddresses=false"], "networking.k8s.io/v1alpha1"),
+    ] {
+        with("v1.33.4", flags).is_blocked("v1.34.3", "removed-flag", &[word]);
+    }
+    with("v1.33.4", &["--runtime-config=networking.k8s.io/v1beta1=true"]).passes("v1.34.3");
+
+    for passed in [
+        &["--kube-controller-arg", "feature-gates=PodDisruptionConditions=true"][..],
+        &["--kube-apiserver-arg", "feature-gates+=PodDisruptionConditions=true"],
+        &["--kubelet-arg", "--feature-gates", "PodDisruptionConditions=true"],
+    ] {
+        let args = json!({"k3s.io/node-args": json!([&["server"], passed].concat()).to_string()});
+        let dump = Dump::of("v1.33.4+k3s1").node("server-1", json!({"metadata": {"annotations": args}}));
+        dump.is_blocked("v1.34.3+k3s1", "removed-flag", &["PodDisruptionConditions"]);
+    }
+}
+
+#[test]
+fn a_built_in_cloud_provider_must_be_left_before_it_goes() {
+    let with = |version, flags: &[&str]| {
+        Dump::kubeadm(version, "3.5.32-0", "dns: {}").static_pods("kube-controller-manager", version, flags)
+    };
+    with("v1.26.15", &["--cloud-provider=aws"]).is_blocked("v1.27.16", "removed-flag", &["=external"]);
+    with("v1.28.15", &["--cloud-provider=gce"]).is_blocked("v1.29.4", "removed-flag", &["off by default"]);
+    let kept_on = ["--cloud-provider=azure", "--feature-gates=DisableCloudProviders=false"];
+    with("v1.28.15", &kept_on).passes("v1.29.4");
+    with("v1.29.4", &kept_on).is_blocked("v1.30.3", "removed-flag", &["removed in 1.30"]);
+    with("v1.30.3", &["--cloud-provider=external"]).passes("v1.31.4");
+}
+
+#[test]
+fn the_gates_of_kubeadm_itself_and_of_its_kubelets_are_read() {
+    let own = Dump::kubeadm("v1.32.3", "3.5.32-0", "featureGates: {EtcdLearnerMode: true}");
+    own.passes("v1.33.4").says("no longer knows feature gate EtcdLearnerMode");
+    let own = Dump::kubeadm("v1.23.5", "3.5.32-0", "featureGates: {IPv6DualStack: true}");
+    own.is_blocked("v1.24.3", "removed-flag", &["IPv6DualStack"]);
+    let kubelets = |gate: &str| {
+        let config = format!("kind: KubeletConfiguration\nfeatureGates:\n  {gate}: true\n");
+        Dump::kubeadm("v1.33.4", "3.5.32-0", "dns: {}").config("kubelet-config", "kubelet", &config)
+    };
+    kubelets("DevicePluginCDIDevices").is_blocked("v1.34.3", "removed-flag", &["configmap/kubelet-config"]);
+    kubelets("NodeSwap").passes("v1.34.3");
+}

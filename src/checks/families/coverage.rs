@@ -9,6 +9,7 @@ use crate::model::{Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(cx.gaps.iter().map(gap));
+    found.extend(no_nodes(cx));
     for kind in needed_kinds(cx) {
         let (name, status) = (kind.qualified_plural(), cx.status(kind));
         if status.state != ReadState::NotCollected {
@@ -80,6 +81,20 @@ fn gap(Gap { place, fault, kind }: &Gap) -> Observation {
             kind.resource().plural
         )),
     }
+}
+
+/// With no node, nearly every check passes for want of anything to look at.
+fn no_nodes(cx: &Context) -> Option<Observation> {
+    let status = &cx.nodes.status;
+    let is_explained = !status.state.is_complete()
+        || status.hidden > 0
+        || !status.undecodable.is_empty()
+        || cx.gaps.iter().any(|gap| gap.kind == Some(Kind::Node));
+    (cx.nodes.is_empty() && !is_explained).then(|| {
+        Observation::general(Id::NotRead, Unknown, "nodes", "The cluster shows no nodes")
+            .evidence(format!("Without nodes, not checked: {}", readers(Kind::Node).join(", ")))
+            .fix("See that this is the cluster you mean, and that your role may see its nodes.\nkubectl get nodes")
+    })
 }
 
 /// Says why `what` is not known, if it is not.

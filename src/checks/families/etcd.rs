@@ -45,7 +45,9 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
     let why = match (node, voter) {
         (Some(node), _) if !node.is_ready() => format!("{name}: the node is not Ready"),
         (_, Some(voter)) => super::nodes::quote(cx, name, voter),
-        _ if etcd.is_external => format!("{name}: its API server, which uses this member, is not ready"),
+        _ if etcd.is_external && cx.component_on(name, "etcd").is_none() => {
+            format!("{name}: its API server, which uses this member, is not ready")
+        }
         _ => format!("{name}: its etcd pod is missing or not ready"),
     };
     // The member in hand is down because it is being upgraded, and resuming is the way to bring it back.

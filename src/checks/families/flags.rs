@@ -2,13 +2,16 @@
 
 use super::kubeadm::etcd_minor_at;
 use crate::checks::Severity::{self, *};
-use crate::checks::context::{Context, kubectl, pod_ref};
+use crate::checks::context::{Context, kubectl, pod_ref, system_config_map};
 use crate::checks::data::{self, KUBEADM, Refusal};
 use crate::checks::observation::Observation;
 use crate::checks::{Id, fold};
-use crate::model::{Distribution, Node, ObjectRef, Pod, component_version, is_component};
+use crate::model::{
+    CHECKED_COMPONENTS, ComponentConfig, Distribution, Node, ObjectRef, Pod, component_version, is_component,
+};
 
-const COMPONENTS: [&str; 5] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd"];
+/// `kubeadm upgrade apply` of 1.24 stops at a gate of its own that it does not know. That of 1.31 says so, and goes on.
+const GATES_TOLERATED_FROM: u32 = 31;
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     if cx.target.is_none() || cx.is_managed() {
@@ -16,7 +19,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
     let Some(present) = cx.present_minor() else { return };
     for pod in cx.pods.in_namespace("kube-system").filter(|pod| !pod.is_finished()) {
-        if let Some(component) = COMPONENTS.into_iter().find(|name| is_component(pod, name)) {
+        if let Some(component) = CHECKED_COMPONENTS.into_iter().find(|name| is_component(pod, name)) {
             found.extend(in_pod(cx, pod, component, present));
         }
     }
@@ -24,7 +27,9 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         found.extend(passed_on(cx, node));
     }
     found.extend(in_kubeadm_config(cx, present));
+    found.extend(kubeadms_own_gates(cx, present));
     found.extend(in_kube_proxy_config(cx, present));
+    found.extend(in_kubelet_config(cx, present));
 }
 
 /// What the component, now at minor `from`, will come to refuse on the way to the target. The earliest is first.
@@ -34,8 +39,9 @@ fn refused<'a>(
     from: u32,
     flags: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> Vec<Refusal> {
-    let mut refused =
-        fold::distinct(flags.flat_map(|(flag, value)| data::refusals_after(from, component, flag, value)));
+    let flags = Vec::from_iter(flags);
+    let each = flags.iter().flat_map(|(flag, value)| data::refusals_after(from, component, flag, value));
+    let mut refused = fold::distinct(each.chain(data::disabled_provider(&flags)));
     refused.retain(|it| if component == "etcd" { etcd_gets_to(cx, it.minor) } else { cx.crosses(from, it.minor) });
     refused.sort();
     refused
@@ -117,8 +123,7 @@ fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
 /// kubeadm writes the static pods anew from this, whatever they have now.
 fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
     let Some(config) = cx.kubeadm_config() else { return Vec::new() };
-    let subject =
-        ObjectRef { kind: "ConfigMap".into(), namespace: "kube-system".into(), name: "kubeadm-config".into() };
+    let subject = system_config_map("kubeadm-config");
     let components = [
         ("kube-apiserver", &config.api_server),
         ("kube-controller-manager", &config.controller_manager),
@@ -133,15 +138,50 @@ fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
     found.collect()
 }
 
+fn kubeadms_own_gates(cx: &Context, present: u32) -> Vec<Observation> {
+    let gates = cx.kubeadm_config().into_iter().flat_map(|config| config.feature_gates.iter());
+    let removed = gates.filter_map(|(gate, _)| data::removed_kubeadm_gate(gate));
+    let subject = system_config_map("kubeadm-config");
+    let seen = |gate: Refusal| {
+        let (severity, effect) = if gate.minor < GATES_TOLERATED_FROM {
+            (Blocker, "will not upgrade with")
+        } else {
+            (Warning, "no longer knows")
+        };
+        let title = format!("kubeadm 1.{} {effect} {}", gate.minor, gate.what);
+        Observation::new(Id::RemovedFlag, severity, subject.clone(), title)
+            .evidence(format!("featureGates in kubeadm-config: {} is {}", gate.what, gate.why()))
+            .fix(format!("Remove it from featureGates.\n{}", kubectl("edit", &subject)))
+            .with_a_run(true)
+    };
+    removed.filter(|gate| cx.crosses(present, gate.minor)).map(seen).collect()
+}
+
 fn in_kube_proxy_config(cx: &Context, present: u32) -> Option<Observation> {
-    let map = cx.config_maps.find("kube-system", "kube-proxy")?;
-    let gates = map.data.kube_proxy.as_ref()?.feature_gates.iter().map(|(gate, value)| format!("{gate}={value}"));
-    let gates: Vec<String> = gates.collect();
+    let config = cx.config_maps.find("kube-system", "kube-proxy")?.data.kube_proxy.as_ref()?;
     // kube-proxy moves after the API servers.
     let pods = cx.pods.in_namespace("kube-system").filter(|pod| is_component(pod, "kube-proxy"));
     let from = pods.filter_map(|pod| Some(component_version(pod, "kube-proxy")?.minor)).fold(present, u32::min);
-    let refused = refused(cx, "kube-proxy", from, gates.iter().map(|gate| ("--feature-gates", gate.as_str())));
-    let subject = ObjectRef::new("ConfigMap", &map.metadata);
+    in_config_map(cx, "kube-proxy", "kube-proxy", config, from)
+}
+
+/// kubeadm writes each kubelet's config anew from this.
+fn in_kubelet_config(cx: &Context, present: u32) -> Option<Observation> {
+    let config = cx.config_maps.find("kube-system", "kubelet-config")?.data.kubelet.as_ref()?;
+    let from = cx.nodes.iter().filter_map(|node| Some(node.version()?.minor)).fold(present, u32::min);
+    in_config_map(cx, "kubelet", "kubelet-config", config, from).filter(|_| cx.distribution == Distribution::Kubeadm)
+}
+
+fn in_config_map(
+    cx: &Context,
+    component: &str,
+    name: &str,
+    config: &ComponentConfig,
+    from: u32,
+) -> Option<Observation> {
+    let gates = Vec::from_iter(config.feature_gates.iter().map(|(gate, value)| format!("{gate}={value}")));
+    let refused = refused(cx, component, from, gates.iter().map(|gate| ("--feature-gates", gate.as_str())));
+    let subject = system_config_map(name);
     let fix = format!("Remove it from featureGates.\n{}", kubectl("edit", &subject));
-    Some(observation("kube-proxy", Blocker, subject, "the kube-proxy ConfigMap", &refused)?.fix(fix))
+    Some(observation(component, Blocker, subject, &format!("the {name} ConfigMap"), &refused)?.fix(fix))
 }

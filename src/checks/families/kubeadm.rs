@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 
 use crate::checks::Id;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, pod_ref};
+use crate::checks::context::{Context, pod_ref, system_config_map};
 use crate::checks::data::{self, EtcdMinor, KUBEADM};
 use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
 use crate::model::text::some_of;
-use crate::model::{Distribution, Manager, ObjectRef, Pod, Version, component_version};
+use crate::model::{Distribution, Manager, Pod, Version, component_version, image};
 
 const EDIT_CONFIG: &str = "kubectl -n kube-system edit configmap kubeadm-config";
 const PLUGIN_CHECK: &str = "CoreDNSUnsupportedPlugins";
@@ -46,12 +46,16 @@ fn pinned_tag<'a>(cx: &Context<'a>) -> Option<&'a str> {
 /// The minor of etcd that the kubeadm of this Kubernetes minor asks for: that of the pinned tag, or else its own.
 pub fn etcd_minor_at(cx: &Context, minor: u32) -> Option<u32> {
     match pinned_tag(cx) {
+        _ if !cx.external_endpoints().is_empty() => None,
         Some(tag) => Some(Version::of_image(&format!("etcd:{tag}"))?.minor),
         None => Some(KUBEADM.etcd_of(minor)?.minor),
     }
 }
 
 fn etcd(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
+    if !cx.external_endpoints().is_empty() {
+        return None;
+    }
     let pods: Vec<&Pod> = cx.servers().filter_map(|node| cx.snapshot.component_on(node.name(), "etcd")).collect();
     let seen = |severity, title: String| {
         let image = |pod: &&Pod| Some(format!("{} runs {}", pod_ref(pod), pod.spec.containers.first()?.image));
@@ -60,6 +64,13 @@ fn etcd(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
             .evidences(pinned_tag(cx).map(|tag| format!("kubeadm-config pins etcd.local.imageTag to {tag}")))
             .objects(pods.iter().map(|pod| pod_ref(pod)))
     };
+    if pods.is_empty() && cx.kubeadm_config().is_some() {
+        let seen = seen(Unknown, "etcd's version cannot be told: no server shows its pod".into())
+            .evidence("kubeadm-config names no external etcd, so kubeadm would upgrade one on each server")
+            .fix("See why they are missing. If etcd runs elsewhere, say so under etcd.external in kubeadm-config.")
+            .fix("kubectl -n kube-system get pods -l component=etcd");
+        return Some(seen);
+    }
     let running = pods.iter().map(|pod| component_version(pod, "etcd").as_ref().map(release)).min()?;
     let is_pin_known = pinned_tag(cx).is_none() || etcd_minor_at(cx, *minors.start()).is_some();
     let Some(mut at) = running.filter(|version| version.major == 3 && is_pin_known) else {
@@ -111,15 +122,22 @@ fn by_way_of(seen: Observation, next: &EtcdMinor, minors: &RangeInclusive<u32>) 
 
 fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     // Cluster API makes new machines, and never runs `kubeadm upgrade`.
-    let config = cx.config_maps.find("kube-system", "coredns").filter(|_| Manager::of(cx).is_none())?;
+    if Manager::of(cx).is_some() {
+        return None;
+    }
+    let config = cx.config_maps.find("kube-system", "coredns");
     let deployment =
         cx.deployments.in_namespace("kube-system").find(|it| it.metadata.labels.is("k8s-app", "kube-dns"))?;
     let image = &deployment.spec.template.spec.containers.first()?.image;
+    // kube-dns has the same label.
+    if config.is_none() && !image::name(image).contains("coredns") {
+        return None;
+    }
     let (rules, first) = (&KUBEADM.coredns, *minors.start());
     let own = rules.of(first).filter(|_| first <= data::newest_minor())?;
     let running = Version::of_image(image).filter(|it| it.suffix().is_empty() && !rules.unknown.contains(it));
     let seen = |title: String| {
-        Observation::new(Id::CoreDnsMigration, Blocker, ObjectRef::new("ConfigMap", &config.metadata), title)
+        Observation::new(Id::CoreDnsMigration, Blocker, system_config_map("coredns"), title)
             .evidence(format!("CoreDNS runs {image}"))
     };
     let skip = |checks: &str| {
@@ -133,7 +151,7 @@ fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     };
     // It looks at the Corefile only when the version changes.
     let minor = minors.clone().find(|minor| rules.of(*minor) != Some(&running))?;
-    let foreign = config.data.corefile_plugins().filter(|(plugin, option)| {
+    let foreign = config?.data.corefile_plugins().filter(|(plugin, option)| {
         !rules.can_migrate(plugin, *option) && (option.is_none() || rules.can_migrate(plugin, None))
     });
     let foreign = distinct(foreign.map(|(plugin, option)| match option {

@@ -1,6 +1,6 @@
 //! Volumes that cannot follow their pods, and replicated storage that is not whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, is_in_hand, kubectl, on, pod_ref, quoted};
@@ -11,11 +11,11 @@ use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let mut homes = Homes::new(cx);
     let mut pinned = BTreeMap::new();
-    let mut in_tree = BTreeMap::new();
+    let mut users = HashMap::new();
     for pod in cx.pods.iter().filter(|pod| pod.spec.claims().next().is_some() && !pod.is_finished()) {
         for volume in cx.volumes_of(pod) {
-            if let Some(plugin) = volume.in_tree_plugin() {
-                in_tree.entry(&volume.metadata.name).or_insert((volume, plugin, pod));
+            if volume.in_tree_plugin().is_some() {
+                users.entry(&volume.metadata.name).or_insert(pod);
             }
             let Some(required) = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref())
             else {
@@ -34,11 +34,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         }
     }
     found.extend(pinned.into_values());
-    found.extend(
-        in_tree.into_values().filter_map(|(volume, plugin, pod)| {
-            removed_plugin(cx, reference(volume), &volume.metadata.name, plugin, pod)
-        }),
-    );
+    bound_volumes(cx, &users, found);
     inline_volumes(cx, found);
     attachments(cx, found);
     found.extend(unhealthy_storage(cx, cx.settings).into_iter().map(|sick| {
@@ -153,6 +149,18 @@ fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Obse
     .together()
 }
 
+/// A claim's volume must still mount when no pod uses it now, as between the runs of a CronJob.
+fn bound_volumes(cx: &Context, users: &HashMap<&Text, &Pod>, found: &mut Vec<Observation>) {
+    let claimed: HashSet<&Text> = cx.claims.iter().map(|claim| &claim.spec.volume_name).collect();
+    for volume in cx.volumes.iter() {
+        let name = &volume.metadata.name;
+        let is_bound = claimed.contains(name) || (!cx.claims.is_complete() && volume.spec.claim_ref.is_some());
+        if let Some(plugin) = volume.in_tree_plugin().filter(|_| is_bound) {
+            found.extend(removed_plugin(cx, reference(volume), name, plugin, users.get(name).copied()));
+        }
+    }
+}
+
 /// Volumes that a pod names itself, with no claim: one for each workload and plugin.
 fn inline_volumes(cx: &Context, found: &mut Vec<Observation>) {
     let mut users = BTreeMap::new();
@@ -165,13 +173,23 @@ fn inline_volumes(cx: &Context, found: &mut Vec<Observation>) {
     }
     found.extend(users.into_iter().filter_map(|((workload, plugin), (volume, pod))| {
         let name = format!("{volume} of {workload}");
-        removed_plugin(cx, workload, &name, plugin, pod)
+        removed_plugin(cx, workload, &name, plugin, Some(pod))
     }));
 }
 
-fn removed_plugin(cx: &Context, subject: ObjectRef, name: &str, plugin: &str, pod: &Pod) -> Option<Observation> {
+fn removed_plugin(
+    cx: &Context,
+    subject: ObjectRef,
+    name: &str,
+    plugin: &str,
+    pod: Option<&Pod>,
+) -> Option<Observation> {
     // It is the kubelet that mounts a volume, and that moves last.
-    let kubelet = cx.node_of(pod).and_then(Node::version).map(|version| version.minor);
+    let kubelet = match pod {
+        Some(pod) => cx.node_of(pod).and_then(Node::version),
+        None => cx.nodes.iter().filter_map(Node::version).min(),
+    };
+    let kubelet = kubelet.map(|version| version.minor);
     let present = cx.present_minor()?.min(kubelet.unwrap_or(u32::MAX));
     let rules = || data::REMOVALS.volume.iter().filter(|rule| rule.plugin == plugin);
     let rule = rules().find(|rule| cx.crosses(present, rule.minor)).or_else(|| rules().next())?;
@@ -201,8 +219,11 @@ fn removed_plugin(cx: &Context, subject: ObjectRef, name: &str, plugin: &str, po
             subject,
             format!("From 1.{} volume {name} needs {needs}", rule.minor),
         )
-        .evidence(format!("{name} is an in-tree {plugin} volume, used by {}{}", pod_ref(pod), on(pod.node())))
-        .objects([pod_ref(pod)])
+        .evidence(match pod {
+            Some(pod) => format!("{name} is an in-tree {plugin} volume, used by {}{}", pod_ref(pod), on(pod.node())),
+            None => format!("{name} is an in-tree {plugin} volume, bound to a claim that no pod uses just now"),
+        })
+        .objects(pod.map(pod_ref))
         .fix(fix)
         .shared(format!("From 1.{} {{n}} {plugin} volumes need {needs}", rule.minor)),
     )

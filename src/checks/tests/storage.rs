@@ -51,13 +51,14 @@ fn an_attachment_must_name_a_node_that_exists() {
 }
 
 #[test]
-fn an_in_tree_volume_in_use_needs_its_driver() {
+fn a_bound_in_tree_volume_needs_its_driver() {
     let ebs = with_volume(World::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
     ebs.is_quiet();
     let ebs = ebs.to("v1.23.5");
     ebs.has("volume-plugin-removed", Blocker).says("ebs.csi.aws.com");
     ebs.clone().set("CSIDriver", "ebs.csi.aws.com", json!({})).is_quiet();
-    ebs.clone().without("Pod", "").is_quiet();
+    ebs.clone().without("Pod", "").has("volume-plugin-removed", Blocker);
+    ebs.clone().without("Pod", "").without("PersistentVolumeClaim", "").is_quiet();
     ebs.with(|snapshot| snapshot.set_state(Kind::CSIDriver, ReadState::NotCollected))
         .has("volume-plugin-removed", Warning);
     with_volume(World::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);

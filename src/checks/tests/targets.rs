@@ -140,7 +140,8 @@ fn the_master_label_matters_only_where_it_is_required() {
     let old = json!([{"key": MASTER, "operator": "Exists"}]);
     let needs_label = world(json!({"nodeSelector": {MASTER: ""}, "tolerations": both}));
     needs_label.has("node-label-removed", Warning).names("ops/tool").says("master label");
-    needs_label.set("Node", "s*", labels(json!({"node.openshift.io/os_id": "rhcos"}))).is_quiet();
+    let openshift = labels(json!({"node.openshift.io/os_id": "rhcos"}));
+    needs_label.without("ConfigMap", "").set("Node", "s*", openshift).is_quiet();
     world(json!({"nodeSelector": {CONTROL_PLANE: ""}, "tolerations": old}))
         .has("node-label-removed", Warning)
         .says("master taint");

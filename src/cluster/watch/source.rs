@@ -9,7 +9,8 @@ use crate::cluster::files::custom_from_json;
 use crate::cluster::store::State;
 use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
 
-const CONFIG_MAPS: [&str; 4] = ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config", "kube-proxy"];
+const CONFIG_MAPS: [&str; 5] =
+    ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config", "kube-proxy", "kubelet-config"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Table {

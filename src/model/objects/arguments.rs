@@ -21,14 +21,20 @@ pub const ETCD_SERVERS: &str = "--etcd-servers";
 const PASSED_ON_TO: [&str; 5] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"];
 
-/// `--name`, or `--name=value` if the value is one that is kept.
-pub(super) fn outline(name: &str, value: &str) -> String {
+/// `--name`, or `--name=value` if the value is one that is kept. What is no flag's name may be a secret.
+pub(super) fn outline(name: &str, value: &str) -> Option<String> {
     let value = value.trim_matches(['"', '\'']);
-    match name {
+    is_flag_name(name).then(|| match name {
         ETCD_SERVERS => format!("{name}={}", Vec::from_iter(value.split(',').map(host)).join(",")),
-        _ if FLAGS_WITH_KEPT_VALUES.contains(&name) => format!("{name}={value}"),
+        _ if FLAGS_WITH_KEPT_VALUES.contains(&name.replace('_', "-").as_str()) => format!("{name}={value}"),
         _ => name.to_owned(),
-    }
+    })
+}
+
+fn is_flag_name(name: &str) -> bool {
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
+    let words = name.strip_prefix("--").filter(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
+    words.is_some_and(|words| words.split(['-', '_']).all(is_word))
 }
 
 /// A flag's name and its value, which is empty unless it was kept.
@@ -43,23 +49,22 @@ pub(super) fn host(url: &str) -> &str {
     end.and_then(|end| rest.get(..end)).unwrap_or(rest)
 }
 
-/// Flags inside a shell string count too.
+/// Flags inside a shell's script count too. That follows `-c`, or opens `args` when `command` ends so.
 pub(super) fn command_outline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Text>, D::Error> {
     let line = Option::<Vec<String>>::deserialize(deserializer)?.unwrap_or_default();
-    let mut words =
-        line.iter().flat_map(|part| part.split_whitespace()).map(|w| w.trim_matches(['"', '\''])).peekable();
-    let mut flags = Vec::new();
-    while let Some(word) = words.next() {
-        if word.starts_with("--") {
-            let (name, value) = word.split_once('=').unwrap_or_else(|| (word, value_among(&mut words)));
-            flags.push(outline(name, value).into());
+    let (mut words, mut may_be_script) = (Vec::new(), true);
+    for part in line {
+        let precedes_script = part == "--" || (part.starts_with('-') && !part.starts_with("--") && part.contains('c'));
+        if may_be_script && !part.starts_with('-') {
+            words.extend(shlex::Shlex::new(&part).map(|word| word.trim_end_matches([';', ')', '&']).to_owned()));
+        } else {
+            words.push(part);
         }
+        may_be_script = precedes_script;
     }
-    Ok(flags.into())
-}
-
-fn value_among<'a>(words: &mut std::iter::Peekable<impl Iterator<Item = &'a str>>) -> &'a str {
-    words.next_if(|next| !next.starts_with('-')).unwrap_or_default()
+    let next = words.iter().skip(1).map(|next| if next.starts_with('-') { "" } else { next }).chain([""]);
+    let flags = words.iter().zip(next).map(|(word, next)| word.split_once('=').unwrap_or((word, next)));
+    Ok(flags.filter_map(|(name, value)| outline(name, value)).map(Text::from).collect())
 }
 
 /// A k3s or RKE2 node's arguments, which may hold tokens and database passwords: its role, its flags' names, and the
@@ -71,17 +76,20 @@ pub(super) fn node_args_outline(json: &str) -> Text {
     while let Some(word) = words.next() {
         let (name, value) = parts(word);
         if receiver(name).is_some() {
-            // The passed flag may come with its dashes or without.
-            let is_passed =
-                |next: &&str| !next.starts_with("--") || next.contains('=') && receiver(parts(next).0).is_none();
+            // The passed flag may come with its dashes or without. If with them, k3s splits its value off.
+            let split_value = words.clone().nth(1).filter(|after| !after.starts_with('-'));
+            let is_passed = |next: &&str| {
+                !next.starts_with("--")
+                    || (receiver(parts(next).0).is_none() && (next.contains('=') || split_value.is_some()))
+            };
             let passed = if value.is_empty() { words.next_if(is_passed).unwrap_or_default() } else { value };
-            let (flag, value) = parts(passed.trim_start_matches('-'));
-            kept.push(if flag.is_empty() {
-                name.into()
-            } else {
-                format!("{name}={}", outline(&format!("--{flag}"), value))
+            let (flag, value) = passed.split_once('=').unwrap_or_else(|| {
+                (passed, split_value.filter(|_| value.is_empty() && passed.starts_with("--")).unwrap_or_default())
             });
-        } else if name.starts_with("--") {
+            // `name+=` adds to a default.
+            let flag = outline(&format!("--{}", flag.trim_start_matches('-').trim_end_matches('+')), value);
+            kept.push(flag.map_or_else(|| name.into(), |flag| format!("{name}={flag}")));
+        } else if is_flag_name(name) {
             kept.push(name.into());
         }
     }
@@ -90,7 +98,10 @@ pub(super) fn node_args_outline(json: &str) -> Text {
 
 /// The component to which an option of k3s or RKE2 passes a flag.
 fn receiver(option: &str) -> Option<&'static str> {
-    let component = option.strip_prefix("--")?.strip_suffix("-arg")?;
+    let component = match option.strip_prefix("--")?.strip_suffix("-arg")? {
+        "kube-controller" => "kube-controller-manager",
+        component => component,
+    };
     PASSED_ON_TO.into_iter().find(|known| *known == component)
 }
 
@@ -141,8 +152,9 @@ mod tests {
 
     #[test]
     fn of_etcds_addresses_only_the_hosts_are_kept() {
-        let kept = outline(ETCD_SERVERS, "https://me:hunter2@192.0.2.1:2379,http://[::1]:2379/,etcd-3?key=hunter2");
+        let kept =
+            outline(ETCD_SERVERS, "https://me:hunter2@192.0.2.1:2379,http://[::1]:2379/,etcd-3?key=hunter2").unwrap();
         assert_eq!(kept, "--etcd-servers=192.0.2.1,[::1],etcd-3");
-        assert_eq!(outline(ETCD_SERVERS, parts(&kept).1), kept);
+        assert_eq!(outline(ETCD_SERVERS, parts(&kept).1).unwrap(), kept);
     }
 }

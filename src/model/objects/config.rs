@@ -1,4 +1,4 @@
-//! The ConfigMaps of CoreDNS, kube-proxy and kubeadm. Each may hold secrets, so only an outline is kept.
+//! The ConfigMaps of CoreDNS, kube-proxy, the kubelet and kubeadm. Each may hold secrets, so only an outline is kept.
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -21,10 +21,12 @@ api_structs! {
         #[serde(rename = "ClusterConfiguration", deserialize_with = "from_yaml", serialize_with = "to_yaml")]
         kubeadm: Option<Box<KubeadmConfig>>,
         #[serde(rename = "config.conf", deserialize_with = "from_yaml", serialize_with = "to_yaml")]
-        kube_proxy: Option<KubeProxyConfig>,
+        kube_proxy: Option<ComponentConfig>,
+        #[serde(deserialize_with = "from_yaml", serialize_with = "to_yaml")]
+        kubelet: Option<ComponentConfig>,
     }
 
-    KubeProxyConfig {
+    ComponentConfig {
         feature_gates: Map<bool>,
     }
 
@@ -34,6 +36,8 @@ api_structs! {
         controller_manager: KubeadmComponent,
         scheduler: KubeadmComponent,
         etcd: KubeadmEtcd,
+        /// kubeadm's own, which are not Kubernetes's.
+        feature_gates: Map<bool>,
     }
 
     KubeadmEtcd {
@@ -104,8 +108,8 @@ fn extra_args_outline<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List
     let of_map = args.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), text(value)));
     let of_list = (args.as_array().into_iter().flatten())
         .map(|arg| arg.as_str().map_or_else(|| (text(&arg["name"]), text(&arg["value"])), parts));
-    let flag = |(name, value): (&str, &str)| outline(&format!("--{}", name.trim_start_matches('-')), value).into();
-    Ok(of_map.chain(of_list).map(flag).collect())
+    let flag = |(name, value): (&str, &str)| outline(&format!("--{}", name.trim_start_matches('-')), value);
+    Ok(of_map.chain(of_list).filter_map(flag).map(Text::from).collect())
 }
 
 /// As kubeadm reads it: a line's first word is a name, and the braces around it say of what.
