@@ -58,6 +58,8 @@ pub struct TableStatus {
     pub undecodable: OrdMap<Key, Text>,
     /// How many more the API server counted than its last list had, as when a proxy filters it.
     pub hidden: usize,
+    /// Of a kind that is read object by object, the names of those that were not read, where that is known.
+    pub unread_names: Vec<&'static str>,
 }
 
 /// Sorted by namespace and name. A copy costs nothing, and shares its rows with the original.

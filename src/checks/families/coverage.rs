@@ -5,14 +5,15 @@ use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Id, storage};
-use crate::model::{Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus};
+use crate::model::{Distribution, Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus, is_component};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(cx.gaps.iter().map(gap));
     found.extend(no_nodes(cx));
     for kind in needed_kinds(cx) {
         let (name, status) = (kind.qualified_plural(), cx.status(kind));
-        if status.state != ReadState::NotCollected {
+        let is_missed = status.unread_names.is_empty() || status.unread_names.iter().any(|name| is_used(cx, name));
+        if status.state != ReadState::NotCollected && is_missed {
             found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers(kind).join(", ")));
         }
         found.extend(hidden(kind, status.hidden));
@@ -48,6 +49,17 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         );
     }
     expired_waivers(cx, found);
+}
+
+/// Whether anything in this cluster reads the object of that name.
+fn is_used(cx: &Context, name: &str) -> bool {
+    match name {
+        "kube-proxy" => {
+            !cx.pods.is_complete() || cx.pods.in_namespace("kube-system").any(|pod| is_component(pod, name))
+        }
+        "kubelet-config" => cx.distribution == Distribution::Kubeadm,
+        _ => true,
+    }
 }
 
 fn readers(kind: Kind) -> Vec<&'static str> {

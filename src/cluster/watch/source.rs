@@ -213,6 +213,8 @@ impl Source {
             let doubt =
                 |part: &&ReadState| (**part == ReadState::Loading, !part.is_complete(), **part != ReadState::Live);
             new = parts.max_by_key(doubt).cloned().unwrap_or(new);
+            let unread = state.parts.iter().filter(|((of, _), part)| of == kind && !part.is_complete());
+            self.status(&mut state.snapshot).unread_names = unread.map(|((_, name), _)| *name).collect();
         }
         std::mem::replace(&mut self.status(&mut state.snapshot).state, new.clone()) != new
     }
