@@ -23,5 +23,5 @@ case $action in
     printf '%s\n' "$script" | sed -n "s/.*set -- k3s \(v[^ ]*\) .*\b600\$/$node \1/p" >>"$STEPS"
     ;;
   watch) if [ -d "$HOME/task-$task" ]; then echo '0 last 0 same-boot'; else echo '0 last unclaimed'; fi ;;
-  *) printf 'upkeel\tfact\tboot-id\tfirst-boot\n' ;;
+  *) printf 'upkeel\tfact\t%s\t%s\n' boot-id first-boot hostname "$node" ;;
 esac
