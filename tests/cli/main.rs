@@ -10,6 +10,7 @@ mod cases;
 mod config;
 mod consent;
 mod console;
+mod defaults;
 mod docs;
 mod dumps;
 mod examples;

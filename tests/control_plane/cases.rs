@@ -1,8 +1,10 @@
 //! Every incident is found live on an API server of its own age, and again in a snapshot of it.
 
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+
 use serde_json::{Value, json};
 
-use crate::support::{Case, Cluster, files_under, seed, wait_until};
+use crate::support::{Case, Cluster, NEW, files_under, seed, wait_until};
 
 fn check_live(case: &Case) {
     let mut objects = seed::read_list(&case.folder().join("objects.json"));
@@ -23,9 +25,9 @@ fn check_live(case: &Case) {
     assert!(live.iter().all(|finding| finding["severity"] != "unknown"), "{}: {live:#?}", case.name);
 
     let folder = operator.home().join("snapshot");
-    operator.run(&["snapshot", "--logs", folder.to_str().unwrap()]).exits(0);
     operator.run(&["snapshot", "plain"]).exits(0);
     assert!(!operator.home().join("plain/logs").exists(), "{}", case.name);
+    operator.run(&["snapshot", "--logs", folder.to_str().unwrap()]).exits(0);
     let saved = case.check(&operator, &["--from", folder.to_str().unwrap()]);
     assert_eq!(without_ages(&saved), without_ages(&live), "{}", case.name);
 }
@@ -48,6 +50,16 @@ fn the_founding_incidents_are_found_on_servers_of_their_own_age() {
 #[test]
 fn the_other_cases_are_found_on_a_real_server() {
     Case::all().iter().filter(|case| !is_old(case)).for_each(check_live);
+}
+
+#[test]
+fn a_snapshot_in_an_open_folder_is_for_its_owner_alone() {
+    let cluster = Cluster::at(NEW).start();
+    let operator = cluster.operator();
+    let folder = operator.home().join("open");
+    std::fs::DirBuilder::new().mode(0o755).create(&folder).unwrap();
+    operator.run(&["snapshot", "open"]).exits(0);
+    assert_eq!(folder.join("version.json").metadata().unwrap().mode() & 0o077, 0);
 }
 
 #[test]
