@@ -10,6 +10,6 @@ mod plan;
 mod rehearsal;
 mod run;
 #[cfg(test)]
-mod stories;
+mod scenario_tests;
 
 pub use cli::main;

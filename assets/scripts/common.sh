@@ -16,8 +16,8 @@ have() { command -v "$1" >/dev/null 2>&1; }
 # Shows a command, then runs it.
 run() { say "+ $*"; "$@"; }
 
-# state_folder NAME: makes a folder under $STATE, which only root may enter.
-state_folder() { mkdir -p "$STATE/$1" && chmod 700 "$STATE"; }
+# state_directory NAME: makes a directory under $STATE, which only root may enter.
+state_directory() { mkdir -p "$STATE/$1" && chmod 700 "$STATE"; }
 
 # retry SECONDS COMMAND...: until it succeeds or the time is up.
 retry() {

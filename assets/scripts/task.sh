@@ -1,6 +1,6 @@
 #!/bin/sh
 # shellcheck disable=SC2153 # STATE comes from common.sh
-# Tasks on a node, which outlive the connection that started them. Each has a folder under /var/lib/upkeel/tasks.
+# Tasks on a node, which outlive the connection that started them. Each has a directory under /var/lib/upkeel/tasks.
 #
 #   start ID SUPERVISOR SCRIPT   run SCRIPT unless ID is claimed
 #   watch ID OFFSET              print the task's output and state as they change, until it ends
@@ -10,7 +10,7 @@
 start() {
   dir=$STATE/tasks/$1
   [ ! -e "$dir/claim" ] || return 0
-  state_folder "tasks/$1"
+  state_directory "tasks/$1"
   find "$STATE/tasks" -mindepth 1 -maxdepth 1 -mtime +90 -exec rm -rf {} + || true
   say "$2" >"$dir/supervise.$$"
   say "$3" >"$dir/script.$$"
@@ -60,7 +60,7 @@ watch() {
 has() { [ -f "$ARTIFACTS/$1" ] && [ "$(sum_of "$ARTIFACTS/$1")" = "$2" ]; }
 
 receive() {
-  state_folder artifacts
+  state_directory artifacts
   part=$ARTIFACTS/.$1.$$
   trap 'rm -f "$part"' EXIT
   cat >"$part" || die "cannot write $ARTIFACTS/$1"

@@ -1,4 +1,4 @@
-//! Ten pods under one budget that each take a second to start, drained from a node of the large cluster.
+//! Ten pods under one PDB that each take a second to start, drained from a node of the large cluster.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -52,7 +52,7 @@ pub fn run(site: &Site, table: &mut Table) {
     let set = merged(objects::deployment("drained", "web", REPLICAS), json!({"kind": "ReplicaSet"}));
     let set = objects::with_pod(set, json!({"spec": {"nodeSelector": {"pool": "drained"}}}));
     cluster.deploy(&objects::slow_to_start(set, 1.0));
-    cluster.protect(&objects::budget("drained", "web", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("drained", "web", json!({"maxUnavailable": 1})));
     join("right");
 
     let seen = Arc::new(Mutex::new(Seen::default()));
@@ -67,7 +67,7 @@ pub fn run(site: &Site, table: &mut Table) {
         let is_empty = || seen.lock().unwrap().pods.values().all(|pod| pod["spec"]["nodeName"] != node);
         running.wait_until("the node to be empty", |_| is_empty());
         let (gone, fewest) = seen.lock().map(|seen| (seen.last_gone.unwrap(), seen.fewest_serving)).unwrap();
-        assert_eq!(fewest, REPLICAS - 1, "the budget was broken");
+        assert_eq!(fewest, REPLICAS - 1, "the PDB was broken");
         let first_write = wait_for("the cordon", || {
             let mut requests = cluster.audit().into_iter().skip(earlier);
             requests.find(|request| request.is_write() && request.resource == "nodes" && request.name == node)
@@ -81,5 +81,5 @@ pub fn run(site: &Site, table: &mut Table) {
     let reboot = cluster.kubelets.reboot_command();
     let roll = ["roll", "--yes", "--only", "kubernetes.io/hostname=right", "--command", &reboot];
     let ours = time("right", site.upkeel(&roll));
-    table.beside("A drain of ten pods under one budget", "s", ours, ("`kubectl drain`", theirs), AtMost(0.25));
+    table.beside("A drain of ten pods under one PDB", "s", ours, ("`kubectl drain`", theirs), AtMost(0.25));
 }

@@ -31,7 +31,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn has_budget(&self) -> bool {
+    pub fn has_pdb(&self) -> bool {
         self.kind != Kind::DaemonSet && self.replicas > 1 && self.number % 5 < 3
     }
 

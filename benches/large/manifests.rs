@@ -233,13 +233,13 @@ pub fn around(app: &App, pods: &[Value]) -> Vec<Value> {
                        "endpoints": pods.iter().map(endpoint).collect::<Vec<_>>()});
     objects.push(object("v1", "Service", app, &app.name, service));
     objects.push(object("discovery.k8s.io/v1", "EndpointSlice", app, &app.name, slice));
-    if app.has_budget() {
+    if app.has_pdb() {
         let allowed = json!({"type": "DisruptionAllowed", "status": "True", "reason": "SufficientPods", "message": "",
                              "observedGeneration": 1, "lastTransitionTime": BORN});
         let status = json!({"observedGeneration": 1, "expectedPods": count, "currentHealthy": count,
                             "desiredHealthy": count - 1, "disruptionsAllowed": 1, "conditions": [allowed]});
-        let budget = json!({"spec": {"selector": own, "maxUnavailable": 1}, "status": status});
-        objects.push(object("policy/v1", "PodDisruptionBudget", app, &app.name, budget));
+        let pdb = json!({"spec": {"selector": own, "maxUnavailable": 1}, "status": status});
+        objects.push(object("policy/v1", "PodDisruptionBudget", app, &app.name, pdb));
     }
     objects
 }

@@ -77,7 +77,7 @@ impl Site {
             .args(["--write-out", "%{time_total} %{size_download}", "--http1.1", "--oauth2-bearer", Cluster::TOKEN])
             // The server indents its answer for a client that calls itself curl, which doubles the size.
             .args(["--user-agent", "transfer", "--cacert"])
-            .arg(self.cluster.folder().join("ca.crt"))
+            .arg(self.cluster.directory().join("ca.crt"))
             .arg(format!("{}/api/v1/pods?resourceVersion=0", self.cluster.url()))
             .output()
             .unwrap();

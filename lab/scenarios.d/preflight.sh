@@ -112,7 +112,7 @@ scenario_leftovers() {
   on w1 "cp -p $unit /root/ && echo Environment=KUBELET_EXTRA_ARGS=--node-ip=10.77.0.12 >>$unit && systemctl daemon-reload"
   on w2 'cp /usr/bin/kubelet /usr/local/bin/ && touch /etc/kubernetes/kubelet.env'
   previews --to "$TO" "$(with_settings 'patches = "/root/patches"' 'apply-args = ["--config", "/root/upgrade.yaml"]')"
-  cp "$OUT" "$STATE/before-the-cures.log"
+  cp "$OUT" "$STATE/before-the-fixs.log"
 
   on cp1 rm /etc/kubernetes/manifests/kube-scheduler.yaml.bak && give_upgrade_config cp1 /root/patches
   on w1 "mkdir -p $own && cp $unit $own/ && systemctl daemon-reload"
@@ -121,7 +121,7 @@ scenario_leftovers() {
   on w1 "rm $own/10-kubeadm.conf && mv /root/10-kubeadm.conf $unit && systemctl daemon-reload"
   never_says "blocker "
 
-  cp "$STATE/before-the-cures.log" "$OUT"
+  cp "$STATE/before-the-fixs.log" "$OUT"
   says "cp1: /etc/kubernetes/manifests/kube-scheduler.yaml.bak is also kube-scheduler"
   says "cp1: /root/upgrade.yaml does not name /root/patches"
   says "w1: $unit is not as its package had it"

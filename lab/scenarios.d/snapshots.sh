@@ -27,12 +27,12 @@ scenario_no_etcdutl() {
 case "$*" in *'snapshot status'* | *'snapshot restore'*) echo 'Manages etcd node snapshots' ;; *) exec "${0%/*}/whole" "$@" ;; esac
 END
   previews --to "$TO"
-  cp "$OUT" "$STATE/before-the-cure.log"
+  cp "$OUT" "$STATE/before-the-fix.log"
   give_program etcdutl
   takes_a_snapshot
   on cp1 "mv $bin/whole $bin/etcdctl && rm /usr/local/bin/etcdutl"
   says "verified by a trial restore: revision"
-  cp "$STATE/before-the-cure.log" "$OUT"
+  cp "$STATE/before-the-fix.log" "$OUT"
   says "blocker snapshot-impossible" && says "Put the etcdutl of an etcd 3.5 release"
 }
 
@@ -46,12 +46,12 @@ scenario_external() {
     systemd-run --quiet --unit etcd etcd \$(sed -n 's/^ *- \\(--.*\\)/\\1/p' /root/etcd.yaml)"
   within 300 has_etcd_pods 0 && within 300 is_settled
   previews --to "$TO"
-  cp "$OUT" "$STATE/before-the-cure.log"
+  cp "$OUT" "$STATE/before-the-fix.log"
   give_program etcdctl
   takes_a_snapshot
   on cp1 "systemctl stop etcd && mv /root/etcd.yaml $manifest && rm /usr/local/bin/etcd{,ctl}"
   within 300 has_etcd_pods 1 && within 300 is_settled
   says "verified by a trial restore: revision"
-  cp "$STATE/before-the-cure.log" "$OUT"
+  cp "$STATE/before-the-fix.log" "$OUT"
   says "blocker snapshot-impossible" && says "etcd is external, and this node has no etcdctl"
 }

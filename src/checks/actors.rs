@@ -4,12 +4,12 @@ use serde::Deserialize;
 
 use super::storage::BUILT_IN;
 use crate::model::{
-    Budget, CustomKind, Labels, Node, ObjectRef, Pod, Snapshot, Text, Timestamp, Workload, image, kured,
+    CustomKind, Labels, Node, ObjectRef, Pod, PodDisruptionBudget, Snapshot, Text, Timestamp, Workload, image, kured,
 };
 
-/// An operator that holds budgets at zero by design, and lets go once the node is cordoned.
+/// An operator that holds PDBs at zero by design, and lets go once the node is cordoned.
 #[derive(Debug, Deserialize)]
-pub struct BudgetOperator {
+pub struct PdbOperator {
     pub name: String,
     group: String,
     #[serde(default)]
@@ -22,18 +22,18 @@ pub struct BudgetOperator {
     pub advice: String,
 }
 
-pub fn budget_operator(budget: &Budget) -> Option<&'static BudgetOperator> {
-    BUILT_IN.operator.iter().find(|operator| operator.owns(budget))
+pub fn pdb_operator(pdb: &PodDisruptionBudget) -> Option<&'static PdbOperator> {
+    BUILT_IN.operator.iter().find(|operator| operator.owns(pdb))
 }
 
-impl BudgetOperator {
-    fn owns(&self, budget: &Budget) -> bool {
-        let meta = &budget.metadata;
+impl PdbOperator {
+    fn owns(&self, pdb: &PodDisruptionBudget) -> bool {
+        let meta = &pdb.metadata;
         let marked =
             |labels: &Labels| labels.iter().any(|(key, _)| self.labels.iter().any(|prefix| key.starts_with(prefix)));
         meta.owner_references.iter().any(|owner| owner.api_version.split('/').next() == Some(&self.group))
             || marked(&meta.labels)
-            || budget.spec.selector.as_ref().is_some_and(|selector| marked(&selector.match_labels))
+            || pdb.spec.selector.as_ref().is_some_and(|selector| marked(&selector.match_labels))
             || (self.namespace.as_ref().is_none_or(|namespace| meta.namespace == **namespace)
                 && self.names.iter().any(|prefix| meta.name.starts_with(prefix)))
     }

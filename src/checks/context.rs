@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
             distribution: Distribution::of(snapshot),
             api_servers: snapshot.api_servers(),
             api: snapshot.api_range(),
-            mid_run: snapshot.nodes.iter().any(is_in_hand),
+            mid_run: snapshot.nodes.iter().any(is_in_progress),
             now: Clock { now: snapshot.now, was_read: Cell::new(false) },
             replaces_nodes: OnceCell::new(),
             events: OnceCell::new(),
@@ -160,7 +160,7 @@ impl<'a> Context<'a> {
     }
 }
 
-pub fn is_in_hand(node: &Node) -> bool {
+pub fn is_in_progress(node: &Node) -> bool {
     node.is_cordoned() && Mark::Cordon.is_ours(node)
 }
 

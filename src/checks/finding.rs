@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Id;
 use crate::model::{Failure, Key, ObjectRef, Text, Timestamp, Version};
 
-/// From the mildest to the gravest.
+/// From the mildest to the most severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -40,8 +40,8 @@ pub struct Finding {
     /// Never cut short. It includes the symptoms folded under this cause.
     pub objects: Vec<ObjectRef>,
     /// The planned run will put this right, so it does not stop arming.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub cured: bool,
+    #[serde(rename = "cured", default, skip_serializing_if = "std::ops::Not::not")]
+    pub resolved_by_upgrade: bool,
     /// The reason that was given for going on in spite of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived: Option<String>,
@@ -50,7 +50,16 @@ pub struct Finding {
 impl Finding {
     pub fn new(id: &str, severity: Severity, title: impl Into<String>) -> Self {
         let (evidence, fix, objects) = Default::default();
-        Self { id: id.into(), severity, title: title.into(), evidence, fix, objects, cured: false, waived: None }
+        Self {
+            id: id.into(),
+            severity,
+            title: title.into(),
+            evidence,
+            fix,
+            objects,
+            resolved_by_upgrade: false,
+            waived: None,
+        }
     }
 
     /// Something that a check needs could not be read. That a target is newer than the data is no failed read.
@@ -59,7 +68,7 @@ impl Finding {
     }
 
     pub fn blocks(&self) -> bool {
-        self.severity == Severity::Blocker && !self.cured && self.waived.is_none()
+        self.severity == Severity::Blocker && !self.resolved_by_upgrade && self.waived.is_none()
     }
 }
 
@@ -99,7 +108,7 @@ pub struct FailingPod {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {
-    /// The gravest first.
+    /// The most severe first.
     pub findings: Vec<Finding>,
     /// Warnings and blockers only.
     pub faults: Vec<Fault>,

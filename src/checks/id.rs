@@ -59,11 +59,11 @@ ids! {
     EtcdNoSpare = "etcd-tolerates-no-loss" "etcd tolerates no loss";
     SharedAddress = "shared-external-address" "{n} external addresses are shared by servers";
     AgentPatchAhead = "agent-patch-ahead" "{n} workers are on a newer patch than their servers";
-    BudgetNever = "budget-never-allows" "{n} budgets can never allow an eviction";
-    BudgetSpent = "budget-spent" "{n} budgets are used up by unready pods";
-    BudgetOverlap = "budget-overlap" "{n} sets of budgets cover the same pods";
-    BudgetNotReleased = "budget-not-released" "{n} operator-managed budgets still hold a cordoned node";
-    BudgetOperator = "budget-operator-managed" "{n} budgets at zero are their operators' to release";
+    PdbNever = "budget-never-allows" "{n} PDBs can never allow an eviction";
+    PdbSpent = "budget-spent" "{n} PDBs are used up by unready pods";
+    PdbOverlap = "budget-overlap" "{n} sets of PDBs cover the same pods";
+    PdbNotReleased = "budget-not-released" "{n} operator-managed PDBs still hold a cordoned node";
+    PdbOperator = "budget-operator-managed" "{n} PDBs at zero are their operators' to release";
     StuckTerminating = "pod-stuck-terminating" "{n} pods are stuck Terminating";
     ToleratesCordon = "pod-tolerates-cordon" "{n} workloads tolerate the cordon";
     VolumeStranded = "volume-unreachable" "{n} volumes are allowed on no node that takes pods";

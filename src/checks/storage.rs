@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::actors::BudgetOperator;
+use super::actors::PdbOperator;
 use super::fold::distinct;
 use super::{Settings, data};
 use crate::model::text::some_of;
@@ -19,7 +19,7 @@ const STALE_AFTER: Duration = Duration::from_secs(300);
 #[derive(Deserialize)]
 pub(super) struct BuiltIn {
     storage: Vec<StorageRule>,
-    pub operator: Vec<BudgetOperator>,
+    pub operator: Vec<PdbOperator>,
 }
 
 pub(super) static BUILT_IN: LazyLock<BuiltIn> =

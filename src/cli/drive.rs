@@ -48,7 +48,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
         settings: config.console,
         target: args.to.clone(),
         suggested: start::demo_target(&args.source),
-        theme_folder: start::theme_folder(),
+        theme_directory: start::theme_directory(),
         contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
         error: warning,
         ..console::Options::default()
@@ -105,7 +105,7 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
 /// The config, and the settings of this operator's unfinished run with any edits to the config since.
 fn with_unfinished_run(common: &Common) -> Result<(Config, Option<Settings>)> {
     let identity = cluster::identify(&common.login())?;
-    let stored = run::stored_settings(&start::state_folder()?, &identity)?;
+    let stored = run::stored_settings(&start::state_directory()?, &identity)?;
     let first_file = stored.as_ref().and_then(|stored| stored.config.as_ref()?.file.as_deref());
     let file = match (common.config.as_deref(), first_file) {
         // Losing the file must not lose the run its hooks.

@@ -27,7 +27,7 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
         CheckFormat::Text => print::page(&text::check(&survey, Paint::for_stdout()))?,
         CheckFormat::Json => print::json(&json::check(&survey))?,
     }
-    // One that an upgrade would cure is still there today.
+    // One that an upgrade would resolve is still there today.
     let is_blocker = |finding: &Finding| finding.severity == Severity::Blocker && finding.waived.is_none();
     Ok(verdict(&survey.findings, is_blocker))
 }
@@ -38,9 +38,9 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let driver = live.as_ref().map(|cluster| driver(cluster, &snapshot, &settings));
     let chosen = driver.as_ref().and_then(|driver| driver.as_deref().ok());
     let mut survey = survey(snapshot, live.as_ref(), chosen, &settings, Some(&args.to)).await;
-    let (mut steps, mut missing_rights) = (Vec::new(), Vec::new());
+    let (mut steps, mut missing_permissions) = (Vec::new(), Vec::new());
     if let Some((cluster, driver)) = live.as_ref().zip(driver) {
-        missing_rights = run::missing_probe_rights(cluster).await;
+        missing_permissions = run::missing_probe_permissions(cluster).await;
         match driver {
             Ok(driver) => {
                 survey.driver = Some(driver.about(&survey.snapshot));
@@ -53,7 +53,7 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
         }
     }
     let hop = survey.plan.hops.first();
-    survey.probe = hop.map(|_| ProbePlan::of(&settings.policy, &survey.snapshot, &steps, &missing_rights));
+    survey.probe = hop.map(|_| ProbePlan::of(&settings.policy, &survey.snapshot, &steps, &missing_permissions));
     match args.output {
         PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,
         PlanFormat::Json => print::json(&json::plan(&survey))?,
@@ -72,15 +72,18 @@ fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit 
     }
 }
 
-pub async fn snapshot(common: &Common, folder: &Path, with_logs: bool) -> Result<Exit> {
+pub async fn snapshot(common: &Common, directory: &Path, with_logs: bool) -> Result<Exit> {
     let live = Source::default();
     let (mut snapshot, _) = read(common, &live, &start::config(common, &live)?.settings(), true).await?;
     if !with_logs {
         snapshot.logs.clear();
     }
-    cluster::write_files(&snapshot, folder)?;
+    cluster::write_files(&snapshot, directory)?;
     let (nodes, pods) = (count(snapshot.nodes.len(), "node"), count(snapshot.pods.len(), "pod"));
-    print::page(&format!("Saved {nodes} and {pods} in {0}. To read it: upkeel check --from {0}\n", folder.display()))?;
+    print::page(&format!(
+        "Saved {nodes} and {pods} in {0}. To read it: upkeel check --from {0}\n",
+        directory.display()
+    ))?;
     Ok(Exit::Fine)
 }
 
@@ -92,7 +95,7 @@ pub fn report(common: &Common, args: &ReportArgs) -> Result<Exit> {
         // The record outlives the cluster's kubeconfig.
         Err(_) => None,
     };
-    let (id, events) = run::history(&start::state_folder()?, identity.as_ref(), args.run.as_deref())?;
+    let (id, events) = run::history(&start::state_directory()?, identity.as_ref(), args.run.as_deref())?;
     let report = Report::of(id, events);
     match args.output {
         ReportFormat::Markdown => print::page(&markdown::report(&report))?,
@@ -109,7 +112,7 @@ pub fn config(common: &Common) -> Result<Exit> {
     let config = file.for_context(context.as_deref())?;
     start::warn(&config, &Settings::default());
     let console =
-        console::Options { settings: config.console, theme_folder: start::theme_folder(), ..Default::default() };
+        console::Options { settings: config.console, theme_directory: start::theme_directory(), ..Default::default() };
     if let Err(error) = console.check() {
         print::remark(&format!("upkeel: warning: {error}"));
     }
@@ -137,7 +140,7 @@ async fn read(
     Ok((cluster.snapshot(), source.is_live().then_some(cluster)))
 }
 
-/// It is only asked questions, so it needs no folder for tasks.
+/// It is only asked questions, so it needs no directory for tasks.
 fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result<Arc<dyn Driver>> {
     drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
 }
@@ -160,7 +163,7 @@ async fn survey(
 
     let request = Request {
         target: target.clone(),
-        way_in: live.and_then(|cluster| cluster.identity().host()),
+        endpoint_host: live.and_then(|cluster| cluster.identity().host()),
         workers_once: settings.policy.workers_once,
         drain: settings.policy.drain.clone(),
         ..Request::default()

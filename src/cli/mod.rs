@@ -69,7 +69,7 @@ async fn dispatch(Args { common, console, action }: Args) -> Result<Exit> {
         Some(Action::Upgrade { to, source, line }) => drive::new_run(&common, &source, Some(to), line).await,
         Some(Action::Roll { source, line }) => drive::new_run(&common, &source, None, line).await,
         Some(Action::Resume(args)) => drive::resume(&common, args).await,
-        Some(Action::Snapshot { folder, logs }) => look::snapshot(&common, &folder, logs).await,
+        Some(Action::Snapshot { directory, logs }) => look::snapshot(&common, &directory, logs).await,
         Some(Action::Report(args)) => look::report(&common, &args),
         Some(Action::Config { example: true }) => print::page(config::EXAMPLE).map(|()| Exit::Fine),
         Some(Action::Config { example: false }) => look::config(&common),

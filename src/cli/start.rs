@@ -16,23 +16,23 @@ use crate::cluster::{self, Cluster, WatchOptions};
 use crate::model::Snapshot;
 use crate::model::text::count;
 use crate::rehearsal::Rehearsal;
-use crate::run::{Settings, Setup, Venue};
+use crate::run::{Backend, Settings, Setup};
 
 /// After this long, a terminal is told what it is waiting for.
 const SLOW: Duration = Duration::from_millis(700);
 
-pub fn folders() -> Option<ProjectDirs> {
+pub fn directories() -> Option<ProjectDirs> {
     ProjectDirs::from("", "", "upkeel")
 }
 
-pub fn theme_folder() -> Option<PathBuf> {
-    folders().map(|folders| folders.config_dir().join("themes"))
+pub fn theme_directory() -> Option<PathBuf> {
+    directories().map(|directories| directories.config_dir().join("themes"))
 }
 
 /// Where this operator's identity and journals live.
-pub fn state_folder() -> Result<PathBuf> {
-    let folders = folders().context("cannot find a home folder for the run's journal: set HOME")?;
-    Ok(folders.state_dir().unwrap_or(folders.data_local_dir()).to_owned())
+pub fn state_directory() -> Result<PathBuf> {
+    let directories = directories().context("cannot find a home directory for the run's journal: set HOME")?;
+    Ok(directories.state_dir().unwrap_or(directories.data_local_dir()).to_owned())
 }
 
 impl Source {
@@ -78,11 +78,11 @@ pub async fn open_on(
     settings: Settings,
     read_only: bool,
 ) -> Result<Setup> {
-    let (cluster, venue) = match rehearsal {
-        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Venue::Rehearsal(rehearsal.driver())),
-        None => (connect(common, &settings).await?, Venue::Real(state_folder()?)),
+    let (cluster, backend) = match rehearsal {
+        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Backend::Rehearsal(rehearsal.driver())),
+        None => (connect(common, &settings).await?, Backend::Real(state_directory()?)),
     };
-    Ok(Setup { cluster, settings, venue, read_only })
+    Ok(Setup { cluster, settings, backend, read_only })
 }
 
 pub async fn connect(common: &Common, settings: &Settings) -> Result<Cluster> {

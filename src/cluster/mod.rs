@@ -113,7 +113,7 @@ impl Cluster {
             match &state.snapshot.status(kind).state {
                 ReadState::Forbidden => Err(anyhow!(
                     "user {user} of context {context} is forbidden to list {plural} across the cluster. \
-                     Ask for the rights in assets/rbac/look.yaml, or pick another --context"
+                     Ask for the permissions in assets/rbac/look.yaml, or pick another --context"
                 )),
                 ReadState::NotServed | ReadState::NotCollected => {
                     Err(anyhow!("{server} serves no {plural}. Check that context {context} names an API server"))

@@ -10,7 +10,7 @@ use super::api::{Api, Call, refusal, timed_out, within};
 use crate::model::{List, ReadState, Reading, Text, Version};
 
 const INTERVAL: Duration = Duration::from_secs(3);
-/// The pace while the server is away, and the least time between two probes.
+/// The pace while the server is unreachable, and the least time between two probes.
 const RETRY: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(8);
 /// Behind a load balancer a server can be upgraded without our losing touch.
@@ -32,10 +32,10 @@ pub async fn run(api: Api) {
         if outcome == Err(timed_out(PATIENCE)) && store.read(|state| state.silent_for()) < INTERVAL {
             continue;
         }
-        let away = outcome.is_err();
+        let unreachable = outcome.is_err();
         record(&api, outcome);
         sleep(RETRY).await;
-        if away || timeout(INTERVAL - RETRY, store.probe_wanted.notified()).await.is_ok() {
+        if unreachable || timeout(INTERVAL - RETRY, store.probe_wanted.notified()).await.is_ok() {
             version_read = None;
         }
     }
@@ -45,7 +45,7 @@ fn record(api: &Api, outcome: Result<Reading<List<Text>>, ApiError>) {
     if outcome.is_ok() {
         api.store.hear();
     }
-    let away = outcome.is_err();
+    let unreachable = outcome.is_err();
     api.store.change_if(|state| match outcome {
         Ok(reading) => {
             // Cut off from etcd, a server keeps its watches open and has nothing to tell them.
@@ -57,7 +57,7 @@ fn record(api: &Api, outcome: Result<Reading<List<Text>>, ApiError>) {
         }
         Err(error) => state.set_fault(Some(error)),
     });
-    api.store.server.send_if_modified(|server| std::mem::replace(&mut server.away, away) != away);
+    api.store.server.send_if_modified(|server| std::mem::replace(&mut server.unreachable, unreachable) != unreachable);
 }
 
 async fn readiness(api: &Api) -> Result<Reading<List<Text>>, ApiError> {

@@ -54,8 +54,8 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
             unwanted.iter().filter_map(|key| logs.remove(key)).count() > 0
         });
         let mut missing: Vec<Sample> = samples.into_iter().filter(|s| !taken.contains_key(&s.request.pod)).collect();
-        let is_away = api.store.server.borrow().away;
-        if is_away {
+        let is_unreachable = api.store.server.borrow().unreachable;
+        if is_unreachable {
             missing.clear();
         }
         let mut tails = futures::stream::iter(missing).map(|sample| fetch(&api, sample)).buffer_unordered(AT_ONCE);
@@ -65,7 +65,7 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
             api.store.change_if(|state| state.snapshot.logs.insert(key.clone(), tail.clone()) != Some(tail));
             taken.insert(key, (sample, retry));
         }
-        if whole && !is_away {
+        if whole && !is_unreachable {
             api.store.change_if(|state| !std::mem::replace(&mut state.logs_sampled, true));
         }
 
@@ -79,7 +79,7 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
             () = sleep(rest) => {}
             () = pods_now(|completed, _| completed) => {}
         }
-        if !is_away {
+        if !is_unreachable {
             timeout(LOOK_AGAIN, pods_now(|completed, changed| completed || changed)).await.ok();
         }
     }

@@ -27,8 +27,8 @@ pub struct Store {
 /// What the watches need to know of the server as a whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Server {
-    /// While it is away only the probe calls.
-    pub away: bool,
+    /// While it is unreachable only the probe calls.
+    pub unreachable: bool,
     /// Rises when the server's version changes, since it may then serve other kinds.
     pub upgrades: u64,
     /// Rises when resource versions go backwards, as after a restore of the datastore.

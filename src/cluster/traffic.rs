@@ -17,7 +17,7 @@ use pods::Progress;
 
 const POLL: Duration = Duration::from_millis(200);
 const CREATE_AGAIN: Duration = Duration::from_secs(1);
-/// Longer than the pause between two requests for `/readyz`, so a server that is silent for this long is away.
+/// Longer than the pause between two requests for `/readyz`, so a server that is silent for this long is unreachable.
 const SILENCE: Duration = Duration::from_secs(5);
 /// The client needs the rest: to start, and about 6 s to be sure of a failure.
 const PEER_SHARE: f64 = 0.4;
@@ -47,7 +47,8 @@ struct Probe<'a> {
     spec: &'a ProbeSpec,
     namespace: &'static str,
     litter: Litter,
-    /// Set if the API was away while the client ran. The client's Service was then down, and its kubelet unheard.
+    /// Set if the API was unreachable while the client ran. The client's Service was then down, and its kubelet
+    /// unheard.
     outage: Option<ApiError>,
 }
 

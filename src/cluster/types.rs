@@ -83,9 +83,9 @@ pub enum Eviction {
     Accepted,
     /// That pod no longer exists: a 404, or another UID under its name.
     Gone,
-    /// A budget refuses for now. This is the server's message.
-    Budget(Text),
-    /// It can never succeed as things stand, as with two budgets on one pod.
+    /// A PDB refuses for now. This is the server's message.
+    RefusedByPdb(Text),
+    /// It can never succeed as things stand, as with two PDBs on one pod.
     Never(Text),
     /// Throttled, refused, or not answered: worth another try.
     Failed(ApiError),
@@ -93,7 +93,7 @@ pub enum Eviction {
 
 /// One verb on one resource, as RBAC has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Right {
+pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,
     /// With its subresource, as in `pods/eviction`.
@@ -102,7 +102,7 @@ pub struct Right {
     pub name: Option<&'static str>,
 }
 
-impl fmt::Display for Right {
+impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
         self.namespace.map_or(Ok(()), |namespace| write!(f, " in {namespace}"))

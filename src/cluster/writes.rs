@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::api::{Call, escaped, not_kubernetes, pod_path, refusal};
-use super::{ApiError, Cluster, Eviction, Right};
+use super::{ApiError, Cluster, Eviction, Permission};
 use crate::model::{Key, Mark, Node, Text};
 
 /// Kubelets and controllers write to a node too, but not this often.
@@ -20,27 +20,27 @@ impl Cluster {
         Ok(self.get(&path).await?.and_then(|lease| lease["spec"]["renewTime"].as_str().map(Text::new)))
     }
 
-    pub async fn missing_rights(&self, rights: &[Right]) -> Result<Vec<Right>, ApiError> {
-        let allowed = futures::future::try_join_all(rights.iter().map(|right| self.may(right))).await?;
-        Ok(rights.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(right, _)| *right).collect())
+    pub async fn missing_permissions(&self, permissions: &[Permission]) -> Result<Vec<Permission>, ApiError> {
+        let allowed = futures::future::try_join_all(permissions.iter().map(|permission| self.may(permission))).await?;
+        Ok(permissions.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(permission, _)| *permission).collect())
     }
 
     /// Teleport allows "in every namespace" to a role that has the right in any one. So a right over pods is also asked
     /// for in a namespace that no role would name.
-    async fn may(&self, right: &Right) -> Result<bool, ApiError> {
-        let is_over_all_pods = right.namespace.is_none() && right.resource.starts_with("pods");
-        let anywhere = Right { namespace: Some(ANY_NAMESPACE), ..*right };
-        Ok(self.review(right).await? && (!is_over_all_pods || self.review(&anywhere).await?))
+    async fn may(&self, permission: &Permission) -> Result<bool, ApiError> {
+        let is_over_all_pods = permission.namespace.is_none() && permission.resource.starts_with("pods");
+        let anywhere = Permission { namespace: Some(ANY_NAMESPACE), ..*permission };
+        Ok(self.review(permission).await? && (!is_over_all_pods || self.review(&anywhere).await?))
     }
 
-    async fn review(&self, right: &Right) -> Result<bool, ApiError> {
-        let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+    async fn review(&self, permission: &Permission) -> Result<bool, ApiError> {
+        let (resource, subresource) = permission.resource.split_once('/').unwrap_or((permission.resource, ""));
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SelfSubjectAccessReview",
             "spec": {"resourceAttributes": {
-                "verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource,
-                "namespace": right.namespace, "name": right.name,
+                "verb": permission.verb, "group": permission.group, "resource": resource, "subresource": subresource,
+                "namespace": permission.namespace, "name": permission.name,
             }},
         });
         let answer = self.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
@@ -123,14 +123,14 @@ fn eviction_outcome(status: StatusCode, body: &str) -> Eviction {
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
     let message = answer["message"].as_str().unwrap_or_default();
     let mut causes = answer["details"]["causes"].as_array().into_iter().flatten();
-    let budget = causes.find(|cause| cause["reason"] == "DisruptionBudget").and_then(|cause| cause["message"].as_str());
-    match (status.as_u16(), budget) {
+    let pdb = causes.find(|cause| cause["reason"] == "DisruptionBudget").and_then(|cause| cause["message"].as_str());
+    match (status.as_u16(), pdb) {
         (200..300, _) => Eviction::Accepted,
-        // A proxy's 404 says nothing of the pod, and a conflict may also be over the budget's own status.
+        // A proxy's 404 says nothing of the pod, and a conflict may also be over the PDB's own status.
         (404, _) if answer["kind"] == "Status" => Eviction::Gone,
         (409, _) if message.contains("UID") => Eviction::Gone,
-        (_, Some(cause)) => Eviction::Budget(Text::redacted(cause)),
-        (429, None) if message.contains("disruption budget") => Eviction::Budget(Text::redacted(message)),
+        (_, Some(cause)) => Eviction::RefusedByPdb(Text::redacted(cause)),
+        (429, None) if message.contains("disruption budget") => Eviction::RefusedByPdb(Text::redacted(message)),
         (500, _) if message.contains("more than one PodDisruptionBudget") => Eviction::Never(Text::redacted(message)),
         _ => Eviction::Failed(refusal(status, body)),
     }

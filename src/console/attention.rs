@@ -1,8 +1,8 @@
 //! Calling the operator back: the bell, the terminal's title and the `notify` hook.
 
 use super::app::{App, Effect};
-use super::screens::card;
-use super::screens::run::in_hand;
+use super::screens::approval;
+use super::screens::run::current_step;
 use crate::model::Text;
 use crate::run::{Asked, Ending, StepStatus};
 
@@ -36,9 +36,9 @@ pub fn call(app: &App) -> Option<Call> {
         return Some(call("ended", None, ending.to_string()));
     }
     match run.question.as_ref().map(|question| &question.about) {
-        Some(Asked::Card(card)) => {
-            let node = card.step.node.as_ref().map(|node| &node.name);
-            Some(call("approval", node, format!("approve: {}", card::verb(&card.step))))
+        Some(Asked::Approval(approval)) => {
+            let node = approval.step.node.as_ref().map(|node| &node.name);
+            Some(call("approval", node, format!("approve: {}", approval::verb(&approval.step))))
         }
         Some(Asked::Hold(hold)) => Some(call("hold", hold.node.as_ref(), format!("held: {}", hold.title))),
         None => {
@@ -64,7 +64,7 @@ pub fn review(app: &mut App) {
         app.effects.push(Effect::Title(title));
     }
 
-    let step = app.live_run().and_then(in_hand).map(|step| step.id.clone());
+    let step = app.live_run().and_then(current_step).map(|step| step.id.clone());
     let called = call.as_ref().map(|call| (call.event, step));
     if std::mem::replace(&mut app.attention.called, called.clone()) != called
         && let Some(call) = call
@@ -77,7 +77,7 @@ pub fn review(app: &mut App) {
 pub fn login_expired(app: &mut App) {
     let call = app.live_run().map(|run| Call {
         event: "action",
-        node: in_hand(run).and_then(|step| step.node.clone()),
+        node: current_step(run).and_then(|step| step.node.clone()),
         message: "waiting for you to log in again".into(),
     });
     ring(app, call);

@@ -12,7 +12,7 @@ use crate::run::View;
 pub enum Trouble {
     None,
     Mild,
-    Grave,
+    Severe,
 }
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl Group {
     pub fn trouble(&self) -> Trouble {
         let of_members = self.members.first().map_or(Trouble::None, |member| member.trouble);
         of_members.max(match self.skew {
-            Some(Skew::Ahead(_) | Skew::Unsupported(_)) => Trouble::Grave,
+            Some(Skew::Ahead(_) | Skew::Unsupported(_)) => Trouble::Severe,
             Some(Skew::AtLimit(_)) => Trouble::Mild,
             _ => Trouble::None,
         })
@@ -92,7 +92,7 @@ impl Fleet {
             });
             let failing_pod = failing.get(node.name()).copied();
             let trouble = if !node.is_ready() || failing_pod.is_some() {
-                Trouble::Grave
+                Trouble::Severe
             } else if node.is_cordoned() || pressures(node).next().is_some() {
                 Trouble::Mild
             } else {

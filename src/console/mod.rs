@@ -58,7 +58,7 @@ pub struct Options {
     /// What the prompt for a version offers, where the cluster itself does not tell.
     pub suggested: Option<Target>,
     /// Where the user's own themes are.
-    pub theme_folder: Option<PathBuf>,
+    pub theme_directory: Option<PathBuf>,
     /// The kubeconfig's, for the picker.
     pub contexts: Vec<Text>,
     /// Shown at once, as when the context that was picked could not be opened.
@@ -78,7 +78,7 @@ pub struct Story {
 impl Options {
     /// Fails if the theme is unknown or its file is broken.
     pub fn check(&self) -> anyhow::Result<()> {
-        let themes = theme::Themes::load(self.theme_folder.as_deref(), theme::Depth::True);
+        let themes = theme::Themes::load(self.theme_directory.as_deref(), theme::Depth::True);
         themes.get(&self.settings.theme).map(drop).map_err(anyhow::Error::msg)
     }
 }

@@ -219,7 +219,7 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
         ),
         Purpose::Answer(_, Wanted::NameToSkipDrain(node)) => by_name(
             "No drain",
-            "Its pods stay on it through the step, whatever their budgets say.",
+            "Its pods stay on it through the step, whatever their PDBs say.",
             node,
             "skip the drain",
         ),
@@ -227,7 +227,7 @@ fn wording(app: &App, purpose: &Purpose) -> Wording {
             by_name("Park", "The node stays cordoned and the run goes on without it.", node, "park")
         }
         Purpose::Answer(_, Wanted::NameToRetry(node)) => {
-            by_name("Retry", "The API server is away, so nothing can be checked first.", node, "retry")
+            by_name("Retry", "The API server is unreachable, so nothing can be checked first.", node, "retry")
         }
         Purpose::Answer(_, Wanted::NameToRollBack(node)) => {
             by_name("Roll back", "The node's previous version is put back.", node, "roll back")

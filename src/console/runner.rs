@@ -46,7 +46,7 @@ pub async fn run(mut session: Session, options: Options) -> anyhow::Result<Exit>
 async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<Text>> {
     tty::require()?;
     let variable = |name: &str| std::env::var(name).ok();
-    let themes = Themes::load(options.theme_folder.as_deref(), Depth::detect(variable));
+    let themes = Themes::load(options.theme_directory.as_deref(), Depth::detect(variable));
     let view = session.views.borrow().clone();
     let app = App::new(options, themes, view, Tty::size()).map_err(anyhow::Error::msg)?;
 

@@ -156,7 +156,7 @@ fn quit(app: &mut App) {
 
 fn suspend(app: &mut App) {
     if is_mid_node(app) {
-        app.say("Not suspended: that would freeze the run with a node in hand.");
+        app.say("Not suspended: that would freeze the run with a node in progress.");
     } else {
         app.effects.push(Effect::Suspend);
     }

@@ -16,9 +16,9 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    /// A file in `folder` with the sum that its makers published. It is not read.
-    pub fn new(folder: &Path, name: &str, published: &str) -> Self {
-        Self { path: folder.join(name), name: name.into(), sha256: published.to_ascii_lowercase() }
+    /// A file in `directory` with the sum that its makers published. It is not read.
+    pub fn new(directory: &Path, name: &str, published: &str) -> Self {
+        Self { path: directory.join(name), name: name.into(), sha256: published.to_ascii_lowercase() }
     }
 
     /// Reads the whole file, so it is for the preflight alone: each node checks its own copy.
@@ -29,9 +29,9 @@ impl Artifact {
     }
 }
 
-/// The names in a folder, sorted.
-pub fn names_in(folder: &Path) -> anyhow::Result<Vec<String>> {
-    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+/// The names in a directory, sorted.
+pub fn names_in(directory: &Path) -> anyhow::Result<Vec<String>> {
+    let entries = std::fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
     let mut names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     Ok(names)
@@ -55,7 +55,7 @@ pub async fn sha256(path: &Path) -> anyhow::Result<String> {
     sum.await?.with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The sum for a file in what `sha256sum` writes. The whole name must match, whatever folder it is listed in.
+/// The sum for a file in what `sha256sum` writes. The whole name must match, whatever directory it is listed in.
 pub fn listed_sum<'a>(list: &'a str, name: &str) -> Option<&'a str> {
     list.trim_start_matches('\u{feff}').lines().find_map(|line| {
         let (sum, file) = line.trim().split_once(char::is_whitespace)?;
@@ -79,8 +79,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_file_with_another_sum_is_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let file = Artifact::new(folder.path(), "k3s", &OF_ABC.to_uppercase());
+        let directory = tempfile::tempdir().unwrap();
+        let file = Artifact::new(directory.path(), "k3s", &OF_ABC.to_uppercase());
         std::fs::write(&file.path, "abc").unwrap();
         assert!(file.verify().await.is_ok());
         std::fs::write(&file.path, "abd").unwrap();

@@ -38,7 +38,7 @@ pub struct Parts<'a> {
     pub why: String,
 }
 
-/// Picks the driver, with the settings' hooks joined to it. It does no IO. `tasks` is the private folder for the
+/// Picks the driver, with the settings' hooks joined to it. It does no IO. `tasks` is the private directory for the
 /// files of tasks that run on this machine. `rolling` is set when the version does not change.
 pub fn choose(
     cluster: &Cluster,
@@ -52,7 +52,8 @@ pub fn choose(
     let tasks = LocalTasks::new(tasks);
     let parts = Parts { cluster, snapshot, settings, tasks: tasks.clone(), nodes: nodes.clone(), rolling, why };
     let driver = make(name, parts)?;
-    // Even with no hooks: a step that is taken over may name some, and a bare driver would take them for the step itself.
+    // Even with no hooks: a step that is taken over may name some, and a bare driver would take them for the step
+    // itself.
     Ok(Arc::new(Hooked { driver, hooks: settings.hooks.clone(), tasks, nodes }))
 }
 

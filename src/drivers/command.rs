@@ -17,7 +17,7 @@ pub struct CommandDriver {
 
 /// `sh -c LINE`, with the step's values in its environment and nowhere else.
 pub fn job(line: &str, task: &Task) -> Job {
-    Job { argv: ["sh", "-c", line].map(String::from).into(), env: task.step.environment(task.first), folder: None }
+    Job { argv: ["sh", "-c", line].map(String::from).into(), env: task.step.environment(task.first), directory: None }
 }
 
 #[async_trait::async_trait]

@@ -79,7 +79,7 @@ impl Driver for Follow {
                 "upkeel takes no datastore snapshot".into(),
                 "This driver has been run only against stand-ins, never a real Rancher, Cluster API or cloud".into(),
             ],
-            rights: Vec::new(),
+            permissions: Vec::new(),
             tasks_are_shared: true,
         }
     }

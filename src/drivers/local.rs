@@ -25,7 +25,7 @@ pub struct Job {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
     /// Where it runs, if not where upkeel was started.
-    pub folder: Option<PathBuf>,
+    pub directory: Option<PathBuf>,
 }
 
 impl Job {
@@ -36,33 +36,37 @@ impl Job {
     }
 }
 
-/// A folder with a folder for each task.
+/// A directory with a directory for each task.
 #[derive(Clone, Debug)]
 pub struct LocalTasks {
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl LocalTasks {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder: std::path::absolute(&folder).unwrap_or(folder) }
+    pub fn new(directory: PathBuf) -> Self {
+        Self { directory: std::path::absolute(&directory).unwrap_or(directory) }
     }
 
     /// Returns once the id is claimed, by this call or an earlier one.
     pub async fn start(&self, id: &str, job: &Job) -> anyhow::Result<()> {
-        let folder = self.folder.join(checked_id(id)?);
-        let claim = folder.join("claim");
+        let directory = self.directory.join(checked_id(id)?);
+        let claim = directory.join("claim");
         if claim.exists() {
             return Ok(());
         }
-        let alive = private_folder(&folder)
-            .and_then(|()| File::options().create(true).append(true).read(true).open(folder.join("alive")))
+        let alive = private_directory(&directory)
+            .and_then(|()| File::options().create(true).append(true).read(true).open(directory.join("alive")))
             .and_then(|file| file.lock_shared().map(|()| file))
-            .with_context(|| format!("cannot write to {}", folder.display()))?;
+            .with_context(|| format!("cannot write to {}", directory.display()))?;
         let mut supervisor = {
             let mut command = detached("sh");
-            command.args(["-c", SUPERVISE, "upkeel-task"]).arg(&folder).args(&job.argv).envs(job.env.iter().cloned());
-            if let Some(folder) = &job.folder {
-                command.current_dir(folder);
+            command
+                .args(["-c", SUPERVISE, "upkeel-task"])
+                .arg(&directory)
+                .args(&job.argv)
+                .envs(job.env.iter().cloned());
+            if let Some(directory) = &job.directory {
+                command.current_dir(directory);
             }
             command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()).spawn().context("cannot start sh")?
         };
@@ -74,39 +78,39 @@ impl LocalTasks {
                 return Ok(());
             }
             if ended || tokio::time::Instant::now() > deadline {
-                bail!("the task could not be recorded in {}: is the disk full?", folder.display());
+                bail!("the task could not be recorded in {}: is the disk full?", directory.display());
             }
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
     pub fn poll(&self, id: &str, offset: u64) -> anyhow::Result<Progress> {
-        let folder = self.folder.join(checked_id(id)?);
+        let directory = self.directory.join(checked_id(id)?);
         let read = || {
             // The state is read first, so that an ended task's output is complete.
-            let state = state(&folder)?;
+            let state = state(&directory)?;
             let mut bytes = Vec::new();
-            if let Some(mut file) = if_present(File::open(folder.join("output")))? {
+            if let Some(mut file) = if_present(File::open(directory.join("output")))? {
                 file.seek(SeekFrom::Start(offset))?;
                 file.take(CHUNK as u64).read_to_end(&mut bytes)?;
             }
             io::Result::Ok(output::progress(state, &bytes, offset, bytes.len() == CHUNK))
         };
-        read().with_context(|| format!("cannot read {}", folder.display()))
+        read().with_context(|| format!("cannot read {}", directory.display()))
     }
 }
 
-fn state(folder: &Path) -> io::Result<TaskState> {
-    if !folder.join("claim").try_exists()? {
+fn state(directory: &Path) -> io::Result<TaskState> {
+    if !directory.join("claim").try_exists()? {
         return Ok(TaskState::Unclaimed);
     }
     // The lock is tried before the status is read: a task writes its status and then lets go.
-    let alive = match if_present(File::open(folder.join("alive")))?.map(|file| file.try_lock()) {
+    let alive = match if_present(File::open(directory.join("alive")))?.map(|file| file.try_lock()) {
         Some(Err(TryLockError::WouldBlock)) => true,
         Some(Err(TryLockError::Error(error))) => return Err(error),
         Some(Ok(())) | None => false,
     };
-    Ok(match if_present(fs::read_to_string(folder.join("exit")))?.and_then(|text| text.trim().parse().ok()) {
+    Ok(match if_present(fs::read_to_string(directory.join("exit")))?.and_then(|text| text.trim().parse().ok()) {
         Some(status) => TaskState::Exited(status),
         None if alive => TaskState::Running,
         None => TaskState::Vanished(
@@ -123,11 +127,11 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-pub fn private_folder(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+pub fn private_directory(directory: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
-/// An id names a folder, and may have come from the run's record in the cluster.
+/// An id names a directory, and may have come from the run's record in the cluster.
 pub fn checked_id(id: &str) -> anyhow::Result<&str> {
     ensure!(!id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'), "`{id}` is not a task's id");
     Ok(id)
@@ -151,7 +155,7 @@ pub fn detached(program: impl AsRef<OsStr>) -> Command {
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|directory| directory.join(name)).find(|path| path.is_file())
 }
 
 #[cfg(test)]
@@ -184,8 +188,8 @@ mod tests {
 
     #[tokio::test]
     async fn of_many_starts_one_runs() {
-        let folder = tempfile::tempdir().unwrap();
-        let tasks = LocalTasks::new(folder.path().join("tasks"));
+        let directory = tempfile::tempdir().unwrap();
+        let tasks = LocalTasks::new(directory.path().join("tasks"));
         assert_eq!(tasks.poll("a", 0).unwrap().state, TaskState::Unclaimed);
         let job = Job::script("t", r#"echo "$1"; echo err >&2; exit 3"#, ["$(id); '"]);
         futures::future::try_join_all((0..8).map(|_| tasks.start("a", &job))).await.unwrap();
@@ -197,8 +201,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_hang_up_does_not_end_it() {
-        let folder = tempfile::tempdir().unwrap();
-        let (tasks, go) = (LocalTasks::new(folder.path().into()), folder.path().join("go"));
+        let directory = tempfile::tempdir().unwrap();
+        let (tasks, go) = (LocalTasks::new(directory.path().into()), directory.path().join("go"));
         kill_process_group(waiting(&tasks, &go).await, Signal::HUP).unwrap();
         fs::write(go, "").unwrap();
         assert_eq!(until(&tasks, "a", ended).await.state, TaskState::Exited(0));
@@ -206,8 +210,8 @@ mod tests {
 
     #[tokio::test]
     async fn it_has_vanished_only_once_its_command_is_gone_too() {
-        let folder = tempfile::tempdir().unwrap();
-        let (tasks, go) = (LocalTasks::new(folder.path().into()), folder.path().join("go"));
+        let directory = tempfile::tempdir().unwrap();
+        let (tasks, go) = (LocalTasks::new(directory.path().into()), directory.path().join("go"));
         kill_process(waiting(&tasks, &go).await, Signal::KILL).unwrap();
         tokio::time::sleep(Duration::from_millis(100)).await;
         assert_eq!(tasks.poll("a", 0).unwrap().state, TaskState::Running);
@@ -217,17 +221,17 @@ mod tests {
 
     #[tokio::test]
     async fn a_start_that_died_before_its_process_began_claimed_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("a")).unwrap();
-        fs::write(folder.path().join("a/alive"), "").unwrap();
-        let tasks = LocalTasks::new(folder.path().into());
+        let directory = tempfile::tempdir().unwrap();
+        fs::create_dir(directory.path().join("a")).unwrap();
+        fs::write(directory.path().join("a/alive"), "").unwrap();
+        let tasks = LocalTasks::new(directory.path().into());
         assert_eq!(tasks.poll("a", 0).unwrap().state, TaskState::Unclaimed);
         tasks.start("a", &Job::script("t", "true", [""])).await.unwrap();
         assert_eq!(until(&tasks, "a", ended).await.state, TaskState::Exited(0));
     }
 
     #[test]
-    fn an_id_cannot_name_another_folder() {
+    fn an_id_cannot_name_another_directory() {
         assert!(LocalTasks::new("/nowhere".into()).poll("../x", 0).is_err());
     }
 }

@@ -34,7 +34,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use sha2::{Digest, Sha256};
 
 use crate::checks::{Finding, Severity};
-use crate::cluster::Right;
+use crate::cluster::Permission;
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
@@ -49,8 +49,8 @@ pub struct About {
     pub why: String,
     /// What arming accepts: that no datastore snapshot is taken, that the driver has met only stand-ins.
     pub caveats: Vec<String>,
-    /// Rights that it needs beside the run's own.
-    pub rights: Vec<Right>,
+    /// Permissions that it needs beside the run's own.
+    pub permissions: Vec<Permission>,
     /// Whether a task that one operator started can be found from another's machine.
     pub tasks_are_shared: bool,
 }
@@ -101,7 +101,7 @@ pub trait Driver: Send + Sync {
     /// the engine passes over ids that it has done.
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step>;
 
-    /// What the step will run, for the card.
+    /// What the step will run, for the approval prompt.
     fn commands(&self, step: &Step, first: bool) -> Vec<String>;
 
     /// The latest patch of a minor by the distribution's channel, and that channel's name, where it answers.

@@ -34,7 +34,7 @@ impl Script {
         self.text_with("")
     }
 
-    /// Its name and arguments, for the card.
+    /// Its name and arguments, for the approval prompt.
     pub fn shown(&self) -> String {
         shown([self.name].into_iter().chain(self.args.iter().map(String::as_str)))
     }

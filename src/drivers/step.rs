@@ -15,7 +15,7 @@ pub struct Step {
     pub id: Text,
     /// `None` for a step on the whole cluster.
     pub node: Option<StepNode>,
-    /// A few words for the card: `upgrade`, `upgrade the control plane`, `take an etcd snapshot`.
+    /// A few words for the approval prompt: `upgrade`, `upgrade the control plane`, `take an etcd snapshot`.
     pub title: Text,
     /// `None` in a roll.
     pub to: Option<Version>,
@@ -125,7 +125,7 @@ pub enum Proof {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
-    /// A dry run, whose output the card shows before the operator approves.
+    /// A dry run, whose output the approval prompt shows before the operator approves.
     Preview,
     /// After approval and before the cordon: downloads, copies, a surge node.
     Prepare,

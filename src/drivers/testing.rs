@@ -12,10 +12,11 @@ pub const SHELL_SYNTAX: &str = r#"$(: >ran)`: >ran`'$(: >ran)'"$(: >ran)";: >ran
 
 /// Whether a real shell, which is given no program to find, takes [`SHELL_SYNTAX`] in this line for code.
 pub fn runs_something_planted(line: &str) -> bool {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let mut shell = std::process::Command::new("/bin/sh");
-    let done = shell.args(["-c", line]).env("PATH", folder.path()).current_dir(folder.path()).output().unwrap();
-    folder.path().join("ran").exists() || String::from_utf8_lossy(&done.stderr).to_lowercase().contains("syntax error")
+    let done = shell.args(["-c", line]).env("PATH", directory.path()).current_dir(directory.path()).output().unwrap();
+    directory.path().join("ran").exists()
+        || String::from_utf8_lossy(&done.stderr).to_lowercase().contains("syntax error")
 }
 
 /// What a script prints in a real shell on this machine.

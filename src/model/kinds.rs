@@ -120,7 +120,7 @@ kinds! {
     HorizontalPodAutoscaler in autoscalers: Named = "autoscaling" ["v1"] "horizontalpodautoscalers";
     FlowSchema in flow_schemas: Named = "flowcontrol.apiserver.k8s.io" ["v1"] "flowschemas";
     PodSecurityPolicy in security_policies: Named = "policy" ["v1beta1"] "podsecuritypolicies";
-    PodDisruptionBudget in budgets: Budget = "policy" ["v1", "v1beta1"] "poddisruptionbudgets";
+    PodDisruptionBudget in pdbs: PodDisruptionBudget = "policy" ["v1", "v1beta1"] "poddisruptionbudgets";
     EndpointSlice in endpoint_slices: EndpointSlice = "discovery.k8s.io" ["v1"] "endpointslices";
     VolumeAttachment in attachments: Attachment = "storage.k8s.io" ["v1"] "volumeattachments";
     CSIDriver in csi_drivers: Named = "storage.k8s.io" ["v1"] "csidrivers";

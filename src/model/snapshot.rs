@@ -230,7 +230,8 @@ impl Snapshot {
         keys.into_iter().filter_map(|key| self.pods.get(key)).collect()
     }
 
-    /// What an operator would call the pod: its Deployment, its other controller, or itself if it is static or has none.
+    /// What an operator would call the pod: its Deployment, its other controller, or itself if it is static or has
+    /// none.
     pub fn workload_of(&self, pod: &Pod) -> ObjectRef {
         let Some(controller) = controller_ref(&pod.metadata).filter(|_| !pod.is_static()) else {
             return ObjectRef::new("Pod", &pod.metadata);
@@ -264,8 +265,8 @@ impl Snapshot {
         table.get(&workload.key())
     }
 
-    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {
-        self.budgets.in_namespace(&pod.metadata.namespace).filter(|budget| budget.covers(pod))
+    pub fn pdbs_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a PodDisruptionBudget> {
+        self.pdbs.in_namespace(&pod.metadata.namespace).filter(|pdb| pdb.covers(pod))
     }
 
     /// The volumes bound to the pod's claims.

@@ -10,7 +10,7 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 /// What a pod mounts to reach its host, and not to keep data there.
 const SYSTEM_PATHS: &str = "/boot /dev /etc /lib /proc /run /sys /var/log /var/run /usr/bin /usr/sbin /usr/lib /usr/lib64 \
     /usr/libexec /usr/share /usr/src /usr/local/bin /var/lib/containerd /var/lib/docker/containers /var/lib/kubelet";
-/// The same, though a folder below one of these may well hold data.
+/// The same, though a directory below one of these may well hold data.
 const SYSTEM_ROOTS: [&str; 3] = ["/", "/usr", "/var/lib/docker"];
 
 /// The data that would go with this machine if it were deleted now.
@@ -85,7 +85,7 @@ fn is_only_read(pod: &Pod, volume: &Text) -> bool {
 fn can_hold_data(HostPath { path, r#type }: &HostPath) -> bool {
     let path = Path::new(path.as_str());
     let is_the_systems = SYSTEM_ROOTS.iter().any(|root| path == Path::new(root))
-        || SYSTEM_PATHS.split(' ').any(|folder| path.starts_with(folder));
+        || SYSTEM_PATHS.split(' ').any(|directory| path.starts_with(directory));
     !is_the_systems && !matches!(r#type.as_str(), "Socket" | "CharDevice")
 }
 

@@ -1,4 +1,4 @@
-//! What a node's card adds to the forecast.
+//! What a node's approval prompt adds to the forecast.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,4 +1,5 @@
-//! How the Job controller counts an eviction: as a failure of the pod, unless the Job's `podFailurePolicy` says otherwise.
+//! How the Job controller counts an eviction: as a failure of the pod, unless the Job's `podFailurePolicy` says
+//! otherwise.
 
 use crate::model::{Pod, PodFailureRule, Snapshot, Workload};
 

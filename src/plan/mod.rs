@@ -1,12 +1,12 @@
 //! Hops, node order, drain verdicts and the forecast. The preview and the run call the same functions.
 
-mod budget;
 mod erased;
 mod forecast;
 mod hints;
 mod hops;
 mod jobs;
 mod order;
+mod pdb;
 mod review;
 mod rule;
 mod standing;
@@ -16,11 +16,11 @@ mod tests;
 mod types;
 mod verdict;
 
-pub use budget::{Eviction, budget_status, eviction};
 pub use erased::{erased_with, list_erased};
 pub use forecast::{fits_elsewhere, forecast_node, make, place};
 pub use hints::{last_node_behind, proposes_no_drain};
 pub use hops::{rest_of_hop, route, workers_once_saves};
+pub use pdb::{Eviction, eviction, pdb_status};
 pub use review::review;
 pub use rule::permits;
 pub use target::resolve;

@@ -25,17 +25,17 @@ enum Place {
     Ordinary,
     /// Its step is the likeliest to hold the run.
     WorkerDown,
-    WayIn,
+    EndpointNode,
 }
 
 pub(super) fn turns(snapshot: &Snapshot, now: &Standings, etcd: &Etcd, request: &Request) -> Vec<Turn> {
     let asked: HashMap<_, _> = request.order.iter().enumerate().rev().map(|(place, name)| (name, place)).collect();
-    let way_in = request.way_in.as_ref().and_then(|host| way_in(now, host));
-    let canary = canary(snapshot, now, way_in);
+    let endpoint_node = request.endpoint_host.as_ref().and_then(|host| endpoint_node(now, host));
+    let canary = canary(snapshot, now, endpoint_node);
     let members: HashMap<_, _> = etcd.members.iter().map(|member| (&member.node, member.healthy)).collect();
     let place = |at: usize| match &now.nodes[at] {
         server if server.role != Role::Worker && !server.node.is_ready() => Place::ServerDown,
-        _ if way_in == Some(at) => Place::WayIn,
+        _ if endpoint_node == Some(at) => Place::EndpointNode,
         _ if canary == Some(at) => Place::Canary,
         worker if !worker.node.is_ready() => Place::WorkerDown,
         _ => Place::Ordinary,
@@ -54,14 +54,14 @@ pub(super) fn turns(snapshot: &Snapshot, now: &Standings, etcd: &Etcd, request: 
         Place::ServerDown => Some("first: it is not Ready"),
         Place::Canary if asked.is_empty() => Some("canary"),
         Place::WorkerDown => Some("not Ready"),
-        Place::WayIn => Some("upkeel's way in"),
+        Place::EndpointNode => Some("the API endpoint's node"),
         Place::Canary | Place::Ordinary => None,
     };
     order.into_iter().map(|node| Turn { node, note: note(node) }).collect()
 }
 
 /// The one node that has the API server's address. A load balancer's, or one that nodes share, tells nothing.
-fn way_in(now: &Standings, host: &str) -> Option<usize> {
+fn endpoint_node(now: &Standings, host: &str) -> Option<usize> {
     let host = host.trim_matches(['[', ']']);
     let short = host.split('.').next().filter(|_| host.parse::<IpAddr>().is_err());
     let has_it = |node: &Node| {
@@ -74,10 +74,12 @@ fn way_in(now: &Standings, host: &str) -> Option<usize> {
 }
 
 /// The worker of the first zone that has least to lose. One that takes no pods would prove nothing.
-fn canary(snapshot: &Snapshot, now: &Standings, way_in: Option<usize>) -> Option<usize> {
+fn canary(snapshot: &Snapshot, now: &Standings, endpoint_node: Option<usize>) -> Option<usize> {
     let in_service = |node: &Node| node.is_ready() && (!node.is_cordoned() || Mark::Cordon.is_ours(node));
     let mut workers: Vec<usize> = (0..now.nodes.len())
-        .filter(|at| now.nodes[*at].role == Role::Worker && in_service(now.nodes[*at].node) && way_in != Some(*at))
+        .filter(|at| {
+            now.nodes[*at].role == Role::Worker && in_service(now.nodes[*at].node) && endpoint_node != Some(*at)
+        })
         .collect();
     if workers.len() < 2 {
         return None;

@@ -1,4 +1,4 @@
-//! What a plan means for the findings: which it cures, and what is wrong with the plan itself.
+//! What a plan means for the findings: which it resolves, and what is wrong with the plan itself.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -8,12 +8,12 @@ use crate::checks::{Diagnosis, Finding, Severity};
 use crate::model::text::some_of;
 use crate::model::{ApiRange, Distribution, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
 
-/// Sets `cured` on the findings that the plan puts right, and adds the plan's own findings.
+/// Sets `resolved_by_upgrade` on the findings that the plan puts right, and adds the plan's own findings.
 pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
     let walk = Walk::along(snapshot, plan);
     let own = [walk.out_of_order(), walk.left_behind(), walk.hosted(plan)];
     for finding in &mut diagnosis.findings {
-        finding.cured = walk.refused.is_none() && !walk.visited.is_empty() && walk.cures(finding);
+        finding.resolved_by_upgrade = walk.refused.is_none() && !walk.visited.is_empty() && walk.resolves(finding);
     }
     for finding in own.into_iter().flatten() {
         diagnosis.findings.retain(|earlier| earlier.id != finding.id);
@@ -53,7 +53,7 @@ impl<'a> Walk<'a> {
         Self { snapshot, start, end_api: end.api(), end, visited, refused }
     }
 
-    fn cures(&self, finding: &Finding) -> bool {
+    fn resolves(&self, finding: &Finding) -> bool {
         let Some(api) = &self.end_api else { return false };
         let named = |kind: &'static str| finding.objects.iter().filter(move |object| object.kind == kind);
         let every_kubelet = |holds: &dyn Fn(&Version) -> bool| {

@@ -27,7 +27,7 @@ fn keeps_quorum(etcd: &Etcd, node: &Node) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "etcd has {} of {} members healthy and needs {} for its quorum, so {} cannot restart. Mend {} first",
+        "etcd has {} of {} members healthy and needs {} for its quorum, so {} cannot restart. Fix {} first",
         etcd.healthy(),
         etcd.size(),
         etcd.quorum(),

@@ -18,7 +18,8 @@ pub struct Request {
     /// Nodes that this run does not touch.
     pub leave_out: Vec<Text>,
     /// The host of the API server's address, so that the node that upkeel comes in by can go last.
-    pub way_in: Option<Text>,
+    #[serde(rename = "way_in")]
+    pub endpoint_host: Option<Text>,
     /// Take the control plane through as many hops as skew allows before the workers move.
     pub workers_once: bool,
     pub drain: DrainOptions,
@@ -106,9 +107,9 @@ pub struct PodForecast {
     pub outcome: Outcome,
     pub reason: Text,
     pub workload: ObjectRef,
-    /// The budget that paces or blocks its eviction.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub budget: Option<Text>,
+    /// The PDB that paces or blocks its eviction.
+    #[serde(rename = "budget", skip_serializing_if = "Option::is_none")]
+    pub pdb: Option<Text>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
     /// Only a long one, of a pod that the drain waits for.

@@ -140,7 +140,8 @@ impl Rehearsal {
         self.shared.look().test.refusals.push((part.into(), code, times));
     }
 
-    /// Each request whose `METHOD /path` contains `part` is this long on its way, and is dropped if its sender gives up.
+    /// Each request whose `METHOD /path` contains `part` is this long on its way, and is dropped if its sender gives
+    /// up.
     pub fn delay(&self, part: &str, delay: Duration) {
         self.shared.look().test.delays.push((part.into(), delay));
     }

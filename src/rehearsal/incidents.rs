@@ -37,7 +37,7 @@ fn cluster(servers: usize, version: &str, on_every_node: Value, on_servers: Valu
     (names("cp", servers).iter().chain(&names("worker", 2)))
         .fold(sample, |sample, name| sample.patch("Node", name, on_every_node.clone()))
         .app("shop", "web", &["worker-1", "worker-2"])
-        .budget("shop", "web", 1)
+        .pdb("shop", "web", 1)
 }
 
 fn kops(version: &str) -> Sample {
@@ -219,7 +219,7 @@ pub fn legacy_crds() -> Result<Snapshot> {
     rke1("v1.23.4").build()
 }
 
-pub fn mend_the_crds(world: &mut World) {
+pub fn fix_the_crds(world: &mut World) {
     for crd in world.state.crds.iter().cloned().collect::<Vec<Crd>>() {
         let spec = crate::model::CrdSpec { preserve_unknown_fields: false, ..crd.spec.clone() };
         world.put(Object::CustomResourceDefinition(Crd { spec, ..crd }));
@@ -246,7 +246,7 @@ pub fn failed_network_job() -> Result<Snapshot> {
 }
 
 pub fn let_the_job_succeed(world: &mut World) {
-    mend_the_crds(world);
+    fix_the_crds(world);
     keys_of(world, NETWORK_JOB).iter().for_each(|pod| world.delete(Kind::Pod, pod));
     if let Some(mut job) = world.state.jobs.find(SYSTEM, NETWORK_JOB).cloned() {
         let now = world.state.now;
@@ -265,14 +265,15 @@ mod tests {
     use crate::plan::{self, Request};
     use crate::rehearsal::{Rehearsal, SCENARIOS};
 
-    /// The ids of the warnings and blockers that the plan does not cure.
+    /// The ids of the warnings and blockers that the plan does not resolve.
     fn troubles(snapshot: &Snapshot, target: &str) -> Vec<String> {
         let target = plan::resolve(snapshot, &target.parse().unwrap()).unwrap();
         let mut diagnosis = checks::diagnose(snapshot, &checks::Settings::default(), Some(&target));
         let plan = plan::route(snapshot, &Request { target: Some(target), ..Request::default() }).unwrap();
         plan::review(snapshot, &plan, &mut diagnosis);
-        let grave = diagnosis.findings.iter().filter(|found| found.severity >= Severity::Warning && !found.cured);
-        grave.map(|found| found.id.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+        let severe =
+            diagnosis.findings.iter().filter(|found| found.severity >= Severity::Warning && !found.resolved_by_upgrade);
+        severe.map(|found| found.id.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     #[tokio::test(start_paused = true)]

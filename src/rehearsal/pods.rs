@@ -72,10 +72,10 @@ impl World {
         changed.iter().for_each(|workload| self.write_status(workload));
         let namespaces: BTreeSet<&Text> = changed.iter().map(|workload| &workload.namespace).collect();
         let state = self.state.clone();
-        for budget in namespaces.into_iter().flat_map(|namespace| state.budgets.in_namespace(namespace)) {
-            let status = plan::budget_status(&state, budget);
-            if status != budget.status {
-                self.put(Object::PodDisruptionBudget(crate::model::Budget { status, ..budget.clone() }));
+        for pdb in namespaces.into_iter().flat_map(|namespace| state.pdbs.in_namespace(namespace)) {
+            let status = plan::pdb_status(&state, pdb);
+            if status != pdb.status {
+                self.put(Object::PodDisruptionBudget(crate::model::PodDisruptionBudget { status, ..pdb.clone() }));
             }
         }
     }

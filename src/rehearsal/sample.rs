@@ -6,7 +6,9 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::pods::{name_suffix, running};
-use crate::model::{Budget, Kind, LogTail, Object, Pod, PodStatus, ReadState, Snapshot, Text, Timestamp, merge_patch};
+use crate::model::{
+    Kind, LogTail, Object, Pod, PodDisruptionBudget, PodStatus, ReadState, Snapshot, Text, Timestamp, merge_patch,
+};
 use crate::plan;
 
 /// 2026-06-01, 02:00 UTC. A fixed time keeps the demo's findings the same from year to year.
@@ -143,8 +145,8 @@ impl Sample {
         nodes.iter().fold(sample, |sample, node| sample.pod(namespace, ("ReplicaSet", &set), &template, node))
     }
 
-    /// A budget over the app of that name.
-    pub fn budget(self, namespace: &str, name: &str, max_unavailable: u32) -> Self {
+    /// A PDB over the app of that name.
+    pub fn pdb(self, namespace: &str, name: &str, max_unavailable: u32) -> Self {
         self.with(json!({
             "kind": "PodDisruptionBudget",
             "metadata": {"namespace": namespace, "name": name},
@@ -202,9 +204,9 @@ impl Sample {
             snapshot.logs.insert(pod.metadata.key(), LogTail::Lines(log.into()));
             snapshot.apply(Object::Pod(pod));
         }
-        for budget in snapshot.clone().budgets.iter() {
-            let status = plan::budget_status(&snapshot, budget);
-            snapshot.apply(Object::PodDisruptionBudget(Budget { status, ..budget.clone() }));
+        for pdb in snapshot.clone().pdbs.iter() {
+            let status = plan::pdb_status(&snapshot, pdb);
+            snapshot.apply(Object::PodDisruptionBudget(PodDisruptionBudget { status, ..pdb.clone() }));
         }
         Ok(snapshot)
     }

@@ -41,7 +41,7 @@ pub const SCENARIOS: &[Scenario] = &[
             happened: "One system-upgrade-controller Plan covered every role. It took worker-2 to 1.20 before the \
                 1.19 servers, and that node's networking died.",
             way_out: "Label the nodes so that the Plan keeps off them. Then upgrade to the agent's version: the \
-                plan takes the servers first, and reads the blocker as cured by this run.",
+                plan takes the servers first, and reads the blocker as resolved by this upgrade.",
             fix: Some(incidents::keep_the_plan_off),
         }),
     },
@@ -67,7 +67,7 @@ pub const SCENARIOS: &[Scenario] = &[
             happened: "Two servers shared one external address, and their etcd tolerated no loss. The agents \
                 already ran v1.21.7+k3s1, and the servers would not start on it (k3s-io/k3s#4644).",
             way_out: "Ask for that version, and read the findings. Ask for 1.21 instead to get a good patch. Each \
-                server's restart is then an outage that you confirm on its card.",
+                server's restart is then an outage that you confirm on its approval prompt.",
             fix: None,
         }),
     },
@@ -135,7 +135,7 @@ pub const SCENARIOS: &[Scenario] = &[
                 cluster before that upgrade.",
             way_out: "upkeel names the CRDs before anything is touched. Set the field to false on each, and \
                 upgrade.",
-            fix: Some(incidents::mend_the_crds),
+            fix: Some(incidents::fix_the_crds),
         }),
     },
     Scenario {
@@ -170,9 +170,9 @@ fn skew() -> anyhow::Result<Snapshot> {
         .kubelet("worker-3", "v1.34.3")
         .crashloop("worker-3", &log)
         .app("shop", "web", &["worker-1", "worker-1", "worker-2"])
-        .budget("shop", "web", 1)
+        .pdb("shop", "web", 1)
         .app("shop", "search", &["worker-1", "worker-2"])
         .app("shop", "checkout", &["worker-1", "worker-2"])
-        .budget("shop", "checkout", 1)
+        .pdb("shop", "checkout", 1)
         .build()
 }

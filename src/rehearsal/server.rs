@@ -163,11 +163,10 @@ impl Call<'_> {
         match plan::eviction(&world.state, pod) {
             Eviction::Allowed => world.terminate(pod.clone()),
             Eviction::Ambiguous { .. } => return Err(refuse(500, "This pod has more than one PodDisruptionBudget")),
-            Eviction::Refused { budget } => {
-                let status = world.state.budgets.find(&key.namespace, &budget).map(|budget| &budget.status);
+            Eviction::Refused { pdb } => {
+                let status = world.state.pdbs.find(&key.namespace, &pdb).map(|pdb| &pdb.status);
                 let (needs, has) = status.map_or((0, 0), |status| (status.desired_healthy, status.current_healthy));
-                let cause =
-                    format!("The disruption budget {budget} needs {needs} healthy pods and has {has} currently");
+                let cause = format!("The PodDisruptionBudget {pdb} needs {needs} healthy pods and has {has} currently");
                 let mut refusal = refuse(429, "the pod's disruption budget refuses");
                 refusal.0["details"] = json!({"causes": [{"reason": "DisruptionBudget", "message": cause}]});
                 return Err(refusal);

@@ -17,7 +17,7 @@ pub async fn connected(sample: Sample) -> (Rehearsal, Cluster) {
 }
 
 pub fn small() -> Sample {
-    Sample::kubeadm(1, 2, "v1.33.4").app("shop", "web", &["worker-1", "worker-1"]).budget("shop", "web", 1)
+    Sample::kubeadm(1, 2, "v1.33.4").app("shop", "web", &["worker-1", "worker-1"]).pdb("shop", "web", 1)
 }
 
 /// Waits on the cluster's own notice of change, and returns how long it took.
@@ -67,14 +67,14 @@ async fn an_outage_is_stale_soon_and_live_only_with_what_was_missed() {
         }
         sleep(Duration::from_secs(300)).await;
         assert!(matches!(cluster.link(), Link::Stale { age, .. } if age.as_secs() >= 300));
-        assert_eq!(cluster.snapshot().budgets.status.state, ReadState::Stale);
+        assert_eq!(cluster.snapshot().pdbs.status.state, ReadState::Stale);
 
         let before = lists(&rehearsal);
         rehearsal.set_api(ApiState::Up);
         assert!(until(&cluster, |_, link| link.is_live()).await.as_secs() < 15);
         assert!(!cluster.snapshot().pods.get(&pod).unwrap().is_ready());
         assert!(cluster.snapshot().node("worker-2").is_none());
-        until(&cluster, |snapshot, _| snapshot.budgets.status.state == ReadState::Live).await;
+        until(&cluster, |snapshot, _| snapshot.pdbs.status.state == ReadState::Live).await;
         sleep(Duration::from_secs(30)).await;
         // The nodes and the failing pod's log, or else each source once.
         assert!(lists(&rehearsal) - before <= if restarts { Kind::ALL.len() + 3 } else { 2 });
@@ -106,9 +106,9 @@ async fn one_refusal_is_no_verdict_and_a_lasting_one_is_tried_again() {
     cluster.loaded().await.unwrap();
     let snapshot = cluster.snapshot();
     assert_eq!(snapshot.deployments.status.state, ReadState::Live);
-    assert_eq!(snapshot.budgets.status.state, ReadState::Forbidden);
+    assert_eq!(snapshot.pdbs.status.state, ReadState::Forbidden);
     assert!(matches!(snapshot.jobs.status.state, ReadState::Failed(_)));
-    assert!(until(&cluster, |snapshot, _| snapshot.budgets.len() == 1).await.as_secs() > 30);
+    assert!(until(&cluster, |snapshot, _| snapshot.pdbs.len() == 1).await.as_secs() > 30);
 }
 
 #[tokio::test(start_paused = true)]
@@ -153,14 +153,16 @@ async fn a_mass_failure_costs_a_few_logs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_paces_evictions_and_replacements_go_elsewhere() {
+async fn a_pdb_paces_evictions_and_replacements_go_elsewhere() {
     let (rehearsal, cluster) = connected(small()).await;
     rehearsal.refuse("PATCH", 409, 2);
     cluster.set_mark("worker-1", Mark::Cordon, Some(&"run".into())).await.unwrap();
     let pods: Vec<_> = rehearsal.state().pods.in_namespace("shop").map(|pod| pod.metadata.clone()).collect();
     assert_eq!(cluster.evict(&pods[0].key(), "another").await, Eviction::Gone);
     assert_eq!(cluster.evict(&pods[0].key(), &pods[0].uid).await, Eviction::Accepted);
-    assert!(matches!(cluster.evict(&pods[1].key(), &pods[1].uid).await, Eviction::Budget(why) if why.contains("web")));
+    assert!(
+        matches!(cluster.evict(&pods[1].key(), &pods[1].uid).await, Eviction::RefusedByPdb(why) if why.contains("web"))
+    );
     until(&cluster, |snapshot, _| snapshot.pods_on("worker-2").any(|p| p.metadata.namespace == "shop" && p.is_ready()))
         .await;
     assert_eq!(cluster.evict(&pods[1].key(), &pods[1].uid).await, Eviction::Accepted);

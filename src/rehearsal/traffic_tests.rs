@@ -135,9 +135,9 @@ async fn probes_are_kept_apart_in_lists_watches_and_files() {
         format!("{pods} | {}", Vec::from_iter(snapshot.probes.keys().map(|key| key.name.as_str())).join(" "))
     };
     assert_eq!(names(cluster.snapshot()), "other upkeel-probe-b | upkeel-probe-a");
-    let folder = tempfile::tempdir().unwrap();
-    write_files(&cluster.snapshot(), folder.path()).unwrap();
-    assert_eq!(names(read_files(&[folder.path().into()], &[]).unwrap()), names(cluster.snapshot()));
+    let directory = tempfile::tempdir().unwrap();
+    write_files(&cluster.snapshot(), directory.path()).unwrap();
+    assert_eq!(names(read_files(&[directory.path().into()], &[]).unwrap()), names(cluster.snapshot()));
 
     rehearsal.apply(probe_pod("upkeel-probe-a", json!({})));
     rehearsal.apply(probe_pod("upkeel-probe-b", label));

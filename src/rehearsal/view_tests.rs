@@ -19,7 +19,7 @@ async fn agrees(cluster: &Cluster) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_change_that_a_stalled_watch_hides_is_noticed_and_mended() {
+async fn each_change_that_a_stalled_watch_hides_is_noticed_and_fixed() {
     let (rehearsal, cluster) = connected(small()).await;
     rehearsal.stall_pod_watches(true);
     let changes: [fn(&Rehearsal); 3] = [

@@ -64,7 +64,7 @@ pub enum Answer {
     Defer,
     Stop,
     CheckAgain,
-    /// The name is needed only while the API is away.
+    /// The name is needed only while the API is unreachable.
     Retry {
         typed: String,
     },

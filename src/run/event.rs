@@ -79,18 +79,18 @@ pub struct Event {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Text>,
     #[serde(flatten)]
-    pub what: Happened,
+    pub what: EventKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
-pub enum Happened {
+pub enum EventKind {
     Armed {
         by: Text,
         context: Text,
         driver: Text,
         to: Option<Version>,
-        cluster: Census,
+        cluster: ClusterSummary,
     },
     Resumed {
         by: Text,
@@ -148,7 +148,7 @@ pub enum Happened {
     },
     Ended {
         ending: Ending,
-        cluster: Census,
+        cluster: ClusterSummary,
         /// The nodes that keep our cordon, as they have not been found sound.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         left_cordoned: Vec<Text>,
@@ -157,7 +157,7 @@ pub enum Happened {
 
 /// The cluster's versions and findings, before and after.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Census {
+pub struct ClusterSummary {
     pub versions: std::collections::BTreeMap<Text, Text>,
     pub findings: Vec<Finding>,
 }
@@ -169,52 +169,52 @@ impl fmt::Display for Event {
             write!(f, "{node}: ")?;
         }
         match &self.what {
-            Happened::Armed { by, context, to: Some(to), .. } => write!(f, "{by} armed {context} for {to}"),
-            Happened::Armed { by, context, .. } => write!(f, "{by} armed {context} for a roll"),
-            Happened::Resumed { by, changes } => {
+            EventKind::Armed { by, context, to: Some(to), .. } => write!(f, "{by} armed {context} for {to}"),
+            EventKind::Armed { by, context, .. } => write!(f, "{by} armed {context} for a roll"),
+            EventKind::Resumed { by, changes } => {
                 write!(f, "{by} resumed the run")?;
                 changes.iter().try_for_each(|change| write!(f, "\n  {change}"))
             }
-            Happened::Approved { by, title, ahead, agreed } => {
+            EventKind::Approved { by, title, ahead, agreed } => {
                 write!(f, "{by} approved{}: {title}", if *ahead { " in advance" } else { "" })?;
                 agreed.iter().try_for_each(|consent| write!(f, "\n  agreed: {consent}"))
             }
-            Happened::Entered { phase } => write!(f, "{phase}"),
-            Happened::Waiting { what, seconds_left } => {
+            EventKind::Entered { phase } => write!(f, "{phase}"),
+            EventKind::Waiting { what, seconds_left } => {
                 write!(f, "waiting for {what}")?;
                 let left = seconds_left.map(|s| crate::model::time::brief(std::time::Duration::from_secs(s)));
                 left.map_or(Ok(()), |left| write!(f, " ({left} left)"))
             }
-            Happened::Output { line } => write!(f, "| {line}"),
-            Happened::Evicted { pod, losses } => {
+            EventKind::Output { line } => write!(f, "| {line}"),
+            EventKind::Evicted { pod, losses } => {
                 write!(f, "evicted {pod}")?;
                 losses.iter().try_for_each(|loss| write!(f, "\n  it {loss}"))
             }
-            Happened::Note { text } | Happened::Unchecked { what: text } => f.write_str(text),
-            Happened::Result { lines } => {
+            EventKind::Note { text } | EventKind::Unchecked { what: text } => f.write_str(text),
+            EventKind::Result { lines } => {
                 f.write_str("result")?;
                 lines.iter().try_for_each(|line| write!(f, "\n  {line}"))
             }
-            Happened::Held { hold } => {
+            EventKind::Held { hold } => {
                 write!(f, "HELD: {}", hold.title)?;
                 hold.lines()
                     .chain([hold.advice.clone()])
                     .filter(|l| !l.is_empty())
                     .try_for_each(|l| write!(f, "\n  {l}"))
             }
-            Happened::Decided { by, decision } => write!(f, "{by} chose to {decision}"),
-            Happened::Waived { by, what, reason } => write!(f, "{by} waived {what}: {reason}"),
-            Happened::StepDone { seconds } => {
+            EventKind::Decided { by, decision } => write!(f, "{by} chose to {decision}"),
+            EventKind::Waived { by, what, reason } => write!(f, "{by} waived {what}: {reason}"),
+            EventKind::StepDone { seconds } => {
                 write!(f, "done in {}", crate::model::time::brief(std::time::Duration::from_secs(*seconds)))
             }
-            Happened::Ended { ending: Ending::Abandoned, left_cordoned, .. } if !left_cordoned.is_empty() => {
+            EventKind::Ended { ending: Ending::Abandoned, left_cordoned, .. } if !left_cordoned.is_empty() => {
                 let nodes = crate::model::text::some_of(left_cordoned, 5);
                 write!(
                     f,
                     "abandoned: {nodes} is not sound and stays cordoned. Fix it, then abandon again or uncordon it"
                 )
             }
-            Happened::Ended { ending, .. } => ending.fmt(f),
+            EventKind::Ended { ending, .. } => ending.fmt(f),
         }
     }
 }

@@ -64,13 +64,14 @@ pub enum HoldCause {
     TaskRunning,
     Unproven,
     PodsNotBack,
-    Uncured,
+    #[serde(rename = "uncured")]
+    Unresolved,
 }
 
 impl fmt::Display for HoldCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::ApiUnreachable => "the API server is away",
+            Self::ApiUnreachable => "the API server is unreachable",
             Self::Journal => "the journal cannot be written",
             Self::Order => "the next step would break the order",
             Self::Preflight => "the preflight fails",
@@ -93,7 +94,7 @@ impl fmt::Display for HoldCause {
             Self::TaskRunning => "the step has not ended",
             Self::Unproven => "the node is not upgraded",
             Self::PodsNotBack => "pods are not back",
-            Self::Uncured => "a blocker is not cured",
+            Self::Unresolved => "a blocker is not resolved",
         })
     }
 }

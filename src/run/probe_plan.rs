@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Policy, ProbeMode};
-use crate::cluster::{Cluster, Right};
+use crate::cluster::{Cluster, Permission};
 use crate::drivers::{Proof, Step};
 use crate::model::text::some_of;
 use crate::model::{Node, Snapshot, Text};
@@ -21,15 +21,15 @@ pub enum ProbePlan {
 }
 
 /// A run needs none of these to arm, so a review that fails counts for nothing: the probe itself will find out.
-pub async fn missing_probe_rights(cluster: &Cluster) -> Vec<Right> {
+pub async fn missing_probe_permissions(cluster: &Cluster) -> Vec<Permission> {
     let namespace = Some(cluster.snapshot().probe_namespace());
-    let rights =
-        ["create", "get", "delete"].map(|verb| Right { verb, group: "", resource: "pods", namespace, name: None });
-    cluster.missing_rights(&rights).await.unwrap_or_default()
+    let permissions =
+        ["create", "get", "delete"].map(|verb| Permission { verb, group: "", resource: "pods", namespace, name: None });
+    cluster.missing_permissions(&permissions).await.unwrap_or_default()
 }
 
 impl ProbePlan {
-    pub fn of(policy: &Policy, snapshot: &Snapshot, steps: &[Step], missing_rights: &[Right]) -> Self {
+    pub fn of(policy: &Policy, snapshot: &Snapshot, steps: &[Step], missing_permissions: &[Permission]) -> Self {
         let namespace = snapshot.probe_namespace();
         if policy.probe == ProbeMode::Off {
             Self::Off
@@ -37,8 +37,8 @@ impl ProbePlan {
             Self::NotRun("another program rolls the nodes".into())
         } else if !snapshot.nodes.iter().any(Node::can_run_probe) {
             Self::NotRun("no node runs Linux".into())
-        } else if !missing_rights.is_empty() {
-            let verbs = some_of(missing_rights.iter().map(|right| right.verb), 3);
+        } else if !missing_permissions.is_empty() {
+            let verbs = some_of(missing_permissions.iter().map(|permission| permission.verb), 3);
             Self::NotRun(format!("this user may not {verbs} pods in {namespace} (see assets/rbac/probe.yaml)"))
         } else {
             Self::Runs { namespace, image: policy.probe_image.clone() }
@@ -72,7 +72,7 @@ mod tests {
         let cluster = rehearsal.connect(WatchOptions::default());
         cluster.loaded().await.unwrap();
         let said = async |policy: &Policy, steps: &[Step]| {
-            ProbePlan::of(policy, &cluster.snapshot(), steps, &missing_probe_rights(&cluster).await).to_string()
+            ProbePlan::of(policy, &cluster.snapshot(), steps, &missing_probe_permissions(&cluster).await).to_string()
         };
         let policy = Policy::default();
         assert!(said(&policy, &[]).await.ends_with("in namespace default, from image busybox:1.37.0."));

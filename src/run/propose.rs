@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::engine::{consents_needed, in_bound, refusal, waiver_of};
 use super::{Consent, Offers, Policy, ProbePlan, Proposal};
 use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
-use crate::cluster::Right;
+use crate::cluster::Permission;
 use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::text::some_of;
 use crate::model::{RUN_LEASE, Role, Snapshot, Target, Text, Version};
@@ -18,8 +18,8 @@ pub struct Groundwork {
     pub target_source: Option<String>,
     /// The end of the hop that the preflight was for.
     pub hop: Option<Version>,
-    pub missing_rights: Vec<Right>,
-    pub missing_probe_rights: Vec<Right>,
+    pub missing_permissions: Vec<Permission>,
+    pub missing_probe_permissions: Vec<Permission>,
     pub preflight: Preflight,
 }
 
@@ -35,12 +35,13 @@ pub struct Circumstances<'a> {
     pub obstacles: Vec<String>,
 }
 
-const KURED: Right = Right { verb: "patch", group: "apps", resource: "daemonsets", namespace: None, name: None };
+const KURED: Permission =
+    Permission { verb: "patch", group: "apps", resource: "daemonsets", namespace: None, name: None };
 
-/// What a run needs beyond the rights to look.
-pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
-    let core = |verb, resource| Right { verb, group: "", resource, namespace: None, name: None };
-    let lease = |verb, namespace, name| Right {
+/// What a run needs beyond the permissions to look.
+pub fn permissions(snapshot: &Snapshot) -> Vec<Permission> {
+    let core = |verb, resource| Permission { verb, group: "", resource, namespace: None, name: None };
+    let lease = |verb, namespace, name| Permission {
         verb,
         group: "coordination.k8s.io",
         resource: "leases",
@@ -48,11 +49,11 @@ pub fn rights(snapshot: &Snapshot) -> Vec<Right> {
         name,
     };
     let (namespace, name) = RUN_LEASE;
-    let mut rights = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
-    rights.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
-    rights.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
-    rights.extend(actors::kured(snapshot).first().map(|_| KURED));
-    rights
+    let mut permissions = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
+    permissions.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
+    permissions.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
+    permissions.extend(actors::kured(snapshot).first().map(|_| KURED));
+    permissions
 }
 
 /// The version that a typed target means, and for a bare minor, who says so. A ticket and its run must agree.
@@ -81,7 +82,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     let steps = hop.map(|hop| driver.steps(snapshot, hop)).unwrap_or_default();
 
     let mut diagnosis = Diagnosis { findings: given.diagnosis.findings.clone(), ..Diagnosis::default() };
-    diagnosis.findings.iter_mut().for_each(|finding| finding.cured = false);
+    diagnosis.findings.iter_mut().for_each(|finding| finding.resolved_by_upgrade = false);
     plan::review(snapshot, &plan, &mut diagnosis);
     let mut findings = [diagnosis.findings, groundwork.preflight.findings.clone()].concat();
     let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.bound.skip).collect();
@@ -101,11 +102,12 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     obstacles.extend(
         unread.map(|finding| format!("unknown {}: {}. Put that right, or waive it", finding.id, finding.title)),
     );
-    let needed = groundwork.missing_rights.iter().filter(|right| given.hold_off_others || **right != KURED);
+    let needed =
+        groundwork.missing_permissions.iter().filter(|permission| given.hold_off_others || **permission != KURED);
     obstacles.extend(
         Some(some_of(needed, 12))
-            .filter(|rights| !rights.is_empty())
-            .map(|rights| format!("these rights are missing: {rights}")),
+            .filter(|permissions| !permissions.is_empty())
+            .map(|permissions| format!("these RBAC permissions are missing: {permissions}")),
     );
     obstacles.extend(groundwork.preflight.asks.as_ref().map(|_| "the nodes need a sudo password".into()));
     if let Some(hop) = hop {
@@ -138,7 +140,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
                 .filter(|_| can_keep_pods)
                 .map(|why| (request.drain.mode, why.into())),
         },
-        probe: ProbePlan::of(policy, snapshot, &steps, &groundwork.missing_probe_rights),
+        probe: ProbePlan::of(policy, snapshot, &steps, &groundwork.missing_probe_permissions),
         steps,
         plan,
     })
@@ -199,7 +201,7 @@ fn flags_that_cannot_work(request: &Request, steps: &[Step], policy: &Policy, sn
 fn others_to_hold_off(snapshot: &Snapshot) -> Option<String> {
     let parts = [
         (!actors::kured(snapshot).is_empty(), "take kured's lock"),
-        (!actors::autoscalers(snapshot).is_empty(), "hold off scale-down of the node in hand"),
+        (!actors::autoscalers(snapshot).is_empty(), "hold off scale-down of the current node"),
     ];
     let parts: Vec<&str> = parts.into_iter().filter_map(|(present, what)| present.then_some(what)).collect();
     (!parts.is_empty()).then(|| parts.join(" and "))

@@ -65,7 +65,7 @@ pub struct Policy {
     pub step_timeout: Duration,
     #[serde(with = "typed")]
     pub storage_timeout: Duration,
-    /// How long the API may be away before the run holds.
+    /// How long the API may be unreachable before the run holds.
     #[serde(with = "typed")]
     pub outage_timeout: Duration,
     /// How long before its drain a node leaves external load balancers. Zero leaves it in them.
@@ -127,7 +127,8 @@ impl Policy {
         }
     }
 
-    /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose at its cards.
+    /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose at its approval
+    /// prompts.
     pub fn amend_drain(&self, before: &Self, drain: &mut DrainOptions) {
         let (before, now) = (&before.drain, &self.drain);
         if now.mode != before.mode {

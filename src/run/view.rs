@@ -58,11 +58,11 @@ pub struct Proposal {
     pub driver: About,
     /// The first hop's.
     pub steps: Vec<Step>,
-    /// The cluster's, the plan's and the preflight's, the gravest first.
+    /// The cluster's, the plan's and the preflight's, the most severe first.
     pub findings: Vec<Finding>,
     /// Why it cannot be armed; empty if it can.
     pub obstacles: Vec<String>,
-    /// Losses in the first hop that no flag has agreed to. Each card asks for its own.
+    /// Losses in the first hop that no flag has agreed to. Each approval prompt asks for its own.
     pub consents: Vec<Consent>,
     pub left_out: Vec<Text>,
     /// A password that the preflight needs.
@@ -120,7 +120,7 @@ pub struct RunView {
     pub from: Option<Version>,
     /// This hop's end; `None` in a roll.
     pub to: Option<Version>,
-    /// Those done, the one in hand, then those to come.
+    /// Those done, the current one, then those to come.
     pub steps: Vec<StepView>,
     pub nodes_done: usize,
     pub nodes_total: usize,
@@ -129,12 +129,12 @@ pub struct RunView {
     pub time_left: Option<Duration>,
     pub question: Option<Question>,
     pub wait: Option<Wait>,
-    /// The end of the output of the step in hand.
+    /// The end of the output of the current step.
     pub output: Vec<Text>,
     /// Workers still approved in advance.
     pub approved_ahead: u32,
     pub stopping: bool,
-    /// In what state quitting now leaves the node in hand; `None` if none is out of service or changing.
+    /// In what state quitting now leaves the current node; `None` if none is out of service or changing.
     pub if_left: Option<String>,
     pub ending: Option<Ending>,
 }
@@ -164,7 +164,7 @@ pub enum StepStatus {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
-    /// As in `budget shop/search to let search-5d-x2k go`.
+    /// As in `PDB shop/search to let search-5d-x2k go`.
     pub what: String,
     /// `None` only while a person is awaited.
     pub left: Option<Duration>,
@@ -181,7 +181,7 @@ pub struct Question {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Asked {
-    Card(Box<Card>),
+    Approval(Box<ApprovalPrompt>),
     Hold(Hold),
 }
 
@@ -194,7 +194,7 @@ pub enum Choice {
     Stop,
     CheckAgain,
     Retry,
-    /// [`Self::Retry`] with the API away: it needs the node's name.
+    /// [`Self::Retry`] with the API unreachable: it needs the node's name.
     RetryBlind,
     RollBack,
     Waive,
@@ -204,11 +204,11 @@ pub enum Choice {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Card {
+pub struct ApprovalPrompt {
     pub step: Step,
     /// `None` for a step on the whole cluster. Its pods are empty when the step does not drain.
     pub forecast: Option<NodePlan>,
-    /// Losses that no flag or earlier card has agreed to. Approving agrees to them; `--yes` must not.
+    /// Losses that no flag or earlier approval prompt has agreed to. Approving agrees to them; `--yes` must not.
     pub consents: Vec<Consent>,
     /// Workloads that lose every replica, though the armed plan kept them up. The same holds for them.
     pub unplanned_outages: Vec<ObjectRef>,
@@ -235,7 +235,7 @@ pub struct Unfinished {
     pub nodes_total: usize,
     /// What differs in the cluster from the record.
     pub changes: Vec<String>,
-    /// It is this operator's and has no node in hand, or only its marks are left, so a new run may take its place.
+    /// It is this operator's and has no node in progress, or only its marks are left, so a new run may take its place.
     pub replaceable: bool,
     /// Set when resuming found that it needs a password. Give [`super::Amendment::Password`], then resume again.
     pub asks: Option<String>,

@@ -6,6 +6,6 @@ use crate::support::{Case, Operator};
 fn every_case_holds_from_files() {
     let operator = Operator::new();
     for case in Case::all() {
-        case.check(&operator, &["--from", case.folder().to_str().unwrap()]);
+        case.check(&operator, &["--from", case.directory().to_str().unwrap()]);
     }
 }

@@ -8,19 +8,19 @@ use crate::support::{NEW, Operator, Terminal};
 use crate::with_snapshot;
 
 const CONSOLE: [&str; 6] = ["--from", "cluster", "--to", NEW, "--soak", "0"];
-const FIRST_CARD: &str = "[y] upgrade server-1";
-const SECOND_CARD: &str = "[y] upgrade worker-1";
+const FIRST_APPROVAL: &str = "[y] upgrade server-1";
+const SECOND_APPROVAL: &str = "[y] upgrade worker-1";
 
 fn context_name(screen: &str, before: &str) -> String {
     screen.split_once(before).unwrap().1.split([' ', ')']).next().unwrap().to_owned()
 }
 
-fn at_the_first_card(mut console: Terminal) -> Terminal {
+fn at_the_first_approval(mut console: Terminal) -> Terminal {
     console.wait_for("Nodes");
     console.send("u");
     console.wait_for("context's name: ");
     console.send(&format!("{}\r", context_name(&console.screen(), "context's name: ")));
-    console.wait_for(FIRST_CARD);
+    console.wait_for(FIRST_APPROVAL);
     sleep(PAUSE);
     console
 }
@@ -32,7 +32,7 @@ fn cluster() -> Operator {
 #[test]
 fn text_that_was_meant_for_a_shell_answers_nothing() {
     let operator = cluster();
-    let mut console = at_the_first_card(operator.terminal(&CONSOLE));
+    let mut console = at_the_first_approval(operator.terminal(&CONSOLE));
     let pastes = ["yum list installed kubelet", "sudo -i\r", "helm\r", "y\r", "apt update\r", "echo app\r", "query"];
     for (text, gap) in pastes.map(|text| (text, 0)).into_iter().chain([("df -h", 120), ("yes", 250)]) {
         for letter in text.chars() {
@@ -41,26 +41,26 @@ fn text_that_was_meant_for_a_shell_answers_nothing() {
         }
         sleep(PAUSE);
         let screen = console.screen();
-        assert!(screen.contains(FIRST_CARD) && !screen.contains("exempt"), "after {text:?}:\n{screen}");
+        assert!(screen.contains(FIRST_APPROVAL) && !screen.contains("exempt"), "after {text:?}:\n{screen}");
     }
     console.send("y");
-    console.wait_for(SECOND_CARD);
+    console.wait_for(SECOND_APPROVAL);
 }
 
 #[test]
-fn a_card_behind_a_frozen_display_is_not_approved() {
+fn an_approval_behind_a_frozen_display_is_not_approved() {
     let operator = cluster();
-    let mut console = at_the_first_card(operator.terminal(&CONSOLE));
+    let mut console = at_the_first_approval(operator.terminal(&CONSOLE));
     console.freeze();
     console.send("y");
-    console.wait_behind_the_freeze_for(SECOND_CARD);
+    console.wait_behind_the_freeze_for(SECOND_APPROVAL);
     for _ in 0..2 {
         sleep(PAUSE);
         console.send("y");
     }
     sleep(PAUSE);
     console.thaw();
-    assert!(console.screen().contains(SECOND_CARD), "{}", console.screen());
+    assert!(console.screen().contains(SECOND_APPROVAL), "{}", console.screen());
     console.wait_for("before the question did");
     console.send("y");
     console.wait_for("[y] upgrade worker-2");
@@ -69,9 +69,9 @@ fn a_card_behind_a_frozen_display_is_not_approved() {
 #[test]
 fn a_terminal_that_gives_no_receipts_can_approve() {
     let operator = cluster();
-    let mut console = at_the_first_card(Terminal::mute(&operator.command(&CONSOLE)));
+    let mut console = at_the_first_approval(Terminal::mute(&operator.command(&CONSOLE)));
     console.send("y");
-    console.wait_for(SECOND_CARD);
+    console.wait_for(SECOND_APPROVAL);
 }
 
 fn at_the_first_prompt(mut terminal: Terminal) -> Terminal {

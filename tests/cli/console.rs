@@ -22,13 +22,15 @@ fn the_demo_is_driven_to_its_end_and_runs_no_hook() {
     console.wait_for("CrashLoopBackOff");
     console.send("u\rdemo\r");
     loop {
-        console.wait_until("a card or the end", |screen| screen.contains("[y] upgrade") || screen.contains("Finished"));
+        console.wait_until("an approval prompt or the end", |screen| {
+            screen.contains("[y] upgrade") || screen.contains("Finished")
+        });
         let screen = console.screen();
         let Some((_, rest)) = screen.split_once("[y] upgrade ") else { break };
-        let card = format!("[y] upgrade {}", rest.split_whitespace().next().unwrap());
+        let approval = format!("[y] upgrade {}", rest.split_whitespace().next().unwrap());
         sleep(PAUSE);
         console.send("y");
-        console.wait_until("the card to go", |screen| !screen.contains(&card));
+        console.wait_until("the approval prompt to go", |screen| !screen.contains(&approval));
     }
     assert!(output(&console).contains("\x1b]2;NEEDS YOU"));
     assert!(!operator.home().join("notified").exists());

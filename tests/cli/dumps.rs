@@ -39,7 +39,7 @@ fn version(version: &str) -> Vec<u8> {
     json!({"gitVersion": version}).to_string().into()
 }
 
-/// A folder `dump` with the nodes, the version and these files.
+/// A directory `dump` with the nodes, the version and these files.
 fn dump(files: Vec<(&str, Vec<u8>)>) -> Operator {
     let operator = Operator::new();
     for (name, contents) in [("nodes.json", list(nodes())), ("version.json", version(OLD))].into_iter().chain(files) {
@@ -123,7 +123,7 @@ fn the_console_says_that_pods_were_not_collected() {
 }
 
 #[test]
-fn two_clusters_in_one_folder_are_refused() {
+fn two_clusters_in_one_directory_are_refused() {
     let namespace = |uid| list(vec![json!({"kind": "Namespace", "metadata": {"name": "kube-system", "uid": uid}})]);
     dump(vec![("staging/version.json", version(NEW))]).run(&CHECK).exits(2).says("dump/version.json").says("staging/");
     let same_version = dump(vec![("a/ns.json", namespace("1")), ("b/ns.json", namespace("2"))]);

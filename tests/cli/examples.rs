@@ -65,7 +65,7 @@ fn talos_keeps_its_registry_and_its_kubelets_variant_in_either_form_of_configura
     }
 }
 
-/// It connects to nothing, and the folder `node` stands for the node's `/usr/local/bin`.
+/// It connects to nothing, and the directory `node` stands for the node's `/usr/local/bin`.
 const SSH: &str = r#"
 shift 5
 case $1 in

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::support::files_under;
 
-/// Each folder of `src/`, and the others that it may name.
+/// Each directory of `src/`, and the others that it may name.
 const ALLOWED: [(&str, &[&str]); 9] = [
     ("model", &[]),
     ("cluster", &["model"]),
@@ -19,7 +19,7 @@ const ALLOWED: [(&str, &[&str]); 9] = [
     ("cli", &["model", "cluster", "checks", "plan", "drivers", "run", "console", "rehearsal"]),
 ];
 
-/// Crates that only some folders may use.
+/// Crates that only some directories may use.
 const CONFINED: [(&str, &[&str]); 3] =
     [("kube", &["cluster", "rehearsal"]), ("ratatui", &["console"]), ("crossterm", &["console", "cli"])];
 

@@ -13,7 +13,7 @@ fn a_rehearsal_runs_no_command_and_stores_nothing() {
         .exits(0)
         .says("rehearsal")
         .says("finished");
-    assert!(!operator.home().join("ran").exists() && !operator.state_folder().exists());
+    assert!(!operator.home().join("ran").exists() && !operator.state_directory().exists());
 }
 
 #[test]

@@ -25,7 +25,7 @@ mod terminal;
 use serde_json::{Value, json};
 use support::{OLD, Operator, objects};
 
-/// An operator with a folder `cluster` for `--from`: a healthy server, two workers, and these objects.
+/// An operator with a directory `cluster` for `--from`: a healthy server, two workers, and these objects.
 fn with_snapshot(more: Vec<Value>) -> Operator {
     let mut items =
         vec![objects::server("server-1", OLD), objects::worker("worker-1", OLD), objects::worker("worker-2", OLD)];

@@ -19,7 +19,7 @@ fn check_gives_the_promised_json_and_exits_1_only_on_a_blocker() {
     assert_eq!((&finding["id"], &finding["severity"]), (&json!("kubelet-ahead"), &json!("blocker")));
     assert!(items(&finding["objects"]).contains(&json!({"kind": "Node", "name": "worker-3"})));
     operator.run(&["check", "--from", "cluster"]).exits(1).says("blocker").says("worker-3").never_says("\x1b");
-    operator.run(&["plan", "--from", "cluster", "--to", NEW]).exits(0).says("cured by this run");
+    operator.run(&["plan", "--from", "cluster", "--to", NEW]).exits(0).says("resolved by this upgrade");
 }
 
 #[test]

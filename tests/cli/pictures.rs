@@ -30,7 +30,7 @@ fn for_the_readme() {
         sleep(PAUSE);
         console.send("y");
     }
-    keep(&console, "[y] upgrade worker", PAUSE, "card");
+    keep(&console, "[y] upgrade worker", PAUSE, "approval");
     console.send("y");
     keep(&console, "│ installing", PAUSE / 4, "working");
 }

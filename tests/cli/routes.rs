@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::objects::{self, merged};
 use crate::support::{Operator, items, text};
 
-/// An operator with a folder `cluster`, whose servers are etcd's members.
+/// An operator with a directory `cluster`, whose servers are etcd's members.
 fn with_servers(versions: &[&str], more: &[Value]) -> Operator {
     let member = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}}});
     let server =

@@ -1,4 +1,4 @@
-//! What upkeel can do with the rights that it ships, and with fewer.
+//! What upkeel can do with the permissions that it ships, and with fewer.
 
 use std::path::{Path, PathBuf};
 

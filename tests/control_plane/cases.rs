@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use crate::support::{Case, Cluster, NEW, files_under, seed, wait_until};
 
 fn check_live(case: &Case) {
-    let mut objects = seed::read_list(&case.folder().join("objects.json"));
+    let mut objects = seed::read_list(&case.directory().join("objects.json"));
     seed::shift_to_now(&mut objects);
     let cluster = Cluster::at(&case.server_version()).seed(objects).start();
-    let logs = case.folder().join("logs/");
+    let logs = case.directory().join("logs/");
     for (path, log) in if logs.exists() { files_under(&logs) } else { Vec::new() } {
         cluster.kubelets.set_log(path.strip_prefix(logs.to_str().unwrap()).unwrap().trim_end_matches(".log"), log);
     }
@@ -24,11 +24,11 @@ fn check_live(case: &Case) {
     let live = case.check(&operator, &[]);
     assert!(live.iter().all(|finding| finding["severity"] != "unknown"), "{}: {live:#?}", case.name);
 
-    let folder = operator.home().join("snapshot");
+    let directory = operator.home().join("snapshot");
     operator.run(&["snapshot", "plain"]).exits(0);
     assert!(!operator.home().join("plain/logs").exists(), "{}", case.name);
-    operator.run(&["snapshot", "--logs", folder.to_str().unwrap()]).exits(0);
-    let saved = case.check(&operator, &["--from", folder.to_str().unwrap()]);
+    operator.run(&["snapshot", "--logs", directory.to_str().unwrap()]).exits(0);
+    let saved = case.check(&operator, &["--from", directory.to_str().unwrap()]);
     assert_eq!(without_ages(&saved), without_ages(&live), "{}", case.name);
 }
 
@@ -53,13 +53,13 @@ fn the_other_cases_are_found_on_a_real_server() {
 }
 
 #[test]
-fn a_snapshot_in_an_open_folder_is_for_its_owner_alone() {
+fn a_snapshot_in_an_open_directory_is_for_its_owner_alone() {
     let cluster = Cluster::at(NEW).start();
     let operator = cluster.operator();
-    let folder = operator.home().join("open");
-    std::fs::DirBuilder::new().mode(0o755).create(&folder).unwrap();
+    let directory = operator.home().join("open");
+    std::fs::DirBuilder::new().mode(0o755).create(&directory).unwrap();
     operator.run(&["snapshot", "open"]).exits(0);
-    assert_eq!(folder.join("version.json").metadata().unwrap().mode() & 0o077, 0);
+    assert_eq!(directory.join("version.json").metadata().unwrap().mode() & 0o077, 0);
 }
 
 #[test]

@@ -44,11 +44,11 @@ fn a_token_that_ends_mid_drain_is_renewed_and_no_secret_shows_anywhere() {
         json!({"metadata": {"annotations": applied}}),
     ));
     cluster.deploy(&with_secrets(objects::daemon_set("kube-system", "agent")));
-    // The drain waits for a budget that has an owner, which may yet loosen it.
+    // The drain waits for a PDB that has an owner, which may yet loosen it.
     let uid = &cluster.api.get("/apis/apps/v1/namespaces/shop/deployments/web")["metadata"]["uid"];
     let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid}]);
-    let budget = objects::budget("shop", "web", json!({"maxUnavailable": 0}));
-    cluster.protect(&objects::merged(budget, json!({"metadata": {"ownerReferences": owner}})));
+    let pdb = objects::pdb("shop", "web", json!({"maxUnavailable": 0}));
+    cluster.protect(&objects::merged(pdb, json!({"metadata": {"ownerReferences": owner}})));
 
     let tokens = ["first", "second"].map(|account| token(&cluster, account));
     let operator = cluster.operator();
@@ -61,7 +61,7 @@ fn a_token_that_ends_mid_drain_is_renewed_and_no_secret_shows_anywhere() {
     let step = format!(r#"echo "joining with --token $JOIN"; {}"#, cluster.kubelets.upgrade_command());
     let operator = operator.env("JOIN", "planted-step-output");
     let mut running = operator.spawn(&upgrade(&step, &["--debug-log", "debug.log"]));
-    running.wait_until("a refused eviction or a wait on the budget", |it| it.output().contains("waiting for budget"));
+    running.wait_until("a refused eviction or a wait on the PDB", |it| it.output().contains("waiting for PDB"));
     operator.write("plugin-answer", credential(&tokens[1]));
     cluster.api.delete(&format!("{ACCOUNTS}/first"));
     let is_accepted =
@@ -101,7 +101,7 @@ fn a_token_that_ends_mid_drain_is_renewed_and_no_secret_shows_anywhere() {
     for path in ["/apis/coordination.k8s.io/v1/leases", "/api/v1/configmaps"] {
         seen.push((path.into(), cluster.api.get(path).to_string().into()));
     }
-    assert_eq!(std::fs::metadata(operator.state_folder()).unwrap().permissions().mode() & 0o077, 0);
+    assert_eq!(std::fs::metadata(operator.state_directory()).unwrap().permissions().mode() & 0o077, 0);
     seen.extend(files_under(operator.home()).into_iter().filter(|(name, _)| !name.ends_with("plugin-answer")));
 
     for (place, contents) in seen {

@@ -36,7 +36,7 @@ fn seeded_objects_keep_their_status_and_age_on_an_old_server() {
     );
     let plan =
         json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "up", "name": "all"}});
-    let mut seeds = vec![pod, plan, objects::budget("shop", "web", json!({"minAvailable": 1}))];
+    let mut seeds = vec![pod, plan, objects::pdb("shop", "web", json!({"minAvailable": 1}))];
     seed::shift_to_now(&mut seeds);
     seeds.push(objects::worker("worker-1", "v1.20.3"));
     let cluster = Cluster::at("v1.20.3").seed(seeds).start();

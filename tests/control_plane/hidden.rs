@@ -63,7 +63,7 @@ fn pods_that_a_proxy_hides_and_volumes_that_are_forbidden_stop_arming() {
 
     // The namespace that it hides may get its first pod in the middle of a run.
     proxied.run(&["check"]).exits(0);
-    proxied.run(&upgrade(&step, &[])).exits(1).says("rights are missing: create pods/eviction");
+    proxied.run(&upgrade(&step, &[])).exits(1).says("RBAC permissions are missing: create pods/eviction");
 
     cluster.deploy(&objects::deployment(HIDDEN, "ledger", 2));
     proxied.run(&["check"]).exits(3).says("hides 2 of the pods");

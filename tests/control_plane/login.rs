@@ -25,8 +25,8 @@ fn plugin(script: &str, mode: &str) -> Value {
                     "command": "sh", "args": ["-c", script]}})
 }
 
-fn openssl(folder: &Path, arguments: &str) -> Vec<u8> {
-    let output = Command::new("openssl").args(arguments.split(' ')).current_dir(folder).output().unwrap();
+fn openssl(directory: &Path, arguments: &str) -> Vec<u8> {
+    let output = Command::new("openssl").args(arguments.split(' ')).current_dir(directory).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
@@ -52,7 +52,7 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
         .api_flag(&format!("--tls-sni-cert-key={},{}:self.test", key("self.crt"), key("self.key")))
         .start();
     let (url, token) = (cluster.url(), json!({"token": Cluster::TOKEN}));
-    let server = json!({"server": url, "certificate-authority": cluster.folder().join("ca.crt")});
+    let server = json!({"server": url, "certificate-authority": cluster.directory().join("ca.crt")});
     let server_with = |more| objects::merged(server.clone(), more);
     let check = |operator: &Operator| operator.run(&["check", "-o", "json"]);
     let with = |contents: &[u8]| {
@@ -62,7 +62,7 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
     };
     let logs_in = |operator: &Operator| drop(check(operator).exits(0).says("only-node"));
 
-    // A BOM, CRLF, a repeated key, empty fields, and paths from the file's own folder.
+    // A BOM, CRLF, a repeated key, empty fields, and paths from the file's own directory.
     let yaml = format!(
         "\u{feff}current-context: old\ncurrent-context: prod\nclusters:\n- name: c\n  cluster:\n    server: {url}/\n    \
          certificate-authority: ../ca.crt\nusers:\n- name: u\n  user:\n    tokenFile: token\n    client-key: \"\"\n\
@@ -74,7 +74,7 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
         operator.write("empty", "current-context: \"\"\nclusters: null\n");
         operator.write("far/away/config", contents);
         operator.write("far/away/token", format!("{}\n", Cluster::TOKEN));
-        operator.write("far/ca.crt", std::fs::read(cluster.folder().join("ca.crt")).unwrap());
+        operator.write("far/ca.crt", std::fs::read(cluster.directory().join("ca.crt")).unwrap());
         logs_in(&operator);
     }
 
@@ -91,7 +91,7 @@ fn every_ordinary_kubeconfig_logs_in_and_a_broken_one_keeps_its_secrets() {
         ("http", None, ["CONNECT api.corp.test:6443", "bWU6cGFzc0B3b3Jk"]),
         (
             "https",
-            Some(mocks::tls(&cluster.folder().join("server"))),
+            Some(mocks::tls(&cluster.directory().join("server"))),
             ["CONNECT api.corp.test:6443", "bWU6cGFzc0B3b3Jk"],
         ),
         ("socks5", None, [" api.corp.test:6443", "me:pass@word "]),
@@ -180,7 +180,7 @@ fn a_client_certificate_needs_no_plugin_and_any_key_may_be_on_p521() {
         .api_flag(&serves("big"))
         .api_flag(&serves("small"))
         .start();
-    let usual = json!({"server": cluster.url(), "certificate-authority": cluster.folder().join("ca.crt")});
+    let usual = json!({"server": cluster.url(), "certificate-authority": cluster.directory().join("ca.crt")});
     let server = |name, ca| json!({"server": cluster.url(), "certificate-authority": key(ca), "tls-server-name": name});
     let user = |certificate, its_key| json!({"client-certificate": key(certificate), "client-key": key(its_key)});
     let token = json!({"token": Cluster::TOKEN});

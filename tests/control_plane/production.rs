@@ -11,11 +11,11 @@ use crate::support::{Cluster, NEW, Signal, is_ready, items, objects, path_of, wa
 
 const KURED_LOCK: &str = "weave.works/kured-node-lock";
 
-/// A definition that takes any fields, or the operator's own from the folder that `UPKEEL_TEST_CRDS` names.
+/// A definition that takes any fields, or the operator's own from the directory that `UPKEEL_TEST_CRDS` names.
 fn define(cluster: &Cluster, api_version: &str, kind: &str) {
     let mut definition = objects::definition(api_version, kind, true);
-    if let Some(folder) = std::env::var_os("UPKEEL_TEST_CRDS") {
-        let file = std::path::Path::new(&folder).join(format!("{}.json", crate::support::key_of(&definition)));
+    if let Some(directory) = std::env::var_os("UPKEEL_TEST_CRDS") {
+        let file = std::path::Path::new(&directory).join(format!("{}.json", crate::support::key_of(&definition)));
         definition = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
     }
     cluster.api.create(&definition);
@@ -30,7 +30,7 @@ fn set_status(cluster: &Cluster, object: &Value, status: Value) {
 }
 
 #[test]
-fn a_drain_waits_for_storage_and_for_an_operator_to_release_its_budget() {
+fn a_drain_waits_for_storage_and_for_an_operator_to_release_its_pdb() {
     let cluster = Cluster::upgradable(1, 2);
     define(&cluster, "longhorn.io/v1beta2", "Volume");
     define(&cluster, "postgresql.cnpg.io/v1", "Cluster");
@@ -172,7 +172,7 @@ fn a_run_that_is_killed_and_abandoned_leaves_only_what_others_did() {
     assert!(was_locked);
 }
 
-/// Ten workers, and 200 pods of 20 applications that each have a budget.
+/// Ten workers, and 200 pods of 20 applications that each have a PDB.
 fn busy_cluster() -> Cluster {
     let cluster = Cluster::upgradable(0, 10);
     cluster.kubelets.renew_leases_every(Duration::from_secs(1));
@@ -181,7 +181,7 @@ fn busy_cluster() -> Cluster {
     for app in (1..=20).map(|n| format!("app-{n}")) {
         let deployment = objects::deployment("shop", &app, 10);
         cluster.deploy(&objects::with_pod(deployment, json!({"spec": {"containers": [requests]}})));
-        cluster.protect(&objects::budget("shop", &app, json!({"maxUnavailable": "50%"})));
+        cluster.protect(&objects::pdb("shop", &app, json!({"maxUnavailable": "50%"})));
     }
     cluster
 }

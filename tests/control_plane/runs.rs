@@ -35,29 +35,29 @@ pub fn marks(cluster: &Cluster) -> Value {
 
 /// A node step that waits, once it has begun, until the test lets it go on.
 pub struct SlowStep {
-    folder: PathBuf,
+    directory: PathBuf,
     pub line: String,
 }
 
 impl SlowStep {
     pub fn new(cluster: &Cluster) -> Self {
-        let folder = cluster.folder().join("slow-step");
-        std::fs::create_dir_all(&folder).unwrap();
-        std::fs::write(folder.join("shut"), "").unwrap();
+        let directory = cluster.directory().join("slow-step");
+        std::fs::create_dir_all(&directory).unwrap();
+        std::fs::write(directory.join("shut"), "").unwrap();
         let line = format!(
             r#"cd '{}' && echo "$UPKEEL_NODE" >>begun && while [ -e shut ]; do sleep 0.1; done && {}"#,
-            folder.display(),
+            directory.display(),
             cluster.kubelets.upgrade_command()
         );
-        Self { folder, line }
+        Self { directory, line }
     }
 
     /// The node of each step that has begun.
     pub fn begun(&self) -> Vec<String> {
-        std::fs::read_to_string(self.folder.join("begun")).unwrap_or_default().lines().map(String::from).collect()
+        std::fs::read_to_string(self.directory.join("begun")).unwrap_or_default().lines().map(String::from).collect()
     }
 
     pub fn release(&self) {
-        std::fs::remove_file(self.folder.join("shut")).unwrap();
+        std::fs::remove_file(self.directory.join("shut")).unwrap();
     }
 }

@@ -18,7 +18,7 @@ fn a_run_killed_again_and_again_runs_each_step_once() {
     cluster.api.set_cordon("worker-3", true);
     cluster.deploy(&objects::slow_to_start(objects::deployment("shop", "web", 2), 1.0));
     cluster.deploy(&objects::slow_to_start(objects::deployment("shop", "search", 3), 1.0));
-    cluster.protect(&objects::budget("shop", "search", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "search", json!({"maxUnavailable": 1})));
     let (before, observer, operator) = (marks(&cluster), cluster.observe(), cluster.operator());
     let step = format!("sleep 0.5; {}; sleep 0.5", cluster.kubelets.upgrade_command());
 
@@ -59,7 +59,7 @@ fn the_run_outlasts_long_outages_of_the_api_server() {
 fn outages(dead_in_a_step: Duration, frozen_in_a_drain: Duration) {
     let cluster = Cluster::upgradable(1, 2);
     cluster.deploy(&objects::slow_to_start(objects::deployment("shop", "web", 4), 2.0));
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"maxUnavailable": 1})));
     let (before, observer, operator) = (marks(&cluster), cluster.observe(), cluster.operator());
     let step = SlowStep::new(&cluster);
 
@@ -130,7 +130,8 @@ fn a_journal_that_cannot_be_written_holds_the_run_and_its_torn_end_is_read() {
     let mut terminal = crate::support::Terminal::open(&operator.other_command("sh", &arguments), 200, 100);
     terminal.wait_until("the first step", |_| !step.begun().is_empty());
 
-    let largest = crate::support::files_under(&operator.state_folder()).iter().map(|(_, it)| it.len()).max().unwrap();
+    let largest =
+        crate::support::files_under(&operator.state_directory()).iter().map(|(_, it)| it.len()).max().unwrap();
     let limit = Rlimit { current: Some(largest as u64 + 20), maximum: None };
     prlimit(Pid::from_raw(terminal.id().try_into().unwrap()), Resource::Fsize, limit).unwrap();
     step.release();

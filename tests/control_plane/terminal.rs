@@ -102,12 +102,12 @@ fn only_a_deliberate_y_approves_and_only_one_node() {
     sleep(PAUSE);
     assert!(cluster.api.cordoned().is_empty() && cluster.kubelets.stepped().is_empty());
 
-    // A key that is held down across the next card, and first repeats after X11's delay.
+    // A key that is held down across the next approval prompt, and first repeats after X11's delay.
     console.send("y");
     sleep(Duration::from_millis(660));
     let start = Instant::now();
     while !console.screen().contains("[y] upgrade worker-") {
-        assert!(start.elapsed() < crate::support::PATIENCE, "no second card:\n{}", console.screen());
+        assert!(start.elapsed() < crate::support::PATIENCE, "no second approval prompt:\n{}", console.screen());
         console.send("y");
         sleep(Duration::from_millis(30));
     }
@@ -134,14 +134,14 @@ fn read(operator: &Operator, name: &str) -> String {
 }
 
 #[test]
-fn a_card_a_hold_and_the_end_each_call_the_operator() {
+fn an_approval_a_hold_and_the_end_each_call_the_operator() {
     let cluster = Cluster::upgradable(1, 0);
     let operator = cluster.operator();
     operator.configure(
         r#"console.notify = 'echo "$UPKEEL_EVENT|$UPKEEL_CONTEXT|$UPKEEL_NODE|$UPKEEL_MESSAGE" >> calls; test ! -e down'"#,
     );
-    let mended = operator.home().join("mended");
-    let step = format!("test -e {} || exit 7; {}", mended.display(), cluster.kubelets.upgrade_command());
+    let fixed = operator.home().join("fixed");
+    let step = format!("test -e {} || exit 7; {}", fixed.display(), cluster.kubelets.upgrade_command());
     let mut console = operator.terminal(&["--to", NEW, "--soak", "0", "--command", &step]);
     let called = |console: &Terminal, times: usize, title: &str| {
         wait_until("the hook", || read(&operator, "calls").lines().count() == times);
@@ -157,7 +157,7 @@ fn a_card_a_hold_and_the_end_each_call_the_operator() {
     console.send("y");
     console.wait_for("The notify hook failed");
     called(&console, 2, "NEEDS YOU: upkeel test: held");
-    operator.write("mended", "");
+    operator.write("fixed", "");
     console.send("r");
     console.wait_for("Finished");
     called(&console, 3, "upkeel test: finished");
@@ -251,8 +251,8 @@ fn a_sudo_password_is_asked_for_until_it_is_right_and_never_shown() {
           "open sesame") echo upkeel:root; echo yes > "$HOME/became-root";;
           *) echo "Sorry, try again." >&2; exit 1;;
         esac"#;
-    let folder = script(&operator, "bin/ssh", ssh).parent().unwrap().to_owned();
-    let operator = operator.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    let directory = script(&operator, "bin/ssh", ssh).parent().unwrap().to_owned();
+    let operator = operator.env("PATH", format!("{}:{}", directory.display(), std::env::var("PATH").unwrap()));
     let mut console = operator.terminal(&["--to", NEW, "--driver", "kubeadm"]);
     console.wait_for("1/1 ready");
     console.send("u");

@@ -84,7 +84,7 @@ fn answers_come_from_the_input_and_its_end_approves_nothing() {
     let scratch = json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
     cluster.deploy(&objects::with_pod(objects::deployment("shop", "cache", 1), scratch));
     let operator = cluster.operator();
-    let step = format!(r#"[ -e "$HOME/mended" ] && {}"#, cluster.kubelets.upgrade_command());
+    let step = format!(r#"[ -e "$HOME/fixed" ] && {}"#, cluster.kubelets.upgrade_command());
     let answer = |arguments: &[&str], input: &str| {
         let mut running = operator.spawn(arguments);
         running.send(input);
@@ -104,7 +104,7 @@ fn answers_come_from_the_input_and_its_end_approves_nothing() {
 
     // A failed step runs again only when that is asked for.
     answer(&["resume"], "y\ny\n").exits(1).says("HELD");
-    operator.write("mended", "");
+    operator.write("fixed", "");
     operator.run(&["resume", "--yes"]).exits(1).says("HELD");
     assert!(cluster.kubelets.stepped().is_empty());
     answer(&["resume"], "y\nretry\ny\ny\n").exits(0).says("emptyDir");
@@ -146,7 +146,7 @@ fn an_agent_ahead_of_its_server_is_repaired_with_no_waiver() {
     running.wait_until("the server's step", |_| cluster.kubelets.stepped().len() >= 2);
     cluster.start_api(NEW);
     replace_system_pods_on(&cluster, "worker-2");
-    running.finish().exits(0).says("cured by this run");
+    running.finish().exits(0).says("resolved by this upgrade");
 
     assert_eq!(cluster.kubelets.stepped(), ["worker-2", "server-1", "worker-1"], "the first was by hand");
     operator.run(&["check"]).exits(0);

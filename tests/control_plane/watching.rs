@@ -24,10 +24,10 @@ fn an_old_server_is_read_in_its_own_versions_and_followed_through_its_upgrade() 
         json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "up", "name": name},
                "spec": {"concurrency": concurrency}})
     };
-    let budget = json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget",
+    let pdb = json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget",
         "metadata": {"namespace": "shop", "name": "of-nothing"}, "spec": {"selector": {}, "maxUnavailable": 0}});
     let web = objects::merged(objects::pod("shop", "web", "worker-1"), json!({"status": {"phase": "Running"}}));
-    let mut seeds = vec![objects::worker("worker-1", OLDEST), objects::worker("worker-2", OLDEST), web, budget];
+    let mut seeds = vec![objects::worker("worker-1", OLDEST), objects::worker("worker-2", OLDEST), web, pdb];
     seeds.extend([crashlooping("agent"), plan("sound", json!(1)), plan("odd", json!("many"))]);
     // More than one page of a kind that the server does not cache.
     seeds.extend((0..1100).map(|n| {
@@ -46,12 +46,12 @@ fn an_old_server_is_read_in_its_own_versions_and_followed_through_its_upgrade() 
     assert!(matches!(unknown[..], [only] if only.to_string().contains("odd")), "{unknown:#?}");
     assert!(!said.contains("of-nothing"), "an empty selector of v1beta1 covers no pod");
 
-    let folder = cluster.folder().join("snapshot").display().to_string();
-    cluster.operator().run(&["snapshot", &folder]).exits(0);
-    let saved = |plural| seed::read_list(format!("{folder}/{plural}.json").as_ref()).len();
+    let directory = cluster.directory().join("snapshot").display().to_string();
+    cluster.operator().run(&["snapshot", &directory]).exits(0);
+    let saved = |plural| seed::read_list(format!("{directory}/{plural}.json").as_ref()).len();
     assert_eq!(["events", "plans", "poddisruptionbudgets"].map(saved), [990, 1, 1]);
     let gist = |findings: &[Value]| findings.iter().map(|it| json!([it["id"], it["objects"]])).collect::<Vec<_>>();
-    assert_eq!(gist(&findings(&cluster, &["--from", &folder])), gist(&live));
+    assert_eq!(gist(&findings(&cluster, &["--from", &directory])), gist(&live));
 
     let operator = cluster.operator();
     let console = operator.terminal(&[]);

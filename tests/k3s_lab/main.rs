@@ -144,15 +144,17 @@ fn artifacts_reach_nodes_that_can_download_nothing_under_systemd_and_openrc() {
     set_up("w1", &format!("systemctl stop releases; install_k3s_under_openrc {K3S_OLD}"));
     let images = "/var/lib/rancher/k3s/agent/images/k3s-airgap-images-amd64.tar.zst";
     on("w1", &format!("mkdir -p $(dirname {images}) && echo old >{images}"));
-    let folder = "$(touch ran) 'files'";
+    let directory = "$(touch ran) 'files'";
     for file in ["k3s", "k3s-airgap-images-amd64.tar.zst", "sha256sum-amd64.txt"] {
-        lab.operator.write(&format!("{folder}/{file}"), on("cp1", &format!("cat /var/www/v1*/{file}")) + "\n");
+        lab.operator.write(&format!("{directory}/{file}"), on("cp1", &format!("cat /var/www/v1*/{file}")) + "\n");
     }
 
-    lab.upgrade("v1.34.2+k3s1", &["--artifacts", folder]).exits(1).says(&format!("k3s is {K3S_NEW}, not v1.34.2+k3s1"));
+    lab.upgrade("v1.34.2+k3s1", &["--artifacts", directory])
+        .exits(1)
+        .says(&format!("k3s is {K3S_NEW}, not v1.34.2+k3s1"));
     assert!(was_never_cordoned(&lab));
     lab.abandon();
-    lab.upgrade(K3S_NEW, &["--artifacts", folder]).exits(0).says("/etc/init.d/k3s-agent restart");
+    lab.upgrade(K3S_NEW, &["--artifacts", directory]).exits(0).says("/etc/init.d/k3s-agent restart");
     assert_eq!(lab.versions(), [K3S_NEW; 2]);
     assert_eq!(on("w1", &format!("cat {images}")), format!("images of {K3S_NEW}"));
     assert_eq!(on("w1", "cat /run/stand-in.started-with"), "agent --node-label a=b https://cp1:6443");

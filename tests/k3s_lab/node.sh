@@ -54,7 +54,7 @@ program() {
   chmod 755 "$4"
 }
 
-# rke2_tree VERSION BEHAVIOUR FOLDER PREFIX
+# rke2_tree VERSION BEHAVIOUR DIRECTORY PREFIX
 rke2_tree() {
   program rke2 "$1" "$2" "$3/bin/rke2"
   mkdir -p "$3/lib/systemd/system"
@@ -98,7 +98,7 @@ publish_rpms() {
   createrepo_c --quiet "$repository"
 }
 
-# datastore DATA_FOLDER etcd|sqlite
+# datastore DATA_DIRECTORY etcd|sqlite
 datastore() {
   mkdir -p "$1/server/db"
   echo K10-the-token >"$1/server/token"
@@ -112,7 +112,7 @@ datastore() {
   fi
 }
 
-# install_k3s VERSION SERVICE FOLDER ARGUMENT...
+# install_k3s VERSION SERVICE DIRECTORY ARGUMENT...
 install_k3s() {
   program k3s "$1" works "$3/k3s"
   service=$2 start="$3/k3s"
@@ -129,8 +129,8 @@ install_k3s_under_openrc() {
   program k3s "$1" works /usr/local/bin/k3s
   mount -t tmpfs none /run/systemd
   mkdir -p /etc/rancher/k3s
-  for folder in daemons exclusive failed hotplugged inactive options scheduled started starting stopping tmp wasinactive; do
-    mkdir -p "/run/openrc/$folder"
+  for directory in daemons exclusive failed hotplugged inactive options scheduled started starting stopping tmp wasinactive; do
+    mkdir -p "/run/openrc/$directory"
   done
   touch /run/openrc/softlevel
   echo "K3S_URL='https://cp1:6443'" >/etc/rancher/k3s/k3s-agent.env

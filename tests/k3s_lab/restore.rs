@@ -60,7 +60,7 @@ fn the_printed_steps_restore_sqlite() {
     let lab = k3s(false);
     let done = lab.upgrade(K3S_NEW, &["--only", "control-plane"]).exits(0);
     on("cp1", "systemctl stop writer; /opt/sqlite3 /srv-k3s/server/db/state.db 'DROP TABLE kine'");
-    // This agent's service and folder are its own, so the steps are not for it as they stand.
+    // This agent's service and directory are its own, so the steps are not for it as they stand.
     follow(&done.stdout.replace("On every node", "On cp1"), "server");
     assert_eq!(on("cp1", "/opt/sqlite3 /srv-k3s/server/db/state.db 'SELECT count(*) > 10 FROM kine'"), "1");
     assert_eq!(on("cp1", "cat /run/stand-in.version"), K3S_OLD);

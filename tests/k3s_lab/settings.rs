@@ -49,15 +49,15 @@ fn a_later_hop_that_cannot_be_had_or_refuses_the_profile_is_known_before_the_fir
     assert!(was_never_cordoned(&lab));
     refused.says(&format!("Nodes cannot get rke2 {RKE2_NEW}")).says("with the profile cis-1.23").says("`profile: cis`");
 
-    let folder = format!("releases/{stone}");
-    for place in [&folder, "releases"] {
+    let directory = format!("releases/{stone}");
+    for place in [&directory, "releases"] {
         lab.operator.write(&format!("{place}/rke2.linux-amd64.tar.gz"), "");
         lab.operator.write(
             &format!("{place}/sha256sum-amd64.txt"),
             on("w1", "sha256sum </dev/null | sed s/-/rke2.linux-amd64.tar.gz/"),
         );
     }
-    lab.upgrade(RKE2_NEW, &["--artifacts", "releases"]).exits(1).says(&format!("there is no folder {RKE2_NEW}"));
+    lab.upgrade(RKE2_NEW, &["--artifacts", "releases"]).exits(1).says(&format!("there is no directory {RKE2_NEW}"));
 }
 
 #[test]

@@ -29,13 +29,13 @@ impl Case {
         cases.into_iter().map(|(name, expected)| Self { name, expected }).collect()
     }
 
-    pub fn folder(&self) -> PathBuf {
+    pub fn directory(&self) -> PathBuf {
         root().join(&self.name)
     }
 
     /// The API server's version, without a distribution's suffix.
     pub fn server_version(&self) -> String {
-        let version = read(&self.folder().join("version.json"));
+        let version = read(&self.directory().join("version.json"));
         text(&version["serverVersion"]["gitVersion"]).split('+').next().unwrap().to_owned()
     }
 

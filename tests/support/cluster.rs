@@ -49,11 +49,11 @@ impl Setup {
 
     pub fn start(mut self) -> Cluster {
         let _turn = StartingTurn::wait();
-        let folder = tempfile::Builder::new().prefix("upkeel-cluster-").tempdir().unwrap();
-        let pki = Pki::create(folder.path());
+        let directory = tempfile::Builder::new().prefix("upkeel-cluster-").tempdir().unwrap();
+        let pki = Pki::create(directory.path());
         let group = Group::new();
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
-        let etcd = start_etcd(&group, folder.path(), &etcd_url);
+        let etcd = start_etcd(&group, directory.path(), &etcd_url);
 
         let port = free_port();
         let api = Api::new(&format!("https://127.0.0.1:{port}"), &pki.authority_pem(), "harness-token");
@@ -63,10 +63,10 @@ impl Setup {
         }
         let definitions = seed::load(&etcd_url, minor(&self.version), std::mem::take(&mut self.seeds));
         seed::put(&etcd_url, minor(&self.version), self.bulk.take().into_iter().flatten());
-        let kubelets = Kubelets::start(api.clone(), logs, folder.path().join("steps"));
+        let kubelets = Kubelets::start(api.clone(), logs, directory.path().join("steps"));
 
         let servers = Mutex::default();
-        let cluster = Cluster { api, kubelets, setup: self, port, etcd_url, pki, servers, etcd, group, folder };
+        let cluster = Cluster { api, kubelets, setup: self, port, etcd_url, pki, servers, etcd, group, directory };
         cluster.write_settings();
         cluster.start_api(&cluster.setup.version);
         for definition in &definitions {
@@ -87,7 +87,7 @@ pub struct Cluster {
     servers: Mutex<Servers>,
     etcd: Process,
     group: Group,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 #[derive(Default)]
@@ -145,11 +145,11 @@ impl Cluster {
         });
     }
 
-    /// Creates a disruption budget, and waits until its controller has counted the pods.
+    /// Creates a PodDisruptionBudget, and waits until its controller has counted the pods.
     #[track_caller]
-    pub fn protect(&self, budget: &Value) {
-        self.api.create(budget);
-        let path = super::path_of(budget);
+    pub fn protect(&self, pdb: &Value) {
+        self.api.create(pdb);
+        let path = super::path_of(pdb);
         wait_until(&format!("{path} to be counted"), || self.api.get(&path)["status"]["observedGeneration"] == 1);
     }
 
@@ -162,8 +162,8 @@ impl Cluster {
         seed::delete(&self.etcd_url, objects);
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     pub fn port(&self) -> u16 {
@@ -193,7 +193,7 @@ impl Cluster {
         path
     }
 
-    /// The kubeconfig of a new user, who logs in by certificate and has the rights of these RBAC `rules`.
+    /// The kubeconfig of a new user, who logs in by certificate and has the permissions of these RBAC `rules`.
     pub fn user(&self, name: &str, rules: Value) -> PathBuf {
         let rbac = "rbac.authorization.k8s.io";
         let object = |kind| json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": name}});
@@ -211,7 +211,7 @@ impl Cluster {
         )
     }
 
-    /// Someone at a bastion with this cluster's kubeconfig, and state and config folders of their own.
+    /// Someone at a bastion with this cluster's kubeconfig, and state and config directories of their own.
     pub fn operator(&self) -> Operator {
         Operator::new().env("KUBECONFIG", self.kubeconfig())
     }
@@ -219,7 +219,7 @@ impl Cluster {
     /// `kubectl`, logged in as `operator`.
     pub fn kubectl(&self) -> std::process::Command {
         let mut command = std::process::Command::new(program(&self.setup.version, "kubectl"));
-        command.env_clear().env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig());
+        command.env_clear().env("HOME", self.directory()).env("KUBECONFIG", self.kubeconfig());
         command
     }
 
@@ -352,14 +352,14 @@ impl Cluster {
     }
 
     fn file(&self, name: &str) -> PathBuf {
-        self.folder().join(name)
+        self.directory().join(name)
     }
 }
 
-fn start_etcd(group: &Group, folder: &Path, url: &str) -> Process {
+fn start_etcd(group: &Group, directory: &Path, url: &str) -> Process {
     let peer = format!("http://127.0.0.1:{}", free_port());
     let flags = [
-        format!("--data-dir={}", folder.join("etcd").display()),
+        format!("--data-dir={}", directory.join("etcd").display()),
         format!("--listen-client-urls={url}"),
         format!("--advertise-client-urls={url}"),
         format!("--listen-peer-urls={peer}"),
@@ -369,7 +369,7 @@ fn start_etcd(group: &Group, folder: &Path, url: &str) -> Process {
         "--max-request-bytes=16000000".to_owned(),
         "--unsafe-no-fsync".to_owned(),
     ];
-    let log = folder.join("etcd.log");
+    let log = directory.join("etcd.log");
     let mut etcd = group.start(&program("etcd", "etcd"), &flags, &log);
     wait_for("etcd to be ready", || {
         assert!(!etcd.has_ended(), "etcd ended:\n{}", tail(&log));

@@ -101,10 +101,10 @@ pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
-/// The path and contents of every file under a folder.
-pub fn files_under(folder: &std::path::Path) -> Vec<(String, Vec<u8>)> {
+/// The path and contents of every file under a directory.
+pub fn files_under(directory: &std::path::Path) -> Vec<(String, Vec<u8>)> {
     let mut files = Vec::new();
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             files.extend(files_under(&path));
         } else if path.is_file() {

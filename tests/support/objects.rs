@@ -104,8 +104,8 @@ pub fn daemon_set(namespace: &str, name: &str) -> Value {
     with_pod(workload("DaemonSet", namespace, name), json!({"spec": {"tolerations": [{"operator": "Exists"}]}}))
 }
 
-/// A budget over the pods labelled `app=NAME`. `limit` is like `json!({"minAvailable": 1})`.
-pub fn budget(namespace: &str, name: &str, limit: Value) -> Value {
+/// A PDB over the pods labelled `app=NAME`. `limit` is like `json!({"minAvailable": 1})`.
+pub fn pdb(namespace: &str, name: &str, limit: Value) -> Value {
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"namespace": namespace, "name": name},
            "spec": merged(json!({"selector": {"matchLabels": {"app": name}}}), limit)})
 }

@@ -1,4 +1,4 @@
-//! The real binary, run by someone with a home folder of their own.
+//! The real binary, run by someone with a home directory of their own.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -46,16 +46,16 @@ impl Operator {
         self
     }
 
-    /// Also the folder that the binary runs in.
+    /// Also the directory that the binary runs in.
     pub fn home(&self) -> &Path {
         self.home.path()
     }
 
-    pub fn state_folder(&self) -> PathBuf {
+    pub fn state_directory(&self) -> PathBuf {
         self.home().join("state/upkeel")
     }
 
-    /// Writes a file under the home folder.
+    /// Writes a file under the home directory.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.home().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();

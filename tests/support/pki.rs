@@ -13,8 +13,8 @@ pub struct Pki {
 }
 
 impl Pki {
-    /// Writes `ca.crt`, `server.crt`, `server.key`, `token.key` and `token.pub` into `folder`.
-    pub fn create(folder: &Path) -> Self {
+    /// Writes `ca.crt`, `server.crt`, `server.key`, `token.key` and `token.pub` into `directory`.
+    pub fn create(directory: &Path) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "test authority");
@@ -29,7 +29,7 @@ impl Pki {
             ("token.key", pki.token_key.serialize_pem()),
             ("token.pub", pki.token_key.public_key_pem()),
         ] {
-            std::fs::write(folder.join(name), pem).unwrap();
+            std::fs::write(directory.join(name), pem).unwrap();
         }
         pki
     }

@@ -109,7 +109,7 @@ fn is_custom(object: &Value) -> bool {
 /// An object's key in etcd, in base64.
 fn place(object: &Value) -> String {
     let resource = plural(text(&object["kind"]));
-    let folder = match resource.as_str() {
+    let directory = match resource.as_str() {
         _ if is_custom(object) => format!("{}/{resource}", group(object)),
         "customresourcedefinitions" | "apiservices" => format!("{}/{resource}", group(object)),
         "nodes" => "minions".to_owned(),
@@ -118,7 +118,7 @@ fn place(object: &Value) -> String {
         "ingresses" => "ingress".to_owned(),
         _ => resource,
     };
-    BASE64_STANDARD.encode(format!("/registry/{folder}/{}", key_of(object)))
+    BASE64_STANDARD.encode(format!("/registry/{directory}/{}", key_of(object)))
 }
 
 /// Gives an object what the API server would have, in a version that this one knows.

@@ -57,7 +57,7 @@ impl Terminal {
         builder.args(command.get_args());
         builder.env_clear();
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap_or_default()));
-        command.get_current_dir().into_iter().for_each(|folder| builder.cwd(folder));
+        command.get_current_dir().into_iter().for_each(|directory| builder.cwd(directory));
         let child = pty.slave.spawn_command(builder).unwrap();
 
         let parser = vt100::Parser::new(rows, columns, 0);

@@ -73,7 +73,7 @@ etcd_steps() {
   line "rm $rejoin"
 }
 
-# sqlite_steps FOLDER
+# sqlite_steps DIRECTORY
 sqlite_steps() {
   step "On $(uname -n), restore the database"
   db=$(quoted "$DATA/server/db")

@@ -68,7 +68,7 @@ put() {
   if [ "$(stat -c %d:%i "$2" 2>/dev/null)" = "$(stat -c %d:%i "$2.upkeel")" ]; then rm "$2.upkeel"; else mv -f "$2.upkeel" "$2"; fi
 }
 
-# put_images FOLDER: makes its archives the ones that the service imports.
+# put_images DIRECTORY: makes its archives the ones that the service imports.
 put_images() {
   for archive in "$1"/*; do
     [ ! -f "$archive" ] || put "$archive" "$IMAGES/${archive##*/}"

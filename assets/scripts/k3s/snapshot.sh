@@ -17,9 +17,9 @@ save_etcd() {
   bound=$(setting bind-address | grep -Evx '0\.0\.0\.0|::' || true)
   [ -z "$flag" ] || set -- "$@" "$flag" "$(supervisor_at "${bound:-127.0.0.1}")"
   run "$BINARY" etcd-snapshot "$@"
-  folder=$(setting etcd-snapshot-dir)
-  saved=$(find "$DATA/server/db/snapshots" ${folder:+"$folder"} -maxdepth 1 -name "$name-*" 2>/dev/null | sort | tail -n 1)
-  [ -n "$saved" ] || die "$PRODUCT succeeded, and there is no $name-* in ${folder:-$DATA/server/db/snapshots}"
+  directory=$(setting etcd-snapshot-dir)
+  saved=$(find "$DATA/server/db/snapshots" ${directory:+"$directory"} -maxdepth 1 -name "$name-*" 2>/dev/null | sort | tail -n 1)
+  [ -n "$saved" ] || die "$PRODUCT succeeded, and there is no $name-* in ${directory:-$DATA/server/db/snapshots}"
   # Many releases cannot restore an archive by its path.
   if [ "$saved" != "${saved%.zip}" ]; then
     if have unzip; then unzip -p "$saved"; else gzip -dc <"$saved"; fi >"$kept/etcd.db" || die "cannot unpack $saved"
@@ -65,7 +65,7 @@ elif [ "$kind" = etcd ] && [ "$(installed_minor)" -lt 20 ]; then
   exit 0
 fi
 [ "$kind" != missing ] || die "$DATA/server/db holds no datastore"
-state_folder "snapshots/$name"
+state_directory "snapshots/$name"
 # The datastore's secrets are encrypted with it.
 cp "$DATA/server/token" "$kept/token" || die "cannot copy the server's token"
 "save_$kind"

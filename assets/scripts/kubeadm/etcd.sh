@@ -50,14 +50,14 @@ call_etcd() {
   fi 2>"$WORK/errors"
 }
 
-# Sets ENDPOINT to a member that answers, with its ETCD_MINOR and MEGABYTES. Or it fails, with WHY and the CURE.
+# Sets ENDPOINT to a member that answers, with its ETCD_MINOR and MEGABYTES. Or it fails, with WHY and the FIX.
 reach_etcd() {
   if is_stacked; then
-    WHY="it needs nsenter, and a running etcd whose image has etcdctl" CURE="Install util-linux, or mend etcd."
+    WHY="it needs nsenter, and a running etcd whose image has etcdctl" FIX="Install util-linux, or fix etcd."
     find_etcd && have nsenter && image_program etcdctl >/dev/null || return 1
     endpoints=$(etcd_flag advertise-client-urls)
   else
-    WHY="etcd is external, and this node has no etcdctl" CURE="Install etcdctl and etcdutl of etcd's own minor on this node."
+    WHY="etcd is external, and this node has no etcdctl" FIX="Install etcdctl and etcdutl of etcd's own minor on this node."
     have etcdctl || return 1
     endpoints=$(manifest_flag kube-apiserver etcd-servers)
   fi
@@ -67,7 +67,7 @@ reach_etcd() {
     MEGABYTES=$(awk '$1 == "\"DBSize\"" { printf "%d", $3 / 1048576 }' "$WORK/status")
     [ -z "$ETCD_MINOR" ] || return 0
   done
-  WHY="etcd does not answer: $(tail -n 1 "$WORK/errors")" CURE="Mend etcd."
+  WHY="etcd does not answer: $(tail -n 1 "$WORK/errors")" FIX="Fix etcd."
   return 1
 }
 
@@ -81,14 +81,14 @@ find_restore_tool() {
     done
   done
   WHY="nothing on this node can restore a snapshot of etcd $ETCD_MINOR"
-  CURE="Put the etcdutl of an etcd $ETCD_MINOR release in /usr/local/bin on this node."
+  FIX="Put the etcdutl of an etcd $ETCD_MINOR release in /usr/local/bin on this node."
   return 1
 }
 
 check_snapshot() {
   if ! reach_etcd || ! find_restore_tool; then
     blocker snapshot-impossible "No etcd snapshot can be taken and restored" "$WHY" \
-      "$CURE Or take a snapshot yourself, and set snapshot = false under [drivers.kubeadm]."
+      "$FIX Or take a snapshot yourself, and set snapshot = false under [drivers.kubeadm]."
     return
   fi
   check_disk "$STATE" $((2 * MEGABYTES + 200))
@@ -96,44 +96,44 @@ check_snapshot() {
 }
 
 snapshot() {
-  if ! reach_etcd || ! find_restore_tool; then die "$WHY. $CURE"; fi
+  if ! reach_etcd || ! find_restore_tool; then die "$WHY. $FIX"; fi
   umask 077
   name=$(date -u +%Y%m%dT%H%M%SZ)-before-v$VERSION
-  folder=$STATE/snapshots/$name
-  state_folder "snapshots/$name.part"
-  copy=$folder.part/etcd.db inside=$folder.part/etcd.db outside=$folder.part/etcd.db
-  # The data folder is the one place that both the container and the node can write.
+  directory=$STATE/snapshots/$name
+  state_directory "snapshots/$name.part"
+  copy=$directory.part/etcd.db inside=$directory.part/etcd.db outside=$directory.part/etcd.db
+  # The data directory is the one place that both the container and the node can write.
   if is_stacked; then inside=$data_dir/upkeel-snapshot.db outside=/proc/$ETCD/root$data_dir/upkeel-snapshot.db; fi
-  trap 'rm -rf "$SCRATCH" "$outside" "$outside.part" "$folder.part"' EXIT
+  trap 'rm -rf "$SCRATCH" "$outside" "$outside.part" "$directory.part"' EXIT
   say "+ etcdctl snapshot save"
   call_etcd snapshot save "$inside" >/dev/null || die "$(tail -n 1 "$WORK/errors")"
   if is_stacked; then cat "$outside" >"$copy" && rm "$outside"; fi
   is_whole_snapshot "$copy" || die "the snapshot does not match its own checksum"
 
   # Whoever restores has no running etcd to take these from.
-  cp "$TOOL" "$folder.part/etcd-tool"
-  call_etcd member list | awk -F', ' '{ printf "%s%s=%s", (NR > 1 ? "," : ""), $3, $4 }' >"$folder.part/members"
-  [ -s "$folder.part/members" ] || die "etcd did not list its members"
-  cp -R "$MANIFESTS" "$folder.part/manifests"
-  ! is_stacked || restore_script >"$folder.part/restore.sh"
+  cp "$TOOL" "$directory.part/etcd-tool"
+  call_etcd member list | awk -F', ' '{ printf "%s%s=%s", (NR > 1 ? "," : ""), $3, $4 }' >"$directory.part/members"
+  [ -s "$directory.part/members" ] || die "etcd did not list its members"
+  cp -R "$MANIFESTS" "$directory.part/manifests"
+  ! is_stacked || restore_script >"$directory.part/restore.sh"
 
-  if ! plainly "$folder.part/etcd-tool" snapshot restore "$copy" --data-dir "$folder.part/trial" >"$WORK/errors" 2>&1 ||
-    [ ! -s "$folder.part/trial/member/snap/db" ]; then
+  if ! plainly "$directory.part/etcd-tool" snapshot restore "$copy" --data-dir "$directory.part/trial" >"$WORK/errors" 2>&1 ||
+    [ ! -s "$directory.part/trial/member/snap/db" ]; then
     die "the snapshot cannot be restored: $(tail -n 1 "$WORK/errors")"
   fi
-  rm -r "$folder.part/trial"
-  status=$(plainly "$folder.part/etcd-tool" snapshot status "$copy" 2>"$WORK/errors" | grep -E '^[0-9a-f]+, [0-9]+, [1-9][0-9]*, ') ||
+  rm -r "$directory.part/trial"
+  status=$(plainly "$directory.part/etcd-tool" snapshot status "$copy" 2>"$WORK/errors" | grep -E '^[0-9a-f]+, [0-9]+, [1-9][0-9]*, ') ||
     die "the snapshot has no status, or no keys: $(tail -n 1 "$WORK/errors")"
-  sync "$folder.part"/* "$folder.part"
-  mv "$folder.part" "$folder"
+  sync "$directory.part"/* "$directory.part"
+  mv "$directory.part" "$directory"
 
   say "$status" | awk -F', ' '{ print "verified by a trial restore: revision " $2 ", " $3 " keys, " $4 }'
-  say "snapshot: $NODE:$folder/etcd.db"
+  say "snapshot: $NODE:$directory/etcd.db"
   if ! is_stacked; then
-    say "restore: etcd is external, so follow the guide of whatever installed it; that folder has etcd-tool and the members"
-  elif grep -q , "$folder/members"; then
-    say "restore: copy that folder to every control-plane node; as root run 'sh restore.sh stop' on all, then 'sh restore.sh restore' on all"
+    say "restore: etcd is external, so follow the guide of whatever installed it; that directory has etcd-tool and the members"
+  elif grep -q , "$directory/members"; then
+    say "restore: copy that directory to every control-plane node; as root run 'sh restore.sh stop' on all, then 'sh restore.sh restore' on all"
   else
-    say "restore: on $NODE, as root: sh $folder/restore.sh restore"
+    say "restore: on $NODE, as root: sh $directory/restore.sh restore"
   fi
 }

@@ -67,7 +67,7 @@ kubeadm_will_run() {
   ! is_newer "$manifest_at" && ! { [ "$manifest_at" = "$VERSION" ] && grep -qsxF "$VERSION" "$STATE/control-plane"; }
 }
 
-# kubeadm refuses --patches beside --config. The preflight has seen that the file names the folder.
+# kubeadm refuses --patches beside --config. The preflight has seen that the file names the directory.
 kubeadm_upgrade() {
   [ ! -d "$PATCHES" ] || [ -n "$(option_value --config "$@")$(option_value --patches "$@")" ] || set -- "$@" --patches "$PATCHES"
   run kubeadm upgrade "$@"
@@ -154,7 +154,7 @@ control_plane() {
   fi
   if [ "$ACTION" = apply ]; then kubeadm_upgrade apply "v$VERSION" --yes "$@"; else kubeadm_upgrade node "$@"; fi
   [ "$(manifest_version)" = "$VERSION" ] || die "kubeadm left the API server's manifest at another version"
-  state_folder .
+  state_directory .
   say "$VERSION" >"$STATE/control-plane"
   settle 6
 }
@@ -165,7 +165,7 @@ keep_previous() {
   previous=$STATE/previous/${previous%%-*}
   if is_at kubelet "$VERSION" || [ -d "$previous" ]; then return; fi
   rm -rf "$STATE/previous"
-  state_folder previous/new
+  state_directory previous/new
   cp -p "$(command -v kubelet)" "$STATE/previous/new/kubelet"
   for file in $KUBELET_FILES; do
     [ ! -f "/var/lib/kubelet/$file" ] || cp -p "/var/lib/kubelet/$file" "$STATE/previous/new/"

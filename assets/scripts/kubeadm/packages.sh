@@ -35,7 +35,7 @@ apt_offered() {
     awk -v start="$offered_version" 'index($3, start) == 1 { print $1 "=" $3; exit }'
 }
 
-# apt_probe FOLDER VERSION: whether the sources in FOLDER/sources offer it. The node's own lists are not touched.
+# apt_probe DIRECTORY VERSION: whether the sources in DIRECTORY/sources offer it. The node's own lists are not touched.
 apt_probe() {
   mkdir -p "$1/lists/partial" "$1/cache"
   set -- "$2" -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$1/sources" \
@@ -197,7 +197,7 @@ key_end() {
   [ -n "$key_ends" ] && [ "$key_ends" -lt $(($(date +%s) + 2 * 86400)) ] && date -u -d "@$key_ends" '+%F %R UTC'
 }
 
-key_cure() {
+key_fix() {
   address=$(grep -v '^[[:space:]]*#' "$TRIED" | tr ' \t' '\n' | grep -m 1 -F "$TRIED_AT")
   keyring=$(keyring_of "$TRIED") || keyring=/etc/apt/trusted.gpg.d/kubernetes.gpg
   case $keyring in *.asc) keep="tee $keyring" ;; *) keep="gpg --dearmor --yes -o $keyring" ;; esac
@@ -205,7 +205,7 @@ key_cure() {
 }
 
 why_not_offered() {
-  if [ -n "$REFUSED_KEY" ]; then say "$REFUSED_KEY. $(key_cure)" && return; fi
+  if [ -n "$REFUSED_KEY" ]; then say "$REFUSED_KEY. $(key_fix)" && return; fi
   tried=$(cut -d' ' -f3 "$WORK/switches" | sort -u | tr '\n' ' ')
   tried=${tried:+in ${tried}or }
   say "$(head -n 1 "$WORK/missing") ${tried}in the node's sources as they are. $(grep -m 1 -E '^(E|W|Error)' "$WORK/errors")"
@@ -276,7 +276,7 @@ install_packages() {
   done
   [ $# -gt 0 ] || return 0
   make_available "$install_version" "$@"
-  state_folder .
+  state_directory .
   "${MANAGER}_holds" | grep -Ex 'kube(adm|let|ctl)|cri-tools|kubernetes-cni' >"$STATE/holds" || true
   [ ! -s "$STATE/holds" ] || "${MANAGER}_release" $(cat "$STATE/holds")
   say "installing $(wanted "$install_version" "$@" | xargs)"

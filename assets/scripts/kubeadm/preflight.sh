@@ -1,5 +1,5 @@
 #!/bin/sh
-# What could stop kubeadm's upgrade of this node. It writes only to a temporary folder.
+# What could stop kubeadm's upgrade of this node. It writes only to a temporary directory.
 # shellcheck disable=SC2153 # kubeadm.sh and common.sh set them
 
 NEWER_KUBEADM="If the cluster's configuration is newer than this kubeadm, install the target's kubeadm first."
@@ -15,16 +15,16 @@ check_target() {
     for package in $(outdated_dependencies "$VERSION"); do fact needs "$package" "$(least_version "$package" "$VERSION")"; done
   elif find_source "$VERSION"; then
     ending=$(key_end) || return 0
-    blocker repository-key "The repository's key ends within two days" "$(keyring_of "$TRIED") is good until $ending" "$(key_cure)"
+    blocker repository-key "The repository's key ends within two days" "$(keyring_of "$TRIED") is good until $ending" "$(key_fix)"
   elif [ -n "$REFUSED_KEY" ]; then
-    blocker repository-key "apt refuses the repository's key" "$REFUSED_KEY" "$(key_cure)"
+    blocker repository-key "apt refuses the repository's key" "$REFUSED_KEY" "$(key_fix)"
   else
     blocker target-unavailable "The packages of v$VERSION cannot be had" "$(why_not_offered)" \
       "Check that the release exists and the node can reach its repository. For a mirror, set repository under [drivers.kubeadm]; with no network, use --artifacts."
   fi
 }
 
-# find_patches KUBEADM_ARGUMENT...: sets PATCHES to the folder that kubeadm will really take.
+# find_patches KUBEADM_ARGUMENT...: sets PATCHES to the directory that kubeadm will really take.
 find_patches() {
   config=$(option_value --config "$@") given=$(option_value --patches "$@")
   if [ -n "$config" ] && [ ! -f "$config" ]; then
@@ -77,7 +77,7 @@ check_control_plane() {
     return
   fi
   if [ -n "$PATCHES" ] && [ ! -d "$PATCHES" ]; then
-    blocker kubeadm-patches-missing "The folder of patches is missing" "there is no $PATCHES" \
+    blocker kubeadm-patches-missing "The directory of patches is missing" "there is no $PATCHES" \
       "Put it on every control-plane node, or change patches under [drivers.kubeadm]."
   fi
   kubeadm certs check-expiration 2>/dev/null | text_fact certificates all
@@ -139,7 +139,7 @@ preflight() {
   check_disk /var/cache 500
   check_packaged_units
   check_flags_file
-  check_certificates "Join the node again, or mend the kubelet's certificate rotation." \
+  check_certificates "Join the node again, or fix the kubelet's certificate rotation." \
     /var/lib/kubelet/pki/kubelet-client-current.pem
   ! is_control_plane || check_control_plane "$@"
   [ "$SNAPSHOT" = no ] || check_snapshot

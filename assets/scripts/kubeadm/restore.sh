@@ -1,5 +1,5 @@
 #!/bin/sh
-# Puts the etcd snapshot in this folder back, on a kubeadm control-plane node. Run it as root.
+# Puts the etcd snapshot in this directory back, on a kubeadm control-plane node. Run it as root.
 # Everything written to the cluster since the snapshot is lost. The data that it replaces is kept beside the new.
 #
 #   restore.sh stop      unpack the snapshot, then stop this node's control plane. With several members, do this on all first.
@@ -24,7 +24,7 @@ find_data() {
   data=$(etcd_manifest | awk '$1 == "volumes:" { inside = 1 } !inside { next }
     sub(/^ *- /, "") { name = path = "" } $1 == "name:" { name = $2 } $1 == "path:" { path = $2 }
     name == "etcd-data" && path { print path; exit }')
-  [ -d "$data" ] || die "etcd.yaml has no volume etcd-data with a folder on this node; nothing was changed"
+  [ -d "$data" ] || die "etcd.yaml has no volume etcd-data with a directory on this node; nothing was changed"
   unpacked=$data/restored-${here##*/}
 }
 
@@ -45,7 +45,7 @@ unpack() {
 stop() {
   unpack
   mkdir -p "$stopped"
-  # The kubelet runs every file in that folder, a backup copy included.
+  # The kubelet runs every file in that directory, a backup copy included.
   for name in $components; do
     for file in "$manifests"/*; do
       [ ! -f "$file" ] || ! plain_yaml <"$file" | grep -qx "  name: $name" || mv "$file" "$stopped/"

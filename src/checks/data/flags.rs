@@ -68,7 +68,8 @@ impl Refusal {
 }
 
 /// What any minor refuses of one flag. `component` is as in `kubelet` and `etcd`, and `flag` as in `--network-plugin`.
-/// Only the values of `--feature-gates`, `--runtime-config`, `--cloud-provider` and the lists of admission plugins matter.
+/// Only the values of `--feature-gates`, `--runtime-config`, `--cloud-provider` and the lists of admission plugins
+/// matter.
 pub fn refusals(component: &str, flag: &str, value: &str) -> Vec<Refusal> {
     refusals_after(0, component, flag, value)
 }

@@ -67,7 +67,8 @@ pub fn newest_minor() -> u32 {
     RELEASES.minors.iter().map(|row| row.latest.minor).max().unwrap_or_default()
 }
 
-/// The newest known release of 1.`minor`. Where no k3s or RKE2 build is on record, the upstream patch's first stands in.
+/// The newest known release of 1.`minor`. Where no k3s or RKE2 build is on record, the upstream patch's first stands
+/// in.
 pub fn latest(minor: u32, flavor: Option<Flavor>) -> Option<Version> {
     let row = row(minor)?;
     let Some(flavor) = flavor else { return Some(row.latest.clone()) };
@@ -107,7 +108,8 @@ pub fn changes_etcd_minor(from: &Version, to: &Version) -> bool {
     changes.any(|at| at.flavor() == to.flavor() && from.numbers() < at.numbers() && at.numbers() <= to.numbers())
 }
 
-/// What must come between `from` and `to`, if the servers run etcd themselves. `via` may be of the minor after `from`'s.
+/// What must come between `from` and `to`, if the servers run etcd themselves. `via` may be of the minor after
+/// `from`'s.
 pub fn stepping_stone(from: &Version, to: &Version) -> Option<&'static SteppingStone> {
     RELEASES.stepping_stone.iter().find(|stone| {
         stone.via.flavor() == from.flavor()

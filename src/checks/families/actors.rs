@@ -20,7 +20,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             Observation::general(Id::OtherActor, Info, autoscaler.name(), title)
                 .evidence(format!("Seen in {} {sign}. A drained node looks unneeded to it", sign.kind))
                 .objects([sign])
-                .fix("When arming, let upkeel hold off scale-down on the node in hand."),
+                .fix("When arming, let upkeel hold off scale-down on the current node."),
         );
     }
     for node in cx.nodes.iter() {
@@ -131,7 +131,7 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observat
         .evidences(block.map(|event| format!("DisruptionBlocked: {}", event.message)))
         .objects(claim_ref.clone())
         .with_a_run(true)
-        .fix("Look for a budget, a do-not-disrupt annotation, a closed disruption window or a pinned image.")
+        .fix("Look for a PDB, a do-not-disrupt annotation, a closed disruption window or a pinned image.")
         .fix(kubectl("describe", &subject))
         .together(),
     )

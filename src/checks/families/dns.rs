@@ -87,7 +87,7 @@ fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
         .evidences(refusal.map(|condition| super::nodes::quote(cx, &newest_ref.name, condition)))
         .objects([newest_ref])
         .with_a_run(cx.mid_run && pods.iter().all(|pod| pod.node().is_none()))
-        .fix("Mend what stops the new pods, or go back to the old revision.")
+        .fix("Fix what stops the new pods, or go back to the old revision.")
         .fix(kubectl("rollout undo", &subject));
         found.push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))));
     }

@@ -81,7 +81,7 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
             .fix(force_delete(pod))
     } else if !finalizers.is_empty() {
         let patch = r#"--type=merge -p '{"metadata":{"finalizers":null}}'"#;
-        seen.fix("Mend the controller that owns the finalizer. If that is gone for good:")
+        seen.fix("Fix the controller that owns the finalizer. If that is gone for good:")
             .fix(format!("{} {patch}", kubectl("patch", &pod_ref(pod))))
     } else {
         seen.fix("The kubelet cannot stop it or unmount its volumes. Its events and the kubelet's log say why.")

@@ -2,7 +2,7 @@
 
 use crate::checks::Id;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, is_in_hand};
+use crate::checks::context::{Context, is_in_progress};
 use crate::checks::observation::Observation;
 use crate::model::text::some_of;
 use crate::model::{Etcd, EtcdMember, ObjectRef};
@@ -16,7 +16,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         let (severity, fix) = match failing.as_str() {
             // A server that is told to stop says so for a while, and another takes over.
             "shutdown" => continue,
-            name if name.starts_with("etcd") => (Blocker, "The API server cannot use its datastore. Mend etcd first."),
+            name if name.starts_with("etcd") => (Blocker, "The API server cannot use its datastore. Fix etcd first."),
             _ => (Warning, "Read the API server's log."),
         };
         found.push(
@@ -50,8 +50,8 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
         }
         _ => format!("{name}: its etcd pod is missing or not ready"),
     };
-    // The member in hand is down because it is being upgraded, and resuming is the way to bring it back.
-    let (id, severity, title) = if etcd.tolerates() == 0 && etcd.size() > 1 && !node.is_some_and(is_in_hand) {
+    // The current member is down because it is being upgraded, and resuming is the way to bring it back.
+    let (id, severity, title) = if etcd.tolerates() == 0 && etcd.size() > 1 && !node.is_some_and(is_in_progress) {
         let stake = if etcd.healthy() < etcd.quorum() { "quorum is lost" } else { "one more loss ends quorum" };
         (Id::EtcdQuorum, Blocker, format!("etcd on {name} is down: {stake}"))
     } else {

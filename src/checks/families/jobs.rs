@@ -88,7 +88,7 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
     seen.failing_pod = latest.and_then(|pod| last_try(cx, pod, line.clone()));
     // Nothing tries again for RKE1 until the next `rke up`, which this finding would itself keep from starting.
     let clear = job.name.starts_with("rke-").then(|| {
-        ["Once the cause is mended, delete the Job. The next `rke up` makes it anew.".into(), kubectl("delete", &job)]
+        ["Once the cause is fixed, delete the Job. The next `rke up` makes it anew.".into(), kubectl("delete", &job)]
     });
     let seen = seen
         .evidence(format!("{job}: {}, no success{}", count(failures as usize, "failure"), cx.for_how_long(started)))
@@ -131,7 +131,7 @@ fn addon_job(cx: &Context, job: &ObjectRef, line: Option<&Text>) -> Observation 
         format!("Add-on Job {job} is failing"),
     )
     .objects(named_crds)
-    .fix(advice.unwrap_or("Mend what its log names, and the add-on is installed at its next try."))
+    .fix(advice.unwrap_or("Fix what its log names, and the add-on is installed at its next try."))
 }
 
 fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) -> Observation {
@@ -146,5 +146,5 @@ fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) 
         .on_node(node)
         .with_a_run(cx.upgrade_plans.find(&job.namespace, plan).is_some_and(upgrade_plans::is_ours))
         .explains_here(&[Id::NodeCordoned])
-        .fix("Mend what its log names or delete the Plan. Uncordon the node once it is sound.")
+        .fix("Fix what its log names or delete the Plan. Uncordon the node once it is sound.")
 }

@@ -1,7 +1,6 @@
 //! The families of check. To add one, write its file and list it here with the kinds that it reads.
 
 mod actors;
-mod budgets;
 mod certificates;
 mod coverage;
 mod crds;
@@ -15,6 +14,7 @@ mod kubeadm;
 mod labels;
 mod network;
 mod nodes;
+mod pdbs;
 mod pods;
 mod releases;
 mod removed_apis;
@@ -63,7 +63,7 @@ pub const FAMILIES: &[Family] = &[
     family("DaemonSets", daemon_sets::check, &[Pod, DaemonSet, ControllerRevision]),
     family("the pod network", network::check, &[Node, Pod, Event]),
     family("DNS and rollouts", dns::check, &[Node, Pod, Deployment, ReplicaSet, ConfigMap]),
-    family("budgets", budgets::check, &[Node, Pod, PodDisruptionBudget]),
+    family("PDBs", pdbs::check, &[Node, Pod, PodDisruptionBudget]),
     family("drains", drain::check, &[Node, Pod, ReplicaSet]),
     family(
         "volumes",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::nodes::{quote, waits_for_network};
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_hand, pod_ref, quoted};
+use crate::checks::context::{Context, MINUTE, is_in_progress, pod_ref, quoted};
 use crate::checks::fold::distinct;
 use crate::checks::observation::{Observation, Scope};
 use crate::checks::{Id, data};
@@ -43,7 +43,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         let message =
             stuck.iter().map(|(_, event)| event).max_by_key(|event| event.last_seen()).map(|event| &event.message);
         let advice = message.and_then(|message| data::signature(message)).map(|signature| signature.advice.as_str());
-        let server_is_down = !node.is_ready() && node.role() != Role::Worker && !is_in_hand(node);
+        let server_is_down = !node.is_ready() && node.role() != Role::Worker && !is_in_progress(node);
         let title = format!("Pods cannot get a network on {name}");
         let seen = Observation::new(
             Id::PodNetwork,

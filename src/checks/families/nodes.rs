@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_hand, kubectl};
+use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl};
 use crate::checks::observation::Observation;
 use crate::checks::{Id, actors};
 use crate::model::text::some_of;
@@ -58,10 +58,10 @@ fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
     if !joining && waits_for_network(node) {
         return None;
     }
-    // A worker that is down can be left out of a run. The node in hand is the run's own to judge.
+    // A worker that is down can be left out of a run. The current node is the run's own to judge.
     let severity = match node.role() {
         _ if joining => Info,
-        Role::Etcd | Role::ControlPlane if !is_in_hand(node) => Blocker,
+        Role::Etcd | Role::ControlPlane if !is_in_progress(node) => Blocker,
         _ => Warning,
     };
     let title = format!("{name} is {}", if joining { "still joining" } else { "not Ready" });
@@ -144,7 +144,7 @@ fn startup_taint(cx: &Context, node: &Node) -> Option<Observation> {
     Some(
         Observation::new(Id::StartupTaint, Warning, ObjectRef::node(name), format!("{name} still has a startup taint"))
             .evidence(format!("{name}: taint {}:{}", taint.key, taint.effect))
-            .fix("Mend the controller or agent that should remove it. Until then the node takes no evicted pods.")
+            .fix("Fix the controller or agent that should remove it. Until then the node takes no evicted pods.")
             .together(),
     )
 }
@@ -154,7 +154,7 @@ fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
         return None;
     }
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
-    let (by, fix) = if is_in_hand(node) {
+    let (by, fix) = if is_in_progress(node) {
         (" by upkeel", "Finish or abandon that run, unless it is still going.\nupkeel resume".into())
     } else {
         (

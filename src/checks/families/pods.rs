@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{jobs, nodes};
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_hand, kubectl, on, pod_ref, quoted};
+use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::{Observation, Scope};
 use crate::checks::{FailingPod, Id, actors, data, telling_line};
 use crate::model::text::count;
@@ -123,7 +123,8 @@ fn broke_on_moving(cx: &Context, family: &ObjectRef, failing: &[Failing], suspec
         let set = pod.metadata.controller().and_then(|set| cx.replica_sets.find(&family.namespace, &set.name));
         set.is_some_and(|set| is_before_the_move(set.metadata.creation_timestamp))
     };
-    // One that has been Ready here either runs on this version, or flaps, which also made its Deployment look available.
+    // One that has been Ready here either runs on this version, or flaps, which also made its Deployment look
+    // available.
     let was_never_ready = |pod: &Pod| {
         let since = pod.status.conditions.of_type("Ready").and_then(|ready| ready.last_transition_time);
         !pod.is_ready()
@@ -225,7 +226,7 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
     let node_is_gone = pod.node().is_some_and(|name| cx.lacks_node(name));
     let by_our_cordon =
         failure.kind == FailureKind::Unschedulable && cx.mid_run && failure.message.contains("unschedulable");
-    let restarting = !is_active && node.is_some_and(is_in_hand);
+    let restarting = !is_active && node.is_some_and(is_in_progress);
     let severity = if node_is_down || node_is_gone || by_our_cordon || restarting { Warning } else { Blocker };
 
     let per_node = pod.is_daemon() || pod.is_static();
@@ -258,7 +259,7 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
                     || node.is_some_and(|node| actors::taken_by(node).is_some()),
             )
             .shared(format!("{family} {what} {places}"))
-            .explains(&[Id::BudgetSpent], &Scope::Naming(pod_ref(pod)))
+            .explains(&[Id::PdbSpent], &Scope::Naming(pod_ref(pod)))
             .explains(&[Id::WebhookDown, Id::ConversionDown, Id::AggregatedApi], &Scope::Naming(subject));
     if per_node && pod.spec.host_network && NETWORK_COMPONENTS.iter().any(|word| family.name.contains(word)) {
         seen = seen.explains_here(&[Id::PodNetwork, Id::StartupTaint]);

@@ -1,4 +1,5 @@
-//! APIs that a hop removes and that something still uses. Stored objects survive a removal; clients and manifests break.
+//! APIs that a hop removes and that something still uses. Stored objects survive a removal; clients and manifests
+//! break.
 
 use std::collections::BTreeMap;
 

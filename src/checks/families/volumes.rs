@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, is_in_hand, kubectl, on, pod_ref, quoted};
+use crate::checks::context::{Context, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
 use crate::checks::{Id, data, unhealthy_storage};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
@@ -25,8 +25,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 continue;
             }
             let nodes = homes.of(required);
-            // A pod that still runs on the node in hand comes back with it.
-            if !nodes.iter().any(|node| takes_pods(node) || (is_in_hand(node) && pod.node().is_some())) {
+            // A pod that still runs on the current node comes back with it.
+            if !nodes.iter().any(|node| takes_pods(node) || (is_in_progress(node) && pod.node().is_some())) {
                 found.push(unreachable(cx, pod, volume, required, nodes));
             } else if let [only] = nodes {
                 pinned.entry(cx.workload_of(pod)).or_insert_with(|| pins(cx, pod, volume, only));
@@ -123,7 +123,7 @@ fn unreachable(
         .evidence(why)
         .objects([pod_ref(pod), reference(volume)])
         .on_node(nodes.first().map(|node| node.name()))
-        .with_a_run(!nodes.is_empty() && nodes.iter().all(|node| is_in_hand(node) || !node.is_ready()))
+        .with_a_run(!nodes.is_empty() && nodes.iter().all(|node| is_in_progress(node) || !node.is_ready()))
         .fix(fix)
 }
 

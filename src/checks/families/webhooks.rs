@@ -123,7 +123,7 @@ fn reach(cx: &Context, hook: &Webhook) -> (Severity, &'static str) {
             && (selects(&Labels::default()) || cx.pods.in_namespace(namespace).any(|pod| selects(&pod.metadata.labels)))
     };
     let system = ["kube-system"].into_iter().chain(cx.settings.system_namespaces.iter().map(Text::as_str));
-    let grave = if on_pods && system.into_iter().any(a_pod_in) {
+    let severe = if on_pods && system.into_iter().any(a_pod_in) {
         Some("new system pods")
     } else if intercepts(hook, "", "nodes", &["CREATE", "UPDATE"])
         && cx.nodes.iter().any(|node| selects(&node.metadata.labels))
@@ -141,7 +141,7 @@ fn reach(cx: &Context, hook: &Webhook) -> (Severity, &'static str) {
     } else {
         None
     };
-    match grave {
+    match severe {
         // Match conditions are CEL, and may well spare all of this.
         Some(what) => (if hook.match_conditions.is_empty() { Blocker } else { Warning }, what),
         None if !on_pods => (Warning, "the writes that it covers"),
@@ -221,7 +221,7 @@ fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
             Observation::general(Id::WebhookDown, Warning, name, format!("Webhook {name} is down and blocks new pods"))
                 .evidence(format!("{}: {}", event.involved_object, event.message))
                 .objects([event.involved_object.clone()])
-                .fix("Bring its server back, or mend its certificate."),
+                .fix("Bring its server back, or fix its certificate."),
         );
     }
 }
@@ -253,7 +253,7 @@ fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
         if available.status == "True" {
             continue;
         }
-        // A single metrics-server is away for a moment on every drain.
+        // A single metrics-server is unreachable for a moment on every drain.
         let severity = if cx.lasted(available.last_transition_time, 2 * MINUTE) { Warning } else { Info };
         let subject = ObjectRef::new("APIService", &api.metadata);
         found.push(

@@ -22,7 +22,7 @@ fn serving(world: World) -> World {
 }
 
 #[test]
-fn a_dead_webhook_is_as_grave_as_what_it_covers() {
+fn a_dead_webhook_is_as_severe_as_what_it_covers() {
     let rule =
         |group, resource| json!({"rules": [{"apiGroups": [group], "operations": ["*"], "resources": [resource]}]});
     webhook(json!({})).has("webhook-unavailable", Blocker).names("policy").says("no ready endpoint");

@@ -77,7 +77,7 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
     state(ReadState::Forbidden)
         .has("not-read", Unknown)
         .says("list and watch poddisruptionbudgets.policy")
-        .says("budgets");
+        .says("PDBs");
     state(ReadState::Failed("500 etcd timeout".into())).has("not-read", Unknown).says("etcd timeout");
     state(ReadState::NotCollected).has("not-collected", Info).says("poddisruptionbudgets");
     state(ReadState::NotServed).is_quiet();

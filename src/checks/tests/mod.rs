@@ -1,10 +1,10 @@
 //! For each kind of fault: a cluster that has it, and the healthy ones that look like it.
 
-mod budgets;
 mod extensions;
 mod folding;
 mod nodes;
 mod parsing;
+mod pdbs;
 mod pods;
 mod storage;
 mod targets;

@@ -10,7 +10,7 @@ fn a_worker_that_is_down_warns_and_takes_its_pods_with_it() {
         World::new().daemon("kube-system/agent", &["w1", "w2"]).down("w1").pods("kube-system/agent-w1", unready);
     world.has("node-not-ready", Warning).names("w1").names("kube-system/agent-w1");
     World::new().down("s1").has("node-not-ready", Blocker);
-    World::new().down("s1").in_hand("s1").has("node-not-ready", Warning);
+    World::new().down("s1").in_progress("s1").has("node-not-ready", Warning);
     World::new().set("Node", "w1", merged(created(30), json!({"status": {"conditions": []}}))).is_quiet();
 }
 
@@ -44,7 +44,7 @@ fn etcd_s_margin_decides_the_severity() {
     };
     let three = || World::k3s("v1.33.4+k3s1");
     sick(three(), "s2").has("etcd-quorum", Blocker).names("s2").says("2 of 3");
-    sick(three(), "s2").in_hand("s2").has("etcd-member-unhealthy", Warning);
+    sick(three(), "s2").in_progress("s2").has("etcd-member-unhealthy", Warning);
     let five = three().node("s4", "v1.33.4+k3s1").node("s5", "v1.33.4+k3s1");
     let five = five.set("Node", "s*", labels(json!({CONTROL_PLANE: "", "node-role.kubernetes.io/etcd": "true"})));
     sick(five, "s2").has("etcd-member-unhealthy", Warning);

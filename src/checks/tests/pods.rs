@@ -134,7 +134,7 @@ fn a_critical_pod_that_fits_nowhere_is_given_time() {
     full.pods("kube-system/metrics-*", created(300))
         .set("Deployment", "kube-system/cluster-autoscaler", json!({}))
         .is_quiet();
-    pending("0/6 nodes are available: 1 node(s) were unschedulable.").in_hand("w1").lets_a_run_go_on();
+    pending("0/6 nodes are available: 1 node(s) were unschedulable.").in_progress("w1").lets_a_run_go_on();
 }
 
 #[test]

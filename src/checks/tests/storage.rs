@@ -32,8 +32,8 @@ fn a_local_volume_is_fine_while_its_node_stays() {
     pending(with_volume(World::new(), only_on("gone"))).has("volume-unreachable", Warning).names("pv").says("gone");
     pending(local()).cordoned("w1", HOUR).has("volume-unreachable", Warning).says("cordoned");
     local().cordoned("w1", HOUR).has("volume-unreachable", Warning);
-    local().in_hand("w1").is_quiet();
-    pending(local()).in_hand("w1").lets_a_run_go_on();
+    local().in_progress("w1").is_quiet();
+    pending(local()).in_progress("w1").lets_a_run_go_on();
     pending(local()).set("PersistentVolumeClaim", "shop/data", json!({"spec": {"volumeName": null}})).is_quiet();
 }
 
@@ -147,7 +147,7 @@ fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
         state("cephclusters.ceph.rook.io", json!({"status": {"ceph": status}}))
     };
     let crash = ceph("HEALTH_WARN", &["RECENT_CRASH"]);
-    for (milder, graver) in [
+    for (milder, severer) in [
         (crash.clone(), ceph("HEALTH_ERR", &["RECENT_CRASH"])),
         (crash.clone(), ceph("HEALTH_WARN", &["PG_DEGRADED", "RECENT_CRASH"])),
         (saying("OSD_DOWN", "1 osds down"), saying("OSD_DOWN", "2 osds down")),
@@ -159,7 +159,7 @@ fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
         (postgres(2, ""), postgres(2, "Failing over")),
         (StorageState::default(), crash),
     ] {
-        assert!(milder.is_within(&graver) && graver.is_within(&graver), "{milder:?} {graver:?}");
-        assert!(!graver.is_within(&milder), "{graver:?} {milder:?}");
+        assert!(milder.is_within(&severer) && severer.is_within(&severer), "{milder:?} {severer:?}");
+        assert!(!severer.is_within(&milder), "{severer:?} {milder:?}");
     }
 }

@@ -41,9 +41,9 @@ fn a_server_is_ahead_only_of_its_own_api_server() {
 fn every_stage_of_a_healthy_roll_lets_it_go_on() {
     let mut world = proxy(World::kubeadm("v1.33.4"), "v1.33.4").app("shop/web", &["w1", "w2"]).to("v1.34.3");
     for node in ["s1", "s2", "s3", "w1", "w2", "w3"] {
-        world.clone().in_hand(node).lets_a_run_go_on();
+        world.clone().in_progress(node).lets_a_run_go_on();
         world = if node.starts_with('s') { server_at(world, node, "v1.34.3") } else { world.kubelet(node, "v1.34.3") };
-        world.clone().in_hand(node).lets_a_run_go_on();
+        world.clone().in_progress(node).lets_a_run_go_on();
         world.lets_a_run_go_on();
     }
 }

@@ -142,7 +142,7 @@ impl World {
         self.set("Node", node, json!({"spec": {"unschedulable": true, "taints": [taint]}}))
     }
 
-    pub fn in_hand(self, node: &str) -> Self {
+    pub fn in_progress(self, node: &str) -> Self {
         self.cordoned(node, 600).set("Node", node, json!({"metadata": {"annotations": {"upkeel.io/cordon": "run"}}}))
     }
 

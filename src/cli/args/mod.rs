@@ -27,7 +27,7 @@ Examples:
 Exit status:
   0  Done, paused as asked, nothing to resume, or no blocker
   1  A blocker, a refused target, or a run that was refused, held or stopped
-  2  Could not run: usage, config, connection or rights
+  2  Could not run: usage, config, connection or permissions
   3  check and plan: no blocker was found, but not all could be read";
 
 /// Upgrade a Kubernetes cluster one node at a time
@@ -78,7 +78,7 @@ pub struct Source {
     /// Use a built-in rehearsal cluster; `--demo list` names them
     #[arg(long, value_name = "SCENARIO")]
     pub demo: Option<Option<String>>,
-    /// Use files or folders from `upkeel snapshot` or `kubectl get -o json|yaml`
+    /// Use files or directories from `upkeel snapshot` or `kubectl get -o json|yaml`
     #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath)]
     pub from: Vec<PathBuf>,
 }
@@ -139,9 +139,9 @@ pub enum Action {
     /// Save what the checks read, without secrets, for --from
     #[command(after_help = "Examples:\n  upkeel snapshot prod-eu\n  upkeel plan --from prod-eu --to 1.34")]
     Snapshot {
-        /// The folder to write
+        /// The directory to write
         #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
-        folder: PathBuf,
+        directory: PathBuf,
         /// Also save the last log lines of failing pods, which may hold secrets that no mask knows
         #[arg(long)]
         logs: bool,

@@ -15,7 +15,8 @@ use crate::run::{Bound, Only, ProbeMode, Settings, probe_image};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
 pub struct PlanFlags {
-    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, follow, command or manual [default: by the cluster]
+    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, follow, command or manual [default: by the
+    /// cluster]
     #[arg(long, value_name = "NAME")]
     driver: Option<String>,
     /// The command driver's shell line. It gets UPKEEL_NODE, _ROLE, _ADDRESS, _FROM, _TO and _FIRST
@@ -150,7 +151,7 @@ fn timeout(text: &str) -> anyhow::Result<Duration> {
     Ok(duration)
 }
 
-/// Absolute, since a resumed run may start in another folder.
+/// Absolute, since a resumed run may start in another directory.
 fn existing(text: &str) -> std::io::Result<PathBuf> {
     std::fs::metadata(text)?;
     std::path::absolute(text)

@@ -98,7 +98,7 @@ impl Layer {
 }
 
 fn usual_path() -> Option<PathBuf> {
-    super::start::folders().map(|folders| folders.config_dir().join("config.toml"))
+    super::start::directories().map(|directories| directories.config_dir().join("config.toml"))
 }
 
 impl ConfigFile {

@@ -16,7 +16,7 @@ use crate::model::time::parse_duration;
 
 /// The only version of the file so far. A file that names none is of this one.
 const VERSION: &str = "1";
-/// Settings that name a file or folder on this machine.
+/// Settings that name a file or directory on this machine.
 const PATHS: [&str; 4] =
     ["drivers.ssh-config", "drivers.artifacts", "drivers.kops.terraform", "drivers.rke1.cluster-file"];
 
@@ -33,11 +33,11 @@ impl fmt::Display for Fault {
     }
 }
 
-/// `folder` is what relative paths start from.
-pub fn layers(text: &str, folder: &Path) -> Result<Vec<Layer>, Fault> {
+/// `directory` is what relative paths start from.
+pub fn layers(text: &str, directory: &Path) -> Result<Vec<Layer>, Fault> {
     // A carriage return would otherwise stay in a hook of several lines, and end up in its commands.
     let text = &text.replace("\r\n", "\n").replace('\r', "\n");
-    let reader = Reader { text, folder };
+    let reader = Reader { text, directory };
     let mut top = DeTable::parse(text).map_err(|error| reader.explain_syntax(&error))?.into_inner();
     if let Some(version) = top.remove("version")
         && as_typed(version.get_ref()) != Some(VERSION)
@@ -68,7 +68,7 @@ fn reading<'i>(table: &DeTable<'i>) -> Deserializer<'i> {
 
 struct Reader<'a> {
     text: &'a str,
-    folder: &'a Path,
+    directory: &'a Path,
 }
 
 impl Reader<'_> {
@@ -155,7 +155,7 @@ impl Reader<'_> {
     fn absolute(&self, path: &str) -> String {
         match (path.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
+            _ => self.directory.join(path),
         }
         .display()
         .to_string()

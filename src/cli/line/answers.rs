@@ -1,4 +1,4 @@
-//! The words that answer a card or a hold.
+//! The words that answer an approval prompt or a hold.
 
 use crate::run::{Answer, Choice};
 
@@ -75,16 +75,16 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    const CARD: [Choice; 4] = [Choice::Approve, Choice::ApproveNext, Choice::Defer, Choice::Stop];
+    const APPROVAL: [Choice; 4] = [Choice::Approve, Choice::ApproveNext, Choice::Defer, Choice::Stop];
 
     #[test]
     fn only_what_is_offered_is_taken() {
-        assert_eq!(menu(&CARD), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
-        assert_eq!(parse(" Y ", &CARD), Ok(Reply::Answer(Answer::Approve)));
-        assert_eq!(parse("a 5", &CARD), Ok(Reply::Answer(Answer::ApproveNext(5))));
-        assert_eq!(parse("no", &CARD), Ok(Reply::Answer(Answer::Stop)));
+        assert_eq!(menu(&APPROVAL), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
+        assert_eq!(parse(" Y ", &APPROVAL), Ok(Reply::Answer(Answer::Approve)));
+        assert_eq!(parse("a 5", &APPROVAL), Ok(Reply::Answer(Answer::ApproveNext(5))));
+        assert_eq!(parse("no", &APPROVAL), Ok(Reply::Answer(Answer::Stop)));
         for line in ["", "yyyy", "y y", "a", "a 0", "retry"] {
-            assert!(parse(line, &CARD).is_err(), "{line}");
+            assert!(parse(line, &APPROVAL).is_err(), "{line}");
         }
         let hold = [Choice::Waive, Choice::Park];
         assert_eq!(parse("waive known bug", &hold), Ok(Reply::Answer(Answer::Waive { reason: "known bug".into() })));
@@ -94,7 +94,7 @@ mod tests {
     proptest! {
         #[test]
         fn nothing_but_a_yes_approves(line in "[yYesn a1\t]{0,6}") {
-            let approves = parse(&line, &CARD) == Ok(Reply::Answer(Answer::Approve));
+            let approves = parse(&line, &APPROVAL) == Ok(Reply::Answer(Answer::Approve));
             prop_assert_eq!(approves, ["y", "yes"].contains(&line.trim().to_lowercase().as_str()));
         }
     }

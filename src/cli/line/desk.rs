@@ -8,7 +8,7 @@ use super::input::{Input, Modes};
 use super::pages;
 use crate::cli::print::{self, Paint};
 use crate::model::Timestamp;
-use crate::run::{Command, Ending, Event, Happened, Session, View};
+use crate::run::{Command, Ending, Event, EventKind, Session, View};
 
 /// A wait that is over sooner is not worth a line.
 const NOTABLE_WAIT: Duration = Duration::from_millis(700);
@@ -148,17 +148,17 @@ impl Desk {
     fn take(&mut self, event: Event) -> Result<(), Leave> {
         if !matches!(
             event.what,
-            Happened::Output { .. } | Happened::Note { .. } | Happened::Unchecked { .. } | Happened::Evicted { .. }
+            EventKind::Output { .. } | EventKind::Note { .. } | EventKind::Unchecked { .. } | EventKind::Evicted { .. }
         ) {
             self.wait = None;
         }
         match &event.what {
-            Happened::Waiting { .. } => {
+            EventKind::Waiting { .. } => {
                 self.wait = Some((Instant::now(), event));
                 return Ok(());
             }
-            Happened::Armed { .. } | Happened::Resumed { .. } => (self.driving, self.ending) = (true, None),
-            Happened::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
+            EventKind::Armed { .. } | EventKind::Resumed { .. } => (self.driving, self.ending) = (true, None),
+            EventKind::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
             _ => {}
         }
         self.say(&pages::event(&event, self.paint))

@@ -37,7 +37,7 @@ struct LineMode {
     yes: bool,
     /// `resume --retry`, until the first question.
     retry: bool,
-    /// The card that was printed last. A hold is printed as an event.
+    /// The approval prompt that was printed last. A hold is printed as an event.
     shown: Option<u64>,
 }
 
@@ -137,24 +137,24 @@ impl LineMode {
     }
 
     async fn answer(&mut self, run: &RunView, question: &Question) -> Result<(), Leave> {
-        if let Asked::Card(card) = &question.about
+        if let Asked::Approval(approval) = &question.about
             && self.shown.replace(question.id) != Some(question.id)
         {
-            self.desk.say(&pages::card(card, run, self.desk.paint))?;
+            self.desk.say(&pages::approval(approval, run, self.desk.paint))?;
         }
         let offers = |choice| question.choices.contains(&choice);
         let answer = match (&question.about, std::mem::take(&mut self.retry)) {
             (Asked::Hold(_), true) if offers(Choice::Retry) => Some(Answer::Retry { typed: String::new() }),
             _ if !self.yes => self.ask(question).await?,
             (Asked::Hold(hold), _) => return Err(Leave::Left(format!("The run is held: {}.", hold.title))),
-            (Asked::Card(card), _) if !card.consents.is_empty() => {
-                return Err(Leave::Left(pages::missing_consent(&card.consents)));
+            (Asked::Approval(approval), _) if !approval.consents.is_empty() => {
+                return Err(Leave::Left(pages::missing_consent(&approval.consents)));
             }
-            (Asked::Card(card), _) if !card.unplanned_outages.is_empty() => {
-                return Err(Leave::Left(pages::unplanned_outages(&card.unplanned_outages)));
+            (Asked::Approval(approval), _) if !approval.unplanned_outages.is_empty() => {
+                return Err(Leave::Left(pages::unplanned_outages(&approval.unplanned_outages)));
             }
-            (Asked::Card(_), _) if offers(Choice::Approve) => Some(Answer::Approve),
-            (Asked::Card(_), _) => return self.desk.news().await,
+            (Asked::Approval(_), _) if offers(Choice::Approve) => Some(Answer::Approve),
+            (Asked::Approval(_), _) => return self.desk.news().await,
         };
         if let Some(answer) = answer {
             self.desk.send(Command::Answer { question: question.id, answer }).await?;
@@ -164,9 +164,10 @@ impl LineMode {
 
     /// `None` if the question changed first, or the line was no answer to it.
     async fn ask(&mut self, question: &Question) -> Result<Option<Answer>, Leave> {
-        let waits_for_api = matches!(question.about, Asked::Card(_)) && !question.choices.contains(&Choice::Approve);
+        let waits_for_api =
+            matches!(question.about, Asked::Approval(_)) && !question.choices.contains(&Choice::Approve);
         if waits_for_api && !self.desk.is_attended() {
-            // A piped `y` is meant for this card, and would be spent on a refusal.
+            // A piped `y` is meant for this approval prompt, and would be spent on a refusal.
             return self.desk.news().await.map(|()| None);
         }
         let still_asked = |view: &View| {

@@ -10,7 +10,7 @@ use crate::model::ObjectRef;
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::DrainMode;
-use crate::run::{Bound, Card, Consent, Event, Happened, Ownership, Proposal, RunView, Unfinished, View};
+use crate::run::{ApprovalPrompt, Bound, Consent, Event, EventKind, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned(TimeZone::system()).strftime(format).to_string()
@@ -19,8 +19,8 @@ fn local(at: Timestamp, format: &str) -> String {
 pub fn event(event: &Event, paint: Paint) -> String {
     let line = safe(&event.to_string(), "00:00:00 ".len());
     let line = match event.what {
-        Happened::Held { .. } => paint.severity(Severity::Blocker, &line),
-        Happened::Armed { .. } | Happened::Ended { .. } => paint.bold(&line),
+        EventKind::Held { .. } => paint.severity(Severity::Blocker, &line),
+        EventKind::Armed { .. } | EventKind::Ended { .. } => paint.bold(&line),
         _ => line,
     };
     format!("{} {line}\n", local(event.at, "%H:%M:%S"))
@@ -71,19 +71,19 @@ pub fn unplanned_outages(workloads: &[ObjectRef]) -> String {
     )
 }
 
-pub fn card(card: &Card, run: &RunView, paint: Paint) -> String {
-    let step = &card.step;
+pub fn approval(approval: &ApprovalPrompt, run: &RunView, paint: Paint) -> String {
+    let step = &approval.step;
     let subject = step.node.as_ref().map_or("the cluster".to_owned(), |node| format!("{} ({})", node.name, node.role));
     let to = step.to.as_ref().map(|to| format!(", to {to}")).unwrap_or_default();
     let left = run.time_left.map(|left| format!(", about {} left", brief(left))).unwrap_or_default();
     let title = paint.bold(&format!("{subject}: {}{to}", step.title));
     let mut page = format!("\n{title}  [{}/{} nodes done{left}]\n", run.nodes_done, run.nodes_total);
-    page.extend(card.forecast.as_ref().map(|forecast| text::forecast(forecast, paint)));
+    page.extend(approval.forecast.as_ref().map(|forecast| text::forecast(forecast, paint)));
     let mut add = |label: &str, line: &str| page += &format!("  {label} {}\n", safe(line, label.len() + 3));
-    card.warnings.iter().for_each(|warning| add("warning:", warning));
-    card.consents.iter().for_each(|consent| add("approving agrees that", &consent.to_string()));
-    card.preview.iter().for_each(|line| add("|", line));
-    card.commands.iter().for_each(|command| add("will run:", command));
+    approval.warnings.iter().for_each(|warning| add("warning:", warning));
+    approval.consents.iter().for_each(|consent| add("approving agrees that", &consent.to_string()));
+    approval.preview.iter().for_each(|line| add("|", line));
+    approval.commands.iter().for_each(|command| add("will run:", command));
     page
 }
 

@@ -10,7 +10,7 @@ use crate::checks::Finding;
 use crate::model::text::{count, some_of};
 use crate::model::time::brief;
 use crate::model::{Text, Timestamp};
-use crate::run::Census;
+use crate::run::ClusterSummary;
 
 /// Text that stays text: it starts no cell, row, link, tag or emphasis.
 fn escaped(text: impl Display) -> String {
@@ -127,7 +127,7 @@ pub fn report(report: &Report) -> String {
 
     let censuses = [&report.before, &report.after];
     let nodes: BTreeSet<&Text> = censuses.into_iter().flatten().flat_map(|census| census.versions.keys()).collect();
-    let version = |census: &Option<Census>, node| {
+    let version = |census: &Option<ClusterSummary>, node| {
         census.as_ref().and_then(|census| census.versions.get::<Text>(node)).map_or("-".into(), Text::to_string)
     };
     let rows =

@@ -78,7 +78,7 @@ fn tally(findings: &[Finding]) -> String {
 /// Why a finding does not stand in the way, if it has such a reason.
 fn excuse(finding: &Finding) -> Option<String> {
     let waived = finding.waived.as_ref().map(|reason| format!("waived: {reason}"));
-    waived.or_else(|| finding.cured.then(|| "cured by this run".to_owned()))
+    waived.or_else(|| finding.resolved_by_upgrade.then(|| "resolved by this upgrade".to_owned()))
 }
 
 const OUTCOMES: [(Outcome, &str, &str); 6] = [

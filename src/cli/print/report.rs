@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::model::time::elapsed;
 use crate::model::{Text, Timestamp, Version};
 use crate::plan::Loss;
-use crate::run::{Census, Ending, Event, Happened, HoldCause, Phase};
+use crate::run::{ClusterSummary, Ending, Event, EventKind, HoldCause, Phase};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -24,9 +24,9 @@ pub struct Report {
     pub decisions: Vec<Decision>,
     pub waivers: Vec<WaiverRecord>,
     pub results: Vec<ResultRecord>,
-    pub before: Option<Census>,
+    pub before: Option<ClusterSummary>,
     /// As of the last time that the run ended, paused or finished a hop.
-    pub after: Option<Census>,
+    pub after: Option<ClusterSummary>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -137,13 +137,13 @@ impl Report {
 
     fn add(&mut self, Event { at, step, node, what }: Event) {
         match what {
-            Happened::Armed { by, context, driver, to, cluster } => {
+            EventKind::Armed { by, context, driver, to, cluster } => {
                 self.context = context;
                 self.before.get_or_insert(cluster);
                 self.hops.push(Arming { at, by, to, driver });
                 self.goes_on();
             }
-            Happened::Resumed { by, changes } => {
+            EventKind::Resumed { by, changes } => {
                 let what = ["resume".to_owned()].into_iter().chain(changes).collect::<Vec<_>>().join("\n");
                 self.decisions.push(Decision { at, by, node, what });
                 // Resuming alone ends no hold.
@@ -151,7 +151,7 @@ impl Report {
                     self.goes_on();
                 }
             }
-            Happened::Approved { by, title, ahead, agreed } => self.update_step(step, node, |step| {
+            EventKind::Approved { by, title, ahead, agreed } => self.update_step(step, node, |step| {
                 step.title = title;
                 step.approvals.push(Approval {
                     at,
@@ -160,20 +160,20 @@ impl Report {
                     agreed: agreed.iter().map(ToString::to_string).collect(),
                 });
             }),
-            Happened::Entered { phase } => self.update_step(step, node, |step| {
+            EventKind::Entered { phase } => self.update_step(step, node, |step| {
                 step.end_phase(at);
                 step.phases.push(PhaseRecord { phase, at, seconds: None });
             }),
-            Happened::Evicted { pod, losses } => {
+            EventKind::Evicted { pod, losses } => {
                 let record = |loss| LossRecord { at, node: node.clone(), pod: pod.to_string(), loss };
                 self.losses.extend(losses.into_iter().map(record));
                 self.update_step(step, node, |step| step.evicted.push(pod.to_string()));
             }
-            Happened::StepDone { seconds } => self.update_step(step, node, |step| {
+            EventKind::StepDone { seconds } => self.update_step(step, node, |step| {
                 step.end_phase(at);
                 step.seconds = Some(seconds);
             }),
-            Happened::Held { hold } => {
+            EventKind::Held { hold } => {
                 (self.status, self.summary) = (Status::Held, format!("held: {}", hold.title));
                 let details = hold.lines().collect();
                 self.holds.push(HoldRecord {
@@ -184,11 +184,11 @@ impl Report {
                     details,
                 });
             }
-            Happened::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
-            Happened::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
-            Happened::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
-            Happened::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
-            Happened::Ended { ending, cluster, .. } => {
+            EventKind::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
+            EventKind::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
+            EventKind::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
+            EventKind::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
+            EventKind::Ended { ending, cluster, .. } => {
                 self.status = match ending {
                     Ending::Finished => Status::Finished,
                     Ending::HopDone => Status::Unfinished,
@@ -199,7 +199,7 @@ impl Report {
                 };
                 (self.summary, self.ended, self.after) = (ending.to_string(), Some(at), Some(cluster));
             }
-            Happened::Waiting { .. } | Happened::Output { .. } | Happened::Note { .. } => {}
+            EventKind::Waiting { .. } | EventKind::Output { .. } | EventKind::Note { .. } => {}
         }
     }
 
@@ -235,25 +235,25 @@ mod tests {
     use super::*;
     use crate::run::Hold;
 
-    fn report(happenings: Vec<Happened>) -> Report {
-        let event = |(what, tens): (Happened, i64)| {
+    fn report(happenings: Vec<EventKind>) -> Report {
+        let event = |(what, tens): (EventKind, i64)| {
             let at = Timestamp::from_second(10 * tens).unwrap();
             Event { at, step: Some("w1/upgrade".into()), node: Some("w1".into()), what }
         };
         Report::of("run".into(), happenings.into_iter().zip(0_i64..).map(event).collect())
     }
 
-    fn armed() -> Happened {
+    fn armed() -> EventKind {
         let (by, context, driver) = ("a@b".into(), "prod".into(), "command".into());
-        Happened::Armed { by, context, driver, to: None, cluster: Census::default() }
+        EventKind::Armed { by, context, driver, to: None, cluster: ClusterSummary::default() }
     }
 
     #[test]
     fn a_node_has_a_step_in_each_hop_and_a_phase_lasts_until_the_next() {
-        let entered = |phase| Happened::Entered { phase };
+        let entered = |phase| EventKind::Entered { phase };
         let hop_done =
-            Happened::Ended { ending: Ending::HopDone, cluster: Census::default(), left_cordoned: Vec::new() };
-        let done = Happened::StepDone { seconds: 20 };
+            EventKind::Ended { ending: Ending::HopDone, cluster: ClusterSummary::default(), left_cordoned: Vec::new() };
+        let done = EventKind::StepDone { seconds: 20 };
         let report = report(vec![
             armed(),
             entered(Phase::Drain),
@@ -270,9 +270,9 @@ mod tests {
     }
 
     #[test]
-    fn a_loss_is_named_though_no_card_asked_for_it() {
+    fn a_loss_is_named_though_no_approval_asked_for_it() {
         let pod = crate::model::Key::new("shop", "etl-x2k");
-        let report = report(vec![armed(), Happened::Evicted { pod, losses: vec![Loss::JobLastTry] }]);
+        let report = report(vec![armed(), EventKind::Evicted { pod, losses: vec![Loss::JobLastTry] }]);
         let page = crate::cli::print::markdown::report(&report);
         assert!(page.contains("| w1 | shop/etl-x2k | is on its last try, so the Job fails for good |"), "{page}");
         assert_eq!(serde_json::json!(report)["losses"][0]["loss"], "job-last-try");
@@ -281,10 +281,10 @@ mod tests {
     #[test]
     fn a_run_is_held_until_it_moves_again() {
         let hold = Hold { title: "the step exited 1".into(), ..Hold::default() };
-        let resumed = Happened::Resumed { by: "a@b".into(), changes: Vec::new() };
-        let mut happenings = vec![armed(), Happened::Held { hold }, resumed];
+        let resumed = EventKind::Resumed { by: "a@b".into(), changes: Vec::new() };
+        let mut happenings = vec![armed(), EventKind::Held { hold }, resumed];
         assert_eq!(report(happenings.clone()).summary, "held: the step exited 1");
-        happenings.push(Happened::Entered { phase: Phase::Upgrade });
+        happenings.push(EventKind::Entered { phase: Phase::Upgrade });
         assert_eq!(report(happenings).status, Status::Unfinished);
     }
 }

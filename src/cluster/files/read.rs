@@ -1,4 +1,4 @@
-//! Builds a snapshot from files and folders.
+//! Builds a snapshot from files and directories.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -25,7 +25,7 @@ pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Sn
     let mut reader = Reader { custom, ..Reader::default() };
     for path in paths {
         if path.is_dir() {
-            reader.folder(path)?;
+            reader.directory(path)?;
         } else {
             ensure!(reader.file(path)? != Contents::Foreign, "{} holds no Kubernetes objects. {EXPECTED}", shown(path));
         }
@@ -62,7 +62,7 @@ struct Reader<'a> {
     objects: usize,
     newest: Option<Timestamp>,
     index: Option<(Text, Index)>,
-    /// Links can lead to one folder by several ways.
+    /// Links can lead to one directory by several ways.
     visited: HashSet<PathBuf>,
     files: Vec<FileRead>,
     kinds_in_file: BTreeSet<Kind>,
@@ -75,9 +75,9 @@ struct Reader<'a> {
     dumped_logs: Vec<(Key, PathBuf)>,
 }
 
-fn children(folder: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: BTreeSet<PathBuf> = entries.with_context(|| format!("cannot read {}", shown(folder)))?;
+fn children(directory: &Path) -> anyhow::Result<BTreeSet<PathBuf>> {
+    let entries = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: BTreeSet<PathBuf> = entries.with_context(|| format!("cannot read {}", shown(directory)))?;
     paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
     Ok(paths)
 }
@@ -94,19 +94,19 @@ fn name_of(path: &Path) -> Text {
 }
 
 impl Reader<'_> {
-    fn folder(&mut self, folder: &Path) -> anyhow::Result<()> {
-        if !self.visited.insert(folder.canonicalize()?) {
+    fn directory(&mut self, directory: &Path) -> anyhow::Result<()> {
+        if !self.visited.insert(directory.canonicalize()?) {
             return Ok(());
         }
-        let above = folder.parent().map(name_of).unwrap_or_default();
-        for path in children(folder)? {
+        let above = directory.parent().map(name_of).unwrap_or_default();
+        for path in children(directory)? {
             let name = name_of(&path);
             if path.is_dir() {
-                self.folder(&path)?;
+                self.directory(&path)?;
             } else if let Some(pod) = name.strip_suffix(".log").filter(|_| above == "logs") {
-                self.snapshot.logs.insert(Key::new(name_of(folder), pod), logs::read(&path, ""));
+                self.snapshot.logs.insert(Key::new(name_of(directory), pod), logs::read(&path, ""));
             } else if name == "logs.txt" {
-                self.dumped_logs.push((Key::new(above.clone(), name_of(folder)), path));
+                self.dumped_logs.push((Key::new(above.clone(), name_of(directory)), path));
             } else if has_extension(&path, &["json", "yaml", "yml"]) {
                 self.file(&path)?;
             }
@@ -228,8 +228,8 @@ impl Reader<'_> {
         shape::modernise(kind, &mut value);
         match kind.decode(&value) {
             Ok(mut object) => {
-                if let (Object::PodDisruptionBudget(budget), "policy/v1beta1") = (&mut object, api_version) {
-                    budget.translate_from_v1beta1();
+                if let (Object::PodDisruptionBudget(pdb), "policy/v1beta1") = (&mut object, api_version) {
+                    pdb.translate_from_v1beta1();
                 }
                 // Two files may hold one object, as it was at two moments.
                 let age = |object: &Object| object.meta().resource_version.parse::<u64>().ok();

@@ -19,14 +19,14 @@ fn without_kind(mut object: Value) -> Value {
     object
 }
 
-fn read_folder(files: &[(&str, &[u8])]) -> anyhow::Result<Snapshot> {
-    let folder = tempfile::tempdir().unwrap();
+fn read_directory(files: &[(&str, &[u8])]) -> anyhow::Result<Snapshot> {
+    let directory = tempfile::tempdir().unwrap();
     for (name, contents) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
-    read_files(&[folder.path().to_owned()], &[])
+    read_files(&[directory.path().to_owned()], &[])
 }
 
 fn of(objects: &[Value]) -> Snapshot {
@@ -72,7 +72,7 @@ fn every_way_of_listing_and_saving_gives_the_same_nodes() {
         let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [form.as_bytes(), marked.as_bytes(), &little, &big, &little[2..]] {
-            let found = read_folder(&[("dump.YAML", bytes), ("notes.txt", b"{"), ("package.json", b"{\"a\": 1}")]);
+            let found = read_directory(&[("dump.YAML", bytes), ("notes.txt", b"{"), ("package.json", b"{\"a\": 1}")]);
             let found = found.unwrap_or_else(|error| panic!("{error}\n{form}"));
             assert!(found.nodes.iter().eq(expected.nodes.iter()), "{form}");
             assert_eq!(found.pods.status.state, ReadState::NotCollected);
@@ -97,7 +97,7 @@ fn a_bad_file_is_named_with_its_line_and_not_quoted() {
         (&deep, "line 2: it nests deeper"),
         (&laughs, "aliases multiply"),
     ] {
-        let error = read_folder(&[("dump.json", contents.as_bytes())]).unwrap_err().to_string();
+        let error = read_directory(&[("dump.json", contents.as_bytes())]).unwrap_err().to_string();
         assert!(
             error.contains("dump.json, line") && error.contains(complaint) && !error.contains("hunter2"),
             "{error}"
@@ -136,9 +136,9 @@ fn now_is_the_newest_time_that_has_passed() {
 fn a_snapshot_reads_back_as_it_was_written() {
     let pod = json!({"kind": "Pod", "metadata": {"namespace": "kube-system", "name": "dns.1"},
         "spec": {"containers": [{"name": "c", "env": [{"name": "A", "value": "hunter2"}]}], "volumes": [{"emptyDir": {}}]}});
-    let budget =
+    let pdb =
         json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "a", "name": "all"}, "spec": {"selector": {}}});
-    let mut written = of(&[node("a"), pod, budget]);
+    let mut written = of(&[node("a"), pod, pdb]);
     written.now = "2024-05-05T05:05:05Z".parse().unwrap();
     written.server_version = "v1.30.1+k3s1".parse().ok();
     written.set_state(Kind::Job, ReadState::Forbidden);
@@ -150,9 +150,9 @@ fn a_snapshot_reads_back_as_it_was_written() {
     let volumes = written.custom.entry("volumes.longhorn.io".into()).or_default();
     volumes.insert(Key::new("", "v"), volume.clone());
 
-    let folder = tempfile::tempdir().unwrap();
-    write_files(&written, folder.path()).unwrap();
-    let read = read_files(&[folder.path().into()], &[]).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    write_files(&written, directory.path()).unwrap();
+    let read = read_files(&[directory.path().into()], &[]).unwrap();
     for &kind in Kind::ALL {
         let contents = |snapshot: &Snapshot| {
             let objects: Vec<_> = snapshot.metas(kind).map(|meta| snapshot.object(kind, &meta.key())).collect();
@@ -162,22 +162,22 @@ fn a_snapshot_reads_back_as_it_was_written() {
     }
     assert_eq!((read.now, &read.server_version, &read.logs), (written.now, &written.server_version, &written.logs));
     assert!(read.custom["volumes.longhorn.io"].iter().eq([&volume]));
-    assert!(!fs::read_to_string(folder.path().join("pods.json")).unwrap().contains("hunter2"));
+    assert!(!fs::read_to_string(directory.path().join("pods.json")).unwrap().contains("hunter2"));
 
     for file in ["snapshot.json", "pods.json", "logs", "logs/kube-system/dns.1.log"] {
-        assert_eq!(fs::metadata(folder.path().join(file)).unwrap().mode() & 0o077, 0, "{file}");
+        assert_eq!(fs::metadata(directory.path().join(file)).unwrap().mode() & 0o077, 0, "{file}");
     }
 
-    assert!(write_files(&written, folder.path()).unwrap_err().to_string().contains("not empty"));
-    fs::remove_file(folder.path().join("pods.json")).unwrap();
-    assert!(read_files(&[folder.path().into()], &[]).unwrap_err().to_string().contains("pods.json is missing"));
+    assert!(write_files(&written, directory.path()).unwrap_err().to_string().contains("not empty"));
+    fs::remove_file(directory.path().join("pods.json")).unwrap();
+    assert!(read_files(&[directory.path().into()], &[]).unwrap_err().to_string().contains("pods.json is missing"));
 }
 
 #[test]
 fn a_log_is_read_from_its_end_and_made_harmless() {
     let key = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIhunter2\n-----END EC PRIVATE KEY-----\n";
     let log = [b"early\n".repeat(9000), key.into(), vec![b'x'; 2 << 20], b"\n\xff\x1b[31mlast\r\n".to_vec()].concat();
-    let snapshot = read_folder(&[("a.json", node("a").to_string().as_bytes()), ("logs/ns/pod.log", &log)]).unwrap();
+    let snapshot = read_directory(&[("a.json", node("a").to_string().as_bytes()), ("logs/ns/pod.log", &log)]).unwrap();
     let LogTail::Lines(lines) = &snapshot.logs[&Key::new("ns", "pod")] else { panic!("no lines") };
     assert_eq!(lines.last().unwrap(), "\u{fffd}last");
     assert!(lines.len() == 500 && lines.iter().all(|line| line.len() <= 4096 && !line.contains("hunter2")));
@@ -202,7 +202,7 @@ proptest! {
             ])
         };
         let (plain, quoted) = (objects(json!(n), json!(on)), objects(json!(n.to_string()), json!(on.to_string())));
-        prop_assert!(quoted.pods.iter().eq(plain.pods.iter()) && quoted.budgets.iter().eq(plain.budgets.iter()));
+        prop_assert!(quoted.pods.iter().eq(plain.pods.iter()) && quoted.pdbs.iter().eq(plain.pdbs.iter()));
         prop_assert!(quoted.pods.find("", &text).is_some_and(|pod| pod.spec.node_selector.is("a", &text)));
     }
 
@@ -221,7 +221,7 @@ proptest! {
             false => ("{", format!("{:#}", json!({"kind": "List", "items": [node("a"), node("b")]}))[1..].to_owned()),
         };
         let text = format!("{start}{}", &rest[..cut.index(rest.len())]);
-        let read = read_folder(&[("dump.yaml", text.as_bytes())]).unwrap();
+        let read = read_directory(&[("dump.yaml", text.as_bytes())]).unwrap();
         prop_assert!(read.gaps.iter().any(|gap| gap.fault == "is cut off" && gap.place.ends_with("dump.yaml")));
         prop_assert!(read.nodes.iter().all(|node| node.is_ready()) && !read.nodes.is_complete());
     }

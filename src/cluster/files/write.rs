@@ -21,21 +21,21 @@ struct Typed<'a> {
     object: Object,
 }
 
-/// What `upkeel snapshot` writes. The folder must be new or empty: files of two moments would read as one cluster.
-pub fn write_files(snapshot: &Snapshot, folder: &Path) -> anyhow::Result<()> {
-    let shown = Text::new(folder.to_string_lossy());
-    if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        bail!("{shown} is not empty. Name a new folder, or empty this one");
+/// What `upkeel snapshot` writes. The directory must be new or empty: files of two moments would read as one cluster.
+pub fn write_files(snapshot: &Snapshot, directory: &Path) -> anyhow::Result<()> {
+    let shown = Text::new(directory.to_string_lossy());
+    if fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_some()) {
+        bail!("{shown} is not empty. Name a new directory, or empty this one");
     }
-    let written = create_folder(folder).and_then(|()| write(snapshot, folder));
+    let written = create_directory(directory).and_then(|()| write(snapshot, directory));
     written.with_context(|| format!("cannot write the snapshot to {shown}"))
 }
 
-fn write(snapshot: &Snapshot, folder: &Path) -> io::Result<()> {
+fn write(snapshot: &Snapshot, directory: &Path) -> io::Result<()> {
     // The index goes first: it counts the objects, so a snapshot that was cut short is refused when it is read.
-    write_json(&folder.join(INDEX_FILE), &index(snapshot))?;
+    write_json(&directory.join(INDEX_FILE), &index(snapshot))?;
     if let Some(version) = &snapshot.server_version {
-        write_json(&folder.join("version.json"), &json!({"serverVersion": {"gitVersion": version}}))?;
+        write_json(&directory.join("version.json"), &json!({"serverVersion": {"gitVersion": version}}))?;
     }
     for &kind in Kind::ALL {
         let resource = kind.resource();
@@ -43,20 +43,20 @@ fn write(snapshot: &Snapshot, folder: &Path) -> io::Result<()> {
         let api_version = api_version.trim_start_matches('/');
         let objects = snapshot.metas(kind).filter_map(|meta| snapshot.object(kind, &meta.key()));
         let items = objects.map(|object| Typed { api_version, kind: resource.kind, object });
-        write_list(&folder.join(format!("{}.json", resource.plural)), items)?;
+        write_list(&directory.join(format!("{}.json", resource.plural)), items)?;
     }
     let custom = snapshot.custom.iter().flat_map(|(resource, table)| table.iter().map(|o| custom_to_json(resource, o)));
-    write_list(&folder.join("custom.json"), custom)?;
+    write_list(&directory.join("custom.json"), custom)?;
 
     for (pod, tail) in &snapshot.logs {
-        // Names come from the server, and must not lead out of the folder.
+        // Names come from the server, and must not lead out of the directory.
         let plain = |name: &str| !name.contains('/') && !name.starts_with('.') && !name.is_empty();
         if let LogTail::Lines(lines) = tail
             && plain(&pod.namespace)
             && plain(&pod.name)
         {
-            let logs = folder.join("logs").join(pod.namespace.as_str());
-            create_folder(&logs)?;
+            let logs = directory.join("logs").join(pod.namespace.as_str());
+            create_directory(&logs)?;
             let text: String = lines.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
             create_file(&logs.join(format!("{}.log", pod.name)))?.write_all(text.as_bytes())?;
         }
@@ -90,11 +90,11 @@ fn index(snapshot: &Snapshot) -> Index {
     }
 }
 
-fn create_folder(path: &Path) -> io::Result<()> {
+fn create_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// The folder may have been there already, and be anyone's to read or write.
+/// The directory may have been there already, and be anyone's to read or write.
 fn create_file(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(0o600).open(path)
 }

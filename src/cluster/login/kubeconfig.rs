@@ -44,9 +44,9 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
         bail!("the kubeconfig has no context named `{shown}`; {}", known());
     };
     let cluster = files.iter().find_map(|(path, file)| {
-        Some((folder_of(path), file.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.clone()?))
+        Some((directory_of(path), file.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.clone()?))
     });
-    let Some((folder, mut cluster)) = cluster else {
+    let Some((directory, mut cluster)) = cluster else {
         bail!("context {shown} names the cluster `{}`, which the kubeconfig lacks", Text::new(&context.cluster));
     };
     let user = context.user.as_deref().unwrap_or_default();
@@ -54,8 +54,8 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
         Some((path, file.auth_infos.iter().find(|entry| entry.name == user)?.auth_info.clone()?))
     });
     let user_file = credentials.as_ref().map(|(path, _)| path.to_path_buf()).unwrap_or_default();
-    let credentials = credentials.map(|(path, user)| (folder_of(path), user));
-    let config = configure(&mut cluster, folder, credentials).with_context(|| format!("context {shown}"))?;
+    let credentials = credentials.map(|(path, user)| (directory_of(path), user));
+    let config = configure(&mut cluster, directory, credentials).with_context(|| format!("context {shown}"))?;
     let server = config.cluster_url.to_string().trim_end_matches('/').into();
     let authorities =
         config.root_cert.iter().flatten().map(|root| format!("{:x}", Sha256::digest(root)).into()).collect();
@@ -72,7 +72,7 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
 }
 
 /// Where a kubeconfig's own paths start from.
-fn folder_of(path: &Path) -> &Path {
+fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
@@ -120,7 +120,7 @@ fn read_all(login: &Login) -> anyhow::Result<Vec<(PathBuf, Kubeconfig)>> {
         };
         let documents: Vec<Kubeconfig> = yaml::documents(&text).map_err(|bad| {
             anyhow!(
-                "the kubeconfig {shown} is not valid at line {}. Mend it, or name another with --kubeconfig",
+                "the kubeconfig {shown} is not valid at line {}. Fix it, or name another with --kubeconfig",
                 bad.line
             )
         })?;
@@ -133,8 +133,8 @@ fn read_all(login: &Login) -> anyhow::Result<Vec<(PathBuf, Kubeconfig)>> {
     Ok(files)
 }
 
-fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo)>) -> anyhow::Result<kube::Config> {
-    let authority = contents(given(&cluster.certificate_authority_data), &cluster.certificate_authority, folder)
+fn configure(cluster: &mut Cluster, directory: &Path, user: Option<(&Path, AuthInfo)>) -> anyhow::Result<kube::Config> {
+    let authority = contents(given(&cluster.certificate_authority_data), &cluster.certificate_authority, directory)
         .context("its certificate authority")?;
     let insecure = cluster.insecure_skip_tls_verify == Some(true);
     let mut config = kube::Config::new(server_url(given(&cluster.server).unwrap_or_default())?);
@@ -142,8 +142,8 @@ fn configure(cluster: &mut Cluster, folder: &Path, user: Option<(&Path, AuthInfo
     cluster.certificate_authority_data = authority.map(|pem| BASE64.encode(pem));
     let local = proxy::is_loopback(config.cluster_url.host().unwrap_or_default());
     // Credentials never cross a network in the clear.
-    if let Some((folder, user)) = user.filter(|_| local || config.cluster_url.scheme_str() == Some("https")) {
-        config.auth_info = credentials(user, folder)?;
+    if let Some((directory, user)) = user.filter(|_| local || config.cluster_url.scheme_str() == Some("https")) {
+        config.auth_info = credentials(user, directory)?;
     }
     config.accept_invalid_certs = insecure;
     config.tls_server_name = given(&cluster.tls_server_name).map(str::to_owned);
@@ -171,17 +171,17 @@ fn server_url(server: &str) -> anyhow::Result<Uri> {
 }
 
 /// Takes in every file now, so that an error can name it.
-fn credentials(mut user: AuthInfo, folder: &Path) -> anyhow::Result<AuthInfo> {
+fn credentials(mut user: AuthInfo, directory: &Path) -> anyhow::Result<AuthInfo> {
     use secrecy::ExposeSecret;
     let key = user.client_key_data.as_ref().map(|key| key.expose_secret()).filter(|key| !key.is_empty());
-    let key = contents(key, &user.client_key.take(), folder).context("its client key")?;
-    let certificate = contents(given(&user.client_certificate_data), &user.client_certificate.take(), folder)
+    let key = contents(key, &user.client_key.take(), directory).context("its client key")?;
+    let certificate = contents(given(&user.client_certificate_data), &user.client_certificate.take(), directory)
         .context("its client certificate")?;
     user.client_key_data = key.map(|key| BASE64.encode(key).into());
     user.client_certificate_data = certificate.map(|certificate| BASE64.encode(certificate));
 
     let inline = user.token.take().map(|token| token.expose_secret().to_owned()).filter(|token| !token.is_empty());
-    let token = match contents(None, &user.token_file.take(), folder) {
+    let token = match contents(None, &user.token_file.take(), directory) {
         Ok(Some(token)) => Some(String::from_utf8_lossy(&token).into_owned()),
         Err(error) if inline.is_none() => return Err(error.context("its token file")),
         _ => inline,
@@ -190,22 +190,22 @@ fn credentials(mut user: AuthInfo, folder: &Path) -> anyhow::Result<AuthInfo> {
     user.username.take_if(|name| name.is_empty());
     user.impersonate.take_if(|name| name.is_empty());
     if let Some(command) = user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|c| c.contains('/')) {
-        *command = folder.join(&command).to_string_lossy().into_owned();
+        *command = directory.join(&command).to_string_lossy().into_owned();
     }
     if let Some(provider) = user.auth_provider.as_mut().filter(|provider| provider.name == "oidc") {
         let [data, file] = [oidc::AUTHORITY, "idp-certificate-authority"].map(|key| provider.config.remove(key));
-        let pem = contents(given(&data), &file, folder).context("its OIDC provider's certificate authority")?;
+        let pem = contents(given(&data), &file, directory).context("its OIDC provider's certificate authority")?;
         provider.config.extend(pem.map(|pem| (oidc::AUTHORITY.into(), BASE64.encode(pem))));
     }
     Ok(user)
 }
 
-fn contents(data: Option<&str>, file: &Option<String>, folder: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+fn contents(data: Option<&str>, file: &Option<String>, directory: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     if let Some(data) = data {
         let data: String = data.split_whitespace().collect();
         return BASE64.decode(data).map(Some).map_err(|_| anyhow!("the data is not base64"));
     }
-    let Some(path) = given(file).map(|file| folder.join(file)) else { return Ok(None) };
+    let Some(path) = given(file).map(|file| directory.join(file)) else { return Ok(None) };
     let text = yaml::read_text(&path, MAX_FILE);
     Ok(Some(text.map_err(|error| anyhow!("cannot read {}: {error}", Text::new(path.to_string_lossy())))?.into()))
 }

@@ -70,7 +70,7 @@ pub async fn run(exec: &ExecConfig, cluster: &Cluster, terminal: Terminal) -> an
 
     let deadline = if interactive { ATTENDED } else { UNATTENDED };
     let child = command(program, exec, cluster, interactive, terminal).spawn().map_err(|error| {
-        let hint = exec.install_hint.as_ref().map_or_else(|| "Install it, or mend PATH".into(), Text::redacted);
+        let hint = exec.install_hint.as_ref().map_or_else(|| "Install it, or fix PATH".into(), Text::redacted);
         match error.kind() {
             ErrorKind::NotFound => anyhow!("the credential plugin {} is not installed. {hint}", Text::new(program)),
             _ => anyhow!("the credential plugin {} cannot be run: {error}", Text::new(program)),

@@ -10,12 +10,12 @@ const PEER_PORT: &str = "8080";
 /// The kubelet ends a pod that was left behind this many seconds after the probe's patience.
 const SPARE_SECONDS: u64 = 30;
 const NOBODY: u32 = 65534;
-/// Reasons for a container to wait that the next few seconds will not mend.
+/// Reasons for a container to wait that the next few seconds will not fix.
 const HOPELESS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"];
 
 pub fn peer(spec: &ProbeSpec, node: &str) -> Value {
-    // Any answer will do, so it serves a folder that every pod has and that is empty.
+    // Any answer will do, so it serves a directory that every pod has and that is empty.
     manifest(spec, &spec.peer_name(), node, &format!("exec httpd -f -p {PEER_PORT} -h /dev/shm"), &[])
 }
 

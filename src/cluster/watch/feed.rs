@@ -72,8 +72,8 @@ impl Feed {
                 () = sleep_or_stay(pause) => {}
                 _ = news => {}
             }
-            if server.borrow().away {
-                server.wait_for(|server| !server.away).await.ok();
+            if server.borrow().unreachable {
+                server.wait_for(|server| !server.unreachable).await.ok();
                 self.retry = Retry::default();
                 if !self.source.is_essential() {
                     sleep(Duration::from_millis(fastrand::u64(100..1500))).await;
@@ -102,14 +102,14 @@ impl Feed {
             let must_list = tokio::select! {
                 outcome = self.watch(&version, trust_after) => outcome.map(|()| false)?,
                 _ = doubted.changed(), if is_essential => true,
-                _ = server.wait_for(|server| server.away || server.rewinds != rewinds) => {
+                _ = server.wait_for(|server| server.unreachable || server.rewinds != rewinds) => {
                     return Err(ApiError::NoAnswer("catching up".into()));
                 }
             };
             if must_list {
                 (self.version, self.doubted) = (None, true);
                 version = self.list().await?;
-                // A doubt that arose during the list may be about what the list has mended.
+                // A doubt that arose during the list may be about what the list has fixed.
                 doubted.mark_unchanged();
                 trust_after = Duration::ZERO;
                 continue;

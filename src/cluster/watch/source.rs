@@ -142,8 +142,8 @@ impl Source {
     pub fn decode(&self, json: &str, version: &str) -> Row {
         let row = match &self.table {
             Table::Builtin(kind) => kind.decode(&mut serde_json::Deserializer::from_str(json)).map(|mut object| {
-                if let (Object::PodDisruptionBudget(budget), "v1beta1") = (&mut object, version) {
-                    budget.translate_from_v1beta1();
+                if let (Object::PodDisruptionBudget(pdb), "v1beta1") = (&mut object, version) {
+                    pdb.translate_from_v1beta1();
                 }
                 Row::Builtin(object)
             }),

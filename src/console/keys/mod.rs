@@ -51,7 +51,8 @@ impl Key {
         Self { code: KeyCode::Char(letter), control: true }
     }
 
-    /// The keys that were pressed. Esc with a letter hard behind it, as a script or a slow link sends them, reads as Alt.
+    /// The keys that were pressed. Esc with a letter hard behind it, as a script or a slow link sends them, reads as
+    /// Alt.
     pub fn pressed(event: KeyEvent) -> impl Iterator<Item = Self> {
         let key = Self { code: event.code, control: event.modifiers.contains(KeyModifiers::CONTROL) };
         event.modifiers.contains(KeyModifiers::ALT).then_some(Self::ESC).into_iter().chain([key.canonical()])

@@ -7,7 +7,7 @@ pub enum Place {
     Nodes,
     Findings,
     Plan,
-    Card,
+    Approval,
     Hold,
     Details,
     Logs,
@@ -56,20 +56,20 @@ actions! {
     Story "story" ["i"] in Everywhere: "in a demo: the incident, and its way out";
     Redraw "redraw" ["ctrl-l"] in Everywhere: "draw the screen afresh";
     Help "help" ["?"] in Everywhere: "show the keys";
-    Quit "quit" ["q"] in Everywhere: "quit; it asks first if a node is in hand";
+    Quit "quit" ["q"] in Everywhere: "quit; it asks first if a node is in progress";
 
-    Approve "approve" ["y"] in Card | Hold: "approve what is shown; the key must stand alone";
-    ApproveNext "approve-next" ["a"] in Card: "approve the next N workers while all is healthy";
-    Commands "commands" ["c"] in Card: "show every command and pod of this step";
+    Approve "approve" ["y"] in Approval | Hold: "approve what is shown; the key must stand alone";
+    ApproveNext "approve-next" ["a"] in Approval: "approve the next N workers while all is healthy";
+    Commands "commands" ["c"] in Approval: "show every command and pod of this step";
     CheckAgain "check-again" ["c"] in Hold | Plan: "check again";
     Retry "retry" ["r"] in Hold: "run the step again";
     RollBack "roll-back" ["b"] in Hold: "put the node's previous version back";
     Waive "waive" ["w"] in Hold | Plan: "waive the finding, with a reason";
     Park "park" ["p"] in Hold: "leave this worker cordoned, and go on";
-    Defer "defer" ["d"] in Card | Hold: "put this node off until later";
-    SkipDrain "skip-drain" ["n"] in Card | Hold: "no drain: leave this node's pods running";
-    Keep "keep" ["e"] in Card | Hold: "exempt pods from the drain, by label";
-    Stop "stop" ["s"] in Card | Hold: "stop at the next safe point";
+    Defer "defer" ["d"] in Approval | Hold: "put this node off until later";
+    SkipDrain "skip-drain" ["n"] in Approval | Hold: "no drain: leave this node's pods running";
+    Keep "keep" ["e"] in Approval | Hold: "exempt pods from the drain, by label";
+    Stop "stop" ["s"] in Approval | Hold: "stop at the next safe point";
 
     Switch "switch" ["tab"] in Nodes | Plan | Logs: "to the other pane, or the next container";
     Fold "fold" ["left", "h"] in Nodes | Logs: "fold the group, or scroll left";
@@ -103,7 +103,7 @@ impl Place {
         Self::Nodes,
         Self::Findings,
         Self::Plan,
-        Self::Card,
+        Self::Approval,
         Self::Hold,
         Self::Details,
         Self::Logs,
@@ -117,7 +117,7 @@ impl Place {
             Self::Nodes => "Nodes",
             Self::Findings => "Findings",
             Self::Plan => "Plan, once Tab has left the name",
-            Self::Card => "Run: a node's card",
+            Self::Approval => "Run: a node's approval prompt",
             Self::Hold => "Run: a hold",
             Self::Details => "Details",
             Self::Logs => "A log, or the run so far",

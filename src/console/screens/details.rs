@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use ratatui::layout::Rect;
 
-use super::{Offer, Overlay, card, findings, logs, node_page};
+use super::{Offer, Overlay, approval, findings, logs, node_page};
 use crate::console::app::App;
 use crate::console::keys::Action;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll};
 use crate::model::{Key, Text};
 use crate::plan::NodePlan;
-use crate::run::Card;
+use crate::run::ApprovalPrompt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
@@ -20,7 +20,7 @@ pub enum Subject {
     Finding(Box<findings::Excerpt>),
     /// What a node's drain will do.
     Forecast(Box<NodePlan>),
-    Card(Box<Card>),
+    ApprovalPrompt(Box<ApprovalPrompt>),
 }
 
 pub type Link = Rc<Subject>;
@@ -84,13 +84,13 @@ fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {
             findings::heading(&excerpt.finding)
         }
         Subject::Forecast(forecast) => {
-            card::forecast(forecast, &mut page);
-            card::pods(forecast, &mut page);
+            approval::forecast(forecast, &mut page);
+            approval::pods(forecast, &mut page);
             named("Forecast for ", &forecast.name)
         }
-        Subject::Card(card) => {
-            card::in_full(card, &mut page);
-            named("", &card::verb(&card.step))
+        Subject::ApprovalPrompt(approval) => {
+            approval::in_full(approval, &mut page);
+            named("", &approval::verb(&approval.step))
         }
     };
     (title, page)
@@ -107,7 +107,7 @@ fn pod(app: &App, state: &State) -> Option<Key> {
 fn to_copy(subject: &Subject) -> Option<(&'static str, String)> {
     match subject {
         Subject::Finding(excerpt) => Some(("the fix", excerpt.finding.fix.clone())),
-        Subject::Card(card) => Some(("the commands", card.commands.join("\n"))),
+        Subject::ApprovalPrompt(approval) => Some(("the commands", approval.commands.join("\n"))),
         Subject::Node(name) | Subject::Pod(Key { name, .. }) => Some(("the name", name.to_string())),
         Subject::Forecast(_) => None,
     }

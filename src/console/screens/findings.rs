@@ -32,7 +32,7 @@ impl Excerpt {
             evidence,
             fix: whole.fix.clone(),
             objects: whole.objects.iter().take(LISTED).cloned().collect(),
-            cured: whole.cured,
+            resolved_by_upgrade: whole.resolved_by_upgrade,
             waived: whole.waived.clone(),
             ..Finding::new(&whole.id, whole.severity, &whole.title)
         };
@@ -130,7 +130,7 @@ fn none_found(app: &App, page: &mut Page) {
 
 fn summary(finding: &Finding, room: usize) -> Line {
     let excuse = match &finding.waived {
-        Some(_) if !finding.cured => Some(Line::of(Tone::Info, "waived")),
+        Some(_) if !finding.resolved_by_upgrade => Some(Line::of(Tone::Info, "waived")),
         _ => words::excuse(finding),
     };
     let excuse = excuse.map(|excuse| Line::default().pad(2).join(excuse)).unwrap_or_default();

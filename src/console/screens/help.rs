@@ -26,7 +26,7 @@ pub fn open(app: &mut App) {
         (_, Screen::Findings) => Place::Findings,
         (_, Screen::Plan) => Place::Plan,
         (_, Screen::Run) if app.question().is_some_and(|open| matches!(open.about, Asked::Hold(_))) => Place::Hold,
-        (_, Screen::Run) => Place::Card,
+        (_, Screen::Run) => Place::Approval,
     };
     app.overlays.push(Overlay::Help(State { first, scroll: Scroll::default() }));
 }

@@ -1,6 +1,6 @@
 //! A file for each screen. Each says which actions it `offers` now, can `act` on them, and can `draw` itself.
 
-pub mod card;
+pub mod approval;
 mod chrome;
 pub mod details;
 pub mod findings;

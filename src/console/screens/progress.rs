@@ -69,7 +69,7 @@ fn mark(status: StepStatus) -> Mark {
         StepStatus::Queued => ((Tone::Muted, "□"), "to do"),
         StepStatus::Deferred => ((Tone::Warning, "d"), "deferred"),
         StepStatus::Parked => ((Tone::Warning, "P"), "parked"),
-        StepStatus::Asking | StepStatus::Active(_) => ((Tone::Accent, "●"), "in hand"),
+        StepStatus::Asking | StepStatus::Active(_) => ((Tone::Accent, "●"), "in progress"),
         StepStatus::Held(_) => (DANGER, "held"),
     };
     (urgency(status), sign, word)
@@ -101,7 +101,7 @@ pub fn draw_health_map(app: &App, canvas: &mut Canvas, area: &mut Rect) {
     let marks = Vec::from_iter(members.map(|member| match member.trouble {
         Trouble::None => (0, (Tone::Good, "■"), "well"),
         Trouble::Mild => (1, WARNING, "cordoned or under pressure"),
-        Trouble::Grave => (2, DANGER, "in trouble"),
+        Trouble::Severe => (2, DANGER, "in trouble"),
     }));
     let (rows, legend) = map(&marks, Canvas::inside(*area).width.into(), usize::from(area.height / 5).max(1));
     let place = take_top(area, cells(rows.len() + 2));

@@ -11,7 +11,7 @@ use crate::console::keys::Action;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Tail};
 use crate::model::Text;
-use crate::run::{Ending, Event, Happened};
+use crate::run::{Ending, Event, EventKind};
 
 /// More than the tallest screen shows.
 const RECENT: usize = 500;
@@ -36,10 +36,10 @@ impl Default for Record {
 
 fn tone(event: &Event) -> Tone {
     match event.what {
-        Happened::Held { .. } => Tone::Danger,
-        Happened::StepDone { .. } => Tone::Good,
-        Happened::Waived { .. } | Happened::Unchecked { .. } => Tone::Warning,
-        Happened::Entered { .. } => Tone::Muted,
+        EventKind::Held { .. } => Tone::Danger,
+        EventKind::StepDone { .. } => Tone::Good,
+        EventKind::Waived { .. } | EventKind::Unchecked { .. } => Tone::Warning,
+        EventKind::Entered { .. } => Tone::Muted,
         _ => Tone::Plain,
     }
 }
@@ -51,15 +51,15 @@ impl Record {
 
     pub fn take_in(&mut self, event: Event) {
         match &event.what {
-            Happened::Waiting { .. } => return,
-            Happened::Armed { .. } if self.is_over => self.to_remember.clear(),
-            Happened::Ended { ending, left_cordoned, .. } => {
+            EventKind::Waiting { .. } => return,
+            EventKind::Armed { .. } if self.is_over => self.to_remember.clear(),
+            EventKind::Ended { ending, left_cordoned, .. } => {
                 self.is_over = *ending != Ending::HopDone;
                 if *ending == Ending::Abandoned && !left_cordoned.is_empty() {
                     self.to_remember.push(event.clone());
                 }
             }
-            Happened::Result { .. } | Happened::Waived { .. } => self.to_remember.push(event.clone()),
+            EventKind::Result { .. } | EventKind::Waived { .. } => self.to_remember.push(event.clone()),
             _ => {}
         }
         let time = self.time(&event);
@@ -67,7 +67,7 @@ impl Record {
         for (margin, line) in std::iter::once(time).chain(std::iter::repeat(blank)).zip(event.to_string().lines()) {
             self.tail.push(margin, tone(&event), line.into());
         }
-        if !matches!(event.what, Happened::Output { .. }) {
+        if !matches!(event.what, EventKind::Output { .. }) {
             self.recent.drain(..self.recent.len().saturating_sub(RECENT));
             self.recent.push_back(event);
         }
@@ -82,7 +82,7 @@ impl Record {
             }
             // A hold's details are in its own box, and in the whole record.
             let text = event.to_string();
-            let text = if let Happened::Held { .. } = event.what { text.lines().next().unwrap_or("") } else { &text };
+            let text = if let EventKind::Held { .. } = event.what { text.lines().next().unwrap_or("") } else { &text };
             let mut page: Page = Page::new(width);
             page.hanging(Line::of(Tone::Muted, self.time(event)), tone(event), text);
             lines.extend(page.into_lines().rev());

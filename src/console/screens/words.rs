@@ -37,7 +37,7 @@ pub fn severity(severity: Severity) -> Sign {
 /// Why a finding does not stand in the way.
 pub fn excuse(finding: &Finding) -> Option<Line> {
     match &finding.waived {
-        _ if finding.cured => Some(Line::of(Tone::Good, "cured by this run")),
+        _ if finding.resolved_by_upgrade => Some(Line::of(Tone::Good, "resolved by this upgrade")),
         Some(reason) => Some(Line::of(Tone::Info, format!("waived: {reason}"))),
         None => None,
     }

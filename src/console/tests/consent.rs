@@ -13,12 +13,12 @@ fn with_target(view: View) -> Desk {
 }
 
 #[test]
-fn a_burst_approves_no_node_however_fast_the_next_cards_come() {
-    let mut desk = Desk::new(views::card(1, 0));
+fn a_burst_approves_no_node_however_fast_the_next_approvals_come() {
+    let mut desk = Desk::new(views::approval(1, 0));
     desk.sees("[y] upgrade worker-1");
     for next in 2..6 {
         desk.types("y");
-        desk.show(views::card(next, 0));
+        desk.show(views::approval(next, 0));
     }
     assert_eq!(desk.sent(), []);
 }
@@ -26,10 +26,10 @@ fn a_burst_approves_no_node_however_fast_the_next_cards_come() {
 #[test]
 fn a_held_key_approves_one_node_at_most() {
     for (first_repeat, approved) in [(250, None), (500, Some(1)), (660, Some(1))] {
-        let mut desk = Desk::new(views::card(1, 0));
+        let mut desk = Desk::new(views::approval(1, 0));
         desk.types("y");
         desk.wait(first_repeat);
-        desk.show(views::card(2, 0));
+        desk.show(views::approval(2, 0));
         for _ in 0..100 {
             desk.types("y");
             desk.wait(33);
@@ -40,7 +40,7 @@ fn a_held_key_approves_one_node_at_most() {
 
 #[test]
 fn a_y_counts_after_half_a_second_without_a_key_and_not_before() {
-    let mut desk = Desk::new(views::card(1, 0));
+    let mut desk = Desk::new(views::approval(1, 0));
     desk.types("j");
     desk.wait(499);
     desk.types("y");
@@ -54,7 +54,7 @@ fn a_y_counts_after_half_a_second_without_a_key_and_not_before() {
 #[test]
 fn a_y_is_sent_once_400_ms_have_passed_without_another_key() {
     for (gap, approved) in [(399, None), (400, Some(1))] {
-        let mut desk = Desk::new(views::card(1, 0));
+        let mut desk = Desk::new(views::approval(1, 0));
         desk.types("y");
         desk.wait(gap);
         assert_eq!(desk.effects.contains(&Effect::Send(approval(1))), approved.is_some());
@@ -64,8 +64,8 @@ fn a_y_is_sent_once_400_ms_have_passed_without_another_key() {
 }
 
 #[test]
-fn a_shell_command_does_nothing_at_a_hold_in_a_step_or_on_a_card() {
-    for view in [views::held(2), views::working(1), views::card(1, 0)] {
+fn a_shell_command_does_nothing_at_a_hold_in_a_step_or_on_an_approval() {
+    for view in [views::held(2), views::working(1), views::approval(1, 0)] {
         for command in ["whoami\r", "cat x\r", "reboot\r", "sudo -i\r", "ls", "echo app\r", "query", "jq", "date\r"] {
             let mut desk = Desk::new(view.clone());
             desk.types(command);
@@ -76,7 +76,7 @@ fn a_shell_command_does_nothing_at_a_hold_in_a_step_or_on_a_card() {
 
 #[test]
 fn losses_that_a_frozen_display_has_not_shown_are_not_agreed_to() {
-    let mut desk = Desk::new(views::card(1, 40));
+    let mut desk = Desk::new(views::approval(1, 40));
     desk.give(Input::Receipt);
     for _ in 0..20 {
         desk.wait(1000);
@@ -92,16 +92,16 @@ fn losses_that_a_frozen_display_has_not_shown_are_not_agreed_to() {
 }
 
 #[test]
-fn a_y_counts_only_for_a_card_that_was_in_sight_when_it_was_pressed() {
+fn a_y_counts_only_for_an_approval_that_was_in_sight_when_it_was_pressed() {
     let mut desk = Desk::new(views::working(1));
-    desk.receive(views::card(2, 0));
+    desk.receive(views::approval(2, 0));
     desk.types("y");
 
     // This one was read before the frame went out, and handled after.
     desk.wait(1000);
     let pressed = desk.clock;
     desk.wait(5);
-    desk.show(views::card(3, 0));
+    desk.show(views::approval(3, 0));
     desk.give(Input::Key(Key::plain(KeyCode::Char('y')), pressed));
 
     for elsewhere in ["1", "4?"] {
@@ -119,7 +119,7 @@ fn a_y_counts_only_for_a_card_that_was_in_sight_when_it_was_pressed() {
 
 #[test]
 fn enter_a_paste_and_end_of_input_approve_nothing() {
-    let mut desk = Desk::new(views::card(1, 0));
+    let mut desk = Desk::new(views::approval(1, 0));
     for key in [Key::ENTER, Key::END_OF_INPUT, Key::plain(KeyCode::Char(' ')), Key::control('y')] {
         desk.wait(1000);
         desk.press(key);
@@ -133,7 +133,7 @@ fn enter_a_paste_and_end_of_input_approve_nothing() {
 
 #[test]
 fn approving_ahead_takes_two_deliberate_keys_and_enter_is_not_one() {
-    let mut desk = Desk::new(views::card(1, 0));
+    let mut desk = Desk::new(views::approval(1, 0));
     desk.types("ja");
     assert!(desk.app.prompt.is_none());
     desk.wait(500);
@@ -151,7 +151,7 @@ fn approving_ahead_takes_two_deliberate_keys_and_enter_is_not_one() {
 
 #[test]
 fn every_loss_has_been_in_sight_before_a_y_agrees_to_it() {
-    let mut desk = Desk::new(views::card(1, 40));
+    let mut desk = Desk::new(views::approval(1, 40));
     let mut seen = desk.screen();
     while desk.sent().is_empty() {
         assert!(seen.len() < 100_000, "{}", desk.screen());
@@ -186,7 +186,7 @@ fn a_name_typed_while_the_plan_is_made_arms_it_when_it_is_ready() {
     desk.show(views::planned(|_| {}));
     desk.show(views::planned(|_| {}));
     assert_eq!(desk.sent(), [Command::Arm { typed: CONTEXT.into() }]);
-    desk.show(views::card(1, 0));
+    desk.show(views::approval(1, 0));
     desk.sees("[y] upgrade worker-1");
 }
 
@@ -225,8 +225,8 @@ fn esc_takes_back_a_name_that_waits_for_its_plan() {
 }
 
 #[test]
-fn habits_from_other_programs_change_nothing_on_a_card() {
-    let mut desk = Desk::new(views::card(1, 0));
+fn habits_from_other_programs_change_nothing_on_an_approval() {
+    let mut desk = Desk::new(views::approval(1, 0));
     desk.types(":");
     desk.sees("no command line");
     desk.types("pods\r");

@@ -5,7 +5,7 @@ use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::Diagnosis;
 use crate::cluster::Link;
-use crate::run::{Asked, Ending, Happened, Proposing};
+use crate::run::{Asked, Ending, EventKind, Proposing};
 
 #[test]
 fn a_long_hold_shows_its_last_line_and_scrolls_to_the_rest() {
@@ -36,10 +36,10 @@ fn a_drivers_caveats_are_seen_even_if_the_name_was_typed_ahead_of_the_plan() {
         desk.show(planned.clone());
         desk.sees(CAVEAT);
         desk.types(&after);
-        desk.show(views::card(1, 0));
+        desk.show(views::approval(1, 0));
         assert_eq!(desk.screen().contains(CAVEAT), after.is_empty());
         desk.strikes('y');
-        desk.show(views::card(2, 0));
+        desk.show(views::approval(2, 0));
         assert!(!desk.screen().contains(CAVEAT));
     }
 }
@@ -48,11 +48,11 @@ fn a_drivers_caveats_are_seen_even_if_the_name_was_typed_ahead_of_the_plan() {
 fn the_ending_repeats_where_this_runs_snapshot_lies_however_much_came_after() {
     let mut desk = Desk::new(views::working(2));
     let mut happen = |what| desk.give(Input::Event(views::event(0, None, what)));
-    let result = |line: &str| Happened::Result { lines: vec![line.into()] };
+    let result = |line: &str| EventKind::Result { lines: vec![line.into()] };
     happen(result("an earlier run's snapshot"));
-    happen(Happened::Ended { left_cordoned: Vec::new(), ending: Ending::Finished, cluster: Default::default() });
+    happen(EventKind::Ended { left_cordoned: Vec::new(), ending: Ending::Finished, cluster: Default::default() });
     views::events().into_iter().for_each(|event| happen(event.what));
-    (0..6000).for_each(|_| happen(Happened::Note { text: String::new() }));
+    (0..6000).for_each(|_| happen(EventKind::Note { text: String::new() }));
     desk.show(views::ended(Ending::Finished));
     desk.sees("/var/lib/upkeel/etcd.db");
     assert!(!desk.screen().contains("an earlier run's"));
@@ -74,8 +74,8 @@ fn old_data_reads_stale_with_its_age_and_is_never_green() {
 #[test]
 fn a_rehearsal_and_production_are_marked_in_words_on_every_screen() {
     let settings = toml::from_str("production = true").unwrap();
-    let mut production = Desk::with(views::card(2, 0), Options { settings, ..Options::default() });
-    let mut rehearsal = Desk::new(View { rehearsal: true, ..views::card(2, 0) });
+    let mut production = Desk::with(views::approval(2, 0), Options { settings, ..Options::default() });
+    let mut rehearsal = Desk::new(View { rehearsal: true, ..views::approval(2, 0) });
     for key in ["1", "2", "3", "4", "?"] {
         for (desk, mark) in [(&mut production, "PRODUCTION"), (&mut rehearsal, "REHEARSAL")] {
             desk.types(key);
@@ -114,17 +114,17 @@ fn text_from_outside_reaches_the_terminal_as_text() {
 }
 
 #[test]
-fn a_slow_pod_and_an_agreed_loss_show_on_the_plan_and_the_card() {
+fn a_slow_pod_and_an_agreed_loss_show_on_the_plan_and_the_approval() {
     let change = |node: &mut crate::plan::NodePlan| {
         node.pods[0].grace_period_seconds = Some(3600);
         node.pods[0].losses = vec![crate::plan::Loss::NotSafeToEvict];
     };
     let plan = views::planned(|proposal| change(&mut proposal.plan.hops[0].nodes[2]));
-    let mut card = views::card(2, 0);
-    if let Asked::Card(card) = &mut card.run.as_mut().unwrap().question.as_mut().unwrap().about {
-        change(card.forecast.as_mut().unwrap());
+    let mut approval = views::approval(2, 0);
+    if let Asked::Approval(approval) = &mut approval.run.as_mut().unwrap().question.as_mut().unwrap().about {
+        change(approval.forecast.as_mut().unwrap());
     }
-    for (view, screen) in [(plan, "3"), (card, "4")] {
+    for (view, screen) in [(plan, "3"), (approval, "4")] {
         let mut desk = Desk::new(view);
         desk.give(Input::Resize(Size::new(120, 50)));
         desk.types(screen);

@@ -15,7 +15,7 @@ const SMALL: Size = Size::new(80, 24);
 const LARGE: Size = Size::new(200, 60);
 
 /// Those that have a second column on a large screen.
-const TWO_COLUMNS: [&str; 8] = ["nodes", "findings", "plan", "card", "working", "journal", "finished", "help"];
+const TWO_COLUMNS: [&str; 8] = ["nodes", "findings", "plan", "approval", "working", "journal", "finished", "help"];
 
 fn scenes() -> Vec<(&'static str, View, &'static str)> {
     let mut loading = View { link: Link::Connecting, diagnosis: Default::default(), ..views::looking() };
@@ -40,9 +40,9 @@ fn scenes() -> Vec<(&'static str, View, &'static str)> {
         ("refused", refused, "3"),
         ("plan", views::planned(|_| {}), "3\tq1"),
         ("password", asking, "3phunter2"),
-        ("card", views::card(2, 1), ""),
-        ("commands", views::card(2, 1), "c"),
-        ("ahead", views::card(2, 0), "a"),
+        ("approval", views::approval(2, 1), ""),
+        ("commands", views::approval(2, 1), "c"),
+        ("ahead", views::approval(2, 0), "a"),
         ("working", views::working(2), ""),
         ("quit", views::working(2), "q"),
         ("hold", views::held(2), ""),
@@ -91,13 +91,13 @@ fn every_screen() {
 #[test]
 #[ignore = "it writes pictures to look at, in target/pictures"]
 fn pictures_of_every_screen() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/pictures");
-    std::fs::create_dir_all(&folder).unwrap();
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/pictures");
+    std::fs::create_dir_all(&directory).unwrap();
     for (name, view, keys) in scenes() {
         for (theme, size) in ["dark", "light"].into_iter().flat_map(|theme| [(theme, SMALL), (theme, LARGE)]) {
             let bytes = Painter::new(Charset::Unicode).paint(stage(name, view.clone(), keys, theme, size).frame());
             let picture = svg::picture(bytes.as_bytes(), size.width, size.height);
-            std::fs::write(folder.join(format!("{theme}-{}-{name}.svg", size.width)), picture).unwrap();
+            std::fs::write(directory.join(format!("{theme}-{}-{name}.svg", size.width)), picture).unwrap();
         }
     }
 }

@@ -66,7 +66,7 @@ fn the_plan_is_changed_from_its_list() {
 }
 
 #[test]
-fn quitting_asks_first_only_with_a_node_in_hand() {
+fn quitting_asks_first_only_with_a_node_in_progress() {
     let mut desk = Desk::new(views::working(2));
     desk.strikes('q');
     desk.types("q");
@@ -77,7 +77,7 @@ fn quitting_asks_first_only_with_a_node_in_hand() {
     desk.types("y");
     assert!(desk.has_quit());
 
-    let mut desk = Desk::new(views::card(2, 0));
+    let mut desk = Desk::new(views::approval(2, 0));
     desk.types("q");
     assert!(desk.has_quit());
 }
@@ -133,7 +133,7 @@ fn a_run_calls_once_for_each_question_and_a_rehearsal_runs_no_hook() {
         let mut options = Options::default();
         options.settings.notify = Some("true".into());
         let mut desk = Desk::with(views::looking(), options);
-        for view in [views::card(1, 0), views::card(1, 0), views::working(1), views::held(1), views::held(1)] {
+        for view in [views::approval(1, 0), views::approval(1, 0), views::working(1), views::held(1), views::held(1)] {
             desk.show(View { rehearsal, ..view });
         }
         let count = |wanted: fn(&Effect) -> bool| desk.effects.iter().filter(|effect| wanted(effect)).count();
@@ -236,7 +236,7 @@ proptest! {
         height in 0u16..62,
         start in 0usize..5,
     ) {
-        let views = [|| views::planned(|_| {}), || views::card(2, 1), || views::working(2), || views::held(7), || views::unfinished(Ownership::Lapsed)];
+        let views = [|| views::planned(|_| {}), || views::approval(2, 1), || views::working(2), || views::held(7), || views::unfinished(Ownership::Lapsed)];
         let mut desk = Desk::new(views[start]());
         desk.give(Input::Resize(Size::new(width, height)));
         desk.types(&format!("k{keys}"));

@@ -43,11 +43,11 @@ pub fn looking() -> View {
         objects: vec![ObjectRef::node(&"worker-7".into())],
         ..Finding::new("kubelet-ahead", Severity::Blocker, "worker-7 is ahead of the API server")
     };
-    let budget = Finding {
+    let pdb = Finding {
         objects: vec![workload("ledger")],
-        ..Finding::new("budget-blocks", Severity::Warning, "The budget of shop/ledger allows no eviction")
+        ..Finding::new("budget-blocks", Severity::Warning, "The PDB of shop/ledger allows no eviction")
     };
-    let diagnosis = Diagnosis { findings: vec![ahead, budget], failing_pods: failing.collect(), ..Default::default() };
+    let diagnosis = Diagnosis { findings: vec![ahead, pdb], failing_pods: failing.collect(), ..Default::default() };
     View {
         identity: Identity { context: CONTEXT.into(), ..Identity::default() },
         rehearsal: false,
@@ -71,7 +71,7 @@ fn forecast(view: &View, node: &str) -> NodePlan {
         outcome,
         reason: reason.into(),
         workload: workload(name),
-        budget: None,
+        pdb: None,
         losses: Vec::new(),
         grace_period_seconds: None,
     };
@@ -115,7 +115,7 @@ pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
     let names = ["cp-1", "worker-1", "worker-2"];
     let hop = Hop { to: target(), note: None, nodes: names.map(|name| forecast(&view, name)).into() };
     let mut findings = view.diagnosis.findings.clone();
-    findings[0].cured = true;
+    findings[0].resolved_by_upgrade = true;
     let caveats = vec!["No datastore snapshot is taken.".into()];
     let mut proposal = Proposal {
         target: target(),
@@ -135,7 +135,7 @@ pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
     View { proposal: Some(Proposing::Ready(Arc::new(proposal))), ..view }
 }
 
-/// A run with this worker in hand, and those before it done.
+/// A run with this worker in progress, and those before it done.
 fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunView)) -> View {
     let view = looking();
     let seconds = Duration::from_secs;
@@ -172,11 +172,11 @@ fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunV
     View { run: Some(run), ..view }
 }
 
-/// The question's id is the worker's number. The card asks agreement to so many losses.
-pub fn card(worker: u64, losses: usize) -> View {
+/// The question's id is the worker's number. The approval prompt asks agreement to so many losses.
+pub fn approval(worker: u64, losses: usize) -> View {
     running(worker, StepStatus::Asking, |view, run| {
         let name = format!("worker-{worker}");
-        let card = Card {
+        let approval = ApprovalPrompt {
             unplanned_outages: Vec::new(),
             step: step(&name),
             forecast: Some(forecast(view, &name)),
@@ -189,7 +189,7 @@ pub fn card(worker: u64, losses: usize) -> View {
             phases: vec![Phase::Cordon, Phase::Drain, Phase::Upgrade, Phase::Verify, Phase::Uncordon, Phase::Soak],
         };
         let choices = vec![Choice::Approve, Choice::ApproveNext, Choice::Defer, Choice::SkipDrain, Choice::Stop];
-        run.question = Some(Question { id: worker, about: Asked::Card(Box::new(card)), choices });
+        run.question = Some(Question { id: worker, about: Asked::Approval(Box::new(approval)), choices });
     })
 }
 
@@ -208,7 +208,7 @@ pub fn held(worker: u64) -> View {
             node: Some(format!("worker-{worker}").into()),
             title: "The step exited 100".into(),
             details: vec!["E: Version '1.34.3-1.1' for 'kubelet' was not found".into()],
-            advice: "Mend the cause, then retry the step.".into(),
+            advice: "Fix the cause, then retry the step.".into(),
             ..Hold::default()
         };
         use Choice::*;
@@ -248,7 +248,7 @@ pub fn between_hops() -> View {
     View { proposal: planned.proposal, ..ended(Ending::HopDone) }
 }
 
-pub fn event(second: u64, node: Option<&str>, what: Happened) -> Event {
+pub fn event(second: u64, node: Option<&str>, what: EventKind) -> Event {
     let at = crate::model::Timestamp::constant(1_780_279_200, 0) + Duration::from_secs(second);
     Event { at, step: node.map(Text::new), node: node.map(Text::new), what }
 }
@@ -256,15 +256,15 @@ pub fn event(second: u64, node: Option<&str>, what: Happened) -> Event {
 /// From arming until the first worker is done.
 pub fn events() -> Vec<Event> {
     let (by, node) = (Text::new("ops@bastion"), Some("worker-1"));
-    let (context, driver, cluster) = (CONTEXT.into(), "command".into(), Census::default());
+    let (context, driver, cluster) = (CONTEXT.into(), "command".into(), ClusterSummary::default());
     vec![
-        event(0, None, Happened::Armed { by: by.clone(), context, driver, to: target(), cluster }),
-        event(9, None, Happened::Result { lines: vec!["The snapshot is /var/lib/upkeel/etcd.db on cp-1".into()] }),
-        event(20, node, Happened::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new() }),
-        event(21, node, Happened::Entered { phase: Phase::Drain }),
-        event(22, node, Happened::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k"), losses: Vec::new() }),
-        event(70, node, Happened::Output { line: "Restarting kubelet".into() }),
-        event(171, node, Happened::StepDone { seconds: 151 }),
+        event(0, None, EventKind::Armed { by: by.clone(), context, driver, to: target(), cluster }),
+        event(9, None, EventKind::Result { lines: vec!["The snapshot is /var/lib/upkeel/etcd.db on cp-1".into()] }),
+        event(20, node, EventKind::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new() }),
+        event(21, node, EventKind::Entered { phase: Phase::Drain }),
+        event(22, node, EventKind::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k"), losses: Vec::new() }),
+        event(70, node, EventKind::Output { line: "Restarting kubelet".into() }),
+        event(171, node, EventKind::StepDone { seconds: 151 }),
     ]
 }
 

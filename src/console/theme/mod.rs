@@ -145,10 +145,10 @@ fn built_in_names() -> Vec<&'static str> {
 pub struct Themes(Vec<(Text, Result<Theme, String>)>);
 
 impl Themes {
-    pub fn load(folder: Option<&Path>, depth: Depth) -> Self {
+    pub fn load(directory: Option<&Path>, depth: Depth) -> Self {
         let mut themes: Vec<(Text, Result<Theme, String>)> =
             built_in_names().into_iter().filter_map(|name| Some((name.into(), Ok(Theme::built_in(name)?)))).collect();
-        for file in folder.map(theme_files).unwrap_or_default() {
+        for file in directory.map(theme_files).unwrap_or_default() {
             let name = Text::new(file.file_stem().unwrap_or_default().to_string_lossy());
             let base = Theme::built_in(&name).or_else(|| Theme::built_in(DEFAULT)).unwrap_or_default();
             let theme = (read(&file).and_then(|source| base.overlaid(&source)))
@@ -177,8 +177,8 @@ impl Themes {
     }
 }
 
-fn theme_files(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+fn theme_files(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let mut files: Vec<PathBuf> = (entries.map(|entry| entry.path()))
         .filter(|path| path.is_file() && path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")))
         .collect();

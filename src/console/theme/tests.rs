@@ -85,8 +85,8 @@ fn the_environment_gives_the_depth() {
 
 #[test]
 fn a_users_file_overrides_single_entries_and_a_broken_one_harms_only_itself() {
-    let folder = tempfile::tempdir().unwrap();
-    let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let write = |name: &str, bytes: &[u8]| std::fs::write(directory.path().join(name), bytes).unwrap();
     write("dark.toml", b"\xef\xbb\xbfgood = 'Bold #0F0'\r\n");
     write(
         "mine.toml",
@@ -94,7 +94,7 @@ fn a_users_file_overrides_single_entries_and_a_broken_one_harms_only_itself() {
     );
     write("typo.toml", b"good = 'green'\n\nwarnign = 'red'\n");
     write("hue.toml", b"good = 'greeen'\n");
-    let themes = Themes::load(Some(folder.path()), Depth::True);
+    let themes = Themes::load(Some(directory.path()), Depth::True);
 
     let mut dark = Theme::built_in("dark").unwrap();
     dark.styles.insert(Tone::Good, Style::new().fg(Color::Rgb(0, 255, 0)).add_modifier(Modifier::BOLD));

@@ -167,8 +167,8 @@ mod tests {
 
     #[tokio::test]
     async fn the_command_and_its_hooks_get_values_only_as_environment() {
-        let folder = tempfile::tempdir().unwrap();
-        let tasks = LocalTasks::new(folder.path().into());
+        let directory = tempfile::tempdir().unwrap();
+        let tasks = LocalTasks::new(directory.path().into());
         let line = r#"echo "$UPKEEL_NODE|$UPKEEL_ROLE|$UPKEEL_ADDRESS|$UPKEEL_FROM|$UPKEEL_TO|$UPKEEL_FIRST|$#""#;
         let driver = Hooked {
             driver: Arc::new(CommandDriver {
@@ -178,7 +178,7 @@ mod tests {
                 rolling: false,
             }),
             hooks: toml::from_str(r#"verify = 'echo "no $UPKEEL_NODE"; exit 4'"#).unwrap(),
-            nodes: Nodes::new(Default::default(), None, folder.path()),
+            nodes: Nodes::new(Default::default(), None, directory.path()),
             tasks,
         };
         let snapshot = cluster(&[("$(echo x);'", "v1.33.4+k3s1")]);

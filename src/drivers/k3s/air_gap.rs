@@ -18,15 +18,15 @@ pub struct Release {
     pub program: Option<Artifact>,
     pub rpms: Vec<Artifact>,
     pub images: Vec<Artifact>,
-    /// Neither the names of some files nor their folder's tell their version.
+    /// Neither the names of some files nor their directory's tell their version.
     pub may_be_of_any_version: bool,
 }
 
-/// Releases reuse their files' names, so several hops need a folder each, named after the version.
-fn folder_for(root: &Path, to: &Version) -> PathBuf {
+/// Releases reuse their files' names, so several hops need a directory each, named after the version.
+fn directory_for(root: &Path, to: &Version) -> PathBuf {
     let written = to.to_string();
     let names = [written.clone(), written.replace('+', "-"), written.replace('+', "%2B")];
-    names.iter().map(|name| root.join(name)).find(|folder| folder.is_dir()).unwrap_or_else(|| root.into())
+    names.iter().map(|name| root.join(name)).find(|directory| directory.is_dir()).unwrap_or_else(|| root.into())
 }
 
 fn is_images(product: Product, name: &str, arch: &str) -> bool {
@@ -39,7 +39,8 @@ fn is_images(product: Product, name: &str, arch: &str) -> bool {
     }
 }
 
-/// The `core` of `rke2-images-core.linux-amd64.tar.zst`. An archive that names none has `core`, and RKE2's has `canal` too.
+/// The `core` of `rke2-images-core.linux-amd64.tar.zst`. An archive that names none has `core`, and RKE2's has `canal`
+/// too.
 fn part_of(archive: &str) -> Option<&str> {
     Some(archive.strip_prefix("rke2-images-")?.split_once(".linux-")?.0)
 }
@@ -89,24 +90,24 @@ fn built_for(path: &Path) -> Option<&'static str> {
 impl Release {
     /// Finds the files and their published sums. RPMs have none: the node checks their signatures.
     pub async fn find(root: &Path, product: Product, to: &Version, arch: &str) -> anyhow::Result<Self> {
-        let folder = folder_for(root, to);
-        let names = names_in(&folder)?;
-        let sums = folder.join(format!("sha256sum-{arch}.txt"));
+        let directory = directory_for(root, to);
+        let names = names_in(&directory)?;
+        let sums = directory.join(format!("sha256sum-{arch}.txt"));
         let published = |name: &String| {
             let list = std::fs::read_to_string(&sums).with_context(|| format!("cannot read {}", sums.display()))?;
             let sum = listed_sum(&list, name).with_context(|| format!("{} does not list {name}", sums.display()))?;
-            anyhow::Ok(Artifact::new(&folder, name, sum))
+            anyhow::Ok(Artifact::new(&directory, name, sum))
         };
         let wanted = product.release_file(arch);
         let program = names.iter().find(|name| **name == wanted).map(published).transpose()?;
         let images = names.iter().filter(|name| is_images(product, name, arch)).map(published);
         let images: Vec<Artifact> = images.collect::<anyhow::Result<_>>()?;
-        let may_be_of_any_version = folder == root && (program.is_some() || !images.is_empty());
+        let may_be_of_any_version = directory == root && (program.is_some() || !images.is_empty());
         let mut release = Self { program, rpms: Vec::new(), images, may_be_of_any_version };
         for name in names.iter().filter(|name| product == Product::Rke2 && is_rpm(name, to, arch)) {
-            release.rpms.push(Artifact::new(&folder, name, &sha256(&folder.join(name)).await?));
+            release.rpms.push(Artifact::new(&directory, name, &sha256(&directory.join(name)).await?));
         }
-        ensure!(release.program.is_some() || !release.rpms.is_empty(), "{} has no {wanted}", folder.display());
+        ensure!(release.program.is_some() || !release.rpms.is_empty(), "{} has no {wanted}", directory.display());
         Ok(release)
     }
 
@@ -139,14 +140,14 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    async fn publish(folder: &Path, arch: &str, files: &[(&str, &[u8])]) {
-        std::fs::create_dir_all(folder).unwrap();
+    async fn publish(directory: &Path, arch: &str, files: &[(&str, &[u8])]) {
+        std::fs::create_dir_all(directory).unwrap();
         let mut sums = String::new();
         for (name, contents) in files {
-            std::fs::write(folder.join(name), contents).unwrap();
-            sums += &format!("{}  {name}\n", sha256(&folder.join(name)).await.unwrap());
+            std::fs::write(directory.join(name), contents).unwrap();
+            sums += &format!("{}  {name}\n", sha256(&directory.join(name)).await.unwrap());
         }
-        std::fs::write(folder.join(format!("sha256sum-{arch}.txt")), sums).unwrap();
+        std::fs::write(directory.join(format!("sha256sum-{arch}.txt")), sums).unwrap();
     }
 
     async fn names(root: &Path, product: Product, arch: &str, method: &str) -> Result<String, String> {
@@ -158,18 +159,18 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn each_architecture_gets_its_own_files_from_its_versions_folder() {
+    async fn each_architecture_gets_its_own_files_from_its_versions_directory() {
         let root = tempfile::tempdir().unwrap();
-        let folder = root.path().join("v1.34.3+k3s1");
+        let directory = root.path().join("v1.34.3+k3s1");
         publish(root.path(), "arm64", &[("k3s-arm64", b"another version")]).await;
-        publish(&folder, "amd64", &[("k3s", b"a"), ("k3s-airgap-images-amd64.tar.zst", b"b")]).await;
+        publish(&directory, "amd64", &[("k3s", b"a"), ("k3s-airgap-images-amd64.tar.zst", b"b")]).await;
         let of = |arch| names(root.path(), Product::K3s, arch, "binary");
         assert_eq!(of("amd64").await.unwrap(), "k3s k3s-airgap-images-amd64.tar.zst");
         assert!(of("arm64").await.unwrap_err().contains("has no k3s-arm64"));
 
-        publish(&folder, "arm64", &[("k3s-arm64", b"\x7fELF\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x3e\0")]).await;
+        publish(&directory, "arm64", &[("k3s-arm64", b"\x7fELF\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x3e\0")]).await;
         assert!(of("arm64").await.unwrap_err().contains("built for amd64"));
-        std::fs::write(folder.join("k3s-airgap-images-amd64.tar.zst"), "cut short").unwrap();
+        std::fs::write(directory.join("k3s-airgap-images-amd64.tar.zst"), "cut short").unwrap();
         assert!(of("amd64").await.unwrap_err().contains("checksum"));
     }
 

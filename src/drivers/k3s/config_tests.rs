@@ -9,10 +9,10 @@ fn entries(files: &[(&str, &str)]) -> String {
         include_str!("../../../assets/scripts/k3s/settings.sh"),
         r#"CONFIG=$1/config.yaml; config_entries | sort -s -k 1,1 | cut -f 1,2 | tr '\t\n' '=|'"#,
     ];
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::create_dir(folder.path().join("config.yaml.d")).unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    output_of(&Script::new("test", READ).arg(folder.path().display()))
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::create_dir(directory.path().join("config.yaml.d")).unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
+    output_of(&Script::new("test", READ).arg(directory.path().display()))
 }
 
 #[test]

@@ -50,6 +50,6 @@ pub fn why_no_snapshot(snapshot: &Snapshot, hop: &Hop) -> Option<String> {
 
 pub fn no_snapshot(why: String) -> Finding {
     let fix = "Back up the datastore with its own tool, such as etcdctl snapshot save, pg_dump or mysqldump, and copy \
-               server/token from a server's data folder. Then add --waive no-snapshot.";
+               server/token from a server's data directory. Then add --waive no-snapshot.";
     blocker("no-snapshot", "upkeel cannot take a datastore snapshot", [why], fix)
 }

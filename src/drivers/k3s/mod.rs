@@ -110,8 +110,8 @@ impl K3sDriver {
 
     /// What `--artifacts` has for the node, and the names of the image archives among it.
     async fn files_for(&self, node: &StepNode, step: &Step) -> anyhow::Result<(Vec<Artifact>, Vec<String>)> {
-        let (Some(folder), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
-        let release = Release::find(folder, self.product, to, step.value(steps::ARCH)).await?;
+        let (Some(directory), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
+        let release = Release::find(directory, self.product, to, step.value(steps::ARCH)).await?;
         let answer = self.nodes.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
         let (method, role) = answer.output.trim().split_once(' ').with_context(|| answer.last_error())?;
         Ok((release.files_for(method, role)?, release.images.into_iter().map(|file| file.name).collect()))
@@ -143,7 +143,7 @@ impl Driver for K3sDriver {
             name: product.name().into(),
             why: self.why.clone(),
             caveats,
-            rights: Vec::new(),
+            permissions: Vec::new(),
             tasks_are_shared: true,
         }
     }

@@ -58,9 +58,9 @@ impl K3sDriver {
     /// Reads `--artifacts` once for each architecture. It is empty without that flag.
     async fn releases<'a>(&self, nodes: &[&'a Node], to: &Version) -> BTreeMap<&'a str, anyhow::Result<Release>> {
         let mut releases = BTreeMap::new();
-        let Some(folder) = &self.artifacts else { return releases };
+        let Some(directory) = &self.artifacts else { return releases };
         for arch in nodes.iter().map(|node| arch_of(node)).collect::<BTreeSet<_>>() {
-            let release = async { Release::find(folder, self.product, to, arch).await?.verified(arch).await };
+            let release = async { Release::find(directory, self.product, to, arch).await?.verified(arch).await };
             releases.insert(arch, release.await);
         }
         releases
@@ -82,7 +82,7 @@ impl K3sDriver {
             let fault = match (release, fact("method").zip(fact("role"))) {
                 (Some(Err(error)), _) => Some(format!("{error:#}")),
                 (Some(Ok(release)), _) if turn != Turn::Next && release.may_be_of_any_version => {
-                    Some(format!("there is no folder {to}, and the files beside it are taken for the first hop's"))
+                    Some(format!("there is no directory {to}, and the files beside it are taken for the first hop's"))
                 }
                 (Some(Ok(release)), Some((method, role))) => {
                     release.files_for(method, role).err().map(|e| e.to_string())
@@ -92,7 +92,7 @@ impl K3sDriver {
             if let Some(fault) = fault {
                 let title = format!("--artifacts does not hold {} {to} for every node", self.product);
                 let fix = "Put the release's files and its sha256sum-ARCH.txt there, with the names that they have. \
-                           For several hops, give each version a folder of its name.";
+                           For several hops, give each version a directory of its name.";
                 findings.add(node.name(), Severity::Blocker, "artifacts-unusable", &title, &fault, fix);
             } else if let Some(facts) = facts.get(node.name()) {
                 let brought = release.iter().flat_map(|it| it.iter()).flat_map(|it| &it.images).map(|it| &*it.name);
@@ -121,7 +121,7 @@ impl K3sDriver {
 fn datastore_fault(host: &Node, facts: &Facts) -> Option<String> {
     let why = match facts.get("datastore")? {
         "external" => "its datastore is external",
-        "missing" => "its data folder holds no datastore",
+        "missing" => "its data directory holds no datastore",
         _ => return None,
     };
     Some(format!("{}: {why}", host.name()))

@@ -42,7 +42,7 @@ fn no_rollback(from: Option<Version>, step: &Step) -> Option<String> {
         return None;
     };
     Some(if step.node.as_ref().is_some_and(|node| node.role == Role::Worker) {
-        format!("upkeel does not take a node back across {change}. Mend this one and retry, or park it and go on.")
+        format!("upkeel does not take a node back across {change}. Fix this one and retry, or park it and go on.")
     } else {
         format!(
             "Across {change} the datastore may have been migrated, so the only way back is the whole cluster's: \

@@ -85,8 +85,8 @@ impl Kops {
     }
 
     /// Never narrowed to some groups: Terraform would destroy those that the files left out.
-    pub fn write_terraform(&self, folder: &Path) -> Vec<String> {
-        let out = format!("--out={}", folder.display());
+    pub fn write_terraform(&self, directory: &Path) -> Vec<String> {
+        let out = format!("--out={}", directory.display());
         self.with(&["update", "cluster", "--create-kube-config=false", "--target=terraform", &out])
     }
 

@@ -53,7 +53,8 @@ impl DryRun {
         Ok(Self(changes))
     }
 
-    /// A line for each change that no upgrade explains. `is_under_way` says that some node is not at the spec's version.
+    /// A line for each change that no upgrade explains. `is_under_way` says that some node is not at the spec's
+    /// version.
     pub fn edits(&self, is_under_way: bool) -> Vec<String> {
         let is_upgrade = is_under_way || self.0.iter().any(|change| change.resource == KOPS_VERSION);
         self.0.iter().filter(|change| !(is_upgrade && change.comes_with_an_upgrade())).map(Change::shown).collect()

@@ -107,7 +107,7 @@ impl KopsDriver {
 
     fn update(&self, step: &Step, apply: bool) -> Vec<String> {
         match &self.settings.terraform {
-            Some(folder) => self.kops.write_terraform(folder),
+            Some(directory) => self.kops.write_terraform(directory),
             None => self.kops.update(steps::scope(step), apply),
         }
     }
@@ -199,7 +199,7 @@ impl KopsDriver {
     }
 
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
-    fn await_apply(&self, task: &Task, folder: &std::path::Path) -> TaskState {
+    fn await_apply(&self, task: &Task, directory: &std::path::Path) -> TaskState {
         let nodes = awaiting(&self.cluster.snapshot(), &task.step);
         if nodes.is_empty() || locked(&self.applied).contains(&task.id) {
             return TaskState::Exited(0);
@@ -213,7 +213,7 @@ impl KopsDriver {
                 }
             });
         }
-        TaskState::WaitingFor(format!("you to run `terraform apply` in {}", folder.display()).into())
+        TaskState::WaitingFor(format!("you to run `terraform apply` in {}", directory.display()).into())
     }
 }
 
@@ -237,7 +237,7 @@ impl Driver for KopsDriver {
             name: "kops".into(),
             why: format!("{}; its name in kOps is taken to be {}", self.why, self.kops.name),
             caveats,
-            rights: Vec::new(),
+            permissions: Vec::new(),
             tasks_are_shared: false,
         }
     }
@@ -300,13 +300,13 @@ impl Driver for KopsDriver {
         match (task.stage, &progress.state, &self.settings.terraform) {
             (Stage::Prepare, TaskState::Exited(0), _) => self.await_newcomer(task, &mut progress),
             (Stage::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
-            (Stage::Act, TaskState::Exited(0), Some(folder)) if is_update(&task.step) => {
-                progress.state = self.await_apply(task, folder);
+            (Stage::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
+                progress.state = self.await_apply(task, directory);
             }
-            (Stage::Act, TaskState::Exited(APPLY_UNSEEN), Some(folder)) if is_update(&task.step) => {
+            (Stage::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
                 let why = "its instances were out of date already, so your apply will not show";
                 let how =
-                    format!("Run `terraform apply` in {}, then confirm it by waiving this hold", folder.display());
+                    format!("Run `terraform apply` in {}, then confirm it by waiving this hold", directory.display());
                 progress.state = TaskState::Vanished(format!("{why}. {how}").into());
             }
             _ => {}

@@ -37,14 +37,14 @@ pub fn too_old_for_later(kops: &Version, last: &Hop) -> Option<Finding> {
 }
 
 pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Finding {
-    let way_in = if version.minor < steps::STAGED_FROM {
+    let how_to_log_in = if version.minor < steps::STAGED_FROM {
         "This kops does not see --kubeconfig: it needs a context with the cluster's name in KUBECONFIG or ~/.kube/config."
     } else {
         "This kops makes its own login from the state store, so it must be able to read the cluster's keys there."
     };
     let fix = format!(
         "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and check the \
-         cloud's credentials. {way_in}"
+         cloud's credentials. {how_to_log_in}"
     );
     blocker("kops-cluster", format!("kops cannot read the cluster {}", kops.name), [format!("{error:#}")], fix)
 }

@@ -74,7 +74,7 @@ fn is_written_when_unset(name: &str, value: &Value) -> bool {
         || (value == "0" && (name.starts_with("logging.") || name == "readOnlyPort"))
 }
 
-/// Taking such a gate out of the ConfigMap is the cure for another finding, and so no loss.
+/// Taking such a gate out of the ConfigMap is the fix for another finding, and so no loss.
 fn is_refused(name: &str, value: &Value, to_minor: u32) -> bool {
     let gate = name.strip_prefix("featureGates.");
     let refusals = gate.map(|gate| refusals("kubelet", "--feature-gates", &format!("{gate}={}", text(value))));

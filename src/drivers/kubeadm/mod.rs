@@ -123,7 +123,13 @@ impl Driver for Kubeadm {
         if self.artifacts.is_some() {
             caveats.push("--artifacts brings packages only: the nodes must be able to pull the new images".into());
         }
-        About { name: "kubeadm".into(), why: self.why.clone(), caveats, rights: Vec::new(), tasks_are_shared: true }
+        About {
+            name: "kubeadm".into(),
+            why: self.why.clone(),
+            caveats,
+            permissions: Vec::new(),
+            tasks_are_shared: true,
+        }
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
@@ -168,7 +174,7 @@ impl Driver for Kubeadm {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
         let uses_packages = matches!(task.stage, Stage::Prepare | Stage::Act) && Action::of(step)? != Action::Snapshot;
         let files = match &self.artifacts {
-            Some(folder) if uses_packages => packages::find(folder, to, step.value("architecture"))?,
+            Some(directory) if uses_packages => packages::find(directory, to, step.value("architecture"))?,
             _ => Vec::new(),
         };
         let options: Vec<_> = files.iter().map(|file| format!("file={}", file.name)).collect();
@@ -199,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn the_card_shows_kubeadms_whole_command() {
+    fn the_approval_shows_kubeadms_whole_command() {
         let driver =
             driver(toml::from_str("patches = '/etc/my patches'\napply-args = ['--etcd-upgrade=false']").unwrap());
         let snapshot = cluster(&[("cp1", "v1.33.4")]);

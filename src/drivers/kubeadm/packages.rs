@@ -14,8 +14,8 @@ const DEPENDENCIES: [&str; 2] = ["cri-tools", "kubernetes-cni"];
 
 /// The files of this version for a node of this architecture, each with the sum that was published beside it.
 /// With both formats present, the node takes its own.
-pub fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
-    let (names, number) = (names_in(folder)?, number(version));
+pub fn find(directory: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
+    let (names, number) = (names_in(directory)?, number(version));
     let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+~".contains(c));
     let mut found = Vec::new();
     for package in RELEASED_TOGETHER {
@@ -24,21 +24,21 @@ pub fn find(folder: &Path, version: &Version, architecture: &str) -> anyhow::Res
             if let Some(name) =
                 names.iter().rfind(|name| name.starts_with(&start) && name.ends_with(&end) && is_plain(name))
             {
-                found.push(Artifact::new(folder, name, &published_sum(folder, &names, name)?));
+                found.push(Artifact::new(directory, name, &published_sum(directory, &names, name)?));
             }
         }
         if found.len() == before {
             let [deb, rpm] = patterns(package, &number, architecture).map(|(start, end)| format!("{start}*{end}"));
-            bail!("{} has neither {deb} nor {rpm}", folder.display());
+            bail!("{} has neither {deb} nor {rpm}", directory.display());
         }
     }
     for package in DEPENDENCIES {
         for (_, end) in patterns(package, &number, architecture) {
             let files = names.iter().filter(|name| name.ends_with(&end) && is_plain(name));
             let files = files.filter_map(|name| Some((version_of(name, package)?, name)));
-            // cri-tools follows Kubernetes's minors, and the folder may serve several hops.
+            // cri-tools follows Kubernetes's minors, and the directory may serve several hops.
             if let Some((_, name)) = files.filter(|(its, _)| its.minor <= version.minor).max() {
-                found.push(Artifact::new(folder, name, &published_sum(folder, &names, name)?));
+                found.push(Artifact::new(directory, name, &published_sum(directory, &names, name)?));
             }
         }
     }
@@ -64,8 +64,8 @@ pub fn lack<'a>(files: &[Artifact], format: &str, needs: impl Iterator<Item = (&
 }
 
 /// Those files, once each has been seen to have its sum.
-pub async fn verified(folder: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
-    let files = find(folder, version, architecture)?;
+pub async fn verified(directory: &Path, version: &Version, architecture: &str) -> anyhow::Result<Vec<Artifact>> {
+    let files = find(directory, version, architecture)?;
     for file in &files {
         file.verify().await?;
     }
@@ -78,16 +78,16 @@ fn patterns(package: &str, number: &str, architecture: &str) -> [(String, String
     [(format!("{package}_{number}-"), format!("_{deb}.deb")), (format!("{package}-{number}-"), format!(".{rpm}.rpm"))]
 }
 
-fn published_sum(folder: &Path, names: &[String], name: &str) -> anyhow::Result<String> {
+fn published_sum(directory: &Path, names: &[String], name: &str) -> anyhow::Result<String> {
     let is_list = |list: &&String| list.starts_with("Packages") || list.to_lowercase().contains("sha256");
     let in_list = |list: &String| {
-        let text = std::fs::read_to_string(folder.join(list)).ok()?;
+        let text = std::fs::read_to_string(directory.join(list)).ok()?;
         listed_sum(&text, name).or_else(|| indexed_sum(&text, name)).map(String::from)
     };
     names.iter().filter(is_list).find_map(in_list).with_context(|| {
         format!(
             "nothing in {} gives the checksum of {name}: add the repository's Packages or a SHA256SUMS",
-            folder.display()
+            directory.display()
         )
     })
 }
@@ -108,37 +108,37 @@ mod tests {
 
     #[tokio::test]
     async fn packages_are_found_by_version_and_architecture_and_checked() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let mut index = String::new();
         for package in ["kubeadm", "kubelet", "kubectl"] {
             for version in ["1.34.3", "1.34.30"] {
-                let path = folder.path().join(format!("{package}_{version}-1.1_amd64.deb"));
+                let path = directory.path().join(format!("{package}_{version}-1.1_amd64.deb"));
                 std::fs::write(&path, version).unwrap();
                 let sum = crate::drivers::artifacts::sha256(&path).await.unwrap();
                 index += &format!("Filename: amd64/{package}_{version}-1.1_amd64.deb\nSize: 6\nSHA256: {sum}\n\n");
             }
         }
         let find = async |architecture| {
-            verified(folder.path(), &Version::new(1, 34, 3), architecture).await.map_err(|e| e.to_string())
+            verified(directory.path(), &Version::new(1, 34, 3), architecture).await.map_err(|e| e.to_string())
         };
         assert!(find("amd64").await.unwrap_err().contains("gives the checksum"));
-        std::fs::write(folder.path().join("Packages"), index).unwrap();
+        std::fs::write(directory.path().join("Packages"), index).unwrap();
         assert_eq!(find("amd64").await.unwrap()[1].name, "kubelet_1.34.3-1.1_amd64.deb");
         assert!(find("arm64").await.unwrap_err().contains("kubeadm_1.34.3-*_arm64.deb"));
-        std::fs::write(folder.path().join("kubectl_1.34.3-1.1_amd64.deb"), "cut short").unwrap();
+        std::fs::write(directory.path().join("kubectl_1.34.3-1.1_amd64.deb"), "cut short").unwrap();
         assert!(find("amd64").await.unwrap_err().contains("was published"));
     }
 
     #[test]
     fn a_dependency_that_is_too_old_on_the_node_must_be_among_the_files() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let lack_with = |more: &[&str]| {
             let names = ["kubeadm_1.30.9", "kubelet_1.30.9", "kubectl_1.30.9"].iter().chain(more);
             let names: Vec<_> = names.map(|name| format!("{name}-1.1_amd64.deb")).collect();
-            names.iter().for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+            names.iter().for_each(|name| std::fs::write(directory.path().join(name), "").unwrap());
             let sums: String = names.iter().map(|name| format!("{:064}  {name}\n", 0)).collect();
-            std::fs::write(folder.path().join("SHA256SUMS"), sums).unwrap();
-            let files = find(folder.path(), &Version::new(1, 30, 9), "amd64").unwrap();
+            std::fs::write(directory.path().join("SHA256SUMS"), sums).unwrap();
+            let files = find(directory.path(), &Version::new(1, 30, 9), "amd64").unwrap();
             lack(&files, ".deb", [("cri-tools", Version::new(1, 30, 0))].into_iter())
         };
         let unmet = Some("it also needs cri-tools 1.30.0 or newer as .deb files".into());

@@ -85,12 +85,12 @@ impl Kubeadm {
         facts: &BTreeMap<Text, Facts>,
         to: &Version,
     ) {
-        let Some(folder) = &self.artifacts else { return };
+        let Some(directory) = &self.artifacts else { return };
         let mut by_architecture = BTreeMap::new();
         for (node, facts) in facts.iter().filter_map(|(name, facts)| Some((snapshot.node(name)?, facts))) {
             let architecture = &node.status.node_info.architecture;
             if !by_architecture.contains_key(architecture) {
-                by_architecture.insert(architecture, packages::verified(folder, to, architecture).await);
+                by_architecture.insert(architecture, packages::verified(directory, to, architecture).await);
             }
             let format = if facts.get("package-manager") == Some("rpm") { ".rpm" } else { ".deb" };
             let needs = facts.all("needs").filter_map(|fields| Some((fields.first()?, fields.get(1)?.parse().ok()?)));
@@ -162,7 +162,7 @@ fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts, to:
     let mut add = |severity, title, line: &str, fix| findings.add(node, severity, "kubelet-edited", title, line, fix);
     let Some(changes) = kubelet_config::changes(&now, &next, to.minor) else {
         let why = "/var/lib/kubelet/config.yaml is not valid YAML";
-        return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Mend that file.");
+        return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Fix that file.");
     };
     for line in &changes.lost {
         add(Severity::Blocker, "The upgrade would drop a setting of the kubelet", line, KEEP_THE_SETTING);

@@ -1,4 +1,4 @@
-//! The real scripts in a real shell, in a folder that stands for a node, with stand-ins for its programs.
+//! The real scripts in a real shell, in a directory that stands for a node, with stand-ins for its programs.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -7,9 +7,9 @@ use std::process::Command;
 use super::tests::driver;
 use crate::drivers::testing::{add_static_pod, cluster, hop};
 
-/// What the script says, with the node's folders moved under `root`.
+/// What the script says, with the node's directories moved under `root`.
 fn run(root: &Path, script: &str) -> String {
-    let moved = |text: String, folder| text.replace(folder, &format!("{}{folder}", root.display()));
+    let moved = |text: String, directory| text.replace(directory, &format!("{}{directory}", root.display()));
     let script = ["/var/lib/", "/etc/kubernetes"].into_iter().fold(script.to_owned(), moved);
     let done = Command::new("sh").args(["-c", &script, "script"]).current_dir(root).output().unwrap();
     String::from_utf8([done.stdout, done.stderr].concat()).unwrap()

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct KubeadmSettings {
     /// A mirror of the package repository, with `{minor}` where `1.34` goes.
     pub repository: Option<String>,
-    /// A folder on the nodes, for kubeadm's `--patches`.
+    /// A directory on the nodes, for kubeadm's `--patches`.
     pub patches: Option<String>,
     /// Added to `kubeadm upgrade apply`.
     pub apply_args: Vec<String>,
@@ -34,8 +34,8 @@ impl KubeadmSettings {
                 "kubeadm's `repository` must be one address with {{minor}} in it, as in https://mirror/v{{minor}}/deb"
             );
         }
-        if self.patches.as_ref().is_some_and(|folder| !folder.starts_with('/')) {
-            bail!("kubeadm's `patches` is a folder on the nodes, so its path must begin with /");
+        if self.patches.as_ref().is_some_and(|directory| !directory.starts_with('/')) {
+            bail!("kubeadm's `patches` is a directory on the nodes, so its path must begin with /");
         }
         Ok(())
     }

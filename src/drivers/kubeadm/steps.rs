@@ -8,7 +8,7 @@ use crate::model::{Node, Role, Snapshot, Version, component_version};
 use crate::plan::{Hop, Touches};
 
 const NO_WAY_BACK: &str = "kubeadm cannot take a control plane back. It puts back a static pod that does not start, and \
-                           keeps copies in /etc/kubernetes/tmp. Mend the cause and retry; the last resort is the etcd snapshot";
+                           keeps copies in /etc/kubernetes/tmp. Fix the cause and retry; the last resort is the etcd snapshot";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {

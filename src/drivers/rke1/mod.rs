@@ -30,7 +30,7 @@ const UP: &str = "rke/up";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     pub program: String,
-    /// Without it, as `rke` has it: `RKE_CONFIG`, else `cluster.yml` in the present folder.
+    /// Without it, as `rke` has it: `RKE_CONFIG`, else `cluster.yml` in the present directory.
     pub cluster_file: Option<PathBuf>,
 }
 
@@ -91,7 +91,7 @@ impl Rke1 {
         let file = match ClusterFile::read(&self.file) {
             Ok(file) => file,
             Err(error) => {
-                let fix = "Run upkeel in the folder of cluster.yml, or set `cluster-file` under [drivers.rke1]. If \
+                let fix = "Run upkeel in the directory of cluster.yml, or set `cluster-file` under [drivers.rke1]. If \
                            Rancher made this cluster, there is no such file: use --driver follow.";
                 return vec![blocker("rke1-files", "The cluster file cannot be read", [format!("{error:#}")], fix)];
             }
@@ -190,7 +190,7 @@ impl Driver for Rke1 {
                 "rke does its own cordons and drains, so upkeel cannot stop between nodes or guard your pods".into(),
                 "This driver has been run only against a stand-in for rke, never the real one".into(),
             ],
-            rights: Vec::new(),
+            permissions: Vec::new(),
             tasks_are_shared: false,
         }
     }

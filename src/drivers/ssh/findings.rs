@@ -105,7 +105,7 @@ impl Findings {
                 "Log in as root, or as a user who may run `sudo sh` without a terminal.",
             ),
             None => {
-                ("preflight-failed", "The preflight did not finish on some nodes", "Mend the cause and check again.")
+                ("preflight-failed", "The preflight did not finish on some nodes", "Fix the cause and check again.")
             }
         };
         match login {

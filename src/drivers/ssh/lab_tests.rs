@@ -16,8 +16,8 @@ fn w1(name: &str) -> StepNode {
     StepNode { name: name.into(), role: Role::Worker, address: address.into(), from: Text::default() }
 }
 
-fn nodes(folder: &Path, user: Option<&str>) -> Nodes {
-    Nodes::new(SshSettings { user: user.map(String::from), ..SshSettings::default() }, None, folder)
+fn nodes(directory: &Path, user: Option<&str>) -> Nodes {
+    Nodes::new(SshSettings { user: user.map(String::from), ..SshSettings::default() }, None, directory)
 }
 
 fn new_id() -> Text {
@@ -56,8 +56,8 @@ async fn preflight(nodes: &Nodes) -> Preflight {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_task_runs_once_and_outlives_its_connections() {
-    let folder = tempfile::tempdir().unwrap();
-    let (first, id) = (nodes(folder.path(), None), new_id());
+    let directory = tempfile::tempdir().unwrap();
+    let (first, id) = (nodes(directory.path(), None), new_id());
     assert_eq!(first.poll(&id, &w1("w1"), 0).await.unwrap().state, TaskState::Unclaimed);
     let script = SHELL.arg(format!("id -u; until [ -e /run/{id} ]; do sleep 1; done; seq 100000; printf end; exit 3"));
     let node = w1("w1");
@@ -65,8 +65,8 @@ async fn a_task_runs_once_and_outlives_its_connections() {
     until(&first, &id, |progress| !progress.lines.is_empty()).await;
 
     let cut = "for pid in $(ps -u ops -o pid=,comm= | awk '$2 == \"sshd\" { print $1 }'); do kill -9 $pid; done";
-    sh(&nodes(folder.path(), Some("root")), &format!("{cut}; touch /run/{id}")).await;
-    for nodes in [first, nodes(folder.path(), None)] {
+    sh(&nodes(directory.path(), Some("root")), &format!("{cut}; touch /run/{id}")).await;
+    for nodes in [first, nodes(directory.path(), None)] {
         let progress = until(&nodes, &id, ended).await;
         assert_eq!(progress.state, TaskState::Exited(3));
         assert_eq!((progress.lines.len(), &*progress.lines[0], &*progress.lines[100_001]), (100_002, "0", "end"));
@@ -76,8 +76,8 @@ async fn a_task_runs_once_and_outlives_its_connections() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_killed_task_has_vanished_and_a_new_boot_is_told() {
-    let folder = tempfile::tempdir().unwrap();
-    let (nodes, id) = (nodes(folder.path(), None), new_id());
+    let directory = tempfile::tempdir().unwrap();
+    let (nodes, id) = (nodes(directory.path(), None), new_id());
     // The lab's nodes share one kernel and its boot id, so the task's record of it is changed instead.
     let script = SHELL.arg(format!("echo earlier >$STATE/tasks/{id}/boot; kill -9 0"));
     nodes.start(&id, &w1("w1"), &script, Vec::new()).await.unwrap();
@@ -87,8 +87,8 @@ async fn a_killed_task_has_vanished_and_a_new_boot_is_told() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn shell_syntax_in_a_name_or_value_stays_text_and_the_address_is_the_way_in() {
-    let folder = tempfile::tempdir().unwrap();
-    let nodes = nodes(folder.path(), None);
+    let directory = tempfile::tempdir().unwrap();
+    let nodes = nodes(directory.path(), None);
     let hostile = "$(echo a)`echo b`;'\"\\ \n* é";
     for name in [hostile, "no-such-name"] {
         let script = Script::new("echo", &[r#"printf %s "$1""#]).arg(hostile);
@@ -99,11 +99,11 @@ async fn shell_syntax_in_a_name_or_value_stays_text_and_the_address_is_the_way_i
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let set_up = r#"id careful || useradd -m careful; echo 'careful:p a$$'\''w' | chpasswd
         printf 'Defaults:careful timestamp_timeout=0\ncareful ALL=(ALL) ALL\n' >/etc/sudoers.d/careful"#;
-    sh(&nodes(folder.path(), None), set_up).await;
-    let nodes = nodes(folder.path(), Some("careful"));
+    sh(&nodes(directory.path(), None), set_up).await;
+    let nodes = nodes(directory.path(), Some("careful"));
     let asked = preflight(&nodes).await;
     assert_eq!((asked.asks.as_deref(), asked.findings[0].blocks()), (Some("sudo password for w1"), true));
     nodes.give_password("wrong".into());
@@ -111,10 +111,10 @@ async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
     nodes.give_password("p a$$'w".into());
     assert_eq!(preflight(&nodes).await, Preflight::default());
 
-    let (id, path) = (new_id(), folder.path().join("file"));
+    let (id, path) = (new_id(), directory.path().join("file"));
     fs::write(&path, (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>()).unwrap();
     let sum = artifacts::sha256(&path).await.unwrap();
-    let file = Artifact::new(folder.path(), "file", &sum);
+    let file = Artifact::new(directory.path(), "file", &sum);
     let script = SHELL.arg("sum_of $ARTIFACTS/file; rm $ARTIFACTS/file");
     nodes.start(&id, &w1("w1"), &script, vec![file]).await.unwrap();
     let progress = until(&nodes, &id, ended).await;
@@ -124,14 +124,14 @@ async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_changed_host_key_is_refused_whatever_the_config_says() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let lab = fs::read_to_string("/etc/ssh/ssh_config").unwrap();
     let real = lab.lines().find_map(|line| line.strip_prefix("UserKnownHostsFile ")).unwrap();
-    let (known, config) = (folder.path().join("known"), folder.path().join("config"));
+    let (known, config) = (directory.path().join("known"), directory.path().join("config"));
     // The address keeps its true key, so going on to the address would get in.
     let swapped = fs::read_to_string(real).unwrap().replace("\nw1,", "\nunused,").replacen("cp1,", "w1,", 1);
     fs::write(&known, swapped).unwrap();
     fs::write(&config, format!("StrictHostKeyChecking no\nUserKnownHostsFile {}\n{lab}", known.display())).unwrap();
-    let found = preflight(&Nodes::new(SshSettings::default(), Some(config), folder.path())).await;
+    let found = preflight(&Nodes::new(SshSettings::default(), Some(config), directory.path())).await;
     assert_eq!(found.findings[0].id, "ssh-host-key-changed");
 }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::SshSettings;
 use super::shell::{LOG_IN, LOGIN_DEADLINE, LoginError, Shell};
-use crate::drivers::local::{detached, private_folder};
+use crate::drivers::local::{detached, private_directory};
 use crate::drivers::{StepNode, locked, short_digest};
 use crate::model::Text;
 
@@ -168,7 +168,7 @@ impl Login {
     fn sharing(&self, resolved_config: &str) -> Option<[String; 3]> {
         let socket = self.sockets.join(short_digest(resolved_config)).into_os_string().into_string().ok()?;
         let usable = socket.len() <= LONGEST_SOCKET_PATH && !socket.contains([' ', '"', '\'', '%', '$', '\\']);
-        (usable && private_folder(&self.sockets).is_ok())
+        (usable && private_directory(&self.sockets).is_ok())
             .then(|| ["ControlMaster=auto".into(), "ControlPersist=30".into(), format!("ControlPath={socket}")])
     }
 
@@ -271,12 +271,12 @@ mod tests {
     /// The real ssh reads the config, and connects to nothing.
     #[tokio::test]
     async fn connections_are_shared_unless_the_config_says_otherwise() {
-        let folder = tempfile::tempdir().unwrap();
-        let config = folder.path().join("my config");
+        let directory = tempfile::tempdir().unwrap();
+        let config = directory.path().join("my config");
         let lines =
             "Host a\n ControlPath none\nHost b\n ControlMaster no\nHost c\n ControlPath /mine\nHost e\n Port 2\n";
         std::fs::write(&config, lines).unwrap();
-        let login = Login::new(SshSettings::default(), Some(config), folder.path().join("s"));
+        let login = Login::new(SshSettings::default(), Some(config), directory.path().join("s"));
         let mut shared = Vec::new();
         for host in ["a", "b", "c", "d", "e"] {
             let command = login.ssh(host, Connection::Shared).await;

@@ -70,9 +70,9 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    /// It does no IO. `folder` is private, and takes the sockets of shared connections.
-    pub fn new(settings: SshSettings, config: Option<PathBuf>, folder: &Path) -> Self {
-        let login = Arc::new(Login::new(settings, config, folder.join(".ssh")));
+    /// It does no IO. `directory` is private, and takes the sockets of shared connections.
+    pub fn new(settings: SshSettings, config: Option<PathBuf>, directory: &Path) -> Self {
+        let login = Arc::new(Login::new(settings, config, directory.join(".ssh")));
         Self { login, watches: Arc::default(), copies: Arc::default() }
     }
 
@@ -80,7 +80,7 @@ impl Nodes {
         self.login.give_password(password);
     }
 
-    /// Where and what will run, for the card.
+    /// Where and what will run, for the approval prompt.
     pub fn shown(&self, node: &StepNode, script: &Script) -> String {
         format!("{} {}", self.shown_login(node), script.shown())
     }

@@ -56,17 +56,17 @@ mod tests {
     /// The real ssh, through a slow jump host that only counts who is waiting.
     #[tokio::test]
     async fn a_jump_host_never_has_ten_logins_under_way() {
-        let folder = tempfile::tempdir().unwrap();
-        let (config, jump) = (folder.path().join("config"), folder.path().join("jump"));
+        let directory = tempfile::tempdir().unwrap();
+        let (config, jump) = (directory.path().join("config"), directory.path().join("jump"));
         let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* | wc -l >>counts; sleep 2; rm "waiting-$1""#;
         std::fs::write(&jump, count).unwrap();
         std::fs::write(&config, format!("ProxyCommand sh {} %h\n", jump.display())).unwrap();
         let template = StepNode::from(cluster(&[("w", "v1.33.4")]).node("w").unwrap());
         let node = |n| StepNode { name: format!("w{n}").into(), address: Text::default(), ..template.clone() };
         let scripts = (0..16).map(|n| (node(n), Script::new("test", &[":"]))).collect();
-        Nodes::new(Default::default(), Some(config), folder.path()).preflight(&Snapshot::default(), scripts).await;
+        Nodes::new(Default::default(), Some(config), directory.path()).preflight(&Snapshot::default(), scripts).await;
 
-        let counts = std::fs::read_to_string(folder.path().join("counts")).unwrap();
+        let counts = std::fs::read_to_string(directory.path().join("counts")).unwrap();
         let counts: Vec<usize> = counts.split_whitespace().map(|count| count.parse().unwrap()).collect();
         assert!(counts.len() == 16 && (2..10).contains(counts.iter().max().unwrap()), "{counts:?}");
     }

@@ -21,7 +21,7 @@ use super::narration::Narration;
 use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
-use crate::cluster::{Cluster, LogRequest, Right};
+use crate::cluster::{Cluster, LogRequest, Permission};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
 use crate::plan::{Hop, fits_elsewhere};
@@ -156,7 +156,7 @@ impl UpgradePlans {
     }
 
     async fn follow(&self, task: &Task, node: &str) -> anyhow::Result<TaskState> {
-        ensure!(self.cluster.link().is_live(), "the API server is away");
+        ensure!(self.cluster.link().is_live(), "the API server is unreachable");
         let snapshot = self.cluster.snapshot();
         let (controller, name) = (self.controller(&snapshot)?, plan_name(&task.id));
         let plan: UpgradePlan = match snapshot.upgrade_plans.find(&controller.namespace, &name) {
@@ -188,8 +188,8 @@ impl Driver for UpgradePlans {
     fn about(&self, snapshot: &Snapshot) -> About {
         let namespace = self.controller(snapshot).map(|controller| controller.namespace).unwrap_or_default();
         let usual = ["system-upgrade", "k3os-system", "cattle-system"].into_iter().find(|usual| namespace == *usual);
-        let rights = |group, resource, verbs: &'static [&'static str]| {
-            verbs.iter().map(move |verb| Right { verb, group, resource, namespace: usual, name: None })
+        let permissions = |group, resource, verbs: &'static [&'static str]| {
+            verbs.iter().map(move |verb| Permission { verb, group, resource, namespace: usual, name: None })
         };
         let mut caveats = vec![
             "upkeel cannot roll a node back without SSH".into(),
@@ -209,8 +209,8 @@ impl Driver for UpgradePlans {
             name: "plan".into(),
             why: self.why.clone(),
             caveats,
-            rights: (rights("upgrade.cattle.io", "plans", &["get", "list", "create", "delete"]))
-                .chain(rights("batch", "jobs", &["list", "delete"]))
+            permissions: (permissions("upgrade.cattle.io", "plans", &["get", "list", "create", "delete"]))
+                .chain(permissions("batch", "jobs", &["list", "delete"]))
                 .collect(),
             tasks_are_shared: true,
         }

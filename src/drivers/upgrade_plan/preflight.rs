@@ -50,7 +50,7 @@ impl UpgradePlans {
                     }
                 }
                 Err(error) => {
-                    let (title, fix) = ("Some nodes' settings could not be read", "Mend the cause and check again.");
+                    let (title, fix) = ("Some nodes' settings could not be read", "Fix the cause and check again.");
                     findings.add(&node, Severity::Unknown, "preflight-failed", title, &format!("{error:#}"), fix);
                 }
             }
@@ -198,15 +198,20 @@ mod tests {
             include_str!("../../../assets/scripts/k3s/build_month.sh"),
             ") 2>&1 || say failed",
         ];
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         for (old, new, script, fails) in [
             ("2026-02", "2025-12", "compare_build_dates", true),
             ("2026-02", "2026-02", "compare_build_dates", false),
             ("2025-12", "2026-02", "compare_build_dates", false),
             ("2026-02", "2025-12", "replace_binary", false),
         ] {
-            let script =
-                Script::new("test", PARTS).arg(folder.path().display()).args(["./new", "upgrade.sh", old, new, script]);
+            let script = Script::new("test", PARTS).arg(directory.path().display()).args([
+                "./new",
+                "upgrade.sh",
+                old,
+                new,
+                script,
+            ]);
             assert_eq!(output_of(&script).ends_with("failed\n"), fails, "{old} to {new}");
         }
     }

@@ -1,4 +1,5 @@
-//! Command lines, reduced to the names of their flags. A value may be a secret, so only those that a check reads are kept.
+//! Command lines, reduced to the names of their flags. A value may be a secret, so only those that a check reads are
+//! kept.
 
 use serde::{Deserialize, Deserializer};
 

@@ -1,4 +1,4 @@
-//! Controllers of pods, and the budgets that guard them.
+//! Controllers of pods, and the PDBs that guard them.
 
 use std::sync::Arc;
 
@@ -75,13 +75,13 @@ api_structs! {
     }
 
     /// A PodDisruptionBudget, always with the meaning that `policy/v1` gives it.
-    Budget {
+    PodDisruptionBudget {
         metadata: Meta,
-        spec: BudgetSpec,
-        status: BudgetStatus,
+        spec: PdbSpec,
+        status: PdbStatus,
     }
 
-    BudgetSpec {
+    PdbSpec {
         selector: Option<Selector>,
         /// A number, or a percentage as text.
         min_available: Option<Value>,
@@ -89,7 +89,7 @@ api_structs! {
         unhealthy_pod_eviction_policy: Text,
     }
 
-    BudgetStatus {
+    PdbStatus {
         observed_generation: i64,
         current_healthy: i32,
         desired_healthy: i32,
@@ -112,13 +112,13 @@ impl Workload {
     }
 }
 
-impl Budget {
+impl PodDisruptionBudget {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.metadata.namespace == pod.metadata.namespace
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
     }
 
-    /// Translates a budget that was read as `policy/v1beta1`, where an empty selector matches nothing.
+    /// Translates a PDB that was read as `policy/v1beta1`, where an empty selector matches nothing.
     pub fn translate_from_v1beta1(&mut self) {
         self.spec.selector.take_if(|selector| selector.is_empty());
     }

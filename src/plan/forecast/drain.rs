@@ -7,7 +7,7 @@ use super::schedule::Obstacles;
 use super::shapes::PodId;
 use super::sites::SiteId;
 use super::world::{World, is_stuck};
-use crate::plan::budget::bypasses_budgets;
+use crate::plan::pdb::bypasses_pdbs;
 use crate::plan::{DrainOptions, Loss, Verdict, verdict};
 
 /// What became of a pod.
@@ -19,9 +19,9 @@ pub enum Fate<'a> {
     StuckTerminating,
     /// It left in an earlier drain, to make room for a pod of higher priority.
     Preempted,
-    /// Its budget refuses it.
+    /// Its PDB refuses it.
     Held,
-    /// More than one budget covers it.
+    /// More than one PDB covers it.
     Ambiguous,
     Lost,
     Moved,
@@ -39,7 +39,7 @@ pub struct Case<'a> {
     pub id: PodId,
     pub fate: Fate<'a>,
     pub losses: Vec<Loss>,
-    /// Whether its budget refused it until another pod's replacement was ready.
+    /// Whether its PDB refused it until another pod's replacement was ready.
     pub waited: bool,
 }
 
@@ -85,7 +85,7 @@ pub fn drain<'a>(
     let drained = Drained { cases, exposed: BTreeMap::new(), knocked_out: Vec::new() };
     let mut drain = Drain { world, site, drained, homeless: Vec::new() };
     drain.note_exposed();
-    // A replacement that becomes ready frees its budget for the next pod, or gives another the neighbour it needs.
+    // A replacement that becomes ready frees its PDB for the next pod, or gives another the neighbour it needs.
     while drain.evict() | drain.replace() {}
     drain.reopen(unplaced);
     drain.drained
@@ -99,9 +99,7 @@ fn open_case<'a>(world: &World<'a>, site: SiteId, id: PodId, options: &DrainOpti
         Verdict::Evict(losses) if pod.is_finished() => (Fate::Finished, losses),
         Verdict::Evict(losses) if pod.is_terminating() => (Fate::Terminating, losses),
         Verdict::Evict(losses) if world.replicas[id].at != Some(site) => (Fate::Preempted, losses),
-        Verdict::Evict(losses) if !bypasses_budgets(pod) && world.links_of(id).budgets.len() > 1 => {
-            (Fate::Ambiguous, losses)
-        }
+        Verdict::Evict(losses) if !bypasses_pdbs(pod) && world.links_of(id).pdbs.len() > 1 => (Fate::Ambiguous, losses),
         Verdict::Evict(losses) => (Fate::Held, losses),
     };
     Case { id, fate, losses, waited: false }
@@ -130,7 +128,7 @@ impl<'a> Drain<'_, 'a> {
         fits
     }
 
-    /// Evicts what the budgets let go. Pods that are not ready go first, while that costs their budget nothing.
+    /// Evicts what the PDBs let go. Pods that are not ready go first, while that costs their PDB nothing.
     fn evict(&mut self) -> bool {
         let mut any = false;
         for ready in [false, true] {
@@ -139,7 +137,7 @@ impl<'a> Drain<'_, 'a> {
                 if case.fate != Fate::Held || replica.ready != ready {
                     continue;
                 }
-                let guard = self.world.links_of(case.id).budgets.first().filter(|_| !bypasses_budgets(replica.pod));
+                let guard = self.world.links_of(case.id).pdbs.first().filter(|_| !bypasses_pdbs(replica.pod));
                 if guard.is_some_and(|guard| !self.world.guards[*guard].allowance.lets_go(ready)) {
                     case.waited = true;
                     continue;

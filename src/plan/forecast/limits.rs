@@ -25,8 +25,8 @@ pub fn of(snapshot: &Snapshot) -> Vec<String> {
     if !snapshot.pods.is_complete() {
         limits.push("Pods were not read, so no drain is forecast.".into());
     }
-    if !snapshot.budgets.is_complete() {
-        limits.push("Disruption budgets were not read, so a pod that moves here may be blocked.".into());
+    if !snapshot.pdbs.is_complete() {
+        limits.push("PodDisruptionBudgets were not read, so a pod that moves here may be blocked.".into());
     }
     if has_claims && !(snapshot.claims.is_complete() && snapshot.volumes.is_complete()) {
         limits.push("Volumes or their claims were not read, so a pod that moves here may be tied to its node.".into());

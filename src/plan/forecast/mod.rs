@@ -29,7 +29,7 @@ pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>
         return Ok(plan);
     }
     let mut run = Run::new(World::new(snapshot, true, None), &request.drain);
-    run.world.guard(snapshot.budgets.iter());
+    run.world.guard(snapshot.pdbs.iter());
     for hop in &mut plan.hops {
         let sites: Vec<_> = hop.nodes.iter().map(|node| run.world.sites.named(&node.name)).collect();
         sites.iter().flatten().for_each(|site| run.world.sites.change(*site, |site| site.avoided = true));
@@ -52,7 +52,7 @@ pub fn forecast_node(snapshot: &Snapshot, node: &Node, drain: &DrainOptions) -> 
     plan.outage = now.get(node.name()).and_then(|standing| rule::outage(&now, &snapshot.etcd(), standing));
     let mut run = Run::new(World::new(snapshot, true, None), drain);
     let namespaces: BTreeSet<&Text> = snapshot.pods_on(node.name()).map(|pod| &pod.metadata.namespace).collect();
-    run.world.guard(namespaces.into_iter().flat_map(|namespace| snapshot.budgets.in_namespace(namespace)));
+    run.world.guard(namespaces.into_iter().flat_map(|namespace| snapshot.pdbs.in_namespace(namespace)));
     if let Some(site) = run.world.sites.named(node.name()) {
         let listed = run.list(site);
         run.visit(site, &listed, &mut plan);
@@ -70,7 +70,8 @@ pub fn fits_elsewhere(snapshot: &Snapshot, pod: &Pod, except: &Text) -> bool {
     world.find(pod).is_some_and(|id| world.choose(id).is_ok() || world.preempt(id).is_some())
 }
 
-/// The node that the scheduler might pick for a new pod. If the snapshot has a pod of that name, it is taken to be gone.
+/// The node that the scheduler might pick for a new pod. If the snapshot has a pod of that name, it is taken to be
+/// gone.
 pub fn place(snapshot: &Snapshot, pod: &Pod) -> Option<Text> {
     let mut world = World::new(snapshot, false, Some(pod));
     let site = world.choose(world.find(pod)?).ok()?;

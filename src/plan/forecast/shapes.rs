@@ -16,7 +16,7 @@ pub struct Shape<'a> {
     pub demand: Demand<'a>,
 }
 
-/// The pods that a budget, an affinity term or a spread constraint is about.
+/// The pods that a PDB, an affinity term or a spread constraint is about.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Query<'a> {
     pub namespaces: &'a [Text],

@@ -13,7 +13,7 @@ use crate::plan::{Downtime, Loss, Outcome, PodForecast};
 pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
     let may_come_back = case.fate == Fate::Moved && world.tolerates_cordon(case.id);
     let (pod, links) = (world.replicas[case.id].pod, world.links_of(case.id));
-    let guards = || links.budgets.iter().map(|guard| &world.guards[*guard]);
+    let guards = || links.pdbs.iter().map(|guard| &world.guards[*guard]);
     let (outcome, mut reason) = match &case.fate {
         Fate::Stays(why) => (Outcome::Stays, (*why).to_owned()),
         Fate::Finished => (Outcome::Moves, "has finished: it is removed, and needs no replacement".into()),
@@ -25,8 +25,8 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
         Fate::Preempted => (Outcome::Moves, "is preempted in an earlier drain".into()),
         Fate::Held => guards().next().map_or((Outcome::Blocked, String::new()), |guard| held(world, guard, case.id)),
         Fate::Ambiguous => {
-            let names = some_of(guards().map(|guard| &guard.budget.metadata.name), 4);
-            (Outcome::Blocked, format!("is under more than one budget ({names}), which the eviction API refuses"))
+            let names = some_of(guards().map(|guard| &guard.pdb.metadata.name), 4);
+            (Outcome::Blocked, format!("is under more than one PDB ({names}), which the eviction API refuses"))
         }
         Fate::Lost if case.losses.contains(&Loss::JobLastTry) => (Outcome::Lost, Loss::JobLastTry.to_string()),
         Fate::Lost if pod.is_daemon() => (Outcome::Lost, "its DaemonSet is gone, so nothing brings it back".into()),
@@ -34,7 +34,7 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
         Fate::Moved if may_come_back => {
             (Outcome::Moves, "fits elsewhere, but tolerates the cordon and may come straight back".into())
         }
-        Fate::Moved if case.waited => (Outcome::Moves, "fits elsewhere, after its turn under the budget".into()),
+        Fate::Moved if case.waited => (Outcome::Moves, "fits elsewhere, after its turn under the PDB".into()),
         Fate::Moved => (Outcome::Moves, "fits elsewhere".into()),
         Fate::MovedByPreempting(victims) => {
             let victims = some_of(victims.iter().map(|id| world.replicas[*id].pod.metadata.key()), 3);
@@ -66,7 +66,7 @@ pub fn pod(world: &mut World, site: SiteId, case: &Case) -> PodForecast {
         outcome,
         reason: reason.into(),
         workload: world.workloads[links.workload].0.clone(),
-        budget: guards().next().filter(|_| paced).map(|guard| guard.budget.metadata.name.clone()),
+        pdb: guards().next().filter(|_| paced).map(|guard| guard.pdb.metadata.name.clone()),
         losses: case.losses.clone(),
         grace_period_seconds: is_slow.then(|| pod.grace_period().as_secs()),
     };
@@ -110,20 +110,18 @@ fn stuck(world: &World, id: PodId) -> String {
 }
 
 fn held(world: &World, guard: &Guard, id: PodId) -> (Outcome, String) {
-    let (name, allowance) = (&guard.budget.metadata.name, &guard.allowance);
-    if let Some(operator) = actors::budget_operator(guard.budget) {
+    let (name, allowance) = (&guard.pdb.metadata.name, &guard.allowance);
+    if let Some(operator) = actors::pdb_operator(guard.pdb) {
         return match operator.will_release(world.snapshot, world.replicas[id].pod) {
-            true => {
-                (Outcome::Waits, format!("{} is expected to release budget {name} after the cordon", operator.name))
-            }
+            true => (Outcome::Waits, format!("{} is expected to release PDB {name} after the cordon", operator.name)),
             false => (
                 Outcome::Blocked,
-                format!("{} has no ready replica to hand over to, so keeps budget {name}", operator.name),
+                format!("{} has no ready replica to hand over to, so keeps PDB {name}", operator.name),
             ),
         };
     }
     if allowance.stuck {
-        return (Outcome::Blocked, format!("budget {name} allows nothing: its controller cannot count the pods"));
+        return (Outcome::Blocked, format!("PDB {name} allows nothing: its controller cannot count the pods"));
     }
     let wanted = count(allowance.desired.unsigned_abs() as usize, "ready pod");
     let unready = (world.replicas_of(&guard.shapes))
@@ -133,7 +131,7 @@ fn held(world: &World, guard: &Guard, id: PodId) -> (Outcome, String) {
         names if names.is_empty() => "it has none to spare".into(),
         names => format!("it has none to spare, with {names} not ready"),
     };
-    (Outcome::Blocked, format!("budget {name} needs {wanted}, and {cause}"))
+    (Outcome::Blocked, format!("PDB {name} needs {wanted}, and {cause}"))
 }
 
 pub fn downtime(world: &World, site: SiteId, drained: &Drained) -> Vec<Downtime> {

@@ -10,8 +10,8 @@ use super::pools::{Pool, Pools};
 use super::shapes::{PodId, Query, ShapeId, Shapes};
 use super::sites::{SiteId, Sites};
 use super::tallies::{Counted, Scope, Tallies, TallyId, hard_spread};
-use crate::model::{Budget, ObjectRef, Pod, PodAffinity, PodAffinityTerm, Snapshot, Spread, Text, time};
-use crate::plan::budget::Allowance;
+use crate::model::{ObjectRef, Pod, PodAffinity, PodAffinityTerm, PodDisruptionBudget, Snapshot, Spread, Text, time};
+use crate::plan::pdb::Allowance;
 
 /// How long past its grace period a pod may linger before it counts as stuck.
 const LINGERING: Duration = Duration::from_secs(300);
@@ -33,7 +33,7 @@ pub struct Links {
     pub tallies: Vec<TallyId>,
     /// Other pods' anti-affinities to these.
     pub repelled_by: Vec<TallyId>,
-    pub budgets: Vec<usize>,
+    pub pdbs: Vec<usize>,
     rules: Option<Rc<Rules>>,
 }
 
@@ -55,7 +55,7 @@ pub struct SpreadRule {
 }
 
 pub struct Guard<'a> {
-    pub budget: &'a Budget,
+    pub pdb: &'a PodDisruptionBudget,
     pub allowance: Allowance,
     /// How many pods it lets go before any has moved.
     pub at_rest: i32,
@@ -73,7 +73,7 @@ pub struct World<'a> {
     /// Each with its number of ready pods.
     pub workloads: Vec<(ObjectRef, usize)>,
     pub lowest_priority: i32,
-    /// The node in hand.
+    /// The current node.
     pub draining: Option<SiteId>,
     pools: Pools<'a>,
 }
@@ -83,7 +83,7 @@ pub fn is_stuck(snapshot: &Snapshot, pod: &Pod) -> bool {
 }
 
 impl<'a> World<'a> {
-    /// The cluster as it is, with no budgets. `newcomer` is on no node, and stands in for the pod of its name.
+    /// The cluster as it is, with no PDBs. `newcomer` is on no node, and stands in for the pod of its name.
     pub fn new(snapshot: &'a Snapshot, reopens: bool, newcomer: Option<&'a Pod>) -> Self {
         let mut world = Self {
             snapshot,
@@ -141,14 +141,13 @@ impl<'a> World<'a> {
     }
 
     /// Call it before any pod has moved.
-    pub fn guard(&mut self, budgets: impl Iterator<Item = &'a Budget>) {
-        for budget in budgets {
-            let shapes =
-                self.shapes.matching(&Query::within(&budget.metadata.namespace, budget.spec.selector.as_ref()));
-            shapes.iter().for_each(|shape| self.links[*shape].budgets.push(self.guards.len()));
+    pub fn guard(&mut self, pdbs: impl Iterator<Item = &'a PodDisruptionBudget>) {
+        for pdb in pdbs {
+            let shapes = self.shapes.matching(&Query::within(&pdb.metadata.namespace, pdb.spec.selector.as_ref()));
+            shapes.iter().for_each(|shape| self.links[*shape].pdbs.push(self.guards.len()));
             let covered = || self.replicas_of(&shapes).map(|replica| replica.pod);
-            let allowance = Allowance::of(self.snapshot, budget, covered);
-            self.guards.push(Guard { budget, at_rest: allowance.allowed(), allowance, shapes });
+            let allowance = Allowance::of(self.snapshot, pdb, covered);
+            self.guards.push(Guard { pdb, at_rest: allowance.allowed(), allowance, shapes });
         }
     }
 
@@ -190,7 +189,7 @@ impl<'a> World<'a> {
         if self.replicas[id].ready {
             let ready = &mut self.workloads[links.workload].1;
             *ready = ready.saturating_add_signed(change as isize);
-            for guard in &links.budgets {
+            for guard in &links.pdbs {
                 let healthy = &mut self.guards[*guard].allowance.healthy;
                 *healthy = healthy.saturating_add(change);
             }

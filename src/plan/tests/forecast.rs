@@ -14,7 +14,7 @@ fn sized(pod: Value, memory: &str) -> Value {
     with_spec(pod, json!({"containers": [{"resources": {"requests": {"memory": memory}}}]}))
 }
 
-fn budget(app: &str, limit: Value) -> Value {
+fn pdb(app: &str, limit: Value) -> Value {
     json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop", "name": app},
            "spec": merged(json!({"selector": {"matchLabels": {"app": app}}}), limit)})
 }
@@ -85,21 +85,21 @@ fn a_pod_that_could_not_come_back_is_told_so() {
 }
 
 #[test]
-fn a_budget_s_status_is_believed_and_made_up_for_where_it_is_missing() {
-    let guarded = |budget| on_nodes(2, [pod("web", 0, "n1"), pod("web", 1, "n2"), budget]);
-    let loose = || budget("web", json!({"maxUnavailable": "1%"}));
+fn a_pdb_s_status_is_believed_and_made_up_for_where_it_is_missing() {
+    let guarded = |pdb| on_nodes(2, [pod("web", 0, "n1"), pod("web", 1, "n2"), pdb]);
+    let loose = || pdb("web", json!({"maxUnavailable": "1%"}));
     assert_eq!(outcomes(&first(&guarded(loose()))), [Outcome::Moves]);
-    assert_eq!(outcomes(&first(&guarded(budget("web", json!({"minAvailable": 2}))))), [Outcome::Blocked]);
+    assert_eq!(outcomes(&first(&guarded(pdb("web", json!({"minAvailable": 2}))))), [Outcome::Blocked]);
     let spent =
         guarded(merged(loose(), json!({"status": {"currentHealthy": 2, "desiredHealthy": 2, "expectedPods": 3}})));
     assert_eq!(outcomes(&first(&spent)), [Outcome::Blocked]);
-    assert_eq!(eviction(&spent, spent.pods.iter().next().unwrap()), Eviction::Refused { budget: "web".into() });
+    assert_eq!(eviction(&spent, spent.pods.iter().next().unwrap()), Eviction::Refused { pdb: "web".into() });
 }
 
 #[test]
-fn an_operator_s_budget_is_waited_for_if_the_operator_can_let_go() {
+fn an_operator_s_pdb_is_waited_for_if_the_operator_can_let_go() {
     let instance = |number, node| labelled(owned_by(pod("db", number, node), "Cluster"), "cnpg.io/cluster", "db");
-    let primary = labelled(budget("db", json!({"minAvailable": 2})), "cnpg.io/cluster", "db");
+    let primary = labelled(pdb("db", json!({"minAvailable": 2})), "cnpg.io/cluster", "db");
     let with_replica = first(&on_nodes(2, [instance(0, "n1"), instance(1, "n2"), primary.clone()]));
     assert_eq!(outcomes(&with_replica), [Outcome::Waits]);
     assert_eq!(outcomes(&first(&on_nodes(2, [instance(0, "n1"), primary]))), [Outcome::Blocked]);
@@ -155,7 +155,7 @@ fn what_is_not_modelled_is_said() {
     let mut snapshot = on_nodes(2, [with_spec(pod("web", 0, "n1"), json!({"schedulerName": "batch"}))]);
     snapshot.set_state(Kind::PodDisruptionBudget, ReadState::Forbidden);
     let limits = make(&snapshot, &Request::default()).unwrap().limits;
-    assert!(limits[0].contains("scheduler batch") && limits[1].contains("budgets"), "{limits:?}");
+    assert!(limits[0].contains("scheduler batch") && limits[1].contains("PDBs"), "{limits:?}");
 }
 
 #[test]

@@ -132,19 +132,19 @@ fn workers_wait_for_as_long_as_skew_allows_when_asked() {
 }
 
 #[test]
-fn an_agent_ahead_is_cured_only_by_a_plan_that_takes_the_servers_to_it() {
+fn an_agent_ahead_is_resolved_only_by_a_plan_that_takes_the_servers_to_it() {
     let snapshot = cluster([server("s", "v1.19.4+k3s1"), worker("ahead", "v1.20.4+k3s1"), worker("w", "v1.19.4+k3s1")]);
     let about =
         |id| Finding { objects: vec![ObjectRef::node(&"ahead".into())], ..Finding::new(id, Severity::Blocker, "") };
-    let cured = |request: &Request| -> Vec<bool> {
+    let resolved_by_upgrade = |request: &Request| -> Vec<bool> {
         let findings = reviewed(&snapshot, request, vec![about("kubelet-ahead"), about("anything-else")]);
-        findings.iter().map(|finding| finding.cured).collect()
+        findings.iter().map(|finding| finding.resolved_by_upgrade).collect()
     };
     assert_eq!(outline(&snapshot, &to("v1.20.4+k3s1")), ["v1.20.4+k3s1: s w"]);
-    assert_eq!(cured(&to("v1.20.4+k3s1")), [true, false]);
-    assert_eq!(cured(&to("v1.21.4+k3s1")), [true, false]);
-    assert_eq!(cured(&to("v1.19.9+k3s1")), [false, false]);
-    assert_eq!(cured(&Request::default()), [false, false]);
+    assert_eq!(resolved_by_upgrade(&to("v1.20.4+k3s1")), [true, false]);
+    assert_eq!(resolved_by_upgrade(&to("v1.21.4+k3s1")), [true, false]);
+    assert_eq!(resolved_by_upgrade(&to("v1.19.9+k3s1")), [false, false]);
+    assert_eq!(resolved_by_upgrade(&Request::default()), [false, false]);
 }
 
 #[test]

@@ -46,7 +46,11 @@ fn the_way_in_goes_last_where_it_can_be_told() {
     };
     let snapshot = cluster([at("s1", "127.0.1.1"), at("s2", "127.0.1.2"), worker("w", OLD)]);
     for (host, expected) in [("127.0.1.1", "s2 s1 w"), ("S1.example.test", "s2 s1 w"), ("127.9.9.9", "s1 s2 w")] {
-        assert_eq!(order(&snapshot, Request { way_in: Some(host.into()), ..Request::default() }), expected, "{host}");
+        assert_eq!(
+            order(&snapshot, Request { endpoint_host: Some(host.into()), ..Request::default() }),
+            expected,
+            "{host}"
+        );
     }
 }
 
@@ -54,7 +58,7 @@ proptest::proptest! {
     #[test]
     fn a_way_in_is_matched_by_its_first_label_unless_it_is_an_address(name in "s|10", domain in r"|\.0\.0\.1|\.example") {
         let snapshot = cluster([server(&name, OLD), server("z", OLD)]);
-        let request = Request { way_in: Some(format!("{}{domain}", name.to_uppercase()).into()), ..Request::default() };
+        let request = Request { endpoint_host: Some(format!("{}{domain}", name.to_uppercase()).into()), ..Request::default() };
         let is_address = (name.as_str(), domain.as_str()) == ("10", ".0.0.1");
         proptest::prop_assert_eq!(order(&snapshot, request).starts_with('z'), !is_address);
     }

@@ -1,4 +1,5 @@
-//! Plans for arbitrary clusters, followed step by step and judged by a statement of the policy that is not the planner's.
+//! Plans for arbitrary clusters, followed step by step and judged by a statement of the policy that is not the
+//! planner's.
 
 use proptest::prelude::*;
 

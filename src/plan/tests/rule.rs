@@ -55,7 +55,7 @@ fn even_a_patch_keeps_the_order() {
 fn a_quorum_that_could_be_kept_is_kept() {
     let old = "v1.30.1+k3s1";
     let snapshot = cluster([member("s1", old), member("s2", old), down(member("s3", old))]);
-    assert!(objection(&snapshot, "s1", Touches::EVERYTHING, "1.30.2").contains("Mend s3 first"));
+    assert!(objection(&snapshot, "s1", Touches::EVERYTHING, "1.30.2").contains("Fix s3 first"));
     assert!(permits(&snapshot, snapshot.node("s1").unwrap(), KUBELET, None).is_err());
     assert_eq!(objection(&snapshot, "s3", Touches::EVERYTHING, "1.30.2"), "");
 }

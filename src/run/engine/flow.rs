@@ -7,7 +7,7 @@ use super::memory::Memory;
 use super::trouble::{Held, Waiting};
 use super::{Leaving, Point, Record, Request, TaskStatus, World};
 use crate::model::Text;
-use crate::run::Card;
+use crate::run::ApprovalPrompt;
 
 /// The run and its world at one moment. Nothing can be changed through it.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub enum Flow {
     /// The judge's "not yet". Its deadline counts from when the point last went well, however long it has lasted.
     NotYet(Waiting),
     Hold(Held),
-    /// A card is up.
+    /// An approval prompt is up.
     Ask,
 }
 
@@ -55,8 +55,8 @@ pub enum Change {
     /// The same, for something that the report lists as not checked.
     Unchecked(String),
     Result(Vec<Text>),
-    Card(Box<Card>),
-    ApproveAhead(Box<Card>),
+    ApprovalPrompt(Box<ApprovalPrompt>),
+    ApproveAhead(Box<ApprovalPrompt>),
     /// The step counts as done without having run.
     DropStep,
     Acted,

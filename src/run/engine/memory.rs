@@ -10,13 +10,13 @@ use crate::checks::Finding;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
 use crate::model::{Mark, Text};
-use crate::run::{Card, Question, Wait};
+use crate::run::{ApprovalPrompt, Question, Wait};
 
 #[derive(Default)]
 pub struct Memory {
     pub clocks: Clocks,
     pub requests: Requests,
-    /// The steps still to come, without the one in hand.
+    /// The steps still to come, without the current one.
     pub queue: Option<Vec<Step>>,
     pub evidence: Evidence,
     /// When the baseline was last held against it.
@@ -29,7 +29,7 @@ pub struct Memory {
     /// The hold to come, once the node that is to blame for it is out of service.
     pub reason: Option<Held>,
     pub held: Option<Holding>,
-    /// The run was held when it was left. With the API away it holds again, so that a rollback is within reach.
+    /// The run was held when it was left. With the API unreachable it holds again, so that a rollback is within reach.
     pub held_before: bool,
     pub recheck: Recheck,
     pub wait: Option<Wait>,
@@ -67,8 +67,8 @@ impl Holding {
 pub struct StepMemory {
     pub output: VecDeque<Text>,
     pub noted: BTreeSet<String>,
-    /// The card, and when it was made.
-    pub card: Option<(Box<Card>, Duration)>,
+    /// The approval prompt, and when it was made.
+    pub approval: Option<(Box<ApprovalPrompt>, Duration)>,
 }
 
 #[derive(Default)]
@@ -104,8 +104,8 @@ pub struct Refusal {
     /// On the live clock.
     pub first: Duration,
     pub last: Duration,
-    /// The budget's version when it refused: the next try comes when that changes.
-    pub budget_version: Text,
+    /// The PDB's version when it refused: the next try comes when that changes.
+    pub pdb_version: Text,
 }
 
 impl Memory {
@@ -118,7 +118,7 @@ impl Memory {
     pub fn start_point(&mut self) {
         self.point = PointMemory { since: self.clocks.live, went_well: self.clocks.live, ..PointMemory::default() };
         self.evidence.start_point();
-        self.clocks.away = Duration::ZERO;
+        self.clocks.unreachable = Duration::ZERO;
         self.wait = None;
     }
 
@@ -139,7 +139,7 @@ pub struct Clocks {
     pub live: Duration,
     /// The end of the live time that nothing has vouched for yet: an outage takes seconds to notice.
     pub unconfirmed: Duration,
-    pub away: Duration,
+    pub unreachable: Duration,
 }
 
 impl Clocks {
@@ -153,10 +153,10 @@ impl Clocks {
         if let Link::Live { age } = link {
             self.live += passed;
             self.unconfirmed = (self.unconfirmed + passed).min(*age);
-            self.away = Duration::ZERO;
+            self.unreachable = Duration::ZERO;
         } else {
             self.live = self.live.saturating_sub(std::mem::take(&mut self.unconfirmed));
-            self.away += passed;
+            self.unreachable += passed;
         }
         gap > 2 * Self::LONGEST_TURN
     }

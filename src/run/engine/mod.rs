@@ -32,7 +32,7 @@ pub use turn::advance;
 use std::time::Duration;
 
 use self::memory::Memory;
-use super::{Answer, Census, Event, Policy};
+use super::{Answer, ClusterSummary, Event, Policy};
 use crate::checks::{Diagnosis, UnhealthyStorage, Waiver};
 use crate::cluster::Link;
 use crate::drivers::Driver;
@@ -94,8 +94,8 @@ impl RunState {
     }
 }
 
-pub fn census(snapshot: &Snapshot, findings: &[crate::checks::Finding]) -> Census {
+pub fn census(snapshot: &Snapshot, findings: &[crate::checks::Finding]) -> ClusterSummary {
     let versions =
         snapshot.nodes.iter().map(|node| (node.name().clone(), node.status.node_info.kubelet_version.clone()));
-    Census { versions: versions.collect(), findings: findings.to_vec() }
+    ClusterSummary { versions: versions.collect(), findings: findings.to_vec() }
 }

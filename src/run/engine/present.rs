@@ -47,7 +47,7 @@ pub fn present(state: &RunState, world: &World) -> RunView {
         let phase = current.phase().unwrap_or(Phase::Prepare);
         let status = match current.at {
             _ if record.held.is_some() => StepStatus::Held(phase),
-            Point::Card => StepStatus::Asking,
+            Point::ApprovalPrompt => StepStatus::Asking,
             _ => StepStatus::Active(phase),
         };
         steps
@@ -105,14 +105,14 @@ fn time_left<'a>(record: &'a Record, to_come: impl Iterator<Item = &'a Step>, wo
         Some(Role::Worker) => worker,
         None => Duration::ZERO,
     };
-    let in_hand = record.current.as_ref().map(|current| {
+    let in_progress = record.current.as_ref().map(|current| {
         let spent = current.entered.first().map(|(_, at)| elapsed(*at, world.wall)).unwrap_or_default();
         expected(&current.step).saturating_sub(spent)
     });
-    Some(to_come.map(expected).chain(in_hand).sum())
+    Some(to_come.map(expected).chain(in_progress).sum())
 }
 
-/// The state in which the node in hand stays if the run is left now.
+/// The state in which the current node stays if the run is left now.
 pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
     let current: &Current = record.current.as_ref().filter(|current| current.is_approved())?;
     let running = matches!(current.at, Point::Task(Stage::Act | Stage::Rollback)) && record.held.is_none();

@@ -29,7 +29,7 @@ pub enum Request {
         #[serde(skip)]
         safe: Safe,
     },
-    /// A blind start was confirmed with the API away, so it goes ahead even if the Lease cannot be renewed.
+    /// A blind start was confirmed with the API unreachable, so it goes ahead even if the Lease cannot be renewed.
     Start {
         #[serde(serialize_with = "task_id")]
         task: Box<Task>,

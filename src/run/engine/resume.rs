@@ -8,7 +8,8 @@ use crate::model::Snapshot;
 use crate::run::Ending;
 
 impl RunState {
-    /// `tasks_out_of_sight` says that the run was another operator's, on a machine whose tasks cannot be seen from here.
+    /// `tasks_out_of_sight` says that the run was another operator's, on a machine whose tasks cannot be seen from
+    /// here.
     pub fn resume(mut record: Record, tasks_out_of_sight: bool) -> Self {
         if record.is_at_rest() {
             record.request.leave_out.retain(|node| !record.parked.contains_key(node));
@@ -26,7 +27,8 @@ impl RunState {
         if let Some(current) = &mut record.current {
             match current.at {
                 Point::Task(_) if tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
-                // Someone may have uncordoned the node, and a card is only good for the process that showed it.
+                // Someone may have uncordoned the node, and an approval prompt is only good for the process that showed
+                // it.
                 Point::Drain | Point::Detach => current.at = Point::Cordon,
                 // That the node was sound has expired.
                 Point::Uncordon => current.at = Point::Verify,
@@ -36,7 +38,7 @@ impl RunState {
                 _ => {}
             }
         }
-        // A card's dry run is not kept, so the step is taken up afresh.
+        // An approval prompt's dry run is not kept, so the step is taken up afresh.
         record.current.take_if(|current| !current.is_approved());
         Self { record, memory: Memory { held_before, recheck: Recheck::Due, ..Memory::default() } }
     }

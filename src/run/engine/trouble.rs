@@ -28,7 +28,7 @@ pub enum Excuse {
     /// The current node, which has been deleted.
     Gone,
     LostNodes,
-    Cures,
+    Unresolved,
 }
 
 /// Where the cause of a hold lies, which decides what is done at it and what is offered.

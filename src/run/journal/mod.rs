@@ -2,9 +2,9 @@
 //!
 //! A line holds a whole turn of the engine, so a torn last write loses a turn whose acts never began.
 
-mod folder;
+mod directory;
 
-pub use folder::{StateFolder, history, is_run_id, stored_settings};
+pub use directory::{StateDirectory, history, is_run_id, stored_settings};
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -218,8 +218,8 @@ mod tests {
 
     #[test]
     fn cut_at_any_byte_it_reads_as_its_last_whole_turn_and_can_be_written_on() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("journal");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("journal");
         let bytes = three_turns(&path);
         for cut in 0..=bytes.len() {
             let turns = bytes[..cut].iter().filter(|byte| **byte == b'\n').count().saturating_sub(1) as u32;
@@ -236,8 +236,8 @@ mod tests {
 
     #[test]
     fn only_one_process_has_it() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("journal");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("journal");
         let _first = Journal::open(&path, &Header::default()).unwrap().unwrap();
         assert!(Journal::open(&path, &Header::default()).unwrap().is_none());
     }

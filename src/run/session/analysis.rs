@@ -10,7 +10,7 @@ use crate::checks::{self, Diagnosis, UnhealthyStorage};
 use crate::cluster::{Cluster, Link};
 use crate::model::{Snapshot, Version};
 use crate::run::Settings;
-use crate::run::engine::{Cure, Record};
+use crate::run::engine::{ExpectedResolution, Record};
 
 /// Some rules depend on age, so they run again even when nothing changes.
 const AT_LEAST_EVERY: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ const AT_MOST_EVERY: Duration = Duration::from_millis(200);
 pub(super) struct Inquiry {
     settings: checks::Settings,
     target: Option<Version>,
-    cures: Vec<Cure>,
+    to_resolve: Vec<ExpectedResolution>,
 }
 
 impl Inquiry {
@@ -30,11 +30,11 @@ impl Inquiry {
         inquiry.settings.waivers.extend(settings.policy.waivers.iter().cloned());
         if let Some(record) = record {
             inquiry.settings.waivers.extend(record.waivers.iter().cloned());
-            (inquiry.target, inquiry.cures) = (record.request.target.clone(), record.hop.cures.clone());
+            (inquiry.target, inquiry.to_resolve) = (record.request.target.clone(), record.hop.to_resolve.clone());
         }
         if let Some(proposer) = proposer {
             inquiry.settings.waivers.extend(proposer.waivers.iter().cloned());
-            (inquiry.target, inquiry.cures) = (proposer.request.target.clone(), proposer.cures());
+            (inquiry.target, inquiry.to_resolve) = (proposer.request.target.clone(), proposer.to_resolve());
         }
         inquiry
     }
@@ -91,7 +91,7 @@ impl Analysis {
         let started = std::time::Instant::now();
         let mut diagnosis = self.checker.diagnose(&self.snapshot, &inquiry.settings, inquiry.target.as_ref());
         for finding in &mut diagnosis.findings {
-            finding.cured |= inquiry.cures.iter().any(|cure| cure.is(finding));
+            finding.resolved_by_upgrade |= inquiry.to_resolve.iter().any(|expected| expected.is(finding));
         }
         self.storage = checks::unhealthy_storage(&self.snapshot, &inquiry.settings);
         if *self.diagnosis != diagnosis {

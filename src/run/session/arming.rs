@@ -9,7 +9,7 @@ use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
 use crate::run::lock::{Entry, Found};
-use crate::run::{Event, Happened, ProbePlan, Proposal};
+use crate::run::{Event, EventKind, ProbePlan, Proposal};
 
 impl Context {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
@@ -27,10 +27,10 @@ impl Context {
     }
 
     pub(super) fn operator_id(&self) -> Result<Text> {
-        self.venue.folder().map_or(Ok("rehearsal".into()), |folder| folder.operator())
+        self.backend.directory().map_or(Ok("rehearsal".into()), |directory| directory.operator())
     }
 
-    pub(super) fn event(&self, what: Happened) -> Event {
+    pub(super) fn event(&self, what: EventKind) -> Event {
         Event { at: self.wall(), step: None, node: None, what }
     }
 
@@ -58,9 +58,9 @@ impl Context {
         let to = proposal.plan.hops.first().and_then(|hop| hop.to.clone());
         let is_later_hop = record.ending.is_some();
         let oldest = snapshot.nodes.iter().filter_map(|node| node.version()).min();
-        let mut cures = proposer.cures();
-        cures.retain(|cure| {
-            proposal.findings.iter().any(|finding| finding.severity == Severity::Blocker && cure.is(finding))
+        let mut to_resolve = proposer.to_resolve();
+        to_resolve.retain(|expected| {
+            proposal.findings.iter().any(|finding| finding.severity == Severity::Blocker && expected.is(finding))
         });
         let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
         record.hop = HopRecord {
@@ -69,15 +69,16 @@ impl Context {
             nodes: proposal.plan.hops.first().map_or(0, |hop| hop.nodes.len()),
             armed: self.wall(),
             armed_in_cluster: snapshot.now,
-            cures,
+            to_resolve,
             planned_outages: Some(nodes.flat_map(|node| engine::outages(snapshot, node)).cloned().collect()),
             ..HopRecord::default()
         };
         record.request = proposer.request.clone();
         record.driver = proposal.driver.name.clone();
         record.hold_off_others = proposer.hold_off_others && proposal.offers.hold_off_others.is_some();
-        // A later hop keeps the run's baseline, and adds only what this arming waives or is meant to cure.
-        let accepted = proposal.findings.iter().filter(|finding| finding.waived.is_some() || finding.cured);
+        // A later hop keeps the run's baseline, and adds only what this arming waives or is meant to resolve.
+        let accepted =
+            proposal.findings.iter().filter(|finding| finding.waived.is_some() || finding.resolved_by_upgrade);
         let is_accepted = |fault: &&Fault| accepted.clone().any(|finding| finding.objects.contains(&fault.key.subject));
         record.baseline.accept(self.analysis.diagnosis.faults.iter().filter(|_| is_later_hop).filter(is_accepted));
         record.traffic.is_refused = matches!(proposal.probe, ProbePlan::NotRun(_));
@@ -90,17 +91,17 @@ impl Context {
 
         let (by, context) = (self.operator.clone(), self.cluster.identity().context.clone());
         let cluster = engine::census(snapshot, &proposal.findings);
-        let mut events = vec![Happened::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
+        let mut events = vec![EventKind::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
         match &proposal.probe {
             ProbePlan::Runs { .. } => {}
-            ProbePlan::Off => events.push(Happened::Unchecked { what: "the traffic probe is off".into() }),
+            ProbePlan::Off => events.push(EventKind::Unchecked { what: "the traffic probe is off".into() }),
             ProbePlan::NotRun(why) => {
-                events.push(Happened::Unchecked { what: format!("the traffic probe was not run: {why}") })
+                events.push(EventKind::Unchecked { what: format!("the traffic probe was not run: {why}") })
             }
         }
         events.extend(proposal.findings.iter().filter_map(|finding| {
             let what = format!("{} ({})", finding.id, finding.title);
-            Some(Happened::Waived { by: by.clone(), what, reason: Text::redacted(finding.waived.as_ref()?) })
+            Some(EventKind::Waived { by: by.clone(), what, reason: Text::redacted(finding.waived.as_ref()?) })
         }));
         (record, events.into_iter().map(|what| self.event(what)).collect())
     }
@@ -131,8 +132,9 @@ impl Core {
                 let id = record.id.clone();
                 let replaceable = self.leftover.shown.as_ref().filter(|run| run.replaceable).map(|run| &run.id);
                 let begun = begin(context, record, proposer, &events, replaceable).await;
-                self.executor =
-                    Some(begun.inspect_err(|_| context.venue.folder().iter().for_each(|folder| folder.discard(&id)))?);
+                self.executor = Some(begun.inspect_err(|_| {
+                    context.backend.directory().iter().for_each(|directory| directory.discard(&id))
+                })?);
             }
         }
         events.into_iter().for_each(|event| context.tell(event));
@@ -158,9 +160,9 @@ async fn begin(
         }
     };
     let mut journal = None;
-    if let Some(folder) = context.venue.folder() {
-        journal = Some(folder.open(&record.id, context.cluster.identity()).await?);
-        folder.store_settings(&record.id, &context.settings.draining(record.request.drain.mode))?;
+    if let Some(directory) = context.backend.directory() {
+        journal = Some(directory.open(&record.id, context.cluster.identity()).await?);
+        directory.store_settings(&record.id, &context.settings.draining(record.request.drain.mode))?;
     }
     let driver = proposer.driver.clone().context("the plan has no driver")?;
     let mut executor =

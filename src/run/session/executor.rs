@@ -15,7 +15,7 @@ use crate::model::Text;
 use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, Status, World};
 use crate::run::journal::{Entry, Journal, Tenure};
 use crate::run::lock::{self, Lock, LockError, Summary};
-use crate::run::{Ending, Event, Happened, RunView};
+use crate::run::{Ending, Event, EventKind, RunView};
 
 /// A run that has ended tries this long to give its Lease up. Failing that, the Lease expires.
 const RELEASE_WITHIN: Duration = Duration::from_secs(20);
@@ -214,7 +214,7 @@ impl Executor {
     }
 
     fn note_event(&mut self, event: Event) -> Event {
-        if !matches!(event.what, Happened::Waiting { .. } | Happened::Output { .. }) {
+        if !matches!(event.what, EventKind::Waiting { .. } | EventKind::Output { .. }) {
             self.unwritten.events.push(event.clone());
         }
         event

@@ -35,8 +35,8 @@ enum Published {
 
 impl Leftover {
     pub fn load(&mut self, context: &Context) -> Result<()> {
-        if let Some(folder) = context.venue.folder() {
-            let latest = folder.latest(Some(context.cluster.identity()))?.filter(journal::Contents::is_unfinished);
+        if let Some(directory) = context.backend.directory() {
+            let latest = directory.latest(Some(context.cluster.identity()))?.filter(journal::Contents::is_unfinished);
             self.own = latest.and_then(|run| Some((run.record?, run.tenure)));
         }
         Ok(())
@@ -50,7 +50,7 @@ impl Leftover {
 
     /// Reads the journal of the run that the cluster names, which another process of ours may have moved on.
     pub fn reload(&mut self, context: &Context, run: &str) -> Result<()> {
-        if let Some(contents) = context.venue.folder().map(|folder| folder.read(run)).transpose()? {
+        if let Some(contents) = context.backend.directory().map(|directory| directory.read(run)).transpose()? {
             self.own = contents.and_then(|run| Some((run.record?, run.tenure)));
         }
         Ok(())
@@ -58,10 +58,10 @@ impl Leftover {
 
     /// Notes in the journal that the cluster no longer knows its run, so that it is not offered again.
     async fn write_off(&mut self, context: &Context) {
-        let (Some((record, tenure)), Some(folder)) = (self.own.take(), context.venue.folder()) else { return };
+        let (Some((record, tenure)), Some(directory)) = (self.own.take(), context.backend.directory()) else { return };
         if tenure != Tenure::Over
-            && !folder.is_driven(&record.id)
-            && let Ok(mut journal) = folder.open(&record.id, context.cluster.identity()).await
+            && !directory.is_driven(&record.id)
+            && let Ok(mut journal) = directory.open(&record.id, context.cluster.identity()).await
         {
             let mut entry = journal::Entry::default();
             entry.lease = Some(Tenure::Over);
@@ -156,12 +156,12 @@ impl Leftover {
 }
 
 fn is_this_operator(context: &Context, summary: &Summary) -> bool {
-    let operator = context.venue.folder().map_or(Some("rehearsal".into()), |folder| folder.known_operator());
+    let operator = context.backend.directory().map_or(Some("rehearsal".into()), |directory| directory.known_operator());
     operator.as_ref() == Some(&summary.operator_id)
 }
 
 fn is_driven(context: &Context, run: &str) -> bool {
-    context.venue.folder().is_some_and(|folder| folder.is_driven(run))
+    context.backend.directory().is_some_and(|directory| directory.is_driven(run))
 }
 
 fn describe(context: &Context, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {

@@ -22,7 +22,7 @@ use self::executor::Executor;
 use self::leftover::Leftover;
 use self::proposal::Proposer;
 use super::engine::Input;
-use super::journal::StateFolder;
+use super::journal::StateDirectory;
 use super::{Amendment, Command, Ending, Event, RunView, Settings, View};
 use crate::cluster::Cluster;
 use crate::drivers::Driver;
@@ -32,13 +32,13 @@ pub struct Setup {
     pub cluster: Cluster,
     /// To resume with the first command's flags, start from [`super::stored_settings`].
     pub settings: Settings,
-    pub venue: Venue,
+    pub backend: Backend,
     pub read_only: bool,
 }
 
 #[derive(Clone)]
-pub enum Venue {
-    /// With this operator's state folder.
+pub enum Backend {
+    /// With this operator's state directory.
     Real(PathBuf),
     /// With the simulated driver. Nothing is stored.
     Rehearsal(Arc<dyn Driver>),
@@ -47,21 +47,25 @@ pub enum Venue {
     Story(PathBuf, Arc<dyn Driver>),
 }
 
-impl Venue {
-    fn folder(&self) -> Option<StateFolder> {
+impl Backend {
+    fn directory(&self) -> Option<StateDirectory> {
         match self {
-            Self::Real(path) => Some(StateFolder::new(path)),
+            Self::Real(path) => Some(StateDirectory::new(path)),
             Self::Rehearsal(_) => None,
             #[cfg(test)]
-            Self::Story(path, _) => Some(StateFolder::new(path)),
+            Self::Story(path, _) => Some(StateDirectory::new(path)),
         }
     }
 
     fn driver(&self, cluster: &Cluster, settings: &crate::drivers::Settings, rolling: bool) -> Result<Arc<dyn Driver>> {
         match self {
-            Self::Real(path) => {
-                crate::drivers::choose(cluster, &cluster.snapshot(), settings, StateFolder::new(path).tasks(), rolling)
-            }
+            Self::Real(path) => crate::drivers::choose(
+                cluster,
+                &cluster.snapshot(),
+                settings,
+                StateDirectory::new(path).tasks(),
+                rolling,
+            ),
             Self::Rehearsal(driver) => Ok(driver.clone()),
             #[cfg(test)]
             Self::Story(_, driver) => Ok(driver.clone()),
@@ -96,7 +100,7 @@ impl Session {
 struct Context {
     cluster: Cluster,
     settings: Settings,
-    venue: Venue,
+    backend: Backend,
     /// `user@host`.
     operator: Text,
     analysis: Analysis,
@@ -107,8 +111,8 @@ struct Context {
 impl Context {
     /// The time of day. Anywhere but on a real cluster it follows tokio's clock, which tests pause.
     fn wall(&self) -> Timestamp {
-        match self.venue {
-            Venue::Real(_) => Timestamp::now(),
+        match self.backend {
+            Backend::Real(_) => Timestamp::now(),
             _ => self.began.1.saturating_add(self.began.0.elapsed()).unwrap_or(self.began.1),
         }
     }
@@ -141,10 +145,10 @@ fn operator_name() -> Text {
 
 impl Core {
     fn new(setup: Setup, events: mpsc::UnboundedSender<Event>) -> Self {
-        let Setup { cluster, settings, venue, read_only } = setup;
+        let Setup { cluster, settings, backend, read_only } = setup;
         let analysis = Analysis::new(cluster.snapshot());
         let began = (Instant::now(), Timestamp::now());
-        let context = Context { cluster, settings, venue, operator: operator_name(), analysis, events, began };
+        let context = Context { cluster, settings, backend, operator: operator_name(), analysis, events, began };
         let (proposer, executor, run, leftover, error) = Default::default();
         Self { context, read_only, proposer, executor, run, leftover, error, commands_seen: 0 }
     }
@@ -273,10 +277,10 @@ impl Core {
     }
 
     fn view(&self) -> View {
-        let Context { cluster, venue, analysis, .. } = &self.context;
+        let Context { cluster, backend, analysis, .. } = &self.context;
         View {
             identity: cluster.identity().clone(),
-            rehearsal: matches!(venue, Venue::Rehearsal(_)),
+            rehearsal: matches!(backend, Backend::Rehearsal(_)),
             read_only: self.read_only,
             bound: self.context.settings.policy.bound.clone(),
             link: analysis.link.clone(),

@@ -10,16 +10,16 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::executor::Executor;
-use super::{Context, Core, Venue};
+use super::{Backend, Context, Core};
 use crate::checks::{self, Finding, Waiver};
-use crate::cluster::{Cluster, Right};
+use crate::cluster::{Cluster, Permission};
 use crate::drivers::{self, Driver};
 use crate::model::text::count;
 use crate::model::{Role, Target};
 use crate::plan::{self, Request};
-use crate::run::engine::Cure;
+use crate::run::engine::ExpectedResolution;
 use crate::run::propose::{self, Circumstances, Groundwork};
-use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_rights, resolve_target};
+use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_permissions, resolve_target};
 
 pub(super) struct Proposer {
     asked: Option<Target>,
@@ -83,11 +83,11 @@ impl Proposer {
         if let Proposing::Ready(proposal) = &self.shown { Some(proposal) } else { None }
     }
 
-    pub fn cures(&self) -> Vec<Cure> {
+    pub fn to_resolve(&self) -> Vec<ExpectedResolution> {
         let findings = self.ready().into_iter().flat_map(|proposal| &proposal.findings);
         findings
-            .filter(|finding| finding.cured)
-            .map(|f| Cure { id: f.id.clone(), objects: f.objects.clone() })
+            .filter(|finding| finding.resolved_by_upgrade)
+            .map(|f| ExpectedResolution { id: f.id.clone(), objects: f.objects.clone() })
             .collect()
     }
 
@@ -95,7 +95,7 @@ impl Proposer {
         let (news, inbox) = mpsc::unbounded_channel();
         let job = Job {
             cluster: context.cluster.clone(),
-            venue: context.venue.clone(),
+            backend: context.backend.clone(),
             settings: context.settings.drivers.clone(),
             bound: context.settings.policy.bound.clone(),
             asked: self.asked.clone(),
@@ -162,7 +162,7 @@ impl Proposer {
         Ok(())
     }
 
-    /// Makes the proposal again if the cluster has changed, so that a blocker that is mended goes by itself.
+    /// Makes the proposal again if the cluster has changed, so that a blocker that is fixed goes by itself.
     pub fn refresh(&mut self, context: &Context, standing: Vec<String>, at_once: bool) {
         let (Some(groundwork), Some(driver)) = (&self.groundwork, &self.driver) else { return };
         let analysis = &context.analysis;
@@ -196,7 +196,7 @@ impl Proposer {
 /// The part of a proposal that waits on the network.
 struct Job {
     cluster: Cluster,
-    venue: Venue,
+    backend: Backend,
     settings: drivers::Settings,
     bound: crate::run::Bound,
     asked: Option<Target>,
@@ -221,7 +221,7 @@ impl Job {
         patiently(|| self.cluster.loaded()).await?;
         let driver = match self.driver.take() {
             Some(driver) => driver,
-            None => self.venue.driver(&self.cluster, &self.settings, self.asked.is_none())?,
+            None => self.backend.driver(&self.cluster, &self.settings, self.asked.is_none())?,
         };
         let snapshot = self.cluster.snapshot();
         let mut groundwork = Groundwork::default();
@@ -241,10 +241,10 @@ impl Job {
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
         }
         if let Some((hop, later)) = hops.split_first() {
-            let rights: Vec<Right> =
-                propose::rights(&snapshot).into_iter().chain(driver.about(&snapshot).rights).collect();
-            groundwork.missing_rights = patiently(|| self.cluster.missing_rights(&rights)).await?;
-            groundwork.missing_probe_rights = missing_probe_rights(&self.cluster).await;
+            let permissions: Vec<Permission> =
+                propose::permissions(&snapshot).into_iter().chain(driver.about(&snapshot).permissions).collect();
+            groundwork.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
+            groundwork.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
             let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
             groundwork.preflight = driver.preflight(&snapshot, hop).await;
             // Trying a password that has just been refused would count against the account twice.
@@ -266,9 +266,13 @@ impl Core {
         if let Some(own) = self.context.settings.for_a_new_run.take_if(|_| self.executor.is_none()) {
             self.context.settings = *own;
         }
-        let (policy, way_in) = (&self.context.settings.policy, self.context.cluster.identity().host());
-        let request =
-            Request { way_in, workers_once: policy.workers_once, drain: policy.drain.clone(), ..Request::default() };
+        let (policy, endpoint_host) = (&self.context.settings.policy, self.context.cluster.identity().host());
+        let request = Request {
+            endpoint_host,
+            workers_once: policy.workers_once,
+            drain: policy.drain.clone(),
+            ..Request::default()
+        };
         self.proposer =
             Some(Proposer::new(target, request, self.executor.as_ref().map(Executor::driver), &self.context));
     }
@@ -279,7 +283,7 @@ impl Core {
         let obstacles = [
             self.read_only.then(|| "upkeel is read-only here".into()),
             (!self.context.analysis.link.is_live())
-                .then(|| "the API server is away, so the data is not current".into()),
+                .then(|| "the API server is unreachable, so the data is not current".into()),
             unfinished
                 .map(|run| format!("{} has an unfinished run on this cluster: resume or abandon it", run.operator)),
             self.context.mistyped_keep().filter(|_| self.executor.is_none()),

@@ -52,9 +52,9 @@ fn has_our_cordon(node: &Node) -> bool {
 
 /// A cordon that the record does not account for may be on a node that failed, so it must not simply come off.
 pub fn park_stray_cordons(record: &mut Record, snapshot: &Snapshot) {
-    let in_hand = record.current.as_ref().filter(|current| current.is_approved());
+    let in_progress = record.current.as_ref().filter(|current| current.is_approved());
     for name in snapshot.nodes.iter().filter(|node| has_our_cordon(node)).map(Node::name) {
-        if in_hand.is_none_or(|current| ![current.node_name(), current.subject()].contains(&Some(name))) {
+        if in_progress.is_none_or(|current| ![current.node_name(), current.subject()].contains(&Some(name))) {
             record.parked.entry(name.clone()).or_insert(Parked::Due);
         }
     }
@@ -65,18 +65,18 @@ pub fn is_evidently_over(record: &Record, snapshot: &Snapshot) -> bool {
     if runs_with_marks(snapshot).contains(&record.id) {
         return false;
     }
-    let in_hand = record.current.as_ref().filter(|current| current.is_approved());
-    let node_in_hand = in_hand.and_then(|current| snapshot.node(current.node_name()?));
+    let in_progress = record.current.as_ref().filter(|current| current.is_approved());
+    let node_in_progress = in_progress.and_then(|current| snapshot.node(current.node_name()?));
     // A node that someone else had cordoned never had our cordon, and still has theirs.
-    let is_put_back = node_in_hand.is_some_and(|node| !node.is_cordoned())
-        && in_hand.is_some_and(|current| {
+    let is_put_back = node_in_progress.is_some_and(|node| !node.is_cordoned())
+        && in_progress.is_some_and(|current| {
             current.step.drains && matches!(current.phase(), Some(Phase::Drain | Phase::Upgrade | Phase::Verify))
         });
     let has_a_successor =
         snapshot.nodes.iter().any(|node| !record.parked.contains_key(node.name()) && claimants(node).next().is_some());
 
     let mut seen: BTreeSet<&Text> = record.hop.done.values().filter_map(|done| done.node.as_ref()).collect();
-    seen.extend(in_hand.and_then(|current| current.node_name()));
+    seen.extend(in_progress.and_then(|current| current.node_name()));
     let had_more_to_do = seen.len() < record.hop.nodes || record.hop.to != record.request.target;
     let has_arrived = record.request.target.as_ref().is_some_and(|target| {
         snapshot.nodes.iter().all(|node| node.version().is_some_and(|version| version.reaches(target)))

@@ -11,7 +11,7 @@ use crate::model::Text;
 use crate::run::engine::{Input, Record, RunState, waiver_of};
 use crate::run::journal::Tenure;
 use crate::run::lock::{Entry, Found};
-use crate::run::{Ending, Happened, Ownership};
+use crate::run::{Ending, EventKind, Ownership};
 
 impl Core {
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
@@ -35,9 +35,9 @@ impl Core {
             bail!(why);
         }
         let operator_id = self.context.operator_id()?;
-        let folder = self.context.venue.folder();
-        let journal = match &folder {
-            Some(folder) => Some(folder.open(&shown.id, self.context.cluster.identity()).await?),
+        let directory = self.context.backend.directory();
+        let journal = match &directory {
+            Some(directory) => Some(directory.open(&shown.id, self.context.cluster.identity()).await?),
             None => None,
         };
         let (mut record, entry) = match shown.ownership {
@@ -52,8 +52,8 @@ impl Core {
 
         let (context, policy) = (&self.context, &self.context.settings.policy);
         let live = context.analysis.link.is_live();
-        let before = match &folder {
-            Some(folder) if ours => folder.read(&record.id)?.map(|run| folder.settings(&run)).transpose()?,
+        let before = match &directory {
+            Some(directory) if ours => directory.read(&record.id)?.map(|run| directory.settings(&run)).transpose()?,
             Some(_) => None,
             None => Some(context.settings.clone()),
         };
@@ -64,8 +64,8 @@ impl Core {
         policy.amend_drain(&before, &mut record.request.drain);
         let mode = &mut record.request.drain.mode;
         *mode = context.settings.drain_flag.filter(|_| !ours).unwrap_or(*mode);
-        if let Some(folder) = &folder {
-            folder.store_settings(&record.id, &context.settings.draining(*mode))?;
+        if let Some(directory) = &directory {
+            directory.store_settings(&record.id, &context.settings.draining(*mode))?;
         }
         let tasks_out_of_sight = !ours && !driver.about(&context.analysis.snapshot).tasks_are_shared;
         let state = RunState::resume(record, tasks_out_of_sight);
@@ -76,7 +76,7 @@ impl Core {
             bail!(lost);
         }
         let taken_from = (!ours).then(|| format!("taken over from {}", shown.operator));
-        let event = context.event(Happened::Resumed {
+        let event = context.event(EventKind::Resumed {
             by: context.operator.clone(),
             changes: taken_from.into_iter().chain(shown.changes).collect(),
         });
@@ -94,10 +94,11 @@ impl Core {
     /// This operator's run, read again now that its journal is locked, with the settings that it was armed with.
     async fn own_run(&mut self, id: &Text) -> Result<(Record, Entry)> {
         let context = &mut self.context;
-        if let Some(folder) = context.venue.folder().filter(|_| context.settings.stored_for.as_ref() != Some(id))
-            && let Some(contents) = folder.read(id)?
+        if let Some(directory) =
+            context.backend.directory().filter(|_| context.settings.stored_for.as_ref() != Some(id))
+            && let Some(contents) = directory.read(id)?
         {
-            let mut given = std::mem::replace(&mut context.settings, folder.settings(&contents)?);
+            let mut given = std::mem::replace(&mut context.settings, directory.settings(&contents)?);
             context.settings.policy.bound.override_with(given.policy.bound.clone());
             context.settings.for_a_new_run = given.for_a_new_run.take().or(Some(Box::new(given)));
         }
@@ -139,23 +140,23 @@ impl Core {
 
     /// A run keeps its driver. Abandoning needs none of its settings.
     fn driver_for(&self, record: &Record, abandon: bool) -> Result<Arc<dyn Driver>> {
-        let Context { venue, cluster, settings, .. } = &self.context;
+        let Context { backend, cluster, settings, .. } = &self.context;
         let rolling = record.request.target.is_none();
         let mut settings = settings.drivers.clone();
         if settings.driver.is_none() && settings.command.is_none() {
             settings.driver = drivers::DRIVERS.iter().find(|name| record.driver == **name).map(ToString::to_string);
         }
-        venue.driver(cluster, &settings, rolling).or_else(|error| {
+        backend.driver(cluster, &settings, rolling).or_else(|error| {
             ensure!(
                 abandon,
                 error.context("the cluster's record holds no command or path, so give the run's flags again")
             );
-            venue.driver(cluster, &drivers::Settings { driver: Some("manual".into()), ..Default::default() }, rolling)
+            backend.driver(cluster, &drivers::Settings { driver: Some("manual".into()), ..Default::default() }, rolling)
         })
     }
 
     /// A sudo password was never stored. If one is needed, the unfinished run asks for it. It is an error if the
-    /// login leads to another machine: the step in hand may be retried or rolled back with no further preflight.
+    /// login leads to another machine: the current step may be retried or rolled back with no further preflight.
     async fn needs_password(&mut self, record: &Record, driver: &dyn Driver) -> Result<bool> {
         if let Some(password) = self.leftover.password.take() {
             driver.give_password(password.0);

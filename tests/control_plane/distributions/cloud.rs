@@ -14,7 +14,7 @@ const GROUP: &str = "kops.k8s.io/instancegroup";
 
 pub struct Cloud<'a> {
     cluster: &'a Cluster,
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     /// What happened, in order.
     pub events: Mutex<Vec<String>>,
     state: Mutex<State>,
@@ -33,9 +33,9 @@ struct State {
 impl<'a> Cloud<'a> {
     /// One server and some workers at `version`, on `aws` or `gce`.
     pub fn start(cluster: &'a Cluster, provider: &str, kops: &str, version: &str, workers: usize) -> Self {
-        let folder = cluster.folder().join("cloud");
-        std::fs::create_dir(&folder).unwrap();
-        let cloud = Self { cluster, folder, events: Mutex::default(), state: Mutex::default() };
+        let directory = cluster.directory().join("cloud");
+        std::fs::create_dir(&directory).unwrap();
+        let cloud = Self { cluster, directory, events: Mutex::default(), state: Mutex::default() };
         for (file, contents) in [("version", kops), ("name", Cluster::CONTEXT), ("cloud", provider), ("calls", "")] {
             cloud.write(file, contents);
         }
@@ -57,15 +57,16 @@ impl<'a> Cloud<'a> {
     }
 
     pub fn operator(&self) -> Operator {
-        operator_with(self.cluster, "kops", include_str!("kops.sh"), &self.folder).env("KOPS_STATE_STORE", "file:///x")
+        operator_with(self.cluster, "kops", include_str!("kops.sh"), &self.directory)
+            .env("KOPS_STATE_STORE", "file:///x")
     }
 
     pub fn write(&self, file: &str, contents: &str) {
-        std::fs::write(self.folder.join(file), format!("{}\n", contents.trim_end())).unwrap();
+        std::fs::write(self.directory.join(file), format!("{}\n", contents.trim_end())).unwrap();
     }
 
     pub fn read(&self, file: &str) -> String {
-        std::fs::read_to_string(self.folder.join(file)).unwrap_or_default().trim().to_owned()
+        std::fs::read_to_string(self.directory.join(file)).unwrap_or_default().trim().to_owned()
     }
 
     pub fn launch(&self, group: &str) {
@@ -105,7 +106,7 @@ impl<'a> Cloud<'a> {
             None => {}
         }
         if !request.is_empty() {
-            std::fs::remove_file(self.folder.join("request")).unwrap();
+            std::fs::remove_file(self.directory.join("request")).unwrap();
         }
         let booted: Vec<_> = {
             let booting = &mut self.state.lock().unwrap().booting;

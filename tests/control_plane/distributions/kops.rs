@@ -67,7 +67,7 @@ fn a_second_flannel_stops_the_run_until_it_is_deleted_and_then_each_instance_is_
     assert_eq!(updates, [" --instance-group-roles=control-plane,apiserver --yes", " --yes", " --prune --yes"]);
     assert_eq!(versions(&cluster), [NEW; 3]);
     assert!(observer.fewest_ready("web") >= 1);
-    assert!(!operator.home().join("ran").exists() && !cloud.folder.join("ran").exists());
+    assert!(!operator.home().join("ran").exists() && !cloud.directory.join("ran").exists());
 }
 
 #[test]
@@ -131,14 +131,14 @@ fn with_terraform_each_apply_is_awaited_and_a_worker_that_joins_meanwhile_is_rep
     let cluster = Cluster::at(NEW).controllers().start();
     let cloud = Cloud::start(&cluster, "gce", "1.34.1", OLD, 1);
     let operator = cloud.operator();
-    let folder = operator.home().join("infra");
-    operator.configure(&format!("[drivers.kops]\nterraform = '{}'", folder.display()));
+    let directory = operator.home().join("infra");
+    operator.configure(&format!("[drivers.kops]\nterraform = '{}'", directory.display()));
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
         let apply = || {
-            for file in std::fs::read_dir(&folder).unwrap().map(Result::unwrap) {
-                std::fs::copy(file.path(), cloud.folder.join(file.file_name())).unwrap();
+            for file in std::fs::read_dir(&directory).unwrap().map(Result::unwrap) {
+                std::fs::copy(file.path(), cloud.directory.join(file.file_name())).unwrap();
             }
         };
         let mut run = operator.spawn(&upgrade(NEW, &[]));
@@ -219,7 +219,7 @@ fn a_machine_is_not_deleted_with_a_local_volume_that_nobody_gave_up_however_late
         bind_a_disk(&cluster, "late", "worker-2");
         operator.run(&["plan", "--to", NEW]).says("default/late");
         operator.write("bound", "");
-        run.finish().exits(1).says("not on the card: default/late is a local volume");
+        run.finish().exits(1).says("not on the approval prompt: default/late is a local volume");
         assert_eq!(deleted(&cloud), 0);
         operator.run(&["resume", "--yes", "--delete-local-volumes"]).exits(0);
     });
@@ -243,7 +243,7 @@ fn no_edit_of_the_spec_is_applied_unless_it_was_shown_and_waived() {
         operator.run(&roll).exits(1).says("spec.sshAccess was edited").says("whenever it deletes an instance");
         assert_eq!(changes(&cloud), [""; 0]);
 
-        let edit = format!("echo 30 >{}", cloud.folder.join("max-size").display());
+        let edit = format!("echo 30 >{}", cloud.directory.join("max-size").display());
         operator.configure(&format!("[drivers.hooks]\nafter-drain = '{edit}'"));
         let mut run = operator.spawn(&upgrade(NEW, &["--waive", "kops-pending-update"]));
         run.wait_for("edited since arming: instancegroups.nodes.maxSize");
@@ -254,7 +254,7 @@ fn no_edit_of_the_spec_is_applied_unless_it_was_shown_and_waived() {
 }
 
 #[test]
-fn a_missing_label_is_named_with_its_cure_and_a_later_hop_needs_its_kops_now() {
+fn a_missing_label_is_named_with_its_fix_and_a_later_hop_needs_its_kops_now() {
     let cluster = Cluster::at(OLD).start();
     let cloud = Cloud::start(&cluster, "aws", "1.34.1", OLD, 1);
     let operator = cloud.operator();

@@ -195,10 +195,10 @@ fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
 /// The case's own nodes, and from the same report an agent on a newer patch than its servers.
 #[test]
 #[ignore = "long"]
-fn k3s_with_two_etcd_members_on_one_address_is_mended_and_upgraded_past_the_bad_release() {
+fn k3s_with_two_etcd_members_on_one_address_is_fixed_and_upgraded_past_the_bad_release() {
     let case = Case::all().into_iter().find(|case| case.name == "k3s-two-etcd-members-one-address").unwrap();
     let cluster = Cluster::at(&case.server_version()).controllers().start();
-    for node in seed::read_list(&case.folder().join("objects.json")) {
+    for node in seed::read_list(&case.directory().join("objects.json")) {
         // The case gives its nodes no capacity, which the scheduler needs.
         cluster.kubelets.join(merged(objects::worker(&key_of(&node), ""), node));
     }

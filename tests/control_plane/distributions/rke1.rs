@@ -35,7 +35,7 @@ fn a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_fi
     cluster.kubelets.join(merged(objects::worker("server-1", FROM), json!({"metadata": {"labels": roles}})));
     cluster.add_nodes(0, 2, FROM);
 
-    let state = cluster.folder().join("rke");
+    let state = cluster.directory().join("rke");
     std::fs::create_dir(&state).unwrap();
     symlink(program(FROM, "kubectl"), state.join("kubectl")).unwrap();
     symlink(cluster.kubelets.steps_file(), state.join("steps")).unwrap();
@@ -81,13 +81,13 @@ fn a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_fi
     assert!(!operator.home().join("ran").exists());
 }
 
-/// A cluster that nothing is going to change, and an operator in the folder of its files.
+/// A cluster that nothing is going to change, and an operator in the directory of its files.
 fn at_rest() -> (Cluster, Operator) {
     let roles = json!({"node-role.kubernetes.io/controlplane": "true", "node-role.kubernetes.io/etcd": "true"});
     let cluster = Cluster::at(FROM).start();
     cluster.kubelets.join(merged(objects::worker("server-1", FROM), json!({"metadata": {"labels": roles}})));
     cluster.add_nodes(0, 2, FROM);
-    let operator = operator_with(&cluster, "rke", include_str!("rke.sh"), cluster.folder());
+    let operator = operator_with(&cluster, "rke", include_str!("rke.sh"), cluster.directory());
     operator.write("cluster.rkestate", "{}");
     (cluster, operator)
 }
@@ -143,7 +143,7 @@ fn a_cluster_file_with_which_rke_would_stop_halfway_is_refused_and_the_advised_o
 fn a_host_that_rke_cannot_reach_fails_the_snapshot() {
     let (cluster, operator) = at_rest();
     operator.write("cluster.yml", cluster_file(TO, "1"));
-    std::fs::write(cluster.folder().join("a-host-is-down"), "").unwrap();
+    std::fs::write(cluster.directory().join("a-host-is-down"), "").unwrap();
     let mut run = operator.spawn(&upgrade(TO, &[]));
     run.wait_until("the snapshot's end", |run| run.output().contains("HELD") || run.output().contains("restore:"));
     assert!(!run.output().contains("on each etcd host"), "{}", run.output());

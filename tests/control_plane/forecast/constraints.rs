@@ -10,7 +10,7 @@ const STRANDED: &str = "stranded";
 const BLOCKED: &str = "blocked";
 
 pub fn islands() -> Vec<Island> {
-    [resources(), node_rules(), pod_rules(), spreads(), budgets(), others()].into_iter().flatten().collect()
+    [resources(), node_rules(), pod_rules(), spreads(), pdbs(), others()].into_iter().flatten().collect()
 }
 
 /// One app on the first of two nodes.
@@ -119,9 +119,9 @@ fn spreads() -> Vec<Island> {
     ]
 }
 
-fn budgets() -> Vec<Island> {
+fn pdbs() -> Vec<Island> {
     let guarded = |name, limit, pods: &[(usize, &'static str)]| {
-        Island::new(name).plain_nodes(&["a", "a"]).app("app", json!({}), pods).budget("app", "app", limit)
+        Island::new(name).plain_nodes(&["a", "a"]).app("app", json!({}), pods).pdb("app", "app", limit)
     };
     let sick = |island: Island, pods: &str| island.with_last(|app| app.sick = Some(pods.into()));
     let one_at_a_time = || json!({"maxUnavailable": 1});
@@ -129,7 +129,7 @@ fn budgets() -> Vec<Island> {
         guarded("budget-zero", json!({"maxUnavailable": 0}), &[(1, BLOCKED)]),
         guarded("budget-share", json!({"minAvailable": "51%"}), &[(1, BLOCKED), (2, BLOCKED)]),
         guarded("budget-turns", one_at_a_time(), &[(1, MOVES), (1, MOVES), (1, MOVES)]),
-        guarded("budget-twice", one_at_a_time(), &[(1, BLOCKED)]).budget("again", "app", one_at_a_time()),
+        guarded("budget-twice", one_at_a_time(), &[(1, BLOCKED)]).pdb("again", "app", one_at_a_time()),
         sick(guarded("budget-spent", one_at_a_time(), &[(1, BLOCKED), (2, MOVES)]), "app-1"),
         sick(guarded("budget-sick", json!({"minAvailable": 1}), &[(1, BLOCKED)]), "app"),
         sick(guarded("budget-wants-none", one_at_a_time(), &[(1, BLOCKED)]), "app"),
@@ -141,10 +141,11 @@ fn budgets() -> Vec<Island> {
             ),
             "app",
         ),
-        Island::new("budget-stranded")
-            .plain_nodes(&["a"])
-            .app("app", json!({}), &[(1, STRANDED), (1, BLOCKED)])
-            .budget("app", "app", one_at_a_time()),
+        Island::new("budget-stranded").plain_nodes(&["a"]).app("app", json!({}), &[(1, STRANDED), (1, BLOCKED)]).pdb(
+            "app",
+            "app",
+            one_at_a_time(),
+        ),
         guarded("budget-bare", one_at_a_time(), &[(1, BLOCKED)]).with_last(|app| app.bare = true),
     ]
 }

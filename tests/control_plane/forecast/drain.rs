@@ -11,7 +11,7 @@ use crate::support::{Cluster, NEW, PATIENCE, is_ready, items, key_of, poll, text
 pub const IDLE_NODE: &str = "idle";
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 const AVOID: &str = "upkeel.io/not-upgraded";
-const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
+const PDBS: &str = "/apis/policy/v1/poddisruptionbudgets";
 const REPLICA_SETS: &str = "/apis/apps/v1/replicasets";
 
 /// Namespace and `app` label.
@@ -93,16 +93,16 @@ fn unsettled(cluster: &Cluster, sets: &[Value], pods: &[Value]) -> Option<String
             }
         }
     }
-    let budgets = cluster.api.list(BUDGETS);
-    // Of budgets that overlap, the controller keeps only one up to date.
-    let alone = |budget: &&Value| budgets.iter().filter(|other| selected(other) == selected(budget)).count() == 1;
-    let is_behind = |budget: &&Value| {
-        let status = &budget["status"];
+    let pdbs = cluster.api.list(PDBS);
+    // Of PDBs that overlap, the controller keeps only one up to date.
+    let alone = |pdb: &&Value| pdbs.iter().filter(|other| selected(other) == selected(pdb)).count() == 1;
+    let is_behind = |pdb: &&Value| {
+        let status = &pdb["status"];
         status["observedGeneration"] != 1
             || !status["disruptedPods"].is_null()
-            || status["currentHealthy"] != counted(budget).1
+            || status["currentHealthy"] != counted(pdb).1
     };
-    budgets.iter().filter(alone).find(is_behind).map(Value::to_string)
+    pdbs.iter().filter(alone).find(is_behind).map(Value::to_string)
 }
 
 /// As [`at_rest`], and no pod that is left without a node could have one.
@@ -203,7 +203,7 @@ fn evict(cluster: &Cluster, pod: &Value) -> bool {
     wait_until("an answer to an eviction", || {
         let reply = cluster.api.request("POST", &format!("{}/eviction", pod_path(pod)), Some(&eviction));
         status = reply.status;
-        // Anything else is throttling, or a conflict with the budget's controller.
+        // Anything else is throttling, or a conflict with the PDB's controller.
         matches!(status, 201 | 404)
             || reply.body["message"].to_string().to_lowercase().replace(' ', "").contains("disruptionbudget")
     });

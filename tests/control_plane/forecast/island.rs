@@ -68,9 +68,9 @@ impl Island {
         self
     }
 
-    pub fn budget(mut self, name: &str, app: &str, limit: Value) -> Self {
-        let budget = objects::budget(&self.name, app, limit);
-        self.extras.push(merged(budget, json!({"metadata": {"name": name}})));
+    pub fn pdb(mut self, name: &str, app: &str, limit: Value) -> Self {
+        let pdb = objects::pdb(&self.name, app, limit);
+        self.extras.push(merged(pdb, json!({"metadata": {"name": name}})));
         self
     }
 

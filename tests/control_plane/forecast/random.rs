@@ -78,14 +78,14 @@ fn with_app(mut island: Island, rng: &mut Rng, number: usize, zone_of: &[&str]) 
     }
     app.spec = rules.into_iter().fold(app.spec, merged);
     app.sick = (rng.u8(..12) == 0).then(|| name.clone());
-    for budget in 0..pick(rng, &[0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2]) {
+    for pdb in 0..pick(rng, &[0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2]) {
         let limit = match rng.u8(..5) {
             0 => json!({"minAvailable": rng.usize(1..=3)}),
             1 => json!({"minAvailable": "60%"}),
             2 => json!({"maxUnavailable": "25%", "unhealthyPodEvictionPolicy": "AlwaysAllow"}),
             _ => json!({"maxUnavailable": 1}),
         };
-        island = island.budget(&format!("{name}-{budget}"), &name, limit);
+        island = island.pdb(&format!("{name}-{pdb}"), &name, limit);
     }
     island.apps.push(app);
     island

@@ -36,7 +36,7 @@ fn finishes_under_churn(seed: u64) {
     for app in ["web", "api"] {
         cluster.deploy(&slow_to_start(objects::deployment("shop", app, 4), 1.0));
     }
-    cluster.protect(&objects::budget("shop", "api", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "api", json!({"maxUnavailable": 1})));
     cluster.deploy(&on_the_server(objects::deployment("shop", "search", 3)));
     cluster.kubelets.fail("batch/", Fault::Exit(0), On::EveryNode);
     let_pods_age(&cluster, 5);

@@ -60,7 +60,7 @@ fn replicas_that_come_straight_back_are_not_all_on_the_node_during_its_step() {
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": here}]}}});
     cluster.deploy(&with_pod(objects::deployment("shop", "web", 2), json!({"spec": spec})));
     assert_eq!(super::scene::ready_on(&cluster, "web"), ["worker-1"; 2]);
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"maxUnavailable": 1})));
     let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
 
     let running = operator.spawn(&unattended(&step, "1s", &[&FIRST_WORKER[..], &["--drain-timeout", "30s"]].concat()));
@@ -101,7 +101,7 @@ fn a_drain_that_a_pdb_can_never_let_finish_holds_at_once_and_evicts_nothing() {
         cluster.deploy(&objects::deployment("shop", "single", 1));
     });
     cluster.deploy(&objects::pod("shop", "bare", "worker-1"));
-    cluster.protect(&objects::budget("shop", "ledger", json!({"minAvailable": 1})));
+    cluster.protect(&objects::pdb("shop", "ledger", json!({"minAvailable": 1})));
     let (observer, operator, step) = (cluster.observe(), cluster.operator(), cluster.kubelets.upgrade_command());
 
     let mut running = operator.spawn(&unattended(&step, "1s", &["--evict-unmanaged"]));
@@ -114,7 +114,7 @@ fn a_drain_that_a_pdb_can_never_let_finish_holds_at_once_and_evicts_nothing() {
 }
 
 #[test]
-fn a_long_grace_period_is_on_the_plan_the_card_the_wait_and_the_hold() {
+fn a_long_grace_period_is_on_the_plan_the_approval_the_wait_and_the_hold() {
     let cluster = with_workers(2);
     let lingers =
         json!({"metadata": {"annotations": {STOP_SECONDS: "inf"}}, "spec": {"terminationGracePeriodSeconds": 3600}});
@@ -123,14 +123,14 @@ fn a_long_grace_period_is_on_the_plan_the_card_the_wait_and_the_hold() {
     let plan = operator.run(&["plan", "--to", NEW, "--command", &step]).exits(0).stdout;
 
     let mut dialogue = Dialogue::arm(&operator, &attended(&step, "1s", &["--drain-timeout", "10s"]));
-    let before = dialogue.card().0;
+    let before = dialogue.approval().0;
     dialogue.answer("y");
     let after = dialogue.hold().0;
-    let card = before.rsplit_once("nodes done").unwrap().1;
+    let approval = before.rsplit_once("nodes done").unwrap().1;
     let (wait, hold) = after.split_once("evicted shop/calls").unwrap().1.split_once("HELD").unwrap();
 
     let mut expect = Expectations::default();
-    for (place, text) in [("plan", plan.as_str()), ("card", card), ("wait", wait), ("hold", hold)] {
+    for (place, text) in [("plan", plan.as_str()), ("approval", approval), ("wait", wait), ("hold", hold)] {
         let mut words = text.split(|letter: char| !letter.is_alphanumeric());
         let tells = words.any(|word| ["1h", "59m", "3600"].iter().any(|hour| word.starts_with(hour) && word.len() < 7));
         expect.that(tells && text.contains("calls"), format!("the {place} does not give the pod's grace period"));
@@ -154,7 +154,7 @@ fn yes_does_not_take_down_replicas_that_the_armed_plan_kept_up() {
     let mut dialogue = Dialogue::new(operator.spawn(&["resume"]));
     // The first question is whether to resume.
     dialogue.approve();
-    assert!(dialogue.card().0.contains("shop/web"));
+    assert!(dialogue.approval().0.contains("shop/web"));
     dialogue.answer("y");
     dialogue.running.finish().exits(0);
 }

@@ -57,7 +57,7 @@ fn anti_affine_replicas_on_every_node() {
     let apart = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"});
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
     cluster.deploy(&with_pod(web(3), json!({"spec": {"affinity": affinity}})));
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"maxUnavailable": 1})));
     let observer = cluster.observe();
     finishes(&cluster, &[]);
     assert_eq!(observer.fewest_ready("web"), 2);
@@ -91,7 +91,7 @@ fn a_local_volume() {
 fn no_drain() {
     let cluster = with_workers(2);
     cluster.deploy(&web(4));
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 0})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"maxUnavailable": 0})));
     finishes(&cluster, &["--drain", "none"]);
     assert_eq!(evicted(&cluster), [""; 0]);
 }

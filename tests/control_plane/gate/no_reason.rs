@@ -21,7 +21,7 @@ const IMPATIENT: [&str; 2] = ["--verify-timeout", "45s"];
 fn a_deployment_that_scales_down_to_its_pdb_on_a_node_that_is_not_drained() {
     let cluster = with_workers(1);
     cluster.deploy(&on_the_server(objects::deployment("shop", "web", 3)));
-    cluster.protect(&objects::budget("shop", "web", json!({"minAvailable": 2})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"minAvailable": 2})));
     let (operator, step) = (cluster.operator(), SlowStep::new(&cluster));
 
     let mut running = operator.spawn(&unattended(&step.line, "5s", &IMPATIENT));

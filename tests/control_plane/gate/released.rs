@@ -86,8 +86,8 @@ enum Resumer {
 }
 
 fn resume(name: &str, left: Left, resumer: Resumer) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name);
-    let read = |file| std::fs::read_to_string(folder.join(file)).unwrap();
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name);
+    let read = |file| std::fs::read_to_string(directory.join(file)).unwrap();
     let parse = |file| serde_json::from_str::<Value>(&read(file)).unwrap();
     let (stored, mut lease) = (parse("cluster.json"), parse("lease.json"));
     let nodes = items(&stored["nodes"]);
@@ -142,15 +142,15 @@ fn record(name: &str, left: Left) {
     let operator = operator(&cluster);
     leave(&cluster, &operator, left);
 
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("stored").join(name);
-    std::fs::create_dir_all(&folder).unwrap();
+    let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("stored").join(name);
+    std::fs::create_dir_all(&directory).unwrap();
     let host = format!("operator@{}", rustix::system::uname().nodename().to_string_lossy());
     let write = |file: &str, contents: &str| {
         let contents = contents.replace(&cluster.url(), SERVER).replace(&host, "operator@bastion");
-        std::fs::write(folder.join(file), format!("{}\n", contents.trim_end())).unwrap();
+        std::fs::write(directory.join(file), format!("{}\n", contents.trim_end())).unwrap();
     };
     let mut tasks = json!({});
-    for (path, contents) in files_under(&operator.state_folder()) {
+    for (path, contents) in files_under(&operator.state_directory()) {
         let (file, contents) = (path.rsplit('/').next().unwrap(), String::from_utf8(contents).unwrap());
         match file {
             "journal.jsonl" | "settings.json" => write(file, &contents),
@@ -200,7 +200,8 @@ fn leave(cluster: &Cluster, operator: &Operator, left: Left) {
             kill_at("1s", "waiting for the step");
             std::fs::remove_file(slow).unwrap();
             wait_until("the step to end with nobody watching", || {
-                let has_status = files_under(&operator.state_folder()).iter().any(|(path, _)| path.ends_with("/exit"));
+                let has_status =
+                    files_under(&operator.state_directory()).iter().any(|(path, _)| path.ends_with("/exit"));
                 has_status && cluster.api.node("worker-1")["status"]["nodeInfo"]["kubeletVersion"] == NEW
             });
         }

@@ -32,7 +32,7 @@ fn a_rollback_does_not_restart_an_etcd_member_that_the_quorum_needs() {
     let operator = operator_with_ssh(&cluster);
 
     let mut dialogue = Dialogue::arm(&operator, &["upgrade", "--to", TO, "--driver", "k3s", "--soak", "60s"]);
-    // The first card is the snapshot's.
+    // The first approval prompt is the snapshot's.
     dialogue.approve();
     dialogue.approve();
     dialogue.running.wait_for("server-1: soak");
@@ -45,7 +45,7 @@ fn a_rollback_does_not_restart_an_etcd_member_that_the_quorum_needs() {
 }
 
 #[test]
-fn a_rollback_drains_the_node_first_and_later_cards_tell_of_the_failed_canary() {
+fn a_rollback_drains_the_node_first_and_later_approvals_tell_of_the_failed_canary() {
     let cluster = Cluster::at(NEW).controllers().start();
     cluster.add_nodes(1, 0, TO);
     cluster.add_nodes(0, 3, FROM);
@@ -68,9 +68,12 @@ fn a_rollback_drains_the_node_first_and_later_cards_tell_of_the_failed_canary() 
     expect.that(present_at_step(&cluster, 1, "shop/web") == 0, "the rollback ran with replicas aboard");
     expect.that(cluster.api.cordoned() == ["worker-1"], "the node was in service during its rollback");
     cluster.kubelets.heal();
-    let question = dialogue.card();
-    let card = question.0.split_once("worker-2 (worker)").unwrap_or_else(|| panic!("{}", question.0)).1;
-    expect.that(card.contains("worker-1") && card.contains("rolled back"), "the next card does not tell of the canary");
+    let question = dialogue.approval();
+    let approval = question.0.split_once("worker-2 (worker)").unwrap_or_else(|| panic!("{}", question.0)).1;
+    expect.that(
+        approval.contains("worker-1") && approval.contains("rolled back"),
+        "the next approval prompt does not tell of the canary",
+    );
     expect.that(!question.offers("ahead"), "the next workers may be approved in advance");
     expect.that(cluster.api.cordoned().is_empty(), "the node was not put back in service");
     expect.are_met(&dialogue.running.output());

@@ -27,7 +27,7 @@ fn an_etcd_member_whose_kubelet_dies_in_the_default_soak_is_the_last_to_be_resta
 fn two_workers_and_a_guarded_application() -> Cluster {
     let cluster = with_workers(2);
     deploy_on(&cluster, "worker-2", &objects::deployment("shop", "web", 2));
-    cluster.protect(&objects::budget("shop", "web", json!({"maxUnavailable": 1})));
+    cluster.protect(&objects::pdb("shop", "web", json!({"maxUnavailable": 1})));
     cluster
 }
 
@@ -51,7 +51,7 @@ fn a_drain_that_a_dead_node_starves_blames_that_node_and_does_not_offer_to_skip_
 
     let mut dialogue = Dialogue::arm(&operator, &attended(&step, "1s", &["--drain-timeout", "60s"]));
     dialogue.approve();
-    dialogue.card();
+    dialogue.approval();
     cluster.kubelets.stop("worker-1");
     dialogue.answer("y");
     let question = dialogue.hold();

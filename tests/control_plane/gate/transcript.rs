@@ -120,20 +120,20 @@ impl Dialogue {
         self.answered = before + taken(&self.running).unwrap();
     }
 
-    /// The next question, which must be a node's card.
+    /// The next question, which must be a node's approval prompt.
     #[track_caller]
-    pub fn card(&mut self) -> Question {
-        let card = self.question().filter(|question| !question.is_hold());
-        card.unwrap_or_else(|| panic!("no card came. The output:\n{}", self.running.output()))
+    pub fn approval(&mut self) -> Question {
+        let approval = self.question().filter(|question| !question.is_hold());
+        approval.unwrap_or_else(|| panic!("no approval prompt came. The output:\n{}", self.running.output()))
     }
 
     #[track_caller]
     pub fn approve(&mut self) {
-        self.card();
+        self.approval();
         self.answer("y");
     }
 
-    /// Approves each card until the run holds.
+    /// Approves each approval prompt until the run holds.
     #[track_caller]
     pub fn hold(&mut self) -> Question {
         loop {

@@ -104,7 +104,7 @@ pub fn proxy(runtime: &Runtime, socks: bool, tls: Option<TlsAcceptor>, server: &
 
 /// It signs real ID tokens, and takes each refresh token once, as Dex does.
 pub struct Provider {
-    folder: PathBuf,
+    directory: PathBuf,
     issuer: std::sync::OnceLock<String>,
     spent: Mutex<BTreeSet<String>>,
 }
@@ -115,13 +115,14 @@ impl Provider {
     /// So short that upkeel renews as often as it ever will.
     const LIFETIME: i64 = 15;
 
-    /// Its certificate, which is its own authority, is `idp.crt` in `folder`.
-    pub fn start(runtime: &Runtime, folder: &Path) -> Arc<Self> {
+    /// Its certificate, which is its own authority, is `idp.crt` in `directory`.
+    pub fn start(runtime: &Runtime, directory: &Path) -> Arc<Self> {
         let name = "-subj /CN=idp -addext subjectAltName=IP:127.0.0.1";
-        openssl(folder, &format!("req -x509 -newkey rsa:2048 -nodes {name} -keyout idp.key -out idp.crt"));
-        let provider = Arc::new(Self { folder: folder.into(), issuer: Default::default(), spent: Mutex::default() });
+        openssl(directory, &format!("req -x509 -newkey rsa:2048 -nodes {name} -keyout idp.key -out idp.crt"));
+        let provider =
+            Arc::new(Self { directory: directory.into(), issuer: Default::default(), spent: Mutex::default() });
         let serving = provider.clone();
-        let port = listen(runtime, Some(tls(&folder.join("idp"))), move |client| serving.clone().serve(client));
+        let port = listen(runtime, Some(tls(&directory.join("idp"))), move |client| serving.clone().serve(client));
         provider.issuer.set(format!("https://127.0.0.1:{port}/dex")).unwrap();
         provider
     }
@@ -143,12 +144,12 @@ impl Provider {
             [json!({"alg": "RS256"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &signed).unwrap();
-        let signature = openssl(&self.folder, &format!("dgst -sha256 -sign idp.key {}", file.path().display()));
+        let signature = openssl(&self.directory, &format!("dgst -sha256 -sign idp.key {}", file.path().display()));
         format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
     }
 
     fn keys(&self) -> Value {
-        let printed = String::from_utf8(openssl(&self.folder, "rsa -in idp.key -noout -modulus")).unwrap();
+        let printed = String::from_utf8(openssl(&self.directory, "rsa -in idp.key -noout -modulus")).unwrap();
         let hex = printed.trim().strip_prefix("Modulus=").unwrap();
         let modulus: Vec<u8> =
             (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();

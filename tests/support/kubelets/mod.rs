@@ -68,12 +68,12 @@ impl Kubelets {
         });
     }
 
-    /// A line for `--command` that upgrades the node in hand.
+    /// A line for `--command` that upgrades the current node.
     pub fn upgrade_command(&self) -> String {
         format!(r#"echo "$UPKEEL_NODE $UPKEEL_TO" >>'{}'"#, self.steps.display())
     }
 
-    /// A line for `--command` that gives the node in hand a new boot id.
+    /// A line for `--command` that gives the current node a new boot id.
     pub fn reboot_command(&self) -> String {
         format!(r#"echo "$UPKEEL_NODE reboot" >>'{}'"#, self.steps.display())
     }

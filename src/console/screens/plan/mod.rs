@@ -145,7 +145,7 @@ pub fn offers(app: &App) -> Vec<Offer> {
     match app.plan.item() {
         Some(Item::Finding(..)) => {
             offers.push(Action::Open.shown("read"));
-            let is_open = |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.cured;
+            let is_open = |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
             offers.extend(app.plan.finding().filter(is_open).map(|_| Action::Waive.shown("waive")));
         }
         Some(Item::Node(hop, _)) => {

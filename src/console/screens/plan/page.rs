@@ -1,10 +1,10 @@
-//! What the Plan screen says of a proposal, the gravest first.
+//! What the Plan screen says of a proposal, the most severe first.
 
 use crate::checks::Severity;
 use crate::console::app::App;
 use crate::console::digest::Outline;
 use crate::console::screens::words::{self, DANGER, GOOD, WARNING, signed};
-use crate::console::screens::{card, findings};
+use crate::console::screens::{approval, findings};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
@@ -12,7 +12,7 @@ use crate::model::{ObjectRef, Text};
 use crate::plan::{DrainMode, Hop};
 use crate::run::{Amendment, Ending, ProbePlan, Proposal};
 
-/// Of each kind of cost. Every node's own are on its row and its card.
+/// Of each kind of cost. Every node's own are on its row and its approval prompt.
 const COSTS_LISTED: usize = 6;
 
 /// What the cursor can be on.
@@ -59,7 +59,7 @@ impl Row {
         let costs = [
             node.outage.as_ref().map(|_| signed(WARNING, "outage")),
             (!node.downtime.is_empty()).then(|| signed(DANGER, "downtime")),
-            Some(card::tally(node)),
+            Some(approval::tally(node)),
             node.note.map(|note| Line::of(Tone::Info, note)),
         ];
         line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role)).join(spaced(costs.into_iter().flatten()))
@@ -186,7 +186,10 @@ fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: 
     proposal.consents.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, consent));
     if proposal.consents.len() > COSTS_LISTED {
         let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
-        page.item(WARNING, format!("Data or pods are also lost in {}. Each card asks first.", some_of(rest, 3)));
+        page.item(
+            WARNING,
+            format!("Data or pods are also lost in {}. Each approval prompt asks first.", some_of(rest, 3)),
+        );
     }
     agreed.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, format!("{consent}, as agreed")));
     if agreed.len() > COSTS_LISTED {
@@ -204,7 +207,7 @@ fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: 
     slow.iter().take(COSTS_LISTED).for_each(|slow| page.item(WARNING, slow));
     if slow.len() > COSTS_LISTED {
         let more = count(slow.len() - COSTS_LISTED, "more workload");
-        page.item(WARNING, format!("A long grace period also slows {more}. Each card names its own."));
+        page.item(WARNING, format!("A long grace period also slows {more}. Each approval prompt names its own."));
     }
 }
 

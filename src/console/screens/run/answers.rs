@@ -6,7 +6,7 @@ use crate::console::consent::{Sight, Stroke};
 use crate::console::keys::Action;
 use crate::console::prompt::{Prompt, Purpose, Wanted};
 use crate::console::screens::details::{self, Subject};
-use crate::console::screens::{Offer, card, logs, node_page, record, unfinished};
+use crate::console::screens::{Offer, approval, logs, node_page, record, unfinished};
 use crate::model::{Role, Text};
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, StepStatus};
 
@@ -29,9 +29,9 @@ fn action_for(choice: Choice) -> Action {
 fn offer(choice: Choice, about: &Asked) -> Offer {
     let action = action_for(choice);
     action.shown(match (choice, about) {
-        (Choice::Approve, Asked::Card(card)) => return action.shown(card::verb(&card.step)),
-        // On a card these are seldom wanted. The help has them.
-        (Choice::SkipDrain | Choice::Keep, Asked::Card(_)) => return action.hidden(),
+        (Choice::Approve, Asked::Approval(approval)) => return action.shown(approval::verb(&approval.step)),
+        // On an approval prompt these are seldom wanted. The help has them.
+        (Choice::SkipDrain | Choice::Keep, Asked::Approval(_)) => return action.hidden(),
         (Choice::Approve, _) => "agree and go on",
         (Choice::ApproveNext, _) => "next N while healthy",
         (Choice::Defer, _) => "defer",
@@ -48,7 +48,7 @@ fn offer(choice: Choice, about: &Asked) -> Offer {
 
 fn node_asked_about(question: &Question) -> Option<&Text> {
     match &question.about {
-        Asked::Card(card) => card.step.node.as_ref().map(|node| &node.name),
+        Asked::Approval(approval) => approval.step.node.as_ref().map(|node| &node.name),
         Asked::Hold(hold) => hold.node.as_ref(),
     }
 }
@@ -69,7 +69,7 @@ pub fn offers(app: &App) -> Vec<Offer> {
     };
     let mut offers: Vec<Offer> = question.choices.iter().map(|choice| offer(*choice, &question.about)).collect();
     match question.about {
-        Asked::Card(_) => offers.extend([Action::Commands.hidden(), Action::Approve.hidden()]),
+        Asked::Approval(_) => offers.extend([Action::Commands.hidden(), Action::Approve.hidden()]),
         Asked::Hold(_) => {
             let failing = node_asked_about(question).and_then(|node| node_page::failing_on(app, node));
             offers.extend(failing.map(|_| Action::Logs.shown("log")));
@@ -94,7 +94,7 @@ fn admit(app: &mut App, question: u64, stroke: Stroke) -> Result<(), String> {
         Err("What is asked has changed. Press Esc and read it again.".into())
     } else if !seen(app, question, stroke)?.is_whole {
         app.run.scroll.slide(Action::PageDown);
-        Err("The card lists more losses. Read on, then press it again.".into())
+        Err("The approval prompt lists more losses. Read on, then press it again.".into())
     } else {
         Ok(())
     }
@@ -107,7 +107,7 @@ fn seen(app: &mut App, question: u64, stroke: Stroke) -> Result<Sight, String> {
     })
 }
 
-/// The workers that are left, the one in hand included.
+/// The workers that are left, the current one included.
 fn workers_left(app: &App, run: &RunView) -> u32 {
     let left =
         run.steps.iter().filter(|s| matches!(s.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred));
@@ -127,15 +127,15 @@ pub fn act(app: &mut App, action: Action, stroke: Stroke) {
         }
         (Action::Approve, ..) => app.say("No node can be approved until the data is current."),
         (Action::Stop, ..) => app.send(Command::Stop),
-        (Action::Commands, Some(Question { about: Asked::Card(card), .. }), _) => {
-            details::open(app, Subject::Card(card.clone()));
+        (Action::Commands, Some(Question { about: Asked::Approval(approval), .. }), _) => {
+            details::open(app, Subject::ApprovalPrompt(approval.clone()));
         }
         (Action::Logs, Some(question), _) => {
             let failing = node_asked_about(question).and_then(|node| node_page::failing_on(app, node));
             failing.into_iter().for_each(|pod| logs::open(app, &pod));
         }
-        // Enter, pressed out of habit, must not hide a card.
-        (Action::Open, Some(Question { about: Asked::Card(_), .. }), _) => {
+        // Enter, pressed out of habit, must not hide an approval prompt.
+        (Action::Open, Some(Question { about: Asked::Approval(_), .. }), _) => {
             app.say(format!("That approves nothing: only {} does.", app.key(Action::Approve)));
         }
         (Action::Open, ..) if app.view.run.is_some() => record::open(app),

@@ -1,4 +1,4 @@
-//! The Run screen: the card or hold that awaits an answer, or the step in hand with its wait and its output.
+//! The Run screen: the approval prompt or hold that awaits an answer, or the current step with its wait and its output.
 
 pub mod answers;
 mod pages;
@@ -8,7 +8,7 @@ use std::cell::Cell;
 use ratatui::layout::Rect;
 
 use super::words::{DANGER, WARNING, signed};
-use super::{Screen, card, progress, record, unfinished};
+use super::{Screen, approval, progress, record, unfinished};
 use crate::console::app::App;
 use crate::console::consent::Sight;
 use crate::console::keys::Action;
@@ -20,11 +20,11 @@ use crate::run::{Asked, Choice, Question, RunView, StepStatus, StepView, View};
 #[derive(Default)]
 pub struct State {
     pub scroll: Scroll,
-    /// Whether the last loss that the card asks agreement to has been in sight.
+    /// Whether the last loss that the approval prompt asks agreement to has been in sight.
     losses_seen: Cell<bool>,
     /// Whether the operator has asked for all of a hold that does not fit.
     is_unfolded: bool,
-    /// Those of a plan that was armed before it was shown. Cards repeat them until one is approved.
+    /// Those of a plan that was armed before it was shown. Approval prompts repeat them until one is approved.
     unseen_caveats: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ impl State {
     }
 }
 
-pub fn in_hand(run: &RunView) -> Option<&StepView> {
+pub fn current_step(run: &RunView) -> Option<&StepView> {
     run.steps
         .iter()
         .find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
@@ -67,13 +67,13 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
     let question = app.question();
     let (tone, title) = match (&run.ending, question.map(|question| &question.about)) {
         (Some(ending), _) => pages::ended(app, run, ending, &mut page),
-        (_, Some(Asked::Card(card))) => {
+        (_, Some(Asked::Approval(approval))) => {
             if question.is_some_and(|question| !question.choices.contains(&Choice::Approve)) {
                 page.item(WARNING, "No node can be approved until the data is current.");
             }
             app.run.unseen_caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
-            agreed = card::summary(card, &mut page);
-            (Tone::Accent, title(app, card.step.node.as_ref().map(|node| &node.name)))
+            agreed = approval::summary(approval, &mut page);
+            (Tone::Accent, title(app, approval.step.node.as_ref().map(|node| &node.name)))
         }
         (_, Some(Asked::Hold(hold))) => {
             pages::held(app, run, hold, &mut page, Canvas::inside(area).height.into());
@@ -81,7 +81,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
         }
         (None, None) => {
             pages::working(run, &mut page);
-            (Tone::Border, title(app, in_hand(run).and_then(|step| step.node.as_ref())))
+            (Tone::Border, title(app, current_step(run).and_then(|step| step.node.as_ref())))
         }
     };
 
@@ -97,7 +97,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) -> Option<u64> {
     if is_working {
         pages::output(app, run, &mut page, inside.height.into());
     }
-    if matches!(question, Some(Question { about: Asked::Card(_), .. })) {
+    if matches!(question, Some(Question { about: Asked::Approval(_), .. })) {
         canvas.footnote(place, super::chrome::hint(&app.key(Action::Commands), "show all"));
     }
     let window = canvas.page(place, &app.run.scroll, &page);

@@ -1,6 +1,6 @@
-//! What the Run screen's box says of a hold, of the step in hand, and of the end.
+//! What the Run screen's box says of a hold, of the current step, and of the end.
 
-use super::in_hand;
+use super::current_step;
 use crate::console::app::App;
 use crate::console::screens::words::{self, GOOD, WARNING, signed};
 use crate::console::screens::{progress, unfinished};
@@ -8,7 +8,7 @@ use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::model::text::count;
 use crate::model::time::brief;
-use crate::run::{Ending, Event, Happened, Hold, RunView};
+use crate::run::{Ending, Event, EventKind, Hold, RunView};
 
 fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Line> {
     let mut page: Page = Page::new(width);
@@ -46,7 +46,7 @@ pub fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usiz
 }
 
 pub fn working(run: &RunView, page: &mut Page) {
-    if let Some(step) = in_hand(run) {
+    if let Some(step) = current_step(run) {
         page.extend(progress::phases(step, page.width));
     }
     if let Some(wait) = &run.wait {
@@ -66,8 +66,8 @@ pub fn output(app: &App, run: &RunView, page: &mut Page, height: usize) {
     let room = height.saturating_sub(page.len());
     let mut lines = quoted(run.output.iter().rev().take(room).rev().map(|line| line.as_str()), page.width);
     if lines.is_empty() {
-        let step = in_hand(run).map(|step| &step.id);
-        let wanted = |event: &Event| event.step.as_ref() == step && !matches!(event.what, Happened::Entered { .. });
+        let step = current_step(run).map(|step| &step.id);
+        let wanted = |event: &Event| event.step.as_ref() == step && !matches!(event.what, EventKind::Entered { .. });
         lines = app.record.latest(page.width, room, wanted);
     }
     page.extend(lines.split_off(lines.len().saturating_sub(room)));
@@ -90,7 +90,7 @@ pub fn ended(app: &App, run: &RunView, ending: &Ending, page: &mut Page) -> (Ton
     }
     for event in &app.record.to_remember {
         match &event.what {
-            Happened::Result { lines } if event.node.is_none() => page.item(words::INFO, lines.join("\n")),
+            EventKind::Result { lines } if event.node.is_none() => page.item(words::INFO, lines.join("\n")),
             _ => page.item(words::INFO, event),
         }
     }

@@ -1,4 +1,4 @@
-//! The card: what the operator sees before a step, and what approving it agrees to.
+//! The approval prompt: what the operator sees before a step, and what approving it agrees to.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::plan::{self, DrainMode, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
 use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
 use crate::run::engine::{Aftermath, Course, Current, FailedNode, Leaving, Point, Record, work};
-use crate::run::{Card, Consent, Phase, Policy};
+use crate::run::{ApprovalPrompt, Consent, Phase, Policy};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
 const MOST_RECALLED: usize = 3;
@@ -25,13 +25,14 @@ pub fn consents_needed<'a>(
     Consent::all(nodes).into_iter().filter(is_open).collect()
 }
 
-pub fn downtime(card: &Card) -> impl Iterator<Item = &ObjectRef> {
-    card.forecast.iter().flat_map(|forecast| &forecast.downtime).map(|downtime| &downtime.workload)
+pub fn downtime(approval: &ApprovalPrompt) -> impl Iterator<Item = &ObjectRef> {
+    approval.forecast.iter().flat_map(|forecast| &forecast.downtime).map(|downtime| &downtime.workload)
 }
 
 /// Whether approving `new` agrees to something that `old` did not show.
-pub fn asks_more(new: &Card, old: &Card) -> bool {
-    let outage = |card: &Card| card.forecast.as_ref().is_some_and(|forecast| forecast.outage.is_some());
+pub fn asks_more(new: &ApprovalPrompt, old: &ApprovalPrompt) -> bool {
+    let outage =
+        |approval: &ApprovalPrompt| approval.forecast.as_ref().is_some_and(|forecast| forecast.outage.is_some());
     new.step.id != old.step.id
         || new.consents.iter().any(|consent| !old.consents.contains(consent))
         || downtime(new).any(|workload| !downtime(old).any(|seen| seen == workload))
@@ -58,15 +59,16 @@ pub fn ask(scene: Scene, current: &Current) -> Decision {
     if let Some(decision) = super::preflight::first(scene, current) {
         return decision;
     }
-    let is_fresh = scene.memory.step.card.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
+    let is_fresh =
+        scene.memory.step.approval.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
     if is_fresh && scene.memory.approved_ahead == 0 {
         return Flow::Ask.into();
     }
-    let card = Box::new(card(scene, current));
-    if scene.memory.approved_ahead > 0 && needs_no_decision(scene, current, &card) {
-        return Flow::Next.with([Change::ApproveAhead(card)]);
+    let approval = Box::new(approval(scene, current));
+    if scene.memory.approved_ahead > 0 && needs_no_decision(scene, current, &approval) {
+        return Flow::Next.with([Change::ApproveAhead(approval)]);
     }
-    Flow::Ask.with([Change::Card(card)])
+    Flow::Ask.with([Change::ApprovalPrompt(approval)])
 }
 
 /// After a failure each worker is approved by itself, until one has passed.
@@ -89,13 +91,14 @@ fn recall(record: &Record, FailedNode { node, cause, was_canary, since, .. }: &F
     format!("{who} failed in this run ({cause}) and {since}")
 }
 
-fn needs_no_decision(scene: Scene, current: &Current, card: &Card) -> bool {
-    let mut pods = card.forecast.iter().flat_map(|forecast| &forecast.pods);
-    let goes_down =
-        |workload| downtime(card).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload);
+fn needs_no_decision(scene: Scene, current: &Current, approval: &ApprovalPrompt) -> bool {
+    let mut pods = approval.forecast.iter().flat_map(|forecast| &forecast.pods);
+    let goes_down = |workload| {
+        downtime(approval).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload)
+    };
     may_approve_ahead(scene.record, current)
-        && card.consents.is_empty()
-        && card.unplanned_outages.is_empty()
+        && approval.consents.is_empty()
+        && approval.unplanned_outages.is_empty()
         && !scene.record.hop.deferred.contains(&current.step.id)
         && !pods.any(|pod| {
             pod.outcome == Outcome::Blocked || (pod.outcome == Outcome::Stranded && goes_down(&pod.workload))
@@ -119,7 +122,7 @@ fn unplanned_outages(scene: Scene, node: &NodePlan) -> Vec<ObjectRef> {
     outages(snapshot, node).filter(|workload| !is_known(*workload) && !is_new(*workload)).cloned().collect()
 }
 
-pub fn card(scene: Scene, current: &Current) -> Card {
+pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
     let snapshot = scene.world.snapshot;
     let step = &match current.course {
         Course::Full => current.step.clone(),
@@ -136,7 +139,7 @@ pub fn card(scene: Scene, current: &Current) -> Card {
             forecast.pods.iter().filter(|pod| spared(pod)).map(|pod| pod.workload.clone()).collect();
         forecast.pods.retain(|pod| step.drains && !spared(pod));
         forecast.downtime.retain(|downtime| !spared_workloads.contains(&downtime.workload));
-        // A pod that has always crashed is Ready now and then, and each time the card would be asked again.
+        // A pod that has always crashed is Ready now and then, and each time the approval prompt would be asked again.
         forecast.downtime.retain(|downtime| !scene.case().is_down_already(&downtime.workload));
         forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);
         if step.replaced_node().is_some() {
@@ -187,7 +190,7 @@ pub fn card(scene: Scene, current: &Current) -> Card {
         .filter_map(|point| current.phase_at(point))
         .collect();
     phases.dedup();
-    Card {
+    ApprovalPrompt {
         step: step.clone(),
         consents: consents_needed(forecast.iter(), scene.world.policy, &scene.record.consents),
         unplanned_outages,

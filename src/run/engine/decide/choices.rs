@@ -11,19 +11,21 @@ use crate::run::{Answer, Asked, Choice, HoldCause};
 
 pub fn asked(scene: Scene) -> Option<(Asked, Vec<Choice>)> {
     let current = scene.record.current.as_ref();
-    match (&scene.memory.held, current, &scene.memory.step.card) {
+    match (&scene.memory.held, current, &scene.memory.step.approval) {
         (Some(holding), ..) if holding.pending_since.is_none() => {
             let hold = holding.held.shown(current.and_then(Current::subject));
             Some((Asked::Hold(hold), at_hold(scene, &holding.held)))
         }
-        (None, Some(current), Some((card, _))) if current.at == Point::Card && scene.record.closing.is_none() => {
-            Some((Asked::Card(card.clone()), at_card(scene, current)))
+        (None, Some(current), Some((approval, _)))
+            if current.at == Point::ApprovalPrompt && scene.record.closing.is_none() =>
+        {
+            Some((Asked::Approval(approval.clone()), at_approval(scene, current)))
         }
         _ => None,
     }
 }
 
-fn at_card(scene: Scene, current: &Current) -> Vec<Choice> {
+fn at_approval(scene: Scene, current: &Current) -> Vec<Choice> {
     let has_peer = scene.memory.queue.iter().flatten().any(|step| are_peers(step, &current.step));
     let can_keep = current.can_keep_pods() && !current.before.skip_drain && !current.acted && scene.live();
     offered([

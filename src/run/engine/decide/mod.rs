@@ -31,22 +31,22 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
         return tasks::run(scene, current, stage);
     }
     if !scene.live() {
-        // A card stays up, and takes no approval.
-        let is_asking = current.at == Point::Card && scene.memory.step.card.is_some();
+        // An approval prompt stays up, and takes no approval.
+        let is_asking = current.at == Point::ApprovalPrompt && scene.memory.step.approval.is_some();
         return if is_asking { Flow::Ask } else { await_api(scene) }.into();
     }
     if let Some(decision) = leave_if_gone(scene, current) {
         return decision;
     }
-    // A card comes after the judge's word on the cluster, and so asks for the preflight itself.
-    if let Some(decision) = (current.at != Point::Card).then(|| preflight::first(scene, current)).flatten() {
+    // An approval prompt comes after the judge's word on the cluster, and so asks for the preflight itself.
+    if let Some(decision) = (current.at != Point::ApprovalPrompt).then(|| preflight::first(scene, current)).flatten() {
         return decision;
     }
     // The program may end before the watch has shown its last node back.
     let is_followed = current.acted && current.step.proof == Proof::EveryNode;
     let remarks = if is_followed { tasks::remarks(scene, current) } else { Vec::new() };
     let decision = match current.at {
-        Point::Card => approval::ask(scene, current),
+        Point::ApprovalPrompt => approval::ask(scene, current),
         Point::Clearance => take_out::clear_to_start(scene),
         Point::LeaveBalancers => take_out::leave_load_balancers(scene, current),
         Point::Cordon => take_out::cordon(scene, current),
@@ -104,22 +104,22 @@ fn leave_if_lost(scene: Scene, current: &Current) -> Option<Decision> {
 
 pub(super) fn await_api(scene: Scene) -> Flow {
     if scene.memory.held_before && matches!(scene.world.link, Link::Stale { .. }) {
-        return Flow::Hold(api_away_hold(scene));
+        return Flow::Hold(api_unreachable_hold(scene));
     }
     let held = Held::new(HoldCause::ApiUnreachable, "the API server to answer");
     Flow::Wait(held.within(scene.world.policy.outage_timeout))
 }
 
-pub(super) fn api_away_hold(scene: Scene) -> Held {
+pub(super) fn api_unreachable_hold(scene: Scene) -> Held {
     let (title, details) = match scene.world.link {
         Link::Stale { age, why } => {
-            (format!("the API server has been away for {}", brief(*age)), Some(why.to_string()))
+            (format!("the API server has been unreachable for {}", brief(*age)), Some(why.to_string()))
         }
         _ => ("the API server does not answer".into(), None),
     };
     let current = scene.record.current.as_ref();
     let advice = if current.is_some_and(|current| current.acted) {
-        "The node in hand may be the reason. Check again once the API is back."
+        "The current node may be the reason. Check again once the API is back."
     } else {
         "Check again once the API is back."
     };

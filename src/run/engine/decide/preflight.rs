@@ -24,8 +24,8 @@ pub fn waiver_of<'a>(
     reasons.collect::<Option<Vec<_>>>()?.first().map(|waiver| waiver.reason.to_string())
 }
 
-/// What comes before a step goes any further, if anything. A step that has acted is seen to its end first: a node that is
-/// half upgraded would fail the preflight, which must not stand in the way of its cure.
+/// What comes before a step goes any further, if anything. A step that has acted is seen to its end first: a node that
+/// is half upgraded would fail the preflight, which must not stand in the way of its fix.
 pub fn first(scene: Scene, current: &Current) -> Option<Decision> {
     if current.acted || current.leaving.is_some() {
         return None;

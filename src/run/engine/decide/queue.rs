@@ -44,7 +44,8 @@ pub fn steps_left(record: &Record, world: &World) -> Vec<Step> {
         let first_peer = steps.iter().position(|other| are_peers(other, &step));
         steps.insert(first_peer.filter(|_| record.hop.deferred.contains(&step.id)).unwrap_or(0), step);
     }
-    // A node that is out of service goes before its peers, and a deferred one behind them, which keeps the order of roles.
+    // A node that is out of service goes before its peers, and a deferred one behind them, which keeps the order of
+    // roles.
     let is_out = |step: &Step| step.node.as_ref().is_some_and(|node| record.parked.contains_key(&node.name));
     let has_run = |step: &Step| record.hop.unverified.iter().any(|other| other.step.id == step.id);
     for peers in steps.chunk_by_mut(are_peers) {
@@ -109,12 +110,12 @@ pub fn timings(record: &Record, role: Option<Role>) -> Vec<Duration> {
 
 pub fn next(scene: Scene, steps: &[Step]) -> Next {
     if scene.record.stopping {
-        return Next::Close(Ending::Stopped("at the operator's request, with no node in hand".into()));
+        return Next::Close(Ending::Stopped("at the operator's request, with no node in progress".into()));
     }
     let within = in_bound(steps, &scene.world.policy.bound, scene.world.snapshot);
     match steps.iter().zip(within).enumerate().find(|(_, (_, within))| *within) {
         None if steps.is_empty() => {
-            match if_safe(scene, Act::EndHop, |_| await_cures(scene).unwrap_or(Flow::Next).into()) {
+            match if_safe(scene, Act::EndHop, |_| await_resolutions(scene).unwrap_or(Flow::Next).into()) {
                 Decision { flow: Flow::Next, .. } => Next::Close(ending(scene)),
                 not_yet => Next::NotYet(not_yet),
             }
@@ -160,19 +161,19 @@ fn ending(scene: Scene) -> Ending {
     }
 }
 
-/// A blocker that did not stop arming, because the run would cure it, must be gone at the end.
-fn await_cures(scene: Scene) -> Option<Flow> {
+/// A blocker that did not stop arming, because the run would resolve it, must be gone at the end.
+fn await_resolutions(scene: Scene) -> Option<Flow> {
     if scene.record.hop.to != scene.record.request.target {
         return None;
     }
-    let cures = &scene.record.hop.cures;
+    let to_resolve = &scene.record.hop.to_resolve;
     let left: Vec<_> = (scene.world.diagnosis.findings.iter())
         .filter(|finding| finding.severity == Severity::Blocker && finding.waived.is_none())
-        .filter(|finding| cures.iter().any(|cure| cure.is(finding)))
+        .filter(|finding| to_resolve.iter().any(|expected| expected.is(finding)))
         .collect();
-    let held = Held::new(HoldCause::Uncured, format!("this to clear: {}", left.first()?.title))
+    let held = Held::new(HoldCause::Unresolved, format!("this to clear: {}", left.first()?.title))
         .details(left.iter().flat_map(|finding| finding.evidence.clone()))
-        .advice("The run was expected to cure this, and has not. Every node is done.")
-        .waivable(left.iter().all(|finding| checks::can_waive(&finding.id)).then_some(Excuse::Cures));
+        .advice("The run was expected to resolve this, and has not. Every node is done.")
+        .waivable(left.iter().all(|finding| checks::can_waive(&finding.id)).then_some(Excuse::Unresolved));
     Some(Flow::Wait(held.within(scene.world.policy.verify_timeout)))
 }

@@ -8,7 +8,7 @@ use super::{Case, Found};
 use crate::checks::actors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
-use crate::model::{Budget, Key, ObjectRef, Pod, Taint, Text};
+use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
 use crate::plan::{self, DrainOptions, Loss, PodForecast, Verdict};
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
@@ -25,7 +25,7 @@ impl<'a> Case<'a> {
     pub fn pods_to_evict(&self, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
         let Some(node) = current.node_name() else { return Vec::new() };
         let mut pods = self.evictable(current, node, &current.drain_options(&self.record.request.drain));
-        // The pods that fail on a bad node use up their PDB, and must not keep it from being cured.
+        // The pods that fail on a bad node use up their PDB, and must not keep it from being resolved.
         let is_stuck = |pod: &Pod| !pod.is_ready() && plan::eviction(self.snapshot, pod) != plan::Eviction::Allowed;
         pods.retain(|(pod, _)| !(current.acted && is_stuck(pod)));
         pods
@@ -69,8 +69,8 @@ impl<'a> Case<'a> {
     }
 
     /// The PDB that is expected to give way once the node is cordoned, or its pod is asked for.
-    pub fn is_managed(&self, budget: &Budget) -> bool {
-        !budget.metadata.owner_references.is_empty() || actors::budget_operator(budget).is_some()
+    pub fn is_managed(&self, pdb: &PodDisruptionBudget) -> bool {
+        !pdb.metadata.owner_references.is_empty() || actors::pdb_operator(pdb).is_some()
     }
 }
 
@@ -117,14 +117,15 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
     }
 }
 
-/// Data may have come to a machine since its card was approved. A pod's is seen only until the pod is evicted.
+/// Data may have come to a machine since its approval prompt was approved. A pod's is seen only until the pod is
+/// evicted.
 fn check_erased(case: &Case, current: &Current, found: &mut Found) {
     let Some(node) = current.step.replaced_node().and_then(|_| current.own_node(case.snapshot)) else { return };
     let is_open = |it: &Consent| !case.record.consents.contains(it) && !case.world.policy.agrees_to(it.loss);
     let open: Vec<_> = plan::erased_with(case.snapshot, node).into_iter().map(Consent::from).filter(is_open).collect();
     let Some(first) = open.first() else { return };
     let flag = first.loss.flag();
-    let held = Held::new(HoldCause::Drain, format!("not on the card: {first}"))
+    let held = Held::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
         .details(open.iter().skip(1).map(Consent::to_string))
         .advice(format!(
             "The machine is still there. Move the data and check again, waive this, or resume with {flag}."
@@ -146,27 +147,25 @@ fn failing_predecessor<'a>(case: &Case<'a>, pod: &Pod) -> Option<&'a Pod> {
 fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Found) {
     let key = Key::new(forecast.namespace.clone(), forecast.name.clone());
     let Some(pod) = case.snapshot.pods.get(&key) else { return };
-    let budgets: Vec<&Budget> = case.snapshot.budgets_of(pod).filter(|_| !pod.is_terminating()).collect();
-    let names = some_of(budgets.iter().map(|budget| budget.metadata.key()), 3);
+    let pdbs: Vec<&PodDisruptionBudget> = case.snapshot.pdbs_of(pod).filter(|_| !pod.is_terminating()).collect();
+    let names = some_of(pdbs.iter().map(|pdb| pdb.metadata.key()), 3);
     let held = |title: String| {
         Held::new(HoldCause::Drain, title)
-            .details(
-                [format!("{key}: {}", forecast.reason)].into_iter().chain(budgets.iter().map(|budget| tally(budget))),
-            )
+            .details([format!("{key}: {}", forecast.reason)].into_iter().chain(pdbs.iter().map(|pdb| tally(pdb))))
             .advice("Nothing has been evicted. Fix the cause and check again, or leave the pod running.")
     };
-    let (held, patience) = match budgets[..] {
+    let (held, patience) = match pdbs[..] {
         [] => (held(format!("{key} does not stop")), None),
-        [budget] if case.is_managed(budget) => return,
-        [budget] if let Some(down) = starved_by(case, budget) => {
+        [pdb] if case.is_managed(pdb) => return,
+        [pdb] if let Some(down) = starved_by(case, pdb) => {
             let title = format!("{down} is down, which leaves PodDisruptionBudget {names} nothing to spare for {key}");
             let held = Held { cause: HoldCause::NodeNotReady, ..held(title) }.blame(Blame::Elsewhere);
             (held.advice(format!("Nothing has been evicted. Bring {down} back, then check again.")), None)
         }
-        [budget] if budget.status.expected_pods > 0 && budget.status.desired_healthy >= budget.status.expected_pods => {
+        [pdb] if pdb.status.expected_pods > 0 && pdb.status.desired_healthy >= pdb.status.expected_pods => {
             (held(format!("PodDisruptionBudget {names} can never let {key} go")), Some(SETTLED_AFTER))
         }
-        [budget] if budget.status.disruptions_allowed <= 0 => {
+        [pdb] if pdb.status.disruptions_allowed <= 0 => {
             (held(format!("PodDisruptionBudget {names} has nothing to spare for {key}")), None)
         }
         // An autoscaler adds a node only once a pod is left with none.
@@ -184,19 +183,18 @@ fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Dura
     found.add(WaitKind::Wrong, held.within(limit), patience.map(|patience| patience.saturating_sub(lasted)));
 }
 
-fn tally(Budget { metadata, status, .. }: &Budget) -> String {
+fn tally(PodDisruptionBudget { metadata, status, .. }: &PodDisruptionBudget) -> String {
     let (healthy, expected, needed) = (status.current_healthy, status.expected_pods, status.desired_healthy);
-    format!("budget {}: {healthy} of {expected} healthy, {needed} needed", metadata.key())
+    format!("PDB {}: {healthy} of {expected} healthy, {needed} needed", metadata.key())
 }
 
 /// A node that is down, and holds one of the PDB's pods.
-fn starved_by<'a>(case: &Case<'a>, budget: &Budget) -> Option<&'a Text> {
-    let pods = case.snapshot.pods.in_namespace(&budget.metadata.namespace);
-    let mut nodes =
-        pods.filter(|pod| budget.covers(pod) && !pod.is_ready() && !pod.is_finished()).filter_map(Pod::node);
+fn starved_by<'a>(case: &Case<'a>, pdb: &PodDisruptionBudget) -> Option<&'a Text> {
+    let pods = case.snapshot.pods.in_namespace(&pdb.metadata.namespace);
+    let mut nodes = pods.filter(|pod| pdb.covers(pod) && !pod.is_ready() && !pod.is_finished()).filter_map(Pod::node);
     let is_down =
         |name: &&Text| Some(*name) != case.own_node() && case.snapshot.node(name).is_some_and(|node| !node.is_ready());
-    nodes.find(is_down).filter(|_| budget.status.disruptions_allowed <= 0)
+    nodes.find(is_down).filter(|_| pdb.status.disruptions_allowed <= 0)
 }
 
 /// What is on the node after its drain. Replicas that tolerate the cordon come back, and must not all be there.

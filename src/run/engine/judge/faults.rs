@@ -38,7 +38,7 @@ fn kind(fault: &Fault) -> Kind {
     use Id::*;
     match Id::named(&fault.key.id) {
         Some(
-            BudgetNever | BudgetSpent | BudgetOverlap | ToleratesCordon | StuckTerminating | OneVersion | Storage
+            PdbNever | PdbSpent | PdbOverlap | ToleratesCordon | StuckTerminating | OneVersion | Storage
             | PodOnMissingNode | VolumeAttachment,
         ) => Kind::JudgedElsewhere,
         Some(NodeNotReady | NodePressure | StartupTaint | CsrPending | PodNetwork) => Kind::NodeCondition,

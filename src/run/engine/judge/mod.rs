@@ -38,13 +38,13 @@ pub struct Safe(());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
-    /// Putting a card before the operator.
+    /// Putting an approval prompt before the operator.
     Offer,
     /// Preparing a node, and cordoning it.
     TakeOut,
     Evict,
     Start(Stage),
-    /// A start with the API away, on the node's typed name.
+    /// A start with the API unreachable, on the node's typed name.
     StartBlind,
     /// Putting the node back in service after its step.
     Return,
@@ -177,7 +177,7 @@ fn troubles(act: Act, case: &Case) -> Found {
         Act::Start(stage) if !changes_the_machine(stage) => {}
         Act::Isolate => room::check_last_worker(case, current, found),
         Act::TakeOut if current.leaving == Some(Leaving::Park) => {}
-        Act::TakeOut | Act::Evict | Act::Start(_) if current.acted => cure(act, case, current, found),
+        Act::TakeOut | Act::Evict | Act::Start(_) if current.acted => repair(act, case, current, found),
         // The verification of a node that was left out of service is its own judge.
         Act::Offer if current.acted => {}
         Act::Offer | Act::EndHop => cluster(case, faults::Scope::All, found),
@@ -221,8 +221,8 @@ fn changes_the_machine(stage: Stage) -> bool {
     matches!(stage, Stage::Act | Stage::Rollback | Stage::Hook(HookPoint::AfterDrain))
 }
 
-/// A retry or a rollback is never blocked by what it is there to cure.
-fn cure(act: Act, case: &Case, current: &Current, found: &mut Found) {
+/// A retry or a rollback is never blocked by what it is there to resolve.
+fn repair(act: Act, case: &Case, current: &Current, found: &mut Found) {
     nodes::check_view(case, matches!(act, Act::Start(_)), found);
     // A rollback goes back to what worked, and anything at all may be a control-plane node's doing.
     if current.leaving.is_none() && current.role() == Some(crate::model::Role::Worker) {

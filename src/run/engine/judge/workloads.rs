@@ -18,9 +18,9 @@ const PLACED_WITHIN: Duration = Duration::from_secs(30);
 /// The pod's state, and the line that best tells why.
 pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
     if let Some(node) = pod.node().filter(|node| case.snapshot.node(node).is_none()) {
-        let cure =
+        let fix =
             "  Once that machine is known to be off, delete the pod with --force, and its controller makes a new one";
-        return vec![format!("{} is bound to {node}, which no longer exists", pod.metadata.key()), cure.into()];
+        return vec![format!("{} is bound to {node}, which no longer exists", pod.metadata.key()), fix.into()];
     }
     let logged = match case.snapshot.logs.get(&pod.metadata.key()) {
         Some(LogTail::Lines(lines)) => telling_line(lines).cloned(),

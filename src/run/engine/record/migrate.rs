@@ -20,7 +20,7 @@ const CAUSES: [(&str, HoldCause); 14] = [
     ("the step has not ended", HoldCause::TaskRunning),
     ("the node is not upgraded", HoldCause::Unproven),
     ("pods are not back", HoldCause::PodsNotBack),
-    ("a blocker is not cured", HoldCause::Uncured),
+    ("a blocker is not cured", HoldCause::Unresolved),
 ];
 
 pub fn from_format_1(record: &mut Value) {

@@ -87,17 +87,18 @@ pub struct HopRecord {
     pub last_has_lasted: bool,
     /// The UIDs of nodes that have replaced another.
     pub successors: BTreeSet<Text>,
-    /// The blockers that this hop was armed to cure.
-    pub cures: Vec<Cure>,
+    /// The blockers that this hop was armed to resolve.
+    #[serde(rename = "cures")]
+    pub to_resolve: Vec<ExpectedResolution>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cure {
+pub struct ExpectedResolution {
     pub id: Text,
     pub objects: Vec<ObjectRef>,
 }
 
-impl Cure {
+impl ExpectedResolution {
     /// The same finding, or a symptom of it that now stands alone.
     pub fn is(&self, finding: &Finding) -> bool {
         let is_symptom = |object: &ObjectRef| self.objects.contains(object);
@@ -180,14 +181,15 @@ impl Record {
         matches!(self.ending, Some(Ending::Finished | Ending::Abandoned))
     }
 
-    /// Whether a new run may take its place. A cordon tells that run of a bad node, but nothing tells it of one in service.
+    /// Whether a new run may take its place. A cordon tells that run of a bad node, but nothing tells it of one in
+    /// service.
     pub fn can_be_forgotten(&self) -> bool {
         let is_parked = |step: &Current| step.subject().is_some_and(|node| self.parked.contains_key(node));
         let is_in_doubt = self.hop.suspect.is_some() || !self.hop.suspicions.is_empty();
         self.is_over() || (self.is_at_rest() && !is_in_doubt && self.hop.unverified.iter().all(is_parked))
     }
 
-    /// Whether it ended between two nodes, with none in hand.
+    /// Whether it ended between two nodes, with none in progress.
     pub fn is_at_rest(&self) -> bool {
         self.current.is_none() && matches!(self.ending, Some(Ending::Paused(_) | Ending::Stopped(_) | Ending::HopDone))
     }

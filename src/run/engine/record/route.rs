@@ -25,7 +25,7 @@ pub enum Leaving {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Point {
-    Card,
+    ApprovalPrompt,
     /// The checks run again, and storage and other actors are waited for.
     Clearance,
     LeaveBalancers,
@@ -55,7 +55,7 @@ impl Point {
 
     pub fn phase(self) -> Option<Phase> {
         Some(match self {
-            Self::Card
+            Self::Approval
             | Self::Task(Stage::Preview | Stage::Explain | Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)) => {
                 return None;
             }
@@ -93,7 +93,7 @@ impl Current {
         let takes_out = is_full || has_hook_to_run;
         vec![
             task(Stage::Preview, is_full),
-            (Point::Card, true),
+            (Point::ApprovalPrompt, true),
             (Point::Clearance, is_full),
             task(Stage::Prepare, is_full),
             hook(HookPoint::BeforeDrain, is_full),

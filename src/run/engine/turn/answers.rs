@@ -12,7 +12,7 @@ use crate::run::engine::memory::Recheck;
 use crate::run::engine::present::if_left;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
 use crate::run::engine::{Aftermath, Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
-use crate::run::{Answer, Asked, Card, Ending, Happened, HoldCause, Question};
+use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, Question};
 
 impl Turn<'_> {
     pub(super) fn update_question(&mut self) {
@@ -20,8 +20,8 @@ impl Turn<'_> {
         let earlier = self.memory.question.take();
         self.memory.question = asked.map(|(about, choices)| {
             let same = earlier.filter(|earlier| match (&about, &earlier.about) {
-                (Asked::Card(new), Asked::Card(old)) => !asks_more(new, old),
-                // An answer given with the API live is no consent to act with it away.
+                (Asked::Approval(new), Asked::Approval(old)) => !asks_more(new, old),
+                // An answer given with the API live is no consent to act with it unreachable.
                 (new, old) => new == old && choices == earlier.choices,
             });
             let id = same.map(|earlier| earlier.id).unwrap_or_else(|| {
@@ -45,33 +45,33 @@ impl Turn<'_> {
             return self.stop();
         }
         match (question.about, self.memory.held.take()) {
-            (Asked::Card(card), _) => self.answer_card(&card, answer),
+            (Asked::Approval(approval), _) => self.answer_approval(&approval, answer),
             (_, Some(holding)) => self.answer_hold(holding.held, answer),
             _ => {}
         }
     }
 
     fn decided(&mut self, decision: &str) {
-        self.emit(Happened::Decided { by: self.world.operator.clone(), decision: decision.into() });
+        self.emit(EventKind::Decided { by: self.world.operator.clone(), decision: decision.into() });
     }
 
-    fn answer_card(&mut self, shown: &Card, answer: Answer) {
+    fn answer_approval(&mut self, shown: &ApprovalPrompt, answer: Answer) {
         let workers = match answer {
             Answer::Approve => 1,
             Answer::ApproveNext(workers) => workers,
             other => {
-                self.memory.step.card = None;
+                self.memory.step.approval = None;
                 return self.change_course(other);
             }
         };
         let Some(current) = &self.record.current else { return };
-        let card = approval::card(self.scene(), current);
-        if asks_more(&card, shown) {
-            self.memory.step.card = Some((Box::new(card), self.world.clock));
-            return self.note("the node has changed since its card was drawn, so it is asked again".into());
+        let approval = approval::approval(self.scene(), current);
+        if asks_more(&approval, shown) {
+            self.memory.step.approval = Some((Box::new(approval), self.world.clock));
+            return self.note("the node has changed since its approval prompt was drawn, so it is asked again".into());
         }
         self.memory.approved_ahead = workers - 1;
-        self.approve(&card, false);
+        self.approve(&approval, false);
         self.go_on();
     }
 
@@ -110,11 +110,11 @@ impl Turn<'_> {
                 self.decided("park the node, cordoned");
                 self.leave(Leaving::Park);
             }
-            Answer::RollBack { .. } => self.cure("roll the node back", Some(Leaving::RollBack), Stage::Rollback),
+            Answer::RollBack { .. } => self.repair("roll the node back", Some(Leaving::RollBack), Stage::Rollback),
             Answer::Retry { .. } => match at {
-                Point::Task(Stage::Act) if current.acted => self.cure("retry", None, Stage::Act),
+                Point::Task(Stage::Act) if current.acted => self.repair("retry", None, Stage::Act),
                 Point::Task(_) => self.try_again("retry", at),
-                _ => self.cure("retry the step", None, Stage::Act),
+                _ => self.repair("retry the step", None, Stage::Act),
             },
             Answer::SkipDrain => {
                 self.edit_current(|current| current.before.skip_drain = true);
@@ -136,7 +136,7 @@ impl Turn<'_> {
     }
 
     /// Runs the step again, or undoes it. All that was seen of its result no longer counts.
-    fn cure(&mut self, decision: &str, leaving: Option<Leaving>, stage: Stage) {
+    fn repair(&mut self, decision: &str, leaving: Option<Leaving>, stage: Stage) {
         let Some(current) = &mut self.record.current else { return };
         // Pods may have come while the node was in service.
         let drains_again = current.verified.is_some() && current.step.drains && self.world.link.is_live();
@@ -173,7 +173,7 @@ impl Turn<'_> {
             self.note_waived(node);
         }
         let what = if named.len() == held.excuses.len() { some_of(named, 10) } else { held.title };
-        self.emit(Happened::Waived { by: self.world.operator.clone(), what, reason: reason.clone() });
+        self.emit(EventKind::Waived { by: self.world.operator.clone(), what, reason: reason.clone() });
         held.excuses.into_iter().for_each(|excuse| self.excuse(excuse, &reason));
     }
 
@@ -224,7 +224,7 @@ impl Turn<'_> {
             Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
             Excuse::Gone => self.leave(Leaving::Gone),
             Excuse::LostNodes => self.record.hop.lost.clear(),
-            Excuse::Cures => self.record.hop.cures.clear(),
+            Excuse::Unresolved => self.record.hop.to_resolve.clear(),
         }
     }
 
@@ -240,12 +240,12 @@ impl Turn<'_> {
         let approved = self.record.current.as_ref().filter(|current| current.is_approved());
         let is_past_its_step = approved.is_some_and(|current| current.acted && !matches!(current.at, Point::Task(_)));
         if held.is_none() && !self.live() && is_past_its_step {
-            // The current node may be why the API is away. The hold offers to retry it or roll it back.
-            return self.hold(decide::api_away_hold(self.scene()));
+            // The current node may be why the API is unreachable. The hold offers to retry it or roll it back.
+            return self.hold(decide::api_unreachable_hold(self.scene()));
         }
         let awaits_a_person = matches!(self.memory.point.task.state, Some(TaskState::WaitingFor(_)));
         let left_as_is = held
-            .or_else(|| (!self.live()).then(|| "the API server is away".into()))
+            .or_else(|| (!self.live()).then(|| "the API server is unreachable".into()))
             .or_else(|| awaits_a_person.then(|| "the step is in other hands".into()));
         self.decided("stop");
         if let Some(why) = left_as_is {

@@ -11,7 +11,7 @@ use crate::run::engine::flow::Flow;
 use crate::run::engine::memory::Holding;
 use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind, Waiting, cut_short};
 use crate::run::engine::{Aftermath, Current, FailedNode, Leaving, Point, Suspicion, work};
-use crate::run::{Happened, HoldCause, Wait};
+use crate::run::{EventKind, HoldCause, Wait};
 
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
 /// A fresh read takes a moment at every point, which is not worth a line each time.
@@ -23,11 +23,11 @@ impl Turn<'_> {
     pub(super) fn wait(&mut self, Waiting { held, limit, kind, countdown }: Waiting, since: Duration) {
         let clocks = &self.memory.clocks;
         let (waited, unconfirmed) = match held.cause {
-            HoldCause::ApiUnreachable => (clocks.away, Duration::ZERO),
+            HoldCause::ApiUnreachable => (clocks.unreachable, Duration::ZERO),
             _ => (clocks.live.saturating_sub(since), clocks.unconfirmed),
         };
-        if clocks.away >= self.world.policy.outage_timeout && !self.live() {
-            return self.hold(decide::api_away_hold(self.scene()));
+        if clocks.unreachable >= self.world.policy.outage_timeout && !self.live() {
+            return self.hold(decide::api_unreachable_hold(self.scene()));
         }
         // A renewal takes its ten seconds, and a probe its own, however short the operator's limits are.
         let limit =
@@ -49,7 +49,7 @@ impl Turn<'_> {
         if self.memory.point.announced.as_ref() != Some(&what) && (kind != WaitKind::Evidence || waited >= QUIET_FOR) {
             self.memory.point.announced = Some(what.clone());
             let seconds_left = left.map(|left| left.as_secs_f64().round() as u64);
-            self.emit(Happened::Waiting { what: what.clone(), seconds_left });
+            self.emit(EventKind::Waiting { what: what.clone(), seconds_left });
         }
         self.memory.wait = Some(Wait { what, left });
     }
@@ -183,13 +183,13 @@ impl Turn<'_> {
             holding.pending_since = None;
             self.memory.wait = None;
             let hold = holding.held.shown(self.record.current.as_ref().and_then(Current::subject));
-            self.emit(Happened::Held { hold });
+            self.emit(EventKind::Held { hold });
         }
     }
 
     pub(super) fn hold_for_journal(&mut self, why: String) {
         if self.memory.held.is_none() {
-            let advice = "Nothing is done without a record of it. Make room in the state folder, then check again.";
+            let advice = "Nothing is done without a record of it. Make room in the state directory, then check again.";
             self.hold_here(
                 Held::new(HoldCause::Journal, "the journal cannot be written").details([why]).advice(advice),
             );

@@ -11,7 +11,7 @@ use super::flow::{Change, Decision, Flow, Scene};
 use super::memory::Memory;
 use super::{Current, Effect, Input, Leaving, Parked, Point, Record, Request, RunState, Status, World, census};
 use crate::model::Text;
-use crate::run::{Ending, Event, Happened};
+use crate::run::{Ending, Event, EventKind};
 
 /// A thousand nodes are not tainted all at once.
 const MOST_WRITES: usize = 8;
@@ -116,11 +116,11 @@ impl Turn<'_> {
             Change::Ask(request) => self.ask(request),
             Change::Note(text) => self.note(text),
             Change::Unchecked(what) => self.unchecked(what),
-            Change::Result(lines) => self.emit(Happened::Result { lines }),
-            Change::Card(card) => self.memory.step.card = Some((card, self.world.clock)),
-            Change::ApproveAhead(card) => {
+            Change::Result(lines) => self.emit(EventKind::Result { lines }),
+            Change::ApprovalPrompt(approval) => self.memory.step.approval = Some((approval, self.world.clock)),
+            Change::ApproveAhead(approval) => {
                 self.memory.approved_ahead -= 1;
-                self.approve(&card, true);
+                self.approve(&approval, true);
             }
             Change::DropStep => {
                 if let Some(current) = &self.record.current {
@@ -163,7 +163,7 @@ impl Turn<'_> {
         if ending == Ending::Abandoned && self.live() && self.inspect_a_parked_node() {
             return true;
         }
-        // A stop must work with the API away. What is left then stays on record, for a resume or an abandon.
+        // A stop must work with the API unreachable. What is left then stays on record, for a resume or an abandon.
         let can_wait = self.live() || !matches!(ending, Ending::Stopped(_));
         let scene = self.scene();
         let flow = if self.live() { marks::tidied(scene) } else { decide::await_api(scene) };
@@ -200,10 +200,10 @@ impl Turn<'_> {
         let cluster = census(self.world.snapshot, &self.world.diagnosis.findings);
         let is_cordoned = |name: &&Text| self.world.snapshot.node(name).is_some_and(|node| node.is_cordoned());
         let left_cordoned = self.record.parked.keys().filter(is_cordoned).cloned().collect();
-        self.emit(Happened::Ended { ending, cluster, left_cordoned });
+        self.emit(EventKind::Ended { ending, cluster, left_cordoned });
     }
 
-    fn emit(&mut self, what: Happened) {
+    fn emit(&mut self, what: EventKind) {
         let about = self.record.current.as_ref();
         let (step, node) = about.map(|current| (current.step.id.clone(), current.node_name().cloned())).unzip();
         self.effects.push(Effect::Emit(Box::new(Event { at: self.world.wall, step, node: node.flatten(), what })));
@@ -212,13 +212,13 @@ impl Turn<'_> {
     /// Says something once for the current step.
     fn note(&mut self, text: String) {
         if self.memory.step.noted.insert(text.clone()) {
-            self.emit(Happened::Note { text });
+            self.emit(EventKind::Note { text });
         }
     }
 
     fn unchecked(&mut self, what: String) {
         if self.memory.step.noted.insert(what.clone()) {
-            self.emit(Happened::Unchecked { what });
+            self.emit(EventKind::Unchecked { what });
         }
     }
 

@@ -152,7 +152,7 @@ impl Turn<'_> {
         }
         let snapshot = self.world.snapshot;
         let mut doubtful = self.scene().case().pods_to_evict(current);
-        doubtful.retain(|(pod, _)| pod.is_terminating() || snapshot.budgets_of(pod).next().is_some());
+        doubtful.retain(|(pod, _)| pod.is_terminating() || snapshot.pdbs_of(pod).next().is_some());
         let node = current.own_node(snapshot).filter(|_| !doubtful.is_empty());
         let options = current.drain_options(&self.record.request.drain);
         let mut pods = node.map(|node| plan::forecast_node(snapshot, node, &options).pods).unwrap_or_default();

@@ -7,7 +7,7 @@ use super::Turn;
 use crate::cluster::Eviction;
 use crate::drivers::{Stage, Task, TaskState};
 use crate::model::{Key, Mark, ProbeOutcome, ProbeSpec, Text};
-use crate::run::Happened;
+use crate::run::EventKind;
 use crate::run::engine::decide::tasks;
 use crate::run::engine::evidence::ViewCheck;
 use crate::run::engine::memory::{Recheck, Refusal};
@@ -38,7 +38,7 @@ impl Turn<'_> {
                 let is_news = evidence.step.evicted.insert(uid.clone(), workload).is_none();
                 self.memory.point.refusals.remove(&uid);
                 if is_news && answer == Eviction::Accepted {
-                    self.emit(Happened::Evicted { pod, losses });
+                    self.emit(EventKind::Evicted { pod, losses });
                 }
             }
             (Request::Evict { pod, uid, .. }, Reply::Eviction(answer)) => self.eviction_refused(pod, uid, answer),
@@ -105,12 +105,12 @@ impl Turn<'_> {
 
     fn eviction_refused(&mut self, pod: Key, uid: Text, answer: Eviction) {
         let snapshot = self.world.snapshot;
-        let budget = snapshot.pods.get(&pod).and_then(|pod| snapshot.budgets_of(pod).next());
-        let budget_version = budget.map(|budget| budget.metadata.resource_version.clone()).unwrap_or_default();
+        let pdb = snapshot.pods.get(&pod).and_then(|pod| snapshot.pdbs_of(pod).next());
+        let pdb_version = pdb.map(|pdb| pdb.metadata.resource_version.clone()).unwrap_or_default();
         let last = self.memory.clocks.live;
         let earlier = self.memory.point.refusals.get(&uid).filter(|earlier| earlier.answer == answer);
         let first = earlier.map_or(last, |earlier| earlier.first);
-        self.memory.point.refusals.insert(uid, Refusal { answer, first, last, budget_version });
+        self.memory.point.refusals.insert(uid, Refusal { answer, first, last, pdb_version });
     }
 
     fn task_answered(&mut self, task: &Task, reply: Reply, polled: bool) {
@@ -140,7 +140,7 @@ impl Turn<'_> {
                     keep(&mut self.memory.point.task.lines, line.clone());
                     if !explaining {
                         keep(&mut self.memory.step.output, line.clone());
-                        self.emit(Happened::Output { line });
+                        self.emit(EventKind::Output { line });
                     }
                 }
             }

@@ -8,7 +8,7 @@ use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
 use crate::run::engine::judge::{Safe, healing, shape};
 use crate::run::engine::{Aftermath, Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus, work};
-use crate::run::{Card, Ending, Happened};
+use crate::run::{ApprovalPrompt, Ending, EventKind};
 
 impl Turn<'_> {
     /// Starts the next step or begins to close, and says whether it did.
@@ -30,7 +30,7 @@ impl Turn<'_> {
             Next::Step(index) => {
                 self.record.attempts += 1;
                 let current = revisit::take_up(self.scene(), steps.remove(index), self.record.attempts);
-                let first = current.route().first().copied().unwrap_or(Point::Card);
+                let first = current.route().first().copied().unwrap_or(Point::ApprovalPrompt);
                 self.begin(current);
                 self.enter(first);
                 true
@@ -94,7 +94,7 @@ impl Turn<'_> {
         self.record.held = None;
         self.memory.start_point();
         if let Some(phase) = new_phase {
-            self.emit(Happened::Entered { phase });
+            self.emit(EventKind::Entered { phase });
         }
         if point == Point::Task(Stage::Act) {
             self.memory.step.output.clear();
@@ -128,30 +128,31 @@ impl Turn<'_> {
         }
     }
 
-    pub(super) fn approve(&mut self, card: &Card, ahead: bool) {
+    pub(super) fn approve(&mut self, approval: &ApprovalPrompt, ahead: bool) {
         let Some(current) = &self.record.current else { return };
         let snapshot = self.world.snapshot;
         let skip_drain = current.drain_options(&self.record.request.drain).mode == DrainMode::None;
         let leaves_load_balancers = !self.world.policy.load_balancer_wait.is_zero();
         let node = current.own_node(snapshot);
-        self.record.consents.extend(card.consents.iter().cloned());
-        self.record.accepted_downtime.extend(approval::downtime(card).cloned());
+        self.record.consents.extend(approval.consents.iter().cloned());
+        self.record.accepted_downtime.extend(approval::downtime(approval).cloned());
         // A step that has run keeps the node as it was before that, which is what its proof is measured against.
         if let Some(Current { before, .. }) = self.record.current.as_mut().filter(|current| !current.acted) {
             before.skip_drain = skip_drain;
             before.leaves_load_balancers = leaves_load_balancers;
             before.approved = snapshot.now;
             let stranded =
-                card.forecast.iter().flat_map(|node| &node.pods).filter(|it| it.outcome == Outcome::Stranded);
+                approval.forecast.iter().flat_map(|node| &node.pods).filter(|it| it.outcome == Outcome::Stranded);
             let members = stranded.map(|it| &it.workload).filter(|workload| work::has_state(snapshot, workload));
-            before.pinned = card.forecast.iter().flat_map(NodePlan::down_until_back).chain(members).cloned().collect();
+            before.pinned =
+                approval.forecast.iter().flat_map(NodePlan::down_until_back).chain(members).cloned().collect();
             if let Some(node) = node {
                 before.uid = node.metadata.uid.clone();
                 before.boot_id = node.status.node_info.boot_id.clone();
             }
         }
-        let (by, title) = (self.world.operator.clone(), card.step.title.clone());
-        self.emit(Happened::Approved { by, title, ahead, agreed: card.consents.clone() });
+        let (by, title) = (self.world.operator.clone(), approval.step.title.clone());
+        self.emit(EventKind::Approved { by, title, ahead, agreed: approval.consents.clone() });
     }
 
     /// The judge has found the node sound, so nothing keeps it cordoned any longer.
@@ -202,7 +203,7 @@ impl Turn<'_> {
         hop.unverified.retain(|other| other.step.id != current.step.id);
         let successor = current.successor.as_ref().and_then(|name| self.world.snapshot.node(name));
         hop.successors.extend(successor.map(|node| node.metadata.uid.clone()));
-        self.emit(Happened::StepDone { seconds });
+        self.emit(EventKind::StepDone { seconds });
         self.note_the_pass(&current);
         if current.step.node.is_some() {
             self.note_that_the_last_has_lasted();

@@ -111,7 +111,7 @@ fn unagreed_losses(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
         .filter(|consent| !is_agreed(scene, consent))
         .collect();
     let first = consents.first()?;
-    let held = Held::new(HoldCause::Drain, format!("not on the card: {first}"))
+    let held = Held::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
         .details(consents.iter().skip(1).map(Consent::to_string))
         .advice(format!("Waive this to agree to the loss, or resume with {}.", first.loss.flag()));
     Some(held.waivable(consents.into_iter().map(Excuse::Loss)))
@@ -121,10 +121,10 @@ fn hopeless(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
     pods.iter().find_map(|(pod, _)| {
         let refusal = scene.memory.point.refusals.get(&pod.metadata.uid)?;
         let Eviction::Never(why) = &refusal.answer else { return None };
-        let budgets = scene.world.snapshot.budgets_of(pod).map(|budget| format!("budget {}", budget.metadata.key()));
+        let pdbs = scene.world.snapshot.pdbs_of(pod).map(|pdb| format!("PDB {}", pdb.metadata.key()));
         (refusal.last.saturating_sub(refusal.first) >= HOPELESS_AFTER).then(|| {
             Held::new(HoldCause::Drain, format!("{} cannot be evicted: {why}", pod.metadata.key()))
-                .details(budgets)
+                .details(pdbs)
                 .advice("The step has not run. Fix the cause, then check again.")
         })
     })

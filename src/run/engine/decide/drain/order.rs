@@ -7,7 +7,7 @@ use crate::run::engine::judge::Tier;
 use crate::run::engine::{Carried, Request, work};
 
 impl Round<'_> {
-    /// Nothing can depend on a pod that does not serve. A second drain is a cure, and tests nothing.
+    /// Nothing can depend on a pod that does not serve. A second drain is a fix, and tests nothing.
     pub fn tier(&self, pod: &Pod) -> Tier {
         if !pod.is_serving() || self.current.acted {
             return Tier::Replicated;
@@ -39,7 +39,7 @@ impl Round<'_> {
 
     /// Replicas with no PDB leave in turn, so that one stays ready. A PDB sets the pace itself, but however lax it is,
     /// the last ready replica waits, and so does any while the first replacement is on trial.
-    pub fn awaits_turn(&self, pod: &Pod, workload: &ObjectRef, has_budget: bool) -> bool {
+    pub fn awaits_turn(&self, pod: &Pod, workload: &ObjectRef, has_pdb: bool) -> bool {
         let (case, before) = (self.case, &self.current.before);
         let Some(carried) = before.carried(workload).filter(|_| !before.excused.contains(workload)) else {
             return false;
@@ -59,6 +59,6 @@ impl Round<'_> {
         let is_starting = |other: &&Pod| !work::is_unschedulable(other) && !is_ailing(other);
         let is_downtime_agreed = self.scene.record.accepted_downtime.contains(workload);
         let last_ready = others_ready == 0 && (siblings.iter().any(is_starting) || (wanted > 1 && !is_downtime_agreed));
-        (unreplaced && !has_budget) || last_ready || (!self.current.acted && case.on_trial(carried).is_some())
+        (unreplaced && !has_pdb) || last_ready || (!self.current.acted && case.on_trial(carried).is_some())
     }
 }

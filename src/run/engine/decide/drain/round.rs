@@ -7,7 +7,7 @@ use super::evict;
 use crate::cluster::Eviction;
 use crate::model::text::{count, some_of};
 use crate::model::time::{brief, elapsed};
-use crate::model::{Budget, ObjectRef, Pod};
+use crate::model::{ObjectRef, Pod, PodDisruptionBudget};
 use crate::plan::Loss;
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
@@ -61,7 +61,7 @@ impl Round<'_> {
     pub fn run(mut self, mut pods: Vec<(&Pod, Vec<Loss>)>) -> Decision {
         // Until the pods that a PDB's operator has to release are out, the drain may never finish.
         let blocked = self.case.evidence.step.blocked.iter().flat_map(|blocked| &blocked.pods);
-        let is_managed = |pod: &Pod| self.case.snapshot.budgets_of(pod).any(|budget| self.case.is_managed(budget));
+        let is_managed = |pod: &Pod| self.case.snapshot.pdbs_of(pod).any(|pdb| self.case.is_managed(pdb));
         let is_blocked = |(pod, _): &(&Pod, _)| {
             is_managed(pod)
                 && blocked.clone().any(|it| it.namespace == pod.metadata.namespace && it.name == pod.metadata.name)
@@ -84,14 +84,14 @@ impl Round<'_> {
             _ => None,
         });
         let refusals = pods.iter().filter_map(|(pod, _)| match &self.refusal(pod)?.answer {
-            Eviction::Budget(why) | Eviction::Never(why) => Some(format!("{}: {why}", pod.metadata.key())),
+            Eviction::RefusedByPdb(why) | Eviction::Never(why) => Some(format!("{}: {why}", pod.metadata.key())),
             _ => None,
         });
         let (countdown, advice) = match first {
             Delay::Stopping(std::cmp::Reverse(left @ Some(_)), _) => {
                 (*left, "The step has not run. Check again to go on waiting, or give a longer --drain-timeout.")
             }
-            _ => (None, "The step has not run. Give the budget or the pod what it needs, then check again."),
+            _ => (None, "The step has not run. Give the PDB or the pod what it needs, then check again."),
         };
         let held = Held::new(HoldCause::Drain, what)
             .details(refusals.chain(delays.iter().skip(1).map(|delay| format!("also waiting for {}", delay.words()))))
@@ -143,18 +143,18 @@ impl Round<'_> {
         if self.is_leaving(pod) {
             return self.stopping(pod);
         }
-        let budget = snapshot.budgets_of(pod).next();
+        let pdb = snapshot.pdbs_of(pod).next();
         let workload = snapshot.workload_of(pod);
         let is_replica = pod.is_serving() && !work::is_batch(pod);
-        let group = match budget {
-            Some(budget) => Some(ObjectRef::new("PodDisruptionBudget", &budget.metadata)),
+        let group = match pdb {
+            Some(pdb) => Some(ObjectRef::new("PodDisruptionBudget", &pdb.metadata)),
             None => Some(workload.clone()).filter(|_| is_replica),
         };
-        let by_budget = |budget: &Budget| Delay::Refused(format!("budget {} to let {key} go", budget.metadata.key()));
-        if is_replica && !self.is_under_way(pod) && self.awaits_turn(pod, &workload, budget.is_some()) {
+        let by_pdb = |pdb: &PodDisruptionBudget| Delay::Refused(format!("PDB {} to let {key} go", pdb.metadata.key()));
+        if is_replica && !self.is_under_way(pod) && self.awaits_turn(pod, &workload, pdb.is_some()) {
             let what = format!("another replica of {workload} to be ready before {} goes", key.name);
-            let spent = budget.filter(|budget| budget.status.disruptions_allowed <= 0);
-            return spent.map_or(Delay::Turn { workload, what }, by_budget);
+            let spent = pdb.filter(|pdb| pdb.status.disruptions_allowed <= 0);
+            return spent.map_or(Delay::Turn { workload, what }, by_pdb);
         }
         if let Some(other) = self.test_to_await(pod) {
             let what = format!("{other} to serve on an upgraded node before {key} goes down");
@@ -164,27 +164,27 @@ impl Round<'_> {
             return Delay::Last(format!("the other pods to leave before {key} goes down"));
         }
         let refusal = self.refusal(pod);
-        let delay = match (refusal.map(|refusal| &refusal.answer), budget) {
-            (Some(Eviction::Budget(_)), Some(budget)) => by_budget(budget),
-            (Some(Eviction::Budget(why) | Eviction::Never(why)), _) => {
+        let delay = match (refusal.map(|refusal| &refusal.answer), pdb) {
+            (Some(Eviction::RefusedByPdb(_)), Some(pdb)) => by_pdb(pdb),
+            (Some(Eviction::RefusedByPdb(why) | Eviction::Never(why)), _) => {
                 Delay::Refused(format!("{key} to be let go: {why}"))
             }
             (Some(Eviction::Failed(why)), _) => Delay::Refused(format!("the eviction of {key} to get through: {why}")),
             _ => Delay::Evicting(format!("{key} to be evicted")),
         };
-        let due = refusal.is_none_or(|refusal| self.is_worth_asking_again(refusal, pod, budget));
+        let due = refusal.is_none_or(|refusal| self.is_worth_asking_again(refusal, pod, pdb));
         // A pod with no PDB keeps its workload's turn while it waits: its last eviction may have gone through.
-        let takes_the_turn = due || budget.is_none() || self.is_under_way(pod);
+        let takes_the_turn = due || pdb.is_none() || self.is_under_way(pod);
         if takes_the_turn && group.is_none_or(|group| self.busy.insert(group)) && due {
             self.changes.push(Change::Ask(evict(self.case, pod, losses, self.safe)));
         }
         delay
     }
 
-    fn is_worth_asking_again(&self, refusal: &Refusal, pod: &Pod, budget: Option<&Budget>) -> bool {
-        let relented = budget.is_some_and(|budget| {
-            budget.metadata.resource_version != refusal.budget_version
-                && (budget.status.disruptions_allowed > 0 || !pod.is_ready())
+    fn is_worth_asking_again(&self, refusal: &Refusal, pod: &Pod, pdb: Option<&PodDisruptionBudget>) -> bool {
+        let relented = pdb.is_some_and(|pdb| {
+            pdb.metadata.resource_version != refusal.pdb_version
+                && (pdb.status.disruptions_allowed > 0 || !pod.is_ready())
         });
         let is_overdue = self.scene.memory.clocks.live >= refusal.last + ASK_AGAIN;
         relented || matches!(refusal.answer, Eviction::Failed(_)) || is_overdue

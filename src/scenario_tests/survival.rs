@@ -15,7 +15,7 @@ fn journal(operator: &Operator) -> PathBuf {
 async fn a_killed_run_attaches_to_its_step_even_with_a_torn_journal() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    cluster.script(&operator.card().await.step.node.unwrap().name, Script::Slow(seconds(20)));
+    cluster.script(&operator.approval().await.step.node.unwrap().name, Script::Slow(seconds(20)));
     operator.approve().await;
     operator.waits_for("the step").await;
     pass(2).await;
@@ -30,7 +30,7 @@ async fn a_killed_run_attaches_to_its_step_even_with_a_torn_journal() {
     assert!(operator.waits_for("soak").await.left.unwrap() <= seconds(3), "with the first command's settings");
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 2));
     let (_, events) = history(operator.home.path(), None, None).unwrap();
-    assert_eq!(events.iter().filter(|event| matches!(event.what, Happened::StepDone { .. })).count(), 2);
+    assert_eq!(events.iter().filter(|event| matches!(event.what, EventKind::StepDone { .. })).count(), 2);
     assert_eq!(operator.restart().await.view().unfinished, None);
 }
 
@@ -53,7 +53,7 @@ async fn a_resumed_run_sees_that_the_node_was_uncordoned_and_upgraded() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn time_with_the_api_away_counts_against_no_deadline() {
+async fn time_with_the_api_unreachable_counts_against_no_deadline() {
     for outage in [ApiState::Refusing, ApiState::Hanging] {
         let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1", "worker-2", "worker-2"]));
         cluster.set_pod_start(seconds(8));
@@ -75,7 +75,7 @@ async fn an_outage_holds_the_run_at_its_own_limit() {
     let mut settings = brisk();
     settings.policy.outage_timeout = seconds(90);
     let mut operator = Operator::armed(&cluster, settings).await;
-    says(&operator.hold().await, &["API server has been away for 1m3"]);
+    says(&operator.hold().await, &["API server has been unreachable for 1m3"]);
     operator.answer(Answer::Retry { typed: "cp-1".into() }).await;
     assert_eq!(operator.ending().await, Ending::Finished);
 }
@@ -104,7 +104,7 @@ async fn a_second_operator_watches_and_takes_over_only_once_the_lease_has_expire
     says(&second.refused(Command::Arm { typed: "rehearsal".into() }).await, &["@"]);
     let node = first.approve().await;
     let watched =
-        second.until("the node in hand", |view| view.unfinished.clone().filter(|run| run.doing == "upgrade")).await;
+        second.until("the current node", |view| view.unfinished.clone().filter(|run| run.doing == "upgrade")).await;
     assert_eq!((watched.ownership, watched.node.as_deref()), (Ownership::Held, Some(node.as_str())));
 
     first.quit().await;
@@ -120,7 +120,7 @@ async fn a_second_operator_watches_and_takes_over_only_once_the_lease_has_expire
 async fn a_holder_that_was_taken_over_unawares_starts_no_write() {
     let cluster = start(workers_to_do(2));
     let mut first = Operator::armed(&cluster, brisk()).await;
-    first.card().await;
+    first.approval().await;
     // Its renewals fail until the Lease has lapsed and the other has it.
     cluster.refuse("PUT /apis/coordination", 500, 33);
     let mut second = Operator::new(&cluster, brisk()).await;
@@ -146,7 +146,7 @@ async fn abandoning_waits_for_a_running_step_and_undoes_only_ours() {
     let cluster = start(workers_to_do(3));
     cluster.edit_node("cp-1", |node| node.spec.unschedulable = true);
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let node = operator.card().await.step.node.unwrap().name;
+    let node = operator.approval().await.step.node.unwrap().name;
     cluster.script(&node, Script::Slow(seconds(30)));
     operator.approve().await;
     operator.waits_for("the step").await;
@@ -164,12 +164,12 @@ async fn abandoning_waits_for_a_running_step_and_undoes_only_ours() {
 #[test]
 fn a_journal_of_format_1_opens() {
     let home = tempfile::tempdir().unwrap();
-    let folder = home.path().join("runs/20261225-105923-b0f5");
-    std::fs::create_dir_all(&folder).unwrap();
-    std::fs::write(folder.join("journal.jsonl"), include_str!("../../tests/stored/journal-1.jsonl")).unwrap();
-    std::fs::write(folder.join("settings.json"), include_str!("../../tests/stored/settings-1.json")).unwrap();
+    let directory = home.path().join("runs/20261225-105923-b0f5");
+    std::fs::create_dir_all(&directory).unwrap();
+    std::fs::write(directory.join("journal.jsonl"), include_str!("../../tests/stored/journal-1.jsonl")).unwrap();
+    std::fs::write(directory.join("settings.json"), include_str!("../../tests/stored/settings-1.json")).unwrap();
     let (_, events) = history(home.path(), None, None).unwrap();
-    assert!(matches!(events.last().unwrap().what, Happened::Held { .. }));
+    assert!(matches!(events.last().unwrap().what, EventKind::Held { .. }));
     let identity = crate::cluster::Identity { server: "rehearsal".into(), ..Default::default() };
     assert_eq!(stored_settings(home.path(), &identity).unwrap().unwrap().policy.soak, seconds(3));
 }
@@ -181,7 +181,7 @@ async fn a_new_run_inherits_no_consent_from_the_one_that_was_abandoned() {
     let mut settings = brisk();
     settings.policy.delete_emptydir_data = true;
     let mut operator = Operator::armed(&cluster, settings).await;
-    assert!(operator.card().await.consents.is_empty());
+    assert!(operator.approval().await.consents.is_empty());
     operator.quit().await;
 
     let mut operator = Operator::at(operator.home.clone(), &cluster, brisk(), false).await;
@@ -191,10 +191,10 @@ async fn a_new_run_inherits_no_consent_from_the_one_that_was_abandoned() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_stopped_at_a_card_still_counts_that_node() {
+async fn a_run_stopped_at_an_approval_still_counts_that_node() {
     let cluster = start(workers_to_do(3));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     operator.answer(Answer::Stop).await;
     assert!(matches!(operator.ending().await, Ending::Stopped(_)));
     assert_eq!(operator.view().run.as_ref().map(|run| run.nodes_total), Some(3));
@@ -207,11 +207,11 @@ async fn whoever_takes_over_gets_the_drain_that_they_ask_for_and_else_the_runs_o
         let (cluster, mut undrained) = (start(workers_to_do(1)), brisk());
         undrained.policy.drain.mode = DrainMode::None;
         let mut first = Operator::armed(&cluster, undrained).await;
-        first.card().await;
+        first.approval().await;
         first.quit().await;
         let mut second = Operator::new(&cluster, Settings { drain_flag, ..brisk() }).await;
         pass(35).await;
         second.resume().await;
-        assert_eq!(second.card().await.phases.contains(&Phase::Drain), drain_flag.is_some());
+        assert_eq!(second.approval().await.phases.contains(&Phase::Drain), drain_flag.is_some());
     }
 }

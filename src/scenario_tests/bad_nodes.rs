@@ -37,7 +37,7 @@ async fn a_kubelet_that_dies_in_the_last_second_of_its_soak_is_not_done() {
 async fn a_node_that_dies_once_it_is_done_takes_the_hold_and_the_next_one_is_left_alone() {
     let (cluster, mut operator) = armed(with_web(3)).await;
     let first = operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     cluster.kill_kubelet(&first);
     pass(25).await;
     says(&operator.hold().await, &[&format!("the kubelet on {first} is silent")]);
@@ -101,7 +101,7 @@ async fn traffic_counts_only_where_it_passed_before_the_step() {
 async fn dns_that_breaks_everywhere_between_two_nodes_is_no_first_result() {
     let (cluster, mut operator) = armed(workers_to_do(3)).await;
     operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     ["cp-1", "worker-1", "worker-2", "worker-3"]
         .iter()
         .for_each(|node| cluster.break_traffic(node, &[TrafficCheck::Dns]));
@@ -148,7 +148,7 @@ async fn a_fault_that_has_healed_is_not_excused_when_it_comes_back() {
     settings.policy.waivers = vec!["system-pod-failing".parse().unwrap()];
     let mut operator = Operator::armed(&cluster, settings).await;
     operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     cluster.heal(&cluster.crashloop("cp-1"));
     pass(65).await;
     cluster.crashloop("cp-1");
@@ -198,7 +198,7 @@ async fn one_upgraded_node_may_be_deleted_and_two_in_a_row_may_not() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_steering_taint_is_said_once_and_holds_nothing() {
     let (cluster, mut operator) = armed(workers_to_do(2)).await;
-    operator.card().await;
+    operator.approval().await;
     cluster.refuse("PATCH /api/v1/nodes/worker-2", 403, 1);
     assert_eq!(operator.ending().await, Ending::Finished);
     assert_eq!(operator.log().matches("goes on without steering").count(), 1);
@@ -231,7 +231,7 @@ async fn a_node_that_comes_back_unable_to_take_its_pods_is_not_done() {
         let mut operator = Operator::armed(&cluster, brisk()).await;
         let node = operator.approve().await;
         if is_late {
-            operator.card().await;
+            operator.approval().await;
         } else {
             operator.waits_for("the step").await;
         }
@@ -243,11 +243,11 @@ async fn a_node_that_comes_back_unable_to_take_its_pods_is_not_done() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replacement_that_never_starts_is_the_cause_and_not_the_budget_that_it_starves() {
+async fn a_replacement_that_never_starts_is_the_cause_and_not_the_pdb_that_it_starves() {
     let sample = workers_to_do(2).app("shop", "web", &["worker-1", "worker-2", "worker-2", "worker-2"]);
-    let (cluster, mut operator) = armed(sample.budget("shop", "web", 1)).await;
+    let (cluster, mut operator) = armed(sample.pdb("shop", "web", 1)).await;
     let first = operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     cluster.set_pod_start(seconds(100_000));
     says(operator.hold().await.lines().next().unwrap(), &["shop/web", &format!("upgraded node {first}")]);
     assert!(cluster.acts().len() == 1 && !operator.question().choices.contains(&Choice::SkipDrain));
@@ -257,7 +257,7 @@ async fn a_replacement_that_never_starts_is_the_cause_and_not_the_budget_that_it
 async fn a_job_that_works_on_an_old_node_and_keeps_failing_on_the_upgraded_one_holds_the_run() {
     let (cluster, mut operator) = armed(workers_to_do(2)).await;
     let first = operator.approve().await;
-    let second = operator.card().await.step.node.unwrap().name;
+    let second = operator.approval().await.step.node.unwrap().name;
     let pod = |name: &str, node: &str, status| {
         let owner = json!([{"kind": "Job", "name": "etl", "controller": true}]);
         let metadata = json!({"namespace": "shop", "name": name, "ownerReferences": owner, "creationTimestamp": cluster.state().now});
@@ -287,7 +287,7 @@ async fn a_node_that_the_next_ones_probe_cannot_reach_is_probed_again() {
 async fn a_node_that_goes_back_to_its_old_version_holds_the_run_at_once() {
     let (cluster, mut operator) = armed(workers_to_do(2)).await;
     let first = operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     cluster.edit_node(&first, |node| node.status.node_info.kubelet_version = OLD.into());
     pass(1).await;
     says(&operator.hold().await, &[&format!("{first} has gone back to {OLD}")]);
@@ -317,7 +317,7 @@ async fn a_single_replica_stays_until_the_others_have_passed_their_test() {
     let (cluster, mut operator) = armed(sample).await;
     let fewest = extreme(&cluster, usize::min, |state| serving(state, "db"));
     operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     cluster.set_pod_start(seconds(40));
     assert_eq!(operator.approve().await, "worker-2");
     pass(35).await;
@@ -331,7 +331,7 @@ async fn a_single_replica_stays_until_the_others_have_passed_their_test() {
 async fn the_last_nodes_traffic_is_probed_again_once_its_result_is_old() {
     let (cluster, mut operator) = armed(with_web(3)).await;
     let first = operator.approve().await;
-    operator.card().await;
+    operator.approval().await;
     let evicted = evictions(&cluster).len();
     cluster.break_traffic(&first, &[TrafficCheck::Dns]);
     pass(60).await;
@@ -362,7 +362,7 @@ fn run_backup(cluster: &Rehearsal, node: &str, succeeds: bool) {
 async fn after_backups(runs: &[(bool, bool)]) -> (Rehearsal, Operator) {
     let (cluster, mut operator) = armed(workers_to_do(2)).await;
     let upgraded = operator.approve().await;
-    let old = operator.card().await.step.node.unwrap().name;
+    let old = operator.approval().await.step.node.unwrap().name;
     for (is_on_upgraded, succeeds) in runs {
         run_backup(&cluster, if *is_on_upgraded { &upgraded } else { &old }, *succeeds);
         pass(5).await;
@@ -404,11 +404,11 @@ async fn a_waiver_is_not_told_as_a_pass() {
     let first = operator.approve().await;
     operator.hold().await;
     operator.answer(Answer::CheckAgain).await;
-    says(&operator.card().await.warnings.join("\n"), &[&first, "shop/web has not served on it since"]);
+    says(&operator.approval().await.warnings.join("\n"), &[&first, "shop/web has not served on it since"]);
     assert!(!operator.question().choices.contains(&Choice::ApproveNext));
     operator.hold().await;
     operator.answer(Answer::Waive { reason: "it is being replaced".into() }).await;
-    says(&operator.card().await.warnings.join("\n"), &[&first, "that was waived"]);
+    says(&operator.approval().await.warnings.join("\n"), &[&first, "that was waived"]);
     assert!(!operator.question().choices.contains(&Choice::ApproveNext));
 }
 
@@ -419,7 +419,7 @@ async fn a_node_whose_drain_would_not_test_a_suspect_workload_is_not_cordoned() 
     cluster.fail_on_version("web", NEW);
     operator.hold().await;
     operator.answer(Answer::CheckAgain).await;
-    let next = operator.card().await.step.node.unwrap().name;
+    let next = operator.approval().await.step.node.unwrap().name;
     let host = cluster.state().pods.get(&pod_of(&cluster.state(), "web")).unwrap().spec.node_name.clone();
     if next == host {
         operator.answer(Answer::Defer).await;

@@ -6,7 +6,7 @@ use super::cluster::Cluster;
 use crate::checks::{Checker, Diagnosis, Settings};
 use crate::cluster::Link;
 use crate::model::{Snapshot, Version};
-use crate::stories::operator::{NEW, seconds};
+use crate::scenario_tests::operator::{NEW, seconds};
 
 /// As in a session: some rules depend on age.
 const DIAGNOSE_EVERY: u64 = 5;

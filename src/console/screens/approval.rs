@@ -1,4 +1,4 @@
-//! A step's card: what will move, what will be lost and what will run.
+//! A step's approval prompt: what will move, what will be lost and what will run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::drivers::{Proof, Step};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef};
 use crate::plan::{NodePlan, Outcome, PodForecast};
-use crate::run::{Card, Consent};
+use crate::run::{ApprovalPrompt, Consent};
 
 const COMMAND_LINES: usize = 4;
 
@@ -72,7 +72,7 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     let is_told =
         |pod: &PodForecast| pod.outcome != Outcome::Blocked && node.downtime.iter().any(|d| d.workload == pod.workload);
     let is_notable =
-        |pod: &&PodForecast| pod.outcome > Outcome::Moves || (pod.outcome == Outcome::Moves && pod.budget.is_some());
+        |pod: &&PodForecast| pod.outcome > Outcome::Moves || (pod.outcome == Outcome::Moves && pod.pdb.is_some());
     for pod in node.pods.iter().filter(is_notable).filter(|pod| !is_told(pod)) {
         noted.entry((std::cmp::Reverse(pod.outcome), &pod.workload)).or_insert((pod, 0)).1 += 1;
     }
@@ -86,9 +86,9 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     for (pod, pods) in noted.into_values() {
         let (sign, word) = words::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
-        match &pod.budget {
-            Some(budget) if pod.outcome == Outcome::Moves => {
-                page.item(WARNING, format!("{}{pods} moves as its budget {budget} allows", pod.workload));
+        match &pod.pdb {
+            Some(pdb) if pod.outcome == Outcome::Moves => {
+                page.item(WARNING, format!("{}{pods} moves as its PDB {pdb} allows", pod.workload));
             }
             _ => page.item(sign, format!("{}{pods} {word}: {}", pod.workload, pod.reason)),
         }
@@ -112,8 +112,8 @@ pub fn pods(node: &NodePlan, page: &mut Page<Link>) {
 }
 
 /// It returns how many lines, from the top, hold what approving agrees to.
-pub fn summary(card: &Card, page: &mut Page) -> usize {
-    let step = &card.step;
+pub fn summary(approval: &ApprovalPrompt, page: &mut Page) -> usize {
+    let step = &approval.step;
     let change = match (&step.node, &step.to) {
         (Some(node), Some(to)) if step.touches.kubelet => format!(": {} → {to}", node.from),
         (_, Some(to)) if step.proof != Proof::Itself => format!(" to {to}"),
@@ -122,38 +122,38 @@ pub fn summary(card: &Card, page: &mut Page) -> usize {
     let mut letters = step.title.chars();
     let title = String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
     page.text(Tone::Heading, format!("{title}{change}"));
-    for consent in &card.consents {
+    for consent in &approval.consents {
         page.hanging(words::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
     }
-    let agreed = if card.consents.is_empty() { 0 } else { page.len() };
-    if let Some(node) = &card.forecast {
+    let agreed = if approval.consents.is_empty() { 0 } else { page.len() };
+    if let Some(node) = &approval.forecast {
         forecast(node, page);
         // A pod that does not come back has its line in the forecast.
         let losses = Consent::all([node]).into_iter().filter(|consent| !consent.loss.ends_the_pod());
-        for consent in losses.filter(|consent| !card.consents.contains(consent)) {
+        for consent in losses.filter(|consent| !approval.consents.contains(consent)) {
             page.item(WARNING, format!("{consent}, as agreed"));
         }
     }
-    card.warnings.iter().for_each(|warning| page.item(WARNING, warning));
+    approval.warnings.iter().for_each(|warning| page.item(WARNING, warning));
 
     page.gap();
     let mut commands: Page = Page::new(page.width);
-    commands.labelled("Will run", Tone::Plain, card.commands.join("\n"));
+    commands.labelled("Will run", Tone::Plain, approval.commands.join("\n"));
     let hidden = commands.len().saturating_sub(COMMAND_LINES);
     if hidden > 1 {
         commands.lines.truncate(COMMAND_LINES);
         commands.labelled("", Tone::Muted, format!("… and {hidden} more lines"));
     }
     page.lines.append(&mut commands.lines);
-    page.labelled("Dry run", Tone::Plain, Vec::from_iter(card.preview.iter().map(|line| line.as_str())).join("\n"));
-    page.labelled("Phases", Tone::Muted, Vec::from_iter(card.phases.iter().map(ToString::to_string)).join(" › "));
+    page.labelled("Dry run", Tone::Plain, Vec::from_iter(approval.preview.iter().map(|line| line.as_str())).join("\n"));
+    page.labelled("Phases", Tone::Muted, Vec::from_iter(approval.phases.iter().map(ToString::to_string)).join(" › "));
     agreed
 }
 
-pub fn in_full(card: &Card, page: &mut Page<Link>) {
+pub fn in_full(approval: &ApprovalPrompt, page: &mut Page<Link>) {
     page.heading("Will run");
-    card.commands.iter().for_each(|command| page.text(Tone::Plain, command));
-    if let Some(node) = &card.forecast {
+    approval.commands.iter().for_each(|command| page.text(Tone::Plain, command));
+    if let Some(node) = &approval.forecast {
         pods(node, page);
     }
 }

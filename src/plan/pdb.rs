@@ -1,48 +1,48 @@
-//! Disruption budgets, as the eviction API and the disruption controller apply them.
+//! PodDisruptionBudgets, as the eviction API and the disruption controller apply them.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::{Budget, BudgetStatus, Pod, Snapshot, Text};
+use crate::model::{PdbStatus, Pod, PodDisruptionBudget, Snapshot, Text};
 
 /// The API server's answer to an eviction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Eviction {
     Allowed,
-    /// A 429, for as long as this budget has nothing to give.
+    /// A 429, for as long as this PDB has nothing to give.
     Refused {
-        budget: Text,
+        pdb: Text,
     },
-    /// A 500, for as long as these budgets overlap.
+    /// A 500, for as long as these PDBs overlap.
     Ambiguous {
-        budgets: Vec<Text>,
+        pdbs: Vec<Text>,
     },
 }
 
 /// How the API server would answer now.
 pub fn eviction(snapshot: &Snapshot, pod: &Pod) -> Eviction {
-    if bypasses_budgets(pod) {
+    if bypasses_pdbs(pod) {
         return Eviction::Allowed;
     }
-    match snapshot.budgets_of(pod).collect::<Vec<_>>()[..] {
+    match snapshot.pdbs_of(pod).collect::<Vec<_>>()[..] {
         [] => Eviction::Allowed,
-        [budget] => {
-            let covered = || snapshot.pods.in_namespace(&pod.metadata.namespace).filter(|pod| budget.covers(pod));
-            match Allowance::of(snapshot, budget, covered).lets_go(pod.is_ready()) {
+        [pdb] => {
+            let covered = || snapshot.pods.in_namespace(&pod.metadata.namespace).filter(|pod| pdb.covers(pod));
+            match Allowance::of(snapshot, pdb, covered).lets_go(pod.is_ready()) {
                 true => Eviction::Allowed,
-                false => Eviction::Refused { budget: budget.metadata.name.clone() },
+                false => Eviction::Refused { pdb: pdb.metadata.name.clone() },
             }
         }
-        ref budgets => Eviction::Ambiguous { budgets: budgets.iter().map(|b| b.metadata.name.clone()).collect() },
+        ref pdbs => Eviction::Ambiguous { pdbs: pdbs.iter().map(|b| b.metadata.name.clone()).collect() },
     }
 }
 
-pub(super) fn bypasses_budgets(pod: &Pod) -> bool {
+pub(super) fn bypasses_pdbs(pod: &Pod) -> bool {
     pod.status.phase == "Pending" || pod.is_finished() || pod.is_terminating()
 }
 
-/// A budget's counts, which the forecast moves as pods go and come back.
+/// A PDB's counts, which the forecast moves as pods go and come back.
 #[derive(Clone, Debug)]
 pub(super) struct Allowance {
     pub healthy: i32,
@@ -53,16 +53,16 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
-    /// From the budget's status, which is what the server goes by, unless the controller has yet to write one.
+    /// From the PDB's status, which is what the server goes by, unless the controller has yet to write one.
     pub fn of<'a, Pods: Iterator<Item = &'a Pod>>(
         snapshot: &Snapshot,
-        budget: &Budget,
+        pdb: &PodDisruptionBudget,
         covered: impl FnOnce() -> Pods,
     ) -> Self {
-        let behind = (1..budget.metadata.generation).contains(&budget.status.observed_generation);
-        let status = match behind || budget.status == BudgetStatus::default() {
-            true => count(snapshot, budget, covered()),
-            false => budget.status.clone(),
+        let behind = (1..pdb.metadata.generation).contains(&pdb.status.observed_generation);
+        let status = match behind || pdb.status == PdbStatus::default() {
+            true => count(snapshot, pdb, covered()),
+            false => pdb.status.clone(),
         };
         let failed = status.conditions.of_type("DisruptionAllowed").is_some_and(|state| state.reason == "SyncFailed");
         let spare = status.current_healthy.saturating_sub(status.desired_healthy);
@@ -73,7 +73,7 @@ impl Allowance {
             }),
             desired: status.desired_healthy,
             stuck: status.disruptions_allowed <= 0 && (failed || spare > 0 || status.expected_pods <= 0),
-            always_lets_unready_go: budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+            always_lets_unready_go: pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         }
     }
 
@@ -89,11 +89,11 @@ impl Allowance {
 }
 
 /// The status that the disruption controller would write.
-pub fn budget_status(snapshot: &Snapshot, budget: &Budget) -> BudgetStatus {
-    count(snapshot, budget, snapshot.pods.in_namespace(&budget.metadata.namespace).filter(|pod| budget.covers(pod)))
+pub fn pdb_status(snapshot: &Snapshot, pdb: &PodDisruptionBudget) -> PdbStatus {
+    count(snapshot, pdb, snapshot.pods.in_namespace(&pdb.metadata.namespace).filter(|pod| pdb.covers(pod)))
 }
 
-fn count<'a>(snapshot: &Snapshot, budget: &Budget, covered: impl Iterator<Item = &'a Pod>) -> BudgetStatus {
+fn count<'a>(snapshot: &Snapshot, pdb: &PodDisruptionBudget, covered: impl Iterator<Item = &'a Pod>) -> PdbStatus {
     let pods: Vec<&Pod> = covered.collect();
     let number = |n: usize| i32::try_from(n).unwrap_or(i32::MAX);
     let scale = || {
@@ -105,7 +105,7 @@ fn count<'a>(snapshot: &Snapshot, budget: &Budget, covered: impl Iterator<Item =
         };
         number(workloads.iter().map(replicas).sum())
     };
-    let (expected, desired) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+    let (expected, desired) = match (&pdb.spec.max_unavailable, &pdb.spec.min_available) {
         (Some(most), _) => {
             let expected = scale();
             (expected, expected.saturating_sub(share(most, expected)).max(0))
@@ -117,8 +117,8 @@ fn count<'a>(snapshot: &Snapshot, budget: &Budget, covered: impl Iterator<Item =
         (None, None) => (0, 0),
     };
     let healthy = number(pods.iter().filter(|pod| pod.is_serving()).count());
-    BudgetStatus {
-        observed_generation: budget.metadata.generation,
+    PdbStatus {
+        observed_generation: pdb.metadata.generation,
         current_healthy: healthy,
         desired_healthy: desired,
         disruptions_allowed: if expected > 0 { (healthy - desired).max(0) } else { 0 },

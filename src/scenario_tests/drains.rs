@@ -8,14 +8,14 @@ use crate::rehearsal::{Rehearsal, Sample};
 use crate::run::*;
 
 fn never_yielding() -> Sample {
-    workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).budget("shop", "web", 0)
+    workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).pdb("shop", "web", 0)
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_that_never_yields_is_named_and_the_step_never_runs() {
+async fn a_pdb_that_never_yields_is_named_and_the_step_never_runs() {
     let cluster = start(never_yielding());
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    says(&operator.hold().await, &["can never let", "budget shop/web", "shop/web-6c9f4-"]);
+    says(&operator.hold().await, &["can never let", "PDB shop/web", "shop/web-6c9f4-"]);
     assert!(cordoned(&cluster.state()).is_empty() && evictions(&cluster).is_empty());
     assert!(cluster.acts().is_empty() && !operator.question().choices.contains(&Choice::Waive));
     operator.answer(Answer::Keep("app=web".parse().unwrap())).await;
@@ -36,8 +36,8 @@ async fn stopping_in_a_drain_puts_the_node_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_is_asked_again_as_soon_as_it_has_room() {
-    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1"; 4]).budget("shop", "web", 1));
+async fn a_pdb_is_asked_again_as_soon_as_it_has_room() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1"; 4]).pdb("shop", "web", 1));
     let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
     assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
     let evicted: Vec<_> =
@@ -47,13 +47,13 @@ async fn a_budget_is_asked_again_as_soon_as_it_has_room() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn two_budgets_on_one_pod_hold_the_run_early() {
+async fn two_pdbs_on_one_pod_hold_the_run_early() {
     let everything = json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop", "name": "all"}, "spec": {"selector": {}, "maxUnavailable": 1}});
     let cluster =
-        start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).budget("shop", "web", 1).with(everything));
+        start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]).pdb("shop", "web", 1).with(everything));
     says(
         &Operator::armed(&cluster, brisk()).await.hold().await,
-        &["cannot be evicted", "budget shop/all", "budget shop/web"],
+        &["cannot be evicted", "PDB shop/all", "PDB shop/web"],
     );
 }
 
@@ -72,7 +72,7 @@ async fn a_single_node_is_upgraded_once_its_downtime_has_been_seen() {
     let anywhere = json!({"tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]});
     let cluster = start(Sample::kubeadm(1, 0, OLD).app_with("shop", "web", &["cp-1", "cp-1"], anywhere));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let forecast = operator.card().await.forecast.unwrap();
+    let forecast = operator.approval().await.forecast.unwrap();
     assert!(forecast.outage.is_some() && forecast.downtime.iter().any(|down| down.workload.name == "web"));
     assert_eq!(operator.ending().await, Ending::Finished);
     assert_eq!(serving(&cluster.state(), "web"), 2);
@@ -102,8 +102,8 @@ async fn an_eviction_whose_answer_is_lost_does_not_let_the_next_replica_go() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lax_budget_does_not_let_the_last_replica_go() {
-    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1"]).budget("shop", "web", 2));
+async fn a_lax_pdb_does_not_let_the_last_replica_go() {
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1"]).pdb("shop", "web", 2));
     let fewest = extreme(&cluster, usize::min, |state| serving(state, "web"));
     assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
     assert_eq!(fewest(), 1);
@@ -120,40 +120,40 @@ async fn resumed_with(mut operator: Operator, cluster: &Rehearsal, flags: impl F
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resumed_run_keeps_the_pods_that_a_card_spared_and_takes_a_new_mode() {
+async fn a_resumed_run_keeps_the_pods_that_an_approval_spared_and_takes_a_new_mode() {
     let cluster = start(workers_to_do(1));
-    for app in ["by-flag", "by-card", "other"] {
+    for app in ["by-flag", "by-answer", "other"] {
         cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "own", "name": app, "labels": {"app": app}},
             "spec": {"nodeName": "worker-1"}, "status": {"phase": "Running"}}));
     }
     let mut settings = brisk();
     settings.policy.drain.keep.push("app=by-flag".parse().unwrap());
     let mut operator = Operator::armed(&cluster, settings).await;
-    operator.card().await;
-    operator.answer(Answer::Keep("app=by-card".parse().unwrap())).await;
+    operator.approval().await;
+    operator.answer(Answer::Keep("app=by-answer".parse().unwrap())).await;
     for (mode, to_lose) in [(DrainMode::Full, &["other"][..]), (DrainMode::None, &[]), (DrainMode::Full, &["other"])] {
         operator = resumed_with(operator, &cluster, |policy| policy.drain.mode = mode).await;
-        let card = operator.card().await;
-        assert_eq!(card.consents.iter().map(|consent| consent.workload.name.as_str()).collect::<Vec<_>>(), to_lose);
+        let approval = operator.approval().await;
+        assert_eq!(approval.consents.iter().map(|consent| consent.workload.name.as_str()).collect::<Vec<_>>(), to_lose);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_exemption_must_match_a_pod_is_on_the_card_and_can_be_ended() {
+async fn an_exemption_must_match_a_pod_is_on_the_approval_and_can_be_ended() {
     let cluster = start(workers_to_do(1));
     cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "own", "name": "a", "labels": {"app": "a"}},
         "spec": {"nodeName": "worker-1"}, "status": {"phase": "Running"}}));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     let nonsense = Command::Answer { question: operator.question().id, answer: Answer::keep("lm").unwrap() };
     assert!(operator.refused(nonsense).await.contains("no pod has the labels lm"));
     for (typed, exempt) in [("app=a", Some("app=a")), ("-", None)] {
-        operator.card().await;
+        operator.approval().await;
         operator.answer(Answer::keep(typed).unwrap()).await;
-        let card = operator.card().await;
+        let approval = operator.approval().await;
         let shown =
-            card.warnings.iter().find_map(|warning| warning.strip_prefix("exempt from every drain: pods with "));
-        assert_eq!((shown, card.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
+            approval.warnings.iter().find_map(|warning| warning.strip_prefix("exempt from every drain: pods with "));
+        assert_eq!((shown, approval.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
     }
 }
 
@@ -165,9 +165,9 @@ async fn a_resumed_run_drains_again_when_told_to() {
     operator.send(Command::Amend(Amendment::Drain(DrainMode::None))).await;
     operator.arm().await;
     let mut operator = resumed_with(operator, &cluster, |_| {}).await;
-    assert!(!operator.card().await.phases.contains(&Phase::Drain));
+    assert!(!operator.approval().await.phases.contains(&Phase::Drain));
     let mut operator = resumed_with(operator, &cluster, |policy| policy.drain.mode = DrainMode::Full).await;
-    assert!(operator.card().await.phases.contains(&Phase::Drain));
+    assert!(operator.approval().await.phases.contains(&Phase::Drain));
 }
 
 #[tokio::test(start_paused = true)]

@@ -30,13 +30,13 @@ async fn rule_2_a_hop_needs_the_typed_name_and_each_node_its_own_answer() {
         says(&operator.refused(Command::Arm { typed: typed.into() }).await, &["not the context's name"]);
     }
     operator.arm().await;
-    operator.card().await;
+    operator.approval().await;
     pass(60).await;
     assert!(marked(&cluster.state()).is_empty());
 
     let question = operator.question().id;
     operator.answer(Answer::Approve).await;
-    operator.card().await;
+    operator.approval().await;
     operator.send(Command::Answer { question, answer: Answer::Approve }).await;
     pass(60).await;
     assert_eq!(cluster.acts().len(), 1);
@@ -46,7 +46,7 @@ async fn rule_2_a_hop_needs_the_typed_name_and_each_node_its_own_answer() {
 async fn rule_3_servers_go_first_even_when_deferred() {
     let cluster = start(Sample::kubeadm(3, 2, OLD));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let deferred = operator.card().await.step.node.unwrap().name;
+    let deferred = operator.approval().await.step.node.unwrap().name;
     operator.answer(Answer::Defer).await;
     assert_eq!(operator.ending().await, Ending::Finished);
     let acts = cluster.acts();
@@ -60,8 +60,8 @@ async fn rule_3_servers_go_first_even_when_deferred() {
 async fn rule_3_a_server_does_not_go_when_that_would_cost_the_quorum() {
     let cluster = start(Sample::kubeadm(3, 1, OLD));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let in_hand = operator.card().await.step.node.unwrap().name;
-    let other = ["cp-1", "cp-2"].into_iter().find(|name| in_hand != *name).unwrap();
+    let in_progress = operator.approval().await.step.node.unwrap().name;
+    let other = ["cp-1", "cp-2"].into_iter().find(|name| in_progress != *name).unwrap();
     cluster
         .edit_pod(&Key::new("kube-system", format!("etcd-{other}")), |pod| pod.status.conditions = Default::default());
     let mut hold = operator.hold().await;
@@ -78,11 +78,11 @@ async fn rule_4_one_node_is_out_at_a_time_and_a_deferred_one_is_put_back() {
     let cluster = start(workers_to_do(3).app("shop", "web", &["worker-1", "worker-2", "worker-3"]));
     let most_out = extreme(&cluster, usize::max, |state| cordoned(state).len());
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let first = operator.card().await.step.node.unwrap().name;
+    let first = operator.approval().await.step.node.unwrap().name;
     cluster.script(&first, Script::Fail(1));
     operator.hold().await;
     operator.answer(Answer::Defer).await;
-    operator.card().await;
+    operator.approval().await;
     assert!(cordoned(&cluster.state()).is_empty());
     assert_eq!(operator.ending().await, Ending::Finished);
     assert_eq!((most_out(), cluster.acts().last().map(String::as_str)), (1, Some(first.as_str())));
@@ -92,7 +92,7 @@ async fn rule_4_one_node_is_out_at_a_time_and_a_deferred_one_is_put_back() {
 async fn rule_4_the_checks_run_again_at_approval() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     cluster.crashloop("cp-1");
     pass(1).await;
     operator.answer(Answer::Approve).await;
@@ -130,14 +130,14 @@ async fn rule_5_data_is_lost_only_once_it_was_listed_and_agreed() {
     ));
     cluster.set_pod_start(seconds(6));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    assert_eq!(operator.card().await.consents.len(), 1);
+    assert_eq!(operator.approval().await.consents.len(), 1);
     let node = operator.approve().await;
     operator.waits_for("to stop").await;
     cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "shop", "name": "by-hand"}, "spec": {"nodeName": node}, "status": {"phase": "Running"}}));
     says(&operator.hold().await, &["shop/by-hand", "will not come back"]);
     assert!(cluster.state().pods.find("shop", "by-hand").is_some_and(|pod| !pod.is_terminating()));
     operator.answer(Answer::Waive { reason: "a debug pod".into() }).await;
-    assert!(operator.card().await.consents.is_empty(), "asked once per workload");
+    assert!(operator.approval().await.consents.is_empty(), "asked once per workload");
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,7 +173,7 @@ async fn rule_6_the_workloads_must_be_back_and_a_lapse_starts_the_soak_over() {
     pass(2).await;
     cluster.heal(&pod);
     let healed = tokio::time::Instant::now();
-    operator.card().await;
+    operator.approval().await;
     assert!(healed.elapsed() >= seconds(20));
 }
 
@@ -189,7 +189,7 @@ async fn rule_7_only_what_is_worse_than_the_baseline_holds() {
     operator.approve().await;
 
     // The waiver names this very id, and still does not cover what is new.
-    let second = operator.card().await.step.node.unwrap().name;
+    let second = operator.approval().await.step.node.unwrap().name;
     cluster.script(&second, Script::Crashloop);
     says(&operator.hold().await, &["kube-flannel", "no route to the pod network"]);
     assert_eq!(cordoned(&cluster.state()), [second.as_str()]);
@@ -219,7 +219,7 @@ async fn rule_8_a_node_that_someone_else_cordoned_stays_cordoned() {
 async fn rule_9_stale_data_approves_no_node() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     cluster.set_api(ApiState::Refusing);
     operator.until("stale data", |view| (!view.link.is_live()).then_some(())).await;
     let question = operator.question().id;
@@ -231,8 +231,7 @@ async fn rule_9_stale_data_approves_no_node() {
 
 #[tokio::test(start_paused = true)]
 async fn rule_10_every_wait_has_words_and_a_deadline_and_an_error_stays() {
-    let cluster =
-        start(Sample::kubeadm(1, 2, OLD).app("shop", "web", &["worker-1", "worker-2"]).budget("shop", "web", 1));
+    let cluster = start(Sample::kubeadm(1, 2, OLD).app("shop", "web", &["worker-1", "worker-2"]).pdb("shop", "web", 1));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.send(Command::Propose(None)).await;
     loop {

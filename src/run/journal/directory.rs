@@ -1,4 +1,5 @@
-//! The operator's state folder: an id, and for each run a journal and its settings. All of it is private to the user.
+//! The operator's state directory: an id, and for each run a journal and its settings. All of it is private to the
+//! user.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -16,7 +17,7 @@ use crate::model::text::some_of;
 use crate::run::{Event, Settings};
 
 #[derive(Clone)]
-pub struct StateFolder(PathBuf);
+pub struct StateDirectory(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct SettingsFile {
@@ -24,16 +25,16 @@ struct SettingsFile {
     settings: Settings,
 }
 
-fn make_private(folder: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.with_context(|| format!("cannot make the state folder {}", folder.display()))
+fn make_private(directory: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(directory);
+    made.with_context(|| format!("cannot make the state directory {}", directory.display()))
 }
 
 pub fn is_run_id(id: &str) -> bool {
     !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }
 
-impl StateFolder {
+impl StateDirectory {
     pub fn new(path: &Path) -> Self {
         Self(path.into())
     }
@@ -117,8 +118,8 @@ impl StateFolder {
     }
 
     pub async fn open(&self, id: &Text, identity: &Identity) -> Result<Journal> {
-        let folder = self.run(id)?;
-        make_private(&folder)?;
+        let directory = self.run(id)?;
+        make_private(&directory)?;
         let header = Header {
             journal: FORMAT,
             run: id.clone(),
@@ -130,8 +131,8 @@ impl StateFolder {
         // A console that only looks takes the lock for an instant, to see whether it is free.
         for _ in 0..10 {
             if let Some(journal) = Journal::open(&self.journal_path(id)?, &header)? {
-                for folder in folder.ancestors().take(2) {
-                    File::open(folder).and_then(|folder| folder.sync_all())?;
+                for directory in directory.ancestors().take(2) {
+                    File::open(directory).and_then(|directory| directory.sync_all())?;
                 }
                 return Ok(journal);
             }
@@ -142,8 +143,8 @@ impl StateFolder {
 
     /// Removes a run that never got the Lease, and so never did anything.
     pub fn discard(&self, id: &str) {
-        if let Ok(folder) = self.run(id) {
-            let _ = fs::remove_dir_all(folder);
+        if let Ok(directory) = self.run(id) {
+            let _ = fs::remove_dir_all(directory);
         }
     }
 
@@ -177,18 +178,18 @@ impl StateFolder {
 
 /// The settings of this operator's unfinished run on the cluster, if there is one. It needs no API server.
 pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<Settings>> {
-    let folder = StateFolder::new(state);
-    folder.latest(Some(identity))?.filter(Contents::is_unfinished).map(|run| folder.settings(&run)).transpose()
+    let directory = StateDirectory::new(state);
+    directory.latest(Some(identity))?.filter(Contents::is_unfinished).map(|run| directory.settings(&run)).transpose()
 }
 
 /// The id and events of a stored run. Without an id it is the latest, on this cluster if one is given.
 pub fn history(state: &Path, identity: Option<&Identity>, run: Option<&str>) -> Result<(Text, Vec<Event>)> {
-    let folder = StateFolder::new(state);
+    let directory = StateDirectory::new(state);
     let found = match run {
-        Some(id) => folder.read(id)?,
-        None => folder.latest(identity)?,
+        Some(id) => directory.read(id)?,
+        None => directory.latest(identity)?,
     };
-    let ids = folder.ids();
+    let ids = directory.ids();
     match found {
         Some(contents) => Ok((contents.header.run, contents.events)),
         None if ids.is_empty() => bail!("no run has been armed from here: {} holds none", state.display()),
@@ -241,10 +242,10 @@ mod tests {
             (insecure, &[("staging", "staging", "admin", "")], false),
         ] {
             let home = tempfile::tempdir().unwrap();
-            let (folder, id) = (StateFolder::new(home.path()), Text::new("run"));
-            let mut journal = folder.open(&id, &identity(&[armed])).await.unwrap();
+            let (directory, id) = (StateDirectory::new(home.path()), Text::new("run"));
+            let mut journal = directory.open(&id, &identity(&[armed])).await.unwrap();
             journal.append(Some(&Record { id: id.clone(), ..Record::default() }), &Entry::default()).unwrap();
-            folder.store_settings(&id, &Settings::default()).unwrap();
+            directory.store_settings(&id, &Settings::default()).unwrap();
             let identity = identity(asking);
             assert_eq!(history(home.path(), Some(&identity), None).is_ok(), is_found, "{asking:?}");
             assert_eq!(stored_settings(home.path(), &identity).unwrap().is_some(), is_found, "{asking:?}");

@@ -6,7 +6,7 @@ use super::cluster::Cluster;
 use super::night::{Ailment, Fault, SOAKED_FROM};
 use super::pods::{Life, Phase, Temper};
 use crate::model::{Mark, Meta, Node, Pod, ProbeOutcome, ProbeSpec, Role, Snapshot, Taint, Text, TrafficCheck};
-use crate::run::{Ending, Happened};
+use crate::run::{Ending, EventKind};
 
 /// A kubelet is silent once its Lease has been seen unchanged for this long.
 const SILENT_FROM: u64 = 20;
@@ -42,7 +42,7 @@ pub struct Oracle {
     allowance: BTreeMap<Text, u32>,
     begun: BTreeSet<Text>,
     /// The operator has asked for a retry or a rollback of its step.
-    being_cured: BTreeSet<Text>,
+    being_repaired: BTreeSet<Text>,
     done: BTreeSet<Text>,
     last_done: Option<Text>,
     /// The earliest second at which each node's soak can have ended.
@@ -163,11 +163,11 @@ impl Oracle {
         let is_isolation = harm == Harm::Cordon && cluster.course.everywhere.is_some() && cluster.is_upgraded(node);
         let has_failed_runs = || cluster.lives.iter().any(|life| life.node == *node && life.phase == Phase::Failed);
         let is_isolation = is_isolation || (harm == Harm::Cordon && has_failed_runs());
-        let is_cure = is_bad(cluster, node) || is_isolation || self.being_cured.contains(node);
+        let is_repair = is_bad(cluster, node) || is_isolation || self.being_repaired.contains(node);
         if harm == Harm::Step {
             self.check_step(cluster, node);
         }
-        if !self.being_cured.contains(node) {
+        if !self.being_repaired.contains(node) {
             if let Some(why) = cluster.obstacle_to(harm, node, at) {
                 panic!("{harm:?} on {node} at {}, though {why}", at.second);
             }
@@ -177,7 +177,7 @@ impl Oracle {
                 cluster.night.fault == Some(Fault::LastWorker) && harm == Harm::Cordon && is_bad(cluster, node);
             assert!(!(is_spared && is_last_worker), "the last worker in service is cordoned for failing pods");
         }
-        if is_cure {
+        if is_repair {
             return;
         }
         assert!(
@@ -188,7 +188,8 @@ impl Oracle {
         let everywhere = self.cluster_fault(cluster, at);
         let late = self.late_traffic(cluster, at).filter(|_| harm == Harm::Cordon);
         // The drain is the test of a workload, so only the step has to wait for its result.
-        // A Job's replacement or a slow crash comes late, when the fresh read of the drained node no longer vouches for it.
+        // A Job's replacement or a slow crash comes late, when the fresh read of the drained node no longer vouches for
+        // it.
         let shows_late = matches!(cluster.night.fault, Some(Fault::Workload(app, it)) if app == "etl" || it.is_slow());
         let known_to = if shows_late { at.seen_to } else { at.second };
         let unfit = cluster.course.unfit.iter().find(|(_, since)| harm == Harm::Step && **since < known_to);
@@ -206,7 +207,7 @@ impl Oracle {
         let stays =
             |pod: &Pod| pod.is_daemon() || pod.is_static() || pod.is_finished() || pod.spec.tolerates(&Taint::cordon());
         let is_empty = cluster.state.pods_on(name).all(stays);
-        let cannot_be_drained = self.being_cured.contains(name) && self.ever_bad.contains(name);
+        let cannot_be_drained = self.being_repaired.contains(name) && self.ever_bad.contains(name);
         assert!(is_empty || cannot_be_drained, "the step of {name} began before its drain ended");
         let allowance = self.allowance.entry(name.clone()).or_default();
         *allowance = allowance.checked_sub(1).unwrap_or_else(|| panic!("the step of {name} ran unasked"));
@@ -229,26 +230,26 @@ impl Oracle {
         *ends = not_before.max(*ends);
     }
 
-    pub fn check_event(&mut self, cluster: &Cluster, what: &Happened, node: Option<&Text>, at: Moment) {
+    pub fn check_event(&mut self, cluster: &Cluster, what: &EventKind, node: Option<&Text>, at: Moment) {
         match (what, node) {
-            (Happened::Held { hold }, _) => {
+            (EventKind::Held { hold }, _) => {
                 assert!(!cluster.night.is_harmless(), "held without reason: {}", hold.title);
             }
-            (Happened::Approved { .. }, Some(node)) => {
+            (EventKind::Approved { .. }, Some(node)) => {
                 assert!(cluster.api_is_up(), "rule 9: approved on stale data");
                 self.approved.insert(node.clone());
                 self.allowance.insert(node.clone(), 1);
-                self.being_cured.remove(node);
+                self.being_repaired.remove(node);
             }
-            (Happened::Decided { decision, .. }, Some(node)) => {
+            (EventKind::Decided { decision, .. }, Some(node)) => {
                 if decision.starts_with("retry") {
                     self.allowance.insert(node.clone(), 1);
                 }
                 if (decision.starts_with("retry") || decision.starts_with("roll")) && self.begun.contains(node) {
-                    self.being_cured.insert(node.clone());
+                    self.being_repaired.insert(node.clone());
                 }
             }
-            (Happened::StepDone { .. }, Some(node)) => self.check_done(cluster, node, at),
+            (EventKind::StepDone { .. }, Some(node)) => self.check_done(cluster, node, at),
             _ => {}
         }
     }

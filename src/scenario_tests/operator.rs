@@ -100,10 +100,10 @@ impl Operator {
     pub async fn at(home: Arc<TempDir>, cluster: &Rehearsal, settings: Settings, read_only: bool) -> Self {
         let connection =
             cluster.connect(WatchOptions { custom: checks::custom_kinds(&settings.checks), ..WatchOptions::default() });
-        // With the API away this fails, and the session opens on the journal alone.
+        // With the API unreachable this fails, and the session opens on the journal alone.
         let _ = connection.loaded().await;
-        let venue = Venue::Story(home.path().into(), cluster.driver());
-        let session = Session::start(Setup { cluster: connection, settings: settings.clone(), venue, read_only });
+        let backend = Backend::Story(home.path().into(), cluster.driver());
+        let session = Session::start(Setup { cluster: connection, settings: settings.clone(), backend, read_only });
         let mut operator = Self { session, sent: 0, heard: Vec::new(), home, cluster: cluster.clone(), settings };
         operator.send(Command::Withdraw).await;
         operator
@@ -190,10 +190,10 @@ impl Operator {
         .await
     }
 
-    pub async fn card(&mut self) -> Box<Card> {
+    pub async fn approval(&mut self) -> Box<ApprovalPrompt> {
         match self.next().await.map(|question| question.about) {
-            Ok(Asked::Card(card)) => card,
-            other => panic!("expected a card: {other:?}\n{}", self.log()),
+            Ok(Asked::Approval(approval)) => approval,
+            other => panic!("expected an approval prompt: {other:?}\n{}", self.log()),
         }
     }
 
@@ -206,9 +206,9 @@ impl Operator {
         assert_eq!(self.send(Command::Answer { question, answer }).await.error, None);
     }
 
-    /// Approves the next card, and gives its node.
+    /// Approves the next approval prompt, and gives its node.
     pub async fn approve(&mut self) -> String {
-        let node = self.card().await.step.node.unwrap().name.to_string();
+        let node = self.approval().await.step.node.unwrap().name.to_string();
         self.answer(Answer::Approve).await;
         node
     }
@@ -216,19 +216,19 @@ impl Operator {
     async fn approve_all(&mut self) -> Result<Hold, Ending> {
         loop {
             match self.next().await?.about {
-                Asked::Card(_) => self.answer(Answer::Approve).await,
+                Asked::Approval(_) => self.answer(Answer::Approve).await,
                 Asked::Hold(hold) => return Ok(hold),
             }
         }
     }
 
-    /// Approves every card until the run holds, and gives all that the hold says.
+    /// Approves every approval prompt until the run holds, and gives all that the hold says.
     pub async fn hold(&mut self) -> String {
         let hold = self.approve_all().await.unwrap_or_else(|ending| panic!("no hold before {ending}\n{}", self.log()));
         format!("{}\n{}", hold.title, hold.lines().collect::<Vec<_>>().join("\n"))
     }
 
-    /// Approves every card until the run ends.
+    /// Approves every approval prompt until the run ends.
     pub async fn ending(&mut self) -> Ending {
         self.approve_all().await.err().unwrap_or_else(|| panic!("the run held\n{}", self.log()))
     }

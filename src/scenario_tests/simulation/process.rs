@@ -14,8 +14,8 @@ use crate::drivers::{HookPoint, Stage};
 use crate::model::{Mark, Text};
 use crate::plan;
 use crate::run::engine::*;
-use crate::run::{Happened, Policy};
-use crate::stories::operator::{NEW, seconds};
+use crate::run::{EventKind, Policy};
+use crate::scenario_tests::operator::{NEW, seconds};
 
 const LEASE: u64 = 8;
 const LONGEST_RUN: u64 = 6000;
@@ -167,10 +167,10 @@ impl Simulation {
                     self.trace(operator, &event);
                     self.oracle.check_event(&self.cluster, &event.what, event.node.as_ref(), now);
                     match &event.what {
-                        Happened::Approved { title, .. } if *title != "verify" => {
+                        EventKind::Approved { title, .. } if *title != "verify" => {
                             self.cluster.follow_an_approval(event.node.as_ref().unwrap())
                         }
-                        Happened::Decided { decision, .. }
+                        EventKind::Decided { decision, .. }
                             if decision.starts_with("defer") || decision.starts_with("roll") =>
                         {
                             event.node.iter().for_each(|node| self.cluster.follow_a_deferral(node));
@@ -206,7 +206,7 @@ impl Simulation {
                     return Reply::Eviction(Eviction::Gone);
                 };
                 if plan::eviction(&cluster.state, pod) != plan::Eviction::Allowed {
-                    return Reply::Eviction(Eviction::Budget("not now".into()));
+                    return Reply::Eviction(Eviction::RefusedByPdb("not now".into()));
                 }
                 if !pod.is_terminating() {
                     oracle.check_harm(cluster, Harm::Eviction, &pod.spec.node_name, at);
@@ -319,7 +319,7 @@ impl Simulation {
         let second = self.cluster.second;
         if self.strikes(12.0) {
             self.cluster.api_back_at = second + self.cluster.rng.u64(1..15);
-            self.trace(0, &format_args!("the API is away until {}", self.cluster.api_back_at));
+            self.trace(0, &format_args!("the API is unreachable until {}", self.cluster.api_back_at));
         }
         if self.strikes(4.0) {
             self.cluster.taint_by_hand("worker-2");

@@ -14,7 +14,7 @@ use super::pods::{App, Life};
 use crate::model::*;
 use crate::plan;
 use crate::rehearsal::Sample;
-use crate::stories::operator::{OLD, seconds};
+use crate::scenario_tests::operator::{OLD, seconds};
 
 /// The second at which the run is armed. What is there already dates from 0.
 pub const ARMED: u64 = 1000;
@@ -58,7 +58,7 @@ fn sample(night: &Night, rng: &mut Rng) -> Sample {
     let mut sample = Sample::kubeadm(night.servers, night.workers, OLD)
         .app("shop", "web", &places(2))
         .app("shop", "search", &places(3))
-        .budget("shop", "search", 1)
+        .pdb("shop", "search", 1)
         .with(program("DaemonSet", "edge", "ingress"))
         .with(program("DaemonSet", "kube-system", "kured"))
         .with(program("Deployment", "kube-system", "cluster-autoscaler"))
@@ -189,10 +189,10 @@ impl Cluster {
         let is_guarded = object.kind() == Kind::Pod && object.meta().labels.is("app", "search");
         self.state.apply(object);
         if is_guarded {
-            let budget = self.state.budgets.iter().next().unwrap();
-            let status = plan::budget_status(&self.state, budget);
-            if status != budget.status {
-                self.put(Object::PodDisruptionBudget(Budget { status, ..budget.clone() }));
+            let pdb = self.state.pdbs.iter().next().unwrap();
+            let status = plan::pdb_status(&self.state, pdb);
+            if status != pdb.status {
+                self.put(Object::PodDisruptionBudget(PodDisruptionBudget { status, ..pdb.clone() }));
             }
         }
     }

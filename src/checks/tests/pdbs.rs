@@ -1,9 +1,9 @@
-//! Disruption budgets.
+//! PodDisruptionBudgets.
 
 use super::world::*;
 
 /// The status is healthy, desired, expected and allowed.
-fn budget(world: World, key: &str, selector: Value, [healthy, desired, expected, allowed]: [i32; 4]) -> World {
+fn pdb(world: World, key: &str, selector: Value, [healthy, desired, expected, allowed]: [i32; 4]) -> World {
     let status = json!({"currentHealthy": healthy, "desiredHealthy": desired, "expectedPods": expected, "disruptionsAllowed": allowed});
     world.set(
         "PodDisruptionBudget",
@@ -17,7 +17,7 @@ fn app(name: &str) -> Value {
 }
 
 fn web(status: [i32; 4]) -> World {
-    budget(World::new().app("shop/web", &["w1", "w2"]), "shop/guard", app("web"), status)
+    pdb(World::new().app("shop/web", &["w1", "w2"]), "shop/guard", app("web"), status)
 }
 
 fn unready(age: i64) -> Value {
@@ -25,17 +25,17 @@ fn unready(age: i64) -> Value {
 }
 
 #[test]
-fn a_budget_at_zero_matters_only_over_a_pod_that_it_would_refuse() {
+fn a_pdb_at_zero_matters_only_over_a_pod_that_it_would_refuse() {
     web([2, 2, 2, 0]).has("budget-never-allows", Warning).names("shop/guard").says("--replicas=3");
     web([2, 1, 2, 1]).is_quiet();
-    budget(World::new(), "shop/guard", app("nothing"), [0, 1, 0, 0]).is_quiet();
-    budget(World::new().daemon("shop/agent", &["w1"]), "shop/guard", app("agent"), [1, 1, 1, 0]).is_quiet();
+    pdb(World::new(), "shop/guard", app("nothing"), [0, 1, 0, 0]).is_quiet();
+    pdb(World::new().daemon("shop/agent", &["w1"]), "shop/guard", app("agent"), [1, 1, 1, 0]).is_quiet();
     web([0, 2, 2, 0]).pods("shop/*", waiting("ContainerCreating", "")).is_quiet();
     web([2, 2, 2, 0]).set("PodDisruptionBudget", "shop/guard", json!({"metadata": {"generation": 2}})).is_quiet();
 }
 
 #[test]
-fn a_budget_that_cannot_be_worked_out_allows_nothing() {
+fn a_pdb_that_cannot_be_worked_out_allows_nothing() {
     let failed = json!({"status": {"conditions": [{"type": "DisruptionAllowed", "reason": "SyncFailed", "message": "found no controllers"}]}});
     web([0, 0, 0, 0])
         .set("PodDisruptionBudget", "shop/guard", failed)
@@ -44,7 +44,7 @@ fn a_budget_that_cannot_be_worked_out_allows_nothing() {
 }
 
 #[test]
-fn a_budget_is_spent_once_an_unready_pod_lasts() {
+fn a_pdb_is_spent_once_an_unready_pod_lasts() {
     web([1, 1, 2, 0])
         .pods("shop/web-h-1", crashing())
         .has("budget-spent", Warning)
@@ -58,13 +58,13 @@ fn a_budget_is_spent_once_an_unready_pod_lasts() {
         .is_quiet();
     web([1, 1, 2, 0])
         .pods("shop/web-h-1", unscheduled("1 node(s) were unschedulable"))
-        .in_hand("w2")
+        .in_progress("w2")
         .lets_a_run_go_on();
 }
 
 #[test]
 fn selectors_overlap_as_policy_v1_reads_them() {
-    let second = |key, selector| budget(web([2, 1, 2, 1]), key, selector, [2, 1, 2, 1]);
+    let second = |key, selector| pdb(web([2, 1, 2, 1]), key, selector, [2, 1, 2, 1]);
     second("shop/all", json!({})).has("budget-overlap", Warning).names("shop/all").names("shop/guard");
     let expression = |operator| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": ["web"]}]});
     second("shop/some", expression("In")).has("budget-overlap", Warning);
@@ -74,20 +74,20 @@ fn selectors_overlap_as_policy_v1_reads_them() {
 }
 
 #[test]
-fn a_primary_s_budget_is_released_only_if_there_is_a_replica() {
+fn a_primary_s_pdb_is_released_only_if_there_is_a_replica() {
     let cluster = |nodes| {
         let world = World::new().app("db/pg", nodes).pods("db/*", labels(json!({"cnpg.io/cluster": "pg"})));
         let selector = json!({"matchLabels": {"cnpg.io/cluster": "pg", "role": "primary"}});
-        budget(world.pods("db/pg-h-0", labels(json!({"role": "primary"}))), "db/pg-primary", selector, [1, 1, 1, 0])
+        pdb(world.pods("db/pg-h-0", labels(json!({"role": "primary"}))), "db/pg-primary", selector, [1, 1, 1, 0])
     };
     cluster(&["w1", "w2"]).has("budget-operator-managed", Info);
     cluster(&["w1"]).has("budget-never-allows", Warning).says("no replica");
 }
 
 #[test]
-fn an_operator_s_budget_is_overdue_minutes_after_the_cordon() {
+fn an_operator_s_pdb_is_overdue_minutes_after_the_cordon() {
     let world = World::new().app("longhorn-system/manager", &["w1"]);
-    let world = budget(world, "longhorn-system/instance-manager-1", app("manager"), [1, 1, 1, 0]);
+    let world = pdb(world, "longhorn-system/instance-manager-1", app("manager"), [1, 1, 1, 0]);
     world.is_quiet();
     world.clone().cordoned("w1", 30).is_quiet();
     let untainted = world.clone().set("Node", "w1", json!({"spec": {"unschedulable": true}}));

@@ -18,11 +18,11 @@ async fn a_protected_pod_is_asked_about_unless_a_flag_agrees_and_is_named_in_the
         settings.policy.evict_protected = evict_protected;
         let mut operator = Operator::armed(&cluster, settings).await;
         let both = [Loss::JobLastTry, Loss::NotSafeToEvict];
-        let asked: Vec<Loss> = operator.card().await.consents.iter().map(|consent| consent.loss).collect();
+        let asked: Vec<Loss> = operator.approval().await.consents.iter().map(|consent| consent.loss).collect();
         assert_eq!(asked, if evict_protected { &[][..] } else { &both });
         assert_eq!(operator.ending().await, Ending::Finished);
         let (_, events) = history(operator.home.path(), None, None).unwrap();
-        let evicted = Happened::Evicted { pod: crate::model::Key::new("shop", "etl-x2k"), losses: both.into() };
+        let evicted = EventKind::Evicted { pod: crate::model::Key::new("shop", "etl-x2k"), losses: both.into() };
         assert!(events.iter().any(|event| event.what == evicted), "{}", operator.log());
     }
 }

@@ -26,10 +26,10 @@ impl Operator {
 
     pub fn decide(&mut self, cluster: &mut Cluster, asked: &Asked, choices: &[Choice]) -> Option<Answer> {
         match asked {
-            Asked::Card(_) if choices.contains(&Choice::Defer) && cluster.rng.f32() < cluster.night.rate => {
+            Asked::Approval(_) if choices.contains(&Choice::Defer) && cluster.rng.f32() < cluster.night.rate => {
                 Some(Answer::Defer)
             }
-            Asked::Card(_) => choices.contains(&Choice::Approve).then_some(Answer::Approve),
+            Asked::Approval(_) => choices.contains(&Choice::Approve).then_some(Answer::Approve),
             // They look whether a step is running anywhere, and take a few seconds to read.
             Asked::Hold(_) if cluster.steps_running() > 0 || !cluster.api_is_up() || !cluster.one_in(4) => None,
             Asked::Hold(hold) => self.answer(cluster, hold, choices),

@@ -11,9 +11,9 @@ fn edited(nodes: &[&str]) -> Vec<Finding> {
     vec![Finding { objects, ..Finding::new("kubelet-edited", Severity::Blocker, "A setting would be dropped") }]
 }
 
-async fn resumed_at_the_first_card(cluster: &Rehearsal, settings: Settings, meanwhile: Vec<Finding>) -> Operator {
+async fn resumed_at_the_first_approval(cluster: &Rehearsal, settings: Settings, meanwhile: Vec<Finding>) -> Operator {
     let mut operator = Operator::armed(cluster, settings).await;
-    operator.card().await;
+    operator.approval().await;
     let mut operator = operator.restart().await;
     cluster.set_preflight(meanwhile);
     operator.resume().await;
@@ -21,9 +21,9 @@ async fn resumed_at_the_first_card(cluster: &Rehearsal, settings: Settings, mean
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_edit_made_while_the_run_was_stopped_holds_it_until_it_is_mended() {
+async fn an_edit_made_while_the_run_was_stopped_holds_it_until_it_is_fixed() {
     let cluster = start(workers_to_do(2));
-    let mut operator = resumed_at_the_first_card(&cluster, brisk(), edited(&["worker-2"])).await;
+    let mut operator = resumed_at_the_first_approval(&cluster, brisk(), edited(&["worker-2"])).await;
     says(&operator.hold().await, &["the preflight fails", "blocker kubelet-edited"]);
     operator.answer(Answer::CheckAgain).await;
     operator.hold().await;
@@ -37,13 +37,13 @@ async fn an_edit_made_while_the_run_was_stopped_holds_it_until_it_is_mended() {
 #[tokio::test(start_paused = true)]
 async fn a_waiver_at_that_hold_outlasts_the_process_and_covers_no_other_node() {
     let cluster = start(workers_to_do(2));
-    let mut operator = resumed_at_the_first_card(&cluster, brisk(), edited(&["worker-2"])).await;
+    let mut operator = resumed_at_the_first_approval(&cluster, brisk(), edited(&["worker-2"])).await;
     operator.hold().await;
     operator.answer(Answer::Waive { reason: "it is meant to go".into() }).await;
-    operator.card().await;
+    operator.approval().await;
     let mut operator = operator.restart().await;
     operator.resume().await;
-    operator.card().await;
+    operator.approval().await;
 
     let mut operator = operator.restart().await;
     cluster.set_preflight(edited(&["worker-1", "worker-2"]));
@@ -58,7 +58,7 @@ async fn the_configs_waivers_and_the_bound_count_as_at_arming() {
     skipping.policy.bound.skip = vec!["worker-2".into()];
     for settings in [waiving, skipping] {
         let cluster = start(workers_to_do(2));
-        let mut operator = resumed_at_the_first_card(&cluster, settings, edited(&["worker-2"])).await;
+        let mut operator = resumed_at_the_first_approval(&cluster, settings, edited(&["worker-2"])).await;
         assert_eq!(operator.approve().await, "worker-1");
     }
 }

@@ -25,7 +25,7 @@ async fn a_failed_step_holds_with_its_output_and_runs_again_only_when_asked() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_step_that_vanished_holds_and_a_node_mended_by_hand_goes_on() {
+async fn a_step_that_vanished_holds_and_a_node_fixed_by_hand_goes_on() {
     let cluster = start(workers_to_do(1));
     cluster.script("worker-1", Script::Vanish);
     let mut operator = Operator::armed(&cluster, brisk()).await;
@@ -40,7 +40,7 @@ async fn a_step_that_vanished_holds_and_a_node_mended_by_hand_goes_on() {
 async fn a_broken_worker_is_parked_on_its_name_and_the_rest_go_on() {
     let cluster = start(workers_to_do(3));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let broken = operator.card().await.step.node.unwrap().name.to_string();
+    let broken = operator.approval().await.step.node.unwrap().name.to_string();
     cluster.script(&broken, Script::StayDown(1));
     operator.hold().await;
     let question = operator.question().id;
@@ -57,7 +57,7 @@ async fn a_broken_worker_is_parked_on_its_name_and_the_rest_go_on() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fault_in_the_soak_cordons_the_node_again_until_it_is_mended() {
+async fn a_fault_in_the_soak_cordons_the_node_again_until_it_is_fixed() {
     let cluster = start(workers_to_do(1));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.approve().await;
@@ -97,7 +97,7 @@ async fn the_only_server_is_rolled_back_from_the_journal_alone() {
     let question = operator.question().id;
     says(&operator.refused(Command::Answer { question, answer: Answer::Retry { typed: typed("") } }).await, &["cp-1"]);
     operator.answer(Answer::RollBack { typed: typed("cp-1") }).await;
-    assert_eq!(operator.card().await.step.node.unwrap().name, "cp-1");
+    assert_eq!(operator.approval().await.step.node.unwrap().name, "cp-1");
     assert!(cordoned(&cluster.state()).is_empty());
     assert_eq!(operator.ending().await, Ending::Finished);
 }
@@ -106,15 +106,15 @@ async fn the_only_server_is_rolled_back_from_the_journal_alone() {
 async fn approving_ahead_covers_so_many_workers_and_ends_at_a_new_decision() {
     let cluster = start(workers_to_do(5));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     operator.answer(Answer::ApproveNext(2)).await;
-    operator.card().await;
+    operator.approval().await;
     assert_eq!(cluster.acts().len(), 2);
 
     let last = operator.view().run.as_ref().unwrap().steps.last().unwrap().node.clone().unwrap();
     cluster.apply(json!({"kind": "Pod", "metadata": {"namespace": "shop", "name": "by-hand"}, "spec": {"nodeName": last}, "status": {"phase": "Running"}}));
     operator.answer(Answer::ApproveNext(9)).await;
-    assert_eq!((operator.card().await.consents.len(), cluster.acts().len()), (1, 4));
+    assert_eq!((operator.approval().await.consents.len(), cluster.acts().len()), (1, 4));
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,15 +148,15 @@ async fn each_hop_is_armed_by_itself() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_answer_to_one_hops_card_does_not_approve_the_next_hops() {
+async fn an_answer_to_one_hops_approval_does_not_approve_the_next_hops() {
     let cluster = start(Sample::kubeadm(1, 0, "v1.32.3"));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     let question = operator.question().id;
     assert_eq!(operator.ending().await, Ending::HopDone);
     operator.proposal().await;
     operator.arm().await;
-    operator.card().await;
+    operator.approval().await;
     operator.send(Command::Answer { question, answer: Answer::Approve }).await;
     pass(30).await;
     assert_eq!(cluster.acts().len(), 1);
@@ -167,7 +167,7 @@ async fn an_agent_ahead_of_its_servers_is_repaired_with_no_waiver() {
     let cluster =
         start(Sample::kubeadm(3, 2, OLD).kubelet("worker-2", NEW).crashloop("worker-2", &["iptables: invalid port"]));
     let mut operator = Operator::new(&cluster, brisk()).await;
-    assert!(operator.propose(NEW).await.findings.iter().any(|finding| finding.cured));
+    assert!(operator.propose(NEW).await.findings.iter().any(|finding| finding.resolved_by_upgrade));
     operator.arm().await;
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 4));
 }
@@ -182,7 +182,7 @@ async fn a_worker_that_is_down_can_be_left_out_and_one_that_is_deleted_is_droppe
     operator.send(Command::Amend(Amendment::LeaveOut("worker-3".into(), true))).await;
     operator.proposal().await;
     operator.arm().await;
-    let gone = operator.card().await.step.node.unwrap().name;
+    let gone = operator.approval().await.step.node.unwrap().name;
     let state = cluster.state();
     state.pods_on(&gone).for_each(|pod| cluster.remove(Kind::Pod, &pod.metadata.key()));
     cluster.remove(Kind::Node, &Key::new("", gone));

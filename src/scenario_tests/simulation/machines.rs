@@ -5,7 +5,7 @@ use super::night::Ailment;
 use crate::drivers::{self, About, Driver, HookPoint, Progress, Stage, Step, Task, TaskState};
 use crate::model::*;
 use crate::plan::Hop;
-use crate::stories::operator::{NEW, OLD};
+use crate::scenario_tests::operator::{NEW, OLD};
 
 const RENEW_EVERY: u64 = 10;
 

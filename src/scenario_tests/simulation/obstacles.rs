@@ -6,7 +6,7 @@ use super::cluster::{Cluster, patched};
 use super::night::{Fault, HOME, Obstacle};
 use super::oracle::{Harm, Moment};
 use super::pods::{Phase, Temper};
-use crate::model::{Budget, Object, Text};
+use crate::model::{Object, PodDisruptionBudget, Text};
 use crate::plan;
 
 const DOWN_MEMBER: &str = "etcd-cp-3";
@@ -18,7 +18,7 @@ impl Cluster {
 
     /// Those that are there at arming.
     pub fn stage_an_obstacle(&mut self) {
-        if self.is_obstructed(Obstacle::StuckBudget) {
+        if self.is_obstructed(Obstacle::StuckPdb) {
             self.let_search_lose(0);
         } else if self.is_obstructed(Obstacle::EtcdMember) {
             let at = self.lives.iter().position(|life| life.app == DOWN_MEMBER).unwrap();
@@ -31,10 +31,10 @@ impl Cluster {
     }
 
     fn let_search_lose(&mut self, pods: u32) {
-        let budget: Budget =
-            patched(self.state.budgets.iter().next().unwrap(), &json!({"spec": {"maxUnavailable": pods}}));
-        let status = plan::budget_status(&self.state, &budget);
-        self.put(Object::PodDisruptionBudget(Budget { status, ..budget }));
+        let pdb: PodDisruptionBudget =
+            patched(self.state.pdbs.iter().next().unwrap(), &json!({"spec": {"maxUnavailable": pods}}));
+        let status = plan::pdb_status(&self.state, &pdb);
+        self.put(Object::PodDisruptionBudget(PodDisruptionBudget { status, ..pdb }));
     }
 
     pub fn obstruct_an_approval(&mut self, node: &Text) {
@@ -65,7 +65,7 @@ impl Cluster {
     }
 
     pub fn remove_obstacles(&mut self) {
-        if self.is_obstructed(Obstacle::StuckBudget) {
+        if self.is_obstructed(Obstacle::StuckPdb) {
             self.let_search_lose(1);
         }
         self.lives.iter_mut().filter(|life| life.app == DOWN_MEMBER).for_each(|life| life.temper = Temper::Sound);
@@ -86,7 +86,7 @@ impl Cluster {
                 self.course.short_since_drain_of.as_ref().is_some_and(|drained| drained != node),
                 "the last drain's pods are not back",
             ),
-            Obstacle::StuckBudget => (pods("search").any(|life| life.node == *node), "its drain can never finish"),
+            Obstacle::StuckPdb => (pods("search").any(|life| life.node == *node), "its drain can never finish"),
             Obstacle::EtcdMember => (
                 node.starts_with("cp-") && pods(DOWN_MEMBER).any(|life| life.node != *node),
                 "etcd would lose its quorum",

@@ -50,21 +50,21 @@ async fn pods_are_steered_to_nodes_that_are_done() {
     let cluster = start(workers_to_do(3));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     let done = operator.approve().await;
-    let in_hand = operator.approve().await;
+    let in_progress = operator.approve().await;
     operator.waits_for("the step").await;
     let state = cluster.state();
     let avoided: Vec<_> =
         state.nodes.iter().filter(|node| Mark::Avoid.is_on(node)).map(|node| node.name().to_string()).collect();
-    assert!(avoided.len() == 1 && !avoided.contains(&done) && !avoided.contains(&in_hand), "{avoided:?}");
+    assert!(avoided.len() == 1 && !avoided.contains(&done) && !avoided.contains(&in_progress), "{avoided:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_no_drain_the_pods_keep_running_and_the_card_warns_of_a_new_minor() {
+async fn with_no_drain_the_pods_keep_running_and_the_approval_warns_of_a_new_minor() {
     let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-2"]));
     let mut settings = brisk();
     settings.policy.drain.mode = DrainMode::None;
     let mut operator = Operator::armed(&cluster, settings).await;
-    says(&operator.card().await.warnings.join("\n"), &["asks for a drain"]);
+    says(&operator.approval().await.warnings.join("\n"), &["asks for a drain"]);
     assert_eq!(operator.ending().await, Ending::Finished);
     assert!(!cluster.writes().iter().any(|write| touches_a_pod(&write.path)));
 }
@@ -80,7 +80,7 @@ async fn kured_and_the_autoscaler_are_held_off_and_let_go() {
     let mut rebooting = program("DaemonSet", "kured");
     rebooting["metadata"]["annotations"] = json!({kured::LOCK: r#"{"nodeID":"worker-2"}"#});
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     cluster.apply(rebooting);
     pass(1).await;
     let node = operator.approve().await;
@@ -94,7 +94,7 @@ async fn kured_and_the_autoscaler_are_held_off_and_let_go() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_allows_its_scale_down_is_protected_while_in_hand_and_allows_it_again() {
+async fn a_node_that_allows_its_scale_down_is_protected_while_in_progress_and_allows_it_again() {
     let autoscaler = json!({"kind": "Deployment", "metadata": {"namespace": "kube-system", "name": "cluster-autoscaler"},
         "spec": {"template": {"spec": {"containers": [{"name": "main", "image": "example.test/cluster-autoscaler:1"}]}}}});
     let cluster = start(workers_to_do(1).with(autoscaler));
@@ -112,7 +112,7 @@ async fn a_node_that_allows_its_scale_down_is_protected_while_in_hand_and_allows
 async fn a_node_that_someone_else_takes_out_holds_our_next_cordon() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    operator.card().await;
+    operator.approval().await;
     cluster.edit_node("cp-1", |node| node.spec.unschedulable = true);
     pass(1).await;
     says(&operator.hold().await, &["cp-1 to be back in service"]);
@@ -169,7 +169,7 @@ async fn a_cluster_with_none_of_these_systems_meets_none_of_this() {
     let proposal = operator.propose(NEW).await;
     assert_eq!((&proposal.offers, proposal.consents.len(), proposal.asks.as_ref()), (&Offers::default(), 0, None));
     operator.arm().await;
-    assert!(operator.card().await.warnings.is_empty());
+    assert!(operator.approval().await.warnings.is_empty());
     assert_eq!(operator.ending().await, Ending::Finished);
     let log = operator.log();
     assert_eq!(log.matches("approved").count(), 2);

@@ -4,7 +4,7 @@ use super::cluster::Cluster;
 use super::machines::Machine;
 use super::pods::Phase;
 use crate::model::*;
-use crate::stories::operator::{NEW, OLD};
+use crate::scenario_tests::operator::{NEW, OLD};
 
 /// Each may cost the run another step.
 const MOST_SPOT_NODES: usize = 3;

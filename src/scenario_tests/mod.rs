@@ -2,7 +2,6 @@
 
 mod ageing;
 mod bad_nodes;
-mod cures;
 mod drains;
 mod holds;
 mod losses;
@@ -10,6 +9,7 @@ mod operator;
 mod preflight;
 mod production;
 mod records;
+mod repairs;
 mod rules;
 mod simulation;
 mod survival;

@@ -66,7 +66,7 @@ pub enum Obstacle {
     /// The evicted pods of `web` are not made again.
     Quota,
     /// The PDB of `search` allows no eviction.
-    StuckBudget,
+    StuckPdb,
     /// One of three has been down since before arming.
     EtcdMember,
     /// Someone cordons a control-plane node as a worker is approved.
@@ -137,7 +137,7 @@ impl Fault {
         let late = rng.u64(..130);
         let early = if rng.bool() { 0 } else { rng.u64(..SOAKED_FROM) };
         let obstacles =
-            [Obstacle::Quota, Obstacle::StuckBudget, Obstacle::EtcdMember, Obstacle::OtherCordon, Obstacle::Homing];
+            [Obstacle::Quota, Obstacle::StuckPdb, Obstacle::EtcdMember, Obstacle::OtherCordon, Obstacle::Homing];
         let on_node = |after, ailment| Self::Node { step, after, ailment };
         match rng.u8(..30) {
             0..4 => on_node(late, Ailment::DeadKubelet),

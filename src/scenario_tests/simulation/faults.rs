@@ -6,7 +6,7 @@ use super::cluster::{ARMED, Cluster};
 use super::night::{Ailment, Fault, RELAPSING, SOAKED_FROM};
 use super::pods::{Phase, Temper};
 use crate::model::{Owner, Taint, Text, TrafficCheck};
-use crate::stories::operator::{NEW, OLD};
+use crate::scenario_tests::operator::{NEW, OLD};
 
 const TAINT: &str = "example.test/not-initialized";
 const RUNS_EVERY: u64 = 30;
@@ -71,7 +71,7 @@ impl Cluster {
         }
     }
 
-    fn cure(&mut self, name: &Text) {
+    fn repair(&mut self, name: &Text) {
         let machine = self.machines.get_mut(name).unwrap();
         match machine.ailment.take() {
             Some((Ailment::Tainted, _)) => self.edit_node(name, |node| {
@@ -115,13 +115,13 @@ impl Cluster {
     pub fn follow_a_step(&mut self, name: &Text) {
         let Some(fault) = self.night.fault.filter(|_| !self.course.is_repaired) else { return };
         if self.machines[name].has(Ailment::OldVersion) {
-            self.cure(name);
+            self.repair(name);
         }
         if self.machines[name].stepped.is_none() {
             self.course.unfit.remove(name);
             self.course.due.take_if(|(_, _, ailment)| *ailment == Ailment::Tainted);
             if matches!(fault, Fault::DaemonSet(..) | Fault::Relapse(_)) {
-                self.cure(name);
+                self.repair(name);
             }
             return;
         }
@@ -183,7 +183,7 @@ impl Cluster {
             self.start_a_job(self.apps.iter().position(|app| app.name == "web").unwrap(), Some(owner));
         }
         if self.second == HEALS_AT && matches!(self.night.fault, Some(Fault::Relapse(_))) {
-            self.cure(&RELAPSING.into());
+            self.repair(&RELAPSING.into());
         }
     }
 
@@ -203,6 +203,6 @@ impl Cluster {
     pub fn repair(&mut self) {
         self.remove_obstacles();
         self.course = Course { struck: self.course.struck, is_repaired: true, ..Course::default() };
-        self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.cure(name));
+        self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.repair(name));
     }
 }

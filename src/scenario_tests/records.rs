@@ -160,7 +160,7 @@ async fn a_journal_does_not_override_a_rival_whose_lease_is_damaged() {
         let home = paused_after_one(&cluster).await.home;
         let mut second = Operator::new(&cluster, brisk()).await;
         second.resume().await;
-        second.card().await;
+        second.approval().await;
         suffer(&cluster, mishap).await;
         let mut first = Operator::at(home, &cluster, brisk(), false).await;
         says(&first.refused(Command::Resume { typed: typed() }).await, &["holds this cluster"]);

@@ -46,7 +46,7 @@ async fn a_retry_drains_the_pods_that_came_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_drains_first_and_every_later_card_says_that_the_canary_failed() {
+async fn a_rollback_drains_first_and_every_later_approval_says_that_the_canary_failed() {
     let (cluster, mut operator, broken) = held_with_pods_back().await;
     let caught = caught_by_a_restart(&cluster);
     operator.answer(Answer::RollBack { typed: "worker-1".into() }).await;
@@ -54,7 +54,7 @@ async fn a_rollback_drains_first_and_every_later_card_says_that_the_canary_faile
     cluster.heal(&broken);
     for _ in 0..2 {
         says(
-            &operator.card().await.warnings.join("\n"),
+            &operator.approval().await.warnings.join("\n"),
             &["the canary, worker-1, failed", "rolled back, which worked"],
         );
         assert_eq!(caught(), Some(0));
@@ -71,7 +71,7 @@ async fn after_a_failed_canary_no_worker_is_approved_ahead_until_one_has_passed(
     operator.hold().await;
     operator.answer(Answer::RollBack { typed: "worker-1".into() }).await;
     for offered in [false, true] {
-        operator.card().await;
+        operator.approval().await;
         assert_eq!(operator.question().choices.contains(&Choice::ApproveNext), offered);
         operator.answer(Answer::Approve).await;
     }
@@ -85,7 +85,7 @@ async fn a_dead_kubelet_is_retried_with_no_drain() {
     pass(25).await;
     let before = evictions(&cluster).len();
     operator.answer(Answer::Retry { typed: String::new() }).await;
-    operator.card().await;
+    operator.approval().await;
     assert_eq!((cluster.acts().len(), evictions(&cluster).len()), (2, before));
 }
 
@@ -93,7 +93,7 @@ async fn a_dead_kubelet_is_retried_with_no_drain() {
 async fn a_rollback_does_not_cost_the_quorum_while_a_dead_member_still_shows_ready() {
     let cluster = start(Sample::kubeadm(3, 1, "v1.34.1"));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    let node = operator.card().await.step.node.unwrap().name.to_string();
+    let node = operator.approval().await.step.node.unwrap().name.to_string();
     cluster.script(&node, Script::Fail(1));
     operator.hold().await;
     let other = if node == "cp-1" { "cp-2" } else { "cp-1" };
