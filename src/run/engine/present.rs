@@ -47,7 +47,7 @@ pub fn present(state: &RunState, world: &World) -> RunView {
         let phase = current.phase().unwrap_or(Phase::Prepare);
         let status = match current.at {
             _ if record.held.is_some() => StepStatus::Held(phase),
-            Point::ApprovalPrompt => StepStatus::Asking,
+            Point::Approval => StepStatus::Asking,
             _ => StepStatus::Active(phase),
         };
         steps

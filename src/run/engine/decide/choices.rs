@@ -17,7 +17,7 @@ pub fn asked(scene: Scene) -> Option<(Asked, Vec<Choice>)> {
             Some((Asked::Hold(hold), at_hold(scene, &holding.held)))
         }
         (None, Some(current), Some((approval, _)))
-            if current.at == Point::ApprovalPrompt && scene.record.closing.is_none() =>
+            if current.at == Point::Approval && scene.record.closing.is_none() =>
         {
             Some((Asked::Approval(approval.clone()), at_approval(scene, current)))
         }

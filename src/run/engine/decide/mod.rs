@@ -32,21 +32,21 @@ pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
     }
     if !scene.live() {
         // An approval prompt stays up, and takes no approval.
-        let is_asking = current.at == Point::ApprovalPrompt && scene.memory.step.approval.is_some();
+        let is_asking = current.at == Point::Approval && scene.memory.step.approval.is_some();
         return if is_asking { Flow::Ask } else { await_api(scene) }.into();
     }
     if let Some(decision) = leave_if_gone(scene, current) {
         return decision;
     }
     // An approval prompt comes after the judge's word on the cluster, and so asks for the preflight itself.
-    if let Some(decision) = (current.at != Point::ApprovalPrompt).then(|| preflight::first(scene, current)).flatten() {
+    if let Some(decision) = (current.at != Point::Approval).then(|| preflight::first(scene, current)).flatten() {
         return decision;
     }
     // The program may end before the watch has shown its last node back.
     let is_followed = current.acted && current.step.proof == Proof::EveryNode;
     let remarks = if is_followed { tasks::remarks(scene, current) } else { Vec::new() };
     let decision = match current.at {
-        Point::ApprovalPrompt => approval::ask(scene, current),
+        Point::Approval => approval::ask(scene, current),
         Point::Clearance => take_out::clear_to_start(scene),
         Point::LeaveBalancers => take_out::leave_load_balancers(scene, current),
         Point::Cordon => take_out::cordon(scene, current),

@@ -71,7 +71,7 @@ impl Current {
     pub fn new(step: Step, attempt: u32) -> Self {
         Self {
             step,
-            at: Point::ApprovalPrompt,
+            at: Point::Approval,
             attempt,
             task: TaskStatus::Due,
             acted: false,
@@ -107,7 +107,7 @@ impl Current {
     /// The step as it is taken up again, to be verified.
     pub fn reopened(&self, verification: u32) -> Self {
         Self {
-            at: Point::ApprovalPrompt,
+            at: Point::Approval,
             task: TaskStatus::Due,
             course: if self.course == Course::Full { Course::Verify } else { self.course },
             verification,
@@ -187,6 +187,6 @@ impl Current {
     }
 
     pub fn is_approved(&self) -> bool {
-        !matches!(self.at, Point::ApprovalPrompt | Point::Task(Stage::Preview))
+        !matches!(self.at, Point::Approval | Point::Task(Stage::Preview))
     }
 }

@@ -25,7 +25,8 @@ pub enum Leaving {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Point {
-    ApprovalPrompt,
+    #[serde(rename = "card")]
+    Approval,
     /// The checks run again, and storage and other actors are waited for.
     Clearance,
     LeaveBalancers,
@@ -93,7 +94,7 @@ impl Current {
         let takes_out = is_full || has_hook_to_run;
         vec![
             task(Stage::Preview, is_full),
-            (Point::ApprovalPrompt, true),
+            (Point::Approval, true),
             (Point::Clearance, is_full),
             task(Stage::Prepare, is_full),
             hook(HookPoint::BeforeDrain, is_full),

@@ -30,7 +30,7 @@ impl Turn<'_> {
             Next::Step(index) => {
                 self.record.attempts += 1;
                 let current = revisit::take_up(self.scene(), steps.remove(index), self.record.attempts);
-                let first = current.route().first().copied().unwrap_or(Point::ApprovalPrompt);
+                let first = current.route().first().copied().unwrap_or(Point::Approval);
                 self.begin(current);
                 self.enter(first);
                 true
