@@ -1,4 +1,4 @@
-//! One request and its answer: credentials, deadlines, and errors that are fit to show.
+//! One request and its answer: credentials and deadlines.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::ApiError;
+use super::error::{ApiError, no_answer, not_kubernetes, refusal, timed_out, too_large, within};
 use super::login::Session;
 use super::store::Store;
 use crate::model::Text;
-use crate::model::time::brief;
 
 /// For a call about one object, whole answer included.
 pub const DEADLINE: Duration = Duration::from_secs(15);
@@ -66,7 +65,7 @@ impl Call {
         let explained = |what| Text::new(format!("{what}; a slow admission webhook is the likely cause"));
         match &error {
             _ if !self.waits_for_admission() => error,
-            ApiError::NoAnswer(what) if error == timed_out(self.deadline()) => ApiError::NoAnswer(explained(what)),
+            ApiError::TimedOut(what) if error == timed_out(self.deadline()) => ApiError::TimedOut(explained(what)),
             ApiError::Status { code: 504, message } => ApiError::Status { code: 504, message: explained(message) },
             _ => error,
         }
@@ -102,7 +101,7 @@ impl Api {
         // Neither refusal lets the request reach the cluster, so a write is safe to send again.
         let refused = match &first {
             Ok(answer) => answer.status == StatusCode::UNAUTHORIZED,
-            Err(error) => is_about_certificates(error),
+            Err(error) => matches!(error, ApiError::Certificate(_)),
         };
         if !refused {
             return first;
@@ -167,7 +166,7 @@ impl Answer {
             while let Some(chunk) = self.chunk(DEADLINE).await? {
                 body.extend_from_slice(&chunk);
                 if body.len() > MAX_OBJECT {
-                    return Err(too_large());
+                    return Err(too_large(MAX_OBJECT));
                 }
             }
             Ok(String::from_utf8_lossy(&body).into_owned())
@@ -179,51 +178,6 @@ impl Answer {
         let status = self.status;
         if status.is_success() { Ok(self) } else { Err(refusal(status, &self.whole().await.unwrap_or_default())) }
     }
-}
-
-/// Only the message of a `Status` is quoted. Any other body is a proxy's page, which may echo the request's headers.
-pub fn refusal(status: StatusCode, body: &str) -> ApiError {
-    let body: Value = serde_json::from_str(body).unwrap_or_default();
-    let message = body["message"].as_str().or(status.canonical_reason()).unwrap_or("refused");
-    ApiError::Status { code: status.as_u16(), message: Text::redacted(message) }
-}
-
-pub async fn within<T>(deadline: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
-    timeout(deadline, work).await.map_err(|_| timed_out(deadline))
-}
-
-pub fn timed_out(deadline: Duration) -> ApiError {
-    ApiError::NoAnswer(format!("no answer in {}", brief(deadline)).into())
-}
-
-pub fn not_kubernetes() -> ApiError {
-    ApiError::NoAnswer("the answer is not that of a Kubernetes API server".into())
-}
-
-pub fn too_large() -> ApiError {
-    ApiError::NoAnswer(format!("the server sent an object of more than {} MiB", MAX_OBJECT >> 20).into())
-}
-
-/// The innermost cause says what happened; the outer ones only name layers of the client.
-pub fn no_answer(error: &(dyn std::error::Error + 'static)) -> ApiError {
-    if let Some(kube::Error::Auth(_)) = error.downcast_ref() {
-        // Its text may quote what the provider answered.
-        return ApiError::Status { code: 401, message: "the auth provider could not renew the token".into() };
-    }
-    let causes: Vec<String> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
-    let cause = causes.last().map_or("", |cause| cause.split(" (os error").next().unwrap_or(cause));
-    let cause = match cause {
-        _ if cause.contains("close_notify") => "the connection was cut",
-        _ if cause.contains("UnknownIssuer") => "its certificate is not signed by the kubeconfig's authority",
-        "Connection refused" => "connection refused",
-        _ => cause,
-    };
-    let through_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error") || cause.starts_with("SOCKS"));
-    ApiError::NoAnswer(Text::redacted(if through_proxy { format!("proxy: {cause}") } else { cause.into() }))
-}
-
-fn is_about_certificates(error: &ApiError) -> bool {
-    matches!(error, ApiError::NoAnswer(cause) if cause.to_lowercase().contains("certificate"))
 }
 
 /// Text as one segment of a path, or one value of a query.

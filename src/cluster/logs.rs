@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::api::{Answer, Api, Call, DEADLINE, escaped, pod_path, within};
+use super::api::{Answer, Api, Call, DEADLINE, escaped, pod_path};
+use super::error::within;
 use super::lines::Lines;
 use super::{ApiError, Cluster, LogRequest};
 use crate::model::Text;

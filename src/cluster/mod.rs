@@ -1,6 +1,7 @@
 //! The only user of `kube`: login, watches, freshness, writes with deadlines, and snapshot files.
 
 mod api;
+mod error;
 mod files;
 mod lines;
 mod login;
@@ -15,8 +16,9 @@ mod watch;
 mod writes;
 mod yaml;
 
+pub use error::ApiError;
 pub use files::{custom_to_json, read_files, write_files};
-pub use login::{contexts, identify};
+pub use login::{contexts, download, identify};
 pub use types::*;
 
 use std::sync::Arc;

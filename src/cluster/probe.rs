@@ -6,7 +6,8 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ApiError;
-use super::api::{Api, Call, refusal, timed_out, within};
+use super::api::{Api, Call};
+use super::error::{refusal, timed_out, within};
 use crate::model::{List, ReadState, Reading, Text, Version};
 
 const INTERVAL: Duration = Duration::from_secs(3);

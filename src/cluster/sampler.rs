@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::api::{Api, within};
+use super::api::Api;
+use super::error::within;
 use super::{ApiError, LogRequest, logs};
 use crate::model::{FailureKind, Key, LogTail, ObjectRef, Pod, Snapshot, Text};
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::{escaped, pod_path, timed_out, within};
+use super::api::{escaped, pod_path};
+use super::error::{timed_out, within};
 use super::{ApiError, Cluster, Link};
 use crate::model::time::brief;
 use crate::model::{Key, Node, ObjectRef, ProbeOutcome, ProbeSpec, Text, TrafficCheck, TrafficResult};
@@ -64,7 +65,8 @@ fn interrupted(error: &ApiError) -> ProbeOutcome {
 /// Whether the same request would be refused again.
 fn is_refusal(error: &ApiError) -> bool {
     match error {
-        ApiError::NoAnswer(_) | ApiError::Status { code: 401 | 408 | 409 | 429, .. } => false,
+        ApiError::NoAnswer(_) | ApiError::TimedOut(_) | ApiError::Certificate(_) => false,
+        ApiError::Status { code: 401 | 408 | 409 | 429, .. } => false,
         ApiError::Status { code, message } => *code < 500 || message.contains("webhook"),
     }
 }
@@ -159,7 +161,8 @@ impl Probe<'_> {
     fn not_created(&self, last_error: Option<ApiError>, waited: Duration) -> ProbeOutcome {
         let is_up = waited > SILENCE && matches!(self.cluster.link(), Link::Live { age } if age < SILENCE);
         match last_error {
-            Some(ApiError::NoAnswer(why)) if !(is_up && why.starts_with("no answer")) => ProbeOutcome::Interrupted(why),
+            Some(ApiError::NoAnswer(why) | ApiError::Certificate(why)) => ProbeOutcome::Interrupted(why),
+            Some(ApiError::TimedOut(why)) if !is_up => ProbeOutcome::Interrupted(why),
             Some(error @ ApiError::Status { .. }) => interrupted(&error),
             _ if is_up => {
                 ProbeOutcome::Refused(format!("the API server did not admit the pod in {}", brief(waited)).into())

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::ApiError;
 use crate::model::{CustomKind, Text};
 
 #[derive(Clone, Debug, Default)]
@@ -57,24 +58,6 @@ pub enum Link {
 impl Link {
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Live { .. })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ApiError {
-    /// No answer came. A write may or may not have happened.
-    #[error("{0}")]
-    NoAnswer(Text),
-    #[error("{message} (HTTP {code})")]
-    Status { code: u16, message: Text },
-}
-
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::NoAnswer(_) => None,
-            Self::Status { code, .. } => Some(*code),
-        }
     }
 }
 

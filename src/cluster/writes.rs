@@ -3,7 +3,8 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::api::{Call, escaped, not_kubernetes, pod_path, refusal};
+use super::api::{Call, escaped, pod_path};
+use super::error::{not_kubernetes, refusal};
 use super::{ApiError, Cluster, Eviction, Permission};
 use crate::model::{Key, Mark, Node, Text};
 

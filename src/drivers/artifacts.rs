@@ -50,7 +50,14 @@ pub async fn sha256(path: &Path) -> anyhow::Result<String> {
     let owned = path.to_owned();
     let sum = tokio::task::spawn_blocking(move || {
         let mut hasher = Sha256::new();
-        std::io::copy(&mut File::open(owned)?, &mut hasher).map(|_| format!("{:x}", hasher.finalize()))
+        let mut file = File::open(owned)?;
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            match std::io::Read::read(&mut file, &mut buffer)? {
+                0 => return std::io::Result::Ok(crate::model::text::hex(&hasher.finalize())),
+                length => hasher.update(buffer.get(..length).unwrap_or_default()),
+            }
+        }
     });
     sum.await?.with_context(|| format!("cannot read {}", path.display()))
 }

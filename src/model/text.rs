@@ -80,6 +80,10 @@ pub fn deserialize_redacted<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
     deserializer.deserialize_any(Scalar(|raw| if raw.is_empty() { Text::default() } else { Text::redacted(raw) }))
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// `1 node`, `2 nodes`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::{oidc, proxy};
 use crate::cluster::{Identity, Login, yaml};
 use crate::model::Text;
-use crate::model::text::some_of;
+use crate::model::text::{hex, some_of};
 
 pub const MAX_FILE: u64 = 64 << 20;
 
@@ -57,8 +57,7 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
     let credentials = credentials.map(|(path, user)| (directory_of(path), user));
     let config = configure(&mut cluster, directory, credentials).with_context(|| format!("context {shown}"))?;
     let server = config.cluster_url.to_string().trim_end_matches('/').into();
-    let authorities =
-        config.root_cert.iter().flatten().map(|root| format!("{:x}", Sha256::digest(root)).into()).collect();
+    let authorities = config.root_cert.iter().flatten().map(|root| hex(&Sha256::digest(root)).into()).collect();
     let neighbours = neighbours(&files, context, &config.cluster_url);
     let identity = Identity {
         context: shown,
@@ -150,8 +149,6 @@ fn configure(cluster: &mut Cluster, directory: &Path, user: Option<(&Path, AuthI
     config.proxy_url = proxy::choose(&config.cluster_url, given(&cluster.proxy_url), |name| std::env::var(name).ok())?;
     // On one machine, compressing takes longer than sending.
     config.disable_compression = cluster.disable_compression.unwrap_or(local);
-    let agent = http::HeaderValue::from_static(concat!("upkeel/", env!("CARGO_PKG_VERSION")));
-    config.headers.push((http::header::USER_AGENT, agent));
     Ok(config)
 }
 

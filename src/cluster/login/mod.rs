@@ -8,8 +8,10 @@ mod proxy;
 mod tls;
 mod token_file;
 mod transport;
+mod web;
 
 pub use kubeconfig::contexts;
+pub use web::download;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -5,23 +5,22 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD as BASE64, URL_SAFE_NO_PAD};
-use http::{Request, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Limited};
+use http::{Request, StatusCode, header};
 use serde_json::Value;
 
 use super::token_file::TokenFile;
-use super::{kubeconfig, proxy, transport};
-use crate::cluster::api::{escaped, no_answer, within};
+use super::{kubeconfig, web};
+use crate::cluster::api::escaped;
+use crate::cluster::error::within;
 use crate::model::Timestamp;
 use crate::model::time::elapsed;
 
 /// The key that holds the provider's certificate authority, in base64.
 pub const AUTHORITY: &str = "idp-certificate-authority-data";
 const DEADLINE: Duration = Duration::from_secs(15);
-const MOST_BYTES: usize = 1 << 20;
 /// All else in a refusal is the provider's own text, which may quote the request.
 const REFUSALS: [&str; 4] = ["invalid_grant", "invalid_client", "invalid_request", "unauthorized_client"];
 
@@ -98,23 +97,11 @@ async fn grant(settings: &Settings, refresh: &str) -> Result<Value> {
 }
 
 async fn call(settings: &Settings, request: http::request::Builder, body: String) -> Result<(StatusCode, Value)> {
-    let mut request = request.body(kube::client::Body::from(body.into_bytes())).context("its address is not valid")?;
-    let url = request.uri().clone();
-    ensure!(url.scheme_str() == Some("https"), "its address does not begin with https://");
-    // The client puts its own address before a request's.
-    *request.uri_mut() = url.path_and_query().map_or("/", |path| path.as_str()).parse()?;
-    let mut origin = url.into_parts();
-    origin.path_and_query = Some(http::uri::PathAndQuery::from_static("/"));
-    let mut config = kube::Config::new(Uri::from_parts(origin)?);
-    config.proxy_url = proxy::choose(&config.cluster_url, None, |name| std::env::var(name).ok())?;
-    config.root_cert = given(settings, AUTHORITY).map(|pem| kubeconfig::roots(&BASE64.decode(pem)?)).transpose()?;
-
-    let unreachable = |error: kube::Error| {
-        anyhow!(no_answer(&error).to_string().replace("the kubeconfig's authority", "its `idp-certificate-authority`"))
-    };
-    let (head, body) = transport::client(config)?.send(request).await.map_err(unreachable)?.into_parts();
-    let body = Limited::new(body, MOST_BYTES).collect().await.map_err(|_| anyhow!("its answer cannot be read"))?;
-    Ok((head.status, serde_json::from_slice(&body.to_bytes()).unwrap_or_default()))
+    let request = request.body(body).context("its address is not valid")?;
+    ensure!(request.uri().scheme_str() == Some("https"), "its address does not begin with https://");
+    let roots = given(settings, AUTHORITY).map(|pem| kubeconfig::roots(&BASE64.decode(pem)?)).transpose()?;
+    let response = web::send(request, web::Authority { roots, name: "its `idp-certificate-authority`" }).await?;
+    Ok((response.status(), serde_json::from_slice(response.body()).unwrap_or_default()))
 }
 
 #[cfg(test)]

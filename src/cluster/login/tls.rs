@@ -36,7 +36,7 @@ pub fn settings(config: &mut kube::Config) -> anyhow::Result<ClientConfig> {
         (None, None) => {}
         _ => anyhow::bail!("it has only one of a client certificate and its key"),
     }
-    if let Some(trusted) = config.root_cert.clone().filter(|_| !config.accept_invalid_certs) {
+    if let Some(trusted) = config.root_cert.clone().filter(|roots| !roots.is_empty() && !config.accept_invalid_certs) {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().map(|root| root.as_slice().into()));
         let usual = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider).build()?;
@@ -63,7 +63,7 @@ impl ServerCertVerifier for Verifier {
         match self.usual.verify_server_cert(certificate, chain, name, ocsp, now) {
             // The dates are checked before this complaint is made, and the name after it.
             Err(Error::InvalidCertificate(CertificateError::Other(why)))
-                if why.to_string() == "CaUsedAsEndEntity"
+                if why.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
                     && self.trusted.iter().any(|root| **root == **certificate) =>
             {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;

@@ -15,7 +15,8 @@ use super::retry::Retry;
 use super::source::{Row, Source, Stamp};
 use super::view::is_small;
 use crate::cluster::ApiError;
-use crate::cluster::api::{Answer, Api, Call, MAX_OBJECT, escaped, not_kubernetes, refusal};
+use crate::cluster::api::{Answer, Api, Call, MAX_OBJECT, escaped};
+use crate::cluster::error::{not_kubernetes, refusal};
 use crate::cluster::lines::Lines;
 use crate::model::{Key, Kind, ReadState, Text};
 

@@ -1,7 +1,8 @@
 //! Splits a JSON list into its items as the bytes arrive, so that a list is never in memory whole.
 
 use crate::cluster::ApiError;
-use crate::cluster::api::{MAX_OBJECT, not_kubernetes, too_large};
+use crate::cluster::api::MAX_OBJECT;
+use crate::cluster::error::{not_kubernetes, too_large};
 
 /// It follows only strings and brackets. Whether an item is well formed is for its decoder to say.
 #[derive(Default)]
@@ -93,7 +94,7 @@ impl Items {
                 }
             }
         }
-        if self.partial.len().max(self.envelope.len()) > MAX_OBJECT { Err(too_large()) } else { Ok(()) }
+        if self.partial.len().max(self.envelope.len()) > MAX_OBJECT { Err(too_large(MAX_OBJECT)) } else { Ok(()) }
     }
 
     /// The list without its items. It fails for one that was cut short, which must not pass for complete.

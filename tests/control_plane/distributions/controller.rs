@@ -111,7 +111,8 @@ impl<'a> Controller<'a> {
         // A Plan that follows a channel has what the test put in its status.
         let version =
             spec["version"].as_str().map_or(text(&plan["status"]["latestVersion"]).into(), |v| v.replace('+', "-"));
-        let hash = format!("{:x}", Sha224::digest(format!("{version}{}", text(&spec["serviceAccountName"]))));
+        let digest = Sha224::digest(format!("{version}{}", text(&spec["serviceAccountName"])));
+        let hash: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
         let label = format!("plan.upgrade.cattle.io/{name}");
         let is_due = |node: &Value| {
             let labels = &node["metadata"]["labels"];
