@@ -49,7 +49,8 @@ report() {
 # fact KEY VALUE...
 fact() { report fact "$@"; }
 
-# blocker ID TITLE EVIDENCE FIX. Nodes that report the same id and title become one finding.
+# blocker ID TITLE EVIDENCE ADVICE [inspect|action COMMAND]: the command is for this node, and `inspect` only reads.
+# Nodes that report the same id and title become one finding.
 blocker() { report blocker "$@"; }
 warning() { report warning "$@"; }
 unknown() { report unknown "$@"; }
@@ -71,7 +72,7 @@ check_disk() {
   until [ -e "$disk_path" ]; do disk_path=$(dirname "$disk_path"); done
   disk_free=$(df -Pk "$disk_path" | awk 'NR == 2 { printf "%d", $4 / 1024 }')
   [ "$disk_free" -ge "$2" ] || blocker node-disk-full "Too little disk space for the upgrade" \
-    "$1 has $disk_free MB free and needs $2 MB" "Free some space, for instance with: crictl rmi --prune"
+    "$1 has $disk_free MB free and needs $2 MB" "Free some space, for instance with:" action "crictl rmi --prune"
 }
 
 # check_cgroups TARGET [KUBELET_CONFIG...]: from 1.35 the kubelet refuses cgroup v1 unless told otherwise.
@@ -86,10 +87,10 @@ check_cgroups() {
     "Boot with systemd.unified_cgroup_hierarchy=1 (upkeel roll can do that), or set failCgroupV1: false for the kubelet."
 }
 
-# check_certificates FIX FILE...: files that do not exist are passed over.
+# check_certificates ADVICE COMMAND FILE...: COMMAND, which may be empty, renews them. Files that do not exist are passed over.
 check_certificates() {
-  certificates_fix=$1
-  shift
+  certificates_advice=$1 certificates_command=$2
+  shift 2
   for certificate; do
     [ -e "$certificate" ] || continue
     if ! have openssl; then
@@ -99,10 +100,10 @@ check_certificates() {
     certificate_end=$(openssl x509 -noout -enddate -in "$certificate" 2>/dev/null) || continue
     if ! openssl x509 -checkend 0 -noout -in "$certificate" >/dev/null; then
       blocker node-certificate-expired "Certificates have expired" \
-        "$certificate expired ${certificate_end#*=}" "$certificates_fix"
+        "$certificate expired ${certificate_end#*=}" "$certificates_advice" ${certificates_command:+action "$certificates_command"}
     elif ! openssl x509 -checkend 604800 -noout -in "$certificate" >/dev/null; then
       warning node-certificate-expiring "Certificates expire within a week" \
-        "$certificate expires ${certificate_end#*=}" "$certificates_fix"
+        "$certificate expires ${certificate_end#*=}" "$certificates_advice" ${certificates_command:+action "$certificates_command"}
     fi
   done
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Id;
+use super::{Fix, Id};
 use crate::model::{Failure, Key, ObjectRef, Text, Timestamp, Version};
 
 /// From the mildest to the most severe.
@@ -32,11 +32,11 @@ impl fmt::Display for Severity {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub id: Text,
+    pub id: Id,
     pub severity: Severity,
     pub title: String,
     pub evidence: Vec<String>,
-    pub fix: String,
+    pub fix: Fix,
     /// Never cut short. It includes the symptoms folded under this cause.
     pub objects: Vec<ObjectRef>,
     /// The planned run will put this right, so it does not stop arming.
@@ -48,15 +48,14 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(id: &str, severity: Severity, title: impl Into<String>) -> Self {
-        let (evidence, fix, objects) = Default::default();
+    pub fn new(id: Id, severity: Severity, title: impl Into<String>) -> Self {
         Self {
-            id: id.into(),
+            id,
             severity,
             title: title.into(),
-            evidence,
-            fix,
-            objects,
+            evidence: Vec::new(),
+            fix: Fix::default(),
+            objects: Vec::new(),
             resolved_by_upgrade: false,
             waived: None,
         }
@@ -64,7 +63,7 @@ impl Finding {
 
     /// Something that a check needs could not be read. That a target is newer than the data is no failed read.
     pub fn is_unread(&self) -> bool {
-        self.severity == Severity::Unknown && self.waived.is_none() && self.id != Id::BeyondData.as_str()
+        self.severity == Severity::Unknown && self.waived.is_none() && self.id != Id::BeyondData
     }
 
     pub fn blocks(&self) -> bool {
@@ -88,7 +87,7 @@ pub struct Fault {
 /// The same for a replaced pod as for the one before it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FaultKey {
-    pub id: Text,
+    pub id: Id,
     /// The owning workload for a pod, else the object itself.
     pub subject: ObjectRef,
     /// Set for DaemonSet and static pods.
@@ -119,7 +118,7 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Waiver {
-    pub id: Text,
+    pub id: Id,
     /// `name` or `namespace/name`, with `*` for any text. Absent, it covers every object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<Text>,
@@ -130,8 +129,8 @@ pub struct Waiver {
 }
 
 impl Waiver {
-    pub fn covers(&self, id: &str, object: &ObjectRef, now: Timestamp) -> bool {
-        self.id == id
+    pub fn covers(&self, id: &Id, object: &ObjectRef, now: Timestamp) -> bool {
+        self.id == *id
             && self.until.is_none_or(|until| now.to_zoned(jiff::tz::TimeZone::UTC).date() <= until)
             && self.object.as_ref().is_none_or(|pattern| {
                 let pattern = wildmatch::WildMatch::new(pattern);
@@ -149,7 +148,7 @@ impl FromStr for Waiver {
         if id.is_empty() || object == Some("") {
             return Err("write it as ID or ID:OBJECT, with an id that `upkeel check` shows".into());
         }
-        Ok(Self { id: id.into(), object: object.map(Text::new), reason: "given with --waive".into(), until: None })
+        Ok(Self { id: Id::named(id), object: object.map(Text::new), reason: "given with --waive".into(), until: None })
     }
 }
 
@@ -165,7 +164,7 @@ mod tests {
             [found_id, found_in, found_name] in ["[ab]", "[ab]", "[ab]:?[ab]"],
         ) {
             let object = ObjectRef { kind: "Pod".into(), namespace: Text::new(&found_in), name: Text::new(&found_name) };
-            let covers = |typed: String| typed.parse::<Waiver>().unwrap().covers(&found_id, &object, Timestamp::UNIX_EPOCH);
+            let covers = |typed: String| typed.parse::<Waiver>().unwrap().covers(&Id::named(&found_id), &object, Timestamp::UNIX_EPOCH);
             let (same_id, same_place, same_name) = (id == found_id, namespace == found_in, name == found_name);
             prop_assert_eq!(covers(id.clone()), same_id);
             prop_assert_eq!(covers(format!("{id}:{name}")), same_id && same_name);

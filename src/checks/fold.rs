@@ -24,14 +24,16 @@ struct Case<'a> {
 
 pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: Timestamp) -> Diagnosis {
     // The network and its plugin come before the other failing pods, which they explain.
-    observations.sort_by_key(|seen| (if seen.leads { Id::SystemPodFailing } else { seen.id }, !seen.leads));
+    observations
+        .sort_by_key(|seen| (if seen.leads { &Id::SystemPodFailing } else { &seen.id }.position(), !seen.leads));
     let mut groups: BTreeMap<_, BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
     for case in cases(&observations, waivers, now) {
         let title = case.cause.shared_title.as_ref().unwrap_or(&case.cause.title);
-        groups.entry((Reverse(case.severity), case.cause.id)).or_default().entry(title).or_default().push(case);
+        let order = (Reverse(case.severity), case.cause.id.position(), &case.cause.id);
+        groups.entry(order).or_default().entry(title).or_default().push(case);
     }
     let mut findings = Vec::new();
-    for ((Reverse(severity), id), same_id) in groups {
+    for ((Reverse(severity), _, id), same_id) in groups {
         // What is waived is kept out of a crowd, so that it can be seen to be waived.
         let (waived, open): (Vec<_>, Vec<_>) = (same_id.into_values())
             .map(|cases| finding(id, severity, cases))
@@ -48,17 +50,15 @@ pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: T
 fn cases<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<Case<'a>> {
     let waiver = |seen: &Observation| {
         let covers = |waiver: &&Waiver| {
-            std::iter::once(&seen.subject)
-                .chain(&seen.objects)
-                .any(|object| waiver.covers(seen.id.as_str(), object, now))
+            std::iter::once(&seen.subject).chain(&seen.objects).any(|object| waiver.covers(&seen.id, object, now))
         };
-        waivers.iter().filter(|_| !seen.id.guards_order()).find(covers)
+        waivers.iter().filter(|_| seen.id.is_waivable()).find(covers)
     };
     let mut cases: Vec<Case> = Vec::new();
-    let mut claims: HashMap<Id, HashMap<&Scope, usize>> = HashMap::new();
+    let mut claims: HashMap<&Id, HashMap<&Scope, usize>> = HashMap::new();
     // Causes come before their symptoms in the order of ids, so one pass does, and no circle can form.
     for &seen in observations {
-        let claimed = claims.get(&seen.id).filter(|_| !seen.id.guards_order()).and_then(|claims| {
+        let claimed = claims.get(&seen.id).filter(|_| seen.id.is_waivable()).and_then(|claims| {
             let scopes =
                 seen.node.clone().map(Scope::OnNode).into_iter().chain(seen.named().cloned().map(Scope::Naming));
             scopes.filter_map(|scope| claims.get(&scope).copied()).min()
@@ -76,13 +76,13 @@ fn cases<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Times
             }
         }
         for (id, scope) in &seen.explains {
-            claims.entry(*id).or_default().entry(scope).or_insert(index);
+            claims.entry(id).or_default().entry(scope).or_insert(index);
         }
     }
     cases
 }
 
-fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
+fn finding(id: &Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     // Logs are read for only a few of a mass failure, and those are the ones to quote.
     cases.sort_by_key(|case| Reverse(case.cause.evidence.len()));
     let title = match cases.as_slice() {
@@ -117,14 +117,14 @@ fn finding(id: Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     let reasons: Option<Vec<&str>> = cases.iter().map(|case| Some(case.waiver?.reason.as_str())).collect();
     Finding {
         evidence: distinct(evidence),
-        fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).join("\n"),
+        fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).into_iter().collect(),
         objects: distinct(causes().chain(symptoms.iter().copied()).flat_map(Observation::named).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
-        ..Finding::new(id.as_str(), severity, title)
+        ..Finding::new(id.clone(), severity, title)
     }
 }
 
-fn crowd(id: Id, severity: Severity, findings: Vec<Finding>) -> Finding {
+fn crowd(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
     let quoted = || findings.iter().take(CROWD);
     let titles = findings.iter().skip(CROWD).map(|finding| &finding.title);
     let evidence = quoted().flat_map(|finding| std::iter::once(&finding.title).chain(finding.evidence.iter().take(2)));
@@ -135,10 +135,10 @@ fn crowd(id: Id, severity: Severity, findings: Vec<Finding>) -> Finding {
     let reasons: Option<Vec<&str>> = findings.iter().map(|finding| finding.waived.as_deref()).collect();
     Finding {
         evidence,
-        fix: distinct(quoted().flat_map(|finding| finding.fix.lines())).join("\n"),
+        fix: distinct(quoted().flat_map(|finding| finding.fix.steps())).into_iter().cloned().collect(),
         objects: distinct(findings.iter().flat_map(|finding| &finding.objects).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
-        ..Finding::new(id.as_str(), severity, id.many().replace("{n}", &findings.len().to_string()))
+        ..Finding::new(id.clone(), severity, id.many().replace("{n}", &findings.len().to_string()))
     }
 }
 

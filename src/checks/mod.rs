@@ -6,6 +6,7 @@ mod context;
 pub mod data;
 mod families;
 mod finding;
+mod fix;
 mod fold;
 mod id;
 mod observation;
@@ -17,7 +18,8 @@ mod tests;
 pub use checker::Checker;
 pub use families::absent_kinds;
 pub use finding::*;
-pub use id::Id;
+pub use fix::{Fix, FixStep};
+pub use id::{Area, Id, ResolvedWhen};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
 pub use telling::telling_line;
 
@@ -36,12 +38,6 @@ pub struct Settings {
 /// `target` is the version that the whole upgrade ends at, if one has been asked for.
 pub fn diagnose(snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
     Checker::default().diagnose(snapshot, settings, target)
-}
-
-/// Whether a finding of this id may be waived. Those that guard the order of an upgrade may not.
-pub fn can_waive(id: &str) -> bool {
-    const REFUSALS: [&str; 4] = ["target-downgrade", "target-foreign", "target-unreachable", "plan-out-of-order"];
-    !Id::named(id).is_some_and(Id::guards_order) && !REFUSALS.contains(&id)
 }
 
 /// The custom resources that the checks and storage waits read.

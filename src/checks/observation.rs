@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{FailingPod, Fault, FaultKey, Id, Severity};
+use super::{FailingPod, Fault, FaultKey, Fix, Id, Severity};
 use crate::model::{ObjectRef, Text};
 
 #[derive(Clone, Debug)]
@@ -13,8 +13,8 @@ pub struct Observation {
     pub subject: ObjectRef,
     pub title: String,
     pub evidence: Vec<String>,
-    /// A line of advice or a command each.
-    pub fix: Vec<String>,
+    /// Of several observations in one finding, each part is shown once.
+    pub fix: Vec<Fix>,
     /// Others than the subject.
     pub objects: Vec<ObjectRef>,
     pub node: Option<Text>,
@@ -71,8 +71,8 @@ impl Observation {
         self
     }
 
-    pub fn fix(mut self, line: impl Into<String>) -> Self {
-        self.fix.push(line.into());
+    pub fn fix(mut self, part: Fix) -> Self {
+        self.fix.push(part);
         self
     }
 
@@ -108,7 +108,7 @@ impl Observation {
     }
 
     pub fn explains(mut self, ids: &[Id], scope: &Scope) -> Self {
-        self.explains.extend(ids.iter().map(|id| (*id, scope.clone())));
+        self.explains.extend(ids.iter().map(|id| (id.clone(), scope.clone())));
         self
     }
 
@@ -133,7 +133,7 @@ impl Observation {
     pub fn fault(&self) -> Option<Fault> {
         (self.severity >= Severity::Warning).then(|| Fault {
             key: FaultKey {
-                id: self.id.as_str().into(),
+                id: self.id.clone(),
                 subject: self.subject.clone(),
                 node: self.node.clone().filter(|_| self.per_node),
             },

@@ -61,7 +61,7 @@ impl Index {
         let finding = |finding: &Finding| {
             let severity = finding.severity.to_string();
             let names = finding.objects.iter().flat_map(|object| [" ", &object.namespace, "/", &object.name]);
-            Haystack::of([&finding.id, " ", &finding.title, " ", &severity].into_iter().chain(names))
+            Haystack::of([finding.id.as_str(), " ", &finding.title, " ", &severity].into_iter().chain(names))
         };
         let pod = |failing: &FailingPod| {
             let node = failing.node.as_deref().unwrap_or_default();

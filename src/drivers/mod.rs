@@ -33,7 +33,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sha2::{Digest, Sha256};
 
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Fix, Id, Severity};
 use crate::cluster::Permission;
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
@@ -74,13 +74,8 @@ impl Preflight {
     }
 }
 
-fn blocker(
-    id: &str,
-    title: impl Into<String>,
-    evidence: impl IntoIterator<Item = String>,
-    fix: impl Into<String>,
-) -> Finding {
-    Finding { evidence: evidence.into_iter().collect(), fix: fix.into(), ..Finding::new(id, Severity::Blocker, title) }
+fn blocker(id: Id, title: impl Into<String>, evidence: impl IntoIterator<Item = String>, fix: Fix) -> Finding {
+    Finding { evidence: evidence.into_iter().collect(), fix, ..Finding::new(id, Severity::Blocker, title) }
 }
 
 /// Nothing that the drivers keep under a lock is left half changed by a panic.

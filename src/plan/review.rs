@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::standing::Standings;
 use super::{Plan, Touches, rule};
-use crate::checks::{Diagnosis, Finding, Severity};
+use crate::checks::{Diagnosis, Finding, Fix, Id, ResolvedWhen, Severity};
 use crate::model::text::some_of;
 use crate::model::{ApiRange, Distribution, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
 
@@ -60,18 +60,20 @@ impl<'a> Walk<'a> {
             let at_the_end = |node: &ObjectRef| self.end.get(&node.name)?.kubelet.as_ref();
             named("Node").next().is_some() && named("Node").all(|node| at_the_end(node).is_some_and(holds))
         };
-        match finding.id.as_str() {
-            "kubelet-ahead" | "kubelet-too-old" => every_kubelet(&|at| !Skew::of(at, api).is_violation()),
-            "kubelet-at-limit" => every_kubelet(&|at| matches!(Skew::of(at, api), Skew::Level | Skew::Behind(_))),
-            "agent-patch-ahead" => every_kubelet(&|at| api.oldest.reaches(at)),
-            "api-server-skew" => api.oldest.minor == api.newest.minor,
-            "upgrade-half-done" => {
+        match finding.id.resolved_when() {
+            ResolvedWhen::KubeletsSupported => every_kubelet(&|at| !Skew::of(at, api).is_violation()),
+            ResolvedWhen::KubeletsClearOfLimit => {
+                every_kubelet(&|at| matches!(Skew::of(at, api), Skew::Level | Skew::Behind(_)))
+            }
+            ResolvedWhen::ApiServersCatchUp => every_kubelet(&|at| api.oldest.reaches(at)),
+            ResolvedWhen::ApiServersLevel => api.oldest.minor == api.newest.minor,
+            ResolvedWhen::KubeletsLevel => {
                 self.end.nodes.iter().all(|node| node.kubelet.as_ref().is_some_and(|at| at.minor == api.oldest.minor))
             }
-            "controller-skew" | "kube-proxy-skew" => {
+            ResolvedWhen::ComponentsLevel => {
                 named("Pod").next().is_some() && named("Pod").all(|pod| self.levels_component(pod, api))
             }
-            _ => false,
+            ResolvedWhen::Never => false,
         }
     }
 
@@ -91,10 +93,11 @@ impl<'a> Walk<'a> {
         let (node, why) = self.refused.as_ref()?;
         Some(Finding {
             evidence: vec![why.clone()],
-            fix: "Include every server that is not yet at the target, or stop after the servers that are included."
-                .into(),
+            fix: Fix::advice(
+                "Include every server that is not yet at the target, or stop after the servers that are included.",
+            ),
             objects: vec![ObjectRef::node(node)],
-            ..Finding::new("plan-out-of-order", Severity::Blocker, "The nodes that are left out must go first")
+            ..Finding::new(Id::PlanOutOfOrder, Severity::Blocker, "The nodes that are left out must go first")
         })
     }
 
@@ -113,9 +116,9 @@ impl<'a> Walk<'a> {
                 some_of(behind.iter().map(|(name, _)| name), 5),
                 some_of(versions, 3)
             )],
-            fix: "Include them, remove them from the cluster, or ask for a nearer version.".into(),
+            fix: Fix::advice("Include them, remove them from the cluster, or ask for a nearer version."),
             objects: behind.iter().map(|(name, _)| ObjectRef::node(name)).collect(),
-            ..Finding::new("plan-leaves-behind", Severity::Blocker, title)
+            ..Finding::new(Id::PlanLeavesBehind, Severity::Blocker, title)
         })
     }
 
@@ -126,8 +129,10 @@ impl<'a> Walk<'a> {
         let to = { to }.find(|to| to.minor > api.oldest.minor)?;
         Some(Finding {
             evidence: vec![format!("no node has a control-plane role, and the API server runs {}", api.oldest)],
-            fix: format!("Take the control plane to {to} where it is hosted. Until then no worker goes to that minor."),
-            ..Finding::new("control-plane-elsewhere", Severity::Info, "The control plane runs outside these nodes")
+            fix: Fix::advice(format!(
+                "Take the control plane to {to} where it is hosted. Until then no worker goes to that minor."
+            )),
+            ..Finding::new(Id::ControlPlaneElsewhere, Severity::Info, "The control plane runs outside these nodes")
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What a typed target means on this cluster, and the targets that are refused.
 
 use super::standing::Standings;
-use crate::checks::{Finding, Severity, data};
+use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::model::{Distribution, Flavor, Node, ObjectRef, Snapshot, Target, Version, k3os};
 
 /// More minors than this is a slip of the finger.
@@ -66,7 +66,7 @@ impl Naming {
     pub fn refuse_foreign(&self, target: &Version) -> Result<(), Box<Finding>> {
         match self.running.last() {
             Some(running) if target.flavor().is_some() && target.flavor() != self.flavor => Err(refusal(
-                "target-foreign",
+                Id::TargetForeign,
                 format!("{target} is a release of another distribution"),
                 format!("this cluster's kubelets report {running}"),
                 format!("Ask for {}.", self.spell(&Version::new(target.major, target.minor, target.patch))),
@@ -81,7 +81,7 @@ pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<()
     let (Some(floor), Some(ceiling)) = (now.floor(), now.ceiling()) else { return Ok(()) };
     if target.major != floor.major || target.minor > floor.minor + FURTHEST {
         return Err(refusal(
-            "target-unreachable",
+            Id::TargetUnreachable,
             format!("No path of upgrades leads from {floor} to {target}"),
             format!("the newest minor on record, as of {}, is 1.{}", data::as_of(), data::newest_minor()),
             format!("Check the version. The next minor is {}.{}.", floor.major, floor.minor + 1),
@@ -92,7 +92,7 @@ pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<()
     if target.minor < ceiling.minor {
         let newer = now.servers().filter(|server| server.plane.as_ref().is_some_and(|at| at.minor > target.minor));
         return Err(refusal(
-            "target-downgrade",
+            Id::TargetDowngrade,
             format!("{target} would be a downgrade, and Kubernetes cannot go back a minor"),
             format!("the control plane already runs {ceiling}"),
             format!(
@@ -105,7 +105,7 @@ pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<()
     // Otherwise the plan would be empty, which reads as success.
     if !now.nodes.is_empty() && now.nodes.iter().all(|node| beyond(&node.kubelet)) && !target.reaches(floor) {
         return Err(refusal(
-            "target-downgrade",
+            Id::TargetDowngrade,
             format!("{target} would be a downgrade: every node runs something newer"),
             format!("the control plane already runs {ceiling}"),
             format!("Ask for {ceiling} or later. To go back a patch, use the distribution's own installer."),
@@ -115,6 +115,11 @@ pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<()
     Ok(())
 }
 
-fn refusal(id: &str, title: String, evidence: String, fix: String, objects: Vec<ObjectRef>) -> Box<Finding> {
-    Box::new(Finding { evidence: vec![evidence], fix, objects, ..Finding::new(id, Severity::Blocker, title) })
+fn refusal(id: Id, title: String, evidence: String, advice: String, objects: Vec<ObjectRef>) -> Box<Finding> {
+    Box::new(Finding {
+        evidence: vec![evidence],
+        fix: Fix::advice(advice),
+        objects,
+        ..Finding::new(id, Severity::Blocker, title)
+    })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::engine::{consents_needed, in_bound, refusal, waiver_of};
 use super::{Consent, Offers, Policy, ProbePlan, Proposal};
-use crate::checks::{self, Diagnosis, Finding, Waiver, actors};
+use crate::checks::{Diagnosis, Finding, Waiver, actors};
 use crate::cluster::Permission;
 use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::text::some_of;
@@ -86,7 +86,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     plan::review(snapshot, &plan, &mut diagnosis);
     let mut findings = [diagnosis.findings, groundwork.preflight.findings.clone()].concat();
     let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.bound.skip).collect();
-    for finding in findings.iter_mut().filter(|finding| finding.waived.is_none() && checks::can_waive(&finding.id)) {
+    for finding in findings.iter_mut().filter(|finding| finding.waived.is_none() && finding.id.is_waivable()) {
         finding.waived =
             waiver_of(finding, given.waivers.iter(), snapshot.now).or_else(|| left_out(finding, &absent, snapshot));
     }

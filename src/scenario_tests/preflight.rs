@@ -1,14 +1,14 @@
 //! A resumed run gives the nodes that are left their preflight.
 
 use super::operator::*;
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Id, Severity};
 use crate::model::ObjectRef;
 use crate::rehearsal::{Rehearsal, Script};
 use crate::run::*;
 
 fn edited(nodes: &[&str]) -> Vec<Finding> {
     let objects = nodes.iter().map(|node| ObjectRef::node(&(*node).into())).collect();
-    vec![Finding { objects, ..Finding::new("kubelet-edited", Severity::Blocker, "A setting would be dropped") }]
+    vec![Finding { objects, ..Finding::new(Id::KubeletEdited, Severity::Blocker, "A setting would be dropped") }]
 }
 
 async fn resumed_at_the_first_approval(cluster: &Rehearsal, settings: Settings, meanwhile: Vec<Finding>) -> Operator {

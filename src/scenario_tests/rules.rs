@@ -183,8 +183,8 @@ async fn rule_7_only_what_is_worse_than_the_baseline_holds() {
     let mut operator = Operator::new(&cluster, brisk()).await;
     let proposal = operator.propose(NEW).await;
     let old = proposal.findings.iter().find(|finding| finding.blocks()).unwrap();
-    says(&operator.refused(Command::Arm { typed: "rehearsal".into() }).await, &[&old.id]);
-    operator.send(Command::Amend(Amendment::Waive(old.id.parse().unwrap()))).await;
+    says(&operator.refused(Command::Arm { typed: "rehearsal".into() }).await, &[old.id.as_str()]);
+    operator.send(Command::Amend(Amendment::Waive(old.id.as_str().parse().unwrap()))).await;
     operator.arm().await;
     operator.approve().await;
 

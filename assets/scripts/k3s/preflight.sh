@@ -28,7 +28,8 @@ case $PRODUCT in
 esac
 check_cgroups "$version" "$CONFIG" "$CONFIG.d" "$DATA/agent/etc/kubelet.conf.d" "/etc/systemd/system/$SERVICE.service"
 # A restart renews every certificate but those of the authorities.
-check_certificates "Rotate them with: $PRODUCT certificate rotate-ca" "$DATA/agent/server-ca.crt" "$DATA/agent/client-ca.crt"
+check_certificates "Rotate them with:" "$PRODUCT certificate rotate-ca" \
+  "$DATA/agent/server-ca.crt" "$DATA/agent/client-ca.crt"
 
 report_components
 report_own_settings

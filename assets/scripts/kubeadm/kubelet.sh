@@ -97,7 +97,7 @@ check_packaged_units() {
   "${MANAGER}_changed_files" kubeadm kubelet | while IFS= read -r file; do
     grep -qxF "$(readlink -f "$file")" "$WORK/units" || continue
     blocker kubelet-edited "The new packages would replace a unit that was edited by hand" "$file is not as its package had it" \
-      "Copy it to the same name under /etc/systemd/system, which takes its place, and run: systemctl daemon-reload"
+      "Copy it to the same name under /etc/systemd/system, which takes its place, and run:" action "systemctl daemon-reload"
   done
 }
 

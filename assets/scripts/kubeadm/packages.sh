@@ -197,15 +197,17 @@ key_end() {
   [ -n "$key_ends" ] && [ "$key_ends" -lt $(($(date +%s) + 2 * 86400)) ] && date -u -d "@$key_ends" '+%F %R UTC'
 }
 
-key_fix() {
+FETCH_KEY="Fetch the key again on each node, as root:"
+
+key_command() {
   address=$(grep -v '^[[:space:]]*#' "$TRIED" | tr ' \t' '\n' | grep -m 1 -F "$TRIED_AT")
   keyring=$(keyring_of "$TRIED") || keyring=/etc/apt/trusted.gpg.d/kubernetes.gpg
   case $keyring in *.asc) keep="tee $keyring" ;; *) keep="gpg --dearmor --yes -o $keyring" ;; esac
-  say "Fetch the key again on each node, as root: curl -fsSL ${address%/}/Release.key | $keep"
+  say "curl -fsSL ${address%/}/Release.key | $keep"
 }
 
 why_not_offered() {
-  if [ -n "$REFUSED_KEY" ]; then say "$REFUSED_KEY. $(key_fix)" && return; fi
+  if [ -n "$REFUSED_KEY" ]; then say "$REFUSED_KEY. $FETCH_KEY $(key_command)" && return; fi
   tried=$(cut -d' ' -f3 "$WORK/switches" | sort -u | tr '\n' ' ')
   tried=${tried:+in ${tried}or }
   say "$(head -n 1 "$WORK/missing") ${tried}in the node's sources as they are. $(grep -m 1 -E '^(E|W|Error)' "$WORK/errors")"

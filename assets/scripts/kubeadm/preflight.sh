@@ -9,15 +9,18 @@ kubeadm_error() { grep -v 'stack trace' "$WORK/errors" | tail -n 1; }
 check_target() {
   fact package-manager "$MANAGER"
   if [ "$MANAGER" = apt ] && [ -n "$(ls -A /var/lib/dpkg/updates 2>/dev/null)" ]; then
-    blocker package-manager-interrupted "dpkg was interrupted" "/var/lib/dpkg/updates is not empty" "Run: dpkg --configure -a"
+    blocker package-manager-interrupted "dpkg was interrupted" "/var/lib/dpkg/updates is not empty" \
+      "Run:" action "dpkg --configure -a"
   fi
   if [ "$OFFLINE" = yes ]; then
     for package in $(outdated_dependencies "$VERSION"); do fact needs "$package" "$(least_version "$package" "$VERSION")"; done
   elif find_source "$VERSION"; then
     ending=$(key_end) || return 0
-    blocker repository-key "The repository's key ends within two days" "$(keyring_of "$TRIED") is good until $ending" "$(key_fix)"
+    blocker repository-key "The repository's key ends within two days" "$(keyring_of "$TRIED") is good until $ending" \
+      "$FETCH_KEY" action "$(key_command)"
   elif [ -n "$REFUSED_KEY" ]; then
-    blocker repository-key "apt refuses the repository's key" "$REFUSED_KEY" "$(key_fix)"
+    blocker repository-key "apt refuses the repository's key" "$REFUSED_KEY" \
+      "$FETCH_KEY" action "$(key_command)"
   else
     blocker target-unavailable "The packages of v$VERSION cannot be had" "$(why_not_offered)" \
       "Check that the release exists and the node can reach its repository. For a mirror, set repository under [drivers.kubeadm]; with no network, use --artifacts."
@@ -73,7 +76,7 @@ report_add_on() {
 check_control_plane() {
   if [ ! -f "$ADMIN" ]; then
     blocker kubeadm-admin-conf "kubeadm has no admin.conf to upgrade with" "$ADMIN is missing" \
-      "Run: kubeadm init phase kubeconfig admin"
+      "Run:" action "kubeadm init phase kubeconfig admin"
     return
   fi
   if [ -n "$PATCHES" ] && [ ! -d "$PATCHES" ]; then
@@ -139,7 +142,7 @@ preflight() {
   check_disk /var/cache 500
   check_packaged_units
   check_flags_file
-  check_certificates "Join the node again, or fix the kubelet's certificate rotation." \
+  check_certificates "Join the node again, or fix the kubelet's certificate rotation." "" \
     /var/lib/kubelet/pki/kubelet-client-current.pem
   ! is_control_plane || check_control_plane "$@"
   [ "$SNAPSHOT" = no ] || check_snapshot

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::actors::*;
 use crate::checks::context::{Context, MINUTE, kubectl};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::marks::NO_DISRUPTION;
 use crate::model::text::some_of;
 use crate::model::{Custom, Manager, Node, ObjectRef, Timestamp, Workload};
@@ -20,7 +20,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             Observation::general(Id::OtherActor, Info, autoscaler.name(), title)
                 .evidence(format!("Seen in {} {sign}. A drained node looks unneeded to it", sign.kind))
                 .objects([sign])
-                .fix("When arming, let upkeel hold off scale-down on the current node."),
+                .fix(Fix::advice("When arming, let upkeel hold off scale-down on the current node.")),
         );
     }
     for node in cx.nodes.iter() {
@@ -36,7 +36,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             .evidence(format!("{name} has {sign}"))
             .explains_here(&[Id::NodeCordoned])
             .with_a_run(true)
-            .fix("Let it finish, so that no two nodes are out at once.")
+            .fix(Fix::advice("Let it finish, so that no two nodes are out at once."))
             .shared(format!("{{n}} nodes are being taken out of service by {who}")),
         );
     }
@@ -49,7 +49,7 @@ fn rebooter(cx: &Context, set: &Workload) -> Observation {
     if rebooting.is_empty() {
         Observation::new(Id::OtherActor, Info, subject.clone(), "kured may reboot a node mid-run")
             .evidence(format!("DaemonSet {subject} drains and reboots nodes by itself"))
-            .fix("When arming, let upkeel take kured's lock.")
+            .fix(Fix::advice("When arming, let upkeel take kured's lock."))
     } else {
         Observation::new(
             Id::NodeTaken,
@@ -60,7 +60,7 @@ fn rebooter(cx: &Context, set: &Workload) -> Observation {
         .evidence(format!("The lock on DaemonSet {subject} is held by {}", some_of(&rebooting, 3)))
         .objects(rebooting.iter().map(ObjectRef::node))
         .with_a_run(true)
-        .fix("Let it finish, so that no two nodes are out at once.")
+        .fix(Fix::advice("Let it finish, so that no two nodes are out at once."))
     }
 }
 
@@ -84,7 +84,7 @@ fn manager(cx: &Context) -> Option<Observation> {
         Observation::general(Id::ManagedElsewhere, Info, "manager", title)
             .evidences(agent.as_ref().map(|agent| format!("Deployment {agent} is Rancher's agent")))
             .objects(agent)
-            .fix(fix),
+            .fix(Fix::advice(fix)),
     )
 }
 
@@ -131,8 +131,8 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observat
         .evidences(block.map(|event| format!("DisruptionBlocked: {}", event.message)))
         .objects(claim_ref.clone())
         .with_a_run(true)
-        .fix("Look for a PDB, a do-not-disrupt annotation, a closed disruption window or a pinned image.")
-        .fix(kubectl("describe", &subject))
+        .fix(Fix::advice("Look for a PDB, a do-not-disrupt annotation, a closed disruption window or a pinned image."))
+        .fix(Fix::inspect(kubectl("describe", &subject)))
         .together(),
     )
 }

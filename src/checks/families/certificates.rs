@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::checks::Id;
 use crate::checks::Severity::Warning;
 use crate::checks::context::{Context, MINUTE, quoted};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::count;
 use crate::model::{CertificateRequest, ObjectRef, Text};
 
@@ -34,8 +34,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             Observation::new(Id::CsrPending, Warning, ObjectRef::node(&node.into()), format!("{node} waits for a serving certificate"))
                 .evidence(format!("{node}: {} Pending{}", count(pending.len(), "kubelet-serving request"), cx.for_how_long(since)))
                 .objects(pending.iter().map(|request| ObjectRef::new("CertificateSigningRequest", &request.metadata)))
-                .fix("Logs, exec and metrics fail on the node without it. Check the names that it asks for, then approve it.")
-                .fix(format!("kubectl certificate approve {}", quoted(&newest.metadata.name)))
+                .fix(Fix::advice("Logs, exec and metrics fail on the node without it. Check the names that it asks for, then approve it."))
+                .fix(Fix::action(format!("kubectl certificate approve {}", quoted(&newest.metadata.name))))
                 .together(),
         );
     }

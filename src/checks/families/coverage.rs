@@ -4,7 +4,7 @@ use super::FAMILIES;
 use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
-use crate::checks::{Id, storage};
+use crate::checks::{Fix, Id, storage};
 use crate::model::{Distribution, Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus, is_component};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
@@ -25,7 +25,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             let title = format!("The config waits for {resource}, which this cluster does not serve");
             found.push(
                 Observation::general(Id::NotRead, Unknown, resource, title)
-                    .fix("Check its spelling against:\nkubectl api-resources -o name"),
+                    .fix(Fix::advice("Check its spelling against:") + Fix::inspect("kubectl api-resources -o name")),
             );
         } else if *state != ReadState::NotCollected {
             found.extend(unread(state, resource, &format!("list and watch {resource}"), "their health"));
@@ -45,7 +45,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 "Some kinds are not in the input, so their checks did not run",
             )
             .evidence(absent.join(", "))
-            .fix("A snapshot has all that the checks read.\nupkeel snapshot DIR"),
+            .fix(Fix::advice("A snapshot has all that the checks read.") + Fix::inspect("upkeel snapshot DIR")),
         );
     }
     expired_waivers(cx, found);
@@ -86,12 +86,16 @@ pub fn absent_kinds(snapshot: &Snapshot) -> Vec<&'static str> {
 fn gap(Gap { place, fault, kind }: &Gap) -> Observation {
     let seen = Observation::general(Id::IncompleteInput, Unknown, place, format!("{place} {fault}"));
     match kind {
-        None => seen.fix("Save it again, or save all that the checks read:\nupkeel snapshot DIR"),
-        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind).join(", "))).fix(format!(
-            "Save them whole:\nkubectl get {} -A -o json >{}.json",
-            kind.qualified_plural(),
-            kind.resource().plural
-        )),
+        None => seen
+            .fix(Fix::advice("Save it again, or save all that the checks read:") + Fix::inspect("upkeel snapshot DIR")),
+        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind).join(", "))).fix(
+            Fix::advice("Save them whole:")
+                + Fix::inspect(format!(
+                    "kubectl get {} -A -o json >{}.json",
+                    kind.qualified_plural(),
+                    kind.resource().plural
+                )),
+        ),
     }
 }
 
@@ -105,7 +109,10 @@ fn no_nodes(cx: &Context) -> Option<Observation> {
     (cx.nodes.is_empty() && !is_explained).then(|| {
         Observation::general(Id::NotRead, Unknown, "nodes", "The cluster shows no nodes")
             .evidence(format!("Without nodes, not checked: {}", readers(Kind::Node).join(", ")))
-            .fix("See that this is the cluster you mean, and that your role may see its nodes.\nkubectl get nodes")
+            .fix(
+                Fix::advice("See that this is the cluster you mean, and that your role may see its nodes.")
+                    + Fix::inspect("kubectl get nodes"),
+            )
     })
 }
 
@@ -120,18 +127,18 @@ pub fn unread(state: &ReadState, what: &str, right: &str, unchecked: &str) -> Op
         ReadState::Live | ReadState::Stale | ReadState::NotServed => return None,
         ReadState::Forbidden => {
             seen(Id::NotRead, Unknown, format!("Reading {what} is forbidden"), "Reading {n} kinds is forbidden")
-                .fix(format!("Grant the right to {right}."))
+                .fix(Fix::advice(format!("Grant the right to {right}.")))
         }
         ReadState::Failed(why) => {
             seen(Id::NotRead, Unknown, format!("Reading {what} failed"), "Reading {n} kinds failed")
                 .evidence(format!("{what}: {why}"))
-                .fix("Check again once the API server serves it.")
+                .fix(Fix::advice("Check again once the API server serves it."))
         }
         ReadState::Loading => seen(Id::NotRead, Unknown, format!("Still loading {what}"), "Still loading {n} kinds")
-            .fix("Wait for it to load."),
+            .fix(Fix::advice("Wait for it to load.")),
         ReadState::NotCollected => {
             seen(Id::NotCollected, Info, format!("Not read: {what}"), "{n} sources of API use were not read")
-                .fix("Check the live cluster, or a snapshot of it.")
+                .fix(Fix::advice("Check the live cluster, or a snapshot of it."))
         }
     })
 }
@@ -141,10 +148,10 @@ fn hidden(kind: Kind, hidden: usize) -> Option<Observation> {
     (hidden > 0).then(|| {
         Observation::general(Id::NotRead, Unknown, plural, format!("A proxy hides {hidden} of the {plural}"))
             .evidence("The API server counts more than arrive. No check sees them, and a drain would not move them")
-            .fix(format!(
+            .fix(Fix::advice(format!(
                 "Use a role that may see all {plural}, or reach the API server directly. With Teleport, the role's \
                  kubernetes_resources must allow every namespace and name, and deny none."
-            ))
+            )))
     })
 }
 
@@ -154,7 +161,7 @@ fn undecodable(kind: &str, status: &TableStatus, found: &mut Vec<Observation>) {
         found.push(
             Observation::new(Id::Undecodable, Unknown, subject, format!("{kind} {key} could not be decoded"))
                 .evidence(format!("{kind} {key}: {why}"))
-                .fix("No check has seen it. Look at it by hand.")
+                .fix(Fix::advice("No check has seen it. Look at it by hand."))
                 .together(),
         );
     }
@@ -173,7 +180,7 @@ fn expired_waivers(cx: &Context, found: &mut Vec<Observation>) {
                 format!("The waiver for {} ended on {until}", waiver.id),
             )
             .evidence(format!("{name}, until {until}: {}", waiver.reason))
-            .fix("Renew it in the config, or remove it.")
+            .fix(Fix::advice("Renew it in the config, or remove it."))
             .together(),
         );
     }

@@ -1,9 +1,9 @@
 //! CRDs that carry something old, on which an add-on's upgrade will fail.
 
-use crate::checks::Id;
 use crate::checks::Severity::Warning;
 use crate::checks::context::{Context, kubectl, quoted};
 use crate::checks::observation::{Observation, Scope};
+use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
 use crate::model::{Crd, ObjectRef};
 
@@ -26,8 +26,8 @@ fn preserves_unknown_fields(crd: &Crd, subject: &ObjectRef) -> Option<Observatio
         let title = format!("CRD {subject} still has preserveUnknownFields: true");
         Observation::new(Id::CrdPreservesUnknownFields, Warning, subject.clone(), title)
             .evidence(format!("{subject}: spec.preserveUnknownFields is true"))
-            .fix("A newer schema with defaults is refused until it is false. From then on, fields that the schema lacks are pruned.")
-            .fix(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject)))
+            .fix(Fix::advice("A newer schema with defaults is refused until it is false. From then on, fields that the schema lacks are pruned."))
+            .fix(Fix::action(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject))))
             .together()
     })
 }
@@ -45,13 +45,15 @@ fn stale_versions(crd: &Crd, subject: &ObjectRef) -> Option<Observation> {
             format!("CRD {subject} still lists stored version {stale}"),
         )
         .evidence(format!("{subject}: status.storedVersions is {}, and it now stores {storage}", some_of(stored, 5)))
-        .fix("A newer definition that drops the old version is refused. Rewrite the objects, then trim the list.")
-        .fix(format!(
+        .fix(Fix::advice(
+            "A newer definition that drops the old version is refused. Rewrite the objects, then trim the list.",
+        ))
+        .fix(Fix::action(format!(
             "kubectl get {} -A -o json | kubectl replace -f - && {} --subresource=status --type=merge -p {}",
             quoted(&subject.name),
             command("patch", subject),
             quoted(&patch)
-        ))
+        )))
         .together(),
     )
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::POD_FAILURES;
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, kubectl, on, pod_ref};
 use crate::checks::observation::{Observation, Scope};
+use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodSpec, Text, Workload, image};
 
@@ -67,8 +67,8 @@ fn old_revision(cx: &Context, set: &Workload, found: &mut Vec<Observation>) {
                 .with_a_run(true)
                 .shared(format!("{subject} has {{n}} pods of an old revision"))
                 .explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))
-                .fix("Delete the old pods one at a time, and each comes back from the new revision.")
-                .fix(kubectl("delete", &pod_ref(pod))),
+                .fix(Fix::advice("Delete the old pods one at a time, and each comes back from the new revision."))
+                .fix(Fix::action(kubectl("delete", &pod_ref(pod)))),
         );
     }
 }
@@ -157,8 +157,10 @@ fn duplicate(cx: &Context, a: &Component, b: &Component) -> Option<Observation> 
         some_of(shared.iter().map(|(node, _)| node), 4)
     ))
     .objects([b.owner.clone()])
-    .fix("Delete the one that your installer no longer manages. Check that first; it is most likely this one:")
-    .fix(kubectl("delete", &leftover.owner));
+    .fix(Fix::advice(
+        "Delete the one that your installer no longer manages. Check that first; it is most likely this one:",
+    ))
+    .fix(Fix::action(kubectl("delete", &leftover.owner)));
     let pods = shared.iter().flat_map(|(_, pods)| pods).filter(|pod| !pod.is_ready() || pod.restarts() > 0);
     Some(pods.fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &Scope::Naming(pod_ref(pod)))))
 }

@@ -6,7 +6,7 @@ use super::POD_FAILURES;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::{Observation, Scope};
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef, Pod, Version, Workload};
 
@@ -39,8 +39,8 @@ fn corefile(cx: &Context, found: &mut Vec<Observation>) {
         let seen = Observation::new(Id::Corefile, Warning, subject.clone(), title)
             .evidences(image.as_ref().map(|image| format!("CoreDNS is set to {image}")))
             .evidence(format!("Kubernetes ships {} or newer from 1.{}", rule.coredns, rule.minor))
-            .fix(format!("At `{}`, {}.", rule.directive, rule.fix))
-            .fix(kubectl("edit", &subject));
+            .fix(Fix::advice(format!("At `{}`, {}.", rule.directive, rule.fix)))
+            .fix(Fix::action(kubectl("edit", &subject)));
         let coredns = Scope::Naming(ObjectRef::new("Deployment", &config.metadata));
         found.push(if is_refused { seen.explains(&[Id::RolloutStuck, Id::SystemPodFailing], &coredns) } else { seen });
     }
@@ -87,8 +87,8 @@ fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
         .evidences(refusal.map(|condition| super::nodes::quote(cx, &newest_ref.name, condition)))
         .objects([newest_ref])
         .with_a_run(cx.mid_run && pods.iter().all(|pod| pod.node().is_none()))
-        .fix("Fix what stops the new pods, or go back to the old revision.")
-        .fix(kubectl("rollout undo", &subject));
+        .fix(Fix::advice("Fix what stops the new pods, or go back to the old revision."))
+        .fix(Fix::action(kubectl("rollout undo", &subject)));
         found.push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))));
     }
 }
@@ -128,7 +128,7 @@ fn exposed_services(cx: &Context, found: &mut Vec<Observation>) {
                 && first.spec.selects(other)
                 && other.spec.taints.iter().all(|taint| !taint.keeps_pods_off() || first.spec.tolerates(taint))
         });
-        let (severity, title, fix) = match pods.len() {
+        let (severity, title, command) = match pods.len() {
             1 => (
                 Info,
                 format!("{service} has one ready replica"),
@@ -145,8 +145,8 @@ fn exposed_services(cx: &Context, found: &mut Vec<Observation>) {
                 .evidence(format!("{workload}: {} on {node}, and none elsewhere", count(pods.len(), "ready pod")))
                 .objects(pods.iter().map(|pod| pod_ref(pod)))
                 .with_a_run(true)
-                .fix("Spread it over two nodes, or it is down whenever that one is.")
-                .fix(fix),
+                .fix(Fix::advice("Spread it over two nodes, or it is down whenever that one is."))
+                .fix(Fix::action(command)),
         );
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{POD_FAILURES, nodes};
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::count;
 use crate::model::{Distribution, ObjectRef, Pod, Taint, Text};
 
@@ -41,8 +41,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(with_data.into_iter().map(|(workload, pod)| empty_dir(workload, pod)));
 }
 
-fn force_delete(pod: &Pod) -> String {
-    format!("{} --force --grace-period=0", kubectl("delete", &pod_ref(pod)))
+fn force_delete(pod: &Pod) -> Fix {
+    Fix::action(format!("{} --force --grace-period=0", kubectl("delete", &pod_ref(pod))))
 }
 
 fn orphaned(cx: &Context, pod: &Pod, node: &Text) -> Observation {
@@ -55,7 +55,7 @@ fn orphaned(cx: &Context, pod: &Pod, node: &Text) -> Observation {
         .with_a_run(pod.is_daemon() || pod.is_static())
         .shared(format!("{{n}} pods are bound to {node}, which no longer exists"))
         .explains_here(POD_FAILURES)
-        .fix("Once the machine is known to be off, delete the pod so that its controller makes a new one.")
+        .fix(Fix::advice("Once the machine is known to be off, delete the pod so that its controller makes a new one."))
         .fix(force_delete(pod))
 }
 
@@ -77,15 +77,19 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
         let risk =
             if pod.is_controlled_by("StatefulSet") { ": otherwise two copies may write to its volume" } else { "" };
         seen.with_a_run(true)
-            .fix(format!("Its node does not answer. Force it only once the machine is known to be off{risk}."))
+            .fix(Fix::advice(format!(
+                "Its node does not answer. Force it only once the machine is known to be off{risk}."
+            )))
             .fix(force_delete(pod))
     } else if !finalizers.is_empty() {
         let patch = r#"--type=merge -p '{"metadata":{"finalizers":null}}'"#;
-        seen.fix("Fix the controller that owns the finalizer. If that is gone for good:")
-            .fix(format!("{} {patch}", kubectl("patch", &pod_ref(pod))))
+        seen.fix(Fix::advice("Fix the controller that owns the finalizer. If that is gone for good:"))
+            .fix(Fix::action(format!("{} {patch}", kubectl("patch", &pod_ref(pod)))))
     } else {
-        seen.fix("The kubelet cannot stop it or unmount its volumes. Its events and the kubelet's log say why.")
-            .fix(kubectl("describe", &pod_ref(pod)))
+        seen.fix(Fix::advice(
+            "The kubelet cannot stop it or unmount its volumes. Its events and the kubelet's log say why.",
+        ))
+        .fix(Fix::inspect(kubectl("describe", &pod_ref(pod))))
     })
 }
 
@@ -110,14 +114,14 @@ fn tolerates_cordon(cx: &Context, workload: ObjectRef, pods: &[&Pod]) -> Observa
         .evidences(returned.map(|pod| format!("{} is newer than the cordon", pod_ref(pod))))
         .objects(pods.iter().map(|pod| pod_ref(pod)))
         .with_a_run(true)
-        .fix("Have it tolerate only the taints that it needs, by key.")
-        .fix(kubectl("edit", &workload))
+        .fix(Fix::advice("Have it tolerate only the taints that it needs, by key."))
+        .fix(Fix::action(kubectl("edit", &workload)))
 }
 
 fn unmanaged(pod: &Pod) -> Observation {
     Observation::new(Id::Unmanaged, Info, pod_ref(pod), format!("{} has no controller to bring it back", pod_ref(pod)))
         .evidence(format!("{}{}", pod_ref(pod), on(pod.node())))
-        .fix("A drain asks before it evicts such a pod. --evict-unmanaged agrees beforehand.")
+        .fix(Fix::advice("A drain asks before it evicts such a pod. --evict-unmanaged agrees beforehand."))
         .together()
 }
 
@@ -126,6 +130,6 @@ fn empty_dir(workload: ObjectRef, pod: &Pod) -> Observation {
         pod.spec.volumes.iter().filter(|v| v.empty_dir.is_some()).map(|v| v.name.as_str()).collect();
     Observation::new(Id::EmptyDir, Info, workload.clone(), format!("{workload} loses its emptyDir data in a drain"))
         .evidence(format!("{workload}: emptyDir {}", volumes.join(", ")))
-        .fix("A drain asks once for each workload. --delete-emptydir-data agrees beforehand.")
+        .fix(Fix::advice("A drain asks once for each workload. --delete-emptydir-data agrees beforehand."))
         .together()
 }

@@ -1,9 +1,9 @@
 //! etcd's quorum, and the API server's own view of its health.
 
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, is_in_progress};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
 use crate::model::{Etcd, EtcdMember, ObjectRef};
 
@@ -27,8 +27,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 format!("The API server fails its {failing} check"),
             )
             .evidence(format!("/readyz: [-]{failing} failed"))
-            .fix(fix)
-            .fix("kubectl get --raw '/readyz?verbose'")
+            .fix(Fix::advice(fix))
+            .fix(Fix::inspect("kubectl get --raw '/readyz?verbose'"))
             .together(),
         );
     }
@@ -60,7 +60,7 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
     Observation::new(id, severity, ObjectRef::node(name), title)
         .evidence(tally(etcd))
         .evidence(why)
-        .fix("Bring the member back, or remove it from etcd, before another server restarts.")
+        .fix(Fix::advice("Bring the member back, or remove it from etcd, before another server restarts."))
         .together()
 }
 
@@ -75,7 +75,9 @@ fn too_few(cx: &Context, etcd: &Etcd) -> Option<Observation> {
         Observation::general(Id::EtcdNoSpare, severity, "etcd", title)
             .evidence(format!("{}: {}", some_of(names(), 2), tally(etcd)))
             .objects(names().map(ObjectRef::node))
-            .fix("Take a snapshot first, and expect an API outage. Three members would ride through a restart.")
+            .fix(Fix::advice(
+                "Take a snapshot first, and expect an API outage. Three members would ride through a restart.",
+            ))
             // One of three is missing while its machine is replaced.
             .with_a_run(cx.replaces_nodes()),
     )

@@ -5,7 +5,7 @@ use crate::checks::Severity::{self, *};
 use crate::checks::context::{Context, kubectl, pod_ref, system_config_map};
 use crate::checks::data::{self, KUBEADM, Refusal};
 use crate::checks::observation::Observation;
-use crate::checks::{Id, fold};
+use crate::checks::{Fix, Id, fold};
 use crate::model::{
     CHECKED_COMPONENTS, ComponentConfig, Distribution, Node, ObjectRef, Pod, component_version, is_component,
 };
@@ -101,7 +101,7 @@ fn in_pod(cx: &Context, pod: &Pod, component: &str, present: u32) -> Option<Obse
         _ => (Warning, "your installer's configuration, if it is set there"),
     };
     let seen = observation(component, severity, cx.workload_of(pod), &pod_ref(pod).to_string(), &refused)?;
-    Some(seen.objects([pod_ref(pod)]).fix(format!("Remove it from {place}.")))
+    Some(seen.objects([pod_ref(pod)]).fix(Fix::advice(format!("Remove it from {place}."))))
 }
 
 /// k3s has no pods for its components, and RKE2's mix the operator's flags with its own.
@@ -111,11 +111,8 @@ fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
         let own = flags.iter().filter(|flag| flag.component == component).map(|flag| (&*flag.name, &*flag.value));
         let refused = refused(cx, component, node.version()?.minor, own);
         let seen = observation(component, Blocker, ObjectRef::node(node.name()), node.name(), &refused)?;
-        Some(seen.fix(format!(
-            "Remove it from {component}-arg in the node's config or service. The node shows that once {} has restarted; \
-             until then, waive this.",
-            cx.distribution
-        )))
+        Some(seen.fix(Fix::advice(format!("Remove it from {component}-arg in the node's config or service. The node shows that once {} has restarted; \
+             until then, waive this.", cx.distribution))))
     };
     fold::distinct(flags.iter().map(|flag| flag.component)).into_iter().filter_map(of_component).collect()
 }
@@ -133,7 +130,7 @@ fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
     let found = components.into_iter().filter_map(|(component, settings)| {
         let refused = refused(cx, component, present, settings.flags());
         let seen = observation(component, Blocker, subject.clone(), "extraArgs in kubeadm-config", &refused)?;
-        Some(seen.fix("Remove it from the manifest and from the kubeadm-config ConfigMap."))
+        Some(seen.fix(Fix::advice("Remove it from the manifest and from the kubeadm-config ConfigMap.")))
     });
     found.collect()
 }
@@ -151,7 +148,7 @@ fn kubeadms_own_gates(cx: &Context, present: u32) -> Vec<Observation> {
         let title = format!("kubeadm 1.{} {effect} {}", gate.minor, gate.what);
         Observation::new(Id::RemovedFlag, severity, subject.clone(), title)
             .evidence(format!("featureGates in kubeadm-config: {} is {}", gate.what, gate.why()))
-            .fix(format!("Remove it from featureGates.\n{}", kubectl("edit", &subject)))
+            .fix(Fix::advice("Remove it from featureGates.") + Fix::action(kubectl("edit", &subject)))
             .with_a_run(true)
     };
     removed.filter(|gate| cx.crosses(present, gate.minor)).map(seen).collect()
@@ -182,6 +179,6 @@ fn in_config_map(
     let gates = Vec::from_iter(config.feature_gates.iter().map(|(gate, value)| format!("{gate}={value}")));
     let refused = refused(cx, component, from, gates.iter().map(|gate| ("--feature-gates", gate.as_str())));
     let subject = system_config_map(name);
-    let fix = format!("Remove it from featureGates.\n{}", kubectl("edit", &subject));
+    let fix = Fix::advice("Remove it from featureGates.") + Fix::action(kubectl("edit", &subject));
     Some(observation(component, Blocker, subject, &format!("the {name} ConfigMap"), &refused)?.fix(fix))
 }

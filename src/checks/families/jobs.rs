@@ -7,7 +7,7 @@ use super::upgrade_plans;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::Observation;
-use crate::checks::{FailingPod, Id, data};
+use crate::checks::{FailingPod, Fix, Id, data};
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind, Key, ObjectRef, Pod, Text, Workload};
 
@@ -88,14 +88,17 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
     seen.failing_pod = latest.and_then(|pod| last_try(cx, pod, line.clone()));
     // Nothing tries again for RKE1 until the next `rke up`, which this finding would itself keep from starting.
     let clear = job.name.starts_with("rke-").then(|| {
-        ["Once the cause is fixed, delete the Job. The next `rke up` makes it anew.".into(), kubectl("delete", &job)]
+        [
+            Fix::advice("Once the cause is fixed, delete the Job. The next `rke up` makes it anew."),
+            Fix::action(kubectl("delete", &job)),
+        ]
     });
     let seen = seen
         .evidence(format!("{job}: {}, no success{}", count(failures as usize, "failure"), cx.for_how_long(started)))
         .evidences(gave_up.map(|condition| super::nodes::quote(cx, &job.name, condition)))
         .evidences(line.map(|line| format!("\"{line}\"")))
         .objects(attempts.pods.iter().map(|pod| pod_ref(pod)))
-        .fix(kubectl("logs", &pod.map_or(job, pod_ref)));
+        .fix(Fix::inspect(kubectl("logs", &pod.map_or(job, pod_ref))));
     Some(clear.into_iter().flatten().fold(seen, Observation::fix))
 }
 
@@ -131,7 +134,7 @@ fn addon_job(cx: &Context, job: &ObjectRef, line: Option<&Text>) -> Observation 
         format!("Add-on Job {job} is failing"),
     )
     .objects(named_crds)
-    .fix(advice.unwrap_or("Fix what its log names, and the add-on is installed at its next try."))
+    .fix(Fix::advice(advice.unwrap_or("Fix what its log names, and the add-on is installed at its next try.")))
 }
 
 fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) -> Observation {
@@ -146,5 +149,5 @@ fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) 
         .on_node(node)
         .with_a_run(cx.upgrade_plans.find(&job.namespace, plan).is_some_and(upgrade_plans::is_ours))
         .explains_here(&[Id::NodeCordoned])
-        .fix("Fix what its log names or delete the Plan. Uncordon the node once it is sound.")
+        .fix(Fix::advice("Fix what its log names or delete the Plan. Uncordon the node once it is sound."))
 }

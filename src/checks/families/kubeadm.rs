@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, pod_ref, system_config_map};
 use crate::checks::data::{self, EtcdMinor, KUBEADM};
 use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
 use crate::model::{Distribution, Manager, Pod, Version, component_version, image};
 
@@ -67,15 +67,17 @@ fn etcd(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     if pods.is_empty() && cx.kubeadm_config().is_some() {
         let seen = seen(Unknown, "etcd's version cannot be told: no server shows its pod".into())
             .evidence("kubeadm-config names no external etcd, so kubeadm would upgrade one on each server")
-            .fix("See why they are missing. If etcd runs elsewhere, say so under etcd.external in kubeadm-config.")
-            .fix("kubectl -n kube-system get pods -l component=etcd");
+            .fix(Fix::advice(
+                "See why they are missing. If etcd runs elsewhere, say so under etcd.external in kubeadm-config.",
+            ))
+            .fix(Fix::inspect("kubectl -n kube-system get pods -l component=etcd"));
         return Some(seen);
     }
     let running = pods.iter().map(|pod| component_version(pod, "etcd").as_ref().map(release)).min()?;
     let is_pin_known = pinned_tag(cx).is_none() || etcd_minor_at(cx, *minors.start()).is_some();
     let Some(mut at) = running.filter(|version| version.major == 3 && is_pin_known) else {
         let seen = seen(Unknown, "etcd's version cannot be told from its image's tag".into());
-        return Some(seen.fix("Hold the version against etcd's upgrade guide yourself, and waive this."));
+        return Some(seen.fix(Fix::advice("Hold the version against etcd's upgrade guide yourself, and waive this.")));
     };
     for minor in minors.clone() {
         let wanted = etcd_minor_at(cx, minor).unwrap_or(at.minor);
@@ -91,14 +93,8 @@ fn etcd(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
         let is_needed = |etcd: &&EtcdMinor| at.minor < etcd.minor && etcd.needed_from.is_some_and(|from| from <= minor);
         if let Some(needed) = KUBEADM.etcd.iter().find(is_needed) {
             let title = format!("kubeadm 1.{minor} gives etcd flags that the pinned 3.{} refuses", at.minor);
-            return Some(seen(Blocker, title).fix(format!(
-                "Once every member runs {} or later, remove etcd.local.imageTag, or set it to a 3.{}. Until then, pin {} \
-                 and go no further than 1.{}.\n{EDIT_CONFIG}",
-                plain(&needed.safe_from),
-                needed.minor,
-                needed.tag,
-                minor.saturating_sub(1),
-            )));
+            return Some(seen(Blocker, title).fix(Fix::advice(format!("Once every member runs {} or later, remove etcd.local.imageTag, or set it to a 3.{}. Until then, pin {} \
+                 and go no further than 1.{}.", plain(&needed.safe_from), needed.minor, needed.tag, minor.saturating_sub(1))) + Fix::action(EDIT_CONFIG)));
         }
     }
     None
@@ -115,9 +111,16 @@ fn by_way_of(seen: Observation, next: &EtcdMinor, minors: &RangeInclusive<u32>) 
     let EtcdMinor { tag, minor, .. } = next;
     let limit = next.needed_from.filter(|from| from <= minors.end());
     let limit = limit.map(|from| format!(", to 1.{} at most", from.saturating_sub(1))).unwrap_or_default();
-    seen.fix(format!("1. Set etcd.local.imageTag to {tag}, and see that the nodes can pull it:\n{EDIT_CONFIG}"))
-        .fix(format!("2. Upgrade{limit}. kubeadm takes one member at a time to that tag, and leaves it there."))
-        .fix(format!("3. When every member runs it, remove imageTag. The next upgrade takes etcd to 3.{minor}."))
+    seen.fix(
+        Fix::advice(format!("1. Set etcd.local.imageTag to {tag}, and see that the nodes can pull it:"))
+            + Fix::action(EDIT_CONFIG),
+    )
+    .fix(Fix::advice(format!(
+        "2. Upgrade{limit}. kubeadm takes one member at a time to that tag, and leaves it there."
+    )))
+    .fix(Fix::advice(format!(
+        "3. When every member runs it, remove imageTag. The next upgrade takes etcd to 3.{minor}."
+    )))
 }
 
 fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
@@ -146,7 +149,10 @@ fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     let Some(running) = running.filter(|running| running <= own) else {
         let seen = seen(format!("kubeadm 1.{first} stops at a CoreDNS that it cannot migrate from"))
             .evidence(format!("It migrates only from plain releases that it knows, up to its own {}", plain(own)))
-            .fix(format!("Set CoreDNS's image to {own}, or have kubeadm pass over its checks, {}", skip(BOTH_CHECKS)));
+            .fix(Fix::advice(format!(
+                "Set CoreDNS's image to {own}, or have kubeadm pass over its checks, {}",
+                skip(BOTH_CHECKS)
+            )));
         return Some(seen);
     };
     // It looks at the Corefile only when the version changes.
@@ -161,9 +167,9 @@ fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     let newest = rules.of(*minors.end()).filter(|_| !foreign.is_empty())?;
     let seen = seen(format!("kubeadm 1.{minor} stops at {} in the Corefile", some_of(&foreign, 4)))
         .evidence("It cannot migrate them, and would leave them as they are")
-        .fix(format!(
+        .fix(Fix::advice(format!(
             "See that they work in CoreDNS {newest}. Then have kubeadm pass over them, {}",
             skip(PLUGIN_CHECK)
-        ));
+        )));
     Some(seen)
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::checks::Id;
 use crate::checks::Severity::Warning;
 use crate::checks::context::{Context, kubectl};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::{Distribution, Node, ObjectRef, PodSpec, Taint};
 
 const OLD: &str = "node-role.kubernetes.io/master";
@@ -45,7 +45,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         if is_installers {
             continue;
         }
-        let (what, fix) = if by_label { ("label", "Select") } else { ("taint", "Also tolerate") };
+        let (what, verb) = if by_label { ("label", "Select") } else { ("taint", "Also tolerate") };
         let tense = if changes { format!("which goes in 1.{minor}") } else { "which no node has".into() };
         found.push(
             Observation::new(
@@ -55,8 +55,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 format!("{workload} needs the master {what}, {tense}"),
             )
             .evidence(format!("From 1.{minor} servers get {NEW} in place of {OLD}, and then no node can take it"))
-            .fix(format!("{fix} {NEW}."))
-            .fix(kubectl("edit", &workload)),
+            .fix(Fix::advice(format!("{verb} {NEW}.")))
+            .fix(Fix::action(kubectl("edit", &workload))),
         );
     }
 }

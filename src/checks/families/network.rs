@@ -7,7 +7,7 @@ use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, is_in_progress, pod_ref, quoted};
 use crate::checks::fold::distinct;
 use crate::checks::observation::{Observation, Scope};
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::text::count;
 use crate::model::{Event, ObjectRef, Pod, Role, Text};
 
@@ -56,10 +56,13 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             message.map(|message| format!("{name}: {}: FailedCreatePodSandBox: {message}", count(pods.len(), "pod"))),
         )
         .objects(pods.clone())
-        .fix(advice.unwrap_or(
+        .fix(Fix::advice(advice.unwrap_or(
             "Check kube-proxy and the network plugin on the node: its credentials, RBAC, CRDs and free addresses.",
-        ))
-        .fix(format!("kubectl get pods -A -o wide --field-selector {}", quoted(&format!("spec.nodeName={name}"))))
+        )))
+        .fix(Fix::inspect(format!(
+            "kubectl get pods -A -o wide --field-selector {}",
+            quoted(&format!("spec.nodeName={name}"))
+        )))
         .explains_here(&[Id::WorkloadFailing, Id::StartupTaint])
         .ahead_of_its_like()
         .together();

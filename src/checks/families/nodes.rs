@@ -6,7 +6,7 @@ use super::POD_FAILURES;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl};
 use crate::checks::observation::Observation;
-use crate::checks::{Id, actors};
+use crate::checks::{Fix, Id, actors};
 use crate::model::text::some_of;
 use crate::model::{Condition, Node, ObjectRef, Role, Text};
 
@@ -67,12 +67,12 @@ fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
     let title = format!("{name} is {}", if joining { "still joining" } else { "not Ready" });
     let seen = Observation::new(Id::NodeNotReady, severity, subject.clone(), title)
         .evidence(ready.map_or(format!("{name} has never reported Ready"), |ready| quote(cx, name, ready)))
-        .fix(if is_silent(node) {
+        .fix(Fix::advice(if is_silent(node) {
             "Check that the machine is up and that its kubelet runs. A node that is gone for good should be deleted."
         } else {
             "Read the kubelet's log on the node."
-        })
-        .fix(kubectl("describe", &subject))
+        }))
+        .fix(Fix::inspect(kubectl("describe", &subject)))
         .with_a_run(actors::taken_by(node).is_some())
         .together();
     if joining {
@@ -96,8 +96,14 @@ fn pressure(cx: &Context, node: &Node) -> Option<Observation> {
         )?;
     let name = node.name();
     let fix = match what {
-        "disk" => "Free space on it: an upgrade pulls new images, and evicted pods cannot go there. On the node:\ncrictl rmi --prune".into(),
-        _ => format!("Find what uses it up: evicted pods cannot go there.\n{}", kubectl("describe", &ObjectRef::node(name))),
+        "disk" => {
+            Fix::advice("Free space on it: an upgrade pulls new images, and evicted pods cannot go there. On the node:")
+                + Fix::action_on_node("crictl rmi --prune")
+        }
+        _ => {
+            Fix::advice("Find what uses it up: evicted pods cannot go there.")
+                + Fix::inspect(kubectl("describe", &ObjectRef::node(name)))
+        }
     };
     Some(
         Observation::new(Id::NodePressure, Warning, ObjectRef::node(name), format!("{name} is short of {what}"))
@@ -126,7 +132,7 @@ fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
     Some(
         Observation::new(Id::DiskFilling, Warning, subject, format!("{name} cannot free enough disk"))
             .evidence(format!("{name}: {} ×{}: {}", event.reason, event.times(), event.message))
-            .fix("Free space on it before the upgrade pulls new images.")
+            .fix(Fix::advice("Free space on it before the upgrade pulls new images."))
             .with_a_run(true)
             .together(),
     )
@@ -144,7 +150,9 @@ fn startup_taint(cx: &Context, node: &Node) -> Option<Observation> {
     Some(
         Observation::new(Id::StartupTaint, Warning, ObjectRef::node(name), format!("{name} still has a startup taint"))
             .evidence(format!("{name}: taint {}:{}", taint.key, taint.effect))
-            .fix("Fix the controller or agent that should remove it. Until then the node takes no evicted pods.")
+            .fix(Fix::advice(
+                "Fix the controller or agent that should remove it. Until then the node takes no evicted pods.",
+            ))
             .together(),
     )
 }
@@ -155,14 +163,15 @@ fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
     }
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
     let (by, fix) = if is_in_progress(node) {
-        (" by upkeel", "Finish or abandon that run, unless it is still going.\nupkeel resume".into())
+        (
+            " by upkeel",
+            Fix::advice("Finish or abandon that run, unless it is still going.") + Fix::action("upkeel resume"),
+        )
     } else {
         (
             "",
-            format!(
-                "It will be upgraded and stay cordoned. If the cordon is a leftover:\n{}",
-                kubectl("uncordon", &subject)
-            ),
+            Fix::advice("It will be upgraded and stay cordoned. If the cordon is a leftover:")
+                + Fix::action(kubectl("uncordon", &subject)),
         )
     };
     Some(
@@ -193,7 +202,7 @@ fn shared_addresses(cx: &Context, found: &mut Vec<Observation>) {
                 .evidence(format!("ExternalIP {address}: {}", some_of(&names, 7)))
                 .evidence("Servers advertise that address, so agents cannot tell them apart, nor fail over while one restarts")
                 .objects(names.into_iter().map(ObjectRef::node))
-                .fix("Give each server its own node-external-ip, or none. A load balancer's address belongs in tls-san."),
+                .fix(Fix::advice("Give each server its own node-external-ip, or none. A load balancer's address belongs in tls-san.")),
         );
     }
 }

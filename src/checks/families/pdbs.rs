@@ -7,7 +7,7 @@ use crate::checks::actors::{PdbOperator, pdb_operator};
 use crate::checks::context::{Context, MINUTE, is_evictable, is_in_progress, kubectl, on, pod_ref};
 use crate::checks::fold::distinct;
 use crate::checks::observation::{Observation, Scope};
-use crate::checks::{Id, unhealthy_storage};
+use crate::checks::{Fix, Id, unhealthy_storage};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodDisruptionBudget, Text};
 
@@ -124,8 +124,8 @@ fn overlap(cx: &Context, namespace: &Text, names: &[&Text], pods: &[&Pod]) -> Op
                 some_of(pods.iter().map(|pod| &pod.metadata.name), 3)
             ))
             .objects(pdbs.iter().map(|pdb| reference(pdb)).chain(pods.iter().map(|pod| pod_ref(pod))))
-            .fix("Narrow a selector, so that each pod has one PDB.")
-            .fix(kubectl("edit", &widest)),
+            .fix(Fix::advice("Narrow a selector, so that each pod has one PDB."))
+            .fix(Fix::action(kubectl("edit", &widest))),
     )
 }
 
@@ -148,13 +148,15 @@ fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obs
         _ if let Some(failed) = condition.filter(|condition| condition.reason == "SyncFailed") => Some(
             never("cannot be worked out, and allows no eviction")
                 .evidence(format!("SyncFailed: {}", failed.message))
-                .fix("Give it a whole number for minAvailable, or select only pods whose controller can be scaled.")
-                .fix(kubectl("edit", &subject)),
+                .fix(Fix::advice(
+                    "Give it a whole number for minAvailable, or select only pods whose controller can be scaled.",
+                ))
+                .fix(Fix::action(kubectl("edit", &subject))),
         ),
         Some(operator) if allows_none && operator.will_release(cx, first) => Some(managed(cx, pdb, operator, &held)),
         Some(operator) if allows_none => Some(
             never(&format!("will not be released: {} has no replica to take over", operator.name))
-                .fix(&operator.advice)
+                .fix(Fix::advice(&operator.advice))
                 // The replica is away for a while whenever its node is drained.
                 .with_a_run(cx.mid_run),
         ),
@@ -164,15 +166,15 @@ fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obs
                 && pdb.spec.min_available.as_ref().is_some_and(serde_json::Value::is_number);
             let seen = never("can never allow an eviction");
             let seen = match can_scale {
-                true => seen.fix("Add a replica, or let one pod go at a time.").fix(format!(
+                true => seen.fix(Fix::advice("Add a replica, or let one pod go at a time.")).fix(Fix::action(format!(
                     "{} --replicas={}",
                     kubectl("scale", &workload),
                     status.desired_healthy.saturating_add(1)
-                )),
-                false => seen.fix("Let one pod go at a time."),
+                ))),
+                false => seen.fix(Fix::advice("Let one pod go at a time.")),
             };
             let patch = r#"--type=merge -p '{"spec":{"minAvailable":null,"maxUnavailable":1}}'"#;
-            Some(seen.fix(format!("{} {patch}", kubectl("patch", &subject))))
+            Some(seen.fix(Fix::action(format!("{} {patch}", kubectl("patch", &subject)))))
         }
         _ if status.current_healthy < status.expected_pods => spent(cx, pdb, pods),
         _ => None,
@@ -199,7 +201,7 @@ fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held
                 .objects([ObjectRef::node(node.name())])
                 .on_node(Some(node.name()))
                 .with_a_run(true)
-                .fix("Do not delete the PDB: it may guard the last good copy of some data.")
+                .fix(Fix::advice("Do not delete the PDB: it may guard the last good copy of some data."))
         }
         None => Observation::new(
             Id::PdbOperator,
@@ -209,7 +211,7 @@ fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held
         )
         .shared(format!("{name} releases {{n}} PDBs after the cordon")),
     };
-    seen.evidence(tally(pdb)).fix(&operator.advice)
+    seen.evidence(tally(pdb)).fix(Fix::advice(&operator.advice))
 }
 
 fn spent(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Observation> {
@@ -250,7 +252,7 @@ fn spent(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obser
         .evidences(sick.iter().take(3).map(state))
         .objects(sick.iter().map(|pod| pod_ref(pod)))
         .with_a_run(cx.mid_run && sick.iter().all(|pod| pod.node().is_none()))
-        .fix("Fix the workload: no drain can move its pods until then.")
-        .fix(kubectl("describe", &sick.first().map_or(subject, |pod| pod_ref(pod))));
+        .fix(Fix::advice("Fix the workload: no drain can move its pods until then."))
+        .fix(Fix::inspect(kubectl("describe", &sick.first().map_or(subject, |pod| pod_ref(pod)))));
     Some(sick.iter().fold(seen, |seen, pod| seen.explains(&[Id::WorkloadFailing], &Scope::Naming(pod_ref(pod)))))
 }

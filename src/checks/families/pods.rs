@@ -7,7 +7,7 @@ use super::{jobs, nodes};
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::{Observation, Scope};
-use crate::checks::{FailingPod, Id, actors, data, telling_line};
+use crate::checks::{FailingPod, Fix, Id, actors, data, telling_line};
 use crate::model::text::count;
 use crate::model::time::elapsed;
 use crate::model::{Failure, FailureKind, LogTail, Node, ObjectRef, Pod, Text, Timestamp, Version};
@@ -194,13 +194,13 @@ fn image<'a>(pod: &'a Pod, container: &Text) -> Option<&'a Text> {
     containers.find(|candidate| candidate.name == *container).map(|container| &container.image)
 }
 
-fn look_command(pod: &Pod, failure: &Failure) -> String {
-    match failure.kind {
+fn look_command(pod: &Pod, failure: &Failure) -> Fix {
+    Fix::inspect(match failure.kind {
         FailureKind::Crashloop => {
             format!("{} -c {} --previous", kubectl("logs", &pod_ref(pod)), quoted(&failure.container))
         }
         _ => kubectl("describe", &pod_ref(pod)),
-    }
+    })
 }
 
 fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, only_on: Option<&Version>) -> Observation {
@@ -246,7 +246,7 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
                 _ => None,
             })
             .evidences(only_on.map(|version| format!("It fails only on {version} nodes")))
-            .fix(known.map_or(advice, String::as_str))
+            .fix(Fix::advice(known.map_or(advice, String::as_str)))
             .fix(look_command(pod, &failure))
             .objects([pod_ref(pod)])
             .on_node(pod.node())
@@ -317,10 +317,10 @@ fn application(
         }
         _ => "It does not stop an upgrade.",
     };
-    let seen = Observation::new(id, severity, workload, title)
+    let seen = Observation::new(id.clone(), severity, workload, title)
         .evidence(state(cx, pod, failure))
         .evidences(line.as_ref().map(|line| format!("\"{line}\"")))
-        .fix(signature.map_or(advice, |signature| &signature.advice))
+        .fix(Fix::advice(signature.map_or(advice, |signature| &signature.advice)))
         .fix(look_command(pod, failure))
         .objects(failing.iter().map(|(pod, _)| pod_ref(pod)))
         .on_node(pod.node().filter(|node| failing.iter().all(|(other, _)| other.node() == Some(node))));

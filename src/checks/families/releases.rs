@@ -3,7 +3,7 @@
 use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::{Distribution, Node, Version, k3os};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
@@ -26,7 +26,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         found.push(
             Observation::general(Id::KnownBad, Blocker, target, format!("{target} is known to break upgrades"))
                 .evidences([bad.problem.clone(), bad.source.clone()])
-                .fix(format!("Go to a later patch.\nupkeel plan --to {}", bad.instead))
+                .fix(Fix::advice("Go to a later patch.") + Fix::inspect(format!("upkeel plan --to {}", bad.instead)))
                 .with_a_run(true),
         );
     }
@@ -41,14 +41,14 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
                 format!("The way to {target} leads through {}", stone.via),
             )
             .evidences([stone.reason.clone(), stone.source.clone()])
-            .fix("The plan has it as a hop of its own."),
+            .fix(Fix::advice("The plan has it as a hop of its own.")),
         );
     }
     if target.is_prerelease() {
         let title = format!("{target} is a pre-release");
         found.push(
             Observation::general(Id::Prerelease, Info, target, title)
-                .fix("Use it only on a cluster that you can lose."),
+                .fix(Fix::advice("Use it only on a cluster that you can lose.")),
         );
     }
 }
@@ -60,7 +60,7 @@ fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Obser
     let title = format!("{} {minor} is past its end of life", if is_target { "The target" } else { "Kubernetes" });
     let seen = Observation::general(Id::EndOfLife, Info, &minor, title)
         .evidence(format!("Upstream support for {minor} ended on {date}"));
-    Some(seen.fix("Plan the way to a supported minor."))
+    Some(seen.fix(Fix::advice("Plan the way to a supported minor.")))
 }
 
 fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observation> {
@@ -72,7 +72,7 @@ fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observat
     Some(
         Observation::general(Id::NewerPatch, Info, version, format!("{latest} is a newer patch than {version}"))
             .evidence(format!("The latest known on {}", data::as_of()))
-            .fix(format!("{advice}\nupkeel plan --to {latest}")),
+            .fix(Fix::advice(advice) + Fix::inspect(format!("upkeel plan --to {latest}"))),
     )
 }
 
@@ -96,6 +96,6 @@ fn beyond_data(present: &Version, target: &Version) -> Option<Observation> {
         Observation::general(Id::BeyondData, severity, target, title)
             .evidence(format!("The data is of {}, and ends at 1.{}", data::as_of(), data::newest_minor()))
             .evidence(format!("Not checked: {unchecked}"))
-            .fix(format!("Read the urgent upgrade notes in Kubernetes' CHANGELOG-1.{}.md.", target.minor)),
+            .fix(Fix::advice(format!("Read the urgent upgrade notes in Kubernetes' CHANGELOG-1.{}.md.", target.minor))),
     )
 }

@@ -8,7 +8,7 @@ use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::text::some_of;
 use crate::model::{DeprecatedCall, Kind, ObjectRef};
 
@@ -116,7 +116,7 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
         seen = seen
             .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))
             .evidence("The metric names no client, counts scanners too, and covers one server since its last start")
-            .fix("The audit log names each client, under the annotation k8s.io/removed-release. Waive this once none is left.");
+            .fix(Fix::advice("The audit log names each client, under the annotation k8s.io/removed-release. Waive this once none is left."));
     }
     if called.iter().any(is_kubernetes_own) {
         seen = seen.evidence("The controller manager's garbage collector asks for it on every cluster");
@@ -140,5 +140,5 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     seen.objects(applied)
         .objects(existing)
         .objects(released.into_iter().map(|(release, _)| release))
-        .fix(format!("Move the manifests, charts and clients to {instead} before the hop to 1.{minor}."))
+        .fix(Fix::advice(format!("Move the manifests, charts and clients to {instead} before the hop to 1.{minor}.")))
 }

@@ -4,7 +4,7 @@ use super::POD_FAILURES;
 use crate::checks::Severity::{self, *};
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::{Distribution, Node, ObjectRef};
 
 const NO_DOCKERSHIM: u32 = 24;
@@ -48,7 +48,7 @@ fn dockershim(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
         Some(_) => return None,
         None => unsupported(node, Warning, "Docker, which needs cri-dockerd from 1.24"),
     };
-    Some(seen.fix("Move it to containerd or cri-dockerd first."))
+    Some(seen.fix(Fix::advice("Move it to containerd or cri-dockerd first.")))
 }
 
 /// Its name, major and minor.
@@ -67,15 +67,16 @@ fn cri_o(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
     let problem = format!("a CRI-O that is older than the kubelet of 1.{kubelet}");
     let seen = if behind > CRI_O_SKEW && kubelet > minor {
         let furthest = own.saturating_add(CRI_O_SKEW);
-        unsupported(node, Blocker, &problem).fix(format!("Go no further than 1.{furthest} until CRI-O has caught up."))
+        unsupported(node, Blocker, &problem)
+            .fix(Fix::advice(format!("Go no further than 1.{furthest} until CRI-O has caught up.")))
     } else {
         unsupported(node, Warning, &problem)
     };
     Some(
         seen.evidence("Each minor of CRI-O is made for the same minor of Kubernetes")
-            .fix(
+            .fix(Fix::advice(
                 "Upgrade CRI-O to the kubelet's minor: in an after-drain hook, or with `upkeel roll` between upgrades.",
-            )
+            ))
             .with_a_run(true),
     )
 }
@@ -93,7 +94,7 @@ fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
         &format!("a {runtime} that is too old for 1.{}", rule.minor),
     )
     .evidence(format!("From 1.{} the kubelet {}", rule.minor, rule.reason))
-    .fix(format!("Upgrade {runtime} to {major}.{least} or newer first."));
+    .fix(Fix::advice(format!("Upgrade {runtime} to {major}.{least} or newer first.")));
     Some(if has_struck(rule.minor) {
         seen.explains_here(&[Id::NodeNotReady]).explains_here(POD_FAILURES)
     } else {
@@ -115,7 +116,10 @@ fn cgroup(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
         Observation::new(Id::CgroupV1, Warning, ObjectRef::node(name), format!("{name} probably uses cgroup v1"))
             .evidence(format!("{name} runs {system}, where v1 is the default. The Node does not say for sure"))
             .evidence(format!("From 1.{} the kubelet does not start on v1, unless failCgroupV1 is false", rule.minor))
-            .fix("Move it to cgroup v2 first. On the node, this prints cgroup2fs once it is:\nstat -fc %T /sys/fs/cgroup")
+            .fix(
+                Fix::advice("Move it to cgroup v2 first. On the node, this prints cgroup2fs once it is:")
+                    + Fix::inspect_on_node("stat -fc %T /sys/fs/cgroup"),
+            )
             .together(),
     )
 }

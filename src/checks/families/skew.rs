@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::POD_FAILURES;
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{
     ApiRange, Distribution, Node, ObjectRef, Pod, Role, Skew, Text, Version, component_version, is_component,
@@ -18,7 +18,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let Some(api) = &cx.api else {
         if !cx.nodes.is_empty() {
             let title = "Skew is unchecked: no API server's version is known";
-            let fix = "For files, add one beside them: kubectl version -o json > version.json";
+            let fix = Fix::advice("For files, add one beside them:")
+                + Fix::inspect("kubectl version -o json > version.json").inline();
             found.push(Observation::general(Id::VersionUnknown, Unknown, "api-server", title).fix(fix));
         }
         return;
@@ -47,7 +48,7 @@ fn unreadable_version(node: &Node) -> Observation {
     let name = node.name();
     Observation::new(Id::VersionUnknown, Unknown, ObjectRef::node(name), format!("{name} reports no readable version"))
         .evidence(format!("{name}: kubeletVersion is \"{}\"", node.status.node_info.kubelet_version))
-        .fix("Check that its kubelet has registered. Its skew is unchecked until then.")
+        .fix(Fix::advice("Check that its kubelet has registered. Its skew is unchecked until then."))
         .together()
 }
 
@@ -60,7 +61,7 @@ fn api_servers(cx: &Context, api: &ApiRange, found: &mut Vec<Observation>) {
         Observation::general(Id::ApiServerSkew, Blocker, "api-servers", Id::ApiServerSkew.many())
             .evidences(cx.api_servers.iter().map(|server| format!("{}: {}", place(&server.node), server.version)))
             .objects(cx.api_servers.iter().filter_map(|server| server.node.as_ref()).map(ObjectRef::node))
-            .fix("Bring the older servers up one minor at a time. If the newest skipped a minor and will not start, put its previous version back."),
+            .fix(Fix::advice("Bring the older servers up one minor at a time. If the newest skipped a minor and will not start, put its previous version back.")),
     );
 }
 
@@ -89,13 +90,19 @@ fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Opti
         Skew::Ahead(_) if is_leading_server(cx, api, node, version) => return None,
         Skew::Ahead(_) => about(Id::KubeletAhead, Blocker, format!("{name} is ahead of the API server"))
             .evidence(format!("{name} runs {version}; the oldest API server runs {}", api.oldest))
-            .fix(format!("Bring the servers up to it, or put its previous version back.\nupkeel plan --to {version}"))
+            .fix(
+                Fix::advice("Bring the servers up to it, or put its previous version back.")
+                    + Fix::inspect(format!("upkeel plan --to {version}")),
+            )
             .explains_here(&[Id::NodeNotReady, Id::PodNetwork, Id::StartupTaint, Id::KubeProxySkew])
             .explains_here(POD_FAILURES),
         Skew::Unsupported(lag) => {
             about(Id::KubeletTooOld, Blocker, format!("{name} is {lag} minors behind: unsupported"))
                 .evidence(lag_evidence())
-                .fix(format!("Upgrade the old nodes before any server.\nupkeel plan --to {}", api.newest))
+                .fix(
+                    Fix::advice("Upgrade the old nodes before any server.")
+                        + Fix::inspect(format!("upkeel plan --to {}", api.newest)),
+                )
                 .explains_here(&[Id::KubeProxySkew])
         }
         Skew::Behind(_) | Skew::AtLimit(_)
@@ -108,12 +115,12 @@ fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Opti
                 format!("{name} would fall out of the skew window on the way to {target}"),
             )
             .evidence(lag_evidence())
-            .fix("Upgrade it before the servers leave it behind.")
+            .fix(Fix::advice("Upgrade it before the servers leave it behind."))
             .with_a_run(true)
         }
         Skew::AtLimit(lag) => about(Id::KubeletAtLimit, Info, format!("{name} is at the limit: {lag} minors behind"))
             .evidence(lag_evidence())
-            .fix("Upgrade it before the servers go to the next minor."),
+            .fix(Fix::advice("Upgrade it before the servers go to the next minor.")),
         Skew::Level | Skew::Behind(_) | Skew::Leading => return None,
     })
 }
@@ -132,7 +139,7 @@ fn patch_ahead(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> 
     let title = format!("{name} is on a newer patch than its servers");
     let seen = Observation::new(Id::AgentPatchAhead, severity, ObjectRef::node(name), title)
         .evidence(format!("{name} runs {version}; the oldest API server runs {}", api.oldest))
-        .fix(format!("Bring the servers up to it.\nupkeel plan --to {version}"));
+        .fix(Fix::advice("Bring the servers up to it.") + Fix::inspect(format!("upkeel plan --to {version}")));
     Some(seen.together())
 }
 
@@ -158,7 +165,7 @@ fn half_done(cx: &Context, api: &ApiRange) -> Option<Observation> {
             .evidences(apart)
             .evidences(groups.iter().map(|((role, version), names)| format!("{role} {version}: {}", some_of(names, 4))))
             .objects(left.into_iter().map(|name| ObjectRef::node(name)))
-            .fix(format!("Finish it.\nupkeel plan --to {newest}")),
+            .fix(Fix::advice("Finish it.") + Fix::inspect(format!("upkeel plan --to {newest}"))),
     )
 }
 
@@ -198,12 +205,10 @@ fn component(cx: &Context, api: &ApiRange, pod: &Pod, settled: bool) -> Option<O
     };
     let workload = cx.workload_of(pod);
     let fix = if pod.is_static() {
-        format!("Run the node's upgrade again, so that it rewrites the {name} manifest for {ceiling}.")
+        Fix::advice(format!("Run the node's upgrade again, so that it rewrites the {name} manifest for {ceiling}."))
     } else {
-        format!(
-            "Set its image to {ceiling}, or run the step of the upgrade that moves the add-ons.\n{}",
-            kubectl("edit", &workload)
-        )
+        Fix::advice(format!("Set its image to {ceiling}, or run the step of the upgrade that moves the add-ons."))
+            + Fix::action(kubectl("edit", &workload))
     };
     Some(
         Observation::new(id, severity, workload, format!("{name}{} {what}", on(pod.node())))

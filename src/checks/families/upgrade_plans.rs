@@ -1,9 +1,9 @@
 //! system-upgrade-controller's Plans. The controller knows nothing of roles or skew, so a Plan must.
 
-use crate::checks::Id;
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, kubectl};
 use crate::checks::observation::Observation;
+use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{Node, ObjectRef, Role, Text, UpgradePlan, Version, image};
 
@@ -81,9 +81,9 @@ impl<'a> Reach<'a> {
         }
     }
 
-    fn pause(&self) -> String {
+    fn pause(&self) -> Fix {
         let plan = ObjectRef { kind: "plans.upgrade.cattle.io".into(), ..self.subject.clone() };
-        format!(r#"{} --type=merge -p '{{"spec":{{"concurrency":0}}}}'"#, kubectl("patch", &plan))
+        Fix::action(format!(r#"{} --type=merge -p '{{"spec":{{"concurrency":0}}}}'"#, kubectl("patch", &plan)))
     }
 }
 
@@ -119,7 +119,7 @@ fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
     Some(
         Observation::new(Id::PlanOrder, Warning, reach.subject.clone(), title)
             .evidences([selects, reach.source()])
-            .fix("Give the agents a Plan of their own that waits for the servers', with prepare.args: [prepare, SERVER_PLAN]. To pause it:")
+            .fix(Fix::advice("Give the agents a Plan of their own that waits for the servers', with prepare.args: [prepare, SERVER_PLAN]. To pause it:"))
             .fix(reach.pause()),
     )
 }
@@ -148,7 +148,7 @@ fn bad_target(cx: &Context, reach: &Reach) -> Option<Observation> {
             .evidences([reach.source(), evidence])
             // A Plan that is pinned to the old version falls behind each node that a run upgrades.
             .with_a_run(!newer.is_empty())
-            .fix("Pin it to the next version that the cluster should run, or delete it. To pause it:")
+            .fix(Fix::advice("Pin it to the next version that the cluster should run, or delete it. To pause it:"))
             .fix(reach.pause()),
     )
 }
@@ -170,7 +170,7 @@ fn active(reach: &Reach) -> Option<Observation> {
             .evidences((!reach.pending.is_empty()).then(|| format!("Still to do: {}", names(&reach.pending))))
             // Rancher upgrades by Plans, and a run follows it.
             .with_a_run(applying.is_empty() || subject.namespace == "cattle-system")
-            .fix("Let it finish, or pause it for as long as another upgrade runs.")
+            .fix(Fix::advice("Let it finish, or pause it for as long as another upgrade runs."))
             .fix(reach.pause()),
     )
 }

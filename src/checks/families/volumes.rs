@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data, unhealthy_storage};
+use crate::checks::{Fix, Id, data, unhealthy_storage};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
@@ -41,8 +41,8 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         let command = kubectl("describe", &ObjectRef { kind: sick.resource.clone(), ..sick.object.clone() });
         Observation::new(Id::Storage, Warning, sick.object, &sick.summary)
             .evidence(sick.summary)
-            .fix("Let it heal first: a drain may take away its last good copy.")
-            .fix(command)
+            .fix(Fix::advice("Let it heal first: a drain may take away its last good copy."))
+            .fix(Fix::inspect(command))
             // Replicas rebuild after every node, and a run waits for that by a deadline of its own.
             .with_a_run(true)
             .shared(format!("{{n}} {} are unhealthy", sick.resource))
@@ -124,7 +124,7 @@ fn unreachable(
         .objects([pod_ref(pod), reference(volume)])
         .on_node(nodes.first().map(|node| node.name()))
         .with_a_run(!nodes.is_empty() && nodes.iter().all(|node| is_in_progress(node) || !node.is_ready()))
-        .fix(fix)
+        .fix(Fix::advice(fix))
 }
 
 fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Observation {
@@ -145,7 +145,7 @@ fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Obse
     .evidence(format!("{} uses {}, which only {} can mount", pod_ref(pod), reference(volume), node.name()))
     .objects([pod_ref(pod), reference(volume)])
     .with_a_run(true)
-    .fix(fix)
+    .fix(Fix::advice(fix))
     .together()
 }
 
@@ -202,11 +202,12 @@ fn removed_plugin(
     let (needs, fix) = match &rule.driver {
         Some(driver) => (
             format!("the CSI driver {driver}"),
-            format!("Install {driver} first.\nkubectl get csidriver {}", quoted(driver)),
+            Fix::advice(format!("Install {driver} first."))
+                + Fix::inspect(format!("kubectl get csidriver {}", quoted(driver))),
         ),
         None => {
             let fix = rule.instead.as_deref().unwrap_or("Move the data to a CSI volume first.");
-            ("a plugin that is gone".into(), fix.into())
+            ("a plugin that is gone".into(), Fix::advice(fix))
         }
     };
     // kOps and the clouds may bring the driver along with the upgrade.
@@ -242,8 +243,8 @@ fn attachments(cx: &Context, found: &mut Vec<Observation>) {
             Observation::new(Id::VolumeAttachment, Warning, subject.clone(), title)
                 .evidence(format!("{subject} ties {volume} to {node}"))
                 .objects([volume])
-                .fix("It can clear by itself in six minutes. If not, and the machine is known to be off:")
-                .fix(kubectl("delete", &subject))
+                .fix(Fix::advice("It can clear by itself in six minutes. If not, and the machine is known to be off:"))
+                .fix(Fix::action(kubectl("delete", &subject)))
                 .together(),
         );
     }

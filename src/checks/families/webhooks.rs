@@ -4,7 +4,7 @@ use crate::checks::Severity::{self, *};
 use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, pod_ref, quoted};
 use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
-use crate::checks::{Id, data};
+use crate::checks::{Fix, Id, data};
 use crate::model::{Event, Key, Kind, Labels, ObjectRef, Text, Webhook};
 
 pub const READS: &[Kind] = &[
@@ -87,8 +87,8 @@ fn behind(cx: &Context, key: &Key) -> Vec<ObjectRef> {
     distinct([ObjectRef::new("Service", &service.metadata)].into_iter().chain(pods.map(|pod| cx.workload_of(pod))))
 }
 
-fn look_at(service: &Key) -> String {
-    format!("kubectl -n {} get pods,endpointslices", quoted(&service.namespace))
+fn look_at(service: &Key) -> Fix {
+    Fix::inspect(format!("kubectl -n {} get pods,endpointslices", quoted(&service.namespace)))
 }
 
 fn intercepts(hook: &Webhook, group: &str, resource: &str, operations: &[&str]) -> bool {
@@ -178,13 +178,15 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
     .evidences(refused.first().map(|event| format!("{}: {}", event.involved_object, event.message)))
     .objects(service.into_iter().flat_map(|service| behind(cx, service)))
     .objects(refused.iter().map(|event| event.involved_object.clone()))
-    .fix(advice.unwrap_or("Bring its server back. If that was uninstalled, save and delete the configuration."));
+    .fix(Fix::advice(
+        advice.unwrap_or("Bring its server back. If that was uninstalled, save and delete the configuration."),
+    ));
     Some(
         service
             .map(look_at)
             .into_iter()
             .fold(seen, Observation::fix)
-            .fix(format!("{} -o yaml", kubectl("get", subject))),
+            .fix(Fix::inspect(format!("{} -o yaml", kubectl("get", subject)))),
     )
 }
 
@@ -205,7 +207,7 @@ fn locks_itself_out(cx: &Context, subject: &ObjectRef, hook: &Webhook) -> Option
         )
         .evidence(format!("{} fails closed, and must admit the replacement of {}", hook.name, pod_ref(pod)))
         .objects([pod_ref(pod)])
-        .fix("Give it a second replica, or leave its own namespace out with a namespaceSelector.")
+        .fix(Fix::advice("Give it a second replica, or leave its own namespace out with a namespaceSelector."))
     })
 }
 
@@ -221,7 +223,7 @@ fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
             Observation::general(Id::WebhookDown, Warning, name, format!("Webhook {name} is down and blocks new pods"))
                 .evidence(format!("{}: {}", event.involved_object, event.message))
                 .objects([event.involved_object.clone()])
-                .fix("Bring its server back, or fix its certificate."),
+                .fix(Fix::advice("Bring its server back, or fix its certificate.")),
         );
     }
 }
@@ -238,7 +240,7 @@ fn conversions(cx: &Context, found: &mut Vec<Observation>) {
             Observation::new(Id::ConversionDown, Warning, subject.clone(), format!("The conversion webhook of {subject} is down"))
                 .evidence(why)
                 .objects(behind(cx, service))
-                .fix("Bring its server back: a restarted API server or garbage collector cannot list these objects without it.")
+                .fix(Fix::advice("Bring its server back: a restarted API server or garbage collector cannot list these objects without it."))
                 .fix(look_at(service))
                 .shared(format!("The conversion webhook {service} of {{n}} CRDs is down")),
         );
@@ -261,7 +263,7 @@ fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
                 .evidence(super::nodes::quote(cx, &subject.name, available))
                 .evidences(dead(cx, service))
                 .objects(behind(cx, service))
-                .fix("Discovery fails without it, which stops Helm and the deletion of namespaces. Bring its server back, or delete the APIService if that was uninstalled.")
+                .fix(Fix::advice("Discovery fails without it, which stops Helm and the deletion of namespaces. Bring its server back, or delete the APIService if that was uninstalled."))
                 .fix(look_at(service)),
         );
     }

@@ -1,7 +1,7 @@
 //! From observations to findings and faults: folding, waivers, what is unknown, and the cache.
 
 use super::world::*;
-use crate::checks::{Checker, Finding, Id, can_waive, diagnose};
+use crate::checks::{Checker, Finding, Id, diagnose};
 use crate::model::{Key, Kind, ReadState};
 
 #[test]
@@ -68,7 +68,7 @@ fn the_rule_of_order_cannot_be_waived_nor_hidden_under_what_can() {
     let findings = World::k3s("v1.33.4+k3s1").down("s1").configured(waivers).diagnosis().findings;
     let blocking: Vec<&Finding> = findings.iter().filter(|finding| finding.blocks()).collect();
     assert!(matches!(blocking[..], [only] if only.id == "etcd-quorum"));
-    assert!(!can_waive("kubelet-ahead") && can_waive("budget-spent"));
+    assert!(!Id::KubeletAhead.is_waivable() && Id::named("budget-spent").is_waivable());
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
 #[test]
 fn a_name_full_of_shell_syntax_is_one_word_of_the_fix() {
     let finding = World::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
-    let words = shlex::split(finding.fix.lines().last().unwrap()).unwrap();
+    let words = shlex::split(finding.fix.to_string().lines().last().unwrap()).unwrap();
     assert_eq!(words[..5], ["kubectl", "-n", "a b", "delete", "pod/x;$(id)'"]);
 }
 
@@ -114,12 +114,4 @@ fn the_cache_follows_changes_of_objects_state_and_time() {
     check(&snapshot);
     snapshot.now = ago(-15);
     check(&snapshot);
-}
-
-#[test]
-fn the_manual_lists_every_id() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
-    let missing: Vec<_> =
-        Id::ALL.iter().map(|id| id.as_str()).filter(|id| !manual.contains(&format!("| `{id}` |"))).collect();
-    assert!(missing.is_empty(), "{missing:?}");
 }

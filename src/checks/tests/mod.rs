@@ -2,6 +2,7 @@
 
 mod extensions;
 mod folding;
+mod ids;
 mod nodes;
 mod parsing;
 mod pdbs;

@@ -281,7 +281,7 @@ fn what_a_drain_would_lose_is_only_worth_knowing() {
         .pods("kube-system/*", scratch())
         .pod("shop/done", "w1")
         .pods("shop/done", json!({"status": {"phase": "Succeeded"}}));
-    assert!(!spared.diagnosis().findings.iter().any(|finding| finding.id.starts_with("drain-")));
+    assert!(!spared.diagnosis().findings.iter().any(|finding| finding.id.as_str().starts_with("drain-")));
 }
 
 #[test]

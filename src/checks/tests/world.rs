@@ -263,7 +263,7 @@ impl Finding {
     #[track_caller]
     pub(super) fn says(self, text: &str) -> Self {
         assert!(
-            [&self.title, &self.fix].into_iter().chain(&self.evidence).any(|line| line.contains(text)),
+            [&self.title, &self.fix.to_string()].into_iter().chain(&self.evidence).any(|line| line.contains(text)),
             "no `{text}` in {self:#?}"
         );
         self

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use crate::checks::{self, Waiver};
+use crate::checks::Waiver;
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
@@ -138,7 +138,7 @@ fn drain_mode(name: String) -> DrainMode {
 
 fn waiver(text: &str) -> Result<Waiver, String> {
     let waiver: Waiver = text.parse()?;
-    if !checks::can_waive(&waiver.id) {
+    if !waiver.id.is_waivable() {
         return Err("this finding guards the order of an upgrade, and cannot be waived".into());
     }
     Ok(waiver)

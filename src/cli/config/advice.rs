@@ -1,19 +1,18 @@
 //! What to tell someone who has misspelt a name.
 
 use super::{Config, FLAGS_ONLY, leaves, settable};
-use crate::checks::{self, Id};
+use crate::checks::Id;
 use crate::model::Text;
 
 /// Why a waiver of this id would do nothing, if it would not.
-pub fn idle_waiver(id: &str) -> Option<String> {
-    let shown = Text::new(id);
-    if Id::every_name().any(|name| name == id) {
-        return (!checks::can_waive(id))
-            .then(|| format!("`{shown}` guards the order of an upgrade, and cannot be waived"));
-    }
-    let advice = nearest(id, Id::every_name())
+pub fn idle_waiver(name: &str) -> Option<String> {
+    let id = Id::named(name);
+    let Id::Unrecognized(name) = &id else {
+        return (!id.is_waivable()).then(|| format!("`{id}` guards the order of an upgrade, and cannot be waived"));
+    };
+    let advice = nearest(name, Id::ALL.iter().map(Id::as_str))
         .map_or("`upkeel check` shows each finding's id".into(), |near| format!("Did you mean `{near}`?"));
-    Some(format!("no finding is named `{shown}`, so nothing is waived. {advice}"))
+    Some(format!("no finding is named `{name}`, so nothing is waived. {advice}"))
 }
 
 pub(super) fn unknown_key(key: &str, known: &[&str]) -> String {

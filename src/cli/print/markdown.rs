@@ -88,7 +88,7 @@ fn findings(title: &str, findings: &[Finding]) -> String {
             format!("{} ({})", finding.title, finding.id),
             some_of(&finding.objects, 6),
             finding.evidence.join("\n"),
-            finding.fix.clone(),
+            finding.fix.to_string(),
         ]
     });
     table(title, ["Severity", "Finding", "Objects", "Evidence", "Fix"], rows)

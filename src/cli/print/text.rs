@@ -83,7 +83,7 @@ pub fn finding(finding: &Finding, paint: Paint) -> String {
     let severity = paint.severity(finding.severity, &format!("{:<INDENT$}", finding.severity));
     let mut text = format!("\n{severity}{} [{}]\n", paint.bold(&safe(&finding.title, INDENT)), finding.id);
     let objects = (!finding.objects.is_empty()).then(|| format!("objects: {}", some_of(&finding.objects, 6)));
-    let fix = (!finding.fix.is_empty()).then(|| format!("fix: {}", safe(&finding.fix, "fix: ".len())));
+    let fix = (!finding.fix.is_empty()).then(|| format!("fix: {}", safe(&finding.fix.to_string(), "fix: ".len())));
     for line in excuse(finding).iter().chain(&finding.evidence).chain(&objects).chain(&fix) {
         text += &format!("{:INDENT$}{}\n", "", safe(line, INDENT));
     }

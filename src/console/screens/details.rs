@@ -106,7 +106,7 @@ fn pod(app: &App, state: &State) -> Option<Key> {
 
 fn to_copy(subject: &Subject) -> Option<(&'static str, String)> {
     match subject {
-        Subject::Finding(excerpt) => Some(("the fix", excerpt.finding.fix.clone())),
+        Subject::Finding(excerpt) => Some(("the fix", excerpt.finding.fix.to_string())),
         Subject::ApprovalPrompt(approval) => Some(("the commands", approval.commands.join("\n"))),
         Subject::Node(name) | Subject::Pod(Key { name, .. }) => Some(("the name", name.to_string())),
         Subject::Forecast(_) => None,

@@ -5,14 +5,14 @@ use ratatui::layout::Rect;
 use super::details::{self, Link, Subject};
 use super::words::{self, GOOD, UNKNOWN};
 use super::{Offer, Screen, logs};
-use crate::checks::Finding;
+use crate::checks::{Finding, Id};
 use crate::console::app::App;
 use crate::console::keys::Action;
 use crate::console::prompt::Prompt;
 use crate::console::sieve::Sieve;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells, flow, take_top};
-use crate::model::{Key, ObjectRef, Text};
+use crate::model::{Key, ObjectRef};
 
 /// Of a finding's objects, and of its evidence.
 const LISTED: usize = 200;
@@ -34,7 +34,7 @@ impl Excerpt {
             objects: whole.objects.iter().take(LISTED).cloned().collect(),
             resolved_by_upgrade: whole.resolved_by_upgrade,
             waived: whole.waived.clone(),
-            ..Finding::new(&whole.id, whole.severity, &whole.title)
+            ..Finding::new(whole.id.clone(), whole.severity, &whole.title)
         };
         Self { finding, objects: whole.objects.len() }
     }
@@ -47,7 +47,7 @@ pub fn subject(finding: &Finding) -> Subject {
 #[derive(Default)]
 pub struct State {
     pub filter: Sieve,
-    cursor: Cursor<(Text, Option<ObjectRef>)>,
+    cursor: Cursor<(Id, Option<ObjectRef>)>,
     scroll: Scroll,
 }
 
@@ -81,7 +81,7 @@ pub fn act(app: &mut App, action: Action) {
         (Action::Back, _) if app.findings.filter.is_on() => app.findings.filter = Sieve::default(),
         (Action::Back, _) => app.show(Screen::Nodes),
         (Action::Open, Some(finding)) => details::open(app, subject(finding)),
-        (Action::Copy, Some(finding)) => app.copy("the fix", &finding.fix.clone()),
+        (Action::Copy, Some(finding)) => app.copy("the fix", &finding.fix.to_string()),
         (Action::Logs, Some(finding)) => first_pod(finding).into_iter().for_each(|pod| logs::open(app, &pod)),
         _ => {
             let to = app.findings.scroll.step(action, at, rows.len().saturating_sub(1));
@@ -139,7 +139,9 @@ fn summary(finding: &Finding, room: usize) -> Line {
 }
 
 pub fn heading(finding: &Finding) -> Line {
-    words::signed(words::severity(finding.severity), finding.severity).plain("  ").then(Tone::Heading, &finding.id)
+    words::signed(words::severity(finding.severity), finding.severity)
+        .plain("  ")
+        .then(Tone::Heading, finding.id.as_str())
 }
 
 /// The title, and why the finding does not count if it does not.
@@ -167,7 +169,7 @@ fn describe_within(Excerpt { finding, objects }: &Excerpt, page: &mut Page<Link>
     }
     if !finding.fix.is_empty() {
         let mut fix: Page<Link> = Page::new(page.width);
-        fix.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+        fix.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix.to_string());
         let kept = height.saturating_sub(fix.len() + 1).max(5);
         if page.len() > kept {
             page.lines.truncate(kept);
@@ -204,7 +206,7 @@ pub fn draw_digest(app: &App, canvas: &mut Canvas, area: Rect) {
     for finding in in_sight() {
         page.gap();
         item(finding, &mut page);
-        page.indented(Tone::Muted, &finding.fix);
+        page.indented(Tone::Muted, &finding.fix.to_string());
     }
     if page.height() > inside.height {
         page.lines.clear();

@@ -3,7 +3,7 @@
 use super::super::theme::Tone;
 use super::views::{self, CONTEXT};
 use super::*;
-use crate::checks::Diagnosis;
+use crate::checks::{Diagnosis, Fix};
 use crate::cluster::Link;
 use crate::run::{Asked, Ending, EventKind, Proposing};
 
@@ -91,7 +91,7 @@ fn text_from_outside_reaches_the_terminal_as_text() {
     let mut view = views::held(2);
     let mut diagnosis = Diagnosis::clone(&view.diagnosis);
     let finding = &mut diagnosis.findings[0];
-    (finding.title, finding.fix, finding.evidence) = (hostile.clone(), hostile.clone(), vec![hostile.clone()]);
+    (finding.title, finding.fix, finding.evidence) = (hostile.clone(), Fix::advice(&hostile), vec![hostile.clone()]);
     let run = view.run.as_mut().unwrap();
     let Asked::Hold(hold) = &mut run.question.as_mut().unwrap().about else { panic!() };
     (hold.title, hold.details) = (hostile.clone(), vec![hostile.clone()]);

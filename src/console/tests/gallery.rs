@@ -6,7 +6,7 @@ use super::super::Story;
 use super::super::app::LogNews;
 use super::views::{self, CONTEXT};
 use super::*;
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Fix, Id, Severity};
 use crate::cluster::Link;
 use crate::model::{Kind, ReadState};
 use crate::run::{Ending, Ownership, Proposing};
@@ -22,8 +22,8 @@ fn scenes() -> Vec<(&'static str, View, &'static str)> {
     loading.snapshot.set_state(Kind::Pod, ReadState::Loading);
     let link = Link::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
     let refusal = Finding {
-        fix: "Ask for v1.33.4 or later.".into(),
-        ..Finding::new("downgrade", Severity::Blocker, "v1.30.2 is older than the API server")
+        fix: Fix::advice("Ask for v1.33.4 or later."),
+        ..Finding::new(Id::named("downgrade"), Severity::Blocker, "v1.30.2 is older than the API server")
     };
     let refused = View { proposal: Some(Proposing::Refused(refusal.into())), ..views::looking() };
     let asking = views::planned(|proposal| proposal.asks = Some("sudo password for cp-1".into()));

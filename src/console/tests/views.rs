@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::checks::{Diagnosis, FailingPod, Finding, Severity};
+use crate::checks::{Diagnosis, FailingPod, Finding, Fix, Id, Severity};
 use crate::cluster::{Identity, Link};
 use crate::drivers::{About, Proof, Step, StepNode};
 use crate::model::{ObjectRef, Role, Text, Version};
@@ -39,13 +39,13 @@ pub fn looking() -> View {
     });
     let ahead = Finding {
         evidence: vec!["worker-7 runs v1.34.3, and the oldest API server v1.33.4".into()],
-        fix: "upkeel upgrade --to v1.34.3".into(),
+        fix: Fix::action("upkeel upgrade --to v1.34.3"),
         objects: vec![ObjectRef::node(&"worker-7".into())],
-        ..Finding::new("kubelet-ahead", Severity::Blocker, "worker-7 is ahead of the API server")
+        ..Finding::new(Id::KubeletAhead, Severity::Blocker, "worker-7 is ahead of the API server")
     };
     let pdb = Finding {
         objects: vec![workload("ledger")],
-        ..Finding::new("budget-blocks", Severity::Warning, "The PDB of shop/ledger allows no eviction")
+        ..Finding::new(Id::named("budget-blocks"), Severity::Warning, "The PDB of shop/ledger allows no eviction")
     };
     let diagnosis = Diagnosis { findings: vec![ahead, pdb], failing_pods: failing.collect(), ..Default::default() };
     View {

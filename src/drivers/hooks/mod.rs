@@ -15,6 +15,7 @@ use super::ssh::Nodes;
 use super::{
     About, Driver, HookPoint, Preflight, Progress, Proof, Stage, Step, StepNode, Task, TaskState, blocker, command,
 };
+use crate::checks::{Fix, Id};
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
@@ -94,7 +95,7 @@ impl Driver for Hooked {
         if let Some(point) = too_late.filter(|_| replaces) {
             let title = format!("The {point} hook would run on a node that has been replaced");
             let fix = "Run it on the bastion: remove its `on = \"node\"`.";
-            preflight.findings.push(blocker("hook-without-node", title, [], fix));
+            preflight.findings.push(blocker(Id::HookWithoutNode, title, [], Fix::advice(fix)));
         }
         let scripts = super::steps::nodes_of(snapshot, hop).map(|node| (node.into(), ON_NODE.arg("check"))).collect();
         let ours = Preflight::from(self.nodes.preflight(snapshot, scripts).await.0);

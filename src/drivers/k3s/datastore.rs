@@ -1,6 +1,6 @@
 //! Where a k3s or RKE2 cluster's datastore can be saved, and why not.
 
-use crate::checks::Finding;
+use crate::checks::{Finding, Fix, Id};
 use crate::drivers::steps::{cluster_step, nodes_of};
 use crate::drivers::{Step, blocker};
 use crate::model::{Node, Role, Snapshot};
@@ -51,5 +51,5 @@ pub fn why_no_snapshot(snapshot: &Snapshot, hop: &Hop) -> Option<String> {
 pub fn no_snapshot(why: String) -> Finding {
     let fix = "Back up the datastore with its own tool, such as etcdctl snapshot save, pg_dump or mysqldump, and copy \
                server/token from a server's data directory. Then add --waive no-snapshot.";
-    blocker("no-snapshot", "upkeel cannot take a datastore snapshot", [why], fix)
+    blocker(Id::NoSnapshot, "upkeel cannot take a datastore snapshot", [why], Fix::advice(fix))
 }

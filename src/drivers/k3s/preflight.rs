@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::air_gap::{Release, lacking_archives};
 use super::steps::arch_of;
 use super::{K3sDriver, PREFLIGHT, check_setting, no_snapshot, snapshot_host_of, why_no_snapshot};
-use crate::checks::Severity;
+use crate::checks::{Fix, Id, Severity};
 use crate::drivers::Preflight;
 use crate::drivers::ssh::{Facts, Findings};
 use crate::drivers::steps::nodes_of;
@@ -32,7 +32,14 @@ impl K3sDriver {
         let (mut findings, facts) = self.nodes.preflight(snapshot, nodes.iter().map(script).collect()).await;
         for node in windows {
             let (title, fix) = ("upkeel cannot upgrade Windows nodes", "Leave them out with --skip.");
-            findings.add(node.name(), Severity::Blocker, "installation-unknown", title, "it runs Windows", fix);
+            findings.add(
+                node.name(),
+                Severity::Blocker,
+                Id::InstallationUnknown,
+                title,
+                "it runs Windows",
+                Fix::advice(fix),
+            );
         }
         for (node, facts) in &facts {
             // What one minor refuses, every later one does.
@@ -93,7 +100,7 @@ impl K3sDriver {
                 let title = format!("--artifacts does not hold {} {to} for every node", self.product);
                 let fix = "Put the release's files and its sha256sum-ARCH.txt there, with the names that they have. \
                            For several hops, give each version a directory of its name.";
-                findings.add(node.name(), Severity::Blocker, "artifacts-unusable", &title, &fault, fix);
+                findings.add(node.name(), Severity::Blocker, Id::ArtifactsUnusable, &title, &fault, Fix::advice(fix));
             } else if let Some(facts) = facts.get(node.name()) {
                 let brought = release.iter().flat_map(|it| it.iter()).flat_map(|it| &it.images).map(|it| &*it.name);
                 let present = facts.all("archive").flatten().map(String::as_str);
@@ -112,7 +119,7 @@ impl K3sDriver {
         let fix = "Add the release's archives to --artifacts DIR. If a registry has the new images, waive this.";
         for part in lacking {
             let evidence = format!("no archive has the {part} images");
-            findings.add(node.name(), severity, "images-missing", &title, &evidence, fix);
+            findings.add(node.name(), severity, Id::ImagesMissing, &title, &evidence, Fix::advice(fix));
         }
     }
 }

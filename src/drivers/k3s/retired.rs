@@ -1,6 +1,6 @@
 //! The settings of k3s and RKE2 themselves that a later release exits on.
 
-use crate::checks::Severity;
+use crate::checks::{Fix, Id, Severity};
 use crate::drivers::ssh::Findings;
 use crate::model::{Text, Version};
 
@@ -39,7 +39,14 @@ pub fn check_setting(findings: &mut Findings, node: &Text, (key, value): (&str, 
     } else if let Some((minor, advice)) = retirement(key, value).filter(|(minor, _)| *minor <= to.minor) {
         let title = format!("From 1.{minor}, k3s does not start with this setting of {key}");
         let evidence = format!("its service or its config sets {key}");
-        findings.add(node, Severity::Blocker, "setting-refused", &title, &evidence, &format!("{advice}{then}"));
+        findings.add(
+            node,
+            Severity::Blocker,
+            Id::SettingRefused,
+            &title,
+            &evidence,
+            Fix::advice(format!("{advice}{then}")),
+        );
     }
 }
 
@@ -53,7 +60,14 @@ fn check_profile(findings: &mut Findings, node: &Text, profile: &str, to: &Versi
         "Set `profile: {instead}` on these nodes.{then}\nA release that does not know the new name would not start with \
          it. From such a one, first upgrade as far as the hop before {to}, then make the change and restart nothing."
     );
-    findings.add(node, Severity::Blocker, "setting-refused", &title, "its settings name that profile", &fix);
+    findings.add(
+        node,
+        Severity::Blocker,
+        Id::SettingRefused,
+        &title,
+        "its settings name that profile",
+        Fix::advice(fix),
+    );
 }
 
 #[cfg(test)]

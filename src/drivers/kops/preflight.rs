@@ -6,7 +6,7 @@ use super::Settings;
 use super::command::{Instances, Kops};
 use super::edits::set_otherwise;
 use super::steps::{self, GROUP};
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::drivers::script::{quote, shown};
 use crate::model::text::some_of;
@@ -15,24 +15,32 @@ use crate::plan::Hop;
 
 /// The first with `edit cluster --set` and `get instances -o json`.
 const OLDEST_KOPS: u32 = 22;
-const PENDING: &str = "kops-pending-update";
+const PENDING: Id = Id::KopsPendingUpdate;
 
 pub fn program_missing(error: &anyhow::Error) -> Finding {
     let fix = "Put kops on the PATH, or set `program` under [drivers.kops].";
-    blocker("kops-program", "kops does not run on this machine", [format!("{error:#}")], fix)
+    blocker(Id::KopsProgram, "kops does not run on this machine", [format!("{error:#}")], Fix::advice(fix))
 }
 
 pub fn too_old(kops: &Version, hop: &Hop) -> Option<Finding> {
     let needed = hop.to.as_ref().map_or(0, |to| to.minor).max(OLDEST_KOPS);
     (kops.minor < needed).then(|| {
         let evidence = format!("kops is {kops}, and a kops supports no Kubernetes of a later minor than its own");
-        blocker("kops-program", "This kops is too old", [evidence], format!("Install kops 1.{needed} or later."))
+        blocker(
+            Id::KopsProgram,
+            "This kops is too old",
+            [evidence],
+            Fix::advice(format!("Install kops 1.{needed} or later.")),
+        )
     })
 }
 
 pub fn too_old_for_later(kops: &Version, last: &Hop) -> Option<Finding> {
     let finding = too_old(kops, last)?;
-    let fix = format!("{} Or stop at --to 1.{}, and go on from there with the newer kops.", finding.fix, kops.minor);
+    let fix = Fix::advice(format!(
+        "{} Or stop at --to 1.{}, and go on from there with the newer kops.",
+        finding.fix, kops.minor
+    ));
     Some(Finding { fix, ..finding })
 }
 
@@ -46,7 +54,12 @@ pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Fin
         "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and check the \
          cloud's credentials. {how_to_log_in}"
     );
-    blocker("kops-cluster", format!("kops cannot read the cluster {}", kops.name), [format!("{error:#}")], fix)
+    blocker(
+        Id::KopsCluster,
+        format!("kops cannot read the cluster {}", kops.name),
+        [format!("{error:#}")],
+        Fix::advice(fix),
+    )
 }
 
 pub fn of_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Vec<Finding> {
@@ -73,7 +86,7 @@ fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances)
     };
     let evidence = format!("`kops get instances` does not show {}", some_of(&names, 5));
     let objects = names.iter().map(|name| ObjectRef::node(name)).collect();
-    (!names.is_empty()).then(|| Finding { objects, ..blocker("kops-cluster", title, [evidence], fix) })
+    (!names.is_empty()).then(|| Finding { objects, ..blocker(Id::KopsCluster, title, [evidence], Fix::advice(fix)) })
 }
 
 /// On AWS the label comes only from a group's `nodeLabels`, which a manifest written by hand may lack.
@@ -82,18 +95,19 @@ fn unlabelled(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances
     let bare: Vec<(&Text, &Text)> =
         bare.filter_map(|node| Some((node.name(), instances.group(node.name())?))).collect();
     let mut fix =
-        vec![format!("In each group's spec.nodeLabels, set {GROUP} to the group's name. Then label its nodes.")];
+        Fix::advice(format!("In each group's spec.nodeLabels, set {GROUP} to the group's name. Then label its nodes."));
     let groups: BTreeSet<&Text> = bare.iter().map(|(_, group)| *group).collect();
-    fix.extend(groups.iter().map(|group| shown(kops.with(&["edit", "instancegroup", group]))));
-    fix.push(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"])));
+    for group in &groups {
+        fix += Fix::action(shown(kops.with(&["edit", "instancegroup", group])));
+    }
+    fix += Fix::action(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"])));
     for group in groups {
         let nodes = Vec::from_iter(bare.iter().filter(|(_, of)| *of == group).map(|(node, _)| quote(node)));
-        fix.push(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group)));
+        fix += Fix::action(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group)));
     }
     let names = some_of(bare.iter().map(|(node, _)| node), 5);
     let evidence = format!("{GROUP} is missing from {names}, and a node's replacement is known by it");
-    let finding =
-        blocker("kops-group-label", "Some nodes lack their instance group's label", [evidence], fix.join("\n"));
+    let finding = blocker(Id::KopsGroupLabel, "Some nodes lack their instance group's label", [evidence], fix);
     let objects = bare.iter().map(|(node, _)| ObjectRef::node(node)).collect();
     (!bare.is_empty()).then_some(Finding { objects, ..finding })
 }
@@ -103,7 +117,12 @@ fn spec_goes_back(snapshot: &Snapshot, hop: &Hop) -> Option<Finding> {
     (!to.reaches(&newest)).then(|| {
         let evidence =
             format!("kOps has one version for all nodes: with {to}, a server at {newest} would come back older");
-        blocker("kops-spec", "The control plane is past this hop's version", [evidence], format!("Use --to {newest}."))
+        blocker(
+            Id::KopsSpec,
+            "The control plane is past this hop's version",
+            [evidence],
+            Fix::advice(format!("Use --to {newest}.")),
+        )
     })
 }
 
@@ -117,17 +136,17 @@ pub async fn of_updates(
 ) -> Option<Finding> {
     match (&settings.terraform, steps::deleting_applies_the_spec(snapshot)) {
         (Some(_), true) => Some(blocker(
-            "kops-spec",
+            Id::KopsSpec,
             "kops would change the cloud behind Terraform's back",
             ["on this cloud, `kops delete instance` goes on to apply the whole spec directly".into()],
-            "Use --driver follow, and replace the instances with Terraform.",
+            Fix::advice("Use --driver follow, and replace the instances with Terraform."),
         )),
         (Some(_), false) if hop.to.is_some() && version.minor >= steps::STAGED_FROM => {
             let error = kops.check_skew_is_kept().await.err()?;
             let export = shown(kops.with(&["export", "kubeconfig", "--admin"]));
-            let fix =
-                format!("kops does not see --kubeconfig. Give it a working context with the cluster's name:\n{export}");
-            Some(blocker("kops-cluster", "kops might move the workers with the servers", [format!("{error:#}")], fix))
+            let fix = Fix::advice("kops does not see --kubeconfig. Give it a working context with the cluster's name:")
+                + Fix::action(export);
+            Some(blocker(Id::KopsCluster, "kops might move the workers with the servers", [format!("{error:#}")], fix))
         }
         (None, applies) if applies || hop.to.is_some() => pending_edits(kops, snapshot).await,
         _ => None,
@@ -135,15 +154,15 @@ pub async fn of_updates(
 }
 
 pub async fn pending_edits(kops: &Kops, snapshot: &Snapshot) -> Option<Finding> {
-    let look = shown(kops.with(&["update", "cluster"]));
+    let look = Fix::inspect(shown(kops.with(&["update", "cluster"])));
     let (stored, applied, dry_run) = match tokio::try_join!(kops.spec(), kops.applied_spec(), kops.dry_run()) {
         Ok(answers) => answers,
         Err(error) => {
             return Some(Finding {
                 evidence: vec![format!("{error:#}")],
-                fix: format!(
-                    "Put that right. Or read what this would change, and then give --waive {PENDING}:\n{look}"
-                ),
+                fix: Fix::advice(format!(
+                    "Put that right. Or read what this would change, and then give --waive {PENDING}:"
+                )) + look,
                 ..Finding::new(PENDING, Severity::Unknown, "What else kops would apply could not be read")
             });
         }
@@ -153,8 +172,8 @@ pub async fn pending_edits(kops: &Kops, snapshot: &Snapshot) -> Option<Finding> 
     let fields =
         set_otherwise(&stored, &applied, "spec").into_iter().map(|it| format!("{it} was edited, and not applied"));
     let evidence: Vec<String> = fields.chain(dry_run.edits(is_under_way)).collect();
-    let fix = format!(
-        "Undo the edits, or apply them first. To have this run apply them, give --waive {PENDING}. To see them in full:\n{look}"
-    );
+    let fix = Fix::advice(format!(
+        "Undo the edits, or apply them first. To have this run apply them, give --waive {PENDING}. To see them in full:"
+    )) + look;
     (!evidence.is_empty()).then(|| blocker(PENDING, "kops would apply more than the new version", evidence, fix))
 }

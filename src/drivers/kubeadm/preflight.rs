@@ -6,7 +6,7 @@ use base64::Engine;
 
 use super::steps::Action;
 use super::{Kubeadm, add_ons, edits, kubelet_config, packages};
-use crate::checks::Severity;
+use crate::checks::{Fix, Id, Severity};
 use crate::drivers::script::Script;
 use crate::drivers::ssh::{Facts, Findings};
 use crate::drivers::{Driver, Preflight, StepNode};
@@ -67,10 +67,10 @@ impl Kubeadm {
                 findings.add(
                     node,
                     Severity::Info,
-                    "driver-untried",
+                    Id::DriverUntried,
                     title,
                     "its packages are RPMs",
-                    "Watch the first node.",
+                    Fix::advice("Watch the first node."),
                 );
             }
         }
@@ -104,7 +104,7 @@ impl Kubeadm {
                 format!("The artifacts cannot take nodes to {to}"),
                 "Fetch the files again from the release's repository.",
             );
-            findings.add(node.name(), Severity::Blocker, "target-unavailable", &title, &problem, fix);
+            findings.add(node.name(), Severity::Blocker, Id::TargetUnavailable, &title, &problem, Fix::advice(fix));
         }
     }
 }
@@ -136,7 +136,7 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
             Err(why) => (format!("{component} could not be checked for hand edits"), vec![why], CHECK_BY_HAND),
         };
         for line in lines {
-            findings.add(node, Severity::Blocker, "static-pod-edited", &title, &line, fix);
+            findings.add(node, Severity::Blocker, Id::StaticPodEdited, &title, &line, Fix::advice(fix));
         }
     }
 }
@@ -150,7 +150,7 @@ fn check_add_ons(findings: &mut Findings, node: &Text, facts: &Facts) {
              patch named corednsdeployment.yaml, from 1.31."
         );
         for line in add_ons::edits(&text(facts, "writers", name).unwrap_or_default()) {
-            findings.add(node, Severity::Blocker, "add-on-edited", &title, &line, &fix);
+            findings.add(node, Severity::Blocker, Id::AddOnEdited, &title, &line, Fix::advice(&fix));
         }
     }
 }
@@ -159,7 +159,9 @@ fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts, to:
     let (Some(now), Some(next)) = (text(facts, "kubelet-config", "now"), text(facts, "kubelet-config", "next")) else {
         return;
     };
-    let mut add = |severity, title, line: &str, fix| findings.add(node, severity, "kubelet-edited", title, line, fix);
+    let mut add = |severity, title, line: &str, fix| {
+        findings.add(node, severity, Id::KubeletEdited, title, line, Fix::advice(fix))
+    };
     let Some(changes) = kubelet_config::changes(&now, &next, to.minor) else {
         let why = "/var/lib/kubelet/config.yaml is not valid YAML";
         return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Fix that file.");
@@ -185,14 +187,14 @@ fn check_certificates(findings: &mut Findings, node: &Text, table: &str) {
             findings.add(
                 node,
                 Severity::Blocker,
-                "node-certificate-expired",
+                Id::NodeCertificateExpired,
                 "Certificates have expired",
                 &evidence,
-                fix,
+                Fix::advice(fix),
             );
         } else if !left.contains('y') && days.is_none_or(|days| days < 7) {
             let (title, evidence) = ("Certificates expire within a week", format!("{name} has {left} left"));
-            findings.add(node, Severity::Warning, "node-certificate-expiring", title, &evidence, fix);
+            findings.add(node, Severity::Warning, Id::NodeCertificateExpiring, title, &evidence, Fix::advice(fix));
         }
     }
 }

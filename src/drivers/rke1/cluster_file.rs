@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::drain::{self, DrainInput};
 use crate::checks::data::{self, Refusal};
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::model::text::{count, some_of};
 use crate::model::{Node, ObjectRef, Snapshot, Text, Version};
@@ -127,7 +127,8 @@ impl ClusterFile {
         };
         let evidence: Vec<String> = limits.into_iter().filter_map(too_fast).collect();
         let fix = "upgrade_strategy:\n  max_unavailable_controlplane: 1\n  max_unavailable_worker: 1";
-        (!evidence.is_empty()).then(|| blocker("rke1-pace", "rke up would not go one node at a time", evidence, fix))
+        (!evidence.is_empty())
+            .then(|| blocker(Id::Rke1Pace, "rke up would not go one node at a time", evidence, Fix::advice(fix)))
     }
 
     fn pinned_image(&self, to: &Version) -> Option<Finding> {
@@ -135,7 +136,12 @@ impl ClusterFile {
         (Version::of_image(image).as_ref() != Some(to)).then(|| {
             let evidence = format!("system_images.kubernetes is {image}, and it overrides kubernetes_version");
             let fix = "Remove system_images from the cluster file, or take it from `rke config --system-images`.";
-            blocker("rke1-version", format!("The cluster file pins images that are not {to}"), [evidence], fix)
+            blocker(
+                Id::Rke1Version,
+                format!("The cluster file pins images that are not {to}"),
+                [evidence],
+                Fix::advice(fix),
+            )
         })
     }
 
@@ -145,7 +151,8 @@ impl ClusterFile {
         let title = format!("rke up would remove {} from the cluster", count(objects.len(), "node"));
         let evidence = format!("the cluster file does not list {}", some_of(&objects, 5));
         let fix = "Use this cluster's own file (`cluster-file` under [drivers.rke1]), or add the nodes to it.";
-        (!objects.is_empty()).then(|| Finding { objects, ..blocker("rke1-nodes", title, [evidence], fix) })
+        (!objects.is_empty())
+            .then(|| Finding { objects, ..blocker(Id::Rke1Nodes, title, [evidence], Fix::advice(fix)) })
     }
 
     fn additions(&self, snapshot: &Snapshot) -> Option<Finding> {
@@ -153,8 +160,10 @@ impl ClusterFile {
         let new: Vec<Text> = new.filter_map(|host| host.address.as_ref()).map(Text::new).collect();
         (!new.is_empty()).then(|| Finding {
             evidence: vec![format!("the cluster file lists {}, and the cluster has no such node", some_of(&new, 5))],
-            fix: "Take them out of the cluster file, or add them first in an `rke up` at the present version.".into(),
-            ..Finding::new("rke1-new-nodes", Severity::Blocker, "rke up would also add nodes")
+            fix: Fix::advice(
+                "Take them out of the cluster file, or add them first in an `rke up` at the present version.",
+            ),
+            ..Finding::new(Id::Rke1NewNodes, Severity::Blocker, "rke up would also add nodes")
         })
     }
 
@@ -168,7 +177,7 @@ impl ClusterFile {
     pub fn refused_settings(&self, to: &Version) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (service, component) in SERVICES {
-            let id = if component == "kubelet" { "kubelet-flag-removed" } else { "setting-refused" };
+            let id = if component == "kubelet" { Id::KubeletFlagRemoved } else { Id::SettingRefused };
             for list in ["extra_args", "extra_args_array"] {
                 let place = format!("services.{service}.{list}");
                 let refused = refusals_in(component, &self.services[service][list]);
@@ -176,7 +185,12 @@ impl ClusterFile {
                     let (what, minor) = (&refusal.what, refusal.minor);
                     let title = format!("From 1.{minor} {component} would not start with {what}");
                     let evidence = format!("{place} sets {what}, which is {}", refusal.why());
-                    blocker(id, title, [evidence], format!("Remove {what} from {place} in the cluster file."))
+                    blocker(
+                        id.clone(),
+                        title,
+                        [evidence],
+                        Fix::advice(format!("Remove {what} from {place} in the cluster file.")),
+                    )
                 }));
             }
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use crate::checks::{Finding, Severity};
+use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::model::Snapshot;
 use crate::model::text::some_of;
 use crate::plan::{self, DrainOptions, Loss, Verdict};
 
-const ID: &str = "rke1-drain-input";
+const ID: Id = Id::Rke1DrainInput;
 
 /// `upgrade_strategy.node_drain_input`. rke fills in none of it.
 #[derive(Debug, Default, Deserialize)]
@@ -27,7 +27,7 @@ pub fn finding(snapshot: &Snapshot, drains: bool, input: Option<&DrainInput>) ->
     let settings: String = obstacles.iter().map(|(setting, _)| format!("\n    {setting}")).collect();
     let (head, patience) =
         ("upgrade_strategy:\n  drain: true\n  node_drain_input:", "grace_period: -1\n    timeout: 120");
-    let fix = format!("{head}\n    {patience}{settings}");
+    let fix = Fix::advice(format!("{head}\n    {patience}{settings}"));
     let evidence = obstacles.into_iter().map(|(_, evidence)| evidence);
     match input {
         _ if !drains => Some(Finding {
@@ -35,7 +35,7 @@ pub fn finding(snapshot: &Snapshot, drains: bool, input: Option<&DrainInput>) ->
                 "upgrade_strategy.drain is off, so pods stay on each node while its kubelet restarts".into(),
             ],
             fix,
-            ..Finding::new("rke1-no-drain", Severity::Info, "rke up will cordon the nodes and not drain them")
+            ..Finding::new(Id::Rke1NoDrain, Severity::Info, "rke up will cordon the nodes and not drain them")
         }),
         None => {
             let crash = "upgrade_strategy has drain: true and no node_drain_input".to_owned();

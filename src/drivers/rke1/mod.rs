@@ -15,7 +15,7 @@ use super::program::ask;
 use super::script::shown;
 use super::steps::cluster_step;
 use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked};
-use crate::checks::Finding;
+use crate::checks::{Finding, Fix, Id};
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
 use crate::model::{Node, ObjectRef, Snapshot, Target, Version};
@@ -93,18 +93,23 @@ impl Rke1 {
             Err(error) => {
                 let fix = "Run upkeel in the directory of cluster.yml, or set `cluster-file` under [drivers.rke1]. If \
                            Rancher made this cluster, there is no such file: use --driver follow.";
-                return vec![blocker("rke1-files", "The cluster file cannot be read", [format!("{error:#}")], fix)];
+                return vec![blocker(
+                    Id::Rke1Files,
+                    "The cluster file cannot be read",
+                    [format!("{error:#}")],
+                    Fix::advice(fix),
+                )];
             }
         };
         let state = self.file.with_extension("rkestate");
         let no_state = (!state.is_file()).then(|| {
             let evidence = format!("{} does not exist, and without it rke makes new certificates", state.display());
             let fix = "Put it beside the cluster file. `rke util get-state-file` recovers it from the cluster.";
-            blocker("rke1-files", "The cluster's state file is missing", [evidence], fix)
+            blocker(Id::Rke1Files, "The cluster's state file is missing", [evidence], Fix::advice(fix))
         });
         let version = self.check_version(&file, to).await.unwrap_or_else(|error| {
             let fix = "Put rke on the PATH, or set `program` under [drivers.rke1].";
-            Some(blocker("rke1-program", "rke does not run on this machine", [format!("{error:#}")], fix))
+            Some(blocker(Id::Rke1Program, "rke does not run on this machine", [format!("{error:#}")], Fix::advice(fix)))
         });
         let mut findings: Vec<Finding> =
             no_state.into_iter().chain(version).chain(file.findings(snapshot, to)).collect();
@@ -142,7 +147,12 @@ impl Rke1 {
             ),
             None => format!("Use an rke that has {to}. This one has {}.", some_of(&offered, 6)),
         };
-        Ok(Some(blocker("rke1-version", format!("The cluster file does not ask for {to}"), [evidence], fix)))
+        Ok(Some(blocker(
+            Id::Rke1Version,
+            format!("The cluster file does not ask for {to}"),
+            [evidence],
+            Fix::advice(fix),
+        )))
     }
 
     /// Refuses a file that has gone wrong since the operator saw its findings.
@@ -168,14 +178,15 @@ fn out_of_reach(offered: &[Version], later: &[Hop]) -> Option<Finding> {
     let to = later.iter().filter_map(|hop| hop.to.as_ref()).find(|to| !is_offered(to))?;
     let evidence = format!("`rke config --list-version --all` gives {}", some_of(offered, 6));
     let fix = "Go one minor at a time with --to MINOR, each with an rke that has it.";
-    Some(blocker("rke1-version", format!("This rke cannot do the later hop to {to}"), [evidence], fix))
+    Some(blocker(Id::Rke1Version, format!("This rke cannot do the later hop to {to}"), [evidence], Fix::advice(fix)))
 }
 
 fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
     let is_left_out = |node: &&Node| !node.is_at(to) && !hop.nodes.iter().any(|plan| plan.name == *node.name());
     let objects: Vec<_> = snapshot.nodes.iter().filter(is_left_out).map(|node| ObjectRef::node(node.name())).collect();
     let evidence = format!("this hop leaves out {}, and rke up has no way to", some_of(&objects, 5));
-    let finding = blocker("rke1-all-nodes", "RKE1 cannot upgrade only some nodes", [evidence], "Leave no node out.");
+    let finding =
+        blocker(Id::Rke1AllNodes, "RKE1 cannot upgrade only some nodes", [evidence], Fix::advice("Leave no node out."));
     (!objects.is_empty()).then_some(Finding { objects, ..finding })
 }
 

@@ -2,7 +2,7 @@
 
 use super::login::is_same_host;
 use super::shell::LoginError;
-use crate::checks::{Finding, Severity, data};
+use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::drivers::{Preflight, StepNode};
 use crate::model::{ObjectRef, Snapshot, Text, Version};
 
@@ -31,10 +31,10 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn add(&mut self, node: &Text, severity: Severity, id: &str, title: &str, evidence: &str, fix: &str) {
+    pub fn add(&mut self, node: &Text, severity: Severity, id: Id, title: &str, evidence: &str, fix: Fix) {
         let title = Text::redacted(title).to_string();
         let index = self.found.iter().position(|found| found.id == id && found.title == title).unwrap_or_else(|| {
-            self.found.push(Finding { fix: Text::redacted(fix).to_string(), ..Finding::new(id, severity, title) });
+            self.found.push(Finding { fix: fix.redacted(), ..Finding::new(id, severity, title) });
             self.found.len() - 1
         });
         let Some(finding) = self.found.get_mut(index) else { return };
@@ -59,14 +59,14 @@ impl Findings {
         for fields in facts.all("flag") {
             let [component, flag, value, place] = fields else { continue };
             let (id, who) = match component.as_str() {
-                "kubelet" => ("kubelet-flag-removed", "The kubelet"),
-                other => ("setting-refused", other),
+                "kubelet" => (Id::KubeletFlagRemoved, "The kubelet"),
+                other => (Id::SettingRefused, other),
             };
             for refusal in data::refusals(component, flag, value).iter().filter(|refusal| refusal.minor <= to.minor) {
                 let title = format!("{who} of {to} would not start with {}", refusal.what);
                 let evidence = format!("{place} sets it, and it is {}", refusal.why());
                 let fix = advice(&refusal.what, place);
-                self.add(node, Severity::Blocker, id, &title, &evidence, &fix);
+                self.add(node, Severity::Blocker, id.clone(), &title, &evidence, Fix::advice(&fix));
                 self.add_advice(&title, &fix);
             }
         }
@@ -79,9 +79,12 @@ impl Findings {
 
     /// One setting can be in several places, and must go from each.
     fn add_advice(&mut self, title: &str, advice: &str) {
-        let (title, advice) = (Text::redacted(title), Text::redacted(advice));
-        for finding in self.found.iter_mut().filter(|found| *title == found.title && !found.fix.contains(&*advice)) {
-            finding.fix = format!("{}\n{advice}", finding.fix);
+        let title = Text::redacted(title);
+        let advice = Fix::advice(advice).redacted();
+        for finding in self.found.iter_mut().filter(|found| *title == found.title) {
+            if !finding.fix.steps().iter().any(|step| advice.steps().contains(step)) {
+                finding.fix += advice.clone();
+            }
         }
     }
 
@@ -89,23 +92,23 @@ impl Findings {
         let login = error.downcast_ref::<LoginError>();
         let (id, title, fix) = match login {
             Some(LoginError::Unreachable(_)) => (
-                "ssh-login",
+                Id::SshLogin,
                 "Cannot log in to nodes over SSH",
                 "Make `ssh -o BatchMode=yes NODE true` work: load a key into the agent, and log in once by hand if the \
                  host key is new. --ssh-config names another ssh config; [drivers.ssh] sets the user and maps hosts.",
             ),
             Some(LoginError::HostKeyChanged(_)) => (
-                "ssh-host-key-changed",
+                Id::SshHostKeyChanged,
                 "A node's SSH host key has changed",
                 "Find out why. If the machine was rebuilt, run `ssh-keygen -R HOST` and log in once by hand.",
             ),
             Some(_) => (
-                "ssh-sudo",
+                Id::SshSudo,
                 "Cannot become root on nodes",
                 "Log in as root, or as a user who may run `sudo sh` without a terminal.",
             ),
             None => {
-                ("preflight-failed", "The preflight did not finish on some nodes", "Fix the cause and check again.")
+                (Id::PreflightFailed, "The preflight did not finish on some nodes", "Fix the cause and check again.")
             }
         };
         match login {
@@ -117,7 +120,7 @@ impl Findings {
             }
             _ => {}
         }
-        self.add(&node.name, Severity::Blocker, id, title, &format!("{error:#}"), fix);
+        self.add(&node.name, Severity::Blocker, id, title, &format!("{error:#}"), Fix::advice(fix));
     }
 
     pub(super) fn read(&mut self, node: &Text, output: &str) -> Facts {
@@ -125,9 +128,10 @@ impl Findings {
         for report in output.lines().filter_map(|line| line.strip_prefix("upkeel\t")) {
             match report.split('\t').collect::<Vec<_>>().as_slice() {
                 ["fact", fields @ ..] => facts.0.push(fields.iter().map(ToString::to_string).collect()),
-                [severity, id, title, evidence, fix] => {
+                [severity, id, title, evidence, advice, command @ ..] => {
                     let severity = serde_json::from_value((*severity).into()).unwrap_or(Severity::Unknown);
-                    self.add(node, severity, id, title, evidence, fix);
+                    let fix = Fix::advice(*advice) + reported_command(command);
+                    self.add(node, severity, Id::named(id), title, evidence, fix);
                 }
                 _ => {}
             }
@@ -153,12 +157,21 @@ impl Findings {
             self.add(
                 &node.name,
                 Severity::Blocker,
-                "ssh-wrong-machine",
+                Id::SshWrongMachine,
                 "SSH leads to another machine",
                 &evidence,
-                fix,
+                Fix::advice(fix),
             );
         }
+    }
+}
+
+/// The fields that may follow a script's advice.
+fn reported_command(fields: &[&str]) -> Fix {
+    match fields {
+        ["inspect", command] => Fix::inspect_on_node(*command).inline(),
+        ["action", command] => Fix::action_on_node(*command).inline(),
+        other => Fix::advice(other.join(" ")),
     }
 }
 
@@ -171,6 +184,7 @@ impl From<Findings> for Preflight {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::checks::FixStep;
     use crate::drivers::script::Script;
     use crate::drivers::testing::output_of;
     use crate::model::{Node, Object, Role};
@@ -187,6 +201,18 @@ mod tests {
         let [finding] = findings.found.as_slice() else { panic!("{findings:?}") };
         assert!(finding.blocks());
         assert_eq!(finding.evidence, ["a: 1 MB", "b: 1 MB"]);
+    }
+
+    #[test]
+    fn a_scripts_command_arrives_apart_from_its_advice_and_for_the_node() {
+        let script = Script::new("test", &["check_disk / 999999999; warning install-method T E 'See:' inspect 'ls /'"]);
+        let mut findings = Findings::default();
+        findings.read(&"w1".into(), &output_of(&script));
+        let [full, other] = findings.found.as_slice() else { panic!("{findings:?}") };
+        assert_eq!(full.id, Id::NodeDiskFull);
+        assert_eq!(full.fix.to_string(), "Free some space, for instance with: crictl rmi --prune");
+        assert!(matches!(full.fix.steps(), [FixStep::Advice(_), FixStep::Action(prune)] if prune.on_node));
+        assert_eq!(other.fix, Fix::advice("See:") + Fix::inspect_on_node("ls /").inline());
     }
 
     #[test]
@@ -236,7 +262,7 @@ mod tests {
         let [finding] = &found[..] else { panic!("{found:?}") };
         assert_eq!(finding.id, "setting-refused");
         let remove = "Remove admission plugin PodSecurityPolicy from";
-        assert_eq!(finding.fix, format!("{remove} one.\n{remove} two."));
+        assert_eq!(finding.fix.to_string(), format!("{remove} one.\n{remove} two."));
     }
 
     proptest! {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use serde_json::{Map, Value};
 
-use crate::checks::{Severity, data};
+use crate::checks::{Fix, Id, Severity, data};
 use crate::cluster::Cluster;
 use crate::drivers::k3s::check_setting;
 use crate::drivers::ssh::Findings;
@@ -70,9 +70,9 @@ impl Arguments {
     pub fn check_components(&self, findings: &mut Findings, node: &Text, to: &Version) {
         for (key, argument) in self.pairs() {
             let (id, component) = match key.strip_suffix("-arg") {
-                Some("kubelet") => ("kubelet-flag-removed", "kubelet"),
-                Some("kube-controller") => ("setting-refused", "kube-controller-manager"),
-                Some(component) if component.starts_with("kube-") => ("setting-refused", component),
+                Some("kubelet") => (Id::KubeletFlagRemoved, "kubelet"),
+                Some("kube-controller") => (Id::SettingRefused, "kube-controller-manager"),
+                Some(component) if component.starts_with("kube-") => (Id::SettingRefused, component),
                 _ => continue,
             };
             let (name, value) = argument.split_once('=').unwrap_or((argument, ""));
@@ -81,7 +81,7 @@ impl Arguments {
                 let title = format!("{component} of {to} would not start with {}", refusal.what);
                 let evidence = format!("{key} sets it, and it is {}", refusal.why());
                 let fix = format!("Remove {} from {key}, in the node's config or its service.{THEN}", refusal.what);
-                findings.add(node, Severity::Blocker, id, &title, &evidence, &fix);
+                findings.add(node, Severity::Blocker, id.clone(), &title, &evidence, Fix::advice(fix));
             }
         }
     }

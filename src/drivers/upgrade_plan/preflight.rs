@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::arguments;
 use super::manifest::{Controller, HOSTNAME, Preset};
 use super::{Settings, UpgradePlans};
-use crate::checks::{Finding, Severity, data};
+use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::drivers::k3s::{no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::drivers::script::quote;
 use crate::drivers::ssh::Findings;
@@ -51,7 +51,14 @@ impl UpgradePlans {
                 }
                 Err(error) => {
                     let (title, fix) = ("Some nodes' settings could not be read", "Fix the cause and check again.");
-                    findings.add(&node, Severity::Unknown, "preflight-failed", title, &format!("{error:#}"), fix);
+                    findings.add(
+                        &node,
+                        Severity::Unknown,
+                        Id::PreflightFailed,
+                        title,
+                        &format!("{error:#}"),
+                        Fix::advice(fix),
+                    );
                 }
             }
         }
@@ -77,7 +84,7 @@ fn older_builds(snapshot: &Snapshot, hops: &[Hop]) -> Vec<Finding> {
                 let title = format!("The upgrade image refuses {to}, which is an older build than the one before it");
                 let evidence = format!("it would go from {from}, of {old} or later, to {to}, of {new} or earlier");
                 let fix = format!("Go to the newest patch, with --to 1.{}. Or use --driver k3s.", to.minor);
-                findings.add(node.name(), Severity::Blocker, "plan-older-build", &title, &evidence, &fix);
+                findings.add(node.name(), Severity::Blocker, Id::PlanOlderBuild, &title, &evidence, Fix::advice(fix));
             }
         }
     }
@@ -89,7 +96,8 @@ fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &Settings)
     let about_nodes = |title: &str, fault: fn(&Node) -> Option<String>, fix: &str| {
         let faults = nodes().filter_map(|node| Some((ObjectRef::node(node.name()), fault(node)?)));
         let (objects, evidence): (Vec<_>, Vec<_>) = faults.unzip();
-        (!objects.is_empty()).then(|| Finding { objects, ..blocker("plan-cannot-reach-node", title, evidence, fix) })
+        (!objects.is_empty())
+            .then(|| Finding { objects, ..blocker(Id::PlanCannotReachNode, title, evidence, Fix::advice(fix)) })
     };
     [
         controller(snapshot, settings),
@@ -128,7 +136,12 @@ fn controller(snapshot: &Snapshot, settings: &Settings) -> Option<Finding> {
     let missing = |evidence: String| {
         let fix = "Install system-upgrade-controller and its CRD, from the manifests of a release at \
                    github.com/rancher/system-upgrade-controller, or use --driver k3s or --driver rke2.";
-        Some(blocker("plan-controller", "No system-upgrade-controller is ready to act on a Plan", [evidence], fix))
+        Some(blocker(
+            Id::PlanController,
+            "No system-upgrade-controller is ready to act on a Plan",
+            [evidence],
+            Fix::advice(fix),
+        ))
     };
     if snapshot.upgrade_plans.status.state == ReadState::NotServed {
         return missing("the API server does not serve plans.upgrade.cattle.io".into());
@@ -140,13 +153,17 @@ fn controller(snapshot: &Snapshot, settings: &Settings) -> Option<Finding> {
     let namespace = &controller.namespace;
     missing(format!("the controller in {namespace} has no ready pod"))
         .filter(|_| !controller.pods(snapshot).any(|pod| pod.is_serving()))
-        .map(|finding| Finding { fix: format!("kubectl -n {} describe deployments,pods", quote(namespace)), ..finding })
+        .map(|finding| Finding {
+            fix: Fix::inspect(format!("kubectl -n {} describe deployments,pods", quote(namespace))),
+            ..finding
+        })
 }
 
 fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {
     let (to, image) = (hop.to.as_ref()?, preset.image(settings));
-    let unavailable =
-        |title: String, evidence: String, fix: String| blocker("target-unavailable", title, [evidence], fix);
+    let unavailable = |title: String, evidence: String, fix: String| {
+        blocker(Id::TargetUnavailable, title, [evidence], Fix::advice(fix))
+    };
     if image::is_pinned(image) {
         let evidence = format!("the controller would run {image} whatever the version");
         let fix = "Give `image` under [drivers.plan] with no tag or digest.".into();

@@ -1,5 +1,5 @@
 use super::*;
-use crate::checks::{Diagnosis, Finding, Severity, data};
+use crate::checks::{Diagnosis, Finding, Id, Severity, data};
 use crate::model::{Flavor, ObjectRef};
 
 fn k3s(minor: u32) -> Version {
@@ -134,8 +134,10 @@ fn workers_wait_for_as_long_as_skew_allows_when_asked() {
 #[test]
 fn an_agent_ahead_is_resolved_only_by_a_plan_that_takes_the_servers_to_it() {
     let snapshot = cluster([server("s", "v1.19.4+k3s1"), worker("ahead", "v1.20.4+k3s1"), worker("w", "v1.19.4+k3s1")]);
-    let about =
-        |id| Finding { objects: vec![ObjectRef::node(&"ahead".into())], ..Finding::new(id, Severity::Blocker, "") };
+    let about = |id| Finding {
+        objects: vec![ObjectRef::node(&"ahead".into())],
+        ..Finding::new(Id::named(id), Severity::Blocker, "")
+    };
     let resolved_by_upgrade = |request: &Request| -> Vec<bool> {
         let findings = reviewed(&snapshot, request, vec![about("kubelet-ahead"), about("anything-else")]);
         findings.iter().map(|finding| finding.resolved_by_upgrade).collect()

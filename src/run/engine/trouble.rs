@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Current;
-use crate::checks::{Fault, StorageState};
+use crate::checks::{Fault, Id, StorageState};
 use crate::model::{ObjectRef, Text, TrafficCheck};
 use crate::run::{Consent, Hold, HoldCause};
 
@@ -12,7 +12,7 @@ use crate::run::{Consent, Hold, HoldCause};
 pub enum Excuse {
     Fault(Fault),
     /// One of the preflight's, by its id and objects.
-    Finding(Text, Vec<ObjectRef>),
+    Finding(Id, Vec<ObjectRef>),
     Storage(ObjectRef, StorageState),
     OutOfService(Text),
     Down(Text),

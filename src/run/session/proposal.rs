@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::executor::Executor;
 use super::{Backend, Context, Core};
-use crate::checks::{self, Finding, Waiver};
+use crate::checks::{Finding, Fix, Waiver};
 use crate::cluster::{Cluster, Permission};
 use crate::drivers::{self, Driver};
 use crate::model::text::count;
@@ -139,7 +139,7 @@ impl Proposer {
                 self.request.leave_out.extend(out.then_some(name));
                 self.lay_groundwork(context);
             }
-            Amendment::Waive(waiver) if !checks::can_waive(&waiver.id) => {
+            Amendment::Waive(waiver) if !waiver.id.is_waivable() => {
                 bail!("{} guards the order of the upgrade, and cannot be waived", waiver.id)
             }
             Amendment::Waive(waiver) if waiver.reason.trim().is_empty() => bail!("a waiver needs a reason"),
@@ -251,7 +251,8 @@ impl Job {
             if !later.is_empty() && groundwork.preflight.asks.is_none() {
                 let mut ahead = driver.look_ahead(&snapshot, later).await;
                 for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
-                    finding.fix += "\nThis is for a later hop. To do the earlier ones first, give --to their version.";
+                    finding.fix +=
+                        Fix::advice("This is for a later hop. To do the earlier ones first, give --to their version.");
                 }
                 groundwork.preflight.join(ahead);
             }

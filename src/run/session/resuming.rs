@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::executor::{Executor, Parts};
 use super::{Context, Core, remains};
+use crate::checks::Id;
 use crate::drivers::{self, Driver};
 use crate::model::Text;
 use crate::run::engine::{Input, Record, RunState, waiver_of};
@@ -174,7 +175,7 @@ impl Core {
         };
         let settings = &self.context.settings;
         let waivers = record.waivers.iter().chain(&settings.policy.waivers).chain(&settings.checks.waivers);
-        let stranger = greeting.findings.iter().find(|finding| finding.id == "ssh-wrong-machine");
+        let stranger = greeting.findings.iter().find(|finding| finding.id == Id::SshWrongMachine);
         if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
             bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix);
         }

@@ -14,7 +14,7 @@ use self::page::{Item, Row};
 use super::details::{self, Subject};
 use super::words::{DANGER, signed};
 use super::{Offer, Screen, findings};
-use crate::checks::{self, Finding, Severity};
+use crate::checks::{Finding, Severity};
 use crate::console::app::App;
 use crate::console::digest::Outline;
 use crate::console::keys::Action;
@@ -201,7 +201,7 @@ pub fn act(app: &mut App, action: Action) {
 }
 
 fn waive(app: &mut App, finding: Finding) {
-    if checks::can_waive(&finding.id) {
+    if finding.id.is_waivable() {
         app.prompt = Some(Prompt::new(Purpose::WaiveFinding(Box::new(finding))));
     } else {
         app.say(format!("{} guards the order of the upgrade, and cannot be waived.", finding.id));

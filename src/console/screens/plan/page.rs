@@ -1,6 +1,6 @@
 //! What the Plan screen says of a proposal, the most severe first.
 
-use crate::checks::Severity;
+use crate::checks::{Id, Severity};
 use crate::console::app::App;
 use crate::console::digest::Outline;
 use crate::console::screens::words::{self, DANGER, GOOD, WARNING, signed};
@@ -19,7 +19,7 @@ const COSTS_LISTED: usize = 6;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
     /// By its id and first object.
-    Finding(Text, Option<ObjectRef>),
+    Finding(Id, Option<ObjectRef>),
     /// With the change that switching it makes.
     Option(Amendment),
     Hop(usize),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{if_safe, revisit};
-use crate::checks::{self, Severity};
+use crate::checks::Severity;
 use crate::drivers::Step;
 use crate::model::text::{count, some_of};
 use crate::model::time::{brief, elapsed};
@@ -174,6 +174,6 @@ fn await_resolutions(scene: Scene) -> Option<Flow> {
     let held = Held::new(HoldCause::Unresolved, format!("this to clear: {}", left.first()?.title))
         .details(left.iter().flat_map(|finding| finding.evidence.clone()))
         .advice("The run was expected to resolve this, and has not. Every node is done.")
-        .waivable(left.iter().all(|finding| checks::can_waive(&finding.id)).then_some(Excuse::Unresolved));
+        .waivable(left.iter().all(|finding| finding.id.is_waivable()).then_some(Excuse::Unresolved));
     Some(Flow::Wait(held.within(scene.world.policy.verify_timeout)))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::case::{patience, unless_up};
 use super::{Case, Found};
-use crate::checks::{self, Fault, Id, Severity};
+use crate::checks::{self, Area, Fault, Severity};
 use crate::model::time::elapsed;
 use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
@@ -24,30 +24,6 @@ pub(super) enum Scope {
     OnOtherNodes,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    /// The drain or the workloads' own judgement deals with it, where and when it matters.
-    JudgedElsewhere,
-    NodeCondition,
-    FailingPod,
-    ControlPlane,
-    Other,
-}
-
-fn kind(fault: &Fault) -> Kind {
-    use Id::*;
-    match Id::named(&fault.key.id) {
-        Some(
-            PdbNever | PdbSpent | PdbOverlap | ToleratesCordon | StuckTerminating | OneVersion | Storage
-            | PodOnMissingNode | VolumeAttachment,
-        ) => Kind::JudgedElsewhere,
-        Some(NodeNotReady | NodePressure | StartupTaint | CsrPending | PodNetwork) => Kind::NodeCondition,
-        Some(SystemPodFailing | SystemImagePull) => Kind::FailingPod,
-        Some(KubeletAhead | ApiServerSkew | EtcdQuorum | EtcdMember | ApiNotReady) => Kind::ControlPlane,
-        _ => Kind::Other,
-    }
-}
-
 /// Every fault that is new, more severe, or has spread to more of a workload's pods.
 pub(super) fn worse<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Fault> {
     let baseline = &case.record.baseline;
@@ -57,7 +33,7 @@ pub(super) fn worse<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Fault> {
             let pods = work::replicas(case.snapshot, workload).into_iter();
             pods.filter(|pod| pod.node().is_some() && pod.failure(case.snapshot.now).is_some()).count()
         };
-        kind(fault) == Kind::FailingPod
+        fault.key.id.area() == Area::SystemPod
             && fault.key.node.is_none()
             && !fault.comes_with_a_run
             && failing() > baseline.excused_pods(workload, None)
@@ -78,12 +54,12 @@ fn concerning<'a>(case: &Case<'a>) -> Vec<&'a Fault> {
     };
     let is_waived = |fault: &Fault| case.current().is_some_and(|it| it.before.excused.contains(&fault.key.subject));
     let mut faults: Vec<&Fault> = worse(case)
-        .filter(|fault| kind(fault) != Kind::JudgedElsewhere && !is_waived(fault))
+        .filter(|fault| fault.key.id.area() != Area::Workload && !is_waived(fault))
         .filter(|fault| !fault.on_node.as_ref().is_some_and(|node| case.is_written_off(node)))
         .filter(|fault| !bystander(case, fault).is_some_and(has_just_joined))
         .collect();
     // Machines fail by themselves. It is the run's business once it takes a real share of the room for evicted pods.
-    let is_stray = |fault: &Fault| kind(fault) == Kind::NodeCondition && bystander(case, fault).is_some();
+    let is_stray = |fault: &Fault| fault.key.id.area() == Area::Node && bystander(case, fault).is_some();
     let strays = faults.iter().filter(|fault| is_stray(fault)).count();
     if strays > 0 && strays * 4 < case.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).count() {
         faults.retain(|fault| !is_stray(fault));
@@ -95,20 +71,20 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
     let mut faults = concerning(case);
     let is_own = |fault: &Fault| case.own_node().is_some_and(|node| is_on(fault, node));
     let is_on_stepped = |fault: &Fault| fault.on_node.as_ref().is_some_and(|node| case.is_stepped(node));
-    faults.retain(|fault| match (scope, kind(fault)) {
+    faults.retain(|fault| match (scope, fault.key.id.area()) {
         (Scope::All, _) => true,
         (Scope::OnOwnNode, _) => is_own(fault),
         (Scope::OnOtherNodes, _) => fault.on_node.is_some() && !is_own(fault),
-        (Scope::MidDrain, Kind::FailingPod) => is_on_stepped(fault) || !case.has_downtime(),
-        (Scope::MidDrain, kind) => kind != Kind::Other,
+        (Scope::MidDrain, Area::SystemPod) => is_on_stepped(fault) || !case.has_downtime(),
+        (Scope::MidDrain, area) => area != Area::Other,
     });
     // A node's trouble explains its pods'.
-    faults.sort_by_key(|fault| (kind(fault) != Kind::NodeCondition, Reverse(fault.severity)));
+    faults.sort_by_key(|fault| (fault.key.id.area() != Area::Node, Reverse(fault.severity)));
     for fault in faults {
         let since = case.evidence.worse_since.get(&fault.key).copied().unwrap_or(case.evidence.now);
         let patience = if fault.severity == Severity::Blocker { patience::BLOCKER } else { patience::WARNING };
         // Much is expected to be wrong until the step's own pods are back.
-        let is_expected = case.has_downtime() && !is_on_stepped(fault) && kind(fault) == Kind::Other;
+        let is_expected = case.has_downtime() && !is_on_stepped(fault) && fault.key.id.area() == Area::Other;
         let blame = fault.on_node.as_ref().map_or(Blame::Elsewhere, |node| case.blame(node));
         let line = failing_pods(case, fault)
             .next()
@@ -118,7 +94,7 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
             .details([format!("{} {}", fault.severity, fault.key.id)].into_iter().chain(line.map(Text::to_string)))
             .advice("Fix it and check again, or waive it with a reason.")
             .blame(blame)
-            .waivable(checks::can_waive(&fault.key.id).then(|| Excuse::Fault(fault.clone())));
+            .waivable(fault.key.id.is_waivable().then(|| Excuse::Fault(fault.clone())));
         let grace = unless_up(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
         found.wrong(case, held, grace.filter(|_| !is_expected));
     }

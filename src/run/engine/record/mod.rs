@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::checks::{Finding, Severity, Waiver};
+use crate::checks::{Finding, Id, Severity, Waiver};
 use crate::model::{ObjectRef, Role, Text, Timestamp, Version};
 use crate::plan;
 use crate::run::{Consent, Ending, HoldCause, Phase};
@@ -94,7 +94,7 @@ pub struct HopRecord {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExpectedResolution {
-    pub id: Text,
+    pub id: Id,
     pub objects: Vec<ObjectRef>,
 }
 
