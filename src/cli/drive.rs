@@ -9,7 +9,7 @@ use super::{Exit, print, start};
 use crate::cluster::{self, Cluster};
 use crate::console;
 use crate::model::{Snapshot, Target};
-use crate::run::{self, Bound, Session, Settings, Setup};
+use crate::run::{self, Bound, Session, Setup, StoredSettings};
 
 pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
     let mut common = common.clone();
@@ -36,13 +36,8 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     let (config, stored) =
         if is_live { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
     let has_run = stored.is_some();
-    let mut settings = config.settings();
-    args.flags.clone().apply(&mut settings);
+    let settings = args.flags.resolve(config.settings(), stored);
     let warning = start::warn(&config, &settings);
-    if let Some(mut stored) = stored {
-        args.flags.clone().apply(&mut stored);
-        settings = Settings { for_a_new_run: Some(Box::new(settings)), ..stored };
-    }
     let read_only = args.read_only || config.read_only;
     let mut options = console::Options {
         settings: config.console,
@@ -74,7 +69,8 @@ pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, a
     if config.read_only {
         return Ok(refuse_read_only());
     }
-    let settings = start::settings(&config, |settings| args.flags.apply(settings));
+    let settings = args.flags.resolve(config.settings(), None);
+    start::warn(&config, &settings);
     let setup = start::open(common, source, settings, false).await?;
     load(&setup.cluster).await?;
     check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
@@ -87,9 +83,8 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
         return Ok(refuse_read_only());
     }
     let has_run = stored.is_some();
-    let mut settings = stored.unwrap_or_else(|| config.settings());
-    let old_bound = settings.policy.bound.clone();
-    args.line.flags.apply(&mut settings);
+    let old_bound = stored.as_ref().map_or_else(|| config.settings().policy.bound, |it| it.settings.policy.bound.clone());
+    let settings = args.line.flags.resolve(config.settings(), stored);
     start::warn(&config, &settings);
     let setup = start::open(common, &Source::default(), settings, false).await?;
     match load(&setup.cluster).await {
@@ -103,18 +98,19 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
 }
 
 /// The config, and the settings of this operator's unfinished run with any edits to the config since.
-fn with_unfinished_run(common: &Common) -> Result<(Config, Option<Settings>)> {
+fn with_unfinished_run(common: &Common) -> Result<(Config, Option<StoredSettings>)> {
     let identity = cluster::identify(&common.login())?;
     let stored = run::stored_settings(&start::state_directory()?, &identity)?;
-    let first_file = stored.as_ref().and_then(|stored| stored.config.as_ref()?.file.as_deref());
+    let first_file = stored.as_ref().and_then(|stored| stored.settings.config.as_ref()?.file.as_deref());
     let file = match (common.config.as_deref(), first_file) {
         // Losing the file must not lose the run its hooks.
         (None, Some(gone)) if !gone.exists() => return Ok((start::config(common, &Source::default())?, stored)),
         (given, first_file) => ConfigFile::read(given.or(first_file))?,
     };
     let config = file.for_context(Some(&identity.context))?;
-    let stored = stored.map(|stored| config::with_edits(stored, config.settings())).transpose()?;
-    Ok((config, stored))
+    let Some(StoredSettings { run, settings }) = stored else { return Ok((config, None)) };
+    let settings = config::with_edits(settings, config.settings())?;
+    Ok((config, Some(StoredSettings { run, settings })))
 }
 
 async fn load(cluster: &Cluster) -> Result<()> {

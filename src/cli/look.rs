@@ -10,12 +10,13 @@ use super::config::ConfigFile;
 use super::print::{self, Paint, Report, Survey, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
-use crate::cluster::{self, Cluster};
-use crate::drivers::{Driver, Step};
+use crate::cluster::{self, Cluster, WatchOptions};
+use crate::drivers::Driver;
 use crate::model::text::count;
 use crate::model::{Snapshot, Target};
 use crate::plan::{self, DrainMode, Request};
-use crate::run::{self, ProbePlan, Settings};
+use crate::rehearsal::Rehearsal;
+use crate::run::{self, ProbePlan, Settings, planner};
 use crate::{console, drivers};
 
 pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
@@ -33,33 +34,32 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
 }
 
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
+    let drain_flags = args.flags.drain_flags();
     let settings = start::settings(&start::config(common, &args.source)?, |settings| args.flags.apply(settings));
     let (snapshot, live) = read(common, &args.source, &settings, true).await?;
-    let driver = live.as_ref().map(|cluster| driver(cluster, &snapshot, &settings));
-    let chosen = driver.as_ref().and_then(|driver| driver.as_deref().ok());
-    let mut survey = survey(snapshot, live.as_ref(), chosen, &settings, Some(&args.to)).await;
-    let (mut steps, mut missing_permissions) = (Vec::new(), Vec::new());
-    if let Some((cluster, driver)) = live.as_ref().zip(driver) {
+    // A saved cluster's steps are its real driver's too. That needs a connection, and gets one that leads nowhere.
+    let nowhere = || Rehearsal::start(Snapshot::default()).connect(WatchOptions::default());
+    let driver = driver(&live.clone().unwrap_or_else(nowhere), &snapshot, &settings);
+    let mut survey = survey(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
+    let mut missing_permissions = Vec::new();
+    if let Some(cluster) = &live {
         missing_permissions = run::missing_probe_permissions(cluster).await;
         match driver {
-            Ok(driver) => {
-                survey.driver = Some(driver.about(&survey.snapshot));
-                let steps_of = |hop: &plan::Hop| driver.steps(&survey.snapshot, hop);
-                steps.extend(survey.plan.hops.iter().take(1).flat_map(steps_of));
-                plan::list_erased(&survey.snapshot, &mut survey.plan, |hop| Step::replaced_nodes(&steps_of(hop)));
-            }
+            Ok(driver) => survey.driver = Some(driver.about(&survey.snapshot)),
             Err(error) if settings.drivers.driver.is_some() => return Err(error),
             Err(error) => survey.plan.limits.push(format!("No driver was chosen: {error:#}")),
         }
     }
-    let hop = survey.plan.hops.first();
-    survey.probe = hop.map(|_| ProbePlan::of(&settings.policy, &survey.snapshot, &steps, &missing_permissions));
+    if !survey.plan.hops.is_empty() {
+        survey.probe = Some(ProbePlan::of(&settings.policy, &survey.snapshot, &survey.steps, &missing_permissions));
+        survey.obstacles.extend(planner::mistyped_keep(&survey.snapshot, &drain_flags));
+    }
     match args.output {
         PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,
         PlanFormat::Json => print::json(&json::plan(&survey))?,
         PlanFormat::Markdown => print::page(&markdown::plan(&survey))?,
     }
-    Ok(verdict(&survey.findings, Finding::blocks))
+    Ok(if survey.obstacles.is_empty() { verdict(&survey.findings, Finding::blocks) } else { Exit::Trouble })
 }
 
 fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit {
@@ -156,37 +156,40 @@ async fn survey(
     check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
     let mut resolved = None;
     if let Some(asked) = asked {
-        resolved = Some(run::resolve_target(&snapshot, driver, asked).await);
+        // Only a live cluster's driver may ask the network.
+        resolved = Some(planner::resolve_target(&snapshot, driver.filter(|_| live.is_some()), asked).await);
     }
     let (target, target_source) = resolved.clone().and_then(Result::ok).unzip();
     let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());
 
-    let request = Request {
-        target: target.clone(),
-        endpoint_host: live.and_then(|cluster| cluster.identity().host()),
-        workers_once: settings.policy.workers_once,
-        drain: settings.policy.drain.clone(),
-        ..Request::default()
+    let endpoint_host = live.and_then(|cluster| cluster.identity().host());
+    let request = Request { target: target.clone(), ..planner::request(&settings.policy, endpoint_host) };
+    let planned = resolved.map(|version| version.and_then(|_| planner::make(&snapshot, &request, driver, &settings.policy.bound)));
+    let mut report = Survey {
+        context: live.map(|cluster| cluster.identity().context.clone()),
+        snapshot,
+        target,
+        target_source: target_source.flatten(),
+        ..Survey::default()
     };
-    let mut plan = plan::Plan::default();
-    let (mut refused, mut offers) = (false, Vec::new());
-    match resolved.map(|version| version.and_then(|_| plan::make(&snapshot, &request))) {
+    match planned {
         None => {}
-        Some(Ok(made)) => {
-            plan::review(&snapshot, &made, &mut diagnosis);
-            let saved = plan::workers_once_saves(&snapshot, &request).filter(|_| !request.workers_once);
-            offers.extend(saved.map(|drains| format!("--workers-once would save {}.", count(drains, "drain"))));
-            let no_drain = plan::proposes_no_drain(&snapshot, &made).filter(|_| request.drain.mode == DrainMode::Full);
-            offers.extend(no_drain.map(|why| format!("Consider --drain none: {why}")));
-            plan = made;
+        Some(Ok(planned)) => {
+            plan::review(&report.snapshot, &planned.plan, &mut diagnosis);
+            let saved = planned.drains_saved.filter(|_| !request.workers_once);
+            report.offers.extend(saved.map(|drains| format!("--workers-once would save {}.", count(drains, "drain"))));
+            let no_drain = planned.no_drain.filter(|_| request.drain.mode == DrainMode::Full);
+            report.offers.extend(no_drain.map(|why| format!("Consider --drain none: {why}")));
+            report.plan = planned.plan;
+            report.steps = planned.steps;
+            report.obstacles = planned.obstacles;
         }
         Some(Err(refusal)) => {
-            refused = true;
+            report.refused = true;
             diagnosis.findings.retain(|finding| finding.id != refusal.id);
             diagnosis.findings.insert(0, *refusal);
         }
     }
-    let context = live.map(|cluster| cluster.identity().context.clone());
-    let (target_source, findings) = (target_source.flatten(), diagnosis.findings);
-    Survey { context, snapshot, target, target_source, refused, findings, plan, driver: None, offers, probe: None }
+    report.findings = diagnosis.findings;
+    report
 }

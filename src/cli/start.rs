@@ -16,7 +16,7 @@ use crate::cluster::{self, Cluster, WatchOptions};
 use crate::model::Snapshot;
 use crate::model::text::count;
 use crate::rehearsal::Rehearsal;
-use crate::run::{Backend, Settings, Setup};
+use crate::run::{Backend, SessionSettings, Settings, Setup};
 
 /// After this long, a terminal is told what it is waiting for.
 const SLOW: Duration = Duration::from_millis(700);
@@ -67,7 +67,7 @@ pub fn settings(config: &Config, flags: impl FnOnce(&mut Settings)) -> Settings 
 }
 
 /// Opens the source. It does not wait for the cluster to answer.
-pub async fn open(common: &Common, source: &Source, settings: Settings, read_only: bool) -> Result<Setup> {
+pub async fn open(common: &Common, source: &Source, settings: SessionSettings, read_only: bool) -> Result<Setup> {
     open_on(rehearsal(source, &settings)?, common, settings, read_only).await
 }
 
@@ -75,11 +75,11 @@ pub async fn open(common: &Common, source: &Source, settings: Settings, read_onl
 pub async fn open_on(
     rehearsal: Option<Rehearsal>,
     common: &Common,
-    settings: Settings,
+    settings: SessionSettings,
     read_only: bool,
 ) -> Result<Setup> {
     let (cluster, backend) = match rehearsal {
-        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Backend::Rehearsal(rehearsal.driver())),
+        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Backend::Simulated { driver: rehearsal.driver(), state: None }),
         None => (connect(common, &settings).await?, Backend::Real(state_directory()?)),
     };
     Ok(Setup { cluster, settings, backend, read_only })

@@ -151,7 +151,7 @@ fn submit(app: &mut App, purpose: &Purpose, raw: &str) -> Result<(), String> {
                     return Ok(());
                 }
                 Wanted::Selector if text.is_empty() => return Err("Type a label selector.".into()),
-                Wanted::Selector => Answer::keep(text)?,
+                Wanted::Selector => crate::run::Choice::Keep.answer(text)?,
                 Wanted::NameToSkipDrain(node) => name(node).map(|_| Answer::SkipDrain)?,
                 Wanted::NameToPark(node) => Answer::Park { typed: name(node)? },
                 Wanted::NameToRetry(node) => Answer::Retry { typed: name(node)? },

@@ -1,7 +1,8 @@
 //! What an operator can ask of a session.
 
+use super::Answer;
 use crate::checks::Waiver;
-use crate::model::{Selector, Target, Text};
+use crate::model::{Target, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -51,43 +52,5 @@ pub struct Password(pub String);
 impl std::fmt::Debug for Password {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(crate::model::credentials::REDACTED)
-    }
-}
-
-/// A question lists the [`super::Choice`]s that it takes. `typed` is the node's name.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
-    /// Also agrees to the losses that the question lists.
-    Approve,
-    /// This worker and those after it, so many in all, while everything stays healthy.
-    ApproveNext(u32),
-    Defer,
-    Stop,
-    CheckAgain,
-    /// The name is needed only while the API is unreachable.
-    Retry {
-        typed: String,
-    },
-    RollBack {
-        typed: String,
-    },
-    Waive {
-        reason: String,
-    },
-    Park {
-        typed: String,
-    },
-    /// Leaves all pods running on this node.
-    SkipDrain,
-    /// Leaves these pods running, here and on the nodes to come.
-    Keep(Selector),
-    /// Ends every exemption.
-    KeepNone,
-}
-
-impl Answer {
-    /// A label selector, or `-` for no exemption at all.
-    pub fn keep(typed: &str) -> Result<Self, String> {
-        if typed == "-" { Ok(Self::KeepNone) } else { typed.parse().map(Self::Keep).map_err(|bad| format!("{bad}")) }
     }
 }

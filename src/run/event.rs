@@ -56,9 +56,6 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// How the reason for a pause on time ends, in every format of the journal.
-    pub(super) const BEFORE_UNTIL: &str = "is left before --until";
-
     pub(super) fn forget_why(&mut self) {
         if let Self::Paused(why) | Self::Stopped(why) = self {
             why.clear();

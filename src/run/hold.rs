@@ -98,3 +98,15 @@ impl fmt::Display for HoldCause {
         })
     }
 }
+
+/// What has become of a node that failed in this run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureOutcome {
+    Unverified,
+    RolledBack,
+    Parked,
+    Waived,
+    Passed,
+    Deleted,
+}

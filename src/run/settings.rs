@@ -21,18 +21,15 @@ pub struct Settings {
     pub checks: checks::Settings,
     pub drivers: drivers::Settings,
     pub config: Option<ConfigUsed>,
-    /// The run that these were read back for.
-    #[serde(skip)]
-    pub stored_for: Option<Text>,
-    /// With stored settings, this command's own. A new run inherits no consent, waiver or command from an old one.
-    #[serde(skip)]
-    pub for_a_new_run: Option<Box<Settings>>,
-    /// This command's `--drain`. At a takeover even `full`, the default, may be a change.
-    #[serde(skip)]
-    pub drain_flag: Option<DrainMode>,
-    /// This command's `--keep`. The config's selectors serve many clusters, so only these must match a pod.
-    #[serde(skip)]
-    pub keep_flags: Vec<Selector>,
+}
+
+/// What this command's flags said of the drain, apart from the config and from a stored run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DrainFlags {
+    /// At a takeover even `full`, the default, may be a change.
+    pub mode: Option<DrainMode>,
+    /// The config's selectors serve many clusters, so only these must match a pod.
+    pub keep: Vec<Selector>,
 }
 
 impl Settings {
@@ -215,10 +212,10 @@ impl Bound {
         self.until = until.or(self.until);
     }
 
-    /// A pause ends the part of the bound that caused it. A node that was spared is still spared when time ran out.
-    pub fn lift_at(&mut self, ending: &Ending) {
+    /// A pause ends the part of the scope that caused it. A node that was spared is still spared when time ran out.
+    pub fn lift_at(&mut self, ending: &Ending, is_out_of_time: bool) {
         match ending {
-            Ending::Paused(why) if why.ends_with(Ending::BEFORE_UNTIL) => self.until = None,
+            Ending::Paused(_) if is_out_of_time => self.until = None,
             Ending::Paused(_) => *self = Self::default(),
             _ => {}
         }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::answer::Choice;
+use super::notices::{ClusterChange, Obstacle, Warning};
 use super::event::{Ending, Phase};
 use super::hold::Hold;
 use crate::checks::{Diagnosis, Finding};
@@ -61,7 +63,7 @@ pub struct Proposal {
     /// The cluster's, the plan's and the preflight's, the most severe first.
     pub findings: Vec<Finding>,
     /// Why it cannot be armed; empty if it can.
-    pub obstacles: Vec<String>,
+    pub obstacles: Vec<Obstacle>,
     /// Losses in the first hop that no flag has agreed to. Each approval prompt asks for its own.
     pub consents: Vec<Consent>,
     pub left_out: Vec<Text>,
@@ -185,24 +187,6 @@ pub enum Asked {
     Hold(Hold),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Choice {
-    Approve,
-    ApproveNext,
-    Defer,
-    Stop,
-    CheckAgain,
-    Retry,
-    /// [`Self::Retry`] with the API unreachable: it needs the node's name.
-    RetryBlind,
-    RollBack,
-    Waive,
-    Park,
-    SkipDrain,
-    Keep,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApprovalPrompt {
     pub step: Step,
@@ -212,7 +196,7 @@ pub struct ApprovalPrompt {
     pub consents: Vec<Consent>,
     /// Workloads that lose every replica, though the armed plan kept them up. The same holds for them.
     pub unplanned_outages: Vec<ObjectRef>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub commands: Vec<String>,
     /// The dry run's output.
     pub preview: Vec<Text>,
@@ -234,7 +218,7 @@ pub struct Unfinished {
     pub nodes_done: usize,
     pub nodes_total: usize,
     /// What differs in the cluster from the record.
-    pub changes: Vec<String>,
+    pub changes: Vec<ClusterChange>,
     /// It is this operator's and has no node in progress, or only its marks are left, so a new run may take its place.
     pub replaceable: bool,
     /// Set when resuming found that it needs a password. Give [`super::Amendment::Password`], then resume again.

@@ -404,11 +404,11 @@ async fn a_waiver_is_not_told_as_a_pass() {
     let first = operator.approve().await;
     operator.hold().await;
     operator.answer(Answer::CheckAgain).await;
-    says(&operator.approval().await.warnings.join("\n"), &[&first, "shop/web has not served on it since"]);
+    says(&lines(&operator.approval().await.warnings), &[&first, "shop/web has not served on it since"]);
     assert!(!operator.question().choices.contains(&Choice::ApproveNext));
     operator.hold().await;
     operator.answer(Answer::Waive { reason: "it is being replaced".into() }).await;
-    says(&operator.approval().await.warnings.join("\n"), &[&first, "that was waived"]);
+    says(&lines(&operator.approval().await.warnings), &[&first, "that was waived"]);
     assert!(!operator.question().choices.contains(&Choice::ApproveNext));
 }
 

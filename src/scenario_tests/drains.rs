@@ -112,8 +112,9 @@ async fn a_lax_pdb_does_not_let_the_last_replica_go() {
 /// The same operator goes on with the stored settings, changed as by flags.
 async fn resumed_with(mut operator: Operator, cluster: &Rehearsal, flags: impl FnOnce(&mut Policy)) -> Operator {
     operator.quit().await;
-    let mut settings = stored_settings(operator.home.path(), &operator.view().identity).unwrap().unwrap();
-    flags(&mut settings.policy);
+    let mut stored = stored_settings(operator.home.path(), &operator.view().identity).unwrap().unwrap();
+    flags(&mut stored.settings.policy);
+    let settings = SessionSettings::new(Settings::default(), Some(stored), DrainFlags::default());
     let mut operator = Operator::at(operator.home, cluster, settings, false).await;
     operator.resume().await;
     operator
@@ -149,11 +150,11 @@ async fn an_exemption_must_match_a_pod_is_on_the_approval_and_can_be_ended() {
     assert!(operator.refused(nonsense).await.contains("no pod has the labels lm"));
     for (typed, exempt) in [("app=a", Some("app=a")), ("-", None)] {
         operator.approval().await;
-        operator.answer(Answer::keep(typed).unwrap()).await;
+        operator.answer(Choice::Keep.answer(typed).unwrap()).await;
         let approval = operator.approval().await;
         let shown =
-            approval.warnings.iter().find_map(|warning| warning.strip_prefix("exempt from every drain: pods with "));
-        assert_eq!((shown, approval.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
+            approval.warnings.iter().find_map(|it| if let Warning::KeptPods(pods) = it { Some(pods.to_string()) } else { None });
+        assert_eq!((shown.as_deref(), approval.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
     }
 }
 

@@ -194,5 +194,5 @@ async fn a_worker_that_is_down_can_be_left_out_and_one_that_is_deleted_is_droppe
 async fn a_missing_right_is_named_before_arming() {
     let cluster = start(workers_to_do(1));
     cluster.deny("create", "pods/eviction");
-    says(&Operator::new(&cluster, brisk()).await.propose(NEW).await.obstacles.join("\n"), &["create pods/eviction"]);
+    says(&lines(&Operator::new(&cluster, brisk()).await.propose(NEW).await.obstacles), &["create pods/eviction"]);
 }

@@ -1,4 +1,4 @@
-//! An operator for stories: it sends commands, and waits for what a screen would show.
+//! An operator for scenario tests: it sends commands, and waits for what a screen would show.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,6 +31,10 @@ pub fn start(sample: Sample) -> Rehearsal {
 /// One server that is done, and workers still at the old version.
 pub fn workers_to_do(workers: usize) -> Sample {
     (1..=workers).fold(Sample::kubeadm(1, workers, NEW), |sample, n| sample.kubelet(&format!("worker-{n}"), OLD))
+}
+
+pub fn lines(notices: &[impl ToString]) -> String {
+    notices.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
 }
 
 pub fn brisk() -> Settings {
@@ -89,20 +93,21 @@ pub struct Operator {
     heard: Vec<Event>,
     pub home: Arc<TempDir>,
     cluster: Rehearsal,
-    settings: Settings,
+    settings: SessionSettings,
 }
 
 impl Operator {
-    pub async fn new(cluster: &Rehearsal, settings: Settings) -> Self {
+    pub async fn new(cluster: &Rehearsal, settings: impl Into<SessionSettings>) -> Self {
         Self::at(Arc::new(TempDir::new().unwrap()), cluster, settings, false).await
     }
 
-    pub async fn at(home: Arc<TempDir>, cluster: &Rehearsal, settings: Settings, read_only: bool) -> Self {
+    pub async fn at(home: Arc<TempDir>, cluster: &Rehearsal, settings: impl Into<SessionSettings>, read_only: bool) -> Self {
+        let settings = settings.into();
         let connection =
             cluster.connect(WatchOptions { custom: checks::custom_kinds(&settings.checks), ..WatchOptions::default() });
         // With the API unreachable this fails, and the session opens on the journal alone.
         let _ = connection.loaded().await;
-        let backend = Backend::Story(home.path().into(), cluster.driver());
+        let backend = Backend::Simulated { driver: cluster.driver(), state: Some(home.path().into()) };
         let session = Session::start(Setup { cluster: connection, settings: settings.clone(), backend, read_only });
         let mut operator = Self { session, sent: 0, heard: Vec::new(), home, cluster: cluster.clone(), settings };
         operator.send(Command::Withdraw).await;

@@ -64,7 +64,7 @@ async fn with_no_drain_the_pods_keep_running_and_the_approval_warns_of_a_new_min
     let mut settings = brisk();
     settings.policy.drain.mode = DrainMode::None;
     let mut operator = Operator::armed(&cluster, settings).await;
-    says(&operator.approval().await.warnings.join("\n"), &["asks for a drain"]);
+    says(&lines(&operator.approval().await.warnings), &["asks for a drain"]);
     assert_eq!(operator.ending().await, Ending::Finished);
     assert!(!cluster.writes().iter().any(|write| touches_a_pod(&write.path)));
 }
@@ -132,7 +132,7 @@ async fn a_bound_pauses_the_run_with_no_trace_and_resume_takes_the_rest() {
 
     let pod = cluster.crashloop("cp-1");
     let mut operator = Operator::at(operator.home.clone(), &cluster, Settings::default(), false).await;
-    says(&operator.view().unfinished.as_ref().unwrap().changes.join("\n"), &["kube-flannel"]);
+    says(&lines(&operator.view().unfinished.as_ref().unwrap().changes), &["kube-flannel"]);
     operator.resume().await;
     says(&operator.hold().await, &["kube-flannel"]);
     cluster.heal(&pod);

@@ -54,7 +54,7 @@ async fn a_rollback_drains_first_and_every_later_approval_says_that_the_canary_f
     cluster.heal(&broken);
     for _ in 0..2 {
         says(
-            &operator.approval().await.warnings.join("\n"),
+            &lines(&operator.approval().await.warnings),
             &["the canary, worker-1, failed", "rolled back, which worked"],
         );
         assert_eq!(caught(), Some(0));

@@ -46,7 +46,7 @@ async fn a_resumed_run_sees_that_the_node_was_uncordoned_and_upgraded() {
         (node.spec.unschedulable, node.status.node_info.kubelet_version) = (false, NEW.into())
     });
     let mut operator = Operator::at(operator.home.clone(), &cluster, brisk(), false).await;
-    says(&operator.view().unfinished.as_ref().unwrap().changes.join("\n"), &["uncordoned", "to v1.34.3"]);
+    says(&lines(&operator.view().unfinished.as_ref().unwrap().changes), &["uncordoned", "to v1.34.3"]);
     operator.resume().await;
     assert_eq!(operator.ending().await, Ending::Finished);
     assert!(!cluster.acts().contains(&node));
@@ -171,7 +171,7 @@ fn a_journal_of_format_1_opens() {
     let (_, events) = history(home.path(), None, None).unwrap();
     assert!(matches!(events.last().unwrap().what, EventKind::Held { .. }));
     let identity = crate::cluster::Identity { server: "rehearsal".into(), ..Default::default() };
-    assert_eq!(stored_settings(home.path(), &identity).unwrap().unwrap().policy.soak, seconds(3));
+    assert_eq!(stored_settings(home.path(), &identity).unwrap().unwrap().settings.policy.soak, seconds(3));
 }
 
 #[tokio::test(start_paused = true)]
@@ -209,7 +209,7 @@ async fn whoever_takes_over_gets_the_drain_that_they_ask_for_and_else_the_runs_o
         let mut first = Operator::armed(&cluster, undrained).await;
         first.approval().await;
         first.quit().await;
-        let mut second = Operator::new(&cluster, Settings { drain_flag, ..brisk() }).await;
+        let mut second = Operator::new(&cluster, SessionSettings::new(brisk(), None, DrainFlags { mode: drain_flag, keep: Vec::new() })).await;
         pass(35).await;
         second.resume().await;
         assert_eq!(second.approval().await.phases.contains(&Phase::Drain), drain_flag.is_some());

@@ -120,7 +120,7 @@ fn a_run_split_over_three_nights_leaves_no_trace_in_between() {
     assert_paused();
 
     // A pause on time is no leave to take the node that was spared.
-    operator.run(&["resume", "--yes", "--until", "1h"]).exits(0).says("Bound: skip worker-3, until ").says("paused");
+    operator.run(&["resume", "--yes", "--until", "1h"]).exits(0).says("Scope: skip worker-3, until ").says("paused");
     assert_eq!(cluster.kubelets.stepped(), ["server-1", "worker-1", "worker-2"]);
     assert_paused();
 

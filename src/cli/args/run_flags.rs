@@ -10,7 +10,7 @@ use crate::checks::Waiver;
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
-use crate::run::{Bound, Only, ProbeMode, Settings, probe_image};
+use crate::run::{DrainFlags, SessionSettings, StoredSettings, Bound, Only, ProbeMode, Settings, probe_image};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
@@ -86,7 +86,11 @@ pub struct RunFlags {
 }
 
 impl PlanFlags {
-    pub fn apply(self, Settings { policy, drivers, drain_flag, keep_flags, .. }: &mut Settings) {
+    pub fn drain_flags(&self) -> DrainFlags {
+ DrainFlags { mode: self.drain, keep: self.keep.clone() }
+ }
+
+    pub fn apply(self, Settings { policy, drivers, .. }: &mut Settings) {
         // A line given here means the command driver, whatever the config names; and the reverse.
         match (self.driver, self.command) {
             (None, None) => {}
@@ -96,8 +100,7 @@ impl PlanFlags {
             }
             (driver, line @ Some(_)) => (drivers.driver, drivers.command) = (driver.or(Some("command".into())), line),
         }
-        (policy.drain.mode, *drain_flag) = (self.drain.unwrap_or(policy.drain.mode), self.drain);
-        keep_flags.clone_from(&self.keep);
+        policy.drain.mode = self.drain.unwrap_or(policy.drain.mode);
         add_new(&mut policy.drain.keep, self.keep);
         add_new(&mut policy.waivers, self.waive);
         policy.workers_once |= self.workers_once;
@@ -107,7 +110,16 @@ impl PlanFlags {
 }
 
 impl RunFlags {
-    pub fn apply(self, settings: &mut Settings) {
+    /// The flags over the config, and over an unfinished run's settings if there is one.
+    pub fn resolve(&self, mut own: Settings, mut stored: Option<StoredSettings>) -> SessionSettings {
+        self.clone().apply(&mut own);
+        if let Some(stored) = &mut stored {
+            self.clone().apply(&mut stored.settings);
+        }
+        SessionSettings::new(own, stored, self.plan.drain_flags())
+    }
+
+    fn apply(self, settings: &mut Settings) {
         self.plan.apply(settings);
         let Settings { policy, drivers, .. } = settings;
         policy.delete_emptydir_data |= self.delete_emptydir_data;

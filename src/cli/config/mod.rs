@@ -171,7 +171,7 @@ pub fn with_edits(stored: Settings, fresh: Settings) -> Result<Settings> {
     let mut values = json!(stored);
     carry_edits(&mut values, &before.values, &after.values);
     let edited = serde_json::from_value(values).context("the edited config does not fit the unfinished run")?;
-    Ok(Settings { config: fresh.config, stored_for: stored.stored_for, ..edited })
+    Ok(Settings { config: fresh.config, ..edited })
 }
 
 fn carry_edits(values: &mut Value, before: &Value, after: &Value) {

@@ -1,24 +1,24 @@
 //! The words that answer an approval prompt or a hold.
 
-use crate::run::{Answer, Choice};
+use crate::run::{Answer, Choice, ChoiceSpec, Needs};
 
-/// The word, its short form, and what follows it.
-fn spelling(choice: Choice) -> (&'static str, &'static str, &'static str) {
-    match choice {
-        Choice::Approve => ("yes", "y", ""),
-        Choice::ApproveNext => ("ahead", "a", "COUNT"),
-        Choice::Defer => ("defer", "d", ""),
-        Choice::Stop => ("stop", "s", ""),
-        Choice::CheckAgain => ("check", "c", ""),
-        Choice::Retry => ("retry", "r", ""),
-        Choice::RetryBlind => ("retry", "r", "NODE"),
-        Choice::RollBack => ("rollback", "", "NODE"),
-        // `w` is a shell command, and anything would pass for its reason.
-        Choice::Waive => ("waive", "", "REASON"),
-        Choice::Park => ("park", "", "NODE"),
-        Choice::SkipDrain => ("nodrain", "", ""),
-        Choice::Keep => ("keep", "", "SELECTOR"),
+/// What follows the word.
+fn argument(needs: Needs) -> Option<&'static str> {
+    match needs {
+        Needs::Nothing | Needs::Consent | Needs::SpellingOut(_) => None,
+        Needs::Count => Some("COUNT"),
+        Needs::Reason => Some("REASON"),
+        Needs::Selector => Some("SELECTOR"),
+        Needs::NodeName(_) => Some("NODE"),
     }
+}
+
+fn initial(spec: &ChoiceSpec) -> Option<&'static str> {
+    spec.word.get(..1).filter(|_| spec.has_initial)
+}
+
+fn with_argument(word: &str, spec: &ChoiceSpec) -> String {
+    argument(spec.needs).map_or_else(|| word.to_owned(), |argument| format!("{word} {argument}"))
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,44 +30,29 @@ pub enum Reply {
 
 /// As in `[y]es, [a]head COUNT, [d]efer, [q]uit`.
 pub fn menu(choices: &[Choice]) -> String {
-    let entry = |(word, short, argument): (&str, &str, &str)| {
-        let word = if short.is_empty() { word.to_owned() } else { word.replacen(short, &format!("[{short}]"), 1) };
-        format!("{word} {argument}").trim_end().to_owned()
+    let entry = |spec: ChoiceSpec| match initial(&spec) {
+        Some(initial) => with_argument(&spec.word.replacen(initial, &format!("[{initial}]"), 1), &spec),
+        None => with_argument(spec.word, &spec),
     };
-    choices.iter().map(|choice| spelling(*choice)).chain([("quit", "q", "")]).map(entry).collect::<Vec<_>>().join(", ")
+    choices.iter().map(|choice| entry(choice.spec())).chain(["[q]uit".into()]).collect::<Vec<_>>().join(", ")
 }
 
 /// An error says what is wrong with the line.
 pub fn parse(line: &str, choices: &[Choice]) -> Result<Reply, String> {
     let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
-    let (word, rest) = (word.to_lowercase(), rest.trim().to_owned());
+    let word = word.to_lowercase();
     if word == "q" || word == "quit" {
         return Ok(Reply::Quit);
     }
     let word = if word == "n" || word == "no" { "stop" } else { &word };
-    let is_meant = |choice: &&Choice| {
-        let (long, short, _) = spelling(**choice);
-        !word.is_empty() && (word == long || word == short)
-    };
+    let is_meant = |choice: &&Choice| word == choice.spec().word || Some(word) == initial(&choice.spec());
     let choice = *choices.iter().find(is_meant).ok_or("That is not one of the answers.")?;
-    let (long, _, argument) = spelling(choice);
-    let usage = || format!("Write it as `{}`.", format!("{long} {argument}").trim_end());
-    if rest.is_empty() != argument.is_empty() {
-        return Err(usage());
+    let spec = choice.spec();
+    let usage = format!("Write it as `{}`.", with_argument(spec.word, &spec));
+    if rest.trim().is_empty() != argument(spec.needs).is_none() {
+        return Err(usage);
     }
-    Ok(Reply::Answer(match choice {
-        Choice::Approve => Answer::Approve,
-        Choice::ApproveNext => Answer::ApproveNext(rest.parse().ok().filter(|count| *count > 0).ok_or_else(usage)?),
-        Choice::Defer => Answer::Defer,
-        Choice::Stop => Answer::Stop,
-        Choice::CheckAgain => Answer::CheckAgain,
-        Choice::Retry | Choice::RetryBlind => Answer::Retry { typed: rest },
-        Choice::RollBack => Answer::RollBack { typed: rest },
-        Choice::Waive => Answer::Waive { reason: rest },
-        Choice::Park => Answer::Park { typed: rest },
-        Choice::SkipDrain => Answer::SkipDrain,
-        Choice::Keep => Answer::keep(&rest)?,
-    }))
+    choice.answer(rest).map(Reply::Answer).map_err(|why| if spec.needs == Needs::Count { usage } else { why })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use super::desk::Leave;
 use super::{Goal, LineMode, pages};
 use crate::cli::print::{safe, text};
 use crate::model::{Target, Version};
-use crate::run::{Amendment, Command, Ownership, Password, Proposal, Proposing, Unfinished};
+use crate::run::{Amendment, Command, Ownership, Password, Proposal, Proposing, Unfinished, unattended};
 
 const PASSWORD_TRIES: usize = 3;
 
@@ -66,25 +66,28 @@ impl LineMode {
     }
 
     async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
+        if self.yes && unattended::may_resume(run) {
+            return Ok(Command::Resume { typed: context.into() });
+        }
         if run.ownership != Ownership::Ours {
             let typed = self.type_name(context, &format!("take the run over from {}", run.operator)).await?;
             return Ok(Command::Resume { typed });
         }
-        if !self.yes {
-            let answer = self.desk.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
-            match answer.trim() {
-                "abandon" => return self.abandon(run, context).await,
-                word if word == context || ["y", "yes"].contains(&word.to_lowercase().as_str()) => {}
-                _ => return Err(Leave::Left("Not resumed.".into())),
+        let answer = self.desk.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
+        match answer.trim() {
+            "abandon" => self.abandon(run, context).await,
+            word if word == context || ["y", "yes"].contains(&word.to_lowercase().as_str()) => {
+                Ok(Command::Resume { typed: context.into() })
             }
+            _ => Err(Leave::Left("Not resumed.".into())),
         }
-        Ok(Command::Resume { typed: context.into() })
     }
 
     async fn abandon(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
-        let typed = match run.ownership {
-            Ownership::Ours | Ownership::MarksOnly if self.yes => context.into(),
-            _ => self.type_name(context, "abandon the run").await?,
+        let typed = if self.yes && unattended::may_abandon(run) {
+            context.into()
+        } else {
+            self.type_name(context, "abandon the run").await?
         };
         Ok(Command::Abandon { typed })
     }
@@ -103,10 +106,11 @@ impl LineMode {
         }
         self.desk.say(&pages::proposal(&proposal, self.desk.paint))?;
         if !proposal.obstacles.is_empty() {
-            return Err(Leave::Refused(format!("the run cannot be armed.\n  {}", proposal.obstacles.join("\n  "))));
+            let lines: String = proposal.obstacles.iter().map(|obstacle| format!("\n  {obstacle}")).collect();
+            return Err(Leave::Refused(format!("the run cannot be armed.{lines}")));
         }
-        if self.yes && !proposal.consents.is_empty() {
-            return Err(Leave::Refused(pages::missing_consent(&proposal.consents)));
+        if self.yes {
+            unattended::arm(&proposal).map_err(|objection| Leave::Refused(objection.to_string()))?;
         }
         let context = self.desk.view()?.identity.context.clone();
         let typed = if self.yes { context.to_string() } else { self.type_name(&context, "arm the run").await? };

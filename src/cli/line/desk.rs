@@ -157,8 +157,14 @@ impl Desk {
                 self.wait = Some((Instant::now(), event));
                 return Ok(());
             }
-            EventKind::Armed { .. } | EventKind::Resumed { .. } => (self.driving, self.ending) = (true, None),
-            EventKind::Ended { ending, .. } => (self.driving, self.ending) = (false, Some(ending.clone())),
+            EventKind::Armed { .. } | EventKind::Resumed { .. } => {
+ self.driving = true;
+ self.ending = None;
+ }
+            EventKind::Ended { ending, .. } => {
+ self.driving = false;
+ self.ending = Some(ending.clone());
+ }
             _ => {}
         }
         self.say(&pages::event(&event, self.paint))

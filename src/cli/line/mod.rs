@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use super::Exit;
 use super::print::{self, safe};
 use crate::model::Target;
-use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View};
+use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View, unattended};
 use answers::Reply;
 use desk::{Desk, Leave};
 
@@ -146,15 +146,10 @@ impl LineMode {
         let answer = match (&question.about, std::mem::take(&mut self.retry)) {
             (Asked::Hold(_), true) if offers(Choice::Retry) => Some(Answer::Retry { typed: String::new() }),
             _ if !self.yes => self.ask(question).await?,
-            (Asked::Hold(hold), _) => return Err(Leave::Left(format!("The run is held: {}.", hold.title))),
-            (Asked::Approval(approval), _) if !approval.consents.is_empty() => {
-                return Err(Leave::Left(pages::missing_consent(&approval.consents)));
-            }
-            (Asked::Approval(approval), _) if !approval.unplanned_outages.is_empty() => {
-                return Err(Leave::Left(pages::unplanned_outages(&approval.unplanned_outages)));
-            }
-            (Asked::Approval(_), _) if offers(Choice::Approve) => Some(Answer::Approve),
-            (Asked::Approval(_), _) => return self.desk.news().await,
+            _ => match unattended::answer(question).map_err(|objection| Leave::Left(objection.to_string()))? {
+                None => return self.desk.news().await,
+                answer => answer,
+            },
         };
         if let Some(answer) = answer {
             self.desk.send(Command::Answer { question: question.id, answer }).await?;

@@ -1,16 +1,13 @@
 //! What line mode prints before it asks.
 
-use std::collections::BTreeSet;
-
 use jiff::tz::TimeZone;
 
 use crate::checks::Severity;
 use crate::cli::print::{Paint, describe, safe, text};
-use crate::model::ObjectRef;
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::DrainMode;
-use crate::run::{ApprovalPrompt, Bound, Consent, Event, EventKind, Ownership, Proposal, RunView, Unfinished, View};
+use crate::run::{ApprovalPrompt, Bound, Event, EventKind, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned(TimeZone::system()).strftime(format).to_string()
@@ -28,7 +25,7 @@ pub fn event(event: &Event, paint: Paint) -> String {
 
 pub fn heading(view: &View, paint: Paint) -> String {
     let rehearsal = if view.rehearsal { " (a rehearsal: no real cluster is touched)" } else { "" };
-    let bound = if view.bound == Bound::default() { String::new() } else { format!("Bound: {}\n", view.bound) };
+    let bound = if view.bound == Bound::default() { String::new() } else { format!("Scope: {}\n", view.bound) };
     format!("{}: {}{rehearsal}\n{bound}", paint.bold(&view.identity.context), describe(&view.snapshot))
 }
 
@@ -55,22 +52,6 @@ pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
     page
 }
 
-/// Losses that `--yes` may not agree to, and the flags that would.
-pub fn missing_consent(consents: &[Consent]) -> String {
-    let flags: Vec<&str> =
-        consents.iter().map(|consent| consent.loss.flag()).collect::<BTreeSet<_>>().into_iter().collect();
-    let losses: String = consents.iter().map(|consent| format!("\n  {consent}")).collect();
-    format!("--yes does not agree to these losses:{losses}\nAgree with {}, or leave out --yes.", flags.join(" and "))
-}
-
-pub fn unplanned_outages(workloads: &[ObjectRef]) -> String {
-    let lines: String =
-        workloads.iter().map(|it| format!("\n  {it} loses every replica until the node is back")).collect();
-    format!(
-        "--yes does not accept downtime that was not in the armed plan:{lines}\nMake room on another node, or leave out --yes."
-    )
-}
-
 pub fn approval(approval: &ApprovalPrompt, run: &RunView, paint: Paint) -> String {
     let step = &approval.step;
     let subject = step.node.as_ref().map_or("the cluster".to_owned(), |node| format!("{} ({})", node.name, node.role));
@@ -80,7 +61,7 @@ pub fn approval(approval: &ApprovalPrompt, run: &RunView, paint: Paint) -> Strin
     let mut page = format!("\n{title}  [{}/{} nodes done{left}]\n", run.nodes_done, run.nodes_total);
     page.extend(approval.forecast.as_ref().map(|forecast| text::forecast(forecast, paint)));
     let mut add = |label: &str, line: &str| page += &format!("  {label} {}\n", safe(line, label.len() + 3));
-    approval.warnings.iter().for_each(|warning| add("warning:", warning));
+    approval.warnings.iter().for_each(|warning| add("warning:", &warning.to_string()));
     approval.consents.iter().for_each(|consent| add("approving agrees that", &consent.to_string()));
     approval.preview.iter().for_each(|line| add("|", line));
     approval.commands.iter().for_each(|command| add("will run:", command));
@@ -104,6 +85,6 @@ pub fn unfinished(run: &Unfinished) -> String {
         run.nodes_total,
         run.doing
     );
-    page.extend(run.changes.iter().map(|change| format!("  changed since: {}\n", safe(change, 4))));
+    page.extend(run.changes.iter().map(|change| format!("  changed since: {}\n", safe(&change.to_string(), 4))));
     page
 }

@@ -45,6 +45,7 @@ struct NodeRow<'a> {
 #[derive(Serialize)]
 struct Planned<'a> {
     driver: Option<Driver<'a>>,
+    obstacles: Vec<String>,
     #[serde(flatten)]
     plan: &'a Plan,
 }
@@ -73,7 +74,8 @@ pub fn check(survey: &Survey) -> impl Serialize {
 
 pub fn plan(survey: &Survey) -> impl Serialize {
     let driver = survey.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
-    surveyed(survey, Planned { driver, plan: &survey.plan })
+    let obstacles = survey.obstacles.iter().map(ToString::to_string).collect();
+    surveyed(survey, Planned { driver, obstacles, plan: &survey.plan })
 }
 
 fn surveyed(survey: &Survey, own: impl Serialize) -> impl Serialize {

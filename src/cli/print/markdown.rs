@@ -53,6 +53,7 @@ pub fn plan(survey: &Survey) -> String {
     };
     page += &fact("Evictions", format!("about {}", survey.plan.moves));
     page += &fact("Findings", tally(&survey.findings));
+    page.extend(survey.obstacles.iter().map(|obstacle| fact("Cannot be armed", obstacle)));
     page.extend(survey.absent_kinds().map(|kinds| fact("Not in the input", kinds)));
     page.extend(survey.probe.iter().map(|probe| fact("Probe", probe)));
     page.extend(survey.offers.iter().map(|offer| fact("Option", offer)));

@@ -12,15 +12,16 @@ use crossterm::style::{Color, Stylize};
 use serde::Serialize;
 
 use crate::checks::{Finding, Severity};
-use crate::drivers::About;
+use crate::drivers::{About, Step};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Text, Version};
 use crate::plan::{Loss, NodePlan, Outcome, Plan};
-use crate::run::ProbePlan;
+use crate::run::{Obstacle, ProbePlan};
 
 pub use report::Report;
 
 /// What `check` and `plan` found.
+#[derive(Default)]
 pub struct Survey {
     /// Of a live cluster.
     pub context: Option<Text>,
@@ -32,6 +33,10 @@ pub struct Survey {
     pub refused: bool,
     pub findings: Vec<Finding>,
     pub plan: Plan,
+    /// The first hop's.
+    pub steps: Vec<Step>,
+    /// Why a run with these flags could not be armed, apart from its findings.
+    pub obstacles: Vec<Obstacle>,
     pub driver: Option<About>,
     /// Flags that would make this plan gentler, each as a sentence.
     pub offers: Vec<String>,

@@ -29,7 +29,10 @@ pub fn plan(survey: &Survey, paint: Paint) -> String {
         page += "\nNothing to do: no node is behind the target.\n";
     }
     page += &findings(&survey.findings, paint);
-    page + &summary(survey, paint)
+    page += &summary(survey, paint);
+    let cannot = paint.severity(Severity::Blocker, "Cannot be armed:");
+    page.extend(survey.obstacles.iter().map(|obstacle| format!("{cannot} {}\n", safe(&obstacle.to_string(), 2))));
+    page
 }
 
 fn heading(survey: &Survey, paint: Paint) -> String {
@@ -71,7 +74,7 @@ fn skew_word(skew: Skew) -> Option<&'static str> {
         Skew::AtLimit(_) => Some("at the limit of skew"),
         Skew::Unsupported(_) => Some("unsupported: too far behind"),
         Skew::Ahead(_) => Some("ahead of the API server"),
-        Skew::Leading => Some("done before the other servers"),
+        Skew::Leading => Some("done before the other control-plane nodes"),
     }
 }
 

@@ -134,7 +134,7 @@ pub fn summary(approval: &ApprovalPrompt, page: &mut Page) -> usize {
             page.item(WARNING, format!("{consent}, as agreed"));
         }
     }
-    approval.warnings.iter().for_each(|warning| page.item(WARNING, warning));
+    approval.warnings.iter().for_each(|warning| page.item(WARNING, warning.to_string()));
 
     page.gap();
     let mut commands: Page = Page::new(page.width);

@@ -120,7 +120,7 @@ pub fn banner(app: &App, page: &mut Page) {
 pub fn terms(run: &Unfinished, page: &mut Page) {
     if !run.changes.is_empty() {
         page.heading("Changed since the record was made");
-        run.changes.iter().for_each(|change| page.item(WARNING, change));
+        run.changes.iter().for_each(|change| page.item(WARNING, change.to_string()));
     }
 }
 

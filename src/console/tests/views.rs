@@ -297,7 +297,7 @@ pub fn unfinished(ownership: Ownership) -> View {
         doing: "draining".into(),
         nodes_done: 4,
         nodes_total: 11,
-        changes: vec!["worker-2 was uncordoned".into()],
+        changes: vec![crate::run::ClusterChange::NodeUncordoned("worker-2".into())],
         replaceable: false,
         asks: None,
     };

@@ -1,11 +1,12 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
 use super::memory::Recheck;
-use super::trouble::cut_short;
 use super::{Memory, Parked, Point, Record, RunState, TaskStatus};
 use crate::checks::Diagnosis;
 use crate::model::Snapshot;
-use crate::run::Ending;
+use crate::run::{ClusterChange, Ending};
+
+const MOST_CHANGES: usize = 20;
 
 impl RunState {
     /// `tasks_out_of_sight` says that the run was another operator's, on a machine whose tasks cannot be seen from
@@ -23,6 +24,7 @@ impl RunState {
         record.closing =
             ending.or(record.closing.filter(|closing| !matches!(closing, Ending::Stopped(_) | Ending::Paused(_))));
         record.stopping = false;
+        record.is_out_of_time = false;
         let held_before = record.held.take().is_some();
         if let Some(current) = &mut record.current {
             match current.at {
@@ -45,32 +47,35 @@ impl RunState {
 }
 
 /// How the cluster differs from what the record expects.
-pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> Vec<String> {
+pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> Vec<ClusterChange> {
     let mut changes = Vec::new();
     if let Some((current, name)) =
         record.current.as_ref().and_then(|current| Some((current, current.step.node.as_ref()?)))
     {
         match current.own_node(snapshot) {
-            None if current.successor.is_none() => changes.push(format!("{} has been deleted", name.name)),
+            None if current.successor.is_none() => changes.push(ClusterChange::NodeDeleted(name.name.clone())),
             None => {}
             Some(node) => {
                 let should_be_out =
                     current.step.drains && current.at != Point::Cordon && current.has_reached(Point::Cordon);
                 if should_be_out && !current.has_reached(Point::Uncordon) && !node.is_cordoned() {
-                    changes.push(format!("{} has been uncordoned", name.name));
+                    changes.push(ClusterChange::NodeUncordoned(name.name.clone()));
                 }
                 let version = &node.status.node_info.kubelet_version;
                 if *version != name.from {
-                    changes.push(format!("{} has gone from {} to {version}", name.name, name.from));
+                    changes.push(ClusterChange::VersionChanged { node: name.name.clone(), from: name.from.clone(), to: version.clone() });
                 }
             }
         }
     }
     let joined =
         snapshot.nodes.iter().filter(|node| node.metadata.creation_timestamp > Some(record.hop.armed_in_cluster));
-    changes.extend(joined.map(|node| format!("{} has joined", node.name())));
+    changes.extend(joined.map(|node| ClusterChange::NodeJoined(node.name().clone())));
     let worse = diagnosis.faults.iter().filter(|fault| record.baseline.is_worse(fault));
-    changes.extend(worse.map(|fault| format!("new {}: {}", fault.severity, fault.summary)));
-    cut_short(&mut changes, 20);
+    changes.extend(worse.map(|fault| ClusterChange::NewFault { severity: fault.severity, summary: fault.summary.to_string() }));
+    if changes.len() > MOST_CHANGES {
+        let more = changes.drain(MOST_CHANGES..).count();
+        changes.push(ClusterChange::More(more));
+    }
     changes
 }

@@ -168,18 +168,26 @@ impl StateDirectory {
         if format > FORMAT {
             bail!("{} has format {format}, from a newer upkeel: use that one", path.display());
         }
-        settings.stored_for = Some(run.header.run.clone());
-        if let Some(ending) = run.record.as_ref().and_then(|record| record.ending.as_ref()) {
-            settings.policy.bound.lift_at(ending);
+        if let Some(record) = &run.record
+            && let Some(ending) = &record.ending
+        {
+            settings.policy.bound.lift_at(ending, record.is_out_of_time);
         }
         Ok(settings)
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct StoredSettings {
+    pub run: Text,
+    pub settings: Settings,
+}
+
 /// The settings of this operator's unfinished run on the cluster, if there is one. It needs no API server.
-pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<Settings>> {
+pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<StoredSettings>> {
     let directory = StateDirectory::new(state);
-    directory.latest(Some(identity))?.filter(Contents::is_unfinished).map(|run| directory.settings(&run)).transpose()
+    let Some(run) = directory.latest(Some(identity))?.filter(Contents::is_unfinished) else { return Ok(None) };
+    Ok(Some(StoredSettings { settings: directory.settings(&run)?, run: run.header.run }))
 }
 
 /// The id and events of a stored run. Without an id it is the latest, on this cluster if one is given.

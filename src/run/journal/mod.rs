@@ -4,7 +4,7 @@
 
 mod directory;
 
-pub use directory::{StateDirectory, history, is_run_id, stored_settings};
+pub use directory::{StateDirectory, StoredSettings, history, is_run_id, stored_settings};
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};

@@ -30,11 +30,13 @@ impl Inquiry {
         inquiry.settings.waivers.extend(settings.policy.waivers.iter().cloned());
         if let Some(record) = record {
             inquiry.settings.waivers.extend(record.waivers.iter().cloned());
-            (inquiry.target, inquiry.to_resolve) = (record.request.target.clone(), record.hop.to_resolve.clone());
+            inquiry.target.clone_from(&record.request.target);
+            inquiry.to_resolve.clone_from(&record.hop.to_resolve);
         }
         if let Some(proposer) = proposer {
             inquiry.settings.waivers.extend(proposer.waivers.iter().cloned());
-            (inquiry.target, inquiry.to_resolve) = (proposer.request.target.clone(), proposer.to_resolve());
+            inquiry.target.clone_from(&proposer.request.target);
+            inquiry.to_resolve = proposer.to_resolve();
         }
         inquiry
     }
@@ -58,15 +60,14 @@ pub(super) struct Analysis {
 
 impl Analysis {
     pub fn new(snapshot: Snapshot) -> Self {
-        let (diagnosis, storage, checker, inquiry) = Default::default();
         Self {
             snapshot,
             link: Link::Connecting,
-            diagnosis,
-            storage,
+            diagnosis: Arc::default(),
+            storage: Vec::new(),
             round: 0,
-            checker,
-            inquiry,
+            checker: checks::Checker::default(),
+            inquiry: Inquiry::default(),
             diagnosed: None,
             pause: AT_MOST_EVERY,
         }
@@ -100,6 +101,7 @@ impl Analysis {
         }
         self.round += u64::from(changed);
         self.pause = (started.elapsed() * 4).max(AT_MOST_EVERY);
-        (self.inquiry, self.diagnosed) = (inquiry, Some((Instant::now(), self.snapshot.revision())));
+        self.inquiry = inquiry;
+        self.diagnosed = Some((Instant::now(), self.snapshot.revision()));
     }
 }

@@ -9,7 +9,7 @@ use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
 use crate::run::lock::{Entry, Found};
-use crate::run::{Event, EventKind, ProbePlan, Proposal};
+use crate::run::{Event, EventKind, Obstacle, ProbePlan, Proposal, planner};
 
 impl Context {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
@@ -18,12 +18,8 @@ impl Context {
         Ok(())
     }
 
-    /// A slip in `--keep` would have the very pods evicted that it was to spare.
-    pub(super) fn mistyped_keep(&self) -> Option<String> {
-        let pods = Some(&self.analysis.snapshot.pods).filter(|pods| pods.is_complete())?;
-        let mut flags = self.settings.keep_flags.iter();
-        let idle = flags.find(|selector| !pods.iter().any(|pod| selector.matches(&pod.metadata.labels)))?;
-        Some(format!("no pod has the labels of --keep {idle}: correct it, or leave it out"))
+    pub(super) fn mistyped_keep(&self) -> Option<Obstacle> {
+        planner::mistyped_keep(&self.analysis.snapshot, &self.settings.drain_flags)
     }
 
     pub(super) fn operator_id(&self) -> Result<Text> {
@@ -82,7 +78,8 @@ impl Context {
         let is_accepted = |fault: &&Fault| accepted.clone().any(|finding| finding.objects.contains(&fault.key.subject));
         record.baseline.accept(self.analysis.diagnosis.faults.iter().filter(|_| is_later_hop).filter(is_accepted));
         record.traffic.is_refused = matches!(proposal.probe, ProbePlan::NotRun(_));
-        (record.ending, record.stopping) = (None, false);
+        record.ending = None;
+        record.stopping = false;
         for waiver in self.settings.policy.waivers.iter().chain(&proposer.waivers) {
             if !record.waivers.contains(waiver) {
                 record.waivers.push(waiver.clone());
@@ -117,7 +114,8 @@ impl Core {
         proposer.refresh(&self.context, standing, true);
         let proposal = proposer.ready().context("the target is now refused")?.clone();
         ensure!(!proposal.plan.hops.is_empty(), "there is nothing to do: no node is behind the target");
-        ensure!(proposal.obstacles.is_empty(), "the run cannot be armed: {}", proposal.obstacles.join("; "));
+        let obstacles: Vec<String> = proposal.obstacles.iter().map(ToString::to_string).collect();
+        ensure!(obstacles.is_empty(), "the run cannot be armed: {}", obstacles.join("; "));
 
         let (context, proposer) = (&self.context, &*proposer);
         let record = self.executor.as_ref().map_or_else(|| context.new_record(), |executor| executor.record().clone());

@@ -98,8 +98,7 @@ impl Executor {
         let lock =
             Lock::new(context.cluster.clone(), summary(record, &view, context, &operator_id), record.clone(), entry);
         let hands = Hands { cluster: context.cluster.clone(), driver, lock: Arc::new(lock), run: record.id.clone() };
-        let (unwritten, journalled, under_way) = Default::default();
-        Self { state, view, hands, operator_id, journal, unwritten, journalled, under_way }
+        Self { state, view, hands, operator_id, journal, unwritten: Entry::default(), journalled: None, under_way: JoinSet::new() }
     }
 
     pub fn record(&self) -> &Record {
@@ -169,8 +168,10 @@ impl Executor {
         }
         let driver = self.driver();
         let world = world(context, &*driver);
-        let (mut inputs, mut events, mut requests, mut refusal) =
-            (VecDeque::from([input]), Vec::new(), Vec::new(), None);
+        let mut inputs = VecDeque::from([input]);
+        let mut events = Vec::new();
+        let mut requests = Vec::new();
+        let mut refusal = None;
         let mut journal_failed = false;
         while let Some(input) = inputs.pop_front() {
             self.note_result(&input);

@@ -9,7 +9,7 @@ use crate::model::{Kind, RUN_LEASE, Text};
 use crate::run::engine::{self, Record};
 use crate::run::journal::{self, Tenure};
 use crate::run::lock::{Claim, Found, RESTORED_WITHIN, Summary};
-use crate::run::{Ownership, Password, Unfinished};
+use crate::run::{ClusterChange, Ownership, Password, Unfinished};
 
 /// What is known of a run that this session is not driving.
 #[derive(Default)]
@@ -129,7 +129,7 @@ impl Leftover {
             self.write_off(context).await;
         }
         if let Some(mut run) = self.by_the_journal(context).filter(|_| !is_outdated) {
-            run.changes.push("the Lease is gone or damaged, so what another operator has done is not known".into());
+            run.changes.push(ClusterChange::LeaseGone);
             return Some(run);
         }
         let summary = remains::marked_by(snapshot)?;

@@ -8,6 +8,7 @@ mod perform;
 mod proposal;
 mod remains;
 mod resuming;
+mod settings;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,17 +22,17 @@ use self::analysis::Analysis;
 use self::executor::Executor;
 use self::leftover::Leftover;
 use self::proposal::Proposer;
+pub use self::settings::SessionSettings;
 use super::engine::Input;
 use super::journal::StateDirectory;
-use super::{Amendment, Command, Ending, Event, RunView, Settings, View};
+use super::{Amendment, Command, Ending, Event, RunView, View};
 use crate::cluster::Cluster;
 use crate::drivers::Driver;
 use crate::model::{Text, Timestamp};
 
 pub struct Setup {
     pub cluster: Cluster,
-    /// To resume with the first command's flags, start from [`super::stored_settings`].
-    pub settings: Settings,
+    pub settings: SessionSettings,
     pub backend: Backend,
     pub read_only: bool,
 }
@@ -40,20 +41,15 @@ pub struct Setup {
 pub enum Backend {
     /// With this operator's state directory.
     Real(PathBuf),
-    /// With the simulated driver. Nothing is stored.
-    Rehearsal(Arc<dyn Driver>),
-    /// The simulated driver with a journal, for the stories of crashes.
-    #[cfg(test)]
-    Story(PathBuf, Arc<dyn Driver>),
+    /// With a simulated driver. Without a state directory nothing is stored, and the run is a rehearsal.
+    Simulated { driver: Arc<dyn Driver>, state: Option<PathBuf> },
 }
 
 impl Backend {
     fn directory(&self) -> Option<StateDirectory> {
         match self {
             Self::Real(path) => Some(StateDirectory::new(path)),
-            Self::Rehearsal(_) => None,
-            #[cfg(test)]
-            Self::Story(path, _) => Some(StateDirectory::new(path)),
+            Self::Simulated { state, .. } => state.as_deref().map(StateDirectory::new),
         }
     }
 
@@ -66,9 +62,7 @@ impl Backend {
                 StateDirectory::new(path).tasks(),
                 rolling,
             ),
-            Self::Rehearsal(driver) => Ok(driver.clone()),
-            #[cfg(test)]
-            Self::Story(_, driver) => Ok(driver.clone()),
+            Self::Simulated { driver, .. } => Ok(driver.clone()),
         }
     }
 }
@@ -99,7 +93,7 @@ impl Session {
 /// What every part of a session works with.
 struct Context {
     cluster: Cluster,
-    settings: Settings,
+    settings: SessionSettings,
     backend: Backend,
     /// `user@host`.
     operator: Text,
@@ -113,7 +107,7 @@ impl Context {
     fn wall(&self) -> Timestamp {
         match self.backend {
             Backend::Real(_) => Timestamp::now(),
-            _ => self.began.1.saturating_add(self.began.0.elapsed()).unwrap_or(self.began.1),
+            Backend::Simulated { .. } => self.began.1.saturating_add(self.began.0.elapsed()).unwrap_or(self.began.1),
         }
     }
 }
@@ -149,8 +143,7 @@ impl Core {
         let analysis = Analysis::new(cluster.snapshot());
         let began = (Instant::now(), Timestamp::now());
         let context = Context { cluster, settings, backend, operator: operator_name(), analysis, events, began };
-        let (proposer, executor, run, leftover, error) = Default::default();
-        Self { context, read_only, proposer, executor, run, leftover, error, commands_seen: 0 }
+        Self { context, read_only, proposer: None, executor: None, run: None, leftover: Leftover::default(), error: None, commands_seen: 0 }
     }
 
     async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Command>, shown: watch::Sender<Arc<View>>) {
@@ -266,8 +259,8 @@ impl Core {
             None => {}
             Some(Ending::HopDone) if was_over => {}
             Some(Ending::HopDone) => self.proposer = Some(Proposer::next_hop(executor, &self.context)),
-            Some(ending) => {
-                self.context.settings.policy.bound.lift_at(&ending);
+            Some(_) => {
+                self.context.settings.run_has_ended(executor.record());
                 self.proposer = None;
                 if let Some(executor) = self.executor.take() {
                     self.leftover.remember(executor.record());
@@ -280,7 +273,7 @@ impl Core {
         let Context { cluster, backend, analysis, .. } = &self.context;
         View {
             identity: cluster.identity().clone(),
-            rehearsal: matches!(backend, Backend::Rehearsal(_)),
+            rehearsal: matches!(backend, Backend::Simulated { state: None, .. }),
             read_only: self.read_only,
             bound: self.context.settings.policy.bound.clone(),
             link: analysis.link.clone(),

@@ -19,7 +19,7 @@ use crate::model::{Role, Target};
 use crate::plan::{self, Request};
 use crate::run::engine::ExpectedResolution;
 use crate::run::propose::{self, Circumstances, Groundwork};
-use crate::run::{Amendment, Consent, Ending, Proposal, Proposing, missing_probe_permissions, resolve_target};
+use crate::run::{Amendment, Consent, Ending, Obstacle, Proposal, Proposing, missing_probe_permissions, planner};
 
 pub(super) struct Proposer {
     asked: Option<Target>,
@@ -35,7 +35,7 @@ pub(super) struct Proposer {
     shown: Proposing,
     /// The analysis that it was last made from, and when it may be made again.
     made: Option<(u64, Instant)>,
-    standing: Vec<String>,
+    standing: Vec<Obstacle>,
 }
 
 enum News {
@@ -47,21 +47,18 @@ enum News {
 
 impl Proposer {
     fn new(asked: Option<Target>, request: Request, driver: Option<Arc<dyn Driver>>, context: &Context) -> Self {
-        let hold_off_others = context.settings.policy.hold_off_others;
-        let (waivers, consents, groundwork, work, made, standing) = Default::default();
-        let shown = Proposing::Working(String::new());
         let mut proposer = Self {
             asked,
             request,
-            waivers,
-            hold_off_others,
-            consents,
+            waivers: Vec::new(),
+            hold_off_others: context.settings.policy.hold_off_others,
+            consents: BTreeSet::new(),
             driver,
-            groundwork,
-            work,
-            shown,
-            made,
-            standing,
+            groundwork: None,
+            work: None,
+            shown: Proposing::Working(String::new()),
+            made: None,
+            standing: Vec::new(),
         };
         proposer.lay_groundwork(context);
         proposer
@@ -107,7 +104,9 @@ impl Proposer {
         task.spawn(async move {
             drop(news.send(job.run().await.unwrap_or_else(|error| News::Failed(format!("{error:#}")))))
         });
-        (self.work, self.groundwork, self.made) = (Some((task, inbox)), None, None);
+        self.work = Some((task, inbox));
+        self.groundwork = None;
+        self.made = None;
         self.shown = Proposing::Working("reading the cluster".into());
     }
 
@@ -118,7 +117,8 @@ impl Proposer {
             Some(News::Doing(what)) => return self.shown = Proposing::Working(what),
             Some(News::Laid(driver, groundwork)) => {
                 self.request.target.clone_from(&groundwork.target);
-                (self.driver, self.groundwork) = (Some(driver), Some(*groundwork));
+                self.driver = Some(driver);
+                self.groundwork = Some(*groundwork);
             }
             Some(News::Refused(finding)) => self.shown = Proposing::Refused(finding),
             Some(News::Failed(why)) => self.shown = Proposing::Failed(why),
@@ -163,7 +163,7 @@ impl Proposer {
     }
 
     /// Makes the proposal again if the cluster has changed, so that a blocker that is fixed goes by itself.
-    pub fn refresh(&mut self, context: &Context, standing: Vec<String>, at_once: bool) {
+    pub fn refresh(&mut self, context: &Context, standing: Vec<Obstacle>, at_once: bool) {
         let (Some(groundwork), Some(driver)) = (&self.groundwork, &self.driver) else { return };
         let analysis = &context.analysis;
         let unchanged = self.made.is_some_and(|(round, due)| round == analysis.round || Instant::now() < due);
@@ -226,7 +226,7 @@ impl Job {
         let snapshot = self.cluster.snapshot();
         let mut groundwork = Groundwork::default();
         if let Some(asked) = &self.asked {
-            match resolve_target(&snapshot, Some(&*driver), asked).await {
+            match planner::resolve_target(&snapshot, Some(&*driver), asked).await {
                 Ok((version, source)) => (groundwork.target, groundwork.target_source) = (Some(version), source),
                 Err(finding) => return Ok(News::Refused(finding)),
             }
@@ -264,29 +264,21 @@ impl Job {
 
 impl Core {
     pub(super) fn propose(&mut self, target: Option<Target>) {
-        if let Some(own) = self.context.settings.for_a_new_run.take_if(|_| self.executor.is_none()) {
-            self.context.settings = *own;
+        if self.executor.is_none() {
+            self.context.settings.begin_new_run();
         }
-        let (policy, endpoint_host) = (&self.context.settings.policy, self.context.cluster.identity().host());
-        let request = Request {
-            endpoint_host,
-            workers_once: policy.workers_once,
-            drain: policy.drain.clone(),
-            ..Request::default()
-        };
+        let request = planner::request(&self.context.settings.policy, self.context.cluster.identity().host());
         self.proposer =
             Some(Proposer::new(target, request, self.executor.as_ref().map(Executor::driver), &self.context));
     }
 
     /// What stands in the way of arming, whatever the plan.
-    pub(super) fn standing_obstacles(&self) -> Vec<String> {
+    pub(super) fn standing_obstacles(&self) -> Vec<Obstacle> {
         let unfinished = self.leftover.shown.as_ref().filter(|run| !run.replaceable && self.executor.is_none());
         let obstacles = [
-            self.read_only.then(|| "upkeel is read-only here".into()),
-            (!self.context.analysis.link.is_live())
-                .then(|| "the API server is unreachable, so the data is not current".into()),
-            unfinished
-                .map(|run| format!("{} has an unfinished run on this cluster: resume or abandon it", run.operator)),
+            self.read_only.then_some(Obstacle::ReadOnly),
+            (!self.context.analysis.link.is_live()).then_some(Obstacle::ApiUnreachable),
+            unfinished.map(|run| Obstacle::UnfinishedRun { operator: run.operator.clone() }),
             self.context.mistyped_keep().filter(|_| self.executor.is_none()),
         ];
         obstacles.into_iter().flatten().collect()

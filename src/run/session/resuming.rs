@@ -10,9 +10,9 @@ use crate::checks::Id;
 use crate::drivers::{self, Driver};
 use crate::model::Text;
 use crate::run::engine::{Input, Record, RunState, waiver_of};
-use crate::run::journal::Tenure;
+use crate::run::journal::{StoredSettings, Tenure};
 use crate::run::lock::{Entry, Found};
-use crate::run::{Ending, EventKind, Ownership};
+use crate::run::{Ending, EventKind, Ownership, Settings};
 
 impl Core {
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
@@ -32,8 +32,8 @@ impl Core {
         if abandon || !ours {
             self.context.check_typed_name(typed)?;
         }
-        if let Some(why) = self.context.mistyped_keep().filter(|_| !abandon) {
-            bail!(why);
+        if let Some(obstacle) = self.context.mistyped_keep().filter(|_| !abandon) {
+            bail!("{obstacle}");
         }
         let operator_id = self.context.operator_id()?;
         let directory = self.context.backend.directory();
@@ -56,7 +56,7 @@ impl Core {
         let before = match &directory {
             Some(directory) if ours => directory.read(&record.id)?.map(|run| directory.settings(&run)).transpose()?,
             Some(_) => None,
-            None => Some(context.settings.clone()),
+            None => Some(Settings::clone(&context.settings)),
         };
         let before = before.unwrap_or_default().policy;
         if before.probe_image != policy.probe_image {
@@ -64,7 +64,7 @@ impl Core {
         }
         policy.amend_drain(&before, &mut record.request.drain);
         let mode = &mut record.request.drain.mode;
-        *mode = context.settings.drain_flag.filter(|_| !ours).unwrap_or(*mode);
+        *mode = context.settings.drain_flags.mode.filter(|_| !ours).unwrap_or(*mode);
         if let Some(directory) = &directory {
             directory.store_settings(&record.id, &context.settings.draining(*mode))?;
         }
@@ -79,7 +79,7 @@ impl Core {
         let taken_from = (!ours).then(|| format!("taken over from {}", shown.operator));
         let event = context.event(EventKind::Resumed {
             by: context.operator.clone(),
-            changes: taken_from.into_iter().chain(shown.changes).collect(),
+            changes: taken_from.into_iter().chain(shown.changes.iter().map(ToString::to_string)).collect(),
         });
         executor.write_down(event.clone())?;
         context.tell(event);
@@ -95,13 +95,10 @@ impl Core {
     /// This operator's run, read again now that its journal is locked, with the settings that it was armed with.
     async fn own_run(&mut self, id: &Text) -> Result<(Record, Entry)> {
         let context = &mut self.context;
-        if let Some(directory) =
-            context.backend.directory().filter(|_| context.settings.stored_for.as_ref() != Some(id))
+        if let Some(directory) = context.backend.directory().filter(|_| context.settings.stored_for() != Some(id))
             && let Some(contents) = directory.read(id)?
         {
-            let mut given = std::mem::replace(&mut context.settings, directory.settings(&contents)?);
-            context.settings.policy.bound.override_with(given.policy.bound.clone());
-            context.settings.for_a_new_run = given.for_a_new_run.take().or(Some(Box::new(given)));
+            context.settings.adopt(StoredSettings { run: id.clone(), settings: directory.settings(&contents)? });
         }
         self.leftover.reload(&self.context, id)?;
         let (mut record, tenure) = self.leftover.own.clone().context("the run's journal is empty")?;
@@ -128,7 +125,7 @@ impl Core {
     }
 
     async fn lapsed_run(&self, id: &Text) -> Result<(Record, Entry)> {
-        if let Some(other) = self.context.settings.stored_for.as_ref().filter(|other| *other != id) {
+        if let Some(other) = self.context.settings.stored_for().filter(|other| *other != id) {
             bail!("your own run {other} is over, and its settings do not apply to run {id}: give the command again");
         }
         let found = Found::read(&self.context.cluster).await?.filter(|found| found.claim.summary.run == *id);

@@ -71,7 +71,7 @@ impl Cluster {
         }
     }
 
-    fn repair(&mut self, name: &Text) {
+    fn repair_machine(&mut self, name: &Text) {
         let machine = self.machines.get_mut(name).unwrap();
         match machine.ailment.take() {
             Some((Ailment::Tainted, _)) => self.edit_node(name, |node| {
@@ -115,13 +115,13 @@ impl Cluster {
     pub fn follow_a_step(&mut self, name: &Text) {
         let Some(fault) = self.night.fault.filter(|_| !self.course.is_repaired) else { return };
         if self.machines[name].has(Ailment::OldVersion) {
-            self.repair(name);
+            self.repair_machine(name);
         }
         if self.machines[name].stepped.is_none() {
             self.course.unfit.remove(name);
             self.course.due.take_if(|(_, _, ailment)| *ailment == Ailment::Tainted);
             if matches!(fault, Fault::DaemonSet(..) | Fault::Relapse(_)) {
-                self.repair(name);
+                self.repair_machine(name);
             }
             return;
         }
@@ -183,7 +183,7 @@ impl Cluster {
             self.start_a_job(self.apps.iter().position(|app| app.name == "web").unwrap(), Some(owner));
         }
         if self.second == HEALS_AT && matches!(self.night.fault, Some(Fault::Relapse(_))) {
-            self.repair(&RELAPSING.into());
+            self.repair_machine(&RELAPSING.into());
         }
     }
 
@@ -203,6 +203,6 @@ impl Cluster {
     pub fn repair(&mut self) {
         self.remove_obstacles();
         self.course = Course { struck: self.course.struck, is_repaired: true, ..Course::default() };
-        self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.repair(name));
+        self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.repair_machine(name));
     }
 }

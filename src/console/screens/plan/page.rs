@@ -131,7 +131,7 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
     let Some(first) = hops.first() else {
         return page.item(GOOD, "There is nothing to do: no node is left to upgrade.");
     };
-    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle));
+    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle.to_string()));
     page.gap();
     let size = format!("{} in {}", count(first.nodes.len(), "node"), count(proposal.steps.len(), "step"));
     if hops.len() > 1 {

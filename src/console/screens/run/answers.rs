@@ -17,7 +17,7 @@ fn action_for(choice: Choice) -> Action {
         Choice::Defer => Action::Defer,
         Choice::Stop => Action::Stop,
         Choice::CheckAgain => Action::CheckAgain,
-        Choice::Retry | Choice::RetryBlind => Action::Retry,
+        Choice::Retry | Choice::RetryUnchecked => Action::Retry,
         Choice::RollBack => Action::RollBack,
         Choice::Waive => Action::Waive,
         Choice::Park => Action::Park,
@@ -37,7 +37,7 @@ fn offer(choice: Choice, about: &Asked) -> Offer {
         (Choice::Defer, _) => "defer",
         (Choice::Stop, _) => "stop",
         (Choice::CheckAgain, _) => "check again",
-        (Choice::Retry | Choice::RetryBlind, _) => "retry the step",
+        (Choice::Retry | Choice::RetryUnchecked, _) => "retry the step",
         (Choice::RollBack, _) => "roll back",
         (Choice::Waive, _) => "waive",
         (Choice::Park, _) => "park",
@@ -168,7 +168,7 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
         Choice::Keep => Wanted::Selector,
         Choice::SkipDrain => Wanted::NameToSkipDrain(node),
         Choice::Park => Wanted::NameToPark(node),
-        Choice::RetryBlind => Wanted::NameToRetry(node),
+        Choice::RetryUnchecked => Wanted::NameToRetry(node),
         Choice::RollBack => Wanted::NameToRollBack(node),
     };
     app.prompt = Some(Prompt::new(Purpose::Answer(id, wanted)));

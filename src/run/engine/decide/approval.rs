@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::queue;
 use crate::drivers::Step;
-use crate::model::{ObjectRef, Role, Snapshot};
-use crate::plan::{self, DrainMode, NodePlan, Outcome};
+use crate::model::{Mark, Node, ObjectRef, Role, Snapshot};
+use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, Flow, Scene};
 use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
-use crate::run::engine::{Aftermath, Course, Current, FailedNode, Leaving, Point, Record, work};
-use crate::run::{ApprovalPrompt, Consent, Phase, Policy};
+use crate::run::engine::{Course, Current, FailedNode, Leaving, Point, Record, work};
+use crate::run::{ApprovalPrompt, Consent, Phase, Policy, Warning};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
 const MOST_RECALLED: usize = 3;
@@ -76,19 +76,15 @@ pub fn may_approve_ahead(record: &Record, current: &Current) -> bool {
     current.role() == Some(Role::Worker) && !current.acted && record.failed_nodes.iter().all(|it| it.is_outweighed)
 }
 
-fn recall(record: &Record, FailedNode { node, cause, was_canary, since, .. }: &FailedNode) -> String {
-    let who = if *was_canary { format!("the canary, {node},") } else { node.to_string() };
-    let suspicion = record.hop.suspicions.iter().find(|suspicion| suspicion.node == *node);
-    let since = match since {
-        Aftermath::Passed if let Some(it) = suspicion => &format!("{} has not served on it since", it.workload),
-        Aftermath::Waived => "that was waived",
-        Aftermath::Unverified => "has not been verified since",
-        Aftermath::RolledBack => "was rolled back, which worked",
-        Aftermath::Parked => "is parked",
-        Aftermath::Passed => "has passed since",
-        Aftermath::Deleted => "has been deleted since",
-    };
-    format!("{who} failed in this run ({cause}) and {since}")
+fn earlier_failure(record: &Record, failed: &FailedNode) -> Warning {
+    let suspicion = record.hop.suspicions.iter().find(|suspicion| suspicion.node == failed.node);
+    Warning::EarlierFailure {
+        node: failed.node.clone(),
+        was_canary: failed.was_canary,
+        cause: failed.cause,
+        since: failed.since,
+        unproven: suspicion.map(|suspicion| suspicion.workload.clone()),
+    }
 }
 
 fn needs_no_decision(scene: Scene, current: &Current, approval: &ApprovalPrompt) -> bool {
@@ -122,6 +118,24 @@ fn unplanned_outages(scene: Scene, node: &NodePlan) -> Vec<ObjectRef> {
     outages(snapshot, node).filter(|workload| !is_known(*workload) && !is_new(*workload)).cloned().collect()
 }
 
+fn drain_warnings(snapshot: &Snapshot, node: &Node, step: &Step, options: &DrainOptions) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if node.is_cordoned() && !Mark::Cordon.is_ours(node) {
+        warnings.push(Warning::CordonedByAnother);
+    }
+    if !node.is_ready() && options.mode == DrainMode::Full {
+        warnings.push(Warning::NodeNotReady);
+    }
+    warnings.extend(options.keep.iter().cloned().map(Warning::KeptPods));
+    let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
+    if new_minor && (options.mode == DrainMode::None || !options.keep.is_empty()) {
+        warnings.push(Warning::NewMinorWithoutDrain);
+    }
+    let services = plan::last_node_behind(snapshot, node.name());
+    warnings.extend(services.iter().map(|service| Warning::LastNodeBehind(service.to_string())));
+    warnings
+}
+
 pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
     let snapshot = scene.world.snapshot;
     let step = &match current.course {
@@ -148,38 +162,18 @@ pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
         forecast
     });
 
+    let unplanned_outages: Vec<_> = forecast.iter().flat_map(|node| unplanned_outages(scene, node)).collect();
     let failed = &scene.record.failed_nodes;
     let is_told = |(index, it): &(usize, &FailedNode)| it.was_canary || index + MOST_RECALLED >= failed.len();
-    let mut warnings: Vec<String> =
-        failed.iter().enumerate().filter(is_told).map(|(_, it)| recall(scene.record, it)).collect();
-    let unplanned_outages: Vec<_> = forecast.iter().flat_map(|node| unplanned_outages(scene, node)).collect();
-    warnings
-        .extend(unplanned_outages.iter().map(|it| format!("not in the armed plan: every replica of {it} goes down")));
-    if current.course != Course::Full {
-        warnings
-            .push("its step has run and was never verified: nothing is run again, unless you retry at a hold".into());
-    }
+    let mut warnings: Vec<Warning> =
+        failed.iter().enumerate().filter(is_told).map(|(_, it)| earlier_failure(scene.record, it)).collect();
+    warnings.extend(unplanned_outages.iter().cloned().map(Warning::UnplannedOutage));
+    warnings.extend((current.course != Course::Full).then_some(Warning::OnlyVerifying));
     if let Some(node) = node.filter(|_| step.drains) {
-        if node.is_cordoned() && !crate::model::Mark::Cordon.is_ours(node) {
-            warnings.push("someone else cordoned this node: it stays cordoned".into());
-        }
-        if !node.is_ready() && options.mode == DrainMode::Full {
-            warnings.push("the node is not Ready, so its pods cannot stop: skip the drain, or defer it".into());
-        }
-        warnings.extend(options.keep.iter().map(|selector| format!("exempt from every drain: pods with {selector}")));
-        let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
-        if new_minor && (options.mode == DrainMode::None || !options.keep.is_empty()) {
-            warnings.push("pods stay running, though Kubernetes asks for a drain before a new minor".into());
-        }
-        let last_behind = plan::last_node_behind(snapshot, node.name());
-        warnings.extend(
-            last_behind
-                .iter()
-                .map(|service| format!("last node behind {service}, whose externalTrafficPolicy is Local")),
-        );
+        warnings.extend(drain_warnings(snapshot, node, step, &options));
     }
-    warnings.extend(step.spare.iter().map(|pod| format!("{pod} stays: the step needs it")));
-    warnings.extend(judge::report(&scene.case()).into_iter().take(3));
+    warnings.extend(step.spare.iter().cloned().map(Warning::StepNeedsPod));
+    warnings.extend(judge::report(&scene.case()).into_iter().take(3).map(Warning::Trouble));
 
     let mut planned = current.clone();
     planned.before.skip_drain = options.mode == DrainMode::None;

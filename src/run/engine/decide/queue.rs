@@ -20,6 +20,8 @@ pub enum Next {
     Step(usize),
     NotYet(Decision),
     Close(Ending),
+    /// Pause for `--until`, with the reason.
+    OutOfTime(String),
 }
 
 /// What is left of the hop, as the cluster stands now: nodes come and go, and others upgrade them.
@@ -120,10 +122,12 @@ pub fn next(scene: Scene, steps: &[Step]) -> Next {
                 not_yet => Next::NotYet(not_yet),
             }
         }
-        None => Next::Close(Ending::Paused(format!("{} beyond the bound", count(steps.len(), "step")))),
+        None => Next::Close(Ending::Paused(format!("{} beyond --only or --skip", count(steps.len(), "step")))),
         Some((index, (step, _))) => {
-            let pause = refusal(step, scene.world.snapshot).filter(|_| index > 0).or_else(|| too_late_for(scene, step));
-            pause.map_or(Next::Step(index), |why| Next::Close(Ending::Paused(why)))
+            match refusal(step, scene.world.snapshot).filter(|_| index > 0) {
+                Some(why) => Next::Close(Ending::Paused(why)),
+                None => too_late_for(scene, step).map_or(Next::Step(index), Next::OutOfTime),
+            }
         }
     }
 }
@@ -133,7 +137,7 @@ pub fn too_late_for(scene: Scene, step: &Step) -> Option<String> {
     let left = elapsed(scene.world.wall, scene.world.policy.bound.until?);
     let role = step.node.as_ref().map(|node| node.role);
     let needed = timings(scene.record, role).into_iter().max().unwrap_or(scene.world.policy.soak);
-    let why = || format!("the next step may take {}, and {} {}", brief(needed), brief(left), Ending::BEFORE_UNTIL);
+    let why = || format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left));
     (left <= needed).then(why)
 }
 

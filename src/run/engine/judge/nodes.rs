@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::run::FailureOutcome;
 use super::case::patience;
 use super::{Act, Case, Found, proof};
 use crate::checks::actors;
@@ -13,7 +14,7 @@ use crate::model::{Node, Text};
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Aftermath, Course, Current, Leaving, work};
+use crate::run::engine::{Course, Current, Leaving, work};
 
 /// Four renewals missed.
 const DEAD_FROM: Duration = Duration::from_secs(40);
@@ -45,7 +46,7 @@ pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
     let members = snapshot.etcd().members.into_iter().filter_map(|member| snapshot.node(&member.node));
     found.extend(members.map(|node| (node.name(), Witness::EtcdMember)));
     let changed = record.last.iter().chain(&record.hop.unverified).filter_map(Current::subject);
-    let rolled_back = record.failed_nodes.iter().filter(|failed| failed.since == Aftermath::RolledBack);
+    let rolled_back = record.failed_nodes.iter().filter(|failed| failed.since == FailureOutcome::RolledBack);
     found.extend(changed.chain(rolled_back.map(|failed| &failed.node)).map(|name| (name, Witness::Changed)));
     let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| actors::taken_by(node).is_none());
     found.retain(|name, _| Some(*name) != case.own_node() && is_staying(name));

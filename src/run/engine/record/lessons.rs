@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::run::FailureOutcome;
 use crate::model::{ObjectRef, Text, TrafficCheck};
 use crate::run::HoldCause;
 
@@ -14,20 +15,9 @@ pub struct FailedNode {
     pub cause: HoldCause,
     /// No node of its role had passed before it.
     pub was_canary: bool,
-    pub since: Aftermath,
+    pub since: FailureOutcome,
     /// Whether a worker has passed since.
     pub is_outweighed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Aftermath {
-    Unverified,
-    RolledBack,
-    Parked,
-    Waived,
-    Passed,
-    Deleted,
 }
 
 /// A workload that failed on an upgraded node. Evicting its pods from there removes the symptom and proves nothing.

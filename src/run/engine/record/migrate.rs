@@ -27,6 +27,11 @@ pub fn from_format_1(record: &mut Value) {
     if let Some((_, cause)) = CAUSES.iter().find(|(words, _)| record["held"] == *words) {
         record["held"] = json!(cause);
     }
+    // Only the sentence told a pause for `--until` from one at the edge of `--only` or `--skip`.
+    let names_until = |end: &&str| record[*end]["why"].as_str().is_some_and(|why| why.ends_with("before --until"));
+    if ["ending", "closing"].iter().filter(names_until).any(|end| record[*end]["how"] == "paused") {
+        record["is_out_of_time"] = json!(true);
+    }
     if let Some(baseline) = record.get_mut("baseline").and_then(Value::as_object_mut) {
         // It excused any number of a workload's pods. The first look lowers that to how many have not healed.
         let shortfall =

@@ -52,6 +52,9 @@ pub struct Record {
     /// What the run was held for. The hold itself is worked out again on resuming.
     pub held: Option<HoldCause>,
     pub stopping: bool,
+    /// Its pause is for `--until`, and not at the edge of `--only` or `--skip`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_out_of_time: bool,
     /// How the run is about to end, once our marks are off.
     pub closing: Option<Ending>,
     pub ending: Option<Ending>,

@@ -1,5 +1,6 @@
 //! What each of the operator's answers does.
 
+use crate::run::FailureOutcome;
 use super::Turn;
 use crate::checks::Waiver;
 use crate::drivers::{Stage, TaskState};
@@ -11,8 +12,8 @@ use crate::run::engine::judge::healing;
 use crate::run::engine::memory::Recheck;
 use crate::run::engine::present::if_left;
 use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Aftermath, Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
-use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, Question};
+use crate::run::engine::{Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
+use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, OperatorDecision, Question};
 
 impl Turn<'_> {
     pub(super) fn update_question(&mut self) {
@@ -51,8 +52,8 @@ impl Turn<'_> {
         }
     }
 
-    fn decided(&mut self, decision: &str) {
-        self.emit(EventKind::Decided { by: self.world.operator.clone(), decision: decision.into() });
+    fn decided(&mut self, decision: OperatorDecision) {
+        self.emit(EventKind::Decided { by: self.world.operator.clone(), decision: decision.to_string() });
     }
 
     fn answer_approval(&mut self, shown: &ApprovalPrompt, answer: Answer) {
@@ -83,7 +84,7 @@ impl Turn<'_> {
             self.memory.recheck = Recheck::Due;
         }
         match answer {
-            Answer::CheckAgain => self.decided("check again"),
+            Answer::CheckAgain => self.decided(OperatorDecision::CheckAgain),
             Answer::Waive { reason } => self.waive(held, &reason),
             other => return self.change_course(other),
         }
@@ -103,40 +104,41 @@ impl Turn<'_> {
         let at = current.at;
         match answer {
             Answer::Defer => {
-                self.decided("defer the node");
+                self.decided(OperatorDecision::Defer);
                 self.leave(Leaving::Defer);
             }
             Answer::Park { .. } => {
-                self.decided("park the node, cordoned");
+                self.decided(OperatorDecision::Park);
                 self.leave(Leaving::Park);
             }
-            Answer::RollBack { .. } => self.repair("roll the node back", Some(Leaving::RollBack), Stage::Rollback),
+            Answer::RollBack { .. } => self.repair(OperatorDecision::RollBack, Some(Leaving::RollBack), Stage::Rollback),
             Answer::Retry { .. } => match at {
-                Point::Task(Stage::Act) if current.acted => self.repair("retry", None, Stage::Act),
-                Point::Task(_) => self.try_again("retry", at),
-                _ => self.repair("retry the step", None, Stage::Act),
+                Point::Task(Stage::Act) if current.acted => self.repair(OperatorDecision::RetryTask, None, Stage::Act),
+                Point::Task(_) => self.try_again(OperatorDecision::RetryTask, at),
+                _ => self.repair(OperatorDecision::RetryStep, None, Stage::Act),
             },
             Answer::SkipDrain => {
                 self.edit_current(|current| current.before.skip_drain = true);
-                self.decided("leave the node's pods running");
+                self.decided(OperatorDecision::SkipDrain);
                 if at == Point::Drain {
                     self.enter(Point::Cordon);
                 }
             }
             Answer::Keep(selector) => {
-                self.decided(&format!("leave pods running that have the labels {selector}"));
+                self.decided(OperatorDecision::Keep(selector.clone()));
                 self.record.request.drain.keep.push(selector);
             }
             Answer::KeepNone => {
-                self.decided("exempt no pod from the drains");
+                self.decided(OperatorDecision::KeepNone);
                 self.record.request.drain.keep.clear();
             }
-            _ => {}
+            // These have been dealt with by the caller.
+            Answer::Approve | Answer::ApproveNext(_) | Answer::Stop | Answer::CheckAgain | Answer::Waive { .. } => {}
         }
     }
 
     /// Runs the step again, or undoes it. All that was seen of its result no longer counts.
-    fn repair(&mut self, decision: &str, leaving: Option<Leaving>, stage: Stage) {
+    fn repair(&mut self, decision: OperatorDecision, leaving: Option<Leaving>, stage: Stage) {
         let Some(current) = &mut self.record.current else { return };
         // Pods may have come while the node was in service.
         let drains_again = current.verified.is_some() && current.step.drains && self.world.link.is_live();
@@ -151,7 +153,7 @@ impl Turn<'_> {
     }
 
     /// Begins a new attempt, whose tasks have new ids.
-    fn try_again(&mut self, decision: &str, point: Point) {
+    fn try_again(&mut self, decision: OperatorDecision, point: Point) {
         self.record.attempts += 1;
         let attempt = self.record.attempts;
         self.edit_current(|current| current.attempt = attempt);
@@ -178,7 +180,7 @@ impl Turn<'_> {
     }
 
     fn note_waived(&mut self, node: &Text) {
-        self.record.failed_nodes.iter_mut().filter(|it| it.node == *node).for_each(|it| it.since = Aftermath::Waived);
+        self.record.failed_nodes.iter_mut().filter(|it| it.node == *node).for_each(|it| it.since = FailureOutcome::Waived);
     }
 
     fn excuse(&mut self, excuse: Excuse, reason: &Text) {
@@ -247,7 +249,7 @@ impl Turn<'_> {
         let left_as_is = held
             .or_else(|| (!self.live()).then(|| "the API server is unreachable".into()))
             .or_else(|| awaits_a_person.then(|| "the step is in other hands".into()));
-        self.decided("stop");
+        self.decided(OperatorDecision::Stop);
         if let Some(why) = left_as_is {
             self.record.current.take_if(|current| !current.is_approved());
             let state = if_left(self.record, self.world.snapshot).map(|state| format!("; {state}")).unwrap_or_default();
@@ -270,7 +272,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn abandon(&mut self) {
-        self.decided("abandon the run");
+        self.decided(OperatorDecision::Abandon);
         self.memory.held = None;
         self.memory.reason = None;
         self.record.held = None;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::run::FailureOutcome;
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::Text;
@@ -10,7 +11,7 @@ use crate::run::engine::decide::{self, looks, marks, tasks};
 use crate::run::engine::flow::Flow;
 use crate::run::engine::memory::Holding;
 use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind, Waiting, cut_short};
-use crate::run::engine::{Aftermath, Current, FailedNode, Leaving, Point, Suspicion, work};
+use crate::run::engine::{Current, FailedNode, Leaving, Point, Suspicion, work};
 use crate::run::{EventKind, HoldCause, Wait};
 
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
@@ -88,7 +89,7 @@ impl Turn<'_> {
         let role = snapshot.node(&node).map(|node| node.role());
         let was_canary = !hop.done.values().any(|done| done.role == role && done.node.as_ref() != Some(&node));
         self.record.failed_nodes.retain(|failed| failed.node != node);
-        let (cause, since) = (held.cause, Aftermath::Unverified);
+        let (cause, since) = (held.cause, FailureOutcome::Unverified);
         self.record.failed_nodes.push(FailedNode {
             node: node.clone(),
             cause,

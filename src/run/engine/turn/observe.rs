@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::run::FailureOutcome;
 use super::Turn;
 use crate::checks::actors;
 use crate::model::Pod;
@@ -9,7 +10,7 @@ use crate::plan::{self, Outcome};
 use crate::run::engine::evidence::Blocked;
 use crate::run::engine::judge::{cron_jobs, healing, probation, proof};
 use crate::run::engine::work::{self, HEALED_AFTER};
-use crate::run::engine::{Aftermath, Current, FailedRuns, Point};
+use crate::run::engine::{Current, FailedRuns, Point};
 
 /// What reads the whole cluster is done no more often.
 const PACE: Duration = Duration::from_secs(1);
@@ -133,7 +134,7 @@ impl Turn<'_> {
             baseline.lower_storage(self.world.storage);
         }
         for failed in self.record.failed_nodes.iter_mut().filter(|failed| snapshot.node(&failed.node).is_none()) {
-            failed.since = Aftermath::Deleted;
+            failed.since = FailureOutcome::Deleted;
         }
     }
 

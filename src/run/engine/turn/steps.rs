@@ -1,5 +1,6 @@
 //! Moving through the run: starting a step, going from one of its points to the next, and putting it down.
 
+use crate::run::FailureOutcome;
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::{Role, Text};
@@ -7,7 +8,7 @@ use crate::plan::{DrainMode, NodePlan, Outcome};
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
 use crate::run::engine::judge::{Safe, healing, shape};
-use crate::run::engine::{Aftermath, Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus, work};
+use crate::run::engine::{Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus, work};
 use crate::run::{ApprovalPrompt, Ending, EventKind};
 
 impl Turn<'_> {
@@ -36,6 +37,11 @@ impl Turn<'_> {
                 true
             }
             Next::NotYet(decision) => self.carry_out(decision),
+            Next::OutOfTime(why) => {
+                self.record.is_out_of_time = true;
+                self.begin_closing(Ending::Paused(why));
+                true
+            }
             Next::Close(ending) => {
                 self.begin_closing(ending);
                 true
@@ -170,17 +176,17 @@ impl Turn<'_> {
         self.record.parked.extend(nodes.map(|name| (name.clone(), Parked::PassedOver)));
     }
 
-    fn set_aftermath(&mut self, current: &Current, since: Aftermath) {
+    fn set_aftermath(&mut self, current: &Current, since: FailureOutcome) {
         self.record.failed_nodes.iter_mut().filter(|it| current.is_about(&it.node)).for_each(|it| it.since = since);
     }
 
     /// A node that is done on a waiver, or without the workload that failed on it, outweighs no failure.
     fn note_the_pass(&mut self, current: &Current) {
-        let is_waived = |it: &FailedNode| current.is_about(&it.node) && it.since == Aftermath::Waived;
+        let is_waived = |it: &FailedNode| current.is_about(&it.node) && it.since == FailureOutcome::Waived;
         if self.record.failed_nodes.iter().any(is_waived) {
             return;
         }
-        self.set_aftermath(current, Aftermath::Passed);
+        self.set_aftermath(current, FailureOutcome::Passed);
         let outweighs = current.role() == Some(Role::Worker) && self.record.hop.suspicions.is_empty();
         self.record.failed_nodes.iter_mut().for_each(|failed| failed.is_outweighed |= outweighs);
     }
@@ -234,7 +240,7 @@ impl Turn<'_> {
         match current.leaving {
             Some(Leaving::RollBack) => {
                 hop.suspicions.retain(|suspicion| !current.is_about(&suspicion.node));
-                self.set_aftermath(&current, Aftermath::RolledBack);
+                self.set_aftermath(&current, FailureOutcome::RolledBack);
                 let from = current.step.node.as_ref().map(|node| node.from.clone()).unwrap_or_default();
                 self.note(format!("the rollback worked: the node is sound at {from}"));
             }
@@ -247,7 +253,7 @@ impl Turn<'_> {
         match current.leaving {
             Some(Leaving::Park) => {
                 self.park();
-                self.set_aftermath(&current, Aftermath::Parked);
+                self.set_aftermath(&current, FailureOutcome::Parked);
             }
             Some(Leaving::Abandon) => self.begin_closing(Ending::Abandoned),
             _ => {}

@@ -1,0 +1,112 @@
+//! The one planner. `upkeel plan` and a run both call it, so the ticket is what the run will do.
+
+use std::collections::BTreeSet;
+
+use super::engine::{in_bound, refusal};
+use super::{Bound, DrainFlags, Obstacle, Policy};
+use crate::checks::Finding;
+use crate::drivers::{Driver, Proof, Step};
+use crate::model::{Snapshot, Target, Text, Version};
+use crate::plan::{self, DrainOptions, Plan, Request};
+
+pub struct Planned {
+    pub plan: Plan,
+    /// The first hop's. There are none without a driver.
+    pub steps: Vec<Step>,
+    /// Why the first hop cannot be run as it was asked for.
+    pub obstacles: Vec<Obstacle>,
+    /// The nodes in scope that the first hop's steps drain.
+    pub drained: BTreeSet<Text>,
+    /// How many drains `--workers-once` saves, if any.
+    pub drains_saved: Option<usize>,
+    /// Why `--drain none` would be gentler, if it would.
+    pub no_drain: Option<&'static str>,
+}
+
+/// What the settings ask of a plan, but for its target.
+pub fn request(policy: &Policy, endpoint_host: Option<Text>) -> Request {
+    Request { endpoint_host, workers_once: policy.workers_once, drain: policy.drain.clone(), ..Request::default() }
+}
+
+/// The version that a typed target means, and for a bare minor, who says so.
+pub async fn resolve_target(
+    snapshot: &Snapshot,
+    driver: Option<&dyn Driver>,
+    asked: &Target,
+) -> Result<(Version, Option<String>), Box<Finding>> {
+    let is_minor = matches!(asked, Target::Minor { .. });
+    if let Some(driver) = driver.filter(|_| is_minor)
+        && let Some((version, source)) = driver.resolve(snapshot, asked).await
+    {
+        return Ok((plan::resolve(snapshot, &Target::Exact(version))?, Some(source)));
+    }
+    Ok((plan::resolve(snapshot, asked)?, is_minor.then(|| "the built-in data".into())))
+}
+
+/// An error is why the target is refused.
+pub fn make(
+    snapshot: &Snapshot,
+    request: &Request,
+    driver: Option<&dyn Driver>,
+    bound: &Bound,
+) -> Result<Planned, Box<Finding>> {
+    let steps_of = |hop: &plan::Hop| driver.map(|driver| driver.steps(snapshot, hop)).unwrap_or_default();
+    let mut plan = plan::make(snapshot, request)?;
+    for hop in &mut plan.hops {
+        leave_spared_pods(&steps_of(hop), hop);
+    }
+    if driver.is_some() {
+        plan::list_erased(snapshot, &mut plan, |hop| Step::replaced_nodes(&steps_of(hop)));
+    }
+    let steps = plan.hops.first().map(steps_of).unwrap_or_default();
+
+    let within = in_bound(&steps, bound, snapshot);
+    let draining = steps.iter().zip(&within).filter(|(step, within)| step.drains && **within);
+    let drained: BTreeSet<Text> = draining.filter_map(|(step, _)| Some(step.node.as_ref()?.name.clone())).collect();
+    let replaces_nodes = steps.iter().any(|step| step.replaced_node().is_some());
+    let can_keep_pods = driver.is_none() || (!drained.is_empty() && !replaces_nodes);
+
+    let mut obstacles = Vec::new();
+    if replaces_nodes && request.drain != DrainOptions::default() {
+        obstacles.push(Obstacle::PodsCannotStay);
+    }
+    if steps.iter().any(|step| step.proof == Proof::EveryNode) && *bound != Bound::default() {
+        obstacles.push(Obstacle::ScopeCannotBeKept);
+    }
+    match steps.iter().zip(&within).find(|(step, within)| **within && step.node.is_some()) {
+        Some((first, _)) => obstacles.extend(refusal(first, snapshot).map(Obstacle::OutOfOrder)),
+        None if steps.iter().any(|step| step.node.is_some()) => obstacles.push(Obstacle::NoNodeInScope),
+        None => {}
+    }
+    Ok(Planned {
+        drains_saved: plan::workers_once_saves(snapshot, request),
+        no_drain: plan::proposes_no_drain(snapshot, &plan).filter(|_| can_keep_pods),
+        plan,
+        steps,
+        obstacles,
+        drained,
+    })
+}
+
+pub fn mistyped_keep(snapshot: &Snapshot, flags: &DrainFlags) -> Option<Obstacle> {
+    let pods = Some(&snapshot.pods).filter(|pods| pods.is_complete())?;
+    let idle = flags.keep.iter().find(|selector| !pods.iter().any(|pod| selector.matches(&pod.metadata.labels)))?;
+    Some(Obstacle::KeepMatchesNoPod(idle.clone()))
+}
+
+/// The forecast knows nothing of the pods that a driver needs, and that the drain therefore leaves.
+fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
+    for step in steps.iter().filter(|step| !step.spare.is_empty()) {
+        let name = step.node.as_ref().map(|node| &node.name);
+        let Some(node) = hop.nodes.iter_mut().find(|node| Some(&node.name) == name) else { continue };
+        for pod in &mut node.pods {
+            if step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name) {
+                pod.outcome = plan::Outcome::Stays;
+                pod.reason = "the step needs it".into();
+                pod.losses.clear();
+                pod.grace_period_seconds = None;
+                node.downtime.retain(|downtime| downtime.workload != pod.workload);
+            }
+        }
+    }
+}
