@@ -39,8 +39,14 @@ END
 has_etcd_pods() { [[ $(kube -n kube-system get pods -l component=etcd -o name | wc -l) == "$1" ]] && kube get --raw /readyz; }
 is_settled() { kube -n kube-system wait --for=condition=Ready pods --all --timeout=5s; }
 
+set_kubeadm_config() {
+  kube -n kube-system create configmap kubeadm-config --from-literal="ClusterConfiguration=$(cat)" --dry-run=client -o yaml |
+    kube replace -f -
+}
+
 scenario_external() {
-  local manifest=/etc/kubernetes/manifests/etcd.yaml
+  local manifest=/etc/kubernetes/manifests/etcd.yaml stacked=$STATE/stacked.yaml pki=/etc/kubernetes/pki
+  local login="caFile: $pki/etcd/ca.crt, certFile: $pki/apiserver-etcd-client.crt, keyFile: $pki/apiserver-etcd-client.key"
   give_program etcd
   on cp1 "mv $manifest /root/ && while pgrep -x etcd >/dev/null; do sleep 1; done &&
     systemd-run --quiet --unit etcd etcd \$(sed -n 's/^ *- \\(--.*\\)/\\1/p' /root/etcd.yaml)"
@@ -48,10 +54,15 @@ scenario_external() {
   previews --to "$TO"
   cp "$OUT" "$STATE/before-the-fix.log"
   give_program etcdctl
+  kube -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' >"$stacked"
+  sed "/^etcd:/,/^[a-z]/{/^  /d}; s|^etcd:|etcd: {external: {endpoints: ['https://127.0.0.1:2379'], $login}}|" "$stacked" |
+    set_kubeadm_config
   takes_a_snapshot
+  set_kubeadm_config <"$stacked"
   on cp1 "systemctl stop etcd && mv /root/etcd.yaml $manifest && rm /usr/local/bin/etcd{,ctl}"
   within 300 has_etcd_pods 1 && within 300 is_settled
   says "verified by a trial restore: revision"
   cp "$STATE/before-the-fix.log" "$OUT"
   says "blocker snapshot-impossible" && says "etcd is external, and this node has no etcdctl"
+  says "unknown etcd-upgrade-unsafe" && says "say so under etcd.external in kubeadm-config"
 }

@@ -3,10 +3,10 @@
 mod args;
 mod config;
 mod debug_log;
-mod drive;
 mod line;
-mod look;
 mod print;
+mod read_commands;
+mod run_commands;
 mod start;
 
 use std::process::ExitCode;
@@ -63,16 +63,16 @@ async fn dispatch(Args { common, console, action }: Args) -> Result<Exit> {
         None if console.source.demo.as_ref().is_some_and(|name| name.as_deref() == Some("list")) => {
             print::page(&start::demos()).map(|()| Exit::Fine)
         }
-        None => drive::console(&common, console).await,
-        Some(Action::Check(args)) => look::check(&common, args).await,
-        Some(Action::Plan(args)) => look::plan(&common, args).await,
-        Some(Action::Upgrade { to, source, line }) => drive::new_run(&common, &source, Some(to), line).await,
-        Some(Action::Roll { source, line }) => drive::new_run(&common, &source, None, line).await,
-        Some(Action::Resume(args)) => drive::resume(&common, args).await,
-        Some(Action::Snapshot { directory, logs }) => look::snapshot(&common, &directory, logs).await,
-        Some(Action::Report(args)) => look::report(&common, &args),
+        None => run_commands::console(&common, console).await,
+        Some(Action::Check(args)) => read_commands::check(&common, args).await,
+        Some(Action::Plan(args)) => read_commands::plan(&common, args).await,
+        Some(Action::Upgrade { to, source, line }) => run_commands::new_run(&common, &source, Some(to), line).await,
+        Some(Action::Roll { source, line }) => run_commands::new_run(&common, &source, None, line).await,
+        Some(Action::Resume(args)) => run_commands::resume(&common, args).await,
+        Some(Action::Snapshot { directory, logs }) => read_commands::snapshot(&common, &directory, logs).await,
+        Some(Action::Report(args)) => read_commands::report(&common, &args),
         Some(Action::Config { example: true }) => print::page(config::EXAMPLE).map(|()| Exit::Fine),
-        Some(Action::Config { example: false }) => look::config(&common),
+        Some(Action::Config { example: false }) => read_commands::config(&common),
         Some(Action::Completions { shell }) => print::bytes(&args::completions(shell)).map(|()| Exit::Fine),
         Some(Action::Man) => print::bytes(&args::manual()?).map(|()| Exit::Fine),
     }

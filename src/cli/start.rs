@@ -79,7 +79,10 @@ pub async fn open_on(
     read_only: bool,
 ) -> Result<Setup> {
     let (cluster, backend) = match rehearsal {
-        Some(rehearsal) => (rehearsal.connect(watch_options(&settings)), Backend::Simulated { driver: rehearsal.driver(), state: None }),
+        Some(rehearsal) => (
+            rehearsal.connect(watch_options(&settings)),
+            Backend::Simulated { driver: rehearsal.driver(), state: None },
+        ),
         None => (connect(common, &settings).await?, Backend::Real(state_directory()?)),
     };
     Ok(Setup { cluster, settings, backend, read_only })

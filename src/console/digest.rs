@@ -93,7 +93,7 @@ impl Outline {
 pub fn urgency(status: StepStatus) -> u8 {
     match status {
         StepStatus::Done => 0,
-        StepStatus::OutOfBound => 1,
+        StepStatus::OutOfScope => 1,
         StepStatus::Queued => 2,
         StepStatus::Deferred => 3,
         StepStatus::Parked => 4,

@@ -16,13 +16,13 @@ mod settings;
 pub mod unattended;
 mod view;
 
-pub use answer::{Answer, Caution, Choice, ChoiceSpec, Needs, OperatorDecision};
+pub use answer::{Answer, Choice, ChoiceSpec, Needs, OperatorDecision};
 pub use command::*;
 pub use event::*;
 pub use hold::*;
 pub use journal::{StoredSettings, history, stored_settings};
-pub use probe_plan::{ProbePlan, missing_probe_permissions};
 pub use notices::*;
+pub use probe_plan::{ProbePlan, missing_probe_permissions};
 pub use session::{Backend, Session, SessionSettings, Setup};
 pub use settings::*;
 pub use view::*;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{FailureOutcome, HoldCause};
-use crate::checks::Severity;
+use crate::checks::{Id, Severity};
 use crate::cluster::Permission;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Selector, Text};
@@ -13,10 +13,18 @@ use crate::model::{Key, ObjectRef, Selector, Text};
 pub enum Obstacle {
     ReadOnly,
     ApiUnreachable,
-    UnfinishedRun { operator: Text },
-    Blocker { id: Text, title: String },
+    UnfinishedRun {
+        operator: Text,
+    },
+    Blocker {
+        id: Text,
+        title: String,
+    },
     /// Something that a safety check needs could not be read.
-    Unread { id: Text, title: String },
+    Unread {
+        id: Text,
+        title: String,
+    },
     MissingPermissions(Vec<Permission>),
     NeedsPassword,
     /// The preflight was for another version.
@@ -63,7 +71,13 @@ impl fmt::Display for Obstacle {
 /// What an approval prompt warns of.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {
-    EarlierFailure { node: Text, was_canary: bool, cause: HoldCause, since: FailureOutcome, unproven: Option<ObjectRef> },
+    EarlierFailure {
+        node: Text,
+        was_canary: bool,
+        cause: HoldCause,
+        since: FailureOutcome,
+        unproven: Option<ObjectRef>,
+    },
     UnplannedOutage(ObjectRef),
     OnlyVerifying,
     CordonedByAnother,
@@ -95,7 +109,9 @@ impl fmt::Display for Warning {
                 };
                 write!(f, "{who} failed in this run ({cause}) and {since}")
             }
-            Self::UnplannedOutage(workload) => write!(f, "not in the armed plan: every replica of {workload} goes down"),
+            Self::UnplannedOutage(workload) => {
+                write!(f, "not in the armed plan: every replica of {workload} goes down")
+            }
             Self::OnlyVerifying => {
                 f.write_str("its step has run and was never verified: nothing is run again, unless you retry at a hold")
             }
@@ -122,8 +138,15 @@ pub enum ClusterChange {
     NodeDeleted(Text),
     NodeUncordoned(Text),
     NodeJoined(Text),
-    VersionChanged { node: Text, from: Text, to: Text },
-    NewFault { severity: Severity, summary: String },
+    VersionChanged {
+        node: Text,
+        from: Text,
+        to: Text,
+    },
+    NewFault {
+        severity: Severity,
+        summary: String,
+    },
     LeaseGone,
     /// So many are not listed.
     More(usize),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::engine::{in_bound, refusal};
-use super::{Bound, DrainFlags, Obstacle, Policy};
+use super::engine::{in_scope, refusal};
+use super::{DrainFlags, NodeScope, Obstacle, Policy};
 use crate::checks::Finding;
 use crate::drivers::{Driver, Proof, Step};
 use crate::model::{Snapshot, Target, Text, Version};
@@ -48,7 +48,7 @@ pub fn make(
     snapshot: &Snapshot,
     request: &Request,
     driver: Option<&dyn Driver>,
-    bound: &Bound,
+    scope: &NodeScope,
 ) -> Result<Planned, Box<Finding>> {
     let steps_of = |hop: &plan::Hop| driver.map(|driver| driver.steps(snapshot, hop)).unwrap_or_default();
     let mut plan = plan::make(snapshot, request)?;
@@ -60,7 +60,7 @@ pub fn make(
     }
     let steps = plan.hops.first().map(steps_of).unwrap_or_default();
 
-    let within = in_bound(&steps, bound, snapshot);
+    let within = in_scope(&steps, scope, snapshot);
     let draining = steps.iter().zip(&within).filter(|(step, within)| step.drains && **within);
     let drained: BTreeSet<Text> = draining.filter_map(|(step, _)| Some(step.node.as_ref()?.name.clone())).collect();
     let replaces_nodes = steps.iter().any(|step| step.replaced_node().is_some());
@@ -70,7 +70,7 @@ pub fn make(
     if replaces_nodes && request.drain != DrainOptions::default() {
         obstacles.push(Obstacle::PodsCannotStay);
     }
-    if steps.iter().any(|step| step.proof == Proof::EveryNode) && *bound != Bound::default() {
+    if steps.iter().any(|step| step.proof == Proof::EveryNode) && *scope != NodeScope::default() {
         obstacles.push(Obstacle::ScopeCannotBeKept);
     }
     match steps.iter().zip(&within).find(|(step, within)| **within && step.node.is_some()) {

@@ -14,7 +14,7 @@ use crate::plan::{self, Request};
 
 /// What had to be asked of the network.
 #[derive(Default)]
-pub struct Groundwork {
+pub struct PreflightData {
     pub target: Option<Version>,
     pub target_source: Option<String>,
     /// The end of the hop that the preflight was for.
@@ -24,7 +24,7 @@ pub struct Groundwork {
     pub preflight: Preflight,
 }
 
-pub struct Circumstances<'a> {
+pub struct ProposalInputs<'a> {
     pub snapshot: &'a Snapshot,
     pub diagnosis: &'a Diagnosis,
     pub policy: &'a Policy,
@@ -57,17 +57,21 @@ pub fn permissions(snapshot: &Snapshot) -> Vec<Permission> {
     permissions
 }
 
-pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances) -> Result<Proposal, Box<Finding>> {
-    let Circumstances { snapshot, policy, driver, mut obstacles, .. } = given;
+pub fn propose(
+    request: &Request,
+    preflight_data: &PreflightData,
+    given: ProposalInputs,
+) -> Result<Proposal, Box<Finding>> {
+    let ProposalInputs { snapshot, policy, driver, mut obstacles, .. } = given;
     let Planned { plan, steps, obstacles: unworkable, drained, drains_saved, no_drain } =
-        planner::make(snapshot, request, Some(driver), &policy.bound)?;
+        planner::make(snapshot, request, Some(driver), &policy.scope)?;
     let hop = plan.hops.first();
 
     let mut diagnosis = Diagnosis { findings: given.diagnosis.findings.clone(), ..Diagnosis::default() };
     diagnosis.findings.iter_mut().for_each(|finding| finding.resolved_by_upgrade = false);
     plan::review(snapshot, &plan, &mut diagnosis);
-    let mut findings = [diagnosis.findings, groundwork.preflight.findings.clone()].concat();
-    let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.bound.skip).collect();
+    let mut findings = [diagnosis.findings, preflight_data.preflight.findings.clone()].concat();
+    let absent: Vec<&Text> = request.leave_out.iter().chain(&policy.scope.skip).collect();
     for finding in findings.iter_mut().filter(|finding| finding.waived.is_none() && finding.id.is_waivable()) {
         finding.waived =
             waiver_of(finding, given.waivers.iter(), snapshot.now).or_else(|| left_out(finding, &absent, snapshot));
@@ -75,26 +79,26 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 
     let blockers = findings.iter().filter(|finding| finding.blocks());
-    obstacles.extend(blockers.map(|it| Obstacle::Blocker { id: it.id.to_string().into(), title: it.title.clone() }));
+    obstacles.extend(blockers.map(|it| Obstacle::Blocker { id: it.id.clone(), title: it.title.clone() }));
     let unread = findings.iter().filter(|finding| finding.is_unread());
-    obstacles.extend(unread.map(|it| Obstacle::Unread { id: it.id.to_string().into(), title: it.title.clone() }));
-    let mut missing = groundwork.missing_permissions.clone();
+    obstacles.extend(unread.map(|it| Obstacle::Unread { id: it.id.clone(), title: it.title.clone() }));
+    let mut missing = preflight_data.missing_permissions.clone();
     missing.retain(|permission| given.hold_off_others || *permission != KURED);
     obstacles.extend((!missing.is_empty()).then_some(Obstacle::MissingPermissions(missing)));
-    obstacles.extend(groundwork.preflight.asks.as_ref().map(|_| Obstacle::NeedsPassword));
-    obstacles.extend(hop.filter(|hop| hop.to != groundwork.hop).map(|_| Obstacle::FirstHopChanged));
+    obstacles.extend(preflight_data.preflight.asks.as_ref().map(|_| Obstacle::NeedsPassword));
+    obstacles.extend(hop.filter(|hop| hop.to != preflight_data.hop).map(|_| Obstacle::FirstHopChanged));
     obstacles.extend(unworkable);
 
     let nodes = hop.into_iter().flat_map(|hop| &hop.nodes).filter(|node| drained.contains(&node.name));
     Ok(Proposal {
-        target: groundwork.target.clone(),
-        target_source: groundwork.target_source.clone(),
+        target: preflight_data.target.clone(),
+        target_source: preflight_data.target_source.clone(),
         driver: driver.about(snapshot),
         findings,
         obstacles,
         consents: consents_needed(nodes, policy, given.consents),
         left_out: request.leave_out.clone(),
-        asks: groundwork.preflight.asks.clone(),
+        asks: preflight_data.preflight.asks.clone(),
         offers: Offers {
             workers_once: drains_saved.map(|_| request.workers_once),
             hold_off_others: others_to_hold_off(snapshot)
@@ -102,7 +106,7 @@ pub fn propose(request: &Request, groundwork: &Groundwork, given: Circumstances)
                 .map(|what| (given.hold_off_others, what)),
             drain: no_drain.map(|why| (request.drain.mode, why.into())),
         },
-        probe: ProbePlan::of(policy, snapshot, &steps, &groundwork.missing_probe_permissions),
+        probe: ProbePlan::of(policy, snapshot, &steps, &preflight_data.missing_probe_permissions),
         steps,
         plan,
     })

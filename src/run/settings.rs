@@ -83,7 +83,8 @@ pub struct Policy {
     pub drain: DrainOptions,
     /// `--waive`: for findings that are there at arming.
     pub waivers: Vec<Waiver>,
-    pub bound: Bound,
+    #[serde(rename = "bound")]
+    pub scope: NodeScope,
 }
 
 impl Default for Policy {
@@ -108,7 +109,7 @@ impl Default for Policy {
             probe_image: "busybox:1.37.0".into(),
             drain: DrainOptions::default(),
             waivers: Vec::new(),
-            bound: Bound::default(),
+            scope: NodeScope::default(),
         }
     }
 }
@@ -172,8 +173,8 @@ fn checked_image<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::
 /// The part of a run to do now. The run pauses at its edge.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Bound {
-    /// A node is within the bound if it matches any of these, or if there are none.
+pub struct NodeScope {
+    /// A node is within the scope if it matches any of these, or if there are none.
     pub only: Vec<Only>,
     pub skip: Vec<Text>,
     /// By this machine's clock, on which the operator read it.
@@ -200,7 +201,7 @@ impl std::str::FromStr for Only {
     }
 }
 
-impl Bound {
+impl NodeScope {
     /// Takes each part that is given again. A new `--until` must not bring in a node that `--skip` spared.
     pub fn override_with(&mut self, Self { only, skip, until }: Self) {
         if !only.is_empty() {
@@ -232,8 +233,8 @@ impl Bound {
     }
 }
 
-/// Empty if there is no bound.
-impl fmt::Display for Bound {
+/// Empty if there is no scope.
+impl fmt::Display for NodeScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let only = self.only.iter().map(|only| match only {
             Only::Role(role) => format!("only {role}"),
@@ -260,15 +261,15 @@ mod tests {
         ) {
             let labels = json!({format!("node-role.kubernetes.io/{role}"): "true", "worker": "yes"});
             let node = Node::deserialize(json!({"metadata": {"name": "n", "labels": labels}})).unwrap();
-            let bound = Bound { only: vec![typed.parse().unwrap()], ..Bound::default() };
+            let scope = NodeScope { only: vec![typed.parse().unwrap()], ..NodeScope::default() };
             let is_within = match typed.trim_end_matches('s') {
                 "etcd" => role == "etcd",
                 "control-plane" | "server" => role != "worker",
                 "worker" | "agent" => role == "worker",
                 _ => typed == "worker=yes",
             };
-            prop_assert_eq!(bound.includes(&node), is_within);
-            prop_assert_eq!(Bound::deserialize(json!(bound)).unwrap(), bound);
+            prop_assert_eq!(scope.includes(&node), is_within);
+            prop_assert_eq!(NodeScope::deserialize(json!(scope)).unwrap(), scope);
         }
     }
 }

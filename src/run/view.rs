@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::answer::Choice;
-use super::notices::{ClusterChange, Obstacle, Warning};
 use super::event::{Ending, Phase};
 use super::hold::Hold;
+use super::notices::{ClusterChange, Obstacle, Warning};
 use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{Identity, Link};
 use crate::drivers::{About, Step};
@@ -21,7 +21,7 @@ pub struct View {
     pub identity: Identity,
     pub rehearsal: bool,
     pub read_only: bool,
-    pub bound: super::Bound,
+    pub scope: super::NodeScope,
     pub link: Link,
     pub snapshot: Snapshot,
     /// Of the cluster, and of the proposal's or the run's target if there is one.
@@ -156,7 +156,7 @@ pub enum StepStatus {
     Queued,
     Deferred,
     /// Beyond `--only` or `--skip`.
-    OutOfBound,
+    OutOfScope,
     Asking,
     Active(Phase),
     Held(Phase),

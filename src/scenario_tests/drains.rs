@@ -146,14 +146,16 @@ async fn an_exemption_must_match_a_pod_is_on_the_approval_and_can_be_ended() {
         "spec": {"nodeName": "worker-1"}, "status": {"phase": "Running"}}));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.approval().await;
-    let nonsense = Command::Answer { question: operator.question().id, answer: Answer::keep("lm").unwrap() };
+    let nonsense = Command::Answer { question: operator.question().id, answer: Choice::Keep.answer("lm").unwrap() };
     assert!(operator.refused(nonsense).await.contains("no pod has the labels lm"));
     for (typed, exempt) in [("app=a", Some("app=a")), ("-", None)] {
         operator.approval().await;
         operator.answer(Choice::Keep.answer(typed).unwrap()).await;
         let approval = operator.approval().await;
-        let shown =
-            approval.warnings.iter().find_map(|it| if let Warning::KeptPods(pods) = it { Some(pods.to_string()) } else { None });
+        let shown = approval
+            .warnings
+            .iter()
+            .find_map(|it| if let Warning::KeptPods(pods) = it { Some(pods.to_string()) } else { None });
         assert_eq!((shown.as_deref(), approval.consents.is_empty()), (exempt, exempt.is_some()), "{typed}");
     }
 }

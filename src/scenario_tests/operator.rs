@@ -101,7 +101,12 @@ impl Operator {
         Self::at(Arc::new(TempDir::new().unwrap()), cluster, settings, false).await
     }
 
-    pub async fn at(home: Arc<TempDir>, cluster: &Rehearsal, settings: impl Into<SessionSettings>, read_only: bool) -> Self {
+    pub async fn at(
+        home: Arc<TempDir>,
+        cluster: &Rehearsal,
+        settings: impl Into<SessionSettings>,
+        read_only: bool,
+    ) -> Self {
         let settings = settings.into();
         let connection =
             cluster.connect(WatchOptions { custom: checks::custom_kinds(&settings.checks), ..WatchOptions::default() });

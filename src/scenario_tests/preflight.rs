@@ -55,7 +55,7 @@ async fn a_waiver_at_that_hold_outlasts_the_process_and_covers_no_other_node() {
 async fn the_configs_waivers_and_the_bound_count_as_at_arming() {
     let (mut waiving, mut skipping) = (brisk(), brisk());
     waiving.checks.waivers.push("kubelet-edited".parse().unwrap());
-    skipping.policy.bound.skip = vec!["worker-2".into()];
+    skipping.policy.scope.skip = vec!["worker-2".into()];
     for settings in [waiving, skipping] {
         let cluster = start(workers_to_do(2));
         let mut operator = resumed_at_the_first_approval(&cluster, settings, edited(&["worker-2"])).await;

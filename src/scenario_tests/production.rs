@@ -123,7 +123,7 @@ async fn a_node_that_someone_else_takes_out_holds_our_next_cordon() {
 async fn a_bound_pauses_the_run_with_no_trace_and_resume_takes_the_rest() {
     let cluster = start(Sample::kubeadm(1, 2, OLD));
     let mut settings = brisk();
-    settings.policy.bound.only = vec![Only::Role(Role::ControlPlane)];
+    settings.policy.scope.only = vec![Only::Role(Role::ControlPlane)];
     let mut operator = Operator::armed(&cluster, settings).await;
     assert!(matches!(operator.ending().await, Ending::Paused(_)));
     let state = cluster.state();
@@ -146,7 +146,7 @@ async fn no_node_starts_that_would_not_finish_in_time() {
     let cluster = start(workers_to_do(4));
     let mut settings = brisk();
     settings.policy.soak = seconds(30);
-    settings.policy.bound.until = Some(Timestamp::now() + seconds(100));
+    settings.policy.scope.until = Some(Timestamp::now() + seconds(100));
     let began = tokio::time::Instant::now();
     assert!(matches!(Operator::armed(&cluster, settings).await.ending().await, Ending::Paused(_)));
     assert!(began.elapsed() < seconds(100) && cluster.acts().len() == 2 && marked(&cluster.state()).is_empty());

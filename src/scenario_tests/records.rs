@@ -46,7 +46,7 @@ async fn held_on_a_failed_step(cluster: &Rehearsal) -> Operator {
 
 async fn paused_after_one(cluster: &Rehearsal) -> Operator {
     let mut settings = brisk();
-    settings.policy.bound.skip = vec!["worker-2".into()];
+    settings.policy.scope.skip = vec!["worker-2".into()];
     let mut operator = Operator::armed(cluster, settings).await;
     assert!(matches!(operator.ending().await, Ending::Paused(_)));
     operator.quit().await;

@@ -209,7 +209,11 @@ async fn whoever_takes_over_gets_the_drain_that_they_ask_for_and_else_the_runs_o
         let mut first = Operator::armed(&cluster, undrained).await;
         first.approval().await;
         first.quit().await;
-        let mut second = Operator::new(&cluster, SessionSettings::new(brisk(), None, DrainFlags { mode: drain_flag, keep: Vec::new() })).await;
+        let mut second = Operator::new(
+            &cluster,
+            SessionSettings::new(brisk(), None, DrainFlags { mode: drain_flag, keep: Vec::new() }),
+        )
+        .await;
         pass(35).await;
         second.resume().await;
         assert_eq!(second.approval().await.phases.contains(&Phase::Drain), drain_flag.is_some());

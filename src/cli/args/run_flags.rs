@@ -10,7 +10,7 @@ use crate::checks::Waiver;
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
-use crate::run::{DrainFlags, SessionSettings, StoredSettings, Bound, Only, ProbeMode, Settings, probe_image};
+use crate::run::{DrainFlags, NodeScope, Only, ProbeMode, SessionSettings, Settings, StoredSettings, probe_image};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
@@ -87,8 +87,8 @@ pub struct RunFlags {
 
 impl PlanFlags {
     pub fn drain_flags(&self) -> DrainFlags {
- DrainFlags { mode: self.drain, keep: self.keep.clone() }
- }
+        DrainFlags { mode: self.drain, keep: self.keep.clone() }
+    }
 
     pub fn apply(self, Settings { policy, drivers, .. }: &mut Settings) {
         // A line given here means the command driver, whatever the config names; and the reverse.
@@ -130,7 +130,7 @@ impl RunFlags {
         policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
         policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);
         let skip = self.skip.iter().map(Text::new).collect();
-        policy.bound.override_with(Bound { only: self.only, skip, until: self.until });
+        policy.scope.override_with(NodeScope { only: self.only, skip, until: self.until });
         drivers.ssh_config = self.ssh_config.or(drivers.ssh_config.take());
         drivers.artifacts = self.artifacts.or(drivers.artifacts.take());
     }
@@ -182,6 +182,6 @@ mod tests {
             Args::parse_from(["upkeel"].into_iter().chain(flags.split(' '))).console.flags.apply(&mut settings);
         }
         let (only, skip) = (vec!["worker".parse().unwrap()], vec!["db-1".into(), "db-2".into()]);
-        assert_eq!(settings.policy.bound, Bound { only, skip, until: "2099-01-01T00:00Z".parse().ok() });
+        assert_eq!(settings.policy.scope, NodeScope { only, skip, until: "2099-01-01T00:00Z".parse().ok() });
     }
 }

@@ -22,7 +22,7 @@ fn with_argument(word: &str, spec: &ChoiceSpec) -> String {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Reply {
+pub enum Typed {
     Answer(Answer),
     /// Leave the run as it is, to be resumed.
     Quit,
@@ -38,11 +38,11 @@ pub fn menu(choices: &[Choice]) -> String {
 }
 
 /// An error says what is wrong with the line.
-pub fn parse(line: &str, choices: &[Choice]) -> Result<Reply, String> {
+pub fn parse(line: &str, choices: &[Choice]) -> Result<Typed, String> {
     let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
     let word = word.to_lowercase();
     if word == "q" || word == "quit" {
-        return Ok(Reply::Quit);
+        return Ok(Typed::Quit);
     }
     let word = if word == "n" || word == "no" { "stop" } else { &word };
     let is_meant = |choice: &&Choice| word == choice.spec().word || Some(word) == initial(&choice.spec());
@@ -52,7 +52,7 @@ pub fn parse(line: &str, choices: &[Choice]) -> Result<Reply, String> {
     if rest.trim().is_empty() != argument(spec.needs).is_none() {
         return Err(usage);
     }
-    choice.answer(rest).map(Reply::Answer).map_err(|why| if spec.needs == Needs::Count { usage } else { why })
+    choice.answer(rest).map(Typed::Answer).map_err(|why| if spec.needs == Needs::Count { usage } else { why })
 }
 
 #[cfg(test)]
@@ -65,21 +65,21 @@ mod tests {
     #[test]
     fn only_what_is_offered_is_taken() {
         assert_eq!(menu(&APPROVAL), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
-        assert_eq!(parse(" Y ", &APPROVAL), Ok(Reply::Answer(Answer::Approve)));
-        assert_eq!(parse("a 5", &APPROVAL), Ok(Reply::Answer(Answer::ApproveNext(5))));
-        assert_eq!(parse("no", &APPROVAL), Ok(Reply::Answer(Answer::Stop)));
+        assert_eq!(parse(" Y ", &APPROVAL), Ok(Typed::Answer(Answer::Approve)));
+        assert_eq!(parse("a 5", &APPROVAL), Ok(Typed::Answer(Answer::ApproveNext(5))));
+        assert_eq!(parse("no", &APPROVAL), Ok(Typed::Answer(Answer::Stop)));
         for line in ["", "yyyy", "y y", "a", "a 0", "retry"] {
             assert!(parse(line, &APPROVAL).is_err(), "{line}");
         }
         let hold = [Choice::Waive, Choice::Park];
-        assert_eq!(parse("waive known bug", &hold), Ok(Reply::Answer(Answer::Waive { reason: "known bug".into() })));
+        assert_eq!(parse("waive known bug", &hold), Ok(Typed::Answer(Answer::Waive { reason: "known bug".into() })));
         assert!(["y", "waive", "w -h", ""].iter().all(|line| parse(line, &hold).is_err()));
     }
 
     proptest! {
         #[test]
         fn nothing_but_a_yes_approves(line in "[yYesn a1\t]{0,6}") {
-            let approves = parse(&line, &APPROVAL) == Ok(Reply::Answer(Answer::Approve));
+            let approves = parse(&line, &APPROVAL) == Ok(Typed::Answer(Answer::Approve));
             prop_assert_eq!(approves, ["y", "yes"].contains(&line.trim().to_lowercase().as_str()));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::desk::Leave;
+use super::session_io::EarlyExit;
 use super::{Goal, LineMode, pages};
 use crate::cli::print::{safe, text};
 use crate::model::{Target, Version};
@@ -12,60 +12,63 @@ const PASSWORD_TRIES: usize = 3;
 
 impl LineMode {
     /// Sends the first command. False when there is nothing to do.
-    pub(super) async fn begin(&mut self, goal: Goal) -> Result<bool, Leave> {
+    pub(super) async fn begin(&mut self, goal: Goal) -> Result<bool, EarlyExit> {
         // Any command will do: the view that reflects it has looked for an unfinished run.
-        let view = self.desk.send(Command::Withdraw).await?;
-        self.desk.say(&pages::heading(&view, self.desk.paint))?;
+        let view = self.io.send(Command::Withdraw).await?;
+        self.io.say(&pages::heading(&view, self.io.colours))?;
         if let Some(error) = &view.error {
-            return Err(Leave::Unusable(error.clone()));
+            return Err(EarlyExit::Unusable(error.clone()));
         }
         let context = view.identity.context.as_str();
         let in_the_way = view.unfinished.as_ref().filter(|run| !(run.replaceable && matches!(goal, Goal::Start(_))));
         let Some(run) = in_the_way else {
             if let Some(run) = view.unfinished.as_ref().filter(|run| run.ownership == Ownership::MarksOnly) {
-                self.desk.say(&format!("{}A new run takes its place.\n", pages::unfinished(run)))?;
+                self.io.say(&format!("{}A new run takes its place.\n", pages::unfinished(run)))?;
             }
             return match goal {
-                Goal::Start(target) => self.desk.send(Command::Propose(target)).await.map(|_| true),
-                _ => self.desk.say("Nothing to resume: this cluster has no unfinished run.\n").map(|()| false),
+                Goal::Start(target) => self.io.send(Command::Propose(target)).await.map(|_| true),
+                _ => self.io.say("Nothing to resume: this cluster has no unfinished run.\n").map(|()| false),
             };
         };
-        self.desk.say(&pages::unfinished(run))?;
+        self.io.say(&pages::unfinished(run))?;
         let command = match goal {
             _ if run.ownership == Ownership::Held => {
-                return Err(Leave::Refused(format!(
+                return Err(EarlyExit::Refused(format!(
                     "{} holds this cluster. `upkeel` shows their run live.",
                     run.operator
                 )));
             }
             Goal::Start(_) => {
                 let ways = "Go on with `upkeel resume`, or end it with `upkeel resume --abandon`.";
-                return Err(Leave::Refused(format!("{} has an unfinished run on this cluster. {ways}", run.operator)));
+                return Err(EarlyExit::Refused(format!(
+                    "{} has an unfinished run on this cluster. {ways}",
+                    run.operator
+                )));
             }
             Goal::Abandon => self.abandon(run, context).await?,
             Goal::Resume { .. } if run.ownership == Ownership::MarksOnly => {
                 let ways = "Take its marks off with `upkeel resume --abandon`, or start anew with `upkeel upgrade`.";
-                return Err(Leave::Refused(format!("the run's record is gone, so it cannot be resumed. {ways}")));
+                return Err(EarlyExit::Refused(format!("the run's record is gone, so it cannot be resumed. {ways}")));
             }
             Goal::Resume { expected: Some(target), .. } if !means(&target, run.target.as_ref()) => {
-                return Err(Leave::Refused(format!("the unfinished run is not for {target}.")));
+                return Err(EarlyExit::Refused(format!("the unfinished run is not for {target}.")));
             }
             Goal::Resume { retry, .. } => {
                 self.retry = retry;
                 self.resume(run, context).await?
             }
         };
-        let mut view = self.desk.send(command.clone()).await?;
+        let mut view = self.io.send(command.clone()).await?;
         for _ in 0..PASSWORD_TRIES {
             let Some(question) = view.unfinished.as_ref().and_then(|run| run.asks.clone()) else { return Ok(true) };
-            let password = Password(self.desk.ask_password(&question).await?);
-            self.desk.send(Command::Amend(Amendment::Password(password))).await?;
-            view = self.desk.send(command.clone()).await?;
+            let password = Password(self.io.ask_password(&question).await?);
+            self.io.send(Command::Amend(Amendment::Password(password))).await?;
+            view = self.io.send(command.clone()).await?;
         }
-        view.unfinished.as_ref().map_or(Ok(true), |_| Err(Leave::Refused("the password was not accepted.".into())))
+        view.unfinished.as_ref().map_or(Ok(true), |_| Err(EarlyExit::Refused("the password was not accepted.".into())))
     }
 
-    async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
+    async fn resume(&mut self, run: &Unfinished, context: &str) -> Result<Command, EarlyExit> {
         if self.yes && unattended::may_resume(run) {
             return Ok(Command::Resume { typed: context.into() });
         }
@@ -73,17 +76,17 @@ impl LineMode {
             let typed = self.type_name(context, &format!("take the run over from {}", run.operator)).await?;
             return Ok(Command::Resume { typed });
         }
-        let answer = self.desk.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
+        let answer = self.io.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
         match answer.trim() {
             "abandon" => self.abandon(run, context).await,
             word if word == context || ["y", "yes"].contains(&word.to_lowercase().as_str()) => {
                 Ok(Command::Resume { typed: context.into() })
             }
-            _ => Err(Leave::Left("Not resumed.".into())),
+            _ => Err(EarlyExit::Left("Not resumed.".into())),
         }
     }
 
-    async fn abandon(&mut self, run: &Unfinished, context: &str) -> Result<Command, Leave> {
+    async fn abandon(&mut self, run: &Unfinished, context: &str) -> Result<Command, EarlyExit> {
         let typed = if self.yes && unattended::may_abandon(run) {
             context.into()
         } else {
@@ -93,62 +96,62 @@ impl LineMode {
     }
 
     /// Shows the proposal and arms its first hop. False when it has none.
-    pub(super) async fn arm(&mut self) -> Result<bool, Leave> {
+    pub(super) async fn arm(&mut self) -> Result<bool, EarlyExit> {
         let mut proposal = self.proposal().await?;
         for _ in 0..PASSWORD_TRIES {
             let Some(question) = &proposal.asks else { break };
-            let password = Password(self.desk.ask_password(question).await?);
-            self.desk.send(Command::Amend(Amendment::Password(password))).await?;
+            let password = Password(self.io.ask_password(question).await?);
+            self.io.send(Command::Amend(Amendment::Password(password))).await?;
             proposal = self.proposal().await?;
         }
         if proposal.plan.hops.is_empty() {
-            return self.desk.say("Nothing to do: no node is behind the target.\n").map(|()| false);
+            return self.io.say("Nothing to do: no node is behind the target.\n").map(|()| false);
         }
-        self.desk.say(&pages::proposal(&proposal, self.desk.paint))?;
+        self.io.say(&pages::proposal(&proposal, self.io.colours))?;
         if !proposal.obstacles.is_empty() {
             let lines: String = proposal.obstacles.iter().map(|obstacle| format!("\n  {obstacle}")).collect();
-            return Err(Leave::Refused(format!("the run cannot be armed.{lines}")));
+            return Err(EarlyExit::Refused(format!("the run cannot be armed.{lines}")));
         }
         if self.yes {
-            unattended::arm(&proposal).map_err(|objection| Leave::Refused(objection.to_string()))?;
+            unattended::arm(&proposal).map_err(|objection| EarlyExit::Refused(objection.to_string()))?;
         }
-        let context = self.desk.view()?.identity.context.clone();
+        let context = self.io.view()?.identity.context.clone();
         let typed = if self.yes { context.to_string() } else { self.type_name(&context, "arm the run").await? };
-        let mut view = self.desk.send(Command::Arm { typed }).await?;
+        let mut view = self.io.send(Command::Arm { typed }).await?;
         // Taking the lock takes a moment, and until then the proposal still stands.
-        while view.error.is_none() && view.proposal.is_some() && !self.desk.driving {
-            self.desk.news().await?;
-            view = self.desk.view()?;
+        while view.error.is_none() && view.proposal.is_some() && !self.io.driving {
+            self.io.news().await?;
+            view = self.io.view()?;
         }
         Ok(true)
     }
 
-    async fn proposal(&mut self) -> Result<Arc<Proposal>, Leave> {
+    async fn proposal(&mut self) -> Result<Arc<Proposal>, EarlyExit> {
         let mut doing = String::new();
         loop {
-            let view = self.desk.view()?;
+            let view = self.io.view()?;
             match (&view.error, &view.proposal) {
-                (Some(error), _) => return Err(Leave::Refused(error.clone())),
+                (Some(error), _) => return Err(EarlyExit::Refused(error.clone())),
                 (_, Some(Proposing::Ready(proposal))) => return Ok(proposal.clone()),
-                (_, Some(Proposing::Failed(why))) => return Err(Leave::Unusable(why.clone())),
+                (_, Some(Proposing::Failed(why))) => return Err(EarlyExit::Unusable(why.clone())),
                 (_, Some(Proposing::Refused(finding))) => {
-                    self.desk.say(&format!("{}\n", text::finding(finding, self.desk.paint)))?;
-                    return Err(Leave::Refused(finding.title.clone()));
+                    self.io.say(&format!("{}\n", text::finding(finding, self.io.colours)))?;
+                    return Err(EarlyExit::Refused(finding.title.clone()));
                 }
                 (_, Some(Proposing::Working(what))) if *what != doing => {
-                    self.desk.say(&format!("{}...\n", safe(what, 0)))?;
+                    self.io.say(&format!("{}...\n", safe(what, 0)))?;
                     doing.clone_from(what);
                 }
-                _ => self.desk.news().await?,
+                _ => self.io.news().await?,
             }
         }
     }
 
-    async fn type_name(&mut self, context: &str, purpose: &str) -> Result<String, Leave> {
+    async fn type_name(&mut self, context: &str, purpose: &str) -> Result<String, EarlyExit> {
         let prompt = format!("To {purpose}, type the context's name ({context}): ");
-        match self.desk.ask(&prompt, |_| true).await? {
+        match self.io.ask(&prompt, |_| true).await? {
             Some(typed) if typed.trim() == context => Ok(context.into()),
-            _ => Err(Leave::Refused("that is not the context's name.".into())),
+            _ => Err(EarlyExit::Refused("that is not the context's name.".into())),
         }
     }
 }

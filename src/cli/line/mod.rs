@@ -2,9 +2,9 @@
 
 mod answers;
 mod begin;
-mod desk;
 mod input;
 mod pages;
+mod session_io;
 
 use std::time::Duration;
 
@@ -16,8 +16,8 @@ use super::Exit;
 use super::print::{self, safe};
 use crate::model::Target;
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View, unattended};
-use answers::Reply;
-use desk::{Desk, Leave};
+use answers::Typed;
+use session_io::{EarlyExit, SessionIo};
 
 /// How long the session gets to free its lock. A signal must end upkeel within 5 s.
 const QUIT_LIMIT: Duration = Duration::from_secs(3);
@@ -33,7 +33,7 @@ pub enum Goal {
 }
 
 struct LineMode {
-    desk: Desk,
+    io: SessionIo,
     yes: bool,
     /// `resume --retry`, until the first question.
     retry: bool,
@@ -43,12 +43,12 @@ struct LineMode {
 
 pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
     let signalled = watch_signals()?;
-    let mut line = LineMode { desk: Desk::new(session), yes, retry: false, shown: None };
+    let mut line = LineMode { io: SessionIo::new(session), yes, retry: false, shown: None };
     let outcome = tokio::select! {
         outcome = line.pursue(goal) => outcome,
-        name = signalled => Err(Leave::Left(format!("Ended by {}.", name.unwrap_or("a signal")))),
+        name = signalled => Err(EarlyExit::Left(format!("Ended by {}.", name.unwrap_or("a signal")))),
     };
-    let view = line.desk.quit().await;
+    let view = line.io.quit().await;
     match outcome {
         Ok(ending) => {
             if view.rehearsal {
@@ -58,9 +58,9 @@ pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
             }
             return Ok(Exit::fine_if(ending.is_none_or(|ending| ending.is_success())));
         }
-        Err(Leave::Unusable(why)) => bail!(why),
-        Err(Leave::Refused(why)) => print::remark(&format!("Refused: {why}")),
-        Err(Leave::Left(why)) => print::remark(&format!("{why}{}", state_left(&view))),
+        Err(EarlyExit::Unusable(why)) => bail!(why),
+        Err(EarlyExit::Refused(why)) => print::remark(&format!("Refused: {why}")),
+        Err(EarlyExit::Left(why)) => print::remark(&format!("{why}{}", state_left(&view))),
     }
     Ok(Exit::Trouble)
 }
@@ -103,23 +103,23 @@ fn watch_signals() -> Result<JoinHandle<&'static str>> {
 
 impl LineMode {
     /// `None` when there was nothing to do.
-    async fn pursue(&mut self, goal: Goal) -> Result<Option<Ending>, Leave> {
+    async fn pursue(&mut self, goal: Goal) -> Result<Option<Ending>, EarlyExit> {
         if !self.begin(goal).await? {
             return Ok(None);
         }
         loop {
-            let view = self.desk.view()?;
-            match &self.desk.ending {
+            let view = self.io.view()?;
+            match &self.io.ending {
                 None | Some(Ending::HopDone) => {}
                 ending => return Ok(ending.clone()),
             }
             let run = view.run.as_ref().filter(|run| run.ending.is_none());
             if let Some(error) = &view.error {
-                if !self.desk.driving {
-                    return Err(Leave::Refused(error.clone()));
+                if !self.io.driving {
+                    return Err(EarlyExit::Refused(error.clone()));
                 }
-                self.desk.say(&format!("{}\n", safe(error, 2)))?;
-                self.desk.send(Command::Dismiss).await?;
+                self.io.say(&format!("{}\n", safe(error, 2)))?;
+                self.io.send(Command::Dismiss).await?;
                 if self.yes {
                     // The same answer would only be refused again at once.
                     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -131,53 +131,53 @@ impl LineMode {
                     return Ok(None);
                 }
             } else {
-                self.desk.news().await?;
+                self.io.news().await?;
             }
         }
     }
 
-    async fn answer(&mut self, run: &RunView, question: &Question) -> Result<(), Leave> {
+    async fn answer(&mut self, run: &RunView, question: &Question) -> Result<(), EarlyExit> {
         if let Asked::Approval(approval) = &question.about
             && self.shown.replace(question.id) != Some(question.id)
         {
-            self.desk.say(&pages::approval(approval, run, self.desk.paint))?;
+            self.io.say(&pages::approval(approval, run, self.io.colours))?;
         }
         let offers = |choice| question.choices.contains(&choice);
         let answer = match (&question.about, std::mem::take(&mut self.retry)) {
             (Asked::Hold(_), true) if offers(Choice::Retry) => Some(Answer::Retry { typed: String::new() }),
             _ if !self.yes => self.ask(question).await?,
-            _ => match unattended::answer(question).map_err(|objection| Leave::Left(objection.to_string()))? {
-                None => return self.desk.news().await,
+            _ => match unattended::answer(question).map_err(|objection| EarlyExit::Left(objection.to_string()))? {
+                None => return self.io.news().await,
                 answer => answer,
             },
         };
         if let Some(answer) = answer {
-            self.desk.send(Command::Answer { question: question.id, answer }).await?;
+            self.io.send(Command::Answer { question: question.id, answer }).await?;
         }
         Ok(())
     }
 
     /// `None` if the question changed first, or the line was no answer to it.
-    async fn ask(&mut self, question: &Question) -> Result<Option<Answer>, Leave> {
+    async fn ask(&mut self, question: &Question) -> Result<Option<Answer>, EarlyExit> {
         let waits_for_api =
             matches!(question.about, Asked::Approval(_)) && !question.choices.contains(&Choice::Approve);
-        if waits_for_api && !self.desk.is_attended() {
+        if waits_for_api && !self.io.is_attended() {
             // A piped `y` is meant for this approval prompt, and would be spent on a refusal.
-            return self.desk.news().await.map(|()| None);
+            return self.io.news().await.map(|()| None);
         }
         let still_asked = |view: &View| {
             let now = view.run.as_ref().and_then(|run| run.question.as_ref());
             now.is_some_and(|now| now.id == question.id && now.choices == question.choices)
         };
-        let Some(line) = self.desk.ask(&format!("{}? ", answers::menu(&question.choices)), still_asked).await? else {
+        let Some(line) = self.io.ask(&format!("{}? ", answers::menu(&question.choices)), still_asked).await? else {
             return Ok(None);
         };
         match answers::parse(&line, &question.choices) {
-            Ok(Reply::Answer(answer)) => Ok(Some(answer)),
-            Ok(Reply::Quit) => Err(Leave::Left("Left as asked.".into())),
-            Err(why) if self.desk.is_attended() => self.desk.say(&format!("{}\n", safe(&why, 0))).map(|()| None),
+            Ok(Typed::Answer(answer)) => Ok(Some(answer)),
+            Ok(Typed::Quit) => Err(EarlyExit::Left("Left as asked.".into())),
+            Err(why) if self.io.is_attended() => self.io.say(&format!("{}\n", safe(&why, 0))).map(|()| None),
             // The answers that follow were written for other questions.
-            Err(why) => Err(Leave::Left(why)),
+            Err(why) => Err(EarlyExit::Left(why)),
         }
     }
 }

@@ -3,40 +3,40 @@
 use jiff::tz::TimeZone;
 
 use crate::checks::Severity;
-use crate::cli::print::{Paint, describe, safe, text};
+use crate::cli::print::{Colours, describe, safe, text};
 use crate::model::Timestamp;
 use crate::model::time::brief;
 use crate::plan::DrainMode;
-use crate::run::{ApprovalPrompt, Bound, Event, EventKind, Ownership, Proposal, RunView, Unfinished, View};
+use crate::run::{ApprovalPrompt, Event, EventKind, NodeScope, Ownership, Proposal, RunView, Unfinished, View};
 
 fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned(TimeZone::system()).strftime(format).to_string()
 }
 
-pub fn event(event: &Event, paint: Paint) -> String {
+pub fn event(event: &Event, colours: Colours) -> String {
     let line = safe(&event.to_string(), "00:00:00 ".len());
     let line = match event.what {
-        EventKind::Held { .. } => paint.severity(Severity::Blocker, &line),
-        EventKind::Armed { .. } | EventKind::Ended { .. } => paint.bold(&line),
+        EventKind::Held { .. } => colours.severity(Severity::Blocker, &line),
+        EventKind::Armed { .. } | EventKind::Ended { .. } => colours.bold(&line),
         _ => line,
     };
     format!("{} {line}\n", local(event.at, "%H:%M:%S"))
 }
 
-pub fn heading(view: &View, paint: Paint) -> String {
+pub fn heading(view: &View, colours: Colours) -> String {
     let rehearsal = if view.rehearsal { " (a rehearsal: no real cluster is touched)" } else { "" };
-    let bound = if view.bound == Bound::default() { String::new() } else { format!("Scope: {}\n", view.bound) };
-    format!("{}: {}{rehearsal}\n{bound}", paint.bold(&view.identity.context), describe(&view.snapshot))
+    let scope = if view.scope == NodeScope::default() { String::new() } else { format!("Scope: {}\n", view.scope) };
+    format!("{}: {}{rehearsal}\n{scope}", colours.bold(&view.identity.context), describe(&view.snapshot))
 }
 
-pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
+pub fn proposal(proposal: &Proposal, colours: Colours) -> String {
     let mut page = String::new();
     if let (Some(target), Some(source)) = (&proposal.target, &proposal.target_source) {
         page += &format!("Target: {target} ({})\n", safe(source, 2));
     }
     page += &text::driver(&proposal.driver);
-    page += &text::hops(&proposal.plan, paint);
-    page += &text::findings(&proposal.findings, paint);
+    page += &text::hops(&proposal.plan, colours);
+    page += &text::findings(&proposal.findings, colours);
     page += "\n";
     page += &format!("{}\n", safe(&proposal.probe.to_string(), 2));
     page.extend(proposal.left_out.iter().map(|node| format!("Left out: {node}\n")));
@@ -52,14 +52,14 @@ pub fn proposal(proposal: &Proposal, paint: Paint) -> String {
     page
 }
 
-pub fn approval(approval: &ApprovalPrompt, run: &RunView, paint: Paint) -> String {
+pub fn approval(approval: &ApprovalPrompt, run: &RunView, colours: Colours) -> String {
     let step = &approval.step;
     let subject = step.node.as_ref().map_or("the cluster".to_owned(), |node| format!("{} ({})", node.name, node.role));
     let to = step.to.as_ref().map(|to| format!(", to {to}")).unwrap_or_default();
     let left = run.time_left.map(|left| format!(", about {} left", brief(left))).unwrap_or_default();
-    let title = paint.bold(&format!("{subject}: {}{to}", step.title));
+    let title = colours.bold(&format!("{subject}: {}{to}", step.title));
     let mut page = format!("\n{title}  [{}/{} nodes done{left}]\n", run.nodes_done, run.nodes_total);
-    page.extend(approval.forecast.as_ref().map(|forecast| text::forecast(forecast, paint)));
+    page.extend(approval.forecast.as_ref().map(|forecast| text::forecast(forecast, colours)));
     let mut add = |label: &str, line: &str| page += &format!("  {label} {}\n", safe(line, label.len() + 3));
     approval.warnings.iter().for_each(|warning| add("warning:", &warning.to_string()));
     approval.consents.iter().for_each(|consent| add("approving agrees that", &consent.to_string()));

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Survey;
+use super::PlanReport;
 use crate::checks::Finding;
 use crate::model::{Distribution, Role, Text, Version};
 use crate::plan::Plan;
@@ -18,7 +18,7 @@ struct Versioned<T> {
 
 /// What `check` and `plan` share, and each one's own fields.
 #[derive(Serialize)]
-struct Surveyed<'a, T> {
+struct Shared<'a, T> {
     context: Option<&'a Text>,
     distribution: String,
     server_version: Option<&'a Version>,
@@ -61,30 +61,30 @@ pub fn versioned(body: impl Serialize) -> impl Serialize {
     Versioned { schema: SCHEMA, body }
 }
 
-pub fn check(survey: &Survey) -> impl Serialize {
-    let nodes = survey.snapshot.nodes.iter().map(|node| NodeRow {
+pub fn check(report: &PlanReport) -> impl Serialize {
+    let nodes = report.snapshot.nodes.iter().map(|node| NodeRow {
         name: node.name(),
         role: node.role(),
         version: &node.status.node_info.kubelet_version,
         ready: node.is_ready(),
         cordoned: node.is_cordoned(),
     });
-    surveyed(survey, Checked { nodes: nodes.collect() })
+    with_shared_fields(report, Checked { nodes: nodes.collect() })
 }
 
-pub fn plan(survey: &Survey) -> impl Serialize {
-    let driver = survey.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
-    let obstacles = survey.obstacles.iter().map(ToString::to_string).collect();
-    surveyed(survey, Planned { driver, obstacles, plan: &survey.plan })
+pub fn plan(report: &PlanReport) -> impl Serialize {
+    let driver = report.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
+    let obstacles = report.obstacles.iter().map(ToString::to_string).collect();
+    with_shared_fields(report, Planned { driver, obstacles, plan: &report.plan })
 }
 
-fn surveyed(survey: &Survey, own: impl Serialize) -> impl Serialize {
-    versioned(Surveyed {
-        context: survey.context.as_ref(),
-        distribution: Distribution::of(&survey.snapshot).to_string(),
-        server_version: survey.snapshot.server_version.as_ref(),
-        target: survey.target.as_ref(),
-        findings: &survey.findings,
+fn with_shared_fields(report: &PlanReport, own: impl Serialize) -> impl Serialize {
+    versioned(Shared {
+        context: report.context.as_ref(),
+        distribution: Distribution::of(&report.snapshot).to_string(),
+        server_version: report.snapshot.server_version.as_ref(),
+        target: report.target.as_ref(),
+        findings: &report.findings,
         own,
     })
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::report::{Report, StepRecord};
-use super::{Survey, cautions, describe, excuse, outcomes, tally};
+use super::{PlanReport, cautions, describe, excuse, outcomes, tally};
 use crate::checks::Finding;
 use crate::model::text::{count, some_of};
 use crate::model::time::brief;
@@ -40,29 +40,29 @@ fn fact(name: &str, value: impl Display) -> String {
     format!("- **{name}:** {}\n", escaped(value))
 }
 
-pub fn plan(survey: &Survey) -> String {
-    let context = survey.context.as_ref().map(|context| format!(" for {}", escaped(context))).unwrap_or_default();
+pub fn plan(report: &PlanReport) -> String {
+    let context = report.context.as_ref().map(|context| format!(" for {}", escaped(context))).unwrap_or_default();
     let mut page = format!("# Upgrade plan{context}\n\n");
-    page += &fact("Cluster", describe(&survey.snapshot));
-    page += &fact("As of", time(survey.snapshot.now));
-    page.extend(survey.target_and_source().map(|target| fact("Target", target)));
-    page += &match survey.plan.hops.len() {
-        0 if survey.refused => fact("Route", "none: the target is refused"),
+    page += &fact("Cluster", describe(&report.snapshot));
+    page += &fact("As of", time(report.snapshot.now));
+    page.extend(report.target_and_source().map(|target| fact("Target", target)));
+    page += &match report.plan.hops.len() {
+        0 if report.refused => fact("Route", "none: the target is refused"),
         0 => fact("Route", "nothing to do: no node is behind the target"),
         hops => fact("Route", format!("{}, one node at a time", count(hops, "hop"))),
     };
-    page += &fact("Evictions", format!("about {}", survey.plan.moves));
-    page += &fact("Findings", tally(&survey.findings));
-    page.extend(survey.obstacles.iter().map(|obstacle| fact("Cannot be armed", obstacle)));
-    page.extend(survey.absent_kinds().map(|kinds| fact("Not in the input", kinds)));
-    page.extend(survey.probe.iter().map(|probe| fact("Probe", probe)));
-    page.extend(survey.offers.iter().map(|offer| fact("Option", offer)));
-    if let Some(driver) = &survey.driver {
+    page += &fact("Evictions", format!("about {}", report.plan.moves));
+    page += &fact("Findings", tally(&report.findings));
+    page.extend(report.obstacles.iter().map(|obstacle| fact("Cannot be armed", obstacle)));
+    page.extend(report.absent_kinds().map(|kinds| fact("Not in the input", kinds)));
+    page.extend(report.probe.iter().map(|probe| fact("Probe", probe)));
+    page.extend(report.offers.iter().map(|offer| fact("Option", offer)));
+    if let Some(driver) = &report.driver {
         page += &fact("Driver", format!("{} ({})", driver.name, driver.why));
         page.extend(driver.caveats.iter().map(|caveat| fact("Note", caveat)));
     }
-    page += &findings("## Findings", &survey.findings);
-    for (index, hop) in survey.plan.hops.iter().enumerate() {
+    page += &findings("## Findings", &report.findings);
+    for (index, hop) in report.plan.hops.iter().enumerate() {
         let to = hop.to.as_ref().map(|to| format!(": to {}", escaped(to))).unwrap_or_default();
         page += &format!("\n## Hop {}{to}\n", index + 1);
         page.extend(hop.note.iter().map(|note| format!("\n{}", fact("Why", note))));
@@ -78,7 +78,7 @@ pub fn plan(survey: &Survey) -> String {
         });
         page += &table("### Impact", ["During", "What", "Object", "Why"], impacts);
     }
-    page + &table("## Not in the forecast", ["Limit"], survey.plan.limits.iter().map(|limit| [limit.clone()]))
+    page + &table("## Not in the forecast", ["Limit"], report.plan.limits.iter().map(|limit| [limit.clone()]))
 }
 
 fn findings(title: &str, findings: &[Finding]) -> String {

@@ -22,7 +22,7 @@ pub use report::Report;
 
 /// What `check` and `plan` found.
 #[derive(Default)]
-pub struct Survey {
+pub struct PlanReport {
     /// Of a live cluster.
     pub context: Option<Text>,
     pub snapshot: Snapshot,
@@ -44,7 +44,7 @@ pub struct Survey {
     pub probe: Option<ProbePlan>,
 }
 
-impl Survey {
+impl PlanReport {
     /// A kind that was not saved cannot be told from one with no objects.
     fn absent_kinds(&self) -> Option<String> {
         Some(crate::checks::absent_kinds(&self.snapshot).join(", ")).filter(|kinds| !kinds.is_empty())
@@ -137,9 +137,9 @@ fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
 
 /// Whether text gets colours.
 #[derive(Clone, Copy)]
-pub struct Paint(bool);
+pub struct Colours(bool);
 
-impl Paint {
+impl Colours {
     pub fn for_stdout() -> Self {
         let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Self(io::stdout().is_terminal() && !declined && std::env::var_os("TERM").is_some_and(|term| term != "dumb"))

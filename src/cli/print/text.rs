@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Paint, Survey, cautions, describe, excuse, outcomes, safe, tally};
+use super::{Colours, PlanReport, cautions, describe, excuse, outcomes, safe, tally};
 use crate::checks::{Finding, Severity};
 use crate::drivers::About;
 use crate::model::text::{count, some_of};
@@ -12,38 +12,38 @@ use crate::plan::{Hop, NodePlan, Plan};
 /// Where a finding's own lines start: after the longest severity.
 const INDENT: usize = "warning  ".len();
 
-pub fn check(survey: &Survey, paint: Paint) -> String {
-    let mut page = heading(survey, paint);
-    page += &groups(&survey.snapshot);
-    page += &findings(&survey.findings, paint);
-    page + &summary(survey, paint)
+pub fn check(report: &PlanReport, colours: Colours) -> String {
+    let mut page = heading(report, colours);
+    page += &groups(&report.snapshot);
+    page += &findings(&report.findings, colours);
+    page + &summary(report, colours)
 }
 
-pub fn plan(survey: &Survey, paint: Paint) -> String {
-    let mut page = heading(survey, paint);
-    page.extend(survey.driver.as_ref().map(driver));
-    page += &hops(&survey.plan, paint);
-    page.extend(survey.probe.iter().map(|probe| format!("\n{probe}\n")));
-    page.extend(survey.offers.iter().map(|offer| format!("\n{offer}\n")));
-    if survey.plan.hops.is_empty() && !survey.refused {
+pub fn plan(report: &PlanReport, colours: Colours) -> String {
+    let mut page = heading(report, colours);
+    page.extend(report.driver.as_ref().map(driver));
+    page += &hops(&report.plan, colours);
+    page.extend(report.probe.iter().map(|probe| format!("\n{probe}\n")));
+    page.extend(report.offers.iter().map(|offer| format!("\n{offer}\n")));
+    if report.plan.hops.is_empty() && !report.refused {
         page += "\nNothing to do: no node is behind the target.\n";
     }
-    page += &findings(&survey.findings, paint);
-    page += &summary(survey, paint);
-    let cannot = paint.severity(Severity::Blocker, "Cannot be armed:");
-    page.extend(survey.obstacles.iter().map(|obstacle| format!("{cannot} {}\n", safe(&obstacle.to_string(), 2))));
+    page += &findings(&report.findings, colours);
+    page += &summary(report, colours);
+    let cannot = colours.severity(Severity::Blocker, "Cannot be armed:");
+    page.extend(report.obstacles.iter().map(|obstacle| format!("{cannot} {}\n", safe(&obstacle.to_string(), 2))));
     page
 }
 
-fn heading(survey: &Survey, paint: Paint) -> String {
-    let context = survey.context.as_ref().map(|context| format!("{}: ", paint.bold(context))).unwrap_or_default();
-    let target = survey.target_and_source().map(|target| format!(", target {target}")).unwrap_or_default();
-    format!("{context}{}{target}\n", describe(&survey.snapshot))
+fn heading(report: &PlanReport, colours: Colours) -> String {
+    let context = report.context.as_ref().map(|context| format!("{}: ", colours.bold(context))).unwrap_or_default();
+    let target = report.target_and_source().map(|target| format!(", target {target}")).unwrap_or_default();
+    format!("{context}{}{target}\n", describe(&report.snapshot))
 }
 
-fn summary(survey: &Survey, paint: Paint) -> String {
-    let absent = survey.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}\n"));
-    format!("\n{}{}\n", absent.unwrap_or_default(), paint.bold(&tally(&survey.findings)))
+fn summary(report: &PlanReport, colours: Colours) -> String {
+    let absent = report.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}\n"));
+    format!("\n{}{}\n", absent.unwrap_or_default(), colours.bold(&tally(&report.findings)))
 }
 
 /// A line for each role and version.
@@ -78,13 +78,13 @@ fn skew_word(skew: Skew) -> Option<&'static str> {
     }
 }
 
-pub fn findings<'a>(findings: impl IntoIterator<Item = &'a Finding>, paint: Paint) -> String {
-    findings.into_iter().map(|it| finding(it, paint)).collect()
+pub fn findings<'a>(findings: impl IntoIterator<Item = &'a Finding>, colours: Colours) -> String {
+    findings.into_iter().map(|it| finding(it, colours)).collect()
 }
 
-pub fn finding(finding: &Finding, paint: Paint) -> String {
-    let severity = paint.severity(finding.severity, &format!("{:<INDENT$}", finding.severity));
-    let mut text = format!("\n{severity}{} [{}]\n", paint.bold(&safe(&finding.title, INDENT)), finding.id);
+pub fn finding(finding: &Finding, colours: Colours) -> String {
+    let severity = colours.severity(finding.severity, &format!("{:<INDENT$}", finding.severity));
+    let mut text = format!("\n{severity}{} [{}]\n", colours.bold(&safe(&finding.title, INDENT)), finding.id);
     let objects = (!finding.objects.is_empty()).then(|| format!("objects: {}", some_of(&finding.objects, 6)));
     let fix = (!finding.fix.is_empty()).then(|| format!("fix: {}", safe(&finding.fix.to_string(), "fix: ".len())));
     for line in excuse(finding).iter().chain(&finding.evidence).chain(&objects).chain(&fix) {
@@ -99,11 +99,11 @@ pub fn driver(driver: &About) -> String {
     text
 }
 
-pub fn hops(plan: &Plan, paint: Paint) -> String {
+pub fn hops(plan: &Plan, colours: Colours) -> String {
     let mut text = String::new();
     for (index, hop) in plan.hops.iter().enumerate() {
         let place = if plan.hops.len() > 1 { format!("Hop {} of {}: ", index + 1, plan.hops.len()) } else { "".into() };
-        text += &format!("\n{}\n", paint.bold(&format!("{place}{}", hop_title(hop))));
+        text += &format!("\n{}\n", colours.bold(&format!("{place}{}", hop_title(hop))));
         text.extend(hop.note.iter().map(|note| format!("  {}\n", safe(note, 2))));
         let width = |of: fn(&NodePlan) -> usize| hop.nodes.iter().map(of).max().unwrap_or(0);
         let (name_width, version_width) = (width(|node| node.name.len()), width(|node| node.from.len()));
@@ -112,7 +112,7 @@ pub fn hops(plan: &Plan, paint: Paint) -> String {
             let pods = outcomes(node);
             let note = node.note.map(|note| format!(" ({note})")).unwrap_or_default();
             text += &format!("  {name:<name_width$}  {role:<13}  {from:<version_width$}  pods: {pods}{note}\n");
-            text += &node_cautions(node, paint);
+            text += &node_cautions(node, colours);
         }
     }
     if plan.moves > 0 {
@@ -130,14 +130,14 @@ fn hop_title(hop: &Hop) -> String {
     hop.to.as_ref().map_or_else(|| format!("Roll {nodes}"), |to| format!("{nodes} to {to}"))
 }
 
-pub fn forecast(node: &NodePlan, paint: Paint) -> String {
+pub fn forecast(node: &NodePlan, colours: Colours) -> String {
     let pods = if node.pods.is_empty() { String::new() } else { format!("  pods: {}\n", outcomes(node)) };
-    pods + &node_cautions(node, paint)
+    pods + &node_cautions(node, colours)
 }
 
-fn node_cautions(node: &NodePlan, paint: Paint) -> String {
+fn node_cautions(node: &NodePlan, colours: Colours) -> String {
     let line = |(word, object, reason): (&str, String, String)| {
-        format!("    {} {object}: {}\n", paint.severity(Severity::Warning, &format!("{word:<8}")), safe(&reason, 13))
+        format!("    {} {object}: {}\n", colours.severity(Severity::Warning, &format!("{word:<8}")), safe(&reason, 13))
     };
     cautions(node).into_iter().map(line).collect()
 }

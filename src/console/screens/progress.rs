@@ -65,7 +65,7 @@ type Mark = (u8, Sign, &'static str);
 fn mark(status: StepStatus) -> Mark {
     let (sign, word) = match status {
         StepStatus::Done => ((Tone::Good, "■"), "done"),
-        StepStatus::OutOfBound => ((Tone::Muted, "-"), "not in this part"),
+        StepStatus::OutOfScope => ((Tone::Muted, "-"), "not in this part"),
         StepStatus::Queued => ((Tone::Muted, "□"), "to do"),
         StepStatus::Deferred => ((Tone::Warning, "d"), "deferred"),
         StepStatus::Parked => ((Tone::Warning, "P"), "parked"),
@@ -146,7 +146,7 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
         match step.status {
             StepStatus::Queued => line,
             StepStatus::Asking => line.then(tone, " awaits your approval"),
-            StepStatus::Deferred | StepStatus::Parked | StepStatus::OutOfBound => line.then(tone, format!(" {word}")),
+            StepStatus::Deferred | StepStatus::Parked | StepStatus::OutOfScope => line.then(tone, format!(" {word}")),
             _ if step.phases.is_empty() => line,
             _ => line.muted(format!("{:>7} ", brief(total(step)))).join(timeline(step, longest, room)),
         }

@@ -146,7 +146,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
                 );
             }
             page.labelled("State", Tone::Heading, state(run));
-            page.labelled("Bound", Tone::Plain, app.view.bound.to_string());
+            page.labelled("Scope", Tone::Plain, app.view.scope.to_string());
             terms(run, &mut page);
             page.gap();
             page.text(Tone::Muted, match run.ownership {

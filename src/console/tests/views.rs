@@ -52,7 +52,7 @@ pub fn looking() -> View {
         identity: Identity { context: CONTEXT.into(), ..Identity::default() },
         rehearsal: false,
         read_only: false,
-        bound: Default::default(),
+        scope: Default::default(),
         link: Link::Live { age: Duration::from_secs(1) },
         snapshot,
         diagnosis: Arc::new(diagnosis),

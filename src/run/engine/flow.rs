@@ -2,32 +2,32 @@
 
 use std::time::Duration;
 
-use super::judge::{Case, Safe};
-use super::memory::Memory;
-use super::trouble::{Held, Waiting};
-use super::{Leaving, Point, Record, Request, TaskStatus, World};
+use super::judge::{JudgeInputs, Safe};
+use super::trouble::{HoldDraft, Waiting};
+use super::volatile::Memory;
+use super::{Leaving, Record, Request, StepState, Surroundings, TaskStatus};
 use crate::model::Text;
 use crate::run::ApprovalPrompt;
 
 /// The run and its world at one moment. Nothing can be changed through it.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct DecisionInputs<'a> {
     pub record: &'a Record,
     pub memory: &'a Memory,
-    pub world: &'a World<'a>,
+    pub world: &'a Surroundings<'a>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> DecisionInputs<'a> {
     pub fn live(&self) -> bool {
         self.world.link.is_live()
     }
 
-    pub fn case(&self) -> Case<'a> {
-        Case::new(self.record, &self.memory.evidence, self.world)
+    pub fn for_judge(&self) -> JudgeInputs<'a> {
+        JudgeInputs::new(self.record, &self.memory.evidence, self.world)
     }
 }
 
-/// What a look at the current point comes to.
+/// What a look at the current state comes to.
 pub struct Decision {
     pub changes: Vec<Change>,
     pub flow: Flow,
@@ -35,14 +35,14 @@ pub struct Decision {
 
 pub enum Flow {
     Next,
-    GoTo(Point),
+    GoTo(StepState),
     Done(Safe),
     /// The step is given up.
     Leave(Leaving),
     Wait(Waiting),
     /// The judge's "not yet". Its deadline counts from when the point last went well, however long it has lasted.
     NotYet(Waiting),
-    Hold(Held),
+    Hold(HoldDraft),
     /// An approval prompt is up.
     Ask,
 }

@@ -10,28 +10,28 @@ mod decide;
 mod evidence;
 mod flow;
 mod judge;
-mod memory;
-mod present;
 mod record;
 mod request;
 mod resume;
 mod trouble;
 mod turn;
+mod view;
+mod volatile;
 mod work;
 
 pub use decide::approval::consents_needed;
 pub use decide::approval::outages;
 pub use decide::preflight::waiver_of;
-pub use decide::queue::{in_bound, refusal};
-pub use present::present;
+pub use decide::queue::{in_scope, refusal};
 pub use record::*;
 pub use request::{Hint, Reply, Request};
 pub use resume::changes;
 pub use turn::advance;
+pub use view::run_view;
 
 use std::time::Duration;
 
-use self::memory::Memory;
+use self::volatile::Memory;
 use super::{Answer, ClusterSummary, Event, Policy};
 use crate::checks::{Diagnosis, UnhealthyStorage, Waiver};
 use crate::cluster::Link;
@@ -44,7 +44,7 @@ pub struct RunState {
 }
 
 /// Everything outside the run, as it is now.
-pub struct World<'a> {
+pub struct Surroundings<'a> {
     pub snapshot: &'a Snapshot,
     pub link: &'a Link,
     pub diagnosis: &'a Diagnosis,
@@ -94,7 +94,7 @@ impl RunState {
     }
 }
 
-pub fn census(snapshot: &Snapshot, findings: &[crate::checks::Finding]) -> ClusterSummary {
+pub fn summarize(snapshot: &Snapshot, findings: &[crate::checks::Finding]) -> ClusterSummary {
     let versions =
         snapshot.nodes.iter().map(|node| (node.name().clone(), node.status.node_info.kubelet_version.clone()));
     ClusterSummary { versions: versions.collect(), findings: findings.to_vec() }

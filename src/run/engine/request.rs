@@ -156,10 +156,10 @@ impl Request {
 
 /// The requests under way, and the pause before each may be made again.
 #[derive(Default)]
-pub struct Requests(BTreeMap<Topic, Standing>);
+pub struct Requests(BTreeMap<Topic, OpenRequest>);
 
 #[derive(Default)]
-struct Standing {
+struct OpenRequest {
     began: Duration,
     /// `None` while it is under way.
     rests_until: Option<Duration>,
@@ -169,7 +169,7 @@ struct Standing {
 
 impl Requests {
     pub fn begin(&mut self, topic: Topic, now: Duration) -> bool {
-        let standing = self.0.entry(topic).or_insert(Standing { rests_until: Some(now), ..Standing::default() });
+        let standing = self.0.entry(topic).or_insert(OpenRequest { rests_until: Some(now), ..OpenRequest::default() });
         let is_free = standing.rests_until.take_if(|until| *until <= now).is_some();
         if is_free {
             standing.began = now;

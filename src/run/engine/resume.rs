@@ -1,7 +1,7 @@
 //! Taking up a run again: what has changed meanwhile, and where it goes on from.
 
-use super::memory::Recheck;
-use super::{Memory, Parked, Point, Record, RunState, TaskStatus};
+use super::volatile::Recheck;
+use super::{Memory, Parked, Record, RunState, StepState, TaskStatus};
 use crate::checks::Diagnosis;
 use crate::model::Snapshot;
 use crate::run::{ClusterChange, Ending};
@@ -28,15 +28,17 @@ impl RunState {
         let held_before = record.held.take().is_some();
         if let Some(current) = &mut record.current {
             match current.at {
-                Point::Task(_) if tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
+                StepState::Task(_) if tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
                 // Someone may have uncordoned the node, and an approval prompt is only good for the process that showed
                 // it.
-                Point::Drain | Point::Detach => current.at = Point::Cordon,
+                StepState::Drain | StepState::Detach => current.at = StepState::Cordon,
                 // That the node was sound has expired.
-                Point::Uncordon => current.at = Point::Verify,
-                Point::Isolate if held_before => current.at = Point::Verify,
-                Point::PutBack if current.route().contains(&Point::Return) => current.at = Point::Return,
-                Point::LastLook if current.route().contains(&Point::Soak) && held_before => current.at = Point::Soak,
+                StepState::Uncordon => current.at = StepState::Verify,
+                StepState::Isolate if held_before => current.at = StepState::Verify,
+                StepState::PutBack if current.route().contains(&StepState::Return) => current.at = StepState::Return,
+                StepState::FinalCheck if current.route().contains(&StepState::Soak) && held_before => {
+                    current.at = StepState::Soak
+                }
                 _ => {}
             }
         }
@@ -57,13 +59,17 @@ pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> V
             None => {}
             Some(node) => {
                 let should_be_out =
-                    current.step.drains && current.at != Point::Cordon && current.has_reached(Point::Cordon);
-                if should_be_out && !current.has_reached(Point::Uncordon) && !node.is_cordoned() {
+                    current.step.drains && current.at != StepState::Cordon && current.has_reached(StepState::Cordon);
+                if should_be_out && !current.has_reached(StepState::Uncordon) && !node.is_cordoned() {
                     changes.push(ClusterChange::NodeUncordoned(name.name.clone()));
                 }
                 let version = &node.status.node_info.kubelet_version;
                 if *version != name.from {
-                    changes.push(ClusterChange::VersionChanged { node: name.name.clone(), from: name.from.clone(), to: version.clone() });
+                    changes.push(ClusterChange::VersionChanged {
+                        node: name.name.clone(),
+                        from: name.from.clone(),
+                        to: version.clone(),
+                    });
                 }
             }
         }
@@ -72,7 +78,9 @@ pub fn changes(record: &Record, snapshot: &Snapshot, diagnosis: &Diagnosis) -> V
         snapshot.nodes.iter().filter(|node| node.metadata.creation_timestamp > Some(record.hop.armed_in_cluster));
     changes.extend(joined.map(|node| ClusterChange::NodeJoined(node.name().clone())));
     let worse = diagnosis.faults.iter().filter(|fault| record.baseline.is_worse(fault));
-    changes.extend(worse.map(|fault| ClusterChange::NewFault { severity: fault.severity, summary: fault.summary.to_string() }));
+    changes.extend(
+        worse.map(|fault| ClusterChange::NewFault { severity: fault.severity, summary: fault.summary.to_string() }),
+    );
     if changes.len() > MOST_CHANGES {
         let more = changes.drain(MOST_CHANGES..).count();
         changes.push(ClusterChange::More(more));

@@ -42,7 +42,7 @@ pub enum Blame {
 }
 
 #[derive(Clone, Debug)]
-pub struct Held {
+pub struct HoldDraft {
     pub cause: HoldCause,
     pub blame: Blame,
     pub title: String,
@@ -53,7 +53,7 @@ pub struct Held {
     pub excuses: Vec<Excuse>,
 }
 
-impl Held {
+impl HoldDraft {
     pub fn new(cause: HoldCause, title: impl Into<String>) -> Self {
         Self {
             cause,
@@ -108,7 +108,7 @@ impl Held {
 
 #[derive(Clone, Debug)]
 pub struct Waiting {
-    pub held: Held,
+    pub held: HoldDraft,
     /// `None` only while a person is awaited.
     pub limit: Option<Duration>,
     pub kind: WaitKind,

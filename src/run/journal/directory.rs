@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Contents, FORMAT, Header, Journal};
+use super::{FORMAT, Header, Journal, StoredRun};
 use crate::cluster::Identity;
 use crate::model::Text;
 use crate::model::text::some_of;
@@ -94,13 +94,13 @@ impl StateDirectory {
         header().is_some_and(|header| header.is_on(identity))
     }
 
-    pub fn read(&self, id: &str) -> Result<Option<Contents>> {
+    pub fn read(&self, id: &str) -> Result<Option<StoredRun>> {
         let path = self.journal_path(id)?;
-        path.exists().then(|| Contents::read(&path)).transpose()
+        path.exists().then(|| StoredRun::read(&path)).transpose()
     }
 
     /// The latest run that was armed, on this cluster if one is given.
-    pub fn latest(&self, identity: Option<&Identity>) -> Result<Option<Contents>> {
+    pub fn latest(&self, identity: Option<&Identity>) -> Result<Option<StoredRun>> {
         for id in self.ids().iter().filter(|id| identity.is_none_or(|identity| self.is_on(id, identity))) {
             if let Some(contents) = self.read(id)?.filter(|contents| contents.record.is_some()) {
                 return Ok(Some(contents));
@@ -160,7 +160,7 @@ impl StateDirectory {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    pub fn settings(&self, run: &Contents) -> Result<Settings> {
+    pub fn settings(&self, run: &StoredRun) -> Result<Settings> {
         let path = self.run(&run.header.run)?.join("settings.json");
         let read = || -> Result<SettingsFile> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
         let SettingsFile { format, mut settings } =
@@ -171,7 +171,7 @@ impl StateDirectory {
         if let Some(record) = &run.record
             && let Some(ending) = &record.ending
         {
-            settings.policy.bound.lift_at(ending, record.is_out_of_time);
+            settings.policy.scope.lift_at(ending, record.is_out_of_time);
         }
         Ok(settings)
     }
@@ -186,7 +186,7 @@ pub struct StoredSettings {
 /// The settings of this operator's unfinished run on the cluster, if there is one. It needs no API server.
 pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<StoredSettings>> {
     let directory = StateDirectory::new(state);
-    let Some(run) = directory.latest(Some(identity))?.filter(Contents::is_unfinished) else { return Ok(None) };
+    let Some(run) = directory.latest(Some(identity))?.filter(StoredRun::is_unfinished) else { return Ok(None) };
     Ok(Some(StoredSettings { settings: directory.settings(&run)?, run: run.header.run }))
 }
 
@@ -217,7 +217,7 @@ mod tests {
     use super::*;
     use crate::cluster::{Login, identify};
     use crate::run::engine::Record;
-    use crate::run::journal::Entry;
+    use crate::run::journal::JournalEntry;
 
     /// Of the first of these contexts, all at one address. Each is a name, a cluster entry, a user and an authority.
     fn identity(contexts: &[(&str, &str, &str, &str)]) -> Identity {
@@ -252,7 +252,7 @@ mod tests {
             let home = tempfile::tempdir().unwrap();
             let (directory, id) = (StateDirectory::new(home.path()), Text::new("run"));
             let mut journal = directory.open(&id, &identity(&[armed])).await.unwrap();
-            journal.append(Some(&Record { id: id.clone(), ..Record::default() }), &Entry::default()).unwrap();
+            journal.append(Some(&Record { id: id.clone(), ..Record::default() }), &JournalEntry::default()).unwrap();
             directory.store_settings(&id, &Settings::default()).unwrap();
             let identity = identity(asking);
             assert_eq!(history(home.path(), Some(&identity), None).is_ok(), is_found, "{asking:?}");

@@ -50,12 +50,12 @@ impl Header {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct JournalEntry {
     /// What has changed in the record, as a JSON merge patch, so that a long run stays a short file.
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lease: Option<Tenure>,
+    pub lease: Option<LeaseState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub results: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -67,7 +67,7 @@ pub struct Entry {
 /// Whether the run is known to have held the cluster's Lease.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Tenure {
+pub enum LeaseState {
     #[default]
     Sought,
     Held,
@@ -77,18 +77,18 @@ pub enum Tenure {
 
 /// All that a journal says.
 #[derive(Clone, Debug, Default)]
-pub struct Contents {
+pub struct StoredRun {
     pub header: Header,
     /// `None` if not even the arming was written whole.
     pub record: Option<Record>,
-    pub tenure: Tenure,
+    pub lease_state: LeaseState,
     pub events: Vec<Event>,
     stored: Value,
     /// The length of the part that is whole.
     length: u64,
 }
 
-impl Contents {
+impl StoredRun {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&bytes).with_context(|| format!("cannot read {}", path.display()))
@@ -120,17 +120,17 @@ impl Contents {
             self.header = serde_json::from_slice(line)?;
             return Ok(());
         }
-        let entry: Entry = serde_json::from_slice(line)?;
+        let entry: JournalEntry = serde_json::from_slice(line)?;
         if let Some(change) = &entry.record {
             merge_patch::apply(&mut self.stored, change);
         }
-        self.tenure = entry.lease.unwrap_or(self.tenure);
+        self.lease_state = entry.lease.unwrap_or(self.lease_state);
         self.events.extend(entry.events);
         Ok(())
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.tenure != Tenure::Over && self.record.as_ref().is_some_and(|record| !record.is_over())
+        self.lease_state != LeaseState::Over && self.record.as_ref().is_some_and(|record| !record.is_over())
     }
 }
 
@@ -154,7 +154,7 @@ impl Journal {
                 return Err(error).with_context(|| format!("cannot lock {}", path.display()));
             }
         }
-        let Contents { stored, length, .. } = Contents::read(path)?;
+        let StoredRun { stored, length, .. } = StoredRun::read(path)?;
         let mut journal = Self { file, path: path.into(), stored, length };
         if length == 0 {
             journal.write_line(&Header { journal: FORMAT, ..header.clone() })?;
@@ -163,11 +163,13 @@ impl Journal {
     }
 
     /// Writes the entry with what has changed in the record, unless there is nothing to say.
-    pub fn append(&mut self, record: Option<&Record>, entry: &Entry) -> Result<()> {
+    pub fn append(&mut self, record: Option<&Record>, entry: &JournalEntry) -> Result<()> {
         let now = record.map(serde_json::to_value).transpose()?;
-        let entry =
-            Entry { record: now.as_ref().and_then(|now| merge_patch::between(&self.stored, now)), ..entry.clone() };
-        if entry != Entry::default() {
+        let entry = JournalEntry {
+            record: now.as_ref().and_then(|now| merge_patch::between(&self.stored, now)),
+            ..entry.clone()
+        };
+        if entry != JournalEntry::default() {
             self.write_line(&entry)?;
         }
         if let Some(now) = now {
@@ -211,7 +213,7 @@ mod tests {
     fn three_turns(path: &Path) -> Vec<u8> {
         let mut journal = Journal::open(path, &Header::default()).unwrap().unwrap();
         for attempts in 1..=3 {
-            journal.append(Some(&record(attempts)), &Entry::default()).unwrap();
+            journal.append(Some(&record(attempts)), &JournalEntry::default()).unwrap();
         }
         std::fs::read(path).unwrap()
     }
@@ -224,14 +226,18 @@ mod tests {
         for cut in 0..=bytes.len() {
             let turns = bytes[..cut].iter().filter(|byte| **byte == b'\n').count().saturating_sub(1) as u32;
             assert_eq!(
-                Contents::parse(&bytes[..cut]).unwrap().record,
+                StoredRun::parse(&bytes[..cut]).unwrap().record,
                 (turns > 0).then(|| record(turns)),
                 "cut at {cut}"
             );
         }
         std::fs::write(&path, &bytes[..bytes.len() - 5]).unwrap();
-        Journal::open(&path, &Header::default()).unwrap().unwrap().append(Some(&record(8)), &Entry::default()).unwrap();
-        assert_eq!(Contents::read(&path).unwrap().record, Some(record(8)));
+        Journal::open(&path, &Header::default())
+            .unwrap()
+            .unwrap()
+            .append(Some(&record(8)), &JournalEntry::default())
+            .unwrap();
+        assert_eq!(StoredRun::read(&path).unwrap().record, Some(record(8)));
     }
 
     #[test]
@@ -244,7 +250,7 @@ mod tests {
 
     #[test]
     fn damage_before_the_end_and_a_newer_format_are_named() {
-        let error = |text: &str| Contents::parse(text.as_bytes()).unwrap_err().to_string();
+        let error = |text: &str| StoredRun::parse(text.as_bytes()).unwrap_err().to_string();
         assert!(error("{\"journal\":1}\nnonsense\n{}\n").contains("line 2"));
         assert!(error("{\"journal\":3}\n{}\n").contains("newer upkeel"));
     }
@@ -253,7 +259,7 @@ mod tests {
         #[test]
         fn whatever_follows_the_last_whole_line_changes_nothing(tail in proptest::collection::vec(11u8.., 0..40)) {
             let whole = b"{\"journal\":1}\n{\"record\":{\"id\":\"run\",\"attempts\":2}}\n";
-            prop_assert_eq!(Contents::parse(&[whole, &tail[..]].concat()).unwrap().record, Some(record(2)));
+            prop_assert_eq!(StoredRun::parse(&[whole, &tail[..]].concat()).unwrap().record, Some(record(2)));
         }
     }
 }

@@ -33,12 +33,12 @@ fn path() -> String {
 }
 
 /// The Lease as the server has it now.
-pub struct Found {
+pub struct StoredLease {
     pub claim: Claim,
     lease: Value,
 }
 
-impl Found {
+impl StoredLease {
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
         Ok(cluster.get(&path()).await?.map(|lease| {
             let claim = Claim::of(&Lease::deserialize(&lease).unwrap_or_default(), cluster.snapshot().now);
@@ -68,10 +68,10 @@ impl From<ApiError> for LockError {
 pub struct Lock {
     cluster: Cluster,
     draft: watch::Sender<(Summary, Record)>,
-    grip: Mutex<Grip>,
+    grip: Mutex<LeaseHandle>,
 }
 
-struct Grip {
+struct LeaseHandle {
     /// The version to swap. `None` after a lost answer, when the Lease must be read first.
     version: Option<Text>,
     /// When the last renewal was sent, by two clocks: the steady one stands still while a laptop sleeps.
@@ -80,7 +80,7 @@ struct Grip {
     may_create: bool,
 }
 
-impl Grip {
+impl LeaseHandle {
     fn renewed_within(&self, limit: Duration) -> bool {
         self.renewed
             .is_some_and(|(steady, wall)| steady.elapsed() < limit && wall.elapsed().is_ok_and(|age| age < limit))
@@ -88,7 +88,7 @@ impl Grip {
 }
 
 /// How a run comes by the Lease.
-pub enum Entry {
+pub enum Acquisition {
     /// There is none, or a vacant one.
     Create,
     /// It replaces this very version.
@@ -98,11 +98,11 @@ pub enum Entry {
 }
 
 impl Lock {
-    pub fn new(cluster: Cluster, summary: Summary, record: Record, entry: Entry) -> Self {
+    pub fn new(cluster: Cluster, summary: Summary, record: Record, entry: Acquisition) -> Self {
         let (draft, written) = watch::channel((summary, record));
-        let may_create = matches!(entry, Entry::Create);
-        let version = if let Entry::Swap(version) = entry { Some(version) } else { None };
-        Self { cluster, draft, grip: Mutex::new(Grip { version, renewed: None, written, may_create }) }
+        let may_create = matches!(entry, Acquisition::Create);
+        let version = if let Acquisition::Swap(version) = entry { Some(version) } else { None };
+        Self { cluster, draft, grip: Mutex::new(LeaseHandle { version, renewed: None, written, may_create }) }
     }
 
     /// Sets what the next renewal writes.
@@ -132,7 +132,7 @@ impl Lock {
         }
     }
 
-    async fn write(&self, grip: &mut Grip, holding: bool) -> Result<(), LockError> {
+    async fn write(&self, grip: &mut LeaseHandle, holding: bool) -> Result<(), LockError> {
         for _ in 0..3 {
             let (summary, record) = grip.written.borrow_and_update().clone();
             let version = match grip.version.take() {
@@ -161,8 +161,8 @@ impl Lock {
     }
 
     /// The version of our Lease, or `None` if it is ours to create.
-    async fn find(&self, grip: &Grip, ours: &Summary) -> Result<Option<Text>, LockError> {
-        match Found::read(&self.cluster).await?.map(|found| found.claim) {
+    async fn find(&self, grip: &LeaseHandle, ours: &Summary) -> Result<Option<Text>, LockError> {
+        match StoredLease::read(&self.cluster).await?.map(|found| found.claim) {
             Some(claim) if claim.is(ours) => Ok(Some(claim.version)),
             Some(claim) if !claim.is_vacant() => Err(LockError::Lost(claim.summary.operator)),
             vacant if grip.may_create || grip.renewed_within(claim::LEASE_DURATION) => {
@@ -196,7 +196,7 @@ impl Lock {
     pub async fn delete(&self) -> Result<()> {
         let _grip = self.grip.lock().await;
         let ours = self.draft.borrow().0.clone();
-        match Found::read(&self.cluster).await? {
+        match StoredLease::read(&self.cluster).await? {
             Some(found) if found.claim.is(&ours) => {
                 let options = json!({"preconditions": {"resourceVersion": found.claim.version}});
                 self.cluster.delete(&path(), &options).await.context("the Lease cannot be deleted")

@@ -18,27 +18,27 @@ const AT_MOST_EVERY: Duration = Duration::from_millis(200);
 
 /// What the checks are asked.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Inquiry {
+pub(super) struct AnalysisInputs {
     settings: checks::Settings,
     target: Option<Version>,
     to_resolve: Vec<ExpectedResolution>,
 }
 
-impl Inquiry {
+impl AnalysisInputs {
     pub fn of(settings: &Settings, record: Option<&Record>, proposer: Option<&Proposer>) -> Self {
-        let mut inquiry = Self { settings: settings.checks.clone(), ..Self::default() };
-        inquiry.settings.waivers.extend(settings.policy.waivers.iter().cloned());
+        let mut inputs = Self { settings: settings.checks.clone(), ..Self::default() };
+        inputs.settings.waivers.extend(settings.policy.waivers.iter().cloned());
         if let Some(record) = record {
-            inquiry.settings.waivers.extend(record.waivers.iter().cloned());
-            inquiry.target.clone_from(&record.request.target);
-            inquiry.to_resolve.clone_from(&record.hop.to_resolve);
+            inputs.settings.waivers.extend(record.waivers.iter().cloned());
+            inputs.target.clone_from(&record.request.target);
+            inputs.to_resolve.clone_from(&record.hop.to_resolve);
         }
         if let Some(proposer) = proposer {
-            inquiry.settings.waivers.extend(proposer.waivers.iter().cloned());
-            inquiry.target.clone_from(&proposer.request.target);
-            inquiry.to_resolve = proposer.to_resolve();
+            inputs.settings.waivers.extend(proposer.waivers.iter().cloned());
+            inputs.target.clone_from(&proposer.request.target);
+            inputs.to_resolve = proposer.to_resolve();
         }
-        inquiry
+        inputs
     }
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Analysis {
     pub round: u64,
 
     checker: checks::Checker,
-    inquiry: Inquiry,
+    inputs: AnalysisInputs,
     diagnosed: Option<(Instant, u64)>,
     /// Keeps the checks to a fifth of a core, however large the cluster.
     pause: Duration,
@@ -67,7 +67,7 @@ impl Analysis {
             storage: Vec::new(),
             round: 0,
             checker: checks::Checker::default(),
-            inquiry: Inquiry::default(),
+            inputs: AnalysisInputs::default(),
             diagnosed: None,
             pause: AT_MOST_EVERY,
         }
@@ -83,25 +83,25 @@ impl Analysis {
         self.diagnosed.is_none_or(|(_, revision)| revision != self.snapshot.revision())
     }
 
-    pub fn refresh(&mut self, inquiry: Inquiry, at_once: bool) {
+    pub fn refresh(&mut self, inputs: AnalysisInputs, at_once: bool) {
         let age = self.diagnosed.map_or(Duration::MAX, |(at, _)| at.elapsed());
-        let changed = inquiry != self.inquiry || (self.is_behind() && (at_once || age >= self.pause));
+        let changed = inputs != self.inputs || (self.is_behind() && (at_once || age >= self.pause));
         if !changed && age < AT_LEAST_EVERY.max(self.pause) {
             return;
         }
         let started = std::time::Instant::now();
-        let mut diagnosis = self.checker.diagnose(&self.snapshot, &inquiry.settings, inquiry.target.as_ref());
+        let mut diagnosis = self.checker.diagnose(&self.snapshot, &inputs.settings, inputs.target.as_ref());
         for finding in &mut diagnosis.findings {
-            finding.resolved_by_upgrade |= inquiry.to_resolve.iter().any(|expected| expected.is(finding));
+            finding.resolved_by_upgrade |= inputs.to_resolve.iter().any(|expected| expected.is(finding));
         }
-        self.storage = checks::unhealthy_storage(&self.snapshot, &inquiry.settings);
+        self.storage = checks::unhealthy_storage(&self.snapshot, &inputs.settings);
         if *self.diagnosis != diagnosis {
             self.diagnosis = Arc::new(diagnosis);
             self.round += 1;
         }
         self.round += u64::from(changed);
         self.pause = (started.elapsed() * 4).max(AT_MOST_EVERY);
-        self.inquiry = inquiry;
+        self.inputs = inputs;
         self.diagnosed = Some((Instant::now(), self.snapshot.revision()));
     }
 }

@@ -2,16 +2,16 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::executor::{Executor, Parts};
+use super::executor::{Executor, ExecutorParts};
 use super::proposal::Proposer;
-use super::{Context, Core};
+use super::{Core, SessionContext};
 use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
-use crate::run::lock::{Entry, Found};
+use crate::run::lock::{Acquisition, StoredLease};
 use crate::run::{Event, EventKind, Obstacle, ProbePlan, Proposal, planner};
 
-impl Context {
+impl SessionContext {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
         let context = &self.cluster.identity().context;
         ensure!(*context == typed.trim(), "that is not the context's name: type {context}");
@@ -87,7 +87,7 @@ impl Context {
         }
 
         let (by, context) = (self.operator.clone(), self.cluster.identity().context.clone());
-        let cluster = engine::census(snapshot, &proposal.findings);
+        let cluster = engine::summarize(snapshot, &proposal.findings);
         let mut events = vec![EventKind::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
         match &proposal.probe {
             ProbePlan::Runs { .. } => {}
@@ -108,10 +108,10 @@ impl Core {
     pub(super) async fn arm(&mut self, typed: &str) -> Result<()> {
         ensure!(!self.is_driving(), "the run is armed already");
         self.context.check_typed_name(typed)?;
-        let standing = self.standing_obstacles();
+        let general_obstacles = self.general_obstacles();
         let proposer = self.proposer.as_mut().context("there is no plan to arm")?;
         proposer.ready().context("the plan is not ready")?;
-        proposer.refresh(&self.context, standing, true);
+        proposer.refresh(&self.context, general_obstacles, true);
         let proposal = proposer.ready().context("the target is now refused")?.clone();
         ensure!(!proposal.plan.hops.is_empty(), "there is nothing to do: no node is behind the target");
         let obstacles: Vec<String> = proposal.obstacles.iter().map(ToString::to_string).collect();
@@ -128,7 +128,7 @@ impl Core {
             }
             None => {
                 let id = record.id.clone();
-                let replaceable = self.leftover.shown.as_ref().filter(|run| run.replaceable).map(|run| &run.id);
+                let replaceable = self.unfinished.shown.as_ref().filter(|run| run.replaceable).map(|run| &run.id);
                 let begun = begin(context, record, proposer, &events, replaceable).await;
                 self.executor = Some(begun.inspect_err(|_| {
                     context.backend.directory().iter().for_each(|directory| directory.discard(&id))
@@ -143,17 +143,19 @@ impl Core {
 
 /// Begins the journal, then takes the Lease. Of two runs begun in the same instant, one gets it.
 async fn begin(
-    context: &Context,
+    context: &SessionContext,
     record: Record,
     proposer: &Proposer,
     events: &[Event],
     replaceable: Option<&Text>,
 ) -> Result<Executor> {
     let operator_id = context.operator_id()?;
-    let entry = match Found::read(&context.cluster).await.context("cannot read the cluster's Lease")? {
-        None => Entry::Create,
-        Some(Found { claim, .. }) if claim.gives_way(replaceable, &operator_id) => Entry::Swap(claim.version),
-        Some(Found { claim, .. }) => {
+    let entry = match StoredLease::read(&context.cluster).await.context("cannot read the cluster's Lease")? {
+        None => Acquisition::Create,
+        Some(StoredLease { claim, .. }) if claim.gives_way(replaceable, &operator_id) => {
+            Acquisition::Swap(claim.version)
+        }
+        Some(StoredLease { claim, .. }) => {
             bail!("{} holds this cluster, with run {}", claim.summary.operator, claim.summary.run)
         }
     };
@@ -164,7 +166,7 @@ async fn begin(
     }
     let driver = proposer.driver.clone().context("the plan has no driver")?;
     let mut executor =
-        Executor::new(Parts { state: RunState::new(record), driver, journal, operator_id, entry }, context);
+        Executor::new(ExecutorParts { state: RunState::new(record), driver, journal, operator_id, entry }, context);
     events.iter().try_for_each(|event| executor.write_down(event.clone()))?;
     executor.take_lease().await?;
     executor.keep_lease();

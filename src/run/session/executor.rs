@@ -8,12 +8,12 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::Context;
-use super::perform::{Hands, failed};
+use super::SessionContext;
+use super::perform::{EffectRunner, failed};
 use crate::drivers::Driver;
 use crate::model::Text;
-use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, Status, World};
-use crate::run::journal::{Entry, Journal, Tenure};
+use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, Status, Surroundings};
+use crate::run::journal::{Journal, JournalEntry, LeaseState};
 use crate::run::lock::{self, Lock, LockError, Summary};
 use crate::run::{Ending, Event, EventKind, RunView};
 
@@ -23,28 +23,28 @@ const RELEASE_WITHIN: Duration = Duration::from_secs(20);
 pub(super) struct Executor {
     state: RunState,
     view: RunView,
-    hands: Hands,
+    runner: EffectRunner,
     operator_id: Text,
     /// `None` in a rehearsal.
     journal: Option<Journal>,
     /// What the journal has not taken yet.
-    unwritten: Entry,
+    unwritten: JournalEntry,
     journalled: Option<Record>,
     under_way: JoinSet<Input>,
 }
 
 /// What an executor is made from.
-pub(super) struct Parts {
+pub(super) struct ExecutorParts {
     pub state: RunState,
     pub driver: Arc<dyn Driver>,
     pub journal: Option<Journal>,
     pub operator_id: Text,
-    pub entry: lock::Entry,
+    pub entry: lock::Acquisition,
 }
 
-fn world<'a>(context: &'a Context, driver: &'a dyn Driver) -> World<'a> {
+fn world<'a>(context: &'a SessionContext, driver: &'a dyn Driver) -> Surroundings<'a> {
     let analysis = &context.analysis;
-    World {
+    Surroundings {
         snapshot: &analysis.snapshot,
         link: &analysis.link,
         diagnosis: &analysis.diagnosis,
@@ -74,7 +74,7 @@ pub(super) fn doing(record: &Record) -> Text {
     }
 }
 
-fn summary(record: &Record, view: &RunView, context: &Context, operator_id: &Text) -> Summary {
+fn summary(record: &Record, view: &RunView, context: &SessionContext, operator_id: &Text) -> Summary {
     Summary {
         run: record.id.clone(),
         operator: context.operator.clone(),
@@ -91,14 +91,24 @@ fn summary(record: &Record, view: &RunView, context: &Context, operator_id: &Tex
 }
 
 impl Executor {
-    pub fn new(parts: Parts, context: &Context) -> Self {
-        let Parts { state, driver, journal, operator_id, entry } = parts;
-        let view = engine::present(&state, &world(context, &*driver));
+    pub fn new(parts: ExecutorParts, context: &SessionContext) -> Self {
+        let ExecutorParts { state, driver, journal, operator_id, entry } = parts;
+        let view = engine::run_view(&state, &world(context, &*driver));
         let record = &state.record;
         let lock =
             Lock::new(context.cluster.clone(), summary(record, &view, context, &operator_id), record.clone(), entry);
-        let hands = Hands { cluster: context.cluster.clone(), driver, lock: Arc::new(lock), run: record.id.clone() };
-        Self { state, view, hands, operator_id, journal, unwritten: Entry::default(), journalled: None, under_way: JoinSet::new() }
+        let runner =
+            EffectRunner { cluster: context.cluster.clone(), driver, lock: Arc::new(lock), run: record.id.clone() };
+        Self {
+            state,
+            view,
+            runner,
+            operator_id,
+            journal,
+            unwritten: JournalEntry::default(),
+            journalled: None,
+            under_way: JoinSet::new(),
+        }
     }
 
     pub fn record(&self) -> &Record {
@@ -110,7 +120,7 @@ impl Executor {
     }
 
     pub fn driver(&self) -> Arc<dyn Driver> {
-        self.hands.driver.clone()
+        self.runner.driver.clone()
     }
 
     /// Writes down what is about to begin, before the cluster hears of it.
@@ -123,22 +133,22 @@ impl Executor {
     pub async fn take_lease(&mut self) -> Result<(), LockError> {
         // An answer that was lost is found out by the next try, which reads the Lease first.
         for _ in 0..2 {
-            if !matches!(self.hands.lock.confirm().await, Err(LockError::Failed(_))) {
+            if !matches!(self.runner.lock.confirm().await, Err(LockError::Failed(_))) {
                 break;
             }
         }
-        self.hands.lock.confirm().await?;
-        self.unwritten.lease = Some(Tenure::Held);
+        self.runner.lock.confirm().await?;
+        self.unwritten.lease = Some(LeaseState::Held);
         Ok(())
     }
 
     /// Leaves the cluster's record as the run stands, if that is quick.
     pub async fn leave(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.hands.lock.confirm()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.runner.lock.confirm()).await;
     }
 
     pub fn keep_lease(&mut self) {
-        let lock = self.hands.lock.clone();
+        let lock = self.runner.lock.clone();
         self.under_way.spawn(async move { Input::LeaseLost { to: lock.keep().await } });
     }
 
@@ -162,7 +172,7 @@ impl Executor {
     }
 
     /// Returns the reason if the operator's answer was refused.
-    pub async fn turn(&mut self, context: &Context, input: Input) -> Option<String> {
+    pub async fn turn(&mut self, context: &SessionContext, input: Input) -> Option<String> {
         if matches!(input, Input::LeaseLost { .. }) {
             self.state.record.ending = None;
         }
@@ -197,14 +207,14 @@ impl Executor {
                 }
             }
         }
-        self.view = engine::present(&self.state, &world);
-        self.hands
+        self.view = engine::run_view(&self.state, &world);
+        self.runner
             .lock
             .publish(summary(&self.state.record, &self.view, context, &self.operator_id), &self.state.record);
         for request in requests {
-            let hands = self.hands.clone();
+            let runner = self.runner.clone();
             self.under_way.spawn(async move {
-                let reply = hands.perform(&request).await;
+                let reply = runner.perform(&request).await;
                 Input::Reply(request, reply)
             });
         }
@@ -247,11 +257,11 @@ impl Executor {
         if let Some(record) = changed {
             self.journalled = Some(record.clone());
         }
-        self.unwritten = Entry::default();
+        self.unwritten = JournalEntry::default();
         Ok(())
     }
 
-    async fn release_if_ended(&mut self, context: &Context) {
+    async fn release_if_ended(&mut self, context: &SessionContext) {
         let record = &self.state.record;
         if matches!(record.ending, None | Some(Ending::HopDone)) {
             return;
@@ -260,7 +270,7 @@ impl Executor {
         if matches!(record.ending, Some(Ending::TakenOver(_))) || !context.analysis.link.is_live() {
             return;
         }
-        let lock = &self.hands.lock;
+        let lock = &self.runner.lock;
         let release = async {
             while let Err(error) = if record.is_over() { lock.delete().await } else { lock.free().await } {
                 if matches!(error.downcast_ref(), Some(LockError::Lost(_))) {

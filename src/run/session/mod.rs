@@ -3,12 +3,12 @@
 mod analysis;
 mod arming;
 mod executor;
-mod leftover;
 mod perform;
 mod proposal;
 mod remains;
 mod resuming;
 mod settings;
+mod unfinished;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep_until};
 
 use self::analysis::Analysis;
 use self::executor::Executor;
-use self::leftover::Leftover;
 use self::proposal::Proposer;
 pub use self::settings::SessionSettings;
+use self::unfinished::UnfinishedRunFinder;
 use super::engine::Input;
 use super::journal::StateDirectory;
 use super::{Amendment, Command, Ending, Event, RunView, View};
@@ -91,7 +91,7 @@ impl Session {
 }
 
 /// What every part of a session works with.
-struct Context {
+struct SessionContext {
     cluster: Cluster,
     settings: SessionSettings,
     backend: Backend,
@@ -102,7 +102,7 @@ struct Context {
     began: (Instant, Timestamp),
 }
 
-impl Context {
+impl SessionContext {
     /// The time of day. Anywhere but on a real cluster it follows tokio's clock, which tests pause.
     fn wall(&self) -> Timestamp {
         match self.backend {
@@ -113,13 +113,13 @@ impl Context {
 }
 
 struct Core {
-    context: Context,
+    context: SessionContext,
     read_only: bool,
     proposer: Option<Proposer>,
     executor: Option<Executor>,
     /// The run as it was last shown, which stays when it has ended.
     run: Option<RunView>,
-    leftover: Leftover,
+    unfinished: UnfinishedRunFinder,
     error: Option<String>,
     commands_seen: u64,
 }
@@ -142,13 +142,22 @@ impl Core {
         let Setup { cluster, settings, backend, read_only } = setup;
         let analysis = Analysis::new(cluster.snapshot());
         let began = (Instant::now(), Timestamp::now());
-        let context = Context { cluster, settings, backend, operator: operator_name(), analysis, events, began };
-        Self { context, read_only, proposer: None, executor: None, run: None, leftover: Leftover::default(), error: None, commands_seen: 0 }
+        let context = SessionContext { cluster, settings, backend, operator: operator_name(), analysis, events, began };
+        Self {
+            context,
+            read_only,
+            proposer: None,
+            executor: None,
+            run: None,
+            unfinished: UnfinishedRunFinder::default(),
+            error: None,
+            commands_seen: 0,
+        }
     }
 
     async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Command>, shown: watch::Sender<Arc<View>>) {
         let mut changes = self.context.cluster.changes();
-        let loaded = self.leftover.load(&self.context);
+        let loaded = self.unfinished.load(&self.context);
         self.report(loaded);
         let mut command = None;
         while command != Some(Command::Quit) {
@@ -204,9 +213,9 @@ impl Core {
 
     fn analyse(&mut self, at_once: bool) {
         let record = self.executor.as_ref().map(Executor::record);
-        let inquiry = analysis::Inquiry::of(&self.context.settings, record, self.proposer.as_ref());
+        let inputs = analysis::AnalysisInputs::of(&self.context.settings, record, self.proposer.as_ref());
         self.context.analysis.look_again(&self.context.cluster);
-        self.context.analysis.refresh(inquiry, at_once);
+        self.context.analysis.refresh(inputs, at_once);
     }
 
     async fn obey(&mut self, command: Command) -> Result<()> {
@@ -216,7 +225,7 @@ impl Core {
             }
             Command::Propose(target) => self.propose(target),
             Command::Amend(Amendment::Password(password)) if self.proposer.is_none() => {
-                self.leftover.password = Some(password)
+                self.unfinished.password = Some(password)
             }
             Command::Amend(amendment) => {
                 if let Some(proposer) = &mut self.proposer {
@@ -263,25 +272,25 @@ impl Core {
                 self.context.settings.run_has_ended(executor.record());
                 self.proposer = None;
                 if let Some(executor) = self.executor.take() {
-                    self.leftover.remember(executor.record());
+                    self.unfinished.remember(executor.record());
                 }
             }
         }
     }
 
     fn view(&self) -> View {
-        let Context { cluster, backend, analysis, .. } = &self.context;
+        let SessionContext { cluster, backend, analysis, .. } = &self.context;
         View {
             identity: cluster.identity().clone(),
             rehearsal: matches!(backend, Backend::Simulated { state: None, .. }),
             read_only: self.read_only,
-            bound: self.context.settings.policy.bound.clone(),
+            scope: self.context.settings.policy.scope.clone(),
             link: analysis.link.clone(),
             snapshot: analysis.snapshot.clone(),
             diagnosis: analysis.diagnosis.clone(),
             proposal: self.proposer.as_ref().map(Proposer::shown),
             run: self.run.clone(),
-            unfinished: self.leftover.shown.clone().filter(|_| self.executor.is_none()),
+            unfinished: self.unfinished.shown.clone().filter(|_| self.executor.is_none()),
             error: self.error.clone(),
             commands_seen: self.commands_seen,
         }

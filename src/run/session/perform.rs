@@ -15,7 +15,7 @@ use crate::run::lock::{Lock, LockError};
 const BLIND_CHECK: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub(super) struct Hands {
+pub(super) struct EffectRunner {
     pub cluster: Cluster,
     pub driver: Arc<dyn Driver>,
     pub lock: Arc<Lock>,
@@ -30,7 +30,7 @@ pub(super) fn failed(request: &Request, why: &str) -> Reply {
     }
 }
 
-impl Hands {
+impl EffectRunner {
     pub async fn perform(&self, request: &Request) -> Reply {
         self.attempt(request).await.unwrap_or_else(|error| failed(request, &format!("{error:#}")))
     }

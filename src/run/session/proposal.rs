@@ -1,4 +1,4 @@
-//! A proposal in the making: the slow groundwork in the background, and the operator's amendments.
+//! A proposal in the making: the slow preflight in the background, and the operator's amendments.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::executor::Executor;
-use super::{Backend, Context, Core};
+use super::{Backend, Core, SessionContext};
 use crate::checks::{Finding, Fix, Waiver};
 use crate::cluster::{Cluster, Permission};
 use crate::drivers::{self, Driver};
@@ -18,7 +18,7 @@ use crate::model::text::count;
 use crate::model::{Role, Target};
 use crate::plan::{self, Request};
 use crate::run::engine::ExpectedResolution;
-use crate::run::propose::{self, Circumstances, Groundwork};
+use crate::run::propose::{self, PreflightData, ProposalInputs};
 use crate::run::{Amendment, Consent, Ending, Obstacle, Proposal, Proposing, missing_probe_permissions, planner};
 
 pub(super) struct Proposer {
@@ -30,23 +30,23 @@ pub(super) struct Proposer {
     consents: BTreeSet<Consent>,
     /// Kept through amendments and hops, since it may hold a password.
     pub driver: Option<Arc<dyn Driver>>,
-    groundwork: Option<Groundwork>,
-    work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<News>)>,
+    preflight_data: Option<PreflightData>,
+    work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<Progress>)>,
     shown: Proposing,
     /// The analysis that it was last made from, and when it may be made again.
     made: Option<(u64, Instant)>,
-    standing: Vec<Obstacle>,
+    general_obstacles: Vec<Obstacle>,
 }
 
-enum News {
+enum Progress {
     Doing(String),
-    Laid(Arc<dyn Driver>, Box<Groundwork>),
+    Gathered(Arc<dyn Driver>, Box<PreflightData>),
     Refused(Box<Finding>),
     Failed(String),
 }
 
 impl Proposer {
-    fn new(asked: Option<Target>, request: Request, driver: Option<Arc<dyn Driver>>, context: &Context) -> Self {
+    fn new(asked: Option<Target>, request: Request, driver: Option<Arc<dyn Driver>>, context: &SessionContext) -> Self {
         let mut proposer = Self {
             asked,
             request,
@@ -54,17 +54,17 @@ impl Proposer {
             hold_off_others: context.settings.policy.hold_off_others,
             consents: BTreeSet::new(),
             driver,
-            groundwork: None,
+            preflight_data: None,
             work: None,
             shown: Proposing::Working(String::new()),
             made: None,
-            standing: Vec::new(),
+            general_obstacles: Vec::new(),
         };
-        proposer.lay_groundwork(context);
+        proposer.start_preflight(context);
         proposer
     }
 
-    pub fn next_hop(executor: &Executor, context: &Context) -> Self {
+    pub fn next_hop(executor: &Executor, context: &SessionContext) -> Self {
         let record = executor.record();
         let mut request = record.request.clone();
         request.leave_out.extend(record.parked.keys().cloned());
@@ -88,46 +88,46 @@ impl Proposer {
             .collect()
     }
 
-    fn lay_groundwork(&mut self, context: &Context) {
-        let (news, inbox) = mpsc::unbounded_channel();
-        let job = Job {
+    fn start_preflight(&mut self, context: &SessionContext) {
+        let (progress, inbox) = mpsc::unbounded_channel();
+        let job = PreflightJob {
             cluster: context.cluster.clone(),
             backend: context.backend.clone(),
             settings: context.settings.drivers.clone(),
-            bound: context.settings.policy.bound.clone(),
+            scope: context.settings.policy.scope.clone(),
             asked: self.asked.clone(),
             request: self.request.clone(),
             driver: self.driver.clone(),
-            news: news.clone(),
+            progress: progress.clone(),
         };
         let mut task = JoinSet::new();
         task.spawn(async move {
-            drop(news.send(job.run().await.unwrap_or_else(|error| News::Failed(format!("{error:#}")))))
+            drop(progress.send(job.run().await.unwrap_or_else(|error| Progress::Failed(format!("{error:#}")))))
         });
         self.work = Some((task, inbox));
-        self.groundwork = None;
+        self.preflight_data = None;
         self.made = None;
         self.shown = Proposing::Working("reading the cluster".into());
     }
 
-    /// Returns when the groundwork has news.
+    /// Returns when the preflight has news.
     pub async fn progress(&mut self) {
         let Some((_, inbox)) = &mut self.work else { return std::future::pending().await };
         match inbox.recv().await {
-            Some(News::Doing(what)) => return self.shown = Proposing::Working(what),
-            Some(News::Laid(driver, groundwork)) => {
-                self.request.target.clone_from(&groundwork.target);
+            Some(Progress::Doing(what)) => return self.shown = Proposing::Working(what),
+            Some(Progress::Gathered(driver, preflight_data)) => {
+                self.request.target.clone_from(&preflight_data.target);
                 self.driver = Some(driver);
-                self.groundwork = Some(*groundwork);
+                self.preflight_data = Some(*preflight_data);
             }
-            Some(News::Refused(finding)) => self.shown = Proposing::Refused(finding),
-            Some(News::Failed(why)) => self.shown = Proposing::Failed(why),
+            Some(Progress::Refused(finding)) => self.shown = Proposing::Refused(finding),
+            Some(Progress::Failed(why)) => self.shown = Proposing::Failed(why),
             None => self.shown = Proposing::Failed("the plan could not be made".into()),
         }
         self.work = None;
     }
 
-    pub fn amend(&mut self, amendment: Amendment, context: &Context) -> Result<()> {
+    pub fn amend(&mut self, amendment: Amendment, context: &SessionContext) -> Result<()> {
         self.made = None;
         match amendment {
             Amendment::Order(order) => self.request.order = order,
@@ -137,7 +137,7 @@ impl Proposer {
                 }
                 self.request.leave_out.retain(|other| *other != name);
                 self.request.leave_out.extend(out.then_some(name));
-                self.lay_groundwork(context);
+                self.start_preflight(context);
             }
             Amendment::Waive(waiver) if !waiver.id.is_waivable() => {
                 bail!("{} guards the order of the upgrade, and cannot be waived", waiver.id)
@@ -149,33 +149,33 @@ impl Proposer {
             }
             Amendment::WorkersOnce(on) => {
                 self.request.workers_once = on;
-                self.lay_groundwork(context);
+                self.start_preflight(context);
             }
             Amendment::HoldOffOthers(on) => self.hold_off_others = on,
             Amendment::Drain(mode) => self.request.drain.mode = mode,
             Amendment::Password(password) => {
                 self.driver.iter().for_each(|driver| driver.give_password(password.0.clone()));
-                self.lay_groundwork(context);
+                self.start_preflight(context);
             }
-            Amendment::CheckAgain => self.lay_groundwork(context),
+            Amendment::CheckAgain => self.start_preflight(context),
         }
         Ok(())
     }
 
     /// Makes the proposal again if the cluster has changed, so that a blocker that is fixed goes by itself.
-    pub fn refresh(&mut self, context: &Context, standing: Vec<Obstacle>, at_once: bool) {
-        let (Some(groundwork), Some(driver)) = (&self.groundwork, &self.driver) else { return };
+    pub fn refresh(&mut self, context: &SessionContext, general_obstacles: Vec<Obstacle>, at_once: bool) {
+        let (Some(preflight_data), Some(driver)) = (&self.preflight_data, &self.driver) else { return };
         let analysis = &context.analysis;
         let unchanged = self.made.is_some_and(|(round, due)| round == analysis.round || Instant::now() < due);
-        if !at_once && unchanged && standing == self.standing {
+        if !at_once && unchanged && general_obstacles == self.general_obstacles {
             return;
         }
-        self.standing.clone_from(&standing);
+        self.general_obstacles.clone_from(&general_obstacles);
         let started = std::time::Instant::now();
         let mut waivers =
             [&context.settings.checks.waivers[..], &context.settings.policy.waivers, &self.waivers].concat();
         waivers.dedup();
-        let circumstances = Circumstances {
+        let inputs = ProposalInputs {
             snapshot: &analysis.snapshot,
             diagnosis: &analysis.diagnosis,
             policy: &context.settings.policy,
@@ -183,9 +183,9 @@ impl Proposer {
             waivers: &waivers,
             consents: &self.consents,
             hold_off_others: self.hold_off_others,
-            obstacles: standing,
+            obstacles: general_obstacles,
         };
-        self.shown = match propose::propose(&self.request, groundwork, circumstances) {
+        self.shown = match propose::propose(&self.request, preflight_data, inputs) {
             Ok(proposal) => Proposing::Ready(Arc::new(proposal)),
             Err(finding) => Proposing::Refused(finding),
         };
@@ -194,15 +194,15 @@ impl Proposer {
 }
 
 /// The part of a proposal that waits on the network.
-struct Job {
+struct PreflightJob {
     cluster: Cluster,
     backend: Backend,
     settings: drivers::Settings,
-    bound: crate::run::Bound,
+    scope: crate::run::NodeScope,
     asked: Option<Target>,
     request: Request,
     driver: Option<Arc<dyn Driver>>,
-    news: mpsc::UnboundedSender<News>,
+    progress: mpsc::UnboundedSender<Progress>,
 }
 
 /// A hop is often proposed just after an API server has restarted, so one failure is no verdict.
@@ -216,49 +216,51 @@ async fn patiently<T, E, Try: Future<Output = Result<T, E>>>(attempt: impl Fn() 
     attempt().await
 }
 
-impl Job {
-    async fn run(mut self) -> Result<News> {
+impl PreflightJob {
+    async fn run(mut self) -> Result<Progress> {
         patiently(|| self.cluster.loaded()).await?;
         let driver = match self.driver.take() {
             Some(driver) => driver,
             None => self.backend.driver(&self.cluster, &self.settings, self.asked.is_none())?,
         };
         let snapshot = self.cluster.snapshot();
-        let mut groundwork = Groundwork::default();
+        let mut preflight_data = PreflightData::default();
         if let Some(asked) = &self.asked {
             match planner::resolve_target(&snapshot, Some(&*driver), asked).await {
-                Ok((version, source)) => (groundwork.target, groundwork.target_source) = (Some(version), source),
-                Err(finding) => return Ok(News::Refused(finding)),
+                Ok((version, source)) => {
+                    (preflight_data.target, preflight_data.target_source) = (Some(version), source)
+                }
+                Err(finding) => return Ok(Progress::Refused(finding)),
             }
             self.cluster.read_api_usage().await;
         }
-        self.request.target.clone_from(&groundwork.target);
+        self.request.target.clone_from(&preflight_data.target);
         let mut hops = match plan::route(&snapshot, &self.request) {
             Ok(route) => route.hops,
-            Err(finding) => return Ok(News::Refused(finding)),
+            Err(finding) => return Ok(Progress::Refused(finding)),
         };
         for hop in &mut hops {
-            hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.bound.includes(node)));
+            hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.scope.includes(node)));
         }
         if let Some((hop, later)) = hops.split_first() {
             let permissions: Vec<Permission> =
                 propose::permissions(&snapshot).into_iter().chain(driver.about(&snapshot).permissions).collect();
-            groundwork.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
-            groundwork.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
-            let _ = self.news.send(News::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
-            groundwork.preflight = driver.preflight(&snapshot, hop).await;
+            preflight_data.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
+            preflight_data.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
+            let _ = self.progress.send(Progress::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
+            preflight_data.preflight = driver.preflight(&snapshot, hop).await;
             // Trying a password that has just been refused would count against the account twice.
-            if !later.is_empty() && groundwork.preflight.asks.is_none() {
+            if !later.is_empty() && preflight_data.preflight.asks.is_none() {
                 let mut ahead = driver.look_ahead(&snapshot, later).await;
                 for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
                     finding.fix +=
                         Fix::advice("This is for a later hop. To do the earlier ones first, give --to their version.");
                 }
-                groundwork.preflight.join(ahead);
+                preflight_data.preflight.join(ahead);
             }
-            groundwork.hop.clone_from(&hop.to);
+            preflight_data.hop.clone_from(&hop.to);
         }
-        Ok(News::Laid(driver, Box::new(groundwork)))
+        Ok(Progress::Gathered(driver, Box::new(preflight_data)))
     }
 }
 
@@ -273,8 +275,8 @@ impl Core {
     }
 
     /// What stands in the way of arming, whatever the plan.
-    pub(super) fn standing_obstacles(&self) -> Vec<Obstacle> {
-        let unfinished = self.leftover.shown.as_ref().filter(|run| !run.replaceable && self.executor.is_none());
+    pub(super) fn general_obstacles(&self) -> Vec<Obstacle> {
+        let unfinished = self.unfinished.shown.as_ref().filter(|run| !run.replaceable && self.executor.is_none());
         let obstacles = [
             self.read_only.then_some(Obstacle::ReadOnly),
             (!self.context.analysis.link.is_live()).then_some(Obstacle::ApiUnreachable),
@@ -285,14 +287,14 @@ impl Core {
     }
 
     pub(super) async fn refresh_proposal(&mut self) {
-        if self.proposer.as_ref().is_none_or(|proposer| proposer.groundwork.is_none()) {
+        if self.proposer.as_ref().is_none_or(|proposer| proposer.preflight_data.is_none()) {
             return;
         }
         // The target and the waivers are the proposal's, and the diagnosis must be of them.
         self.analyse(self.proposer.as_ref().is_some_and(|proposer| proposer.made.is_none()));
-        let standing = self.standing_obstacles();
+        let general_obstacles = self.general_obstacles();
         let Some(proposer) = &mut self.proposer else { return };
-        proposer.refresh(&self.context, standing, false);
+        proposer.refresh(&self.context, general_obstacles, false);
         if self.executor.is_some() && proposer.ready().is_some_and(|proposal| proposal.plan.hops.is_empty()) {
             self.proposer = None;
             self.close_between_hops(Ending::Finished);

@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::executor::{Executor, Parts};
-use super::{Context, Core, remains};
+use super::executor::{Executor, ExecutorParts};
+use super::{Core, SessionContext, remains};
 use crate::checks::Id;
 use crate::drivers::{self, Driver};
 use crate::model::Text;
 use crate::run::engine::{Input, Record, RunState, waiver_of};
-use crate::run::journal::{StoredSettings, Tenure};
-use crate::run::lock::{Entry, Found};
+use crate::run::journal::{LeaseState, StoredSettings};
+use crate::run::lock::{Acquisition, StoredLease};
 use crate::run::{Ending, EventKind, Ownership, Settings};
 
 impl Core {
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
         ensure!(self.executor.is_none(), "a run is under way");
         ensure!(!self.read_only, "upkeel is read-only here");
-        let shown = self.leftover.shown.clone().context("this cluster has no unfinished run")?;
+        let shown = self.unfinished.shown.clone().context("this cluster has no unfinished run")?;
         ensure!(
             shown.ownership != Ownership::Held,
             "{} holds this cluster, and its Lease has not expired",
@@ -70,7 +70,7 @@ impl Core {
         }
         let tasks_out_of_sight = !ours && !driver.about(&context.analysis.snapshot).tasks_are_shared;
         let state = RunState::resume(record, tasks_out_of_sight);
-        let mut executor = Executor::new(Parts { state, driver, journal, operator_id, entry }, context);
+        let mut executor = Executor::new(ExecutorParts { state, driver, journal, operator_id, entry }, context);
         if !ours {
             executor.take_lease().await?;
         } else if live && let Err(lost @ crate::run::lock::LockError::Lost(_)) = executor.take_lease().await {
@@ -93,52 +93,55 @@ impl Core {
     }
 
     /// This operator's run, read again now that its journal is locked, with the settings that it was armed with.
-    async fn own_run(&mut self, id: &Text) -> Result<(Record, Entry)> {
+    async fn own_run(&mut self, id: &Text) -> Result<(Record, Acquisition)> {
         let context = &mut self.context;
         if let Some(directory) = context.backend.directory().filter(|_| context.settings.stored_for() != Some(id))
             && let Some(contents) = directory.read(id)?
         {
             context.settings.adopt(StoredSettings { run: id.clone(), settings: directory.settings(&contents)? });
         }
-        self.leftover.reload(&self.context, id)?;
-        let (mut record, tenure) = self.leftover.own.clone().context("the run's journal is empty")?;
+        self.unfinished.reload(&self.context, id)?;
+        let (mut record, lease_state) = self.unfinished.own.clone().context("the run's journal is empty")?;
         record.ending.take_if(|ending| matches!(ending, Ending::TakenOver(_)));
         let absent = self.claim(true).await.is_some_and(|claim| claim.is_none_or(|claim| claim.is_vacant()));
         if absent {
             remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
         }
-        Ok((record, if absent || tenure == Tenure::Sought { Entry::Create } else { Entry::Return }))
+        Ok((
+            record,
+            if absent || lease_state == LeaseState::Sought { Acquisition::Create } else { Acquisition::Return },
+        ))
     }
 
     /// A record that is enough to take the run's marks off.
-    async fn run_of_marks(&self, id: &Text) -> Result<(Record, Entry)> {
+    async fn run_of_marks(&self, id: &Text) -> Result<(Record, Acquisition)> {
         let mut record = Record { id: id.clone(), started: self.context.wall(), ..Record::default() };
         record.hop.armed = record.started;
         remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
-        let Some(Found { claim, .. }) = Found::read(&self.context.cluster).await? else {
-            return Ok((record, Entry::Create));
+        let Some(StoredLease { claim, .. }) = StoredLease::read(&self.context.cluster).await? else {
+            return Ok((record, Acquisition::Create));
         };
         let is_as_shown = claim.lapsed && (claim.is_damaged() || claim.summary.run == *id);
         ensure!(is_as_shown, "{} has taken the Lease meanwhile", claim.summary.operator);
         record.takeovers = claim.summary.takeovers.saturating_add(1);
-        Ok((record, Entry::Swap(claim.version)))
+        Ok((record, Acquisition::Swap(claim.version)))
     }
 
-    async fn lapsed_run(&self, id: &Text) -> Result<(Record, Entry)> {
+    async fn lapsed_run(&self, id: &Text) -> Result<(Record, Acquisition)> {
         if let Some(other) = self.context.settings.stored_for().filter(|other| *other != id) {
             bail!("your own run {other} is over, and its settings do not apply to run {id}: give the command again");
         }
-        let found = Found::read(&self.context.cluster).await?.filter(|found| found.claim.summary.run == *id);
+        let found = StoredLease::read(&self.context.cluster).await?.filter(|found| found.claim.summary.run == *id);
         let found = found.context("the run has ended meanwhile")?;
         ensure!(found.claim.lapsed, "{} has renewed the Lease meanwhile", found.claim.summary.operator);
         let mut record = found.record()?;
         record.takeovers = found.claim.summary.takeovers.saturating_add(1);
-        Ok((record, Entry::Swap(found.claim.version)))
+        Ok((record, Acquisition::Swap(found.claim.version)))
     }
 
     /// A run keeps its driver. Abandoning needs none of its settings.
     fn driver_for(&self, record: &Record, abandon: bool) -> Result<Arc<dyn Driver>> {
-        let Context { backend, cluster, settings, .. } = &self.context;
+        let SessionContext { backend, cluster, settings, .. } = &self.context;
         let rolling = record.request.target.is_none();
         let mut settings = settings.drivers.clone();
         if settings.driver.is_none() && settings.command.is_none() {
@@ -156,7 +159,7 @@ impl Core {
     /// A sudo password was never stored. If one is needed, the unfinished run asks for it. It is an error if the
     /// login leads to another machine: the current step may be retried or rolled back with no further preflight.
     async fn needs_password(&mut self, record: &Record, driver: &dyn Driver) -> Result<bool> {
-        if let Some(password) = self.leftover.password.take() {
+        if let Some(password) = self.unfinished.password.take() {
             driver.give_password(password.0);
         }
         let snapshot = &self.context.analysis.snapshot;
@@ -176,10 +179,10 @@ impl Core {
         if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
             bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix);
         }
-        self.leftover.asks = greeting.asks;
-        if let Some(shown) = &mut self.leftover.shown {
-            shown.asks.clone_from(&self.leftover.asks);
+        self.unfinished.asks = greeting.asks;
+        if let Some(shown) = &mut self.unfinished.shown {
+            shown.asks.clone_from(&self.unfinished.asks);
         }
-        Ok(self.leftover.asks.is_some())
+        Ok(self.unfinished.asks.is_some())
     }
 }

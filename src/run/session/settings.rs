@@ -26,7 +26,7 @@ impl SessionSettings {
 
     /// Takes up a run that was found after the command began. This command's `--only`, `--skip` and `--until` count.
     pub(super) fn adopt(&mut self, mut stored: StoredSettings) {
-        stored.settings.policy.bound.override_with(self.policy.bound.clone());
+        stored.settings.policy.scope.override_with(self.policy.scope.clone());
         self.stored = Some(stored);
     }
 
@@ -37,7 +37,7 @@ impl SessionSettings {
     pub(super) fn run_has_ended(&mut self, record: &Record) {
         let in_force = self.stored.as_mut().map_or(&mut self.own, |stored| &mut stored.settings);
         if let Some(ending) = &record.ending {
-            in_force.policy.bound.lift_at(ending, record.is_out_of_time);
+            in_force.policy.scope.lift_at(ending, record.is_out_of_time);
         }
     }
 }

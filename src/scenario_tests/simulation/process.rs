@@ -53,8 +53,8 @@ fn no_answer(request: &Request) -> Reply {
     }
 }
 
-fn world<'a>(cluster: &Cluster, view: &'a View, policy: &'a Policy, name: &'a Text) -> World<'a> {
-    World {
+fn world<'a>(cluster: &Cluster, view: &'a View, policy: &'a Policy, name: &'a Text) -> Surroundings<'a> {
+    Surroundings {
         snapshot: &view.snapshot,
         link: &view.link,
         diagnosis: &view.diagnosis,
@@ -304,7 +304,7 @@ impl Simulation {
                 break;
             }
         }
-        let shown = present(&process.state, &world(&self.cluster, &process.view, &self.policy, &Text::default()));
+        let shown = run_view(&process.state, &world(&self.cluster, &process.view, &self.policy, &Text::default()));
         let has_deadline = shown.wait.is_some_and(|wait| wait.left.is_some());
         assert!(shown.ending.is_some() || shown.question.is_some() || has_deadline, "rule 10: a silent wait");
         if let Some(question) = shown.question {

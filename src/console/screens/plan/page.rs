@@ -141,7 +141,7 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
     } else {
         page.labelled("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
     }
-    page.labelled("Bound", Tone::Plain, app.view.bound.to_string());
+    page.labelled("Scope", Tone::Plain, app.view.scope.to_string());
     page.labelled("Version", Tone::Plain, proposal.target_source.as_deref().unwrap_or_default());
     page.labelled(
         "Driver",

@@ -7,9 +7,9 @@ use super::queue;
 use crate::drivers::Step;
 use crate::model::{Mark, Node, ObjectRef, Role, Snapshot};
 use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
-use crate::run::engine::flow::{Change, Decision, Flow, Scene};
+use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
-use crate::run::engine::{Course, Current, FailedNode, Leaving, Point, Record, work};
+use crate::run::engine::{Course, Current, FailedNode, Leaving, Record, StepState, work};
 use crate::run::{ApprovalPrompt, Consent, Phase, Policy, Warning};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
@@ -39,33 +39,33 @@ pub fn asks_more(new: &ApprovalPrompt, old: &ApprovalPrompt) -> bool {
         || (outage(new) && !outage(old))
 }
 
-pub fn is_first_server(record: &Record, current: &Current) -> bool {
+pub fn is_first_control_plane_node(record: &Record, current: &Current) -> bool {
     let server = Some(Role::ControlPlane);
     current.role() == server && !record.hop.done.values().any(|done| done.role == server)
 }
 
-pub fn ask(scene: Scene, current: &Current) -> Decision {
-    let case = scene.case();
+pub fn ask(inputs: DecisionInputs, current: &Current) -> Decision {
+    let case = inputs.for_judge();
     if !current.acted && proof::is_shown_by_version(&case, current) {
         let note = Change::Note("the node is already at the target, so its step is dropped".into());
         return Flow::Leave(Leaving::Gone).with([note, Change::DropStep]);
     }
-    if queue::too_late_for(scene, &current.step).is_some() {
+    if queue::too_late_for(inputs, &current.step).is_some() {
         return Flow::Leave(Leaving::Stop).into();
     }
     if let Verdict::Worse(held) = judge(Act::Offer, &case).verdict {
         return Flow::Hold(held).into();
     }
-    if let Some(decision) = super::preflight::first(scene, current) {
+    if let Some(decision) = super::preflight::first(inputs, current) {
         return decision;
     }
     let is_fresh =
-        scene.memory.step.approval.as_ref().is_some_and(|(_, made)| scene.world.clock < *made + REMAKE_EVERY);
-    if is_fresh && scene.memory.approved_ahead == 0 {
+        inputs.memory.step.approval.as_ref().is_some_and(|(_, made)| inputs.world.clock < *made + REMAKE_EVERY);
+    if is_fresh && inputs.memory.approved_ahead == 0 {
         return Flow::Ask.into();
     }
-    let approval = Box::new(approval(scene, current));
-    if scene.memory.approved_ahead > 0 && needs_no_decision(scene, current, &approval) {
+    let approval = Box::new(approval(inputs, current));
+    if inputs.memory.approved_ahead > 0 && needs_no_decision(inputs, current, &approval) {
         return Flow::Next.with([Change::ApproveAhead(approval)]);
     }
     Flow::Ask.with([Change::ApprovalPrompt(approval)])
@@ -87,15 +87,15 @@ fn earlier_failure(record: &Record, failed: &FailedNode) -> Warning {
     }
 }
 
-fn needs_no_decision(scene: Scene, current: &Current, approval: &ApprovalPrompt) -> bool {
+fn needs_no_decision(inputs: DecisionInputs, current: &Current, approval: &ApprovalPrompt) -> bool {
     let mut pods = approval.forecast.iter().flat_map(|forecast| &forecast.pods);
     let goes_down = |workload| {
-        downtime(approval).any(|other| other == workload) && !scene.record.accepted_downtime.contains(workload)
+        downtime(approval).any(|other| other == workload) && !inputs.record.accepted_downtime.contains(workload)
     };
-    may_approve_ahead(scene.record, current)
+    may_approve_ahead(inputs.record, current)
         && approval.consents.is_empty()
         && approval.unplanned_outages.is_empty()
-        && !scene.record.hop.deferred.contains(&current.step.id)
+        && !inputs.record.hop.deferred.contains(&current.step.id)
         && !pods.any(|pod| {
             pod.outcome == Outcome::Blocked || (pod.outcome == Outcome::Stranded && goes_down(&pod.workload))
         })
@@ -107,8 +107,8 @@ pub fn outages<'a>(snapshot: &'a Snapshot, node: &'a NodePlan) -> impl Iterator<
 }
 
 /// The armed plan said nothing of a workload that was deployed after it.
-fn unplanned_outages(scene: Scene, node: &NodePlan) -> Vec<ObjectRef> {
-    let (snapshot, record) = (scene.world.snapshot, scene.record);
+fn unplanned_outages(inputs: DecisionInputs, node: &NodePlan) -> Vec<ObjectRef> {
+    let (snapshot, record) = (inputs.world.snapshot, inputs.record);
     let Some(planned) = &record.hop.planned_outages else { return Vec::new() };
     let is_new = |workload| {
         let created = snapshot.workload(workload).and_then(|known| known.metadata.creation_timestamp);
@@ -136,13 +136,13 @@ fn drain_warnings(snapshot: &Snapshot, node: &Node, step: &Step, options: &Drain
     warnings
 }
 
-pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
-    let snapshot = scene.world.snapshot;
+pub fn approval(inputs: DecisionInputs, current: &Current) -> ApprovalPrompt {
+    let snapshot = inputs.world.snapshot;
     let step = &match current.course {
         Course::Full => current.step.clone(),
         _ => Step { title: "verify".into(), drains: false, touches: Default::default(), ..current.step.clone() },
     };
-    let options = current.drain_options(&scene.record.request.drain);
+    let options = current.drain_options(&inputs.record.request.drain);
     let node = current.own_node(snapshot).filter(|_| current.course == Course::Full);
     let forecast = node.map(|node| {
         let mut forecast = plan::forecast_node(snapshot, node, &options);
@@ -154,7 +154,7 @@ pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
         forecast.pods.retain(|pod| step.drains && !spared(pod));
         forecast.downtime.retain(|downtime| !spared_workloads.contains(&downtime.workload));
         // A pod that has always crashed is Ready now and then, and each time the approval prompt would be asked again.
-        forecast.downtime.retain(|downtime| !scene.case().is_down_already(&downtime.workload));
+        forecast.downtime.retain(|downtime| !inputs.for_judge().is_down_already(&downtime.workload));
         forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);
         if step.replaced_node().is_some() {
             forecast.erased = plan::erased_with(snapshot, node);
@@ -162,39 +162,39 @@ pub fn approval(scene: Scene, current: &Current) -> ApprovalPrompt {
         forecast
     });
 
-    let unplanned_outages: Vec<_> = forecast.iter().flat_map(|node| unplanned_outages(scene, node)).collect();
-    let failed = &scene.record.failed_nodes;
+    let unplanned_outages: Vec<_> = forecast.iter().flat_map(|node| unplanned_outages(inputs, node)).collect();
+    let failed = &inputs.record.failed_nodes;
     let is_told = |(index, it): &(usize, &FailedNode)| it.was_canary || index + MOST_RECALLED >= failed.len();
     let mut warnings: Vec<Warning> =
-        failed.iter().enumerate().filter(is_told).map(|(_, it)| earlier_failure(scene.record, it)).collect();
+        failed.iter().enumerate().filter(is_told).map(|(_, it)| earlier_failure(inputs.record, it)).collect();
     warnings.extend(unplanned_outages.iter().cloned().map(Warning::UnplannedOutage));
     warnings.extend((current.course != Course::Full).then_some(Warning::OnlyVerifying));
     if let Some(node) = node.filter(|_| step.drains) {
         warnings.extend(drain_warnings(snapshot, node, step, &options));
     }
     warnings.extend(step.spare.iter().cloned().map(Warning::StepNeedsPod));
-    warnings.extend(judge::report(&scene.case()).into_iter().take(3).map(Warning::Trouble));
+    warnings.extend(judge::report(&inputs.for_judge()).into_iter().take(3).map(Warning::Trouble));
 
     let mut planned = current.clone();
     planned.before.skip_drain = options.mode == DrainMode::None;
     let mut phases: Vec<Phase> = planned
         .route()
         .into_iter()
-        .filter(|p| *p != Point::Clearance)
+        .filter(|p| *p != StepState::Preconditions)
         .filter_map(|point| current.phase_at(point))
         .collect();
     phases.dedup();
     ApprovalPrompt {
         step: step.clone(),
-        consents: consents_needed(forecast.iter(), scene.world.policy, &scene.record.consents),
+        consents: consents_needed(forecast.iter(), inputs.world.policy, &inputs.record.consents),
         unplanned_outages,
         forecast,
         warnings,
         commands: match current.course {
-            Course::Full => scene.world.driver.commands(step, is_first_server(scene.record, current)),
+            Course::Full => inputs.world.driver.commands(step, is_first_control_plane_node(inputs.record, current)),
             _ => Vec::new(),
         },
-        preview: scene.memory.step.output.iter().cloned().collect(),
+        preview: inputs.memory.step.output.iter().cloned().collect(),
         phases,
     }
 }

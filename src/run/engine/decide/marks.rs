@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::looks;
-use super::queue::in_bound;
+use super::queue::in_scope;
 use crate::checks::actors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
 use crate::plan::DrainMode;
 use crate::run::HoldCause;
-use crate::run::engine::flow::{Flow, Scene};
+use crate::run::engine::flow::{DecisionInputs, Flow};
 use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Held, Waiting};
-use crate::run::engine::{Current, Hint, Leaving, Point, Request};
+use crate::run::engine::trouble::{HoldDraft, Waiting};
+use crate::run::engine::{Current, Hint, Leaving, Request, StepState};
 
 const PROBES_WITHIN: Duration = Duration::from_secs(10);
 
@@ -27,21 +27,21 @@ enum Want {
 }
 
 /// The writes that would bring the cluster to what is wanted. A cordon is never among them: it needs the judge.
-pub fn changes_due(scene: Scene) -> Vec<Request> {
-    let current = scene.record.current.as_ref();
-    let steering = nodes_to_avoid(scene, current);
+pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
+    let current = inputs.record.current.as_ref();
+    let steering = nodes_to_avoid(inputs, current);
     let mut due = Vec::new();
-    for node in scene.world.snapshot.nodes.iter() {
+    for node in inputs.world.snapshot.nodes.iter() {
         for mark in Mark::ALL {
             let want = match (mark, &steering) {
                 (Mark::Avoid, Some((want, nodes))) if nodes.contains(node.name()) => *want,
                 (Mark::Avoid, _) => Want::Off,
-                _ => want(scene, current, node, mark),
+                _ => want(inputs, current, node, mark),
             };
             let (is_on, is_ours, name) = (mark.is_on(node), mark.is_ours(node), node.name());
-            let may_be_set = || scene.memory.may_be_set.contains(&Topic::Mark(name.clone(), mark));
+            let may_be_set = || inputs.memory.may_be_set.contains(&Topic::Mark(name.clone(), mark));
             match want {
-                Want::On if !is_on && !scene.memory.refused.contains(&mark) => {
+                Want::On if !is_on && !inputs.memory.refused.contains(&mark) => {
                     due.extend(Hint::of(mark).map(|hint| Request::Hint { node: name.clone(), hint }));
                 }
                 // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
@@ -51,10 +51,10 @@ pub fn changes_due(scene: Scene) -> Vec<Request> {
             }
         }
     }
-    let on = scene.record.hold_off_others && scene.record.closing.is_none();
-    for daemon_set in actors::kured(scene.world.snapshot) {
-        let may_be_set = scene.memory.may_be_set.contains(&Topic::KuredLock(daemon_set.metadata.key()));
-        let is_free = KuredLock::of(&daemon_set.metadata, scene.world.snapshot.now) == KuredLock::Free;
+    let on = inputs.record.hold_off_others && inputs.record.closing.is_none();
+    for daemon_set in actors::kured(inputs.world.snapshot) {
+        let may_be_set = inputs.memory.may_be_set.contains(&Topic::KuredLock(daemon_set.metadata.key()));
+        let is_free = KuredLock::of(&daemon_set.metadata, inputs.world.snapshot.now) == KuredLock::Free;
         let is_due = if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) };
         if is_due {
             due.push(Request::KuredLock { daemon_set: daemon_set.metadata.key(), on });
@@ -63,24 +63,24 @@ pub fn changes_due(scene: Scene) -> Vec<Request> {
     due
 }
 
-fn want(scene: Scene, current: Option<&Current>, node: &Node, mark: Mark) -> Want {
-    if mark == Mark::Cordon && scene.record.parked.contains_key(node.name()) {
+fn want(inputs: DecisionInputs, current: Option<&Current>, node: &Node, mark: Mark) -> Want {
+    if mark == Mark::Cordon && inputs.record.parked.contains_key(node.name()) {
         return Want::AsItIs;
     }
     let Some(current) = current.filter(|current| current.is_approved() && current.is_about(node.name())) else {
         return Want::Off;
     };
-    let is_back = current.at == Point::PutBack || current.has_reached(Point::Uncordon);
-    let ours = current.own_node(scene.world.snapshot).is_some_and(|own| own.name() == node.name());
+    let is_back = current.at == StepState::PutBack || current.has_reached(StepState::Uncordon);
+    let ours = current.own_node(inputs.world.snapshot).is_some_and(|own| own.name() == node.name());
     match mark {
         Mark::Cordon if current.leaving == Some(Leaving::Park) => Want::AsItIs,
         Mark::Cordon | Mark::NoLoadBalancer if is_back => Want::Off,
-        Mark::NoLoadBalancer if ours && current.at == Point::LeaveBalancers => Want::On,
+        Mark::NoLoadBalancer if ours && current.at == StepState::LeaveBalancers => Want::On,
         Mark::Cordon | Mark::NoLoadBalancer => Want::AsItIs,
-        _ if !scene.record.hold_off_others || !ours || !current.step.drains || current.at == Point::PutBack => {
+        _ if !inputs.record.hold_off_others || !ours || !current.step.drains || current.at == StepState::PutBack => {
             Want::Off
         }
-        Mark::NoScaleDown if actors::has_cluster_autoscaler(scene.world.snapshot) => Want::On,
+        Mark::NoScaleDown if actors::has_cluster_autoscaler(inputs.world.snapshot) => Want::On,
         Mark::NoDisruption if actors::is_karpenter_node(node) => Want::On,
         _ => Want::Off,
     }
@@ -88,56 +88,58 @@ fn want(scene: Scene, current: Option<&Current>, node: &Node, mark: Mark) -> Wan
 
 /// The nodes that will still be drained. They are tainted from the first approved drain on, except while the nodes
 /// that are done are in doubt.
-fn nodes_to_avoid<'a>(scene: Scene<'a>, current: Option<&Current>) -> Option<(Want, BTreeSet<&'a Text>)> {
-    let record = scene.record;
+fn nodes_to_avoid<'a>(inputs: DecisionInputs<'a>, current: Option<&Current>) -> Option<(Want, BTreeSet<&'a Text>)> {
+    let record = inputs.record;
     let is_in_doubt = record.hop.suspect.is_some()
-        || current.is_some_and(|current| current.at == Point::Isolate || (current.acted && record.held.is_some()));
-    let steering = scene.world.policy.steer_pods && record.request.drain.mode == DrainMode::Full;
+        || current.is_some_and(|current| current.at == StepState::Isolate || (current.acted && record.held.is_some()));
+    let steering = inputs.world.policy.steer_pods && record.request.drain.mode == DrainMode::Full;
     let queue: &[Step] =
-        scene.memory.queue.as_deref().filter(|_| steering && !is_in_doubt && record.closing.is_none())?;
-    let within = in_bound(queue, &scene.world.policy.bound, scene.world.snapshot);
+        inputs.memory.queue.as_deref().filter(|_| steering && !is_in_doubt && record.closing.is_none())?;
+    let within = in_scope(queue, &inputs.world.policy.scope, inputs.world.snapshot);
     let has_run = |step: &Step| record.hop.unverified.iter().any(|other| other.step.id == step.id);
     let to_drain = queue.iter().zip(within).filter(|(step, within)| step.drains && *within && !has_run(step));
-    let draining = current
-        .is_some_and(|it| it.step.drains && it.has_reached(if it.acted { Point::Recover } else { Point::Clearance }));
+    let draining = current.is_some_and(|it| {
+        it.step.drains && it.has_reached(if it.acted { StepState::Recover } else { StepState::Preconditions })
+    });
     let want = if draining { Want::On } else { Want::AsItIs };
     Some((want, to_drain.filter_map(|(step, _)| Some(&step.node.as_ref()?.name)).collect()))
 }
 
-pub fn kured_lock_holder(scene: Scene) -> Option<Text> {
-    let snapshot = scene.world.snapshot;
-    let daemon_sets = actors::kured(snapshot).into_iter().filter(|_| scene.record.hold_off_others);
+pub fn kured_lock_holder(inputs: DecisionInputs) -> Option<Text> {
+    let snapshot = inputs.world.snapshot;
+    let daemon_sets = actors::kured(snapshot).into_iter().filter(|_| inputs.record.hold_off_others);
     daemon_sets.flat_map(|set| actors::rebooted_by(snapshot, set, snapshot.now)).next()
 }
 
 /// A wait for writes of ours, which says why they fail.
-pub fn wait(scene: Scene, what: &str) -> Waiting {
-    let cordon = scene.record.current.as_ref().and_then(Current::subject);
+pub fn wait(inputs: DecisionInputs, what: &str) -> Waiting {
+    let cordon = inputs.record.current.as_ref().and_then(Current::subject);
     let cordon = cordon.map(|node| Topic::Mark(node.clone(), Mark::Cordon));
-    let due = changes_due(scene);
-    let failure = due.iter().map(Request::topic).chain(cordon).find_map(|topic| scene.memory.requests.failure(&topic));
+    let due = changes_due(inputs);
+    let failure = due.iter().map(Request::topic).chain(cordon).find_map(|topic| inputs.memory.requests.failure(&topic));
     let what = failure.map_or_else(|| what.to_owned(), |why| format!("{what}: {why}"));
-    let held = Held::new(HoldCause::Marks, what).advice("See what refuses the write, then check again.");
-    held.within(scene.world.policy.verify_timeout)
+    let held = HoldDraft::new(HoldCause::Marks, what).advice("See what refuses the write, then check again.");
+    held.within(inputs.world.policy.verify_timeout)
 }
 
 /// Waits until whatever should not be on the cluster is off.
-pub fn taken_off(scene: Scene, what: &str) -> Flow {
-    let is_closing = scene.record.closing.is_some();
-    let is_due = changes_due(scene).iter().any(|request| request.sets() == Some(false));
-    if is_due || (is_closing && scene.memory.requests.marks_under_way() > 0) {
-        return Flow::Wait(wait(scene, what));
+pub fn taken_off(inputs: DecisionInputs, what: &str) -> Flow {
+    let is_closing = inputs.record.closing.is_some();
+    let is_due = changes_due(inputs).iter().any(|request| request.sets() == Some(false));
+    if is_due || (is_closing && inputs.memory.requests.marks_under_way() > 0) {
+        return Flow::Wait(wait(inputs, what));
     }
     Flow::Next
 }
 
 /// Waits until nothing of the run's is left. A probe's pod that cannot be removed ends by itself, and stops nothing.
-pub fn tidied(scene: Scene) -> Flow {
-    let waited = scene.memory.waited();
-    let may_have_pods = !looks::leftovers(scene).is_empty() || (looks::is_probing(scene) && waited < PROBES_WITHIN / 5);
-    match taken_off(scene, "our marks to come off") {
+pub fn tidied(inputs: DecisionInputs) -> Flow {
+    let waited = inputs.memory.waited();
+    let may_have_pods =
+        !looks::leftovers(inputs).is_empty() || (looks::is_probing(inputs) && waited < PROBES_WITHIN / 5);
+    match taken_off(inputs, "our marks to come off") {
         Flow::Next if may_have_pods && waited < PROBES_WITHIN => {
-            Flow::Wait(Held::new(HoldCause::Marks, "the probe's pods to be removed").within(2 * PROBES_WITHIN))
+            Flow::Wait(HoldDraft::new(HoldCause::Marks, "the probe's pods to be removed").within(2 * PROBES_WITHIN))
         }
         flow => flow,
     }

@@ -1,4 +1,4 @@
-//! What should happen next. Everything here reads a [`Scene`] and changes nothing.
+//! What should happen next. Everything here reads a [`DecisionInputs`] and changes nothing.
 
 pub mod approval;
 pub mod choices;
@@ -13,60 +13,62 @@ mod take_out;
 pub mod tasks;
 mod verify;
 
-use super::flow::{Change, Decision, Flow, Scene};
+use super::flow::{Change, Decision, DecisionInputs, Flow};
 use super::judge::{Act, Judgement, Safe, Verdict, judge};
-use super::trouble::Held;
-use super::{Current, Leaving, Point};
+use super::trouble::HoldDraft;
+use super::{Current, Leaving, StepState};
 use crate::cluster::Link;
 use crate::drivers::{Proof, Stage};
 use crate::model::Role;
 use crate::model::time::brief;
 use crate::run::HoldCause;
 
-pub(super) fn look_at_point(scene: Scene, current: &Current) -> Decision {
-    if let Some(decision) = leave_if_lost(scene, current) {
+pub(super) fn look_at_point(inputs: DecisionInputs, current: &Current) -> Decision {
+    if let Some(decision) = leave_if_lost(inputs, current) {
         return decision;
     }
-    if let Point::Task(stage) = current.at {
-        return tasks::run(scene, current, stage);
+    if let StepState::Task(stage) = current.at {
+        return tasks::run(inputs, current, stage);
     }
-    if !scene.live() {
+    if !inputs.live() {
         // An approval prompt stays up, and takes no approval.
-        let is_asking = current.at == Point::Approval && scene.memory.step.approval.is_some();
-        return if is_asking { Flow::Ask } else { await_api(scene) }.into();
+        let is_asking = current.at == StepState::Approval && inputs.memory.step.approval.is_some();
+        return if is_asking { Flow::Ask } else { await_api(inputs) }.into();
     }
-    if let Some(decision) = leave_if_gone(scene, current) {
+    if let Some(decision) = leave_if_gone(inputs, current) {
         return decision;
     }
     // An approval prompt comes after the judge's word on the cluster, and so asks for the preflight itself.
-    if let Some(decision) = (current.at != Point::Approval).then(|| preflight::first(scene, current)).flatten() {
+    if let Some(decision) = (current.at != StepState::Approval).then(|| preflight::first(inputs, current)).flatten() {
         return decision;
     }
     // The program may end before the watch has shown its last node back.
     let is_followed = current.acted && current.step.proof == Proof::EveryNode;
-    let remarks = if is_followed { tasks::remarks(scene, current) } else { Vec::new() };
+    let remarks = if is_followed { tasks::remarks(inputs, current) } else { Vec::new() };
     let decision = match current.at {
-        Point::Approval => approval::ask(scene, current),
-        Point::Clearance => take_out::clear_to_start(scene),
-        Point::LeaveBalancers => take_out::leave_load_balancers(scene, current),
-        Point::Cordon => take_out::cordon(scene, current),
-        Point::Drain => drain::decide(scene, current),
-        Point::Detach => drain::await_detach(scene, current).into(),
-        Point::Isolate => isolate::decide(scene, current),
-        Point::Return | Point::Verify => verify::before_service(scene, current),
-        Point::Uncordon | Point::PutBack => marks::taken_off(scene, "the node to be put back in service").into(),
-        Point::Recover => if_safe(scene, Act::Soak, |_| Flow::Next.into()),
-        Point::Soak => verify::soak(scene, current),
-        Point::LastLook => if_safe(scene, Act::Done, |safe| Flow::Done(safe).into()),
-        Point::Task(_) => Flow::Next.into(),
+        StepState::Approval => approval::ask(inputs, current),
+        StepState::Preconditions => take_out::clear_to_start(inputs),
+        StepState::LeaveBalancers => take_out::leave_load_balancers(inputs, current),
+        StepState::Cordon => take_out::cordon(inputs, current),
+        StepState::Drain => drain::decide(inputs, current),
+        StepState::Detach => drain::await_detach(inputs, current).into(),
+        StepState::Isolate => isolate::decide(inputs, current),
+        StepState::Return | StepState::Verify => verify::before_service(inputs, current),
+        StepState::Uncordon | StepState::PutBack => {
+            marks::taken_off(inputs, "the node to be put back in service").into()
+        }
+        StepState::Recover => if_safe(inputs, Act::Soak, |_| Flow::Next.into()),
+        StepState::Soak => verify::soak(inputs, current),
+        StepState::FinalCheck => if_safe(inputs, Act::Done, |safe| Flow::Done(safe).into()),
+        StepState::Task(_) => Flow::Next.into(),
     };
     decision.after(remarks)
 }
 
 /// Asks the judge, and goes on only at its word. Meanwhile it gets the probes that it wants.
-fn if_safe(scene: Scene, act: Act, go_on: impl FnOnce(Safe) -> Decision) -> Decision {
-    let Judgement { verdict, probes, remarks } = judge(act, &scene.case());
-    let probes = probes.into_iter().enumerate().map(|(index, probe)| Change::Ask(looks::probe(scene, probe, index)));
+fn if_safe(inputs: DecisionInputs, act: Act, go_on: impl FnOnce(Safe) -> Decision) -> Decision {
+    let Judgement { verdict, probes, remarks } = judge(act, &inputs.for_judge());
+    let probes = probes.into_iter().enumerate().map(|(index, probe)| Change::Ask(looks::probe(inputs, probe, index)));
     match verdict {
         Verdict::Safe(safe) => go_on(safe).after(probes.chain(remarks.into_iter().map(Change::Unchecked))),
         Verdict::NotYet(waiting) => Flow::NotYet(waiting).with(probes),
@@ -75,8 +77,8 @@ fn if_safe(scene: Scene, act: Act, go_on: impl FnOnce(Safe) -> Decision) -> Deci
 }
 
 /// A node that is deleted before its step.
-fn leave_if_gone(scene: Scene, current: &Current) -> Option<Decision> {
-    let snapshot = scene.world.snapshot;
+fn leave_if_gone(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
+    let snapshot = inputs.world.snapshot;
     let is_gone = match current.acted {
         false => current.step.node.is_some() && current.own_node(snapshot).is_none(),
         true => !current.is_approved() && current.subject().is_some_and(|name| snapshot.node(name).is_none()),
@@ -89,42 +91,42 @@ fn leave_if_gone(scene: Scene, current: &Current) -> Option<Decision> {
 }
 
 /// A worker that is deleted once its step has worked, as a spot machine may be. Before that, it may be on its way back.
-fn leave_if_lost(scene: Scene, current: &Current) -> Option<Decision> {
+fn leave_if_lost(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
     let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
     let has_worked = current.verified.is_some() || (current.saw_proof && !is_replaced);
-    let is_running = matches!(current.at, Point::Task(stage) if stage == Stage::Act || current.verified.is_none());
+    let is_running = matches!(current.at, StepState::Task(stage) if stage == Stage::Act || current.verified.is_none());
     let is_lost = current.role() == Some(Role::Worker)
         && current.leaving.is_none()
-        && current.subject().is_some_and(|name| scene.world.snapshot.node(name).is_none());
-    (is_lost && has_worked && !is_running && scene.live()).then(|| {
+        && current.subject().is_some_and(|name| inputs.world.snapshot.node(name).is_none());
+    (is_lost && has_worked && !is_running && inputs.live()).then(|| {
         let note = "the node has been deleted after its step, so it proves nothing of the new version";
         Flow::Leave(Leaving::Gone).with([Change::Unchecked(note.into())])
     })
 }
 
-pub(super) fn await_api(scene: Scene) -> Flow {
-    if scene.memory.held_before && matches!(scene.world.link, Link::Stale { .. }) {
-        return Flow::Hold(api_unreachable_hold(scene));
+pub(super) fn await_api(inputs: DecisionInputs) -> Flow {
+    if inputs.memory.held_before && matches!(inputs.world.link, Link::Stale { .. }) {
+        return Flow::Hold(api_unreachable_hold(inputs));
     }
-    let held = Held::new(HoldCause::ApiUnreachable, "the API server to answer");
-    Flow::Wait(held.within(scene.world.policy.outage_timeout))
+    let held = HoldDraft::new(HoldCause::ApiUnreachable, "the API server to answer");
+    Flow::Wait(held.within(inputs.world.policy.outage_timeout))
 }
 
-pub(super) fn api_unreachable_hold(scene: Scene) -> Held {
-    let (title, details) = match scene.world.link {
+pub(super) fn api_unreachable_hold(inputs: DecisionInputs) -> HoldDraft {
+    let (title, details) = match inputs.world.link {
         Link::Stale { age, why } => {
             (format!("the API server has been unreachable for {}", brief(*age)), Some(why.to_string()))
         }
         _ => ("the API server does not answer".into(), None),
     };
-    let current = scene.record.current.as_ref();
+    let current = inputs.record.current.as_ref();
     let advice = if current.is_some_and(|current| current.acted) {
         "The current node may be the reason. Check again once the API is back."
     } else {
         "Check again once the API is back."
     };
     // A step that is still running must not be started a second time, whatever else is wrong.
-    let running = current.is_some_and(|current| matches!(current.at, Point::Task(_)));
+    let running = current.is_some_and(|current| matches!(current.at, StepState::Task(_)));
     let cause = if running { HoldCause::TaskRunning } else { HoldCause::ApiUnreachable };
-    Held::new(cause, title).details(details).advice(advice)
+    HoldDraft::new(cause, title).details(details).advice(advice)
 }

@@ -6,10 +6,10 @@ use crate::checks::{Finding, Waiver};
 use crate::model::{ObjectRef, Text, Timestamp};
 use crate::plan::{self, Hop};
 use crate::run::HoldCause;
-use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::memory::Recheck;
+use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind, Waiting};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind, Waiting};
+use crate::run::engine::volatile::Recheck;
 use crate::run::engine::{Current, Request};
 
 /// The reason given, if each of the finding's objects is waived.
@@ -26,40 +26,40 @@ pub fn waiver_of<'a>(
 
 /// What comes before a step goes any further, if anything. A step that has acted is seen to its end first: a node that
 /// is half upgraded would fail the preflight, which must not stand in the way of its fix.
-pub fn first(scene: Scene, current: &Current) -> Option<Decision> {
+pub fn first(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
     if current.acted || current.leaving.is_some() {
         return None;
     }
-    match &scene.memory.recheck {
+    match &inputs.memory.recheck {
         Recheck::NotNeeded => None,
         Recheck::Due => {
-            let held =
-                Held::new(HoldCause::Preflight, "the preflight of the nodes that are left").blame(Blame::Elsewhere);
-            let waiting = Waiting { kind: WaitKind::Evidence, ..held.within(scene.world.policy.step_timeout) };
-            let is_under_way = scene.memory.requests.is_under_way(&Topic::Preflight);
-            let ask = (!is_under_way).then(|| Change::Ask(Request::Preflight { hop: Box::new(what_is_left(scene)) }));
+            let held = HoldDraft::new(HoldCause::Preflight, "the preflight of the nodes that are left")
+                .blame(Blame::Elsewhere);
+            let waiting = Waiting { kind: WaitKind::Evidence, ..held.within(inputs.world.policy.step_timeout) };
+            let is_under_way = inputs.memory.requests.is_under_way(&Topic::Preflight);
+            let ask = (!is_under_way).then(|| Change::Ask(Request::Preflight { hop: Box::new(what_is_left(inputs)) }));
             Some(Flow::Wait(waiting).with(ask))
         }
-        Recheck::Found(findings) => hold(scene, current, findings).map(|held| Flow::Hold(held).into()),
+        Recheck::Troubles(findings) => hold(inputs, current, findings).map(|held| Flow::Hold(held).into()),
     }
 }
 
-fn what_is_left(scene: Scene) -> Hop {
-    let (snapshot, record) = (scene.world.snapshot, scene.record);
-    let steps = super::queue::steps_left(record, scene.world);
+fn what_is_left(inputs: DecisionInputs) -> Hop {
+    let (snapshot, record) = (inputs.world.snapshot, inputs.record);
+    let steps = super::queue::steps_left(record, inputs.world);
     let with_steps: BTreeSet<&Text> = steps.iter().filter_map(|step| Some(&step.node.as_ref()?.name)).collect();
     let mut hop = plan::rest_of_hop(snapshot, &record.request, record.hop.to.as_ref());
     // Where another program rolls the nodes, they have no steps of their own.
     hop.nodes.retain(|node| with_steps.is_empty() || with_steps.contains(&node.name));
-    hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| scene.world.policy.bound.includes(node)));
+    hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| inputs.world.policy.scope.includes(node)));
     hop
 }
 
-fn hold(scene: Scene, current: &Current, findings: &[Finding]) -> Option<Held> {
-    let waivers = scene.record.waivers.iter().chain(&scene.world.policy.waivers).chain(scene.world.waivers);
+fn hold(inputs: DecisionInputs, current: &Current, findings: &[Finding]) -> Option<HoldDraft> {
+    let waivers = inputs.record.waivers.iter().chain(&inputs.world.policy.waivers).chain(inputs.world.waivers);
     let stops = |finding: &&Finding| {
         (finding.blocks() || finding.is_unread())
-            && waiver_of(finding, waivers.clone(), scene.world.snapshot.now).is_none()
+            && waiver_of(finding, waivers.clone(), inputs.world.snapshot.now).is_none()
     };
     let standing: Vec<&Finding> = findings.iter().filter(stops).collect();
     let first = standing.first()?;
@@ -71,7 +71,7 @@ fn hold(scene: Scene, current: &Current, findings: &[Finding]) -> Option<Held> {
             .collect::<Vec<_>>()
     };
     let is_here = first.objects.iter().any(|object| Some(&object.name) == current.subject());
-    let held = Held::new(HoldCause::Preflight, format!("the preflight fails: {}", first.title))
+    let held = HoldDraft::new(HoldCause::Preflight, format!("the preflight fails: {}", first.title))
         .details(standing.iter().flat_map(told))
         .advice(format!("{} Then check again.", first.fix))
         .blame(if is_here { Blame::Step } else { Blame::Elsewhere })

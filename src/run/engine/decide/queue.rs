@@ -9,11 +9,11 @@ use crate::model::text::{count, some_of};
 use crate::model::time::{brief, elapsed};
 use crate::model::{Role, Snapshot, Text};
 use crate::plan;
-use crate::run::engine::flow::{Decision, Flow, Scene};
+use crate::run::engine::flow::{Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::Act;
-use crate::run::engine::trouble::{Excuse, Held};
-use crate::run::engine::{Parked, Record, World};
-use crate::run::{Bound, Ending, HoldCause};
+use crate::run::engine::trouble::{Excuse, HoldDraft};
+use crate::run::engine::{Parked, Record, Surroundings};
+use crate::run::{Ending, HoldCause, NodeScope};
 
 pub enum Next {
     /// By its place among the steps left.
@@ -25,7 +25,7 @@ pub enum Next {
 }
 
 /// What is left of the hop, as the cluster stands now: nodes come and go, and others upgrade them.
-pub fn steps_left(record: &Record, world: &World) -> Vec<Step> {
+pub fn steps_left(record: &Record, world: &Surroundings) -> Vec<Step> {
     let mut hop = plan::rest_of_hop(world.snapshot, &record.request, record.hop.to.as_ref());
     if record.hop.to.is_none() {
         let is_new = |name| {
@@ -59,7 +59,7 @@ pub fn steps_left(record: &Record, world: &World) -> Vec<Step> {
 }
 
 /// A node that is at the target has no step from the driver, though it may never have been found sound.
-fn verifications(record: &Record, world: &World, steps: &[Step]) -> Vec<Step> {
+fn verifications(record: &Record, world: &Surroundings, steps: &[Step]) -> Vec<Step> {
     let is_open = |name: &&Text| {
         record.parked.get(*name) != Some(&Parked::PassedOver) && !record.request.leave_out.contains(name)
     };
@@ -81,10 +81,10 @@ pub fn are_peers(a: &Step, b: &Step) -> bool {
     kind(a).is_some() && kind(a) == kind(b)
 }
 
-/// For each step, whether the bound takes it in. A step on the whole cluster goes with the node steps after it.
-pub fn in_bound(steps: &[Step], bound: &Bound, snapshot: &Snapshot) -> Vec<bool> {
+/// For each step, whether the scope takes it in. A step on the whole cluster goes with the node steps after it.
+pub fn in_scope(steps: &[Step], scope: &NodeScope, snapshot: &Snapshot) -> Vec<bool> {
     let own =
-        |step: &Step| step.node.as_ref().map(|node| snapshot.node(&node.name).is_none_or(|node| bound.includes(node)));
+        |step: &Step| step.node.as_ref().map(|node| snapshot.node(&node.name).is_none_or(|node| scope.includes(node)));
     let last_in = steps.iter().rposition(|step| own(step) == Some(true));
     let all_in = steps.iter().all(|step| own(step) != Some(false));
     steps.iter().enumerate().map(|(index, step)| own(step).unwrap_or(all_in || last_in > Some(index))).collect()
@@ -110,39 +110,37 @@ pub fn timings(record: &Record, role: Option<Role>) -> Vec<Duration> {
     Some(of(&|other| other == role)).filter(|same| !same.is_empty()).unwrap_or_else(|| of(&|other| other.is_some()))
 }
 
-pub fn next(scene: Scene, steps: &[Step]) -> Next {
-    if scene.record.stopping {
+pub fn next(inputs: DecisionInputs, steps: &[Step]) -> Next {
+    if inputs.record.stopping {
         return Next::Close(Ending::Stopped("at the operator's request, with no node in progress".into()));
     }
-    let within = in_bound(steps, &scene.world.policy.bound, scene.world.snapshot);
+    let within = in_scope(steps, &inputs.world.policy.scope, inputs.world.snapshot);
     match steps.iter().zip(within).enumerate().find(|(_, (_, within))| *within) {
         None if steps.is_empty() => {
-            match if_safe(scene, Act::EndHop, |_| await_resolutions(scene).unwrap_or(Flow::Next).into()) {
-                Decision { flow: Flow::Next, .. } => Next::Close(ending(scene)),
+            match if_safe(inputs, Act::EndHop, |_| await_resolutions(inputs).unwrap_or(Flow::Next).into()) {
+                Decision { flow: Flow::Next, .. } => Next::Close(ending(inputs)),
                 not_yet => Next::NotYet(not_yet),
             }
         }
         None => Next::Close(Ending::Paused(format!("{} beyond --only or --skip", count(steps.len(), "step")))),
-        Some((index, (step, _))) => {
-            match refusal(step, scene.world.snapshot).filter(|_| index > 0) {
-                Some(why) => Next::Close(Ending::Paused(why)),
-                None => too_late_for(scene, step).map_or(Next::Step(index), Next::OutOfTime),
-            }
-        }
+        Some((index, (step, _))) => match refusal(step, inputs.world.snapshot).filter(|_| index > 0) {
+            Some(why) => Next::Close(Ending::Paused(why)),
+            None => too_late_for(inputs, step).map_or(Next::Step(index), Next::OutOfTime),
+        },
     }
 }
 
 /// Judged by the slowest such step so far. Before any is timed, only the soak is known.
-pub fn too_late_for(scene: Scene, step: &Step) -> Option<String> {
-    let left = elapsed(scene.world.wall, scene.world.policy.bound.until?);
+pub fn too_late_for(inputs: DecisionInputs, step: &Step) -> Option<String> {
+    let left = elapsed(inputs.world.wall, inputs.world.policy.scope.until?);
     let role = step.node.as_ref().map(|node| node.role);
-    let needed = timings(scene.record, role).into_iter().max().unwrap_or(scene.world.policy.soak);
+    let needed = timings(inputs.record, role).into_iter().max().unwrap_or(inputs.world.policy.soak);
     let why = || format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left));
     (left <= needed).then(why)
 }
 
-fn ending(scene: Scene) -> Ending {
-    let (snapshot, record) = (scene.world.snapshot, scene.record);
+fn ending(inputs: DecisionInputs) -> Ending {
+    let (snapshot, record) = (inputs.world.snapshot, inputs.record);
     let parked: Vec<_> = record.parked.keys().filter(|name| snapshot.node(name).is_some()).collect();
     let rest = plan::rest_of_hop(snapshot, &record.request, record.hop.to.as_ref());
     let behind = rest.nodes.iter().filter(|node| {
@@ -166,18 +164,18 @@ fn ending(scene: Scene) -> Ending {
 }
 
 /// A blocker that did not stop arming, because the run would resolve it, must be gone at the end.
-fn await_resolutions(scene: Scene) -> Option<Flow> {
-    if scene.record.hop.to != scene.record.request.target {
+fn await_resolutions(inputs: DecisionInputs) -> Option<Flow> {
+    if inputs.record.hop.to != inputs.record.request.target {
         return None;
     }
-    let to_resolve = &scene.record.hop.to_resolve;
-    let left: Vec<_> = (scene.world.diagnosis.findings.iter())
+    let to_resolve = &inputs.record.hop.to_resolve;
+    let left: Vec<_> = (inputs.world.diagnosis.findings.iter())
         .filter(|finding| finding.severity == Severity::Blocker && finding.waived.is_none())
         .filter(|finding| to_resolve.iter().any(|expected| expected.is(finding)))
         .collect();
-    let held = Held::new(HoldCause::Unresolved, format!("this to clear: {}", left.first()?.title))
+    let held = HoldDraft::new(HoldCause::Unresolved, format!("this to clear: {}", left.first()?.title))
         .details(left.iter().flat_map(|finding| finding.evidence.clone()))
         .advice("The run was expected to resolve this, and has not. Every node is done.")
         .waivable(left.iter().all(|finding| finding.id.is_waivable()).then_some(Excuse::Unresolved));
-    Some(Flow::Wait(held.within(scene.world.policy.verify_timeout)))
+    Some(Flow::Wait(held.within(inputs.world.policy.verify_timeout)))
 }

@@ -3,16 +3,16 @@
 use crate::drivers::{HookPoint, Proof, Stage, Step, node_steps};
 use crate::model::{Node, Text};
 use crate::plan::{Hop, NodePlan, Touches};
-use crate::run::engine::flow::Scene;
+use crate::run::engine::flow::DecisionInputs;
 use crate::run::engine::judge::proof;
-use crate::run::engine::{Course, Current, World};
+use crate::run::engine::{Course, Current, Surroundings};
 
 fn inspection_id(node: &Text) -> Text {
     format!("{node}/verify").into()
 }
 
 /// The step for a node of which the run has no step of its own on record. It has the `verify` hook of its peers.
-pub fn inspection(world: &World, node: &Node, others: &[Step]) -> Option<Step> {
+pub fn inspection(world: &Surroundings, node: &Node, others: &[Step]) -> Option<Step> {
     let hop = Hop { to: None, note: None, nodes: vec![NodePlan::new(node)] };
     let hook = Stage::Hook(HookPoint::Verify);
     let is_peer = |step: &&Step| step.node.as_ref().is_some_and(|other| other.role == node.role());
@@ -29,9 +29,9 @@ pub fn inspection(world: &World, node: &Node, others: &[Step]) -> Option<Step> {
 }
 
 /// The step as it begins, with all that an earlier turn at it has left.
-pub fn take_up(scene: Scene, step: Step, attempt: u32) -> Current {
-    let earlier = scene.record.hop.unverified.iter().find(|earlier| earlier.step.id == step.id);
-    if let Some(earlier) = earlier.filter(|earlier| proof::is_shown(&scene.case(), earlier)) {
+pub fn next_current(inputs: DecisionInputs, step: Step, attempt: u32) -> Current {
+    let earlier = inputs.record.hop.unverified.iter().find(|earlier| earlier.step.id == step.id);
+    if let Some(earlier) = earlier.filter(|earlier| proof::is_shown(&inputs.for_judge(), earlier)) {
         return earlier.reopened(attempt);
     }
     let mut current = Current::new(step, attempt);
@@ -47,12 +47,16 @@ pub fn take_up(scene: Scene, step: Step, attempt: u32) -> Current {
 }
 
 /// The step under which a node is verified out of turn.
-pub fn reopen(scene: Scene, name: &Text, attempt: u32) -> Option<Current> {
-    let (record, node) = (scene.record, scene.world.snapshot.node(name)?);
+pub fn reopen(inputs: DecisionInputs, name: &Text, attempt: u32) -> Option<Current> {
+    let (record, node) = (inputs.record, inputs.world.snapshot.node(name)?);
     let last = record.last.iter().filter(|last| last.step.to == record.hop.to);
     let known = record.hop.unverified.iter().chain(last).find(|step| step.subject() == Some(name));
     let inspect = || {
-        Some(take_up(scene, inspection(scene.world, node, scene.memory.queue.as_deref().unwrap_or_default())?, attempt))
+        Some(next_current(
+            inputs,
+            inspection(inputs.world, node, inputs.memory.queue.as_deref().unwrap_or_default())?,
+            attempt,
+        ))
     };
     known.map(|step| step.reopened(attempt)).or_else(inspect)
 }

@@ -9,11 +9,11 @@ use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight};
 use crate::drivers::{HookPoint, Proof, Stage, Task, TaskState};
 use crate::model::{Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{self, Act, Case, Verdict, healing, judge, proof};
+use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
+use crate::run::engine::judge::{self, Act, JudgeInputs, Verdict, healing, judge, proof};
 use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Excuse, Held, Waiting};
-use crate::run::engine::{Current, Leaving, Point, Record, Request, TaskStatus};
+use crate::run::engine::trouble::{Excuse, HoldDraft, Waiting};
+use crate::run::engine::{Current, Leaving, Record, Request, StepState, TaskStatus};
 
 const LINES_IN_A_HOLD: usize = 12;
 /// How long a task that cannot be started, or that is only being waited out, is tried for.
@@ -48,11 +48,16 @@ pub fn task(record: &Record, current: &Current, stage: Stage) -> Box<Task> {
     let digest = Sha256::digest(format!("{} {stage_name}", current.step.id));
     let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
     let id = format!("{}-{attempt}-{digest}", record.id).into();
-    Box::new(Task { id, step: current.step.clone(), stage, first: approval::is_first_server(record, current) })
+    Box::new(Task {
+        id,
+        step: current.step.clone(),
+        stage,
+        first: approval::is_first_control_plane_node(record, current),
+    })
 }
 
 /// What is known of a task.
-enum Fate {
+enum TaskKnowledge {
     /// It is running, or the next poll will tell.
     Open,
     WaitingFor(Text),
@@ -63,82 +68,86 @@ enum Fate {
     Unknown(String),
 }
 
-fn fate(scene: Scene, current: &Current, task: &Task) -> Fate {
-    let (memory, name) = (&scene.memory.point.task, name(current, task.stage));
-    let lasting_trouble = memory.trouble.as_ref().filter(|(since, _)| scene.world.clock >= *since + BRIEF_PATIENCE);
+fn fate(inputs: DecisionInputs, current: &Current, task: &Task) -> TaskKnowledge {
+    let (memory, name) = (&inputs.memory.state.task, name(current, task.stage));
+    let lasting_trouble = memory.trouble.as_ref().filter(|(since, _)| inputs.world.clock >= *since + BRIEF_PATIENCE);
     // One that is only being waited out is not followed for ever.
     let may_give_up = current.task == TaskStatus::Due || current.is_waiting_out();
-    let unknown = |why: &str| Fate::Unknown(format!("what became of {name} cannot be known: {why}"));
+    let unknown = |why: &str| TaskKnowledge::Unknown(format!("what became of {name} cannot be known: {why}"));
     match (&memory.state, lasting_trouble) {
         (None, Some((_, why))) if memory.poll_failed && may_give_up => {
-            Fate::Failed(format!("{name} is out of reach, and may or may not have begun: {why}"))
+            TaskKnowledge::Failed(format!("{name} is out of reach, and may or may not have begun: {why}"))
         }
         (Some(TaskState::Running), Some((_, why))) if current.is_waiting_out() => unknown(why),
-        (None | Some(TaskState::Running), _) => Fate::Open,
-        (Some(TaskState::WaitingFor(person)), _) => Fate::WaitingFor(person.clone()),
-        (Some(TaskState::Exited(0)), _) => Fate::Succeeded,
-        (Some(TaskState::Exited(status)), _) => Fate::Failed(format!("{name} exited with status {status}")),
+        (None | Some(TaskState::Running), _) => TaskKnowledge::Open,
+        (Some(TaskState::WaitingFor(person)), _) => TaskKnowledge::WaitingFor(person.clone()),
+        (Some(TaskState::Exited(0)), _) => TaskKnowledge::Succeeded,
+        (Some(TaskState::Exited(status)), _) => TaskKnowledge::Failed(format!("{name} exited with status {status}")),
         (Some(TaskState::Vanished(why)), _) => unknown(why),
-        (Some(TaskState::Unclaimed), _) if scene.memory.requests.is_under_way(&Topic::Task(task.id.clone())) => {
-            Fate::Open
+        (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&Topic::Task(task.id.clone())) => {
+            TaskKnowledge::Open
         }
         (Some(TaskState::Unclaimed), _) if current.task != TaskStatus::Due => {
             unknown("it was started elsewhere, or its files are gone")
         }
-        (Some(TaskState::Unclaimed), Some((_, why))) => Fate::Failed(format!("{name} cannot be started: {why}")),
-        (Some(TaskState::Unclaimed), None) => Fate::NotBegun,
+        (Some(TaskState::Unclaimed), Some((_, why))) => {
+            TaskKnowledge::Failed(format!("{name} cannot be started: {why}"))
+        }
+        (Some(TaskState::Unclaimed), None) => TaskKnowledge::NotBegun,
     }
 }
 
-pub fn run(scene: Scene, current: &Current, stage: Stage) -> Decision {
+pub fn run(inputs: DecisionInputs, current: &Current, stage: Stage) -> Decision {
     if current.task == TaskStatus::Waived {
         return Flow::Next.into();
     }
-    let has_begun = !matches!(scene.memory.point.task.state, None | Some(TaskState::Unclaimed));
+    let has_begun = !matches!(inputs.memory.state.task.state, None | Some(TaskState::Unclaimed));
     let is_news = has_begun && current.task == TaskStatus::Due;
     let acted = (has_begun && stage == Stage::Act).then_some(Change::Acted);
     let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started)));
-    let task = task(scene.record, current, stage);
-    let decision = match fate(scene, current, &task) {
-        Fate::Open => follow(scene, current, task, None),
+    let task = task(inputs.record, current, stage);
+    let decision = match fate(inputs, current, &task) {
+        TaskKnowledge::Open => follow(inputs, current, task, None),
         _ if current.is_waiting_out() => Flow::Next.into(),
-        Fate::WaitingFor(person) => follow(scene, current, task, Some(person)),
-        Fate::NotBegun => start(scene, current, task),
-        Fate::Succeeded if stage == Stage::Act && current.step.proof == Proof::Itself => {
-            Flow::Next.with([Change::Result(last_lines(&scene.memory.point.task.lines))])
+        TaskKnowledge::WaitingFor(person) => follow(inputs, current, task, Some(person)),
+        TaskKnowledge::NotBegun => start(inputs, current, task),
+        TaskKnowledge::Succeeded if stage == Stage::Act && current.step.proof == Proof::Itself => {
+            Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
-        Fate::Succeeded => Flow::Next.into(),
-        Fate::Failed(title) => {
+        TaskKnowledge::Succeeded => Flow::Next.into(),
+        TaskKnowledge::Failed(title) => {
             let seen =
                 (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));
-            failed(scene, current, title, current.task == TaskStatus::FailureSeen).after(seen)
+            failed(inputs, current, title, current.task == TaskStatus::FailureSeen).after(seen)
         }
-        Fate::Unknown(title) => failed(scene, current, title, true).after([Change::Task(TaskStatus::FailureSeen)]),
+        TaskKnowledge::Unknown(title) => {
+            failed(inputs, current, title, true).after([Change::Task(TaskStatus::FailureSeen)])
+        }
     };
     decision.after(begun)
 }
 
-fn follow(scene: Scene, current: &Current, task: Box<Task>, person: Option<Text>) -> Decision {
-    let (memory, name) = (&scene.memory.point.task, name(current, task.stage));
+fn follow(inputs: DecisionInputs, current: &Current, task: Box<Task>, person: Option<Text>) -> Decision {
+    let (memory, name) = (&inputs.memory.state.task, name(current, task.stage));
     let what = match (&memory.trouble, &person) {
         (Some((_, why)), _) => format!("{name} to be within reach: {why}"),
         (None, Some(person)) => person.to_string(),
         (None, None) => format!("{name} to end"),
     };
-    let nodes = if current.step.proof == Proof::EveryNode { scene.world.snapshot.nodes.len().max(1) } else { 1 };
-    let limit = scene.world.policy.step_timeout * u32::try_from(nodes).unwrap_or(1);
-    let mut changes = if task.stage == Stage::Act && scene.live() { remarks(scene, current) } else { Vec::new() };
-    changes.extend(person.is_some().then_some(Change::DeadlineFrom(scene.memory.clocks.live)));
+    let nodes = if current.step.proof == Proof::EveryNode { inputs.world.snapshot.nodes.len().max(1) } else { 1 };
+    let limit = inputs.world.policy.step_timeout * u32::try_from(nodes).unwrap_or(1);
+    let mut changes = if task.stage == Stage::Act && inputs.live() { remarks(inputs, current) } else { Vec::new() };
+    changes.extend(person.is_some().then_some(Change::DeadlineFrom(inputs.memory.clocks.live)));
     changes.push(Change::Ask(Request::Poll { task, offset: memory.offset }));
-    let held = Held::new(HoldCause::TaskRunning, what)
+    let held = HoldDraft::new(HoldCause::TaskRunning, what)
         .output(last_lines(&memory.lines))
         .advice("It may still be running, and is never started twice. Check again to go on waiting.");
     Flow::Wait(Waiting { limit: person.is_none().then_some(limit), ..held.within(limit) }).with(changes)
 }
 
 /// What is worth saying while the step runs, and of followed nodes until it is done.
-pub fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
-    let case = scene.case();
+pub fn remarks(inputs: DecisionInputs, current: &Current) -> Vec<Change> {
+    let case = inputs.for_judge();
     let mut notes = if current.drains() { drain::returns(&case, current) } else { Vec::new() };
     if current.step.proof == Proof::EveryNode {
         notes.extend(follow_every_node(&case, current));
@@ -147,7 +156,7 @@ pub fn remarks(scene: Scene, current: &Current) -> Vec<Change> {
 }
 
 /// Says at once what happens to each node while another program rolls them.
-fn follow_every_node(case: &Case, current: &Current) -> Vec<String> {
+fn follow_every_node(case: &JudgeInputs, current: &Current) -> Vec<String> {
     let mut notes: Vec<String> = judge::report(case).into_iter().take(20).collect();
     for key in healing::worse_faults(case).into_iter().take(20) {
         // A finding's quotes are its logs. Its other evidence has ages, and would be new at every look.
@@ -165,80 +174,80 @@ fn follow_every_node(case: &Case, current: &Current) -> Vec<String> {
     notes
 }
 
-fn start(scene: Scene, current: &Current, task: Box<Task>) -> Decision {
-    let blind = !scene.live();
-    if blind && !scene.memory.point.blind {
-        return await_api(scene).into();
+fn start(inputs: DecisionInputs, current: &Current, task: Box<Task>) -> Decision {
+    let blind = !inputs.live();
+    if blind && !inputs.memory.state.blind {
+        return await_api(inputs).into();
     }
-    if let Some(first) = something_first(scene, current, task.stage).filter(|_| !blind) {
+    if let Some(first) = something_first(inputs, current, task.stage).filter(|_| !blind) {
         return first;
     }
-    if_safe(scene, if blind { Act::StartBlind } else { Act::Start(task.stage) }, |safe| {
-        let held = Held::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
+    if_safe(inputs, if blind { Act::StartBlind } else { Act::Start(task.stage) }, |safe| {
+        let held = HoldDraft::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
         let from_now =
-            scene.memory.point.task.trouble.is_none().then_some(Change::DeadlineFrom(scene.memory.clocks.live));
+            inputs.memory.state.task.trouble.is_none().then_some(Change::DeadlineFrom(inputs.memory.clocks.live));
         let start = Change::Ask(Request::Start { task, blind, safe });
-        Flow::Wait(held.within(scene.world.policy.step_timeout)).with(from_now.into_iter().chain([start]))
+        Flow::Wait(held.within(inputs.world.policy.step_timeout)).with(from_now.into_iter().chain([start]))
     })
 }
 
 /// What has to happen before, or in place of, a change on the machine.
-fn something_first(scene: Scene, current: &Current, stage: Stage) -> Option<Decision> {
-    if let Some(decision) = leave_if_gone(scene, current) {
+fn something_first(inputs: DecisionInputs, current: &Current, stage: Stage) -> Option<Decision> {
+    if let Some(decision) = leave_if_gone(inputs, current) {
         return Some(decision);
     }
-    if let Some(decision) = preflight::first(scene, current) {
+    if let Some(decision) = preflight::first(inputs, current) {
         return Some(decision);
     }
     if !matches!(stage, Stage::Act | Stage::Rollback) {
         return None;
     }
-    let case = scene.case();
+    let case = inputs.for_judge();
     if !current.acted && proof::is_shown_by_version(&case, current) {
         let note = Change::Note("someone else has upgraded the node meanwhile, so its step is not run".into());
         return Some(Flow::Next.with([note, Change::Acted]));
     }
     if current.step.drains && current.own_node(case.snapshot).is_some_and(|node| !node.is_cordoned()) {
-        return Some(Flow::GoTo(Point::Cordon).into());
+        return Some(Flow::GoTo(StepState::Cordon).into());
     }
     let has_pods = current.drains() && !drain::pods_left(&case, current).is_empty();
-    has_pods.then(|| Flow::GoTo(Point::Drain).into())
+    has_pods.then(|| Flow::GoTo(StepState::Drain).into())
 }
 
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
-fn failed(scene: Scene, current: &Current, title: String, was_seen: bool) -> Decision {
-    let tidying = matches!(current.at, Point::Task(Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)));
+fn failed(inputs: DecisionInputs, current: &Current, title: String, was_seen: bool) -> Decision {
+    let tidying = matches!(current.at, StepState::Task(Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)));
     if tidying && current.leaving == Some(Leaving::Abandon) {
         return Flow::Next.with([Change::Note(title)]);
     }
-    if was_seen && current.at == Point::ACT && scene.live() && proof::is_shown(&scene.case(), current) {
+    if was_seen && current.at == StepState::ACT && inputs.live() && proof::is_shown(&inputs.for_judge(), current) {
         let note = format!("{title}, but the cluster shows its result, so it is verified as usual");
         return Flow::Next.with([Change::Note(note), Change::Acted]);
     }
     // A step that changes a node is never waived: only the cluster can say that it is done.
     let can_waive = match current.at {
-        Point::Task(Stage::Hook(_) | Stage::CleanUp) => true,
-        at => at == Point::ACT && current.step.proof == Proof::Itself,
+        StepState::Task(Stage::Hook(_) | Stage::CleanUp) => true,
+        at => at == StepState::ACT && current.step.proof == Proof::Itself,
     };
     let is_gone = current.role() == Some(Role::Worker)
         && current.step.proof == Proof::Kubelet
-        && current.subject().is_some_and(|name| scene.live() && scene.world.snapshot.node(name).is_none());
+        && current.subject().is_some_and(|name| inputs.live() && inputs.world.snapshot.node(name).is_none());
     let title = if is_gone { format!("the node has been deleted, and {title}") } else { title };
-    let held = Held::new(HoldCause::TaskFailed, title)
-        .output(last_lines(&scene.memory.point.task.lines))
-        .details(judge::report(&scene.case()).into_iter().take(3))
+    let held = HoldDraft::new(HoldCause::TaskFailed, title)
+        .output(last_lines(&inputs.memory.state.task.lines))
+        .details(judge::report(&inputs.for_judge()).into_iter().take(3))
         .advice("Fix the cause, then retry. Nothing is run again unasked.")
         .waivable(can_waive.then_some(Excuse::Task).or(is_gone.then_some(Excuse::Gone)));
     Flow::Hold(held).into()
 }
 
 /// The next request for the service's log, while that is still to come.
-pub fn explanation(scene: Scene) -> Option<Request> {
-    let task = task(scene.record, scene.record.current.as_ref()?, Stage::Explain);
-    let memory = &scene.memory.point.task;
+pub fn explanation(inputs: DecisionInputs) -> Option<Request> {
+    let task = task(inputs.record, inputs.record.current.as_ref()?, Stage::Explain);
+    let memory = &inputs.memory.state.task;
     match memory.state {
         _ if memory.trouble.is_some() => None,
-        None => match judge(Act::Start(Stage::Explain), &scene.case()).verdict {
+        None => match judge(Act::Start(Stage::Explain), &inputs.for_judge()).verdict {
             Verdict::Safe(safe) => Some(Request::Start { task, blind: true, safe }),
             _ => None,
         },

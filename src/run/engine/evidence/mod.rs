@@ -21,7 +21,7 @@ pub struct Evidence {
     pub now: Duration,
     /// An answer to a request made before this is of the old world.
     pub valid_from: Duration,
-    /// When the current point was entered, or a hold at it was answered.
+    /// When the current state was entered, or a hold at it was answered.
     pub point_began: Duration,
     pub heartbeats: Heartbeats,
     pub pods: Pods,
@@ -100,7 +100,7 @@ impl Evidence {
         self.step.blocked = None;
     }
 
-    pub fn start_point(&mut self) {
+    pub fn start_state(&mut self) {
         self.point_began = self.now;
         self.step.blocked = None;
     }

@@ -3,15 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use super::case::{patience, unless_up};
+use super::inputs::{patience, unless_up};
 use super::workloads::{explain, recent_steps};
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::model::{FailureKind, Pod};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{Current, shortfall_key, work};
 
-pub(super) fn check(case: &Case, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
     let is_control_plane = |step: &Current| step.acted && step.step.touches.api_server;
     if !recent_steps(case).any(is_control_plane) || case.has_downtime() {
         return;
@@ -34,11 +34,12 @@ pub(super) fn check(case: &Case, found: &mut Found) {
             continue;
         }
         let excuses = replicas.iter().map(|pod| shortfall_key(case.snapshot, pod));
-        let held = Held::new(HoldCause::Worse, format!("{workload} crashes everywhere since the control plane's step"))
-            .details(explain(case, pod))
-            .advice("See whether the new API server is why. Fix it and check again, or waive it with a reason.")
-            .blame(Blame::Elsewhere)
-            .waivable(excuses.map(|(workload, daemon_node)| Excuse::Pods(workload, daemon_node)));
+        let held =
+            HoldDraft::new(HoldCause::Worse, format!("{workload} crashes everywhere since the control plane's step"))
+                .details(explain(case, pod))
+                .advice("See whether the new API server is why. Fix it and check again, or waive it with a reason.")
+                .blame(Blame::Elsewhere)
+                .waivable(excuses.map(|(workload, daemon_node)| Excuse::Pods(workload, daemon_node)));
         let grace = case.pods.ailing_since(pod).map(|since| case.grace_of_pods(patience::WARNING, since));
         found.wrong(case, held, grace.and_then(|grace| unless_up(grace, [pod])));
     }

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::case::patience;
 use super::failed_pods::{FAILURES_FROM, has_failed_for_good, has_failed_upgraded};
+use super::inputs::patience;
 use super::workloads::{explain, failing_on};
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::model::{Key, ObjectRef, Pod, Text, Workload};
 use crate::run::engine::FailedRuns;
 use crate::run::engine::trouble::Blame;
@@ -16,7 +16,7 @@ use crate::run::engine::trouble::Blame;
 const AFTER_DOWNTIME: Duration = Duration::from_secs(30);
 
 /// The record's list, brought up to date.
-pub fn failed_runs(case: &Case) -> Vec<FailedRuns> {
+pub fn failed_runs(case: &JudgeInputs) -> Vec<FailedRuns> {
     let mut by_cron_job: BTreeMap<ObjectRef, Vec<&Workload>> = BTreeMap::new();
     for job in case.snapshot.jobs.iter() {
         if let Some(owner) = job.metadata.controller().filter(|owner| owner.kind == "CronJob") {
@@ -31,7 +31,7 @@ fn images(job: &Workload) -> Vec<Text> {
     job.spec.template.spec.containers.iter().map(|container| container.image.clone()).collect()
 }
 
-fn follow(case: &Case, cron_job: ObjectRef, mut jobs: Vec<&Workload>) -> Option<FailedRuns> {
+fn follow(case: &JudgeInputs, cron_job: ObjectRef, mut jobs: Vec<&Workload>) -> Option<FailedRuns> {
     let pods_of = |job: &Workload| case.snapshot.pods_of(&ObjectRef::new("Job", &job.metadata));
     jobs.sort_by_key(|job| job.metadata.creation_timestamp);
     let latest = images(jobs.last()?);
@@ -67,7 +67,7 @@ fn follow(case: &Case, cron_job: ObjectRef, mut jobs: Vec<&Workload>) -> Option<
     (runs.fails_anyway || !runs.seen.is_empty()).then_some(runs)
 }
 
-pub(super) fn check(case: &Case, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
     let hop = &case.record.hop;
     let keeps_failing = |runs: &&FailedRuns| runs.failures >= FAILURES_FROM && !runs.fails_anyway;
     for FailedRuns { cron_job, node, seen, .. } in hop.failed_runs.iter().filter(keeps_failing) {

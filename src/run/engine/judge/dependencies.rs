@@ -1,8 +1,8 @@
 //! Workloads need one another. A pod that fails for lack of one that the drain has taken down says nothing of its node.
 
-use super::Case;
+use super::JudgeInputs;
 use crate::model::{ObjectRef, Pod};
-use crate::run::engine::{Carried, work};
+use crate::run::engine::{MovedWorkload, work};
 
 /// The order in which workloads leave a node. Each may need those after it, and so is tested while they are still up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +15,7 @@ pub enum Tier {
     Pinned,
 }
 
-impl Case<'_> {
+impl JudgeInputs<'_> {
     pub fn tier(&self, workload: &ObjectRef) -> Tier {
         let Some(before) = self.current().map(|current| &current.before) else { return Tier::Replicated };
         match before.carried(workload) {
@@ -27,7 +27,7 @@ impl Case<'_> {
     }
 
     /// Down or short of a member because it was evicted, and not for any fault of its replacements.
-    pub fn is_in_transit(&self, carried: &Carried) -> bool {
+    pub fn is_in_transit(&self, carried: &MovedWorkload) -> bool {
         let Some(current) = self.current().filter(|current| current.has_evicted()) else { return false };
         let (ready, unready): (Vec<&Pod>, Vec<&Pod>) =
             work::replicas(self.snapshot, &carried.workload).into_iter().partition(|pod| pod.is_ready());
@@ -49,7 +49,7 @@ impl Case<'_> {
     /// would be to wait for ever, so it is judged when that one is up again.
     pub(super) fn may_lack_a_dependency(&self, workload: &ObjectRef) -> bool {
         let awaited = self.awaited_tier.get_or_init(|| {
-            let needs_the_node = |carried: &&Carried| {
+            let needs_the_node = |carried: &&MovedWorkload| {
                 self.tier(&carried.workload) == Tier::Pinned
                     || work::replicas(self.snapshot, &carried.workload).into_iter().any(work::is_unschedulable)
             };

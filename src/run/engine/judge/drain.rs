@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use super::case::patience;
+use super::inputs::patience;
 use super::nodes::{renewal_of, silent};
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::checks::actors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
 use crate::plan::{self, DrainOptions, Loss, PodForecast, Verdict};
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
-use crate::run::engine::{Carried, Current, work};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
+use crate::run::engine::{Current, MovedWorkload, work};
 use crate::run::{Consent, HoldCause};
 
 /// A PDB's status trails a change of its workload by a moment.
@@ -20,7 +20,7 @@ const SETTLED_AFTER: Duration = Duration::from_secs(3);
 /// Operators overlap their PDBs briefly.
 const OVERLAP_LASTS: Duration = Duration::from_secs(15);
 
-impl<'a> Case<'a> {
+impl<'a> JudgeInputs<'a> {
     /// The pods that must leave, each with what its eviction loses.
     pub fn pods_to_evict(&self, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
         let Some(node) = current.node_name() else { return Vec::new() };
@@ -52,7 +52,7 @@ impl<'a> Case<'a> {
     }
 
     /// Whether the step would take down every ready replica, with no such downtime agreed to.
-    pub fn is_crowded(&self, current: &Current, carried: &Carried) -> bool {
+    pub fn is_crowded(&self, current: &Current, carried: &MovedWorkload) -> bool {
         let workload = &carried.workload;
         let is_here = |pod: &Pod| pod.node() == current.node_name();
         let is_agreed = self.record.accepted_downtime.contains(workload) || current.before.excused.contains(workload);
@@ -75,7 +75,7 @@ impl<'a> Case<'a> {
 }
 
 /// A drain that is known not to finish evicts nothing.
-pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     check_erased(case, current, found);
     let Some(node) = current.own_node(case.snapshot).filter(|_| current.drains()) else { return };
     if case.pods_to_evict(current).is_empty() {
@@ -86,10 +86,10 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
     match case.liveness(name) {
         Liveness::Silent(silence) => {
             let (held, grace) = silent(node, silence, ", so its pods cannot stop");
-            found.wrong(case, Held { cause: HoldCause::Drain, ..held }.advice(advice), grace);
+            found.wrong(case, HoldDraft { cause: HoldCause::Drain, ..held }.advice(advice), grace);
         }
         _ if !node.is_ready() => {
-            let held = Held::new(HoldCause::Drain, format!("{name} is not Ready, so its pods cannot stop"));
+            let held = HoldDraft::new(HoldCause::Drain, format!("{name} is not Ready, so its pods cannot stop"));
             let since = case.evidence.step.unready_since.unwrap_or(case.evidence.now);
             found.wrong(case, held.advice(advice), Some(case.grace(patience::WARNING, since)));
         }
@@ -101,9 +101,11 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
     {
         let Some(earlier) = failing_predecessor(case, pod) else { continue };
         let (key, earlier) = (pod.metadata.key(), earlier.metadata.key());
-        let held =
-            Held::new(HoldCause::Drain, format!("{key} would not come back, as its StatefulSet waits for {earlier}"))
-                .advice(format!("Fix {earlier} and check again, or waive this to go on with one replica fewer."));
+        let held = HoldDraft::new(
+            HoldCause::Drain,
+            format!("{key} would not come back, as its StatefulSet waits for {earlier}"),
+        )
+        .advice(format!("Fix {earlier} and check again, or waive this to go on with one replica fewer."));
         let grace = case.grace(patience::APPLICATION, Duration::ZERO);
         found.wrong(
             case,
@@ -119,13 +121,13 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
 
 /// Data may have come to a machine since its approval prompt was approved. A pod's is seen only until the pod is
 /// evicted.
-fn check_erased(case: &Case, current: &Current, found: &mut Found) {
+fn check_erased(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let Some(node) = current.step.replaced_node().and_then(|_| current.own_node(case.snapshot)) else { return };
     let is_open = |it: &Consent| !case.record.consents.contains(it) && !case.world.policy.agrees_to(it.loss);
     let open: Vec<_> = plan::erased_with(case.snapshot, node).into_iter().map(Consent::from).filter(is_open).collect();
     let Some(first) = open.first() else { return };
     let flag = first.loss.flag();
-    let held = Held::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
+    let held = HoldDraft::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
         .details(open.iter().skip(1).map(Consent::to_string))
         .advice(format!(
             "The machine is still there. Move the data and check again, waive this, or resume with {flag}."
@@ -134,7 +136,7 @@ fn check_erased(case: &Case, current: &Current, found: &mut Found) {
 }
 
 /// An ordered StatefulSet makes no pod while an earlier one is not ready.
-fn failing_predecessor<'a>(case: &Case<'a>, pod: &Pod) -> Option<&'a Pod> {
+fn failing_predecessor<'a>(case: &JudgeInputs<'a>, pod: &Pod) -> Option<&'a Pod> {
     let workload = Some(case.snapshot.workload_of(pod)).filter(|it| it.kind == "StatefulSet" && pod.is_serving())?;
     case.snapshot.workload(&workload).filter(|set| set.spec.pod_management_policy != "Parallel")?;
     let ordinal = |pod: &Pod| pod.metadata.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
@@ -144,13 +146,13 @@ fn failing_predecessor<'a>(case: &Case<'a>, pod: &Pod) -> Option<&'a Pod> {
     replicas.find(|other| ordinal(other) < ordinal(pod) && has_failed(other))
 }
 
-fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Found) {
+fn obstacle(case: &JudgeInputs, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Troubles) {
     let key = Key::new(forecast.namespace.clone(), forecast.name.clone());
     let Some(pod) = case.snapshot.pods.get(&key) else { return };
     let pdbs: Vec<&PodDisruptionBudget> = case.snapshot.pdbs_of(pod).filter(|_| !pod.is_terminating()).collect();
     let names = some_of(pdbs.iter().map(|pdb| pdb.metadata.key()), 3);
     let held = |title: String| {
-        Held::new(HoldCause::Drain, title)
+        HoldDraft::new(HoldCause::Drain, title)
             .details([format!("{key}: {}", forecast.reason)].into_iter().chain(pdbs.iter().map(|pdb| tally(pdb))))
             .advice("Nothing has been evicted. Fix the cause and check again, or leave the pod running.")
     };
@@ -159,7 +161,7 @@ fn obstacle(case: &Case, current: &Current, forecast: &PodForecast, lasted: Dura
         [pdb] if case.is_managed(pdb) => return,
         [pdb] if let Some(down) = starved_by(case, pdb) => {
             let title = format!("{down} is down, which leaves PodDisruptionBudget {names} nothing to spare for {key}");
-            let held = Held { cause: HoldCause::NodeNotReady, ..held(title) }.blame(Blame::Elsewhere);
+            let held = HoldDraft { cause: HoldCause::NodeNotReady, ..held(title) }.blame(Blame::Elsewhere);
             (held.advice(format!("Nothing has been evicted. Bring {down} back, then check again.")), None)
         }
         [pdb] if pdb.status.expected_pods > 0 && pdb.status.desired_healthy >= pdb.status.expected_pods => {
@@ -189,7 +191,7 @@ fn tally(PodDisruptionBudget { metadata, status, .. }: &PodDisruptionBudget) -> 
 }
 
 /// A node that is down, and holds one of the PDB's pods.
-fn starved_by<'a>(case: &Case<'a>, pdb: &PodDisruptionBudget) -> Option<&'a Text> {
+fn starved_by<'a>(case: &JudgeInputs<'a>, pdb: &PodDisruptionBudget) -> Option<&'a Text> {
     let pods = case.snapshot.pods.in_namespace(&pdb.metadata.namespace);
     let mut nodes = pods.filter(|pod| pdb.covers(pod) && !pod.is_ready() && !pod.is_finished()).filter_map(Pod::node);
     let is_down =
@@ -198,14 +200,14 @@ fn starved_by<'a>(case: &Case<'a>, pdb: &PodDisruptionBudget) -> Option<&'a Text
 }
 
 /// What is on the node after its drain. Replicas that tolerate the cordon come back, and must not all be there.
-pub(super) fn check_returned(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_returned(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     check_erased(case, current, found);
     let Some(name) = current.node_name().filter(|_| current.drains()) else { return };
     for carried in current.before.workloads.iter().filter(|carried| case.is_crowded(current, carried)) {
         let workload: &ObjectRef = &carried.workload;
         let fate = if matches!(current.step.proof, Proof::Replacement { .. }) { "be deleted" } else { "go down" };
         let held = |title| {
-            Held::new(HoldCause::PodsReturned, title)
+            HoldDraft::new(HoldCause::PodsReturned, title)
                 .details([format!("Its pods tolerate the cordon, and would {fate} with the node")])
                 .advice("Move a replica by narrowing its tolerations and check again, or waive this to accept the downtime.")
                 .waivable([Excuse::Pods(workload.clone(), None)])

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::case::patience;
+use super::inputs::patience;
 use super::workloads::{explain, failing_on, recent_steps};
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::model::time::elapsed;
 use crate::model::{ObjectRef, Pod, Timestamp, Workload};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::Held;
+use crate::run::engine::trouble::HoldDraft;
 use crate::run::engine::{Current, work};
 
 /// One failure may be chance, so the next try is awaited.
@@ -22,7 +22,7 @@ const SLACK: Duration = Duration::from_secs(15);
 /// A Job may spend long on its input before it is Ready, and is not awaited beyond this.
 const STARTS_WITHIN: Duration = Duration::from_secs(60);
 
-pub(super) fn check(case: &Case, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
     let changed = recent_steps(case).filter(|step| step.acted).filter_map(Current::subject);
     let failed = changed.flat_map(|node| case.snapshot.pods_on(node)).filter(|pod| has_failed_upgraded(case, pod));
     let mut workloads: BTreeSet<ObjectRef> = failed.map(|pod| case.snapshot.workload_of(pod)).collect();
@@ -32,7 +32,7 @@ pub(super) fn check(case: &Case, found: &mut Found) {
     }
 }
 
-fn check_failures(case: &Case, workload: &ObjectRef, found: &mut Found) {
+fn check_failures(case: &JudgeInputs, workload: &ObjectRef, found: &mut Troubles) {
     let (snapshot, all) = (case.snapshot, case.snapshot.pods_of(workload));
     let failed: Vec<&Pod> = all.iter().copied().filter(|pod| has_failed_upgraded(case, pod)).collect();
     let latest = failed.iter().max_by_key(|pod| pod.metadata.creation_timestamp);
@@ -75,7 +75,7 @@ fn check_failures(case: &Case, workload: &ObjectRef, found: &mut Found) {
 }
 
 /// The drain is the test of a Job too, though its replacement comes only after a back-off.
-pub(super) fn check_moved_jobs(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_moved_jobs(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let waited = case.evidence.age(case.evidence.point_began);
     let is_tested = current.has_evicted() && case.is_drain_a_test() && waited < case.world.policy.verify_timeout / 2;
     for workload in current.before.jobs.iter().filter(|workload| is_tested && is_on_trial(case, workload)) {
@@ -87,13 +87,16 @@ pub(super) fn check_moved_jobs(case: &Case, current: &Current, found: &mut Found
         }
         pods.retain(|pod| current.before.is_newer(pod) && !current.before.pods.contains(&pod.metadata.uid));
         if is_undecided(case, pods, waited < (back_off(job) + SLACK).min(STARTS_WITHIN), Duration::ZERO) {
-            found.awaited(case, Held::new(HoldCause::PodsNotBack, format!("{workload} to run again on another node")));
+            found.awaited(
+                case,
+                HoldDraft::new(HoldCause::PodsNotBack, format!("{workload} to run again on another node")),
+            );
         }
     }
 }
 
 /// Whether a Job's next try is still to be made, to be placed, or to show that it runs on an upgraded node.
-fn is_undecided(case: &Case, tries: Vec<&Pod>, is_due: bool, must_last: Duration) -> bool {
+fn is_undecided(case: &JudgeInputs, tries: Vec<&Pod>, is_due: bool, must_last: Duration) -> bool {
     let is_starting = |pod: &&Pod| {
         let age = pod.metadata.creation_timestamp.map(|created| elapsed(created, case.snapshot.now));
         let is_unplaced = pod.node().is_none() && !work::is_unschedulable(pod);
@@ -103,35 +106,35 @@ fn is_undecided(case: &Case, tries: Vec<&Pod>, is_due: bool, must_last: Duration
 }
 
 /// Whether a batch workload has worked on the new version, or has nothing left to do.
-pub(super) fn has_passed(case: &Case, workload: &ObjectRef) -> bool {
+pub(super) fn has_passed(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     let time = must_last(case, workload);
     let has_worked = |pod: &Pod| work::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod, time);
     is_complete(case, workload) || case.snapshot.pods_of(workload).into_iter().any(has_worked)
 }
 
 /// A try shows nothing until it has outlasted those that failed.
-fn must_last(case: &Case, workload: &ObjectRef) -> Duration {
+fn must_last(case: &JudgeInputs, workload: &ObjectRef) -> Duration {
     let failed = case.snapshot.pods_of(workload).into_iter().filter(|pod| has_failed_upgraded(case, pod));
     let suspicions = case.record.hop.suspicions.iter().filter(|suspicion| suspicion.workload == *workload);
     let remembered = suspicions.map(|suspicion| Duration::from_secs(suspicion.must_last));
     failed.map(|pod| case.pods.must_last(pod)).chain(remembered).max().unwrap_or_default()
 }
 
-pub(super) fn tries_again(case: &Case, workload: &ObjectRef) -> bool {
+pub(super) fn tries_again(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     job(case, workload).is_some_and(|job| !has_failed_for_good(job)) && !is_complete(case, workload)
 }
 
-fn is_complete(case: &Case, workload: &ObjectRef) -> bool {
+fn is_complete(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     job(case, workload).is_some_and(|job| job.status.conditions.is_true("Complete"))
 }
 
-fn is_on_trial(case: &Case, workload: &ObjectRef) -> bool {
+fn is_on_trial(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     !is_complete(case, workload)
         && !case.record.hop.waived_failures.contains(workload)
         && !case.may_lack_a_dependency(workload)
 }
 
-pub(super) fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
+pub(super) fn has_failed_upgraded(case: &JudgeInputs, pod: &Pod) -> bool {
     (pod.status.phase == "Failed" || (work::is_batch(pod) && work::is_broken(pod, case.snapshot.now)))
         && !pod.is_terminating()
         && !work::is_resident(pod)
@@ -139,12 +142,12 @@ pub(super) fn has_failed_upgraded(case: &Case, pod: &Pod) -> bool {
         && pod.node().is_some_and(|node| !case.is_written_off(node))
 }
 
-fn works(case: &Case, pod: &Pod, must_last: Duration) -> bool {
+fn works(case: &JudgeInputs, pod: &Pod, must_last: Duration) -> bool {
     pod.status.phase == "Succeeded"
         || (case.pods.has_stayed_up(pod) && work::unchanged_for(pod, case.snapshot.now) >= must_last)
 }
 
-fn job<'a>(case: &Case<'a>, workload: &ObjectRef) -> Option<&'a Workload> {
+fn job<'a>(case: &JudgeInputs<'a>, workload: &ObjectRef) -> Option<&'a Workload> {
     case.snapshot.workload(workload).filter(|_| workload.kind == "Job")
 }
 

@@ -3,20 +3,20 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::case::{patience, unless_up};
-use super::{Case, Found};
+use super::inputs::{patience, unless_up};
+use super::{JudgeInputs, Troubles};
 use crate::checks::{self, Area, Fault, Severity};
 use crate::model::time::elapsed;
 use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
 use crate::run::engine::{is_on, work};
 
 /// A node that has just joined has its images to pull and its network to get.
 const JOINING: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum FaultScope {
     All,
     /// Without what a drain brings about for as long as it lasts, such as a webhook whose only pod is moving.
     MidDrain,
@@ -25,7 +25,7 @@ pub(super) enum Scope {
 }
 
 /// Every fault that is new, more severe, or has spread to more of a workload's pods.
-pub(super) fn worse<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Fault> {
+pub(super) fn worse<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Fault> {
     let baseline = &case.record.baseline;
     let has_spread = move |fault: &Fault| {
         let workload = &fault.key.subject;
@@ -42,12 +42,12 @@ pub(super) fn worse<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Fault> {
 }
 
 /// A worker that the run has not touched.
-fn bystander<'a>(case: &Case, fault: &'a Fault) -> Option<&'a Text> {
+fn bystander<'a>(case: &JudgeInputs, fault: &'a Fault) -> Option<&'a Text> {
     let is_worker = |name| case.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
     fault.on_node.as_ref().filter(|name| is_worker(name) && !case.is_stepped(name))
 }
 
-fn concerning<'a>(case: &Case<'a>) -> Vec<&'a Fault> {
+fn concerning<'a>(case: &JudgeInputs<'a>) -> Vec<&'a Fault> {
     let has_just_joined = |name: &Text| {
         let created = case.snapshot.node(name).and_then(|node| node.metadata.creation_timestamp);
         created.is_some_and(|at| at > case.record.hop.armed_in_cluster && elapsed(at, case.snapshot.now) < JOINING)
@@ -67,16 +67,16 @@ fn concerning<'a>(case: &Case<'a>) -> Vec<&'a Fault> {
     faults
 }
 
-pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, scope: FaultScope, found: &mut Troubles) {
     let mut faults = concerning(case);
     let is_own = |fault: &Fault| case.own_node().is_some_and(|node| is_on(fault, node));
     let is_on_stepped = |fault: &Fault| fault.on_node.as_ref().is_some_and(|node| case.is_stepped(node));
     faults.retain(|fault| match (scope, fault.key.id.area()) {
-        (Scope::All, _) => true,
-        (Scope::OnOwnNode, _) => is_own(fault),
-        (Scope::OnOtherNodes, _) => fault.on_node.is_some() && !is_own(fault),
-        (Scope::MidDrain, Area::SystemPod) => is_on_stepped(fault) || !case.has_downtime(),
-        (Scope::MidDrain, area) => area != Area::Other,
+        (FaultScope::All, _) => true,
+        (FaultScope::OnOwnNode, _) => is_own(fault),
+        (FaultScope::OnOtherNodes, _) => fault.on_node.is_some() && !is_own(fault),
+        (FaultScope::MidDrain, Area::SystemPod) => is_on_stepped(fault) || !case.has_downtime(),
+        (FaultScope::MidDrain, area) => area != Area::Other,
     });
     // A node's trouble explains its pods'.
     faults.sort_by_key(|fault| (fault.key.id.area() != Area::Node, Reverse(fault.severity)));
@@ -90,7 +90,7 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
             .next()
             .and_then(|(_, line)| line)
             .filter(|line| !fault.summary.contains(line.as_str()));
-        let held = Held::new(HoldCause::Worse, format!("worse than at arming: {}", fault.summary))
+        let held = HoldDraft::new(HoldCause::Worse, format!("worse than at arming: {}", fault.summary))
             .details([format!("{} {}", fault.severity, fault.key.id)].into_iter().chain(line.map(Text::to_string)))
             .advice("Fix it and check again, or waive it with a reason.")
             .blame(blame)
@@ -98,24 +98,27 @@ pub(super) fn check(case: &Case, scope: Scope, found: &mut Found) {
         let grace = unless_up(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
         found.wrong(case, held, grace.filter(|_| !is_expected));
     }
-    if scope == Scope::All {
+    if scope == FaultScope::All {
         await_storage_status(case, found);
     }
 }
 
 /// Rook looks at Ceph once a minute, so its `HEALTH_OK` can be from before the last node went down.
-fn await_storage_status(case: &Case, found: &mut Found) {
+fn await_storage_status(case: &JudgeInputs, found: &mut Troubles) {
     let is_before_a_drain = case.current().is_some_and(|current| current.step.drains && !current.acted);
     let last = case.record.last.as_ref().filter(|_| is_before_a_drain).and_then(|last| last.changed_by());
     if let Some(object) = last.and_then(|last| checks::storage_unchecked_since(case.snapshot, last)) {
-        let held = Held::new(HoldCause::Storage, format!("a status of {object} from after the last step"))
+        let held = HoldDraft::new(HoldCause::Storage, format!("a status of {object} from after the last step"))
             .advice("See that the storage system's operator runs, then check again.");
         found.add(WaitKind::Awaited, held.blame(Blame::Elsewhere).within(case.world.policy.storage_timeout), None);
     }
 }
 
 /// Each with the line that best tells why.
-fn failing_pods<'a>(case: &Case<'a>, fault: &'a Fault) -> impl Iterator<Item = (&'a Pod, Option<&'a Text>)> + use<'a> {
+fn failing_pods<'a>(
+    case: &JudgeInputs<'a>,
+    fault: &'a Fault,
+) -> impl Iterator<Item = (&'a Pod, Option<&'a Text>)> + use<'a> {
     let snapshot = case.snapshot;
     let failing = case.world.diagnosis.failing_pods.iter().filter(|failing| failing.node == fault.on_node);
     let pods = failing.filter_map(|failing| Some((snapshot.pods.get(&failing.pod)?, failing.telling_line.as_ref())));

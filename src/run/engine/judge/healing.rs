@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Case, failed_pods, faults};
+use super::{JudgeInputs, failed_pods, faults};
 use crate::checks::{FaultKey, Severity};
 use crate::model::{ObjectRef, Pod, Text};
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::work::{self, HEALED_AFTER};
-use crate::run::engine::{Before, Carried, Current, Shortfall, Suspicion, shortfall_key};
+use crate::run::engine::{Before, Current, MovedWorkload, Shortfall, Suspicion, shortfall_key};
 
-pub fn worse_faults(case: &Case) -> Vec<FaultKey> {
+pub fn worse_faults(case: &JudgeInputs) -> Vec<FaultKey> {
     faults::worse(case).map(|fault| fault.key.clone()).collect()
 }
 
 /// The faults of the baseline that are milder now, or gone for `None`.
-pub fn milder_faults(case: &Case) -> Vec<(FaultKey, Option<Severity>)> {
+pub fn milder_faults(case: &JudgeInputs) -> Vec<(FaultKey, Option<Severity>)> {
     let (baseline, now) = (&case.record.baseline, &case.world.diagnosis.faults);
     let milder = baseline.faults().iter().filter_map(|(key, was)| {
         let is = now.binary_search_by(|fault| fault.key.cmp(key)).ok().map(|index| now[index].severity);
@@ -25,13 +25,13 @@ pub fn milder_faults(case: &Case) -> Vec<(FaultKey, Option<Severity>)> {
 }
 
 /// A failing pod that has been evicted shows no fault until its replacement has had time to fail.
-pub fn may_relapse(case: &Case, key: &FaultKey) -> bool {
+pub fn may_relapse(case: &JudgeInputs, key: &FaultKey) -> bool {
     let node = key.node.as_ref().filter(|_| key.subject.kind == "DaemonSet");
     case.record.baseline.excused_pods(&key.subject, node) > 0
 }
 
 /// How many of the shortfall's pods have not healed.
-pub fn still_short(case: &Case, short: &Shortfall) -> usize {
+pub fn still_short(case: &JudgeInputs, short: &Shortfall) -> usize {
     let snapshot = case.snapshot;
     let has_healed = |pod: &&Pod| match case.pods.steady_for(pod) {
         Some(steady) => steady >= HEALED_AFTER || (!short.had_failed && pod.restarts() == 0),
@@ -49,14 +49,14 @@ pub fn still_short(case: &Case, short: &Shortfall) -> usize {
     desired.unwrap_or(1).max(pods.len()) - pods.iter().copied().filter(has_healed).count()
 }
 
-pub fn is_up_again(case: &Case, name: &Text) -> bool {
+pub fn is_up_again(case: &JudgeInputs, name: &Text) -> bool {
     let is_watched = case.evidence.heartbeats.last_read(name).is_some();
     case.snapshot
         .node(name)
         .is_none_or(|node| node.is_ready() && (!is_watched || case.liveness(name) == Liveness::Alive))
 }
 
-pub fn is_cleared(case: &Case, suspicion: &Suspicion) -> bool {
+pub fn is_cleared(case: &JudgeInputs, suspicion: &Suspicion) -> bool {
     let pods = work::replicas(case.snapshot, &suspicion.workload);
     let is_replaced = !pods.is_empty() && !pods.iter().any(|pod| suspicion.revisions.contains(&work::revision(pod)));
     let is_gone = work::desired(case.snapshot, &suspicion.workload) == Some(0);
@@ -66,13 +66,13 @@ pub fn is_cleared(case: &Case, suspicion: &Suspicion) -> bool {
 }
 
 /// How many of a workload's pods are not sound: what a waiver accepts.
-pub fn unsound_pods(case: &Case, workload: &ObjectRef, node: Option<&Text>) -> usize {
+pub fn unsound_pods(case: &JudgeInputs, workload: &ObjectRef, node: Option<&Text>) -> usize {
     let is_unsound = |pod: &&Pod| pod.node().is_some() && (case.pods.is_unsound(pod) || !case.pods.serves(pod));
     if node.is_some() { 1 } else { work::replicas(case.snapshot, workload).into_iter().filter(is_unsound).count() }
 }
 
 /// Trouble that began on a node before the run touched it, and that must not be blamed on where the pods go next.
-pub fn found_on_arrival(case: &Case, current: &Current) -> Vec<(ObjectRef, Option<Text>, usize)> {
+pub fn found_on_arrival(case: &JudgeInputs, current: &Current) -> Vec<(ObjectRef, Option<Text>, usize)> {
     let untouched = |node: &&Text| !case.is_stepped(node) && !case.record.parked.contains_key(*node);
     let pods = current.node_name().filter(untouched).into_iter().flat_map(|node| case.snapshot.pods_on(node));
     let ailing = pods.filter(|pod| work::should_serve(pod) && case.pods.ailing_since(pod).is_some());
@@ -89,7 +89,7 @@ pub fn found_on_arrival(case: &Case, current: &Current) -> Vec<(ObjectRef, Optio
 }
 
 /// Adds to `before` what runs on the node, and must be back afterwards.
-pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
+pub fn note_work(case: &JudgeInputs, current: &Current, before: &mut Before) {
     let snapshot = case.snapshot;
     // A pod of a workload that is known to fail is Ready now and then, and counts only once it has healed.
     let is_dependable = |pod: &Pod, workload: &ObjectRef| {
@@ -116,7 +116,7 @@ pub fn note_work(case: &Case, current: &Current, before: &mut Before) {
                 replicas.iter().filter(|pod| pod.node().is_some() && !is_dependable(pod, &workload)).collect();
             let is_standby = |pod: &Pod| !pod.is_ready() && pod.restarts() == 0 && !work::is_broken(pod, snapshot.now);
             let here = unsound.iter().filter(|other| other.node() == pod.node()).count();
-            before.workloads.push(Carried {
+            before.workloads.push(MovedWorkload {
                 crashing: (!unsound.iter().any(|pod| is_standby(pod))).then(|| number(here)),
                 serving: number(serving.len()),
                 unschedulable: number(replicas.iter().filter(|pod| work::is_unschedulable(pod)).count()),

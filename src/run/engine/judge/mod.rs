@@ -3,7 +3,6 @@
 //! It is a pure function of the act, the evidence and the run's record. Each file here finds one kind of trouble, and
 //! [`troubles`] says which of them bear on which act.
 
-mod case;
 mod clients;
 pub mod cron_jobs;
 mod dependencies;
@@ -11,6 +10,7 @@ mod drain;
 mod failed_pods;
 mod faults;
 pub mod healing;
+mod inputs;
 mod nodes;
 pub mod probation;
 pub mod proof;
@@ -20,15 +20,15 @@ pub mod shape;
 mod traffic;
 mod workloads;
 
-pub use case::Case;
 pub use dependencies::Tier;
+pub use inputs::JudgeInputs;
 pub use nodes::{Witness, witnesses};
 pub use traffic::Probe;
 pub use workloads::{fails_on_upgraded_node, stuck_replacement};
 
 use std::time::Duration;
 
-use super::trouble::{Blame, Held, WaitKind, Waiting};
+use super::trouble::{Blame, HoldDraft, WaitKind, Waiting};
 use super::{Current, Leaving};
 use crate::drivers::{HookPoint, Proof, Stage};
 
@@ -59,7 +59,7 @@ pub enum Act {
 pub enum Verdict {
     Safe(Safe),
     NotYet(Waiting),
-    Worse(Held),
+    Worse(HoldDraft),
 }
 
 pub struct Judgement {
@@ -78,26 +78,26 @@ struct Trouble {
 
 /// What the parts of the judge have found, with causes before their symptoms.
 #[derive(Default)]
-struct Found {
+struct Troubles {
     troubles: Vec<Trouble>,
     probes: Vec<Probe>,
     remarks: Vec<String>,
 }
 
-impl Found {
+impl Troubles {
     fn add(&mut self, kind: WaitKind, waiting: Waiting, grace: Option<Duration>) {
         self.troubles.push(Trouble { waiting: Waiting { kind, countdown: grace, ..waiting }, grace });
     }
 
-    fn wrong(&mut self, case: &Case, held: Held, grace: Option<Duration>) {
+    fn wrong(&mut self, case: &JudgeInputs, held: HoldDraft, grace: Option<Duration>) {
         self.add(WaitKind::Wrong, held.within(case.world.policy.verify_timeout), grace);
     }
 
-    fn awaited(&mut self, case: &Case, held: Held) {
+    fn awaited(&mut self, case: &JudgeInputs, held: HoldDraft) {
         self.add(WaitKind::Awaited, held.within(case.world.policy.verify_timeout), None);
     }
 
-    fn unseen(&mut self, case: &Case, held: Held) {
+    fn unseen(&mut self, case: &JudgeInputs, held: HoldDraft) {
         self.add(WaitKind::Evidence, held.within(case.world.policy.verify_timeout), None);
     }
 
@@ -107,8 +107,8 @@ impl Found {
     }
 }
 
-pub fn judge(act: Act, case: &Case) -> Judgement {
-    let Found { mut troubles, probes, remarks } = troubles(act, case);
+pub fn judge(act: Act, case: &JudgeInputs) -> Judgement {
+    let Troubles { mut troubles, probes, remarks } = troubles(act, case);
     let is_worse = troubles.iter().any(|trouble| trouble.grace == Some(Duration::ZERO));
     troubles.sort_by_key(|trouble| trouble.waiting.kind);
     let mut troubles = troubles.into_iter().map(|trouble| trouble.waiting);
@@ -134,20 +134,20 @@ pub fn judge(act: Act, case: &Case) -> Judgement {
 }
 
 /// All that is wrong with the cluster now, a line each.
-pub fn report(case: &Case) -> Vec<String> {
-    let mut found = Found::default();
-    cluster(case, faults::Scope::All, &mut found);
+pub fn report(case: &JudgeInputs) -> Vec<String> {
+    let mut found = Troubles::default();
+    cluster(case, faults::FaultScope::All, &mut found);
     let wrong = found.troubles.into_iter().filter(|trouble| trouble.waiting.kind == WaitKind::Wrong);
     wrong.map(|trouble| trouble.waiting.held.title).collect()
 }
 
 /// What the run may have done to the cluster so far.
-fn cluster(case: &Case, scope: faults::Scope, found: &mut Found) {
+fn cluster(case: &JudgeInputs, scope: faults::FaultScope, found: &mut Troubles) {
     machines(case, scope, found);
     applications(case, found);
 }
 
-fn machines(case: &Case, scope: faults::Scope, found: &mut Found) {
+fn machines(case: &JudgeInputs, scope: faults::FaultScope, found: &mut Troubles) {
     nodes::check_witnesses(case, found);
     nodes::check_lost(case, found);
     nodes::check_reverted(case, found);
@@ -155,19 +155,19 @@ fn machines(case: &Case, scope: faults::Scope, found: &mut Found) {
     faults::check(case, scope, found);
 }
 
-fn applications(case: &Case, found: &mut Found) {
+fn applications(case: &JudgeInputs, found: &mut Troubles) {
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
     cron_jobs::check(case, found);
     clients::check(case, found);
 }
 
-fn troubles(act: Act, case: &Case) -> Found {
-    let mut all = Found::default();
+fn troubles(act: Act, case: &JudgeInputs) -> Troubles {
+    let mut all = Troubles::default();
     let found = &mut all;
     let Some(current) = &case.record.current else {
         nodes::check_view(case, true, found);
-        cluster(case, faults::Scope::All, found);
+        cluster(case, faults::FaultScope::All, found);
         workloads::check_moved(case, found);
         workloads::check_suspicions(case, None, found);
         return all;
@@ -180,10 +180,10 @@ fn troubles(act: Act, case: &Case) -> Found {
         Act::TakeOut | Act::Evict | Act::Start(_) if current.acted => repair(act, case, current, found),
         // The verification of a node that was left out of service is its own judge.
         Act::Offer if current.acted => {}
-        Act::Offer | Act::EndHop => cluster(case, faults::Scope::All, found),
+        Act::Offer | Act::EndHop => cluster(case, faults::FaultScope::All, found),
         Act::TakeOut => {
             nodes::check_view(case, false, found);
-            cluster(case, faults::Scope::All, found);
+            cluster(case, faults::FaultScope::All, found);
             room::check_order(case, current, found);
             room::check_others(case, current, found);
             workloads::check_moved(case, found);
@@ -195,13 +195,17 @@ fn troubles(act: Act, case: &Case) -> Found {
         }
         Act::Evict => {
             nodes::check_view(case, false, found);
-            cluster(case, faults::Scope::MidDrain, found);
+            cluster(case, faults::FaultScope::MidDrain, found);
             room::check_order(case, current, found);
             drain::check(case, current, found);
         }
         Act::Start(_) => {
             nodes::check_view(case, true, found);
-            cluster(case, if current.step.drains { faults::Scope::MidDrain } else { faults::Scope::All }, found);
+            cluster(
+                case,
+                if current.step.drains { faults::FaultScope::MidDrain } else { faults::FaultScope::All },
+                found,
+            );
             room::check_order(case, current, found);
             workloads::check_replacements(case, current, found);
             failed_pods::check_moved_jobs(case, current, found);
@@ -222,11 +226,11 @@ fn changes_the_machine(stage: Stage) -> bool {
 }
 
 /// A retry or a rollback is never blocked by what it is there to resolve.
-fn repair(act: Act, case: &Case, current: &Current, found: &mut Found) {
+fn repair(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     nodes::check_view(case, matches!(act, Act::Start(_)), found);
     // A rollback goes back to what worked, and anything at all may be a control-plane node's doing.
     if current.leaving.is_none() && current.role() == Some(crate::model::Role::Worker) {
-        cluster(case, faults::Scope::OnOtherNodes, found);
+        cluster(case, faults::FaultScope::OnOtherNodes, found);
         let own = current.subject().cloned().map(Blame::Node);
         found.troubles.retain(|trouble| Some(&trouble.waiting.held.blame) != own.as_ref());
     }
@@ -236,7 +240,7 @@ fn repair(act: Act, case: &Case, current: &Current, found: &mut Found) {
     }
 }
 
-fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
+fn after_the_step(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     nodes::check_view(case, act != Act::Soak, found);
     if !nodes::check_own(act, case, current, found) {
         return;
@@ -244,10 +248,10 @@ fn after_the_step(act: Act, case: &Case, current: &Current, found: &mut Found) {
     shape::check(case, current, found);
     if act == Act::Return {
         // Returning a sound node to service is never refused, whatever is wrong elsewhere.
-        faults::check(case, faults::Scope::OnOwnNode, found);
+        faults::check(case, faults::FaultScope::OnOwnNode, found);
         residents::check(act, case, current, found);
     } else {
-        machines(case, faults::Scope::All, found);
+        machines(case, faults::FaultScope::All, found);
         residents::check(act, case, current, found);
         applications(case, found);
         workloads::check_back(case, current, found);

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::run::FailureOutcome;
-use super::case::patience;
-use super::{Act, Case, Found, proof};
+use super::inputs::patience;
+use super::{Act, JudgeInputs, Troubles, proof};
 use crate::checks::actors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::time::brief;
 use crate::model::{Node, Text};
+use crate::run::FailureOutcome;
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{Course, Current, Leaving, work};
 
 /// Four renewals missed.
@@ -32,7 +32,7 @@ pub enum Witness {
     Host,
 }
 
-pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
+pub fn witnesses<'a>(case: &JudgeInputs<'a>) -> BTreeMap<&'a Text, Witness> {
     let (record, snapshot) = (case.record, case.snapshot);
     let mut found = BTreeMap::new();
     for current in record.current.iter().filter(|current| current.is_approved()) {
@@ -54,35 +54,35 @@ pub fn witnesses<'a>(case: &Case<'a>) -> BTreeMap<&'a Text, Witness> {
 }
 
 /// `afresh` asks for a look that was taken at this very point.
-pub(super) fn check_view(case: &Case, afresh: bool, found: &mut Found) {
+pub(super) fn check_view(case: &JudgeInputs, afresh: bool, found: &mut Troubles) {
     let evidence = case.evidence;
     let is_current = evidence.step.view.as_ref().is_some_and(|view| {
         view.agrees && evidence.age(view.answered) < VIEW_LASTS && (!afresh || view.asked >= evidence.point_began)
     });
     if !is_current {
-        let held = Held::new(HoldCause::StaleView, "a fresh read to confirm what the watches show")
+        let held = HoldDraft::new(HoldCause::StaleView, "a fresh read to confirm what the watches show")
             .advice("Something between here and the API server holds back changes. Look at your proxy or tunnel.");
         found.unseen(case, held.blame(Blame::Elsewhere));
     }
 }
 
 /// The hold for a silent kubelet, and the time that it has left.
-pub(super) fn silent(node: &Node, silence: Duration, consequence: &str) -> (Held, Option<Duration>) {
+pub(super) fn silent(node: &Node, silence: Duration, consequence: &str) -> (HoldDraft, Option<Duration>) {
     let name = node.name();
     let still_ready = if node.is_ready() { ", though the node still shows Ready" } else { "" };
-    let held = Held::new(HoldCause::KubeletSilent, format!("the kubelet on {name} is silent{consequence}"))
+    let held = HoldDraft::new(HoldCause::KubeletSilent, format!("the kubelet on {name} is silent{consequence}"))
         .details([format!("{name} has not renewed its Lease for {}{still_ready}", brief(silence))])
         .advice(format!("See whether {name} is up and its kubelet runs, then check again."));
     (held, Some(DEAD_FROM.saturating_sub(silence)))
 }
 
-pub(super) fn renewal_of(node: &Text) -> Held {
-    Held::new(HoldCause::KubeletSilent, format!("the kubelet on {node} to renew its Lease")).advice(
+pub(super) fn renewal_of(node: &Text) -> HoldDraft {
+    HoldDraft::new(HoldCause::KubeletSilent, format!("the kubelet on {node} to renew its Lease")).advice(
         "The node's status may be its kubelet's last word. See whether it runs, and that its Lease can be read.",
     )
 }
 
-pub(super) fn check_witnesses(case: &Case, found: &mut Found) {
+pub(super) fn check_witnesses(case: &JudgeInputs, found: &mut Troubles) {
     for (name, witness) in witnesses(case).into_iter().filter(|(name, _)| !case.is_written_off(name)) {
         let Some(node) = case.snapshot.node(name) else { continue };
         let excuse = [Excuse::Down(name.clone())];
@@ -106,29 +106,29 @@ pub(super) fn check_witnesses(case: &Case, found: &mut Found) {
 }
 
 /// Configuration management may put the old package back.
-pub(super) fn check_reverted(case: &Case, found: &mut Found) {
+pub(super) fn check_reverted(case: &JudgeInputs, found: &mut Troubles) {
     let Some(last) = case.record.last.as_ref().filter(|last| last.step.proof == Proof::Kubelet) else { return };
     let node = last.subject().and_then(|name| case.snapshot.node(name));
     let Some((node, _)) = node.zip(last.step.to.as_ref()).filter(|(node, to)| !node.is_at(to)) else { return };
     let title = format!("{} has gone back to {} since its step", node.name(), node.status.node_info.kubelet_version);
-    let held = Held::new(HoldCause::Unproven, title).advice("Find out what put the old version back, then retry.");
+    let held = HoldDraft::new(HoldCause::Unproven, title).advice("Find out what put the old version back, then retry.");
     found.wrong(case, held.blame(Blame::Node(node.name().clone())), Some(Duration::ZERO));
 }
 
 /// A deleted node proves nothing: spot machines go at any time.
-pub(super) fn check_lost(case: &Case, found: &mut Found) {
+pub(super) fn check_lost(case: &JudgeInputs, found: &mut Troubles) {
     let lost = &case.record.hop.lost;
     if lost.len() >= 2 {
-        let held = Held::new(HoldCause::NodesLost, format!("{} were deleted after their steps", some_of(lost, 3)))
+        let held = HoldDraft::new(HoldCause::NodesLost, format!("{} were deleted after their steps", some_of(lost, 3)))
             .advice("One may be chance. Find out what removes upgraded nodes, or waive this if it is chance again.");
         found.wrong(case, held.blame(Blame::Elsewhere).waivable([Excuse::LostNodes]), Some(Duration::ZERO));
     }
 }
 
 /// The current node after its step. Returns whether it is far enough back for its pods to be judged.
-pub(super) fn check_own(act: Act, case: &Case, current: &Current, found: &mut Found) -> bool {
+pub(super) fn check_own(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) -> bool {
     let unproven = |what: String| {
-        Held::new(HoldCause::Unproven, what)
+        HoldDraft::new(HoldCause::Unproven, what)
             .advice("The step ended without an error, which proves nothing. Look at the node, then retry.")
     };
     let own = current.subject().map_or(Blame::Step, |name| Blame::Node(name.clone()));
@@ -163,7 +163,7 @@ pub(super) fn check_own(act: Act, case: &Case, current: &Current, found: &mut Fo
             let ready = node.status.conditions.of_type("Ready");
             let why = ready.map(|ready| &ready.message).filter(|message| !message.is_empty());
             let why = why.map(|message| format!(": {message}")).unwrap_or_default();
-            let held = Held::new(HoldCause::NodeNotReady, format!("{name} is not Ready after its step{why}"))
+            let held = HoldDraft::new(HoldCause::NodeNotReady, format!("{name} is not Ready after its step{why}"))
                 .advice("Read the kubelet's log on the node, then check again or retry.");
             // A new machine has its network plugin still to pull.
             let is_settled =

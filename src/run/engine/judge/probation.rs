@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::workloads::recent_steps;
-use super::{Case, failed_pods};
+use super::{JudgeInputs, failed_pods};
 use crate::model::{ObjectRef, Pod};
 use crate::run::engine::evidence::LONGEST_TEST;
 use crate::run::engine::{Probation, work};
@@ -12,7 +12,7 @@ use crate::run::engine::{Probation, work};
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
 /// The record's list, brought up to date.
-pub fn workloads(case: &Case) -> Vec<Probation> {
+pub fn workloads(case: &JudgeInputs) -> Vec<Probation> {
     let mut all = case.record.hop.on_probation.clone();
     if let Some(before) = case.current().filter(|current| current.has_evicted()).map(|current| &current.before) {
         let served = before.workloads.iter().map(|it| (it.workload.clone(), it.revisions.clone()));
@@ -26,7 +26,7 @@ pub fn workloads(case: &Case) -> Vec<Probation> {
     all
 }
 
-fn has_lasted(case: &Case, workload: &ObjectRef, time: Duration) -> bool {
+fn has_lasted(case: &JudgeInputs, workload: &ObjectRef, time: Duration) -> bool {
     let has_worked = |pod: &Pod| {
         (work::is_batch(pod) && pod.status.phase == "Succeeded")
             || (pod.is_serving() && work::unchanged_for(pod, case.snapshot.now) >= time)
@@ -34,7 +34,7 @@ fn has_lasted(case: &Case, workload: &ObjectRef, time: Duration) -> bool {
     case.snapshot.pods_of(workload).into_iter().any(|pod| has_worked(pod) && case.was_born_upgraded(pod))
 }
 
-fn may_be_tested(case: &Case, workload: &ObjectRef) -> bool {
+fn may_be_tested(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     let pods = case.snapshot.pods_of(workload);
     recent_steps(case).any(|step| step.before.carried(workload).is_some() || step.before.jobs.contains(workload))
         || pods.iter().any(|pod| case.was_born_upgraded(pod))
@@ -42,7 +42,7 @@ fn may_be_tested(case: &Case, workload: &ObjectRef) -> bool {
         || (failed_pods::tries_again(case, workload) && pods.iter().all(|pod| pod.is_finished()))
 }
 
-impl<'a> Case<'a> {
+impl<'a> JudgeInputs<'a> {
     pub(super) fn probation(&self, workload: &ObjectRef) -> Option<&'a Probation> {
         let known = self.record.hop.on_probation.iter().find(|it| it.workload == *workload);
         known.filter(|_| !has_lasted(self, workload, LONGEST_TEST))

@@ -1,13 +1,13 @@
 //! Whether the current node carries its own work again: every DaemonSet and static pod that it had, in any namespace.
 
 use super::workloads::{explain, grace_of};
-use super::{Act, Case, Found};
+use super::{Act, JudgeInputs, Troubles};
 use crate::model::{Node, ObjectRef, Pod};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{Current, work};
 
-pub(super) fn check(act: Act, case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let Some(node) = current.subject().and_then(|name| case.snapshot.node(name)) else { return };
     let (snapshot, name) = (case.snapshot, node.name());
     let daemon_node = |workload: &ObjectRef| (workload.kind == "DaemonSet").then_some(name);
@@ -16,7 +16,7 @@ pub(super) fn check(act: Act, case: &Case, current: &Current, found: &mut Found)
             && case.record.baseline.excused_pods(workload, daemon_node(workload).and(current.node_name())) == 0
     };
     let held = |workload: &ObjectRef, title: String| {
-        Held::new(HoldCause::PodsFailing, title)
+        HoldDraft::new(HoldCause::PodsFailing, title)
             .advice("Look at the pod's log and events, then check again.")
             .blame(Blame::Node(name.clone()))
             .waivable([Excuse::Pods(workload.clone(), daemon_node(workload).cloned())])
@@ -49,11 +49,11 @@ pub(super) fn check(act: Act, case: &Case, current: &Current, found: &mut Found)
     // A status from before the step is not yet known to be the new kubelet's.
     let watched = case.evidence.age(case.evidence.point_began);
     if act == Act::Return && !present.is_empty() && watched < case.pods.serves_after {
-        found.unseen(case, Held::new(HoldCause::PodsFailing, format!("the pods of {name} to stay ready")));
+        found.unseen(case, HoldDraft::new(HoldCause::PodsFailing, format!("the pods of {name} to stay ready")));
     }
 }
 
-fn is_still_due(case: &Case, current: &Current, node: &Node, workload: &ObjectRef, systems_only: bool) -> bool {
+fn is_still_due(case: &JudgeInputs, current: &Current, node: &Node, workload: &ObjectRef, systems_only: bool) -> bool {
     match case.snapshot.workload(workload) {
         Some(daemon_set) => {
             daemon_set.spec.template.spec.selects(node) && (!systems_only || workload.namespace == "kube-system")
@@ -63,7 +63,7 @@ fn is_still_due(case: &Case, current: &Current, node: &Node, workload: &ObjectRe
 }
 
 /// The pod is new, and its revision fails on untouched nodes too and serves nowhere.
-fn is_bad_deploy(case: &Case, current: &Current, pod: &Pod) -> bool {
+fn is_bad_deploy(case: &JudgeInputs, current: &Current, pod: &Pod) -> bool {
     if case.pods.serves(pod) || !current.before.is_newer(pod) {
         return false;
     }

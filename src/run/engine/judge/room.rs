@@ -2,31 +2,32 @@
 
 use std::time::Duration;
 
-use super::case::patience;
+use super::inputs::patience;
 use super::nodes::renewal_of;
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::model::text::{count, some_of};
 use crate::model::{Role, Text};
 use crate::plan;
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
 use crate::run::engine::{Current, Leaving, work};
 
-pub(super) fn check_order(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_order(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let Some(node) = current.node_name().and_then(|name| case.snapshot.node(name)) else { return };
     let step = &current.step;
     let to = step.to.as_ref().filter(|_| current.leaving != Some(Leaving::RollBack));
     let refusal = plan::permits(case.snapshot, node, step.touches, to).err();
     if let Some(why) = refusal.or_else(|| silent_quorum(case, current, found)) {
-        let held = Held::new(HoldCause::Order, why).advice("This cannot be waived. Fix the cause, then check again.");
+        let held =
+            HoldDraft::new(HoldCause::Order, why).advice("This cannot be waived. Fix the cause, then check again.");
         // A control-plane node that has just restarted takes a moment to count as healthy again.
         found.wrong(case, held.blame(Blame::Elsewhere), Some(case.grace(patience::BLOCKER, Duration::ZERO)));
     }
 }
 
 /// The quorum by the members' Leases, whatever has been waived. Their status is stale for a minute after a death.
-fn silent_quorum(case: &Case, current: &Current, found: &mut Found) -> Option<String> {
+fn silent_quorum(case: &JudgeInputs, current: &Current, found: &mut Troubles) -> Option<String> {
     let (etcd, own) = (case.snapshot.etcd(), current.node_name()?);
     let healthy = || etcd.members.iter().filter(|member| member.healthy).map(|member| &member.node);
     // A member that is down already costs nothing to restart.
@@ -43,7 +44,7 @@ fn silent_quorum(case: &Case, current: &Current, found: &mut Found) -> Option<St
     })
 }
 
-pub(super) fn check_others(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_others(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     if !current.step.drains {
         return;
     }
@@ -54,7 +55,7 @@ pub(super) fn check_others(case: &Case, current: &Current, found: &mut Found) {
         .filter(|name| !baseline.out_of_service.contains(*name) && !case.record.parked.contains_key(*name))
         .collect();
     if !out.is_empty() {
-        let held = Held::new(HoldCause::OthersOut, format!("{} to be back in service", some_of(&out, 3)))
+        let held = HoldDraft::new(HoldCause::OthersOut, format!("{} to be back in service", some_of(&out, 3)))
             .advice("Someone else took it out. Uncordon it, or waive this to go on with that much less room.")
             .waivable(out.into_iter().cloned().map(Excuse::OutOfService));
         found.awaited(case, held.blame(Blame::Elsewhere));
@@ -62,7 +63,7 @@ pub(super) fn check_others(case: &Case, current: &Current, found: &mut Found) {
     let sick: Vec<_> = case.world.storage.iter().filter(|sick| !baseline.excuses_storage(sick)).collect();
     if let Some(first) = sick.first() {
         let what = format!("storage to heal, {} to go: {}", count(sick.len(), "object"), first.summary);
-        let held = Held::new(HoldCause::Storage, what)
+        let held = HoldDraft::new(HoldCause::Storage, what)
             .details(sick.iter().map(|sick| sick.summary.clone()))
             .advice("Another drain now could take away the last good copy. Look at the storage system first.")
             .waivable(sick.iter().map(|sick| Excuse::Storage(sick.object.clone(), sick.state.clone())));
@@ -71,13 +72,13 @@ pub(super) fn check_others(case: &Case, current: &Current, found: &mut Found) {
 }
 
 /// A node on which some pods fail still runs the others, and is better than none.
-pub(super) fn check_last_worker(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_last_worker(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let Some(own) = current.subject().and_then(|name| case.snapshot.node(name)) else { return };
     let mut others = case.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker && node.name() != own.name());
     let is_last = own.role() == Role::Worker && !others.any(|node| case.is_sound(node) && !work::is_taken_out(node));
     let cause = case.record.failed_nodes.iter().find(|failed| failed.node == *own.name()).map(|failed| failed.cause);
     if is_last && !own.is_cordoned() && cause == Some(HoldCause::PodsFailing) {
         let title = format!("{} is not cordoned, since it is the last sound worker", own.name());
-        found.wrong(case, Held::new(HoldCause::PodsFailing, title), Some(Duration::ZERO));
+        found.wrong(case, HoldDraft::new(HoldCause::PodsFailing, title), Some(Duration::ZERO));
     }
 }

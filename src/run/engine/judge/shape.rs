@@ -1,11 +1,11 @@
 //! Whether the node has come back able to take the pods that it took before. One that takes none fails no pod.
 
 use super::workloads::recent_steps;
-use super::{Case, Found};
+use super::{JudgeInputs, Troubles};
 use crate::checks::actors;
 use crate::model::{Node, Taint};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{Current, Shape};
 
 /// A new kubelet or image may reserve somewhat more for itself.
@@ -33,14 +33,14 @@ pub fn of(node: &Node) -> Shape {
 }
 
 /// An agent that guards a device, or reapplies labels, may act only after the soak.
-pub(super) fn check_last(case: &Case, found: &mut Found) {
+pub(super) fn check_last(case: &JudgeInputs, found: &mut Troubles) {
     let is_in_use = |name| Some(name) != case.own_node() && !case.is_written_off(name);
     for step in recent_steps(case).filter(|step| step.subject().is_some_and(is_in_use)) {
         check(case, step, found);
     }
 }
 
-pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let node =
         current.subject().and_then(|name| case.snapshot.node(name)).filter(|node| actors::taken_by(node).is_none());
     let Some((node, before)) = node.zip(current.before.shape.as_ref()) else { return };
@@ -63,7 +63,7 @@ pub(super) fn check(case: &Case, current: &Current, found: &mut Found) {
         Some(format!("without the label {key}, which {} needs", workloads.clone().find(needs_it)?))
     });
     for change in taints.chain(devices).chain(room).chain(labels) {
-        let held = Held::new(HoldCause::NodeChanged, format!("{name} has come back {change}"))
+        let held = HoldDraft::new(HoldCause::NodeChanged, format!("{name} has come back {change}"))
             .advice("Put it right and check again, or waive this if the change is meant.")
             .blame(Blame::Node(name.clone()))
             .waivable([Excuse::Shape(name.clone())]);

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::case::patience;
-use super::{Act, Case, Found};
+use super::inputs::patience;
+use super::{Act, JudgeInputs, Troubles};
 use crate::checks::actors;
 use crate::model::text::some_of;
 use crate::model::{Node, ObjectRef, ProbeOutcome, Role, Text, TrafficCheck};
 use crate::run::engine::evidence::Probed;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{Course, Current};
 use crate::run::{HoldCause, ProbeMode};
 
@@ -21,16 +21,16 @@ pub struct Probe {
     pub peer: Option<Text>,
 }
 
-fn can_probe(case: &Case, node: &Node) -> bool {
+fn can_probe(case: &JudgeInputs, node: &Node) -> bool {
     node.can_run_probe() && node.is_ready() && !case.is_silent(node.name())
 }
 
-fn is_on(case: &Case) -> bool {
+fn is_on(case: &JudgeInputs) -> bool {
     case.world.policy.probe == ProbeMode::On && !case.record.traffic.is_given_up()
 }
 
 /// Other nodes to probe from or to, the most trusted first.
-fn others<'a>(case: &Case<'a>, except: &Text) -> Vec<&'a Text> {
+fn others<'a>(case: &JudgeInputs<'a>, except: &Text) -> Vec<&'a Text> {
     let is_fit = |node: &&Node| {
         node.name() != except && can_probe(case, node) && case.is_sound(node) && actors::taken_by(node).is_none()
     };
@@ -43,8 +43,8 @@ fn others<'a>(case: &Case<'a>, except: &Text) -> Vec<&'a Text> {
     nodes.into_iter().map(Node::name).take(3).collect()
 }
 
-fn awaited(node: &Text) -> Held {
-    Held::new(HoldCause::Traffic, format!("the traffic probe on {node}"))
+fn awaited(node: &Text) -> HoldDraft {
+    HoldDraft::new(HoldCause::Traffic, format!("the traffic probe on {node}"))
         .advice("See why its pods, named upkeel-probe-*, give no result. `--probe off` does without it.")
 }
 
@@ -53,13 +53,13 @@ fn failed(probed: &Probed) -> BTreeSet<TrafficCheck> {
 }
 
 /// One failure is no verdict, however long it took.
-fn grace(case: &Case, probed: &Probed) -> Option<Duration> {
+fn grace(case: &JudgeInputs, probed: &Probed) -> Option<Duration> {
     probed.setbacks.filter(|(count, _)| *count >= 2).map(|(_, since)| case.grace(patience::TRAFFIC, since))
 }
 
 /// Takes the node's first result, and finds damage to the whole cluster: kubeadm rolls kube-proxy and CoreDNS before
 /// it touches any worker.
-pub(super) fn check_before(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_before(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let node = current.own_node(case.snapshot).filter(|node| is_on(case) && can_probe(case, node));
     // While the drain has a workload down, that may be CoreDNS.
     let Some(name) = node.map(Node::name).filter(|_| found.is_quiet() && !case.has_downtime()) else { return };
@@ -92,7 +92,7 @@ pub(super) fn check_before(case: &Case, current: &Current, found: &mut Found) {
     again(second, opinion.peer.as_ref());
     let target = own.peer.as_ref().filter(|peer| lost == BTreeSet::from([TrafficCheck::Pod]) && case.is_stepped(peer));
     let what = target.map_or_else(|| some_of(&lost, 3), |peer| format!("a pod on upgraded node {peer}"));
-    let held = Held::new(HoldCause::Traffic, format!("pods on {name} and {second} cannot reach {what}"))
+    let held = HoldDraft::new(HoldCause::Traffic, format!("pods on {name} and {second} cannot reach {what}"))
         .details(["It worked earlier in this run".to_owned()])
         .advice("Look at the network plugin, kube-proxy and CoreDNS, then check again.")
         .blame(target.map_or(Blame::Elsewhere, |peer| Blame::Node(peer.clone())))
@@ -101,7 +101,7 @@ pub(super) fn check_before(case: &Case, current: &Current, found: &mut Found) {
 }
 
 /// The last node done takes the next one's pods, and the word of its probe expires like any other.
-pub(super) fn check_last(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_last(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let Some(last) = case.record.last.as_ref().filter(|_| is_on(case) && found.is_quiet() && !case.has_downtime())
     else {
         return;
@@ -117,7 +117,7 @@ pub(super) fn check_last(case: &Case, current: &Current, found: &mut Found) {
     compare(case, name, expected, probes.get(name).filter(|it| case.evidence.age(it.answered) < LASTS), found);
 }
 
-pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_after(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let node = current.subject().and_then(|name| case.snapshot.node(name));
     let Some(name) = node.filter(|node| is_on(case) && can_probe(case, node)).map(Node::name) else { return };
     if !found.is_quiet() {
@@ -141,7 +141,7 @@ pub(super) fn check_after(act: Act, case: &Case, current: &Current, found: &mut 
 }
 
 /// A peer that could not be reached, while another could, is asked itself if the run has changed it.
-pub(super) fn check_unreached(case: &Case, found: &mut Found) {
+pub(super) fn check_unreached(case: &JudgeInputs, found: &mut Troubles) {
     for (name, since) in case.evidence.unreached.iter().filter(|(name, _)| Some(*name) != case.own_node()) {
         let node = case.snapshot.node(name).filter(|node| is_on(case) && can_probe(case, node) && case.is_sound(node));
         let had_passed = case.record.traffic.passed.get(name).is_some_and(|it| it.contains(&TrafficCheck::Pod));
@@ -153,7 +153,13 @@ pub(super) fn check_unreached(case: &Case, found: &mut Found) {
 }
 
 /// Holds a result from after the node's step against what is expected of it, and asks for one if there is none.
-fn compare(case: &Case, name: &Text, mut expected: BTreeSet<TrafficCheck>, probed: Option<&Probed>, found: &mut Found) {
+fn compare(
+    case: &JudgeInputs,
+    name: &Text,
+    mut expected: BTreeSet<TrafficCheck>,
+    probed: Option<&Probed>,
+    found: &mut Troubles,
+) {
     expected.retain(|check| !case.record.traffic.waived.contains(check));
     if expected.is_empty() {
         return;
@@ -184,7 +190,7 @@ fn compare(case: &Case, name: &Text, mut expected: BTreeSet<TrafficCheck>, probe
         }
     };
     found.probes.push(again);
-    let held = Held::new(HoldCause::Traffic, title)
+    let held = HoldDraft::new(HoldCause::Traffic, title)
         .details(["The same probe passed before the step".to_owned()])
         .advice("Look at the node's firewall, network plugin, kube-proxy and container runtime, then check again.")
         .blame(Blame::Node(name.clone()))
@@ -193,12 +199,17 @@ fn compare(case: &Case, name: &Text, mut expected: BTreeSet<TrafficCheck>, probe
 }
 
 /// A replacement machine inherits its predecessor's.
-fn first_result<'a>(case: &Case<'a>, step: &Current) -> Option<&'a BTreeSet<TrafficCheck>> {
+fn first_result<'a>(case: &JudgeInputs<'a>, step: &Current) -> Option<&'a BTreeSet<TrafficCheck>> {
     step.node_name().into_iter().chain(step.subject()).find_map(|node| case.record.traffic.passed.get(node))
 }
 
 /// What must pass on the node.
-fn expected(case: &Case, current: &Current, name: &Text, found: &mut Found) -> Option<BTreeSet<TrafficCheck>> {
+fn expected(
+    case: &JudgeInputs,
+    current: &Current,
+    name: &Text,
+    found: &mut Troubles,
+) -> Option<BTreeSet<TrafficCheck>> {
     if let Some(first) = first_result(case, current) {
         return Some(first.clone());
     }

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::case::{patience, unless_up};
-use super::{Case, Found, failed_pods};
+use super::inputs::{patience, unless_up};
+use super::{JudgeInputs, Troubles, failed_pods};
 use crate::checks::telling_line;
 use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Carried, Current, shortfall_key, work};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
+use crate::run::engine::{Current, MovedWorkload, shortfall_key, work};
 
 /// How long a controller gets to make a replacement, and the scheduler to place it, before the step goes ahead.
 const CREATED_WITHIN: Duration = Duration::from_secs(5);
 const PLACED_WITHIN: Duration = Duration::from_secs(30);
 
 /// The pod's state, and the line that best tells why.
-pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
+pub(super) fn explain(case: &JudgeInputs, pod: &Pod) -> Vec<String> {
     if let Some(node) = pod.node().filter(|node| case.snapshot.node(node).is_none()) {
         let fix =
             "  Once that machine is known to be off, delete the pod with --force, and its controller makes a new one";
@@ -32,7 +32,7 @@ pub(super) fn explain(case: &Case, pod: &Pod) -> Vec<String> {
 }
 
 /// The time left to an ailing pod. One that may just be slow to start has as long as the wait lasts.
-pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
+pub(super) fn grace_of(case: &JudgeInputs, pod: &Pod) -> Option<Duration> {
     let is_broken = work::is_broken(pod, case.snapshot.now);
     let patience = match is_broken {
         true if pod.is_system(case.world.system_namespaces) => patience::BLOCKER,
@@ -44,7 +44,7 @@ pub(super) fn grace_of(case: &Case, pod: &Pod) -> Option<Duration> {
 }
 
 /// Pods that ail on upgraded nodes, while the same revision serves on an old one or did so until it was moved.
-pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
+pub(super) fn check_upgraded_nodes(case: &JudgeInputs, found: &mut Troubles) {
     let mut ailing: BTreeMap<(ObjectRef, Option<Text>), Vec<&Pod>> = BTreeMap::new();
     for pod in case.pods.doubtful(case.snapshot).filter(|pod| case.is_on_upgraded(pod) && !pod.is_static()) {
         let node = pod.node().and_then(|name| case.snapshot.node(name));
@@ -78,35 +78,35 @@ pub(super) fn check_upgraded_nodes(case: &Case, found: &mut Found) {
     }
 }
 
-pub fn fails_on_upgraded_node(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>) -> Held {
+pub fn fails_on_upgraded_node(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>) -> HoldDraft {
     failing_on(workload, node, daemon_node, format!("{workload} fails on upgraded node {node}"))
 }
 
-pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> Held {
-    Held::new(HoldCause::PodsFailing, title)
+pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<Text>, title: String) -> HoldDraft {
+    HoldDraft::new(HoldCause::PodsFailing, title)
         .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
         .blame(Blame::Node(node.clone()))
         .waivable([Excuse::Pods(workload.clone(), daemon_node)])
 }
 
-pub(super) fn recent_steps<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
+pub(super) fn recent_steps<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
     case.record.current.iter().chain(&case.record.last).chain(&case.record.hop.unverified)
 }
 
 /// On a node that the run has just changed, or of a workload that it has moved of late.
-fn is_near(case: &Case, workload: &ObjectRef, pod: &Pod) -> bool {
+fn is_near(case: &JudgeInputs, workload: &ObjectRef, pod: &Pod) -> bool {
     recent_steps(case).any(|step| step.acted && step.subject() == pod.node())
         || case.current().is_some_and(|current| current.before.carried(workload).is_some())
         || (case.probation(workload).is_some() && case.was_born_upgraded(pod))
 }
 
-fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]) -> bool {
+fn served_on_old(case: &JudgeInputs, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]) -> bool {
     let revision = work::revision(pod);
     let on_old = || replicas.iter().filter(|other| case.is_on_old(other) && work::revision(other) == revision);
     if on_old().any(|other| case.pods.serves(other)) {
         return true;
     }
-    let was_carried = |carried: &Carried| carried.workload == *workload && carried.has_revision(&revision);
+    let was_carried = |carried: &MovedWorkload| carried.workload == *workload && carried.has_revision(&revision);
     let served_here = |step: &Current| {
         let is_the_same_pod = step.subject() == pod.node() && pod.metadata.creation_timestamp <= step.verified;
         step.before.workloads.iter().any(was_carried) || (is_the_same_pod && step.before.residents.contains(workload))
@@ -119,7 +119,7 @@ fn served_on_old(case: &Case, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]
     did_so && !on_old().any(|other| case.pods.ailing_since(other).is_some())
 }
 
-impl Case<'_> {
+impl JudgeInputs<'_> {
     /// Whether so many pods may be unsound. One replica's crash is no excuse for the replacement of another.
     fn excuses(&self, workload: &ObjectRef, daemon_node: Option<&Text>, unsound: &[&Pod]) -> bool {
         let before = self.current().map(|current| &current.before);
@@ -139,7 +139,7 @@ impl Case<'_> {
     }
 
     /// A replacement on an upgraded node that is the workload's first test there, and has not passed it yet.
-    pub fn on_trial(&self, carried: &Carried) -> Option<&Pod> {
+    pub fn on_trial(&self, carried: &MovedWorkload) -> Option<&Pod> {
         let mut waiting = work::replicas(self.snapshot, &carried.workload);
         waiting.retain(|pod| pod.node().is_some() && !self.pods.serves(pod) && is_ours_to_await(carried, pod));
         if self.excuses(&carried.workload, None, &waiting) || self.may_lack_a_dependency(&carried.workload) {
@@ -150,7 +150,7 @@ impl Case<'_> {
     }
 
     /// Whether a replacement is yet to be made or placed, and so may yet be on trial.
-    pub fn is_being_replaced(&self, carried: &Carried, waited: Duration) -> bool {
+    pub fn is_being_replaced(&self, carried: &MovedWorkload, waited: Duration) -> bool {
         let step = &self.evidence.step;
         let mut pods = work::replicas(self.snapshot, &carried.workload);
         pods.retain(|pod| !step.evicted.contains_key(&pod.metadata.uid));
@@ -162,20 +162,20 @@ impl Case<'_> {
     }
 
     /// How many of the workload's pods count as back, and how many should be.
-    pub fn headcount(&self, carried: &Carried) -> (usize, usize) {
+    pub fn headcount(&self, carried: &MovedWorkload) -> (usize, usize) {
         let counts = |pod: &&Pod| !is_ours_to_await(carried, pod) || (self.pods.serves(pod) && !self.is_adrift(pod));
         (work::replicas(self.snapshot, &carried.workload).into_iter().filter(counts).count(), self.wanted(carried))
     }
 }
 
 /// A Deployment's pods of another revision are its rollout's. A StatefulSet's come of our eviction all the same.
-fn is_ours_to_await(carried: &Carried, pod: &Pod) -> bool {
+fn is_ours_to_await(carried: &MovedWorkload, pod: &Pod) -> bool {
     carried.workload.kind != "Deployment" || carried.has_revision(&work::revision(pod))
 }
 
 /// The hold for a replacement that does not get as far as serving on an upgraded node. It is the cause of whatever
 /// waits for that workload meanwhile.
-pub fn stuck_replacement(case: &Case, current: &Current, carried: &Carried) -> Option<Held> {
+pub fn stuck_replacement(case: &JudgeInputs, current: &Current, carried: &MovedWorkload) -> Option<HoldDraft> {
     let mut waiting = work::replicas(case.snapshot, &carried.workload);
     waiting.retain(|pod| pod.node().is_some() && !case.pods.serves(pod) && is_ours_to_await(carried, pod));
     let pod = waiting.iter().find(|pod| current.before.is_newer(pod) && case.was_born_upgraded(pod))?;
@@ -185,7 +185,7 @@ pub fn stuck_replacement(case: &Case, current: &Current, carried: &Carried) -> O
 }
 
 /// The drain is the last thing that can be undone, so it is the test of the nodes that are upgraded already.
-pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_replacements(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let is_a_test = case.is_drain_a_test();
     let waited = case.evidence.age(case.evidence.point_began);
     for carried in current.before.workloads.iter().filter(|_| current.has_evicted()) {
@@ -198,7 +198,7 @@ pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Fou
             if case.is_being_replaced(carried, waited) {
                 found.unseen(
                     case,
-                    Held::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
+                    HoldDraft::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
                 );
             } else if pods.iter().filter(|pod| work::is_unschedulable(pod)).count() > carried.unschedulable as usize {
                 found.remarks.push(format!("{workload} is unproven on the new version: it needs this node back"));
@@ -208,7 +208,7 @@ pub(super) fn check_replacements(case: &Case, current: &Current, found: &mut Fou
 }
 
 /// A drain that is still to come may be the very test that clears one.
-pub(super) fn check_suspicions(case: &Case, to_drain: Option<&Current>, found: &mut Found) {
+pub(super) fn check_suspicions(case: &JudgeInputs, to_drain: Option<&Current>, found: &mut Troubles) {
     let drained = to_drain.filter(|current| current.drains()).and_then(Current::node_name);
     for suspicion in &case.record.hop.suspicions {
         let (workload, node) = (&suspicion.workload, &suspicion.node);
@@ -218,13 +218,13 @@ pub(super) fn check_suspicions(case: &Case, to_drain: Option<&Current>, found: &
             continue;
         }
         let title = format!("{workload} failed on {node}, and has not served on an upgraded node since");
-        let held = Held::new(HoldCause::PodsFailing, title)
+        let held = HoldDraft::new(HoldCause::PodsFailing, title)
             .advice("Get one of its pods to serve on an upgraded node and check again, or waive this with a reason.")
             .blame(Blame::Elsewhere)
             .waivable([Excuse::Pods(workload.clone(), None)]);
         let is_between_tries = pods.iter().all(|pod| pod.node().is_none()) && failed_pods::tries_again(case, workload);
         if is_between_tries || pods.iter().any(|pod| case.is_on_upgraded(pod)) {
-            found.awaited(case, Held { title: format!("{workload} to serve on an upgraded node"), ..held });
+            found.awaited(case, HoldDraft { title: format!("{workload} to serve on an upgraded node"), ..held });
         } else {
             found.wrong(case, held, Some(Duration::ZERO));
         }
@@ -232,10 +232,10 @@ pub(super) fn check_suspicions(case: &Case, to_drain: Option<&Current>, found: &
 }
 
 /// The workloads that the current step has moved.
-pub(super) fn check_back(case: &Case, current: &Current, found: &mut Found) {
+pub(super) fn check_back(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let node = current.subject().and_then(|name| case.snapshot.node(name));
     let stays_cordoned = node.is_some_and(|node| node.is_cordoned() && !Mark::Cordon.is_ours(node));
-    let is_awaited = |carried: &&Carried| {
+    let is_awaited = |carried: &&MovedWorkload| {
         !case.evidence.step.back.contains(&carried.workload) && !current.before.excused.contains(&carried.workload)
     };
     for carried in current.before.workloads.iter().filter(is_awaited) {
@@ -249,14 +249,14 @@ pub(super) fn check_back(case: &Case, current: &Current, found: &mut Found) {
 }
 
 /// The workloads that an earlier step moved and did not see back.
-pub(super) fn check_moved(case: &Case, found: &mut Found) {
+pub(super) fn check_moved(case: &JudgeInputs, found: &mut Troubles) {
     for carried in &case.record.moved {
         await_workload(case, carried, Some("no node in service has room for it"), found);
     }
 }
 
 /// With a reason to do without them, pods that fit nowhere are not awaited.
-fn await_workload(case: &Case, carried: &Carried, if_stranded: Option<&str>, found: &mut Found) {
+fn await_workload(case: &JudgeInputs, carried: &MovedWorkload, if_stranded: Option<&str>, found: &mut Troubles) {
     let (workload, (back, wanted)) = (&carried.workload, case.headcount(carried));
     if back >= wanted {
         return;
@@ -271,7 +271,7 @@ fn await_workload(case: &Case, carried: &Carried, if_stranded: Option<&str>, fou
         return found.awaited(case, held);
     }
     let lacking = pods.iter().filter(|pod| !case.pods.serves(pod) || case.is_adrift(pod)).take(3);
-    let held = Held::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))
+    let held = HoldDraft::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))
         .details(lacking.flat_map(|pod| explain(case, pod)))
         .advice("See why its pods are not ready, then check again.")
         .waivable([Excuse::Pods(workload.clone(), None)]);

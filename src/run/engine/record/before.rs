@@ -9,7 +9,7 @@ use crate::model::{Labels, ObjectRef, Pod, Text, Timestamp};
 /// A workload that had a pod serving on the node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Carried {
+pub struct MovedWorkload {
     pub workload: ObjectRef,
     /// Its pods everywhere that served, and that fitted nowhere.
     pub serving: u32,
@@ -23,7 +23,7 @@ pub struct Carried {
     pub may_end: bool,
 }
 
-impl Carried {
+impl MovedWorkload {
     pub fn has_revision(&self, revision: &Text) -> bool {
         self.revisions.is_empty() || self.revisions.contains(revision)
     }
@@ -58,7 +58,7 @@ pub struct Before {
     pub shape: Option<Shape>,
     /// The DaemonSets and static pods that were on it.
     pub residents: BTreeSet<ObjectRef>,
-    pub workloads: Vec<Carried>,
+    pub workloads: Vec<MovedWorkload>,
     /// The Jobs, and other batch workloads, that had a pod running on it.
     pub jobs: BTreeSet<ObjectRef>,
     /// The workloads that were forecast to be down, or short of a member with state, until it is back.
@@ -77,7 +77,7 @@ impl Before {
         pod.metadata.creation_timestamp >= self.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok()
     }
 
-    pub fn carried(&self, workload: &ObjectRef) -> Option<&Carried> {
+    pub fn carried(&self, workload: &ObjectRef) -> Option<&MovedWorkload> {
         self.workloads.iter().find(|carried| carried.workload == *workload)
     }
 }

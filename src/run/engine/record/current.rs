@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Before, Leaving, Point};
+use super::{Before, Leaving, StepState};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::time::elapsed;
 use crate::model::{Node, Role, Snapshot, Text, Timestamp};
@@ -13,7 +13,7 @@ use crate::run::Phase;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Current {
     pub step: Step,
-    pub at: Point,
+    pub at: StepState,
     pub attempt: u32,
     #[serde(default)]
     pub task: TaskStatus,
@@ -71,7 +71,7 @@ impl Current {
     pub fn new(step: Step, attempt: u32) -> Self {
         Self {
             step,
-            at: Point::Approval,
+            at: StepState::Approval,
             attempt,
             task: TaskStatus::Due,
             acted: false,
@@ -107,7 +107,7 @@ impl Current {
     /// The step as it is taken up again, to be verified.
     pub fn reopened(&self, verification: u32) -> Self {
         Self {
-            at: Point::Approval,
+            at: StepState::Approval,
             task: TaskStatus::Due,
             course: if self.course == Course::Full { Course::Verify } else { self.course },
             verification,
@@ -118,13 +118,13 @@ impl Current {
     }
 
     /// Turns the step onto its way out, and gives the first point of that way.
-    pub fn turn_to_leave(&mut self, why: Leaving) -> Point {
-        let untouched = !self.is_approved() || (!self.acted && self.at == Point::Clearance);
+    pub fn turn_to_leave(&mut self, why: Leaving) -> StepState {
+        let untouched = !self.is_approved() || (!self.acted && self.at == StepState::Preconditions);
         self.leaving = Some(why);
         match why {
-            Leaving::Park => Point::Cordon,
-            _ if untouched => Point::PutBack,
-            _ => self.route().first().copied().unwrap_or(Point::PutBack),
+            Leaving::Park => StepState::Cordon,
+            _ if untouched => StepState::PutBack,
+            _ => self.route().first().copied().unwrap_or(StepState::PutBack),
         }
     }
 
@@ -161,8 +161,8 @@ impl Current {
     }
 
     /// A step that changes no node has nothing to soak.
-    pub fn phase_at(&self, point: Point) -> Option<Phase> {
-        point.phase().filter(|_| point != Point::LastLook || self.step.proof != Proof::Itself)
+    pub fn phase_at(&self, point: StepState) -> Option<Phase> {
+        point.phase().filter(|_| point != StepState::FinalCheck || self.step.proof != Proof::Itself)
     }
 
     pub fn node_name(&self) -> Option<&Text> {
@@ -187,6 +187,6 @@ impl Current {
     }
 
     pub fn is_approved(&self) -> bool {
-        !matches!(self.at, Point::Approval | Point::Task(Stage::Preview))
+        !matches!(self.at, StepState::Approval | StepState::Task(Stage::Preview))
     }
 }

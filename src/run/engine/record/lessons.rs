@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::run::FailureOutcome;
 use crate::model::{ObjectRef, Text, TrafficCheck};
+use crate::run::FailureOutcome;
 use crate::run::HoldCause;
 
 /// A node that went wrong in or after its step. Every later approval says so.

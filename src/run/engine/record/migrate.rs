@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Point;
+use super::StepState;
 use crate::run::HoldCause;
 
 /// Format 1 stored a hold's cause as these words.
@@ -28,8 +28,8 @@ pub fn from_format_1(record: &mut Value) {
         record["held"] = json!(cause);
     }
     // Only the sentence told a pause for `--until` from one at the edge of `--only` or `--skip`.
-    let names_until = |end: &&str| record[*end]["why"].as_str().is_some_and(|why| why.ends_with("before --until"));
-    if ["ending", "closing"].iter().filter(names_until).any(|end| record[*end]["how"] == "paused") {
+    let names_until = |end: &Value| end["why"].as_str().is_some_and(|why| why.ends_with("before --until"));
+    if [&record["ending"], &record["closing"]].into_iter().any(|end| end["how"] == "paused" && names_until(end)) {
         record["is_out_of_time"] = json!(true);
     }
     if let Some(baseline) = record.get_mut("baseline").and_then(Value::as_object_mut) {
@@ -53,7 +53,7 @@ pub fn from_format_1(record: &mut Value) {
         current.insert("verified".into(), approved);
     }
     if quarantined == true {
-        current.insert("at".into(), json!(Point::Isolate));
+        current.insert("at".into(), json!(StepState::Isolate));
     }
 }
 

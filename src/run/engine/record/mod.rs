@@ -6,13 +6,13 @@ mod before;
 mod current;
 mod lessons;
 mod migrate;
-mod route;
+mod step_state;
 
 pub use baseline::*;
 pub use before::*;
 pub use current::*;
 pub use lessons::*;
-pub use route::*;
+pub use step_state::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -46,7 +46,7 @@ pub struct Record {
     /// The last step done on a node, for as long as that node is there.
     pub last: Option<Current>,
     /// The workloads that an unfinished step moved. The next drain waits for them.
-    pub moved: Vec<Carried>,
+    pub moved: Vec<MovedWorkload>,
     pub failed_nodes: Vec<FailedNode>,
     pub traffic: TrafficRecord,
     /// What the run was held for. The hold itself is worked out again on resuming.

@@ -1,23 +1,23 @@
 //! What each of the operator's answers does.
 
-use crate::run::FailureOutcome;
 use super::Turn;
 use crate::checks::Waiver;
 use crate::drivers::{Stage, TaskState};
 use crate::model::text::some_of;
 use crate::model::{ObjectRef, Text};
+use crate::run::FailureOutcome;
 use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
 use crate::run::engine::judge::healing;
-use crate::run::engine::memory::Recheck;
-use crate::run::engine::present::if_left;
-use crate::run::engine::trouble::{Blame, Excuse, Held};
-use crate::run::engine::{Course, Current, Effect, Leaving, Parked, Point, TaskStatus};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
+use crate::run::engine::view::if_left;
+use crate::run::engine::volatile::Recheck;
+use crate::run::engine::{Course, Current, Effect, Leaving, Parked, StepState, TaskStatus};
 use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, OperatorDecision, Question};
 
 impl Turn<'_> {
     pub(super) fn update_question(&mut self) {
-        let asked = choices::asked(self.scene());
+        let asked = choices::asked(self.inputs());
         let earlier = self.memory.question.take();
         self.memory.question = asked.map(|(about, choices)| {
             let same = earlier.filter(|earlier| match (&about, &earlier.about) {
@@ -39,7 +39,7 @@ impl Turn<'_> {
         // The choices may have changed since the question was shown.
         self.update_question();
         let Some(question) = self.memory.question.take_if(|question| question.id == id) else { return };
-        if let Err(why) = choices::check(self.scene(), &question.choices, &answer) {
+        if let Err(why) = choices::check(self.inputs(), &question.choices, &answer) {
             return self.effects.push(Effect::Refuse(why));
         }
         if answer == Answer::Stop {
@@ -66,7 +66,7 @@ impl Turn<'_> {
             }
         };
         let Some(current) = &self.record.current else { return };
-        let approval = approval::approval(self.scene(), current);
+        let approval = approval::approval(self.inputs(), current);
         if asks_more(&approval, shown) {
             self.memory.step.approval = Some((Box::new(approval), self.world.clock));
             return self.note("the node has changed since its approval prompt was drawn, so it is asked again".into());
@@ -76,9 +76,9 @@ impl Turn<'_> {
         self.go_on();
     }
 
-    fn answer_hold(&mut self, held: Held, answer: Answer) {
+    fn answer_hold(&mut self, held: HoldDraft, answer: Answer) {
         self.record.held = None;
-        self.memory.start_point();
+        self.memory.start_state();
         let cause = held.cause;
         if cause == HoldCause::Preflight && !matches!(answer, Answer::Waive { .. }) {
             self.memory.recheck = Recheck::Due;
@@ -90,10 +90,10 @@ impl Turn<'_> {
         }
         let Some(current) = &self.record.current else { return };
         if cause == HoldCause::Uncordoned {
-            self.enter(Point::Cordon);
-        } else if current.at == Point::Isolate {
+            self.enter(StepState::Cordon);
+        } else if current.at == StepState::Isolate {
             self.go_on();
-        } else if matches!(current.at, Point::Task(_)) && current.task != TaskStatus::Waived {
+        } else if matches!(current.at, StepState::Task(_)) && current.task != TaskStatus::Waived {
             // The task's output is read again from its start.
             self.memory.step.output.clear();
         }
@@ -111,17 +111,21 @@ impl Turn<'_> {
                 self.decided(OperatorDecision::Park);
                 self.leave(Leaving::Park);
             }
-            Answer::RollBack { .. } => self.repair(OperatorDecision::RollBack, Some(Leaving::RollBack), Stage::Rollback),
+            Answer::RollBack { .. } => {
+                self.repair(OperatorDecision::RollBack, Some(Leaving::RollBack), Stage::Rollback)
+            }
             Answer::Retry { .. } => match at {
-                Point::Task(Stage::Act) if current.acted => self.repair(OperatorDecision::RetryTask, None, Stage::Act),
-                Point::Task(_) => self.try_again(OperatorDecision::RetryTask, at),
+                StepState::Task(Stage::Act) if current.acted => {
+                    self.repair(OperatorDecision::RetryTask, None, Stage::Act)
+                }
+                StepState::Task(_) => self.try_again(OperatorDecision::RetryTask, at),
                 _ => self.repair(OperatorDecision::RetryStep, None, Stage::Act),
             },
             Answer::SkipDrain => {
                 self.edit_current(|current| current.before.skip_drain = true);
                 self.decided(OperatorDecision::SkipDrain);
-                if at == Point::Drain {
-                    self.enter(Point::Cordon);
+                if at == StepState::Drain {
+                    self.enter(StepState::Cordon);
                 }
             }
             Answer::Keep(selector) => {
@@ -149,20 +153,20 @@ impl Turn<'_> {
         let step = &mut self.memory.evidence.step;
         step.back.clear();
         step.evicted.clear();
-        self.try_again(decision, if drains_again { Point::Cordon } else { Point::Task(stage) });
+        self.try_again(decision, if drains_again { StepState::Cordon } else { StepState::Task(stage) });
     }
 
     /// Begins a new attempt, whose tasks have new ids.
-    fn try_again(&mut self, decision: OperatorDecision, point: Point) {
+    fn try_again(&mut self, decision: OperatorDecision, point: StepState) {
         self.record.attempts += 1;
         let attempt = self.record.attempts;
         self.edit_current(|current| current.attempt = attempt);
         self.decided(decision);
         self.enter(point);
-        self.memory.point.blind = !self.live();
+        self.memory.state.blind = !self.live();
     }
 
-    fn waive(&mut self, held: Held, reason: &str) {
+    fn waive(&mut self, held: HoldDraft, reason: &str) {
         let reason = Text::redacted(reason);
         let named = held.excuses.iter().filter_map(|excuse| match excuse {
             Excuse::Fault(fault) => Some(format!("{}:{}", fault.key.id, fault.key.subject)),
@@ -180,7 +184,11 @@ impl Turn<'_> {
     }
 
     fn note_waived(&mut self, node: &Text) {
-        self.record.failed_nodes.iter_mut().filter(|it| it.node == *node).for_each(|it| it.since = FailureOutcome::Waived);
+        self.record
+            .failed_nodes
+            .iter_mut()
+            .filter(|it| it.node == *node)
+            .for_each(|it| it.since = FailureOutcome::Waived);
     }
 
     fn excuse(&mut self, excuse: Excuse, reason: &Text) {
@@ -231,7 +239,7 @@ impl Turn<'_> {
     }
 
     fn excuse_pods(&mut self, workload: ObjectRef, daemon_node: Option<Text>) {
-        let pods = healing::unsound_pods(&self.scene().case(), &workload, daemon_node.as_ref());
+        let pods = healing::unsound_pods(&self.inputs().for_judge(), &workload, daemon_node.as_ref());
         self.record.baseline.excuse_pods(workload, daemon_node, pods);
     }
 
@@ -240,12 +248,13 @@ impl Turn<'_> {
         self.memory.approved_ahead = 0;
         let held = self.memory.held.as_ref().map(|holding| holding.held.title.clone());
         let approved = self.record.current.as_ref().filter(|current| current.is_approved());
-        let is_past_its_step = approved.is_some_and(|current| current.acted && !matches!(current.at, Point::Task(_)));
+        let is_past_its_step =
+            approved.is_some_and(|current| current.acted && !matches!(current.at, StepState::Task(_)));
         if held.is_none() && !self.live() && is_past_its_step {
             // The current node may be why the API is unreachable. The hold offers to retry it or roll it back.
-            return self.hold(decide::api_unreachable_hold(self.scene()));
+            return self.hold(decide::api_unreachable_hold(self.inputs()));
         }
-        let awaits_a_person = matches!(self.memory.point.task.state, Some(TaskState::WaitingFor(_)));
+        let awaits_a_person = matches!(self.memory.state.task.state, Some(TaskState::WaitingFor(_)));
         let left_as_is = held
             .or_else(|| (!self.live()).then(|| "the API server is unreachable".into()))
             .or_else(|| awaits_a_person.then(|| "the step is in other hands".into()));
@@ -259,12 +268,12 @@ impl Turn<'_> {
             return self.begin_closing(Ending::Stopped(format!("{why}{state}")));
         }
         self.record.stopping = true;
-        let task = &self.memory.point.task;
+        let task = &self.memory.state.task;
         let may_have_begun =
-            task.state != Some(TaskState::Unclaimed) || task.trouble.is_some() || self.memory.point.has_asked;
+            task.state != Some(TaskState::Unclaimed) || task.trouble.is_some() || self.memory.state.has_asked;
         let current = self.record.current.as_ref();
         let is_untouched = |current: &Current| {
-            !current.is_approved() || (!current.acted && (current.at != Point::ACT || !may_have_begun))
+            !current.is_approved() || (!current.acted && (current.at != StepState::ACT || !may_have_begun))
         };
         if current.is_some_and(|current| is_untouched(current) && current.leaving.is_none()) {
             self.leave_now(Leaving::Stop);
@@ -288,8 +297,8 @@ impl Turn<'_> {
     /// A task that may be running is waited out first.
     fn leave_now(&mut self, why: Leaving) {
         let Some(current) = &mut self.record.current else { return };
-        let in_task = matches!(current.at, Point::Task(_)) && current.is_approved();
-        let already_leaving = current.leaving.is_some() && matches!(current.at, Point::Return | Point::PutBack);
+        let in_task = matches!(current.at, StepState::Task(_)) && current.is_approved();
+        let already_leaving = current.leaving.is_some() && matches!(current.at, StepState::Return | StepState::PutBack);
         let first = current.turn_to_leave(why);
         if !in_task && !already_leaving {
             self.enter(first);

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::run::FailureOutcome;
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::Text;
 use crate::model::time::brief;
+use crate::run::FailureOutcome;
 use crate::run::engine::decide::{self, looks, marks, tasks};
 use crate::run::engine::flow::Flow;
-use crate::run::engine::memory::Holding;
-use crate::run::engine::trouble::{Blame, Excuse, Held, WaitKind, Waiting, cut_short};
-use crate::run::engine::{Current, FailedNode, Leaving, Point, Suspicion, work};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind, Waiting, cut_short};
+use crate::run::engine::volatile::Holding;
+use crate::run::engine::{Current, FailedNode, Leaving, StepState, Suspicion, work};
 use crate::run::{EventKind, HoldCause, Wait};
 
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ impl Turn<'_> {
             _ => (clocks.live.saturating_sub(since), clocks.unconfirmed),
         };
         if clocks.unreachable >= self.world.policy.outage_timeout && !self.live() {
-            return self.hold(decide::api_unreachable_hold(self.scene()));
+            return self.hold(decide::api_unreachable_hold(self.inputs()));
         }
         // A renewal takes its ten seconds, and a probe its own, however short the operator's limits are.
         let limit =
@@ -38,7 +38,7 @@ impl Turn<'_> {
                 WaitKind::Wrong => held.title.clone(),
                 _ => format!("waited {} for {}", brief(limit), held.title),
             };
-            return self.hold(Held { title, ..held });
+            return self.hold(HoldDraft { title, ..held });
         }
         let what = if kind == WaitKind::Wrong { format!("this to clear: {}", held.title) } else { held.title };
         let to_the_limit = limit.map(|limit| limit.saturating_sub(waited));
@@ -47,16 +47,16 @@ impl Turn<'_> {
         } else {
             countdown.or(to_the_limit)
         };
-        if self.memory.point.announced.as_ref() != Some(&what) && (kind != WaitKind::Evidence || waited >= QUIET_FOR) {
-            self.memory.point.announced = Some(what.clone());
+        if self.memory.state.announced.as_ref() != Some(&what) && (kind != WaitKind::Evidence || waited >= QUIET_FOR) {
+            self.memory.state.announced = Some(what.clone());
             let seconds_left = left.map(|left| left.as_secs_f64().round() as u64);
             self.emit(EventKind::Waiting { what: what.clone(), seconds_left });
         }
         self.memory.wait = Some(Wait { what, left });
     }
 
-    pub(super) fn hold(&mut self, held: Held) {
-        let is_isolated = self.record.current.as_ref().is_some_and(|current| current.at == Point::Isolate);
+    pub(super) fn hold(&mut self, held: HoldDraft) {
+        let is_isolated = self.record.current.as_ref().is_some_and(|current| current.at == StepState::Isolate);
         if !is_isolated {
             self.remember(&held);
         }
@@ -72,10 +72,12 @@ impl Turn<'_> {
     }
 
     /// What a failure has shown outlives its hold, and this process.
-    fn remember(&mut self, held: &Held) {
+    fn remember(&mut self, held: &HoldDraft) {
         let current = self.record.current.as_ref();
         let is_its_own_task = |current: &&Current| {
-            held.cause == HoldCause::TaskFailed && current.acted && (current.at == Point::ACT || current.at.vouches())
+            held.cause == HoldCause::TaskFailed
+                && current.acted
+                && (current.at == StepState::ACT || current.at.vouches())
         };
         let node = match &held.blame {
             Blame::Node(node) => Some(node),
@@ -121,8 +123,8 @@ impl Turn<'_> {
             return current.acted && matches!(current.leaving, None | Some(Leaving::Defer));
         }
         // A start whose answer was lost may still arrive.
-        let may_be_running = self.memory.point.task.trouble.is_some();
-        let is_sound = if current.acted { current.has_reached(Point::Recover) } else { !may_be_running };
+        let may_be_running = self.memory.state.task.trouble.is_some();
+        let is_sound = if current.acted { current.has_reached(StepState::Recover) } else { !may_be_running };
         is_sound && current.step.node.is_some() && current.leaving.is_none()
     }
 
@@ -142,10 +144,10 @@ impl Turn<'_> {
         self.record.attempts += 1;
         let attempt = self.record.attempts;
         self.edit_current(|current| (current.leaving, current.verification) = (None, attempt));
-        self.enter(Point::Isolate);
+        self.enter(StepState::Isolate);
     }
 
-    fn hold_here(&mut self, mut held: Held) {
+    fn hold_here(&mut self, mut held: HoldDraft) {
         use HoldCause::{ApiUnreachable, KubeletSilent, NodeNotReady, TaskFailed, TaskRunning, Unproven};
         let explains = self.record.current.as_ref().is_some_and(|current| {
             let is_about_the_service = matches!(
@@ -157,7 +159,7 @@ impl Turn<'_> {
         cut_short(&mut held.details, MOST_DETAILS);
         if explains {
             self.record.attempts += 1;
-            self.memory.point.task = Default::default();
+            self.memory.state.task = Default::default();
         }
         self.record.held = Some(held.cause);
         self.memory.approved_ahead = 0;
@@ -169,18 +171,18 @@ impl Turn<'_> {
     /// `--yes` exits at a hold, so the cluster is tidied and the service's log is fetched first.
     pub(super) fn show_hold_when_ready(&mut self) {
         let Some(Holding { pending_since: Some(since), explains, .. }) = self.memory.held else { return };
-        let scene = self.scene();
+        let inputs = self.inputs();
         let can_write = self.live() && !matches!(self.record.held, Some(HoldCause::Marks | HoldCause::Journal));
         let is_untidy =
-            can_write && !(matches!(marks::taken_off(scene, ""), Flow::Next) && looks::leftovers(scene).is_empty());
-        let explanation = tasks::explanation(scene).filter(|_| explains);
+            can_write && !(matches!(marks::taken_off(inputs, ""), Flow::Next) && looks::leftovers(inputs).is_empty());
+        let explanation = tasks::explanation(inputs).filter(|_| explains);
         let left = SHOW_WITHIN.saturating_sub(self.world.clock.saturating_sub(since));
         if !left.is_zero() && (is_untidy || explanation.is_some()) {
             let what = if explanation.is_some() { "the node's service log" } else { "the steering taints to come off" };
             explanation.into_iter().for_each(|request| self.ask(request));
             self.memory.wait = Some(Wait { what: what.into(), left: Some(left) });
         } else if let Some(holding) = &mut self.memory.held {
-            holding.held.details.extend(self.memory.point.task.lines.iter().filter(|_| explains).map(Text::to_string));
+            holding.held.details.extend(self.memory.state.task.lines.iter().filter(|_| explains).map(Text::to_string));
             holding.pending_since = None;
             self.memory.wait = None;
             let hold = holding.held.shown(self.record.current.as_ref().and_then(Current::subject));
@@ -192,7 +194,7 @@ impl Turn<'_> {
         if self.memory.held.is_none() {
             let advice = "Nothing is done without a record of it. Make room in the state directory, then check again.";
             self.hold_here(
-                Held::new(HoldCause::Journal, "the journal cannot be written").details([why]).advice(advice),
+                HoldDraft::new(HoldCause::Journal, "the journal cannot be written").details([why]).advice(advice),
             );
         }
     }

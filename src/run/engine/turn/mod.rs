@@ -7,9 +7,11 @@ mod replies;
 mod steps;
 
 use super::decide::{self, looks, marks, queue};
-use super::flow::{Change, Decision, Flow, Scene};
-use super::memory::Memory;
-use super::{Current, Effect, Input, Leaving, Parked, Point, Record, Request, RunState, Status, World, census};
+use super::flow::{Change, Decision, DecisionInputs, Flow};
+use super::volatile::Memory;
+use super::{
+    Current, Effect, Input, Leaving, Parked, Record, Request, RunState, Status, StepState, Surroundings, summarize,
+};
 use crate::model::Text;
 use crate::run::{Ending, Event, EventKind};
 
@@ -19,11 +21,11 @@ const MOST_WRITES: usize = 8;
 struct Turn<'a> {
     record: &'a mut Record,
     memory: &'a mut Memory,
-    world: &'a World<'a>,
+    world: &'a Surroundings<'a>,
     effects: Vec<Effect>,
 }
 
-pub fn advance(state: &mut RunState, world: &World, input: Input) -> Vec<Effect> {
+pub fn advance(state: &mut RunState, world: &Surroundings, input: Input) -> Vec<Effect> {
     if state.record.ending.is_some() {
         return Vec::new();
     }
@@ -50,8 +52,8 @@ pub fn advance(state: &mut RunState, world: &World, input: Input) -> Vec<Effect>
 }
 
 impl Turn<'_> {
-    fn scene(&self) -> Scene<'_> {
-        Scene { record: self.record, memory: self.memory, world: self.world }
+    fn inputs(&self) -> DecisionInputs<'_> {
+        DecisionInputs { record: self.record, memory: self.memory, world: self.world }
     }
 
     fn live(&self) -> bool {
@@ -77,7 +79,7 @@ impl Turn<'_> {
             Status::Closing(ending) => self.close(ending.clone()),
             Status::BetweenSteps => self.start_next(),
             Status::InStep(current) => {
-                let decision = decide::look_at_point(self.scene(), current);
+                let decision = decide::look_at_point(self.inputs(), current);
                 self.carry_out(decision)
             }
         }
@@ -101,10 +103,10 @@ impl Turn<'_> {
         let had_reason = self.memory.reason.is_some();
         match flow {
             Flow::Wait(waiting) => {
-                self.memory.point.went_well = self.memory.clocks.live;
-                self.wait(waiting, self.memory.point.since);
+                self.memory.state.went_well = self.memory.clocks.live;
+                self.wait(waiting, self.memory.state.since);
             }
-            Flow::NotYet(waiting) => self.wait(waiting, self.memory.point.went_well),
+            Flow::NotYet(waiting) => self.wait(waiting, self.memory.state.went_well),
             Flow::Hold(held) => self.hold(held),
             _ => (self.memory.wait, self.memory.approved_ahead) = (None, 0),
         }
@@ -132,9 +134,9 @@ impl Turn<'_> {
             Change::Successor(name) => self.edit_current(|current| current.successor = Some(name)),
             Change::Verified(safe) => self.verified(safe),
             Change::KeepCordoned => self.park(),
-            Change::Steady => self.memory.point.steady = Some(self.memory.steady_since()),
-            Change::Lapse => self.memory.point.steady = None,
-            Change::DeadlineFrom(since) => self.memory.point.since = since,
+            Change::Steady => self.memory.state.steady = Some(self.memory.steady_since()),
+            Change::Lapse => self.memory.state.steady = None,
+            Change::DeadlineFrom(since) => self.memory.state.since = since,
         }
     }
 
@@ -148,10 +150,10 @@ impl Turn<'_> {
             let steps = queue::steps_left(self.record, self.world).into_iter().filter(|step| Some(&step.id) != current);
             self.memory.queue = Some(steps.collect());
         }
-        for request in [looks::due(self.scene()), looks::leftovers(self.scene())].concat() {
+        for request in [looks::due(self.inputs()), looks::leftovers(self.inputs())].concat() {
             self.ask(request);
         }
-        for request in marks::changes_due(self.scene()) {
+        for request in marks::changes_due(self.inputs()) {
             if self.memory.requests.marks_under_way() >= MOST_WRITES {
                 break;
             }
@@ -165,8 +167,8 @@ impl Turn<'_> {
         }
         // A stop must work with the API unreachable. What is left then stays on record, for a resume or an abandon.
         let can_wait = self.live() || !matches!(ending, Ending::Stopped(_));
-        let scene = self.scene();
-        let flow = if self.live() { marks::tidied(scene) } else { decide::await_api(scene) };
+        let inputs = self.inputs();
+        let flow = if self.live() { marks::tidied(inputs) } else { decide::await_api(inputs) };
         match flow {
             not_yet @ (Flow::Wait(_) | Flow::Hold(_)) if can_wait => return self.stay(not_yet),
             _ => self.end(ending),
@@ -182,7 +184,7 @@ impl Turn<'_> {
         if self.reopen(&name) {
             self.record.closing = None;
             self.edit_current(|current| current.leaving = Some(Leaving::Abandon));
-            self.enter(Point::Return);
+            self.enter(StepState::Return);
         }
         true
     }
@@ -190,14 +192,14 @@ impl Turn<'_> {
     fn begin_closing(&mut self, ending: Ending) {
         self.record.closing = Some(ending);
         self.memory.held = None;
-        self.memory.start_point();
+        self.memory.start_state();
     }
 
     fn end(&mut self, ending: Ending) {
         self.record.closing = None;
         self.record.ending = Some(ending.clone());
         (self.memory.wait, self.memory.question) = (None, None);
-        let cluster = census(self.world.snapshot, &self.world.diagnosis.findings);
+        let cluster = summarize(self.world.snapshot, &self.world.diagnosis.findings);
         let is_cordoned = |name: &&Text| self.world.snapshot.node(name).is_some_and(|node| node.is_cordoned());
         let left_cordoned = self.record.parked.keys().filter(is_cordoned).cloned().collect();
         self.emit(EventKind::Ended { ending, cluster, left_cordoned });
@@ -228,7 +230,7 @@ impl Turn<'_> {
             if request.sets() == Some(true) {
                 self.memory.may_be_set.insert(request.topic());
             }
-            self.memory.point.has_asked |= matches!(request, Request::Start { .. });
+            self.memory.state.has_asked |= matches!(request, Request::Start { .. });
             self.effects.push(Effect::Ask(request));
         }
     }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use crate::run::FailureOutcome;
 use super::Turn;
 use crate::checks::actors;
 use crate::model::Pod;
 use crate::plan::{self, Outcome};
+use crate::run::FailureOutcome;
 use crate::run::engine::evidence::Blocked;
 use crate::run::engine::judge::{cron_jobs, healing, probation, proof};
 use crate::run::engine::work::{self, HEALED_AFTER};
-use crate::run::engine::{Current, FailedRuns, Point};
+use crate::run::engine::{Current, FailedRuns, StepState};
 
 /// What reads the whole cluster is done no more often.
 const PACE: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ impl Turn<'_> {
         self.memory.evidence.now = self.world.clock;
         if was_frozen || !self.live() {
             self.memory.evidence.forget();
-            self.memory.point.steady = None;
+            self.memory.state.steady = None;
         }
         if !self.live() {
             self.memory.evidence.step.was_disrupted |= self.record.current.is_some();
@@ -34,7 +34,7 @@ impl Turn<'_> {
         if self.memory.healed_at.is_none_or(|at| self.world.clock >= at + PACE) {
             self.memory.healed_at = Some(self.world.clock);
             self.heal();
-            self.record.hop.on_probation = probation::workloads(&self.scene().case());
+            self.record.hop.on_probation = probation::workloads(&self.inputs().for_judge());
             self.follow_cron_jobs();
         }
     }
@@ -54,24 +54,24 @@ impl Turn<'_> {
     }
 
     fn follow_faults(&mut self) {
-        let worse = healing::worse_faults(&self.scene().case());
+        let worse = healing::worse_faults(&self.inputs().for_judge());
         let (known, now) = (&mut self.memory.evidence.worse_since, self.world.clock);
         *known = worse.into_iter().map(|key| (key.clone(), known.get(&key).copied().unwrap_or(now))).collect();
     }
 
     fn follow_step(&mut self) {
         let Some(current) = &self.record.current else { return };
-        let case = self.scene().case();
+        let case = self.inputs().for_judge();
         let is_stranded = |workload| work::replicas(case.snapshot, workload).into_iter().any(work::is_unschedulable);
         let is_disrupted = current.before.workloads.iter().any(|it| case.is_down(it) && is_stranded(&it.workload));
         let has_downtime = current.before.workloads.iter().any(|carried| case.is_in_transit(carried));
         let is_whole = |carried: &&_| matches!(case.headcount(carried), (back, wanted) if back >= wanted);
-        let judged = current.before.workloads.iter().filter(|_| current.has_reached(Point::Recover));
+        let judged = current.before.workloads.iter().filter(|_| current.has_reached(StepState::Recover));
         let back: Vec<_> = judged.filter(is_whole).map(|carried| carried.workload.clone()).collect();
         let on_trial =
             current.before.workloads.iter().filter(|carried| !current.acted && case.on_trial(carried).is_some());
         let tried: Vec<_> = on_trial.map(|carried| carried.workload.clone()).collect();
-        let shows_proof = current.acted && !matches!(current.at, Point::Task(_)) && proof::is_shown(&case, current);
+        let shows_proof = current.acted && !matches!(current.at, StepState::Task(_)) && proof::is_shown(&case, current);
         let is_ready = current.subject().and_then(|name| case.snapshot.node(name)).is_none_or(|node| node.is_ready());
 
         let step = &mut self.memory.evidence.step;
@@ -90,7 +90,7 @@ impl Turn<'_> {
         if !self.world.snapshot.jobs.is_complete() {
             return;
         }
-        let runs = cron_jobs::failed_runs(&self.scene().case());
+        let runs = cron_jobs::failed_runs(&self.inputs().for_judge());
         let failures = |runs: &[FailedRuns]| runs.iter().map(|runs| runs.failures).sum::<usize>();
         if failures(&runs) > failures(&self.record.hop.failed_runs) {
             self.memory.evidence.cron_job_failed_at = self.world.clock;
@@ -111,7 +111,7 @@ impl Turn<'_> {
 
     /// What has healed is no longer excused, and so holds the run if it breaks again.
     fn heal(&mut self) {
-        let (case, now) = (self.scene().case(), self.world.clock);
+        let (case, now) = (self.inputs().for_judge(), self.world.clock);
         let (baseline, evidence) = (&self.record.baseline, &self.memory.evidence);
         let shortfalls: Vec<usize> = baseline.shortfalls().iter().map(|it| healing::still_short(&case, it)).collect();
         let milder = healing::milder_faults(&case);
@@ -142,7 +142,9 @@ impl Turn<'_> {
     pub(super) fn forecast_drain(&mut self) {
         let (step, now) = (&self.memory.evidence.step, self.world.clock);
         let is_ahead = |current: &&Current| {
-            current.drains() && matches!(current.at, Point::Clearance | Point::Cordon | Point::Drain) && self.live()
+            current.drains()
+                && matches!(current.at, StepState::Preconditions | StepState::Cordon | StepState::Drain)
+                && self.live()
         };
         let Some(current) = self.record.current.as_ref().filter(is_ahead).filter(|_| step.evicted.is_empty()) else {
             self.memory.evidence.step.blocked = None;
@@ -152,7 +154,7 @@ impl Turn<'_> {
             return;
         }
         let snapshot = self.world.snapshot;
-        let mut doubtful = self.scene().case().pods_to_evict(current);
+        let mut doubtful = self.inputs().for_judge().pods_to_evict(current);
         doubtful.retain(|(pod, _)| pod.is_terminating() || snapshot.pdbs_of(pod).next().is_some());
         let node = current.own_node(snapshot).filter(|_| !doubtful.is_empty());
         let options = current.drain_options(&self.record.request.drain);

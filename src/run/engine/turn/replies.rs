@@ -10,9 +10,9 @@ use crate::model::{Key, Mark, ProbeOutcome, ProbeSpec, Text};
 use crate::run::EventKind;
 use crate::run::engine::decide::tasks;
 use crate::run::engine::evidence::ViewCheck;
-use crate::run::engine::memory::{Recheck, Refusal};
 use crate::run::engine::request::Topic;
-use crate::run::engine::{Course, Current, Point, Reply, Request};
+use crate::run::engine::volatile::{Recheck, Refusal};
+use crate::run::engine::{Course, Current, Reply, Request, StepState};
 
 const KEPT_LINES: usize = 200;
 
@@ -36,7 +36,7 @@ impl Turn<'_> {
             ) => {
                 evidence.step.last_move = now;
                 let is_news = evidence.step.evicted.insert(uid.clone(), workload).is_none();
-                self.memory.point.refusals.remove(&uid);
+                self.memory.state.refusals.remove(&uid);
                 if is_news && answer == Eviction::Accepted {
                     self.emit(EventKind::Evicted { pod, losses });
                 }
@@ -50,7 +50,7 @@ impl Turn<'_> {
             }
             (Request::Probe(spec), Reply::Probe(outcome)) if is_evidence => self.probe_answered(*spec, outcome, asked),
             (Request::Preflight { .. }, Reply::Preflight(findings)) if is_evidence => {
-                self.memory.recheck = Recheck::Found(findings);
+                self.memory.recheck = Recheck::Troubles(findings);
             }
             (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
             (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
@@ -108,22 +108,22 @@ impl Turn<'_> {
         let pdb = snapshot.pods.get(&pod).and_then(|pod| snapshot.pdbs_of(pod).next());
         let pdb_version = pdb.map(|pdb| pdb.metadata.resource_version.clone()).unwrap_or_default();
         let last = self.memory.clocks.live;
-        let earlier = self.memory.point.refusals.get(&uid).filter(|earlier| earlier.answer == answer);
+        let earlier = self.memory.state.refusals.get(&uid).filter(|earlier| earlier.answer == answer);
         let first = earlier.map_or(last, |earlier| earlier.first);
-        self.memory.point.refusals.insert(uid, Refusal { answer, first, last, pdb_version });
+        self.memory.state.refusals.insert(uid, Refusal { answer, first, last, pdb_version });
     }
 
     fn task_answered(&mut self, task: &Task, reply: Reply, polled: bool) {
         let explaining = self.memory.held.as_ref().is_some_and(|held| held.is_explaining());
         let expected = self.record.current.as_ref().and_then(|current| match current.at {
             _ if explaining => Some(tasks::task(self.record, current, Stage::Explain)),
-            Point::Task(stage) => Some(tasks::task(self.record, current, stage)),
+            StepState::Task(stage) => Some(tasks::task(self.record, current, stage)),
             _ => None,
         });
         if expected.is_none_or(|expected| expected.id != task.id) {
             return;
         }
-        let memory = &mut self.memory.point.task;
+        let memory = &mut self.memory.state.task;
         memory.poll_failed = polled && matches!(reply, Reply::Failed(_));
         match reply {
             Reply::Done => (memory.state, memory.trouble) = (Some(TaskState::Running), None),
@@ -137,7 +137,7 @@ impl Turn<'_> {
                 memory.trouble.take_if(|_| progress.state != TaskState::Unclaimed);
                 (memory.state, memory.offset) = (Some(progress.state), progress.offset);
                 for line in progress.lines {
-                    keep(&mut self.memory.point.task.lines, line.clone());
+                    keep(&mut self.memory.state.task.lines, line.clone());
                     if !explaining {
                         keep(&mut self.memory.step.output, line.clone());
                         self.emit(EventKind::Output { line });

@@ -1,21 +1,21 @@
-//! Moving through the run: starting a step, going from one of its points to the next, and putting it down.
+//! Moving through the run: starting a step, going from one of its states to the next, and putting it down.
 
-use crate::run::FailureOutcome;
 use super::Turn;
 use crate::drivers::Stage;
 use crate::model::{Role, Text};
 use crate::plan::{DrainMode, NodePlan, Outcome};
+use crate::run::FailureOutcome;
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
 use crate::run::engine::judge::{Safe, healing, shape};
-use crate::run::engine::{Course, Current, Done, FailedNode, Leaving, Parked, Point, TaskStatus, work};
+use crate::run::engine::{Course, Current, Done, FailedNode, Leaving, Parked, StepState, TaskStatus, work};
 use crate::run::{ApprovalPrompt, Ending, EventKind};
 
 impl Turn<'_> {
     /// Starts the next step or begins to close, and says whether it did.
     pub(super) fn start_next(&mut self) -> bool {
         if !self.live() && !self.record.stopping {
-            let flow = decide::await_api(self.scene());
+            let flow = decide::await_api(self.inputs());
             return self.stay(flow);
         }
         if let Some(suspect) = self.record.hop.suspect.clone().filter(|_| self.live()) {
@@ -27,11 +27,11 @@ impl Turn<'_> {
         }
         self.memory.reason = None;
         let mut steps = queue::steps_left(self.record, self.world);
-        let goes_on = match queue::next(self.scene(), &steps) {
+        let goes_on = match queue::next(self.inputs(), &steps) {
             Next::Step(index) => {
                 self.record.attempts += 1;
-                let current = revisit::take_up(self.scene(), steps.remove(index), self.record.attempts);
-                let first = current.route().first().copied().unwrap_or(Point::Approval);
+                let current = revisit::next_current(self.inputs(), steps.remove(index), self.record.attempts);
+                let first = current.route().first().copied().unwrap_or(StepState::Approval);
                 self.begin(current);
                 self.enter(first);
                 true
@@ -54,7 +54,7 @@ impl Turn<'_> {
     fn begin(&mut self, mut current: Current) {
         if current.course == Course::Inspect && current.verified.is_none() {
             let mut before = current.before.clone();
-            healing::note_work(&self.scene().case(), &current, &mut before);
+            healing::note_work(&self.inputs().for_judge(), &current, &mut before);
             current.before.residents = before.residents;
         }
         self.record.current = Some(current);
@@ -64,7 +64,7 @@ impl Turn<'_> {
     /// Takes up a node out of turn, unless it is gone.
     pub(super) fn reopen(&mut self, name: &Text) -> bool {
         self.record.attempts += 1;
-        let Some(current) = revisit::reopen(self.scene(), name, self.record.attempts) else { return false };
+        let Some(current) = revisit::reopen(self.inputs(), name, self.record.attempts) else { return false };
         self.record.hop.done.remove(&current.step.id);
         self.record.last.take_if(|last| last.subject() == Some(name));
         self.begin(current);
@@ -74,18 +74,18 @@ impl Turn<'_> {
 
     pub(super) fn go_on(&mut self) {
         self.edit_current(|current| current.hook_has_failed &= !current.at.vouches() || current.leaving.is_some());
-        match self.record.current.as_ref().and_then(Current::next_point) {
+        match self.record.current.as_ref().and_then(Current::next_state) {
             Some(point) => self.enter(point),
-            None => self.put_down(),
+            None => self.finish_step(),
         }
     }
 
-    pub(super) fn enter(&mut self, point: Point) {
+    pub(super) fn enter(&mut self, point: StepState) {
         let Some(current) = &self.record.current else { return };
         let is_under_way = current.is_approved() || current.leaving.is_none();
         let new_phase = current.phase_at(point).filter(|phase| is_under_way && current.phase() != Some(*phase));
-        let is_cleared = current.at == Point::Clearance && current.leaving.is_none();
-        if is_cleared || point == Point::Drain {
+        let is_cleared = current.at == StepState::Preconditions && current.leaving.is_none();
+        if is_cleared || point == StepState::Drain {
             self.note_work(point);
         }
         if is_cleared {
@@ -98,29 +98,29 @@ impl Turn<'_> {
             current.entered.extend(entered);
         });
         self.record.held = None;
-        self.memory.start_point();
+        self.memory.start_state();
         if let Some(phase) = new_phase {
             self.emit(EventKind::Entered { phase });
         }
-        if point == Point::Task(Stage::Act) {
+        if point == StepState::Task(Stage::Act) {
             self.memory.step.output.clear();
         }
     }
 
     /// Remembers what is wrong on the node already, what must be back afterwards, and what its drain begins with.
-    fn note_work(&mut self, point: Point) {
+    fn note_work(&mut self, point: StepState) {
         let Some(current) = &self.record.current else { return };
-        for (workload, node, pods) in healing::found_on_arrival(&self.scene().case(), current) {
+        for (workload, node, pods) in healing::found_on_arrival(&self.inputs().for_judge(), current) {
             self.record.baseline.excuse_pods(workload, node, pods);
         }
-        let (case, mut before) = (self.scene().case(), current.before.clone());
+        let (case, mut before) = (self.inputs().for_judge(), current.before.clone());
         healing::note_work(&case, current, &mut before);
         if !current.acted
             && !current.node_name().is_some_and(|node| self.record.parked.contains_key(node) && before.shape.is_some())
         {
             before.shape = current.own_node(case.snapshot).map(shape::of);
         }
-        for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| point == Point::Drain) {
+        for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| point == StepState::Drain) {
             before.pods.insert(pod.metadata.uid.clone());
             before.volumes.extend(case.snapshot.volumes_of(pod).map(|volume| volume.metadata.name.clone()));
         }
@@ -226,7 +226,7 @@ impl Turn<'_> {
     }
 
     /// Ends a step that is not finished.
-    fn put_down(&mut self) {
+    fn finish_step(&mut self) {
         let Some(current) = self.record.current.clone() else { return };
         let (id, hop) = (&current.step.id, &mut self.record.hop);
         if matches!(current.leaving, Some(Leaving::Defer | Leaving::RollBack)) {

@@ -12,9 +12,9 @@ use crate::cluster::Eviction;
 use crate::model::text::some_of;
 use crate::model::{Pod, Taint, Text};
 use crate::plan::Loss;
-use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{Act, Case, Safe};
-use crate::run::engine::trouble::{Excuse, Held};
+use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
+use crate::run::engine::judge::{Act, JudgeInputs, Safe};
+use crate::run::engine::trouble::{Excuse, HoldDraft};
 use crate::run::engine::{Current, Request, work};
 use crate::run::{Consent, HoldCause};
 
@@ -23,7 +23,7 @@ const HOPELESS_AFTER: Duration = Duration::from_secs(15);
 /// The scheduler may choose otherwise next time, but a pod is not chased for ever.
 const MOST_SECOND_TRIES: usize = 3;
 
-pub fn evict(case: &Case, pod: &Pod, losses: &[Loss], safe: Safe) -> Request {
+pub fn evict(case: &JudgeInputs, pod: &Pod, losses: &[Loss], safe: Safe) -> Request {
     Request::Evict {
         pod: pod.metadata.key(),
         uid: pod.metadata.uid.clone(),
@@ -33,12 +33,12 @@ pub fn evict(case: &Case, pod: &Pod, losses: &[Loss], safe: Safe) -> Request {
     }
 }
 
-pub fn is_agreed(scene: Scene, consent: &Consent) -> bool {
-    scene.record.consents.contains(consent) || scene.world.policy.agrees_to(consent.loss)
+pub fn is_agreed(inputs: DecisionInputs, consent: &Consent) -> bool {
+    inputs.record.consents.contains(consent) || inputs.world.policy.agrees_to(consent.loss)
 }
 
 /// The pods that the drain has yet to see gone. Of replicas that have all come back, one is tried again.
-pub fn pods_left<'a>(case: &Case<'a>, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
     if current.acted && case.cannot_stop_pods(current) {
         return Vec::new();
     }
@@ -63,7 +63,7 @@ pub fn pods_left<'a>(case: &Case<'a>, current: &Current) -> Vec<(&'a Pod, Vec<Lo
     pods
 }
 
-pub fn returns(case: &Case, current: &Current) -> Vec<String> {
+pub fn returns(case: &JudgeInputs, current: &Current) -> Vec<String> {
     let pods = case.pods_to_evict(current).into_iter().map(|(pod, _)| pod);
     // The Job of a system-upgrade-controller Plan is the step itself.
     let back =
@@ -75,17 +75,17 @@ pub fn returns(case: &Case, current: &Current) -> Vec<String> {
     .collect()
 }
 
-fn uncordoned_hold(scene: Scene, current: &Current) -> Option<Flow> {
-    current.own_node(scene.world.snapshot).filter(|node| !node.is_cordoned())?;
-    let held = Held::new(HoldCause::Uncordoned, "someone uncordoned the node during its drain");
+fn uncordoned_hold(inputs: DecisionInputs, current: &Current) -> Option<Flow> {
+    current.own_node(inputs.world.snapshot).filter(|node| !node.is_cordoned())?;
+    let held = HoldDraft::new(HoldCause::Uncordoned, "someone uncordoned the node during its drain");
     Some(Flow::Hold(held.advice("Checking again cordons it again and goes on with the drain.")))
 }
 
-pub fn decide(scene: Scene, current: &Current) -> Decision {
-    if let Some(hold) = uncordoned_hold(scene, current) {
+pub fn decide(inputs: DecisionInputs, current: &Current) -> Decision {
+    if let Some(hold) = uncordoned_hold(inputs, current) {
         return hold.into();
     }
-    let case = scene.case();
+    let case = inputs.for_judge();
     let notes = returns(&case, current).into_iter().map(Change::Note);
     let pods = pods_left(&case, current);
     if pods.is_empty() {
@@ -93,37 +93,37 @@ pub fn decide(scene: Scene, current: &Current) -> Decision {
         let note = is_skipped.then(|| Change::Note("it is not drained again, since its pods cannot stop".into()));
         return Flow::Next.with(notes.chain(note));
     }
-    let go_on = |safe| match unagreed_losses(scene, &pods).or_else(|| hopeless(scene, &pods)) {
+    let go_on = |safe| match unagreed_losses(inputs, &pods).or_else(|| hopeless(inputs, &pods)) {
         Some(held) => Flow::Hold(held).into(),
         None => {
-            Round { scene, case: &case, current, safe, busy: BTreeSet::new(), changes: Vec::new() }.run(pods.clone())
+            Round { inputs, case: &case, current, safe, busy: BTreeSet::new(), changes: Vec::new() }.run(pods.clone())
         }
     };
-    if_safe(scene, Act::Evict, go_on).after(notes)
+    if_safe(inputs, Act::Evict, go_on).after(notes)
 }
 
-fn unagreed_losses(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+fn unagreed_losses(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option<HoldDraft> {
     let consents: BTreeSet<Consent> = (pods.iter())
         .filter(|(pod, _)| !pod.is_terminating())
         .flat_map(|(pod, losses)| {
-            losses.iter().map(|loss| Consent { workload: scene.world.snapshot.workload_of(pod), loss: *loss })
+            losses.iter().map(|loss| Consent { workload: inputs.world.snapshot.workload_of(pod), loss: *loss })
         })
-        .filter(|consent| !is_agreed(scene, consent))
+        .filter(|consent| !is_agreed(inputs, consent))
         .collect();
     let first = consents.first()?;
-    let held = Held::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
+    let held = HoldDraft::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
         .details(consents.iter().skip(1).map(Consent::to_string))
         .advice(format!("Waive this to agree to the loss, or resume with {}.", first.loss.flag()));
     Some(held.waivable(consents.into_iter().map(Excuse::Loss)))
 }
 
-fn hopeless(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
+fn hopeless(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option<HoldDraft> {
     pods.iter().find_map(|(pod, _)| {
-        let refusal = scene.memory.point.refusals.get(&pod.metadata.uid)?;
+        let refusal = inputs.memory.state.refusals.get(&pod.metadata.uid)?;
         let Eviction::Never(why) = &refusal.answer else { return None };
-        let pdbs = scene.world.snapshot.pdbs_of(pod).map(|pdb| format!("PDB {}", pdb.metadata.key()));
+        let pdbs = inputs.world.snapshot.pdbs_of(pod).map(|pdb| format!("PDB {}", pdb.metadata.key()));
         (refusal.last.saturating_sub(refusal.first) >= HOPELESS_AFTER).then(|| {
-            Held::new(HoldCause::Drain, format!("{} cannot be evicted: {why}", pod.metadata.key()))
+            HoldDraft::new(HoldCause::Drain, format!("{} cannot be evicted: {why}", pod.metadata.key()))
                 .details(pdbs)
                 .advice("The step has not run. Fix the cause, then check again.")
         })
@@ -131,11 +131,11 @@ fn hopeless(scene: Scene, pods: &[(&Pod, Vec<Loss>)]) -> Option<Held> {
 }
 
 /// A machine that goes down with a volume attached keeps it from its pod for six minutes.
-pub fn await_detach(scene: Scene, current: &Current) -> Flow {
-    if let Some(hold) = uncordoned_hold(scene, current) {
+pub fn await_detach(inputs: DecisionInputs, current: &Current) -> Flow {
+    if let Some(hold) = uncordoned_hold(inputs, current) {
         return hold;
     }
-    let (snapshot, Some(node)) = (scene.world.snapshot, current.node_name()) else { return Flow::Next };
+    let (snapshot, Some(node)) = (inputs.world.snapshot, current.node_name()) else { return Flow::Next };
     let in_use = |volume: &Text| {
         let users = snapshot.pods_on(node).filter(|pod| !pod.is_finished());
         users.flat_map(|pod| snapshot.volumes_of(pod)).any(|used| used.metadata.name == *volume)
@@ -148,8 +148,8 @@ pub fn await_detach(scene: Scene, current: &Current) -> Flow {
     if attached.is_empty() {
         return Flow::Next;
     }
-    let held = Held::new(HoldCause::Detach, format!("volume {} to detach", some_of(attached, 3)))
+    let held = HoldDraft::new(HoldCause::Detach, format!("volume {} to detach", some_of(attached, 3)))
         .advice("The step has not run. Look at the volume's CSI driver, or waive this to go on with it attached.")
         .waivable([Excuse::AttachedVolumes]);
-    Flow::Wait(held.within(scene.world.policy.drain_timeout))
+    Flow::Wait(held.within(inputs.world.policy.drain_timeout))
 }

@@ -4,7 +4,7 @@ use super::round::Round;
 use crate::model::{ObjectRef, Pod};
 use crate::run::engine::flow::Change;
 use crate::run::engine::judge::Tier;
-use crate::run::engine::{Carried, Request, work};
+use crate::run::engine::{MovedWorkload, Request, work};
 
 impl Round<'_> {
     /// Nothing can depend on a pod that does not serve. A second drain is a fix, and tests nothing.
@@ -27,7 +27,7 @@ impl Round<'_> {
             self.changes.iter().any(is_its_own)
                 || work::replicas(case.snapshot, workload).iter().any(|pod| self.is_under_way(pod))
         };
-        let is_under_test = |carried: &&Carried| {
+        let is_under_test = |carried: &&MovedWorkload| {
             case.on_trial(carried).is_some()
                 || is_being_evicted(&carried.workload)
                 || case.is_being_replaced(carried, case.evidence.age(case.evidence.step.last_move))
@@ -57,7 +57,7 @@ impl Round<'_> {
         let wanted = case.wanted(carried);
         let unreplaced = others_ready + stranded + stuck_here + 1 < wanted;
         let is_starting = |other: &&Pod| !work::is_unschedulable(other) && !is_ailing(other);
-        let is_downtime_agreed = self.scene.record.accepted_downtime.contains(workload);
+        let is_downtime_agreed = self.inputs.record.accepted_downtime.contains(workload);
         let last_ready = others_ready == 0 && (siblings.iter().any(is_starting) || (wanted > 1 && !is_downtime_agreed));
         (unreplaced && !has_pdb) || last_ready || (!self.current.acted && case.on_trial(carried).is_some())
     }

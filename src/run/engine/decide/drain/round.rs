@@ -10,11 +10,11 @@ use crate::model::time::{brief, elapsed};
 use crate::model::{ObjectRef, Pod, PodDisruptionBudget};
 use crate::plan::Loss;
 use crate::run::HoldCause;
-use crate::run::engine::flow::{Change, Decision, Flow, Scene};
-use crate::run::engine::judge::{Case, Safe, Tier, stuck_replacement};
-use crate::run::engine::memory::Refusal;
+use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
+use crate::run::engine::judge::{JudgeInputs, Safe, Tier, stuck_replacement};
 use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Excuse, Held, Waiting};
+use crate::run::engine::trouble::{Excuse, HoldDraft, Waiting};
+use crate::run::engine::volatile::Refusal;
 use crate::run::engine::{Current, work};
 
 /// A PDB is asked again when its status changes. This is for the refusals that no watch explains.
@@ -48,8 +48,8 @@ impl Delay {
 }
 
 pub(super) struct Round<'a> {
-    pub scene: Scene<'a>,
-    pub case: &'a Case<'a>,
+    pub inputs: DecisionInputs<'a>,
+    pub case: &'a JudgeInputs<'a>,
     pub current: &'a Current,
     pub safe: Safe,
     /// One eviction at a time under each PDB, and for each workload that has none.
@@ -93,7 +93,7 @@ impl Round<'_> {
             }
             _ => (None, "The step has not run. Give the PDB or the pod what it needs, then check again."),
         };
-        let held = Held::new(HoldCause::Drain, what)
+        let held = HoldDraft::new(HoldCause::Drain, what)
             .details(refusals.chain(delays.iter().skip(1).map(|delay| format!("also waiting for {}", delay.words()))))
             .advice(advice)
             .waivable(last_replicas);
@@ -105,15 +105,15 @@ impl Round<'_> {
         });
         let stuck = carried.find_map(|carried| stuck_replacement(self.case, self.current, carried));
         let held = stuck.filter(|_| matches!(first, Delay::Refused(_) | Delay::Turn { .. })).unwrap_or(held);
-        Flow::Wait(Waiting { countdown, ..held.within(self.scene.world.policy.drain_timeout) }).with(self.changes)
+        Flow::Wait(Waiting { countdown, ..held.within(self.inputs.world.policy.drain_timeout) }).with(self.changes)
     }
 
     pub fn is_under_way(&self, pod: &Pod) -> bool {
-        self.scene.memory.requests.is_under_way(&Topic::Removal(pod.metadata.uid.clone()))
+        self.inputs.memory.requests.is_under_way(&Topic::Removal(pod.metadata.uid.clone()))
     }
 
     fn refusal(&self, pod: &Pod) -> Option<&Refusal> {
-        self.scene.memory.point.refusals.get(&pod.metadata.uid)
+        self.inputs.memory.state.refusals.get(&pod.metadata.uid)
     }
 
     pub fn is_leaving(&self, pod: &Pod) -> bool {
@@ -121,7 +121,7 @@ impl Round<'_> {
     }
 
     fn stopping(&self, pod: &Pod) -> Delay {
-        let (key, limit) = (pod.metadata.key(), self.scene.world.policy.drain_timeout);
+        let (key, limit) = (pod.metadata.key(), self.inputs.world.policy.drain_timeout);
         let due = pod.metadata.deletion_timestamp.filter(|_| pod.has_long_grace_period());
         let left = due.map(|due| elapsed(self.case.snapshot.now, due)).filter(|left| !left.is_zero());
         let what = match &*pod.metadata.finalizers {
@@ -186,7 +186,7 @@ impl Round<'_> {
             pdb.metadata.resource_version != refusal.pdb_version
                 && (pdb.status.disruptions_allowed > 0 || !pod.is_ready())
         });
-        let is_overdue = self.scene.memory.clocks.live >= refusal.last + ASK_AGAIN;
+        let is_overdue = self.inputs.memory.clocks.live >= refusal.last + ASK_AGAIN;
         relented || matches!(refusal.answer, Eviction::Failed(_)) || is_overdue
     }
 }

@@ -9,7 +9,7 @@ use super::{Exit, print, start};
 use crate::cluster::{self, Cluster};
 use crate::console;
 use crate::model::{Snapshot, Target};
-use crate::run::{self, Bound, Session, Setup, StoredSettings};
+use crate::run::{self, NodeScope, Session, Setup, StoredSettings};
 
 pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
     let mut common = common.clone();
@@ -58,7 +58,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     // The run may be why the API is down, and its journal is enough to retry or roll back.
     if !has_run {
         reached?;
-        check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
+        check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?;
     }
     Ok((setup, options))
 }
@@ -73,7 +73,7 @@ pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, a
     start::warn(&config, &settings);
     let setup = start::open(common, source, settings, false).await?;
     load(&setup.cluster).await?;
-    check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?;
+    check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?;
     line::run(Session::start(setup), Goal::Start(target), args.yes).await
 }
 
@@ -83,15 +83,16 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
         return Ok(refuse_read_only());
     }
     let has_run = stored.is_some();
-    let old_bound = stored.as_ref().map_or_else(|| config.settings().policy.bound, |it| it.settings.policy.bound.clone());
+    let old_scope =
+        stored.as_ref().map_or_else(|| config.settings().policy.scope, |it| it.settings.policy.scope.clone());
     let settings = args.line.flags.resolve(config.settings(), stored);
     start::warn(&config, &settings);
     let setup = start::open(common, &Source::default(), settings, false).await?;
     match load(&setup.cluster).await {
         Err(error) if has_run => print::remark(&format!("{error:#}\nGoing on from the journal alone.")),
         Err(error) => return Err(error),
-        Ok(()) if setup.settings.policy.bound == old_bound => {}
-        Ok(()) => check_bound(&setup.settings.policy.bound, &setup.cluster.snapshot())?,
+        Ok(()) if setup.settings.policy.scope == old_scope => {}
+        Ok(()) => check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?,
     }
     let goal = if args.abandon { Goal::Abandon } else { Goal::Resume { expected: args.to, retry: args.retry } };
     line::run(Session::start(setup), goal, args.line.yes).await
@@ -123,14 +124,14 @@ fn refuse_read_only() -> Exit {
 }
 
 /// A misspelt `--skip` would upgrade the very node that it was meant to spare.
-fn check_bound(bound: &Bound, snapshot: &Snapshot) -> Result<()> {
+fn check_scope(scope: &NodeScope, snapshot: &Snapshot) -> Result<()> {
     let names = || snapshot.nodes.iter().map(|node| node.name().as_str());
-    for skipped in &bound.skip {
+    for skipped in &scope.skip {
         let hint = || config::nearest(skipped, names()).map(|name| format!(". Did you mean {name}?"));
         ensure!(snapshot.node(skipped).is_some(), "--skip: no node is named {skipped}{}", hint().unwrap_or_default());
     }
-    for only in &bound.only {
-        let alone = Bound { only: vec![only.clone()], ..Bound::default() };
+    for only in &scope.only {
+        let alone = NodeScope { only: vec![only.clone()], ..NodeScope::default() };
         ensure!(
             snapshot.nodes.iter().any(|node| alone.includes(node)),
             "an --only matches no node. It takes etcd, control-plane, worker, or a label selector such as pool=blue"

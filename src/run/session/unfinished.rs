@@ -4,20 +4,20 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use super::executor::doing;
-use super::{Context, Core, remains};
+use super::{Core, SessionContext, remains};
 use crate::model::{Kind, RUN_LEASE, Text};
 use crate::run::engine::{self, Record};
-use crate::run::journal::{self, Tenure};
-use crate::run::lock::{Claim, Found, RESTORED_WITHIN, Summary};
+use crate::run::journal::{self, LeaseState};
+use crate::run::lock::{Claim, RESTORED_WITHIN, StoredLease, Summary};
 use crate::run::{ClusterChange, Ownership, Password, Unfinished};
 
 /// What is known of a run that this session is not driving.
 #[derive(Default)]
-pub(super) struct Leftover {
+pub(super) struct UnfinishedRunFinder {
     pub shown: Option<Unfinished>,
     pub password: Option<Password>,
     /// From this operator's journal.
-    pub own: Option<(Record, Tenure)>,
+    pub own: Option<(Record, LeaseState)>,
     /// From the cluster, with the Lease's version.
     published: Option<(Text, Published)>,
     /// Since when the cluster has been seen with no Lease, or a vacant one.
@@ -33,50 +33,56 @@ enum Published {
     Whole(Box<Record>),
 }
 
-impl Leftover {
-    pub fn load(&mut self, context: &Context) -> Result<()> {
+impl UnfinishedRunFinder {
+    pub fn load(&mut self, context: &SessionContext) -> Result<()> {
         if let Some(directory) = context.backend.directory() {
-            let latest = directory.latest(Some(context.cluster.identity()))?.filter(journal::Contents::is_unfinished);
-            self.own = latest.and_then(|run| Some((run.record?, run.tenure)));
+            let latest = directory.latest(Some(context.cluster.identity()))?.filter(journal::StoredRun::is_unfinished);
+            self.own = latest.and_then(|run| Some((run.record?, run.lease_state)));
         }
         Ok(())
     }
 
     pub fn remember(&mut self, record: &Record) {
         self.ended = record.is_over().then(|| record.id.clone());
-        self.own = (!record.is_over()).then(|| (record.clone(), Tenure::Held));
+        self.own = (!record.is_over()).then(|| (record.clone(), LeaseState::Held));
         (self.shown, self.vacant_since) = (None, None);
     }
 
     /// Reads the journal of the run that the cluster names, which another process of ours may have moved on.
-    pub fn reload(&mut self, context: &Context, run: &str) -> Result<()> {
+    pub fn reload(&mut self, context: &SessionContext, run: &str) -> Result<()> {
         if let Some(contents) = context.backend.directory().map(|directory| directory.read(run)).transpose()? {
-            self.own = contents.and_then(|run| Some((run.record?, run.tenure)));
+            self.own = contents.and_then(|run| Some((run.record?, run.lease_state)));
         }
         Ok(())
     }
 
     /// Notes in the journal that the cluster no longer knows its run, so that it is not offered again.
-    async fn write_off(&mut self, context: &Context) {
-        let (Some((record, tenure)), Some(directory)) = (self.own.take(), context.backend.directory()) else { return };
-        if tenure != Tenure::Over
+    async fn write_off(&mut self, context: &SessionContext) {
+        let (Some((record, lease_state)), Some(directory)) = (self.own.take(), context.backend.directory()) else {
+            return;
+        };
+        if lease_state != LeaseState::Over
             && !directory.is_driven(&record.id)
             && let Ok(mut journal) = directory.open(&record.id, context.cluster.identity()).await
         {
-            let mut entry = journal::Entry::default();
-            entry.lease = Some(Tenure::Over);
+            let mut entry = journal::JournalEntry::default();
+            entry.lease = Some(LeaseState::Over);
             let _ = journal.append(None, &entry);
         }
     }
 
-    fn own_record(&self, summary: &Summary, context: &Context) -> Option<&Record> {
+    fn own_record(&self, summary: &Summary, context: &SessionContext) -> Option<&Record> {
         let record = self.own.as_ref().map(|(record, _)| record);
         record.filter(|record| {
             record.id == summary.run && record.takeovers >= summary.takeovers && is_this_operator(context, summary)
         })
     }
 
-    async fn by_the_lease(&mut self, Claim { summary, lapsed, version }: Claim, context: &Context) -> Unfinished {
+    async fn by_the_lease(
+        &mut self,
+        Claim { summary, lapsed, version }: Claim,
+        context: &SessionContext,
+    ) -> Unfinished {
         let driven = is_driven(context, &summary.run);
         // A Lease lapses with no change of version.
         let is_due = |published: &Published| lapsed && !summary.is_newer() && matches!(published, Published::Unread);
@@ -85,7 +91,7 @@ impl Leftover {
                 self.write_off(context).await;
             }
             let _ = self.reload(context, &summary.run);
-            let found = if lapsed { Found::read(&context.cluster).await.ok().flatten() } else { None };
+            let found = if lapsed { StoredLease::read(&context.cluster).await.ok().flatten() } else { None };
             let published = match found.map(|found| found.record()) {
                 Some(Ok(record)) => Published::Whole(Box::new(record)),
                 Some(Err(_)) if !summary.is_newer() => Published::Damaged,
@@ -107,14 +113,19 @@ impl Leftover {
     }
 
     /// The Lease names no run, and has not lapsed.
-    fn by_the_holder(&self, summary: Summary, context: &Context) -> Unfinished {
+    fn by_the_holder(&self, summary: Summary, context: &SessionContext) -> Unfinished {
         let own = self.by_the_journal(context).filter(|_| is_this_operator(context, &summary));
         let summary = Summary { doing: "its Lease is damaged".into(), ..summary };
         own.unwrap_or_else(|| describe(context, summary, None, Ownership::Held))
     }
 
     /// With no Lease or a vacant one: the journal, unless the cluster has moved on from it, and else the marks.
-    async fn by_what_remains(&mut self, vacant: Option<Claim>, afresh: bool, context: &Context) -> Option<Unfinished> {
+    async fn by_what_remains(
+        &mut self,
+        vacant: Option<Claim>,
+        afresh: bool,
+        context: &SessionContext,
+    ) -> Option<Unfinished> {
         if self.vacant_since.is_none() {
             self.vacant_since = Some(Instant::now());
             // Another process of ours may have begun the run, or ended it.
@@ -123,7 +134,7 @@ impl Leftover {
         let snapshot = &context.analysis.snapshot;
         let last_holder = vacant.map(|claim| claim.summary).filter(|summary| !summary.operator_id.is_empty());
         let was_anothers = last_holder.is_some_and(|holder| !is_this_operator(context, &holder));
-        let is_outdated = matches!(&self.own, Some((own, Tenure::Held))
+        let is_outdated = matches!(&self.own, Some((own, LeaseState::Held))
             if !is_driven(context, &own.id) && (was_anothers || remains::is_evidently_over(own, snapshot)));
         if is_outdated && afresh {
             self.write_off(context).await;
@@ -137,7 +148,7 @@ impl Leftover {
         Some(describe(context, summary, None, ownership))
     }
 
-    fn by_the_journal(&self, context: &Context) -> Option<Unfinished> {
+    fn by_the_journal(&self, context: &SessionContext) -> Option<Unfinished> {
         let (record, _) = self.own.as_ref()?;
         let done = record.hop.done.values().filter(|done| done.node.is_some()).count();
         let summary = Summary {
@@ -155,16 +166,16 @@ impl Leftover {
     }
 }
 
-fn is_this_operator(context: &Context, summary: &Summary) -> bool {
+fn is_this_operator(context: &SessionContext, summary: &Summary) -> bool {
     let operator = context.backend.directory().map_or(Some("rehearsal".into()), |directory| directory.known_operator());
     operator.as_ref() == Some(&summary.operator_id)
 }
 
-fn is_driven(context: &Context, run: &str) -> bool {
+fn is_driven(context: &SessionContext, run: &str) -> bool {
     context.backend.directory().is_some_and(|directory| directory.is_driven(run))
 }
 
-fn describe(context: &Context, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {
+fn describe(context: &SessionContext, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {
     let analysis = &context.analysis;
     let summary = match ownership {
         Ownership::MarksOnly => Summary { node: None, doing: remains::in_words(&analysis.snapshot), ..summary },
@@ -199,12 +210,12 @@ impl Core {
         if !analysis.link.is_live() {
             return None;
         }
-        if afresh && let Ok(found) = Found::read(&self.context.cluster).await {
+        if afresh && let Ok(found) = StoredLease::read(&self.context.cluster).await {
             return Some(found.map(|found| found.claim));
         }
         let lease = analysis.snapshot.leases.find(RUN_LEASE.0, RUN_LEASE.1);
         let claim = lease.map(|lease| Claim::of(lease, analysis.snapshot.now));
-        let claim = claim.filter(|claim| self.leftover.ended.as_ref() != Some(&claim.summary.run));
+        let claim = claim.filter(|claim| self.unfinished.ended.as_ref() != Some(&claim.summary.run));
         analysis.snapshot.status(Kind::Lease).state.is_complete().then_some(claim)
     }
 
@@ -213,24 +224,24 @@ impl Core {
             return;
         }
         let claim = self.claim(afresh).await;
-        let (context, leftover) = (&self.context, &mut self.leftover);
+        let (context, unfinished) = (&self.context, &mut self.unfinished);
         if !claim.as_ref().is_some_and(|claim| claim.as_ref().is_none_or(Claim::is_vacant)) {
-            leftover.vacant_since = None;
+            unfinished.vacant_since = None;
         }
-        leftover.shown = match claim {
-            None => leftover.by_the_journal(context),
-            Some(Some(claim)) if !claim.is_damaged() => Some(leftover.by_the_lease(claim, context).await),
-            Some(Some(claim)) if !claim.lapsed => Some(leftover.by_the_holder(claim.summary, context)),
-            Some(vacant) => leftover.by_what_remains(vacant, afresh, context).await,
+        unfinished.shown = match claim {
+            None => unfinished.by_the_journal(context),
+            Some(Some(claim)) if !claim.is_damaged() => Some(unfinished.by_the_lease(claim, context).await),
+            Some(Some(claim)) if !claim.lapsed => Some(unfinished.by_the_holder(claim.summary, context)),
+            Some(vacant) => unfinished.by_what_remains(vacant, afresh, context).await,
         };
-        if let Some(shown) = &mut leftover.shown {
-            shown.asks.clone_from(&leftover.asks);
+        if let Some(shown) = &mut unfinished.shown {
+            shown.asks.clone_from(&unfinished.asks);
         }
     }
 
     /// A run with no Lease may still have a live holder, who is about to put it back.
     pub(super) async fn outwait_holder(&mut self) {
-        if let (None, Some(_), Some(since)) = (&self.executor, &self.leftover.shown, self.leftover.vacant_since) {
+        if let (None, Some(_), Some(since)) = (&self.executor, &self.unfinished.shown, self.unfinished.vacant_since) {
             sleep_until(since + RESTORED_WITHIN).await;
             self.analyse(true);
             self.look_for_unfinished(true).await;

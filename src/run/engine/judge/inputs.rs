@@ -8,17 +8,17 @@ use super::Tier;
 use crate::model::{Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
 use crate::run::engine::evidence::{Evidence, Liveness, Pods};
 use crate::run::engine::trouble::Blame;
-use crate::run::engine::{Carried, Current, Record, World, work};
+use crate::run::engine::{Current, MovedWorkload, Record, Surroundings, work};
 
 /// How long a controller that we cannot read gets to replace a pod, before the lack is taken for its wish.
 const UNREAD_CONTROLLER: Duration = Duration::from_secs(30);
 /// The kubelet's, between two restarts of a container.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
-pub struct Case<'a> {
+pub struct JudgeInputs<'a> {
     pub record: &'a Record,
     pub evidence: &'a Evidence,
-    pub world: &'a World<'a>,
+    pub world: &'a Surroundings<'a>,
     pub snapshot: &'a Snapshot,
     pub pods: &'a Pods,
     stepped: OnceCell<BTreeMap<&'a Text, Option<Timestamp>>>,
@@ -26,8 +26,8 @@ pub struct Case<'a> {
     pub(super) awaited_tier: OnceCell<Option<Tier>>,
 }
 
-impl<'a> Case<'a> {
-    pub fn new(record: &'a Record, evidence: &'a Evidence, world: &'a World<'a>) -> Self {
+impl<'a> JudgeInputs<'a> {
+    pub fn new(record: &'a Record, evidence: &'a Evidence, world: &'a Surroundings<'a>) -> Self {
         Self {
             record,
             evidence,
@@ -130,7 +130,7 @@ impl<'a> Case<'a> {
     }
 
     /// As many as served before, capped by what is desired now.
-    pub fn wanted(&self, carried: &Carried) -> usize {
+    pub fn wanted(&self, carried: &MovedWorkload) -> usize {
         let before = carried.serving as usize;
         if let Some(desired) = work::desired(self.snapshot, &carried.workload) {
             return before.min(desired);
@@ -156,7 +156,7 @@ impl<'a> Case<'a> {
             && !pods.iter().any(|pod| self.pods.has_stayed_up(pod))
     }
 
-    pub fn is_down(&self, carried: &Carried) -> bool {
+    pub fn is_down(&self, carried: &MovedWorkload) -> bool {
         let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
         let pods = work::replicas(self.snapshot, &carried.workload);
         !is_waived && !pods.iter().any(|pod| pod.is_ready()) && self.wanted(carried) > 0

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::args::{CheckArgs, CheckFormat, Common, PlanArgs, PlanFormat, ReportArgs, ReportFormat, Source};
 use super::config::ConfigFile;
-use super::print::{self, Paint, Report, Survey, json, markdown, text};
+use super::print::{self, Colours, PlanReport, Report, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
 use crate::cluster::{self, Cluster, WatchOptions};
@@ -23,14 +23,14 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |_| {});
     let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
     let driver = live.as_ref().and_then(|cluster| driver(cluster, &snapshot, &settings).ok());
-    let survey = survey(snapshot, live.as_ref(), driver.as_deref(), &settings, args.to.as_ref()).await;
+    let report = examine(snapshot, live.as_ref(), driver.as_deref(), &settings, args.to.as_ref()).await;
     match args.output {
-        CheckFormat::Text => print::page(&text::check(&survey, Paint::for_stdout()))?,
-        CheckFormat::Json => print::json(&json::check(&survey))?,
+        CheckFormat::Text => print::page(&text::check(&report, Colours::for_stdout()))?,
+        CheckFormat::Json => print::json(&json::check(&report))?,
     }
     // One that an upgrade would resolve is still there today.
     let is_blocker = |finding: &Finding| finding.severity == Severity::Blocker && finding.waived.is_none();
-    Ok(verdict(&survey.findings, is_blocker))
+    Ok(verdict(&report.findings, is_blocker))
 }
 
 pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
@@ -40,26 +40,26 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     // A saved cluster's steps are its real driver's too. That needs a connection, and gets one that leads nowhere.
     let nowhere = || Rehearsal::start(Snapshot::default()).connect(WatchOptions::default());
     let driver = driver(&live.clone().unwrap_or_else(nowhere), &snapshot, &settings);
-    let mut survey = survey(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
+    let mut report = examine(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
     let mut missing_permissions = Vec::new();
     if let Some(cluster) = &live {
         missing_permissions = run::missing_probe_permissions(cluster).await;
         match driver {
-            Ok(driver) => survey.driver = Some(driver.about(&survey.snapshot)),
+            Ok(driver) => report.driver = Some(driver.about(&report.snapshot)),
             Err(error) if settings.drivers.driver.is_some() => return Err(error),
-            Err(error) => survey.plan.limits.push(format!("No driver was chosen: {error:#}")),
+            Err(error) => report.plan.limits.push(format!("No driver was chosen: {error:#}")),
         }
     }
-    if !survey.plan.hops.is_empty() {
-        survey.probe = Some(ProbePlan::of(&settings.policy, &survey.snapshot, &survey.steps, &missing_permissions));
-        survey.obstacles.extend(planner::mistyped_keep(&survey.snapshot, &drain_flags));
+    if !report.plan.hops.is_empty() {
+        report.probe = Some(ProbePlan::of(&settings.policy, &report.snapshot, &report.steps, &missing_permissions));
+        report.obstacles.extend(planner::mistyped_keep(&report.snapshot, &drain_flags));
     }
     match args.output {
-        PlanFormat::Text => print::page(&text::plan(&survey, Paint::for_stdout()))?,
-        PlanFormat::Json => print::json(&json::plan(&survey))?,
-        PlanFormat::Markdown => print::page(&markdown::plan(&survey))?,
+        PlanFormat::Text => print::page(&text::plan(&report, Colours::for_stdout()))?,
+        PlanFormat::Json => print::json(&json::plan(&report))?,
+        PlanFormat::Markdown => print::page(&markdown::plan(&report))?,
     }
-    Ok(if survey.obstacles.is_empty() { verdict(&survey.findings, Finding::blocks) } else { Exit::Trouble })
+    Ok(if report.obstacles.is_empty() { verdict(&report.findings, Finding::blocks) } else { Exit::Trouble })
 }
 
 fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit {
@@ -145,13 +145,13 @@ fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result
     drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
 }
 
-async fn survey(
+async fn examine(
     snapshot: Snapshot,
     live: Option<&Cluster>,
     driver: Option<&dyn Driver>,
     settings: &Settings,
     asked: Option<&Target>,
-) -> Survey {
+) -> PlanReport {
     let mut check_settings = settings.checks.clone();
     check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
     let mut resolved = None;
@@ -164,13 +164,14 @@ async fn survey(
 
     let endpoint_host = live.and_then(|cluster| cluster.identity().host());
     let request = Request { target: target.clone(), ..planner::request(&settings.policy, endpoint_host) };
-    let planned = resolved.map(|version| version.and_then(|_| planner::make(&snapshot, &request, driver, &settings.policy.bound)));
-    let mut report = Survey {
+    let planned = resolved
+        .map(|version| version.and_then(|_| planner::make(&snapshot, &request, driver, &settings.policy.scope)));
+    let mut report = PlanReport {
         context: live.map(|cluster| cluster.identity().context.clone()),
         snapshot,
         target,
         target_source: target_source.flatten(),
-        ..Survey::default()
+        ..PlanReport::default()
     };
     match planned {
         None => {}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::input::{Input, Modes};
 use super::pages;
-use crate::cli::print::{self, Paint};
+use crate::cli::print::{self, Colours};
 use crate::model::Timestamp;
 use crate::run::{Command, Ending, Event, EventKind, Session, View};
 
@@ -15,7 +15,7 @@ const NOTABLE_WAIT: Duration = Duration::from_millis(700);
 
 /// Why line mode ends without the run having come to an ending.
 #[derive(Debug)]
-pub enum Leave {
+pub enum EarlyExit {
     /// Nothing was armed or changed.
     Refused(String),
     /// The command itself is at fault, as with an unknown driver.
@@ -24,49 +24,49 @@ pub enum Leave {
     Left(String),
 }
 
-pub struct Desk {
+pub struct SessionIo {
     session: Session,
     sent: u64,
     input: Input,
     /// The present wait and when it began, until it is printed.
     wait: Option<(Instant, Event)>,
-    pub paint: Paint,
+    pub colours: Colours,
     /// Set once a hop has been armed or resumed, until it ends.
     pub driving: bool,
     pub ending: Option<Ending>,
 }
 
-impl Desk {
+impl SessionIo {
     pub fn new(session: Session) -> Self {
-        let (input, paint) = (Input::default(), Paint::for_stdout());
-        Self { session, sent: 0, input, wait: None, paint, driving: false, ending: None }
+        let (input, colours) = (Input::default(), Colours::for_stdout());
+        Self { session, sent: 0, input, wait: None, colours, driving: false, ending: None }
     }
 
     /// With nobody to read it, a run must not go on unseen.
-    pub fn say(&self, text: &str) -> Result<(), Leave> {
+    pub fn say(&self, text: &str) -> Result<(), EarlyExit> {
         let mut out = io::stdout().lock();
         let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-        written.map_err(|error| Leave::Left(format!("Cannot write the output: {error}.")))
+        written.map_err(|error| EarlyExit::Left(format!("Cannot write the output: {error}.")))
     }
 
     /// The latest view, once every event before it has been printed.
-    pub fn view(&mut self) -> Result<Arc<View>, Leave> {
+    pub fn view(&mut self) -> Result<Arc<View>, EarlyExit> {
         let view = self.session.views.borrow_and_update().clone();
         while let Ok(event) = self.session.events.try_recv() {
             self.take(event)?;
         }
         if let Some((_, wait)) = self.wait.take_if(|(since, _)| since.elapsed() >= NOTABLE_WAIT) {
-            self.say(&pages::event(&Event { at: Timestamp::now(), ..wait }, self.paint))?;
+            self.say(&pages::event(&Event { at: Timestamp::now(), ..wait }, self.colours))?;
         }
         Ok(view)
     }
 
     /// Waits for an event or a new view.
-    pub async fn news(&mut self) -> Result<(), Leave> {
+    pub async fn news(&mut self) -> Result<(), EarlyExit> {
         if self.session.cluster.needs_terminal() && self.input.is_terminal() {
             print::remark("The login has expired, and its plugin needs the terminal.");
             if let Err(error) = self.session.cluster.log_in_again().await {
-                return Err(Leave::Left(format!("{error:#}")));
+                return Err(EarlyExit::Left(format!("{error:#}")));
             }
         }
         match next(&mut self.session).await? {
@@ -76,7 +76,7 @@ impl Desk {
     }
 
     /// Sends a command, and gives the first view that reflects it.
-    pub async fn send(&mut self, command: Command) -> Result<Arc<View>, Leave> {
+    pub async fn send(&mut self, command: Command) -> Result<Arc<View>, EarlyExit> {
         self.session.commands.send(command).map_err(|_| ended())?;
         self.sent += 1;
         loop {
@@ -89,7 +89,11 @@ impl Desk {
     }
 
     /// A line of input, or `None` once `still_asked` no longer holds.
-    pub async fn ask(&mut self, prompt: &str, still_asked: impl Fn(&View) -> bool) -> Result<Option<String>, Leave> {
+    pub async fn ask(
+        &mut self,
+        prompt: &str,
+        still_asked: impl Fn(&View) -> bool,
+    ) -> Result<Option<String>, EarlyExit> {
         self.input.drop_typeahead().await;
         self.say(prompt)?;
         loop {
@@ -108,7 +112,7 @@ impl Desk {
                     if line.is_none() || !self.input.is_terminal() {
                         self.say("\n")?;
                     }
-                    return line.map(Some).ok_or_else(|| Leave::Left("The input ended with no answer.".into()));
+                    return line.map(Some).ok_or_else(|| EarlyExit::Left("The input ended with no answer.".into()));
                 }
                 news = next(&mut self.session) => {
                     if let Some(event) = news? {
@@ -122,7 +126,7 @@ impl Desk {
         }
     }
 
-    pub async fn ask_password(&mut self, question: &str) -> Result<String, Leave> {
+    pub async fn ask_password(&mut self, question: &str) -> Result<String, EarlyExit> {
         let _hidden = Modes::hide_typing();
         let prompt = format!("{} ", print::safe(question, 0));
         Ok(self.ask(&prompt, |_| true).await?.unwrap_or_default())
@@ -145,7 +149,7 @@ impl Desk {
         view
     }
 
-    fn take(&mut self, event: Event) -> Result<(), Leave> {
+    fn take(&mut self, event: Event) -> Result<(), EarlyExit> {
         if !matches!(
             event.what,
             EventKind::Output { .. } | EventKind::Note { .. } | EventKind::Unchecked { .. } | EventKind::Evicted { .. }
@@ -158,21 +162,21 @@ impl Desk {
                 return Ok(());
             }
             EventKind::Armed { .. } | EventKind::Resumed { .. } => {
- self.driving = true;
- self.ending = None;
- }
+                self.driving = true;
+                self.ending = None;
+            }
             EventKind::Ended { ending, .. } => {
- self.driving = false;
- self.ending = Some(ending.clone());
- }
+                self.driving = false;
+                self.ending = Some(ending.clone());
+            }
             _ => {}
         }
-        self.say(&pages::event(&event, self.paint))
+        self.say(&pages::event(&event, self.colours))
     }
 }
 
 /// The next event, or `None` for a new view.
-async fn next(session: &mut Session) -> Result<Option<Event>, Leave> {
+async fn next(session: &mut Session) -> Result<Option<Event>, EarlyExit> {
     tokio::select! {
         biased;
         event = session.events.recv() => event.map(Some).ok_or_else(ended),
@@ -180,6 +184,6 @@ async fn next(session: &mut Session) -> Result<Option<Event>, Leave> {
     }
 }
 
-fn ended() -> Leave {
-    Leave::Left("The run's engine has stopped.".into())
+fn ended() -> EarlyExit {
+    EarlyExit::Left("The run's engine has stopped.".into())
 }

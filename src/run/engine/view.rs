@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::decide::queue::{in_bound, timings};
-use super::{Current, Parked, Point, Record, RunState, World};
+use super::decide::queue::{in_scope, timings};
+use super::{Current, Parked, Record, RunState, StepState, Surroundings};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::time::elapsed;
 use crate::model::{Role, Snapshot, Text};
@@ -19,10 +19,10 @@ fn step_view(step: &Step, status: StepStatus) -> StepView {
     StepView { id: step.id.clone(), node, title: step.title.clone(), status, phases: Vec::new() }
 }
 
-pub fn present(state: &RunState, world: &World) -> RunView {
+pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
     let RunState { record, memory } = state;
     let queue = memory.queue.as_deref().unwrap_or_default();
-    let within = in_bound(queue, &world.policy.bound, world.snapshot);
+    let within = in_scope(queue, &world.policy.scope, world.snapshot);
 
     let mut done: Vec<_> = record.hop.done.iter().filter(|(_, done)| !done.title.is_empty()).collect();
     done.sort_by_key(|(_, done)| done.order);
@@ -47,7 +47,7 @@ pub fn present(state: &RunState, world: &World) -> RunView {
         let phase = current.phase().unwrap_or(Phase::Prepare);
         let status = match current.at {
             _ if record.held.is_some() => StepStatus::Held(phase),
-            Point::Approval => StepStatus::Asking,
+            StepState::Approval => StepStatus::Asking,
             _ => StepStatus::Active(phase),
         };
         steps
@@ -55,7 +55,7 @@ pub fn present(state: &RunState, world: &World) -> RunView {
     }
     steps.extend(queue.iter().zip(&within).map(|(step, within)| {
         let status = if record.hop.deferred.contains(&step.id) { StepStatus::Deferred } else { StepStatus::Queued };
-        step_view(step, if *within { status } else { StepStatus::OutOfBound })
+        step_view(step, if *within { status } else { StepStatus::OutOfScope })
     }));
 
     let (nodes_done, nodes_total) = count_nodes(&steps, memory.queue.is_some(), record, world.snapshot);
@@ -93,7 +93,11 @@ fn count_nodes(steps: &[StepView], is_queue_known: bool, record: &Record, snapsh
     }
 }
 
-fn time_left<'a>(record: &'a Record, to_come: impl Iterator<Item = &'a Step>, world: &World) -> Option<Duration> {
+fn time_left<'a>(
+    record: &'a Record,
+    to_come: impl Iterator<Item = &'a Step>,
+    world: &Surroundings,
+) -> Option<Duration> {
     let mean = |role| {
         let timings = timings(record, Some(role));
         timings.iter().sum::<Duration>().checked_div(u32::try_from(timings.len()).ok()?)
@@ -115,7 +119,7 @@ fn time_left<'a>(record: &'a Record, to_come: impl Iterator<Item = &'a Step>, wo
 /// The state in which the current node stays if the run is left now.
 pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
     let current: &Current = record.current.as_ref().filter(|current| current.is_approved())?;
-    let running = matches!(current.at, Point::Task(Stage::Act | Stage::Rollback)) && record.held.is_none();
+    let running = matches!(current.at, StepState::Task(Stage::Act | Stage::Rollback)) && record.held.is_none();
     let Some(name) = current.subject() else {
         let state = if running {
             "goes on running"
@@ -131,13 +135,13 @@ pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
     };
     let place = match current.at {
         _ if node.is_cordoned() => "stays cordoned",
-        Point::Cordon | Point::Isolate if record.held.is_none() => "may be cordoned by now",
+        StepState::Cordon | StepState::Isolate if record.held.is_none() => "may be cordoned by now",
         _ => "stays in service",
     };
     let state = match current.at {
         _ if running => "its step goes on running",
-        Point::Drain if !current.acted => "its drain is unfinished and it is not upgraded",
-        Point::Recover | Point::Soak | Point::LastLook if record.held.is_none() => {
+        StepState::Drain if !current.acted => "its drain is unfinished and it is not upgraded",
+        StepState::Recover | StepState::Soak | StepState::FinalCheck if record.held.is_none() => {
             "it is upgraded, but its soak is unfinished"
         }
         _ if current.acted => "its step has run and is not verified",

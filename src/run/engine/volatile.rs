@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::evidence::Evidence;
 use super::request::{Requests, Topic};
-use super::trouble::Held;
+use super::trouble::HoldDraft;
 use crate::checks::Finding;
 use crate::cluster::{Eviction, Link};
 use crate::drivers::{Step, TaskState};
@@ -27,7 +27,7 @@ pub struct Memory {
     pub refused: BTreeSet<Mark>,
     pub approved_ahead: u32,
     /// The hold to come, once the node that is to blame for it is out of service.
-    pub reason: Option<Held>,
+    pub reason: Option<HoldDraft>,
     pub held: Option<Holding>,
     /// The run was held when it was left. With the API unreachable it holds again, so that a rollback is within reach.
     pub held_before: bool,
@@ -36,7 +36,7 @@ pub struct Memory {
     pub question: Option<Question>,
     pub last_question: u64,
     pub step: StepMemory,
-    pub point: PointMemory,
+    pub state: StateMemory,
 }
 
 /// The preflight that a resumed run gets.
@@ -46,11 +46,11 @@ pub enum Recheck {
     #[default]
     NotNeeded,
     Due,
-    Found(Vec<Finding>),
+    Troubles(Vec<Finding>),
 }
 
 pub struct Holding {
-    pub held: Held,
+    pub held: HoldDraft,
     /// When the hold began, until it is shown.
     pub pending_since: Option<Duration>,
     /// Whether the service's log is fetched for it.
@@ -72,7 +72,7 @@ pub struct StepMemory {
 }
 
 #[derive(Default)]
-pub struct PointMemory {
+pub struct StateMemory {
     /// On the live clock.
     pub since: Duration,
     /// When the judge last had nothing against it.
@@ -112,23 +112,23 @@ impl Memory {
     pub fn start_step(&mut self, last: Option<&Text>) {
         self.step = StepMemory::default();
         self.evidence.start_step(last);
-        self.start_point();
+        self.start_state();
     }
 
-    pub fn start_point(&mut self) {
-        self.point = PointMemory { since: self.clocks.live, went_well: self.clocks.live, ..PointMemory::default() };
-        self.evidence.start_point();
+    pub fn start_state(&mut self) {
+        self.state = StateMemory { since: self.clocks.live, went_well: self.clocks.live, ..StateMemory::default() };
+        self.evidence.start_state();
         self.clocks.unreachable = Duration::ZERO;
         self.wait = None;
     }
 
     /// The live time spent at this point.
     pub fn waited(&self) -> Duration {
-        self.clocks.live.saturating_sub(self.point.since)
+        self.clocks.live.saturating_sub(self.state.since)
     }
 
     pub fn steady_since(&self) -> Duration {
-        self.point.steady.unwrap_or(self.clocks.live)
+        self.state.steady.unwrap_or(self.clocks.live)
     }
 }
 

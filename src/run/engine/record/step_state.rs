@@ -1,4 +1,4 @@
-//! The points of the safety loop, and the order in which a step goes through them.
+//! The states of the safety loop, and the order in which a step goes through them.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,14 +21,15 @@ pub enum Leaving {
     Gone,
 }
 
-/// A place in a step's safety loop.
+/// A state in a step's safety loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Point {
+pub enum StepState {
     #[serde(rename = "card")]
     Approval,
     /// The checks run again, and storage and other actors are waited for.
-    Clearance,
+    #[serde(rename = "clearance")]
+    Preconditions,
     LeaveBalancers,
     Cordon,
     Drain,
@@ -41,13 +42,14 @@ pub enum Point {
     Recover,
     Soak,
     /// The proof still stands after the hooks that follow the soak, and whatever went on during them.
-    LastLook,
+    #[serde(rename = "last-look")]
+    FinalCheck,
     PutBack,
     /// The node is to blame for a hold, and is taken out of service. The only way on is its verification.
     Isolate,
 }
 
-impl Point {
+impl StepState {
     pub const ACT: Self = Self::Task(Stage::Act);
 
     pub fn vouches(self) -> bool {
@@ -60,7 +62,7 @@ impl Point {
             | Self::Task(Stage::Preview | Stage::Explain | Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)) => {
                 return None;
             }
-            Self::Clearance
+            Self::Preconditions
             | Self::LeaveBalancers
             | Self::Task(Stage::Prepare | Stage::Hook(HookPoint::BeforeDrain)) => Phase::Prepare,
             Self::Cordon => Phase::Cordon,
@@ -71,20 +73,20 @@ impl Point {
             }
             Self::Uncordon | Self::PutBack => Phase::Uncordon,
             Self::Recover | Self::Task(Stage::Hook(HookPoint::Verify)) => Phase::Recover,
-            Self::Soak | Self::LastLook | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
+            Self::Soak | Self::FinalCheck | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
         })
     }
 }
 
 impl Current {
-    /// The points that this step goes through, in order.
-    pub fn route(&self) -> Vec<Point> {
+    /// The states that this step goes through, in order.
+    pub fn route(&self) -> Vec<StepState> {
         let points = self.leaving.map_or_else(|| self.way_forward(), |why| self.way_out(why));
         points.into_iter().filter_map(|(point, applies)| applies.then_some(point)).collect()
     }
 
-    fn way_forward(&self) -> Vec<(Point, bool)> {
-        let task = |stage, applies: bool| (Point::Task(stage), applies && self.has(stage));
+    fn way_forward(&self) -> Vec<(StepState, bool)> {
+        let task = |stage, applies: bool| (StepState::Task(stage), applies && self.has(stage));
         let hook = |point, applies| task(Stage::Hook(point), applies);
         let is_full = self.course == Course::Full;
         let cordons = self.step.drains && self.step.node.is_some();
@@ -94,53 +96,53 @@ impl Current {
         let takes_out = is_full || has_hook_to_run;
         vec![
             task(Stage::Preview, is_full),
-            (Point::Approval, true),
-            (Point::Clearance, is_full),
+            (StepState::Approval, true),
+            (StepState::Preconditions, is_full),
             task(Stage::Prepare, is_full),
             hook(HookPoint::BeforeDrain, is_full),
-            (Point::LeaveBalancers, is_full && cordons && self.before.leaves_load_balancers),
-            (Point::Cordon, takes_out && cordons),
-            (Point::Drain, takes_out && self.drains()),
-            (Point::Detach, takes_out && self.drains()),
+            (StepState::LeaveBalancers, is_full && cordons && self.before.leaves_load_balancers),
+            (StepState::Cordon, takes_out && cordons),
+            (StepState::Drain, takes_out && self.drains()),
+            (StepState::Detach, takes_out && self.drains()),
             hook(HookPoint::AfterDrain, is_full),
-            (Point::ACT, is_full),
-            (Point::Return, has_hook_to_run),
+            (StepState::ACT, is_full),
+            (StepState::Return, has_hook_to_run),
             hook(HookPoint::BeforeUncordon, has_hook_to_run),
-            (Point::Verify, changes_nodes),
-            (Point::Uncordon, cordons),
-            (Point::Recover, changes_nodes),
+            (StepState::Verify, changes_nodes),
+            (StepState::Uncordon, cordons),
+            (StepState::Recover, changes_nodes),
             hook(HookPoint::Verify, true),
-            (Point::Soak, changes_nodes),
+            (StepState::Soak, changes_nodes),
             hook(HookPoint::AfterSoak, true),
             task(Stage::CleanUp, true),
-            (Point::LastLook, true),
+            (StepState::FinalCheck, true),
         ]
     }
 
-    fn way_out(&self, why: Leaving) -> Vec<(Point, bool)> {
-        let task = |stage, applies: bool| (Point::Task(stage), applies && self.has(stage));
+    fn way_out(&self, why: Leaving) -> Vec<(StepState, bool)> {
+        let task = |stage, applies: bool| (StepState::Task(stage), applies && self.has(stage));
         let rolls_back = why == Leaving::RollBack;
         // A node that yields after its step is in service, and will go on from its verification.
         let is_given_up = !(why == Leaving::Yield && self.acted);
         let may_be_bad = self.acted && self.step.node.is_some() && matches!(why, Leaving::Defer | Leaving::Abandon);
         vec![
-            (Point::Cordon, why == Leaving::Park || (rolls_back && self.step.drains)),
-            (Point::Drain, rolls_back && self.drains()),
-            (Point::Detach, rolls_back && self.drains()),
-            (Point::Task(Stage::Rollback), rolls_back),
-            (Point::Return, rolls_back),
+            (StepState::Cordon, why == Leaving::Park || (rolls_back && self.step.drains)),
+            (StepState::Drain, rolls_back && self.drains()),
+            (StepState::Detach, rolls_back && self.drains()),
+            (StepState::Task(Stage::Rollback), rolls_back),
+            (StepState::Return, rolls_back),
             task(Stage::Hook(HookPoint::OnAbandon), is_given_up && why != Leaving::Gone),
             task(Stage::CleanUp, is_given_up),
             // The hook may be what makes the node sound again.
-            (Point::Return, may_be_bad),
-            (Point::PutBack, true),
+            (StepState::Return, may_be_bad),
+            (StepState::PutBack, true),
         ]
     }
 
-    /// A point that is not on the route, as when a running task is waited out before leaving, leads to its start.
-    pub fn next_point(&self) -> Option<Point> {
-        if self.at == Point::Isolate {
-            return Some(Point::Verify);
+    /// A state that is not on the route, as when a running task is waited out before leaving, leads to its start.
+    pub fn next_state(&self) -> Option<StepState> {
+        if self.at == StepState::Isolate {
+            return Some(StepState::Verify);
         }
         let route = self.route();
         let next = route.iter().position(|point| *point == self.at).map_or(0, |index| index + 1);
@@ -153,7 +155,7 @@ impl Current {
     }
 
     /// Whether the step is at or beyond `point` on its way forward.
-    pub fn has_reached(&self, point: Point) -> bool {
+    pub fn has_reached(&self, point: StepState) -> bool {
         let route = self.route();
         let index = |point| route.iter().position(|other| *other == point);
         self.leaving.is_none() && index(point).is_some_and(|point| index(self.at) >= Some(point))
