@@ -17,12 +17,12 @@ pub enum Obstacle {
         operator: Text,
     },
     Blocker {
-        id: Text,
+        id: Id,
         title: String,
     },
     /// Something that a safety check needs could not be read.
     Unread {
-        id: Text,
+        id: Id,
         title: String,
     },
     MissingPermissions(Vec<Permission>),
