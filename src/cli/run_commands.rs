@@ -51,7 +51,7 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     options.settings.theme = args.theme.clone().unwrap_or(options.settings.theme);
     options.check()?;
     let rehearsal = start::rehearsal(&args.source, &settings)?;
-    options.story = rehearsal.as_ref().and_then(start::story);
+    options.incident = rehearsal.as_ref().and_then(start::story);
     let setup = start::open_on(rehearsal, common, settings, read_only).await?;
     console::require_terminal()?;
     let reached = start::with_progress(&setup.cluster, setup.cluster.first_rows()).await;

@@ -112,9 +112,9 @@ pub fn demos() -> String {
     scenarios.iter().map(|scenario| format!("{:<width$}  {}\n", scenario.name, scenario.about)).collect()
 }
 
-pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::Story> {
+pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::DemoIncident> {
     let incident = rehearsal.incident?;
-    Some(crate::console::Story {
+    Some(crate::console::DemoIncident {
         happened: incident.happened,
         way_out: incident.way_out,
         fix: rehearsal.fix_on_signal(),

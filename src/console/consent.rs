@@ -1,141 +1,52 @@
-//! Whether a key is deliberate: it stands alone, and what it answers had reached the terminal when it was pressed.
+//! Whether a deliberate key answers the run's question: it must have been in sight, with every loss that it lists.
 
-use std::time::{Duration, Instant};
+use super::facts::Facts;
+use super::key_guard::{KeyPress, SeenQuestion};
+use super::screen::Intent;
+use crate::run::Answer;
 
-use super::keys::Key;
-
-const QUIET_BEFORE: Duration = Duration::from_millis(500);
-/// Longer than the gap between two letters of a word, even if it is typed with one finger.
-const QUIET_AFTER: Duration = Duration::from_millis(400);
-/// A held key may first repeat as late as 660 ms after it went down, which is X11's default.
-const QUIET_SINCE_APPROVAL: Duration = Duration::from_millis(750);
-
-/// How much quiet a key needs around it.
+/// Why a key is no answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Quiet {
-    None,
-    /// For one that opens a prompt that any text would answer, or that confirms a quit.
-    After,
-    Around,
+pub enum NoConsent {
+    QuestionChanged,
+    QuestionUnseen,
+    LossesUnseen,
 }
 
-/// A key's place in time.
-#[derive(Clone, Copy, Debug)]
-pub struct Stroke {
-    /// The question that was in sight.
-    pub saw: Option<Sight>,
-    pub after_quiet: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sight {
-    pub question: u64,
-    /// Whether its last loss has been on the screen.
-    pub is_whole: bool,
-}
-
-#[derive(Debug)]
-pub enum Verdict {
-    Take(Stroke),
-    /// It counts unless another key comes soon.
-    Wait,
-    TooSoon,
-    /// The key before it was waiting, and neither counts.
-    Interrupts(Key),
-    RestOfBurst,
-}
-
-#[derive(Debug, Default)]
-pub struct Gate {
-    shown: Option<Shown>,
-    receipts_asked: u64,
-    receipts: u64,
-    /// A terminal that has never given a receipt may not know how.
-    gives_receipts: bool,
-    last_key: Option<Instant>,
-    last_approval: Option<Instant>,
-    waiting: Option<(Key, Stroke)>,
-    drops_the_burst: bool,
-}
-
-#[derive(Debug)]
-struct Shown {
-    sight: Sight,
-    written: Instant,
-    /// The receipt that is asked for behind its frame.
-    receipt: u64,
-}
-
-impl Gate {
-    /// Takes note of a frame that has been written, and says whether to ask the terminal for a receipt behind it.
-    pub fn drawn(&mut self, sight: Option<Sight>, at: Instant) -> bool {
-        let is_new = self.shown.as_ref().map(|shown| shown.sight) != sight;
-        let asks = (is_new && sight.is_some()) || self.receipts_asked == 0;
-        self.receipts_asked += u64::from(asks);
-        if is_new {
-            self.shown = sight.map(|sight| Shown { sight, written: at, receipt: self.receipts_asked });
+impl NoConsent {
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::QuestionChanged => "What is asked has changed. Press Esc and read it again.",
+            Self::QuestionUnseen => "That came before the question did. Read it, then press the key again.",
+            Self::LossesUnseen => "The approval prompt lists more losses. Read on, then press it again.",
         }
-        asks
     }
 
-    /// Receipts come among the keys, so a key ahead of one was pressed before that frame could be seen.
-    pub fn received(&mut self) {
-        self.receipts = (self.receipts + 1).min(self.receipts_asked);
-        self.gives_receipts = true;
+    /// What brings the operator nearer to a key that counts.
+    pub fn remedy(self) -> Option<Intent> {
+        match self {
+            Self::QuestionChanged => None,
+            Self::QuestionUnseen => Some(Intent::AskForReceiptAgain),
+            Self::LossesUnseen => Some(Intent::ShowMoreLosses),
+        }
     }
+}
 
-    /// Whether a frame has been written that the terminal has not shown yet.
-    fn is_display_behind(&self) -> bool {
-        self.gives_receipts && self.shown.as_ref().is_some_and(|shown| self.receipts < shown.receipt)
-    }
+pub fn saw_question(question: u64, press: KeyPress) -> Result<SeenQuestion, NoConsent> {
+    press.saw.filter(|seen| seen.question == question).ok_or(NoConsent::QuestionUnseen)
+}
 
-    /// Whether to ask for one more receipt, in case one was lost.
-    pub fn asks_again(&mut self) -> bool {
-        let asks = self.is_display_behind();
-        self.receipts_asked += u64::from(asks);
-        asks
+pub fn saw_all_losses(facts: &Facts, question: u64, press: KeyPress) -> Result<(), NoConsent> {
+    if facts.question().is_none_or(|open| open.id != question) {
+        Err(NoConsent::QuestionChanged)
+    } else if saw_question(question, press)?.all_losses_seen {
+        Ok(())
+    } else {
+        Err(NoConsent::LossesUnseen)
     }
+}
 
-    /// For when another program has had the terminal, and may have read a receipt.
-    pub fn start_afresh(&mut self) {
-        (self.shown, self.waiting, self.receipts) = (None, None, self.receipts_asked);
-    }
-
-    /// `at` is when the key was read, which may be well before it is handled.
-    pub fn strike(&mut self, key: Key, needs: Quiet, at: Instant) -> Verdict {
-        let over = |then: Option<Instant>, wait| then.is_none_or(|then| at.saturating_duration_since(then) >= wait);
-        let is_alone = over(self.last_key, QUIET_BEFORE);
-        let after_quiet = is_alone && over(self.last_approval, QUIET_SINCE_APPROVAL);
-        let shown = self.shown.as_ref().filter(|shown| shown.written <= at && !self.is_display_behind());
-        let stroke = Stroke { saw: shown.map(|shown| shown.sight), after_quiet };
-        self.last_key = Some(at);
-        let verdict = match (self.waiting.take(), needs) {
-            (Some((earlier, _)), _) => Verdict::Interrupts(earlier),
-            _ if self.drops_the_burst && !is_alone => Verdict::RestOfBurst,
-            (None, Quiet::None) => Verdict::Take(stroke),
-            (None, Quiet::Around) if !after_quiet => Verdict::TooSoon,
-            (None, _) => Verdict::Wait,
-        };
-        self.drops_the_burst = !matches!(verdict, Verdict::Take(_) | Verdict::Wait);
-        self.waiting = matches!(verdict, Verdict::Wait).then_some((key, stroke));
-        verdict
-    }
-
-    pub fn pasted(&mut self, at: Instant) {
-        (self.last_key, self.waiting) = (Some(at), None);
-    }
-
-    /// When the key that waits will count.
-    pub fn due(&self) -> Option<Instant> {
-        self.waiting.and(self.last_key).map(|at| at + QUIET_AFTER)
-    }
-
-    pub fn take_if_due(&mut self, now: Instant) -> Option<(Key, Stroke)> {
-        let is_due = self.due().is_some_and(|due| due <= now);
-        self.waiting.take_if(|_| is_due)
-    }
-
-    pub fn approved(&mut self) {
-        self.last_approval = self.last_key;
-    }
+/// For an answer that lets something happen to a node.
+pub fn give(facts: &Facts, question: u64, answer: Answer, press: KeyPress) -> Result<Intent, NoConsent> {
+    saw_all_losses(facts, question, press).map(|()| Intent::Consent(question, answer))
 }

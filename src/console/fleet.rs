@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::sieve::Haystack;
+use super::filter::SearchText;
 use super::widgets::width;
 use crate::model::{ApiRange, Distribution, Etcd, Kind, Node, Role, Skew, Snapshot, Text, Version};
 use crate::run::View;
@@ -43,7 +43,7 @@ pub struct Member {
     pub trouble: Trouble,
     /// Its first entry among the diagnosis's failing pods.
     pub failing_pod: Option<usize>,
-    pub text: Haystack,
+    pub text: SearchText,
 }
 
 impl Group {
@@ -63,11 +63,11 @@ pub fn pressures(node: &Node) -> impl Iterator<Item = &Text> {
     node.status.conditions.iter().filter(move |c| c.status == "True" && is_bad(&c.r#type)).map(|c| &c.r#type)
 }
 
-fn text(node: &Node, role: Role) -> Haystack {
+fn text(node: &Node, role: Role) -> SearchText {
     let (version, zone) = (&node.status.node_info.kubelet_version, node.zone().map_or("", Text::as_str));
     let ready = if node.is_ready() { "" } else { " notready" };
     let cordon = if node.is_cordoned() { " cordoned" } else { "" };
-    Haystack::of([node.name(), " ", &role.to_string(), " ", version, " ", zone, ready, cordon])
+    SearchText::of([node.name(), " ", &role.to_string(), " ", version, " ", zone, ready, cordon])
 }
 
 impl Fleet {

@@ -12,13 +12,16 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::app::{App, Effect, Input, LogNews};
-use super::attention::Call;
+use super::alerts::Alert;
+use super::app::App;
+use super::effect::{LogUpdate, UiEffect};
+use super::facts::Facts;
+use super::input::UiInput;
 use super::keys::Key;
+use super::options::{Exit, Options};
 use super::theme::{Depth, Themes};
 use super::tty::{self, Charset, Keyboard, Painter, Tty, Typed};
-use super::update::update;
-use super::{Exit, Options, notify, relay, screens};
+use super::{feeds, notify};
 use crate::model::Text;
 use crate::run::{Command, Ending, Session};
 
@@ -48,13 +51,13 @@ async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<
     let variable = |name: &str| std::env::var(name).ok();
     let themes = Themes::load(options.theme_directory.as_deref(), Depth::detect(variable));
     let view = session.views.borrow().clone();
-    let app = App::new(options, themes, view, Tty::size()).map_err(anyhow::Error::msg)?;
+    let app = App::new(Facts::new(options, themes, view, Tty::size())).map_err(anyhow::Error::msg)?;
 
     let (sender, inputs) = mpsc::channel(16);
     let signalled = CancellationToken::new();
     let mut tasks = JoinSet::new();
     tasks.spawn(watch_signals(session.commands.clone(), signalled.clone())?);
-    tasks.spawn(relay::views(session.views.clone(), sender.clone()));
+    tasks.spawn(feeds::views(session.views.clone(), sender.clone()));
     let charset = Charset::detect(variable);
     let tty = Tty::take().context("could not take over the terminal")?;
     let (keyboard, painter) = (Keyboard::listen(), Painter::new(charset));
@@ -75,21 +78,22 @@ struct Runner<'a> {
     keyboard: Keyboard,
     painter: Painter,
     charset: Charset,
-    sender: mpsc::Sender<Input>,
+    sender: mpsc::Sender<UiInput>,
     signalled: CancellationToken,
-    log: Option<futures::stream::BoxStream<'static, LogNews>>,
+    log: Option<futures::stream::BoxStream<'static, LogUpdate>>,
 }
 
 impl Runner<'_> {
     /// It returns the context that the operator picked, if that is why it ended.
-    async fn serve(&mut self, mut inputs: mpsc::Receiver<Input>) -> anyhow::Result<Option<Text>> {
+    async fn serve(&mut self, mut inputs: mpsc::Receiver<UiInput>) -> anyhow::Result<Option<Text>> {
         let mut continued = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
         let mut resized = signal(SignalKind::window_change())?;
         let mut ticks = interval(Duration::from_secs(1));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             self.draw()?;
-            let (mut batch, key_is_due) = (Vec::new(), self.app.gate.due());
+            let mut batch = Vec::new();
+            let key_is_due = self.app.key_due();
             // Not `biased`: where a frame takes longer than views are apart, they would starve events and logs.
             tokio::select! {
                 () = self.signalled.cancelled() => return Ok(None),
@@ -98,13 +102,13 @@ impl Runner<'_> {
                     translate(typed, at, &mut batch);
                 }
                 () = sleep_until(key_is_due.unwrap_or_else(Instant::now).into()), if key_is_due.is_some() => {}
-                _ = resized.recv() => batch.push(Input::Resize(Tty::size())),
+                _ = resized.recv() => batch.push(UiInput::Resize(Tty::size())),
                 _ = continued.recv() => self.take_terminal_again()?,
                 _ = ticks.tick() => {
                     anyhow::ensure!(!Tty::has_hung_up(), "the terminal has hung up");
                     let cluster = &self.session.cluster;
-                    batch.extend([Input::Tick(cluster.link(), cluster.snapshot().now), Input::Resize(Tty::size())]);
-                    if cluster.needs_terminal() && self.app.error.is_none() {
+                    batch.extend([UiInput::Tick(cluster.link(), cluster.snapshot().now), UiInput::Resize(Tty::size())]);
+                    if cluster.needs_terminal() && !self.app.has_own_error() {
                         batch.extend(self.log_in().await?);
                     }
                 }
@@ -112,17 +116,17 @@ impl Runner<'_> {
                 event = self.session.events.recv() => {
                     let first = event.context("the session ended by itself; the run, if any, can be resumed")?;
                     let rest = std::iter::from_fn(|| self.session.events.try_recv().ok()).take(EVENTS_AT_ONCE);
-                    batch.extend(std::iter::once(first).chain(rest).map(Input::Event));
+                    batch.extend(std::iter::once(first).chain(rest).map(UiInput::Event));
                 }
-                Some(news) = async { self.log.as_mut()?.next().await } => batch.push(Input::Log(news)),
+                Some(lines) = async { self.log.as_mut()?.next().await } => batch.push(UiInput::Log(lines)),
             }
             let now = Instant::now();
             // Whatever woke the loop, no key waits for a second frame.
             std::iter::from_fn(|| self.keyboard.ready()).for_each(|(typed, at)| translate(typed, at, &mut batch));
-            batch.extend(key_is_due.map(|_| Input::Quiet(now)));
+            batch.extend(key_is_due.map(|_| UiInput::Quiet(now)));
             for input in batch {
-                for effect in update(&mut self.app, input) {
-                    if let Effect::Quit { next_context } = effect {
+                for effect in self.app.update(input) {
+                    if let UiEffect::Quit { next_context } = effect {
                         return Ok(next_context);
                     }
                     self.perform(effect)?;
@@ -133,43 +137,50 @@ impl Runner<'_> {
 
     fn draw(&mut self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.tty.is_lost(), "upkeel hit a fault of its own; the run, if any, can be resumed");
-        let mut frame = Buffer::empty(self.app.area());
-        let question = screens::draw(&self.app, &mut frame);
+        let mut frame = Buffer::empty(self.app.facts().area());
+        let drawn = self.app.draw(&mut frame);
         self.tty.write(&self.painter.paint(frame))?;
-        let effects = update(&mut self.app, Input::Drawn(question, Instant::now()));
-        effects.into_iter().try_for_each(|effect| self.perform(effect))
+        self.give(UiInput::Drawn(drawn, Instant::now()))
     }
 
-    fn perform(&mut self, effect: Effect) -> anyhow::Result<()> {
+    /// For an input that cannot end the console.
+    fn give(&mut self, input: UiInput) -> anyhow::Result<()> {
+        self.app.update(input).into_iter().try_for_each(|effect| self.perform(effect))
+    }
+
+    fn perform(&mut self, effect: UiEffect) -> anyhow::Result<()> {
         match effect {
-            Effect::Send(command) => drop(self.session.commands.send(command)),
-            Effect::FollowLog(request) => self.log = request.map(|request| relay::log(&self.session.cluster, &request)),
-            Effect::Copy(text) => self.tty.write(&tty::copy(&text))?,
-            Effect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
-            Effect::Bell => self.tty.write(tty::BELL)?,
-            Effect::AskForReceipt => self.tty.write(tty::ASK_FOR_RECEIPT)?,
-            Effect::Notify(call) => self.notify(call),
-            Effect::MakeTheFix => {
-                self.app.options.story.iter().filter_map(|story| story.fix.as_ref()).for_each(|fix| fix.notify_one());
+            UiEffect::Send(command) => drop(self.session.commands.send(command)),
+            UiEffect::FollowLog(request) => {
+                self.log = request.map(|request| feeds::log(&self.session.cluster, &request))
             }
-            Effect::Redraw => self.painter.forget(),
-            Effect::Suspend => {
+            UiEffect::Copy(text) => self.tty.write(&tty::copy(&text))?,
+            UiEffect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
+            UiEffect::Bell => self.tty.write(tty::BELL)?,
+            UiEffect::AskForReceipt => self.tty.write(tty::ASK_FOR_RECEIPT)?,
+            UiEffect::Notify(alert) => self.notify(alert),
+            UiEffect::FixDemoIncident => {
+                let incident = self.app.facts().options.incident.iter();
+                incident.filter_map(|incident| incident.fix.as_ref()).for_each(|fix| fix.notify_one());
+            }
+            UiEffect::Redraw => self.painter.forget(),
+            UiEffect::Suspend => {
                 tty::give_back();
                 // The whole job stops, as it would for the terminal's own Ctrl-Z. Without a shell this does nothing.
                 rustix::process::kill_current_process_group(Signal::TSTP)?;
                 self.take_terminal_again()?;
             }
-            Effect::Quit { .. } => {}
+            UiEffect::Quit { .. } => {}
         }
         Ok(())
     }
 
-    fn notify(&self, call: Call) {
-        let Some(line) = self.app.options.settings.notify.clone() else { return };
-        let (context, sender) = (self.app.view.identity.context.clone(), self.sender.clone());
+    fn notify(&self, alert: Alert) {
+        let Some(line) = self.app.facts().options.settings.notify.clone() else { return };
+        let (context, sender) = (self.app.facts().view.identity.context.clone(), self.sender.clone());
         tokio::spawn(async move {
-            if let Err(error) = notify::run(&line, &context, &call).await {
-                let _ = sender.send(Input::Failed(format!("The notify hook failed: {error:#}"))).await;
+            if let Err(error) = notify::run(&line, &context, &alert).await {
+                let _ = sender.send(UiInput::Failed(format!("The notify hook failed: {error:#}"))).await;
             }
         });
     }
@@ -177,35 +188,31 @@ impl Runner<'_> {
     fn take_terminal_again(&mut self) -> anyhow::Result<()> {
         self.tty.take_again()?;
         self.painter.forget();
-        self.app.attention.forget_title();
-        self.app.gate.start_afresh();
-        Ok(())
+        self.give(UiInput::TerminalRetaken)
     }
 
     /// Hands the terminal to the credential plugin. The session goes on meanwhile.
-    async fn log_in(&mut self) -> anyhow::Result<Option<Input>> {
+    async fn log_in(&mut self) -> anyhow::Result<Option<UiInput>> {
         self.keyboard.stop().await;
-        for effect in update(&mut self.app, Input::LoginExpired) {
-            self.perform(effect)?;
-        }
+        self.give(UiInput::LoginExpired)?;
         tty::give_back();
         tty::write(&format!(
             "upkeel: the login to {} has expired. Logging in again.\n",
-            self.app.view.identity.context
+            self.app.facts().view.identity.context
         ))?;
         let outcome = self.signalled.run_until_cancelled(self.session.cluster.log_in_again()).await;
         self.take_terminal_again()?;
         self.keyboard = Keyboard::listen();
         let failure = outcome.and_then(Result::err);
-        Ok(failure.map(|error| Input::Failed(format!("Could not log in: {error:#}\nDismiss this to try again."))))
+        Ok(failure.map(|error| UiInput::Failed(format!("Could not log in: {error:#}\nDismiss this to try again."))))
     }
 }
 
-fn translate(typed: Typed, at: Instant, inputs: &mut Vec<Input>) {
+fn translate(typed: Typed, at: Instant, inputs: &mut Vec<UiInput>) {
     match typed {
-        Typed::Key(event) => inputs.extend(Key::pressed(event).map(|key| Input::Key(key, at))),
-        Typed::Paste(text) => inputs.push(Input::Paste(text, at)),
-        Typed::Receipt => inputs.push(Input::Receipt),
+        Typed::Key(event) => inputs.extend(Key::pressed(event).map(|key| UiInput::Key(key, at))),
+        Typed::Paste(text) => inputs.push(UiInput::Paste(text, at)),
+        Typed::Receipt => inputs.push(UiInput::Receipt),
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod table;
 
-pub use table::{Action, Entry, Place, TABLE};
+pub use table::{ActionSpec, KeyAction, KeyGroup, TABLE, Tab};
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use std::str::FromStr;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::suggestion;
+use super::spelling::suggestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
@@ -111,22 +111,22 @@ impl fmt::Display for Key {
 
 /// It deserializes from the config's `[keys]`: an action's name to a key, or to a list of them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Keymap(BTreeMap<Action, Vec<Key>>);
+pub struct Keymap(BTreeMap<KeyAction, Vec<Key>>);
 
 impl Default for Keymap {
     fn default() -> Self {
-        let keys = |entry: &Entry| entry.keys.iter().filter_map(|key| key.parse().ok()).collect();
+        let keys = |entry: &ActionSpec| entry.keys.iter().filter_map(|key| key.parse().ok()).collect();
         Self(TABLE.iter().map(|entry| (entry.action, keys(entry))).collect())
     }
 }
 
 impl Keymap {
-    pub fn keys(&self, action: Action) -> &[Key] {
+    pub fn keys(&self, action: KeyAction) -> &[Key] {
         self.0.get(&action).map_or(&[], Vec::as_slice)
     }
 
     /// The key that the screen names for the action.
-    pub fn label(&self, action: Action) -> String {
+    pub fn label(&self, action: KeyAction) -> String {
         self.keys(action).first().map(Key::to_string).unwrap_or_default()
     }
 
@@ -142,9 +142,9 @@ impl Keymap {
                 if entry.action.is_consent() && [Key::ENTER, Key::END_OF_INPUT, Key::ESC].contains(key) {
                     return Err(format!("`{}` cannot have {key}: that key never approves anything", entry.name));
                 }
-                let meets = |other: &&Entry| {
-                    [entry, other].iter().any(|either| either.places.contains(&Place::Everywhere))
-                        || other.places.iter().any(|place| entry.places.contains(place))
+                let meets = |other: &&ActionSpec| {
+                    [entry, other].iter().any(|either| either.groups.contains(&KeyGroup::Everywhere))
+                        || other.groups.iter().any(|group| entry.groups.contains(group))
                 };
                 if let Some(other) = TABLE.iter().take(index).filter(meets).find(|o| self.keys(o.action).contains(key))
                 {
@@ -158,12 +158,12 @@ impl Keymap {
 
 impl Serialize for Keymap {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let names = |entry: &Entry| Vec::from_iter(self.keys(entry.action).iter().map(Key::to_string));
+        let names = |entry: &ActionSpec| Vec::from_iter(self.keys(entry.action).iter().map(Key::to_string));
         serializer.collect_map(TABLE.iter().map(|entry| (entry.name, names(entry))))
     }
 }
 
-impl<'de> Deserialize<'de> for Action {
+impl<'de> Deserialize<'de> for KeyAction {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
         TABLE.iter().find(|entry| entry.name == name).map(|entry| entry.action).ok_or_else(|| {
@@ -194,7 +194,7 @@ impl<'de> Deserialize<'de> for Binding {
 impl<'de> Deserialize<'de> for Keymap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut keymap = Self::default();
-        let changed = BTreeMap::<Action, Binding>::deserialize(deserializer)?;
+        let changed = BTreeMap::<KeyAction, Binding>::deserialize(deserializer)?;
         keymap.0.extend(changed.into_iter().map(|(action, Binding(keys))| (action, keys)));
         keymap.check().map(|()| keymap).map_err(de::Error::custom)
     }
@@ -215,8 +215,8 @@ mod tests {
     #[test]
     fn the_config_changes_keys_and_is_told_what_it_may_not() {
         let keymap: Keymap = toml::from_str("quit = ['Q', 'Ctrl-Q']\nhelp = 'F1'").unwrap();
-        assert_eq!(keymap.keys(Action::Quit), [Key::plain(KeyCode::Char('Q')), Key::control('q')]);
-        assert_eq!((keymap.label(Action::Help), keymap.label(Action::Approve)), ("f1".into(), "y".into()));
+        assert_eq!(keymap.keys(KeyAction::Quit), [Key::plain(KeyCode::Char('Q')), Key::control('q')]);
+        assert_eq!((keymap.label(KeyAction::Help), keymap.label(KeyAction::Approve)), ("f1".into(), "y".into()));
         for (source, message) in [
             ("aprove = 'z'", "did you mean `approve`?"),
             ("approve = 'ctrl-m'\nopen = 'o'", "never approves"),

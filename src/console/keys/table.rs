@@ -1,35 +1,72 @@
-//! Every action, described once. Dispatch, the footer, the help and the config's names all come from here.
+//! Every tab and action, described once. Dispatch, the footer, the help and the config's names all come from here.
 
-/// Where an action can apply. Two actions may share a key only if they share no place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    Everywhere,
-    Nodes,
-    Findings,
-    Plan,
-    Approval,
-    Hold,
-    Details,
-    Logs,
-    Picker,
+macro_rules! tabs {
+    ($($tab:ident),*) => {
+        /// A screen that has a tab in the header.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub enum Tab {#[default] $($tab),*}
+
+        impl Tab {
+            pub const ALL: &[Self] = &[$(Self::$tab),*];
+
+            pub fn name(self) -> &'static str {
+                match self {$(Self::$tab => stringify!($tab)),*}
+            }
+
+            /// The action of the same name, which shows it.
+            pub fn action(self) -> KeyAction {
+                match self {$(Self::$tab => KeyAction::$tab),*}
+            }
+        }
+    };
 }
 
-pub struct Entry {
-    pub action: Action,
+tabs!(Nodes, Findings, Plan, Run);
+
+macro_rules! groups {
+    ($($group:ident $title:literal;)*) => {
+        /// Where an action can apply, and a section of the help. Two actions may share a key only if they share no group.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum KeyGroup {$($group),*}
+
+        impl KeyGroup {
+            pub const ALL: &[Self] = &[$(Self::$group),*];
+
+            pub fn title(self) -> &'static str {
+                match self {$(Self::$group => $title),*}
+            }
+        }
+    };
+}
+
+groups! {
+    Nodes "Nodes";
+    Findings "Findings";
+    Plan "Plan, once Tab has left the name";
+    Approval "Run: an approval prompt";
+    Hold "Run: a hold";
+    Details "Details";
+    Logs "A log, or the run so far";
+    Picker "Themes and contexts";
+    Everywhere "Everywhere";
+}
+
+pub struct ActionSpec {
+    pub action: KeyAction,
     /// As the config file writes it.
     pub name: &'static str,
     pub keys: &'static [&'static str],
-    pub places: &'static [Place],
+    pub groups: &'static [KeyGroup],
     pub help: &'static str,
 }
 
 macro_rules! actions {
-    ($($action:ident $name:literal $keys:tt in $($place:ident)|+: $help:literal;)*) => {
+    ($($action:ident $name:literal $keys:tt in $($group:ident)|+: $help:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Action {$($action),*}
+        pub enum KeyAction {$($action),*}
 
-        pub const TABLE: &[Entry] = &[$(
-            Entry { action: Action::$action, name: $name, keys: &$keys, places: &[$(Place::$place),+], help: $help }
+        pub const TABLE: &[ActionSpec] = &[$(
+            ActionSpec { action: KeyAction::$action, name: $name, keys: &$keys, groups: &[$(KeyGroup::$group),+], help: $help }
         ),*];
     };
 }
@@ -91,37 +128,9 @@ actions! {
     PreviousMatch "previous-match" ["N"] in Logs: "the match before";
 }
 
-impl Action {
+impl KeyAction {
     /// Whether it lets something happen to a node, and so may not be bound to a key that is pressed from habit.
     pub fn is_consent(self) -> bool {
         matches!(self, Self::Approve | Self::ApproveNext | Self::Retry | Self::SkipDrain)
-    }
-}
-
-impl Place {
-    pub const ALL: [Self; 9] = [
-        Self::Nodes,
-        Self::Findings,
-        Self::Plan,
-        Self::Approval,
-        Self::Hold,
-        Self::Details,
-        Self::Logs,
-        Self::Picker,
-        Self::Everywhere,
-    ];
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Everywhere => "Everywhere",
-            Self::Nodes => "Nodes",
-            Self::Findings => "Findings",
-            Self::Plan => "Plan, once Tab has left the name",
-            Self::Approval => "Run: a node's approval prompt",
-            Self::Hold => "Run: a hold",
-            Self::Details => "Details",
-            Self::Logs => "A log, or the run so far",
-            Self::Picker => "Themes and contexts",
-        }
     }
 }

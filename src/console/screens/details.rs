@@ -4,103 +4,53 @@ use std::rc::Rc;
 
 use ratatui::layout::Rect;
 
-use super::{Offer, Overlay, approval, findings, logs, node_page};
-use crate::console::app::App;
-use crate::console::keys::Action;
+use super::logs;
+use crate::console::facts::Facts;
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::{KeyAction, KeyGroup};
+use crate::console::panes::subject::{Subject, SubjectLink};
+use crate::console::panes::{node_and_pod, subject_page};
+use crate::console::screen::{Drawn, Intent, Offer, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll};
-use crate::model::{Key, Text};
-use crate::plan::NodePlan;
-use crate::run::ApprovalPrompt;
+use crate::model::Key;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
-    Node(Text),
-    Pod(Key),
-    Finding(Box<findings::Excerpt>),
-    /// What a node's drain will do.
-    Forecast(Box<NodePlan>),
-    ApprovalPrompt(Box<ApprovalPrompt>),
-}
-
-pub type Link = Rc<Subject>;
-
-pub struct State {
+struct Details {
     subject: Subject,
     title: Line,
-    page: Page<Link>,
+    page: Page<SubjectLink>,
     line: usize,
     scroll: Scroll,
 }
 
-impl State {
+pub fn open(facts: &Facts, subject: Subject) -> Vec<Intent> {
+    let (title, page) = page(facts, &subject);
+    let mut in_sight = page.lines.iter().take(usize::from(facts.size.height / 2));
+    let line = in_sight.position(|(_, link)| link.is_some()).unwrap_or(0);
+    vec![Intent::open(Details { subject, title, page, line, scroll: Scroll::default() })]
+}
+
+fn page(facts: &Facts, subject: &Subject) -> (Line, Page<SubjectLink>) {
+    subject_page::page(facts, subject, Canvas::inside(facts.area()).width)
+}
+
+impl Details {
     /// Where the cursor's line leads.
-    fn link(&self) -> Option<&Link> {
+    fn link(&self) -> Option<&SubjectLink> {
         self.page.lines.get(self.line)?.1.as_ref()
     }
 
     fn has_links(&self) -> bool {
         self.page.lines.iter().any(|(_, link)| link.is_some())
     }
-}
 
-fn width(app: &App) -> u16 {
-    Canvas::inside(app.area()).width
-}
-
-pub fn open(app: &mut App, subject: Subject) {
-    let (title, page) = page(app, &subject, width(app));
-    let mut in_sight = page.lines.iter().take(usize::from(app.size.height / 2));
-    let line = in_sight.position(|(_, link)| link.is_some()).unwrap_or(0);
-    app.overlays.push(Overlay::Details(State { subject, title, page, line, scroll: Scroll::default() }));
-}
-
-pub fn lay_out(app: &mut App) {
-    let Some(Overlay::Details(state)) = app.overlays.last() else { return };
-    let (title, page) = page(app, &state.subject, width(app));
-    let Some(Overlay::Details(state)) = app.overlays.last_mut() else { return };
-    // A node's pods are sorted by their state, so during a drain they move.
-    let leads = |(_, link): &(Line, Option<Link>)| link.is_some() && link.as_ref() == state.link();
-    if !page.lines.get(state.line).is_some_and(leads) {
-        state.line = page.lines.iter().position(leads).unwrap_or(state.line.min(page.len().saturating_sub(1)));
-    }
-    (state.title, state.page) = (title, page);
-}
-
-fn page(app: &App, subject: &Subject, width: u16) -> (Line, Page<Link>) {
-    let mut page = Page::new(width);
-    let named = |kind: &str, name: &dyn std::fmt::Display| Line::of(Tone::Muted, kind).then(Tone::Heading, name);
-    let title = match subject {
-        Subject::Node(name) => {
-            node_page::node(app, name, &mut page);
-            named("Node ", name)
+    /// The one whose log can be opened.
+    fn pod(&self, facts: &Facts) -> Option<Key> {
+        match (self.link().map(Rc::as_ref), &self.subject) {
+            (Some(Subject::Pod(key)), _) | (_, Subject::Pod(key)) => Some(key.clone()),
+            (_, Subject::Node(name)) => node_and_pod::failing_on(facts, name),
+            _ => None,
         }
-        Subject::Pod(key) => {
-            node_page::pod(app, key, &mut page);
-            named("Pod ", key)
-        }
-        Subject::Finding(excerpt) => {
-            findings::describe(excerpt, &mut page);
-            findings::heading(&excerpt.finding)
-        }
-        Subject::Forecast(forecast) => {
-            approval::forecast(forecast, &mut page);
-            approval::pods(forecast, &mut page);
-            named("Forecast for ", &forecast.name)
-        }
-        Subject::ApprovalPrompt(approval) => {
-            approval::in_full(approval, &mut page);
-            named("", &approval::verb(&approval.step))
-        }
-    };
-    (title, page)
-}
-
-fn pod(app: &App, state: &State) -> Option<Key> {
-    match (state.link().map(Rc::as_ref), &state.subject) {
-        (Some(Subject::Pod(key)), _) | (_, Subject::Pod(key)) => Some(key.clone()),
-        (_, Subject::Node(name)) => node_page::failing_on(app, name),
-        _ => None,
     }
 }
 
@@ -114,38 +64,48 @@ fn to_copy(subject: &Subject) -> Option<(&'static str, String)> {
     .filter(|(_, text)| !text.is_empty())
 }
 
-pub fn offers(app: &App, state: &State) -> Vec<Offer> {
-    let mut offers = vec![Action::Up.shown(if state.has_links() { "move" } else { "scroll" })];
-    offers.extend(state.link().map(|_| Action::Open.shown("details")));
-    offers.extend(pod(app, state).map(|_| Action::Logs.shown("log")));
-    offers.extend(to_copy(&state.subject).map(|(what, _)| Action::Copy.shown(format!("copy {what}"))));
-    offers
-}
-
-pub fn act(app: &mut App, action: Action) {
-    let Some(Overlay::Details(state)) = app.overlays.last() else { return };
-    let (link, pod, text) = (state.link().cloned(), pod(app, state), to_copy(&state.subject));
-    match (action, link, pod, text, app.overlays.last_mut()) {
-        (Action::Open, Some(link), ..) => open(app, Rc::unwrap_or_clone(link)),
-        (Action::Logs, _, Some(pod), ..) => logs::open(app, &pod),
-        (Action::Copy, _, _, Some((what, text)), _) => app.copy(what, &text),
-        (.., Some(Overlay::Details(state))) if state.has_links() => {
-            state.line = state.scroll.step(action, state.line, state.page.len().saturating_sub(1));
-        }
-        (.., Some(Overlay::Details(state))) => state.scroll.slide(action),
-        _ => {}
+impl Screen for Details {
+    fn key_group(&self, _: &Facts) -> Option<KeyGroup> {
+        Some(KeyGroup::Details)
     }
-}
 
-pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
-    canvas.frame(area, Tone::Border, state.title.clone());
-    let cursor = state.has_links().then_some(state.line);
-    canvas.list(area, &state.scroll, state.page.len(), cursor, |index| state.page.get(index));
-}
+    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+        let mut offers = vec![KeyAction::Up.shown(if self.has_links() { "move" } else { "scroll" })];
+        offers.extend(self.link().map(|_| KeyAction::Open.shown("details")));
+        offers.extend(self.pod(facts).map(|_| KeyAction::Logs.shown("log")));
+        offers.extend(to_copy(&self.subject).map(|(what, _)| KeyAction::Copy.shown(format!("copy {what}"))));
+        offers
+    }
 
-/// The top of a page, beside a list.
-pub fn preview(app: &App, subject: &Subject, canvas: &mut Canvas, area: Rect) {
-    let (title, page) = page(app, subject, Canvas::inside(area).width);
-    canvas.frame(area, Tone::Border, title);
-    canvas.excerpt(area, &page);
+    fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
+        match (action, self.link(), self.pod(facts), to_copy(&self.subject)) {
+            (KeyAction::Open, Some(link), ..) => return open(facts, Subject::clone(link)),
+            (KeyAction::Logs, _, Some(pod), _) => return logs::open(facts, &pod),
+            (KeyAction::Copy, .., Some((what, text))) => return vec![Intent::Copy { what: what.into(), text }],
+            _ if self.has_links() => self.line = self.scroll.step(action, self.line, self.page.len().saturating_sub(1)),
+            _ => self.scroll.slide(action),
+        }
+        Vec::new()
+    }
+
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+        canvas.frame(area, Tone::Border, self.title.clone());
+        let cursor = self.has_links().then_some(self.line);
+        canvas.list(area, self.scroll, self.page.len(), cursor, |index| self.page.get(index)).into()
+    }
+
+    fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.scroll;
+    }
+
+    fn lay_out(&mut self, facts: &Facts) {
+        let (title, page) = page(facts, &self.subject);
+        // A node's pods are sorted by their state, so during a drain they move.
+        let leads = |(_, link): &(Line, Option<SubjectLink>)| link.is_some() && link.as_ref() == self.link();
+        if !page.lines.get(self.line).is_some_and(leads) {
+            self.line = page.lines.iter().position(leads).unwrap_or(self.line.min(page.len().saturating_sub(1)));
+        }
+        self.title = title;
+        self.page = page;
+    }
 }

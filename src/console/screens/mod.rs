@@ -1,164 +1,273 @@
-//! A file for each screen. Each says which actions it `offers` now, can `act` on them, and can `draw` itself.
+//! A file for each screen. This one holds them all, and knows which is in front and how one leads to another.
 
-pub mod approval;
-mod chrome;
-pub mod details;
-pub mod findings;
-pub mod help;
-pub mod logs;
-mod node_page;
-pub mod nodes;
-pub mod picker;
-pub mod plan;
-mod progress;
-pub mod record;
-pub mod run;
-pub mod story;
-pub mod unfinished;
-mod words;
+mod demo_incident;
+mod details;
+mod event_log;
+mod findings;
+mod help;
+mod logs;
+mod nodes;
+mod picker;
+mod plan;
+mod reading;
+mod run;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Size;
+pub use run::unfinished;
 
-use super::app::App;
-use super::consent::Stroke;
-use super::keys::Action;
-use super::prompt;
-use super::sieve::Sieve;
-use super::theme::Tone;
-use super::widgets::{Canvas, Page, Scroll, Tail};
+use self::demo_incident::IncidentPage;
+use self::event_log::EventLog;
+use self::help::Help;
+use self::picker::Picker;
+use self::plan::{arming, target};
+use super::effect::{LogUpdate, UiEffect};
+use super::facts::Facts;
+use super::key_guard::{KeyPress, Quiet};
+use super::keys::{Key, KeyAction, KeyGroup, TABLE, Tab};
+use super::screen::{Intent, Offer, Screen};
+use crate::run::{Ending, Event, View};
 
-const SMALLEST: Size = Size::new(40, 12);
+/// Gives each tab a field, and each field its tab.
+macro_rules! tab_screens {
+    ($($tab:ident => $field:ident: $screen:ty,)*) => {
+        #[derive(Default)]
+        struct TabScreens {$($field: $screen),*}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Screen {
-    Nodes,
-    Findings,
-    Plan,
-    Run,
-}
+        impl TabScreens {
+            fn get(&self, tab: Tab) -> &dyn Screen {
+                match tab {$(Tab::$tab => &self.$field),*}
+            }
 
-/// What opens on top of a screen, and closes back to it.
-pub enum Overlay {
-    Details(details::State),
-    Logs(logs::State),
-    Record,
-    Picker(picker::State),
-    Help(help::State),
-    Story(Scroll),
-}
-
-/// An action that applies now. The footer shows those that have a label.
-#[derive(Clone, Debug)]
-pub struct Offer {
-    pub action: Action,
-    pub label: Option<String>,
-}
-
-impl Action {
-    fn shown(self, label: impl Into<String>) -> Offer {
-        Offer { action: self, label: Some(label.into()) }
-    }
-
-    fn hidden(self) -> Offer {
-        Offer { action: self, label: None }
-    }
-}
-
-pub fn offers(app: &App) -> Vec<Offer> {
-    let mut offers = match (app.overlays.last(), app.screen) {
-        (Some(Overlay::Details(state)), _) => details::offers(app, state),
-        (Some(Overlay::Logs(state)), _) => logs::offers(state),
-        (Some(Overlay::Record), _) => logs::reading_offers(&app.record.tail, app.record.tail.follows()),
-        (Some(Overlay::Picker(_)), _) => picker::offers(),
-        (Some(Overlay::Help(_)), _) => vec![Action::Up.shown("scroll")],
-        (Some(Overlay::Story(_)), _) => story::offers(app),
-        (None, Screen::Nodes) => nodes::offers(app),
-        (None, Screen::Findings) => findings::offers(app),
-        (None, Screen::Plan) => plan::offers(app),
-        (None, Screen::Run) => run::answers::offers(app),
+            fn get_mut(&mut self, tab: Tab) -> &mut dyn Screen {
+                match tab {$(Tab::$tab => &mut self.$field),*}
+            }
+        }
     };
-    if app.overlays.is_empty() {
-        offers.extend(app.options.story.as_ref().map(|_| Action::Story.shown("story")));
-        offers.extend([Action::Help.shown("help"), Action::Quit.shown("quit")]);
-    } else {
-        offers.extend([Action::Back.shown("back"), Action::Help.shown("help")]);
-    }
-    let everywhere = super::keys::TABLE.iter().filter(|entry| entry.places.contains(&super::keys::Place::Everywhere));
-    offers.extend(everywhere.map(|entry| entry.action.hidden()));
-    offers
 }
 
-pub fn act(app: &mut App, action: Action, stroke: Stroke) {
-    match (app.overlays.last_mut(), app.screen) {
-        (Some(Overlay::Details(_)), _) => details::act(app, action),
-        (Some(Overlay::Logs(_)), _) => logs::act(app, action),
-        (Some(Overlay::Record), _) => logs::read(app, action),
-        (Some(Overlay::Picker(_)), _) => picker::act(app, action),
-        (Some(Overlay::Help(state)), _) => state.scroll.slide(action),
-        (Some(Overlay::Story(_)), _) if action == Action::Open => story::make_the_fix(app),
-        (Some(Overlay::Story(scroll)), _) => scroll.slide(action),
-        (None, Screen::Nodes) => nodes::act(app, action),
-        (None, Screen::Findings) => findings::act(app, action),
-        (None, Screen::Plan) => plan::act(app, action),
-        (None, Screen::Run) => run::answers::act(app, action, stroke),
-    }
+tab_screens! {
+    Nodes => nodes: nodes::NodesScreen,
+    Findings => findings: findings::FindingsScreen,
+    Plan => plan: plan::PlanScreen,
+    Run => run: run::RunScreen,
 }
 
-/// The text that is being read, if it is a log or the record.
-fn tail(app: &mut App) -> Option<&mut Tail> {
-    match app.overlays.last_mut()? {
-        Overlay::Logs(state) => Some(&mut state.tail),
-        Overlay::Record => Some(&mut app.record.tail),
-        _ => None,
-    }
+/// What opens on top of a tab's screen, and closes back to it.
+enum Overlay {
+    /// With the action that opened it, if that is one that applies everywhere.
+    Screen(Box<dyn Screen>, Option<KeyAction>),
+    /// It is kept while it is closed, to take in events.
+    EventLog,
 }
 
-/// Applies what is being typed at the filter's prompt.
-pub fn filter(app: &mut App, text: &str) {
-    if let Some(tail) = tail(app) {
-        return tail.search(text);
-    }
-    match (app.overlays.last_mut(), app.screen) {
-        (Some(Overlay::Picker(state)), _) => state.filter(text),
-        (_, Screen::Findings) => app.findings.filter = Sieve::new(text),
-        _ => app.nodes.filter = Sieve::new(text),
-    }
+#[derive(Default)]
+pub struct Screens {
+    tab: Tab,
+    tabs: TabScreens,
+    event_log: EventLog,
+    /// The last is in front.
+    overlays: Vec<Overlay>,
 }
 
-/// Brings up to date the pages that are too long to make for each key and frame.
-pub fn lay_out(app: &mut App) {
-    plan::lay_out(app);
-    details::lay_out(app);
-}
+impl Screens {
+    pub fn tab(&self) -> Tab {
+        self.tab
+    }
 
-/// It returns the id of the run's question, if the frame shows it.
-pub fn draw(app: &App, buffer: &mut Buffer) -> Option<u64> {
-    let mut area = buffer.area;
-    let preview = picker::preview(app);
-    let canvas = &mut Canvas { buffer, theme: preview.as_ref().unwrap_or(&app.theme), is_current: app.link.is_live() };
-    canvas.fill(area, Tone::Plain);
-    if area.width < SMALLEST.width || area.height < SMALLEST.height {
-        let mut page: Page = Page::new(area.width);
-        page.text(Tone::Plain, format!("upkeel needs a window of at least {SMALLEST}. It goes on meanwhile."));
-        canvas.lines(area, page.into_lines());
-        return None;
+    pub fn of_tab(&self, tab: Tab) -> &dyn Screen {
+        self.tabs.get(tab)
     }
-    chrome::draw(app, canvas, &mut area);
-    if let Some(prompt) = &app.prompt {
-        prompt::draw(app, prompt, canvas, &mut area);
+
+    pub fn has_overlay(&self) -> bool {
+        !self.overlays.is_empty()
     }
-    match (app.overlays.last(), app.screen) {
-        (Some(Overlay::Details(state)), _) => details::draw(state, canvas, area),
-        (Some(Overlay::Logs(state)), _) => logs::draw(state, canvas, area),
-        (Some(Overlay::Record), _) => record::draw(app, canvas, area),
-        (Some(Overlay::Picker(state)), _) => picker::draw(state, canvas, area),
-        (Some(Overlay::Help(state)), _) => help::draw(app, state, canvas, area),
-        (Some(Overlay::Story(scroll)), _) => story::draw(app, scroll, canvas, area),
-        (None, Screen::Nodes) => nodes::draw(app, canvas, area),
-        (None, Screen::Findings) => findings::draw(app, canvas, area),
-        (None, Screen::Plan) => plan::draw(app, canvas, area),
-        (None, Screen::Run) => return run::draw(app, canvas, area),
+
+    fn is_in_front(&self, tab: Tab) -> bool {
+        self.tab == tab && !self.has_overlay()
     }
-    None
+
+    pub fn front(&self) -> &dyn Screen {
+        match self.overlays.last() {
+            Some(Overlay::Screen(screen, _)) => screen.as_ref(),
+            Some(Overlay::EventLog) => &self.event_log,
+            None => self.tabs.get(self.tab),
+        }
+    }
+
+    pub fn front_mut(&mut self) -> &mut dyn Screen {
+        match self.overlays.last_mut() {
+            Some(Overlay::Screen(screen, _)) => screen.as_mut(),
+            Some(Overlay::EventLog) => &mut self.event_log,
+            None => self.tabs.get_mut(self.tab),
+        }
+    }
+
+    pub fn open(&mut self, screen: Box<dyn Screen>) {
+        self.overlays.push(Overlay::Screen(screen, None));
+    }
+
+    pub fn open_event_log(&mut self) {
+        self.event_log.follow_the_end();
+        self.overlays.push(Overlay::EventLog);
+    }
+
+    pub fn close(&mut self) -> Option<UiEffect> {
+        match self.overlays.pop()? {
+            Overlay::Screen(screen, _) => screen.on_close(),
+            Overlay::EventLog => self.event_log.on_close(),
+        }
+    }
+
+    pub fn show(&mut self, tab: Tab) -> Vec<UiEffect> {
+        self.tab = tab;
+        (0..self.overlays.len()).filter_map(|_| self.close()).collect()
+    }
+
+    pub fn offers(&self, facts: &Facts) -> Vec<Offer> {
+        let mut offers = self.front().offers(facts);
+        if self.has_overlay() {
+            offers.extend([KeyAction::Back.shown("back"), KeyAction::Help.shown("help")]);
+        } else {
+            offers.extend(facts.options.incident.as_ref().map(|_| KeyAction::Story.shown("story")));
+            offers.extend([KeyAction::Help.shown("help"), KeyAction::Quit.shown("quit")]);
+        }
+        let everywhere = TABLE.iter().filter(|entry| entry.groups.contains(&KeyGroup::Everywhere));
+        offers.extend(everywhere.map(|entry| entry.action.hidden()));
+        offers
+    }
+
+    pub fn action_of(&self, facts: &Facts, key: Key) -> Option<KeyAction> {
+        self.offers(facts).into_iter().map(|offer| offer.action).find(|action| facts.is_bound(key, *action))
+    }
+
+    pub fn quiet_needed(&self, facts: &Facts, key: Key) -> Quiet {
+        match self.action_of(facts, key).filter(|_| !self.takes_as_text(facts, key)) {
+            Some(
+                KeyAction::Approve | KeyAction::ApproveNext | KeyAction::Retry | KeyAction::Defer | KeyAction::Stop,
+            ) => Quiet::Around,
+            Some(KeyAction::Resume) if facts.live_run().is_none() => Quiet::Around,
+            Some(KeyAction::CheckAgain) if self.tab == Tab::Run => Quiet::Around,
+            Some(KeyAction::Waive | KeyAction::Keep) => Quiet::After,
+            Some(KeyAction::Quit) if !self.has_overlay() && facts.live_run().is_some() => Quiet::Around,
+            _ => Quiet::None,
+        }
+    }
+
+    pub fn act(&mut self, facts: &Facts, action: KeyAction, press: KeyPress) -> Vec<Intent> {
+        if let Some(tab) = Tab::ALL.iter().copied().find(|tab| tab.action() == action) {
+            if tab == Tab::Plan {
+                // The digits are to go on switching screens, and not be typed as the name.
+                self.tabs.plan.arming.set_focus(false);
+            }
+            return vec![Intent::Show(tab)];
+        }
+        match action {
+            // As in a pager, quitting closes what was opened.
+            KeyAction::Back | KeyAction::Quit if self.has_overlay() => vec![Intent::Close],
+            KeyAction::Help | KeyAction::Story if self.front_opened_by() == Some(action) => vec![Intent::Close],
+            KeyAction::Upgrade => target::begin_upgrade(facts),
+            KeyAction::Roll => target::begin_roll(facts),
+            KeyAction::Resume => unfinished::resume(facts, self.is_in_front(Tab::Run)),
+            KeyAction::Abandon => unfinished::abandon(facts),
+            KeyAction::Theme => self.open_picker(action, Ok(Picker::of_themes(facts))),
+            KeyAction::Context => self.open_picker(action, Picker::of_contexts(facts)),
+            KeyAction::Story => self.open_by(action, IncidentPage::new(facts, self.tab)),
+            KeyAction::Help => {
+                let first = self.front().key_group(facts).or_else(|| self.of_tab(self.tab).key_group(facts));
+                self.open_by(action, Ok(Help::new(first.unwrap_or(KeyGroup::Everywhere))))
+            }
+            _ => self.front_mut().act(facts, action, press),
+        }
+    }
+
+    fn front_opened_by(&self) -> Option<KeyAction> {
+        match self.overlays.last()? {
+            Overlay::Screen(_, action) => *action,
+            Overlay::EventLog => None,
+        }
+    }
+
+    /// Opens a screen, or says why it cannot be.
+    fn open_by(&mut self, action: KeyAction, screen: Result<impl Screen + 'static, &str>) -> Vec<Intent> {
+        match screen {
+            Ok(screen) => self.overlays.push(Overlay::Screen(Box::new(screen), Some(action))),
+            Err(why) => return vec![Intent::say(why)],
+        }
+        Vec::new()
+    }
+
+    /// One picker takes the place of another.
+    fn open_picker(&mut self, action: KeyAction, picker: Result<Picker, &str>) -> Vec<Intent> {
+        if picker.is_ok() && matches!(self.front_opened_by(), Some(KeyAction::Theme | KeyAction::Context)) {
+            self.overlays.pop();
+        }
+        self.open_by(action, picker)
+    }
+
+    /// Whether the context's name is being typed.
+    pub fn is_typing(&self) -> bool {
+        self.is_in_front(Tab::Plan) && self.tabs.plan.arming.has_focus()
+    }
+
+    pub fn takes_as_text(&self, facts: &Facts, key: Key) -> bool {
+        self.is_typing() && arming::takes(facts, key)
+    }
+
+    /// The box that has the name, while that is being typed.
+    pub fn typing(&mut self) -> Option<&mut arming::ArmingBox> {
+        self.is_typing().then_some(&mut self.tabs.plan.arming)
+    }
+
+    /// Forgets the plan that was shown, and turns to the name for the next.
+    pub fn begin_plan(&mut self) {
+        self.tabs.plan = Default::default();
+        self.tabs.plan.arming.set_focus(true);
+    }
+
+    pub fn consented(&mut self) {
+        self.tabs.run.set_unseen_caveats(Vec::new());
+    }
+
+    pub fn show_more_losses(&mut self) {
+        self.tabs.run.page_down();
+    }
+
+    pub fn view_changed(&mut self, facts: &Facts, before: &View) -> Vec<Intent> {
+        let hop_is_done = |view: &View| view.run.as_ref().is_some_and(|run| run.ending == Some(Ending::HopDone));
+        if hop_is_done(&facts.view) && !hop_is_done(before) {
+            self.tabs.plan = Default::default();
+            if self.is_in_front(Tab::Run) {
+                self.tab = Tab::Plan;
+                self.tabs.plan.arming.set_focus(true);
+            }
+        }
+        let mut intents = Vec::from_iter(self.tabs.plan.view_changed(facts, self.is_in_front(Tab::Plan)));
+        self.tabs.run.view_changed(facts, before);
+        let was_on = before.run.as_ref().is_some_and(|run| run.ending.is_none());
+        if facts.live_run().is_some() && !was_on {
+            let armed = std::mem::take(&mut self.tabs.plan);
+            self.tabs.run.set_unseen_caveats(armed.arming.into_unseen_caveats());
+            intents.push(Intent::Show(Tab::Run));
+        }
+        intents
+    }
+
+    pub fn receive_event(&mut self, facts: &Facts, event: &Event) {
+        self.event_log.receive(facts, event);
+    }
+
+    /// The log's viewer may lie under the help.
+    pub fn receive_log(&mut self, update: &LogUpdate) {
+        for overlay in &mut self.overlays {
+            if let Overlay::Screen(screen, _) = overlay {
+                screen.receive_log(update);
+            }
+        }
+    }
+
+    pub fn lay_out(&mut self, facts: &Facts) {
+        self.tabs.get_mut(self.tab).lay_out(facts);
+        if self.has_overlay() {
+            self.front_mut().lay_out(facts);
+        }
+    }
 }

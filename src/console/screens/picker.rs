@@ -2,11 +2,14 @@
 
 use ratatui::layout::Rect;
 
-use super::{Offer, Overlay, words};
-use crate::console::app::{App, Effect};
-use crate::console::keys::Action;
-use crate::console::prompt::Prompt;
-use crate::console::sieve::{Haystack, Sieve};
+use crate::console::effect::UiEffect;
+use crate::console::facts::Facts;
+use crate::console::filter::{Filter, SearchText};
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::{KeyAction, KeyGroup};
+use crate::console::panes::labels;
+use crate::console::prompt::PromptKind;
+use crate::console::screen::{Drawn, Intent, Offer, Screen};
 use crate::console::theme::{Theme, Tone};
 use crate::console::widgets::{Canvas, Line, Scroll};
 use crate::model::Text;
@@ -17,10 +20,10 @@ enum Choosing {
     Context,
 }
 
-pub struct State {
+pub struct Picker {
     choosing: Choosing,
     all: Vec<Text>,
-    filter: Sieve,
+    filter: Filter,
     /// Those that pass the filter.
     names: Vec<Text>,
     in_use: Text,
@@ -28,79 +31,83 @@ pub struct State {
     scroll: Scroll,
 }
 
-impl State {
-    pub fn filter(&mut self, text: &str) {
+impl Picker {
+    fn new(choosing: Choosing, names: Vec<Text>, in_use: Text) -> Self {
+        let at = names.iter().position(|name| *name == in_use).unwrap_or(0);
+        Self { choosing, all: names.clone(), filter: Filter::default(), names, in_use, at, scroll: Scroll::default() }
+    }
+
+    pub fn of_themes(facts: &Facts) -> Self {
+        Self::new(Choosing::Theme, facts.themes.names(), Text::new(&facts.options.settings.theme))
+    }
+
+    pub fn of_contexts(facts: &Facts) -> Result<Self, &'static str> {
+        let in_use = &facts.view.identity.context;
+        if facts.view.rehearsal {
+            Err("A rehearsal has no other context.")
+        } else if facts.live_run().is_some() {
+            Err("A run is on in this context. Stop it before you change to another.")
+        } else if facts.options.contexts.iter().all(|context| context == in_use) {
+            Err("The kubeconfig has no other context.")
+        } else {
+            Ok(Self::new(Choosing::Context, facts.options.contexts.clone(), in_use.clone()))
+        }
+    }
+}
+
+impl Screen for Picker {
+    fn key_group(&self, _: &Facts) -> Option<KeyGroup> {
+        Some(KeyGroup::Picker)
+    }
+
+    fn offers(&self, _: &Facts) -> Vec<Offer> {
+        vec![KeyAction::Up.shown("move"), KeyAction::Open.shown("choose"), KeyAction::Filter.shown("filter")]
+    }
+
+    fn act(&mut self, _: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
+        if action == KeyAction::Filter {
+            return vec![Intent::Prompt(PromptKind::Filter(self.filter.typed().into()))];
+        }
+        self.at = self.scroll.step(action, self.at, self.names.len().saturating_sub(1));
+        let Some(name) = self.names.get(self.at).filter(|_| action == KeyAction::Open).cloned() else {
+            return Vec::new();
+        };
+        match self.choosing {
+            _ if name == self.in_use => vec![Intent::Close],
+            Choosing::Context => vec![Intent::Perform(UiEffect::Quit { next_context: Some(name) }), Intent::Close],
+            Choosing::Theme => vec![Intent::UseTheme(name), Intent::Close],
+        }
+    }
+
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+        let title = if self.choosing == Choosing::Theme { "Themes" } else { "Contexts" };
+        let inside = canvas.frame(area, Tone::Border, labels::filtered(Line::of(Tone::Heading, title), &self.filter));
+        if self.names.is_empty() {
+            canvas.line(inside, 0, Line::of(Tone::Muted, "None matches the filter."));
+            return self.scroll.into();
+        }
+        let line = |index: usize| match self.names.get(index) {
+            Some(name) => Line::of(Tone::Plain, name).muted(if *name == self.in_use { "  in use" } else { "" }),
+            None => Line::default(),
+        };
+        canvas.list(area, self.scroll, self.names.len(), Some(self.at), line).into()
+    }
+
+    fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.scroll;
+    }
+
+    fn filter(&mut self, text: &str) {
         let under_cursor = self.names.get(self.at).cloned();
-        self.filter = Sieve::new(text);
+        self.filter = Filter::new(text);
         self.names =
-            self.all.iter().filter(|name| self.filter.passes(&Haystack::of([name.as_str()]))).cloned().collect();
+            self.all.iter().filter(|name| self.filter.passes(&SearchText::of([name.as_str()]))).cloned().collect();
         self.at = self.names.iter().position(|name| Some(name) == under_cursor.as_ref()).unwrap_or(0);
     }
-}
 
-fn open(app: &mut App, choosing: Choosing, names: Vec<Text>, in_use: Text) {
-    if let Some(Overlay::Picker(_)) = app.overlays.last() {
-        app.close_overlay();
+    /// The one under the cursor, as a preview.
+    fn theme(&self, facts: &Facts) -> Option<Theme> {
+        let name = self.names.get(self.at).filter(|_| self.choosing == Choosing::Theme)?;
+        facts.themes.get(name).ok()
     }
-    let at = names.iter().position(|name| *name == in_use).unwrap_or(0);
-    let (filter, scroll) = Default::default();
-    app.overlays.push(Overlay::Picker(State { choosing, all: names.clone(), filter, names, in_use, at, scroll }));
-}
-
-pub fn open_themes(app: &mut App) {
-    open(app, Choosing::Theme, app.themes.names(), Text::new(&app.options.settings.theme));
-}
-
-pub fn open_contexts(app: &mut App) {
-    if app.view.rehearsal {
-        app.say("A rehearsal has no other context.");
-    } else if app.live_run().is_some() {
-        app.say("A run is on in this context. Stop it before you change to another.");
-    } else if app.options.contexts.iter().all(|context| *context == app.view.identity.context) {
-        app.say("The kubeconfig has no other context.");
-    } else {
-        open(app, Choosing::Context, app.options.contexts.clone(), app.view.identity.context.clone());
-    }
-}
-
-/// The theme under the cursor, which the whole screen wears until the list is closed.
-pub fn preview(app: &App) -> Option<Theme> {
-    match app.overlays.last()? {
-        Overlay::Picker(state) if state.choosing == Choosing::Theme => app.themes.get(state.names.get(state.at)?).ok(),
-        _ => None,
-    }
-}
-
-pub fn offers() -> Vec<Offer> {
-    vec![Action::Up.shown("move"), Action::Open.shown("choose"), Action::Filter.shown("filter")]
-}
-
-pub fn act(app: &mut App, action: Action) {
-    let Some(Overlay::Picker(state)) = app.overlays.last_mut() else { return };
-    if action == Action::Filter {
-        return app.prompt = Some(Prompt::filter(state.filter.typed()));
-    }
-    state.at = state.scroll.step(action, state.at, state.names.len().saturating_sub(1));
-    let Some(name) = state.names.get(state.at).filter(|_| action == Action::Open).cloned() else { return };
-    match state.choosing {
-        _ if name == state.in_use => {}
-        Choosing::Context => app.effects.push(Effect::Quit { next_context: Some(name) }),
-        Choosing::Theme => match app.themes.get(&name) {
-            Ok(theme) => (app.theme, app.options.settings.theme) = (theme, name.to_string()),
-            Err(error) => app.error = Some(error),
-        },
-    }
-    app.close_overlay();
-}
-
-pub fn draw(state: &State, canvas: &mut Canvas, area: Rect) {
-    let title = if state.choosing == Choosing::Theme { "Themes" } else { "Contexts" };
-    let inside = canvas.frame(area, Tone::Border, words::filtered(Line::of(Tone::Heading, title), &state.filter));
-    if state.names.is_empty() {
-        return canvas.line(inside, 0, Line::of(Tone::Muted, "None matches the filter."));
-    }
-    canvas.list(area, &state.scroll, state.names.len(), Some(state.at), |index| match state.names.get(index) {
-        Some(name) => Line::of(Tone::Plain, name).muted(if *name == state.in_use { "  in use" } else { "" }),
-        None => Line::default(),
-    });
 }

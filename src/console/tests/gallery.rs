@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::super::Story;
-use super::super::app::LogNews;
+use super::super::DemoIncident;
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::{Finding, Fix, Id, Severity};
@@ -59,18 +58,19 @@ fn scenes() -> Vec<(&'static str, View, &'static str)> {
     ]
 }
 
-fn stage(name: &str, view: View, keys: &str, theme: &str, size: Size) -> Desk {
-    let story = Story { happened: "A worker ran ahead.", way_out: "Upgrade the servers.", fix: None };
+fn stage(name: &str, view: View, keys: &str, theme: &str, size: Size) -> Harness {
+    let incident = DemoIncident { happened: "A worker ran ahead.", way_out: "Upgrade the servers.", fix: None };
     let contexts = vec![CONTEXT.into(), "staging".into()];
-    let mut options = Options { contexts, story: Some(story).filter(|_| name == "story"), ..Options::default() };
-    (options.settings.theme, options.settings.production) = (theme.into(), name == "outlandish");
-    let mut desk = Desk::with(view, options);
-    desk.give(Input::Resize(size));
-    views::events().into_iter().for_each(|event| desk.give(Input::Event(event)));
-    desk.types(keys);
+    let mut options = Options { contexts, incident: Some(incident).filter(|_| name == "story"), ..Options::default() };
+    options.settings.theme = theme.into();
+    options.settings.production = name == "outlandish";
+    let mut console = Harness::with(view, options);
+    console.give(UiInput::Resize(size));
+    views::events().into_iter().for_each(|event| console.give(UiInput::Event(event)));
+    console.types(keys);
     let line = |n| format!("E0601 01:58:{n:02}.502 main.go:343] failed to set up the pod network: no address range");
-    desk.give(Input::Log(LogNews::Lines((0..30).map(|n| line(n).into()).collect())));
-    desk
+    console.give(UiInput::Log(LogUpdate::Lines((0..30).map(|n| line(n).into()).collect())));
+    console
 }
 
 #[test]

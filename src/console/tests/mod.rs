@@ -15,13 +15,15 @@ use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Size;
 
-use super::app::{App, Effect, Input};
-use super::digest::Digest;
+use super::Options;
+use super::app::App;
+use super::derived::Derived;
+use super::effect::{LogUpdate, UiEffect};
+use super::facts::Facts;
+use super::input::UiInput;
 use super::keys::Key;
 use super::theme::{Depth, Themes};
 use super::tty::{Charset, Painter};
-use super::update::update;
-use super::{Options, screens};
 use crate::run::{Command, View};
 
 /// Enter is `\r`, Tab `\t` and Esc `\x1b`.
@@ -34,38 +36,39 @@ fn key(letter: char) -> Key {
     })
 }
 
-struct Desk {
+struct Harness {
     app: App,
     clock: Instant,
-    effects: Vec<Effect>,
+    effects: Vec<UiEffect>,
     commands_sent: u64,
 }
 
-impl Desk {
+impl Harness {
     fn new(view: View) -> Self {
         Self::with(view, Options::default())
     }
 
     fn with(view: View, options: Options) -> Self {
         let blank = Arc::new(View { run: None, ..view.clone() });
-        let mut app = App::new(options, Themes::load(None, Depth::True), blank, Size::new(80, 24)).unwrap();
-        app.record.zone = jiff::tz::TimeZone::UTC;
-        let mut desk = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0 };
-        desk.show(view);
-        desk
+        let mut facts = Facts::new(options, Themes::load(None, Depth::True), blank, Size::new(80, 24));
+        facts.history.zone = jiff::tz::TimeZone::UTC;
+        let app = App::new(facts).unwrap();
+        let mut console = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0 };
+        console.show(view);
+        console
     }
 
-    fn give(&mut self, input: Input) {
-        let effects = update(&mut self.app, input);
-        self.commands_sent += effects.iter().filter(|effect| matches!(effect, Effect::Send(_))).count() as u64;
+    fn give(&mut self, input: UiInput) {
+        let effects = self.app.update(input);
+        self.commands_sent += effects.iter().filter(|effect| matches!(effect, UiEffect::Send(_))).count() as u64;
         self.effects.extend(effects);
     }
 
     /// A view that reflects every command so far, not yet drawn.
     fn receive(&mut self, view: View) {
         let view = View { commands_seen: self.commands_sent, ..view };
-        let digest = Digest::of(&view, Some((&self.app.view, &self.app.digest)));
-        self.give(Input::View(Arc::new(view), Arc::new(digest)));
+        let derived = Derived::of(&view, Some((&self.app.facts().view, &self.app.facts().derived)));
+        self.give(UiInput::View(Arc::new(view), Arc::new(derived)));
     }
 
     fn show(&mut self, view: View) {
@@ -74,16 +77,16 @@ impl Desk {
     }
 
     fn frame(&mut self) -> Buffer {
-        let mut frame = Buffer::empty(self.app.area());
-        let question = screens::draw(&self.app, &mut frame);
-        self.give(Input::Drawn(question, self.clock));
+        let mut frame = Buffer::empty(self.app.facts().area());
+        let drawn = self.app.draw(&mut frame);
+        self.give(UiInput::Drawn(drawn, self.clock));
         frame
     }
 
     /// As a terminal would show it.
     fn screen(&mut self) -> String {
         self.let_a_key_count();
-        let Size { width, height } = self.app.size;
+        let Size { width, height } = self.app.facts().size;
         let mut terminal = vt100::Parser::new(height, width, 0);
         terminal.process(Painter::new(Charset::Unicode).paint(self.frame()).as_bytes());
         Vec::from_iter(terminal.screen().rows(0, width).map(|row| row.trim_end().to_owned())).join("\n")
@@ -97,16 +100,16 @@ impl Desk {
 
     fn wait(&mut self, milliseconds: u64) {
         self.clock += Duration::from_millis(milliseconds);
-        self.give(Input::Quiet(self.clock));
+        self.give(UiInput::Quiet(self.clock));
     }
 
     fn let_a_key_count(&mut self) {
-        self.clock = self.app.gate.due().unwrap_or(self.clock).max(self.clock);
+        self.clock = self.app.key_due().unwrap_or(self.clock).max(self.clock);
         self.wait(0);
     }
 
     fn press(&mut self, key: Key) {
-        self.give(Input::Key(key, self.clock));
+        self.give(UiInput::Key(key, self.clock));
         self.frame();
     }
 
@@ -137,12 +140,12 @@ impl Desk {
     /// The commands since the last call.
     fn sent(&mut self) -> Vec<Command> {
         self.let_a_key_count();
-        let commands = self.effects.extract_if(.., |effect| matches!(effect, Effect::Send(_)));
-        commands.filter_map(|effect| if let Effect::Send(command) = effect { Some(command) } else { None }).collect()
+        let commands = self.effects.extract_if(.., |effect| matches!(effect, UiEffect::Send(_)));
+        commands.filter_map(|effect| if let UiEffect::Send(command) = effect { Some(command) } else { None }).collect()
     }
 
     fn has_quit(&mut self) -> bool {
         self.let_a_key_count();
-        self.effects.iter().any(|effect| matches!(effect, Effect::Quit { .. }))
+        self.effects.iter().any(|effect| matches!(effect, UiEffect::Quit { .. }))
     }
 }

@@ -6,41 +6,42 @@ use crate::model::{Kind, ReadState};
 
 #[test]
 fn an_idle_cluster_writes_nothing() {
-    let mut desk = Desk::new(views::looking());
+    let mut console = Harness::new(views::looking());
     let mut painter = Painter::new(Charset::Unicode);
-    painter.paint(desk.frame());
+    painter.paint(console.frame());
     for age in [0, 1, 2, 3].map(Duration::from_secs) {
-        desk.receive(View { link: Link::Live { age }, ..views::looking() });
-        assert_eq!(painter.paint(desk.frame()), "");
+        console.receive(View { link: Link::Live { age }, ..views::looking() });
+        assert_eq!(painter.paint(console.frame()), "");
     }
-    desk.give(Input::Tick(Link::Live { age: Duration::from_secs(7) }, desk.app.now));
-    desk.sees("live 7s");
+    console.give(UiInput::Tick(Link::Live { age: Duration::from_secs(7) }, console.app.facts().now));
+    console.sees("live 7s");
 }
 
 #[test]
 fn every_screen_says_what_is_still_loading() {
     let mut view = views::looking();
     [Kind::Pod, Kind::Event, Kind::Job].into_iter().for_each(|kind| view.snapshot.set_state(kind, ReadState::Loading));
-    let mut desk = Desk::new(view.clone());
+    let mut console = Harness::new(view.clone());
     for screen in ["1", "2", "3", "4"] {
-        desk.types(screen);
-        desk.sees("loading pods: 38");
+        console.types(screen);
+        console.sees("loading pods: 38");
     }
     view.snapshot.set_state(Kind::Pod, ReadState::Live);
-    desk.show(view);
-    desk.sees("loading events +1");
-    desk.show(views::looking());
-    assert!(!desk.screen().contains("loading"));
+    console.show(view);
+    console.sees("loading events +1");
+    console.show(views::looking());
+    assert!(!console.screen().contains("loading"));
 }
 
 #[test]
-fn a_digest_is_made_again_only_of_what_has_changed() {
+fn facts_are_derived_again_only_from_what_has_changed() {
     let before = views::planned(|_| {});
-    let digest = Digest::of(&before, None);
+    let derived = Derived::of(&before, None);
     let kept = |view: &View| {
-        let next = Digest::of(view, Some((&before, &digest)));
-        let outline = next.outline.as_ref().map(Arc::as_ptr) == digest.outline.as_ref().map(Arc::as_ptr);
-        [Arc::ptr_eq(&next.fleet, &digest.fleet), Arc::ptr_eq(&next.index, &digest.index), outline]
+        let next = Derived::of(view, Some((&before, &derived)));
+        let plan_summary =
+            next.plan_summary.as_ref().map(Arc::as_ptr) == derived.plan_summary.as_ref().map(Arc::as_ptr);
+        [Arc::ptr_eq(&next.fleet, &derived.fleet), Arc::ptr_eq(&next.index, &derived.index), plan_summary]
     };
     let mut changed = before.clone();
     changed.snapshot.remove(Kind::Node, &crate::model::Key::new("", "worker-9"));

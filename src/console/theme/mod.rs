@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use ratatui::style::{Color, Modifier, Style};
 use toml::Spanned;
 
-use super::suggestion;
+use super::spelling::suggestion;
 use crate::model::Text;
 
 pub const DEFAULT: &str = "default";

@@ -1,48 +1,20 @@
 //! A buffer with a theme: boxes, lines and lists.
 
-use std::ops::Range;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::{Block, Widget};
 
-use super::{Line, Page, Scroll};
+use super::{Line, Page, Scroll, cells};
 use crate::console::theme::{Theme, Tone};
-
-/// From this width on, a screen has two columns.
-const WIDE: u16 = 140;
 
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
     pub theme: &'a Theme,
     /// Old data is never green.
     pub is_current: bool,
-}
-
-/// A count of rows or columns, as a `Rect` has it.
-pub fn cells(count: usize) -> u16 {
-    count.try_into().unwrap_or(u16::MAX)
-}
-
-pub fn take_top(area: &mut Rect, rows: u16) -> Rect {
-    let top = Rect { height: rows.min(area.height), ..*area };
-    *area = Rect { y: top.bottom(), height: area.height - top.height, ..*area };
-    top
-}
-
-pub fn take_bottom(area: &mut Rect, rows: u16) -> Rect {
-    let rest = take_top(area, area.height.saturating_sub(rows));
-    std::mem::replace(area, rest)
-}
-
-/// Splits off a second column, where there is room for one.
-pub fn beside(area: &mut Rect) -> Option<Rect> {
-    (area.width >= WIDE).then(|| {
-        let width = area.width / 20 * 9;
-        area.width -= width;
-        Rect { x: area.right(), width, ..*area }
-    })
+    /// A prompt takes the keys, so a screen shows no field of its own.
+    pub has_prompt: bool,
 }
 
 impl Canvas<'_> {
@@ -113,23 +85,25 @@ impl Canvas<'_> {
         self.fill(bar, Tone::Selection);
     }
 
-    /// Fills a box with the rows that are in sight, and makes no others.
+    /// Fills a box with the rows that are in sight, and makes no others. It returns where the list then stands.
+    #[must_use]
     pub fn list(
         &mut self,
         area: Rect,
-        scroll: &Scroll,
+        scroll: Scroll,
         len: usize,
         selected: Option<usize>,
         row: impl Fn(usize) -> Line,
-    ) -> Range<usize> {
+    ) -> Scroll {
         let inside = Self::inside(area);
-        let window = scroll.window(len, inside.height.into(), selected);
+        let scroll = scroll.fitted(len, inside.height.into(), selected);
+        let window = scroll.rows();
         self.lines(inside, window.clone().map(row));
         if let Some(selected) = selected.filter(|selected| window.contains(selected)) {
             self.select(area, selected - window.start);
         }
         self.overflow(area, window.start, len - window.end);
-        window
+        scroll
     }
 
     pub fn overflow(&mut self, area: Rect, above: usize, below: usize) {
@@ -142,12 +116,13 @@ impl Canvas<'_> {
         self.footnote(area, Line::of(Tone::Accent, note));
     }
 
-    pub fn page<L: Clone>(&mut self, area: Rect, scroll: &Scroll, page: &Page<L>) -> Range<usize> {
+    #[must_use]
+    pub fn page<L: Clone>(&mut self, area: Rect, scroll: Scroll, page: &Page<L>) -> Scroll {
         self.list(area, scroll, page.len(), None, |index| page.get(index))
     }
 
     /// Fills a box with as much of a page as fits.
     pub fn excerpt<L: Clone>(&mut self, area: Rect, page: &Page<L>) {
-        self.page(area, &Scroll::default(), page);
+        let _ = self.page(area, Scroll::default(), page);
     }
 }

@@ -1,5 +1,6 @@
 //! The parts that screens are drawn from.
 
+mod area;
 mod canvas;
 mod field;
 mod line;
@@ -7,9 +8,10 @@ mod page;
 mod scroll;
 mod tail;
 
-pub use canvas::{Canvas, beside, cells, take_bottom, take_top};
+pub use area::{beside, cells, take_bottom, take_top};
+pub use canvas::Canvas;
 pub use field::Field;
 pub use line::{Line, flow, shorten, spaced, width};
 pub use page::Page;
 pub use scroll::{Cursor, Scroll};
-pub use tail::Tail;
+pub use tail::{Tail, TailFit};

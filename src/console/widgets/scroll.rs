@@ -1,50 +1,50 @@
 //! Where a list stands.
 
-use std::cell::Cell;
 use std::ops::Range;
 
-use crate::console::keys::Action;
+use crate::console::keys::KeyAction;
 
-/// The rows in sight. Only drawing knows how many fit, so it leaves that here for the next key.
-#[derive(Debug, Default)]
+/// The rows in sight. Only drawing knows how many fit, so it returns a new one for the next key to start from.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Scroll {
-    top: Cell<usize>,
-    height: Cell<usize>,
-    len: Cell<usize>,
+    top: usize,
+    height: usize,
+    len: usize,
 }
 
 impl Scroll {
-    pub fn window(&self, len: usize, height: usize, selected: Option<usize>) -> Range<usize> {
-        let mut top = self.top.get();
+    /// Moved as little as it takes to show `selected` and no row past the end.
+    pub fn fitted(self, len: usize, height: usize, selected: Option<usize>) -> Self {
+        let mut top = self.top;
         if let Some(selected) = selected {
             let margin = usize::from(height > 4);
             top = top.min(selected.saturating_sub(margin)).max((selected + margin + 1).saturating_sub(height));
         }
-        top = top.min(len.saturating_sub(height));
-        self.top.set(top);
-        self.height.set(height);
-        self.len.set(len);
-        top..len.min(top + height)
+        Self { top: top.min(len.saturating_sub(height)), height, len }
+    }
+
+    pub fn rows(self) -> Range<usize> {
+        self.top..self.len.min(self.top + self.height)
     }
 
     /// Where a movement key leads from `index`, in a list that ends at `last`.
-    pub fn step(&self, action: Action, index: usize, last: usize) -> usize {
-        let page = self.height.get().saturating_sub(1).max(1);
+    pub fn step(&self, action: KeyAction, index: usize, last: usize) -> usize {
+        let page = self.height.saturating_sub(1).max(1);
         match action {
-            Action::Up => index.saturating_sub(1),
-            Action::Down => index.saturating_add(1),
-            Action::PageUp => index.saturating_sub(page),
-            Action::PageDown => index.saturating_add(page),
-            Action::Top => 0,
-            Action::Bottom => last,
+            KeyAction::Up => index.saturating_sub(1),
+            KeyAction::Down => index.saturating_add(1),
+            KeyAction::PageUp => index.saturating_sub(page),
+            KeyAction::PageDown => index.saturating_add(page),
+            KeyAction::Top => 0,
+            KeyAction::Bottom => last,
             _ => index,
         }
         .min(last)
     }
 
     /// Moves text that has no cursor.
-    pub fn slide(&mut self, action: Action) {
-        self.top.set(self.step(action, self.top.get(), self.len.get().saturating_sub(self.height.get())));
+    pub fn slide(&mut self, action: KeyAction) {
+        self.top = self.step(action, self.top, self.len.saturating_sub(self.height));
     }
 }
 

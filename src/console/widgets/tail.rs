@@ -1,13 +1,12 @@
 //! Text that grows at its end. It follows, searches and wraps, and lays out only the lines in sight.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 
 use ratatui::layout::Rect;
 
 use super::page::wrapping;
 use super::{Canvas, Line, width};
-use crate::console::keys::Action;
+use crate::console::keys::KeyAction;
 use crate::console::theme::Tone;
 use crate::model::Text;
 use crate::model::text::count;
@@ -17,18 +16,24 @@ const SIDEWAYS: usize = 20;
 
 #[derive(Default)]
 pub struct Tail {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TailLine>,
     /// The first line in sight, or `None` while following the end.
     top: Option<usize>,
-    /// The first line in sight when the end is, and the number of lines in sight, as last drawn.
-    last_top: Cell<usize>,
-    in_sight: Cell<usize>,
+    fit: TailFit,
     /// The first column in sight, or `None` while long lines wrap.
     column: Option<usize>,
     sought: String,
 }
 
-struct Entry {
+/// How the lines fitted their box, which only drawing knows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TailFit {
+    /// The first line in sight when the end is.
+    last_top: usize,
+    in_sight: usize,
+}
+
+struct TailLine {
     margin: Text,
     tone: Tone,
     text: Text,
@@ -47,11 +52,12 @@ impl Tail {
             self.entries.pop_front();
             self.top = self.top.map(|top| top.saturating_sub(1));
         }
-        self.entries.push_back(Entry { margin, tone, is_found: has(&text, &self.sought), text });
+        self.entries.push_back(TailLine { margin, tone, is_found: has(&text, &self.sought), text });
     }
 
     pub fn clear(&mut self) {
-        (self.entries, self.top) = (VecDeque::new(), None);
+        self.entries.clear();
+        self.top = None;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,34 +93,39 @@ impl Tail {
         self.top = newest.or(self.top);
     }
 
-    pub fn act(&mut self, action: Action) {
-        let (last_top, page) = (self.last_top.get(), self.in_sight.get().saturating_sub(1).max(1));
+    pub fn drawn(&mut self, fit: TailFit) {
+        self.fit = fit;
+    }
+
+    pub fn act(&mut self, action: KeyAction) {
+        let last_top = self.fit.last_top;
+        let page = self.fit.in_sight.saturating_sub(1).max(1);
         let top = self.top.unwrap_or(last_top);
         let up = |by: usize| Some(top.min(last_top).saturating_sub(by));
         let down = |by: usize| Some(top + by).filter(|top| *top < last_top);
         match action {
-            Action::Fold => self.column = self.column.map(|column| column.saturating_sub(SIDEWAYS)),
-            Action::Unfold => self.column = self.column.map(|column| column + SIDEWAYS),
-            Action::Wrap => self.column = self.column.xor(Some(0)),
+            KeyAction::Fold => self.column = self.column.map(|column| column.saturating_sub(SIDEWAYS)),
+            KeyAction::Unfold => self.column = self.column.map(|column| column + SIDEWAYS),
+            KeyAction::Wrap => self.column = self.column.xor(Some(0)),
             _ => {}
         }
         self.top = match action {
-            Action::Up => up(1),
-            Action::PageUp => up(page),
-            Action::Down => down(1),
-            Action::PageDown => down(page),
-            Action::Top => Some(0),
-            Action::Bottom => None,
-            Action::Follow => self.top.xor(Some(last_top)),
-            Action::NextMatch => self.found().find(|at| *at > top).or_else(|| self.found().next()).or(self.top),
-            Action::PreviousMatch => {
+            KeyAction::Up => up(1),
+            KeyAction::PageUp => up(page),
+            KeyAction::Down => down(1),
+            KeyAction::PageDown => down(page),
+            KeyAction::Top => Some(0),
+            KeyAction::Bottom => None,
+            KeyAction::Follow => self.top.xor(Some(last_top)),
+            KeyAction::NextMatch => self.found().find(|at| *at > top).or_else(|| self.found().next()).or(self.top),
+            KeyAction::PreviousMatch => {
                 self.found().rfind(|at| *at < top).or_else(|| self.found().next_back()).or(self.top)
             }
             _ => self.top,
         };
     }
 
-    fn rows(&self, entry: &Entry, room: usize) -> Vec<Line> {
+    fn rows(&self, entry: &TailLine, room: usize) -> Vec<Line> {
         let margin = width(&entry.margin);
         let pieces: Vec<String> = match self.column {
             Some(column) => vec![entry.text.chars().skip(column).take(room + 1).collect()],
@@ -127,7 +138,7 @@ impl Tail {
         pieces.iter().map(|piece| std::mem::take(&mut lead).pad(margin).join(self.marked(entry, piece))).collect()
     }
 
-    fn marked(&self, entry: &Entry, row: &str) -> Line {
+    fn marked(&self, entry: &TailLine, row: &str) -> Line {
         let (mut line, mut done) = (Line::default(), 0);
         if entry.is_found {
             for (start, found) in row.to_ascii_lowercase().match_indices(&self.sought) {
@@ -140,7 +151,7 @@ impl Tail {
     }
 
     /// Fills a box, with `closing` after the last line. `at_end` is its footnote while the end is in sight.
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect, closing: Vec<Line>, at_end: &str) {
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect, closing: Vec<Line>, at_end: &str) -> TailFit {
         let inside = Canvas::inside(area);
         let (room, height, len) = (usize::from(inside.width), usize::from(inside.height), self.entries.len());
         let mut used = closing.len();
@@ -158,8 +169,6 @@ impl Tail {
             rows.extend(self.rows(entry, room));
             in_sight += 1;
         }
-        self.last_top.set(last_top);
-        self.in_sight.set(in_sight);
         canvas.lines(inside, rows.into_iter().chain(closing));
 
         let mut status = Line::default();
@@ -169,5 +178,6 @@ impl Tail {
         }
         let place = self.top.map_or(at_end.into(), |_| format!("line {} of {len}", (top + 1).min(len)));
         canvas.footnote(area, status.muted(place));
+        TailFit { last_top, in_sight }
     }
 }

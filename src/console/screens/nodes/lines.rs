@@ -1,26 +1,26 @@
 //! The line of a group and of a node.
 
-use crate::console::app::App;
+use crate::console::facts::Facts;
 use crate::console::fleet::{Group, Member, pressures};
-use crate::console::screens::node_page;
-use crate::console::screens::words::{self, DANGER, UNKNOWN, WARNING, signed};
+use crate::console::panes::labels::{self, DANGER, UNKNOWN, WARNING, signed};
+use crate::console::panes::node_and_pod;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, shorten, spaced};
 use crate::model::{Kind, Role};
 
-pub fn group(app: &App, group: &Group, is_open: bool, version_width: usize) -> Line {
+pub fn group(facts: &Facts, group: &Group, is_open: bool, version_width: usize) -> Line {
     let (ready, all) = (group.ready, group.members.len());
-    let digits = app.view.snapshot.nodes.len().to_string().len();
+    let digits = facts.view.snapshot.nodes.len().to_string().len();
     let line = Line::of(Tone::Muted, if is_open { "▾ " } else { "▸ " })
         .then(Tone::Heading, format!("{:<13}  {:<version_width$}  ", group.role, group.reported))
         .then(if ready == all { Tone::Good } else { Tone::Danger }, format!("{ready:>digits$}/{all} ready"))
         .pad(version_width + 2 * digits + 28);
     let skew = match (group.skew, &group.version) {
-        (Some(skew), _) => words::skew(skew),
+        (Some(skew), _) => labels::skew(skew),
         (None, None) => signed(UNKNOWN, "not a version"),
         (None, Some(_)) => signed(UNKNOWN, "skew unknown"),
     };
-    let etcd = &app.digest.fleet.etcd;
+    let etcd = &facts.derived.fleet.etcd;
     let holds_etcd = || etcd.members.iter().any(|etcd| group.members.iter().any(|member| member.name == etcd.node));
     line.join(match etcd.tolerates() {
         _ if skew.width() > 0 || group.role == Role::Worker || !holds_etcd() => skew,
@@ -32,23 +32,23 @@ pub fn group(app: &App, group: &Group, is_open: bool, version_width: usize) -> L
     })
 }
 
-pub fn node(app: &App, member: &Member, room: usize) -> Line {
-    let snapshot = &app.view.snapshot;
+pub fn node(facts: &Facts, member: &Member, room: usize) -> Line {
+    let snapshot = &facts.view.snapshot;
     let Some(node) = snapshot.node(&member.name) else { return Line::default() };
-    let name_width = app.digest.fleet.longest_name.min(room.saturating_sub(47).max(12));
-    let pods = match words::unread(snapshot, Kind::Pod).is_none() {
+    let name_width = facts.derived.fleet.longest_name.min(room.saturating_sub(47).max(12));
+    let pods = match labels::unread(snapshot, Kind::Pod).is_none() {
         true => snapshot.pods_on(&member.name).filter(|pod| !pod.is_finished()).count().to_string(),
         false => "?".into(),
     };
     let line = Line::of(Tone::Plain, format!("    {}", shorten(&member.name, name_width)))
         .pad(name_width + 6)
-        .join(words::readiness(node))
+        .join(labels::readiness(node))
         .pad(name_width + 14)
         .muted(format!("{pods:>4} {}", if pods == "1" { "pod " } else { "pods" }));
-    let mut notes: Vec<Line> = node_page::cordon(node).into_iter().collect();
+    let mut notes: Vec<Line> = node_and_pod::cordon(node).into_iter().collect();
     notes.extend(pressures(node).map(|pressure| signed(WARNING, pressure)));
-    if let Some(failing) = member.failing_pod.and_then(|at| app.view.diagnosis.failing_pods.get(at)) {
-        let (failure, used) = (words::failure(failing), notes.iter().map(|note| note.width() + 2).sum::<usize>());
+    if let Some(failing) = member.failing_pod.and_then(|at| facts.view.diagnosis.failing_pods.get(at)) {
+        let (failure, used) = (labels::failure(failing), notes.iter().map(|note| note.width() + 2).sum::<usize>());
         notes.push(match room.saturating_sub(line.width() + used + failure.chars().count() + 5) {
             ..10 => signed(DANGER, failure),
             left => signed(DANGER, format!("{} {failure}", shorten(&failing.pod.name, left))),

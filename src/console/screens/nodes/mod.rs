@@ -7,15 +7,18 @@ use std::collections::BTreeMap;
 
 use ratatui::layout::Rect;
 
-use super::details::{self, Subject};
-use super::words::{self, UNKNOWN};
-use super::{Offer, logs, progress};
+use super::{details, logs};
 use crate::checks::FailingPod;
-use crate::console::app::App;
+use crate::console::facts::Facts;
+use crate::console::filter::Filter;
 use crate::console::fleet::{Group, Member, Trouble};
-use crate::console::keys::Action;
-use crate::console::prompt::Prompt;
-use crate::console::sieve::Sieve;
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::{KeyAction, KeyGroup};
+use crate::console::panes::labels::{self, UNKNOWN};
+use crate::console::panes::subject::Subject;
+use crate::console::panes::{finding, progress, subject_page};
+use crate::console::prompt::PromptKind;
+use crate::console::screen::{Drawn, Intent, Offer, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells};
 use crate::model::text::count;
@@ -25,19 +28,20 @@ use crate::model::{Key, Kind, Role, Text};
 const SMALL_GROUP: usize = 5;
 /// For the header, the footer, the borders and a few failing pods.
 const OTHER_ROWS: usize = 14;
+const NO_FAILING_POD: &str = "No system pod fails here. A node's details lead to the log of each of its pods.";
 
 #[derive(Default)]
-pub struct State {
-    pub filter: Sieve,
+pub struct NodesScreen {
+    filter: Filter,
     /// The groups that the operator has opened or closed.
     unfolded: BTreeMap<(Role, Text), bool>,
-    cursor: Cursor<Object>,
+    cursor: Cursor<RowId>,
     scroll: Scroll,
     pod_scroll: Scroll,
 }
 
 #[derive(PartialEq)]
-enum Object {
+enum RowId {
     Group(Role, Text),
     Rest(Role, Text),
     Node(Text),
@@ -55,54 +59,56 @@ enum Row<'a> {
 }
 
 impl Row<'_> {
-    fn is(&self, object: &Object) -> bool {
+    fn is(&self, object: &RowId) -> bool {
         match (self, object) {
-            (Self::Node(_, member), Object::Node(name)) => member.name == *name,
-            (Self::Pod(failing), Object::Pod(key)) => failing.pod == *key,
+            (Self::Node(_, member), RowId::Node(name)) => member.name == *name,
+            (Self::Pod(failing), RowId::Pod(key)) => failing.pod == *key,
             (Self::Group(..) | Self::Rest(..), _) => self.object() == *object,
             _ => false,
         }
     }
 
-    fn object(&self) -> Object {
+    fn object(&self) -> RowId {
         match self {
-            Self::Group(group, _) => Object::Group(group.role, group.reported.clone()),
-            Self::Rest(group, _) => Object::Rest(group.role, group.reported.clone()),
-            Self::Node(_, member) => Object::Node(member.name.clone()),
-            Self::Pod(failing) => Object::Pod(failing.pod.clone()),
+            Self::Group(group, _) => RowId::Group(group.role, group.reported.clone()),
+            Self::Rest(group, _) => RowId::Rest(group.role, group.reported.clone()),
+            Self::Node(_, member) => RowId::Node(member.name.clone()),
+            Self::Pod(failing) => RowId::Pod(failing.pod.clone()),
         }
     }
 }
 
-/// The nodes' rows and then the pods', and the cursor's place among them.
-fn rows(app: &App) -> (Vec<Row<'_>>, usize) {
-    let state = &app.nodes;
-    let (groups, mut rows) = (&app.digest.fleet.groups, Vec::new());
-    let all_fit = app.view.snapshot.nodes.len() + groups.len() + OTHER_ROWS <= usize::from(app.size.height);
-    for group in groups {
-        let choice = state.unfolded.get(&(group.role, group.reported.clone()));
-        let members = group.members.iter();
-        let shown: Vec<&Member> = match choice {
-            _ if state.filter.is_on() => members.filter(|member| state.filter.passes(&member.text)).collect(),
-            Some(false) => Vec::new(),
-            None if group.members.len() > SMALL_GROUP && !all_fit => {
-                members.take_while(|m| m.trouble != Trouble::None).collect()
+impl NodesScreen {
+    /// The nodes' rows and then the pods', and the cursor's place among them.
+    fn rows<'a>(&self, facts: &'a Facts) -> (Vec<Row<'a>>, usize) {
+        let groups = &facts.derived.fleet.groups;
+        let mut rows = Vec::new();
+        let all_fit = facts.view.snapshot.nodes.len() + groups.len() + OTHER_ROWS <= usize::from(facts.size.height);
+        for group in groups {
+            let choice = self.unfolded.get(&(group.role, group.reported.clone()));
+            let members = group.members.iter();
+            let shown: Vec<&Member> = match choice {
+                _ if self.filter.is_on() => members.filter(|member| self.filter.passes(&member.text)).collect(),
+                Some(false) => Vec::new(),
+                None if group.members.len() > SMALL_GROUP && !all_fit => {
+                    members.take_while(|m| m.trouble != Trouble::None).collect()
+                }
+                _ => members.collect(),
+            };
+            if shown.is_empty() && self.filter.is_on() {
+                continue;
             }
-            _ => members.collect(),
-        };
-        if shown.is_empty() && state.filter.is_on() {
-            continue;
+            rows.push(Row::Group(group, !shown.is_empty()));
+            rows.extend(shown.iter().map(|member| Row::Node(group, member)));
+            if !self.filter.is_on() && (1..group.members.len()).contains(&shown.len()) {
+                rows.push(Row::Rest(group, group.members.len() - shown.len()));
+            }
         }
-        rows.push(Row::Group(group, !shown.is_empty()));
-        rows.extend(shown.iter().map(|member| Row::Node(group, member)));
-        if !state.filter.is_on() && (1..group.members.len()).contains(&shown.len()) {
-            rows.push(Row::Rest(group, group.members.len() - shown.len()));
-        }
+        let pods = self.filter.apply(&facts.view.diagnosis.failing_pods, &facts.derived.index.failing_pods);
+        rows.extend(pods.map(Row::Pod));
+        let at = self.cursor.find(&rows, |row, object| row.is(object));
+        (rows, at)
     }
-    let pods = state.filter.sift(&app.view.diagnosis.failing_pods, &app.digest.index.failing_pods);
-    rows.extend(pods.map(Row::Pod));
-    let at = state.cursor.find(&rows, |row, object| row.is(object));
-    (rows, at)
 }
 
 fn first_pod(rows: &[Row]) -> usize {
@@ -110,8 +116,8 @@ fn first_pod(rows: &[Row]) -> usize {
 }
 
 /// The pod whose log tells most about a row.
-fn failing_pod<'a>(app: &'a App, row: Row<'a>) -> Option<&'a FailingPod> {
-    let pods = &app.view.diagnosis.failing_pods;
+fn failing_pod<'a>(facts: &'a Facts, row: Row<'a>) -> Option<&'a FailingPod> {
+    let pods = &facts.view.diagnosis.failing_pods;
     match row {
         Row::Pod(failing) => Some(failing),
         Row::Node(_, member) => pods.get(member.failing_pod?),
@@ -121,98 +127,128 @@ fn failing_pod<'a>(app: &'a App, row: Row<'a>) -> Option<&'a FailingPod> {
     }
 }
 
-pub fn offers(app: &App) -> Vec<Offer> {
-    let (rows, at) = rows(app);
-    let row = rows.get(at).copied();
-    let open = match row {
-        Some(Row::Group(_, true)) => "fold",
-        Some(Row::Group(..) | Row::Rest(..)) => "unfold",
-        _ => "details",
-    };
-    let mut offers = vec![Action::Up.shown("move"), Action::Open.shown(open)];
-    let has_log = row.and_then(|row| failing_pod(app, row)).is_some();
-    offers.push(if has_log { Action::Logs.shown("log") } else { Action::Logs.hidden() });
-    offers.push(Action::Filter.shown("filter"));
-    if app.nodes.filter.is_on() {
-        offers.push(Action::Back.shown("clear"));
+impl Screen for NodesScreen {
+    fn key_group(&self, _: &Facts) -> Option<KeyGroup> {
+        Some(KeyGroup::Nodes)
     }
-    offers.push(if app.live_run().is_some() { Action::Run.shown("the run") } else { Action::Upgrade.shown("upgrade") });
-    offers.extend([Action::Switch, Action::Fold, Action::Unfold].map(Action::hidden));
-    offers
-}
 
-pub fn act(app: &mut App, action: Action) {
-    let (rows, at) = rows(app);
-    let row = rows.get(at).copied();
-    let fold = match (action, row) {
-        (Action::Open, Some(Row::Group(group, is_open))) => Some((group, !is_open)),
-        (Action::Open | Action::Unfold, Some(Row::Group(group, _) | Row::Rest(group, _))) => Some((group, true)),
-        (Action::Fold, Some(Row::Group(group, _) | Row::Rest(group, _) | Row::Node(group, _))) => Some((group, false)),
-        _ => None,
-    };
-    if let Some((group, open)) = fold {
-        let key = (group.role, group.reported.clone());
-        app.nodes.cursor.put(at, (!open).then(|| Object::Group(key.0, key.1.clone())));
-        app.nodes.unfolded.insert(key, open);
-        return;
+    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+        let (rows, at) = self.rows(facts);
+        let row = rows.get(at).copied();
+        let open = match row {
+            Some(Row::Group(_, true)) => "fold",
+            Some(Row::Group(..) | Row::Rest(..)) => "unfold",
+            _ => "details",
+        };
+        let mut offers = vec![KeyAction::Up.shown("move"), KeyAction::Open.shown(open)];
+        let has_log = row.and_then(|row| failing_pod(facts, row)).is_some();
+        offers.push(if has_log { KeyAction::Logs.shown("log") } else { KeyAction::Logs.hidden() });
+        offers.push(KeyAction::Filter.shown("filter"));
+        if self.filter.is_on() {
+            offers.push(KeyAction::Back.shown("clear"));
+        }
+        offers.push(if facts.live_run().is_some() {
+            KeyAction::Run.shown("the run")
+        } else {
+            KeyAction::Upgrade.shown("upgrade")
+        });
+        offers.extend([KeyAction::Switch, KeyAction::Fold, KeyAction::Unfold].map(KeyAction::hidden));
+        offers
     }
-    let to = match (action, row) {
-        (Action::Filter, _) => return app.prompt = Some(Prompt::filter(app.nodes.filter.typed())),
-        (Action::Back, _) => return app.nodes.filter = Sieve::default(),
-        (Action::Open | Action::Unfold, Some(Row::Node(_, member))) => {
-            return details::open(app, Subject::Node(member.name.clone()));
-        }
-        (Action::Open | Action::Unfold, Some(Row::Pod(failing))) => {
-            return details::open(app, Subject::Pod(failing.pod.clone()));
-        }
-        (Action::Logs, Some(row)) => {
-            return match failing_pod(app, row).map(|failing| failing.pod.clone()) {
-                Some(pod) => logs::open(app, &pod),
-                None => app.say("No system pod fails here. A node's details lead to the log of each of its pods."),
-            };
-        }
-        (Action::Switch, _) if at < first_pod(&rows) && first_pod(&rows) < rows.len() => first_pod(&rows),
-        (Action::Switch, _) => 0,
-        _ => app.nodes.scroll.step(action, at, rows.len().saturating_sub(1)),
-    };
-    let object = rows.get(to).map(Row::object);
-    app.nodes.cursor.put(to, object);
-}
 
-pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let (rows, at) = rows(app);
-    let (nodes, pods) = rows.split_at(first_pod(&rows));
-    if let Some(mut side) = beside(&mut area) {
-        progress::draw_health_map(app, canvas, &mut side);
-        match rows.get(at) {
-            Some(Row::Node(_, member)) => details::preview(app, &Subject::Node(member.name.clone()), canvas, side),
-            Some(Row::Pod(failing)) => details::preview(app, &Subject::Pod(failing.pod.clone()), canvas, side),
-            _ => super::findings::draw_digest(app, canvas, side),
+    fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
+        let (rows, at) = self.rows(facts);
+        let row = rows.get(at).copied();
+        let fold = match (action, row) {
+            (KeyAction::Open, Some(Row::Group(group, is_open))) => Some((group, !is_open)),
+            (KeyAction::Open | KeyAction::Unfold, Some(Row::Group(group, _) | Row::Rest(group, _))) => {
+                Some((group, true))
+            }
+            (KeyAction::Fold, Some(Row::Group(group, _) | Row::Rest(group, _) | Row::Node(group, _))) => {
+                Some((group, false))
+            }
+            _ => None,
+        };
+        if let Some((group, open)) = fold {
+            let key = (group.role, group.reported.clone());
+            self.cursor.put(at, (!open).then(|| RowId::Group(key.0, key.1.clone())));
+            self.unfolded.insert(key, open);
+            return Vec::new();
         }
+        let to = match (action, row) {
+            (KeyAction::Filter, _) => return vec![Intent::Prompt(PromptKind::Filter(self.filter.typed().into()))],
+            (KeyAction::Back, _) => return vec![Intent::Filter(String::new())],
+            (KeyAction::Open | KeyAction::Unfold, Some(Row::Node(_, member))) => {
+                return details::open(facts, Subject::Node(member.name.clone()));
+            }
+            (KeyAction::Open | KeyAction::Unfold, Some(Row::Pod(failing))) => {
+                return details::open(facts, Subject::Pod(failing.pod.clone()));
+            }
+            (KeyAction::Logs, Some(row)) => {
+                return match failing_pod(facts, row).map(|failing| failing.pod.clone()) {
+                    Some(pod) => logs::open(facts, &pod),
+                    None => vec![Intent::say(NO_FAILING_POD)],
+                };
+            }
+            (KeyAction::Switch, _) if at < first_pod(&rows) && first_pod(&rows) < rows.len() => first_pod(&rows),
+            (KeyAction::Switch, _) => 0,
+            _ => self.scroll.step(action, at, rows.len().saturating_sub(1)),
+        };
+        let object = rows.get(to).map(Row::object);
+        self.cursor.put(to, object);
+        Vec::new()
     }
-    let pods: Vec<&FailingPod> = pods.iter().filter_map(|row| failing_pod(app, *row)).collect();
-    let spare = area.height.saturating_sub(cells(nodes.len() + 2));
-    let most = spare.max(area.height / 2);
-    pods::draw(app, canvas, &mut area, most, &pods, at.checked_sub(nodes.len()));
 
-    let snapshot = &app.view.snapshot;
-    let title = Line::of(Tone::Heading, format!("Nodes {}", snapshot.nodes.len()));
-    let inside = canvas.frame(area, Tone::Border, words::filtered(title, &app.nodes.filter));
-    let versions = app.digest.fleet.groups.iter().map(|group| group.reported.len()).max().unwrap_or(0);
-    let line = |index: usize| match nodes.get(index) {
-        Some(Row::Group(group, is_open)) => lines::group(app, group, *is_open, versions),
-        Some(Row::Node(_, member)) => lines::node(app, member, inside.width.into()),
-        Some(Row::Rest(_, hidden)) => Line::of(Tone::Muted, format!("    and {}", count(*hidden, "healthy node"))),
-        _ => Line::default(),
-    };
-    canvas.list(area, &app.nodes.scroll, nodes.len(), Some(at).filter(|at| *at < nodes.len()), line);
-    if nodes.is_empty() {
-        let mut page: Page = Page::new(inside.width);
-        match words::unread(snapshot, Kind::Node) {
-            Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
-            None if !app.nodes.filter.is_on() => page.text(Tone::Muted, "This cluster has no nodes."),
-            None => page.text(Tone::Muted, "No node matches the filter."),
+    fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+        let (rows, at) = self.rows(facts);
+        let (nodes, pods) = rows.split_at(first_pod(&rows));
+        if let Some(mut side) = beside(&mut area) {
+            progress::draw_health_map(facts, canvas, &mut side);
+            match rows.get(at) {
+                Some(Row::Node(_, member)) => {
+                    subject_page::preview(facts, &Subject::Node(member.name.clone()), canvas, side)
+                }
+                Some(Row::Pod(failing)) => {
+                    subject_page::preview(facts, &Subject::Pod(failing.pod.clone()), canvas, side)
+                }
+                _ => finding::draw_all(facts, canvas, side),
+            }
         }
-        canvas.excerpt(area, &page);
+        let pods: Vec<&FailingPod> = pods.iter().filter_map(|row| failing_pod(facts, *row)).collect();
+        let spare = area.height.saturating_sub(cells(nodes.len() + 2));
+        let most = spare.max(area.height / 2);
+        let second_scroll =
+            pods::draw(facts, canvas, &mut area, most, &pods, at.checked_sub(nodes.len()), self.pod_scroll);
+
+        let snapshot = &facts.view.snapshot;
+        let title = Line::of(Tone::Heading, format!("Nodes {}", snapshot.nodes.len()));
+        let inside = canvas.frame(area, Tone::Border, labels::filtered(title, &self.filter));
+        let versions = facts.derived.fleet.groups.iter().map(|group| group.reported.len()).max().unwrap_or(0);
+        let line = |index: usize| match nodes.get(index) {
+            Some(Row::Group(group, is_open)) => lines::group(facts, group, *is_open, versions),
+            Some(Row::Node(_, member)) => lines::node(facts, member, inside.width.into()),
+            Some(Row::Rest(_, hidden)) => Line::of(Tone::Muted, format!("    and {}", count(*hidden, "healthy node"))),
+            _ => Line::default(),
+        };
+        let scroll = canvas.list(area, self.scroll, nodes.len(), Some(at).filter(|at| *at < nodes.len()), line);
+        if nodes.is_empty() {
+            let mut page: Page = Page::new(inside.width);
+            match labels::unread(snapshot, Kind::Node) {
+                Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
+                None if !self.filter.is_on() => page.text(Tone::Muted, "This cluster has no nodes."),
+                None => page.text(Tone::Muted, "No node matches the filter."),
+            }
+            canvas.excerpt(area, &page);
+        }
+        Drawn { scroll, second_scroll, ..Drawn::default() }
+    }
+
+    fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.scroll;
+        self.pod_scroll = drawn.second_scroll;
+    }
+
+    fn filter(&mut self, text: &str) {
+        self.filter = Filter::new(text);
     }
 }

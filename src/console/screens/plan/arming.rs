@@ -3,17 +3,27 @@
 use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 
-use super::Focus;
-use crate::console::app::App;
-use crate::console::keys::{Action, Key};
-use crate::console::prompt::{Prompt, Purpose};
-use crate::console::screens::Screen;
+use crate::console::facts::Facts;
+use crate::console::keys::{Key, KeyAction};
+use crate::console::prompt::PromptKind;
+use crate::console::screen::Intent;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Field, Line, Page, take_bottom, width};
 use crate::run::{Command, Proposal, Proposing};
 
+/// The box below the plan, where the name is typed.
+#[derive(Default)]
+pub struct ArmingBox {
+    /// While it has, every letter is part of the name.
+    has_focus: bool,
+    name: Field,
+    stage: Stage,
+    /// What arming accepted, if the plan was armed before it was shown.
+    unseen_caveats: Vec<String>,
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Arming {
+enum Stage {
     #[default]
     NotAsked,
     WrongName,
@@ -22,133 +32,159 @@ pub enum Arming {
     Sent,
 }
 
-pub fn is_typing(app: &App) -> bool {
-    app.screen == Screen::Plan && app.overlays.is_empty() && app.plan.focus == Focus::Name
-}
-
 /// Whether a key belongs to the name while that is being typed.
-pub fn takes(app: &App, key: Key) -> bool {
-    let asks_for_help = key.code == KeyCode::Char('?') && !app.view.identity.context.contains('?');
+pub fn takes(facts: &Facts, key: Key) -> bool {
+    let asks_for_help = key.code == KeyCode::Char('?') && !facts.view.identity.context.contains('?');
     key == Key::ENTER || (key.edits() && !asks_for_help && key != Key::control('l'))
 }
 
-pub fn type_key(app: &mut App, key: Key) -> bool {
-    match key {
-        // Whatever else this key does, such as dismiss an error, it takes the name back.
-        Key::ESC if app.plan.arming == Arming::Waiting => {
-            clear_name(app);
-            return false;
-        }
-        _ if !takes(app, key) => return false,
-        Key::ENTER if app.is_settled() && app.proposal().is_some_and(|proposal| proposal.asks.is_some()) => {
-            clear_name(app);
-            ask_password(app);
-        }
-        Key::ENTER if app.plan.arming == Arming::Sent || app.plan.name.text().is_empty() => {}
-        Key::ENTER if app.view.identity.context == app.plan.name.text().trim() => {
-            app.plan.arming = Arming::Waiting;
-            arm_when_ready(app);
-        }
-        Key::ENTER => (app.plan.arming, app.plan.name) = (Arming::WrongName, Field::default()),
-        _ => edit(app, |field| field.key(key)),
-    }
-    true
+pub fn ask_password(facts: &Facts) -> Option<Intent> {
+    let asked = facts.proposal()?.asks.clone()?;
+    Some(Intent::Prompt(PromptKind::Password(asked, None)))
 }
 
-pub fn edit(app: &mut App, change: impl FnOnce(&mut Field)) {
-    if app.plan.arming != Arming::Sent {
-        change(&mut app.plan.name);
-        app.plan.arming = Arming::NotAsked;
+impl ArmingBox {
+    pub fn has_focus(&self) -> bool {
+        self.has_focus
     }
-}
 
-pub fn clear_name(app: &mut App) {
-    (app.plan.arming, app.plan.name) = (Arming::NotAsked, Field::default());
-}
-
-fn arm_when_ready(app: &mut App) {
-    if app.plan.arming != Arming::Waiting || !app.is_settled() {
-        return;
+    pub fn set_focus(&mut self, has_focus: bool) {
+        self.has_focus = has_focus;
     }
-    match app.view.proposal.clone() {
-        Some(Proposing::Working(_)) => {}
-        // Whoever has turned to something else is no longer asking for it.
-        Some(Proposing::Ready(_)) if !is_typing(app) => clear_name(app),
-        Some(Proposing::Ready(proposal)) if proposal.asks.is_some() => {
-            clear_name(app);
-            ask_password(app);
+
+    pub fn is_sent(&self) -> bool {
+        self.stage == Stage::Sent
+    }
+
+    pub fn into_unseen_caveats(self) -> Vec<String> {
+        self.unseen_caveats
+    }
+
+    pub fn clear(&mut self) {
+        self.stage = Stage::NotAsked;
+        self.name = Field::default();
+    }
+
+    /// Takes back a name that waits for its plan.
+    pub fn cancel(&mut self) {
+        if self.stage == Stage::Waiting {
+            self.clear();
         }
-        Some(Proposing::Ready(_)) => {
-            app.plan.arming = Arming::Sent;
-            app.send(Command::Arm { typed: app.plan.name.text().trim().into() });
-        }
-        Some(Proposing::Refused(_) | Proposing::Failed(_)) | None => clear_name(app),
     }
-}
 
-pub fn ask_password(app: &mut App) {
-    app.prompt = app
-        .proposal()
-        .and_then(|proposal| proposal.asks.clone())
-        .map(|asked| Prompt::new(Purpose::Password(asked, None)));
-}
-
-pub fn view_changed(app: &mut App) {
-    if app.plan.arming == Arming::Sent && app.is_settled() {
-        clear_name(app);
-    }
-    let was_waiting = app.plan.arming == Arming::Waiting;
-    arm_when_ready(app);
-    if was_waiting && app.plan.arming == Arming::Sent {
-        app.plan.unseen_caveats = app.proposal().map(|proposal| proposal.driver.caveats.clone()).unwrap_or_default();
-    }
-}
-
-/// Takes its room from the foot of `area`.
-pub fn draw(app: &App, canvas: &mut Canvas, area: &mut Rect) {
-    if app.prompt.is_some() {
-        return;
-    }
-    let (state, context) = (&app.plan, &app.view.identity.context);
-    let proposal = state.proposal();
-    let is_void = matches!(app.view.proposal, Some(Proposing::Refused(_) | Proposing::Failed(_))) && app.is_settled();
-    let mut page: Page = Page::new(Canvas::inside(*area).width);
-    let (tone, title) = match proposal {
-        _ if app.view.read_only => (Tone::Warning, "Read-only: this console cannot arm".into()),
-        _ if is_void || proposal.is_some_and(|it| it.plan.hops.is_empty()) => (Tone::Muted, "Nothing to arm".into()),
-        Some(Proposal { asks: Some(asked), .. }) => {
-            page.text(Tone::Plain, asked);
-            (Tone::Warning, "The nodes need a password before arming: press Enter to give it".into())
-        }
-        Some(proposal) if !proposal.obstacles.is_empty() => {
-            (Tone::Danger, "This plan cannot be armed yet: its first lines say why".into())
-        }
-        _ => {
-            let hop = proposal.and_then(|proposal| proposal.plan.hops.first());
-            let goal = hop.map_or("it".into(), |hop| hop.to.as_ref().map_or("the roll".into(), ToString::to_string));
-            let mut title = format!("To arm {goal}, type the context's name: {context}");
-            if width(&title) > page.width {
-                title.truncate(title.len() - context.len() - 1);
-                page.text(Tone::Heading, context);
+    /// For a key that it [`takes`].
+    pub fn type_key(&mut self, facts: &Facts, key: Key) -> Option<Intent> {
+        match key {
+            Key::ENTER if facts.is_settled() && facts.proposal().is_some_and(|proposal| proposal.asks.is_some()) => {
+                self.clear();
+                return ask_password(facts);
             }
-            (Tone::Accent, title)
+            Key::ENTER if self.is_sent() || self.name.text().is_empty() => {}
+            Key::ENTER if facts.view.identity.context == self.name.text().trim() => {
+                self.stage = Stage::Waiting;
+                return self.arm_when_ready(facts, true);
+            }
+            Key::ENTER => {
+                self.clear();
+                self.stage = Stage::WrongName;
+            }
+            _ => self.edit(|field| field.key(key)),
         }
-    };
-    match state.arming {
-        Arming::NotAsked => {}
-        Arming::WrongName => page.text(Tone::Danger, "That was not the context's name."),
-        Arming::Waiting => page.text(Tone::Warning, "It will be armed as soon as the plan is made. Esc cancels."),
-        Arming::Sent => page.text(Tone::Plain, "Arming…"),
+        None
     }
-    let place = take_bottom(area, page.height() + 3);
-    let border = if state.focus == Focus::Name { tone } else { Tone::Border };
-    let mut inside = canvas.frame(place, border, Line::of(tone, title));
-    let field = take_bottom(&mut inside, 1);
-    match state.focus {
-        Focus::Name => state.name.draw(canvas, field, ""),
-        Focus::List => {
-            canvas.line(field, 0, Line::of(Tone::Muted, format!("Press {} to type here.", app.key(Action::Switch))))
+
+    pub fn edit(&mut self, change: impl FnOnce(&mut Field)) {
+        if !self.is_sent() {
+            change(&mut self.name);
+            self.stage = Stage::NotAsked;
         }
     }
-    canvas.lines(inside, page.into_lines());
+
+    fn arm_when_ready(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
+        if self.stage != Stage::Waiting || !facts.is_settled() {
+            return None;
+        }
+        match &facts.view.proposal {
+            Some(Proposing::Working(_)) => {}
+            // Whoever has turned to something else is no longer asking for it.
+            Some(Proposing::Ready(_)) if !(is_in_front && self.has_focus) => self.clear(),
+            Some(Proposing::Ready(proposal)) if proposal.asks.is_some() => {
+                self.clear();
+                return ask_password(facts);
+            }
+            Some(Proposing::Ready(_)) => {
+                self.stage = Stage::Sent;
+                return Some(Intent::send(Command::Arm { typed: self.name.text().trim().into() }));
+            }
+            Some(Proposing::Refused(_) | Proposing::Failed(_)) | None => self.clear(),
+        }
+        None
+    }
+
+    pub fn view_changed(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
+        if self.is_sent() && facts.is_settled() {
+            self.clear();
+        }
+        let was_waiting = self.stage == Stage::Waiting;
+        let intent = self.arm_when_ready(facts, is_in_front);
+        if was_waiting && self.is_sent() {
+            self.unseen_caveats = facts.proposal().map(|proposal| proposal.driver.caveats.clone()).unwrap_or_default();
+        }
+        intent
+    }
+
+    /// Takes its room from the foot of `area`. `proposal` is the one in sight.
+    pub fn draw(&self, facts: &Facts, proposal: Option<&Proposal>, canvas: &mut Canvas, area: &mut Rect) {
+        if canvas.has_prompt {
+            return;
+        }
+        let context = &facts.view.identity.context;
+        let is_void =
+            matches!(facts.view.proposal, Some(Proposing::Refused(_) | Proposing::Failed(_))) && facts.is_settled();
+        let mut page: Page = Page::new(Canvas::inside(*area).width);
+        let (tone, title) = match proposal {
+            _ if facts.view.read_only => (Tone::Warning, "Read-only: this console cannot arm".into()),
+            _ if is_void || proposal.is_some_and(|it| it.plan.hops.is_empty()) => {
+                (Tone::Muted, "Nothing to arm".into())
+            }
+            Some(Proposal { asks: Some(asked), .. }) => {
+                page.text(Tone::Plain, asked);
+                (Tone::Warning, "The nodes need a password before arming: press Enter to give it".into())
+            }
+            Some(proposal) if !proposal.obstacles.is_empty() => {
+                (Tone::Danger, "This plan cannot be armed yet: its first lines say why".into())
+            }
+            _ => {
+                let hop = proposal.and_then(|proposal| proposal.plan.hops.first());
+                let goal =
+                    hop.map_or("it".into(), |hop| hop.to.as_ref().map_or("the roll".into(), ToString::to_string));
+                let mut title = format!("To arm {goal}, type the context's name: {context}");
+                if width(&title) > page.width {
+                    title.truncate(title.len() - context.len() - 1);
+                    page.text(Tone::Heading, context);
+                }
+                (Tone::Accent, title)
+            }
+        };
+        match self.stage {
+            Stage::NotAsked => {}
+            Stage::WrongName => page.text(Tone::Danger, "That was not the context's name."),
+            Stage::Waiting => page.text(Tone::Warning, "It will be armed as soon as the plan is made. Esc cancels."),
+            Stage::Sent => page.text(Tone::Plain, "Arming…"),
+        }
+        let place = take_bottom(area, page.height() + 3);
+        let border = if self.has_focus { tone } else { Tone::Border };
+        let mut inside = canvas.frame(place, border, Line::of(tone, title));
+        let field = take_bottom(&mut inside, 1);
+        if self.has_focus {
+            self.name.draw(canvas, field, "");
+        } else {
+            canvas.line(
+                field,
+                0,
+                Line::of(Tone::Muted, format!("Press {} to type here.", facts.key(KeyAction::Switch))),
+            );
+        }
+        canvas.lines(inside, page.into_lines());
+    }
 }

@@ -9,31 +9,30 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use self::arming::{Arming, is_typing};
+use self::arming::ArmingBox;
 use self::page::{Item, Row};
-use super::details::{self, Subject};
-use super::words::{DANGER, signed};
-use super::{Offer, Screen, findings};
+use super::details;
 use crate::checks::{Finding, Severity};
-use crate::console::app::App;
-use crate::console::digest::Outline;
-use crate::console::keys::Action;
-use crate::console::prompt::{Prompt, Purpose};
+use crate::console::derived::PlanSummary;
+use crate::console::facts::Facts;
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::{KeyAction, KeyGroup, Tab};
+use crate::console::panes::labels::{DANGER, signed};
+use crate::console::panes::subject::{FindingExcerpt, Subject};
+use crate::console::panes::{finding, subject_page};
+use crate::console::prompt::PromptKind;
+use crate::console::screen::{Drawn, Intent, Offer, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Field, Line, Page, Scroll, beside};
+use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside};
 use crate::model::Role;
 use crate::plan::{NodePlan, Outcome};
-use crate::run::{Amendment, Command, Ending, Proposal, Proposing, View};
+use crate::run::{Amendment, Command, Proposal, Proposing};
 
 #[derive(Default)]
-pub struct State {
-    focus: Focus,
-    name: Field,
-    arming: Arming,
-    /// What arming accepted, if the plan was armed before it was shown.
-    pub unseen_caveats: Vec<String>,
+pub struct PlanScreen {
+    pub arming: ArmingBox,
     /// The last plan that was ready. It stays in sight while a changed one is being made.
-    shown: Option<Arc<Outline>>,
+    shown: Option<Arc<PlanSummary>>,
     /// The first hop's nodes, by their places in `shown`. The operator's moves count before the new plan comes.
     order: Vec<usize>,
     /// The hops that the operator has opened, or for the first, closed.
@@ -45,22 +44,22 @@ pub struct State {
     scroll: Scroll,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Focus {
-    /// Every letter is part of the name.
-    Name,
-    #[default]
-    List,
-}
-
-impl State {
-    fn proposal(&self) -> Option<&Proposal> {
-        self.shown.as_ref().map(|outline| &*outline.proposal)
+impl PlanScreen {
+    pub fn view_changed(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
+        if facts.is_settled() && !matches!(facts.view.proposal, Some(Proposing::Working(_))) {
+            self.show(facts.derived.plan_summary.clone());
+        }
+        self.arming.view_changed(facts, is_in_front)
     }
 
-    fn show(&mut self, outline: Option<Arc<Outline>>) {
-        if self.shown.as_ref().map(Arc::as_ptr) != outline.as_ref().map(Arc::as_ptr) {
-            (self.shown, self.laid_out) = (outline, None);
+    fn proposal(&self) -> Option<&Proposal> {
+        self.shown.as_ref().map(|plan_summary| &*plan_summary.proposal)
+    }
+
+    fn show(&mut self, plan_summary: Option<Arc<PlanSummary>>) {
+        if self.shown.as_ref().map(Arc::as_ptr) != plan_summary.as_ref().map(Arc::as_ptr) {
+            self.shown = plan_summary;
+            self.laid_out = None;
             let first = self.proposal().and_then(|proposal| proposal.plan.hops.first());
             self.order = (0..first.map_or(0, |hop| hop.nodes.len())).collect();
         }
@@ -86,7 +85,21 @@ impl State {
     }
 
     fn subject(&self) -> Option<Subject> {
-        self.finding().map(findings::subject).or_else(|| self.node().map(forecast))
+        self.finding().map(Subject::finding).or_else(|| self.node().map(forecast))
+    }
+
+    fn reorder(&mut self, action: KeyAction) -> Option<Intent> {
+        let &Row::Node { turn: from, .. } = self.rows.get(self.at())? else { return None };
+        let shown = self.shown.clone()?;
+        let node = |place: &usize| shown.proposal.plan.hops.first()?.nodes.get(*place);
+        let role = |turn: usize| self.order.get(turn).and_then(node).map(|node| node.role);
+        let to = if action == KeyAction::Earlier { from.wrapping_sub(1) } else { from + 1 };
+        if role(to).is_none() || role(to) != role(from) {
+            return Some(Intent::say("A node moves only within its role: etcd, then the control plane, then workers."));
+        }
+        self.order.swap(from, to);
+        self.laid_out = None;
+        Some(amend(Amendment::Order(self.order.iter().filter_map(node).map(|node| node.name.clone()).collect())))
     }
 }
 
@@ -94,178 +107,160 @@ fn forecast(node: &NodePlan) -> Subject {
     Subject::Forecast(Box::new(node.clone()))
 }
 
-pub fn view_changed(app: &mut App, before: &View) {
-    let hop_is_done = |view: &View| view.run.as_ref().is_some_and(|run| run.ending == Some(Ending::HopDone));
-    if hop_is_done(&app.view) && !hop_is_done(before) {
-        app.plan = State::default();
-        if app.screen == Screen::Run && app.overlays.is_empty() {
-            (app.screen, app.plan.focus) = (Screen::Plan, Focus::Name);
-        }
-    }
-    if app.is_settled() && !matches!(app.view.proposal, Some(Proposing::Working(_))) {
-        app.plan.show(app.digest.outline.clone());
-    }
-    arming::view_changed(app);
+fn amend(amendment: Amendment) -> Intent {
+    Intent::send(Command::Amend(amendment))
 }
 
-pub fn lay_out(app: &mut App) {
-    let mut area = app.area();
-    beside(&mut area);
-    let width = Canvas::inside(area).width;
-    if app.screen == Screen::Plan && app.plan.laid_out != Some(width) {
-        app.plan.rows = app.plan.shown.as_ref().map(|outline| page::rows(app, outline, width)).unwrap_or_default();
-        app.plan.laid_out = Some(width);
-    }
-}
-
-/// Opens the screen with no key bound for the name, so that the digits go on switching screens.
-pub fn look(app: &mut App) {
-    app.show(Screen::Plan);
-    app.plan.focus = Focus::List;
-}
-
-pub fn offers(app: &App) -> Vec<Offer> {
-    if is_typing(app) {
-        let keys = [
-            (Action::Open, "arm"),
-            (Action::Up, "scroll"),
-            (Action::Switch, "change the plan"),
-            (Action::Back, "back"),
-        ];
-        return keys.map(|(action, label)| action.shown(label)).into();
-    }
-    let Some(proposal) = app.plan.proposal().filter(|_| app.live_run().is_none()) else {
-        return vec![
-            Action::Upgrade.shown("plan an upgrade"),
-            Action::Roll.shown("plan a roll"),
-            Action::Version.hidden(),
-        ];
-    };
-    let mut offers = vec![Action::Up.shown("move")];
-    match app.plan.item() {
-        Some(Item::Finding(..)) => {
-            offers.push(Action::Open.shown("read"));
-            let is_open = |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
-            offers.extend(app.plan.finding().filter(is_open).map(|_| Action::Waive.shown("waive")));
-        }
-        Some(Item::Node(hop, _)) => {
-            offers.push(Action::Open.shown("pods"));
-            offers.extend(
-                [Action::Earlier.shown("earlier"), Action::Later.shown("later")].into_iter().filter(|_| *hop == 0),
-            );
-            offers.extend(
-                app.plan.node().filter(|n| n.role == Role::Worker).map(|_| Action::LeaveOut.shown("leave out")),
-            );
-        }
-        Some(Item::LeftOut(_)) => offers.push(Action::LeaveOut.shown("take back in")),
-        Some(Item::Hop(_)) => offers.push(Action::Open.shown("fold")),
-        Some(Item::Option(_)) => offers.push(Action::Open.shown("switch")),
-        None => offers.extend([Action::Version.shown("version"), Action::CheckAgain.shown("check again")]),
-    }
-    offers.extend(proposal.asks.as_ref().map(|_| Action::Password.shown("password")));
-    offers.extend([Action::Switch.shown("arm"), Action::Version.hidden(), Action::CheckAgain.hidden()]);
-    offers
-}
-
-pub fn act(app: &mut App, action: Action) {
-    match (action, app.plan.item().cloned()) {
-        (Action::Back, _) => {
-            arming::clear_name(app);
-            app.plan.focus = Focus::List;
-            app.show(Screen::Nodes);
-        }
-        (Action::Switch, _) => {
-            arming::clear_name(app);
-            app.plan.focus = if is_typing(app) { Focus::List } else { Focus::Name };
-        }
-        (Action::Version, _) => target::ask_version(app),
-        (Action::Password, _) => arming::ask_password(app),
-        (Action::CheckAgain, _) => app.send(Command::Amend(Amendment::CheckAgain)),
-        _ if is_typing(app) || app.plan.shown.is_none() => app.plan.scroll.slide(action),
-        (Action::Open, Some(Item::Hop(hop))) => {
-            app.plan.toggled = &app.plan.toggled ^ &BTreeSet::from([hop]);
-            app.plan.laid_out = None;
-        }
-        (Action::Open, Some(Item::Option(amendment))) => app.send(Command::Amend(amendment)),
-        (Action::Open, _) => app.plan.subject().into_iter().for_each(|subject| details::open(app, subject)),
-        (Action::Waive, _) => app.plan.finding().cloned().into_iter().for_each(|finding| waive(app, finding)),
-        (Action::LeaveOut, Some(Item::Node(_, name))) => app.send(Command::Amend(Amendment::LeaveOut(name, true))),
-        (Action::LeaveOut, Some(Item::LeftOut(name))) => app.send(Command::Amend(Amendment::LeaveOut(name, false))),
-        (Action::Earlier | Action::Later, _) => reorder(app, action),
-        _ => {
-            let state = &mut app.plan;
-            let to = state.scroll.step(action, state.at(), state.rows.len().saturating_sub(1));
-            state.cursor.put(to, state.rows.get(to).and_then(Row::item).cloned());
-        }
-    }
-}
-
-fn waive(app: &mut App, finding: Finding) {
+fn waive(finding: &Finding) -> Intent {
     if finding.id.is_waivable() {
-        app.prompt = Some(Prompt::new(Purpose::WaiveFinding(Box::new(finding))));
+        Intent::Prompt(PromptKind::WaiveFinding(Box::new(finding.clone())))
     } else {
-        app.say(format!("{} guards the order of the upgrade, and cannot be waived.", finding.id));
+        Intent::Say(format!("{} guards the order of the upgrade, and cannot be waived.", finding.id))
     }
 }
 
-fn reorder(app: &mut App, action: Action) {
-    let (Some(outline), Some(&Row::Node { turn: from, .. })) =
-        (app.plan.shown.clone(), app.plan.rows.get(app.plan.at()))
-    else {
-        return;
-    };
-    let node = |place: &usize| outline.proposal.plan.hops.first()?.nodes.get(*place);
-    let role = |turn: usize| app.plan.order.get(turn).and_then(node).map(|node| node.role);
-    let to = if action == Action::Earlier { from.wrapping_sub(1) } else { from + 1 };
-    if role(to).is_none() || role(to) != role(from) {
-        return app.say("A node moves only within its role: etcd, then the control plane, then workers.");
+impl Screen for PlanScreen {
+    fn key_group(&self, _: &Facts) -> Option<KeyGroup> {
+        Some(KeyGroup::Plan)
     }
-    app.plan.order.swap(from, to);
-    app.plan.laid_out = None;
-    let names = app.plan.order.iter().filter_map(node).map(|node| node.name.clone()).collect();
-    app.send(Command::Amend(Amendment::Order(names)));
-}
 
-pub fn draw(app: &App, canvas: &mut Canvas, mut area: Rect) {
-    let state = &app.plan;
-    let working = match &app.view.proposal {
-        _ if app.live_run().is_some() => None,
-        Some(Proposing::Working(what)) => Some(what.as_str()),
-        _ => (!app.is_settled() && state.arming != Arming::Sent && app.view.error.is_none()).then_some("planning"),
-    };
-    if state.focus == Focus::Name || (state.shown.is_some() && app.live_run().is_none()) {
-        arming::draw(app, canvas, &mut area);
-    }
-    let mut title = Line::of(Tone::Heading, "Plan");
-    let Some(proposal) = state.proposal() else {
-        let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
-        match (working, &app.view.proposal) {
-            (Some(what), _) => page.text(Tone::Muted, format!("Making the plan: {what}…")),
-            (_, Some(Proposing::Refused(finding))) => {
-                page.line(signed(DANGER, "This target is refused."));
-                findings::describe(&findings::Excerpt::of(finding), &mut page);
-            }
-            (_, Some(Proposing::Failed(why))) => page.item(DANGER, format!("The plan could not be made: {why}")),
-            _ if app.live_run().is_some() => page.text(Tone::Muted, "The plan is armed. The Run screen follows it."),
-            _ => page.text(Tone::Muted, "No plan yet. Making one changes nothing in the cluster."),
+    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+        if self.arming.has_focus() {
+            let keys = [
+                (KeyAction::Open, "arm"),
+                (KeyAction::Up, "scroll"),
+                (KeyAction::Switch, "change the plan"),
+                (KeyAction::Back, "back"),
+            ];
+            return keys.map(|(action, label)| action.shown(label)).into();
         }
-        canvas.page(area, &state.scroll, &page);
-        return;
-    };
-    let side = beside(&mut area);
-    title = title.plain(" ").join(page::route(app, proposal));
-    title = title.muted(working.map(|what| format!("  {what}…")).unwrap_or_default());
-    let width = canvas.frame(area, Tone::Border, title).width;
-    let (rows, cursor) = (&state.rows, (state.focus == Focus::List).then(|| state.at()));
-    let line = |index: usize| rows.get(index).map(|row| row.line(app, proposal, width)).unwrap_or_default();
-    canvas.list(area, &state.scroll, rows.len(), cursor, line);
-    if let Some(side) = side {
-        let selected = cursor.and_then(|_| state.subject());
-        let evicts = |node: &&NodePlan| node.pods.iter().any(|pod| pod.outcome != Outcome::Stays);
-        let first = || proposal.plan.hops.first()?.nodes.iter().find(evicts).map(forecast);
-        match selected.or_else(first) {
-            Some(subject) => details::preview(app, &subject, canvas, side),
-            None => findings::draw_digest(app, canvas, side),
+        let Some(proposal) = self.proposal().filter(|_| facts.live_run().is_none()) else {
+            return vec![
+                KeyAction::Upgrade.shown("plan an upgrade"),
+                KeyAction::Roll.shown("plan a roll"),
+                KeyAction::Version.hidden(),
+            ];
+        };
+        let mut offers = vec![KeyAction::Up.shown("move")];
+        match self.item() {
+            Some(Item::Finding(..)) => {
+                offers.push(KeyAction::Open.shown("read"));
+                let is_open =
+                    |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
+                offers.extend(self.finding().filter(is_open).map(|_| KeyAction::Waive.shown("waive")));
+            }
+            Some(Item::Node(hop, _)) => {
+                offers.push(KeyAction::Open.shown("pods"));
+                offers.extend(
+                    [KeyAction::Earlier.shown("earlier"), KeyAction::Later.shown("later")]
+                        .into_iter()
+                        .filter(|_| *hop == 0),
+                );
+                offers.extend(
+                    self.node().filter(|n| n.role == Role::Worker).map(|_| KeyAction::LeaveOut.shown("leave out")),
+                );
+            }
+            Some(Item::LeftOut(_)) => offers.push(KeyAction::LeaveOut.shown("take back in")),
+            Some(Item::Hop(_)) => offers.push(KeyAction::Open.shown("fold")),
+            Some(Item::Option(_)) => offers.push(KeyAction::Open.shown("switch")),
+            None => offers.extend([KeyAction::Version.shown("version"), KeyAction::CheckAgain.shown("check again")]),
+        }
+        offers.extend(proposal.asks.as_ref().map(|_| KeyAction::Password.shown("password")));
+        offers.extend([KeyAction::Switch.shown("arm"), KeyAction::Version.hidden(), KeyAction::CheckAgain.hidden()]);
+        offers
+    }
+
+    fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
+        let mut intents = Vec::new();
+        match (action, self.item().cloned()) {
+            (KeyAction::Back, _) => {
+                self.arming.clear();
+                self.arming.set_focus(false);
+                intents.push(Intent::Show(Tab::Nodes));
+            }
+            (KeyAction::Switch, _) => {
+                self.arming.clear();
+                self.arming.set_focus(!self.arming.has_focus());
+            }
+            (KeyAction::Version, _) => intents = target::ask_version(facts),
+            (KeyAction::Password, _) => intents.extend(arming::ask_password(facts)),
+            (KeyAction::CheckAgain, _) => intents.push(amend(Amendment::CheckAgain)),
+            _ if self.arming.has_focus() || self.shown.is_none() => self.scroll.slide(action),
+            (KeyAction::Open, Some(Item::Hop(hop))) => {
+                self.toggled = &self.toggled ^ &BTreeSet::from([hop]);
+                self.laid_out = None;
+            }
+            (KeyAction::Open, Some(Item::Option(amendment))) => intents.push(amend(amendment)),
+            (KeyAction::Open, _) => intents = self.subject().map(|it| details::open(facts, it)).unwrap_or_default(),
+            (KeyAction::Waive, _) => intents.extend(self.finding().map(waive)),
+            (KeyAction::LeaveOut, Some(Item::Node(_, name))) => intents.push(amend(Amendment::LeaveOut(name, true))),
+            (KeyAction::LeaveOut, Some(Item::LeftOut(name))) => intents.push(amend(Amendment::LeaveOut(name, false))),
+            (KeyAction::Earlier | KeyAction::Later, _) => intents.extend(self.reorder(action)),
+            _ => {
+                let to = self.scroll.step(action, self.at(), self.rows.len().saturating_sub(1));
+                self.cursor.put(to, self.rows.get(to).and_then(Row::item).cloned());
+            }
+        }
+        intents
+    }
+
+    fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+        let working = match &facts.view.proposal {
+            _ if facts.live_run().is_some() => None,
+            Some(Proposing::Working(what)) => Some(what.as_str()),
+            _ => (!facts.is_settled() && !self.arming.is_sent() && facts.view.error.is_none()).then_some("planning"),
+        };
+        if self.arming.has_focus() || (self.shown.is_some() && facts.live_run().is_none()) {
+            self.arming.draw(facts, self.proposal(), canvas, &mut area);
+        }
+        let mut title = Line::of(Tone::Heading, "Plan");
+        let Some(proposal) = self.proposal() else {
+            let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
+            match (working, &facts.view.proposal) {
+                (Some(what), _) => page.text(Tone::Muted, format!("Making the plan: {what}…")),
+                (_, Some(Proposing::Refused(finding))) => {
+                    page.line(signed(DANGER, "This target is refused."));
+                    finding::describe(&FindingExcerpt::of(finding), &mut page);
+                }
+                (_, Some(Proposing::Failed(why))) => page.item(DANGER, format!("The plan could not be made: {why}")),
+                _ if facts.live_run().is_some() => {
+                    page.text(Tone::Muted, "The plan is armed. The Run screen follows it.")
+                }
+                _ => page.text(Tone::Muted, "No plan yet. Making one changes nothing in the cluster."),
+            }
+            return canvas.page(area, self.scroll, &page).into();
+        };
+        let side = beside(&mut area);
+        title = title.plain(" ").join(page::route(facts, proposal));
+        title = title.muted(working.map(|what| format!("  {what}…")).unwrap_or_default());
+        let width = canvas.frame(area, Tone::Border, title).width;
+        let (rows, cursor) = (&self.rows, (!self.arming.has_focus()).then(|| self.at()));
+        let line = |index: usize| rows.get(index).map(|row| row.line(facts, proposal, width)).unwrap_or_default();
+        let scroll = canvas.list(area, self.scroll, rows.len(), cursor, line);
+        if let Some(side) = side {
+            let selected = cursor.and_then(|_| self.subject());
+            let evicts = |node: &&NodePlan| node.pods.iter().any(|pod| pod.outcome != Outcome::Stays);
+            let first = || proposal.plan.hops.first()?.nodes.iter().find(evicts).map(forecast);
+            match selected.or_else(first) {
+                Some(subject) => subject_page::preview(facts, &subject, canvas, side),
+                None => finding::draw_all(facts, canvas, side),
+            }
+        }
+        scroll.into()
+    }
+
+    fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.scroll;
+    }
+
+    fn lay_out(&mut self, facts: &Facts) {
+        let mut area = facts.area();
+        beside(&mut area);
+        let width = Canvas::inside(area).width;
+        if self.laid_out != Some(width) {
+            let rows = self.shown.as_ref().map(|shown| page::rows(facts, shown, &self.order, &self.toggled, width));
+            self.rows = rows.unwrap_or_default();
+            self.laid_out = Some(width);
         }
     }
 }

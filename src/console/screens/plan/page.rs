@@ -1,10 +1,12 @@
 //! What the Plan screen says of a proposal, the most severe first.
 
+use std::collections::BTreeSet;
+
 use crate::checks::{Id, Severity};
-use crate::console::app::App;
-use crate::console::digest::Outline;
-use crate::console::screens::words::{self, DANGER, GOOD, WARNING, signed};
-use crate::console::screens::{approval, findings};
+use crate::console::derived::PlanSummary;
+use crate::console::facts::Facts;
+use crate::console::panes::labels::{self, DANGER, GOOD, WARNING, signed};
+use crate::console::panes::{approval, finding};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten, spaced};
 use crate::model::text::{count, some_of};
@@ -46,14 +48,14 @@ impl Row {
         }
     }
 
-    pub fn line(&self, app: &App, proposal: &Proposal, width: u16) -> Line {
+    pub fn line(&self, facts: &Facts, proposal: &Proposal, width: u16) -> Line {
         let (hop, place, turn) = match self {
             Self::Text(line, _) => return line.clone(),
             Self::Node { hop, place, turn, .. } => (*hop, *place, *turn),
         };
         let Some(nodes) = proposal.plan.hops.get(hop).map(|hop| &hop.nodes) else { return Line::default() };
         let Some(node) = nodes.get(place) else { return Line::default() };
-        let name_width = app.digest.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
+        let name_width = facts.derived.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
         let digits = nodes.len().to_string().len();
         let line = Line::of(Tone::Muted, format!("  {:>digits$} ", turn + 1)).plain(shorten(&node.name, name_width));
         let costs = [
@@ -66,8 +68,8 @@ impl Row {
     }
 }
 
-pub fn route(app: &App, proposal: &Proposal) -> Line {
-    let oldest = app.digest.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
+pub fn route(facts: &Facts, proposal: &Proposal) -> Line {
+    let oldest = facts.derived.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
     match (&proposal.target, oldest) {
         (Some(to), Some(from)) if from < to => Line::of(Tone::Plain, format!("{from} → ")).then(Tone::Heading, to),
         (Some(to), _) => Line::of(Tone::Heading, to),
@@ -75,13 +77,20 @@ pub fn route(app: &App, proposal: &Proposal) -> Line {
     }
 }
 
-pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
-    let proposal = &*outline.proposal;
+/// `order` is the first hop's, and `toggled` has the hops that are not folded or unfolded as at first.
+pub fn rows(
+    facts: &Facts,
+    plan_summary: &PlanSummary,
+    order: &[usize],
+    toggled: &BTreeSet<usize>,
+    width: u16,
+) -> Vec<Row> {
+    let proposal = &*plan_summary.proposal;
     let mut page = Page::new(width);
-    summary(app, proposal, &mut page);
+    summary(facts, proposal, &mut page);
     listed_findings(proposal, &mut page, |severity| severity > Severity::Info, "Findings");
     if let Some(first) = proposal.plan.hops.first() {
-        costs(app, outline, first, &mut page);
+        costs(facts, plan_summary, first, &mut page);
     }
     options(proposal, &mut page);
 
@@ -91,7 +100,7 @@ pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
     };
     let hops = &proposal.plan.hops;
     for (index, hop) in hops.iter().enumerate() {
-        let is_open = (index == 0) != app.plan.toggled.contains(&index);
+        let is_open = (index == 0) != toggled.contains(&index);
         let name = match &hop.to {
             Some(to) if hops.len() > 1 => format!("Hop {} of {}: {to}", index + 1, hops.len()),
             _ => "Order".into(),
@@ -102,7 +111,7 @@ pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
         page.indented(Tone::Info, hop.note.as_deref().unwrap_or_default());
         flush(&mut page, &mut rows);
         let row = |turn: usize| {
-            let place = if index == 0 { *app.plan.order.get(turn)? } else { turn };
+            let place = if index == 0 { *order.get(turn)? } else { turn };
             Some(Row::Node { item: Item::Node(index, hop.nodes.get(place)?.name.clone()), hop: index, place, turn })
         };
         rows.extend((0..if is_open { hop.nodes.len() } else { 0 }).filter_map(row));
@@ -122,8 +131,8 @@ pub fn rows(app: &App, outline: &Outline, width: u16) -> Vec<Row> {
     rows
 }
 
-fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
-    if let Some(run) = app.view.run.as_ref().filter(|run| run.ending == Some(Ending::HopDone)) {
+fn summary(facts: &Facts, proposal: &Proposal, page: &mut Page<Item>) {
+    if let Some(run) = facts.view.run.as_ref().filter(|run| run.ending == Some(Ending::HopDone)) {
         let reached = run.to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
         page.item(GOOD, format!("The hop{reached} is done. The next needs arming."));
     }
@@ -131,7 +140,7 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
     let Some(first) = hops.first() else {
         return page.item(GOOD, "There is nothing to do: no node is left to upgrade.");
     };
-    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle.to_string()));
+    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle));
     page.gap();
     let size = format!("{} in {}", count(first.nodes.len(), "node"), count(proposal.steps.len(), "step"));
     if hops.len() > 1 {
@@ -141,7 +150,7 @@ fn summary(app: &App, proposal: &Proposal, page: &mut Page<Item>) {
     } else {
         page.labelled("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
     }
-    page.labelled("Scope", Tone::Plain, app.view.scope.to_string());
+    page.labelled("Scope", Tone::Plain, facts.view.scope.to_string());
     page.labelled("Version", Tone::Plain, proposal.target_source.as_deref().unwrap_or_default());
     page.labelled(
         "Driver",
@@ -163,13 +172,18 @@ fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severi
     }
     for finding in listed {
         let item = Item::Finding(finding.id.clone(), finding.objects.first().cloned());
-        page.linked(item, |page| findings::item(finding, page));
+        page.linked(item, |page| finding::item(finding, page));
     }
 }
 
-fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: &Hop, page: &mut Page<Item>) {
+fn costs(
+    facts: &Facts,
+    PlanSummary { proposal, blocked, agreed, slow }: &PlanSummary,
+    hop: &Hop,
+    page: &mut Page<Item>,
+) {
     page.gap();
-    let unknown = words::unchecked(&app.view);
+    let unknown = labels::unchecked(&facts.view);
     let evictions = unknown.is_none().then(|| format!("  {} in all", count(proposal.plan.moves, "eviction")));
     page.line(Line::of(Tone::Heading, "Forecast").muted(evictions.unwrap_or_default()));
     let before = page.len();
@@ -200,7 +214,7 @@ fn costs(app: &App, Outline { proposal, blocked, agreed, slow }: &Outline, hop: 
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
     if let Some(why) = unknown {
-        page.item(words::UNKNOWN, format!("Unknown: {why}."));
+        page.item(labels::UNKNOWN, format!("Unknown: {why}."));
     } else if page.len() == before {
         page.item(GOOD, "No workload goes down, and no data is lost.");
     }

@@ -1,28 +1,30 @@
-//! The keys of the Run screen: what may be answered now, and whether a key counts as that answer.
+//! What may be answered on the Run screen now, and what a key answers.
 
+use super::unfinished;
 use crate::checks::{Finding, Severity};
-use crate::console::app::{App, Effect};
-use crate::console::consent::{Sight, Stroke};
-use crate::console::keys::Action;
-use crate::console::prompt::{Prompt, Purpose, Wanted};
-use crate::console::screens::details::{self, Subject};
-use crate::console::screens::{Offer, approval, logs, node_page, record, unfinished};
-use crate::model::{Role, Text};
-use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, StepStatus};
+use crate::console::consent::{self, NoConsent};
+use crate::console::facts::Facts;
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::KeyAction;
+use crate::console::panes::{approval, node_and_pod};
+use crate::console::prompt::{PromptKind, Wanted};
+use crate::console::screen::{Intent, Offer};
+use crate::model::{Key, Role, Text};
+use crate::run::{Answer, Asked, Choice, Ending, Question, RunView, StepStatus};
 
-fn action_for(choice: Choice) -> Action {
+fn action_for(choice: Choice) -> KeyAction {
     match choice {
-        Choice::Approve => Action::Approve,
-        Choice::ApproveNext => Action::ApproveNext,
-        Choice::Defer => Action::Defer,
-        Choice::Stop => Action::Stop,
-        Choice::CheckAgain => Action::CheckAgain,
-        Choice::Retry | Choice::RetryUnchecked => Action::Retry,
-        Choice::RollBack => Action::RollBack,
-        Choice::Waive => Action::Waive,
-        Choice::Park => Action::Park,
-        Choice::SkipDrain => Action::SkipDrain,
-        Choice::Keep => Action::Keep,
+        Choice::Approve => KeyAction::Approve,
+        Choice::ApproveNext => KeyAction::ApproveNext,
+        Choice::Defer => KeyAction::Defer,
+        Choice::Stop => KeyAction::Stop,
+        Choice::CheckAgain => KeyAction::CheckAgain,
+        Choice::Retry | Choice::RetryUnchecked => KeyAction::Retry,
+        Choice::RollBack => KeyAction::RollBack,
+        Choice::Waive => KeyAction::Waive,
+        Choice::Park => KeyAction::Park,
+        Choice::SkipDrain => KeyAction::SkipDrain,
+        Choice::Keep => KeyAction::Keep,
     }
 }
 
@@ -53,116 +55,69 @@ fn node_asked_about(question: &Question) -> Option<&Text> {
     }
 }
 
-pub fn offers(app: &App) -> Vec<Offer> {
-    let record = app.view.run.as_ref().map(|_| Action::Open.shown("all that happened"));
-    let Some(run) = app.live_run() else {
-        let mut offers = unfinished::offers(app);
-        if app.view.run.as_ref().is_some_and(|run| run.ending == Some(Ending::HopDone)) {
-            offers.extend([Action::Plan.shown("the next hop"), Action::Stop.shown("stop here")]);
+pub fn failing_pod(facts: &Facts, question: &Question) -> Option<Key> {
+    node_and_pod::failing_on(facts, node_asked_about(question)?)
+}
+
+pub fn offers(facts: &Facts) -> Vec<Offer> {
+    let event_log = facts.view.run.as_ref().map(|_| KeyAction::Open.shown("all that happened"));
+    let Some(run) = facts.live_run() else {
+        let mut offers = unfinished::offers(facts);
+        if facts.view.run.as_ref().is_some_and(|run| run.ending == Some(Ending::HopDone)) {
+            offers.extend([KeyAction::Plan.shown("the next hop"), KeyAction::Stop.shown("stop here")]);
         }
-        offers.extend(offers.is_empty().then(|| Action::Upgrade.shown("plan an upgrade")));
-        return offers.into_iter().chain(record).collect();
+        offers.extend(offers.is_empty().then(|| KeyAction::Upgrade.shown("plan an upgrade")));
+        return offers.into_iter().chain(event_log).collect();
     };
-    let Some(question) = app.question() else {
-        let stop = (!run.stopping).then(|| Action::Stop.shown("stop at the next safe point"));
-        return stop.into_iter().chain(record).collect();
+    let Some(question) = facts.question() else {
+        let stop = (!run.stopping).then(|| KeyAction::Stop.shown("stop at the next safe point"));
+        return stop.into_iter().chain(event_log).collect();
     };
     let mut offers: Vec<Offer> = question.choices.iter().map(|choice| offer(*choice, &question.about)).collect();
     match question.about {
-        Asked::Approval(_) => offers.extend([Action::Commands.hidden(), Action::Approve.hidden()]),
+        Asked::Approval(_) => offers.extend([KeyAction::Commands.hidden(), KeyAction::Approve.hidden()]),
         Asked::Hold(_) => {
-            let failing = node_asked_about(question).and_then(|node| node_page::failing_on(app, node));
-            offers.extend(failing.map(|_| Action::Logs.shown("log")));
+            offers.extend(failing_pod(facts, question).map(|_| KeyAction::Logs.shown("log")));
             let has_fix = |finding: &Finding| finding.severity > Severity::Info && !finding.fix.is_empty();
-            offers.extend(app.view.diagnosis.findings.iter().any(has_fix).then(|| Action::Findings.shown("fixes")));
+            offers
+                .extend(facts.view.diagnosis.findings.iter().any(has_fix).then(|| KeyAction::Findings.shown("fixes")));
         }
     }
     offers
 }
 
-/// Sends an answer that lets something happen to a node, or says why the key did not count.
-pub fn consent(app: &mut App, question: u64, answer: Answer, stroke: Stroke) -> Result<(), String> {
-    admit(app, question, stroke)?;
-    app.gate.approved();
-    app.run.unseen_caveats.clear();
-    app.answer(question, answer);
-    Ok(())
-}
-
-fn admit(app: &mut App, question: u64, stroke: Stroke) -> Result<(), String> {
-    if app.question().is_none_or(|open| open.id != question) {
-        Err("What is asked has changed. Press Esc and read it again.".into())
-    } else if !seen(app, question, stroke)?.is_whole {
-        app.run.scroll.slide(Action::PageDown);
-        Err("The approval prompt lists more losses. Read on, then press it again.".into())
-    } else {
-        Ok(())
-    }
-}
-
-fn seen(app: &mut App, question: u64, stroke: Stroke) -> Result<Sight, String> {
-    stroke.saw.filter(|sight| sight.question == question).ok_or_else(|| {
-        app.effects.extend(app.gate.asks_again().then_some(Effect::AskForReceipt));
-        "That came before the question did. Read it, then press the key again.".into()
-    })
-}
-
 /// The workers that are left, the current one included.
-fn workers_left(app: &App, run: &RunView) -> u32 {
+fn workers_left(facts: &Facts, run: &RunView) -> u32 {
     let left =
         run.steps.iter().filter(|s| matches!(s.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred));
-    let is_worker = |name: &&Text| app.view.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
+    let is_worker = |name: &&Text| facts.view.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
     let workers = std::collections::BTreeSet::from_iter(left.filter_map(|step| step.node.as_ref()).filter(is_worker));
     u32::try_from(workers.len()).unwrap_or(u32::MAX).max(1)
 }
 
-pub fn act(app: &mut App, action: Action, stroke: Stroke) {
-    let question = app.question().cloned();
-    let choice = question.iter().flat_map(|open| &open.choices).copied().find(|choice| action_for(*choice) == action);
-    match (action, question.as_ref(), choice) {
-        (_, Some(question), Some(choice)) => {
-            if let Err(why) = choose(app, question, choice, stroke) {
-                app.say(why);
-            }
-        }
-        (Action::Approve, ..) => app.say("No node can be approved until the data is current."),
-        (Action::Stop, ..) => app.send(Command::Stop),
-        (Action::Commands, Some(Question { about: Asked::Approval(approval), .. }), _) => {
-            details::open(app, Subject::ApprovalPrompt(approval.clone()));
-        }
-        (Action::Logs, Some(question), _) => {
-            let failing = node_asked_about(question).and_then(|node| node_page::failing_on(app, node));
-            failing.into_iter().for_each(|pod| logs::open(app, &pod));
-        }
-        // Enter, pressed out of habit, must not hide an approval prompt.
-        (Action::Open, Some(Question { about: Asked::Approval(_), .. }), _) => {
-            app.say(format!("That approves nothing: only {} does.", app.key(Action::Approve)));
-        }
-        (Action::Open, ..) if app.view.run.is_some() => record::open(app),
-        _ => {
-            app.run.is_unfolded = action != Action::Back;
-            app.run.scroll.slide(action);
-        }
-    }
+/// `None` if the action is not one of the open question's choices.
+pub fn answer(facts: &Facts, action: KeyAction, press: KeyPress) -> Option<Vec<Intent>> {
+    let question = facts.question()?;
+    let choice = question.choices.iter().copied().find(|choice| action_for(*choice) == action)?;
+    Some(match choose(facts, question, choice, press) {
+        Ok(intent) => vec![intent],
+        Err(why) => why.remedy().into_iter().chain([Intent::say(why.message())]).collect(),
+    })
 }
 
-fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) -> Result<(), String> {
+fn choose(facts: &Facts, question: &Question, choice: Choice, press: KeyPress) -> Result<Intent, NoConsent> {
     let id = question.id;
-    seen(app, id, stroke)?;
-    let node = node_asked_about(question).unwrap_or(&app.view.identity.context).clone();
-    let at_once = |app: &mut App, answer| {
-        app.answer(id, answer);
-        Ok(())
-    };
+    consent::saw_question(id, press)?;
+    let node = node_asked_about(question).unwrap_or(&facts.view.identity.context).clone();
     let wanted = match choice {
-        Choice::Approve => return consent(app, id, Answer::Approve, stroke),
-        Choice::Retry => return consent(app, id, Answer::Retry { typed: String::new() }, stroke),
-        Choice::Defer => return at_once(app, Answer::Defer),
-        Choice::Stop => return at_once(app, Answer::Stop),
-        Choice::CheckAgain => return at_once(app, Answer::CheckAgain),
+        Choice::Approve => return consent::give(facts, id, Answer::Approve, press),
+        Choice::Retry => return consent::give(facts, id, Answer::Retry { typed: String::new() }, press),
+        Choice::Defer => return Ok(Intent::Answer(id, Answer::Defer)),
+        Choice::Stop => return Ok(Intent::Answer(id, Answer::Stop)),
+        Choice::CheckAgain => return Ok(Intent::Answer(id, Answer::CheckAgain)),
         Choice::ApproveNext => {
-            admit(app, id, stroke)?;
-            Wanted::Count(app.live_run().map_or(1, |run| workers_left(app, run)))
+            consent::saw_all_losses(facts, id, press)?;
+            Wanted::Count(facts.live_run().map_or(1, |run| workers_left(facts, run)))
         }
         Choice::Waive => Wanted::Reason,
         Choice::Keep => Wanted::Selector,
@@ -171,6 +126,5 @@ fn choose(app: &mut App, question: &Question, choice: Choice, stroke: Stroke) ->
         Choice::RetryUnchecked => Wanted::NameToRetry(node),
         Choice::RollBack => Wanted::NameToRollBack(node),
     };
-    app.prompt = Some(Prompt::new(Purpose::Answer(id, wanted)));
-    Ok(())
+    Ok(Intent::Prompt(PromptKind::Answer(id, wanted)))
 }

@@ -1,9 +1,9 @@
 //! What the Run screen's box says of a hold, of the current step, and of the end.
 
-use super::current_step;
-use crate::console::app::App;
-use crate::console::screens::words::{self, GOOD, WARNING, signed};
-use crate::console::screens::{progress, unfinished};
+use super::unfinished;
+use crate::console::facts::{Facts, current_step};
+use crate::console::panes::labels::{self, GOOD, WARNING, signed};
+use crate::console::panes::progress;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::model::text::count;
@@ -16,7 +16,7 @@ fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Lin
     page.into_lines().collect()
 }
 
-pub fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usize) {
+pub fn held(run: &RunView, hold: &Hold, page: &mut Page, height: usize, is_unfolded: bool) {
     page.text(Tone::Danger, &hold.title);
     page.text(Tone::Plain, &hold.advice);
     if let Some(state) = &run.if_left {
@@ -30,7 +30,7 @@ pub fn held(app: &App, run: &RunView, hold: &Hold, page: &mut Page, height: usiz
 
     // An error is at the end of a step's output and of a service's log, so each keeps its end in sight.
     let room = height.saturating_sub(page.len());
-    if room >= 6 && !app.run.is_unfolded {
+    if room >= 6 && !is_unfolded {
         let shorten = |lines: &mut Vec<Line>, room: usize, head: usize| {
             if lines.len() > room {
                 let cut = head..lines.len() - (room - head - 1);
@@ -61,24 +61,24 @@ pub fn working(run: &RunView, page: &mut Page) {
 }
 
 /// Fills the rest of the box with the end of the step's output, or until there is some with what the step has done.
-pub fn output(app: &App, run: &RunView, page: &mut Page, height: usize) {
+pub fn output(facts: &Facts, run: &RunView, page: &mut Page, height: usize) {
     page.gap();
     let room = height.saturating_sub(page.len());
     let mut lines = quoted(run.output.iter().rev().take(room).rev().map(|line| line.as_str()), page.width);
     if lines.is_empty() {
         let step = current_step(run).map(|step| &step.id);
         let wanted = |event: &Event| event.step.as_ref() == step && !matches!(event.what, EventKind::Entered { .. });
-        lines = app.record.latest(page.width, room, wanted);
+        lines = facts.history.latest(page.width, room, wanted);
     }
     page.extend(lines.split_off(lines.len().saturating_sub(room)));
 }
 
-pub fn ended(app: &App, run: &RunView, ending: &Ending, page: &mut Page) -> (Tone, Line) {
+pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> (Tone, Line) {
     let (sign, word) = match ending {
         Ending::Finished => (GOOD, "Finished"),
         Ending::HopDone => (GOOD, "Hop done"),
-        Ending::Paused(_) => (words::INFO, "Paused"),
-        Ending::Abandoned => (words::INFO, "Abandoned"),
+        Ending::Paused(_) => (labels::INFO, "Paused"),
+        Ending::Abandoned => (labels::INFO, "Abandoned"),
         Ending::Stopped(_) => (WARNING, "Stopped"),
         Ending::TakenOver(_) => (WARNING, "Taken over"),
     };
@@ -88,16 +88,16 @@ pub fn ended(app: &App, run: &RunView, ending: &Ending, page: &mut Page) -> (Ton
     if *ending != Ending::Finished {
         page.text(Tone::Plain, ending);
     }
-    for event in &app.record.to_remember {
+    for event in &facts.history.to_remember {
         match &event.what {
-            EventKind::Result { lines } if event.node.is_none() => page.item(words::INFO, lines.join("\n")),
-            _ => page.item(words::INFO, event),
+            EventKind::Result { lines } if event.node.is_none() => page.item(labels::INFO, lines.join("\n")),
+            _ => page.item(labels::INFO, event),
         }
     }
-    if let Some(unfinished) = &app.view.unfinished {
+    if let Some(unfinished) = &facts.view.unfinished {
         unfinished::terms(unfinished, page);
     }
-    if app.view.rehearsal {
+    if facts.view.rehearsal {
         page.text(Tone::Muted, "This was a rehearsal: no real cluster was touched.");
     } else {
         page.text(Tone::Muted, format!("`upkeel report {}` prints the record.", run.id));

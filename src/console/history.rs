@@ -1,25 +1,20 @@
-//! All that has happened in the runs of this console.
+//! The latest events of this console's runs, for the Run screen.
 
 use std::collections::VecDeque;
 
 use jiff::tz::TimeZone;
-use ratatui::layout::Rect;
 
-use super::Overlay;
-use crate::console::app::App;
-use crate::console::keys::Action;
-use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Tail};
+use super::theme::Tone;
+use super::widgets::{Line, Page};
 use crate::model::Text;
 use crate::run::{Ending, Event, EventKind};
 
 /// More than the tallest screen shows.
 const RECENT: usize = 500;
 
-pub struct Record {
+pub struct History {
     /// The bastion's.
     pub zone: TimeZone,
-    pub tail: Tail,
     /// Without the steps' output, which would crowd the rest out.
     recent: VecDeque<Event>,
     /// What the last run's ending repeats, however long ago it was: where a snapshot lies, and what was waived.
@@ -27,14 +22,13 @@ pub struct Record {
     is_over: bool,
 }
 
-impl Default for Record {
+impl Default for History {
     fn default() -> Self {
-        let (tail, recent, to_remember) = Default::default();
-        Self { zone: TimeZone::system(), tail, recent, to_remember, is_over: false }
+        Self { zone: TimeZone::system(), recent: VecDeque::new(), to_remember: Vec::new(), is_over: false }
     }
 }
 
-fn tone(event: &Event) -> Tone {
+pub fn tone(event: &Event) -> Tone {
     match event.what {
         EventKind::Held { .. } => Tone::Danger,
         EventKind::StepDone { .. } => Tone::Good,
@@ -44,12 +38,12 @@ fn tone(event: &Event) -> Tone {
     }
 }
 
-impl Record {
-    fn time(&self, event: &Event) -> Text {
+impl History {
+    pub fn time(&self, event: &Event) -> Text {
         event.at.to_zoned(self.zone.clone()).strftime("%H:%M:%S ").to_string().into()
     }
 
-    pub fn take_in(&mut self, event: Event) {
+    pub fn receive(&mut self, event: Event) {
         match &event.what {
             EventKind::Waiting { .. } => return,
             EventKind::Armed { .. } if self.is_over => self.to_remember.clear(),
@@ -61,11 +55,6 @@ impl Record {
             }
             EventKind::Result { .. } | EventKind::Waived { .. } => self.to_remember.push(event.clone()),
             _ => {}
-        }
-        let time = self.time(&event);
-        let blank = Text::new(" ".repeat(time.len()));
-        for (margin, line) in std::iter::once(time).chain(std::iter::repeat(blank)).zip(event.to_string().lines()) {
-            self.tail.push(margin, tone(&event), line.into());
         }
         if !matches!(event.what, EventKind::Output { .. }) {
             self.recent.drain(..self.recent.len().saturating_sub(RECENT));
@@ -80,7 +69,7 @@ impl Record {
             if lines.len() >= rows {
                 break;
             }
-            // A hold's details are in its own box, and in the whole record.
+            // A hold's details are in its own box, and in the event log.
             let text = event.to_string();
             let text = if let EventKind::Held { .. } = event.what { text.lines().next().unwrap_or("") } else { &text };
             let mut page: Page = Page::new(width);
@@ -89,21 +78,4 @@ impl Record {
         }
         lines.into_iter().take(rows).rev().collect()
     }
-}
-
-pub fn open(app: &mut App) {
-    app.record.tail.search("");
-    app.record.tail.act(Action::Bottom);
-    app.overlays.push(Overlay::Record);
-}
-
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
-    canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "The run so far"));
-    app.record.tail.draw(canvas, area, Vec::new(), if app.live_run().is_some() { "following" } else { "the end" });
-}
-
-/// Its end, beside or below the run.
-pub fn draw_latest(app: &App, canvas: &mut Canvas, area: Rect) {
-    let inside = canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "What has happened"));
-    canvas.lines(inside, app.record.latest(inside.width.into(), inside.height.into(), |_| true));
 }

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::details::{Link, Subject};
-use super::findings;
-use super::words::{self, DANGER, UNKNOWN, WARNING, signed};
-use crate::console::app::App;
+use super::finding;
+use super::labels::{self, DANGER, UNKNOWN, WARNING, signed};
+use super::subject::{Subject, SubjectLink};
+use crate::console::facts::Facts;
 use crate::console::fleet::pressures;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, flow, shorten};
@@ -18,25 +18,28 @@ pub fn cordon(node: &Node) -> Option<Line> {
     node.is_cordoned().then(|| signed(WARNING, "cordoned"))
 }
 
-pub fn failing_on(app: &App, node: &Text) -> Option<Key> {
-    let failing = app.view.diagnosis.failing_pods.iter().find(|failing| failing.node.as_ref() == Some(node));
+pub fn failing_on(facts: &Facts, node: &Text) -> Option<Key> {
+    let failing = facts.view.diagnosis.failing_pods.iter().find(|failing| failing.node.as_ref() == Some(node));
     failing.map(|failing| failing.pod.clone())
 }
 
-pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
-    let snapshot = &app.view.snapshot;
+pub fn node(facts: &Facts, name: &Text, page: &mut Page<SubjectLink>) {
+    let snapshot = &facts.view.snapshot;
     let Some(node) = snapshot.node(name) else { return page.item(WARNING, "This node is no longer in the cluster.") };
     let info = &node.status.node_info;
     let skew = node
         .version()
-        .zip(app.digest.fleet.api.as_ref())
-        .map(|(version, api)| words::skew(Skew::shown(node.role(), &version, api)));
+        .zip(facts.derived.fleet.api.as_ref())
+        .map(|(version, api)| labels::skew(Skew::shown(node.role(), &version, api)));
     let kind = Line::of(Tone::Plain, format!("{}  {}", node.role(), info.kubelet_version));
-    page.extend(flow([Some(words::readiness(node)), cordon(node), Some(kind), skew].into_iter().flatten(), page.width));
+    page.extend(flow(
+        [Some(labels::readiness(node)), cordon(node), Some(kind), skew].into_iter().flatten(),
+        page.width,
+    ));
     for condition in &node.status.conditions {
         let is_down = condition.r#type == "Ready" && !node.is_ready();
         if is_down || pressures(node).any(|pressure| *pressure == condition.r#type) {
-            let since = condition.last_transition_time.map(|then| format!(" {}", words::ago(then, app.now)));
+            let since = condition.last_transition_time.map(|then| format!(" {}", labels::ago(then, facts.now)));
             let text = format!(
                 "{} turned {}{}: {}",
                 condition.r#type,
@@ -60,11 +63,11 @@ pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
     page.labelled("Taints", Tone::Plain, some_of(taints, usize::MAX));
 
     let object = ObjectRef::node(name);
-    findings_about(app, &object, page);
+    findings_about(facts, &object, page);
     let mut pods: Vec<&Pod> = snapshot.pods_on(name).collect();
-    pods.sort_by_key(|pod| (pod.is_finished(), pod.failure(app.now).is_none(), pod.is_serving()));
+    pods.sort_by_key(|pod| (pod.is_finished(), pod.failure(facts.now).is_none(), pod.is_serving()));
     page.heading(format!("Pods {}", pods.len()));
-    if let Some(why) = words::unread(snapshot, Kind::Pod) {
+    if let Some(why) = labels::unread(snapshot, Kind::Pod) {
         page.item(UNKNOWN, why);
     }
     let longest = pods.iter().map(|pod| pod.metadata.namespace.len() + pod.metadata.name.len() + 1).max().unwrap_or(0);
@@ -72,16 +75,16 @@ pub fn node(app: &App, name: &Text, page: &mut Page<Link>) {
     for pod in pods {
         let key = pod.metadata.key();
         let line =
-            Line::of(Tone::Plain, shorten(&key.to_string(), name_width)).pad(name_width + 2).join(state(app, pod));
+            Line::of(Tone::Plain, shorten(&key.to_string(), name_width)).pad(name_width + 2).join(state(facts, pod));
         page.linked(Subject::Pod(key).into(), |page| page.line(line));
     }
-    events_about(app, &object, page);
+    events_about(facts, &object, page);
     page.heading("Labels");
     node.metadata.labels.iter().for_each(|(key, value)| page.text(Tone::Muted, format!("{key}={value}")));
 }
 
-fn state(app: &App, pod: &Pod) -> Line {
-    let line = match pod.failure(app.now) {
+fn state(facts: &Facts, pod: &Pod) -> Line {
+    let line = match pod.failure(facts.now) {
         Some(failure) => signed(DANGER, failure.reason),
         None if pod.is_terminating() => signed(WARNING, "Terminating"),
         None if pod.is_finished() => Line::of(Tone::Muted, &pod.status.phase),
@@ -91,11 +94,11 @@ fn state(app: &App, pod: &Pod) -> Line {
     if pod.restarts() == 0 { line } else { line.muted(format!(" ×{}", pod.restarts())) }
 }
 
-pub fn pod(app: &App, key: &Key, page: &mut Page<Link>) {
-    let snapshot = &app.view.snapshot;
+pub fn pod(facts: &Facts, key: &Key, page: &mut Page<SubjectLink>) {
+    let snapshot = &facts.view.snapshot;
     let Some(pod) = snapshot.pods.get(key) else { return page.item(WARNING, "This pod is no longer in the cluster.") };
-    page.line(state(app, pod));
-    page.labelled("Why", Tone::Plain, pod.failure(app.now).map(|failure| failure.message).unwrap_or_default());
+    page.line(state(facts, pod));
+    page.labelled("Why", Tone::Plain, pod.failure(facts.now).map(|failure| failure.message).unwrap_or_default());
     if let Some(node) = pod.node() {
         page.linked(Subject::Node(node.clone()).into(), |page| page.labelled("Node", Tone::Plain, node));
     }
@@ -106,34 +109,34 @@ pub fn pod(app: &App, key: &Key, page: &mut Page<Link>) {
     page.labelled(
         "Created",
         Tone::Plain,
-        pod.metadata.creation_timestamp.map(|then| words::ago(then, app.now)).unwrap_or_default(),
+        pod.metadata.creation_timestamp.map(|then| labels::ago(then, facts.now)).unwrap_or_default(),
     );
     for container in pod.spec.init_containers.iter().chain(&pod.spec.containers) {
         page.heading(format!("Container {}", container.name));
         page.labelled("Image", Tone::Plain, &container.image);
         if let Some(status) = pod.container_statuses().find(|status| status.name == container.name) {
-            container_status(app, status, page);
+            container_status(facts, status, page);
         }
     }
     let object = ObjectRef::new("Pod", &pod.metadata);
-    findings_about(app, &object, page);
+    findings_about(facts, &object, page);
     if let Some(LogTail::Lines(lines)) =
         snapshot.logs.get(key).filter(|tail| **tail != LogTail::Lines(Default::default()))
     {
         page.heading("The end of its log");
         lines.iter().skip(lines.len().saturating_sub(8)).for_each(|line| page.text(Tone::Plain, line));
     }
-    events_about(app, &object, page);
+    events_about(facts, &object, page);
 }
 
-fn container_status(app: &App, status: &ContainerStatus, page: &mut Page<Link>) {
+fn container_status(facts: &Facts, status: &ContainerStatus, page: &mut Page<SubjectLink>) {
     let state = match &status.state {
         state if state.running.is_some() => if status.ready { "running" } else { "running, not ready" }.into(),
         state => state.waiting.as_ref().map_or("ended".into(), |waiting| format!("waiting: {}", waiting.reason)),
     };
     page.labelled("State", Tone::Plain, format!("{state}, {}", count(status.restart_count as usize, "restart")));
     if let Some(exit) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) {
-        let when = exit.finished_at.map(|then| words::ago(then, app.now)).unwrap_or_default();
+        let when = exit.finished_at.map(|then| labels::ago(then, facts.now)).unwrap_or_default();
         page.labelled(
             "Last exit",
             Tone::Plain,
@@ -142,27 +145,27 @@ fn container_status(app: &App, status: &ContainerStatus, page: &mut Page<Link>) 
     }
 }
 
-fn findings_about(app: &App, object: &ObjectRef, page: &mut Page<Link>) {
-    let mut about = app.view.diagnosis.findings.iter().filter(|finding| finding.objects.contains(object)).peekable();
+fn findings_about(facts: &Facts, object: &ObjectRef, page: &mut Page<SubjectLink>) {
+    let mut about = facts.view.diagnosis.findings.iter().filter(|finding| finding.objects.contains(object)).peekable();
     if about.peek().is_some() {
         page.heading("Findings");
     }
     for finding in about {
-        page.linked(findings::subject(finding).into(), |page| findings::item(finding, page));
+        page.linked(Subject::finding(finding).into(), |page| finding::item(finding, page));
     }
 }
 
-fn events_about(app: &App, object: &ObjectRef, page: &mut Page<Link>) {
-    let mut events: Vec<_> = app.view.snapshot.events_about(object).collect();
+fn events_about(facts: &Facts, object: &ObjectRef, page: &mut Page<SubjectLink>) {
+    let mut events: Vec<_> = facts.view.snapshot.events_about(object).collect();
     events.sort_by_key(|event| Reverse(event.last_seen()));
     page.heading("Events");
-    match words::unread(&app.view.snapshot, Kind::Event) {
+    match labels::unread(&facts.view.snapshot, Kind::Event) {
         Some(why) if events.is_empty() => page.item(UNKNOWN, why),
         _ if events.is_empty() => page.text(Tone::Muted, "none"),
         _ => {}
     }
     for event in events.into_iter().take(EVENTS_SHOWN) {
-        let when = event.last_seen().map(|then| words::ago(then, app.now)).unwrap_or_default();
+        let when = event.last_seen().map(|then| labels::ago(then, facts.now)).unwrap_or_default();
         let times = if event.times() > 1 { format!(" (×{})", event.times()) } else { String::new() };
         let sign = if event.r#type == "Warning" { signed(WARNING, "") } else { Line::default().pad(2) };
         let lead = Line::of(Tone::Muted, when).pad(9).join(sign);

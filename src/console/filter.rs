@@ -4,21 +4,21 @@ use memchr::memmem::Finder;
 
 /// A row's text, made once so that each key of a filter costs only a search.
 #[derive(Debug)]
-pub struct Haystack(String);
+pub struct SearchText(String);
 
-impl Haystack {
+impl SearchText {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
         Self(String::from_iter(parts).to_lowercase())
     }
 }
 
 #[derive(Default)]
-pub struct Sieve {
+pub struct Filter {
     typed: String,
     words: Vec<Finder<'static>>,
 }
 
-impl Sieve {
+impl Filter {
     pub fn new(typed: &str) -> Self {
         let words = typed.to_lowercase().split_whitespace().map(|word| Finder::new(word).into_owned()).collect();
         Self { typed: typed.trim().into(), words }
@@ -32,12 +32,12 @@ impl Sieve {
         !self.words.is_empty()
     }
 
-    pub fn passes(&self, row: &Haystack) -> bool {
+    pub fn passes(&self, row: &SearchText) -> bool {
         self.words.iter().all(|word| word.find(row.0.as_bytes()).is_some())
     }
 
     /// The rows that pass, given their texts in the same order.
-    pub fn sift<'a, T>(&'a self, rows: &'a [T], texts: &'a [Haystack]) -> impl Iterator<Item = &'a T> {
+    pub fn apply<'a, T>(&self, rows: &'a [T], texts: &[SearchText]) -> impl Iterator<Item = &'a T> {
         rows.iter().zip(texts).filter(|(_, text)| self.passes(text)).map(|(row, _)| row)
     }
 }
@@ -51,7 +51,7 @@ mod tests {
         #[test]
         fn a_row_passes_if_it_has_every_word_in_either_case(row in "[abÉ ]{0,8}", words in prop::collection::vec("[abé]{1,2}", 0..3)) {
             let has_all = words.iter().all(|word| row.replace('É', "é").contains(word.as_str()));
-            prop_assert_eq!(Sieve::new(&words.join("  ").to_uppercase()).passes(&Haystack::of([row.as_str()])), has_all);
+            prop_assert_eq!(Filter::new(&words.join("  ").to_uppercase()).passes(&SearchText::of([row.as_str()])), has_all);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::checks::{FailingPod, Finding, Severity};
 use crate::cluster::Link;
-use crate::console::sieve::Sieve;
+use crate::console::filter::Filter;
 use crate::console::theme::Tone;
 use crate::console::widgets::Line;
 use crate::model::text::count;
@@ -121,6 +121,10 @@ pub fn unchecked(view: &View) -> Option<String> {
     unread.or_else(|| (view.link == Link::Connecting).then(|| "the checks have not run yet".into()))
 }
 
-pub fn filtered(title: Line, filter: &Sieve) -> Line {
+pub fn filtered(title: Line, filter: &Filter) -> Line {
     if filter.is_on() { title.plain("  ").then(Tone::Found, format!("/{}", filter.typed())) } else { title }
+}
+
+pub fn hint(key: &str, label: &str) -> Line {
+    Line::of(Tone::Accent, format!("[{key}]")).plain(format!(" {label}"))
 }

@@ -8,8 +8,9 @@ use futures::stream::BoxStream;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
-use super::app::{Input, LogNews};
-use super::digest::Digest;
+use super::derived::Derived;
+use super::effect::LogUpdate;
+use super::input::UiInput;
 use crate::cluster::{Cluster, LogRequest};
 use crate::run::View;
 
@@ -17,18 +18,18 @@ use crate::run::View;
 const LEAST_SPACING: Duration = Duration::from_millis(100);
 const MOST_SPACING: Duration = Duration::from_millis(500);
 
-pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<Input>) {
-    let mut last: Option<(Arc<View>, Arc<Digest>)> = None;
+pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<UiInput>) {
+    let mut last: Option<(Arc<View>, Arc<Derived>)> = None;
     loop {
         let (view, earlier, started) = (views.borrow_and_update().clone(), last.clone(), Instant::now());
-        let digesting = tokio::task::spawn_blocking(move || {
-            let digest = Digest::of(&view, earlier.as_ref().map(|(view, digest)| (&**view, &**digest)));
-            (view, Arc::new(digest))
+        let deriving = tokio::task::spawn_blocking(move || {
+            let derived = Derived::of(&view, earlier.as_ref().map(|(view, derived)| (&**view, &**derived)));
+            (view, Arc::new(derived))
         });
-        let Ok((view, digest)) = digesting.await else { return };
+        let Ok((view, derived)) = deriving.await else { return };
         let spacing = (started.elapsed() * 10).clamp(LEAST_SPACING, MOST_SPACING);
-        let replaced = last.replace((view.clone(), digest.clone()));
-        if inputs.send(Input::View(view, digest)).await.is_err() {
+        let replaced = last.replace((view.clone(), derived.clone()));
+        if inputs.send(UiInput::View(view, derived)).await.is_err() {
             return;
         }
         sleep(spacing).await;
@@ -40,10 +41,11 @@ pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<I
     }
 }
 
-pub fn log(cluster: &Cluster, request: &LogRequest) -> BoxStream<'static, LogNews> {
+pub fn log(cluster: &Cluster, request: &LogRequest) -> BoxStream<'static, LogUpdate> {
     let batches = cluster.follow_logs(request).ready_chunks(1000).flat_map(|batch| {
-        let failure = batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogNews::Failed(error.to_string()));
-        futures::stream::iter([LogNews::Lines(batch.into_iter().flatten().collect())].into_iter().chain(failure))
+        let failure =
+            batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogUpdate::Failed(error.to_string()));
+        futures::stream::iter([LogUpdate::Lines(batch.into_iter().flatten().collect())].into_iter().chain(failure))
     });
-    batches.chain(futures::stream::iter([LogNews::Ended])).fuse().boxed()
+    batches.chain(futures::stream::iter([LogUpdate::Ended])).fuse().boxed()
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::details::{Link, Subject};
-use super::words::{self, DANGER, WARNING};
+use super::labels::{self, DANGER, WARNING};
+use super::subject::{Subject, SubjectLink};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::drivers::{Proof, Step};
@@ -39,7 +39,7 @@ pub fn tally(node: &NodePlan) -> Line {
         (Outcome::Moves, "moving"),
     ];
     let pieces = fates.into_iter().filter_map(|(outcome, word)| {
-        let (pods, ((tone, _), _)) = (with_outcome(node, outcome), words::outcome(outcome));
+        let (pods, ((tone, _), _)) = (with_outcome(node, outcome), labels::outcome(outcome));
         let tone = if outcome == Outcome::Moves { Tone::Plain } else { tone };
         (pods > 0).then(|| Line::of(tone, format!("{pods} {word}")))
     });
@@ -84,7 +84,7 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
         page.item(WARNING, format!("{workload} {slow}"));
     }
     for (pod, pods) in noted.into_values() {
-        let (sign, word) = words::outcome(pod.outcome);
+        let (sign, word) = labels::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
         match &pod.pdb {
             Some(pdb) if pod.outcome == Outcome::Moves => {
@@ -95,18 +95,18 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     }
 }
 
-pub fn pods(node: &NodePlan, page: &mut Page<Link>) {
+pub fn pods(node: &NodePlan, page: &mut Page<SubjectLink>) {
     let mut pods: Vec<&PodForecast> = node.pods.iter().collect();
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.outcome));
     if !pods.is_empty() {
         page.heading(format!("Pods {}", pods.len()));
     }
     for pod in pods {
-        let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), words::outcome(pod.outcome));
+        let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), labels::outcome(pod.outcome));
         let untold = pod.losses.iter().filter(|loss| !loss.ends_the_pod() || pod.outcome != Outcome::Lost);
         let text = format!("{key}  {}{}", pod.reason, String::from_iter(untold.map(|loss| format!("; {loss}"))));
         page.linked(Subject::Pod(key).into(), |page| {
-            page.hanging(words::signed(sign, word).pad(11), Tone::Plain, text)
+            page.hanging(labels::signed(sign, word).pad(11), Tone::Plain, text)
         });
     }
 }
@@ -123,7 +123,7 @@ pub fn summary(approval: &ApprovalPrompt, page: &mut Page) -> usize {
     let title = String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
     page.text(Tone::Heading, format!("{title}{change}"));
     for consent in &approval.consents {
-        page.hanging(words::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
+        page.hanging(labels::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
     }
     let agreed = if approval.consents.is_empty() { 0 } else { page.len() };
     if let Some(node) = &approval.forecast {
@@ -150,7 +150,7 @@ pub fn summary(approval: &ApprovalPrompt, page: &mut Page) -> usize {
     agreed
 }
 
-pub fn in_full(approval: &ApprovalPrompt, page: &mut Page<Link>) {
+pub fn in_full(approval: &ApprovalPrompt, page: &mut Page<SubjectLink>) {
     page.heading("Will run");
     approval.commands.iter().for_each(|command| page.text(Tone::Plain, command));
     if let Some(node) = &approval.forecast {

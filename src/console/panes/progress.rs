@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ratatui::layout::{Margin, Rect};
 
-use super::words::{DANGER, GOOD, Sign, WARNING, signed};
-use crate::console::app::App;
-use crate::console::digest::urgency;
+use super::labels::{DANGER, GOOD, Sign, WARNING, signed};
+use crate::console::derived::urgency;
+use crate::console::facts::Facts;
 use crate::console::fleet::Trouble;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Scroll, cells, flow, shorten, spaced, take_top, width};
@@ -96,8 +96,8 @@ fn map(marks: &[Mark], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
 }
 
 /// Takes its room from the top of `area`.
-pub fn draw_health_map(app: &App, canvas: &mut Canvas, area: &mut Rect) {
-    let members = app.digest.fleet.groups.iter().flat_map(|group| &group.members);
+pub fn draw_health_map(facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
+    let members = facts.derived.fleet.groups.iter().flat_map(|group| &group.members);
     let marks = Vec::from_iter(members.map(|member| match member.trouble {
         Trouble::None => (0, (Tone::Good, "■"), "well"),
         Trouble::Mild => (1, WARNING, "cordoned or under pressure"),
@@ -114,12 +114,12 @@ pub fn height(run: &RunView) -> u16 {
     cells(run.steps.len() + 3)
 }
 
-pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
+pub fn draw_fleet(facts: &Facts, run: &RunView, canvas: &mut Canvas, area: Rect) {
     if area.height < 3 {
         return;
     }
     let mut inside = Canvas::inside(area);
-    let marks = Vec::from_iter(app.digest.standings.iter().copied().map(mark));
+    let marks = Vec::from_iter(facts.derived.node_statuses.iter().copied().map(mark));
     let (rows, legend) = map(&marks, inside.width.into(), usize::from(inside.height / 4).max(1));
     canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "Fleet  ").join(legend));
     let place = take_top(&mut inside, cells(rows.len()));
@@ -128,7 +128,7 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
     let at =
         run.steps.iter().rposition(|step| !step.phases.is_empty() || step.status == StepStatus::Asking).unwrap_or(0);
     let in_sight = (at + usize::from(inside.height / 4)).min(run.steps.len().saturating_sub(1));
-    let window = Scroll::default().window(run.steps.len(), inside.height.into(), Some(in_sight));
+    let window = Scroll::default().fitted(run.steps.len(), inside.height.into(), Some(in_sight)).rows();
     let steps = run.steps.get(window).unwrap_or_default();
     let longest = steps.iter().map(total).max().unwrap_or_default();
     let is_revisited = run.steps.iter().any(|step| Some(&step.title) != run.steps.first().map(|first| &first.title));
@@ -137,7 +137,7 @@ pub fn draw_fleet(app: &App, run: &RunView, canvas: &mut Canvas, area: Rect) {
         Some(node) => node.to_string(),
         None => step.title.to_string(),
     }));
-    let widest = labels.iter().map(|label| width(label)).max().unwrap_or(0).max(app.digest.fleet.longest_name);
+    let widest = labels.iter().map(|label| width(label)).max().unwrap_or(0).max(facts.derived.fleet.longest_name);
     let label_width = widest.min(usize::from(inside.width / 2));
     let room = usize::from(inside.width).saturating_sub(label_width + 12);
     let line = |(step, label): (&StepView, &String)| {

@@ -3,29 +3,29 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::filter::SearchText;
 use super::fleet::Fleet;
-use super::sieve::Haystack;
 use crate::checks::{Diagnosis, FailingPod, Finding};
 use crate::model::text::some_of;
 use crate::plan::Outcome;
 use crate::run::{Consent, Proposal, Proposing, RunView, StepStatus, View};
 
-pub struct Digest {
+pub struct Derived {
     pub fleet: Arc<Fleet>,
-    pub index: Arc<Index>,
+    pub index: Arc<SearchIndex>,
     /// Of the last proposal that was ready. It is kept while the next is made, as the screen still shows it.
-    pub outline: Option<Arc<Outline>>,
+    pub plan_summary: Option<Arc<PlanSummary>>,
     /// For each node of the run, the state of its most pressing step.
-    pub standings: Vec<StepStatus>,
+    pub node_statuses: Vec<StepStatus>,
 }
 
 /// What a filter searches, in the diagnosis's order.
-pub struct Index {
-    pub findings: Vec<Haystack>,
-    pub failing_pods: Vec<Haystack>,
+pub struct SearchIndex {
+    pub findings: Vec<SearchText>,
+    pub failing_pods: Vec<SearchText>,
 }
 
-pub struct Outline {
+pub struct PlanSummary {
     pub proposal: Arc<Proposal>,
     /// Names the first hop's nodes whose drain cannot finish.
     pub blocked: String,
@@ -35,37 +35,38 @@ pub struct Outline {
     pub slow: BTreeSet<String>,
 }
 
-impl Digest {
-    /// It takes from the digest of an earlier view whatever has not changed since.
+impl Derived {
+    /// It takes from what was derived of an earlier view whatever has not changed since.
     pub fn of(view: &View, earlier: Option<(&View, &Self)>) -> Self {
         let same_diagnosis = earlier.filter(|(before, _)| Arc::ptr_eq(&before.diagnosis, &view.diagnosis));
         let same_fleet = same_diagnosis.filter(|(before, _)| Fleet::is_same_for(&before.snapshot, &view.snapshot));
-        let outline = earlier.and_then(|(_, digest)| digest.outline.clone());
+        let plan_summary = earlier.and_then(|(_, derived)| derived.plan_summary.clone());
         Self {
-            fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, digest)| digest.fleet.clone()),
-            index: same_diagnosis.map_or_else(|| Arc::new(Index::of(&view.diagnosis)), |(_, it)| it.index.clone()),
-            outline: match &view.proposal {
-                Some(Proposing::Ready(proposal)) => outline
-                    .filter(|outline| Arc::ptr_eq(&outline.proposal, proposal))
-                    .or_else(|| Some(Arc::new(Outline::of(proposal)))),
-                Some(Proposing::Working(_)) => outline,
+            fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, derived)| derived.fleet.clone()),
+            index: same_diagnosis
+                .map_or_else(|| Arc::new(SearchIndex::of(&view.diagnosis)), |(_, it)| it.index.clone()),
+            plan_summary: match &view.proposal {
+                Some(Proposing::Ready(proposal)) => plan_summary
+                    .filter(|plan_summary| Arc::ptr_eq(&plan_summary.proposal, proposal))
+                    .or_else(|| Some(Arc::new(PlanSummary::of(proposal)))),
+                Some(Proposing::Working(_)) => plan_summary,
                 _ => None,
             },
-            standings: view.run.as_ref().map(standings).unwrap_or_default(),
+            node_statuses: view.run.as_ref().map(node_statuses).unwrap_or_default(),
         }
     }
 }
 
-impl Index {
+impl SearchIndex {
     fn of(diagnosis: &Diagnosis) -> Self {
         let finding = |finding: &Finding| {
             let severity = finding.severity.to_string();
             let names = finding.objects.iter().flat_map(|object| [" ", &object.namespace, "/", &object.name]);
-            Haystack::of([finding.id.as_str(), " ", &finding.title, " ", &severity].into_iter().chain(names))
+            SearchText::of([finding.id.as_str(), " ", &finding.title, " ", &severity].into_iter().chain(names))
         };
         let pod = |failing: &FailingPod| {
             let node = failing.node.as_deref().unwrap_or_default();
-            Haystack::of([&failing.pod.namespace, "/", &failing.pod.name, " ", node, " ", &failing.failure.reason])
+            SearchText::of([&failing.pod.namespace, "/", &failing.pod.name, " ", node, " ", &failing.failure.reason])
         };
         Self {
             findings: diagnosis.findings.iter().map(finding).collect(),
@@ -74,7 +75,7 @@ impl Index {
     }
 }
 
-impl Outline {
+impl PlanSummary {
     fn of(proposal: &Arc<Proposal>) -> Self {
         let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
         let mut agreed = Consent::all(nodes.clone());
@@ -102,15 +103,15 @@ pub fn urgency(status: StepStatus) -> u8 {
     }
 }
 
-fn standings(run: &RunView) -> Vec<StepStatus> {
+fn node_statuses(run: &RunView) -> Vec<StepStatus> {
     let mut places = HashMap::with_capacity(run.steps.len());
-    let mut standings: Vec<StepStatus> = Vec::new();
+    let mut node_statuses: Vec<StepStatus> = Vec::new();
     for (node, status) in run.steps.iter().filter_map(|step| Some((step.node.as_ref()?, step.status))) {
-        let place = *places.entry(node).or_insert(standings.len());
-        match standings.get_mut(place) {
+        let place = *places.entry(node).or_insert(node_statuses.len());
+        match node_statuses.get_mut(place) {
             Some(known) => *known = std::cmp::max_by_key(*known, status, |status| urgency(*status)),
-            None => standings.push(status),
+            None => node_statuses.push(status),
         }
     }
-    standings
+    node_statuses
 }

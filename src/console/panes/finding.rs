@@ -1,0 +1,100 @@
+//! A finding as a heading, as an item of a list, and in full.
+
+use ratatui::layout::Rect;
+
+use super::labels::{self, GOOD, UNKNOWN};
+use super::subject::{FindingExcerpt, LISTED, Subject, SubjectLink};
+use crate::checks::Finding;
+use crate::console::facts::Facts;
+use crate::console::theme::Tone;
+use crate::console::widgets::{Canvas, Line, Page, flow};
+
+pub fn none_found(facts: &Facts, page: &mut Page) {
+    match labels::unchecked(&facts.view) {
+        Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
+        None => page.item(GOOD, "The checks found nothing."),
+    }
+}
+
+pub fn heading(finding: &Finding) -> Line {
+    labels::signed(labels::severity(finding.severity), finding.severity).plain("  ").then(Tone::Heading, &finding.id)
+}
+
+/// The title, and why the finding does not count if it does not.
+pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
+    page.item(labels::severity(finding.severity), &finding.title);
+    if let Some(excuse) = labels::excuse(finding)
+        && let Some((last, link)) = page.lines.pop()
+    {
+        let mut lines = flow([last, excuse], page.width).into_iter();
+        page.lines.extend(lines.next().map(|line| (line, link)));
+        page.extend(lines.map(|line| Line::default().pad(2).join(line)));
+    }
+}
+
+pub fn describe(excerpt: &FindingExcerpt, page: &mut Page<SubjectLink>) {
+    describe_within(excerpt, page, usize::MAX);
+}
+
+/// Evidence gives way, down to its first lines, so that the fix is within `height`.
+pub fn describe_within(
+    FindingExcerpt { finding, objects }: &FindingExcerpt,
+    page: &mut Page<SubjectLink>,
+    height: usize,
+) {
+    page.text(Tone::Heading, &finding.title);
+    page.extend(labels::excuse(finding));
+    for evidence in &finding.evidence {
+        page.item((Tone::Muted, "·"), evidence);
+    }
+    if !finding.fix.is_empty() {
+        let mut fix: Page<SubjectLink> = Page::new(page.width);
+        fix.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+        let kept = height.saturating_sub(fix.len() + 1).max(5);
+        if page.len() > kept {
+            page.lines.truncate(kept);
+            page.line(Line::of(Tone::Muted, "  …"));
+        } else {
+            page.gap();
+        }
+        page.lines.append(&mut fix.lines);
+    }
+    if !finding.objects.is_empty() {
+        page.heading(format!("Objects {objects}"));
+    }
+    for object in &finding.objects {
+        let write = |page: &mut Page<SubjectLink>| {
+            page.hanging(Line::of(Tone::Muted, &object.kind).plain(" "), Tone::Plain, object)
+        };
+        match object.kind.as_str() {
+            "Node" => page.linked(Subject::Node(object.name.clone()).into(), write),
+            "Pod" => page.linked(Subject::Pod(object.key()).into(), write),
+            _ => write(page),
+        }
+    }
+    if *objects > LISTED {
+        page.text(Tone::Muted, format!("and {} more, which `upkeel check -o json` lists", objects - LISTED));
+    }
+}
+
+/// Beside another screen: the titles, each with its fix if there is room for them all.
+pub fn draw_all(facts: &Facts, canvas: &mut Canvas, area: Rect) {
+    let findings = &facts.view.diagnosis.findings;
+    let title = Line::of(Tone::Heading, format!("Findings {}", findings.len()));
+    let inside = canvas.frame(area, Tone::Border, title);
+    let in_sight = || findings.iter().take(area.height.into());
+    let mut page = Page::new(inside.width);
+    for finding in in_sight() {
+        page.gap();
+        item(finding, &mut page);
+        page.indented(Tone::Muted, &finding.fix);
+    }
+    if page.height() > inside.height {
+        page.lines.clear();
+        in_sight().for_each(|finding| item(finding, &mut page));
+    }
+    if findings.is_empty() {
+        none_found(facts, &mut page);
+    }
+    canvas.excerpt(area, &page);
+}

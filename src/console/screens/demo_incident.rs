@@ -1,0 +1,69 @@
+//! The incident that a demo replays, and its way out.
+
+use ratatui::layout::Rect;
+
+use crate::console::effect::UiEffect;
+use crate::console::facts::Facts;
+use crate::console::key_guard::KeyPress;
+use crate::console::keys::{KeyAction, KeyGroup, Tab};
+use crate::console::options::DemoIncident;
+use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::theme::Tone;
+use crate::console::widgets::{Canvas, Line, Page, Scroll};
+
+pub struct IncidentPage {
+    incident: DemoIncident,
+    /// The tab that it was opened on.
+    below: Tab,
+    scroll: Scroll,
+}
+
+impl IncidentPage {
+    pub fn new(facts: &Facts, below: Tab) -> Result<Self, &'static str> {
+        match facts.options.incident.clone() {
+            Some(incident) => Ok(Self { incident, below, scroll: Scroll::default() }),
+            None => Err("Only a demo of an incident has a story. `upkeel --demo list` names them."),
+        }
+    }
+}
+
+impl Screen for IncidentPage {
+    fn key_group(&self, _: &Facts) -> Option<KeyGroup> {
+        None
+    }
+
+    fn offers(&self, _: &Facts) -> Vec<Offer> {
+        let fix = self.incident.fix.as_ref().map(|_| KeyAction::Open.shown("make the fix"));
+        [KeyAction::Up.hidden()].into_iter().chain(fix).collect()
+    }
+
+    fn act(&mut self, _: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
+        if action != KeyAction::Open || self.incident.fix.is_none() {
+            self.scroll.slide(action);
+            return Vec::new();
+        }
+        let leave = if self.below == Tab::Nodes { Intent::Show(Tab::Findings) } else { Intent::Close };
+        vec![
+            Intent::Perform(UiEffect::FixDemoIncident),
+            leave,
+            Intent::say("The fix is made, in the rehearsal cluster."),
+        ]
+    }
+
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+        let mut page: Page = Page::new(canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "This demo")).width);
+        page.heading("What happened");
+        page.indented(Tone::Plain, self.incident.happened);
+        page.heading("The way out");
+        page.indented(Tone::Plain, self.incident.way_out);
+        if self.incident.fix.is_some() {
+            page.gap();
+            page.text(Tone::Muted, "upkeel shows fixes and applies none. Here the demo can play your part.");
+        }
+        canvas.page(area, self.scroll, &page).into()
+    }
+
+    fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.scroll;
+    }
+}

@@ -1,0 +1,31 @@
+//! Dividing a part of the screen.
+
+use ratatui::layout::Rect;
+
+/// From this width on, a screen has two columns.
+const WIDE: u16 = 140;
+
+/// A count of rows or columns, as a `Rect` has it.
+pub fn cells(count: usize) -> u16 {
+    count.try_into().unwrap_or(u16::MAX)
+}
+
+pub fn take_top(area: &mut Rect, rows: u16) -> Rect {
+    let top = Rect { height: rows.min(area.height), ..*area };
+    *area = Rect { y: top.bottom(), height: area.height - top.height, ..*area };
+    top
+}
+
+pub fn take_bottom(area: &mut Rect, rows: u16) -> Rect {
+    let rest = take_top(area, area.height.saturating_sub(rows));
+    std::mem::replace(area, rest)
+}
+
+/// Splits off a second column, where there is room for one.
+pub fn beside(area: &mut Rect) -> Option<Rect> {
+    (area.width >= WIDE).then(|| {
+        let width = area.width / 20 * 9;
+        area.width -= width;
+        Rect { x: area.right(), width, ..*area }
+    })
+}
