@@ -2,38 +2,31 @@
 
 use std::time::Duration;
 
-use super::context::Context;
-use super::families::{FAMILIES, Family};
-use super::observation::Observation;
+use super::context::{Context, Facts};
+use super::families::{FAMILIES, FamilyResult, coverage};
 use super::{Diagnosis, Settings, fold};
-use crate::model::{ApiServer, Distribution, Snapshot, Timestamp, Version};
+use crate::model::{Kind, KindSet, Snapshot, Timestamp, Version};
 
 /// Many rules depend on age, and those are trusted for no longer than this, by the cluster's clock.
 const SHELF_LIFE: Duration = Duration::from_secs(10);
-/// A family may glance at a kind that it does not list, as at a Plan for a sign of Rancher.
+/// Reads are recorded only where they go through a table or the clock. This bounds the harm of one that does not.
 const START_OVER: Duration = Duration::from_secs(60);
 
 /// [`super::diagnose`] for successive snapshots of one cluster.
 #[derive(Default)]
 pub struct Checker {
-    last: Option<Last>,
+    last: Option<Pass>,
 }
 
-struct Last {
+struct Pass {
     snapshot: Snapshot,
     premises: Premises,
     /// When every family last ran.
     begun: Timestamp,
     /// When every family that depends on time last ran.
     as_of: Timestamp,
-    outcomes: Vec<Outcome>,
+    results: Vec<FamilyResult>,
     diagnosis: Diagnosis,
-}
-
-/// What one family found.
-struct Outcome {
-    observations: Vec<Observation>,
-    depends_on_time: bool,
 }
 
 /// What any family may read, beside its tables.
@@ -41,70 +34,83 @@ struct Outcome {
 struct Premises {
     settings: Settings,
     target: Option<String>,
-    distribution: Distribution,
-    api_servers: Vec<ApiServer>,
-    mid_run: bool,
+    facts: Facts,
 }
 
 impl Checker {
     pub fn diagnose(&mut self, snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
-        let cx = Context::new(snapshot, settings, target);
-        let premises = Premises {
-            settings: settings.clone(),
-            target: target.map(Version::to_string),
-            distribution: cx.distribution,
-            api_servers: cx.api_servers.clone(),
-            mid_run: cx.mid_run,
+        let own_copy = snapshot.clone();
+        let cx = Context::new(&own_copy, settings, target);
+        let premises =
+            Premises { settings: settings.clone(), target: target.map(Version::to_string), facts: cx.facts.clone() };
+        let pass = match self.last.take() {
+            Some(last) if last.can_be_updated(snapshot, &premises) => last.updated(&cx),
+            _ => Pass::new(&cx, premises),
         };
-        let age = |then| snapshot.now.duration_since(then).unsigned_abs();
-        let last = self.last.take().filter(|last| {
-            last.premises == premises && age(last.begun) < START_OVER && same_readings(&last.snapshot, snapshot)
-        });
-        let run = |family: &Family| {
-            let observations = family.run(&cx);
-            Outcome { observations, depends_on_time: cx.now.was_read() }
-        };
-        let fold = |outcomes: &[Outcome]| {
-            let observations = outcomes.iter().flat_map(|outcome| &outcome.observations);
-            fold::diagnosis(observations.collect(), &settings.waivers, snapshot.now)
-        };
-        let last = match last {
-            Some(mut last) => {
-                let has_aged = age(last.as_of) >= SHELF_LIFE;
-                let mut ran = false;
-                for (family, outcome) in FAMILIES.iter().zip(&mut last.outcomes) {
-                    if (has_aged && outcome.depends_on_time) || !same_tables(family, &last.snapshot, snapshot) {
-                        (*outcome, ran) = (run(family), true);
-                    }
-                }
-                // A waiver may have run out.
-                if ran || has_aged {
-                    last.diagnosis = fold(&last.outcomes);
-                }
-                Last { snapshot: snapshot.clone(), as_of: if has_aged { snapshot.now } else { last.as_of }, ..last }
-            }
-            None => {
-                let outcomes: Vec<_> = FAMILIES.iter().map(run).collect();
-                let (now, diagnosis) = (snapshot.now, fold(&outcomes));
-                Last { snapshot: snapshot.clone(), premises, begun: now, as_of: now, diagnosis, outcomes }
-            }
-        };
-        self.last.insert(last).diagnosis.clone()
+        self.last.insert(pass).diagnosis.clone()
     }
 }
 
-fn same_tables(family: &Family, before: &Snapshot, now: &Snapshot) -> bool {
-    family.reads.iter().all(|kind| before.status(*kind).revision == now.status(*kind).revision)
+impl Pass {
+    fn new(cx: &Context, premises: Premises) -> Self {
+        let results: Vec<_> = FAMILIES.iter().map(|family| family.run(cx)).collect();
+        let snapshot = cx.snapshot.clone();
+        Self {
+            begun: snapshot.now,
+            as_of: snapshot.now,
+            snapshot,
+            premises,
+            diagnosis: conclude(cx, &results),
+            results,
+        }
+    }
+
+    fn can_be_updated(&self, snapshot: &Snapshot, premises: &Premises) -> bool {
+        self.premises == *premises && age(self.begun, snapshot) < START_OVER && same_readings(&self.snapshot, snapshot)
+    }
+
+    fn updated(mut self, cx: &Context) -> Self {
+        let has_aged = age(self.as_of, cx.snapshot) >= SHELF_LIFE;
+        let changed = cx.changed_since(&self.snapshot);
+        for (family, result) in FAMILIES.iter().zip(&mut self.results) {
+            if (has_aged && result.reads.clock) || result.reads.tables.overlaps(changed) {
+                *result = family.run(cx);
+            }
+        }
+        // Even if no family ran: a waiver may have run out, or an absent kind have got an object.
+        if has_aged || changed.overlaps(KindSet::of(coverage::is_for_checks)) {
+            self.diagnosis = conclude(cx, &self.results);
+        }
+        if has_aged {
+            self.as_of = cx.snapshot.now;
+        }
+        Self { snapshot: cx.snapshot.clone(), ..self }
+    }
+}
+
+fn age(then: Timestamp, snapshot: &Snapshot) -> Duration {
+    snapshot.now.duration_since(then).unsigned_abs()
+}
+
+fn conclude(cx: &Context, results: &[FamilyResult]) -> Diagnosis {
+    let mut unchecked = Vec::new();
+    coverage::check(cx, results, &mut unchecked);
+    let observations = results.iter().flat_map(|result| &result.observations).chain(&unchecked);
+    fold::diagnosis(observations.collect(), &cx.settings.waivers, cx.snapshot.now)
 }
 
 /// Compares what changes too seldom to be worth telling apart by family.
 fn same_readings(before: &Snapshot, now: &Snapshot) -> bool {
-    let same_state = |kind: &crate::model::Kind| {
+    let same_state = |kind: &Kind| {
         let (before, now) = (before.status(*kind), now.status(*kind));
-        before.state == now.state && before.hidden == now.hidden && before.undecodable == now.undecodable
+        before.state == now.state
+            && before.hidden == now.hidden
+            && before.undecodable == now.undecodable
+            && before.unread_names == now.unread_names
     };
     let custom = |snapshot: &Snapshot| snapshot.custom.values().map(|table| table.status.clone()).collect::<Vec<_>>();
-    crate::model::Kind::ALL.iter().all(same_state)
+    Kind::ALL.iter().all(same_state)
+        && before.server_version == now.server_version
         && before.failing_readyz == now.failing_readyz
         && before.deprecated_calls == now.deprecated_calls
         && before.helm_releases == now.helm_releases

@@ -5,29 +5,58 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::Settings;
+use super::{Settings, UnhealthyStorage, unhealthy_storage};
 use crate::model::time::{brief, elapsed};
 use crate::model::{
-    ApiRange, ApiServer, Distribution, Event, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Taint, Text,
-    Timestamp, Version,
+    ApiRange, ApiServer, Distribution, Event, KindSet, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Taint,
+    Text, Timestamp, Traits, Version,
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub struct Context<'a> {
+    /// A copy that nothing else reads, since its tables record what is read.
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
     pub target: Option<&'a Version>,
-    pub distribution: Distribution,
-    pub api_servers: Vec<ApiServer>,
-    pub api: Option<ApiRange>,
-    /// Whether a node is cordoned by upkeel.
-    pub mid_run: bool,
     /// It hides the snapshot's, so that no check reads the time unnoticed.
     pub now: Clock,
-    replaces_nodes: OnceCell<bool>,
+    pub(super) facts: Facts,
+    read_for_facts: Cell<KindSet>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
+}
+
+/// What many checks ask, worked out once. It changes far less often than the tables that it comes from.
+#[derive(Clone, PartialEq)]
+pub(super) struct Facts {
+    distribution: Fact<Distribution>,
+    manager: Fact<Option<Manager>>,
+    api_servers: Fact<Vec<ApiServer>>,
+    api: Fact<Option<ApiRange>>,
+    mid_run: Fact<bool>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Fact<T> {
+    value: T,
+    read_from: KindSet,
+}
+
+impl<T> Fact<T> {
+    fn of(snapshot: &Snapshot, work_out: impl FnOnce(&Snapshot) -> T) -> Self {
+        let value = work_out(snapshot);
+        Self { value, read_from: snapshot.take_reads() }
+    }
+}
+
+/// What a check has looked at. Nothing else can have had a part in its result.
+#[derive(Clone, Copy)]
+pub struct Reads {
+    pub tables: KindSet,
+    /// The tables behind the [`Facts`] that it asked for.
+    pub for_facts: KindSet,
+    pub clock: bool,
 }
 
 /// What a check finds without a look at the clock stays true for as long as the objects stay the same.
@@ -40,11 +69,6 @@ impl Clock {
     pub fn read(&self) -> Timestamp {
         self.was_read.set(true);
         self.now
-    }
-
-    /// Whether it has been read since this was last asked.
-    pub fn was_read(&self) -> bool {
-        self.was_read.take()
     }
 }
 
@@ -61,18 +85,69 @@ impl<'a> Context<'a> {
             snapshot,
             settings,
             target,
-            distribution: Distribution::of(snapshot),
-            api_servers: snapshot.api_servers(),
-            api: snapshot.api_range(),
-            mid_run: snapshot.nodes.iter().any(is_in_progress),
+            facts: Facts {
+                distribution: Fact::of(snapshot, Distribution::of),
+                manager: Fact::of(snapshot, Manager::of),
+                api_servers: Fact::of(snapshot, Snapshot::api_servers),
+                api: Fact::of(snapshot, Snapshot::api_range),
+                mid_run: Fact::of(snapshot, |snapshot| snapshot.nodes.iter().any(is_in_progress)),
+            },
+            read_for_facts: Cell::default(),
             now: Clock { now: snapshot.now, was_read: Cell::new(false) },
-            replaces_nodes: OnceCell::new(),
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
         }
     }
 
+    /// What has been read since this was last asked.
+    pub fn take_reads(&self) -> Reads {
+        Reads {
+            tables: self.snapshot.take_reads(),
+            for_facts: self.read_for_facts.take(),
+            clock: self.now.was_read.take(),
+        }
+    }
+
+    fn ask<'f, T>(&self, fact: &'f Fact<T>) -> &'f T {
+        self.read_for_facts.set(self.read_for_facts.get().union(fact.read_from));
+        &fact.value
+    }
+
+    pub fn distribution(&self) -> Distribution {
+        *self.ask(&self.facts.distribution)
+    }
+
+    pub fn traits(&self) -> Traits {
+        self.distribution().traits()
+    }
+
+    pub fn manager(&self) -> Option<Manager> {
+        *self.ask(&self.facts.manager)
+    }
+
+    pub fn api_servers(&self) -> &[ApiServer] {
+        self.ask(&self.facts.api_servers).as_slice()
+    }
+
+    pub fn api(&self) -> Option<&ApiRange> {
+        self.ask(&self.facts.api).as_ref()
+    }
+
+    /// Whether a node is cordoned by upkeel.
+    pub fn mid_run(&self) -> bool {
+        *self.ask(&self.facts.mid_run)
+    }
+
+    pub fn unhealthy_storage(&self) -> Vec<UnhealthyStorage> {
+        // A status goes stale as time passes.
+        if self.custom.values().any(|table| !table.is_empty()) {
+            self.now.read();
+        }
+        unhealthy_storage(self.snapshot, self.settings)
+    }
+
     pub fn node(&self, name: &str) -> Option<&'a Node> {
+        self.nodes.note_read();
         let index = || self.snapshot.nodes.iter().map(|node| (node.name().as_str(), node)).collect();
         self.nodes_by_name.get_or_init(index).get(name).copied()
     }
@@ -94,23 +169,15 @@ impl<'a> Context<'a> {
         pod.is_system(&self.settings.system_namespaces)
     }
 
-    /// Whether a provider runs the control plane and its add-ons.
-    pub fn is_managed(&self) -> bool {
-        matches!(self.distribution, Distribution::Eks | Distribution::Gke | Distribution::Aks | Distribution::OpenShift)
-    }
-
     /// Whether an upgrade makes new machines in place of the old.
     pub fn replaces_nodes(&self) -> bool {
-        *self.replaces_nodes.get_or_init(|| {
-            matches!(self.distribution, Distribution::Kops | Distribution::Eks | Distribution::Gke | Distribution::Aks)
-                || Manager::of(self) == Some(Manager::ClusterApi)
-        })
+        self.traits().replaces_nodes || self.manager().is_some_and(|manager| manager.traits().replaces_nodes)
     }
 
     /// The minor that the upgrade starts from: the oldest API server's, or else the oldest kubelet's.
     pub fn present_minor(&self) -> Option<u32> {
         let of_kubelets = || self.nodes.iter().filter_map(Node::version).map(|version| version.minor).min();
-        self.api.as_ref().map(|api| api.oldest.minor).or_else(of_kubelets)
+        self.api().map(|api| api.oldest.minor).or_else(of_kubelets)
     }
 
     /// Whether something at minor `from` gets to `minor` on the way to the target.
@@ -147,6 +214,7 @@ impl<'a> Context<'a> {
 
     /// The object's events, the newest first.
     pub fn events_of(&self, object: &ObjectRef) -> &[&'a Event] {
+        self.snapshot.events.note_read();
         let index = self.events.get_or_init(|| {
             let mut events: Vec<&Event> = self.snapshot.events.iter().collect();
             events.sort_by_key(|event| std::cmp::Reverse(event.last_seen()));

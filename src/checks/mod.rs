@@ -16,7 +16,7 @@ mod telling;
 mod tests;
 
 pub use checker::Checker;
-pub use families::absent_kinds;
+pub use families::coverage::absent_kinds;
 pub use finding::*;
 pub use fix::{Fix, FixStep};
 pub use id::{Area, Id, ResolvedWhen};

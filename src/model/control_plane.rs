@@ -89,11 +89,7 @@ impl Snapshot {
     /// Every API server whose version can be told.
     pub fn api_servers(&self) -> Vec<ApiServer> {
         let servers: Vec<&Node> = self.nodes.iter().filter(|node| node.role() == Role::ControlPlane).collect();
-        // There the kubelet and the API server are one program, or move together.
-        let moves_with_kubelet = matches!(
-            Distribution::of(self),
-            Distribution::K3s | Distribution::K3os | Distribution::Rke2 | Distribution::Rke1 | Distribution::Kops
-        );
+        let moves_with_kubelet = Distribution::of(self).traits().api_server_moves_with_kubelet;
         let mut found: Vec<ApiServer> = (servers.iter())
             .filter_map(|node| {
                 let image = (self.component_on(node.name(), "kube-apiserver"))
@@ -130,7 +126,7 @@ impl Snapshot {
         };
         // With stacked etcd every kubeadm server is a member, also while its mirror pod is being replaced.
         let stacked = external.is_empty()
-            && Distribution::of(self) == Distribution::Kubeadm
+            && Distribution::of(self).traits().is_kubeadm()
             && servers().any(|node| pod(node).is_some());
         let members = servers().filter_map(|node| {
             let pod = pod(node);
@@ -157,7 +153,7 @@ impl Snapshot {
 
     /// etcd has no pod where it is a service, as with Kubespray and Talos. Its clients' addresses give it away.
     fn external_etcd(&self) -> Etcd {
-        if !matches!(Distribution::of(self), Distribution::Kubeadm | Distribution::Talos | Distribution::Unknown) {
+        if !Distribution::of(self).traits().etcd_may_be_a_service {
             return Etcd::default();
         }
         let is_loopback = |host: &str| matches!(host, "localhost" | "[::1]" | "127.0.0.1");

@@ -66,6 +66,10 @@ macro_rules! kinds {
                 match kind {$(Kind::$kind => &self.$table.status,)*}
             }
 
+            pub(super) fn take_read(&self, kind: Kind) -> bool {
+                match kind {$(Kind::$kind => self.$table.take_read(),)*}
+            }
+
             pub(super) fn metas(&self, kind: Kind) -> Box<dyn Iterator<Item = &Meta> + '_> {
                 match kind {$(Kind::$kind => Box::new(self.$table.iter().map(|object| &object.metadata)),)*}
             }
@@ -148,6 +152,29 @@ impl Kind {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KindSet(u64);
+
+const _: () = assert!(Kind::ALL.len() <= u64::BITS as usize);
+
+impl KindSet {
+    pub fn of(is_member: impl Fn(Kind) -> bool) -> Self {
+        Self(Kind::ALL.iter().filter(|kind| is_member(**kind)).map(|kind| 1 << *kind as u32).sum())
+    }
+
+    pub fn contains(self, kind: Kind) -> bool {
+        self.0 & (1 << kind as u32) != 0
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 }
 

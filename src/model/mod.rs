@@ -23,9 +23,9 @@ mod version;
 
 pub use collections::{Labels, List, Map};
 pub use control_plane::*;
-pub use distribution::{Distribution, Manager};
+pub use distribution::{Distribution, Installer, Manager, ReleaseList, RuntimeSource, Traits};
 pub use failure::{Failure, FailureKind};
-pub use kinds::{Kind, Object, is_plural_of};
+pub use kinds::{Kind, KindSet, Object, is_plural_of};
 pub use marks::Mark;
 pub use objects::*;
 pub use quantity::Quantity;

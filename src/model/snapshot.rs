@@ -9,7 +9,7 @@ use imbl::OrdMap;
 
 use super::kinds::Tables;
 use super::objects::*;
-use super::{Kind, List, Object, ReadState, Reading, Table, TableStatus, Text, Timestamp, Version};
+use super::{Kind, KindSet, List, Object, ReadState, Reading, Table, TableStatus, Text, Timestamp, Version};
 
 /// Updated in place by the watches. A copy costs nothing, so every reader takes its own.
 ///
@@ -194,6 +194,19 @@ impl Snapshot {
         digest.finish()
     }
 
+    /// The kinds that have been read from this copy since this was last asked.
+    pub fn take_reads(&self) -> KindSet {
+        KindSet::of(|kind| self.tables.take_read(kind) | (kind == Kind::Pod && self.probes.take_read()))
+    }
+
+    /// The kinds whose objects have changed since an earlier copy was taken.
+    pub fn changed_since(&self, earlier: &Self) -> KindSet {
+        KindSet::of(|kind| {
+            self.status(kind).revision != earlier.status(kind).revision
+                || (kind == Kind::Pod && self.probes.status.revision != earlier.probes.status.revision)
+        })
+    }
+
     pub fn status_mut(&mut self, kind: Kind) -> &mut TableStatus {
         self.tables.status_mut(kind)
     }
@@ -207,11 +220,13 @@ impl Snapshot {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
+        self.pods.note_read();
         self.pods_by_node.get(node).into_iter().flat_map(|pods| pods.iter()).filter_map(|key| self.pods.get(key))
     }
 
     /// The pods of a workload. A Deployment's are those of all its ReplicaSets.
     pub fn pods_of(&self, workload: &ObjectRef) -> Vec<&Pod> {
+        self.pods.note_read();
         if workload.kind == "Pod" {
             return self.pods.get(&workload.key()).into_iter().collect();
         }

@@ -1,6 +1,7 @@
 //! The objects of one kind, and how far they can be trusted.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
@@ -67,23 +68,40 @@ pub struct TableStatus {
 pub struct Table<T> {
     rows: OrdMap<Key, Arc<T>>,
     pub status: TableStatus,
+    /// Of this copy alone, so that one reader can tell what it has looked at.
+    was_read: AtomicBool,
 }
 
 impl<T> Clone for Table<T> {
     fn clone(&self) -> Self {
-        Self { rows: self.rows.clone(), status: self.status.clone() }
+        Self { rows: self.rows.clone(), status: self.status.clone(), was_read: AtomicBool::new(false) }
     }
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: OrdMap::new(), status: TableStatus::default() }
+        Self { rows: OrdMap::new(), status: TableStatus::default(), was_read: AtomicBool::new(false) }
     }
 }
 
 impl<T> Table<T> {
+    /// For a reader that goes by an index of the rows, and may so learn something without touching one.
+    pub fn note_read(&self) {
+        self.was_read.store(true, Relaxed);
+    }
+
+    /// Whether it has been read since this was last asked.
+    pub(super) fn take_read(&self) -> bool {
+        self.was_read.swap(false, Relaxed)
+    }
+
+    fn read(&self) -> &OrdMap<Key, Arc<T>> {
+        self.note_read();
+        &self.rows
+    }
+
     pub fn get(&self, key: &Key) -> Option<&T> {
-        self.rows.get(key).map(Arc::as_ref)
+        self.read().get(key).map(Arc::as_ref)
     }
 
     pub fn find(&self, namespace: &str, name: &str) -> Option<&T> {
@@ -91,28 +109,29 @@ impl<T> Table<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.rows.values().map(Arc::as_ref)
+        self.read().values().map(Arc::as_ref)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.rows.keys()
+        self.read().keys()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> + use<'_, T> {
         let first = Key::new(namespace, "");
-        let rows = self.rows.range(first.clone()..);
+        let rows = self.read().range(first.clone()..);
         rows.take_while(move |(key, _)| key.namespace == first.namespace).map(|(_, row)| row.as_ref())
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.read().len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.read().is_empty()
     }
 
     pub fn is_complete(&self) -> bool {
+        self.note_read();
         self.status.state.is_complete()
     }
 

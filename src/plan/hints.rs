@@ -42,6 +42,9 @@ pub fn proposes_no_drain(snapshot: &Snapshot, plan: &Plan) -> Option<&'static st
     });
     let costs = nodes()
         .any(|(_, node)| !node.downtime.is_empty() || node.pods.iter().any(|pod| pod.outcome >= Outcome::Stranded));
-    (snapshot.nodes.len() <= SMALL_CLUSTER && Distribution::of(snapshot) == Distribution::K3s && patch_only && costs)
+    (snapshot.nodes.len() <= SMALL_CLUSTER
+        && Distribution::of(snapshot).traits().pods_outlive_a_patch
+        && patch_only
+        && costs)
         .then_some("pods keep running while k3s restarts for a patch, so the drain is their only outage")
 }

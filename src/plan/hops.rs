@@ -8,7 +8,7 @@ use super::target::{self, Naming};
 use super::{Hop, NodePlan, Plan, Request, rule};
 use crate::checks::{Finding, data};
 use crate::model::text::some_of;
-use crate::model::{Distribution, Etcd, Manager, Role, Snapshot, Text, Version};
+use crate::model::{Etcd, Manager, Role, Snapshot, Text, Version};
 
 /// The hops and their nodes in order, with no forecast: `pods` and `downtime` are empty. A refused target is a blocker.
 pub fn route(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>> {
@@ -53,12 +53,6 @@ pub fn workers_once_saves(snapshot: &Snapshot, request: &Request) -> Option<usiz
     drains(false)?.checked_sub(drains(true)?).filter(|saved| *saved > 0)
 }
 
-/// The others roll every node with each change of version.
-fn lets_workers_lag(snapshot: &Snapshot, distribution: Distribution) -> bool {
-    use Distribution::{K3os, K3s, Kubeadm, Rke2, Unknown};
-    matches!(distribution, Kubeadm | K3s | K3os | Rke2 | Unknown) && Manager::of(snapshot).is_none()
-}
-
 struct Route<'a> {
     now: Standings<'a>,
     request: &'a Request,
@@ -71,12 +65,14 @@ struct Route<'a> {
 
 impl<'a> Route<'a> {
     fn new(snapshot: &'a Snapshot, request: &'a Request) -> Self {
-        let (now, etcd) = (Standings::of(snapshot), snapshot.etcd());
+        let now = Standings::of(snapshot);
+        let etcd = snapshot.etcd();
+        let manager = Manager::of(snapshot);
         Self {
             turns: order::turns(snapshot, &now, &etcd, request),
             left_out: request.leave_out.iter().collect(),
-            workers_once: request.workers_once && lets_workers_lag(snapshot, now.distribution),
-            provider_picks_patch: matches!(Manager::of(snapshot), Some(Manager::Provider(_))),
+            workers_once: request.workers_once && now.traits.workers_may_lag && manager.is_none(),
+            provider_picks_patch: manager.is_some_and(|manager| manager.traits().picks_the_patch),
             now,
             request,
             etcd,

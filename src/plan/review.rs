@@ -6,7 +6,7 @@ use super::standing::Standings;
 use super::{Plan, Touches, rule};
 use crate::checks::{Diagnosis, Finding, Fix, Id, ResolvedWhen, Severity};
 use crate::model::text::some_of;
-use crate::model::{ApiRange, Distribution, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
+use crate::model::{ApiRange, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
 
 /// Sets `resolved_by_upgrade` on the findings that the plan puts right, and adds the plan's own findings.
 pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
@@ -85,7 +85,7 @@ impl<'a> Walk<'a> {
             (Some(version), Some(start)) if version.minor > start.oldest.minor => version.minor <= api.oldest.minor,
             _ if pod.is_static() => self.visited.contains(&pod.spec.node_name),
             // `kubeadm upgrade` replaces kube-proxy's DaemonSet. Elsewhere that is an add-on with a life of its own.
-            _ => self.start.distribution == Distribution::Kubeadm && self.start.floor() < self.end.floor(),
+            _ => self.start.traits.is_kubeadm() && self.start.floor() < self.end.floor(),
         }
     }
 

@@ -3,16 +3,14 @@
 use super::Touches;
 use super::standing::{Standing, Standings};
 use crate::model::text::some_of;
-use crate::model::{Distribution, Etcd, Node, Role, Snapshot, Version};
+use crate::model::{Etcd, Node, Role, Snapshot, Version};
 
 /// Whether a step may take `touches` on `node` to `to` now, and why not.
 pub fn permits(snapshot: &Snapshot, node: &Node, touches: Touches, to: Option<&Version>) -> Result<(), String> {
     let (now, etcd) = (Standings::of(snapshot), snapshot.etcd());
     let standing = now.get(node.name()).ok_or_else(|| format!("{} is no longer in the cluster", node.name()))?;
-    // There a server is one program, or one machine that is replaced.
-    let as_one = !matches!(now.distribution, Distribution::Kubeadm | Distribution::Unknown)
-        && standing.role != Role::Worker
-        && touches != Touches::default();
+    let as_one =
+        !now.traits.control_plane_moves_in_parts && standing.role != Role::Worker && touches != Touches::default();
     let touches = if as_one { Touches::EVERYTHING } else { touches };
     if touches.etcd {
         keeps_quorum(&etcd, node)?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{ApiRange, Distribution, Node, Role, Snapshot, Text, Version, kubelet_window};
+use crate::model::{ApiRange, Distribution, Node, Role, Snapshot, Text, Traits, Version, kubelet_window};
 
 #[derive(Clone, Debug)]
 pub(super) struct Standing<'a> {
@@ -32,7 +32,7 @@ pub(super) struct Standings<'a> {
     pub nodes: Vec<Standing<'a>>,
     /// What `/version` said, where some API server cannot be tied to a node.
     pub answered: Option<Version>,
-    pub distribution: Distribution,
+    pub traits: Traits,
     servers: Vec<usize>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Standings<'a> {
             nodes.iter_mut().filter(|node| node.assumed).for_each(|server| server.plane = Some(answered.clone()));
         }
         let servers = (0..nodes.len()).filter(|at| nodes[*at].role != Role::Worker).collect();
-        Self { nodes, answered, distribution: Distribution::of(snapshot), servers }
+        Self { nodes, answered, traits: Distribution::of(snapshot).traits(), servers }
     }
 
     pub fn position(&self, name: &Text) -> Option<usize> {
@@ -104,7 +104,7 @@ impl<'a> Standings<'a> {
     /// Whether the API servers can go to `minor` with this kubelet where it is.
     pub fn can_stay(&self, kubelet: &Version, minor: u32) -> bool {
         // Up to 1.28, `kubeadm upgrade apply` is stricter than the skew policy.
-        let strict = self.distribution == Distribution::Kubeadm && minor <= 28;
+        let strict = self.traits.is_kubeadm() && minor <= 28;
         minor.saturating_sub(kubelet.minor) <= if strict { 1 } else { kubelet_window(kubelet.minor) }
     }
 

@@ -2,7 +2,7 @@
 
 use super::standing::Standings;
 use crate::checks::{Finding, Fix, Id, Severity, data};
-use crate::model::{Distribution, Flavor, Node, ObjectRef, Snapshot, Target, Version, k3os};
+use crate::model::{Distribution, Flavor, Node, ObjectRef, ReleaseList, Snapshot, Target, Version, k3os};
 
 /// More minors than this is a slip of the finger.
 const FURTHEST: u32 = 100;
@@ -31,7 +31,7 @@ impl Naming {
         let flavor = running.iter().find_map(Version::flavor);
         running.sort();
         running.dedup();
-        Self { running, flavor, k3os: Distribution::of(snapshot) == Distribution::K3os }
+        Self { running, flavor, k3os: Distribution::of(snapshot).traits().releases == ReleaseList::K3os }
     }
 
     /// The data ages, so a newer patch that a node already runs wins. A minor beyond the data is its first release.

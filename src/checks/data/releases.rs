@@ -84,7 +84,7 @@ pub fn end_of_life(minor: u32) -> Option<Date> {
 }
 
 pub fn known_bad(release: &Version, distribution: Distribution) -> Option<&'static KnownBad> {
-    let mut known = RELEASES.known_bad.iter().filter(|bad| !bad.kubeadm_only || distribution == Distribution::Kubeadm);
+    let mut known = RELEASES.known_bad.iter().filter(|bad| !bad.kubeadm_only || distribution.traits().is_kubeadm());
     known.find(|bad| bad.release == *release && bad.release.flavor() == release.flavor())
 }
 

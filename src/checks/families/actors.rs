@@ -9,7 +9,7 @@ use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::marks::NO_DISRUPTION;
 use crate::model::text::some_of;
-use crate::model::{Custom, Manager, Node, ObjectRef, Timestamp, Workload};
+use crate::model::{Custom, Node, ObjectRef, Timestamp, Workload};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(kured(cx).into_iter().map(|set| rebooter(cx, set)));
@@ -69,7 +69,7 @@ fn manager(cx: &Context) -> Option<Observation> {
         .deployments
         .find("cattle-system", "cattle-cluster-agent")
         .map(|set| ObjectRef::new("Deployment", &set.metadata));
-    let (title, fix) = match Manager::of(cx) {
+    let (title, fix) = match cx.manager() {
         Some(manager) => (
             format!("{manager} owns this cluster's upgrades"),
             format!("Start the upgrade in {manager}. upkeel checks and follows it."),
@@ -101,7 +101,7 @@ fn replacements(cx: &Context, found: &mut Vec<Observation>) {
 
 fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observation> {
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
-    let behind = node.version().zip(cx.api.as_ref()).filter(|(version, api)| version.minor < api.oldest.minor);
+    let behind = node.version().zip(cx.api()).filter(|(version, api)| version.minor < api.oldest.minor);
     let drifted_at = claim.and_then(|claim| claim.fields.get(CLAIM_DRIFTED_AT)?.parse::<Timestamp>().ok());
     let long_drifted = claim.is_some() && cx.lasted(drifted_at, 30 * MINUTE);
     if behind.is_none() && !long_drifted {

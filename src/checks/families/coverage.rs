@@ -1,20 +1,20 @@
 //! What could not be read, and so what was not checked.
 
-use super::FAMILIES;
+use super::FamilyResult;
 use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, storage};
-use crate::model::{Distribution, Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus, is_component};
+use crate::model::{Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus, is_component};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    found.extend(cx.gaps.iter().map(gap));
-    found.extend(no_nodes(cx));
+pub fn check(cx: &Context, results: &[FamilyResult], found: &mut Vec<Observation>) {
+    found.extend(cx.gaps.iter().map(|it| gap(it, results)));
+    found.extend(no_nodes(cx, results));
     for kind in needed_kinds(cx) {
         let (name, status) = (kind.qualified_plural(), cx.status(kind));
         let is_missed = status.unread_names.is_empty() || status.unread_names.iter().any(|name| is_used(cx, name));
         if status.state != ReadState::NotCollected && is_missed {
-            found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers(kind).join(", ")));
+            found.extend(unread(&status.state, &name, &format!("list and watch {name}"), &readers(kind, results)));
         }
         found.extend(hidden(kind, status.hidden));
         undecodable(kind.name(), status, found);
@@ -57,15 +57,24 @@ fn is_used(cx: &Context, name: &str) -> bool {
         "kube-proxy" => {
             !cx.pods.is_complete() || cx.pods.in_namespace("kube-system").any(|pod| is_component(pod, name))
         }
-        "kubelet-config" => cx.distribution == Distribution::Kubeadm,
+        "kubelet-config" => cx.traits().is_kubeadm(),
         _ => true,
     }
 }
 
-fn readers(kind: Kind) -> Vec<&'static str> {
-    FAMILIES.iter().filter(|family| family.reads.contains(&kind)).map(|family| family.name).collect()
+/// The families that looked for the kind. Any other would find the same whatever the kind holds.
+fn readers(kind: Kind, results: &[FamilyResult]) -> String {
+    let readers = results.iter().filter(|result| result.reads.tables.union(result.reads.for_facts).contains(kind));
+    let names: Vec<&str> = readers.map(|result| result.name).collect();
+    if names.is_empty() { "whatever comes to depend on them during an upgrade".into() } else { names.join(", ") }
 }
 
+/// Leases are only for a run, which asks for the permission itself.
+pub fn is_for_checks(kind: Kind) -> bool {
+    kind != Kind::Lease
+}
+
+/// A kind is needed even if no check has looked at it yet: one may, as soon as a drain changes the cluster.
 fn needed_kinds(snapshot: &Snapshot) -> impl Iterator<Item = Kind> {
     // Either of the two kinds of endpoints will do.
     let has_stand_in = |kind| match kind {
@@ -73,7 +82,7 @@ fn needed_kinds(snapshot: &Snapshot) -> impl Iterator<Item = Kind> {
         Kind::EndpointSlice => snapshot.endpoints.is_complete() && !snapshot.endpoints.is_empty(),
         _ => false,
     };
-    Kind::ALL.iter().copied().filter(move |kind| !readers(*kind).is_empty() && !has_stand_in(*kind))
+    Kind::ALL.iter().copied().filter(move |kind| is_for_checks(*kind) && !has_stand_in(*kind))
 }
 
 /// The plurals of the kinds that the checks read and that the files have no object of.
@@ -83,12 +92,12 @@ pub fn absent_kinds(snapshot: &Snapshot) -> Vec<&'static str> {
     needed_kinds(snapshot).filter(is_absent).map(|kind| kind.resource().plural).collect()
 }
 
-fn gap(Gap { place, fault, kind }: &Gap) -> Observation {
+fn gap(Gap { place, fault, kind }: &Gap, results: &[FamilyResult]) -> Observation {
     let seen = Observation::general(Id::IncompleteInput, Unknown, place, format!("{place} {fault}"));
     match kind {
         None => seen
             .fix(Fix::advice("Save it again, or save all that the checks read:") + Fix::inspect("upkeel snapshot DIR")),
-        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind).join(", "))).fix(
+        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind, results))).fix(
             Fix::advice("Save them whole:")
                 + Fix::inspect(format!(
                     "kubectl get {} -A -o json >{}.json",
@@ -100,7 +109,7 @@ fn gap(Gap { place, fault, kind }: &Gap) -> Observation {
 }
 
 /// With no node, nearly every check passes for want of anything to look at.
-fn no_nodes(cx: &Context) -> Option<Observation> {
+fn no_nodes(cx: &Context, results: &[FamilyResult]) -> Option<Observation> {
     let status = &cx.nodes.status;
     let is_explained = !status.state.is_complete()
         || status.hidden > 0
@@ -108,7 +117,7 @@ fn no_nodes(cx: &Context) -> Option<Observation> {
         || cx.gaps.iter().any(|gap| gap.kind == Some(Kind::Node));
     (cx.nodes.is_empty() && !is_explained).then(|| {
         Observation::general(Id::NotRead, Unknown, "nodes", "The cluster shows no nodes")
-            .evidence(format!("Without nodes, not checked: {}", readers(Kind::Node).join(", ")))
+            .evidence(format!("Without nodes, not checked: {}", readers(Kind::Node, results)))
             .fix(
                 Fix::advice("See that this is the cluster you mean, and that your role may see its nodes.")
                     + Fix::inspect("kubectl get nodes"),

@@ -86,7 +86,7 @@ fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
         .evidence(format!("{newest_ref} has none ready; only old pods serve, and a drain takes those"))
         .evidences(refusal.map(|condition| super::nodes::quote(cx, &newest_ref.name, condition)))
         .objects([newest_ref])
-        .with_a_run(cx.mid_run && pods.iter().all(|pod| pod.node().is_none()))
+        .with_a_run(cx.mid_run() && pods.iter().all(|pod| pod.node().is_none()))
         .fix(Fix::advice("Fix what stops the new pods, or go back to the old revision."))
         .fix(Fix::action(kubectl("rollout undo", &subject)));
         found.push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))));

@@ -8,7 +8,7 @@ use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, on, pod_ref
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::count;
-use crate::model::{Distribution, ObjectRef, Pod, Taint, Text};
+use crate::model::{ObjectRef, Pod, Taint, Text};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let cordon = Taint::cordon();
@@ -100,7 +100,7 @@ fn tolerates_cordon(cx: &Context, workload: ObjectRef, pods: &[&Pod]) -> Observa
     });
     let on_cordoned_node = pods.iter().any(|pod| cx.node_of(pod).is_some_and(|node| node.is_cordoned()));
     // Many healthy operators tolerate everything, so at rest it is only worth knowing.
-    let matters = on_cordoned_node || cx.target.is_some() || cx.distribution == Distribution::Kops;
+    let matters = on_cordoned_node || cx.target.is_some() || cx.traits().stalls_on_tolerated_cordon;
     let title = match returned {
         Some(pod) => format!("{workload} came back onto cordoned {}", pod.spec.node_name),
         None => format!("{workload} tolerates the cordon, and can return to a drained node"),

@@ -7,14 +7,14 @@ use crate::checks::data::{self, KUBEADM, Refusal};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, fold};
 use crate::model::{
-    CHECKED_COMPONENTS, ComponentConfig, Distribution, Node, ObjectRef, Pod, component_version, is_component,
+    CHECKED_COMPONENTS, ComponentConfig, Installer, Node, ObjectRef, Pod, component_version, is_component,
 };
 
 /// `kubeadm upgrade apply` of 1.24 stops at a gate of its own that it does not know. That of 1.31 says so, and goes on.
 const GATES_TOLERATED_FROM: u32 = 31;
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    if cx.target.is_none() || cx.is_managed() {
+    if cx.target.is_none() || cx.traits().provider_managed {
         return;
     }
     let Some(present) = cx.present_minor() else { return };
@@ -53,7 +53,7 @@ fn etcd_gets_to(cx: &Context, minor: u32) -> bool {
     let running = pods.filter_map(|pod| Some(component_version(pod, "etcd")?.minor)).min();
     let wanted = cx.target.and_then(|target| etcd_minor_at(cx, target.minor));
     let refuses = KUBEADM.etcd_of(minor).map(|etcd| etcd.minor);
-    cx.distribution == Distribution::Kubeadm && running < refuses && refuses <= wanted
+    cx.traits().is_kubeadm() && running < refuses && refuses <= wanted
 }
 
 fn observation(
@@ -82,23 +82,23 @@ fn in_pod(cx: &Context, pod: &Pod, component: &str, present: u32) -> Option<Obse
     let from = component_version(pod, component).filter(|it| it.major == 1).map_or(present, |it| it.minor);
     let mut refused = refused(cx, component, from, container.flags());
     // An installer writes the whole command line anew for each version, so a flag there need not be the operator's.
-    refused.retain(|Refusal { what, .. }| match cx.distribution {
-        Distribution::Kubeadm => !data::is_written_by_kubeadm(what) && !data::is_written_by_kubeadm_for_etcd(what),
-        Distribution::Unknown => true,
-        _ => !what.starts_with("--"),
+    refused.retain(|Refusal { what, .. }| match cx.traits().installer {
+        Installer::Kubeadm => !data::is_written_by_kubeadm(what) && !data::is_written_by_kubeadm_for_etcd(what),
+        Installer::Unknown => true,
+        Installer::Own => !what.starts_with("--"),
     });
     // What the node itself says is the operator's for certain, and is found there.
     for passed in cx.node_of(pod).into_iter().flat_map(Node::passed_flags).filter(|it| it.component == component) {
         let known = data::refusals_after(from, component, &passed.name, &passed.value);
         refused.retain(|refusal| !known.contains(refusal));
     }
-    let (severity, place) = match cx.distribution {
-        Distribution::Kubeadm if component == "kube-proxy" => (Blocker, "the DaemonSet"),
-        Distribution::Kubeadm => (Blocker, "the manifest and from the kubeadm-config ConfigMap"),
-        Distribution::Unknown if !data::is_written_by_kubeadm(&refused.first()?.what) => {
+    let (severity, place) = match cx.traits().installer {
+        Installer::Kubeadm if component == "kube-proxy" => (Blocker, "the DaemonSet"),
+        Installer::Kubeadm => (Blocker, "the manifest and from the kubeadm-config ConfigMap"),
+        Installer::Unknown if !data::is_written_by_kubeadm(&refused.first()?.what) => {
             (Blocker, "the component's configuration")
         }
-        _ => (Warning, "your installer's configuration, if it is set there"),
+        Installer::Unknown | Installer::Own => (Warning, "your installer's configuration, if it is set there"),
     };
     let seen = observation(component, severity, cx.workload_of(pod), &pod_ref(pod).to_string(), &refused)?;
     Some(seen.objects([pod_ref(pod)]).fix(Fix::advice(format!("Remove it from {place}."))))
@@ -112,7 +112,7 @@ fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
         let refused = refused(cx, component, node.version()?.minor, own);
         let seen = observation(component, Blocker, ObjectRef::node(node.name()), node.name(), &refused)?;
         Some(seen.fix(Fix::advice(format!("Remove it from {component}-arg in the node's config or service. The node shows that once {} has restarted; \
-             until then, waive this.", cx.distribution))))
+             until then, waive this.", cx.distribution()))))
     };
     fold::distinct(flags.iter().map(|flag| flag.component)).into_iter().filter_map(of_component).collect()
 }
@@ -166,7 +166,7 @@ fn in_kube_proxy_config(cx: &Context, present: u32) -> Option<Observation> {
 fn in_kubelet_config(cx: &Context, present: u32) -> Option<Observation> {
     let config = cx.config_maps.find("kube-system", "kubelet-config")?.data.kubelet.as_ref()?;
     let from = cx.nodes.iter().filter_map(|node| Some(node.version()?.minor)).fold(present, u32::min);
-    in_config_map(cx, "kubelet", "kubelet-config", config, from).filter(|_| cx.distribution == Distribution::Kubeadm)
+    in_config_map(cx, "kubelet", "kubelet-config", config, from).filter(|_| cx.traits().is_kubeadm())
 }
 
 fn in_config_map(

@@ -9,7 +9,7 @@ use crate::checks::fold::distinct;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
-use crate::model::{Distribution, Manager, Pod, Version, component_version, image};
+use crate::model::{Pod, Version, component_version, image};
 
 const EDIT_CONFIG: &str = "kubectl -n kube-system edit configmap kubeadm-config";
 const PLUGIN_CHECK: &str = "CoreDNSUnsupportedPlugins";
@@ -23,11 +23,11 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 
 /// The minors whose kubeadm will upgrade the control plane.
 fn hops(cx: &Context) -> Option<RangeInclusive<u32>> {
-    let (present, target) = (&cx.api.as_ref()?.oldest, cx.target?);
+    let (present, target) = (&cx.api()?.oldest, cx.target?);
     let first = target.minor.min(present.minor.saturating_add(1));
     // The data says nothing of later ones, as `target-beyond-data` does.
     let last = target.minor.min(data::newest_minor().max(first));
-    (cx.distribution == Distribution::Kubeadm && present < target).then_some(first..=last)
+    (cx.traits().is_kubeadm() && present < target).then_some(first..=last)
 }
 
 /// An image's tag may end in a revision, as in `3.5.21-0`.
@@ -125,7 +125,7 @@ fn by_way_of(seen: Observation, next: &EtcdMinor, minors: &RangeInclusive<u32>) 
 
 fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
     // Cluster API makes new machines, and never runs `kubeadm upgrade`.
-    if Manager::of(cx).is_some() {
+    if cx.manager().is_some() {
         return None;
     }
     let config = cx.config_maps.find("kube-system", "coredns");

@@ -6,17 +6,13 @@ use crate::checks::Severity::Warning;
 use crate::checks::context::{Context, kubectl};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
-use crate::model::{Distribution, Node, ObjectRef, PodSpec, Taint};
+use crate::model::{Node, ObjectRef, PodSpec, Taint};
 
 const OLD: &str = "node-role.kubernetes.io/master";
 const NEW: &str = "node-role.kubernetes.io/control-plane";
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let minor = match cx.distribution {
-        Distribution::Kubeadm | Distribution::Kops | Distribution::Unknown => 24,
-        Distribution::K3s | Distribution::Rke2 => 34,
-        _ => return,
-    };
+    let Some(minor) = cx.traits().master_label_removed_in else { return };
     let Some(present) = cx.present_minor() else { return };
     let changes = cx.crosses(present, minor);
     let servers: Vec<&Node> = cx.servers().collect();

@@ -1,8 +1,8 @@
-//! The families of check. To add one, write its file and list it here with the kinds that it reads.
+//! The families of check. To add one, write its file and list it here.
 
 mod actors;
 mod certificates;
-mod coverage;
+pub mod coverage;
 mod crds;
 mod daemon_sets;
 mod dns;
@@ -24,62 +24,57 @@ mod upgrade_plans;
 mod volumes;
 mod webhooks;
 
-pub use coverage::absent_kinds;
-
 use super::Id;
-use super::context::Context;
+use super::context::{Context, Reads};
 use super::observation::Observation;
-use crate::model::Kind::{self, *};
 
 /// What a pod's failure is called, whatever the way in which it fails.
 const POD_FAILURES: &[Id] =
     &[Id::SystemPodFailing, Id::SystemImagePull, Id::ClientIncompatible, Id::OneVersion, Id::WorkloadFailing];
 
 pub struct Family {
-    /// What goes unchecked when one of its kinds cannot be read.
-    pub name: &'static str,
-    pub reads: &'static [Kind],
+    /// What goes unchecked when a kind that it reads cannot be read.
+    name: &'static str,
     check: fn(&Context, &mut Vec<Observation>),
 }
 
+/// What one family found, and from what.
+pub struct FamilyResult {
+    pub name: &'static str,
+    pub observations: Vec<Observation>,
+    pub reads: Reads,
+}
+
 impl Family {
-    pub fn run(&self, cx: &Context) -> Vec<Observation> {
-        let mut found = Vec::new();
-        (self.check)(cx, &mut found);
-        found
+    pub fn run(&self, cx: &Context) -> FamilyResult {
+        let mut observations = Vec::new();
+        (self.check)(cx, &mut observations);
+        FamilyResult { name: self.name, observations, reads: cx.take_reads() }
     }
 }
 
-const fn family(name: &'static str, check: fn(&Context, &mut Vec<Observation>), reads: &'static [Kind]) -> Family {
-    Family { name, reads, check }
-}
-
+/// Coverage is not among them, since it tells what these could not read.
 pub const FAMILIES: &[Family] = &[
-    family("skew", skew::check, &[Node, Pod]),
-    family("node health", nodes::check, &[Node, Event]),
-    family("etcd", etcd::check, &[Node, Pod, ConfigMap]),
-    family("failing pods", pods::check, &[Node, Pod, Event, ReplicaSet]),
-    family("add-on Jobs", jobs::check, &[Node, Pod, Job, Plan]),
-    family("DaemonSets", daemon_sets::check, &[Pod, DaemonSet, ControllerRevision]),
-    family("the pod network", network::check, &[Node, Pod, Event]),
-    family("DNS and rollouts", dns::check, &[Node, Pod, Deployment, ReplicaSet, ConfigMap]),
-    family("PDBs", pdbs::check, &[Node, Pod, PodDisruptionBudget]),
-    family("drains", drain::check, &[Node, Pod, ReplicaSet]),
-    family(
-        "volumes",
-        volumes::check,
-        &[Node, Pod, PersistentVolume, PersistentVolumeClaim, VolumeAttachment, CSIDriver],
-    ),
-    family("webhooks and aggregated APIs", webhooks::check, webhooks::READS),
-    family("CRDs", crds::check, &[CustomResourceDefinition]),
-    family("upgrade Plans", upgrade_plans::check, &[Node, Plan]),
-    family("other actors", actors::check, &[Node, Deployment, DaemonSet, Event]),
-    family("certificates", certificates::check, &[Node, CertificateSigningRequest]),
-    family("node labels", labels::check, &[Node, Pod, DaemonSet]),
-    family("releases", releases::check, &[Node]),
-    family("runtimes", runtimes::check, &[Node]),
-    family("removed flags", flags::check, &[Node, Pod, ConfigMap]),
-    family("kubeadm's etcd and CoreDNS", kubeadm::check, &[Node, Pod, Deployment, ConfigMap]),
-    family("removed APIs", removed_apis::check, removed_apis::READS),
-    family("coverage", coverage::check, &[]),
+    Family { name: "skew", check: skew::check },
+    Family { name: "node health", check: nodes::check },
+    Family { name: "etcd", check: etcd::check },
+    Family { name: "failing pods", check: pods::check },
+    Family { name: "add-on Jobs", check: jobs::check },
+    Family { name: "DaemonSets", check: daemon_sets::check },
+    Family { name: "the pod network", check: network::check },
+    Family { name: "DNS and rollouts", check: dns::check },
+    Family { name: "PDBs", check: pdbs::check },
+    Family { name: "drains", check: drain::check },
+    Family { name: "volumes", check: volumes::check },
+    Family { name: "webhooks and aggregated APIs", check: webhooks::check },
+    Family { name: "CRDs", check: crds::check },
+    Family { name: "upgrade Plans", check: upgrade_plans::check },
+    Family { name: "other actors", check: actors::check },
+    Family { name: "certificates", check: certificates::check },
+    Family { name: "node labels", check: labels::check },
+    Family { name: "releases", check: releases::check },
+    Family { name: "runtimes", check: runtimes::check },
+    Family { name: "removed flags", check: flags::check },
+    Family { name: "kubeadm's etcd and CoreDNS", check: kubeadm::check },
+    Family { name: "removed APIs", check: removed_apis::check },
 ];

@@ -7,7 +7,7 @@ use crate::checks::actors::{PdbOperator, pdb_operator};
 use crate::checks::context::{Context, MINUTE, is_evictable, is_in_progress, kubectl, on, pod_ref};
 use crate::checks::fold::distinct;
 use crate::checks::observation::{Observation, Scope};
-use crate::checks::{Fix, Id, unhealthy_storage};
+use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodDisruptionBudget, Text};
 
@@ -158,7 +158,7 @@ fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obs
             never(&format!("will not be released: {} has no replica to take over", operator.name))
                 .fix(Fix::advice(&operator.advice))
                 // The replica is away for a while whenever its node is drained.
-                .with_a_run(cx.mid_run),
+                .with_a_run(cx.mid_run()),
         ),
         None if allows_none => {
             let workload = cx.workload_of(first);
@@ -192,9 +192,7 @@ fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held
     let seen = match overdue {
         Some(node) => {
             let title = format!("{name} has not released PDB {subject} on cordoned {}", node.name());
-            let storage = unhealthy_storage(cx, cx.settings)
-                .into_iter()
-                .filter(|sick| sick.object.namespace == subject.namespace);
+            let storage = cx.unhealthy_storage().into_iter().filter(|sick| sick.object.namespace == subject.namespace);
             Observation::new(Id::PdbNotReleased, Warning, subject.clone(), title)
                 .evidence(format!("{} has been cordoned{}", node.name(), cx.for_how_long(cx.cordoned_at(node))))
                 .evidences(storage.take(3).map(|sick| sick.summary))
@@ -251,7 +249,7 @@ fn spent(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obser
         .evidence(tally(pdb))
         .evidences(sick.iter().take(3).map(state))
         .objects(sick.iter().map(|pod| pod_ref(pod)))
-        .with_a_run(cx.mid_run && sick.iter().all(|pod| pod.node().is_none()))
+        .with_a_run(cx.mid_run() && sick.iter().all(|pod| pod.node().is_none()))
         .fix(Fix::advice("Fix the workload: no drain can move its pods until then."))
         .fix(Fix::inspect(kubectl("describe", &sick.first().map_or(subject, |pod| pod_ref(pod)))));
     Some(sick.iter().fold(seen, |seen, pod| seen.explains(&[Id::WorkloadFailing], &Scope::Naming(pod_ref(pod)))))

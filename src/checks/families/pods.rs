@@ -225,7 +225,7 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
     let node_is_down = node.is_some_and(|node| nodes::is_silent(node) || (!node.is_ready() && !is_active));
     let node_is_gone = pod.node().is_some_and(|name| cx.lacks_node(name));
     let by_our_cordon =
-        failure.kind == FailureKind::Unschedulable && cx.mid_run && failure.message.contains("unschedulable");
+        failure.kind == FailureKind::Unschedulable && cx.mid_run() && failure.message.contains("unschedulable");
     let restarting = !is_active && node.is_some_and(is_in_progress);
     let severity = if node_is_down || node_is_gone || by_our_cordon || restarting { Warning } else { Blocker };
 

@@ -4,11 +4,11 @@ use crate::checks::Severity::*;
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
-use crate::model::{Distribution, Node, Version, k3os};
+use crate::model::{Node, ReleaseList, Version, k3os};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let oldest_kubelet = || cx.nodes.iter().filter_map(Node::version).min();
-    let Some(present) = cx.api.as_ref().map(|api| api.oldest.clone()).or_else(oldest_kubelet) else { return };
+    let Some(present) = cx.api().map(|api| api.oldest.clone()).or_else(oldest_kubelet) else { return };
     let destination = cx.target.filter(|target| **target >= present);
     found.extend(end_of_life(cx, destination.unwrap_or(&present), destination.is_some()));
     if destination.is_none_or(|target| target.minor > present.minor) {
@@ -22,7 +22,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let Some(target) = destination else { return };
     found.extend(newer_patch(cx, target, "It has the latest fixes, and would make a better target."));
     found.extend(beyond_data(&present, target));
-    if let Some(bad) = data::known_bad(target, cx.distribution).filter(|_| *target != present) {
+    if let Some(bad) = data::known_bad(target, cx.distribution()).filter(|_| *target != present) {
         found.push(
             Observation::general(Id::KnownBad, Blocker, target, format!("{target} is known to break upgrades"))
                 .evidences([bad.problem.clone(), bad.source.clone()])
@@ -55,7 +55,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 
 fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Observation> {
     let today = cx.now.read().to_zoned(jiff::tz::TimeZone::UTC).date();
-    let date = data::end_of_life(version.minor).filter(|date| *date < today && !cx.is_managed())?;
+    let date = data::end_of_life(version.minor).filter(|date| *date < today && !cx.traits().provider_managed)?;
     let minor = format!("1.{}", version.minor);
     let title = format!("{} {minor} is past its end of life", if is_target { "The target" } else { "Kubernetes" });
     let seen = Observation::general(Id::EndOfLife, Info, &minor, title)
@@ -64,11 +64,11 @@ fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Obser
 }
 
 fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observation> {
-    let latest = match cx.distribution {
-        Distribution::K3os => k3os::latest(version.minor),
-        _ => data::latest(version.minor, version.flavor()),
+    let latest = match cx.traits().releases {
+        ReleaseList::K3os => k3os::latest(version.minor),
+        ReleaseList::Every => data::latest(version.minor, version.flavor()),
     };
-    let latest = latest.filter(|latest| !version.reaches(latest) && !cx.is_managed())?;
+    let latest = latest.filter(|latest| !version.reaches(latest) && !cx.traits().provider_managed)?;
     Some(
         Observation::general(Id::NewerPatch, Info, version, format!("{latest} is a newer patch than {version}"))
             .evidence(format!("The latest known on {}", data::as_of()))

@@ -13,7 +13,7 @@ use crate::model::text::some_of;
 use crate::model::{DeprecatedCall, Kind, ObjectRef};
 
 /// The kinds whose last-applied annotation is looked at.
-pub const READS: &[Kind] = &[
+const APPLIED_KINDS: &[Kind] = &[
     Kind::Deployment,
     Kind::StatefulSet,
     Kind::DaemonSet,
@@ -59,7 +59,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
         };
         users.called.push(call.resource.to_string());
     }
-    for kind in READS {
+    for kind in APPLIED_KINDS {
         for (meta, manifest) in cx.metas(*kind).filter_map(|meta| Some((meta, meta.last_applied()?))) {
             if let Some(api) =
                 data::removed_api(&manifest.api_version, kind.name()).filter(|api| cx.crosses(present, api.minor))

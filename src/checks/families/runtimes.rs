@@ -5,18 +5,19 @@ use crate::checks::Severity::{self, *};
 use crate::checks::context::Context;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
-use crate::model::{Distribution, Node, ObjectRef};
+use crate::model::{Node, ObjectRef, RuntimeSource};
 
 const NO_DOCKERSHIM: u32 = 24;
 /// CRI-O has a minor for each of Kubernetes's, and deprecates and removes with a skew of this many in mind.
 const CRI_O_SKEW: u32 = 2;
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    if cx.replaces_nodes() || matches!(cx.distribution, Distribution::Talos | Distribution::OpenShift) {
-        return;
-    }
-    let brings_its_runtime =
-        cx.distribution.flavor().is_some() || matches!(cx.distribution, Distribution::K0s | Distribution::Rke1);
+    let brings_its_runtime = match cx.traits().runtime {
+        _ if cx.replaces_nodes() => return,
+        RuntimeSource::SystemImage => return,
+        RuntimeSource::Bundled => true,
+        RuntimeSource::Separate => false,
+    };
     for node in cx.nodes.iter() {
         let Some(minor) = node.version().map(|version| version.minor) else { continue };
         if !brings_its_runtime {

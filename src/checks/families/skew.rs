@@ -9,13 +9,12 @@ use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{
-    ApiRange, Distribution, Node, ObjectRef, Pod, Role, Skew, Text, Version, component_version, is_component,
-    kubelet_window,
+    ApiRange, Node, ObjectRef, Pod, Role, Skew, Text, Version, component_version, is_component, kubelet_window,
 };
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     found.extend(cx.nodes.iter().filter(|node| node.version().is_none()).map(unreadable_version));
-    let Some(api) = &cx.api else {
+    let Some(api) = cx.api() else {
         if !cx.nodes.is_empty() {
             let title = "Skew is unchecked: no API server's version is known";
             let fix = Fix::advice("For files, add one beside them:")
@@ -41,7 +40,7 @@ fn versions<'a>(cx: &Context<'a>) -> impl Iterator<Item = (&'a Node, Version)> +
 }
 
 fn api_server_on<'a>(cx: &'a Context, node: &Text) -> Option<&'a Version> {
-    cx.api_servers.iter().find(|server| server.node.as_ref() == Some(node)).map(|server| &server.version)
+    cx.api_servers().iter().find(|server| server.node.as_ref() == Some(node)).map(|server| &server.version)
 }
 
 fn unreadable_version(node: &Node) -> Observation {
@@ -59,16 +58,15 @@ fn api_servers(cx: &Context, api: &ApiRange, found: &mut Vec<Observation>) {
     let place = |node: &Option<Text>| node.as_deref().unwrap_or("/version").to_owned();
     found.push(
         Observation::general(Id::ApiServerSkew, Blocker, "api-servers", Id::ApiServerSkew.many())
-            .evidences(cx.api_servers.iter().map(|server| format!("{}: {}", place(&server.node), server.version)))
-            .objects(cx.api_servers.iter().filter_map(|server| server.node.as_ref()).map(ObjectRef::node))
+            .evidences(cx.api_servers().iter().map(|server| format!("{}: {}", place(&server.node), server.version)))
+            .objects(cx.api_servers().iter().filter_map(|server| server.node.as_ref()).map(ObjectRef::node))
             .fix(Fix::advice("Bring the older servers up one minor at a time. If the newest skipped a minor and will not start, put its previous version back.")),
     );
 }
 
 /// A server that has moved before its peers is how every roll of a highly available control plane looks.
 fn is_leading_server(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> bool {
-    let moves_as_one =
-        cx.distribution.flavor().is_some() || matches!(cx.distribution, Distribution::Kops | Distribution::Rke1);
+    let moves_as_one = cx.traits().api_server_moves_with_kubelet;
     node.role() != Role::Worker
         && version.minor == api.oldest.minor + 1
         && match api_server_on(cx, node.name()) {
@@ -130,12 +128,12 @@ fn patch_ahead(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> 
     if node.role() != Role::Worker
         || version.minor != api.oldest.minor
         || version.patch <= api.oldest.patch
-        || cx.is_managed()
+        || cx.traits().provider_managed
     {
         return None;
     }
     let name = node.name();
-    let severity = if cx.distribution.flavor().is_some() { Warning } else { Info };
+    let severity = if cx.traits().patches_control_plane_first { Warning } else { Info };
     let title = format!("{name} is on a newer patch than its servers");
     let seen = Observation::new(Id::AgentPatchAhead, severity, ObjectRef::node(name), title)
         .evidence(format!("{name} runs {version}; the oldest API server runs {}", api.oldest))
@@ -145,8 +143,9 @@ fn patch_ahead(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> 
 
 fn half_done(cx: &Context, api: &ApiRange) -> Option<Observation> {
     let newest = cx.servers().filter_map(Node::version).chain([api.newest.clone()]).max()?;
-    let behind =
-        |version: &Version| if cx.is_managed() { version.minor < newest.minor } else { !version.reaches(&newest) };
+    let behind = |version: &Version| {
+        if cx.traits().provider_managed { version.minor < newest.minor } else { !version.reaches(&newest) }
+    };
     let mut groups: BTreeMap<(Role, Version), Vec<&Text>> = BTreeMap::new();
     for (node, version) in versions(cx) {
         groups.entry((node.role(), version)).or_default().push(node.name());
@@ -190,12 +189,12 @@ fn component(cx: &Context, api: &ApiRange, pod: &Pod, settled: bool) -> Option<O
     let (id, severity, what) = if ahead {
         (id, Blocker, "is ahead of the API server")
     } else if api.newest.minor > version.minor + window {
-        (id, if cx.is_managed() { Warning } else { Blocker }, "is too far behind the API server")
+        (id, if cx.traits().provider_managed { Warning } else { Blocker }, "is too far behind the API server")
     } else if settled && version.minor < api.oldest.minor && kubelet_is_level() {
-        (Id::ComponentBehind, if cx.is_managed() { Info } else { Warning }, "was left on an old version")
+        (Id::ComponentBehind, if cx.traits().provider_managed { Info } else { Warning }, "was left on an old version")
     } else if settled
         && !moves_with_kubelet
-        && !cx.is_managed()
+        && !cx.traits().provider_managed
         && version.minor == api.oldest.minor
         && version.patch < api.oldest.patch
     {

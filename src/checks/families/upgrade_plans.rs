@@ -102,7 +102,7 @@ fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
         .and_then(|prepare| prepare.args.get(1))
         .is_some_and(|other| *other != plan.metadata.name);
     let servers_are_there =
-        reach.version.as_ref().zip(cx.api.as_ref()).is_some_and(|(version, api)| api.oldest.reaches(version));
+        reach.version.as_ref().zip(cx.api()).is_some_and(|(version, api)| api.oldest.reaches(version));
     let is_harmless = servers.is_empty() && servers_are_there && !plan.spec.version.is_empty();
     if !moves_kubernetes(plan) || agents.is_empty() || waits || is_harmless {
         return None;
@@ -126,7 +126,7 @@ fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
 
 fn bad_target(cx: &Context, reach: &Reach) -> Option<Observation> {
     let version = reach.version.as_ref()?;
-    let oldest = &cx.api.as_ref()?.oldest;
+    let oldest = &cx.api()?.oldest;
     let newer: Vec<&Node> = reach
         .pending
         .iter()

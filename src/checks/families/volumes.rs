@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::checks::Severity::*;
 use crate::checks::context::{Context, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, data, unhealthy_storage};
+use crate::checks::{Fix, Id, data};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
@@ -37,7 +37,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     bound_volumes(cx, &users, found);
     inline_volumes(cx, found);
     attachments(cx, found);
-    found.extend(unhealthy_storage(cx, cx.settings).into_iter().map(|sick| {
+    found.extend(cx.unhealthy_storage().into_iter().map(|sick| {
         let command = kubectl("describe", &ObjectRef { kind: sick.resource.clone(), ..sick.object.clone() });
         Observation::new(Id::Storage, Warning, sick.object, &sick.summary)
             .evidence(sick.summary)

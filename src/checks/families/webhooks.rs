@@ -7,20 +7,6 @@ use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::{Event, Key, Kind, Labels, ObjectRef, Text, Webhook};
 
-pub const READS: &[Kind] = &[
-    Kind::MutatingWebhookConfiguration,
-    Kind::ValidatingWebhookConfiguration,
-    Kind::APIService,
-    Kind::CustomResourceDefinition,
-    Kind::Node,
-    Kind::Service,
-    Kind::Endpoints,
-    Kind::EndpointSlice,
-    Kind::Namespace,
-    Kind::Event,
-    Kind::Pod,
-];
-
 pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     let refusals: Vec<&Event> = cx.events.iter().filter(|event| is_refusal(cx, event)).collect();
     let tables = [

@@ -7,6 +7,7 @@ mod nodes;
 mod parsing;
 mod pdbs;
 mod pods;
+mod reads;
 mod storage;
 mod targets;
 mod versions;

@@ -73,7 +73,7 @@ impl K3sDriver {
             // A run is resumed with the API down when its only server will not start.
             _ if parts.snapshot.nodes.is_empty() => {}
             Distribution::K3os => bail!("k3OS keeps k3s in its system image: use --driver plan"),
-            found if found.flavor() == Some(product.flavor()) => {}
+            found if found.traits().flavor == Some(product.flavor()) => {}
             found => bail!("the {} driver upgrades {product}, and this cluster looks like {found}", product.name()),
         }
         Ok(Self {

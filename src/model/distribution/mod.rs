@@ -1,8 +1,11 @@
 //! Which installer made the cluster, and who else owns its upgrades.
 
+mod traits;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+pub use traits::{Installer, ReleaseList, RuntimeSource, Traits};
 
 use super::{Flavor, Node, Role, Snapshot};
 
@@ -92,21 +95,13 @@ impl Distribution {
         ];
         signs.into_iter().find_map(|(distribution, seen)| seen.then_some(distribution))
     }
-
-    pub fn flavor(self) -> Option<Flavor> {
-        match self {
-            Self::K3s | Self::K3os => Some(Flavor::K3s),
-            Self::Rke2 => Some(Flavor::Rke2),
-            _ => None,
-        }
-    }
 }
 
 impl Manager {
     pub fn of(snapshot: &Snapshot) -> Option<Self> {
         let distribution = Distribution::of(snapshot);
         let any_node = |sign: fn(&Node) -> bool| snapshot.nodes.iter().any(sign);
-        if matches!(distribution, Distribution::Eks | Distribution::Gke | Distribution::Aks | Distribution::OpenShift) {
+        if distribution.traits().provider_managed {
             Some(Self::Provider(distribution))
         } else if any_node(|node| node.metadata.labels.has("rke.cattle.io/machine"))
             || snapshot
@@ -123,30 +118,12 @@ impl Manager {
 
 impl fmt::Display for Distribution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Kubeadm => "kubeadm",
-            Self::K3s => "k3s",
-            Self::K3os => "k3OS",
-            Self::Rke2 => "RKE2",
-            Self::Rke1 => "RKE1",
-            Self::Kops => "kOps",
-            Self::Talos => "Talos",
-            Self::K0s => "k0s",
-            Self::OpenShift => "OpenShift",
-            Self::Eks => "EKS",
-            Self::Gke => "GKE",
-            Self::Aks => "AKS",
-            Self::Unknown => "Kubernetes",
-        })
+        f.pad(self.traits().name)
     }
 }
 
 impl fmt::Display for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rancher => f.pad("Rancher"),
-            Self::ClusterApi => f.pad("Cluster API"),
-            Self::Provider(distribution) => distribution.fmt(f),
-        }
+        f.pad(self.traits().name)
     }
 }

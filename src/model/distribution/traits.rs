@@ -1,0 +1,193 @@
+//! What each distribution is like. Checks and plans ask here and never compare names, so a new one must say it all.
+
+use super::{Distribution, Manager};
+use crate::model::Flavor;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    pub name: &'static str,
+    pub installer: Installer,
+    /// The mark in its versions, as in `+k3s1`.
+    pub flavor: Option<Flavor>,
+    pub releases: ReleaseList,
+    pub runtime: RuntimeSource,
+    /// A provider runs the control plane and its add-ons, and picks the patch.
+    pub provider_managed: bool,
+    /// Its own way to upgrade makes new machines. A driver may go another way, and has the last word.
+    pub replaces_nodes: bool,
+    /// A node's kubelet and API server are one program, or move together.
+    pub api_server_moves_with_kubelet: bool,
+    /// A step can move a node's API server and leave its kubelet, or the other way round.
+    pub control_plane_moves_in_parts: bool,
+    /// Workers can sit out a hop. Elsewhere every node is rolled with each change of version.
+    pub workers_may_lag: bool,
+    /// It wants the control plane first for a patch too, which Kubernetes does not.
+    pub patches_control_plane_first: bool,
+    /// Pods keep running while a node restarts for a patch.
+    pub pods_outlive_a_patch: bool,
+    /// etcd may be a service of the machine, with no pod to show it.
+    pub etcd_may_be_a_service: bool,
+    /// A pod that tolerates the cordon is known to stall its own rolling update.
+    pub stalls_on_tolerated_cordon: bool,
+    /// The minor from which its nodes have the `control-plane` label and taint in place of `master`.
+    pub master_label_removed_in: Option<u32>,
+}
+
+/// What writes the control plane's command lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Installer {
+    /// Its rules for etcd, CoreDNS and the kubelet's configuration apply too.
+    Kubeadm,
+    /// The distribution's own, which writes them anew for each version.
+    Own,
+    /// Perhaps the operator, by hand.
+    Unknown,
+}
+
+/// The versions that can be installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReleaseList {
+    /// Every patch, in the flavor that the nodes run.
+    Every,
+    /// The few of k3s's that k3OS shipped.
+    K3os,
+}
+
+/// Where a node's container runtime comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuntimeSource {
+    /// An upgrade leaves it as it is.
+    Separate,
+    Bundled,
+    /// An upgrade brings the whole operating system.
+    SystemImage,
+}
+
+const KUBEADM: Traits = Traits {
+    name: "kubeadm",
+    installer: Installer::Kubeadm,
+    flavor: None,
+    releases: ReleaseList::Every,
+    runtime: RuntimeSource::Separate,
+    provider_managed: false,
+    replaces_nodes: false,
+    api_server_moves_with_kubelet: false,
+    control_plane_moves_in_parts: true,
+    workers_may_lag: true,
+    patches_control_plane_first: false,
+    pods_outlive_a_patch: false,
+    etcd_may_be_a_service: true,
+    stalls_on_tolerated_cordon: false,
+    master_label_removed_in: Some(24),
+};
+
+const K3S: Traits = Traits {
+    name: "k3s",
+    installer: Installer::Own,
+    flavor: Some(Flavor::K3s),
+    releases: ReleaseList::Every,
+    runtime: RuntimeSource::Bundled,
+    provider_managed: false,
+    replaces_nodes: false,
+    api_server_moves_with_kubelet: true,
+    control_plane_moves_in_parts: false,
+    workers_may_lag: true,
+    patches_control_plane_first: true,
+    pods_outlive_a_patch: true,
+    etcd_may_be_a_service: false,
+    stalls_on_tolerated_cordon: false,
+    master_label_removed_in: Some(34),
+};
+
+/// One program of its own takes the whole cluster to a version.
+const SELF_UPGRADING: Traits = Traits {
+    name: "",
+    installer: Installer::Own,
+    flavor: None,
+    releases: ReleaseList::Every,
+    runtime: RuntimeSource::Bundled,
+    provider_managed: false,
+    replaces_nodes: false,
+    api_server_moves_with_kubelet: false,
+    control_plane_moves_in_parts: false,
+    workers_may_lag: false,
+    patches_control_plane_first: false,
+    pods_outlive_a_patch: false,
+    etcd_may_be_a_service: false,
+    stalls_on_tolerated_cordon: false,
+    master_label_removed_in: None,
+};
+
+const CLOUD: Traits =
+    Traits { runtime: RuntimeSource::Separate, provider_managed: true, replaces_nodes: true, ..SELF_UPGRADING };
+
+impl Distribution {
+    pub fn traits(self) -> Traits {
+        match self {
+            Self::Kubeadm => KUBEADM,
+            Self::Unknown => Traits { name: "Kubernetes", installer: Installer::Unknown, ..KUBEADM },
+            Self::K3s => K3S,
+            Self::K3os => Traits {
+                name: "k3OS",
+                releases: ReleaseList::K3os,
+                pods_outlive_a_patch: false,
+                master_label_removed_in: None,
+                ..K3S
+            },
+            Self::Rke2 => Traits { name: "RKE2", flavor: Some(Flavor::Rke2), pods_outlive_a_patch: false, ..K3S },
+            Self::Rke1 => Traits { name: "RKE1", api_server_moves_with_kubelet: true, ..SELF_UPGRADING },
+            Self::Kops => Traits {
+                name: "kOps",
+                runtime: RuntimeSource::Separate,
+                replaces_nodes: true,
+                api_server_moves_with_kubelet: true,
+                stalls_on_tolerated_cordon: true,
+                master_label_removed_in: Some(24),
+                ..SELF_UPGRADING
+            },
+            Self::Talos => Traits {
+                name: "Talos",
+                runtime: RuntimeSource::SystemImage,
+                etcd_may_be_a_service: true,
+                ..SELF_UPGRADING
+            },
+            Self::K0s => Traits { name: "k0s", ..SELF_UPGRADING },
+            Self::OpenShift => Traits {
+                name: "OpenShift",
+                runtime: RuntimeSource::SystemImage,
+                provider_managed: true,
+                ..SELF_UPGRADING
+            },
+            Self::Eks => Traits { name: "EKS", ..CLOUD },
+            Self::Gke => Traits { name: "GKE", ..CLOUD },
+            Self::Aks => Traits { name: "AKS", ..CLOUD },
+        }
+    }
+}
+
+impl Traits {
+    pub fn is_kubeadm(&self) -> bool {
+        self.installer == Installer::Kubeadm
+    }
+}
+
+/// What a [`Manager`] is like. Under any of them no worker lags, and nobody runs `kubeadm upgrade`.
+#[derive(Clone, Copy, Debug)]
+pub struct ManagerTraits {
+    pub name: &'static str,
+    pub replaces_nodes: bool,
+    pub picks_the_patch: bool,
+}
+
+impl Manager {
+    pub fn traits(self) -> ManagerTraits {
+        match self {
+            Self::Rancher => ManagerTraits { name: "Rancher", replaces_nodes: false, picks_the_patch: false },
+            Self::ClusterApi => ManagerTraits { name: "Cluster API", replaces_nodes: true, picks_the_patch: false },
+            Self::Provider(distribution) => {
+                let Traits { name, replaces_nodes, .. } = distribution.traits();
+                ManagerTraits { name, replaces_nodes, picks_the_patch: true }
+            }
+        }
+    }
+}
