@@ -12,6 +12,7 @@ mod scale;
 mod site;
 mod soak;
 #[path = "../../tests/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "it uses a part; tests/control_plane finds what is dead")]
 mod support;
 mod table;
 

@@ -9,9 +9,8 @@ use std::thread::sleep;
 use crate::console::PAUSE;
 use crate::support::{Operator, Terminal};
 
-/// `cargo test --test cli pictures::for_the_readme -- --ignored`
 #[test]
-#[ignore = "it rewrites the pictures in assets/"]
+#[ignore = "tests/run-more pictures"]
 fn for_the_readme() {
     let operator = Operator::new().env("COLORTERM", "truecolor");
     let mut console = Terminal::open(&operator.command(&["--demo", "--theme", "dark"]), 80, 24);

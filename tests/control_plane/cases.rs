@@ -4,7 +4,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 
 use serde_json::{Value, json};
 
-use crate::support::{Case, Cluster, NEW, files_under, seed, wait_until};
+use crate::support::{Case, Cluster, NEW, OLD, files_under, seed, wait_until};
 
 fn check_live(case: &Case) {
     let mut objects = seed::read_list(&case.directory().join("objects.json"));
@@ -39,11 +39,12 @@ fn without_ages(findings: &[Value]) -> String {
 }
 
 fn is_old(case: &Case) -> bool {
-    case.server_version().as_str() < "v1.25"
+    ![OLD, NEW].contains(&case.server_version().as_str())
 }
 
 #[test]
-fn the_founding_incidents_are_found_on_servers_of_their_own_age() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_the_founding_incidents_are_found_on_servers_of_their_own_age() {
     Case::all().iter().filter(|case| is_old(case)).for_each(check_live);
 }
 
@@ -63,7 +64,8 @@ fn a_snapshot_in_an_open_directory_is_for_its_owner_alone() {
 }
 
 #[test]
-fn what_the_controller_manager_itself_calls_blocks_no_upgrade() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_what_the_controller_manager_itself_calls_blocks_no_upgrade() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     cluster.add_nodes(1, 1, "v1.21.2");
     let (operator, mut severities) = (cluster.operator(), Vec::new());

@@ -27,7 +27,8 @@ fn a_careless_drain_shows_in_the_observer_and_the_audit_log() {
 }
 
 #[test]
-fn seeded_objects_keep_their_status_and_age_on_an_old_server() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_seeded_objects_keep_their_status_and_age_on_an_old_server() {
     let pod = objects::merged(
         objects::pod("shop", "web", "worker-1"),
         json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"},

@@ -201,7 +201,7 @@ fn most_pods_move_once() {
 }
 
 #[test]
-#[ignore = "measures the peer"]
+#[ignore = "tests/run-more long"]
 fn a_plain_drain_loop_is_measured() {
     let cluster = busy_cluster();
     for node in (1..=10).map(|n| format!("worker-{n}")) {

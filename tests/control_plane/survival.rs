@@ -51,7 +51,7 @@ fn the_run_outlasts_the_api_server() {
 }
 
 #[test]
-#[ignore = "takes two minutes"]
+#[ignore = "tests/run-more long"]
 fn the_run_outlasts_long_outages_of_the_api_server() {
     outages(Duration::from_secs(30), Duration::from_secs(60));
 }

@@ -112,7 +112,8 @@ fn answers_come_from_the_input_and_its_end_approves_nothing() {
 }
 
 #[test]
-fn two_hops_take_the_server_first_in_each() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_two_hops_take_the_server_first_in_each() {
     let cluster = Cluster::at("v1.32.3").controllers().start();
     cluster.add_nodes(1, 1, "v1.32.3+k3s1");
     cluster.deploy(&objects::daemon_set("kube-system", "proxy"));

@@ -19,7 +19,8 @@ fn crashlooping(name: &str) -> Value {
 }
 
 #[test]
-fn an_old_server_is_read_in_its_own_versions_and_followed_through_its_upgrade() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_an_old_server_is_read_in_its_own_versions_and_followed_through_its_upgrade() {
     let plan = |name: &str, concurrency: Value| {
         json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "up", "name": name},
                "spec": {"concurrency": concurrency}})

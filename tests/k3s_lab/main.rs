@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 #[path = "../support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "it uses a part; tests/control_plane finds what is dead")]
 mod support;
 
 #[allow(dead_code)]

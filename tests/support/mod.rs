@@ -3,8 +3,8 @@
 //! Nothing here uses upkeel's own modules, so a fault in them cannot hide itself.
 //! `tests/control_plane/harness.rs` shows each part in use.
 
-// Each test binary uses its own share of this, and a harness that cannot go on has only panic to say so.
-#![allow(dead_code, unused_imports, clippy::unwrap_used, clippy::panic)]
+// A harness that cannot go on has only panic to say so.
+#![allow(clippy::unwrap_used, clippy::panic)]
 
 mod api;
 mod audit;

@@ -71,8 +71,8 @@ fn a_second_flannel_stops_the_run_until_it_is_deleted_and_then_each_instance_is_
 }
 
 #[test]
-#[ignore = "long"]
-fn a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     let cloud = Cloud::start(&cluster, "gce", "1.22.2", "v1.21.2", 1);
     let running = |tag: &str| {
@@ -105,8 +105,8 @@ fn a_controller_on_its_old_revision_is_named_and_an_old_kops_updates_once() {
 }
 
 #[test]
-#[ignore = "long"]
-fn a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     let cloud = Cloud::start(&cluster, "gce", "1.22.2", "v1.21.2", 1);
     let anywhere = json!({"spec": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
@@ -126,7 +126,7 @@ fn a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "tests/run-more long"]
 fn with_terraform_each_apply_is_awaited_and_a_worker_that_joins_meanwhile_is_replaced_too() {
     let cluster = Cluster::at(NEW).controllers().start();
     let cloud = Cloud::start(&cluster, "gce", "1.34.1", OLD, 1);

@@ -131,7 +131,8 @@ fn rke2_is_not_sent_to_a_closed_release_nor_past_its_profile_nor_on_without_a_sn
 }
 
 #[test]
-fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     let k3os = json!({"metadata": {"labels": {"k3os.io/mode": "local", "k3os.io/upgrade": "latest"}}});
     cluster.kubelets.join(merged(objects::server("server-1", "v1.20.11+k3s2"), k3os.clone()));
@@ -174,8 +175,8 @@ fn k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
 }
 
 #[test]
-#[ignore = "long: eight nodes' worth of steps"]
-fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     cluster.add_nodes(1, 1, "v1.18.8+k3s1");
     let controller = Controller::install(&cluster, "system-upgrade", &definition());
@@ -194,8 +195,8 @@ fn k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
 
 /// The case's own nodes, and from the same report an agent on a newer patch than its servers.
 #[test]
-#[ignore = "long"]
-fn k3s_with_two_etcd_members_on_one_address_is_fixed_and_upgraded_past_the_bad_release() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_k3s_with_two_etcd_members_on_one_address_is_fixed_and_upgraded_past_the_bad_release() {
     let case = Case::all().into_iter().find(|case| case.name == "k3s-two-etcd-members-one-address").unwrap();
     let cluster = Cluster::at(&case.server_version()).controllers().start();
     for node in seed::read_list(&case.directory().join("objects.json")) {
@@ -231,7 +232,7 @@ fn k3s_with_two_etcd_members_on_one_address_is_fixed_and_upgraded_past_the_bad_r
 }
 
 #[test]
-#[ignore = "long"]
+#[ignore = "tests/run-more long"]
 fn rke2_with_two_etcd_members_is_upgraded_once_the_outage_is_accepted() {
     let cluster = Cluster::at(NEW).controllers().start();
     let etcd = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}}});

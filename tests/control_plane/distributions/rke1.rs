@@ -27,7 +27,8 @@ fn cluster_file(version: &str, workers_at_once: &str) -> String {
 }
 
 #[test]
-fn a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_finish() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_a_network_job_that_fails_on_old_crds_is_shown_at_once_and_its_fix_lets_rke_finish() {
     let mut legacy = merged(definition(json!({})), json!({"spec": {"preserveUnknownFields": true}}));
     legacy["status"] = json!({"storedVersions": ["v1"]});
     let cluster = Cluster::at(FROM).controllers().seed(vec![legacy]).start();
@@ -93,7 +94,8 @@ fn at_rest() -> (Cluster, Operator) {
 }
 
 #[test]
-fn a_cluster_file_with_which_rke_would_stop_halfway_is_refused_and_the_advised_one_is_not() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_a_cluster_file_with_which_rke_would_stop_halfway_is_refused_and_the_advised_one_is_not() {
     let (cluster, operator) = at_rest();
     let scratch = json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
     cluster.api.create(&merged(objects::pod("default", "debug", "worker-1"), scratch));
@@ -140,7 +142,8 @@ fn a_cluster_file_with_which_rke_would_stop_halfway_is_refused_and_the_advised_o
 }
 
 #[test]
-fn a_host_that_rke_cannot_reach_fails_the_snapshot() {
+#[ignore = "tests/run-more older"]
+fn on_older_versions_a_host_that_rke_cannot_reach_fails_the_snapshot() {
     let (cluster, operator) = at_rest();
     operator.write("cluster.yml", cluster_file(TO, "1"));
     std::fs::write(cluster.directory().join("a-host-is-down"), "").unwrap();

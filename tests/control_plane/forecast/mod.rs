@@ -22,7 +22,7 @@ fn every_constraint_and_random_clusters_drain_as_forecast() {
 }
 
 #[test]
-#[ignore = "takes several minutes"]
+#[ignore = "tests/run-more long"]
 fn many_random_clusters_drain_as_forecast() {
     let mut score = Score::default();
     for batch in 0..4 {

@@ -17,7 +17,7 @@ fn heavy_harmless_churn_does_not_hold_a_run() {
 }
 
 #[test]
-#[ignore = "takes ten minutes"]
+#[ignore = "tests/run-more long"]
 fn heavy_harmless_churn_holds_none_of_twenty_runs() {
     let seeds = std::sync::Mutex::new(1..=20);
     let next = || seeds.lock().unwrap().next();

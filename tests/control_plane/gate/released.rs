@@ -44,7 +44,7 @@ macro_rules! runs {
             }
 
             #[test]
-            #[ignore = "writes the files that the other two read"]
+            #[ignore = "tests/run-more stored"]
             fn is_recorded() {
                 record(stringify!($name), Left::$left);
             }
