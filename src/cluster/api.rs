@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -24,6 +23,7 @@ const PROMPT_GROUPS: [&str; 2] = ["/apis/coordination.k8s.io/", "/apis/authoriza
 /// etcd stores no object above 1.5 MiB by default, and JSON is a few times the size of its encoding.
 pub const MAX_OBJECT: usize = 64 << 20;
 
+/// Requests go through kube's `Client::send` and not its typed calls, which have no deadline and quote any error page.
 #[derive(Clone)]
 pub struct Api {
     pub session: Arc<Session>,
@@ -38,17 +38,17 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self { method: Method::GET, path: path.into(), body: None, compressed: false }
+    pub fn get(path: impl ToString) -> Self {
+        Self { method: Method::GET, path: path.to_string(), body: None, compressed: false }
     }
 
-    pub fn write(method: Method, path: impl Into<String>, body: &Value) -> Self {
+    pub fn write(method: Method, path: impl ToString, body: &Value) -> Self {
         let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         Self { method, body: Some((media_type, body.to_string().into())), ..Self::get(path) }
     }
 
     /// For a large answer, which is worth compressing on a slow link.
-    pub fn large(path: impl Into<String>) -> Self {
+    pub fn large(path: impl ToString) -> Self {
         Self { compressed: true, ..Self::get(path) }
     }
 
@@ -178,14 +178,4 @@ impl Answer {
         let status = self.status;
         if status.is_success() { Ok(self) } else { Err(refusal(status, &self.whole().await.unwrap_or_default())) }
     }
-}
-
-/// Text as one segment of a path, or one value of a query.
-pub fn escaped(text: &str) -> PercentEncode<'_> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    utf8_percent_encode(text, RESERVED)
-}
-
-pub fn pod_path(pod: &crate::model::Key) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", escaped(&pod.namespace), escaped(&pod.name))
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::api::{Answer, Api, Call, DEADLINE, escaped, pod_path};
+use super::api::{Answer, Api, Call, DEADLINE};
 use super::error::within;
 use super::lines::Lines;
+use super::path::{ApiPath, escaped};
 use super::{ApiError, Cluster, LogRequest};
 use crate::model::Text;
 use crate::model::credentials::REDACTED;
@@ -37,7 +38,7 @@ pub async fn read(api: &Api, request: &LogRequest) -> Result<Vec<Text>, ApiError
 }
 
 fn call(request: &LogRequest, option: &str) -> Call {
-    let mut url = format!("{}/log?{option}&tailLines={}", pod_path(&request.pod), request.tail);
+    let mut url = format!("{}/log?{option}&tailLines={}", ApiPath::pod(&request.pod), request.tail);
     if !request.container.is_empty() {
         url += &format!("&container={}", escaped(&request.container));
     }

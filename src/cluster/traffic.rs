@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::{escaped, pod_path};
 use super::error::{timed_out, within};
+use super::path::ApiPath;
 use super::{ApiError, Cluster, Link};
 use crate::model::time::brief;
-use crate::model::{Key, Node, ObjectRef, ProbeOutcome, ProbeSpec, Text, TrafficCheck, TrafficResult};
+use crate::model::{Key, Kind, Node, ObjectRef, ProbeOutcome, ProbeSpec, Text, TrafficCheck, TrafficResult};
 use litter::{Litter, uid_if_ours};
 use pods::Progress;
 
@@ -67,6 +67,7 @@ fn is_refusal(error: &ApiError) -> bool {
     match error {
         ApiError::NoAnswer(_) | ApiError::TimedOut(_) | ApiError::Certificate(_) => false,
         ApiError::Status { code: 401 | 408 | 409 | 429, .. } => false,
+        // A webhook that fails is a plain InternalError, known only by the server's message.
         ApiError::Status { code, message } => *code < 500 || message.contains("webhook"),
     }
 }
@@ -121,7 +122,7 @@ impl Probe<'_> {
 
     async fn create(&mut self, name: Text, manifest: &Value, deadline: Instant) -> Result<Created, ProbeOutcome> {
         let (key, began) = (Key::new(self.namespace, name), Instant::now());
-        let path = format!("/api/v1/namespaces/{}/pods", escaped(self.namespace));
+        let path = ApiPath::collection(Kind::Pod, self.namespace);
         self.litter.note(&key, None);
         let mut last_error = None;
         let trying = async {
@@ -133,7 +134,7 @@ impl Probe<'_> {
                 };
                 // An earlier try, whose answer was lost, may have made it.
                 if error.code() == Some(409)
-                    && let Ok(Some(found)) = self.cluster.get(&pod_path(&key)).await
+                    && let Ok(Some(found)) = self.cluster.get(&ApiPath::pod(&key)).await
                     && let Some(uid) = uid_if_ours(&found, &self.spec.id)
                 {
                     return Ok(uid);
@@ -172,7 +173,7 @@ impl Probe<'_> {
     }
 
     async fn look(&self, pod: &Created) -> Result<Progress, ApiError> {
-        let found = within(SILENCE, self.cluster.get(&pod_path(&pod.key))).await??;
+        let found = within(SILENCE, self.cluster.get(&ApiPath::pod(&pod.key))).await??;
         let found = found.filter(|found| found["metadata"]["uid"] == *pod.uid);
         Ok(found.map_or_else(|| Progress::Failed("the pod was deleted".into()), |found| pods::progress(&found)))
     }

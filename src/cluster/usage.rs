@@ -7,8 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Deserialize;
 
-use super::api::{Api, Call, MAX_OBJECT, escaped};
+use super::api::{Api, Call, MAX_OBJECT};
 use super::lines::Lines;
+use super::path::escaped;
 use super::watch::Items;
 use super::{ApiError, yaml};
 use crate::model::{DeprecatedCall, HelmObject, HelmRelease, List, ReadState, Reading, Text};

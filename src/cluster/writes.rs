@@ -3,10 +3,11 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::api::{Call, escaped, pod_path};
+use super::api::Call;
 use super::error::{not_kubernetes, refusal};
+use super::path::ApiPath;
 use super::{ApiError, Cluster, Eviction, Permission};
-use crate::model::{Key, Mark, Node, Text};
+use crate::model::{Key, Kind, Mark, Node, Text};
 
 /// Kubelets and controllers write to a node too, but not this often.
 const TRIES_AFTER_CONFLICT: usize = 8;
@@ -17,7 +18,7 @@ const ANY_NAMESPACE: &str = "any-namespace-at-all";
 impl Cluster {
     /// The `renewTime` of the node's Lease as written, to be compared only with an earlier value.
     pub async fn node_heartbeat(&self, node: &str) -> Result<Option<Text>, ApiError> {
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", escaped(node));
+        let path = ApiPath::collection(Kind::Lease, "kube-node-lease").join(node);
         Ok(self.get(&path).await?.and_then(|lease| lease["spec"]["renewTime"].as_str().map(Text::new)))
     }
 
@@ -44,7 +45,8 @@ impl Cluster {
                 "namespace": permission.namespace, "name": permission.name,
             }},
         });
-        let answer = self.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+        let path = ApiPath::of_resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "");
+        let answer = self.create(&path, &review).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 
@@ -54,7 +56,7 @@ impl Cluster {
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
-        let call = Call::write(Method::POST, format!("{}/eviction", pod_path(pod)), &eviction);
+        let call = Call::write(Method::POST, ApiPath::pod(pod).join("eviction"), &eviction);
         let outcome = match self.api.send(&call, call.deadline()).await {
             Ok(answer) => eviction_outcome(answer.status, &answer.whole().await.unwrap_or_default()),
             Err(error) => Eviction::Failed(error),
@@ -67,7 +69,7 @@ impl Cluster {
 
     /// Reads the node afresh and applies [`Mark::patch`], again after a conflict. A node that is gone is no error.
     pub async fn set_mark(&self, node: &str, mark: Mark, run: Option<&Text>) -> Result<(), ApiError> {
-        let path = format!("/api/v1/nodes/{}", escaped(node));
+        let path = ApiPath::node(node);
         let mut tries = 0;
         loop {
             let Some(found) = self.get(&path).await? else { return Ok(()) };
@@ -90,24 +92,24 @@ impl Cluster {
     }
 
     /// `None` for a 404.
-    pub async fn get(&self, path: &str) -> Result<Option<Value>, ApiError> {
+    pub async fn get(&self, path: &ApiPath) -> Result<Option<Value>, ApiError> {
         unless_absent(self.api.json(&Call::get(path)).await)
     }
 
-    pub async fn create(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
+    pub async fn create(&self, path: &ApiPath, body: &Value) -> Result<Value, ApiError> {
         self.api.json(&Call::write(Method::POST, path, body)).await
     }
 
-    pub async fn replace(&self, path: &str, body: &Value) -> Result<Value, ApiError> {
+    pub async fn replace(&self, path: &ApiPath, body: &Value) -> Result<Value, ApiError> {
         self.api.json(&Call::write(Method::PUT, path, body)).await
     }
 
-    pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+    pub async fn merge_patch(&self, path: &ApiPath, patch: &Value) -> Result<Value, ApiError> {
         self.api.json(&Call::write(Method::PATCH, path, patch)).await
     }
 
     /// A 404 is no error. `options` is a `DeleteOptions`, for preconditions.
-    pub async fn delete(&self, path: &str, options: &Value) -> Result<(), ApiError> {
+    pub async fn delete(&self, path: &ApiPath, options: &Value) -> Result<(), ApiError> {
         let options = if options.is_null() { &json!({}) } else { options };
         unless_absent(self.api.json(&Call::write(Method::DELETE, path, options)).await).map(drop)
     }
@@ -120,6 +122,7 @@ fn unless_absent(outcome: Result<Value, ApiError>) -> Result<Option<Value>, ApiE
     }
 }
 
+/// The API server gives these cases no reason or cause of their own, so only its message tells them apart.
 fn eviction_outcome(status: StatusCode, body: &str) -> Eviction {
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
     let message = answer["message"].as_str().unwrap_or_default();

@@ -1,41 +1,11 @@
-//! Text files as people have them, and YAML as Kubernetes' own tools read it.
+//! YAML as Kubernetes' own tools read it.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
-use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{Error, ExternalMessageSource};
 
 /// Deeper than any CRD's schema that the API server accepts in practice.
 pub const MAX_DEPTH: usize = 120;
-
-/// Reads UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark. A `.gz` is unpacked.
-pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let too_large = || io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20));
-    let file = File::open(path)?;
-    if file.metadata()?.len() > limit {
-        return Err(too_large());
-    }
-    let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let source: Box<dyn Read> = if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let mut bytes = Vec::new();
-    // A pipe has no size to go by.
-    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(too_large());
-    }
-    Ok(decode(bytes))
-}
-
-fn decode(bytes: Vec<u8>) -> String {
-    let encoding = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
-        [0xef, 0xbb, 0xbf, ..] => encoding_rs::UTF_8,
-        _ => return String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()),
-    };
-    encoding.decode_with_bom_removal(&bytes).0.into_owned()
-}
 
 /// Where a file goes wrong. The parser's own words are left out, since they quote the file, which may hold secrets.
 #[derive(Debug, PartialEq)]
@@ -79,8 +49,24 @@ fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| BadYaml {
         line: error.location().map_or(1, |location| location.line()),
-        past_limits: ["budget", "limit"].iter().any(|word| error.to_string().contains(word)),
+        past_limits: is_past_limits(&error),
     })
+}
+
+fn is_past_limits(error: &Error) -> bool {
+    match error {
+        Error::AliasError { error, .. } | Error::WithSnippet { error, .. } => is_past_limits(error),
+        Error::Budget { .. }
+        | Error::AliasReplayCounterOverflow { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        Error::ExternalMessage { source, .. } => matches!(
+            &**source,
+            ExternalMessageSource::Parser(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded)
+        ),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -88,16 +74,15 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    proptest! {
-        #[test]
-        fn text_is_the_same_in_every_encoding(text in "[a-z]{2}[a-z:é節🙂\r\n ]{0,12}", mark in "\u{feff}?") {
-            let units = || mark.encode_utf16().chain(text.encode_utf16());
-            let (little, big) = (units().flat_map(u16::to_le_bytes).collect(), units().flat_map(u16::to_be_bytes).collect());
-            for bytes in [format!("{mark}{text}").into_bytes(), little, big] {
-                prop_assert_eq!(&decode(bytes), &text);
-            }
-        }
+    #[test]
+    fn depth_is_past_the_limits_and_a_word_of_the_file_is_not() {
+        let past_limits = |text: &str| untyped_documents::<serde_json::Value>(text).unwrap_err().past_limits;
+        assert!(past_limits(&format!("a: {}{}", "[".repeat(5000), "]".repeat(5000))));
+        assert!(past_limits(&"- ".repeat(MAX_DEPTH + 9)));
+        assert!(!documents::<u8>("limit").unwrap_err().past_limits);
+    }
 
+    proptest! {
         #[test]
         fn of_a_repeated_key_the_last_counts(names in prop::collection::vec("[a-c]{1,4}|no|y", 1..4)) {
             #[derive(serde::Deserialize)]

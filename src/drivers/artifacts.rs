@@ -1,10 +1,14 @@
 //! The release files in `--artifacts`.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use sha2::{Digest, Sha256};
+
+use crate::model::encoding;
+use crate::model::text::hex;
 
 /// A file on this machine, to be copied to a node. It is checked against the sum when it arrives.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,8 +57,8 @@ pub async fn sha256(path: &Path) -> anyhow::Result<String> {
         let mut file = File::open(owned)?;
         let mut buffer = vec![0; 64 << 10];
         loop {
-            match std::io::Read::read(&mut file, &mut buffer)? {
-                0 => return std::io::Result::Ok(crate::model::text::hex(&hasher.finalize())),
+            match file.read(&mut buffer)? {
+                0 => return std::io::Result::Ok(hex(&hasher.finalize())),
                 length => hasher.update(buffer.get(..length).unwrap_or_default()),
             }
         }
@@ -62,9 +66,14 @@ pub async fn sha256(path: &Path) -> anyhow::Result<String> {
     sum.await?.with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// A file that lists checksums.
+pub fn read_list(path: &Path) -> std::io::Result<String> {
+    Ok(encoding::decode(std::fs::read(path)?).text)
+}
+
 /// The sum for a file in what `sha256sum` writes. The whole name must match, whatever directory it is listed in.
 pub fn listed_sum<'a>(list: &'a str, name: &str) -> Option<&'a str> {
-    list.trim_start_matches('\u{feff}').lines().find_map(|line| {
+    list.lines().find_map(|line| {
         let (sum, file) = line.trim().split_once(char::is_whitespace)?;
         (sum.len() == 64 && file.trim_start_matches([' ', '*']).rsplit('/').next() == Some(name)).then_some(sum)
     })
@@ -103,6 +112,7 @@ mod tests {
             name in "[ab]{1,2}( [ab])?",
         ) {
             let list = sums.iter().fold(mark, |list, (name, sum)| format!("{list}{sum}{before}{name}{end}"));
+            let list = encoding::decode(list.into_bytes()).text;
             prop_assert_eq!(listed_sum(&list, &name), sums.get(&name).map(String::as_str));
         }
     }

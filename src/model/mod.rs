@@ -4,6 +4,7 @@ mod collections;
 mod control_plane;
 pub mod credentials;
 mod distribution;
+pub mod encoding;
 mod failure;
 pub mod image;
 pub mod k3os;

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{ApiState, Rehearsal, Sample};
-use crate::cluster::{Cluster, Eviction, Link, WatchOptions};
+use crate::cluster::{ApiPath, Cluster, Eviction, Link, WatchOptions};
 use crate::model::{CustomKind, Key, Kind, LogTail, Mark, ReadState, Snapshot};
 
 pub async fn connected(sample: Sample) -> (Rehearsal, Cluster) {
@@ -172,9 +172,9 @@ async fn a_pdb_paces_evictions_and_replacements_go_elsewhere() {
 #[tokio::test(start_paused = true)]
 async fn a_lease_is_replaced_only_as_it_was_read() {
     let (_, cluster) = connected(small()).await;
-    let (leases, record) = ("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", "x".repeat(50_000));
+    let (leases, record) = (&ApiPath::collection(Kind::Lease, "kube-system"), "x".repeat(50_000));
     let lease = json!({"metadata": {"name": "upkeel", "annotations": {"upkeel.io/run": record}}});
-    let (created, path) = (cluster.create(leases, &lease).await.unwrap(), format!("{leases}/upkeel"));
+    let (created, path) = (cluster.create(leases, &lease).await.unwrap(), ApiPath::run_lease());
     assert_eq!(cluster.create(leases, &lease).await.unwrap_err().code(), Some(409));
     let replaced = cluster.replace(&path, &created).await.unwrap();
     assert_eq!(replaced["metadata"]["annotations"], lease["metadata"]["annotations"]);

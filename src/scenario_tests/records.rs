@@ -3,12 +3,10 @@
 use serde_json::{Value, json};
 
 use super::operator::*;
-use crate::cluster::WatchOptions;
+use crate::cluster::{ApiPath, WatchOptions};
 use crate::model::{Text, kured};
 use crate::rehearsal::{Rehearsal, Script};
 use crate::run::*;
-
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/upkeel";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -22,11 +20,11 @@ const MISHAPS: [Mishap; 3] = [Mishap::Deleted, Mishap::Annotations, Mishap::Reco
 async fn suffer(cluster: &Rehearsal, mishap: Mishap) {
     let connection = cluster.connect(WatchOptions::default());
     let annotations = match mishap {
-        Mishap::Deleted => return connection.delete(LEASE, &Value::Null).await.unwrap(),
+        Mishap::Deleted => return connection.delete(&ApiPath::run_lease(), &Value::Null).await.unwrap(),
         Mishap::Annotations => json!({"upkeel.io/run": "{\"ru", "upkeel.io/record": null}),
         Mishap::Record => json!({"upkeel.io/record": "{\"id"}),
     };
-    connection.merge_patch(LEASE, &json!({"metadata": {"annotations": annotations}})).await.unwrap();
+    connection.merge_patch(&ApiPath::run_lease(), &json!({"metadata": {"annotations": annotations}})).await.unwrap();
 }
 
 fn ownership(operator: &Operator) -> Option<Ownership> {
@@ -145,7 +143,7 @@ async fn kureds_lock_alone_shows_a_run_and_is_given_back() {
     let cluster = start(workers_to_do(1).daemon_set("kube-system", "kured", "kured:1", &[]));
     let meta = || cluster.state().daemon_sets.find("kube-system", "kured").unwrap().metadata.clone();
     let patch = kured::patch(&meta(), Some(&Text::new("20260601-020000-00aa")), cluster.state().now).unwrap();
-    let path = "/apis/apps/v1/namespaces/kube-system/daemonsets/kured";
+    let path = &ApiPath::collection(crate::model::Kind::DaemonSet, "kube-system").join("kured");
     cluster.connect(WatchOptions::default()).merge_patch(path, &patch).await.unwrap();
     let mut operator = Operator::new(&cluster, brisk()).await;
     assert_eq!(operator.view().unfinished.as_ref().unwrap().id, "20260601-020000-00aa");

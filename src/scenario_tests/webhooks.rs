@@ -26,7 +26,7 @@ async fn a_write_outlasts_the_slowest_webhook_and_a_timeout_points_at_one() {
     says(&format!("{:?}", connection.set_mark("worker-1", Mark::Cordon, None).await), &["504", "admission webhook"]);
 
     cluster.delay("/leases/upkeel", seconds(100));
-    let (lease, began) = ("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/upkeel", Instant::now());
+    let (lease, began) = (&crate::cluster::ApiPath::run_lease(), Instant::now());
     assert!(connection.get(lease).await.is_err() && connection.replace(lease, &serde_json::json!({})).await.is_err());
     assert_eq!(began.elapsed().as_secs(), 2 * 15);
 }

@@ -15,13 +15,14 @@ pub fn idle_waiver(name: &str) -> Option<String> {
     Some(format!("no finding is named `{name}`, so nothing is waived. {advice}"))
 }
 
-pub(super) fn unknown_key(key: &str, known: &[&str]) -> String {
+/// `section` is the dotted path of the key's table, and empty at the top level.
+pub(super) fn unknown_key(section: &str, key: &str, known: &[&str]) -> String {
     let defaults = settable(&Config::default());
     let mut known: Vec<&str> = known.to_vec();
-    if known.contains(&"soak") {
-        known.retain(|key| FLAGS_ONLY.iter().all(|(flag, _)| flag != key));
-    } else if known.contains(&"read-only") {
-        known.extend(["contexts", "version"]);
+    match section {
+        "" => known.extend(["contexts", "version"]),
+        "run" => known.retain(|key| FLAGS_ONLY.iter().all(|(flag, _)| flag != key)),
+        _ => {}
     }
     let paths: Vec<Vec<String>> = leaves(&defaults).into_iter().map(|(path, _)| path).collect();
     let section_of = |name: &str| {

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::model::credentials::redact;
+use crate::model::encoding::{Decoded, decode};
+use crate::model::merge_patch;
 use crate::run::{ConfigUsed, Policy, Settings};
 use crate::{checks, console, drivers};
 
@@ -80,7 +82,7 @@ struct Layer {
     /// The line of each key, by its path.
     lines: BTreeMap<Vec<String>, usize>,
     /// Mistakes that do no harm, and so do not stop the file from being read.
-    warnings: Vec<parse::Fault>,
+    warnings: Vec<parse::BadLine>,
 }
 
 impl Layer {
@@ -111,9 +113,8 @@ impl ConfigFile {
             read => read.with_context(|| format!("cannot read the config file {}", path.display()))?,
         };
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{} is over 1 MiB: is it really the config file?", path.display());
-        // This follows a byte order mark, to UTF-16 too.
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed {
+        let Decoded { text, is_malformed } = decode(bytes);
+        if is_malformed {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
             anyhow::bail!("{}, line {line}: this is not UTF-8 text. Save the file as UTF-8", path.display());
         }
@@ -132,7 +133,8 @@ impl ConfigFile {
 
     pub fn for_context(&self, context: Option<&str>) -> Result<Config> {
         let mut values = json!({});
-        self.layers_for(context).for_each(|layer| merge(&mut values, &layer.values));
+        // Tables merge key by key. Anything else, a list included, is replaced.
+        self.layers_for(context).for_each(|layer| merge_patch::apply(&mut values, &layer.values));
         let config = serde_json::from_value(values).context("the config's settings for this context do not combine")?;
         let path = self.path.as_deref().unwrap_or(Path::new("")).display();
         let warnings = self.layers_for(context).flat_map(|layer| &layer.warnings);
@@ -185,16 +187,6 @@ fn carry_edits(values: &mut Value, before: &Value, after: &Value) {
         }
         (value, before, after) if before != after => *value = after.clone(),
         _ => {}
-    }
-}
-
-/// Tables merge key by key. Anything else, a list included, is replaced.
-fn merge(values: &mut Value, stronger: &Value) {
-    match (values, stronger) {
-        (Value::Object(values), Value::Object(stronger)) => {
-            stronger.iter().for_each(|(key, value)| merge(values.entry(key).or_insert(Value::Null), value));
-        }
-        (value, stronger) => *value = stronger.clone(),
     }
 }
 

@@ -12,6 +12,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use super::advice::{idle_waiver, unknown_key};
 use super::{Config, FLAGS_ONLY, Layer};
 use crate::model::Text;
+use crate::model::encoding::with_unix_newlines;
 use crate::model::time::parse_duration;
 
 /// The only version of the file so far. A file that names none is of this one.
@@ -22,21 +23,21 @@ const PATHS: [&str; 4] =
 
 /// It never quotes the line, which may hold a credential.
 #[derive(Debug)]
-pub struct Fault {
+pub struct BadLine {
     line: usize,
     what: String,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for BadLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}: {}", self.line, self.what)
     }
 }
 
 /// `directory` is what relative paths start from.
-pub fn layers(text: &str, directory: &Path) -> Result<Vec<Layer>, Fault> {
+pub fn layers(text: &str, directory: &Path) -> Result<Vec<Layer>, BadLine> {
     // A carriage return would otherwise stay in a hook of several lines, and end up in its commands.
-    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = &with_unix_newlines(text);
     let reader = Reader { text, directory };
     let mut top = DeTable::parse(text).map_err(|error| reader.explain_syntax(&error))?.into_inner();
     if let Some(version) = top.remove("version")
@@ -66,6 +67,20 @@ fn reading<'i>(table: &DeTable<'i>) -> Deserializer<'i> {
     Deserializer::from(Spanned::new(0..0, table.clone()))
 }
 
+/// The path of the table that has a key at this offset of the text.
+fn section_at(table: &DeTable<'_>, offset: usize) -> Option<Vec<String>> {
+    table.iter().find_map(|(key, value)| {
+        if key.span().contains(&offset) {
+            return Some(Vec::new());
+        }
+        let inner = match value.get_ref() {
+            DeValue::Array(items) => items.iter().find_map(|item| section_at(item.get_ref().as_table()?, offset)),
+            value => section_at(value.as_table()?, offset),
+        };
+        Some([vec![key.get_ref().to_string()], inner?].concat())
+    })
+}
+
 struct Reader<'a> {
     text: &'a str,
     directory: &'a Path,
@@ -76,11 +91,11 @@ impl Reader<'_> {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
-    fn fault<T>(&self, at: &Spanned<T>, what: String) -> Fault {
-        Fault { line: self.line_at(at.span().start), what }
+    fn fault<T>(&self, at: &Spanned<T>, what: String) -> BadLine {
+        BadLine { line: self.line_at(at.span().start), what }
     }
 
-    fn table<'i>(&self, value: Spanned<DeValue<'i>>) -> Result<DeTable<'i>, Fault> {
+    fn table<'i>(&self, value: Spanned<DeValue<'i>>) -> Result<DeTable<'i>, BadLine> {
         let fault = self.fault(&value, "a context's settings go under [contexts.NAME]".into());
         match value.into_inner() {
             DeValue::Table(table) => Ok(table),
@@ -88,7 +103,7 @@ impl Reader<'_> {
         }
     }
 
-    fn layer(&self, context: Option<String>, mut table: DeTable<'_>) -> Result<Layer, Fault> {
+    fn layer(&self, context: Option<String>, mut table: DeTable<'_>) -> Result<Layer, BadLine> {
         for (key, instead) in FLAGS_ONLY {
             if let Some(value) = table.get("run").and_then(|run| run.get_ref().get(key)) {
                 return Err(self.fault(value, format!("`run.{key}` cannot be set here: {instead}")));
@@ -96,14 +111,14 @@ impl Reader<'_> {
         }
         let mut lines = BTreeMap::new();
         self.prepare(&mut table, &[], &mut lines);
-        Config::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
+        Config::deserialize(reading(&table)).map_err(|error| self.explain_setting(&error, &table))?;
         let mut warnings = self.doubtful_waivers(&table);
         self.drop_zero_timeouts(&mut table, &mut warnings);
         let values = Value::deserialize(reading(&table)).map_err(|error| self.explain(&error))?;
         Ok(Layer { context, values, lines, warnings })
     }
 
-    fn doubtful_waivers(&self, table: &DeTable<'_>) -> Vec<Fault> {
+    fn doubtful_waivers(&self, table: &DeTable<'_>) -> Vec<BadLine> {
         let waivers = table.get("checks").and_then(|checks| checks.get_ref().get("waivers")?.get_ref().as_array());
         let fields = |name| waivers.into_iter().flat_map(|all| all.iter()).filter_map(move |it| it.get_ref().get(name));
         let idle = fields("id").filter_map(|id| Some(self.fault(id, idle_waiver(id.get_ref().as_str()?)?)));
@@ -112,7 +127,7 @@ impl Reader<'_> {
     }
 
     /// kubectl reads a zero timeout as none, while here it would hold the run at once.
-    fn drop_zero_timeouts(&self, table: &mut DeTable<'_>, warnings: &mut Vec<Fault>) {
+    fn drop_zero_timeouts(&self, table: &mut DeTable<'_>, warnings: &mut Vec<BadLine>) {
         let mut zeros = Vec::new();
         for (key, value) in table.iter_mut() {
             let is_zero =
@@ -162,7 +177,7 @@ impl Reader<'_> {
     }
 
     /// Text that was copied from a page looks right, and the parser's own words would not show what is wrong.
-    fn explain_syntax(&self, error: &toml::de::Error) -> Fault {
+    fn explain_syntax(&self, error: &toml::de::Error) -> BadLine {
         let mut fault = self.explain(error);
         let line = self.text.lines().nth(fault.line - 1).unwrap_or_default();
         if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
@@ -171,16 +186,22 @@ impl Reader<'_> {
         fault
     }
 
-    fn explain(&self, error: &toml::de::Error) -> Fault {
+    fn explain_setting(&self, error: &toml::de::Error, table: &DeTable<'_>) -> BadLine {
+        let mut fault = self.explain(error);
+        // toml keeps nothing of serde's error but its message, which has the key and then the known ones in backticks.
+        let mut names = error.message().split('`').skip(1).step_by(2);
+        if error.message().starts_with("unknown field")
+            && let Some(key) = names.next()
+            && let Some(section) = error.span().and_then(|span| section_at(table, span.start))
+        {
+            fault.what = unknown_key(&section.join("."), key, &names.collect::<Vec<_>>());
+        }
+        fault
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> BadLine {
         let line = self.line_at(error.span().map_or(0, |span| span.start));
-        let message = error.message();
-        // serde names the key and then those that it knows, each in backticks.
-        let mut names = message.split('`').skip(1).step_by(2);
-        let what = match names.next() {
-            Some(key) if message.starts_with("unknown field") => unknown_key(key, &names.collect::<Vec<_>>()),
-            _ => Text::redacted(message).to_string(),
-        };
-        Fault { line, what }
+        BadLine { line, what: Text::redacted(error.message()).to_string() }
     }
 }
 

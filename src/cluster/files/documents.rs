@@ -95,7 +95,7 @@ fn each_in_json(text: &str, take: Take) -> anyhow::Result<Listing> {
         memchr::memchr_iter(b'\n', before).count() as u64 + 1
     };
     let mut take_raw = |raw: &RawValue, list: Option<&ListHead>| {
-        let value = serde_json::from_str(raw.get()).map_err(|error| bad_json(&error, line_of(raw)))?;
+        let value = serde_json::from_str(raw.get()).map_err(|error| bad_item(&error, raw.get(), line_of(raw)))?;
         take(Entry { value, list, line: &|| line_of(raw) })
     };
     let mut listing = Listing::default();
@@ -113,7 +113,7 @@ fn each_in_json(text: &str, take: Take) -> anyhow::Result<Listing> {
                 take_raw(document, None)?;
                 continue;
             }
-            Err(error) => return Err(bad_json(&error, line_of(document))),
+            Err(error) => return Err(bad_item(&error, document.get(), line_of(document))),
         };
         let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(items.get()) else {
             if head.kind.is_null() {
@@ -129,12 +129,38 @@ fn each_in_json(text: &str, take: Take) -> anyhow::Result<Listing> {
 
 fn bad_json(error: &serde_json::Error, first_line: u64) -> anyhow::Error {
     let line = first_line + (error.line() as u64).saturating_sub(1);
-    let words = error.to_string();
-    match words.split(" at line").next().unwrap_or_default() {
-        "recursion limit exceeded" => anyhow!("line {line}: it nests deeper than the limit of {MAX_DEPTH} levels"),
-        words if error.is_syntax() => anyhow!("line {line}: it is not valid JSON ({words})"),
-        _ => anyhow!("line {line}: it is not a Kubernetes object or list"),
+    if !error.is_syntax() {
+        return anyhow!("line {line}: it is not a Kubernetes object or list");
     }
+    let message = error.to_string();
+    anyhow!("line {line}: it is not valid JSON ({})", message.split(" at line").next().unwrap_or_default())
+}
+
+/// Why an item that was skipped over without fault cannot be read. serde_json keeps its error codes private.
+fn bad_item(error: &serde_json::Error, json: &str, first_line: u64) -> anyhow::Error {
+    if depth(json) <= MAX_DEPTH {
+        return bad_json(error, first_line);
+    }
+    let line = first_line + (error.line() as u64).saturating_sub(1);
+    anyhow!("line {line}: it nests deeper than the limit of {MAX_DEPTH} levels")
+}
+
+fn depth(json: &str) -> usize {
+    let mut open = 0usize;
+    let mut deepest = 0;
+    let mut in_string = false;
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => open += 1,
+            b']' | b'}' if !in_string => open = open.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
 }
 
 fn each_in_yaml(&Part { text, lines_before, .. }: &Part, take: Take, listing: &mut Listing) -> anyhow::Result<()> {

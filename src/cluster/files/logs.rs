@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::cluster::logs::Redactor;
-use crate::cluster::yaml;
+use crate::cluster::text_file;
 use crate::model::{LogTail, Text};
 
 const MAX_LOG: u64 = 256 << 20;
@@ -15,7 +15,7 @@ const END: &str = "==== END logs for container ";
 
 /// The end of the log, or of this container's part of it.
 pub fn read(path: &Path, container: &str) -> LogTail {
-    let text = match yaml::read_text(path, MAX_LOG) {
+    let text = match text_file::read(path, MAX_LOG) {
         Ok(text) => text,
         Err(error) => {
             return LogTail::Unavailable(format!("cannot read {}: {error}", Text::new(path.to_string_lossy())).into());

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::documents::{Entry, each_entry};
 use super::gaps::{self, Contents, FileRead};
 use super::{INDEX_KIND, Index, OURS, SCHEMA, damage, logs, shape};
-use crate::cluster::{usage, watch, yaml};
+use crate::cluster::{text_file, usage, watch};
 use crate::model::{
     Custom, CustomKind, Gap, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp, is_plural_of,
 };
@@ -115,7 +115,7 @@ impl Reader<'_> {
     }
 
     fn file(&mut self, path: &Path) -> anyhow::Result<Contents> {
-        let (text, is_cut) = match yaml::read_text(path, MAX_FILE) {
+        let (text, is_cut) = match text_file::read(path, MAX_FILE) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => (String::new(), true),
             text => (text.map_err(|error| anyhow!("cannot read {}: {error}", shown(path)))?, false),
         };

@@ -1,4 +1,6 @@
 //! Logging in as kubectl does, and again whenever the credentials run out.
+//!
+//! kube's client keeps the credentials that it was built with, so each login makes a new one.
 
 mod kubeconfig;
 mod oidc;
@@ -72,8 +74,13 @@ impl Session {
     }
 
     fn new(origin: Option<(Login, Identity)>, current: Current) -> Self {
-        let (last_try, oidc, needs_terminal) = Default::default();
-        Self { origin, current: watch::Sender::new(current), last_try, oidc, needs_terminal }
+        Self {
+            origin,
+            current: watch::Sender::new(current),
+            last_try: Mutex::default(),
+            oidc: Mutex::default(),
+            needs_terminal: AtomicBool::new(false),
+        }
     }
 
     pub fn client(&self) -> Arc<Client> {

@@ -13,13 +13,14 @@ use serde_json::Value;
 
 use super::token_file::TokenFile;
 use super::{kubeconfig, web};
-use crate::cluster::api::escaped;
 use crate::cluster::error::within;
+use crate::cluster::path::escaped;
 use crate::model::Timestamp;
 use crate::model::time::elapsed;
 
 /// The key that holds the provider's certificate authority, in base64.
 pub const AUTHORITY: &str = "idp-certificate-authority-data";
+pub const AUTHORITY_FILE: &str = "idp-certificate-authority";
 const DEADLINE: Duration = Duration::from_secs(15);
 /// All else in a refusal is the provider's own text, which may quote the request.
 const REFUSALS: [&str; 4] = ["invalid_grant", "invalid_client", "invalid_request", "unauthorized_client"];

@@ -1,4 +1,6 @@
 //! Runs a kubeconfig's credential plugin. Its output is a secret, and goes into no error.
+//!
+//! kube's own runner has no deadline, quotes that output, and cannot be told that the console has the terminal.
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::Stdio;

@@ -1,4 +1,7 @@
 //! Which proxy to use, by the rules of Go's `httpproxy`, which are kubectl's.
+//!
+//! kube's reading of `NO_PROXY` differs: a domain does not cover its subdomains, case matters, an empty entry is an
+//! error, and loopback is not exempt.
 
 use std::net::IpAddr;
 
@@ -137,7 +140,7 @@ mod tests {
 
         #[test]
         fn any_login_comes_back_from_a_proxys_address(user in "[ -~é]{1,8}", password in "[ -~é]{0,8}") {
-            let escaped = crate::cluster::api::escaped;
+            let escaped = crate::cluster::path::escaped;
             let proxy = format!("http://{}:{}@proxy.test:3128", escaped(&user), escaped(&password));
             prop_assert_eq!(login(&proxy.parse().unwrap()), Some([user, password]));
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use regex::{Captures, Regex};
 
 use super::kubeconfig::MAX_FILE;
-use crate::cluster::yaml;
+use crate::cluster::text_file;
 use crate::model::Text;
 
 /// A kubeconfig that is known to be writable, which is found out before the token is spent.
@@ -23,7 +23,7 @@ pub type Renewal<'a> = (&'a str, &'a str, &'a str);
 impl<'a> TokenFile<'a> {
     pub fn open(path: &'a Path, refresh_token: &str) -> Result<Self> {
         let open = || -> Result<File> {
-            let is_found = place_of("refresh-token", refresh_token)?.is_match(&yaml::read_text(path, MAX_FILE)?);
+            let is_found = place_of("refresh-token", refresh_token)?.is_match(&text_file::read(path, MAX_FILE)?);
             ensure!(is_found, "its `refresh-token` is not written out on one line");
             Ok(File::options().write(true).open(path)?)
         };
@@ -41,7 +41,7 @@ impl<'a> TokenFile<'a> {
     /// All else in the file stays as it is: comments, order, owner and mode.
     pub fn save(&self, renewals: &[Renewal]) -> Result<()> {
         let save = || -> Result<()> {
-            let text = renewed(yaml::read_text(self.path, MAX_FILE)?, renewals)?;
+            let text = renewed(text_file::read(self.path, MAX_FILE)?, renewals)?;
             // The room is taken first, with blank lines, so that a full disk leaves the file whole.
             let (before, after) = (self.file.metadata()?.len(), text.len() as u64);
             self.file.write_all_at(&b"\n".repeat(after.saturating_sub(before) as usize), before)?;

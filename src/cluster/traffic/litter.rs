@@ -8,7 +8,8 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use crate::cluster::ApiError;
-use crate::cluster::api::{Api, Call, pod_path};
+use crate::cluster::api::{Api, Call};
+use crate::cluster::path::ApiPath;
 use crate::model::{Key, PROBE_LABEL, Text};
 
 /// The seconds before each try. Together they outlast a webhook that still holds a creation which we gave up on.
@@ -54,7 +55,7 @@ async fn insist(api: Api, id: Text, pod: Key, mut uid: Option<Text>) {
     for seconds in PAUSES {
         sleep(Duration::from_secs(seconds)).await;
         if uid.is_none() {
-            uid = api.json(&Call::get(pod_path(&pod))).await.ok().and_then(|found| uid_if_ours(&found, &id));
+            uid = api.json(&Call::get(ApiPath::pod(&pod))).await.ok().and_then(|found| uid_if_ours(&found, &id));
         }
         if let Some(uid) = &uid
             && remove(&api, &pod, uid).await.is_ok()
@@ -70,7 +71,7 @@ pub fn uid_if_ours(pod: &Value, id: &str) -> Option<Text> {
 
 pub async fn remove(api: &Api, pod: &Key, uid: &str) -> Result<(), ApiError> {
     let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-    match api.json(&Call::write(Method::DELETE, pod_path(pod), &options)).await {
+    match api.json(&Call::write(Method::DELETE, ApiPath::pod(pod), &options)).await {
         // A conflict says that another pod has the name, so ours is gone.
         Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
         _ => Ok(()),

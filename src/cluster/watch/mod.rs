@@ -1,4 +1,7 @@
 //! Keeps every kind in the store: which watches run, and in what order they start.
+//!
+//! `kube::runtime::watcher` is not used: it holds a page whole, fails a list over one object that does not decode, and
+//! says neither how fresh its view is nor that etcd was restored.
 
 mod feed;
 mod items;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use crate::cluster::api::escaped;
 use crate::cluster::files::custom_from_json;
+use crate::cluster::path::ApiPath;
 use crate::cluster::store::State;
 use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
 
@@ -128,14 +128,11 @@ impl Source {
     }
 
     pub fn url(&self, version: &str, query: &str) -> String {
-        let (group, version, plural) = (escaped(&self.group), escaped(version), escaped(&self.plural));
-        let root = if self.group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let path = |namespace| ApiPath::of_resource(&self.group, version, &self.plural, namespace);
         match self.only {
-            Some((namespace, name)) => {
-                format!("{root}/namespaces/{namespace}/{plural}?fieldSelector=metadata.name%3D{name}&{query}")
-            }
-            None if self.is(Kind::Event) => format!("{root}/{plural}?fieldSelector=type%3DWarning&{query}"),
-            None => format!("{root}/{plural}?{query}"),
+            Some((namespace, name)) => format!("{}?fieldSelector=metadata.name%3D{name}&{query}", path(namespace)),
+            None if self.is(Kind::Event) => format!("{}?fieldSelector=type%3DWarning&{query}", path("")),
+            None => format!("{}?{query}", path("")),
         }
     }
 

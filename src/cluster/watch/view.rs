@@ -8,8 +8,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Items;
 use super::source::{Row, Source, Stamp, Table};
-use crate::cluster::api::{Call, DEADLINE, escaped};
+use crate::cluster::api::{Call, DEADLINE};
 use crate::cluster::error::{not_kubernetes, within};
+use crate::cluster::path::escaped;
 use crate::cluster::{ApiError, Cluster};
 use crate::model::{Key, Kind, Snapshot, Text};
 

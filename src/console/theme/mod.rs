@@ -16,6 +16,7 @@ use toml::Spanned;
 
 use super::spelling::suggestion;
 use crate::model::Text;
+use crate::model::encoding;
 
 pub const DEFAULT: &str = "default";
 const MAX_FILE: u64 = 1 << 20;
@@ -191,6 +192,6 @@ fn read(file: &Path) -> Result<String, String> {
         return Err("a theme may not be larger than 1 MiB".into());
     }
     let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
-    // This honours a byte order mark, UTF-16's too. Only a comment can hold what does not decode.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    // Only a comment can hold what does not decode.
+    Ok(encoding::with_unix_newlines(&encoding::decode(bytes).text))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use super::product::Product;
-use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture, sha256};
+use crate::drivers::artifacts::{Artifact, listed_sum, names_in, read_list, rpm_architecture, sha256};
 use crate::drivers::steps::number;
 use crate::model::{Snapshot, Version};
 
@@ -94,7 +94,7 @@ impl Release {
         let names = names_in(&directory)?;
         let sums = directory.join(format!("sha256sum-{arch}.txt"));
         let published = |name: &String| {
-            let list = std::fs::read_to_string(&sums).with_context(|| format!("cannot read {}", sums.display()))?;
+            let list = read_list(&sums).with_context(|| format!("cannot read {}", sums.display()))?;
             let sum = listed_sum(&list, name).with_context(|| format!("{} does not list {name}", sums.display()))?;
             anyhow::Ok(Artifact::new(&directory, name, sum))
         };

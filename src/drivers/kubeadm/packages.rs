@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use crate::drivers::artifacts::{Artifact, listed_sum, names_in, rpm_architecture};
+use crate::drivers::artifacts::{Artifact, listed_sum, names_in, read_list, rpm_architecture};
 use crate::drivers::steps::number;
 use crate::model::Version;
 
@@ -81,7 +81,7 @@ fn patterns(package: &str, number: &str, architecture: &str) -> [(String, String
 fn published_sum(directory: &Path, names: &[String], name: &str) -> anyhow::Result<String> {
     let is_list = |list: &&String| list.starts_with("Packages") || list.to_lowercase().contains("sha256");
     let in_list = |list: &String| {
-        let text = std::fs::read_to_string(directory.join(list)).ok()?;
+        let text = read_list(&directory.join(list)).ok()?;
         listed_sum(&text, name).or_else(|| indexed_sum(&text, name)).map(String::from)
     };
     names.iter().filter(is_list).find_map(in_list).with_context(|| {

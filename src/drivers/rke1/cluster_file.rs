@@ -12,7 +12,7 @@ use crate::checks::data::{self, Refusal};
 use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::model::text::{count, some_of};
-use crate::model::{Node, ObjectRef, Snapshot, Text, Version};
+use crate::model::{Node, ObjectRef, Snapshot, Text, Version, encoding};
 
 /// Each key under `services`, and the program that it runs.
 const SERVICES: [(&str, &str); 6] = [
@@ -85,13 +85,15 @@ fn at_once(limit: &Value, default: &str, hosts: usize) -> Option<usize> {
 
 impl ClusterFile {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&text).with_context(|| format!("{} is not a cluster file", path.display()))
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(bytes).with_context(|| format!("{} is not a cluster file", path.display()))
     }
 
-    fn parse(text: &str) -> anyhow::Result<Self> {
+    fn parse(bytes: impl Into<Vec<u8>>) -> anyhow::Result<Self> {
+        let decoded = encoding::decode(bytes.into());
+        anyhow::ensure!(!decoded.is_malformed, "it is not UTF-8 text");
         // The parser's own message quotes the lines around the fault.
-        serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| match error.location() {
+        serde_saphyr::from_str(&decoded.text).map_err(|error| match error.location() {
             Some(place) => anyhow::anyhow!("line {} cannot be understood", place.line()),
             None => anyhow::anyhow!("it is not a YAML map"),
         })
@@ -220,7 +222,7 @@ mod tests {
 
     fn is_too_fast(workers: usize, strategy: &str) -> bool {
         let nodes: String = (0..workers).map(|n| format!("- address: w{n}\n  role: [worker]\n")).collect();
-        ClusterFile::parse(&format!("nodes:\n{nodes}{strategy}")).unwrap().pace().is_some()
+        ClusterFile::parse(format!("nodes:\n{nodes}{strategy}")).unwrap().pace().is_some()
     }
 
     #[test]
@@ -262,14 +264,14 @@ mod tests {
             let nodes: String = roles.iter().map(|role| format!("- {{address: a, role: [{role}]}}\n")).collect();
             let text = format!("upgrade_strategy:\n  max_unavailable_worker: {quote}{number}{unit}{quote}\nnodes:\n{nodes}");
             let allows_two = if unit.is_empty() { number >= 2 } else { number * workers >= 200 };
-            prop_assert_eq!(ClusterFile::parse(&text).unwrap().pace().is_some(), allows_two && workers >= 2);
+            prop_assert_eq!(ClusterFile::parse(text.as_str()).unwrap().pace().is_some(), allows_two && workers >= 2);
         }
 
         #[test]
         fn no_damage_makes_the_error_quote_the_file(place in 0..70usize, damage in r#"[\[\]{}:&*!|>'"%@\n\t -]{1,3}"#) {
             let mut text = String::from("password: hunter2\nnodes:\n- address: hunter2\n  role: [hunter2]\ndns: hunter2\n");
             text.insert_str(place, &damage);
-            let error = ClusterFile::parse(&text).err().map(|error| format!("{error:#}")).unwrap_or_default();
+            let error = ClusterFile::parse(text.as_str()).err().map(|error| format!("{error:#}")).unwrap_or_default();
             prop_assert!(!error.contains("hunter"), "{error}");
         }
     }

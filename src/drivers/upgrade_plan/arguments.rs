@@ -6,7 +6,7 @@ use futures::StreamExt;
 use serde_json::{Map, Value};
 
 use crate::checks::{Fix, Id, Severity, data};
-use crate::cluster::Cluster;
+use crate::cluster::{ApiPath, Cluster};
 use crate::drivers::k3s::check_setting;
 use crate::drivers::ssh::Findings;
 use crate::model::{Node, Text, Version};
@@ -29,7 +29,7 @@ pub fn are_published(node: &Node) -> bool {
 
 pub async fn read(cluster: &Cluster, nodes: Vec<Text>) -> Vec<(Text, anyhow::Result<Arguments>)> {
     let read = |node: Text| async move {
-        let found = cluster.get(&format!("/api/v1/nodes/{node}")).await;
+        let found = cluster.get(&ApiPath::node(&node)).await;
         (node, found.map_err(anyhow::Error::from).and_then(|found| Arguments::of(&found.unwrap_or_default())))
     };
     futures::stream::iter(nodes).map(read).buffered(AT_ONCE).collect().await

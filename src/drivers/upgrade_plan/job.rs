@@ -72,6 +72,7 @@ fn judge_pod(pod: &Pod) -> Judgement {
     }
     match pod.container_statuses().find_map(|status| status.state.waiting.as_deref()) {
         Some(waiting) if !waiting.message.is_empty() => {
+            // The kubelet has one reason, ErrImagePull, for a missing image and for a slow registry.
             let hopeless = matches!(waiting.reason.as_str(), "InvalidImageName" | "ErrImageNeverPull")
                 || ["not found", "manifest unknown"].iter().any(|sign| waiting.message.contains(sign));
             let state = if hopeless { TaskState::Exited(1) } else { TaskState::Running };

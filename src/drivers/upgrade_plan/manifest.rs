@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Settings;
+use crate::cluster::ApiPath;
 use crate::drivers::script::Script;
 use crate::drivers::short_digest;
-use crate::model::{Distribution, Labels, Pod, PodSpec, Snapshot, Text, Version, k3os};
+use crate::model::{Distribution, Kind, Labels, Pod, PodSpec, Snapshot, Text, Version, k3os};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
@@ -56,8 +57,8 @@ impl Controller {
         snapshot.pods.in_namespace(&self.namespace).filter(|pod| is_controller(&pod.metadata.labels))
     }
 
-    pub fn plans_path(&self) -> String {
-        format!("/apis/upgrade.cattle.io/v1/namespaces/{}/plans", self.namespace)
+    pub fn plans_path(&self) -> ApiPath {
+        ApiPath::collection(Kind::Plan, &self.namespace)
     }
 }
 

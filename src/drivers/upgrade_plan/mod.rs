@@ -21,7 +21,7 @@ use super::narration::Narration;
 use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
 use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
-use crate::cluster::{Cluster, LogRequest, Permission};
+use crate::cluster::{ApiPath, Cluster, LogRequest, Permission};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
 use crate::plan::{Hop, fits_elsewhere};
@@ -128,7 +128,7 @@ impl UpgradePlans {
         // An earlier attempt's Job must not go on beside this one's.
         Leftovers::find(&self.cluster, &controller, node, Some(&name)).await?.remove(&self.cluster).await?;
         // An old CRD would otherwise drop a field that it lacks, without a word.
-        let path = format!("{}?fieldValidation=Strict", controller.plans_path());
+        let path = controller.plans_path().with_strict_validation();
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {
             Err(error) if error.code() != Some(409) => Err(error).context(format!("cannot create Plan {name}")),
             _ => Ok(()),
@@ -148,7 +148,7 @@ impl UpgradePlans {
                 self.narration.say(&task.id, command);
             }
             for node in rival.nodes.keys() {
-                self.cluster.merge_patch(&format!("/api/v1/nodes/{node}"), &patch).await?;
+                self.cluster.merge_patch(&ApiPath::node(node), &patch).await?;
             }
         }
         self.narration.end(&task.id);
@@ -162,7 +162,7 @@ impl UpgradePlans {
         let plan: UpgradePlan = match snapshot.upgrade_plans.find(&controller.namespace, &name) {
             Some(plan) => plan.clone(),
             // The watch may not have shown it yet.
-            None => match self.cluster.get(&format!("{}/{name}", controller.plans_path())).await? {
+            None => match self.cluster.get(&controller.plans_path().join(&name)).await? {
                 Some(plan) => serde_json::from_value(plan)?,
                 None => return Ok(TaskState::Unclaimed),
             },

@@ -15,22 +15,14 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use super::engine::Record;
-use crate::cluster::{ApiError, Cluster};
-use crate::model::{Lease, RUN_LEASE, Text};
+use crate::cluster::{ApiError, ApiPath, Cluster};
+use crate::model::{Kind, Lease, RUN_LEASE, Text};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// A live holder has put a deleted Lease back within this time.
 pub const RESTORED_WITHIN: Duration = RENEW_EVERY.saturating_add(Duration::from_secs(3));
 /// How old a renewal may be and still cover a write.
 const COVERS: Duration = Duration::from_secs(2);
-
-fn leases() -> String {
-    format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", RUN_LEASE.0)
-}
-
-fn path() -> String {
-    format!("{}/{}", leases(), RUN_LEASE.1)
-}
 
 /// The Lease as the server has it now.
 pub struct StoredLease {
@@ -40,7 +32,7 @@ pub struct StoredLease {
 
 impl StoredLease {
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
-        Ok(cluster.get(&path()).await?.map(|lease| {
+        Ok(cluster.get(&ApiPath::run_lease()).await?.map(|lease| {
             let claim = Claim::of(&Lease::deserialize(&lease).unwrap_or_default(), cluster.snapshot().now);
             Self { claim, lease }
         }))
@@ -144,8 +136,8 @@ impl Lock {
             let lease = claim::lease(&summary, &record, renewed, version.as_ref());
             let lease = lease.map_err(|error| LockError::Failed(error.to_string().into()))?;
             let answer = match version {
-                Some(_) => self.cluster.replace(&path(), &lease).await,
-                None => self.cluster.create(&leases(), &lease).await,
+                Some(_) => self.cluster.replace(&ApiPath::run_lease(), &lease).await,
+                None => self.cluster.create(&ApiPath::collection(Kind::Lease, RUN_LEASE.0), &lease).await,
             };
             match answer {
                 Ok(stored) => {
@@ -199,7 +191,7 @@ impl Lock {
         match StoredLease::read(&self.cluster).await? {
             Some(found) if found.claim.is(&ours) => {
                 let options = json!({"preconditions": {"resourceVersion": found.claim.version}});
-                self.cluster.delete(&path(), &options).await.context("the Lease cannot be deleted")
+                self.cluster.delete(&ApiPath::run_lease(), &options).await.context("the Lease cannot be deleted")
             }
             Some(found) => bail!(LockError::Lost(found.claim.summary.operator)),
             None => Ok(()),

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::cluster::{ApiError, Cluster, Eviction};
+use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
 use crate::drivers::{Driver, Stage};
-use crate::model::{Key, Mark, Meta, Text, kured};
+use crate::model::{Key, Kind, Mark, Meta, Text, kured};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
 
@@ -73,7 +73,7 @@ impl EffectRunner {
     }
 
     async fn set_kured_lock(&self, daemon_set: &Key, run: Option<&Text>) -> Result<()> {
-        let path = format!("/apis/apps/v1/namespaces/{}/daemonsets/{}", daemon_set.namespace, daemon_set.name);
+        let path = ApiPath::object(Kind::DaemonSet, daemon_set);
         let Some(found) = self.cluster.get(&path).await? else { return Ok(()) };
         if let Some(patch) = kured::patch(&Meta::deserialize(&found["metadata"])?, run, self.cluster.snapshot().now) {
             self.cluster.merge_patch(&path, &patch).await?;

@@ -1,0 +1,49 @@
+//! The one place where the bytes of a user's file become text.
+
+use std::borrow::Cow;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
+pub struct Decoded {
+    /// Without its byte order mark.
+    pub text: String,
+    /// Whether some bytes did not decode, and were replaced by U+FFFD.
+    pub is_malformed: bool,
+}
+
+/// UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark.
+pub fn decode(bytes: Vec<u8>) -> Decoded {
+    let without_a_mark = match bytes.as_slice() {
+        [1..=0x7f, 0, 1..=0x7f, 0, ..] => UTF_16LE,
+        [0, 1..=0x7f, 0, 1..=0x7f, ..] => UTF_16BE,
+        _ => UTF_8,
+    };
+    let (text, _, is_malformed) = without_a_mark.decode(&bytes);
+    let text = match text {
+        // A dump can be a gigabyte, so plain UTF-8 keeps its buffer.
+        Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
+        text => text.into_owned(),
+    };
+    Decoded { text, is_malformed }
+}
+
+pub fn with_unix_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn text_is_the_same_in_every_encoding(text in "[a-z]{2}[a-z:é節🙂\r\n ]{0,12}", mark in "\u{feff}?") {
+            let units = || mark.encode_utf16().chain(text.encode_utf16());
+            let (little, big) = (units().flat_map(u16::to_le_bytes).collect(), units().flat_map(u16::to_be_bytes).collect());
+            for bytes in [format!("{mark}{text}").into_bytes(), little, big] {
+                prop_assert_eq!(&decode(bytes).text, &text);
+            }
+        }
+    }
+}
