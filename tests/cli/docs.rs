@@ -33,6 +33,9 @@ fn reader() -> Operator {
     operator.write("pods.yaml", "kind: List\nitems: []\n");
     std::fs::create_dir(home.join("bin")).unwrap();
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_upkeel"), home.join("bin/upkeel")).unwrap();
+    // `--until 05:00` is refused in the hours after it, so the reader lives where it is now 22:00.
+    let hour = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600 % 24;
+    let operator = operator.env("TZ", format!("NIGHT{}", i64::try_from((hour + 14) % 24).unwrap() - 12));
     operator.env("PATH", format!("{}/bin:{}", home.display(), std::env::var("PATH").unwrap()))
 }
 
@@ -51,7 +54,7 @@ fn every_command_runs_or_lacks_only_a_cluster() {
     for (page, block) in blocks("sh") {
         let operator = reader();
         for line in block.replace("\\\n", " ").lines() {
-            let line = line.replace("cargo run --release --", "upkeel");
+            let line = line.replace("cargo run --", "upkeel");
             if !["upkeel", "mkdir -p ~/.local/", "ln -s \"$(command -v upkeel)\""]
                 .iter()
                 .any(|start| line.starts_with(start))

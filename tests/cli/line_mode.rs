@@ -68,6 +68,9 @@ fn on_a_terminal_keys_typed_ahead_answer_nothing() {
     let screen = terminal.screen();
     let name = screen.split_once("context's name (").unwrap().1.split_once(')').unwrap().0;
     terminal.send(&format!("{name}\ry\ry\r"));
+    terminal.wait_for("That did not count");
+    std::thread::sleep(crate::console::PAUSE);
+    terminal.send(&format!("{name}\r"));
     terminal.wait_for("[q]uit?");
     terminal.send("q\r");
     assert_eq!(terminal.exit_code(), 1);

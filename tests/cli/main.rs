@@ -22,6 +22,7 @@ mod pictures;
 mod routes;
 mod targets;
 mod terminal;
+mod ticket;
 
 use serde_json::{Value, json};
 use support::{OLD, Operator, objects};

@@ -113,7 +113,7 @@ pub enum Action {
     /// Upgrade the cluster in line mode
     #[command(
         after_help = "Examples:\n  upkeel upgrade --to 1.34.3\n  upkeel upgrade --to 1.34.3 --only control-plane\n  \
-        upkeel upgrade --to 1.34.3 --command ./upgrade-node.sh --yes --until 05:00"
+        upkeel upgrade --to 1.34.3 --command ./upgrade-node.sh --yes --until 6h"
     )]
     Upgrade {
         /// The version to reach: v1.34.3, 1.34.3, or 1.34 for its latest patch

@@ -55,6 +55,7 @@ fn a_retry_after_a_fault_in_the_soak_drains_the_pods_that_came_back() {
     let (operator, step) = (cluster.operator(), cluster.kubelets.upgrade_command());
     // The steering taint on the other worker sends both replicas to this one.
     let break_with_pods_aboard = |app| {
+        crate::support::wait_until("the steering taint", || super::scene::steered_from(&cluster) == ["worker-2"]);
         cluster.deploy(&objects::deployment("shop", app, 2));
         assert_eq!(ready_on(&cluster, app), ["worker-1"; 2]);
         cluster.kubelets.fail("kube-system/agent", Fault::CannotStart, node("worker-1"));
