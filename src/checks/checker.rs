@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::context::{Context, Facts};
+use super::context::{CheckContext, Facts};
 use super::families::{FAMILIES, FamilyResult, coverage};
-use super::{Diagnosis, Settings, fold};
+use super::{Diagnosis, Settings, group};
 use crate::model::{Kind, KindSet, Snapshot, Timestamp, Version};
 
 /// Many rules depend on age, and those are trusted for no longer than this, by the cluster's clock.
@@ -40,7 +40,7 @@ struct Premises {
 impl Checker {
     pub fn diagnose(&mut self, snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
         let own_copy = snapshot.clone();
-        let cx = Context::new(&own_copy, settings, target);
+        let cx = CheckContext::new(&own_copy, settings, target);
         let premises =
             Premises { settings: settings.clone(), target: target.map(Version::to_string), facts: cx.facts.clone() };
         let pass = match self.last.take() {
@@ -52,7 +52,7 @@ impl Checker {
 }
 
 impl Pass {
-    fn new(cx: &Context, premises: Premises) -> Self {
+    fn new(cx: &CheckContext, premises: Premises) -> Self {
         let results: Vec<_> = FAMILIES.iter().map(|family| family.run(cx)).collect();
         let snapshot = cx.snapshot.clone();
         Self {
@@ -69,7 +69,7 @@ impl Pass {
         self.premises == *premises && age(self.begun, snapshot) < START_OVER && same_readings(&self.snapshot, snapshot)
     }
 
-    fn updated(mut self, cx: &Context) -> Self {
+    fn updated(mut self, cx: &CheckContext) -> Self {
         let has_aged = age(self.as_of, cx.snapshot) >= SHELF_LIFE;
         let changed = cx.changed_since(&self.snapshot);
         for (family, result) in FAMILIES.iter().zip(&mut self.results) {
@@ -92,11 +92,11 @@ fn age(then: Timestamp, snapshot: &Snapshot) -> Duration {
     snapshot.now.duration_since(then).unsigned_abs()
 }
 
-fn conclude(cx: &Context, results: &[FamilyResult]) -> Diagnosis {
+fn conclude(cx: &CheckContext, results: &[FamilyResult]) -> Diagnosis {
     let mut unchecked = Vec::new();
     coverage::check(cx, results, &mut unchecked);
     let observations = results.iter().flat_map(|result| &result.observations).chain(&unchecked);
-    fold::diagnosis(observations.collect(), &cx.settings.waivers, cx.snapshot.now)
+    group::diagnosis(observations.collect(), &cx.settings.waivers, cx.snapshot.now)
 }
 
 /// Compares what changes too seldom to be worth telling apart by family.

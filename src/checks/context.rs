@@ -14,7 +14,7 @@ use crate::model::{
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 
-pub struct Context<'a> {
+pub struct CheckContext<'a> {
     /// A copy that nothing else reads, since its tables record what is read.
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
@@ -72,14 +72,14 @@ impl Clock {
     }
 }
 
-impl Deref for Context<'_> {
+impl Deref for CheckContext<'_> {
     type Target = Snapshot;
     fn deref(&self) -> &Snapshot {
         self.snapshot
     }
 }
 
-impl<'a> Context<'a> {
+impl<'a> CheckContext<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, target: Option<&'a Version>) -> Self {
         Self {
             snapshot,

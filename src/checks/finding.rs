@@ -37,7 +37,7 @@ pub struct Finding {
     pub title: String,
     pub evidence: Vec<String>,
     pub fix: Fix,
-    /// Never cut short. It includes the symptoms folded under this cause.
+    /// Never cut short. It includes the symptoms grouped under this cause.
     pub objects: Vec<ObjectRef>,
     /// The planned run will put this right, so it does not stop arming.
     #[serde(rename = "cured", default, skip_serializing_if = "std::ops::Not::not")]
@@ -71,8 +71,8 @@ impl Finding {
     }
 }
 
-/// One thing wrong with one workload or node, before any folding. The gate compares these with the baseline.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One thing wrong with one workload or node, before any grouping. The gate compares these with the baseline.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub key: FaultKey,
     pub severity: Severity,
@@ -81,7 +81,7 @@ pub struct Fault {
     /// Where it shows, if on one node.
     pub on_node: Option<Text>,
     /// It follows from versions differing or from a cordon, so a run brings it about by itself.
-    pub comes_with_a_run: bool,
+    pub expected_during_upgrade: bool,
 }
 
 /// The same for a replaced pod as for the one before it.
@@ -100,7 +100,7 @@ pub struct FailingPod {
     pub node: Option<Text>,
     pub failure: Failure,
     /// The line of its log, or of its events, that best tells why.
-    pub telling_line: Option<Text>,
+    pub error_line: Option<Text>,
     /// Set when its workload fails on this version's nodes and runs well on others.
     pub only_on: Option<Version>,
 }

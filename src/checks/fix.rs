@@ -149,13 +149,6 @@ impl<'de> Deserialize<'de> for Fix {
 }
 
 #[cfg(test)]
-impl Fix {
-    pub fn contains(&self, text: &str) -> bool {
-        self.to_string().contains(text)
-    }
-}
-
-#[cfg(test)]
 mod tests {
     use super::*;
     use serde_json::json;

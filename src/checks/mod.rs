@@ -1,27 +1,27 @@
-//! From a snapshot to findings. Each file under `families/` makes observations, and `fold` turns them into findings.
+//! From a snapshot to findings. Each file under `families/` makes observations, and `group` turns them into findings.
 
-pub mod actors;
 mod checker;
 mod context;
 pub mod data;
+pub mod disruptors;
+mod error_line;
 mod families;
 mod finding;
 mod fix;
-mod fold;
+mod group;
 mod id;
 mod observation;
 mod storage;
-mod telling;
 #[cfg(test)]
 mod tests;
 
 pub use checker::Checker;
+pub use error_line::error_line;
 pub use families::coverage::absent_kinds;
 pub use finding::*;
 pub use fix::{Fix, FixStep};
 pub use id::{Area, Id, ResolvedWhen};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
-pub use telling::telling_line;
 
 use crate::model::{CustomKind, Snapshot, Text, Version};
 
@@ -43,8 +43,8 @@ pub fn diagnose(snapshot: &Snapshot, settings: &Settings, target: Option<&Versio
 /// The custom resources that the checks and storage waits read.
 pub fn custom_kinds(settings: &Settings) -> Vec<CustomKind> {
     let mut kinds = storage::kinds(settings);
-    if !kinds.iter().any(|kind| kind.resource == actors::NODE_CLAIMS) {
-        kinds.push(actors::node_claims());
+    if !kinds.iter().any(|kind| kind.resource == disruptors::NODE_CLAIMS) {
+        kinds.push(disruptors::node_claims());
     }
     kinds
 }

@@ -20,18 +20,18 @@ pub struct Observation {
     pub node: Option<Text>,
     /// Whether the same thing on another node is another fault, as for DaemonSet and static pods.
     pub per_node: bool,
-    pub comes_with_a_run: bool,
+    pub expected_during_upgrade: bool,
     /// The title, with `{n}` for their number, that it shares with others that are the same fault.
     pub shared_title: Option<String>,
-    pub explains: Vec<(Id, Scope)>,
+    pub explains: Vec<(Id, SymptomScope)>,
     /// Whether it can be the cause of others of its own id, as a network plugin is of the pods on its node.
-    pub leads: bool,
+    pub is_root_cause: bool,
     pub failing_pod: Option<FailingPod>,
 }
 
 /// Which observations of an id a cause explains.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Scope {
+pub enum SymptomScope {
     OnNode(Text),
     /// Those that name this object.
     Naming(ObjectRef),
@@ -49,10 +49,10 @@ impl Observation {
             fix: Vec::new(),
             objects: Vec::new(),
             per_node: false,
-            comes_with_a_run: false,
+            expected_during_upgrade: false,
             shared_title: None,
             explains: Vec::new(),
-            leads: false,
+            is_root_cause: false,
             failing_pod: None,
         }
     }
@@ -91,8 +91,8 @@ impl Observation {
         self
     }
 
-    pub fn with_a_run(mut self, comes_with_a_run: bool) -> Self {
-        self.comes_with_a_run = comes_with_a_run;
+    pub fn expected_during_upgrade(mut self, expected_during_upgrade: bool) -> Self {
+        self.expected_during_upgrade = expected_during_upgrade;
         self
     }
 
@@ -107,7 +107,7 @@ impl Observation {
         self
     }
 
-    pub fn explains(mut self, ids: &[Id], scope: &Scope) -> Self {
+    pub fn explains(mut self, ids: &[Id], scope: &SymptomScope) -> Self {
         self.explains.extend(ids.iter().map(|id| (id.clone(), scope.clone())));
         self
     }
@@ -115,13 +115,13 @@ impl Observation {
     /// Explains these on its own node.
     pub fn explains_here(self, ids: &[Id]) -> Self {
         match self.node.clone() {
-            Some(node) => self.explains(ids, &Scope::OnNode(node)),
+            Some(node) => self.explains(ids, &SymptomScope::OnNode(node)),
             None => self,
         }
     }
 
-    pub fn ahead_of_its_like(mut self) -> Self {
-        self.leads = true;
+    pub fn root_cause(mut self) -> Self {
+        self.is_root_cause = true;
         self
     }
 
@@ -138,12 +138,12 @@ impl Observation {
                 node: self.node.clone().filter(|_| self.per_node),
             },
             severity: self.severity,
-            summary: match self.failing_pod.as_ref().and_then(|pod| pod.telling_line.as_ref()) {
+            summary: match self.failing_pod.as_ref().and_then(|pod| pod.error_line.as_ref()) {
                 Some(line) => format!("{}: {line}", self.title),
                 None => self.title.clone(),
             },
             on_node: self.node.clone(),
-            comes_with_a_run: self.comes_with_a_run,
+            expected_during_upgrade: self.expected_during_upgrade,
         })
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::actors::PdbOperator;
-use super::fold::distinct;
+use super::disruptors::PdbOperator;
+use super::group::distinct;
 use super::{Settings, data};
 use crate::model::text::some_of;
 use crate::model::time::elapsed;
@@ -27,12 +27,12 @@ pub(super) static BUILT_IN: LazyLock<BuiltIn> =
 
 /// What makes the objects of one resource healthy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "Written")]
-pub struct StorageRule(Written);
+#[serde(try_from = "RuleFields", into = "RuleFields")]
+pub struct StorageRule(RuleFields);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Written {
+struct RuleFields {
     /// `plural.group`.
     resource: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,10 +70,10 @@ struct Written {
     checked_at: Option<Text>,
 }
 
-impl TryFrom<Written> for StorageRule {
+impl TryFrom<RuleFields> for StorageRule {
     type Error = &'static str;
 
-    fn try_from(rule: Written) -> Result<Self, Self::Error> {
+    fn try_from(rule: RuleFields) -> Result<Self, Self::Error> {
         let is_name =
             |part: &str| !part.is_empty() && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         let tests = [!rule.healthy.is_empty(), !rule.unhealthy.is_empty(), rule.at_least.is_some()];
@@ -90,7 +90,7 @@ impl TryFrom<Written> for StorageRule {
     }
 }
 
-impl From<StorageRule> for Written {
+impl From<StorageRule> for RuleFields {
     fn from(rule: StorageRule) -> Self {
         rule.0
     }
@@ -100,7 +100,7 @@ fn condition_path(condition: &Text) -> Text {
     format!("status.conditions[{condition}].status").into()
 }
 
-impl Written {
+impl RuleFields {
     fn path(&self) -> Text {
         self.condition.as_ref().map(condition_path).or(self.field.clone()).unwrap_or_default()
     }
@@ -137,16 +137,20 @@ impl Written {
         object.fields.get(self.checked_at.as_ref()?)?.parse().ok()
     }
 
-    fn staleness(&self, object: &Custom, now: Timestamp) -> Option<(String, Ailment)> {
+    fn staleness(&self, object: &Custom, now: Timestamp) -> Option<(String, StorageProblem)> {
         let checked = self.checked(object).filter(|checked| elapsed(*checked, now) >= STALE_AFTER)?;
         let degree = Degree::Value { value: "stale".into(), worse: Vec::new() };
-        let (details, counts) = Default::default();
-        let ailment = Ailment { field: self.checked_at.clone()?, degree, details, counts };
-        Some((format!("has not been checked since {checked}"), ailment))
+        let problem = StorageProblem {
+            field: self.checked_at.clone()?,
+            degree,
+            details: BTreeSet::new(),
+            counts: BTreeMap::new(),
+        };
+        Some((format!("has not been checked since {checked}"), problem))
     }
 
     /// What is wrong with the object, as in `is degraded`, and how badly.
-    fn complaint(&self, object: &Custom) -> Option<(String, Ailment)> {
+    fn complaint(&self, object: &Custom) -> Option<(String, StorageProblem)> {
         let read = |path: &str| object.fields.get(path).cloned().unwrap_or_default();
         let path = self.path();
         let value = read(&path);
@@ -157,13 +161,13 @@ impl Written {
         let counts: BTreeMap<Text, u64> = self.counted.iter().filter_map(count).collect();
         let told = details.iter().map(|key| counts.get(key).map_or(key.to_string(), |count| format!("{key}: {count}")));
         let named = if details.is_empty() { String::new() } else { format!(" ({})", some_of(told, 4)) };
-        let ailment = |degree| Ailment { field: path.clone(), degree, details, counts };
+        let problem = |degree| StorageProblem { field: path.clone(), degree, details, counts };
         if let Some(other) = &self.at_least {
             // The API leaves a zero out.
             let number = |text: Text| text.parse::<i64>().unwrap_or_default();
             let (have, want) = (number(value), number(read(other)));
             let degree = Degree::Short(want.saturating_sub(have));
-            return (have < want).then(|| (format!("has {have} of {want} {label}{named}"), ailment(degree)));
+            return (have < want).then(|| (format!("has {have} of {want} {label}{named}"), problem(degree)));
         }
         let healthy = match (self.healthy.as_slice(), self.unhealthy.as_slice()) {
             ([], []) => value == "True",
@@ -179,7 +183,7 @@ impl Written {
             _ => format!("has {label}: {value}"),
         };
         let worse = self.worsening.iter().skip_while(|milder| **milder != value).skip(1).cloned().collect();
-        Some((words + &named, ailment(Degree::Value { value, worse })))
+        Some((words + &named, problem(Degree::Value { value, worse })))
     }
 }
 
@@ -193,14 +197,14 @@ fn affected(message: &str) -> Option<u64> {
     of_groups.max().or_else(|| words.iter().find_map(|word| word.parse().ok()))
 }
 
-fn rules(settings: &Settings) -> impl Iterator<Item = &Written> {
+fn rules(settings: &Settings) -> impl Iterator<Item = &RuleFields> {
     BUILT_IN.storage.iter().chain(&settings.storage).map(|rule| &rule.0)
 }
 
 pub(super) fn kinds(settings: &Settings) -> Vec<CustomKind> {
     let kind = |resource: &Text| CustomKind {
         resource: resource.clone(),
-        fields: distinct(rules(settings).filter(|rule| rule.resource == *resource).flat_map(Written::paths)),
+        fields: distinct(rules(settings).filter(|rule| rule.resource == *resource).flat_map(RuleFields::paths)),
     };
     distinct(rules(settings).map(|rule| &rule.resource)).into_iter().map(kind).collect()
 }
@@ -223,10 +227,10 @@ pub struct UnhealthyStorage {
 
 /// How bad a storage object is, by every rule that it fails. The default is healthy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StorageState(Vec<Ailment>);
+pub struct StorageState(Vec<StorageProblem>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Ailment {
+struct StorageProblem {
     field: Text,
     degree: Degree,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -247,11 +251,11 @@ enum Degree {
 impl StorageState {
     /// Whether it is no worse than `excused` in any respect. What cannot be compared is worse.
     pub fn is_within(&self, excused: &Self) -> bool {
-        self.0.iter().all(|ailment| excused.0.iter().any(|excused| ailment.is_within(excused)))
+        self.0.iter().all(|problem| excused.0.iter().any(|excused| problem.is_within(excused)))
     }
 }
 
-impl Ailment {
+impl StorageProblem {
     fn is_within(&self, excused: &Self) -> bool {
         let no_worse = match (&self.degree, &excused.degree) {
             (Degree::Short(now), Degree::Short(then)) => now <= then,
@@ -271,9 +275,9 @@ pub fn unhealthy_storage(snapshot: &Snapshot, settings: &Settings) -> Vec<Unheal
     for rule in rules(settings) {
         for object in rule.objects(snapshot) {
             let complaints = rule.staleness(object, snapshot.now).into_iter().chain(rule.complaint(object));
-            found.extend(complaints.map(|(complaint, ailment)| UnhealthyStorage {
+            found.extend(complaints.map(|(complaint, problem)| UnhealthyStorage {
                 summary: format!("{} {complaint}", rule.name_of(object)),
-                state: StorageState(vec![ailment]),
+                state: StorageState(vec![problem]),
                 object: ObjectRef::new(rule.kind.as_ref().unwrap_or(&rule.resource).clone(), &object.metadata),
                 resource: rule.resource.clone(),
             }));

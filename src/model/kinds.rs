@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::control_plane::has_checked_flags;
 use super::objects::*;
@@ -33,7 +33,9 @@ macro_rules! kinds {
                 )*}
             }
 
-            pub fn decode<'de, D: Deserializer<'de>>(self, source: D) -> Result<Object, D::Error> {
+            /// Only from text: each other source would compile every type's decoder once more.
+            pub fn decode(self, json: &str) -> serde_json::Result<Object> {
+                let source = &mut serde_json::Deserializer::from_str(json);
                 match self {$(Self::$kind => <$type>::deserialize(source).map(Object::$kind),)*}
                     .map(Object::without_unread_flags)
             }
@@ -106,41 +108,49 @@ macro_rules! kinds {
 kinds! {
     Node in nodes: Node = "" ["v1"] "nodes";
     Pod in pods: Pod = "" ["v1"] "pods";
-    Namespace in namespaces: Named = "" ["v1"] "namespaces";
+    Namespace in namespaces: MetadataOnly = "" ["v1"] "namespaces";
     Event in events: Event = "" ["v1"] "events";
     Service in services: Service = "" ["v1"] "services";
     Endpoints in endpoints: Endpoints = "" ["v1"] "endpoints";
     ConfigMap in config_maps: ConfigMap = "" ["v1"] "configmaps";
     PersistentVolume in volumes: PersistentVolume = "" ["v1"] "persistentvolumes";
-    PersistentVolumeClaim in claims: Claim = "" ["v1"] "persistentvolumeclaims";
+    PersistentVolumeClaim in claims: PersistentVolumeClaim = "" ["v1"] "persistentvolumeclaims";
     Deployment in deployments: Workload = "apps" ["v1"] "deployments";
     ReplicaSet in replica_sets: Workload = "apps" ["v1"] "replicasets";
     StatefulSet in stateful_sets: Workload = "apps" ["v1"] "statefulsets";
     DaemonSet in daemon_sets: Workload = "apps" ["v1"] "daemonsets";
     ControllerRevision in revisions: ControllerRevision = "apps" ["v1"] "controllerrevisions";
     Job in jobs: Workload = "batch" ["v1"] "jobs";
-    CronJob in cron_jobs: Named = "batch" ["v1", "v1beta1"] "cronjobs";
-    Ingress in ingresses: Named = "networking.k8s.io" ["v1", "v1beta1"] "ingresses";
-    HorizontalPodAutoscaler in autoscalers: Named = "autoscaling" ["v1"] "horizontalpodautoscalers";
-    FlowSchema in flow_schemas: Named = "flowcontrol.apiserver.k8s.io" ["v1"] "flowschemas";
-    PodSecurityPolicy in security_policies: Named = "policy" ["v1beta1"] "podsecuritypolicies";
+    CronJob in cron_jobs: MetadataOnly = "batch" ["v1", "v1beta1"] "cronjobs";
+    Ingress in ingresses: MetadataOnly = "networking.k8s.io" ["v1", "v1beta1"] "ingresses";
+    HorizontalPodAutoscaler in autoscalers: MetadataOnly = "autoscaling" ["v1"] "horizontalpodautoscalers";
+    FlowSchema in flow_schemas: MetadataOnly = "flowcontrol.apiserver.k8s.io" ["v1"] "flowschemas";
+    PodSecurityPolicy in security_policies: MetadataOnly = "policy" ["v1beta1"] "podsecuritypolicies";
     PodDisruptionBudget in pdbs: PodDisruptionBudget = "policy" ["v1", "v1beta1"] "poddisruptionbudgets";
     EndpointSlice in endpoint_slices: EndpointSlice = "discovery.k8s.io" ["v1"] "endpointslices";
-    VolumeAttachment in attachments: Attachment = "storage.k8s.io" ["v1"] "volumeattachments";
-    CSIDriver in csi_drivers: Named = "storage.k8s.io" ["v1"] "csidrivers";
-    CustomResourceDefinition in crds: Crd = "apiextensions.k8s.io" ["v1"] "customresourcedefinitions";
+    VolumeAttachment in attachments: VolumeAttachment = "storage.k8s.io" ["v1"] "volumeattachments";
+    CSIDriver in csi_drivers: MetadataOnly = "storage.k8s.io" ["v1"] "csidrivers";
+    CustomResourceDefinition in crds: CustomResourceDefinition = "apiextensions.k8s.io" ["v1"] "customresourcedefinitions";
     MutatingWebhookConfiguration in mutating_webhooks: WebhookConfiguration =
         "admissionregistration.k8s.io" ["v1"] "mutatingwebhookconfigurations";
     ValidatingWebhookConfiguration in validating_webhooks: WebhookConfiguration =
         "admissionregistration.k8s.io" ["v1"] "validatingwebhookconfigurations";
     APIService in api_services: ApiService = "apiregistration.k8s.io" ["v1"] "apiservices";
-    CertificateSigningRequest in certificate_requests: CertificateRequest =
+    CertificateSigningRequest in certificate_requests: CertificateSigningRequest =
         "certificates.k8s.io" ["v1", "v1beta1"] "certificatesigningrequests";
     Plan in upgrade_plans: UpgradePlan = "upgrade.cattle.io" ["v1"] "plans";
     Lease in leases: Lease = "coordination.k8s.io" ["v1"] "leases";
 }
 
 impl Kind {
+    pub fn decode_value(self, value: &serde_json::Value) -> serde_json::Result<Object> {
+        self.decode(&value.to_string()).map_err(|error| {
+            // The place is in a text that nobody has seen.
+            let place = format!(" at line {} column {}", error.line(), error.column());
+            serde::de::Error::custom(error.to_string().trim_end_matches(&place))
+        })
+    }
+
     pub fn name(self) -> &'static str {
         self.resource().kind
     }
@@ -228,7 +238,7 @@ mod tests {
             (Kind::Pod, json!({"spec": spec(&["--motd", "--hunter2"])}), false),
             (Kind::Job, json!({"spec": {"template": {"spec": spec(&["--motd", "--hunter2"])}}}), false),
         ] {
-            let kept = json!(kind.decode(&object).unwrap()).to_string();
+            let kept = json!(kind.decode_value(&object).unwrap()).to_string();
             assert!(!kept.contains("hunter2") && kept.contains("--motd") == keeps_a_name, "{kept}");
         }
     }

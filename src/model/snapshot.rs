@@ -17,8 +17,8 @@ use super::{Kind, KindSet, List, Object, ReadState, Reading, Table, TableStatus,
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     tables: Tables,
-    pods_by_node: Index<Text>,
-    pods_by_controller: Index<ObjectRef>,
+    pods_by_node: PodIndex<Text>,
+    pods_by_controller: PodIndex<ObjectRef>,
     /// The traffic probe's pods, apart so that no check, forecast or drain sees them. They are as current as `pods`.
     pub probes: Table<Pod>,
     /// The API server's clock, never ours: a bastion's may be minutes off.
@@ -50,9 +50,9 @@ fn controller_ref(meta: &Meta) -> Option<ObjectRef> {
 }
 
 /// Pods' keys, sorted. Most entries have a few dozen, for which a tree of their own would take kilobytes.
-type Index<K> = OrdMap<K, Arc<Vec<Key>>>;
+type PodIndex<K> = OrdMap<K, Arc<Vec<Key>>>;
 
-fn reindex<K: Ord + Clone>(index: &mut Index<K>, pod: &Key, from: Option<K>, to: Option<K>) {
+fn reindex<K: Ord + Clone>(index: &mut PodIndex<K>, pod: &Key, from: Option<K>, to: Option<K>) {
     if from == to {
         return;
     }
@@ -323,7 +323,7 @@ mod tests {
         let condition = json!({"type": "Ready", "status": ready, "lastHeartbeatTime": heartbeat});
         let node =
             json!({"metadata": {"name": "a", "resourceVersion": version}, "status": {"conditions": [condition]}});
-        Kind::Node.decode(&node).unwrap()
+        Kind::Node.decode_value(&node).unwrap()
     }
 
     #[test]

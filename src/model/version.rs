@@ -14,14 +14,14 @@ pub struct Version {
     pub major: u32,
     pub minor: u32,
     pub patch: u32,
-    stage: Stage,
+    maturity: Maturity,
     revision: Option<(Flavor, u32)>,
     /// Everything after the numbers, as it is to be written.
     suffix: Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum Maturity {
     Alpha(u32),
     Beta(u32),
     Candidate(u32),
@@ -50,7 +50,7 @@ pub struct BadVersion(Text);
 
 impl Version {
     pub fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { major, minor, patch, stage: Stage::Release, revision: None, suffix: Text::default() }
+        Self { major, minor, patch, maturity: Maturity::Release, revision: None, suffix: Text::default() }
     }
 
     /// These numbers as a k3s or RKE2 release.
@@ -79,7 +79,7 @@ impl Version {
     }
 
     pub fn is_prerelease(&self) -> bool {
-        self.stage != Stage::Release
+        self.maturity != Maturity::Release
     }
 
     pub fn numbers(&self) -> (u32, u32, u32) {
@@ -90,12 +90,12 @@ impl Version {
     pub fn reaches(&self, target: &Self) -> bool {
         match (self.revision, target.revision) {
             (Some(_), Some(_)) => self >= target,
-            _ => (self.numbers(), self.stage) >= (target.numbers(), target.stage),
+            _ => (self.numbers(), self.maturity) >= (target.numbers(), target.maturity),
         }
     }
 
     fn rank(&self) -> impl Ord {
-        (self.numbers(), self.stage, self.revision())
+        (self.numbers(), self.maturity, self.revision())
     }
 }
 
@@ -123,10 +123,10 @@ fn parse(text: &str) -> Option<Version> {
         return None;
     }
     let numbered = |name: &str| Some(leading_number(suffix.strip_prefix(name)?.trim_start_matches('.'))?.0);
-    let stage = (numbered("-alpha").map(Stage::Alpha))
-        .or(numbered("-beta").map(Stage::Beta))
-        .or(numbered("-rc").map(Stage::Candidate))
-        .unwrap_or(Stage::Release);
+    let maturity = (numbered("-alpha").map(Maturity::Alpha))
+        .or(numbered("-beta").map(Maturity::Beta))
+        .or(numbered("-rc").map(Maturity::Candidate))
+        .unwrap_or(Maturity::Release);
     let revision = [Flavor::K3s, Flavor::Rke2].into_iter().find_map(|flavor| {
         let (_, after) = suffix.split_once(flavor.marker())?;
         Some((flavor, leading_number(after.trim_start_matches('.'))?.0))
@@ -136,7 +136,7 @@ fn parse(text: &str) -> Option<Version> {
         Some((flavor, _)) => suffix.replace(&format!("-{}", flavor.marker()), &format!("+{}", flavor.marker())).into(),
         None => suffix.into(),
     };
-    Some(Version { major, minor, patch, stage, revision, suffix })
+    Some(Version { major, minor, patch, maturity, revision, suffix })
 }
 
 impl FromStr for Version {

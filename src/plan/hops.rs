@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::order::{self, Turn};
-use super::standing::{Standing, Standings};
+use super::node_versions::{ClusterVersions, NodeVersions};
+use super::order::{self, OrderedNode};
 use super::target::{self, Naming};
-use super::{Hop, NodePlan, Plan, Request, rule};
+use super::{Hop, NodePlan, Plan, Request, order_rule};
 use crate::checks::{Finding, data};
 use crate::model::text::some_of;
 use crate::model::{Etcd, Manager, Role, Snapshot, Text, Version};
@@ -54,10 +54,10 @@ pub fn workers_once_saves(snapshot: &Snapshot, request: &Request) -> Option<usiz
 }
 
 struct Route<'a> {
-    now: Standings<'a>,
+    now: ClusterVersions<'a>,
     request: &'a Request,
     left_out: HashSet<&'a Text>,
-    turns: Vec<Turn>,
+    in_order: Vec<OrderedNode>,
     etcd: Etcd,
     workers_once: bool,
     provider_picks_patch: bool,
@@ -65,11 +65,11 @@ struct Route<'a> {
 
 impl<'a> Route<'a> {
     fn new(snapshot: &'a Snapshot, request: &'a Request) -> Self {
-        let now = Standings::of(snapshot);
+        let now = ClusterVersions::of(snapshot);
         let etcd = snapshot.etcd();
         let manager = Manager::of(snapshot);
         Self {
-            turns: order::turns(snapshot, &now, &etcd, request),
+            in_order: order::in_order(snapshot, &now, &etcd, request),
             left_out: request.leave_out.iter().collect(),
             workers_once: request.workers_once && now.traits.workers_may_lag && manager.is_none(),
             provider_picks_patch: manager.is_some_and(|manager| manager.traits().picks_the_patch),
@@ -84,7 +84,7 @@ impl<'a> Route<'a> {
         let minor = at.minor + 1;
         let (to, note) = if minor >= target.minor {
             (target.clone(), None)
-        } else if let Some(begun) = self.now.planes().filter(|version| version.minor == minor).max() {
+        } else if let Some(begun) = self.now.control_plane_versions().filter(|version| version.minor == minor).max() {
             (naming.spell(begun), Some(format!("Finishes the upgrade to {begun} that was begun.")))
         } else if self.provider_picks_patch {
             (
@@ -95,7 +95,7 @@ impl<'a> Route<'a> {
             (naming.latest(target.major, minor), None)
         };
         // A server that is further on can have the older etcd: 1.33.4's is older than 1.32.13's.
-        match self.now.planes().chain([at]).find_map(|from| data::stepping_stone(from, &to)) {
+        match self.now.control_plane_versions().chain([at]).find_map(|from| data::stepping_stone(from, &to)) {
             Some(stone) if !self.etcd.members.is_empty() && *at < stone.via && stone.via < to => {
                 (stone.via.clone(), Some(stone.reason.clone()))
             }
@@ -105,7 +105,7 @@ impl<'a> Route<'a> {
 
     /// Says which kubelets must be raised before the API servers may go from `at` to `to`, if any.
     fn holding_back(&self, at: &Version, to: &Version) -> Option<String> {
-        let too_old = |node: &&Standing| {
+        let too_old = |node: &&NodeVersions| {
             !self.left_out.contains(node.node.name())
                 && node.kubelet.as_ref().is_some_and(|kubelet| !self.now.can_stay(kubelet, to.minor))
         };
@@ -120,7 +120,7 @@ impl<'a> Route<'a> {
         })
     }
 
-    fn visits(&self, node: &Standing, to: &Version) -> bool {
+    fn visits(&self, node: &NodeVersions, to: &Version) -> bool {
         let on_the_way = self.request.target.as_ref().filter(|target| node.role == Role::Worker && to < *target);
         match (on_the_way, &node.kubelet) {
             (Some(target), Some(kubelet)) if self.workers_once => {
@@ -132,21 +132,21 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn due(&self, to: Option<&Version>) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(move |turn| {
+    fn due(&self, to: Option<&Version>) -> impl Iterator<Item = &OrderedNode> {
+        self.in_order.iter().filter(move |turn| {
             let node = &self.now.nodes[turn.node];
             !self.left_out.contains(node.node.name()) && to.is_none_or(|to| self.visits(node, to))
         })
     }
 
     fn hop(&self, to: Option<&Version>, note: Option<String>) -> Hop {
-        let plan = |turn: &Turn| {
-            let standing = &self.now.nodes[turn.node];
-            let mut plan = NodePlan::new(standing.node);
-            if standing.kubelet != standing.node.version() {
-                plan.from = standing.kubelet.as_ref().map(Version::to_string).unwrap_or_default().into();
+        let plan = |turn: &OrderedNode| {
+            let versions = &self.now.nodes[turn.node];
+            let mut plan = NodePlan::new(versions.node);
+            if versions.kubelet != versions.node.version() {
+                plan.from = versions.kubelet.as_ref().map(Version::to_string).unwrap_or_default().into();
             }
-            NodePlan { outage: rule::outage(&self.now, &self.etcd, standing), note: turn.note, ..plan }
+            NodePlan { outage: order_rule::outage(&self.now, &self.etcd, versions), note: turn.note, ..plan }
         };
         Hop { to: to.cloned(), note, nodes: self.due(to).map(plan).collect() }
     }

@@ -7,18 +7,18 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::Request;
-use super::standing::{Standing, Standings};
+use super::node_versions::{ClusterVersions, NodeVersions};
 use crate::model::{Etcd, Mark, Node, Pod, Role, Snapshot};
 
-pub(super) struct Turn {
-    /// Its place in [`Standings::nodes`].
+pub(super) struct OrderedNode {
+    /// Its place in [`ClusterVersions::nodes`].
     pub node: usize,
     pub note: Option<&'static str>,
 }
 
 /// Within a role, from first to last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Precedence {
     /// Restarting it costs nothing, and the others are safer once it is back.
     ServerDown,
     Canary,
@@ -28,40 +28,40 @@ enum Place {
     EndpointNode,
 }
 
-pub(super) fn turns(snapshot: &Snapshot, now: &Standings, etcd: &Etcd, request: &Request) -> Vec<Turn> {
+pub(super) fn in_order(snapshot: &Snapshot, now: &ClusterVersions, etcd: &Etcd, request: &Request) -> Vec<OrderedNode> {
     let asked: HashMap<_, _> = request.order.iter().enumerate().rev().map(|(place, name)| (name, place)).collect();
     let endpoint_node = request.endpoint_host.as_ref().and_then(|host| endpoint_node(now, host));
     let canary = canary(snapshot, now, endpoint_node);
     let members: HashMap<_, _> = etcd.members.iter().map(|member| (&member.node, member.healthy)).collect();
     let place = |at: usize| match &now.nodes[at] {
-        server if server.role != Role::Worker && !server.node.is_ready() => Place::ServerDown,
-        _ if endpoint_node == Some(at) => Place::EndpointNode,
-        _ if canary == Some(at) => Place::Canary,
-        worker if !worker.node.is_ready() => Place::WorkerDown,
-        _ => Place::Ordinary,
+        server if server.role != Role::Worker && !server.node.is_ready() => Precedence::ServerDown,
+        _ if endpoint_node == Some(at) => Precedence::EndpointNode,
+        _ if canary == Some(at) => Precedence::Canary,
+        worker if !worker.node.is_ready() => Precedence::WorkerDown,
+        _ => Precedence::Ordinary,
     };
     let unhealthy_member = |at: usize| members.get(now.nodes[at].node.name()) == Some(&false);
 
     let mut order: Vec<usize> = (0..now.nodes.len()).collect();
     order.sort_by_cached_key(|at| {
-        let Standing { node, role, .. } = now.nodes[*at];
+        let NodeVersions { node, role, .. } = now.nodes[*at];
         let by_rule = (!unhealthy_member(*at), role);
         let by_operator = asked.get(node.name()).copied().unwrap_or(usize::MAX);
         (by_rule, by_operator, !members.contains_key(node.name()), place(*at), node.zone(), natural(node.name()))
     });
     let note = |at: usize| match place(at) {
         _ if unhealthy_member(at) => Some("first: its etcd member is not healthy"),
-        Place::ServerDown => Some("first: it is not Ready"),
-        Place::Canary if asked.is_empty() => Some("canary"),
-        Place::WorkerDown => Some("not Ready"),
-        Place::EndpointNode => Some("the API endpoint's node"),
-        Place::Canary | Place::Ordinary => None,
+        Precedence::ServerDown => Some("first: it is not Ready"),
+        Precedence::Canary if asked.is_empty() => Some("canary"),
+        Precedence::WorkerDown => Some("not Ready"),
+        Precedence::EndpointNode => Some("the API endpoint's node"),
+        Precedence::Canary | Precedence::Ordinary => None,
     };
-    order.into_iter().map(|node| Turn { node, note: note(node) }).collect()
+    order.into_iter().map(|node| OrderedNode { node, note: note(node) }).collect()
 }
 
 /// The one node that has the API server's address. A load balancer's, or one that nodes share, tells nothing.
-fn endpoint_node(now: &Standings, host: &str) -> Option<usize> {
+fn endpoint_node(now: &ClusterVersions, host: &str) -> Option<usize> {
     let host = host.trim_matches(['[', ']']);
     let short = host.split('.').next().filter(|_| host.parse::<IpAddr>().is_err());
     let has_it = |node: &Node| {
@@ -74,7 +74,7 @@ fn endpoint_node(now: &Standings, host: &str) -> Option<usize> {
 }
 
 /// The worker of the first zone that has least to lose. One that takes no pods would prove nothing.
-fn canary(snapshot: &Snapshot, now: &Standings, endpoint_node: Option<usize>) -> Option<usize> {
+fn canary(snapshot: &Snapshot, now: &ClusterVersions, endpoint_node: Option<usize>) -> Option<usize> {
     let in_service = |node: &Node| node.is_ready() && (!node.is_cordoned() || Mark::Cordon.is_ours(node));
     let mut workers: Vec<usize> = (0..now.nodes.len())
         .filter(|at| {

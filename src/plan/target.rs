@@ -1,6 +1,6 @@
 //! What a typed target means on this cluster, and the targets that are refused.
 
-use super::standing::Standings;
+use super::node_versions::ClusterVersions;
 use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::model::{Distribution, Flavor, Node, ObjectRef, ReleaseList, Snapshot, Target, Version, k3os};
 
@@ -77,7 +77,7 @@ impl Naming {
     }
 }
 
-pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<(), Box<Finding>> {
+pub(super) fn refuse_unreachable(now: &ClusterVersions, target: &Version) -> Result<(), Box<Finding>> {
     let (Some(floor), Some(ceiling)) = (now.floor(), now.ceiling()) else { return Ok(()) };
     if target.major != floor.major || target.minor > floor.minor + FURTHEST {
         return Err(refusal(
@@ -90,7 +90,8 @@ pub(super) fn refuse_unreachable(now: &Standings, target: &Version) -> Result<()
     }
     let beyond = |version: &Option<Version>| version.as_ref().is_some_and(|version| !target.reaches(version));
     if target.minor < ceiling.minor {
-        let newer = now.servers().filter(|server| server.plane.as_ref().is_some_and(|at| at.minor > target.minor));
+        let newer =
+            now.servers().filter(|server| server.control_plane.as_ref().is_some_and(|at| at.minor > target.minor));
         return Err(refusal(
             Id::TargetDowngrade,
             format!("{target} would be a downgrade, and Kubernetes cannot go back a minor"),

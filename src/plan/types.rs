@@ -208,8 +208,15 @@ impl Touches {
 impl NodePlan {
     /// With nothing forecast.
     pub fn new(node: &Node) -> Self {
-        let (name, role, from) = (node.name().clone(), node.role(), node.status.node_info.kubelet_version.clone());
-        let (pods, downtime, erased) = Default::default();
-        Self { name, role, from, pods, downtime, erased, outage: None, note: None }
+        Self {
+            name: node.name().clone(),
+            role: node.role(),
+            from: node.status.node_info.kubelet_version.clone(),
+            pods: Vec::new(),
+            downtime: Vec::new(),
+            erased: Vec::new(),
+            outage: None,
+            note: None,
+        }
     }
 }

@@ -70,7 +70,7 @@ impl Rehearsal {
 
     /// Adds or replaces an object, given with its `kind`.
     pub fn apply(&self, object: Value) {
-        let object = Kind::named(object["kind"].as_str().unwrap()).unwrap().decode(&object).unwrap();
+        let object = Kind::named(object["kind"].as_str().unwrap()).unwrap().decode_value(&object).unwrap();
         self.shared.act(|world| world.put(object));
     }
 

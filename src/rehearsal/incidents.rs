@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::sample::{NETWORK, Sample, containers, crashlooping, owned_by};
 use super::world::World;
-use crate::model::{Crd, Key, Kind, LogTail, Object, Pod, Snapshot, Text};
+use crate::model::{CustomResourceDefinition, Key, Kind, LogTail, Object, Pod, Snapshot, Text};
 
 const SYSTEM: &str = "kube-system";
 const ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -220,9 +220,9 @@ pub fn legacy_crds() -> Result<Snapshot> {
 }
 
 pub fn fix_the_crds(world: &mut World) {
-    for crd in world.state.crds.iter().cloned().collect::<Vec<Crd>>() {
+    for crd in world.state.crds.iter().cloned().collect::<Vec<CustomResourceDefinition>>() {
         let spec = crate::model::CrdSpec { preserve_unknown_fields: false, ..crd.spec.clone() };
-        world.put(Object::CustomResourceDefinition(Crd { spec, ..crd }));
+        world.put(Object::CustomResourceDefinition(CustomResourceDefinition { spec, ..crd }));
     }
 }
 

@@ -189,7 +189,8 @@ impl Sample {
         snapshot.deprecated_calls.state = ReadState::Live;
         snapshot.helm_releases.state = ReadState::Live;
         for value in &self.objects {
-            let mut object = value["kind"].as_str().and_then(Kind::named).context("no such kind")?.decode(value)?;
+            let mut object =
+                value["kind"].as_str().and_then(Kind::named).context("no such kind")?.decode_value(value)?;
             object.meta_mut().creation_timestamp.get_or_insert(NOW - AGE);
             if let Object::Pod(pod) = &mut object
                 && value["status"].is_null()

@@ -199,7 +199,7 @@ impl Call<'_> {
             merge_patch::apply(&mut new, &json!({"metadata": {"uid": old["metadata"]["uid"]}}));
         }
         merge_patch::apply(&mut new, &json!({"metadata": key}));
-        world.put(kind.decode(&new).map_err(|error| refuse(422, error.to_string()))?);
+        world.put(kind.decode_value(&new).map_err(|error| refuse(422, error.to_string()))?);
         if kind == Kind::Pod && self.method == Method::POST {
             world.admit_probe(key.clone(), &new);
         }

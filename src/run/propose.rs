@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::engine::{consents_needed, waiver_of};
 use super::planner::{self, Planned};
 use super::{Consent, Obstacle, Offers, Policy, ProbePlan, Proposal};
-use crate::checks::{Diagnosis, Finding, Waiver, actors};
+use crate::checks::{Diagnosis, Finding, Waiver, disruptors};
 use crate::cluster::Permission;
 use crate::drivers::{Driver, Preflight};
 use crate::model::text::some_of;
@@ -53,7 +53,7 @@ pub fn permissions(snapshot: &Snapshot) -> Vec<Permission> {
     let mut permissions = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
     permissions.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
     permissions.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
-    permissions.extend(actors::kured(snapshot).first().map(|_| KURED));
+    permissions.extend(disruptors::kured(snapshot).first().map(|_| KURED));
     permissions
 }
 
@@ -128,8 +128,8 @@ fn left_out(finding: &Finding, absent: &[&Text], snapshot: &Snapshot) -> Option<
 
 fn others_to_hold_off(snapshot: &Snapshot) -> Option<String> {
     let parts = [
-        (!actors::kured(snapshot).is_empty(), "take kured's lock"),
-        (!actors::autoscalers(snapshot).is_empty(), "hold off scale-down of the current node"),
+        (!disruptors::kured(snapshot).is_empty(), "take kured's lock"),
+        (!disruptors::autoscalers(snapshot).is_empty(), "hold off scale-down of the current node"),
     ];
     let parts: Vec<&str> = parts.into_iter().filter_map(|(present, what)| present.then_some(what)).collect();
     (!parts.is_empty()).then(|| parts.join(" and "))

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::model::Version;
 
 #[derive(Deserialize)]
-pub struct Kubeadm {
+pub struct KubeadmData {
     /// The oldest first.
     pub etcd: Vec<EtcdMinor>,
     pub coredns: CoreDns,
@@ -32,10 +32,10 @@ pub struct CoreDns {
     plugins: BTreeMap<String, Vec<String>>,
 }
 
-pub static KUBEADM: LazyLock<Kubeadm> =
+pub static KUBEADM: LazyLock<KubeadmData> =
     LazyLock::new(|| super::embedded(include_str!("../../../assets/data/kubeadm.toml")));
 
-impl Kubeadm {
+impl KubeadmData {
     /// The etcd that the kubeadm of this Kubernetes minor installs.
     pub fn etcd_of(&self, minor: u32) -> Option<&EtcdMinor> {
         self.etcd.iter().rfind(|etcd| etcd.installed_from <= minor)

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::checks::Severity::Warning;
-use crate::checks::context::{Context, MINUTE, quoted};
+use crate::checks::context::{CheckContext, MINUTE, quoted};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::count;
-use crate::model::{CertificateRequest, ObjectRef, Text};
+use crate::model::{CertificateSigningRequest, ObjectRef, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let mut by_node: BTreeMap<&str, Vec<&CertificateRequest>> = BTreeMap::new();
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
+    let mut by_node: BTreeMap<&str, Vec<&CertificateSigningRequest>> = BTreeMap::new();
     for request in cx.certificate_requests.iter() {
         let spec = &request.spec;
         let is_serving = spec.signer_name == "kubernetes.io/kubelet-serving"

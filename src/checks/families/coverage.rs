@@ -2,12 +2,12 @@
 
 use super::FamilyResult;
 use crate::checks::Severity::*;
-use crate::checks::context::Context;
+use crate::checks::context::CheckContext;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, storage};
 use crate::model::{Gap, Kind, ObjectRef, ReadState, Snapshot, TableStatus, is_component};
 
-pub fn check(cx: &Context, results: &[FamilyResult], found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, results: &[FamilyResult], found: &mut Vec<Observation>) {
     found.extend(cx.gaps.iter().map(|it| gap(it, results)));
     found.extend(no_nodes(cx, results));
     for kind in needed_kinds(cx) {
@@ -52,7 +52,7 @@ pub fn check(cx: &Context, results: &[FamilyResult], found: &mut Vec<Observation
 }
 
 /// Whether anything in this cluster reads the object of that name.
-fn is_used(cx: &Context, name: &str) -> bool {
+fn is_used(cx: &CheckContext, name: &str) -> bool {
     match name {
         "kube-proxy" => {
             !cx.pods.is_complete() || cx.pods.in_namespace("kube-system").any(|pod| is_component(pod, name))
@@ -109,7 +109,7 @@ fn gap(Gap { place, fault, kind }: &Gap, results: &[FamilyResult]) -> Observatio
 }
 
 /// With no node, nearly every check passes for want of anything to look at.
-fn no_nodes(cx: &Context, results: &[FamilyResult]) -> Option<Observation> {
+fn no_nodes(cx: &CheckContext, results: &[FamilyResult]) -> Option<Observation> {
     let status = &cx.nodes.status;
     let is_explained = !status.state.is_complete()
         || status.hidden > 0
@@ -176,7 +176,7 @@ fn undecodable(kind: &str, status: &TableStatus, found: &mut Vec<Observation>) {
     }
 }
 
-fn expired_waivers(cx: &Context, found: &mut Vec<Observation>) {
+fn expired_waivers(cx: &CheckContext, found: &mut Vec<Observation>) {
     let today = cx.now.read().to_zoned(jiff::tz::TimeZone::UTC).date();
     for waiver in &cx.settings.waivers {
         let Some(until) = waiver.until.filter(|until| *until < today) else { continue };

@@ -1,18 +1,20 @@
 //! CRDs that carry something old, on which an add-on's upgrade will fail.
 
 use crate::checks::Severity::Warning;
-use crate::checks::context::{Context, kubectl, quoted};
-use crate::checks::observation::{Observation, Scope};
+use crate::checks::context::{CheckContext, kubectl, quoted};
+use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
-use crate::model::{Crd, ObjectRef};
+use crate::model::{CustomResourceDefinition, ObjectRef};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for crd in cx.crds.iter() {
         let subject = ObjectRef::new("CustomResourceDefinition", &crd.metadata);
         let seen = [preserves_unknown_fields(crd, &subject), stale_versions(crd, &subject)];
         found.extend(
-            seen.into_iter().flatten().map(|seen| seen.explains(&[Id::AddonJob], &Scope::Naming(subject.clone()))),
+            seen.into_iter()
+                .flatten()
+                .map(|seen| seen.explains(&[Id::AddonJob], &SymptomScope::Naming(subject.clone()))),
         );
     }
 }
@@ -21,7 +23,7 @@ fn command(verb: &str, crd: &ObjectRef) -> String {
     kubectl(verb, &ObjectRef { kind: "crd".into(), ..crd.clone() })
 }
 
-fn preserves_unknown_fields(crd: &Crd, subject: &ObjectRef) -> Option<Observation> {
+fn preserves_unknown_fields(crd: &CustomResourceDefinition, subject: &ObjectRef) -> Option<Observation> {
     crd.spec.preserve_unknown_fields.then(|| {
         let title = format!("CRD {subject} still has preserveUnknownFields: true");
         Observation::new(Id::CrdPreservesUnknownFields, Warning, subject.clone(), title)
@@ -32,7 +34,7 @@ fn preserves_unknown_fields(crd: &Crd, subject: &ObjectRef) -> Option<Observatio
     })
 }
 
-fn stale_versions(crd: &Crd, subject: &ObjectRef) -> Option<Observation> {
+fn stale_versions(crd: &CustomResourceDefinition, subject: &ObjectRef) -> Option<Observation> {
     let storage = &crd.spec.versions.iter().find(|version| version.storage)?.name;
     let stored = &crd.status.stored_versions;
     let stale = stored.iter().find(|version| *version != storage)?;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, kubectl, on, pod_ref};
-use crate::checks::observation::{Observation, Scope};
+use crate::checks::context::{CheckContext, kubectl, on, pod_ref};
+use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodSpec, Text, Workload, image};
@@ -14,7 +14,7 @@ const REVISION_HASH: &str = "controller-revision-hash";
 /// Images that say nothing of what a pod does.
 const GENERIC_IMAGES: &[&str] = &["alpine", "bash", "busybox", "debian", "pause", "ubuntu"];
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for set in cx.daemon_sets.iter().filter(|set| set.spec.update_strategy.r#type == "OnDelete") {
         old_revision(cx, set, found);
     }
@@ -30,7 +30,7 @@ fn changed_images<'a>(pod: &'a PodSpec, template: &'a PodSpec) -> Vec<(&'a Text,
         .collect()
 }
 
-fn old_revision(cx: &Context, set: &Workload, found: &mut Vec<Observation>) {
+fn old_revision(cx: &CheckContext, set: &Workload, found: &mut Vec<Observation>) {
     let (meta, subject) = (&set.metadata, ObjectRef::new("DaemonSet", &set.metadata));
     // A rollback reuses an old revision under a new number, so the highest number counts and not the newest.
     let newest = (cx.revisions.in_namespace(&meta.namespace))
@@ -64,9 +64,9 @@ fn old_revision(cx: &Context, set: &Workload, found: &mut Vec<Observation>) {
                 .objects([pod_ref(pod)])
                 .on_node(pod.node())
                 .per_node(true)
-                .with_a_run(true)
+                .expected_during_upgrade(true)
                 .shared(format!("{subject} has {{n}} pods of an old revision"))
-                .explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))
+                .explains(POD_FAILURES, &SymptomScope::Naming(pod_ref(pod)))
                 .fix(Fix::advice("Delete the old pods one at a time, and each comes back from the new revision."))
                 .fix(Fix::action(kubectl("delete", &pod_ref(pod)))),
         );
@@ -80,7 +80,7 @@ struct Component<'a> {
     pods: HashMap<&'a Text, &'a Pod>,
 }
 
-fn duplicates(cx: &Context, found: &mut Vec<Observation>) {
+fn duplicates(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut components: BTreeMap<(bool, &Text, &Text), Component> = BTreeMap::new();
     for pod in cx.pods.iter().filter(|pod| pod.spec.host_network && !pod.is_terminating() && !pod.is_finished()) {
         let name = match (pod.metadata.controller(), pod.spec.containers.first()) {
@@ -128,7 +128,7 @@ fn do_one_job(a: &Component, b: &Component) -> bool {
     same_program && (ports.iter().any(BTreeSet::is_empty) || !ports[0].is_disjoint(&ports[1]))
 }
 
-fn duplicate(cx: &Context, a: &Component, b: &Component) -> Option<Observation> {
+fn duplicate(cx: &CheckContext, a: &Component, b: &Component) -> Option<Observation> {
     let mut shared: Vec<(&Text, [&Pod; 2])> =
         a.pods.iter().filter_map(|(node, pod)| Some((*node, [*pod, *b.pods.get(node)?]))).collect();
     shared.sort_by_key(|(node, _)| *node);
@@ -162,5 +162,5 @@ fn duplicate(cx: &Context, a: &Component, b: &Component) -> Option<Observation> 
     ))
     .fix(Fix::action(kubectl("delete", &leftover.owner)));
     let pods = shared.iter().flat_map(|(_, pods)| pods).filter(|pod| !pod.is_ready() || pod.restarts() > 0);
-    Some(pods.fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &Scope::Naming(pod_ref(pod)))))
+    Some(pods.fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &SymptomScope::Naming(pod_ref(pod)))))
 }

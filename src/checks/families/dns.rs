@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
-use crate::checks::observation::{Observation, Scope};
+use crate::checks::context::{CheckContext, MINUTE, kubectl, pod_ref};
+use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id, data};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef, Pod, Version, Workload};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     corefile(cx, found);
     stuck_rollouts(cx, found);
     exposed_services(cx, found);
 }
 
-fn corefile(cx: &Context, found: &mut Vec<Observation>) {
+fn corefile(cx: &CheckContext, found: &mut Vec<Observation>) {
     let Some(config) =
         cx.config_maps.iter().find(|map| map.metadata.namespace == "kube-system" && !map.data.corefile.is_empty())
     else {
@@ -41,13 +41,13 @@ fn corefile(cx: &Context, found: &mut Vec<Observation>) {
             .evidence(format!("Kubernetes ships {} or newer from 1.{}", rule.coredns, rule.minor))
             .fix(Fix::advice(format!("At `{}`, {}.", rule.directive, rule.fix)))
             .fix(Fix::action(kubectl("edit", &subject)));
-        let coredns = Scope::Naming(ObjectRef::new("Deployment", &config.metadata));
+        let coredns = SymptomScope::Naming(ObjectRef::new("Deployment", &config.metadata));
         found.push(if is_refused { seen.explains(&[Id::RolloutStuck, Id::SystemPodFailing], &coredns) } else { seen });
     }
 }
 
 /// The old pods keep such a Deployment Available, until a drain takes them.
-fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
+fn stuck_rollouts(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut by_deployment: BTreeMap<Key, Vec<&Workload>> = BTreeMap::new();
     for set in cx.replica_sets.iter().filter(|set| set.spec.replicas != Some(0)) {
         let namespace = &set.metadata.namespace;
@@ -86,10 +86,11 @@ fn stuck_rollouts(cx: &Context, found: &mut Vec<Observation>) {
         .evidence(format!("{newest_ref} has none ready; only old pods serve, and a drain takes those"))
         .evidences(refusal.map(|condition| super::nodes::quote(cx, &newest_ref.name, condition)))
         .objects([newest_ref])
-        .with_a_run(cx.mid_run() && pods.iter().all(|pod| pod.node().is_none()))
+        .expected_during_upgrade(cx.mid_run() && pods.iter().all(|pod| pod.node().is_none()))
         .fix(Fix::advice("Fix what stops the new pods, or go back to the old revision."))
         .fix(Fix::action(kubectl("rollout undo", &subject)));
-        found.push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &Scope::Naming(pod_ref(pod)))));
+        found
+            .push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &SymptomScope::Naming(pod_ref(pod)))));
     }
 }
 
@@ -109,7 +110,7 @@ fn critical_service(pod: &Pod) -> Option<&'static str> {
     })
 }
 
-fn exposed_services(cx: &Context, found: &mut Vec<Observation>) {
+fn exposed_services(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut services: HashMap<ObjectRef, (&str, Vec<&Pod>)> = HashMap::new();
     for pod in cx.pods.iter() {
         if let Some(service) = critical_service(pod).filter(|_| pod.is_serving() && !pod.is_daemon()) {
@@ -144,7 +145,7 @@ fn exposed_services(cx: &Context, found: &mut Vec<Observation>) {
             Observation::new(Id::Unprotected, severity, workload.clone(), title)
                 .evidence(format!("{workload}: {} on {node}, and none elsewhere", count(pods.len(), "ready pod")))
                 .objects(pods.iter().map(|pod| pod_ref(pod)))
-                .with_a_run(true)
+                .expected_during_upgrade(true)
                 .fix(Fix::advice("Spread it over two nodes, or it is down whenever that one is."))
                 .fix(Fix::action(command)),
         );

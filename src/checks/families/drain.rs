@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{POD_FAILURES, nodes};
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, on, pod_ref};
+use crate::checks::context::{CheckContext, MINUTE, is_evictable, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::count;
 use crate::model::{ObjectRef, Pod, Taint, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let cordon = Taint::cordon();
     let mut tolerant: BTreeMap<ObjectRef, Vec<&Pod>> = BTreeMap::new();
     let mut with_data: Vec<&Pod> = Vec::new();
@@ -45,21 +45,21 @@ fn force_delete(pod: &Pod) -> Fix {
     Fix::action(format!("{} --force --grace-period=0", kubectl("delete", &pod_ref(pod))))
 }
 
-fn orphaned(cx: &Context, pod: &Pod, node: &Text) -> Observation {
+fn orphaned(cx: &CheckContext, pod: &Pod, node: &Text) -> Observation {
     let title = format!("{} is bound to {node}, which no longer exists", pod_ref(pod));
     Observation::new(Id::PodOnMissingNode, Warning, cx.workload_of(pod), title)
         .evidence(format!("{} shows {} on {node}, but nothing runs it", pod_ref(pod), pod.status.phase))
         .objects([pod_ref(pod)])
         .on_node(Some(node))
         // These stay behind whenever a node is replaced, and nothing waits for them.
-        .with_a_run(pod.is_daemon() || pod.is_static())
+        .expected_during_upgrade(pod.is_daemon() || pod.is_static())
         .shared(format!("{{n}} pods are bound to {node}, which no longer exists"))
         .explains_here(POD_FAILURES)
         .fix(Fix::advice("Once the machine is known to be off, delete the pod so that its controller makes a new one."))
         .fix(force_delete(pod))
 }
 
-fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
+fn stuck_terminating(cx: &CheckContext, pod: &Pod) -> Option<Observation> {
     // The timestamp already includes the grace period.
     let due = pod.metadata.deletion_timestamp.filter(|due| cx.lasted(Some(*due), 5 * MINUTE))?;
     let finalizers = pod.metadata.finalizers.iter().map(Text::as_str).collect::<Vec<_>>().join(", ");
@@ -76,7 +76,7 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
     Some(if cx.node_of(pod).is_some_and(nodes::is_silent) {
         let risk =
             if pod.is_controlled_by("StatefulSet") { ": otherwise two copies may write to its volume" } else { "" };
-        seen.with_a_run(true)
+        seen.expected_during_upgrade(true)
             .fix(Fix::advice(format!(
                 "Its node does not answer. Force it only once the machine is known to be off{risk}."
             )))
@@ -93,7 +93,7 @@ fn stuck_terminating(cx: &Context, pod: &Pod) -> Option<Observation> {
     })
 }
 
-fn tolerates_cordon(cx: &Context, workload: ObjectRef, pods: &[&Pod]) -> Observation {
+fn tolerates_cordon(cx: &CheckContext, workload: ObjectRef, pods: &[&Pod]) -> Observation {
     let returned = pods.iter().find(|pod| {
         let cordoned = cx.node_of(pod).filter(|node| node.is_cordoned()).and_then(|node| cx.cordoned_at(node));
         cordoned.is_some() && pod.metadata.creation_timestamp > cordoned
@@ -113,7 +113,7 @@ fn tolerates_cordon(cx: &Context, workload: ObjectRef, pods: &[&Pod]) -> Observa
         .evidence(format!("{workload} ({}) tolerates {what}", count(pods.len(), "pod")))
         .evidences(returned.map(|pod| format!("{} is newer than the cordon", pod_ref(pod))))
         .objects(pods.iter().map(|pod| pod_ref(pod)))
-        .with_a_run(true)
+        .expected_during_upgrade(true)
         .fix(Fix::advice("Have it tolerate only the taints that it needs, by key."))
         .fix(Fix::action(kubectl("edit", &workload)))
 }

@@ -1,13 +1,13 @@
 //! etcd's quorum, and the API server's own view of its health.
 
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, is_in_progress};
+use crate::checks::context::{CheckContext, is_in_progress};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
 use crate::model::{Etcd, EtcdMember, ObjectRef};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let etcd = cx.etcd();
     let sick = etcd.members.iter().filter(|member| !member.healthy);
     found.extend(sick.map(|member| unhealthy(cx, &etcd, member)));
@@ -38,7 +38,7 @@ fn tally(etcd: &Etcd) -> String {
     format!("{} of {} members are healthy, and quorum needs {}", etcd.healthy(), etcd.size(), etcd.quorum())
 }
 
-fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
+fn unhealthy(cx: &CheckContext, etcd: &Etcd, member: &EtcdMember) -> Observation {
     let (name, node) = (&member.node, cx.node(&member.node));
     let voter =
         node.and_then(|node| node.status.conditions.of_type("EtcdIsVoter")).filter(|voter| voter.status != "True");
@@ -64,7 +64,7 @@ fn unhealthy(cx: &Context, etcd: &Etcd, member: &EtcdMember) -> Observation {
         .together()
 }
 
-fn too_few(cx: &Context, etcd: &Etcd) -> Option<Observation> {
+fn too_few(cx: &CheckContext, etcd: &Etcd) -> Option<Observation> {
     let (severity, title) = match etcd.size() {
         1 => (Info, "etcd has one member: the API is down while it restarts"),
         2 => (Warning, "etcd has two members: restarting either loses quorum"),
@@ -79,6 +79,6 @@ fn too_few(cx: &Context, etcd: &Etcd) -> Option<Observation> {
                 "Take a snapshot first, and expect an API outage. Three members would ride through a restart.",
             ))
             // One of three is missing while its machine is replaced.
-            .with_a_run(cx.replaces_nodes()),
+            .expected_during_upgrade(cx.replaces_nodes()),
     )
 }

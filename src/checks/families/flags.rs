@@ -2,10 +2,10 @@
 
 use super::kubeadm::etcd_minor_at;
 use crate::checks::Severity::{self, *};
-use crate::checks::context::{Context, kubectl, pod_ref, system_config_map};
-use crate::checks::data::{self, KUBEADM, Refusal};
+use crate::checks::context::{CheckContext, kubectl, pod_ref, system_config_map};
+use crate::checks::data::{self, KUBEADM, RefusedSetting};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, fold};
+use crate::checks::{Fix, Id, group};
 use crate::model::{
     CHECKED_COMPONENTS, ComponentConfig, Installer, Node, ObjectRef, Pod, component_version, is_component,
 };
@@ -13,7 +13,7 @@ use crate::model::{
 /// `kubeadm upgrade apply` of 1.24 stops at a gate of its own that it does not know. That of 1.31 says so, and goes on.
 const GATES_TOLERATED_FROM: u32 = 31;
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     if cx.target.is_none() || cx.traits().provider_managed {
         return;
     }
@@ -34,21 +34,21 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 
 /// What the component, now at minor `from`, will come to refuse on the way to the target. The earliest is first.
 fn refused<'a>(
-    cx: &Context,
+    cx: &CheckContext,
     component: &str,
     from: u32,
     flags: impl Iterator<Item = (&'a str, &'a str)>,
-) -> Vec<Refusal> {
+) -> Vec<RefusedSetting> {
     let flags = Vec::from_iter(flags);
     let each = flags.iter().flat_map(|(flag, value)| data::refusals_after(from, component, flag, value));
-    let mut refused = fold::distinct(each.chain(data::disabled_provider(&flags)));
+    let mut refused = group::distinct(each.chain(data::disabled_provider(&flags)));
     refused.retain(|it| if component == "etcd" { etcd_gets_to(cx, it.minor) } else { cx.crosses(from, it.minor) });
     refused.sort();
     refused
 }
 
 /// Whether etcd moves to the release that comes with this minor. A pinned one may move sooner, or never.
-fn etcd_gets_to(cx: &Context, minor: u32) -> bool {
+fn etcd_gets_to(cx: &CheckContext, minor: u32) -> bool {
     let pods = cx.servers().filter_map(|node| cx.component_on(node.name(), "etcd"));
     let running = pods.filter_map(|pod| Some(component_version(pod, "etcd")?.minor)).min();
     let wanted = cx.target.and_then(|target| etcd_minor_at(cx, target.minor));
@@ -61,9 +61,9 @@ fn observation(
     severity: Severity,
     subject: ObjectRef,
     place: &str,
-    refused: &[Refusal],
+    refused: &[RefusedSetting],
 ) -> Option<Observation> {
-    let Refusal { what, minor, .. } = refused.first()?;
+    let RefusedSetting { what, minor, .. } = refused.first()?;
     let title = match component {
         "etcd" => format!("The etcd of 1.{minor} will not start with {what}"),
         _ => format!("{component} 1.{minor} will not start with {what}"),
@@ -71,18 +71,18 @@ fn observation(
     Some(
         Observation::new(Id::RemovedFlag, severity, subject, &title)
             .evidences(refused.iter().map(|refusal| format!("{place}: {} is {}", refusal.what, refusal.why())))
-            .with_a_run(true)
+            .expected_during_upgrade(true)
             .shared(title),
     )
 }
 
-fn in_pod(cx: &Context, pod: &Pod, component: &str, present: u32) -> Option<Observation> {
+fn in_pod(cx: &CheckContext, pod: &Pod, component: &str, present: u32) -> Option<Observation> {
     let containers = &pod.spec.containers;
     let container = containers.iter().find(|container| container.name == component).or(containers.first())?;
     let from = component_version(pod, component).filter(|it| it.major == 1).map_or(present, |it| it.minor);
     let mut refused = refused(cx, component, from, container.flags());
     // An installer writes the whole command line anew for each version, so a flag there need not be the operator's.
-    refused.retain(|Refusal { what, .. }| match cx.traits().installer {
+    refused.retain(|RefusedSetting { what, .. }| match cx.traits().installer {
         Installer::Kubeadm => !data::is_written_by_kubeadm(what) && !data::is_written_by_kubeadm_for_etcd(what),
         Installer::Unknown => true,
         Installer::Own => !what.starts_with("--"),
@@ -105,7 +105,7 @@ fn in_pod(cx: &Context, pod: &Pod, component: &str, present: u32) -> Option<Obse
 }
 
 /// k3s has no pods for its components, and RKE2's mix the operator's flags with its own.
-fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
+fn passed_on(cx: &CheckContext, node: &Node) -> Vec<Observation> {
     let flags = node.passed_flags();
     let of_component = |component: &str| {
         let own = flags.iter().filter(|flag| flag.component == component).map(|flag| (&*flag.name, &*flag.value));
@@ -114,11 +114,11 @@ fn passed_on(cx: &Context, node: &Node) -> Vec<Observation> {
         Some(seen.fix(Fix::advice(format!("Remove it from {component}-arg in the node's config or service. The node shows that once {} has restarted; \
              until then, waive this.", cx.distribution()))))
     };
-    fold::distinct(flags.iter().map(|flag| flag.component)).into_iter().filter_map(of_component).collect()
+    group::distinct(flags.iter().map(|flag| flag.component)).into_iter().filter_map(of_component).collect()
 }
 
 /// kubeadm writes the static pods anew from this, whatever they have now.
-fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
+fn in_kubeadm_config(cx: &CheckContext, present: u32) -> Vec<Observation> {
     let Some(config) = cx.kubeadm_config() else { return Vec::new() };
     let subject = system_config_map("kubeadm-config");
     let components = [
@@ -135,11 +135,11 @@ fn in_kubeadm_config(cx: &Context, present: u32) -> Vec<Observation> {
     found.collect()
 }
 
-fn kubeadms_own_gates(cx: &Context, present: u32) -> Vec<Observation> {
+fn kubeadms_own_gates(cx: &CheckContext, present: u32) -> Vec<Observation> {
     let gates = cx.kubeadm_config().into_iter().flat_map(|config| config.feature_gates.iter());
     let removed = gates.filter_map(|(gate, _)| data::removed_kubeadm_gate(gate));
     let subject = system_config_map("kubeadm-config");
-    let seen = |gate: Refusal| {
+    let seen = |gate: RefusedSetting| {
         let (severity, effect) = if gate.minor < GATES_TOLERATED_FROM {
             (Blocker, "will not upgrade with")
         } else {
@@ -149,12 +149,12 @@ fn kubeadms_own_gates(cx: &Context, present: u32) -> Vec<Observation> {
         Observation::new(Id::RemovedFlag, severity, subject.clone(), title)
             .evidence(format!("featureGates in kubeadm-config: {} is {}", gate.what, gate.why()))
             .fix(Fix::advice("Remove it from featureGates.") + Fix::action(kubectl("edit", &subject)))
-            .with_a_run(true)
+            .expected_during_upgrade(true)
     };
     removed.filter(|gate| cx.crosses(present, gate.minor)).map(seen).collect()
 }
 
-fn in_kube_proxy_config(cx: &Context, present: u32) -> Option<Observation> {
+fn in_kube_proxy_config(cx: &CheckContext, present: u32) -> Option<Observation> {
     let config = cx.config_maps.find("kube-system", "kube-proxy")?.data.kube_proxy.as_ref()?;
     // kube-proxy moves after the API servers.
     let pods = cx.pods.in_namespace("kube-system").filter(|pod| is_component(pod, "kube-proxy"));
@@ -163,14 +163,14 @@ fn in_kube_proxy_config(cx: &Context, present: u32) -> Option<Observation> {
 }
 
 /// kubeadm writes each kubelet's config anew from this.
-fn in_kubelet_config(cx: &Context, present: u32) -> Option<Observation> {
+fn in_kubelet_config(cx: &CheckContext, present: u32) -> Option<Observation> {
     let config = cx.config_maps.find("kube-system", "kubelet-config")?.data.kubelet.as_ref()?;
     let from = cx.nodes.iter().filter_map(|node| Some(node.version()?.minor)).fold(present, u32::min);
     in_config_map(cx, "kubelet", "kubelet-config", config, from).filter(|_| cx.traits().is_kubeadm())
 }
 
 fn in_config_map(
-    cx: &Context,
+    cx: &CheckContext,
     component: &str,
     name: &str,
     config: &ComponentConfig,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::pods::log_line;
 use super::upgrade_plans;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, kubectl, pod_ref};
+use crate::checks::context::{CheckContext, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::Observation;
 use crate::checks::{FailingPod, Fix, Id, data};
 use crate::model::text::count;
@@ -30,7 +30,7 @@ struct Attempts<'a> {
     pods: Vec<&'a Pod>,
 }
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut jobs: BTreeMap<Key, Attempts> = BTreeMap::new();
     for job in cx.jobs.iter().filter(|job| is_addon(&job.metadata.name) || job.metadata.labels.has(PLAN_LABEL)) {
         jobs.entry(job.metadata.key()).or_default().job = Some(job);
@@ -65,7 +65,7 @@ impl Attempts<'_> {
     }
 }
 
-fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
+fn failing(cx: &CheckContext, key: Key, attempts: &Attempts) -> Option<Observation> {
     let failures = attempts.failures();
     let gave_up = attempts.job.and_then(|job| job.status.conditions.of_type("Failed")).filter(|c| c.status == "True");
     let started = match attempts.job {
@@ -103,7 +103,7 @@ fn failing(cx: &Context, key: Key, attempts: &Attempts) -> Option<Observation> {
 }
 
 /// The pod that stands for the Job among the failing pods. It may have ended, unlike the others there.
-fn last_try(cx: &Context, pod: &Pod, telling_line: Option<Text>) -> Option<FailingPod> {
+fn last_try(cx: &CheckContext, pod: &Pod, error_line: Option<Text>) -> Option<FailingPod> {
     let ended = || {
         let (status, exit) = (pod.container_statuses()).find_map(|status| {
             Some((status, status.state.terminated.as_deref().filter(|exit| exit.exit_code != 0)?))
@@ -118,10 +118,10 @@ fn last_try(cx: &Context, pod: &Pod, telling_line: Option<Text>) -> Option<Faili
         })
     };
     let failure = pod.failure(cx.now.read()).filter(|failure| failure.kind == FailureKind::Crashloop).or_else(ended)?;
-    Some(FailingPod { pod: pod.metadata.key(), node: pod.node().cloned(), failure, telling_line, only_on: None })
+    Some(FailingPod { pod: pod.metadata.key(), node: pod.node().cloned(), failure, error_line, only_on: None })
 }
 
-fn addon_job(cx: &Context, job: &ObjectRef, line: Option<&Text>) -> Observation {
+fn addon_job(cx: &CheckContext, job: &ObjectRef, line: Option<&Text>) -> Observation {
     let is_system = job.namespace == "kube-system" || cx.settings.system_namespaces.contains(&job.namespace);
     let named_crds = (line.into_iter().flat_map(|line| line.split(['"', '\\', ' '])))
         .filter_map(|word| cx.crds.find("", word))
@@ -137,7 +137,7 @@ fn addon_job(cx: &Context, job: &ObjectRef, line: Option<&Text>) -> Observation 
     .fix(Fix::advice(advice.unwrap_or("Fix what its log names, and the add-on is installed at its next try.")))
 }
 
-fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) -> Observation {
+fn upgrade_job(cx: &CheckContext, job: &ObjectRef, plan: &Text, node: Option<&Text>) -> Observation {
     let cordoned = node.and_then(|name| cx.node(name)).filter(|node| node.is_cordoned());
     let title = match (node, cordoned) {
         (Some(node), Some(_)) => format!("Plan {plan} failed on {node} and left it cordoned"),
@@ -147,7 +147,7 @@ fn upgrade_job(cx: &Context, job: &ObjectRef, plan: &Text, node: Option<&Text>) 
     Observation::new(Id::UpgradeJob, Warning, job.clone(), title)
         .objects(node.map(ObjectRef::node))
         .on_node(node)
-        .with_a_run(cx.upgrade_plans.find(&job.namespace, plan).is_some_and(upgrade_plans::is_ours))
+        .expected_during_upgrade(cx.upgrade_plans.find(&job.namespace, plan).is_some_and(upgrade_plans::is_ours))
         .explains_here(&[Id::NodeCordoned])
         .fix(Fix::advice("Fix what its log names or delete the Plan. Uncordon the node once it is sound."))
 }

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, pod_ref, system_config_map};
+use crate::checks::context::{CheckContext, pod_ref, system_config_map};
 use crate::checks::data::{self, EtcdMinor, KUBEADM};
-use crate::checks::fold::distinct;
+use crate::checks::group::distinct;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::some_of;
@@ -15,14 +15,16 @@ const EDIT_CONFIG: &str = "kubectl -n kube-system edit configmap kubeadm-config"
 const PLUGIN_CHECK: &str = "CoreDNSUnsupportedPlugins";
 const BOTH_CHECKS: &str = "CoreDNSUnsupportedPlugins,CoreDNSMigration";
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     if let Some(minors) = hops(cx) {
-        found.extend(etcd(cx, &minors).into_iter().chain(coredns(cx, &minors)).map(|seen| seen.with_a_run(true)));
+        found.extend(
+            etcd(cx, &minors).into_iter().chain(coredns(cx, &minors)).map(|seen| seen.expected_during_upgrade(true)),
+        );
     }
 }
 
 /// The minors whose kubeadm will upgrade the control plane.
-fn hops(cx: &Context) -> Option<RangeInclusive<u32>> {
+fn hops(cx: &CheckContext) -> Option<RangeInclusive<u32>> {
     let (present, target) = (&cx.api()?.oldest, cx.target?);
     let first = target.minor.min(present.minor.saturating_add(1));
     // The data says nothing of later ones, as `target-beyond-data` does.
@@ -39,12 +41,12 @@ fn plain(version: &Version) -> String {
     format!("{}.{}.{}", version.major, version.minor, version.patch)
 }
 
-fn pinned_tag<'a>(cx: &Context<'a>) -> Option<&'a str> {
+fn pinned_tag<'a>(cx: &CheckContext<'a>) -> Option<&'a str> {
     Some(cx.snapshot.kubeadm_config()?.etcd.local.image_tag.as_str()).filter(|tag| !tag.is_empty())
 }
 
 /// The minor of etcd that the kubeadm of this Kubernetes minor asks for: that of the pinned tag, or else its own.
-pub fn etcd_minor_at(cx: &Context, minor: u32) -> Option<u32> {
+pub fn etcd_minor_at(cx: &CheckContext, minor: u32) -> Option<u32> {
     match pinned_tag(cx) {
         _ if !cx.external_endpoints().is_empty() => None,
         Some(tag) => Some(Version::of_image(&format!("etcd:{tag}"))?.minor),
@@ -52,7 +54,7 @@ pub fn etcd_minor_at(cx: &Context, minor: u32) -> Option<u32> {
     }
 }
 
-fn etcd(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
+fn etcd(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observation> {
     if !cx.external_endpoints().is_empty() {
         return None;
     }
@@ -123,7 +125,7 @@ fn by_way_of(seen: Observation, next: &EtcdMinor, minors: &RangeInclusive<u32>) 
     )))
 }
 
-fn coredns(cx: &Context, minors: &RangeInclusive<u32>) -> Option<Observation> {
+fn coredns(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observation> {
     // Cluster API makes new machines, and never runs `kubeadm upgrade`.
     if cx.manager().is_some() {
         return None;

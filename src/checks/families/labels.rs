@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::checks::Severity::Warning;
-use crate::checks::context::{Context, kubectl};
+use crate::checks::context::{CheckContext, kubectl};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::{Node, ObjectRef, PodSpec, Taint};
@@ -11,7 +11,7 @@ use crate::model::{Node, ObjectRef, PodSpec, Taint};
 const OLD: &str = "node-role.kubernetes.io/master";
 const NEW: &str = "node-role.kubernetes.io/control-plane";
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let Some(minor) = cx.traits().master_label_removed_in else { return };
     let Some(present) = cx.present_minor() else { return };
     let changes = cx.crosses(present, minor);

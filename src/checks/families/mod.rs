@@ -1,10 +1,10 @@
 //! The families of check. To add one, write its file and list it here.
 
-mod actors;
 mod certificates;
 pub mod coverage;
 mod crds;
 mod daemon_sets;
+mod disruptors;
 mod dns;
 mod drain;
 mod etcd;
@@ -25,7 +25,7 @@ mod volumes;
 mod webhooks;
 
 use super::Id;
-use super::context::{Context, Reads};
+use super::context::{CheckContext, Reads};
 use super::observation::Observation;
 
 /// What a pod's failure is called, whatever the way in which it fails.
@@ -35,7 +35,7 @@ const POD_FAILURES: &[Id] =
 pub struct Family {
     /// What goes unchecked when a kind that it reads cannot be read.
     name: &'static str,
-    check: fn(&Context, &mut Vec<Observation>),
+    check: fn(&CheckContext, &mut Vec<Observation>),
 }
 
 /// What one family found, and from what.
@@ -46,7 +46,7 @@ pub struct FamilyResult {
 }
 
 impl Family {
-    pub fn run(&self, cx: &Context) -> FamilyResult {
+    pub fn run(&self, cx: &CheckContext) -> FamilyResult {
         let mut observations = Vec::new();
         (self.check)(cx, &mut observations);
         FamilyResult { name: self.name, observations, reads: cx.take_reads() }
@@ -69,7 +69,7 @@ pub const FAMILIES: &[Family] = &[
     Family { name: "webhooks and aggregated APIs", check: webhooks::check },
     Family { name: "CRDs", check: crds::check },
     Family { name: "upgrade Plans", check: upgrade_plans::check },
-    Family { name: "other actors", check: actors::check },
+    Family { name: "other actors", check: disruptors::check },
     Family { name: "certificates", check: certificates::check },
     Family { name: "node labels", check: labels::check },
     Family { name: "releases", check: releases::check },

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::nodes::{quote, waits_for_network};
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_progress, pod_ref, quoted};
-use crate::checks::fold::distinct;
-use crate::checks::observation::{Observation, Scope};
+use crate::checks::context::{CheckContext, MINUTE, is_in_progress, pod_ref, quoted};
+use crate::checks::group::distinct;
+use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id, data};
 use crate::model::text::count;
 use crate::model::{Event, ObjectRef, Pod, Role, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut stuck: BTreeMap<&Text, Vec<(&Pod, &Event)>> = BTreeMap::new();
     for event in cx.events.iter().filter(|event| event.reason == "FailedCreatePodSandBox") {
         // Events outlive their cause, so the pod must still be waiting.
@@ -64,9 +64,10 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             quoted(&format!("spec.nodeName={name}"))
         )))
         .explains_here(&[Id::WorkloadFailing, Id::StartupTaint])
-        .ahead_of_its_like()
+        .root_cause()
         .together();
-        found
-            .push(pods.into_iter().fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &Scope::Naming(pod))));
+        found.push(
+            pods.into_iter().fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &SymptomScope::Naming(pod))),
+        );
     }
 }

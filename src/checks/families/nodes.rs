@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl};
+use crate::checks::context::{CheckContext, MINUTE, is_in_progress, kubectl};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, actors};
+use crate::checks::{Fix, Id, disruptors};
 use crate::model::text::some_of;
 use crate::model::{Condition, Node, ObjectRef, Role, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for node in cx.nodes.iter() {
         found.extend(not_ready(cx, node));
         found.extend(pressure(cx, node).or_else(|| disk_filling(cx, node)));
@@ -21,7 +21,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 /// As in `worker-1: Ready=False for 3m: KubeletNotReady: PLEG is not healthy`.
-pub fn quote(cx: &Context, owner: &str, condition: &Condition) -> String {
+pub fn quote(cx: &CheckContext, owner: &str, condition: &Condition) -> String {
     let state = format!(
         "{owner}: {}={}{}",
         condition.r#type,
@@ -47,7 +47,7 @@ pub fn waits_for_network(node: &Node) -> bool {
     })
 }
 
-fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
+fn not_ready(cx: &CheckContext, node: &Node) -> Option<Observation> {
     if node.is_ready() {
         return None;
     }
@@ -73,7 +73,7 @@ fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
             "Read the kubelet's log on the node."
         }))
         .fix(Fix::inspect(kubectl("describe", &subject)))
-        .with_a_run(actors::taken_by(node).is_some())
+        .expected_during_upgrade(disruptors::taken_by(node).is_some())
         .together();
     if joining {
         return Some(seen);
@@ -89,7 +89,7 @@ fn not_ready(cx: &Context, node: &Node) -> Option<Observation> {
     Some(seen.explains_here(POD_FAILURES))
 }
 
-fn pressure(cx: &Context, node: &Node) -> Option<Observation> {
+fn pressure(cx: &CheckContext, node: &Node) -> Option<Observation> {
     let (condition, what) =
         [("DiskPressure", "disk"), ("MemoryPressure", "memory"), ("PIDPressure", "process ids")].into_iter().find_map(
             |(r#type, what)| Some((node.status.conditions.of_type(r#type).filter(|c| c.status == "True")?, what)),
@@ -113,7 +113,7 @@ fn pressure(cx: &Context, node: &Node) -> Option<Observation> {
     )
 }
 
-fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
+fn disk_filling(cx: &CheckContext, node: &Node) -> Option<Observation> {
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
     // Images are collected every five minutes. A kubelet that has just started also fails once, for want of figures.
     let event =
@@ -133,12 +133,12 @@ fn disk_filling(cx: &Context, node: &Node) -> Option<Observation> {
         Observation::new(Id::DiskFilling, Warning, subject, format!("{name} cannot free enough disk"))
             .evidence(format!("{name}: {} ×{}: {}", event.reason, event.times(), event.message))
             .fix(Fix::advice("Free space on it before the upgrade pulls new images."))
-            .with_a_run(true)
+            .expected_during_upgrade(true)
             .together(),
     )
 }
 
-fn startup_taint(cx: &Context, node: &Node) -> Option<Observation> {
+fn startup_taint(cx: &CheckContext, node: &Node) -> Option<Observation> {
     let is_startup = |key: &Text| {
         key.ends_with("/uninitialized") || key.ends_with("/agent-not-ready") || *key == "karpenter.sh/unregistered"
     };
@@ -157,7 +157,7 @@ fn startup_taint(cx: &Context, node: &Node) -> Option<Observation> {
     )
 }
 
-fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
+fn cordoned(cx: &CheckContext, node: &Node) -> Option<Observation> {
     if !node.is_cordoned() {
         return None;
     }
@@ -182,7 +182,7 @@ fn cordoned(cx: &Context, node: &Node) -> Option<Observation> {
     )
 }
 
-fn shared_addresses(cx: &Context, found: &mut Vec<Observation>) {
+fn shared_addresses(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut holders: BTreeMap<&str, Vec<&Text>> = BTreeMap::new();
     for node in cx.servers() {
         let annotated = ["k3s.io/external-ip", "rke2.io/external-ip"].map(|key| node.metadata.annotations.get(key));

@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::checks::Severity::*;
-use crate::checks::actors::{PdbOperator, pdb_operator};
-use crate::checks::context::{Context, MINUTE, is_evictable, is_in_progress, kubectl, on, pod_ref};
-use crate::checks::fold::distinct;
-use crate::checks::observation::{Observation, Scope};
+use crate::checks::context::{CheckContext, MINUTE, is_evictable, is_in_progress, kubectl, on, pod_ref};
+use crate::checks::disruptors::{PdbOperator, pdb_operator};
+use crate::checks::group::distinct;
+use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodDisruptionBudget, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for namespace in distinct(cx.pdbs.keys().map(|key| &key.namespace)) {
         let pdbs: Vec<&PodDisruptionBudget> = cx.pdbs.in_namespace(namespace).collect();
         let mut covered: BTreeMap<&Text, Vec<&Pod>> = BTreeMap::new();
         let mut overlaps: BTreeMap<Vec<&Text>, Vec<&Pod>> = BTreeMap::new();
-        let index = Index::new(&pdbs);
+        let index = PdbIndex::new(&pdbs);
         for pod in cx.pods.in_namespace(namespace).filter(|pod| !pod.is_finished()) {
             let names = index.covering(pod);
             names.iter().for_each(|name| covered.entry(name).or_default().push(pod));
@@ -30,12 +30,12 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 /// A namespace's PDBs under one label that each asks for, so that a pod is not tried against them all.
-struct Index<'a> {
+struct PdbIndex<'a> {
     by_label: HashMap<(&'a str, &'a str), Vec<&'a PodDisruptionBudget>>,
     others: Vec<&'a PodDisruptionBudget>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> PdbIndex<'a> {
     fn new(pdbs: &[&'a PodDisruptionBudget]) -> Self {
         let labels = |pdb: &'a PodDisruptionBudget| {
             let selector = pdb.spec.selector.iter();
@@ -104,7 +104,7 @@ fn holds(pods: &[&Pod]) -> String {
     format!("It holds {}", some_of(pods.iter().map(|pod| format!("{}{}", pod.metadata.name, on(pod.node()))), 3))
 }
 
-fn overlap(cx: &Context, namespace: &Text, names: &[&Text], pods: &[&Pod]) -> Option<Observation> {
+fn overlap(cx: &CheckContext, namespace: &Text, names: &[&Text], pods: &[&Pod]) -> Option<Observation> {
     let pdbs: Vec<&PodDisruptionBudget> = names.iter().filter_map(|name| cx.pdbs.find(namespace, name)).collect();
     let is_changing_over = |pdb: &&PodDisruptionBudget| {
         pdb.metadata.deletion_timestamp.is_some()
@@ -129,7 +129,7 @@ fn overlap(cx: &Context, namespace: &Text, names: &[&Text], pods: &[&Pod]) -> Op
     )
 }
 
-fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Observation> {
+fn at_zero(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Observation> {
     let status = &pdb.status;
     if status.disruptions_allowed > 0 || status.observed_generation < pdb.metadata.generation {
         return None;
@@ -158,7 +158,7 @@ fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obs
             never(&format!("will not be released: {} has no replica to take over", operator.name))
                 .fix(Fix::advice(&operator.advice))
                 // The replica is away for a while whenever its node is drained.
-                .with_a_run(cx.mid_run()),
+                .expected_during_upgrade(cx.mid_run()),
         ),
         None if allows_none => {
             let workload = cx.workload_of(first);
@@ -181,7 +181,7 @@ fn at_zero(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obs
     }
 }
 
-fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held: &[&Pod]) -> Observation {
+fn managed(cx: &CheckContext, pdb: &PodDisruptionBudget, operator: &PdbOperator, held: &[&Pod]) -> Observation {
     let subject = reference(pdb);
     // Without the time of our own cordon, the drain's deadline is the judge.
     let overdue = held.iter().filter_map(|pod| cx.node_of(pod)).find(|node| {
@@ -198,7 +198,7 @@ fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held
                 .evidences(storage.take(3).map(|sick| sick.summary))
                 .objects([ObjectRef::node(node.name())])
                 .on_node(Some(node.name()))
-                .with_a_run(true)
+                .expected_during_upgrade(true)
                 .fix(Fix::advice("Do not delete the PDB: it may guard the last good copy of some data."))
         }
         None => Observation::new(
@@ -212,7 +212,7 @@ fn managed(cx: &Context, pdb: &PodDisruptionBudget, operator: &PdbOperator, held
     seen.evidence(tally(pdb)).fix(Fix::advice(&operator.advice))
 }
 
-fn spent(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Observation> {
+fn spent(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Observation> {
     let unready_since = |pod: &Pod| {
         let changed = pod.status.conditions.of_type("Ready").and_then(|ready| ready.last_transition_time);
         changed.or(pod.metadata.creation_timestamp)
@@ -249,8 +249,8 @@ fn spent(cx: &Context, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Option<Obser
         .evidence(tally(pdb))
         .evidences(sick.iter().take(3).map(state))
         .objects(sick.iter().map(|pod| pod_ref(pod)))
-        .with_a_run(cx.mid_run() && sick.iter().all(|pod| pod.node().is_none()))
+        .expected_during_upgrade(cx.mid_run() && sick.iter().all(|pod| pod.node().is_none()))
         .fix(Fix::advice("Fix the workload: no drain can move its pods until then."))
         .fix(Fix::inspect(kubectl("describe", &sick.first().map_or(subject, |pod| pod_ref(pod)))));
-    Some(sick.iter().fold(seen, |seen, pod| seen.explains(&[Id::WorkloadFailing], &Scope::Naming(pod_ref(pod)))))
+    Some(sick.iter().fold(seen, |seen, pod| seen.explains(&[Id::WorkloadFailing], &SymptomScope::Naming(pod_ref(pod)))))
 }

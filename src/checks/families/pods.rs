@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{jobs, nodes};
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
-use crate::checks::observation::{Observation, Scope};
-use crate::checks::{FailingPod, Fix, Id, actors, data, telling_line};
+use crate::checks::context::{CheckContext, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
+use crate::checks::observation::{Observation, SymptomScope};
+use crate::checks::{FailingPod, Fix, Id, data, disruptors, error_line};
 use crate::model::text::count;
 use crate::model::time::elapsed;
 use crate::model::{Failure, FailureKind, LogTail, Node, ObjectRef, Pod, Text, Timestamp, Version};
@@ -34,8 +34,8 @@ const AT_ONCE: Duration = Duration::from_secs(15);
 
 type Failing<'a> = (&'a Pod, Failure);
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let autoscaled = std::cell::LazyCell::new(|| !actors::autoscalers(cx).is_empty());
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
+    let autoscaled = std::cell::LazyCell::new(|| !disruptors::autoscalers(cx).is_empty());
     let mut by_workload: BTreeMap<ObjectRef, Vec<Failing>> = BTreeMap::new();
     for pod in cx.pods.iter() {
         let Some(failure) = pod.failure(cx.now.read()) else { continue };
@@ -71,7 +71,7 @@ fn is_upgrader(pod: &Pod) -> bool {
 }
 
 /// The workload, or for a static pod what it shares with its like on other nodes: its name less the node's.
-fn family_of(cx: &Context, pod: &Pod) -> ObjectRef {
+fn family_of(cx: &CheckContext, pod: &Pod) -> ObjectRef {
     let stem = pod.metadata.name.strip_suffix(pod.spec.node_name.as_str()).and_then(|stem| stem.strip_suffix('-'));
     match stem.filter(|_| pod.is_static()) {
         Some(stem) => ObjectRef { kind: Text::default(), namespace: pod.metadata.namespace.clone(), name: stem.into() },
@@ -80,7 +80,7 @@ fn family_of(cx: &Context, pod: &Pod) -> ObjectRef {
 }
 
 /// A CronJob's Jobs come and go, so the CronJob stands for them.
-fn lasting_owner(cx: &Context, pod: &Pod) -> ObjectRef {
+fn lasting_owner(cx: &CheckContext, pod: &Pod) -> ObjectRef {
     let workload = cx.workload_of(pod);
     let job = cx.workload(&workload).filter(|_| workload.kind == "Job");
     match job.and_then(|job| job.metadata.controller()).filter(|owner| owner.kind == "CronJob") {
@@ -90,7 +90,7 @@ fn lasting_owner(cx: &Context, pod: &Pod) -> ObjectRef {
 }
 
 /// The version on which the workload mostly fails, if it fails on no other and runs well on one, or did.
-fn only_on(cx: &Context, family: &ObjectRef, failing: &[Failing]) -> Option<Version> {
+fn only_on(cx: &CheckContext, family: &ObjectRef, failing: &[Failing]) -> Option<Version> {
     let version_of = |pod: &Pod| cx.node_of(pod).and_then(Node::version);
     let suspect = version_of(failing.first()?.0)?;
     if failing.iter().any(|(pod, _)| version_of(pod).as_ref() != Some(&suspect)) {
@@ -109,7 +109,7 @@ fn only_on(cx: &Context, family: &ObjectRef, failing: &[Failing]) -> Option<Vers
 }
 
 /// Whether a revision served until its pods were made anew on the newest version. Only a Deployment records that.
-fn broke_on_moving(cx: &Context, family: &ObjectRef, failing: &[Failing], suspect: &Version) -> bool {
+fn broke_on_moving(cx: &CheckContext, family: &ObjectRef, failing: &[Failing], suspect: &Version) -> bool {
     let Some(deployment) = cx.workload(family).filter(|_| family.kind == "Deployment") else { return false };
     let pods = || failing.iter().map(|(pod, _)| *pod);
     let Some(moved) = pods().filter_map(|pod| pod.metadata.creation_timestamp).min() else { return false };
@@ -141,14 +141,14 @@ fn broke_on_moving(cx: &Context, family: &ObjectRef, failing: &[Failing], suspec
         && versions().all(|version| version <= *suspect)
 }
 
-pub fn log_line(cx: &Context, pod: &Pod) -> Option<Text> {
+pub fn log_line(cx: &CheckContext, pod: &Pod) -> Option<Text> {
     match cx.logs.get(&pod.metadata.key())? {
-        LogTail::Lines(lines) => telling_line(lines).cloned(),
+        LogTail::Lines(lines) => error_line(lines).cloned(),
         LogTail::Unavailable(_) => None,
     }
 }
 
-fn why(cx: &Context, pod: &Pod, failure: &Failure) -> Option<Text> {
+fn why(cx: &CheckContext, pod: &Pod, failure: &Failure) -> Option<Text> {
     let some = |text: &Text| Some(text.clone()).filter(|text| !text.is_empty());
     let events =
         || cx.events_of(&pod_ref(pod)).iter().filter(|event| event.r#type != "Normal").map(|event| &event.message);
@@ -169,7 +169,7 @@ fn why(cx: &Context, pod: &Pod, failure: &Failure) -> Option<Text> {
 }
 
 /// As in `kube-system/dns-1 on worker-2: CrashLoopBackOff, 8 restarts, exit 1 (Error) 2m ago`.
-fn state(cx: &Context, pod: &Pod, failure: &Failure) -> String {
+fn state(cx: &CheckContext, pod: &Pod, failure: &Failure) -> String {
     let mut state = format!("{}{}: {}", pod_ref(pod), on(pod.node()), failure.reason);
     if pod.status.init_container_statuses.iter().any(|status| status.name == failure.container) {
         state += &format!(" in init container {}", failure.container);
@@ -203,7 +203,13 @@ fn look_command(pod: &Pod, failure: &Failure) -> Fix {
     })
 }
 
-fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, only_on: Option<&Version>) -> Observation {
+fn system_pod(
+    cx: &CheckContext,
+    family: &ObjectRef,
+    pod: &Pod,
+    failure: Failure,
+    only_on: Option<&Version>,
+) -> Observation {
     let line = why(cx, pod, &failure);
     let pull = line.as_ref().filter(|_| failure.kind == FailureKind::ImagePull).and_then(|line| data::pull_cause(line));
     let (id, what, advice) = match failure.kind {
@@ -252,26 +258,26 @@ fn system_pod(cx: &Context, family: &ObjectRef, pod: &Pod, failure: Failure, onl
             .on_node(pod.node())
             .per_node(per_node)
             // On a node that is down, the node is the fault, and its pods only join it as time passes.
-            .with_a_run(
+            .expected_during_upgrade(
                 by_our_cordon
                     || node_is_gone
                     || node_is_down
-                    || node.is_some_and(|node| actors::taken_by(node).is_some()),
+                    || node.is_some_and(|node| disruptors::taken_by(node).is_some()),
             )
             .shared(format!("{family} {what} {places}"))
-            .explains(&[Id::PdbSpent], &Scope::Naming(pod_ref(pod)))
-            .explains(&[Id::WebhookDown, Id::ConversionDown, Id::AggregatedApi], &Scope::Naming(subject));
+            .explains(&[Id::PdbSpent], &SymptomScope::Naming(pod_ref(pod)))
+            .explains(&[Id::WebhookDown, Id::ConversionDown, Id::AggregatedApi], &SymptomScope::Naming(subject));
     if per_node && pod.spec.host_network && NETWORK_COMPONENTS.iter().any(|word| family.name.contains(word)) {
         seen = seen.explains_here(&[Id::PodNetwork, Id::StartupTaint]);
         if is_active {
-            seen = seen.explains_here(super::POD_FAILURES).ahead_of_its_like();
+            seen = seen.explains_here(super::POD_FAILURES).root_cause();
         }
     }
     if pod.is_static() && family.name.starts_with("etcd") {
         seen = seen.explains_here(&[Id::EtcdMember]);
     }
     let (key, node) = (pod.metadata.key(), pod.node().cloned());
-    seen.failing_pod = Some(FailingPod { pod: key, node, failure, telling_line: line, only_on: only_on.cloned() });
+    seen.failing_pod = Some(FailingPod { pod: key, node, failure, error_line: line, only_on: only_on.cloned() });
     seen
 }
 
@@ -293,7 +299,7 @@ fn scheduling_advice(message: &str) -> &'static str {
 }
 
 fn application(
-    cx: &Context,
+    cx: &CheckContext,
     workload: ObjectRef,
     failing: &[Failing],
     only_on: Option<Version>,

@@ -1,12 +1,12 @@
 //! The present version and the target, against what is known of releases.
 
 use crate::checks::Severity::*;
-use crate::checks::context::Context;
+use crate::checks::context::CheckContext;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::{Node, ReleaseList, Version, k3os};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let oldest_kubelet = || cx.nodes.iter().filter_map(Node::version).min();
     let Some(present) = cx.api().map(|api| api.oldest.clone()).or_else(oldest_kubelet) else { return };
     let destination = cx.target.filter(|target| **target >= present);
@@ -27,7 +27,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             Observation::general(Id::KnownBad, Blocker, target, format!("{target} is known to break upgrades"))
                 .evidences([bad.problem.clone(), bad.source.clone()])
                 .fix(Fix::advice("Go to a later patch.") + Fix::inspect(format!("upkeel plan --to {}", bad.instead)))
-                .with_a_run(true),
+                .expected_during_upgrade(true),
         );
     }
     // From further back, the way leads through the last patch of a minor that is safe already.
@@ -53,7 +53,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Observation> {
+fn end_of_life(cx: &CheckContext, version: &Version, is_target: bool) -> Option<Observation> {
     let today = cx.now.read().to_zoned(jiff::tz::TimeZone::UTC).date();
     let date = data::end_of_life(version.minor).filter(|date| *date < today && !cx.traits().provider_managed)?;
     let minor = format!("1.{}", version.minor);
@@ -63,7 +63,7 @@ fn end_of_life(cx: &Context, version: &Version, is_target: bool) -> Option<Obser
     Some(seen.fix(Fix::advice("Plan the way to a supported minor.")))
 }
 
-fn newer_patch(cx: &Context, version: &Version, advice: &str) -> Option<Observation> {
+fn newer_patch(cx: &CheckContext, version: &Version, advice: &str) -> Option<Observation> {
     let latest = match cx.traits().releases {
         ReleaseList::K3os => k3os::latest(version.minor),
         ReleaseList::Every => data::latest(version.minor, version.flavor()),

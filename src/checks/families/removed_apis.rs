@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::coverage::unread;
 use crate::checks::Severity::*;
-use crate::checks::context::Context;
-use crate::checks::fold::distinct;
+use crate::checks::context::CheckContext;
+use crate::checks::group::distinct;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::text::some_of;
@@ -41,7 +41,7 @@ struct Uses {
     released: Vec<(ObjectRef, String)>,
 }
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let (Some(present), Some(target)) = (cx.present_minor(), cx.target) else { return };
     let mut uses: BTreeMap<(u32, String), Uses> = BTreeMap::new();
     fn entry<'a>(uses: &'a mut BTreeMap<(u32, String), Uses>, api: &'static data::RemovedApi) -> &'a mut Uses {
@@ -98,7 +98,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 /// Where a kind has no newer version, upkeel's own watch sets the metric.
-fn is_our_own(cx: &Context, call: &DeprecatedCall) -> bool {
+fn is_our_own(cx: &CheckContext, call: &DeprecatedCall) -> bool {
     call.resource == "podsecuritypolicies"
         || cx.present_minor().is_some_and(|minor| minor < 21)
             && matches!(call.resource.as_str(), "poddisruptionbudgets" | "cronjobs")
@@ -110,8 +110,8 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     // A manifest breaks at its next use, and a client at once.
     let is_kubernetes_own = |resource: &String| api_version == "extensions/v1beta1" && resource == "ingresses";
     let severity = if called.iter().all(is_kubernetes_own) { Warning } else { Blocker };
-    let mut seen =
-        Observation::general(Id::RemovedApi, severity, format!("{api_version}@1.{minor}"), title).with_a_run(true);
+    let mut seen = Observation::general(Id::RemovedApi, severity, format!("{api_version}@1.{minor}"), title)
+        .expected_during_upgrade(true);
     if !called.is_empty() {
         seen = seen
             .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))

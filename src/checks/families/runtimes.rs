@@ -2,7 +2,7 @@
 
 use super::POD_FAILURES;
 use crate::checks::Severity::{self, *};
-use crate::checks::context::Context;
+use crate::checks::context::CheckContext;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::{Node, ObjectRef, RuntimeSource};
@@ -11,7 +11,7 @@ const NO_DOCKERSHIM: u32 = 24;
 /// CRI-O has a minor for each of Kubernetes's, and deprecates and removes with a skew of this many in mind.
 const CRI_O_SKEW: u32 = 2;
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let brings_its_runtime = match cx.traits().runtime {
         _ if cx.replaces_nodes() => return,
         RuntimeSource::SystemImage => return,
@@ -36,7 +36,7 @@ fn unsupported(node: &Node, severity: Severity, problem: &str) -> Observation {
         .shared(format!("{{n}} nodes have {problem}"))
 }
 
-fn dockershim(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+fn dockershim(cx: &CheckContext, node: &Node, minor: u32) -> Option<Observation> {
     if !node.status.node_info.container_runtime_version.starts_with("docker://") || !cx.crosses(minor, NO_DOCKERSHIM) {
         return None;
     }
@@ -61,7 +61,7 @@ fn runtime(node: &Node) -> Option<(&str, (u32, u32))> {
 }
 
 /// Nothing that upgrades the kubelet takes CRI-O along.
-fn cri_o(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+fn cri_o(cx: &CheckContext, node: &Node, minor: u32) -> Option<Observation> {
     let ("cri-o", (1, own)) = runtime(node)? else { return None };
     let kubelet = cx.target.map_or(minor, |target| target.minor.max(minor));
     let behind = kubelet.checked_sub(own).filter(|behind| *behind > 0)?;
@@ -78,11 +78,11 @@ fn cri_o(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
             .fix(Fix::advice(
                 "Upgrade CRI-O to the kubelet's minor: in an after-drain hook, or with `upkeel roll` between upgrades.",
             ))
-            .with_a_run(true),
+            .expected_during_upgrade(true),
     )
 }
 
-fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+fn too_old(cx: &CheckContext, node: &Node, minor: u32) -> Option<Observation> {
     let (runtime, version) = runtime(node)?;
     let has_struck = |since: u32| minor >= since && !node.is_ready();
     let rule = (data::REMOVALS.runtime.iter()).find(|rule| {
@@ -103,7 +103,7 @@ fn too_old(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
     })
 }
 
-fn cgroup(cx: &Context, node: &Node, minor: u32) -> Option<Observation> {
+fn cgroup(cx: &CheckContext, node: &Node, minor: u32) -> Option<Observation> {
     let (rule, system) = (&data::REMOVALS.cgroup_v1, &node.status.node_info.os_image);
     // `Amazon Linux 2` is not `Amazon Linux 2023`.
     let is_listed = |listed: &String| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, kubectl, on, pod_ref};
+use crate::checks::context::{CheckContext, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
@@ -12,7 +12,7 @@ use crate::model::{
     ApiRange, Node, ObjectRef, Pod, Role, Skew, Text, Version, component_version, is_component, kubelet_window,
 };
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     found.extend(cx.nodes.iter().filter(|node| node.version().is_none()).map(unreadable_version));
     let Some(api) = cx.api() else {
         if !cx.nodes.is_empty() {
@@ -35,11 +35,11 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-fn versions<'a>(cx: &Context<'a>) -> impl Iterator<Item = (&'a Node, Version)> + use<'a> {
+fn versions<'a>(cx: &CheckContext<'a>) -> impl Iterator<Item = (&'a Node, Version)> + use<'a> {
     cx.snapshot.nodes.iter().filter_map(|node| Some((node, node.version()?)))
 }
 
-fn api_server_on<'a>(cx: &'a Context, node: &Text) -> Option<&'a Version> {
+fn api_server_on<'a>(cx: &'a CheckContext, node: &Text) -> Option<&'a Version> {
     cx.api_servers().iter().find(|server| server.node.as_ref() == Some(node)).map(|server| &server.version)
 }
 
@@ -51,7 +51,7 @@ fn unreadable_version(node: &Node) -> Observation {
         .together()
 }
 
-fn api_servers(cx: &Context, api: &ApiRange, found: &mut Vec<Observation>) {
+fn api_servers(cx: &CheckContext, api: &ApiRange, found: &mut Vec<Observation>) {
     if api.newest.minor <= api.oldest.minor + 1 {
         return;
     }
@@ -65,7 +65,7 @@ fn api_servers(cx: &Context, api: &ApiRange, found: &mut Vec<Observation>) {
 }
 
 /// A server that has moved before its peers is how every roll of a highly available control plane looks.
-fn is_leading_server(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> bool {
+fn is_leading_server(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) -> bool {
     let moves_as_one = cx.traits().api_server_moves_with_kubelet;
     node.role() != Role::Worker
         && version.minor == api.oldest.minor + 1
@@ -76,7 +76,7 @@ fn is_leading_server(cx: &Context, api: &ApiRange, node: &Node, version: &Versio
         }
 }
 
-fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Option<Observation> {
+fn kubelet(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) -> Option<Observation> {
     let name = node.name();
     let about = |id, severity, title: String| Observation::new(id, severity, ObjectRef::node(name), title).together();
     let limit = kubelet_window(version.minor);
@@ -114,7 +114,7 @@ fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Opti
             )
             .evidence(lag_evidence())
             .fix(Fix::advice("Upgrade it before the servers leave it behind."))
-            .with_a_run(true)
+            .expected_during_upgrade(true)
         }
         Skew::AtLimit(lag) => about(Id::KubeletAtLimit, Info, format!("{name} is at the limit: {lag} minors behind"))
             .evidence(lag_evidence())
@@ -124,7 +124,7 @@ fn kubelet(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Opti
 }
 
 /// Kubernetes allows it, but k3s and RKE2 want their servers first for a patch too.
-fn patch_ahead(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> Option<Observation> {
+fn patch_ahead(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) -> Option<Observation> {
     if node.role() != Role::Worker
         || version.minor != api.oldest.minor
         || version.patch <= api.oldest.patch
@@ -141,7 +141,7 @@ fn patch_ahead(cx: &Context, api: &ApiRange, node: &Node, version: &Version) -> 
     Some(seen.together())
 }
 
-fn half_done(cx: &Context, api: &ApiRange) -> Option<Observation> {
+fn half_done(cx: &CheckContext, api: &ApiRange) -> Option<Observation> {
     let newest = cx.servers().filter_map(Node::version).chain([api.newest.clone()]).max()?;
     let behind = |version: &Version| {
         if cx.traits().provider_managed { version.minor < newest.minor } else { !version.reaches(&newest) }
@@ -168,7 +168,7 @@ fn half_done(cx: &Context, api: &ApiRange) -> Option<Observation> {
     )
 }
 
-fn component(cx: &Context, api: &ApiRange, pod: &Pod, settled: bool) -> Option<Observation> {
+fn component(cx: &CheckContext, api: &ApiRange, pod: &Pod, settled: bool) -> Option<Observation> {
     let name = ["kube-proxy", "kube-controller-manager", "kube-scheduler"].into_iter().find(|name| {
         is_component(pod, name) || pod.metadata.controller().is_some_and(|owner| pod.is_daemon() && owner.name == *name)
     })?;
@@ -215,7 +215,7 @@ fn component(cx: &Context, api: &ApiRange, pod: &Pod, settled: bool) -> Option<O
             .objects([pod_ref(pod)])
             .on_node(pod.node())
             .per_node(true)
-            .with_a_run(true)
+            .expected_during_upgrade(true)
             .shared(format!("{name} {what} on {{n}} nodes"))
             .fix(fix),
     )

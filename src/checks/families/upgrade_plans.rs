@@ -1,7 +1,7 @@
 //! system-upgrade-controller's Plans. The controller knows nothing of roles or skew, so a Plan must.
 
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, kubectl};
+use crate::checks::context::{CheckContext, kubectl};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::text::{count, some_of};
@@ -12,7 +12,7 @@ pub fn is_ours(plan: &UpgradePlan) -> bool {
 }
 
 /// A Plan with what it would do here.
-struct Reach<'a> {
+struct PlanEffect<'a> {
     plan: &'a UpgradePlan,
     subject: ObjectRef,
     /// The Kubernetes version that it installs, if it is known to.
@@ -22,16 +22,17 @@ struct Reach<'a> {
     pending: Vec<&'a Node>,
 }
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for plan in cx.snapshot.upgrade_plans.iter().filter(|plan| !is_ours(plan)) {
-        let reach = Reach::of(cx, plan);
-        if reach.selected.is_empty() {
+        let effect = PlanEffect::of(cx, plan);
+        if effect.selected.is_empty() {
             continue;
         }
         let faults: Vec<Observation> =
-            [bad_target(cx, &reach), agents_first(cx, &reach)].into_iter().flatten().collect();
+            [bad_target(cx, &effect), agents_first(cx, &effect)].into_iter().flatten().collect();
         found.extend(
-            active(&reach).filter(|seen| faults.is_empty() || seen.severity > Info && !plan.status.applying.is_empty()),
+            active(&effect)
+                .filter(|seen| faults.is_empty() || seen.severity > Info && !plan.status.applying.is_empty()),
         );
         found.extend(faults);
     }
@@ -48,8 +49,8 @@ fn moves_kubernetes(plan: &UpgradePlan) -> bool {
         || resolved(plan).contains("rke2r")
 }
 
-impl<'a> Reach<'a> {
-    fn of(cx: &Context<'a>, plan: &'a UpgradePlan) -> Self {
+impl<'a> PlanEffect<'a> {
+    fn of(cx: &CheckContext<'a>, plan: &'a UpgradePlan) -> Self {
         let label = format!("plan.upgrade.cattle.io/{}", plan.metadata.name);
         // k3OS writes k3s v1.21.5 as v0.21.5. Its tags before 0.19 have no such meaning.
         let version =
@@ -91,10 +92,10 @@ fn names(nodes: &[&Node]) -> String {
     some_of(nodes.iter().map(|node| node.name()), 3)
 }
 
-fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
-    let plan = reach.plan;
+fn agents_first(cx: &CheckContext, effect: &PlanEffect) -> Option<Observation> {
+    let plan = effect.plan;
     let (agents, servers): (Vec<&Node>, Vec<&Node>) =
-        reach.selected.iter().partition(|node| node.role() == Role::Worker);
+        effect.selected.iter().partition(|node| node.role() == Role::Worker);
     let waits = plan
         .spec
         .prepare
@@ -102,7 +103,7 @@ fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
         .and_then(|prepare| prepare.args.get(1))
         .is_some_and(|other| *other != plan.metadata.name);
     let servers_are_there =
-        reach.version.as_ref().zip(cx.api()).is_some_and(|(version, api)| api.oldest.reaches(version));
+        effect.version.as_ref().zip(cx.api()).is_some_and(|(version, api)| api.oldest.reaches(version));
     let is_harmless = servers.is_empty() && servers_are_there && !plan.spec.version.is_empty();
     if !moves_kubernetes(plan) || agents.is_empty() || waits || is_harmless {
         return None;
@@ -115,25 +116,25 @@ fn agents_first(cx: &Context, reach: &Reach) -> Option<Observation> {
             count(agents.len(), "agent")
         ),
     };
-    let title = format!("Plan {} can reach agents before servers", reach.subject);
+    let title = format!("Plan {} can reach agents before servers", effect.subject);
     Some(
-        Observation::new(Id::PlanOrder, Warning, reach.subject.clone(), title)
-            .evidences([selects, reach.source()])
+        Observation::new(Id::PlanOrder, Warning, effect.subject.clone(), title)
+            .evidences([selects, effect.source()])
             .fix(Fix::advice("Give the agents a Plan of their own that waits for the servers', with prepare.args: [prepare, SERVER_PLAN]. To pause it:"))
-            .fix(reach.pause()),
+            .fix(effect.pause()),
     )
 }
 
-fn bad_target(cx: &Context, reach: &Reach) -> Option<Observation> {
-    let version = reach.version.as_ref()?;
+fn bad_target(cx: &CheckContext, effect: &PlanEffect) -> Option<Observation> {
+    let version = effect.version.as_ref()?;
     let oldest = &cx.api()?.oldest;
-    let newer: Vec<&Node> = reach
+    let newer: Vec<&Node> = effect
         .pending
         .iter()
         .copied()
         .filter(|node| node.version().is_some_and(|own| own.numbers() > version.numbers()))
         .collect();
-    let (severity, what, evidence) = if version.minor > oldest.minor + 1 && !reach.pending.is_empty() {
+    let (severity, what, evidence) = if version.minor > oldest.minor + 1 && !effect.pending.is_empty() {
         (Blocker, "skips a minor", format!("The oldest API server runs {oldest}"))
     } else {
         let highest = newer.iter().filter_map(|node| node.version()).max()?;
@@ -144,33 +145,33 @@ fn bad_target(cx: &Context, reach: &Reach) -> Option<Observation> {
         )
     };
     Some(
-        Observation::new(Id::PlanTarget, severity, reach.subject.clone(), format!("Plan {} {what}", reach.subject))
-            .evidences([reach.source(), evidence])
+        Observation::new(Id::PlanTarget, severity, effect.subject.clone(), format!("Plan {} {what}", effect.subject))
+            .evidences([effect.source(), evidence])
             // A Plan that is pinned to the old version falls behind each node that a run upgrades.
-            .with_a_run(!newer.is_empty())
+            .expected_during_upgrade(!newer.is_empty())
             .fix(Fix::advice("Pin it to the next version that the cluster should run, or delete it. To pause it:"))
-            .fix(reach.pause()),
+            .fix(effect.pause()),
     )
 }
 
-fn active(reach: &Reach) -> Option<Observation> {
-    let (subject, applying) = (&reach.subject, &reach.plan.status.applying);
+fn active(effect: &PlanEffect) -> Option<Observation> {
+    let (subject, applying) = (&effect.subject, &effect.plan.status.applying);
     let (severity, title) = if !applying.is_empty() {
         (Warning, format!("Plan {subject} is changing {} now", some_of(applying, 2)))
-    } else if !reach.pending.is_empty() {
-        (Warning, format!("Plan {subject} has {} still to change", count(reach.pending.len(), "node")))
-    } else if reach.plan.spec.version.is_empty() {
+    } else if !effect.pending.is_empty() {
+        (Warning, format!("Plan {subject} has {} still to change", count(effect.pending.len(), "node")))
+    } else if effect.plan.spec.version.is_empty() {
         (Info, format!("Plan {subject} starts by itself when its channel moves"))
     } else {
         return None;
     };
     Some(
         Observation::new(Id::PlanActive, severity, subject.clone(), title)
-            .evidence(reach.source())
-            .evidences((!reach.pending.is_empty()).then(|| format!("Still to do: {}", names(&reach.pending))))
+            .evidence(effect.source())
+            .evidences((!effect.pending.is_empty()).then(|| format!("Still to do: {}", names(&effect.pending))))
             // Rancher upgrades by Plans, and a run follows it.
-            .with_a_run(applying.is_empty() || subject.namespace == "cattle-system")
+            .expected_during_upgrade(applying.is_empty() || subject.namespace == "cattle-system")
             .fix(Fix::advice("Let it finish, or pause it for as long as another upgrade runs."))
-            .fix(reach.pause()),
+            .fix(effect.pause()),
     )
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::checks::Severity::*;
-use crate::checks::context::{Context, is_in_progress, kubectl, on, pod_ref, quoted};
+use crate::checks::context::{CheckContext, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
-    let mut homes = Homes::new(cx);
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
+    let mut allowed = AllowedNodes::new(cx);
     let mut pinned = BTreeMap::new();
     let mut users = HashMap::new();
     for pod in cx.pods.iter().filter(|pod| pod.spec.claims().next().is_some() && !pod.is_finished()) {
@@ -24,7 +24,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             if pod.is_daemon() || pod.is_terminating() || !cx.nodes.is_complete() {
                 continue;
             }
-            let nodes = homes.of(required);
+            let nodes = allowed.of(required);
             // A pod that still runs on the current node comes back with it.
             if !nodes.iter().any(|node| takes_pods(node) || (is_in_progress(node) && pod.node().is_some())) {
                 found.push(unreachable(cx, pod, volume, required, nodes));
@@ -44,7 +44,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             .fix(Fix::advice("Let it heal first: a drain may take away its last good copy."))
             .fix(Fix::inspect(command))
             // Replicas rebuild after every node, and a run waits for that by a deadline of its own.
-            .with_a_run(true)
+            .expected_during_upgrade(true)
             .shared(format!("{{n}} {} are unhealthy", sick.resource))
     }));
 }
@@ -54,16 +54,16 @@ fn takes_pods(node: &Node) -> bool {
 }
 
 /// The nodes that volumes allow. Thousands of volumes share a few zones, or name one host each.
-struct Homes<'a> {
+struct AllowedNodes<'a> {
     nodes: Vec<&'a Node>,
     by_hostname: HashMap<&'a Text, &'a Node>,
     known: HashMap<String, Vec<&'a Node>>,
 }
 
-impl<'a> Homes<'a> {
+impl<'a> AllowedNodes<'a> {
     const HOSTNAME: &'static str = "kubernetes.io/hostname";
 
-    fn new(cx: &Context<'a>) -> Self {
+    fn new(cx: &CheckContext<'a>) -> Self {
         let nodes: Vec<&Node> = if cx.volumes.is_empty() { Vec::new() } else { cx.snapshot.nodes.iter().collect() };
         let by_hostname =
             nodes.iter().filter_map(|node| Some((node.metadata.labels.get(Self::HOSTNAME)?, *node))).collect();
@@ -105,7 +105,7 @@ fn reference(volume: &PersistentVolume) -> ObjectRef {
 }
 
 fn unreachable(
-    cx: &Context,
+    cx: &CheckContext,
     pod: &Pod,
     volume: &PersistentVolume,
     required: &NodeSelector,
@@ -123,14 +123,14 @@ fn unreachable(
         .evidence(why)
         .objects([pod_ref(pod), reference(volume)])
         .on_node(nodes.first().map(|node| node.name()))
-        .with_a_run(!nodes.is_empty() && nodes.iter().all(|node| is_in_progress(node) || !node.is_ready()))
+        .expected_during_upgrade(!nodes.is_empty() && nodes.iter().all(|node| is_in_progress(node) || !node.is_ready()))
         .fix(Fix::advice(fix))
 }
 
-fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Observation {
+fn pins(cx: &CheckContext, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Observation {
     let workload = cx.workload_of(pod);
     let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
-    let is_local = required.is_some_and(|required| describe(required).contains(Homes::HOSTNAME));
+    let is_local = required.is_some_and(|required| describe(required).contains(AllowedNodes::HOSTNAME));
     let (severity, fix) = if cx.replaces_nodes() && is_local {
         (Warning, "The upgrade replaces the machine, and the data goes with it. Move the data first.")
     } else {
@@ -144,13 +144,13 @@ fn pins(cx: &Context, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Obse
     )
     .evidence(format!("{} uses {}, which only {} can mount", pod_ref(pod), reference(volume), node.name()))
     .objects([pod_ref(pod), reference(volume)])
-    .with_a_run(true)
+    .expected_during_upgrade(true)
     .fix(Fix::advice(fix))
     .together()
 }
 
 /// A claim's volume must still mount when no pod uses it now, as between the runs of a CronJob.
-fn bound_volumes(cx: &Context, users: &HashMap<&Text, &Pod>, found: &mut Vec<Observation>) {
+fn bound_volumes(cx: &CheckContext, users: &HashMap<&Text, &Pod>, found: &mut Vec<Observation>) {
     let claimed: HashSet<&Text> = cx.claims.iter().map(|claim| &claim.spec.volume_name).collect();
     for volume in cx.volumes.iter() {
         let name = &volume.metadata.name;
@@ -162,7 +162,7 @@ fn bound_volumes(cx: &Context, users: &HashMap<&Text, &Pod>, found: &mut Vec<Obs
 }
 
 /// Volumes that a pod names itself, with no claim: one for each workload and plugin.
-fn inline_volumes(cx: &Context, found: &mut Vec<Observation>) {
+fn inline_volumes(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut users = BTreeMap::new();
     for pod in cx.pods.iter() {
         for (volume, plugin) in pod.spec.volumes.iter().filter_map(|it| Some((&it.name, it.in_tree_plugin()?))) {
@@ -178,7 +178,7 @@ fn inline_volumes(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 fn removed_plugin(
-    cx: &Context,
+    cx: &CheckContext,
     subject: ObjectRef,
     name: &str,
     plugin: &str,
@@ -230,7 +230,7 @@ fn removed_plugin(
     )
 }
 
-fn attachments(cx: &Context, found: &mut Vec<Observation>) {
+fn attachments(cx: &CheckContext, found: &mut Vec<Observation>) {
     for attachment in cx.attachments.iter().filter(|attachment| cx.lacks_node(&attachment.spec.node_name)) {
         let (subject, node) = (ObjectRef::new("VolumeAttachment", &attachment.metadata), &attachment.spec.node_name);
         let volume = ObjectRef {

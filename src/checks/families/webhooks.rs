@@ -1,13 +1,13 @@
 //! Webhooks and aggregated APIs that the API server cannot reach.
 
 use crate::checks::Severity::{self, *};
-use crate::checks::context::{Context, MINUTE, is_evictable, kubectl, pod_ref, quoted};
-use crate::checks::fold::distinct;
+use crate::checks::context::{CheckContext, MINUTE, is_evictable, kubectl, pod_ref, quoted};
+use crate::checks::group::distinct;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id, data};
 use crate::model::{Event, Key, Kind, Labels, ObjectRef, Text, Webhook};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let refusals: Vec<&Event> = cx.events.iter().filter(|event| is_refusal(cx, event)).collect();
     let tables = [
         (Kind::MutatingWebhookConfiguration, &cx.mutating_webhooks),
@@ -30,7 +30,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
 }
 
 /// A webhook's failure to answer that is still going on, as far as an event can show.
-fn is_refusal(cx: &Context, event: &Event) -> bool {
+fn is_refusal(cx: &CheckContext, event: &Event) -> bool {
     // A controller's retries back off to about a quarter of an hour.
     event.message.contains("failed calling webhook")
         && !cx.is_about_probe(event)
@@ -38,7 +38,7 @@ fn is_refusal(cx: &Context, event: &Event) -> bool {
             || (cx.is_recent(event, 3 * MINUTE) && event.times() > 2))
 }
 
-fn victim_lacks_pods(cx: &Context, event: &Event) -> bool {
+fn victim_lacks_pods(cx: &CheckContext, event: &Event) -> bool {
     let victim = &event.involved_object;
     match cx.workload(victim) {
         Some(set) if victim.kind == "DaemonSet" => {
@@ -51,7 +51,7 @@ fn victim_lacks_pods(cx: &Context, event: &Event) -> bool {
 }
 
 /// Why a Service is known to have nothing behind it.
-fn dead(cx: &Context, key: &Key) -> Option<String> {
+fn dead(cx: &CheckContext, key: &Key) -> Option<String> {
     let service = cx.services.get(key);
     if service.is_some_and(|service| service.spec.r#type == "ExternalName") || *key == Key::new("default", "kubernetes")
     {
@@ -65,7 +65,7 @@ fn dead(cx: &Context, key: &Key) -> Option<String> {
 }
 
 /// The Service and the workloads that should be behind it.
-fn behind(cx: &Context, key: &Key) -> Vec<ObjectRef> {
+fn behind(cx: &CheckContext, key: &Key) -> Vec<ObjectRef> {
     let Some(service) = cx.services.get(key) else { return Vec::new() };
     let selector = &service.spec.selector;
     let pods = (cx.pods.in_namespace(&key.namespace))
@@ -94,14 +94,14 @@ fn intercepts(hook: &Webhook, group: &str, resource: &str, operations: &[&str]) 
     })
 }
 
-fn selects_namespace(cx: &Context, hook: &Webhook, name: &str) -> bool {
+fn selects_namespace(cx: &CheckContext, hook: &Webhook, name: &str) -> bool {
     let labels = cx.namespaces.find("", name).map(|namespace| namespace.metadata.labels.clone()).unwrap_or_default();
     let labels = labels.with("kubernetes.io/metadata.name", Some(name.into()));
     hook.namespace_selector.as_ref().is_none_or(|selector| selector.matches(&labels))
 }
 
 /// How much an outage of the webhook matters to an upgrade, and what it stops.
-fn reach(cx: &Context, hook: &Webhook) -> (Severity, &'static str) {
+fn reach(cx: &CheckContext, hook: &Webhook) -> (Severity, &'static str) {
     let selects = |labels: &Labels| hook.object_selector.as_ref().is_none_or(|selector| selector.matches(labels));
     let on_pods = intercepts(hook, "", "pods", &["CREATE"]);
     let a_pod_in = |namespace: &str| {
@@ -138,7 +138,7 @@ fn reach(cx: &Context, hook: &Webhook) -> (Severity, &'static str) {
     }
 }
 
-fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Event]) -> Option<Observation> {
+fn admission(cx: &CheckContext, subject: &ObjectRef, hook: &Webhook, refusals: &[&Event]) -> Option<Observation> {
     let service = hook.client_config.service.as_ref();
     let no_endpoint = service.and_then(|service| dead(cx, service));
     let quoted_name = format!("\"{}\"", hook.name);
@@ -160,7 +160,7 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
     )
     .evidence(format!("{} has failurePolicy: Fail", hook.name))
     .evidences(no_endpoint)
-    .with_a_run(may_be_over)
+    .expected_during_upgrade(may_be_over)
     .evidences(refused.first().map(|event| format!("{}: {}", event.involved_object, event.message)))
     .objects(service.into_iter().flat_map(|service| behind(cx, service)))
     .objects(refused.iter().map(|event| event.involved_object.clone()))
@@ -177,7 +177,7 @@ fn admission(cx: &Context, subject: &ObjectRef, hook: &Webhook, refusals: &[&Eve
 }
 
 /// A webhook that must admit its own pods cannot come back once a drain has taken the last of them.
-fn locks_itself_out(cx: &Context, subject: &ObjectRef, hook: &Webhook) -> Option<Observation> {
+fn locks_itself_out(cx: &CheckContext, subject: &ObjectRef, hook: &Webhook) -> Option<Observation> {
     let service = hook.client_config.service.as_ref().filter(|_| intercepts(hook, "", "pods", &["CREATE"]))?;
     let endpoints = cx.ready_endpoints(service)?;
     let pod = cx.pods.get(&endpoints.first()?.target_ref.as_ref()?.key()).filter(|pod| is_evictable(pod))?;
@@ -198,7 +198,7 @@ fn locks_itself_out(cx: &Context, subject: &ObjectRef, hook: &Webhook) -> Option
 }
 
 /// Events can name a webhook whose configuration was not read.
-fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
+fn unlisted(cx: &CheckContext, refusals: &[&Event], found: &mut Vec<Observation>) {
     if cx.mutating_webhooks.is_complete() || cx.validating_webhooks.is_complete() {
         return;
     }
@@ -214,7 +214,7 @@ fn unlisted(cx: &Context, refusals: &[&Event], found: &mut Vec<Observation>) {
     }
 }
 
-fn conversions(cx: &Context, found: &mut Vec<Observation>) {
+fn conversions(cx: &CheckContext, found: &mut Vec<Observation>) {
     for crd in cx.crds.iter().filter(|crd| crd.spec.versions.len() > 1) {
         let conversion = crd.spec.conversion.as_ref().filter(|conversion| conversion.strategy == "Webhook");
         let Some(service) = conversion.and_then(|c| c.webhook.as_ref()?.client_config.service.as_ref()) else {
@@ -233,7 +233,7 @@ fn conversions(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
+fn aggregated(cx: &CheckContext, found: &mut Vec<Observation>) {
     for api in cx.api_services.iter() {
         let (Some(service), Some(available)) = (&api.spec.service, api.status.conditions.of_type("Available")) else {
             continue;
@@ -241,7 +241,7 @@ fn aggregated(cx: &Context, found: &mut Vec<Observation>) {
         if available.status == "True" {
             continue;
         }
-        // A single metrics-server is unreachable for a moment on every drain.
+        // A single metrics-server is down for a moment on every drain.
         let severity = if cx.lasted(available.last_transition_time, 2 * MINUTE) { Warning } else { Info };
         let subject = ObjectRef::new("APIService", &api.metadata);
         found.push(

@@ -1,24 +1,28 @@
 //! Webhooks, aggregated APIs and CRDs.
 
-use super::world::*;
+use super::test_cluster::*;
 use crate::model::{Kind, ReadState};
 
 fn service() -> Value {
     json!({"service": {"namespace": "mesh", "name": "hook"}})
 }
 
-fn webhook(patch: Value) -> World {
+fn webhook(patch: Value) -> TestCluster {
     let rules = json!([{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}]);
     let hook = merged(json!({"name": "hook.test", "clientConfig": service(), "rules": rules}), patch);
-    World::new()
+    TestCluster::new()
         .set("Namespace", "shop", json!({}))
         .set("Service", "mesh/hook", json!({"spec": {"selector": {"app": "hook"}}}))
         .set("ValidatingWebhookConfiguration", "policy", json!({"webhooks": [hook]}))
 }
 
-fn serving(world: World) -> World {
+fn serving(cluster: TestCluster) -> TestCluster {
     let endpoints = json!({"endpoints": [{"targetRef": {"kind": "Pod", "namespace": "mesh", "name": "hook-h-0"}}]});
-    world.set("EndpointSlice", "mesh/hook-1", merged(endpoints, labels(json!({"kubernetes.io/service-name": "hook"}))))
+    cluster.set(
+        "EndpointSlice",
+        "mesh/hook-1",
+        merged(endpoints, labels(json!({"kubernetes.io/service-name": "hook"}))),
+    )
 }
 
 #[test]
@@ -53,8 +57,8 @@ fn a_webhook_without_endpoints_need_not_be_dead() {
 fn a_refusal_counts_for_as_long_as_its_victim_lacks_pods() {
     let message = "Error creating: failed calling webhook \"hook.test\": x509: certificate has expired";
     let refused = |replicas: u32, age| {
-        let world = serving(webhook(json!({}))).event("ReplicaSet", "shop/web-h", "FailedCreate", message, age);
-        world.set("ReplicaSet", "shop/web-h", json!({"spec": {"replicas": 2}, "status": {"replicas": replicas}}))
+        let cluster = serving(webhook(json!({}))).event("ReplicaSet", "shop/web-h", "FailedCreate", message, age);
+        cluster.set("ReplicaSet", "shop/web-h", json!({"spec": {"replicas": 2}, "status": {"replicas": replicas}}))
     };
     refused(1, 600).has("webhook-unavailable", Blocker).says("x509").says("Renew");
     refused(2, 600).is_quiet();
@@ -83,10 +87,10 @@ fn an_aggregated_api_may_be_away_for_a_moment() {
     crashed.configured("system-namespaces = ['mesh']").has("system-pod-failing", Blocker).names("v1.metrics.test");
 }
 
-fn crd(patch: Value) -> World {
+fn crd(patch: Value) -> TestCluster {
     let versions = json!([{"name": "v1beta1", "served": true}, {"name": "v1", "served": true, "storage": true}]);
     let base = json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1"]}});
-    World::new().set("CustomResourceDefinition", "things.a.test", merged(base, patch))
+    TestCluster::new().set("CustomResourceDefinition", "things.a.test", merged(base, patch))
 }
 
 #[test]
@@ -110,9 +114,9 @@ proptest::proptest! {
     /// As the API server reads a rule: `*` is every resource, and `*/*` every subresource too.
     #[test]
     fn a_rule_blocks_if_it_covers_pods_themselves(group in r"|\*|apps", resource in r"(pods|\*|secrets)(/exec|/\*)?") {
-        let world = webhook(json!({"rules": [{"apiGroups": [group], "operations": ["CREATE"], "resources": [resource]}]}));
+        let cluster = webhook(json!({"rules": [{"apiGroups": [group], "operations": ["CREATE"], "resources": [resource]}]}));
         let says_pods = |finding: &crate::checks::Finding| finding.blocks() && finding.title.contains("system pods");
         let covers = group != "apps" && ["pods", "*", "*/*"].contains(&resource.as_str());
-        proptest::prop_assert_eq!(world.diagnosis().findings.iter().any(says_pods), covers);
+        proptest::prop_assert_eq!(cluster.diagnosis().findings.iter().any(says_pods), covers);
     }
 }

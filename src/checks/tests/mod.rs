@@ -1,7 +1,7 @@
 //! For each kind of fault: a cluster that has it, and the healthy ones that look like it.
 
 mod extensions;
-mod folding;
+mod grouping;
 mod ids;
 mod nodes;
 mod parsing;
@@ -10,5 +10,5 @@ mod pods;
 mod reads;
 mod storage;
 mod targets;
+pub(super) mod test_cluster;
 mod versions;
-mod world;

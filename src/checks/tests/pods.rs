@@ -1,24 +1,24 @@
 //! Failing pods, Jobs, DaemonSets, and pods that get in a drain's way.
 
-use super::world::*;
-use crate::checks::telling_line;
+use super::test_cluster::*;
+use crate::checks::error_line;
 use crate::model::{Kind, ReadState, Text};
 
-fn agent() -> World {
-    World::new().daemon("kube-system/agent", &["w1", "w2", "w3"])
+fn agent() -> TestCluster {
+    TestCluster::new().daemon("kube-system/agent", &["w1", "w2", "w3"])
 }
 
 #[test]
 fn a_crashloop_shows_its_telling_line_and_its_version() {
-    let world = agent().kubelet("w2", "v1.32.3").kubelet("w3", "v1.32.3").pods("kube-system/agent-w1", crashing());
-    let world =
-        world.log("kube-system/agent-w1", "starting\nError: unknown flag: --old\nUsage:\n      --on-error string");
-    world
+    let cluster = agent().kubelet("w2", "v1.32.3").kubelet("w3", "v1.32.3").pods("kube-system/agent-w1", crashing());
+    let cluster =
+        cluster.log("kube-system/agent-w1", "starting\nError: unknown flag: --old\nUsage:\n      --on-error string");
+    cluster
         .has("system-pod-failing", Blocker)
         .says("unknown flag: --old")
         .says("Remove the flag")
         .says("only on v1.33.4");
-    let [pod] = &world.diagnosis().failing_pods[..] else { panic!("one pod fails") };
+    let [pod] = &cluster.diagnosis().failing_pods[..] else { panic!("one pod fails") };
     assert_eq!((pod.node.as_deref(), pod.failure.restarts), (Some("w1"), 9));
     // Its like run well on the same version.
     assert_eq!(
@@ -43,7 +43,7 @@ fn the_telling_line_is_not_fooled_by_noise() {
         ("one\ntwo\n", "two"),
     ] {
         let lines: Vec<Text> = log.lines().map(Text::new).collect();
-        assert_eq!(telling_line(&lines).map(Text::as_str), Some(telling));
+        assert_eq!(error_line(&lines).map(Text::as_str), Some(telling));
     }
 }
 
@@ -55,18 +55,18 @@ fn a_pull_failure_is_told_by_its_cause() {
         ("toomanyrequests: You have reached your pull rate limit", "rate limit"),
         ("dial tcp: lookup registry.test: no such host", "cannot reach"),
     ] {
-        let world = agent().pods("kube-system/agent-w1", waiting("ImagePullBackOff", "Back-off pulling image"));
-        let world = world.event("Pod", "kube-system/agent-w1", "Failed", message, 90).event(
+        let cluster = agent().pods("kube-system/agent-w1", waiting("ImagePullBackOff", "Back-off pulling image"));
+        let cluster = cluster.event("Pod", "kube-system/agent-w1", "Failed", message, 90).event(
             "Pod",
             "kube-system/agent-w1",
             "Failed",
             "Error: ImagePullBackOff",
             5,
         );
-        world.has("system-image-pull", Blocker).says(cause).says(message);
+        cluster.has("system-image-pull", Blocker).says(cause).says(message);
     }
     agent().pods("kube-system/agent-w1", merged(waiting("ErrImagePull", "timeout"), created(5))).is_quiet();
-    World::new()
+    TestCluster::new()
         .app("shop/web", &["w1"])
         .pods("shop/web-*", waiting("ImagePullBackOff", ""))
         .has("workload-failing", Info);
@@ -74,30 +74,30 @@ fn a_pull_failure_is_told_by_its_cause() {
 
 #[test]
 fn the_config_can_add_system_namespaces() {
-    let world = World::new().app("edge/gateway", &["w1"]).pods("edge/*", crashing());
-    world.is_quiet();
-    world.configured("system-namespaces = ['edge']").has("system-pod-failing", Blocker);
+    let cluster = TestCluster::new().app("edge/gateway", &["w1"]).pods("edge/*", crashing());
+    cluster.is_quiet();
+    cluster.configured("system-namespaces = ['edge']").has("system-pod-failing", Blocker);
 }
 
 #[test]
 fn an_application_matters_when_the_upgrade_broke_it() {
-    let world = World::new().app("shop/web", &["w1", "w1", "w2"]).pods("shop/web-h-0", crashing());
-    world
+    let cluster = TestCluster::new().app("shop/web", &["w1", "w1", "w2"]).pods("shop/web-h-0", crashing());
+    cluster
         .clone()
         .log("shop/web-h-0", "Unrecognized field \"emulationMajor\" (class VersionInfo)")
         .has("client-incompatible", Warning);
-    world
+    cluster
         .clone()
         .log("shop/web-h-0", "no matches for kind \"CronJob\" in version \"batch/v1beta1\"")
         .has("client-incompatible", Warning);
-    world.clone().kubelet("w2", "v1.32.3").is_quiet();
-    world
+    cluster.clone().kubelet("w2", "v1.32.3").is_quiet();
+    cluster
         .kubelet("w2", "v1.32.3")
         .pods("shop/web-h-1", crashing())
         .has("fails-on-one-version", Warning)
         .says("v1.33.4");
     // A controller that probes for an optional CRD, and runs on.
-    World::new().app("shop/web", &["w1"]).log("shop/web-h-0", "no matches for kind \"Route\"").is_quiet();
+    TestCluster::new().app("shop/web", &["w1"]).log("shop/web-h-0", "no matches for kind \"Route\"").is_quiet();
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_version_is_still_blamed_once_the_last_healthy_pod_has_left_the_old_one() {
         let progressing = json!({"type": "Progressing", "status": "True", "reason": progress});
         json!({"status": {"conditions": [progressing, condition("Available", "False", down_for)]}})
     };
-    let moved = World::new()
+    let moved = TestCluster::new()
         .kubelet("w3", "v1.32.3")
         .app("shop/web", &["w1", "w2"])
         .pods("shop/web-*", merged(crashing(), created(HOUR)))
@@ -126,8 +126,9 @@ fn a_version_is_still_blamed_once_the_last_healthy_pod_has_left_the_old_one() {
 
 #[test]
 fn a_critical_pod_that_fits_nowhere_is_given_time() {
-    let pending =
-        |message| World::new().app("kube-system/metrics", &["w1"]).pods("kube-system/metrics-*", unscheduled(message));
+    let pending = |message| {
+        TestCluster::new().app("kube-system/metrics", &["w1"]).pods("kube-system/metrics-*", unscheduled(message))
+    };
     let full = pending("0/6 nodes are available: 6 Insufficient cpu.");
     full.has("system-pod-unschedulable", Blocker).says("room");
     full.clone().pods("kube-system/metrics-*", created(60)).is_quiet();
@@ -139,12 +140,12 @@ fn a_critical_pod_that_fits_nowhere_is_given_time() {
 
 #[test]
 fn an_upgrade_pod_may_wait_for_the_servers_but_not_for_a_node() {
-    let world = World::new()
+    let cluster = TestCluster::new()
         .pod("up/apply", "w1")
         .pods("up/apply", merged(owned_by("Job", "apply"), labels(json!({"upgrade.cattle.io/plan": "agents"}))));
     let in_init = json!({"status": {"phase": "Pending", "conditions": [], "initContainerStatuses": [{"state": {"running": {}}}]}});
-    world.clone().pods("up/apply", in_init).is_quiet();
-    world
+    cluster.clone().pods("up/apply", in_init).is_quiet();
+    cluster
         .pods("up/apply", unscheduled("1 node(s) had untolerated taint"))
         .has("system-pod-unschedulable", Blocker)
         .says("tolerate");
@@ -153,12 +154,12 @@ fn an_upgrade_pod_may_wait_for_the_servers_but_not_for_a_node() {
 #[test]
 fn repeated_sandbox_failures_are_the_network_s_fault() {
     let stuck = |age| {
-        let world = World::new().app("shop/web", &["w1", "w1"]);
-        ["shop/web-h-0", "shop/web-h-1"].iter().fold(world, |world, pod| {
-            world.event("Pod", pod, "FailedCreatePodSandBox", "no IP addresses available", age)
+        let cluster = TestCluster::new().app("shop/web", &["w1", "w1"]);
+        ["shop/web-h-0", "shop/web-h-1"].iter().fold(cluster, |cluster, pod| {
+            cluster.event("Pod", pod, "FailedCreatePodSandBox", "no IP addresses available", age)
         })
     };
-    let pending = |world: World| world.pods("shop/*", waiting("ContainerCreating", ""));
+    let pending = |cluster: TestCluster| cluster.pods("shop/*", waiting("ContainerCreating", ""));
     pending(stuck(20)).has("pod-network-broken", Warning).names("w1").says("no IP addresses");
     stuck(20).is_quiet();
     pending(stuck(HOUR)).is_quiet();
@@ -167,9 +168,9 @@ fn repeated_sandbox_failures_are_the_network_s_fault() {
     plugin.has("system-pod-failing", Blocker).says("calico-node").names("shop/web-h-1");
 }
 
-fn job(name: &str, failed: u32, age: i64) -> World {
+fn job(name: &str, failed: u32, age: i64) -> TestCluster {
     let (key, pod) = (format!("kube-system/{name}"), format!("kube-system/{name}-a"));
-    World::new()
+    TestCluster::new()
         .set("Job", &key, json!({"status": {"failed": failed, "startTime": ago(age)}}))
         .pod(&pod, "s1")
         .pods(&pod, merged(owned_by("Job", name), json!({"status": {"phase": "Failed"}})))
@@ -190,28 +191,28 @@ fn an_addon_job_fails_only_if_it_keeps_failing() {
 
 #[test]
 fn a_job_is_judged_by_its_pods_when_jobs_were_not_collected() {
-    let world = job("helm-install-dns", 0, HOUR)
+    let cluster = job("helm-install-dns", 0, HOUR)
         .without("Job", "")
         .with(|snapshot| snapshot.set_state(Kind::Job, ReadState::NotCollected));
-    world.pods("kube-system/helm*", crashing()).has("addon-job-failing", Blocker);
+    cluster.pods("kube-system/helm*", crashing()).has("addon-job-failing", Blocker);
 }
 
 #[test]
 fn a_pod_of_an_old_revision_is_found_by_the_highest_revision() {
-    let revision = |world: World, hash: &str, number: u32| {
+    let revision = |cluster: TestCluster, hash: &str, number: u32| {
         let patch = merged(owned_by("DaemonSet", "agent"), labels(json!({"controller-revision-hash": hash})));
-        world.set(
+        cluster.set(
             "ControllerRevision",
             &format!("kube-system/agent-{hash}"),
             merged(patch, json!({"revision": number})),
         )
     };
-    let world = revision(revision(agent(), "a", 1), "b", 2)
+    let cluster = revision(revision(agent(), "a", 1), "b", 2)
         .pods("kube-system/agent-*", labels(json!({"controller-revision-hash": "a"})))
         .set("DaemonSet", "kube-system/agent", json!({"spec": {"template": image("agent", "registry.test/agent:2")}}));
-    world.is_quiet();
+    cluster.is_quiet();
     let on_delete =
-        world.set("DaemonSet", "kube-system/agent", json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
+        cluster.set("DaemonSet", "kube-system/agent", json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
     on_delete.has("daemonset-old-revision", Warning).says("agent:1").says("agent:2").says("3 pods");
     revision(on_delete, "a", 3).is_quiet();
 }
@@ -237,28 +238,29 @@ fn two_owners_of_one_component_must_share_a_node() {
 #[test]
 fn tolerating_the_cordon_is_a_risk_for_pods_that_do_not_belong_there() {
     let everything = || json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
-    let world = World::new().app("ops/operator", &["w1"]).pods("ops/*", everything());
-    world.has("pod-tolerates-cordon", Info);
-    world.clone().to("v1.34.3").has("pod-tolerates-cordon", Warning).names("ops/operator");
-    world.cordoned("w1", 600).pods("ops/*", created(60)).has("pod-tolerates-cordon", Warning).says("came back");
+    let cluster = TestCluster::new().app("ops/operator", &["w1"]).pods("ops/*", everything());
+    cluster.has("pod-tolerates-cordon", Info);
+    cluster.clone().to("v1.34.3").has("pod-tolerates-cordon", Warning).names("ops/operator");
+    cluster.cordoned("w1", 600).pods("ops/*", created(60)).has("pod-tolerates-cordon", Warning).says("came back");
     agent().pods("kube-system/*", everything()).to("v1.34.3").is_quiet();
     let no_execute = json!({"spec": {"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}});
-    World::new().app("ops/operator", &["w1"]).pods("ops/*", no_execute).to("v1.34.3").is_quiet();
+    TestCluster::new().app("ops/operator", &["w1"]).pods("ops/*", no_execute).to("v1.34.3").is_quiet();
 }
 
 #[test]
 fn a_pod_is_orphaned_only_if_the_nodes_are_known() {
-    let world = World::new().app("kube-system/dns", &["gone"]);
-    world.has("pod-on-missing-node", Warning).says("gone");
-    world.clone().pods("kube-system/*", crashing()).has("pod-on-missing-node", Warning);
-    world.clone().pods("kube-system/*", json!({"status": {"phase": "Succeeded"}})).is_quiet();
-    world.without("Node", "").with(|snapshot| snapshot.set_state(Kind::Node, ReadState::NotCollected)).is_quiet();
+    let cluster = TestCluster::new().app("kube-system/dns", &["gone"]);
+    cluster.has("pod-on-missing-node", Warning).says("gone");
+    cluster.clone().pods("kube-system/*", crashing()).has("pod-on-missing-node", Warning);
+    cluster.clone().pods("kube-system/*", json!({"status": {"phase": "Succeeded"}})).is_quiet();
+    cluster.without("Node", "").with(|snapshot| snapshot.set_state(Kind::Node, ReadState::NotCollected)).is_quiet();
 }
 
 #[test]
 fn terminating_is_stuck_well_after_its_deadline() {
-    let due =
-        |age| World::new().app("shop/db", &["w1"]).pods("shop/*", json!({"metadata": {"deletionTimestamp": ago(age)}}));
+    let due = |age| {
+        TestCluster::new().app("shop/db", &["w1"]).pods("shop/*", json!({"metadata": {"deletionTimestamp": ago(age)}}))
+    };
     due(HOUR)
         .pods("shop/*", json!({"metadata": {"finalizers": ["a.test/hold"]}}))
         .has("pod-stuck-terminating", Warning)
@@ -271,12 +273,12 @@ fn terminating_is_stuck_well_after_its_deadline() {
 #[test]
 fn what_a_drain_would_lose_is_only_worth_knowing() {
     let scratch = || json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
-    World::new()
+    TestCluster::new()
         .app("shop/web", &["w1", "w2"])
         .pods("shop/*", scratch())
         .has("drain-loses-emptydir", Info)
         .says("shop/web loses");
-    World::new().pod("shop/bare", "w1").has("drain-loses-pod", Info);
+    TestCluster::new().pod("shop/bare", "w1").has("drain-loses-pod", Info);
     let spared = agent()
         .pods("kube-system/*", scratch())
         .pod("shop/done", "w1")
@@ -287,7 +289,9 @@ fn what_a_drain_would_lose_is_only_worth_knowing() {
 #[test]
 fn dns_on_one_node_warns_if_it_could_be_otherwise() {
     let dns = |nodes| {
-        World::new().app("kube-system/coredns", nodes).pods("kube-system/*", labels(json!({"k8s-app": "kube-dns"})))
+        TestCluster::new()
+            .app("kube-system/coredns", nodes)
+            .pods("kube-system/*", labels(json!({"k8s-app": "kube-dns"})))
     };
     dns(&["w1", "w1"]).has("critical-service-exposed", Warning).says("w1");
     dns(&["w1", "w1"]).lets_a_run_go_on();
@@ -300,19 +304,19 @@ fn dns_on_one_node_warns_if_it_could_be_otherwise() {
 
 #[test]
 fn old_pods_do_not_hide_a_rollout_that_cannot_start() {
-    let set = |world: World, name: &str, revision: &str, ready: u32| {
+    let set = |cluster: TestCluster, name: &str, revision: &str, ready: u32| {
         let patch = json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": revision}},
             "spec": {"replicas": 1}, "status": {"readyReplicas": ready}});
-        world.set("ReplicaSet", name, merged(owned_by("Deployment", "coredns"), patch))
+        cluster.set("ReplicaSet", name, merged(owned_by("Deployment", "coredns"), patch))
     };
-    let world = set(
-        set(World::new().app("kube-system/coredns", &["w1"]), "kube-system/coredns-old", "9", 1),
+    let cluster = set(
+        set(TestCluster::new().app("kube-system/coredns", &["w1"]), "kube-system/coredns-old", "9", 1),
         "kube-system/coredns-h",
         "10",
         0,
     );
-    world.clone().pods("kube-system/*", merged(waiting("ContainerCreating", ""), created(20))).is_quiet();
-    let stuck = world.pods("kube-system/*", crashing()).log(
+    cluster.clone().pods("kube-system/*", merged(waiting("ContainerCreating", ""), created(20))).is_quiet();
+    let stuck = cluster.pods("kube-system/*", crashing()).log(
         "kube-system/coredns-h-0",
         "plugin/kubernetes: /etc/coredns/Corefile:6 - Error during parsing: unknown property 'upstream'",
     );

@@ -1,19 +1,19 @@
 //! What a check reads is recorded as it runs. The cache and coverage rest on that.
 
-use super::world::*;
-use crate::checks::context::Context;
+use super::test_cluster::*;
+use crate::checks::context::CheckContext;
 use crate::checks::families::FAMILIES;
 use crate::checks::{Checker, Id, diagnose};
 use crate::model::{Key, Kind, ReadState, Snapshot};
 
 /// Faults that take several kinds to see, some of which no hand-kept list had.
-fn troubled() -> World {
+fn troubled() -> TestCluster {
     let refusal = "failed calling webhook \"policy\": connection refused";
     let hook = json!({"webhooks": [{"name": "policy", "clientConfig": {"service": {"namespace": "a", "name": "policy"}},
         "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]}]});
     let pdb = json!({"spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
         "status": {"expectedPods": 1, "desiredHealthy": 1, "currentHealthy": 1}});
-    World::kubeadm("v1.33.4")
+    TestCluster::kubeadm("v1.33.4")
         .daemon("kube-system/agent", &["w1", "w2"])
         .pods("kube-system/agent-w1", crashing())
         .event("Pod", "kube-system/agent-w1", "Failed", "no such file", 60)
@@ -39,17 +39,17 @@ fn emptied(mut snapshot: Snapshot, kind: Kind) -> Snapshot {
 
 #[test]
 fn the_cache_notices_at_once_a_change_to_any_kind() {
-    let world = troubled();
-    let whole = world.snapshot();
+    let cluster = troubled();
+    let whole = cluster.snapshot();
     let mut changes = Vec::new();
     for kind in Kind::ALL {
         let mut checker = Checker::default();
-        let before = checker.diagnose(&whole, &world.settings, None);
+        let before = checker.diagnose(&whole, &cluster.settings, None);
         let mut snapshot = emptied(whole.clone(), *kind);
-        let after = checker.diagnose(&snapshot, &world.settings, None);
-        assert_eq!(after, diagnose(&snapshot, &world.settings, None), "without {kind:?}");
+        let after = checker.diagnose(&snapshot, &cluster.settings, None);
+        assert_eq!(after, diagnose(&snapshot, &cluster.settings, None), "without {kind:?}");
         whole.metas(*kind).for_each(|meta| snapshot.apply(whole.object(*kind, &meta.key()).unwrap()));
-        assert_eq!(checker.diagnose(&snapshot, &world.settings, None), before, "with {kind:?} back");
+        assert_eq!(checker.diagnose(&snapshot, &cluster.settings, None), before, "with {kind:?} back");
         changes.extend((after != before).then_some(*kind));
     }
     assert!(changes.contains(&Kind::StatefulSet) && changes.len() > 6, "{changes:?}");
@@ -57,20 +57,20 @@ fn the_cache_notices_at_once_a_change_to_any_kind() {
 
 #[test]
 fn a_forbidden_kind_names_every_family_that_would_have_found_something_else() {
-    let world = troubled().to("v1.34.3");
+    let cluster = troubled().to("v1.34.3");
     let target = "v1.34.3".parse().unwrap();
     let results = |snapshot: Snapshot| {
-        let cx = Context::new(&snapshot, &world.settings, Some(&target));
+        let cx = CheckContext::new(&snapshot, &cluster.settings, Some(&target));
         Vec::from_iter(
             FAMILIES.iter().map(|family| family.run(&cx)).map(|it| (it.name, format!("{:?}", it.observations))),
         )
     };
-    let with_all = results(world.snapshot());
+    let with_all = results(cluster.snapshot());
     // Either kind of endpoints will do, and Leases are for a run.
     for kind in Kind::ALL.iter().filter(|kind| !matches!(kind, Kind::Endpoints | Kind::Lease)) {
-        let mut snapshot = emptied(world.snapshot(), *kind);
+        let mut snapshot = emptied(cluster.snapshot(), *kind);
         snapshot.set_state(*kind, ReadState::Forbidden);
-        let findings = diagnose(&snapshot, &world.settings, Some(&target)).findings;
+        let findings = diagnose(&snapshot, &cluster.settings, Some(&target)).findings;
         let unread = findings.iter().find(|finding| finding.id == Id::NotRead && finding.is_unread());
         let evidence = unread.unwrap_or_else(|| panic!("{kind:?} is not missed")).evidence.concat();
         for (name, _) in results(snapshot.clone()).iter().filter(|result| !with_all.contains(result)) {

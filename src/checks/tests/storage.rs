@@ -1,11 +1,11 @@
 //! Volumes, and replicated storage.
 
-use super::world::*;
+use super::test_cluster::*;
 use crate::checks::{Settings, StorageState, unhealthy_storage};
 use crate::model::{Kind, ReadState};
 
-fn with_volume(world: World, spec: Value) -> World {
-    world
+fn with_volume(cluster: TestCluster, spec: Value) -> TestCluster {
+    cluster
         .app("shop/db", &["w1"])
         .pods(
             "shop/*",
@@ -22,14 +22,17 @@ fn only_on(host: &str) -> Value {
 
 #[test]
 fn a_local_volume_is_fine_while_its_node_stays() {
-    let local = || with_volume(World::new(), only_on("w1"));
+    let local = || with_volume(TestCluster::new(), only_on("w1"));
     local().has("volume-pins-pod", Info);
     local()
         .set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})))
         .has("volume-pins-pod", Warning)
         .says("replaces");
-    let pending = |world: World| world.pods("shop/*", unscheduled("volume node affinity conflict"));
-    pending(with_volume(World::new(), only_on("gone"))).has("volume-unreachable", Warning).names("pv").says("gone");
+    let pending = |cluster: TestCluster| cluster.pods("shop/*", unscheduled("volume node affinity conflict"));
+    pending(with_volume(TestCluster::new(), only_on("gone")))
+        .has("volume-unreachable", Warning)
+        .names("pv")
+        .says("gone");
     pending(local()).cordoned("w1", HOUR).has("volume-unreachable", Warning).says("cordoned");
     local().cordoned("w1", HOUR).has("volume-unreachable", Warning);
     local().in_progress("w1").is_quiet();
@@ -40,7 +43,7 @@ fn a_local_volume_is_fine_while_its_node_stays() {
 #[test]
 fn an_attachment_must_name_a_node_that_exists() {
     let attached = |node| {
-        World::new().set(
+        TestCluster::new().set(
             "VolumeAttachment",
             "csi-1",
             json!({"spec": {"nodeName": node, "source": {"persistentVolumeName": "pv"}}}),
@@ -52,7 +55,7 @@ fn an_attachment_must_name_a_node_that_exists() {
 
 #[test]
 fn a_bound_in_tree_volume_needs_its_driver() {
-    let ebs = with_volume(World::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
+    let ebs = with_volume(TestCluster::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
     ebs.is_quiet();
     let ebs = ebs.to("v1.23.5");
     ebs.has("volume-plugin-removed", Blocker).says("ebs.csi.aws.com");
@@ -61,17 +64,17 @@ fn a_bound_in_tree_volume_needs_its_driver() {
     ebs.clone().without("Pod", "").without("PersistentVolumeClaim", "").is_quiet();
     ebs.with(|snapshot| snapshot.set_state(Kind::CSIDriver, ReadState::NotCollected))
         .has("volume-plugin-removed", Warning);
-    with_volume(World::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);
+    with_volume(TestCluster::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);
 }
 
-fn complaints(world: &World) -> Vec<String> {
-    unhealthy_storage(&world.snapshot(), &world.settings).into_iter().map(|sick| sick.summary).collect()
+fn complaints(cluster: &TestCluster) -> Vec<String> {
+    unhealthy_storage(&cluster.snapshot(), &cluster.settings).into_iter().map(|sick| sick.summary).collect()
 }
 
 #[test]
 fn three_storage_systems_need_no_set_up() {
     let (longhorn, postgres) = ("volumes.longhorn.io", "clusters.postgresql.cnpg.io");
-    let healthy = World::new()
+    let healthy = TestCluster::new()
         .set(longhorn, "lh/attached", json!({"status": {"robustness": "healthy"}}))
         .set(longhorn, "lh/detached", json!({"status": {"robustness": "unknown"}}))
         .set(postgres, "db/pg", json!({"spec": {"instances": 3}, "status": {"readyInstances": 3, "phase": "Cluster in healthy state"}}))
@@ -93,13 +96,13 @@ fn three_storage_systems_need_no_set_up() {
 
 #[test]
 fn the_config_can_name_any_condition_or_field() {
-    let world = World::new()
+    let cluster = TestCluster::new()
         .configured("storage = [{resource = 'rings.a.test', condition = 'Ready'}, {resource = 'pools.a.test', field = 'status.copies', healthy = [3]}]")
         .set("rings.a.test", "a/good", json!({"status": {"conditions": [condition("Ready", "True", 1)]}}))
         .set("rings.a.test", "a/new", json!({}))
         .set("pools.a.test", "good", json!({"status": {"copies": 3}}))
         .set("pools.a.test", "thin", json!({"status": {"copies": 2}}));
-    assert_eq!(complaints(&world), ["pools.a.test thin has copies: 2", "rings.a.test a/new reports no Ready"]);
+    assert_eq!(complaints(&cluster), ["pools.a.test thin has copies: 2", "rings.a.test a/new reports no Ready"]);
 }
 
 #[test]
@@ -118,8 +121,8 @@ fn a_rule_that_could_never_wait_is_refused() {
 #[test]
 fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
     let state = |resource: &str, object: Value| {
-        let world = World::new().set(resource, "a/b", object);
-        let state = unhealthy_storage(&world.snapshot(), &world.settings).remove(0).state;
+        let cluster = TestCluster::new().set(resource, "a/b", object);
+        let state = unhealthy_storage(&cluster.snapshot(), &cluster.settings).remove(0).state;
         serde_json::from_value::<StorageState>(json!(state)).unwrap()
     };
     let ceph = |health: &str, checks: &[&str]| {

@@ -1,31 +1,34 @@
 //! What a target takes away.
 
-use super::world::*;
+use super::test_cluster::*;
 use crate::model::{DeprecatedCall, HelmObject, HelmRelease, ReadState};
 
 #[test]
 fn a_target_is_held_against_the_release_data() {
-    World::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Blocker).says("bootstrap.File");
-    World::at("v1.21.5").to("v1.21.7").has("newer-patch", Info).says("v1.21.14");
-    World::at("v1.21.14").has("end-of-life", Info).says("2022-06-28");
-    World::k3s("v1.33.4+k3s1").to("v1.34.3+k3s1").has("stepping-stone", Info).says("v1.33.7+k3s3");
-    World::new().to("v1.34.0-rc.1").has("target-prerelease", Info);
-    World::at("v1.60.1").to("v1.61.0").has("target-beyond-data", Unknown).says("Not checked");
+    TestCluster::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Blocker).says("bootstrap.File");
+    TestCluster::at("v1.21.5").to("v1.21.7").has("newer-patch", Info).says("v1.21.14");
+    TestCluster::at("v1.21.14").has("end-of-life", Info).says("2022-06-28");
+    TestCluster::k3s("v1.33.4+k3s1").to("v1.34.3+k3s1").has("stepping-stone", Info).says("v1.33.7+k3s3");
+    TestCluster::new().to("v1.34.0-rc.1").has("target-prerelease", Info);
+    TestCluster::at("v1.60.1").to("v1.61.0").has("target-beyond-data", Unknown).says("Not checked");
 }
 
-fn runtime(world: World, runtime: &str) -> World {
-    world.set("Node", "w1", json!({"status": {"nodeInfo": {"containerRuntimeVersion": runtime}}}))
+fn runtime(cluster: TestCluster, runtime: &str) -> TestCluster {
+    cluster.set("Node", "w1", json!({"status": {"nodeInfo": {"containerRuntimeVersion": runtime}}}))
 }
 
 #[test]
 fn a_runtime_matters_unless_the_upgrade_brings_its_own() {
-    runtime(World::at("v1.25.3"), "containerd://1.5.13").to("v1.26.1").has("runtime-unsupported", Blocker).names("w1");
-    runtime(World::at("v1.25.3"), "containerd://1.5.13").to("v1.25.9").is_quiet();
-    runtime(World::at("v1.25.3"), "containerd://1.10.0").to("v1.26.1").is_quiet();
-    runtime(World::k3s("v1.25.3+k3s1"), "containerd://1.5.13-k3s1").to("v1.26.1+k3s1").is_quiet();
-    let kops = World::at("v1.25.3").set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})));
+    runtime(TestCluster::at("v1.25.3"), "containerd://1.5.13")
+        .to("v1.26.1")
+        .has("runtime-unsupported", Blocker)
+        .names("w1");
+    runtime(TestCluster::at("v1.25.3"), "containerd://1.5.13").to("v1.25.9").is_quiet();
+    runtime(TestCluster::at("v1.25.3"), "containerd://1.10.0").to("v1.26.1").is_quiet();
+    runtime(TestCluster::k3s("v1.25.3+k3s1"), "containerd://1.5.13-k3s1").to("v1.26.1+k3s1").is_quiet();
+    let kops = TestCluster::at("v1.25.3").set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})));
     runtime(kops, "containerd://1.4.6").to("v1.26.1").is_quiet();
-    runtime(World::at("v1.26.1"), "containerd://1.5.13")
+    runtime(TestCluster::at("v1.26.1"), "containerd://1.5.13")
         .down("w1")
         .has("runtime-unsupported", Blocker)
         .says("not Ready");
@@ -33,7 +36,7 @@ fn a_runtime_matters_unless_the_upgrade_brings_its_own() {
 
 #[test]
 fn docker_is_told_from_dockershim_by_its_socket() {
-    let docker = || runtime(World::at("v1.23.5"), "docker://20.10.7").to("v1.24.3");
+    let docker = || runtime(TestCluster::at("v1.23.5"), "docker://20.10.7").to("v1.24.3");
     let socket = |path| {
         docker().set(
             "Node",
@@ -48,8 +51,9 @@ fn docker_is_told_from_dockershim_by_its_socket() {
 
 #[test]
 fn an_old_system_hints_at_cgroup_v1() {
-    let system =
-        |name| World::at("v1.34.3").set("Node", "w1", json!({"status": {"nodeInfo": {"osImage": name}}})).to("v1.35.0");
+    let system = |name| {
+        TestCluster::at("v1.34.3").set("Node", "w1", json!({"status": {"nodeInfo": {"osImage": name}}})).to("v1.35.0")
+    };
     system("Amazon Linux 2").has("cgroup-v1", Warning);
     system("Amazon Linux 2023.6").is_quiet();
 }
@@ -59,7 +63,7 @@ fn a_flag_matters_in_the_hop_that_removes_it() {
     let flags = |version: &str, line: &str| {
         let container =
             json!({"name": "kube-apiserver", "image": format!("a:{version}"), "command": ["sh", "-c", line]});
-        World::kubeadm(version).pods("kube-system/kube-apiserver-*", json!({"spec": {"containers": [container]}}))
+        TestCluster::kubeadm(version).pods("kube-system/kube-apiserver-*", json!({"spec": {"containers": [container]}}))
     };
     let gate = || flags("v1.24.3", "exec kube-apiserver --feature-gates=A=true,TTLAfterFinished=true");
     gate().to("v1.25.3").has("removed-flag", Blocker).says("TTLAfterFinished").names("kube-system/kube-apiserver-s3");
@@ -78,8 +82,8 @@ fn applied_as(api_version: &str) -> Value {
 
 #[test]
 fn each_use_of_a_removed_api_names_its_source() {
-    let world = |from| World::at(from).to("v1.25.3");
-    let applied = |from, api_version| world(from).set("CronJob", "shop/nightly", applied_as(api_version));
+    let cluster = |from| TestCluster::at(from).to("v1.25.3");
+    let applied = |from, api_version| cluster(from).set("CronJob", "shop/nightly", applied_as(api_version));
     applied("v1.24.3", "batch/v1beta1")
         .has("removed-api", Warning)
         .names("shop/nightly")
@@ -95,13 +99,13 @@ fn each_use_of_a_removed_api_names_its_source() {
             resource: resource.into(),
             ..Default::default()
         };
-        world(from).with(|snapshot| snapshot.deprecated_calls.value = vec![call].into())
+        cluster(from).with(|snapshot| snapshot.deprecated_calls.value = vec![call].into())
     };
     called("v1.24.3", "poddisruptionbudgets").has("removed-api", Blocker).says("names no client");
     // upkeel's own watches make these calls.
     called("v1.20.3", "poddisruptionbudgets").is_quiet();
     called("v1.24.3", "podsecuritypolicies").is_quiet();
-    world("v1.24.3")
+    cluster("v1.24.3")
         .set("PodSecurityPolicy", "restricted", json!({}))
         .has("removed-api", Warning)
         .says("Pod Security Admission");
@@ -112,9 +116,9 @@ fn each_use_of_a_removed_api_names_its_source() {
         name: "web".into(),
     };
     let release = HelmRelease { namespace: "shop".into(), name: "chart".into(), objects: vec![object].into() };
-    let released = world("v1.24.3").with(|snapshot| snapshot.helm_releases.value = vec![release].into());
+    let released = cluster("v1.24.3").with(|snapshot| snapshot.helm_releases.value = vec![release].into());
     released.has("removed-api", Warning).names("shop/chart").says("Helm");
-    world("v1.24.3")
+    cluster("v1.24.3")
         .with(|snapshot| snapshot.helm_releases.state = ReadState::Forbidden)
         .has("not-read", Info)
         .says("list secrets");
@@ -123,7 +127,9 @@ fn each_use_of_a_removed_api_names_its_source() {
 #[test]
 fn a_corefile_is_held_against_the_target_s_coredns() {
     let corefile = |text| {
-        World::at("v1.18.8").set("ConfigMap", "kube-system/coredns", json!({"data": {"Corefile": text}})).to("v1.19.16")
+        TestCluster::at("v1.18.8")
+            .set("ConfigMap", "kube-system/coredns", json!({"data": {"Corefile": text}}))
+            .to("v1.19.16")
     };
     corefile(".:53 {\n kubernetes {\n  upstream\n }\n}").has("corefile-outdated", Warning);
     corefile(".:53 {\n # upstream\n forward . /etc/resolv.conf\n}").is_quiet();
@@ -131,23 +137,23 @@ fn a_corefile_is_held_against_the_target_s_coredns() {
 
 #[test]
 fn the_master_label_matters_only_where_it_is_required() {
-    let world = |spec: Value| {
+    let cluster = |spec: Value| {
         let taint = json!({"spec": {"taints": [{"key": MASTER, "effect": "NoSchedule"}]}});
-        let world = World::kubeadm("v1.23.5").set("Node", "s*", merged(labels(json!({MASTER: ""})), taint));
-        world.app("ops/tool", &["s1"]).pods("ops/*", json!({"spec": spec})).to("v1.24.3")
+        let cluster = TestCluster::kubeadm("v1.23.5").set("Node", "s*", merged(labels(json!({MASTER: ""})), taint));
+        cluster.app("ops/tool", &["s1"]).pods("ops/*", json!({"spec": spec})).to("v1.24.3")
     };
     let both = json!([{"key": MASTER, "operator": "Exists"}, {"key": CONTROL_PLANE, "operator": "Exists"}]);
     let old = json!([{"key": MASTER, "operator": "Exists"}]);
-    let needs_label = world(json!({"nodeSelector": {MASTER: ""}, "tolerations": both}));
+    let needs_label = cluster(json!({"nodeSelector": {MASTER: ""}, "tolerations": both}));
     needs_label.has("node-label-removed", Warning).names("ops/tool").says("master label");
     let openshift = labels(json!({"node.openshift.io/os_id": "rhcos"}));
     needs_label.without("ConfigMap", "").set("Node", "s*", openshift).is_quiet();
-    world(json!({"nodeSelector": {CONTROL_PLANE: ""}, "tolerations": old}))
+    cluster(json!({"nodeSelector": {CONTROL_PLANE: ""}, "tolerations": old}))
         .has("node-label-removed", Warning)
         .says("master taint");
-    world(json!({"tolerations": old})).is_quiet();
+    cluster(json!({"tolerations": old})).is_quiet();
     let terms = [MASTER, CONTROL_PLANE].map(|key| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]}));
     let either =
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
-    world(json!({"affinity": either, "tolerations": both})).is_quiet();
+    cluster(json!({"affinity": either, "tolerations": both})).is_quiet();
 }

@@ -226,7 +226,7 @@ impl Reader<'_> {
             return;
         }
         shape::modernise(kind, &mut value);
-        match kind.decode(&value) {
+        match kind.decode_value(&value) {
             Ok(mut object) => {
                 if let (Object::PodDisruptionBudget(pdb), "policy/v1beta1") = (&mut object, api_version) {
                     pdb.translate_from_v1beta1();

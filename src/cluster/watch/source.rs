@@ -7,7 +7,9 @@ use serde::Deserialize;
 use crate::cluster::files::custom_from_json;
 use crate::cluster::path::ApiPath;
 use crate::cluster::store::State;
-use crate::model::{Crd, Custom, CustomKind, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text};
+use crate::model::{
+    Custom, CustomKind, CustomResourceDefinition, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text,
+};
 
 const CONFIG_MAPS: [&str; 5] =
     ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config", "kube-proxy", "kubelet-config"];
@@ -103,7 +105,7 @@ impl Source {
     }
 
     /// The stored version needs no conversion webhook, which may be down.
-    pub fn take_versions_from(&mut self, crd: &Crd) {
+    pub fn take_versions_from(&mut self, crd: &CustomResourceDefinition) {
         if let Table::Custom(_) = self.table {
             let served = crd.spec.versions.iter().filter(|version| version.served);
             self.versions = served.max_by_key(|version| version.storage).map(|v| v.name.clone()).into_iter().collect();
@@ -138,7 +140,7 @@ impl Source {
 
     pub fn decode(&self, json: &str, version: &str) -> Row {
         let row = match &self.table {
-            Table::Builtin(kind) => kind.decode(&mut serde_json::Deserializer::from_str(json)).map(|mut object| {
+            Table::Builtin(kind) => kind.decode(json).map(|mut object| {
                 if let (Object::PodDisruptionBudget(pdb), "v1beta1") = (&mut object, version) {
                     pdb.translate_from_v1beta1();
                 }

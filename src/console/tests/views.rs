@@ -33,7 +33,7 @@ pub fn looking() -> View {
             pod: pod.metadata.key(),
             node: pod.node().cloned(),
             failure: pod.failure(snapshot.now)?,
-            telling_line: Some("cannot reach the pod network".into()),
+            error_line: Some("cannot reach the pod network".into()),
             only_on: target(),
         })
     });
@@ -281,7 +281,7 @@ pub fn outlandish() -> View {
     }
     let mut diagnosis = Diagnosis::clone(&view.diagnosis);
     let said = "ポッドのネットワークに接続できません。設定を確認してから、もう一度やり直してください。";
-    (diagnosis.failing_pods[0].node, diagnosis.failing_pods[0].telling_line) = (Some(long(1)), Some(said.into()));
+    (diagnosis.failing_pods[0].node, diagnosis.failing_pods[0].error_line) = (Some(long(1)), Some(said.into()));
     View { diagnosis: Arc::new(diagnosis), ..view }
 }
 

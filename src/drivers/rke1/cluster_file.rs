@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::drain::{self, DrainInput};
-use crate::checks::data::{self, Refusal};
+use crate::checks::data::{self, RefusedSetting};
 use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::model::text::{count, some_of};
@@ -205,7 +205,7 @@ impl ClusterFile {
 }
 
 /// `arguments` maps each flag's name to a value, or to a list of them.
-fn refusals_in(component: &str, arguments: &Value) -> BTreeSet<Refusal> {
+fn refusals_in(component: &str, arguments: &Value) -> BTreeSet<RefusedSetting> {
     let mut refusals = BTreeSet::new();
     for (name, values) in arguments.as_object().into_iter().flatten() {
         for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {

@@ -4,7 +4,7 @@ use super::{Condition, Key, Meta, Selector, Toleration};
 use crate::model::{Labels, List, Text};
 
 api_structs! {
-    Crd {
+    CustomResourceDefinition {
         metadata: Meta,
         spec: CrdSpec,
         status: CrdStatus,

@@ -68,7 +68,7 @@ api_structs! {
     }
 
     /// An object of which only the name, labels and owner matter.
-    Named {
+    MetadataOnly {
         metadata: Meta,
     }
 

@@ -17,28 +17,34 @@ macro_rules! api_structs {
     )*};
 }
 
+mod api_usage;
 mod arguments;
+mod certificates;
 mod config;
+mod events;
 mod extension;
+mod lease;
 mod meta;
 mod network;
 mod node;
 mod placement;
 mod pod;
-mod record;
 mod shared_spec;
 mod storage;
 mod workload;
 
+pub use api_usage::*;
 pub use arguments::ETCD_SERVERS;
+pub use certificates::*;
 pub use config::*;
+pub use events::*;
 pub use extension::*;
+pub use lease::*;
 pub use meta::*;
 pub use network::*;
 pub use node::*;
 pub use placement::*;
 pub use pod::*;
-pub use record::*;
 pub use shared_spec::*;
 pub use storage::*;
 pub use workload::*;

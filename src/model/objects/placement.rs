@@ -54,7 +54,7 @@ api_structs! {
         topology_key: Text,
     }
 
-    Spread {
+    TopologySpreadConstraint {
         max_skew: i32,
         topology_key: Text,
         when_unsatisfiable: Text,

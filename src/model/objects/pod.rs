@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::arguments::{command_outline, parts};
-use super::{Affinity, Condition, Meta, Node, SharedSpec, Spread, Taint, Toleration};
+use super::{Affinity, Condition, Meta, Node, SharedSpec, Taint, Toleration, TopologySpreadConstraint};
 use crate::model::text::deserialize_redacted;
 use crate::model::{Labels, List, Map, Quantity, Text, Timestamp};
 
@@ -31,7 +31,7 @@ api_structs! {
         node_selector: Labels,
         affinity: Option<Arc<Affinity>>,
         tolerations: List<Toleration>,
-        topology_spread_constraints: List<Spread>,
+        topology_spread_constraints: List<TopologySpreadConstraint>,
         overhead: Map<Quantity>,
         resources: Resources,
         host_network: bool,

@@ -4,12 +4,12 @@ use super::{HostPath, Meta, NodeSelector, Present, Volume};
 use crate::model::Text;
 
 api_structs! {
-    Claim {
+    PersistentVolumeClaim {
         metadata: Meta,
-        spec: ClaimSpec,
+        spec: PersistentVolumeClaimSpec,
     }
 
-    ClaimSpec {
+    PersistentVolumeClaimSpec {
         volume_name: Text,
     }
 
@@ -51,22 +51,22 @@ api_structs! {
         number_of_replicas: Text,
     }
 
-    Attachment {
+    VolumeAttachment {
         metadata: Meta,
-        spec: AttachmentSpec,
-        status: AttachmentStatus,
+        spec: VolumeAttachmentSpec,
+        status: VolumeAttachmentStatus,
     }
 
-    AttachmentSpec {
+    VolumeAttachmentSpec {
         node_name: Text,
-        source: AttachmentSource,
+        source: VolumeAttachmentSource,
     }
 
-    AttachmentSource {
+    VolumeAttachmentSource {
         persistent_volume_name: Text,
     }
 
-    AttachmentStatus {
+    VolumeAttachmentStatus {
         attached: bool,
     }
 }

@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::schedule::Obstacles;
-use super::shapes::PodId;
-use super::sites::SiteId;
-use super::world::{World, is_stuck};
+use super::nodes::NodeId;
+use super::pod_templates::PodId;
+use super::schedule::FilterFailures;
+use super::simulation::{Simulation, is_stuck};
 use crate::plan::pdb::bypasses_pdbs;
 use crate::plan::{DrainOptions, Loss, Verdict, verdict};
 
 /// What became of a pod.
 #[derive(Debug, PartialEq)]
-pub enum Fate<'a> {
+pub enum PodFate<'a> {
     Stays(&'static str),
     Finished,
     Terminating,
@@ -27,17 +27,17 @@ pub enum Fate<'a> {
     Moved,
     MovedByPreempting(Vec<PodId>),
     /// It fits nowhere else and tolerates the cordon.
-    CameBack(Obstacles<'a>),
+    CameBack(FilterFailures<'a>),
     /// It waits for this node, and may not fit on it even then.
     Stranded {
-        obstacles: Obstacles<'a>,
+        obstacles: FilterFailures<'a>,
         returns: bool,
     },
 }
 
-pub struct Case<'a> {
+pub struct DrainedPod<'a> {
     pub id: PodId,
-    pub fate: Fate<'a>,
+    pub fate: PodFate<'a>,
     pub losses: Vec<Loss>,
     /// Whether its PDB refused it until another pod's replacement was ready.
     pub waited: bool,
@@ -52,7 +52,7 @@ pub struct Exposed {
 
 pub struct Drained<'a> {
     /// By pod, in the order of their names.
-    pub cases: Vec<Case<'a>>,
+    pub results: Vec<DrainedPod<'a>>,
     /// By workload.
     pub exposed: BTreeMap<usize, Exposed>,
     /// Victims of preemption that were their workload's last ready pod, each with the pod that took its place.
@@ -60,30 +60,30 @@ pub struct Drained<'a> {
 }
 
 struct Drain<'w, 'a> {
-    world: &'w mut World<'a>,
-    site: SiteId,
+    sim: &'w mut Simulation<'a>,
+    node: NodeId,
     drained: Drained<'a>,
-    /// Replacements with no node yet. A victim of preemption has no case.
+    /// Replacements with no node yet. A victim of preemption has no entry among the results.
     homeless: Vec<(PodId, Option<usize>)>,
 }
 
 /// Drains the node and puts it back in service. `listed` are the pods that were there when the hop began, and
 /// `unplaced` the replacements that earlier drains left with no node.
 pub fn drain<'a>(
-    world: &mut World<'a>,
-    site: SiteId,
+    sim: &mut Simulation<'a>,
+    node: NodeId,
     listed: &[PodId],
     options: &DrainOptions,
     unplaced: &mut Vec<PodId>,
 ) -> Drained<'a> {
-    world.draining = Some(site);
-    world.sites.change(site, |site| site.closed = true);
-    let mut ids = [listed, &world.sites[site].pods].concat();
+    sim.draining = Some(node);
+    sim.nodes.change(node, |node| node.closed = true);
+    let mut ids = [listed, &sim.nodes[node].pods].concat();
     ids.sort_unstable();
     ids.dedup();
-    let cases = ids.into_iter().map(|id| open_case(world, site, id, options)).collect();
-    let drained = Drained { cases, exposed: BTreeMap::new(), knocked_out: Vec::new() };
-    let mut drain = Drain { world, site, drained, homeless: Vec::new() };
+    let results = ids.into_iter().map(|id| first_result(sim, node, id, options)).collect();
+    let drained = Drained { results, exposed: BTreeMap::new(), knocked_out: Vec::new() };
+    let mut drain = Drain { sim, node, drained, homeless: Vec::new() };
     drain.note_exposed();
     // A replacement that becomes ready frees its PDB for the next pod, or gives another the neighbour it needs.
     while drain.evict() | drain.replace() {}
@@ -91,30 +91,32 @@ pub fn drain<'a>(
     drain.drained
 }
 
-fn open_case<'a>(world: &World<'a>, site: SiteId, id: PodId, options: &DrainOptions) -> Case<'a> {
-    let pod = world.replicas[id].pod;
-    let (fate, losses) = match verdict(world.snapshot, pod, options) {
-        Verdict::Stays(why) => (Fate::Stays(why), Vec::new()),
-        Verdict::Evict(losses) if is_stuck(world.snapshot, pod) => (Fate::StuckTerminating, losses),
-        Verdict::Evict(losses) if pod.is_finished() => (Fate::Finished, losses),
-        Verdict::Evict(losses) if pod.is_terminating() => (Fate::Terminating, losses),
-        Verdict::Evict(losses) if world.replicas[id].at != Some(site) => (Fate::Preempted, losses),
-        Verdict::Evict(losses) if !bypasses_pdbs(pod) && world.links_of(id).pdbs.len() > 1 => (Fate::Ambiguous, losses),
-        Verdict::Evict(losses) => (Fate::Held, losses),
+fn first_result<'a>(sim: &Simulation<'a>, node: NodeId, id: PodId, options: &DrainOptions) -> DrainedPod<'a> {
+    let pod = sim.replicas[id].pod;
+    let (fate, losses) = match verdict(sim.snapshot, pod, options) {
+        Verdict::Stays(why) => (PodFate::Stays(why), Vec::new()),
+        Verdict::Evict(losses) if is_stuck(sim.snapshot, pod) => (PodFate::StuckTerminating, losses),
+        Verdict::Evict(losses) if pod.is_finished() => (PodFate::Finished, losses),
+        Verdict::Evict(losses) if pod.is_terminating() => (PodFate::Terminating, losses),
+        Verdict::Evict(losses) if sim.replicas[id].at != Some(node) => (PodFate::Preempted, losses),
+        Verdict::Evict(losses) if !bypasses_pdbs(pod) && sim.links_of(id).pdbs.len() > 1 => {
+            (PodFate::Ambiguous, losses)
+        }
+        Verdict::Evict(losses) => (PodFate::Held, losses),
     };
-    Case { id, fate, losses, waited: false }
+    DrainedPod { id, fate, losses, waited: false }
 }
 
 impl<'a> Drain<'_, 'a> {
     fn note_exposed(&mut self) {
         let mut here: BTreeMap<usize, Vec<PodId>> = BTreeMap::new();
-        for case in &self.drained.cases {
-            if case.fate == Fate::Held && self.world.replicas[case.id].ready {
-                here.entry(self.world.links_of(case.id).workload).or_default().push(case.id);
+        for result in &self.drained.results {
+            if result.fate == PodFate::Held && self.sim.replicas[result.id].ready {
+                here.entry(self.sim.links_of(result.id).workload).or_default().push(result.id);
             }
         }
         for (workload, pods) in here {
-            if pods.len() == self.world.workloads[workload].1 {
+            if pods.len() == self.sim.workloads[workload].1 {
                 let can_take_turns = pods.len() > 1 && pods.iter().any(|id| self.fits_elsewhere(*id));
                 self.drained.exposed.insert(workload, Exposed { pods: pods.len(), can_take_turns });
             }
@@ -122,9 +124,9 @@ impl<'a> Drain<'_, 'a> {
     }
 
     fn fits_elsewhere(&mut self, id: PodId) -> bool {
-        self.world.lift(id);
-        let fits = self.world.choose(id).is_ok();
-        self.world.put(id, self.site);
+        self.sim.lift(id);
+        let fits = self.sim.choose(id).is_ok();
+        self.sim.put(id, self.node);
         fits
     }
 
@@ -132,23 +134,23 @@ impl<'a> Drain<'_, 'a> {
     fn evict(&mut self) -> bool {
         let mut any = false;
         for ready in [false, true] {
-            for (place, case) in self.drained.cases.iter_mut().enumerate() {
-                let replica = &self.world.replicas[case.id];
-                if case.fate != Fate::Held || replica.ready != ready {
+            for (place, result) in self.drained.results.iter_mut().enumerate() {
+                let replica = &self.sim.replicas[result.id];
+                if result.fate != PodFate::Held || replica.ready != ready {
                     continue;
                 }
-                let guard = self.world.links_of(case.id).pdbs.first().filter(|_| !bypasses_pdbs(replica.pod));
-                if guard.is_some_and(|guard| !self.world.guards[*guard].allowance.lets_go(ready)) {
-                    case.waited = true;
+                let guard = self.sim.links_of(result.id).pdbs.first().filter(|_| !bypasses_pdbs(replica.pod));
+                if guard.is_some_and(|guard| !self.sim.pdbs[*guard].allowance.lets_go(ready)) {
+                    result.waited = true;
                     continue;
                 }
-                self.world.lift(case.id);
+                self.sim.lift(result.id);
                 any = true;
-                if case.losses.iter().any(|loss| loss.ends_the_pod()) {
-                    case.fate = Fate::Lost;
+                if result.losses.iter().any(|loss| loss.ends_the_pod()) {
+                    result.fate = PodFate::Lost;
                 } else {
-                    case.fate = Fate::Stranded { obstacles: Obstacles::new(), returns: false };
-                    self.homeless.push((case.id, Some(place)));
+                    result.fate = PodFate::Stranded { obstacles: FilterFailures::new(), returns: false };
+                    self.homeless.push((result.id, Some(place)));
                 }
             }
         }
@@ -157,73 +159,75 @@ impl<'a> Drain<'_, 'a> {
 
     fn replace(&mut self) -> bool {
         let mut queue = std::mem::take(&mut self.homeless);
-        queue.sort_by_key(|(id, _)| (Reverse(self.world.replicas[*id].pod.spec.priority), *id));
+        queue.sort_by_key(|(id, _)| (Reverse(self.sim.replicas[*id].pod.spec.priority), *id));
         let mut any = false;
-        for (id, case) in queue {
+        for (id, result) in queue {
             let fate = self.schedule(id);
             match fate {
-                Fate::Stranded { .. } => self.homeless.push((id, case)),
+                PodFate::Stranded { .. } => self.homeless.push((id, result)),
                 _ => any = true,
             }
-            if let Some(case) = case {
-                self.drained.cases[case].fate = fate;
+            if let Some(result) = result {
+                self.drained.results[result].fate = fate;
             }
         }
         any
     }
 
-    fn schedule(&mut self, id: PodId) -> Fate<'a> {
-        let obstacles = match self.world.choose(id) {
-            Ok(site) => {
-                self.world.put(id, site);
-                return Fate::Moved;
+    fn schedule(&mut self, id: PodId) -> PodFate<'a> {
+        let obstacles = match self.sim.choose(id) {
+            Ok(node) => {
+                self.sim.put(id, node);
+                return PodFate::Moved;
             }
             Err(obstacles) => obstacles,
         };
-        if self.world.tolerates_cordon(id) && self.world.fits_on(id, self.site) {
-            self.world.put(id, self.site);
-            return Fate::CameBack(obstacles);
+        if self.sim.tolerates_cordon(id) && self.sim.fits_on(id, self.node) {
+            self.sim.put(id, self.node);
+            return PodFate::CameBack(obstacles);
         }
-        let Some((site, victims)) = self.world.preempt(id) else {
-            return Fate::Stranded { obstacles, returns: false };
+        let Some((node, victims)) = self.sim.preempt(id) else {
+            return PodFate::Stranded { obstacles, returns: false };
         };
-        self.world.put(id, site);
+        self.sim.put(id, node);
         for victim in &victims {
-            let replica = &self.world.replicas[*victim];
-            if replica.ready && self.world.workloads[self.world.links_of(*victim).workload].1 == 0 {
+            let replica = &self.sim.replicas[*victim];
+            if replica.ready && self.sim.workloads[self.sim.links_of(*victim).workload].1 == 0 {
                 self.drained.knocked_out.push((*victim, id));
             }
             if replica.pod.metadata.controller().is_some() && !replica.pod.is_terminating() {
                 self.homeless.push((*victim, None));
             }
         }
-        Fate::MovedByPreempting(victims)
+        PodFate::MovedByPreempting(victims)
     }
 
     fn reopen(&mut self, unplaced: &mut Vec<PodId>) {
-        let (world, site) = (&mut *self.world, self.site);
-        world.draining = None;
-        world.sites.change(site, |site| (site.closed, site.avoided) = (false, false));
+        let (sim, node) = (&mut *self.sim, self.node);
+        sim.draining = None;
+        sim.nodes.change(node, |node| (node.closed, node.avoided) = (false, false));
         let mut queue = std::mem::take(&mut self.homeless);
         // One may need another to be back first.
         let mut before = usize::MAX;
         while queue.len() < before {
             before = queue.len();
-            queue.retain(|(id, case)| {
-                let Some(to) = world.fits_on(*id, site).then_some(site).or_else(|| world.choose(*id).ok()) else {
+            queue.retain(|(id, result)| {
+                let Some(to) = sim.fits_on(*id, node).then_some(node).or_else(|| sim.choose(*id).ok()) else {
                     return true;
                 };
-                world.put(*id, to);
-                if let Some(Fate::Stranded { returns, .. }) = case.map(|case| &mut self.drained.cases[case].fate) {
+                sim.put(*id, to);
+                if let Some(PodFate::Stranded { returns, .. }) =
+                    result.map(|result| &mut self.drained.results[result].fate)
+                {
                     *returns = true;
                 }
                 false
             });
         }
         unplaced.retain(|id| {
-            let fits = world.fits_on(*id, site);
+            let fits = sim.fits_on(*id, node);
             if fits {
-                world.put(*id, site);
+                sim.put(*id, node);
             }
             !fits
         });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::Snapshot;
 use crate::model::text::some_of;
 
@@ -19,7 +19,7 @@ pub fn of(snapshot: &Snapshot) -> Vec<String> {
         limits
             .push(format!("Some pods are placed by the scheduler {name}. The forecast uses the default one's rules."));
     }
-    for (autoscaler, _) in actors::autoscalers(snapshot) {
+    for (autoscaler, _) in disruptors::autoscalers(snapshot) {
         limits.push(format!("Nodes that {} adds or removes. A stranded pod may get a new node.", autoscaler.name()));
     }
     if !snapshot.pods.is_complete() {

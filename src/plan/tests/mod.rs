@@ -5,8 +5,8 @@ mod forecast;
 mod hops;
 mod losses;
 mod order;
+mod order_rule;
 mod properties;
-mod rule;
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn merged(mut object: Value, patch: Value) -> Value {
 }
 
 fn add(snapshot: &mut Snapshot, object: Value) {
-    snapshot.apply(Kind::named(object["kind"].as_str().unwrap()).unwrap().decode(object).unwrap());
+    snapshot.apply(Kind::named(object["kind"].as_str().unwrap()).unwrap().decode_value(&object).unwrap());
 }
 
 fn cluster(objects: impl IntoIterator<Item = Value>) -> Snapshot {

@@ -11,7 +11,7 @@ struct Machine {
     role: Role,
     kubelet: Version,
     /// The same as the kubelet, except on kubeadm.
-    plane: Version,
+    control_plane: Version,
 }
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,9 @@ impl Case {
             match machine.role {
                 Role::Worker => vec![worker(&name, &kubelet)],
                 Role::Etcd => vec![with_role(worker(&name, &kubelet), "etcd")],
-                _ if self.kubeadm => vec![server(&name, &kubelet), api_server(&name, &machine.plane.to_string())],
+                _ if self.kubeadm => {
+                    vec![server(&name, &kubelet), api_server(&name, &machine.control_plane.to_string())]
+                }
                 _ => vec![server(&name, &kubelet)],
             }
         }))
@@ -36,7 +38,7 @@ impl Case {
 
     /// Each break of the skew policy, by node and kind.
     fn violations(&self) -> Vec<(usize, &'static str)> {
-        let api = || self.machines.iter().filter(|it| it.role == Role::ControlPlane).map(|it| it.plane.minor);
+        let api = || self.machines.iter().filter(|it| it.role == Role::ControlPlane).map(|it| it.control_plane.minor);
         let (oldest, newest) = (api().min().unwrap(), api().max().unwrap());
         let mut found = Vec::new();
         found.extend((newest > oldest + 1).then_some((0, "API servers apart")));
@@ -56,12 +58,16 @@ fn cases() -> impl Strategy<Value = Case> {
     (kind, 19..36u32, servers, any::<bool>(), workers, (1..6u32, 0..12u32), any::<bool>()).prop_map(
         |(suffix, base, servers, split_etcd, workers, (distance, patch), workers_once)| {
             let version = |minor, patch| v(&format!("1.{minor}.{patch}{suffix}"));
-            let alone = |role, kubelet: Version| Machine { role, plane: kubelet.clone(), kubelet };
+            let alone = |role, kubelet: Version| Machine { role, control_plane: kubelet.clone(), kubelet };
             let kubeadm = suffix.is_empty();
             let mut machines = Vec::new();
             for (lead, lag, patch) in servers {
                 let kubelet = version(base + lead - if kubeadm { lag } else { 0 }, patch);
-                machines.push(Machine { role: Role::ControlPlane, kubelet, plane: version(base + lead, patch) });
+                machines.push(Machine {
+                    role: Role::ControlPlane,
+                    kubelet,
+                    control_plane: version(base + lead, patch),
+                });
             }
             machines.extend((split_etcd && !kubeadm).then(|| alone(Role::Etcd, version(base, 0))));
             let worker = |(lead, patch)| alone(Role::Worker, version(base.saturating_add_signed(lead), patch));
@@ -91,17 +97,17 @@ proptest! {
                 prop_assert_eq!(allowed, Ok(()));
 
                 let machine = &mut case.machines[node.name[1..].parse::<usize>().unwrap()];
-                prop_assert!(machine.role == Role::Worker || to.minor.abs_diff(machine.plane.minor) <= 1);
-                prop_assert!(machine.kubelet < *to || machine.plane < *to);
+                prop_assert!(machine.role == Role::Worker || to.minor.abs_diff(machine.control_plane.minor) <= 1);
+                prop_assert!(machine.kubelet < *to || machine.control_plane < *to);
                 machine.kubelet = to.clone().max(machine.kubelet.clone());
-                machine.plane = to.clone().max(machine.plane.clone());
+                machine.control_plane = to.clone().max(machine.control_plane.clone());
                 let new: Vec<_> = case.violations().into_iter().filter(|it| !before.contains(it)).collect();
                 prop_assert!(new.is_empty(), "{} to {} brings {:?}", node.name, to, new);
             }
         }
         prop_assert!(plan.hops.is_sorted_by(|a, b| a.to < b.to));
         prop_assert_eq!(plan.hops.last().and_then(|hop| hop.to.as_ref()), Some(&target));
-        prop_assert!(case.machines.iter().all(|machine| machine.kubelet >= target && machine.plane >= target));
+        prop_assert!(case.machines.iter().all(|machine| machine.kubelet >= target && machine.control_plane >= target));
         prop_assert_eq!(case.violations(), []);
         prop_assert!(route(&case.snapshot(), &case.request).unwrap().hops.is_empty());
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::time::elapsed;
 use crate::model::{FailureKind, Kind, Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
 
@@ -78,7 +78,7 @@ pub fn unchanged_for(pod: &Pod, now: Timestamp) -> Duration {
 
 /// Cordoned, or being taken away by an autoscaler or kured.
 pub fn is_taken_out(node: &Node) -> bool {
-    node.is_cordoned() || actors::taken_by(node).is_some()
+    node.is_cordoned() || disruptors::taken_by(node).is_some()
 }
 
 /// As in `shop/web-1 on worker-2: CrashLoopBackOff`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::text::some_of;
 use crate::model::{Mark, Node, Snapshot, Text, kured};
 use crate::run::engine::{Parked, Record};
@@ -18,7 +18,7 @@ fn claimants(node: &Node) -> impl Iterator<Item = &Text> {
 }
 
 fn runs_with_marks(snapshot: &Snapshot) -> BTreeSet<Text> {
-    let locks = actors::kured(snapshot).into_iter().filter(|set| kured::is_marked(&set.metadata));
+    let locks = disruptors::kured(snapshot).into_iter().filter(|set| kured::is_marked(&set.metadata));
     let of_locks = locks.map(|set| kured::claimant(&set.metadata, snapshot.now).unwrap_or_default());
     snapshot.nodes.iter().flat_map(claimants).cloned().chain(of_locks).collect()
 }
@@ -38,7 +38,7 @@ pub fn in_words(snapshot: &Snapshot) -> Text {
     let left = [
         names(cordoned).map(|names| format!("; it has left {names} cordoned")),
         names(others).map(|names| format!("; it has marks on {names}")),
-        actors::kured(snapshot)
+        disruptors::kured(snapshot)
             .iter()
             .any(|set| kured::is_marked(&set.metadata))
             .then(|| "; it has kured's lock".into()),

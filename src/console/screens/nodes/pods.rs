@@ -31,7 +31,7 @@ fn pod_lines(facts: &Facts, failing: &FailingPod, room: usize) -> Vec<Line> {
     let mut page: Page = Page::new(room);
     page.extend(flow(pieces.into_iter().flatten(), room));
     let most = page.len() + 2;
-    page.text(Tone::Plain, failing.telling_line.as_ref().unwrap_or(&failing.failure.message));
+    page.text(Tone::Plain, failing.error_line.as_ref().unwrap_or(&failing.failure.message));
     let leads = std::iter::once(signed(DANGER, "")).chain(std::iter::repeat(Line::default().pad(2)));
     leads.zip(page.into_lines()).take(most).map(|(lead, line)| lead.join(line)).collect()
 }

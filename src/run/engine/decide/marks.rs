@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::looks;
 use super::queue::in_scope;
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
 use crate::model::{Mark, Node, Text};
@@ -52,7 +52,7 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
         }
     }
     let on = inputs.record.hold_off_others && inputs.record.closing.is_none();
-    for daemon_set in actors::kured(inputs.world.snapshot) {
+    for daemon_set in disruptors::kured(inputs.world.snapshot) {
         let may_be_set = inputs.memory.may_be_set.contains(&Topic::KuredLock(daemon_set.metadata.key()));
         let is_free = KuredLock::of(&daemon_set.metadata, inputs.world.snapshot.now) == KuredLock::Free;
         let is_due = if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) };
@@ -80,8 +80,8 @@ fn want(inputs: DecisionInputs, current: Option<&Current>, node: &Node, mark: Ma
         _ if !inputs.record.hold_off_others || !ours || !current.step.drains || current.at == StepState::PutBack => {
             Want::Off
         }
-        Mark::NoScaleDown if actors::has_cluster_autoscaler(inputs.world.snapshot) => Want::On,
-        Mark::NoDisruption if actors::is_karpenter_node(node) => Want::On,
+        Mark::NoScaleDown if disruptors::has_cluster_autoscaler(inputs.world.snapshot) => Want::On,
+        Mark::NoDisruption if disruptors::is_karpenter_node(node) => Want::On,
         _ => Want::Off,
     }
 }
@@ -107,8 +107,8 @@ fn nodes_to_avoid<'a>(inputs: DecisionInputs<'a>, current: Option<&Current>) -> 
 
 pub fn kured_lock_holder(inputs: DecisionInputs) -> Option<Text> {
     let snapshot = inputs.world.snapshot;
-    let daemon_sets = actors::kured(snapshot).into_iter().filter(|_| inputs.record.hold_off_others);
-    daemon_sets.flat_map(|set| actors::rebooted_by(snapshot, set, snapshot.now)).next()
+    let daemon_sets = disruptors::kured(snapshot).into_iter().filter(|_| inputs.record.hold_off_others);
+    daemon_sets.flat_map(|set| disruptors::rebooted_by(snapshot, set, snapshot.now)).next()
 }
 
 /// A wait for writes of ours, which says why they fail.

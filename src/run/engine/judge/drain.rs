@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::inputs::patience;
 use super::nodes::{renewal_of, silent};
 use super::{JudgeInputs, Troubles};
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
@@ -70,7 +70,7 @@ impl<'a> JudgeInputs<'a> {
 
     /// The PDB that is expected to give way once the node is cordoned, or its pod is asked for.
     pub fn is_managed(&self, pdb: &PodDisruptionBudget) -> bool {
-        !pdb.metadata.owner_references.is_empty() || actors::pdb_operator(pdb).is_some()
+        !pdb.metadata.owner_references.is_empty() || disruptors::pdb_operator(pdb).is_some()
     }
 }
 
@@ -171,7 +171,7 @@ fn obstacle(case: &JudgeInputs, current: &Current, forecast: &PodForecast, laste
             (held(format!("PodDisruptionBudget {names} has nothing to spare for {key}")), None)
         }
         // An autoscaler adds a node only once a pod is left with none.
-        [_] if current.before.doubts_forecast || !actors::autoscalers(case.snapshot).is_empty() => return,
+        [_] if current.before.doubts_forecast || !disruptors::autoscalers(case.snapshot).is_empty() => return,
         [_] => {
             let title = format!(
                 "{} has no room elsewhere, so PodDisruptionBudget {names} would stop the drain halfway",

@@ -35,7 +35,7 @@ pub(super) fn worse<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Faul
         };
         fault.key.id.area() == Area::SystemPod
             && fault.key.node.is_none()
-            && !fault.comes_with_a_run
+            && !fault.expected_during_upgrade
             && failing() > baseline.excused_pods(workload, None)
     };
     case.world.diagnosis.faults.iter().filter(move |fault| baseline.is_worse(fault) || has_spread(fault))
@@ -121,6 +121,6 @@ fn failing_pods<'a>(
 ) -> impl Iterator<Item = (&'a Pod, Option<&'a Text>)> + use<'a> {
     let snapshot = case.snapshot;
     let failing = case.world.diagnosis.failing_pods.iter().filter(|failing| failing.node == fault.on_node);
-    let pods = failing.filter_map(|failing| Some((snapshot.pods.get(&failing.pod)?, failing.telling_line.as_ref())));
+    let pods = failing.filter_map(|failing| Some((snapshot.pods.get(&failing.pod)?, failing.error_line.as_ref())));
     pods.filter(|(pod, _)| snapshot.workload_of(pod) == fault.key.subject)
 }

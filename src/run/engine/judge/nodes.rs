@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inputs::patience;
 use super::{Act, JudgeInputs, Troubles, proof};
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::time::brief;
@@ -48,7 +48,7 @@ pub fn witnesses<'a>(case: &JudgeInputs<'a>) -> BTreeMap<&'a Text, Witness> {
     let changed = record.last.iter().chain(&record.hop.unverified).filter_map(Current::subject);
     let rolled_back = record.failed_nodes.iter().filter(|failed| failed.since == FailureOutcome::RolledBack);
     found.extend(changed.chain(rolled_back.map(|failed| &failed.node)).map(|name| (name, Witness::Changed)));
-    let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| actors::taken_by(node).is_none());
+    let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| disruptors::taken_by(node).is_none());
     found.retain(|name, _| Some(*name) != case.own_node() && is_staying(name));
     found
 }

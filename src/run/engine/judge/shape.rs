@@ -2,7 +2,7 @@
 
 use super::workloads::recent_steps;
 use super::{JudgeInputs, Troubles};
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::{Node, Taint};
 use crate::run::HoldCause;
 use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
@@ -42,7 +42,7 @@ pub(super) fn check_last(case: &JudgeInputs, found: &mut Troubles) {
 
 pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
     let node =
-        current.subject().and_then(|name| case.snapshot.node(name)).filter(|node| actors::taken_by(node).is_none());
+        current.subject().and_then(|name| case.snapshot.node(name)).filter(|node| disruptors::taken_by(node).is_none());
     let Some((node, before)) = node.zip(current.before.shape.as_ref()) else { return };
     let (name, now) = (node.name(), of(node));
     let taints = now.taints.difference(&before.taints).map(|key| format!("with the taint {key}, which keeps pods off"));

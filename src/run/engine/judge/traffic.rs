@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inputs::patience;
 use super::{Act, JudgeInputs, Troubles};
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::text::some_of;
 use crate::model::{Node, ObjectRef, ProbeOutcome, Role, Text, TrafficCheck};
 use crate::run::engine::evidence::Probed;
@@ -32,7 +32,7 @@ fn is_on(case: &JudgeInputs) -> bool {
 /// Other nodes to probe from or to, the most trusted first.
 fn others<'a>(case: &JudgeInputs<'a>, except: &Text) -> Vec<&'a Text> {
     let is_fit = |node: &&Node| {
-        node.name() != except && can_probe(case, node) && case.is_sound(node) && actors::taken_by(node).is_none()
+        node.name() != except && can_probe(case, node) && case.is_sound(node) && disruptors::taken_by(node).is_none()
     };
     let last = case.record.last.as_ref().and_then(Current::subject);
     let mut nodes: Vec<&Node> = case.snapshot.nodes.iter().filter(is_fit).collect();

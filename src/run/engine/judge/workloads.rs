@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inputs::{patience, unless_up};
 use super::{JudgeInputs, Troubles, failed_pods};
-use crate::checks::telling_line;
+use crate::checks::error_line;
 use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
 use crate::run::HoldCause;
 use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
@@ -23,7 +23,7 @@ pub(super) fn explain(case: &JudgeInputs, pod: &Pod) -> Vec<String> {
         return vec![format!("{} is bound to {node}, which no longer exists", pod.metadata.key()), fix.into()];
     }
     let logged = match case.snapshot.logs.get(&pod.metadata.key()) {
-        Some(LogTail::Lines(lines)) => telling_line(lines).cloned(),
+        Some(LogTail::Lines(lines)) => error_line(lines).cloned(),
         _ => None,
     };
     let why = logged.or_else(|| pod.failure(case.snapshot.now).map(|failure| failure.message));

@@ -92,7 +92,7 @@ impl Baseline {
     /// Whether the fault is new, or more severe than it was.
     pub fn is_worse(&self, fault: &Fault) -> bool {
         let known = self.faults.binary_search_by(|(key, _)| key.cmp(&fault.key)).ok();
-        !fault.comes_with_a_run && known.is_none_or(|index| fault.severity > self.faults[index].1)
+        !fault.expected_during_upgrade && known.is_none_or(|index| fault.severity > self.faults[index].1)
     }
 
     pub fn shortfalls(&self) -> &[Shortfall] {

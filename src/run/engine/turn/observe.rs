@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Turn;
-use crate::checks::actors;
+use crate::checks::disruptors;
 use crate::model::Pod;
 use crate::plan::{self, Outcome};
 use crate::run::FailureOutcome;
@@ -101,7 +101,7 @@ impl Turn<'_> {
     fn follow_last_node(&mut self) {
         let Some(name) = self.record.last.as_ref().and_then(Current::subject).cloned() else { return };
         match self.world.snapshot.node(&name) {
-            Some(node) if actors::taken_by(node).is_none() => return,
+            Some(node) if disruptors::taken_by(node).is_none() => return,
             // A node that has just been drained is the first that an autoscaler removes.
             Some(_) => self.note_that_the_last_has_lasted(),
             None => self.record.hop.lost.push(name),

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use crate::checks::Severity::*;
-use crate::checks::actors::*;
-use crate::checks::context::{Context, MINUTE, kubectl};
+use crate::checks::context::{CheckContext, MINUTE, kubectl};
+use crate::checks::disruptors::*;
 use crate::checks::observation::Observation;
 use crate::checks::{Fix, Id};
 use crate::model::marks::NO_DISRUPTION;
 use crate::model::text::some_of;
 use crate::model::{Custom, Node, ObjectRef, Timestamp, Workload};
 
-pub fn check(cx: &Context, found: &mut Vec<Observation>) {
+pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     found.extend(kured(cx).into_iter().map(|set| rebooter(cx, set)));
     found.extend(manager(cx));
     for (autoscaler, sign) in autoscalers(cx) {
@@ -35,7 +35,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
             )
             .evidence(format!("{name} has {sign}"))
             .explains_here(&[Id::NodeCordoned])
-            .with_a_run(true)
+            .expected_during_upgrade(true)
             .fix(Fix::advice("Let it finish, so that no two nodes are out at once."))
             .shared(format!("{{n}} nodes are being taken out of service by {who}")),
         );
@@ -43,7 +43,7 @@ pub fn check(cx: &Context, found: &mut Vec<Observation>) {
     replacements(cx, found);
 }
 
-fn rebooter(cx: &Context, set: &Workload) -> Observation {
+fn rebooter(cx: &CheckContext, set: &Workload) -> Observation {
     let subject = ObjectRef::new("DaemonSet", &set.metadata);
     let rebooting = rebooted_by(cx, set, cx.now.read());
     if rebooting.is_empty() {
@@ -59,12 +59,12 @@ fn rebooter(cx: &Context, set: &Workload) -> Observation {
         )
         .evidence(format!("The lock on DaemonSet {subject} is held by {}", some_of(&rebooting, 3)))
         .objects(rebooting.iter().map(ObjectRef::node))
-        .with_a_run(true)
+        .expected_during_upgrade(true)
         .fix(Fix::advice("Let it finish, so that no two nodes are out at once."))
     }
 }
 
-fn manager(cx: &Context) -> Option<Observation> {
+fn manager(cx: &CheckContext) -> Option<Observation> {
     let agent = cx
         .deployments
         .find("cattle-system", "cattle-cluster-agent")
@@ -88,7 +88,7 @@ fn manager(cx: &Context) -> Option<Observation> {
     )
 }
 
-fn replacements(cx: &Context, found: &mut Vec<Observation>) {
+fn replacements(cx: &CheckContext, found: &mut Vec<Observation>) {
     let claims = cx.custom.get(NODE_CLAIMS).into_iter().flat_map(|table| table.iter());
     let drifted: HashMap<&str, &Custom> = claims
         .filter(|claim| claim.fields.is(CLAIM_DRIFTED, "True"))
@@ -99,7 +99,7 @@ fn replacements(cx: &Context, found: &mut Vec<Observation>) {
     }
 }
 
-fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observation> {
+fn stalled(cx: &CheckContext, node: &Node, claim: Option<&Custom>) -> Option<Observation> {
     let (name, subject) = (node.name(), ObjectRef::node(node.name()));
     let behind = node.version().zip(cx.api()).filter(|(version, api)| version.minor < api.oldest.minor);
     let drifted_at = claim.and_then(|claim| claim.fields.get(CLAIM_DRIFTED_AT)?.parse::<Timestamp>().ok());
@@ -130,7 +130,7 @@ fn stalled(cx: &Context, node: &Node, claim: Option<&Custom>) -> Option<Observat
         )
         .evidences(block.map(|event| format!("DisruptionBlocked: {}", event.message)))
         .objects(claim_ref.clone())
-        .with_a_run(true)
+        .expected_during_upgrade(true)
         .fix(Fix::advice("Look for a PDB, a do-not-disrupt annotation, a closed disruption window or a pinned image."))
         .fix(Fix::inspect(kubectl("describe", &subject)))
         .together(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::demand::Demand;
-use super::sites::{CellId, Site, SiteId, Sites};
+use super::nodes::{NodeId, SimNode, SimNodes, TreeId};
 use crate::model::{Labels, Node, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Snapshot, Taint, Text, Toleration};
 
 /// Volumes from before node affinity carry their place as labels. Each key has an older spelling.
@@ -14,22 +14,22 @@ const PLACE_LABELS: [[&str; 2]; 2] = [
 ];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Choice<'a> {
+pub struct NodeSelection<'a> {
     labels: &'a Labels,
     affinity: Option<&'a NodeSelector>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> NodeSelection<'a> {
     pub fn of(spec: &'a PodSpec) -> Self {
         let affinity = spec.affinity.as_ref().and_then(|all| all.node_affinity.as_ref()?.required.as_ref());
         Self { labels: &spec.node_selector, affinity }
     }
 }
 
-/// Everything that decides a pool.
+/// Everything that decides which nodes are eligible.
 #[derive(PartialEq, Eq, Hash)]
 struct Needs<'a> {
-    choice: Choice<'a>,
+    selection: NodeSelection<'a>,
     tolerations: &'a [Toleration],
     volumes: Vec<&'a NodeSelector>,
     volume_places: Vec<([&'static str; 2], &'a Text)>,
@@ -38,89 +38,95 @@ struct Needs<'a> {
     named_node: Option<&'a Text>,
 }
 
-pub struct Pool {
+pub struct EligibleNodes {
     /// Sorted.
-    pub members: Vec<SiteId>,
+    pub members: Vec<NodeId>,
     /// One for each zone, with any one of its nodes.
-    pub cells: Vec<(CellId, SiteId)>,
+    pub zone_trees: Vec<(TreeId, NodeId)>,
     /// Why it has no node, or only one.
     pub narrowed_by: Option<&'static str>,
     pub tolerates_cordon: bool,
 }
 
-impl Pool {
-    pub fn has(&self, site: SiteId) -> bool {
-        self.members.binary_search(&site).is_ok()
+impl EligibleNodes {
+    pub fn has(&self, node: NodeId) -> bool {
+        self.members.binary_search(&node).is_ok()
     }
 }
 
 #[derive(Default)]
-pub struct Pools<'a> {
-    known: HashMap<Needs<'a>, Rc<Pool>>,
+pub struct EligibilityCache<'a> {
+    known: HashMap<Needs<'a>, Rc<EligibleNodes>>,
     /// By key, then by value. Filled as selectors ask.
-    by_label: HashMap<&'a Text, HashMap<&'a Text, Vec<SiteId>>>,
+    by_label: HashMap<&'a Text, HashMap<&'a Text, Vec<NodeId>>>,
 }
 
-impl<'a> Pools<'a> {
-    pub fn of(&mut self, snapshot: &'a Snapshot, sites: &mut Sites<'a>, pod: &'a Pod, demand: &Demand<'a>) -> Rc<Pool> {
+impl<'a> EligibilityCache<'a> {
+    pub fn of(
+        &mut self,
+        snapshot: &'a Snapshot,
+        nodes: &mut SimNodes<'a>,
+        pod: &'a Pod,
+        demand: &Demand<'a>,
+    ) -> Rc<EligibleNodes> {
         let needs = Needs::of(snapshot, pod, demand);
-        if let Some(pool) = self.known.get(&needs) {
-            return Rc::clone(pool);
+        if let Some(eligible) = self.known.get(&needs) {
+            return Rc::clone(eligible);
         }
-        let pool = Rc::new(self.build(sites, &pod.spec, &needs));
-        self.known.insert(needs, Rc::clone(&pool));
-        pool
+        let eligible = Rc::new(self.build(nodes, &pod.spec, &needs));
+        self.known.insert(needs, Rc::clone(&eligible));
+        eligible
     }
 
-    fn build(&mut self, sites: &mut Sites<'a>, spec: &PodSpec, needs: &Needs<'a>) -> Pool {
+    fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &Needs<'a>) -> EligibleNodes {
         let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
-        let (mut members, mut narrowed_by) = ((0..sites.all().len()).collect::<Vec<_>>(), None);
-        let mut keep = |members: &mut Vec<SiteId>, why, test: &dyn Fn(&Site) -> bool| {
-            members.retain(|id| test(&sites[*id]));
+        let (mut members, mut narrowed_by) = ((0..nodes.all().len()).collect::<Vec<_>>(), None);
+        let mut keep = |members: &mut Vec<NodeId>, why, test: &dyn Fn(&SimNode) -> bool| {
+            members.retain(|id| test(&nodes[*id]));
             narrowed_by = narrowed_by.or((members.len() <= 1).then_some(why));
         };
         keep(&mut members, "there is no other node", &|_| true);
         if let Some(name) = needs.named_node {
-            keep(&mut members, "its template names this node", &|site| site.node.name() == name);
+            keep(&mut members, "its template names this node", &|node| node.object.name() == name);
         } else {
-            self.shortlist(sites, needs.volumes.iter().copied(), None, &mut members);
-            keep(&mut members, "its volume is on this node", &|site| needs.volumes_reach(site.node));
-            self.shortlist(sites, needs.choice.affinity.into_iter(), Some(needs.choice.labels), &mut members);
-            keep(&mut members, "its node selector or affinity allows no other node", &|site| spec.selects(site.node));
-            keep(&mut members, "no other node that it may use has the devices that it requests", &|site| {
-                let has = |name: &&str| site.node.status.allocatable.get(name).is_some_and(|amount| amount.0 > 0);
+            self.shortlist(nodes, needs.volumes.iter().copied(), None, &mut members);
+            keep(&mut members, "its volume is on this node", &|node| needs.volumes_reach(node.object));
+            self.shortlist(nodes, needs.selection.affinity.into_iter(), Some(needs.selection.labels), &mut members);
+            keep(&mut members, "its node selector or affinity allows no other node", &|node| spec.selects(node.object));
+            keep(&mut members, "no other node that it may use has the devices that it requests", &|node| {
+                let has = |name: &&str| node.object.status.allocatable.get(name).is_some_and(|amount| amount.0 > 0);
                 needs.devices.iter().all(has)
             });
-            keep(&mut members, "the other nodes that it may use are cordoned or not Ready", &|site| {
-                let ready = site.node.status.conditions.of_type("Ready").is_none_or(|ready| ready.status == "True");
-                ready && (tolerates_cordon || !site.cordoned)
+            keep(&mut members, "the other nodes that it may use are cordoned or not Ready", &|node| {
+                let ready = node.object.status.conditions.of_type("Ready").is_none_or(|ready| ready.status == "True");
+                ready && (tolerates_cordon || !node.cordoned)
             });
-            keep(&mut members, "it does not tolerate the other nodes' taints", &|site| {
-                site.lasting_taints().all(|taint| spec.tolerates(taint))
+            keep(&mut members, "it does not tolerate the other nodes' taints", &|node| {
+                node.lasting_taints().all(|taint| spec.tolerates(taint))
             });
         }
-        let mut zones: BTreeMap<_, Vec<SiteId>> = BTreeMap::new();
-        members.iter().for_each(|id| zones.entry(sites[*id].node.zone()).or_default().push(*id));
-        let cells = zones.values().filter_map(|zone| Some((sites.cell(zone), *zone.first()?))).collect();
-        Pool { members, cells, narrowed_by, tolerates_cordon }
+        let mut zones: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
+        members.iter().for_each(|id| zones.entry(nodes[*id].object.zone()).or_default().push(*id));
+        let zone_trees = zones.values().filter_map(|zone| Some((nodes.zone_tree(zone), *zone.first()?))).collect();
+        EligibleNodes { members, zone_trees, narrowed_by, tolerates_cordon }
     }
 
     /// Drops nodes that lack a required label, by an index. With a local volume on every node, matching each
     /// against every node would take quadratic time.
     fn shortlist(
         &mut self,
-        sites: &Sites<'a>,
+        nodes: &SimNodes<'a>,
         selectors: impl Iterator<Item = &'a NodeSelector>,
         labels: Option<&'a Labels>,
-        members: &mut Vec<SiteId>,
+        members: &mut Vec<NodeId>,
     ) {
-        let mut lists: Vec<Vec<SiteId>> = Vec::new();
+        let mut lists: Vec<Vec<NodeId>> = Vec::new();
         for selector in selectors {
-            let terms = selector.node_selector_terms.iter().map(|term| self.possible(sites, term));
+            let terms = selector.node_selector_terms.iter().map(|term| self.possible(nodes, term));
             lists.extend(terms.collect::<Option<Vec<_>>>().map(|alternatives| alternatives.concat()));
         }
         for (key, value) in labels.into_iter().flat_map(Labels::iter) {
-            lists.push(self.labelled(sites, key, std::slice::from_ref(value)));
+            lists.push(self.labelled(nodes, key, std::slice::from_ref(value)));
         }
         if let Some(mut shortest) = lists.into_iter().min_by_key(Vec::len) {
             shortest.sort_unstable();
@@ -130,19 +136,19 @@ impl<'a> Pools<'a> {
         }
     }
 
-    fn possible(&mut self, sites: &Sites<'a>, term: &'a NodeSelectorTerm) -> Option<Vec<SiteId>> {
+    fn possible(&mut self, nodes: &SimNodes<'a>, term: &'a NodeSelectorTerm) -> Option<Vec<NodeId>> {
         if let Some(names) = term.match_fields.iter().find(|rule| rule.operator == "In") {
-            return Some(names.values.iter().filter_map(|name| sites.named(name)).collect());
+            return Some(names.values.iter().filter_map(|name| nodes.named(name)).collect());
         }
         let rule = term.match_expressions.iter().find(|rule| rule.operator == "In")?;
-        Some(self.labelled(sites, &rule.key, &rule.values))
+        Some(self.labelled(nodes, &rule.key, &rule.values))
     }
 
-    fn labelled(&mut self, sites: &Sites<'a>, key: &'a Text, values: &[Text]) -> Vec<SiteId> {
+    fn labelled(&mut self, nodes: &SimNodes<'a>, key: &'a Text, values: &[Text]) -> Vec<NodeId> {
         let index = self.by_label.entry(key).or_insert_with(|| {
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
-            for (id, site) in sites.all().iter().enumerate() {
-                if let Some(value) = site.node.metadata.labels.get(key) {
+            for (id, node) in nodes.all().iter().enumerate() {
+                if let Some(value) = node.object.metadata.labels.get(key) {
                     index.entry(value).or_default().push(id);
                 }
             }
@@ -166,7 +172,7 @@ impl<'a> Needs<'a> {
         });
         let devices = demand.amounts.other.iter().filter(|(name, amount)| *amount > 0 && name.contains('/'));
         Self {
-            choice: Choice::of(&pod.spec),
+            selection: NodeSelection::of(&pod.spec),
             tolerations: &pod.spec.tolerations,
             volumes,
             volume_places,

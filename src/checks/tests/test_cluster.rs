@@ -65,23 +65,26 @@ pub fn image(name: &str, image: &str) -> Value {
 }
 
 #[derive(Clone)]
-pub struct World {
+pub struct TestCluster {
     objects: BTreeMap<(String, String), Value>,
     base: Snapshot,
     pub settings: Settings,
     target: Option<String>,
 }
 
-impl World {
+impl TestCluster {
     /// Servers `s1` to `s3` and workers `w1` to `w3`, with no pods.
     pub fn at(version: &str) -> Self {
         let mut base = Snapshot::default();
-        (base.now, base.server_version) = (ago(0), version.parse().ok());
+        base.now = ago(0);
+        base.server_version = version.parse().ok();
         Kind::ALL.iter().for_each(|kind| base.set_state(*kind, ReadState::Live));
-        (base.deprecated_calls.state, base.helm_releases.state) = (ReadState::Live, ReadState::Live);
-        let world = Self { objects: BTreeMap::new(), base, settings: Settings::default(), target: None };
-        let world = ["s1", "s2", "s3", "w1", "w2", "w3"].iter().fold(world, |world, name| world.node(name, version));
-        world.set("Node", "s*", labels(json!({CONTROL_PLANE: ""})))
+        base.deprecated_calls.state = ReadState::Live;
+        base.helm_releases.state = ReadState::Live;
+        let cluster = Self { objects: BTreeMap::new(), base, settings: Settings::default(), target: None };
+        let cluster =
+            ["s1", "s2", "s3", "w1", "w2", "w3"].iter().fold(cluster, |cluster, name| cluster.node(name, version));
+        cluster.set("Node", "s*", labels(json!({CONTROL_PLANE: ""})))
     }
 
     pub fn new() -> Self {
@@ -95,10 +98,12 @@ impl World {
 
     /// With the static pods of a stacked control plane.
     pub fn kubeadm(version: &str) -> Self {
-        let world = Self::at(version).set("ConfigMap", "kube-system/kubeadm-config", json!({}));
-        ["s1", "s2", "s3"].iter().fold(world, |world, node| {
-            let world = world.static_pod("etcd", node, "3.5.32-0");
-            ["kube-apiserver", "kube-scheduler"].iter().fold(world, |world, name| world.static_pod(name, node, version))
+        let cluster = Self::at(version).set("ConfigMap", "kube-system/kubeadm-config", json!({}));
+        ["s1", "s2", "s3"].iter().fold(cluster, |cluster, node| {
+            let cluster = cluster.static_pod("etcd", node, "3.5.32-0");
+            ["kube-apiserver", "kube-scheduler"]
+                .iter()
+                .fold(cluster, |cluster, name| cluster.static_pod(name, node, version))
         })
     }
 
@@ -164,12 +169,13 @@ impl World {
     /// A Deployment's pods, `KEY-h-0` and on, one on each of the nodes.
     pub fn app(self, key: &str, nodes: &[&str]) -> Self {
         let name = key.rsplit('/').next().unwrap();
-        let world = nodes.iter().enumerate().fold(self, |world, (n, node)| world.pod(&format!("{key}-h-{n}"), node));
+        let cluster =
+            nodes.iter().enumerate().fold(self, |cluster, (n, node)| cluster.pod(&format!("{key}-h-{n}"), node));
         let patch = merged(
             owned_by("ReplicaSet", &format!("{name}-h")),
             labels(json!({"app": name, "pod-template-hash": "h"})),
         );
-        world.pods(&format!("{key}-h-*"), patch)
+        cluster.pods(&format!("{key}-h-*"), patch)
     }
 
     /// A host-network DaemonSet with the pods `KEY-NODE`.
@@ -177,8 +183,8 @@ impl World {
         let name = key.rsplit('/').next().unwrap();
         let spec = merged(image(name, &format!("registry.test/{name}:1")), json!({"spec": {"hostNetwork": true}}));
         let pod = merged(merged(spec.clone(), owned_by("DaemonSet", name)), labels(json!({"app": name})));
-        nodes.iter().fold(self.set("DaemonSet", key, json!({"spec": {"template": spec}})), |world, node| {
-            world.pod(&format!("{key}-{node}"), node).pods(&format!("{key}-{node}"), pod.clone())
+        nodes.iter().fold(self.set("DaemonSet", key, json!({"spec": {"template": spec}})), |cluster, node| {
+            cluster.pod(&format!("{key}-{node}"), node).pods(&format!("{key}-{node}"), pod.clone())
         })
     }
 
@@ -214,7 +220,7 @@ impl World {
         let mut snapshot = self.base.clone();
         for ((kind, _), object) in &self.objects {
             match Kind::named(kind) {
-                Some(kind) => snapshot.apply(kind.decode(object).unwrap()),
+                Some(kind) => snapshot.apply(kind.decode_value(object).unwrap()),
                 None => {
                     let custom =
                         custom_kinds(&self.settings).into_iter().find(|custom| custom.resource == **kind).unwrap();
@@ -254,7 +260,7 @@ impl World {
     #[track_caller]
     pub fn lets_a_run_go_on(&self) {
         let diagnosis = self.diagnosis();
-        assert!(diagnosis.faults.iter().all(|fault| fault.comes_with_a_run), "{:#?}", diagnosis.faults);
+        assert!(diagnosis.faults.iter().all(|fault| fault.expected_during_upgrade), "{:#?}", diagnosis.faults);
         assert!(!diagnosis.findings.iter().any(Finding::blocks), "{:#?}", diagnosis.findings);
     }
 }

@@ -7,7 +7,7 @@ use regex::RegexSet;
 use super::data;
 use crate::model::Text;
 
-/// From the least telling to the most.
+/// From the weakest sign of an error to the strongest.
 static SIGNS: LazyLock<Option<RegexSet>> = LazyLock::new(|| {
     RegexSet::new([
         r"(?i-u)\b(fail(ed|ure)?|cannot|can't|unable|invalid|denied|refused|forbidden|no such|not found|timed out)\b",
@@ -27,8 +27,8 @@ fn is_noise(line: &str) -> bool {
         || (line.starts_with(['W', 'I']) && line.get(1..5).is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit())))
 }
 
-/// The last of the most telling lines, which is the last line if none stands out.
-pub fn telling_line(lines: &[Text]) -> Option<&Text> {
+/// The last of the lines with the strongest sign of an error, which is the last line if none stands out.
+pub fn error_line(lines: &[Text]) -> Option<&Text> {
     let weight = |line: &&Text| {
         if is_noise(line) {
             return (0, false);
@@ -55,7 +55,7 @@ mod tests {
         ) {
             let mut lines: Vec<Text> = chatter.iter().map(Text::new).collect();
             lines.insert(place.index(chatter.len() + 1), Text::new(&error));
-            prop_assert_eq!(telling_line(&lines), Some(&Text::new(error)));
+            prop_assert_eq!(error_line(&lines), Some(&Text::new(error)));
         }
     }
 }

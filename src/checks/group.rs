@@ -4,18 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
-use super::observation::{Observation, Scope};
+use super::observation::{Observation, SymptomScope};
 use super::{Diagnosis, Fault, Finding, Id, Severity, Waiver};
 use crate::model::Timestamp;
 use crate::model::text::{count, some_of};
 
 /// More findings of one id than this become one.
-const CROWD: usize = 5;
+const MOST_APART: usize = 5;
 /// How many places of one fault are quoted. `objects` has them all.
 const QUOTED: usize = 3;
 
 /// A cause with its symptoms.
-struct Case<'a> {
+struct CauseGroup<'a> {
     cause: &'a Observation,
     symptoms: Vec<&'a Observation>,
     severity: Severity,
@@ -24,22 +24,23 @@ struct Case<'a> {
 
 pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: Timestamp) -> Diagnosis {
     // The network and its plugin come before the other failing pods, which they explain.
-    observations
-        .sort_by_key(|seen| (if seen.leads { &Id::SystemPodFailing } else { &seen.id }.position(), !seen.leads));
-    let mut groups: BTreeMap<_, BTreeMap<&str, Vec<Case>>> = BTreeMap::new();
-    for case in cases(&observations, waivers, now) {
-        let title = case.cause.shared_title.as_ref().unwrap_or(&case.cause.title);
-        let order = (Reverse(case.severity), case.cause.id.position(), &case.cause.id);
-        groups.entry(order).or_default().entry(title).or_default().push(case);
+    observations.sort_by_key(|seen| {
+        (if seen.is_root_cause { &Id::SystemPodFailing } else { &seen.id }.position(), !seen.is_root_cause)
+    });
+    let mut by_id: BTreeMap<_, BTreeMap<&str, Vec<CauseGroup>>> = BTreeMap::new();
+    for group in groups(&observations, waivers, now) {
+        let title = group.cause.shared_title.as_ref().unwrap_or(&group.cause.title);
+        let order = (Reverse(group.severity), group.cause.id.position(), &group.cause.id);
+        by_id.entry(order).or_default().entry(title).or_default().push(group);
     }
     let mut findings = Vec::new();
-    for ((Reverse(severity), _, id), same_id) in groups {
-        // What is waived is kept out of a crowd, so that it can be seen to be waived.
+    for ((Reverse(severity), _, id), same_id) in by_id {
+        // What is waived is kept out of a summary, so that it can be seen to be waived.
         let (waived, open): (Vec<_>, Vec<_>) = (same_id.into_values())
-            .map(|cases| finding(id, severity, cases))
+            .map(|groups| finding(id, severity, groups))
             .partition(|finding| finding.waived.is_some());
         for alike in [open, waived] {
-            if alike.len() > CROWD { findings.push(crowd(id, severity, alike)) } else { findings.extend(alike) }
+            if alike.len() > MOST_APART { findings.push(summary(id, severity, alike)) } else { findings.extend(alike) }
         }
     }
     let mut failing: Vec<_> = observations.iter().filter_map(|seen| seen.failing_pod.clone()).collect();
@@ -47,74 +48,81 @@ pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: T
     Diagnosis { findings, faults: faults(&observations), failing_pods: failing }
 }
 
-fn cases<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<Case<'a>> {
+fn groups<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<CauseGroup<'a>> {
     let waiver = |seen: &Observation| {
         let covers = |waiver: &&Waiver| {
             std::iter::once(&seen.subject).chain(&seen.objects).any(|object| waiver.covers(&seen.id, object, now))
         };
         waivers.iter().filter(|_| seen.id.is_waivable()).find(covers)
     };
-    let mut cases: Vec<Case> = Vec::new();
-    let mut claims: HashMap<&Id, HashMap<&Scope, usize>> = HashMap::new();
+    let mut groups: Vec<CauseGroup> = Vec::new();
+    let mut claims: HashMap<&Id, HashMap<&SymptomScope, usize>> = HashMap::new();
     // Causes come before their symptoms in the order of ids, so one pass does, and no circle can form.
     for &seen in observations {
         let claimed = claims.get(&seen.id).filter(|_| seen.id.is_waivable()).and_then(|claims| {
-            let scopes =
-                seen.node.clone().map(Scope::OnNode).into_iter().chain(seen.named().cloned().map(Scope::Naming));
+            let scopes = seen
+                .node
+                .clone()
+                .map(SymptomScope::OnNode)
+                .into_iter()
+                .chain(seen.named().cloned().map(SymptomScope::Naming));
             scopes.filter_map(|scope| claims.get(&scope).copied()).min()
         });
-        let index = claimed.unwrap_or(cases.len());
-        match cases.get_mut(index) {
-            Some(case) => {
-                case.symptoms.push(seen);
+        let index = claimed.unwrap_or(groups.len());
+        match groups.get_mut(index) {
+            Some(group) => {
+                group.symptoms.push(seen);
                 if waiver(seen).is_none() {
-                    case.severity = case.severity.max(seen.severity);
+                    group.severity = group.severity.max(seen.severity);
                 }
             }
-            None => {
-                cases.push(Case { cause: seen, symptoms: Vec::new(), severity: seen.severity, waiver: waiver(seen) })
-            }
+            None => groups.push(CauseGroup {
+                cause: seen,
+                symptoms: Vec::new(),
+                severity: seen.severity,
+                waiver: waiver(seen),
+            }),
         }
         for (id, scope) in &seen.explains {
             claims.entry(id).or_default().entry(scope).or_insert(index);
         }
     }
-    cases
+    groups
 }
 
-fn finding(id: &Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
+fn finding(id: &Id, severity: Severity, mut groups: Vec<CauseGroup>) -> Finding {
     // Logs are read for only a few of a mass failure, and those are the ones to quote.
-    cases.sort_by_key(|case| Reverse(case.cause.evidence.len()));
-    let title = match cases.as_slice() {
+    groups.sort_by_key(|group| Reverse(group.cause.evidence.len()));
+    let title = match groups.as_slice() {
         [first, _, ..] if let Some(shared) = &first.cause.shared_title => {
-            shared.replace("{n}", &cases.len().to_string())
+            shared.replace("{n}", &groups.len().to_string())
         }
-        _ => cases.first().map(|case| case.cause.title.clone()).unwrap_or_default(),
+        _ => groups.first().map(|group| group.cause.title.clone()).unwrap_or_default(),
     };
-    let causes = || cases.iter().map(|case| case.cause);
-    let mut symptoms: Vec<&Observation> = cases.iter().flat_map(|case| case.symptoms.iter().copied()).collect();
+    let causes = || groups.iter().map(|group| group.cause);
+    let mut symptoms: Vec<&Observation> = groups.iter().flat_map(|group| group.symptoms.iter().copied()).collect();
     symptoms.sort_by_key(|symptom| Reverse((symptom.severity, symptom.evidence.len())));
-    let telling: Vec<_> =
+    let worth_showing: Vec<_> =
         symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
     // Each kind that was not read lacks a right of its own, and there are only so many kinds.
-    let quoted = if matches!(id, Id::NotRead | Id::IncompleteInput) { cases.len() } else { QUOTED };
+    let quoted = if matches!(id, Id::NotRead | Id::IncompleteInput) { groups.len() } else { QUOTED };
     let mut evidence: Vec<String> = causes().take(quoted).flat_map(|cause| cause.evidence.clone()).collect();
-    if cases.len() > quoted {
+    if groups.len() > quoted {
         let rest = causes().skip(quoted).map(|cause| match &cause.node {
             Some(node) if cause.per_node => node.to_string(),
             _ => cause.subject.to_string(),
         });
         evidence.push(format!("also {}", some_of(distinct(rest), 8)));
     }
-    for symptom in telling.iter().take(QUOTED) {
+    for symptom in worth_showing.iter().take(QUOTED) {
         evidence.push(format!("symptom: {}", symptom.title));
         evidence.extend(symptom.evidence.iter().cloned());
     }
-    if telling.len() > QUOTED {
-        evidence.push(format!("and {}", count(telling.len() - QUOTED, "more symptom")));
+    if worth_showing.len() > QUOTED {
+        evidence.push(format!("and {}", count(worth_showing.len() - QUOTED, "more symptom")));
     }
-    let reasons: Option<Vec<&str>> = cases.iter().map(|case| Some(case.waiver?.reason.as_str())).collect();
+    let reasons: Option<Vec<&str>> = groups.iter().map(|group| Some(group.waiver?.reason.as_str())).collect();
     Finding {
         evidence: distinct(evidence),
         fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).into_iter().collect(),
@@ -124,13 +132,13 @@ fn finding(id: &Id, severity: Severity, mut cases: Vec<Case>) -> Finding {
     }
 }
 
-fn crowd(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
-    let quoted = || findings.iter().take(CROWD);
-    let titles = findings.iter().skip(CROWD).map(|finding| &finding.title);
+fn summary(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
+    let quoted = || findings.iter().take(MOST_APART);
+    let titles = findings.iter().skip(MOST_APART).map(|finding| &finding.title);
     let evidence = quoted().flat_map(|finding| std::iter::once(&finding.title).chain(finding.evidence.iter().take(2)));
-    let mut evidence: Vec<String> = evidence.chain(titles.take(3 * CROWD)).cloned().collect();
-    if findings.len() > 4 * CROWD {
-        evidence.push(format!("and {} more", findings.len() - 4 * CROWD));
+    let mut evidence: Vec<String> = evidence.chain(titles.take(3 * MOST_APART)).cloned().collect();
+    if findings.len() > 4 * MOST_APART {
+        evidence.push(format!("and {} more", findings.len() - 4 * MOST_APART));
     }
     let reasons: Option<Vec<&str>> = findings.iter().map(|finding| finding.waived.as_deref()).collect();
     Finding {
@@ -145,7 +153,9 @@ fn crowd(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
 /// One for each key: the one that a gate would mind most.
 fn faults(observations: &[&Observation]) -> Vec<Fault> {
     let mut faults: Vec<Fault> = observations.iter().filter_map(|seen| seen.fault()).collect();
-    faults.sort_by(|a, b| (&a.key, a.comes_with_a_run, b.severity).cmp(&(&b.key, b.comes_with_a_run, a.severity)));
+    faults.sort_by(|a, b| {
+        (&a.key, a.expected_during_upgrade, b.severity).cmp(&(&b.key, b.expected_during_upgrade, a.severity))
+    });
     faults.dedup_by(|later, first| later.key == first.key);
     faults
 }

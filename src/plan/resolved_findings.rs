@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::standing::Standings;
-use super::{Plan, Touches, rule};
+use super::node_versions::ClusterVersions;
+use super::{Plan, Touches, order_rule};
 use crate::checks::{Diagnosis, Finding, Fix, Id, ResolvedWhen, Severity};
 use crate::model::text::some_of;
 use crate::model::{ApiRange, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
@@ -25,8 +25,8 @@ pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
 /// The plan, followed step by step.
 struct Walk<'a> {
     snapshot: &'a Snapshot,
-    start: Standings<'a>,
-    end: Standings<'a>,
+    start: ClusterVersions<'a>,
+    end: ClusterVersions<'a>,
     end_api: Option<ApiRange>,
     visited: HashSet<&'a Text>,
     /// The first step that the rule of order would refuse, and why.
@@ -35,7 +35,7 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn along(snapshot: &'a Snapshot, plan: &'a Plan) -> Self {
-        let (start, etcd) = (Standings::of(snapshot), snapshot.etcd());
+        let (start, etcd) = (ClusterVersions::of(snapshot), snapshot.etcd());
         let (mut end, mut visited, mut refused) = (start.clone(), HashSet::new(), None);
         for hop in &plan.hops {
             let Some(to) = &hop.to else { continue };
@@ -43,7 +43,7 @@ impl<'a> Walk<'a> {
             for node in &hop.nodes {
                 let Some(at) = end.position(&node.name) else { continue };
                 if refused.is_none() {
-                    let ruling = rule::keeps_order(&end, &etcd, &end.nodes[at], Touches::EVERYTHING, to);
+                    let ruling = order_rule::keeps_order(&end, &etcd, &end.nodes[at], Touches::EVERYTHING, to);
                     refused = ruling.err().map(|why| (&node.name, why));
                 }
                 end.raise(at, to);

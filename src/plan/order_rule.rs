@@ -1,21 +1,21 @@
 //! The rule of order. It judges our steps, not the state that we found, and cannot be waived.
 
 use super::Touches;
-use super::standing::{Standing, Standings};
+use super::node_versions::{ClusterVersions, NodeVersions};
 use crate::model::text::some_of;
 use crate::model::{Etcd, Node, Role, Snapshot, Version};
 
 /// Whether a step may take `touches` on `node` to `to` now, and why not.
 pub fn permits(snapshot: &Snapshot, node: &Node, touches: Touches, to: Option<&Version>) -> Result<(), String> {
-    let (now, etcd) = (Standings::of(snapshot), snapshot.etcd());
-    let standing = now.get(node.name()).ok_or_else(|| format!("{} is no longer in the cluster", node.name()))?;
+    let (now, etcd) = (ClusterVersions::of(snapshot), snapshot.etcd());
+    let versions = now.get(node.name()).ok_or_else(|| format!("{} is no longer in the cluster", node.name()))?;
     let as_one =
-        !now.traits.control_plane_moves_in_parts && standing.role != Role::Worker && touches != Touches::default();
+        !now.traits.control_plane_moves_in_parts && versions.role != Role::Worker && touches != Touches::default();
     let touches = if as_one { Touches::EVERYTHING } else { touches };
     if touches.etcd {
         keeps_quorum(&etcd, node)?;
     }
-    to.map_or(Ok(()), |to| keeps_order(&now, &etcd, standing, touches, to))
+    to.map_or(Ok(()), |to| keeps_order(&now, &etcd, versions, touches, to))
 }
 
 fn keeps_quorum(etcd: &Etcd, node: &Node) -> Result<(), String> {
@@ -35,9 +35,9 @@ fn keeps_quorum(etcd: &Etcd, node: &Node) -> Result<(), String> {
 }
 
 pub(super) fn keeps_order(
-    now: &Standings,
+    now: &ClusterVersions,
     etcd: &Etcd,
-    node: &Standing,
+    node: &NodeVersions,
     touches: Touches,
     to: &Version,
 ) -> Result<(), String> {
@@ -66,7 +66,7 @@ pub(super) fn keeps_order(
     if node.role == Role::ControlPlane && !touches.api_server && !touches.etcd {
         return not_ahead();
     }
-    if let Some(at) = &node.plane {
+    if let Some(at) = &node.control_plane {
         if to.minor > at.minor + 1 {
             return Err(format!("{name} would skip a minor, from {at} to {to}"));
         }
@@ -85,7 +85,7 @@ pub(super) fn keeps_order(
 }
 
 /// What stops while this server restarts, whatever the order.
-pub(super) fn outage(now: &Standings, etcd: &Etcd, node: &Standing) -> Option<String> {
+pub(super) fn outage(now: &ClusterVersions, etcd: &Etcd, node: &NodeVersions) -> Option<String> {
     let name = node.node.name();
     let others = || now.servers().filter(|other| other.role == Role::ControlPlane && other.node.name() != name);
     let member = etcd.members.iter().any(|member| member.node == *name);

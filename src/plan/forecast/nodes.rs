@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use super::demand::{Amounts, Demand, HostPort, lacks_main};
-use super::shapes::PodId;
+use super::pod_templates::PodId;
 use crate::model::marks::AVOID_TAINT;
 use crate::model::{Mark, Node, Snapshot, Taint, Text};
 
-pub type SiteId = usize;
-pub type CellId = usize;
+pub type NodeId = usize;
+pub type TreeId = usize;
 
-pub struct Site<'a> {
-    pub node: &'a Node,
+pub struct SimNode<'a> {
+    pub object: &'a Node,
     pub free: Amounts<'a>,
     pub ports: Vec<HostPort<'a>>,
     pub pods: Vec<PodId>,
@@ -23,15 +23,15 @@ pub struct Site<'a> {
     pub avoided: bool,
     size: [i64; 3],
     discouraged: bool,
-    leaves: Vec<(CellId, usize)>,
+    leaves: Vec<(TreeId, usize)>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> SimNode<'a> {
     fn new(node: &'a Node, reopens: bool) -> Self {
         let free = Amounts::allocatable(&node.status.allocatable);
         let closed = reopens && node.is_cordoned() && Mark::Cordon.is_ours(node);
         Self {
-            node,
+            object: node,
             size: free.main,
             free,
             ports: Vec::new(),
@@ -46,7 +46,7 @@ impl<'a> Site<'a> {
 
     /// The taints that keep pods off for the whole run. A cordon's follows `spec.unschedulable`, so it is left out.
     pub fn lasting_taints(&self) -> impl Iterator<Item = &'a Taint> + use<'a> {
-        self.node
+        self.object
             .spec
             .taints
             .iter()
@@ -59,14 +59,14 @@ impl<'a> Site<'a> {
     }
 
     /// The scheduler's choice is its own. This follows its two heaviest scores: soft taints, then free room.
-    fn summary(&self, id: SiteId) -> Summary {
+    fn summary(&self, id: NodeId) -> SubtreeSummary {
         if self.closed {
-            return Summary::NONE;
+            return SubtreeSummary::NONE;
         }
         let used = |at: usize| 1.0 - self.free.main[at] as f64 / self.size[at].max(1) as f64;
         let load = ((used(0) + used(1) + used(2)) * 1e6) as u32;
         let taints = u8::from(self.avoided) + u8::from(self.discouraged);
-        Summary { best: Rank { taints, load, pods: self.pods.len(), site: id }, free: self.free.main }
+        SubtreeSummary { best: Rank { taints, load, pods: self.pods.len(), node: id }, free: self.free.main }
     }
 }
 
@@ -76,18 +76,18 @@ pub struct Rank {
     taints: u8,
     load: u32,
     pods: usize,
-    pub site: SiteId,
+    pub node: NodeId,
 }
 
 /// The best rank, and the most of each resource, among some nodes.
 #[derive(Clone, Copy, PartialEq)]
-struct Summary {
+struct SubtreeSummary {
     best: Rank,
     free: [i64; 3],
 }
 
-impl Summary {
-    const NONE: Self = Self { best: Rank { taints: u8::MAX, load: 0, pods: 0, site: 0 }, free: [i64::MIN; 3] };
+impl SubtreeSummary {
+    const NONE: Self = Self { best: Rank { taints: u8::MAX, load: 0, pods: 0, node: 0 }, free: [i64::MIN; 3] };
 
     fn join(self, other: Self) -> Self {
         Self { best: self.best.min(other.best), free: [0, 1, 2].map(|at| self.free[at].max(other.free[at])) }
@@ -95,51 +95,51 @@ impl Summary {
 }
 
 /// Nodes of one zone, as a binary tree in an array: the root is at 1, and the second half are the leaves.
-struct Cell {
-    tree: Vec<Summary>,
+struct ZoneTree {
+    tree: Vec<SubtreeSummary>,
 }
 
 /// What a search asks of each node, and hears of those that it passes over.
-pub trait Seeker {
-    fn accepts(&mut self, site: SiteId) -> bool;
+pub trait NodeFilter {
+    fn accepts(&mut self, node: NodeId) -> bool;
     fn finds_short_of(&mut self, resource: &'static str);
 }
 
-pub struct Sites<'a> {
-    all: Vec<Site<'a>>,
-    by_name: HashMap<&'a Text, SiteId>,
-    cells: Vec<Cell>,
-    cell_of: HashMap<Vec<SiteId>, CellId>,
+pub struct SimNodes<'a> {
+    all: Vec<SimNode<'a>>,
+    by_name: HashMap<&'a Text, NodeId>,
+    zone_trees: Vec<ZoneTree>,
+    tree_of: HashMap<Vec<NodeId>, TreeId>,
 }
 
-impl<'a> Sites<'a> {
+impl<'a> SimNodes<'a> {
     /// `reopens` tells whether the run's own cordons will be lifted within the time that is modelled.
     pub fn new(snapshot: &'a Snapshot, reopens: bool) -> Self {
         Self {
-            all: snapshot.nodes.iter().map(|node| Site::new(node, reopens)).collect(),
+            all: snapshot.nodes.iter().map(|node| SimNode::new(node, reopens)).collect(),
             by_name: snapshot.nodes.iter().map(Node::name).zip(0..).collect(),
-            cells: Vec::new(),
-            cell_of: HashMap::new(),
+            zone_trees: Vec::new(),
+            tree_of: HashMap::new(),
         }
     }
 
-    pub fn all(&self) -> &[Site<'a>] {
+    pub fn all(&self) -> &[SimNode<'a>] {
         &self.all
     }
 
-    pub fn named(&self, name: &Text) -> Option<SiteId> {
+    pub fn named(&self, name: &Text) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }
 
-    pub fn change(&mut self, id: SiteId, change: impl FnOnce(&mut Site<'a>)) {
-        let site = &mut self.all[id];
-        change(site);
-        if site.leaves.is_empty() {
+    pub fn change(&mut self, id: NodeId, change: impl FnOnce(&mut SimNode<'a>)) {
+        let node = &mut self.all[id];
+        change(node);
+        if node.leaves.is_empty() {
             return;
         }
-        let summary = site.summary(id);
-        for (cell, leaf) in &site.leaves {
-            let (tree, mut at, mut value) = (&mut self.cells[*cell].tree, *leaf, summary);
+        let summary = node.summary(id);
+        for (zone_tree, leaf) in &node.leaves {
+            let (tree, mut at, mut value) = (&mut self.zone_trees[*zone_tree].tree, *leaf, summary);
             while at >= 1 && tree[at] != value {
                 tree[at] = value;
                 value = value.join(tree[at ^ 1]);
@@ -148,52 +148,52 @@ impl<'a> Sites<'a> {
         }
     }
 
-    /// Makes these nodes searchable. Pods that may use the same nodes share a cell.
-    pub fn cell(&mut self, members: &[SiteId]) -> CellId {
-        if let Some(cell) = self.cell_of.get(members) {
-            return *cell;
+    /// Makes these nodes searchable. Pods that may use the same nodes share a tree.
+    pub fn zone_tree(&mut self, members: &[NodeId]) -> TreeId {
+        if let Some(zone_tree) = self.tree_of.get(members) {
+            return *zone_tree;
         }
-        let (cell, half) = (self.cells.len(), members.len().next_power_of_two());
-        let mut tree = vec![Summary::NONE; 2 * half];
+        let (zone_tree, half) = (self.zone_trees.len(), members.len().next_power_of_two());
+        let mut tree = vec![SubtreeSummary::NONE; 2 * half];
         for (leaf, id) in (half..).zip(members) {
             tree[leaf] = self.all[*id].summary(*id);
-            self.all[*id].leaves.push((cell, leaf));
+            self.all[*id].leaves.push((zone_tree, leaf));
         }
         (1..half).rev().for_each(|at| tree[at] = tree[2 * at].join(tree[2 * at + 1]));
-        self.cells.push(Cell { tree });
-        self.cell_of.insert(members.to_vec(), cell);
-        cell
+        self.zone_trees.push(ZoneTree { tree });
+        self.tree_of.insert(members.to_vec(), zone_tree);
+        zone_tree
     }
 
-    /// Improves on `best`, if an open node of the cell with room for `need` is accepted and ranks higher.
-    pub fn search(&self, cell: CellId, need: &[i64; 3], seeker: &mut impl Seeker, best: &mut Option<Rank>) {
-        descend(&self.cells[cell].tree, 1, need, seeker, best);
+    /// Improves on `best`, if an open node of the tree with room for `need` is accepted and ranks higher.
+    pub fn search(&self, zone_tree: TreeId, need: &[i64; 3], filter: &mut impl NodeFilter, best: &mut Option<Rank>) {
+        descend(&self.zone_trees[zone_tree].tree, 1, need, filter, best);
     }
 
-    pub fn rank(&self, id: SiteId) -> Rank {
+    pub fn rank(&self, id: NodeId) -> Rank {
         self.all[id].summary(id).best
     }
 }
 
-fn descend(tree: &[Summary], at: usize, need: &[i64; 3], seeker: &mut impl Seeker, best: &mut Option<Rank>) {
+fn descend(tree: &[SubtreeSummary], at: usize, need: &[i64; 3], filter: &mut impl NodeFilter, best: &mut Option<Rank>) {
     let here = &tree[at];
-    if here.best >= best.unwrap_or(Summary::NONE.best) {
+    if here.best >= best.unwrap_or(SubtreeSummary::NONE.best) {
         return;
     }
     if let Some(resource) = lacks_main(&here.free, need) {
-        seeker.finds_short_of(resource);
+        filter.finds_short_of(resource);
     } else if at < tree.len() / 2 {
         let first = 2 * at + usize::from(tree[2 * at + 1].best < tree[2 * at].best);
-        descend(tree, first, need, seeker, best);
-        descend(tree, first ^ 1, need, seeker, best);
-    } else if seeker.accepts(here.best.site) {
+        descend(tree, first, need, filter, best);
+        descend(tree, first ^ 1, need, filter, best);
+    } else if filter.accepts(here.best.node) {
         *best = Some(here.best);
     }
 }
 
-impl<'a> std::ops::Index<SiteId> for Sites<'a> {
-    type Output = Site<'a>;
-    fn index(&self, id: SiteId) -> &Site<'a> {
+impl<'a> std::ops::Index<NodeId> for SimNodes<'a> {
+    type Output = SimNode<'a>;
+    fn index(&self, id: NodeId) -> &SimNode<'a> {
         &self.all[id]
     }
 }

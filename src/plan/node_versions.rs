@@ -5,70 +5,74 @@ use std::collections::HashMap;
 use crate::model::{ApiRange, Distribution, Node, Role, Snapshot, Text, Traits, Version, kubelet_window};
 
 #[derive(Clone, Debug)]
-pub(super) struct Standing<'a> {
+pub(super) struct NodeVersions<'a> {
     pub node: &'a Node,
     pub role: Role,
     pub kubelet: Option<Version>,
     /// A server's API server or etcd. Where nothing shows that, its kubelet's version stands in.
-    pub plane: Option<Version>,
-    /// Whether `plane` only stands in.
+    pub control_plane: Option<Version>,
+    /// Whether `control_plane` only stands in.
     pub assumed: bool,
 }
 
-impl Standing<'_> {
+impl NodeVersions<'_> {
     /// Whether a hop to `to` has nothing to do here.
     pub fn reaches(&self, to: &Version) -> bool {
         // The hop's tools would take that API server back a minor, so its kubelet waits for a later hop.
-        if self.plane.as_ref().is_some_and(|at| at.minor > to.minor) {
+        if self.control_plane.as_ref().is_some_and(|at| at.minor > to.minor) {
             return true;
         }
-        self.kubelet.as_ref().is_some_and(|at| at.reaches(to)) && self.plane.as_ref().is_none_or(|at| at.reaches(to))
+        self.kubelet.as_ref().is_some_and(|at| at.reaches(to))
+            && self.control_plane.as_ref().is_none_or(|at| at.reaches(to))
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Standings<'a> {
+pub(super) struct ClusterVersions<'a> {
     /// Sorted by name.
-    pub nodes: Vec<Standing<'a>>,
+    pub nodes: Vec<NodeVersions<'a>>,
     /// What `/version` said, where some API server cannot be tied to a node.
     pub answered: Option<Version>,
     pub traits: Traits,
     servers: Vec<usize>,
 }
 
-impl<'a> Standings<'a> {
+impl<'a> ClusterVersions<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let api_servers = snapshot.api_servers();
         let by_node: HashMap<_, _> = api_servers.iter().map(|api| (api.node.as_ref(), &api.version)).collect();
         let answered = by_node.get(&None).map(|version| (*version).clone());
-        let standing = |node: &'a Node| {
+        let versions = |node: &'a Node| {
             let (role, kubelet) = (node.role(), node.version());
             let shown = by_node.get(&Some(node.name())).map(|version| (*version).clone());
             let assumed = role == Role::ControlPlane && shown.is_none();
-            let plane = shown.or_else(|| kubelet.clone().filter(|_| role != Role::Worker));
-            Standing { node, role, kubelet, plane, assumed }
+            let control_plane = shown.or_else(|| kubelet.clone().filter(|_| role != Role::Worker));
+            NodeVersions { node, role, kubelet, control_plane, assumed }
         };
-        let mut nodes: Vec<Standing> = snapshot.nodes.iter().map(standing).collect();
+        let mut nodes: Vec<NodeVersions> = snapshot.nodes.iter().map(versions).collect();
         // An API server answers from a minor that no server seems to run: a kubelet has moved without it.
         if let Some(answered) = &answered
             && (nodes.iter().filter(|node| node.role == Role::ControlPlane))
-                .all(|server| server.plane.as_ref().is_none_or(|at| at.minor > answered.minor))
+                .all(|server| server.control_plane.as_ref().is_none_or(|at| at.minor > answered.minor))
         {
-            nodes.iter_mut().filter(|node| node.assumed).for_each(|server| server.plane = Some(answered.clone()));
+            nodes
+                .iter_mut()
+                .filter(|node| node.assumed)
+                .for_each(|server| server.control_plane = Some(answered.clone()));
         }
         let servers = (0..nodes.len()).filter(|at| nodes[*at].role != Role::Worker).collect();
         Self { nodes, answered, traits: Distribution::of(snapshot).traits(), servers }
     }
 
     pub fn position(&self, name: &Text) -> Option<usize> {
-        self.nodes.binary_search_by(|standing| standing.node.name().cmp(name)).ok()
+        self.nodes.binary_search_by(|versions| versions.node.name().cmp(name)).ok()
     }
 
-    pub fn get(&self, name: &Text) -> Option<&Standing<'a>> {
+    pub fn get(&self, name: &Text) -> Option<&NodeVersions<'a>> {
         self.nodes.get(self.position(name)?)
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &Standing<'a>> + Clone {
+    pub fn servers(&self) -> impl Iterator<Item = &NodeVersions<'a>> + Clone {
         self.servers.iter().map(|at| &self.nodes[*at])
     }
 
@@ -80,25 +84,25 @@ impl<'a> Standings<'a> {
     /// The API servers' versions, with nothing assumed.
     pub fn api(&self) -> Option<ApiRange> {
         let shown = self.servers().filter(|server| server.role == Role::ControlPlane && !server.assumed);
-        let versions = shown.filter_map(|server| server.plane.as_ref()).chain(&self.answered);
+        let versions = shown.filter_map(|server| server.control_plane.as_ref()).chain(&self.answered);
         Some(ApiRange { oldest: versions.clone().min()?.clone(), newest: versions.max()?.clone() })
     }
 
     /// Where the hops start: the oldest version that any server may be running.
     pub fn floor(&self) -> Option<&Version> {
         let hosted = self.answered.as_ref().filter(|_| self.is_hosted());
-        let servers = self.servers().filter_map(|server| server.plane.as_ref());
+        let servers = self.servers().filter_map(|server| server.control_plane.as_ref());
         // A file of workers alone says only that the API servers are no older than the newest of them.
         servers.chain(hosted).min().or_else(|| self.nodes.iter().filter_map(|node| node.kubelet.as_ref()).max())
     }
 
     /// The newest version that a server runs.
     pub fn ceiling(&self) -> Option<&Version> {
-        self.planes().max().or(self.floor())
+        self.control_plane_versions().max().or(self.floor())
     }
 
-    pub fn planes(&self) -> impl Iterator<Item = &Version> {
-        self.servers().filter_map(|server| server.plane.as_ref()).chain(&self.answered)
+    pub fn control_plane_versions(&self) -> impl Iterator<Item = &Version> {
+        self.servers().filter_map(|server| server.control_plane.as_ref()).chain(&self.answered)
     }
 
     /// Whether the API servers can go to `minor` with this kubelet where it is.
@@ -113,7 +117,7 @@ impl<'a> Standings<'a> {
         let node = &mut self.nodes[at];
         lift(&mut node.kubelet, to);
         if node.role != Role::Worker {
-            lift(&mut node.plane, to);
+            lift(&mut node.control_plane, to);
             if self.servers().all(|server| server.role == Role::Etcd || server.reaches(to)) {
                 self.raise_answer(to);
             }

@@ -7,10 +7,10 @@ use super::demand::Demand;
 use crate::model::{Labels, List, Pod, Selector, Snapshot, Text};
 
 pub type PodId = usize;
-pub type ShapeId = usize;
+pub type TemplateId = usize;
 
 /// Neighbouring pods that the scheduler cannot tell apart.
-pub struct Shape<'a> {
+pub struct Template<'a> {
     pub sample: &'a Pod,
     pub pods: Range<PodId>,
     pub demand: Demand<'a>,
@@ -37,37 +37,37 @@ impl<'a> Query<'a> {
     }
 }
 
-pub struct Shapes<'a> {
+pub struct Templates<'a> {
     snapshot: &'a Snapshot,
-    pub all: Vec<Shape<'a>>,
-    by_namespace: HashMap<&'a Text, Range<ShapeId>>,
+    pub all: Vec<Template<'a>>,
+    by_namespace: HashMap<&'a Text, Range<TemplateId>>,
     /// By namespace and key, then by value. Filled as selectors ask.
-    by_label: HashMap<(&'a Text, &'a Text), HashMap<&'a Text, Vec<ShapeId>>>,
+    by_label: HashMap<(&'a Text, &'a Text), HashMap<&'a Text, Vec<TemplateId>>>,
 }
 
-impl<'a> Shapes<'a> {
+impl<'a> Templates<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self { snapshot, all: Vec::new(), by_namespace: HashMap::new(), by_label: HashMap::new() }
     }
 
     /// Pods must come in the order of their namespaces.
-    pub fn add(&mut self, id: PodId, pod: &'a Pod) -> ShapeId {
+    pub fn add(&mut self, id: PodId, pod: &'a Pod) -> TemplateId {
         let next = self.all.len();
         if let Some(last) = self.all.last_mut().filter(|last| alike(last.sample, pod)) {
             last.pods.end = id + 1;
             return next - 1;
         }
-        self.all.push(Shape { sample: pod, pods: id..id + 1, demand: Demand::of(&pod.spec) });
+        self.all.push(Template { sample: pod, pods: id..id + 1, demand: Demand::of(&pod.spec) });
         self.by_namespace.entry(&pod.metadata.namespace).or_insert(next..next).end = next + 1;
         next
     }
 
-    pub fn matches(&self, query: &Query, shape: ShapeId) -> bool {
-        let meta = &self.all[shape].sample.metadata;
+    pub fn matches(&self, query: &Query, template: TemplateId) -> bool {
+        let meta = &self.all[template].sample.metadata;
         self.covers_namespace(query, &meta.namespace) && query.matches_labels(&meta.labels)
     }
 
-    pub fn matching(&mut self, query: &Query<'a>) -> Vec<ShapeId> {
+    pub fn matching(&mut self, query: &Query<'a>) -> Vec<TemplateId> {
         let Some(selector) = query.selector else { return Vec::new() };
         let mut namespaces: Vec<&Text> = match query.namespace_selector {
             None => query.namespaces.iter().collect(),
@@ -75,8 +75,9 @@ impl<'a> Shapes<'a> {
         };
         namespaces.sort();
         namespaces.dedup();
-        let mut found: Vec<ShapeId> = namespaces.into_iter().flat_map(|name| self.candidates(name, selector)).collect();
-        found.retain(|shape| query.matches_labels(&self.all[*shape].sample.metadata.labels));
+        let mut found: Vec<TemplateId> =
+            namespaces.into_iter().flat_map(|name| self.candidates(name, selector)).collect();
+        found.retain(|template| query.matches_labels(&self.all[*template].sample.metadata.labels));
         found.sort_unstable();
         found.dedup();
         found
@@ -90,8 +91,8 @@ impl<'a> Shapes<'a> {
         query.namespaces.contains(name) || query.namespace_selector.is_some_and(by_labels)
     }
 
-    /// The shapes that have the selector's rarest required label.
-    fn candidates(&mut self, namespace: &'a Text, selector: &'a Selector) -> Vec<ShapeId> {
+    /// The templates that have the selector's rarest required label.
+    fn candidates(&mut self, namespace: &'a Text, selector: &'a Selector) -> Vec<TemplateId> {
         let range = self.by_namespace.get(namespace).cloned().unwrap_or_default();
         let required = || {
             let listed = selector.match_expressions.iter().filter(|rule| rule.operator == "In");
@@ -101,15 +102,15 @@ impl<'a> Shapes<'a> {
         for (key, _) in required() {
             self.by_label.entry((namespace, key)).or_insert_with(|| {
                 let mut index: HashMap<_, Vec<_>> = HashMap::new();
-                for shape in range.clone() {
-                    if let Some(value) = self.all[shape].sample.metadata.labels.get(key) {
-                        index.entry(value).or_default().push(shape);
+                for template in range.clone() {
+                    if let Some(value) = self.all[template].sample.metadata.labels.get(key) {
+                        index.entry(value).or_default().push(template);
                     }
                 }
                 index
             });
         }
-        let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<ShapeId>> {
+        let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<TemplateId>> {
             values.iter().filter_map(|value| self.by_label.get(&(namespace, key))?.get(value)).collect()
         };
         match required().map(having).min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {

@@ -1,18 +1,19 @@
-//! From observations to findings and faults: folding, waivers, what is unknown, and the cache.
+//! From observations to findings and faults: grouping, waivers, what is unknown, and the cache.
 
-use super::world::*;
+use super::test_cluster::*;
 use crate::checks::{Checker, Finding, Id, diagnose};
 use crate::model::{Key, Kind, ReadState};
 
 #[test]
 fn an_agent_ahead_of_its_servers_is_one_finding_with_its_symptoms() {
     let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False", "message": "cni plugin not initialized"}]}});
-    let world = World::k3s("v1.19.5+k3s1").daemon("kube-system/svclb", &["w1", "w2"]).kubelet("w1", "v1.20.4+k3s1");
-    let world = world.pods("kube-system/svclb-w1", crashing());
-    world.clone().down("w1").has("kubelet-ahead", Blocker).names("kube-system/svclb-w1").says("not Ready");
-    world.clone().set("Node", "w1", not_ready).has("kubelet-ahead", Blocker).says("cni plugin");
+    let cluster =
+        TestCluster::k3s("v1.19.5+k3s1").daemon("kube-system/svclb", &["w1", "w2"]).kubelet("w1", "v1.20.4+k3s1");
+    let cluster = cluster.pods("kube-system/svclb-w1", crashing());
+    cluster.clone().down("w1").has("kubelet-ahead", Blocker).names("kube-system/svclb-w1").says("not Ready");
+    cluster.clone().set("Node", "w1", not_ready).has("kubelet-ahead", Blocker).says("cni plugin");
     // The same failure on a node that is level is not its doing.
-    let findings = world.pods("kube-system/svclb-w2", crashing()).diagnosis().findings;
+    let findings = cluster.pods("kube-system/svclb-w2", crashing()).diagnosis().findings;
     assert_eq!(findings.iter().filter(|finding| finding.blocks()).count(), 2);
 }
 
@@ -20,39 +21,43 @@ fn an_agent_ahead_of_its_servers_is_one_finding_with_its_symptoms() {
 fn one_fault_on_500_nodes_is_one_short_finding_that_names_them_all() {
     let names: Vec<String> = (0..500).map(|n| format!("n{n}")).collect();
     let nodes: Vec<&str> = names.iter().map(String::as_str).collect();
-    let world = nodes.iter().fold(World::new(), |world, name| world.node(name, "v1.33.4"));
-    let world = world
+    let cluster = nodes.iter().fold(TestCluster::new(), |cluster, name| cluster.node(name, "v1.33.4"));
+    let cluster = cluster
         .daemon("kube-system/agent", &nodes)
         .pods("kube-system/*", crashing())
         .log("kube-system/agent-n77", "fatal: no route");
-    let finding = world.has("system-pod-failing", Blocker).says("on 500 nodes").says("no route");
+    let finding = cluster.has("system-pod-failing", Blocker).says("on 500 nodes").says("no route");
     assert_eq!(finding.objects.len(), 501);
     assert!(finding.evidence.len() < 10);
-    assert_eq!(world.diagnosis().faults.len(), 500);
+    assert_eq!(cluster.diagnosis().faults.len(), 500);
 }
 
 #[test]
 fn many_workloads_with_one_kind_of_fault_are_one_finding() {
-    let world = (0..9).fold(World::new(), |world, n| world.app(&format!("kube-system/app{n}"), &["w1"]));
-    world.pods("kube-system/*", crashing()).has("system-pod-failing", Blocker).says("9 system workloads").says("app8");
+    let cluster = (0..9).fold(TestCluster::new(), |cluster, n| cluster.app(&format!("kube-system/app{n}"), &["w1"]));
+    cluster
+        .pods("kube-system/*", crashing())
+        .has("system-pod-failing", Blocker)
+        .says("9 system workloads")
+        .says("app8");
 }
 
 #[test]
 fn a_fault_s_key_survives_the_pod_and_tells_a_daemon_s_nodes_apart() {
-    let keys = |world: World| world.diagnosis().faults.into_iter().map(|fault| fault.key).collect::<Vec<_>>();
-    let app = |pod| keys(World::new().app("kube-system/dns", &["w1", "w2"]).pods(pod, crashing()));
+    let keys = |cluster: TestCluster| cluster.diagnosis().faults.into_iter().map(|fault| fault.key).collect::<Vec<_>>();
+    let app = |pod| keys(TestCluster::new().app("kube-system/dns", &["w1", "w2"]).pods(pod, crashing()));
     assert_eq!(app("kube-system/dns-h-0").len(), 1);
     assert_eq!(app("kube-system/dns-h-0"), app("kube-system/dns-h-1"));
-    let daemon = |pod| keys(World::new().daemon("kube-system/agent", &["w1", "w2"]).pods(pod, crashing()));
+    let daemon = |pod| keys(TestCluster::new().daemon("kube-system/agent", &["w1", "w2"]).pods(pod, crashing()));
     assert_ne!(daemon("kube-system/agent-w1"), daemon("kube-system/agent-w2"));
 }
 
 #[test]
 fn a_waiver_must_cover_every_object_and_be_in_date() {
-    let world = World::new().daemon("kube-system/agent", &["w1", "w2"]).pods("kube-system/*", crashing());
+    let cluster = TestCluster::new().daemon("kube-system/agent", &["w1", "w2"]).pods("kube-system/*", crashing());
     let waived = |rest: &str| {
         let config = format!("waivers = [{{id = 'system-pod-failing', reason = 'retiring', {rest}}}]");
-        let findings = world.clone().configured(&config).diagnosis().findings;
+        let findings = cluster.clone().configured(&config).diagnosis().findings;
         (findings[0].waived.is_some(), findings.iter().any(|finding| finding.id == "waiver-expired"))
     };
     assert_eq!(waived("object = 'kube-system/agent'"), (true, false));
@@ -64,8 +69,8 @@ fn a_waiver_must_cover_every_object_and_be_in_date() {
 #[test]
 fn the_rule_of_order_cannot_be_waived_nor_hidden_under_what_can() {
     let waivers = "waivers = [{id = 'kubelet-ahead', reason = 'x'}, {id = 'node-not-ready', reason = 'x'}, {id = 'etcd-quorum', reason = 'x'}]";
-    assert!(World::new().kubelet("w1", "v1.34.3").configured(waivers).has("kubelet-ahead", Blocker).blocks());
-    let findings = World::k3s("v1.33.4+k3s1").down("s1").configured(waivers).diagnosis().findings;
+    assert!(TestCluster::new().kubelet("w1", "v1.34.3").configured(waivers).has("kubelet-ahead", Blocker).blocks());
+    let findings = TestCluster::k3s("v1.33.4+k3s1").down("s1").configured(waivers).diagnosis().findings;
     let blocking: Vec<&Finding> = findings.iter().filter(|finding| finding.blocks()).collect();
     assert!(matches!(blocking[..], [only] if only.id == "etcd-quorum"));
     assert!(!Id::KubeletAhead.is_waivable() && Id::named("budget-spent").is_waivable());
@@ -73,7 +78,7 @@ fn the_rule_of_order_cannot_be_waived_nor_hidden_under_what_can() {
 
 #[test]
 fn what_could_not_be_read_is_unknown_and_says_why() {
-    let state = |state| World::new().with(|snapshot| snapshot.set_state(Kind::PodDisruptionBudget, state));
+    let state = |state| TestCluster::new().with(|snapshot| snapshot.set_state(Kind::PodDisruptionBudget, state));
     state(ReadState::Forbidden)
         .has("not-read", Unknown)
         .says("list and watch poddisruptionbudgets.policy")
@@ -81,7 +86,7 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
     state(ReadState::Failed("500 etcd timeout".into())).has("not-read", Unknown).says("etcd timeout");
     state(ReadState::NotCollected).has("not-collected", Info).says("poddisruptionbudgets");
     state(ReadState::NotServed).is_quiet();
-    let broken = World::new().with(|snapshot| {
+    let broken = TestCluster::new().with(|snapshot| {
         drop(snapshot.status_mut(Kind::Pod).undecodable.insert(Key::new("a", "b"), "bad port".into()))
     });
     broken.has("undecodable", Unknown).names("a/b").says("bad port");
@@ -89,25 +94,25 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
 
 #[test]
 fn a_name_full_of_shell_syntax_is_one_word_of_the_fix() {
-    let finding = World::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
+    let finding = TestCluster::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
     let words = shlex::split(finding.fix.to_string().lines().last().unwrap()).unwrap();
     assert_eq!(words[..5], ["kubectl", "-n", "a b", "delete", "pod/x;$(id)'"]);
 }
 
 #[test]
 fn the_cache_follows_changes_of_objects_state_and_time() {
-    let world = World::new().app("kube-system/dns", &["w1"]);
-    let (mut checker, mut snapshot) = (Checker::default(), world.snapshot());
+    let cluster = TestCluster::new().app("kube-system/dns", &["w1"]);
+    let (mut checker, mut snapshot) = (Checker::default(), cluster.snapshot());
     let mut seen = Vec::new();
     let mut check = |snapshot: &_| {
-        let cached = checker.diagnose(snapshot, &world.settings, None);
-        assert_eq!(cached, diagnose(snapshot, &world.settings, None));
+        let cached = checker.diagnose(snapshot, &cluster.settings, None);
+        assert_eq!(cached, diagnose(snapshot, &cluster.settings, None));
         assert!(!seen.contains(&cached), "each step changes the diagnosis");
         seen.push(cached);
     };
     check(&snapshot);
     let pending =
-        world.clone().pods("kube-system/*", merged(unscheduled(""), created(170))).pod("shop/bare", "w1").snapshot();
+        cluster.clone().pods("kube-system/*", merged(unscheduled(""), created(170))).pod("shop/bare", "w1").snapshot();
     pending.pods.keys().for_each(|key| snapshot.apply(pending.object(Kind::Pod, key).unwrap()));
     check(&snapshot);
     snapshot.set_state(Kind::Job, ReadState::Forbidden);
