@@ -8,6 +8,7 @@ use super::line::{self, Goal};
 use super::{Exit, print, start};
 use crate::cluster::{self, Cluster};
 use crate::console;
+use crate::model::text::nearest;
 use crate::model::{Snapshot, Target};
 use crate::run::{self, NodeScope, Session, Setup, StoredSettings};
 
@@ -127,7 +128,7 @@ fn refuse_read_only() -> Exit {
 fn check_scope(scope: &NodeScope, snapshot: &Snapshot) -> Result<()> {
     let names = || snapshot.nodes.iter().map(|node| node.name().as_str());
     for skipped in &scope.skip {
-        let hint = || config::nearest(skipped, names()).map(|name| format!(". Did you mean {name}?"));
+        let hint = || nearest(skipped, names()).map(|name| format!(". Did you mean {name}?"));
         ensure!(snapshot.node(skipped).is_some(), "--skip: no node is named {skipped}{}", hint().unwrap_or_default());
     }
     for only in &scope.only {

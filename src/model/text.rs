@@ -99,6 +99,13 @@ pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>, most: usize)
     }
 }
 
+/// The name that a typo most likely meant, if any is close.
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = names.map(|name| (strsim::normalized_damerau_levenshtein(&typed, name), name));
+    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
 impl Deref for Text {
     type Target = str;
     fn deref(&self) -> &str {

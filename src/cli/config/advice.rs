@@ -3,6 +3,7 @@
 use super::{Config, FLAGS_ONLY, leaves, settable};
 use crate::checks::Id;
 use crate::model::Text;
+use crate::model::text::nearest;
 
 /// Why a waiver of this id would do nothing, if it would not.
 pub fn idle_waiver(name: &str) -> Option<String> {
@@ -37,13 +38,6 @@ pub(super) fn unknown_key(section: &str, key: &str, known: &[&str]) -> String {
         (None, None) => format!("The keys here are {}", known.join(", ")),
     };
     format!("unknown key `{}`. {advice}", Text::new(key))
-}
-
-/// The name that a typo most likely meant, if any is close.
-pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let scored = names.map(|name| (strsim::normalized_damerau_levenshtein(&typed, name), name));
-    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 #[cfg(test)]

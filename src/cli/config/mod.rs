@@ -20,8 +20,6 @@ use crate::model::merge_patch;
 use crate::run::{ConfigUsed, Policy, Settings};
 use crate::{checks, console, drivers};
 
-pub use advice::nearest;
-
 pub const EXAMPLE: &str = include_str!("../../../assets/config.toml");
 const REHEARSAL_SOAK: Duration = Duration::from_secs(2);
 const MAX_BYTES: u64 = 1 << 20;
