@@ -21,7 +21,9 @@ const MOST_SPACING: Duration = Duration::from_millis(500);
 pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<UiInput>) {
     let mut last: Option<(Arc<View>, Arc<Derived>)> = None;
     loop {
-        let (view, earlier, started) = (views.borrow_and_update().clone(), last.clone(), Instant::now());
+        let view = views.borrow_and_update().clone();
+        let earlier = last.clone();
+        let started = Instant::now();
         let deriving = tokio::task::spawn_blocking(move || {
             let derived = Derived::of(&view, earlier.as_ref().map(|(view, derived)| (&**view, &**derived)));
             (view, Arc::new(derived))

@@ -11,7 +11,7 @@ use crate::run::View;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
     None,
-    Mild,
+    Minor,
     Severe,
 }
 
@@ -51,7 +51,7 @@ impl Group {
         let of_members = self.members.first().map_or(Trouble::None, |member| member.trouble);
         of_members.max(match self.skew {
             Some(Skew::Ahead(_) | Skew::Unsupported(_)) => Trouble::Severe,
-            Some(Skew::AtLimit(_)) => Trouble::Mild,
+            Some(Skew::AtLimit(_)) => Trouble::Minor,
             _ => Trouble::None,
         })
     }
@@ -64,7 +64,8 @@ pub fn pressures(node: &Node) -> impl Iterator<Item = &Text> {
 }
 
 fn text(node: &Node, role: Role) -> SearchText {
-    let (version, zone) = (&node.status.node_info.kubelet_version, node.zone().map_or("", Text::as_str));
+    let version = &node.status.node_info.kubelet_version;
+    let zone = node.zone().map_or("", Text::as_str);
     let ready = if node.is_ready() { "" } else { " notready" };
     let cordon = if node.is_cordoned() { " cordoned" } else { "" };
     SearchText::of([node.name(), " ", &role.to_string(), " ", version, " ", zone, ready, cordon])
@@ -84,7 +85,8 @@ impl Fleet {
         let failing: BTreeMap<&Text, usize> = failing.filter_map(|(at, pod)| Some((pod.node.as_ref()?, at))).collect();
         let mut groups: BTreeMap<(Role, &Text), Group> = BTreeMap::new();
         for node in snapshot.nodes.iter() {
-            let (role, reported) = (node.role(), &node.status.node_info.kubelet_version);
+            let role = node.role();
+            let reported = &node.status.node_info.kubelet_version;
             let group = groups.entry((role, reported)).or_insert_with(|| {
                 let version = node.version();
                 let skew = version.as_ref().zip(api.as_ref()).map(|(version, api)| Skew::shown(role, version, api));
@@ -94,7 +96,7 @@ impl Fleet {
             let trouble = if !node.is_ready() || failing_pod.is_some() {
                 Trouble::Severe
             } else if node.is_cordoned() || pressures(node).next().is_some() {
-                Trouble::Mild
+                Trouble::Minor
             } else {
                 Trouble::None
             };

@@ -18,13 +18,13 @@ pub struct History {
     /// Without the steps' output, which would crowd the rest out.
     recent: VecDeque<Event>,
     /// What the last run's ending repeats, however long ago it was: where a snapshot lies, and what was waived.
-    pub to_remember: Vec<Event>,
+    pub closing_notes: Vec<Event>,
     is_over: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { zone: TimeZone::system(), recent: VecDeque::new(), to_remember: Vec::new(), is_over: false }
+        Self { zone: TimeZone::system(), recent: VecDeque::new(), closing_notes: Vec::new(), is_over: false }
     }
 }
 
@@ -46,14 +46,14 @@ impl History {
     pub fn receive(&mut self, event: Event) {
         match &event.what {
             EventKind::Waiting { .. } => return,
-            EventKind::Armed { .. } if self.is_over => self.to_remember.clear(),
+            EventKind::Armed { .. } if self.is_over => self.closing_notes.clear(),
             EventKind::Ended { ending, left_cordoned, .. } => {
                 self.is_over = *ending != Ending::HopDone;
                 if *ending == Ending::Abandoned && !left_cordoned.is_empty() {
-                    self.to_remember.push(event.clone());
+                    self.closing_notes.push(event.clone());
                 }
             }
-            EventKind::Result { .. } | EventKind::Waived { .. } => self.to_remember.push(event.clone()),
+            EventKind::Result { .. } | EventKind::Waived { .. } => self.closing_notes.push(event.clone()),
             _ => {}
         }
         if !matches!(event.what, EventKind::Output { .. }) {
@@ -70,8 +70,10 @@ impl History {
                 break;
             }
             // A hold's details are in its own box, and in the event log.
-            let text = event.to_string();
-            let text = if let EventKind::Held { .. } = event.what { text.lines().next().unwrap_or("") } else { &text };
+            let text = match &event.what {
+                EventKind::Held { hold } => format!("HELD: {}", hold.title),
+                _ => event.to_string(),
+            };
             let mut page: Page = Page::new(width);
             page.hanging(Line::of(Tone::Muted, self.time(event)), tone(event), text);
             lines.extend(page.into_lines().rev());

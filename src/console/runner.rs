@@ -26,9 +26,9 @@ use crate::model::Text;
 use crate::run::{Command, Ending, Session};
 
 /// How long the session gets to write down where it stands.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// After a signal the process ends by then, even if a stalled terminal blocks a write.
-const LAST_MOMENT: Duration = Duration::from_millis(4500);
+const EXIT_DEADLINE: Duration = Duration::from_millis(4500);
 /// A flood of output is taken in by this many events, so that keys come in between.
 const EVENTS_AT_ONCE: usize = 500;
 
@@ -36,12 +36,12 @@ const EVENTS_AT_ONCE: usize = 500;
 pub async fn run(mut session: Session, options: Options) -> anyhow::Result<Exit> {
     let outcome = open(&mut session, options).await;
     let _ = session.commands.send(Command::Quit);
-    let _ = timeout(FAREWELL, async { while session.events.recv().await.is_some() {} }).await;
+    let _ = timeout(SHUTDOWN_GRACE, async { while session.events.recv().await.is_some() {} }).await;
     let view = session.views.borrow().clone();
     let left = view.run.as_ref().filter(|run| !view.rehearsal && matches!(run.ending, None | Some(Ending::HopDone)));
     if let Some(run) = left {
         let state = run.if_left.as_ref().map(|state| format!(": {}", Text::new(state))).unwrap_or_default();
-        let _ = tty::write(&format!("The run is unfinished{state}. `upkeel` or `upkeel resume` takes it up again.\n"));
+        let _ = tty::write(&format!("The run is unfinished{state}. `upkeel` or `upkeel resume` continues it.\n"));
     }
     Ok(Exit { ending: view.run.as_ref().and_then(|run| run.ending.clone()), next_context: outcome? })
 }
@@ -60,7 +60,8 @@ async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<
     tasks.spawn(feeds::views(session.views.clone(), sender.clone()));
     let charset = Charset::detect(variable);
     let tty = Tty::take().context("could not take over the terminal")?;
-    let (keyboard, painter) = (Keyboard::listen(), Painter::new(charset));
+    let keyboard = Keyboard::listen();
+    let painter = Painter::new(charset);
     let mut runner = Runner { app, session, tty, keyboard, painter, charset, sender, signalled, log: None };
     let outcome = runner.serve(inputs).await;
     runner.keyboard.stop().await;
@@ -177,7 +178,8 @@ impl Runner<'_> {
 
     fn notify(&self, alert: Alert) {
         let Some(line) = self.app.facts().options.settings.notify.clone() else { return };
-        let (context, sender) = (self.app.facts().view.identity.context.clone(), self.sender.clone());
+        let context = self.app.facts().view.identity.context.clone();
+        let sender = self.sender.clone();
         tokio::spawn(async move {
             if let Err(error) = notify::run(&line, &context, &alert).await {
                 let _ = sender.send(UiInput::Failed(format!("The notify hook failed: {error:#}"))).await;
@@ -220,8 +222,10 @@ fn watch_signals(
     commands: mpsc::UnboundedSender<Command>,
     signalled: CancellationToken,
 ) -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut quit = signal(SignalKind::quit())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -232,7 +236,7 @@ fn watch_signals(
         let _ = commands.send(Command::Quit);
         signalled.cancel();
         std::thread::spawn(|| {
-            std::thread::sleep(LAST_MOMENT);
+            std::thread::sleep(EXIT_DEADLINE);
             let _ = crossterm::terminal::disable_raw_mode();
             std::process::exit(1);
         });

@@ -29,7 +29,7 @@ fn with_outcome(node: &NodePlan, outcome: Outcome) -> usize {
 }
 
 /// How many pods leave a node and how, the worst first: `3 pods: 1 stranded, 2 moving`.
-pub fn tally(node: &NodePlan) -> Line {
+pub fn pods_leaving(node: &NodePlan) -> Line {
     let leaving = node.pods.len() - with_outcome(node, Outcome::Stays);
     let fates = [
         (Outcome::Lost, "lost"),
@@ -39,7 +39,8 @@ pub fn tally(node: &NodePlan) -> Line {
         (Outcome::Moves, "moving"),
     ];
     let pieces = fates.into_iter().filter_map(|(outcome, word)| {
-        let (pods, ((tone, _), _)) = (with_outcome(node, outcome), labels::outcome(outcome));
+        let pods = with_outcome(node, outcome);
+        let ((tone, _), _) = labels::outcome(outcome);
         let tone = if outcome == Outcome::Moves { Tone::Plain } else { tone };
         (pods > 0).then(|| Line::of(tone, format!("{pods} {word}")))
     });
@@ -58,12 +59,13 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
     if let Some(outage) = &node.outage {
         page.item(WARNING, outage);
     }
-    let (moving, staying) = (with_outcome(node, Outcome::Moves), with_outcome(node, Outcome::Stays));
+    let moving = with_outcome(node, Outcome::Moves);
+    let staying = with_outcome(node, Outcome::Stays);
     page.line(match node.pods.len() - staying {
         0 => Line::of(Tone::Plain, "No pod is evicted."),
         1 if moving == 1 => Line::of(Tone::Plain, "1 pod moves, and fits elsewhere."),
         leaving if leaving == moving => Line::of(Tone::Plain, format!("{leaving} pods move, and all fit elsewhere.")),
-        _ => Line::of(Tone::Plain, "The drain evicts ").join(tally(node)).plain("."),
+        _ => Line::of(Tone::Plain, "The drain evicts ").join(pods_leaving(node)).plain("."),
     });
     for down in &node.downtime {
         page.item(DANGER, format!("{}: {}", down.workload, down.reason));
@@ -102,7 +104,8 @@ pub fn pods(node: &NodePlan, page: &mut Page<SubjectLink>) {
         page.heading(format!("Pods {}", pods.len()));
     }
     for pod in pods {
-        let (key, (sign, word)) = (Key::new(pod.namespace.clone(), pod.name.clone()), labels::outcome(pod.outcome));
+        let key = Key::new(pod.namespace.clone(), pod.name.clone());
+        let (sign, word) = labels::outcome(pod.outcome);
         let untold = pod.losses.iter().filter(|loss| !loss.ends_the_pod() || pod.outcome != Outcome::Lost);
         let text = format!("{key}  {}{}", pod.reason, String::from_iter(untold.map(|loss| format!("; {loss}"))));
         page.linked(Subject::Pod(key).into(), |page| {

@@ -23,10 +23,10 @@ pub fn heading(finding: &Finding) -> Line {
 /// The title, and why the finding does not count if it does not.
 pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
     page.item(labels::severity(finding.severity), &finding.title);
-    if let Some(excuse) = labels::excuse(finding)
+    if let Some(note) = labels::waived_or_resolved(finding)
         && let Some((last, link)) = page.lines.pop()
     {
-        let mut lines = flow([last, excuse], page.width).into_iter();
+        let mut lines = flow([last, note], page.width).into_iter();
         page.lines.extend(lines.next().map(|line| (line, link)));
         page.extend(lines.map(|line| Line::default().pad(2).join(line)));
     }
@@ -43,7 +43,7 @@ pub fn describe_within(
     height: usize,
 ) {
     page.text(Tone::Heading, &finding.title);
-    page.extend(labels::excuse(finding));
+    page.extend(labels::waived_or_resolved(finding));
     for evidence in &finding.evidence {
         page.item((Tone::Muted, "·"), evidence);
     }

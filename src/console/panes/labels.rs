@@ -35,7 +35,7 @@ pub fn severity(severity: Severity) -> Sign {
 }
 
 /// Why a finding does not stand in the way.
-pub fn excuse(finding: &Finding) -> Option<Line> {
+pub fn waived_or_resolved(finding: &Finding) -> Option<Line> {
     match &finding.waived {
         _ if finding.resolved_by_upgrade => Some(Line::of(Tone::Good, "resolved by this upgrade")),
         Some(reason) => Some(Line::of(Tone::Info, format!("waived: {reason}"))),
@@ -51,7 +51,7 @@ pub fn skew(skew: Skew) -> Line {
         Skew::AtLimit(n) => signed(WARNING, format!("at the limit: {} behind", minors(n))),
         Skew::Unsupported(n) => signed(DANGER, format!("unsupported: {} behind", minors(n))),
         Skew::Ahead(_) => signed(DANGER, "ahead of the API server"),
-        Skew::Leading => Line::of(Tone::Info, "done before the other servers"),
+        Skew::Leading => Line::of(Tone::Info, "upgraded before its peers"),
     }
 }
 

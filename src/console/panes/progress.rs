@@ -78,7 +78,8 @@ fn mark(status: StepStatus) -> Mark {
 /// The marks in at most so many rows, and the legend of those that occur.
 fn map(marks: &[Mark], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
     let room = (width * most_rows).max(1);
-    let (gap, each) = (if marks.len() * 2 <= room { " " } else { "" }, marks.len().div_ceil(room).max(1));
+    let gap = if marks.len() * 2 <= room { " " } else { "" };
+    let each = marks.len().div_ceil(room).max(1);
     let shown: Vec<_> = marks.chunks(each).filter_map(|nodes| nodes.iter().max_by_key(|(rank, ..)| rank)).collect();
     let row = |marks: &[&Mark]| {
         let runs = marks.chunk_by(|a, b| a.0 == b.0).filter_map(|run| Some((run.first()?.1, run.len())));
@@ -100,7 +101,7 @@ pub fn draw_health_map(facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
     let members = facts.derived.fleet.groups.iter().flat_map(|group| &group.members);
     let marks = Vec::from_iter(members.map(|member| match member.trouble {
         Trouble::None => (0, (Tone::Good, "■"), "well"),
-        Trouble::Mild => (1, WARNING, "cordoned or under pressure"),
+        Trouble::Minor => (1, WARNING, "cordoned or under pressure"),
         Trouble::Severe => (2, DANGER, "in trouble"),
     }));
     let (rows, legend) = map(&marks, Canvas::inside(*area).width.into(), usize::from(area.height / 5).max(1));

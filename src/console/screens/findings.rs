@@ -129,11 +129,11 @@ fn first_pod(finding: &Finding) -> Option<Key> {
 }
 
 fn summary(finding: &Finding, room: usize) -> Line {
-    let excuse = match &finding.waived {
+    let note = match &finding.waived {
         Some(_) if !finding.resolved_by_upgrade => Some(Line::of(Tone::Info, "waived")),
-        _ => labels::excuse(finding),
+        _ => labels::waived_or_resolved(finding),
     };
-    let excuse = excuse.map(|excuse| Line::default().pad(2).join(excuse)).unwrap_or_default();
+    let note = note.map(|note| Line::default().pad(2).join(note)).unwrap_or_default();
     let line = labels::signed(labels::severity(finding.severity), format!("{:<8}", finding.severity));
-    line.plain(&finding.title).clip(room.saturating_sub(excuse.width())).join(excuse)
+    line.plain(&finding.title).clip(room.saturating_sub(note.width())).join(note)
 }

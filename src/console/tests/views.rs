@@ -21,7 +21,7 @@ fn workload(name: &str) -> ObjectRef {
     ObjectRef { kind: "Deployment".into(), namespace: "shop".into(), name: name.into() }
 }
 
-/// Three servers and nine workers. One worker is ahead and its network pod crashloops, and one is cordoned.
+/// Three control-plane nodes and nine workers. One worker is ahead and its network pod crashloops, and one is cordoned.
 pub fn looking() -> View {
     let snapshot = (Sample::kubeadm(3, 9, "v1.33.4").kubelet("worker-7", "v1.34.3"))
         .crashloop("worker-7", &["cannot reach the pod network"])

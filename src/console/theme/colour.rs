@@ -93,7 +93,8 @@ fn nearest_indexed(wanted: [u8; 3]) -> Color {
 
 /// Among sixteen colours the nearest is often a grey, so the hue decides: it carries the meaning.
 fn by_hue(colour: [u8; 3]) -> u8 {
-    let (high, low) = (colour.into_iter().max().unwrap_or(0), colour.into_iter().min().unwrap_or(0));
+    let high = colour.into_iter().max().unwrap_or(0);
+    let low = colour.into_iter().min().unwrap_or(0);
     if high - low < 45 || high < 70 {
         return match high {
             ..90 => 0,

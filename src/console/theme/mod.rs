@@ -125,7 +125,8 @@ impl Theme {
     fn at_depth(mut self, depth: Depth) -> Self {
         let ground = depth.reduce(self.style(Tone::Plain).bg.unwrap_or(Color::Reset));
         for (tone, style) in &mut self.styles {
-            let (fg, bg) = (style.fg.map(|c| depth.reduce(c)), style.bg.map(|c| depth.reduce(c)));
+            let fg = style.fg.map(|c| depth.reduce(c));
+            let bg = style.bg.map(|c| depth.reduce(c));
             let is_lost_mark = !matches!(tone, Tone::Plain | Tone::Header) && bg == Some(ground);
             *style = if is_lost_mark || (*tone == Tone::Selection && depth == Depth::Sixteen) {
                 Style::new().add_modifier(style.add_modifier | Modifier::REVERSED)

@@ -40,7 +40,9 @@ impl Keyboard {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         let reader = std::thread::spawn(move || {
-            let (mut parser, mut last_read, mut bytes) = (Parser::default(), Instant::now(), [0; 4096]);
+            let mut parser = Parser::default();
+            let mut last_read = Instant::now();
+            let mut bytes = [0; 4096];
             while !stopped.load(Ordering::Relaxed) && !sender.is_closed() {
                 if !has_input(POLL) {
                     continue;
@@ -82,7 +84,8 @@ impl Keyboard {
 
 /// Whether a read of standard input would return, now or within this time.
 pub fn has_input(within: Duration) -> bool {
-    let (input, within) = (io::stdin(), Timespec::try_from(within).unwrap_or_default());
+    let input = io::stdin();
+    let within = Timespec::try_from(within).unwrap_or_default();
     poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&within)).is_ok_and(|ready| ready > 0)
 }
 

@@ -82,7 +82,8 @@ impl Painter {
             bytes.push_str("\x1b[m\x1b[2J");
             Buffer::empty(frame.area)
         });
-        let (mut cursor, mut pen) = (None, look(&Cell::EMPTY));
+        let mut cursor = None;
+        let mut pen = look(&Cell::EMPTY);
         for (x, y, cell) in shown.diff(&frame) {
             if cursor != Some((x, y)) {
                 let _ = write!(bytes, "\x1b[{};{}H", y + 1, x + 1);

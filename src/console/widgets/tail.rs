@@ -139,7 +139,8 @@ impl Tail {
     }
 
     fn marked(&self, entry: &TailLine, row: &str) -> Line {
-        let (mut line, mut done) = (Line::default(), 0);
+        let mut line = Line::default();
+        let mut done = 0;
         if entry.is_found {
             for (start, found) in row.to_ascii_lowercase().match_indices(&self.sought) {
                 let part = |range| row.get(range).unwrap_or_default();
@@ -153,7 +154,9 @@ impl Tail {
     /// Fills a box, with `closing` after the last line. `at_end` is its footnote while the end is in sight.
     pub fn draw(&self, canvas: &mut Canvas, area: Rect, closing: Vec<Line>, at_end: &str) -> TailFit {
         let inside = Canvas::inside(area);
-        let (room, height, len) = (usize::from(inside.width), usize::from(inside.height), self.entries.len());
+        let room = usize::from(inside.width);
+        let height = usize::from(inside.height);
+        let len = self.entries.len();
         let mut used = closing.len();
         let fitting = self.entries.iter().rev().take_while(|entry| {
             used += self.rows(entry, room).len();
@@ -161,7 +164,8 @@ impl Tail {
         });
         let last_top = len.saturating_sub(fitting.count().max(1));
         let top = self.top.map_or(last_top, |top| top.min(last_top));
-        let (mut rows, mut in_sight) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut in_sight = 0;
         for entry in self.entries.iter().skip(top) {
             if rows.len() >= height {
                 break;

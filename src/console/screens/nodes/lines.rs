@@ -9,7 +9,8 @@ use crate::console::widgets::{Line, shorten, spaced};
 use crate::model::{Kind, Role};
 
 pub fn group(facts: &Facts, group: &Group, is_open: bool, version_width: usize) -> Line {
-    let (ready, all) = (group.ready, group.members.len());
+    let ready = group.ready;
+    let all = group.members.len();
     let digits = facts.view.snapshot.nodes.len().to_string().len();
     let line = Line::of(Tone::Muted, if is_open { "▾ " } else { "▸ " })
         .then(Tone::Heading, format!("{:<13}  {:<version_width$}  ", group.role, group.reported))
@@ -48,7 +49,8 @@ pub fn node(facts: &Facts, member: &Member, room: usize) -> Line {
     let mut notes: Vec<Line> = node_and_pod::cordon(node).into_iter().collect();
     notes.extend(pressures(node).map(|pressure| signed(WARNING, pressure)));
     if let Some(failing) = member.failing_pod.and_then(|at| facts.view.diagnosis.failing_pods.get(at)) {
-        let (failure, used) = (labels::failure(failing), notes.iter().map(|note| note.width() + 2).sum::<usize>());
+        let failure = labels::failure(failing);
+        let used = notes.iter().map(|note| note.width() + 2).sum::<usize>();
         notes.push(match room.saturating_sub(line.width() + used + failure.chars().count() + 5) {
             ..10 => signed(DANGER, failure),
             left => signed(DANGER, format!("{} {failure}", shorten(&failing.pod.name, left))),

@@ -46,7 +46,8 @@ pub fn draw(
     at: Option<usize>,
     mut scroll: Scroll,
 ) -> Scroll {
-    let (room, most) = (usize::from(Canvas::inside(*area).width), usize::from(most.saturating_sub(2)).max(1));
+    let room = usize::from(Canvas::inside(*area).width);
+    let most = usize::from(most.saturating_sub(2)).max(1);
     let unread = labels::unchecked(&facts.view);
     let whole = |pod: &&FailingPod| pod_lines(facts, pod, room);
     let mut blocks: Vec<Vec<Line>> = pods.iter().take(most + 1).map(whole).collect();

@@ -1,110 +1,45 @@
 //! The Plan screen: reading the plan and changing it.
 
 pub mod arming;
+mod list;
 mod page;
 pub mod target;
-
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
 use self::arming::ArmingBox;
-use self::page::{Item, Row};
+use self::list::{PlanList, forecast};
+use self::page::Item;
 use super::details;
 use crate::checks::{Finding, Severity};
-use crate::console::derived::PlanSummary;
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup, Tab};
 use crate::console::panes::labels::{DANGER, signed};
-use crate::console::panes::subject::{FindingExcerpt, Subject};
+use crate::console::panes::subject::FindingExcerpt;
 use crate::console::panes::{finding, subject_page};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{Drawn, Intent, Offer, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, beside};
 use crate::model::Role;
 use crate::plan::{NodePlan, Outcome};
-use crate::run::{Amendment, Command, Proposal, Proposing};
+use crate::run::{Amendment, Command, Proposing};
 
 #[derive(Default)]
 pub struct PlanScreen {
     pub arming: ArmingBox,
-    /// The last plan that was ready. It stays in sight while a changed one is being made.
-    shown: Option<Arc<PlanSummary>>,
-    /// The first hop's nodes, by their places in `shown`. The operator's moves count before the new plan comes.
-    order: Vec<usize>,
-    /// The hops that the operator has opened, or for the first, closed.
-    toggled: BTreeSet<usize>,
-    rows: Vec<Row>,
-    /// The width that the rows were made for, or `None` if they are out of date.
-    laid_out: Option<u16>,
-    cursor: Cursor<Item>,
+    list: PlanList,
     scroll: Scroll,
 }
 
 impl PlanScreen {
     pub fn view_changed(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
         if facts.is_settled() && !matches!(facts.view.proposal, Some(Proposing::Working(_))) {
-            self.show(facts.derived.plan_summary.clone());
+            self.list.show(facts.derived.plan_summary.clone());
         }
         self.arming.view_changed(facts, is_in_front)
     }
-
-    fn proposal(&self) -> Option<&Proposal> {
-        self.shown.as_ref().map(|plan_summary| &*plan_summary.proposal)
-    }
-
-    fn show(&mut self, plan_summary: Option<Arc<PlanSummary>>) {
-        if self.shown.as_ref().map(Arc::as_ptr) != plan_summary.as_ref().map(Arc::as_ptr) {
-            self.shown = plan_summary;
-            self.laid_out = None;
-            let first = self.proposal().and_then(|proposal| proposal.plan.hops.first());
-            self.order = (0..first.map_or(0, |hop| hop.nodes.len())).collect();
-        }
-    }
-
-    fn at(&self) -> usize {
-        self.cursor.find(&self.rows, |row, item| row.item() == Some(item))
-    }
-
-    /// The one under the cursor.
-    fn item(&self) -> Option<&Item> {
-        self.rows.get(self.at())?.item()
-    }
-
-    fn finding(&self) -> Option<&Finding> {
-        let Item::Finding(id, first) = self.item()? else { return None };
-        self.proposal()?.findings.iter().find(|finding| finding.id == *id && finding.objects.first() == first.as_ref())
-    }
-
-    fn node(&self) -> Option<&NodePlan> {
-        let Item::Node(hop, name) = self.item()? else { return None };
-        self.proposal()?.plan.hops.get(*hop)?.nodes.iter().find(|node| node.name == *name)
-    }
-
-    fn subject(&self) -> Option<Subject> {
-        self.finding().map(Subject::finding).or_else(|| self.node().map(forecast))
-    }
-
-    fn reorder(&mut self, action: KeyAction) -> Option<Intent> {
-        let &Row::Node { turn: from, .. } = self.rows.get(self.at())? else { return None };
-        let shown = self.shown.clone()?;
-        let node = |place: &usize| shown.proposal.plan.hops.first()?.nodes.get(*place);
-        let role = |turn: usize| self.order.get(turn).and_then(node).map(|node| node.role);
-        let to = if action == KeyAction::Earlier { from.wrapping_sub(1) } else { from + 1 };
-        if role(to).is_none() || role(to) != role(from) {
-            return Some(Intent::say("A node moves only within its role: etcd, then the control plane, then workers."));
-        }
-        self.order.swap(from, to);
-        self.laid_out = None;
-        Some(amend(Amendment::Order(self.order.iter().filter_map(node).map(|node| node.name.clone()).collect())))
-    }
-}
-
-fn forecast(node: &NodePlan) -> Subject {
-    Subject::Forecast(Box::new(node.clone()))
 }
 
 fn amend(amendment: Amendment) -> Intent {
@@ -134,7 +69,7 @@ impl Screen for PlanScreen {
             ];
             return keys.map(|(action, label)| action.shown(label)).into();
         }
-        let Some(proposal) = self.proposal().filter(|_| facts.live_run().is_none()) else {
+        let Some(proposal) = self.list.proposal().filter(|_| facts.live_run().is_none()) else {
             return vec![
                 KeyAction::Upgrade.shown("plan an upgrade"),
                 KeyAction::Roll.shown("plan a roll"),
@@ -142,12 +77,12 @@ impl Screen for PlanScreen {
             ];
         };
         let mut offers = vec![KeyAction::Up.shown("move")];
-        match self.item() {
+        match self.list.item() {
             Some(Item::Finding(..)) => {
                 offers.push(KeyAction::Open.shown("read"));
                 let is_open =
                     |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
-                offers.extend(self.finding().filter(is_open).map(|_| KeyAction::Waive.shown("waive")));
+                offers.extend(self.list.finding().filter(is_open).map(|_| KeyAction::Waive.shown("waive")));
             }
             Some(Item::Node(hop, _)) => {
                 offers.push(KeyAction::Open.shown("pods"));
@@ -157,7 +92,7 @@ impl Screen for PlanScreen {
                         .filter(|_| *hop == 0),
                 );
                 offers.extend(
-                    self.node().filter(|n| n.role == Role::Worker).map(|_| KeyAction::LeaveOut.shown("leave out")),
+                    self.list.node().filter(|n| n.role == Role::Worker).map(|_| KeyAction::LeaveOut.shown("leave out")),
                 );
             }
             Some(Item::LeftOut(_)) => offers.push(KeyAction::LeaveOut.shown("take back in")),
@@ -172,7 +107,7 @@ impl Screen for PlanScreen {
 
     fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
         let mut intents = Vec::new();
-        match (action, self.item().cloned()) {
+        match (action, self.list.item().cloned()) {
             (KeyAction::Back, _) => {
                 self.arming.clear();
                 self.arming.set_focus(false);
@@ -185,20 +120,19 @@ impl Screen for PlanScreen {
             (KeyAction::Version, _) => intents = target::ask_version(facts),
             (KeyAction::Password, _) => intents.extend(arming::ask_password(facts)),
             (KeyAction::CheckAgain, _) => intents.push(amend(Amendment::CheckAgain)),
-            _ if self.arming.has_focus() || self.shown.is_none() => self.scroll.slide(action),
-            (KeyAction::Open, Some(Item::Hop(hop))) => {
-                self.toggled = &self.toggled ^ &BTreeSet::from([hop]);
-                self.laid_out = None;
-            }
+            _ if self.arming.has_focus() || self.list.proposal().is_none() => self.scroll.slide(action),
+            (KeyAction::Open, Some(Item::Hop(hop))) => self.list.toggle(hop),
             (KeyAction::Open, Some(Item::Option(amendment))) => intents.push(amend(amendment)),
-            (KeyAction::Open, _) => intents = self.subject().map(|it| details::open(facts, it)).unwrap_or_default(),
-            (KeyAction::Waive, _) => intents.extend(self.finding().map(waive)),
+            (KeyAction::Open, _) => {
+                intents = self.list.subject().map(|it| details::open(facts, it)).unwrap_or_default()
+            }
+            (KeyAction::Waive, _) => intents.extend(self.list.finding().map(waive)),
             (KeyAction::LeaveOut, Some(Item::Node(_, name))) => intents.push(amend(Amendment::LeaveOut(name, true))),
             (KeyAction::LeaveOut, Some(Item::LeftOut(name))) => intents.push(amend(Amendment::LeaveOut(name, false))),
-            (KeyAction::Earlier | KeyAction::Later, _) => intents.extend(self.reorder(action)),
+            (KeyAction::Earlier | KeyAction::Later, _) => intents.extend(self.list.reorder(action)),
             _ => {
-                let to = self.scroll.step(action, self.at(), self.rows.len().saturating_sub(1));
-                self.cursor.put(to, self.rows.get(to).and_then(Row::item).cloned());
+                let to = self.scroll.step(action, self.list.at(), self.list.rows().len().saturating_sub(1));
+                self.list.move_cursor(to);
             }
         }
         intents
@@ -210,11 +144,11 @@ impl Screen for PlanScreen {
             Some(Proposing::Working(what)) => Some(what.as_str()),
             _ => (!facts.is_settled() && !self.arming.is_sent() && facts.view.error.is_none()).then_some("planning"),
         };
-        if self.arming.has_focus() || (self.shown.is_some() && facts.live_run().is_none()) {
-            self.arming.draw(facts, self.proposal(), canvas, &mut area);
+        if self.arming.has_focus() || (self.list.proposal().is_some() && facts.live_run().is_none()) {
+            self.arming.draw(facts, self.list.proposal(), canvas, &mut area);
         }
         let mut title = Line::of(Tone::Heading, "Plan");
-        let Some(proposal) = self.proposal() else {
+        let Some(proposal) = self.list.proposal() else {
             let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
             match (working, &facts.view.proposal) {
                 (Some(what), _) => page.text(Tone::Muted, format!("Making the plan: {what}…")),
@@ -234,11 +168,12 @@ impl Screen for PlanScreen {
         title = title.plain(" ").join(page::route(facts, proposal));
         title = title.muted(working.map(|what| format!("  {what}…")).unwrap_or_default());
         let width = canvas.frame(area, Tone::Border, title).width;
-        let (rows, cursor) = (&self.rows, (!self.arming.has_focus()).then(|| self.at()));
+        let rows = self.list.rows();
+        let cursor = (!self.arming.has_focus()).then(|| self.list.at());
         let line = |index: usize| rows.get(index).map(|row| row.line(facts, proposal, width)).unwrap_or_default();
         let scroll = canvas.list(area, self.scroll, rows.len(), cursor, line);
         if let Some(side) = side {
-            let selected = cursor.and_then(|_| self.subject());
+            let selected = cursor.and_then(|_| self.list.subject());
             let evicts = |node: &&NodePlan| node.pods.iter().any(|pod| pod.outcome != Outcome::Stays);
             let first = || proposal.plan.hops.first()?.nodes.iter().find(evicts).map(forecast);
             match selected.or_else(first) {
@@ -257,10 +192,6 @@ impl Screen for PlanScreen {
         let mut area = facts.area();
         beside(&mut area);
         let width = Canvas::inside(area).width;
-        if self.laid_out != Some(width) {
-            let rows = self.shown.as_ref().map(|shown| page::rows(facts, shown, &self.order, &self.toggled, width));
-            self.rows = rows.unwrap_or_default();
-            self.laid_out = Some(width);
-        }
+        self.list.lay_out(facts, width);
     }
 }

@@ -61,7 +61,7 @@ impl Row {
         let costs = [
             node.outage.as_ref().map(|_| signed(WARNING, "outage")),
             (!node.downtime.is_empty()).then(|| signed(DANGER, "downtime")),
-            Some(approval::tally(node)),
+            Some(approval::pods_leaving(node)),
             node.note.map(|note| Line::of(Tone::Info, note)),
         ];
         line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role)).join(spaced(costs.into_iter().flatten()))

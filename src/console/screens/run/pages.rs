@@ -88,14 +88,14 @@ pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> 
     if *ending != Ending::Finished {
         page.text(Tone::Plain, ending);
     }
-    for event in &facts.history.to_remember {
+    for event in &facts.history.closing_notes {
         match &event.what {
             EventKind::Result { lines } if event.node.is_none() => page.item(labels::INFO, lines.join("\n")),
             _ => page.item(labels::INFO, event),
         }
     }
     if let Some(unfinished) = &facts.view.unfinished {
-        unfinished::terms(unfinished, page);
+        unfinished::changes(unfinished, page);
     }
     if facts.view.rehearsal {
         page.text(Tone::Muted, "This was a rehearsal: no real cluster was touched.");

@@ -106,7 +106,7 @@ pub fn banner(facts: &Facts, is_typing: bool, page: &mut Page) {
 }
 
 /// What resuming agrees to.
-pub fn terms(run: &Unfinished, page: &mut Page) {
+pub fn changes(run: &Unfinished, page: &mut Page) {
     if !run.changes.is_empty() {
         page.heading("Changed since the record was made");
         run.changes.iter().for_each(|change| page.item(WARNING, change));
@@ -136,7 +136,7 @@ pub fn draw(facts: &Facts, scroll: Scroll, canvas: &mut Canvas, area: Rect) -> S
             }
             page.labelled("State", Tone::Heading, state(run));
             page.labelled("Scope", Tone::Plain, facts.view.scope.to_string());
-            terms(run, &mut page);
+            changes(run, &mut page);
             page.gap();
             page.text(Tone::Muted, match run.ownership {
                 Ownership::Ours => "Resuming goes on from there, and starts no step twice. Abandoning undoes only what the run itself set on the cluster.",
