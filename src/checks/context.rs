@@ -161,7 +161,7 @@ impl<'a> CheckContext<'a> {
         self.nodes.is_complete() && self.node(name).is_none() && self.nodes.status.undecodable.is_empty()
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
+    pub fn control_plane_nodes(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
         self.snapshot.nodes.iter().filter(|node| node.role() != Role::Worker)
     }
 

@@ -124,7 +124,7 @@ impl Snapshot {
         let pod = |node: &Node| {
             ["etcd", "etcd-manager-main", "etcd-server"].iter().find_map(|name| self.component_on(node.name(), name))
         };
-        // With stacked etcd every kubeadm server is a member, also while its mirror pod is being replaced.
+        // With stacked etcd every kubeadm control-plane node is a member, also while its mirror pod is being replaced.
         let stacked = external.is_empty()
             && Distribution::of(self).traits().is_kubeadm()
             && servers().any(|node| pod(node).is_some());

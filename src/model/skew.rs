@@ -13,7 +13,7 @@ pub enum Skew {
     Unsupported(u32),
     /// Newer than the oldest API server.
     Ahead(u32),
-    /// A server that has moved before its peers, as one does in every upgrade of several.
+    /// A control-plane node that has moved before its peers, as one does in every upgrade of several.
     Leading,
 }
 

@@ -94,7 +94,7 @@ impl<'a> Route<'a> {
         } else {
             (naming.latest(target.major, minor), None)
         };
-        // A server that is further on can have the older etcd: 1.33.4's is older than 1.32.13's.
+        // A control-plane node that is further on can have the older etcd: 1.33.4's is older than 1.32.13's.
         match self.now.control_plane_versions().chain([at]).find_map(|from| data::stepping_stone(from, &to)) {
             Some(stone) if !self.etcd.members.is_empty() && *at < stone.via && stone.via < to => {
                 (stone.via.clone(), Some(stone.reason.clone()))

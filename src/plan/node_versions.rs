@@ -9,7 +9,7 @@ pub(super) struct NodeVersions<'a> {
     pub node: &'a Node,
     pub role: Role,
     pub kubelet: Option<Version>,
-    /// A server's API server or etcd. Where nothing shows that, its kubelet's version stands in.
+    /// A control-plane node's API server or etcd. Where nothing shows that, its kubelet's version stands in.
     pub control_plane: Option<Version>,
     /// Whether `control_plane` only stands in.
     pub assumed: bool,
@@ -50,7 +50,7 @@ impl<'a> ClusterVersions<'a> {
             NodeVersions { node, role, kubelet, control_plane, assumed }
         };
         let mut nodes: Vec<NodeVersions> = snapshot.nodes.iter().map(versions).collect();
-        // An API server answers from a minor that no server seems to run: a kubelet has moved without it.
+        // An API server answers from a minor that no node seems to run: a kubelet has moved without it.
         if let Some(answered) = &answered
             && (nodes.iter().filter(|node| node.role == Role::ControlPlane))
                 .all(|server| server.control_plane.as_ref().is_none_or(|at| at.minor > answered.minor))
@@ -72,37 +72,37 @@ impl<'a> ClusterVersions<'a> {
         self.nodes.get(self.position(name)?)
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &NodeVersions<'a>> + Clone {
+    pub fn control_plane_nodes(&self) -> impl Iterator<Item = &NodeVersions<'a>> + Clone {
         self.servers.iter().map(|at| &self.nodes[*at])
     }
 
     /// Whether the API servers run on no node of this cluster, as with a cloud provider's.
     pub fn is_hosted(&self) -> bool {
-        !self.servers().any(|server| server.role == Role::ControlPlane)
+        !self.control_plane_nodes().any(|server| server.role == Role::ControlPlane)
     }
 
     /// The API servers' versions, with nothing assumed.
     pub fn api(&self) -> Option<ApiRange> {
-        let shown = self.servers().filter(|server| server.role == Role::ControlPlane && !server.assumed);
+        let shown = self.control_plane_nodes().filter(|server| server.role == Role::ControlPlane && !server.assumed);
         let versions = shown.filter_map(|server| server.control_plane.as_ref()).chain(&self.answered);
         Some(ApiRange { oldest: versions.clone().min()?.clone(), newest: versions.max()?.clone() })
     }
 
-    /// Where the hops start: the oldest version that any server may be running.
+    /// Where the hops start: the oldest version that any control-plane node may be running.
     pub fn floor(&self) -> Option<&Version> {
         let hosted = self.answered.as_ref().filter(|_| self.is_hosted());
-        let servers = self.servers().filter_map(|server| server.control_plane.as_ref());
+        let servers = self.control_plane_nodes().filter_map(|server| server.control_plane.as_ref());
         // A file of workers alone says only that the API servers are no older than the newest of them.
         servers.chain(hosted).min().or_else(|| self.nodes.iter().filter_map(|node| node.kubelet.as_ref()).max())
     }
 
-    /// The newest version that a server runs.
+    /// The newest version that a control-plane node runs.
     pub fn ceiling(&self) -> Option<&Version> {
         self.control_plane_versions().max().or(self.floor())
     }
 
     pub fn control_plane_versions(&self) -> impl Iterator<Item = &Version> {
-        self.servers().filter_map(|server| server.control_plane.as_ref()).chain(&self.answered)
+        self.control_plane_nodes().filter_map(|server| server.control_plane.as_ref()).chain(&self.answered)
     }
 
     /// Whether the API servers can go to `minor` with this kubelet where it is.
@@ -118,7 +118,7 @@ impl<'a> ClusterVersions<'a> {
         lift(&mut node.kubelet, to);
         if node.role != Role::Worker {
             lift(&mut node.control_plane, to);
-            if self.servers().all(|server| server.role == Role::Etcd || server.reaches(to)) {
+            if self.control_plane_nodes().all(|server| server.role == Role::Etcd || server.reaches(to)) {
                 self.raise_answer(to);
             }
         }

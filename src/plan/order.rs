@@ -20,7 +20,7 @@ pub(super) struct OrderedNode {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     /// Restarting it costs nothing, and the others are safer once it is back.
-    ServerDown,
+    ControlPlaneDown,
     Canary,
     Ordinary,
     /// Its step is the likeliest to hold the run.
@@ -34,7 +34,7 @@ pub(super) fn in_order(snapshot: &Snapshot, now: &ClusterVersions, etcd: &Etcd, 
     let canary = canary(snapshot, now, endpoint_node);
     let members: HashMap<_, _> = etcd.members.iter().map(|member| (&member.node, member.healthy)).collect();
     let place = |at: usize| match &now.nodes[at] {
-        server if server.role != Role::Worker && !server.node.is_ready() => Precedence::ServerDown,
+        server if server.role != Role::Worker && !server.node.is_ready() => Precedence::ControlPlaneDown,
         _ if endpoint_node == Some(at) => Precedence::EndpointNode,
         _ if canary == Some(at) => Precedence::Canary,
         worker if !worker.node.is_ready() => Precedence::WorkerDown,
@@ -51,7 +51,7 @@ pub(super) fn in_order(snapshot: &Snapshot, now: &ClusterVersions, etcd: &Etcd, 
     });
     let note = |at: usize| match place(at) {
         _ if unhealthy_member(at) => Some("first: its etcd member is not healthy"),
-        Precedence::ServerDown => Some("first: it is not Ready"),
+        Precedence::ControlPlaneDown => Some("first: it is not Ready"),
         Precedence::Canary if asked.is_empty() => Some("canary"),
         Precedence::WorkerDown => Some("not Ready"),
         Precedence::EndpointNode => Some("the API endpoint's node"),

@@ -43,7 +43,7 @@ pub(super) fn keeps_order(
 ) -> Result<(), String> {
     let name = node.node.name();
     let after = |earlier: &dyn Fn(Role) -> bool, what: &str| {
-        let behind = now.servers().filter(|server| earlier(server.role) && !server.reaches(to));
+        let behind = now.control_plane_nodes().filter(|server| earlier(server.role) && !server.reaches(to));
         let behind: Vec<_> = behind.map(|server| server.node.name()).collect();
         if behind.is_empty() {
             return Ok(());
@@ -61,7 +61,7 @@ pub(super) fn keeps_order(
     }
     if node.role == Role::Worker {
         not_ahead()?;
-        return after(&|_| true, "servers go");
+        return after(&|_| true, "the control plane goes");
     }
     if node.role == Role::ControlPlane && !touches.api_server && !touches.etcd {
         return not_ahead();
@@ -75,7 +75,9 @@ pub(super) fn keeps_order(
         }
     }
     if let Some(oldest) = now.floor().filter(|oldest| to.minor > oldest.minor + 1) {
-        return Err(format!("{name} at {to} would be more than one minor ahead of a server that runs {oldest}"));
+        return Err(format!(
+            "{name} at {to} would be more than one minor ahead of a control-plane node that runs {oldest}"
+        ));
     }
     let unhealthy_member = etcd.members.iter().any(|member| member.node == *name && !member.healthy);
     if node.role == Role::ControlPlane && !unhealthy_member {
@@ -84,17 +86,18 @@ pub(super) fn keeps_order(
     Ok(())
 }
 
-/// What stops while this server restarts, whatever the order.
+/// What stops while this control-plane node restarts, whatever the order.
 pub(super) fn outage(now: &ClusterVersions, etcd: &Etcd, node: &NodeVersions) -> Option<String> {
     let name = node.node.name();
-    let others = || now.servers().filter(|other| other.role == Role::ControlPlane && other.node.name() != name);
+    let others =
+        || now.control_plane_nodes().filter(|other| other.role == Role::ControlPlane && other.node.name() != name);
     let member = etcd.members.iter().any(|member| member.node == *name);
     let cause = match (node.role, etcd.size()) {
         (Role::Worker, _) => return None,
         (Role::ControlPlane, _) if others().next().is_none() => "the only API server",
         (_, 1) if member => "the only etcd member",
         (_, 2) if member => "one of two etcd members, and the quorum needs both",
-        // Servers that are down go first, so the others may be back by this one's turn.
+        // Nodes that are down go first, so the others may be back by this one's turn.
         (Role::ControlPlane, _) if node.node.is_ready() && !others().any(|other| other.node.is_ready()) => {
             "the only API server on a Ready node"
         }

@@ -53,7 +53,7 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
-    /// From the PDB's status, which is what the server goes by, unless the controller has yet to write one.
+    /// From the PDB's status, which is what the API server goes by, unless the controller has yet to write one.
     pub fn of<'a, Pods: Iterator<Item = &'a Pod>>(
         snapshot: &Snapshot,
         pdb: &PodDisruptionBudget,

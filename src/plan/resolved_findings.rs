@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
         Some(Finding {
             evidence: vec![why.clone()],
             fix: Fix::advice(
-                "Include every server that is not yet at the target, or stop after the servers that are included.",
+                "Include every control-plane node that is not yet at the target, or stop after those that are included.",
             ),
             objects: vec![ObjectRef::node(node)],
             ..Finding::new(Id::PlanOutOfOrder, Severity::Blocker, "The nodes that are left out must go first")

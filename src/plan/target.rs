@@ -90,8 +90,9 @@ pub(super) fn refuse_unreachable(now: &ClusterVersions, target: &Version) -> Res
     }
     let beyond = |version: &Option<Version>| version.as_ref().is_some_and(|version| !target.reaches(version));
     if target.minor < ceiling.minor {
-        let newer =
-            now.servers().filter(|server| server.control_plane.as_ref().is_some_and(|at| at.minor > target.minor));
+        let newer = now
+            .control_plane_nodes()
+            .filter(|server| server.control_plane.as_ref().is_some_and(|at| at.minor > target.minor));
         return Err(refusal(
             Id::TargetDowngrade,
             format!("{target} would be a downgrade, and Kubernetes cannot go back a minor"),

@@ -75,7 +75,7 @@ pub struct NodePlan {
     /// The data that is deleted with the machine, if its step replaces it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub erased: Vec<Erased>,
-    /// What stops while this server restarts, as with the only API server or one of two etcd members.
+    /// What stops while this control-plane node restarts, as with the only API server or one of two etcd members.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage: Option<String>,
     /// Why it has this place in the order, as in `canary`.

@@ -233,7 +233,7 @@ fn a_label_does_not_hide_that_kubeadm_made_the_cluster() {
 #[test]
 fn a_local_etcd_that_shows_no_pod_is_no_pass() {
     let dump = Dump::of("v1.33.4").config("kubeadm-config", "ClusterConfiguration", "etcd: {local: {dataDir: /e}}");
-    dump.run(&["check", "--to", "v1.34.3"]).exits(3).says("no server shows its pod");
+    dump.run(&["check", "--to", "v1.34.3"]).exits(3).says("no control-plane node shows its pod");
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     found.extend(too_few(cx, &etcd));
     for failing in &cx.failing_readyz.value {
         let (severity, fix) = match failing.as_str() {
-            // A server that is told to stop says so for a while, and another takes over.
+            // An API server that is told to stop says so for a while, and another takes over.
             "shutdown" => continue,
             name if name.starts_with("etcd") => (Blocker, "The API server cannot use its datastore. Fix etcd first."),
             _ => (Warning, "Read the API server's log."),
@@ -60,7 +60,7 @@ fn unhealthy(cx: &CheckContext, etcd: &Etcd, member: &EtcdMember) -> Observation
     Observation::new(id, severity, ObjectRef::node(name), title)
         .evidence(tally(etcd))
         .evidence(why)
-        .fix(Fix::advice("Bring the member back, or remove it from etcd, before another server restarts."))
+        .fix(Fix::advice("Bring the member back, or remove it from etcd, before another control-plane node restarts."))
         .together()
 }
 

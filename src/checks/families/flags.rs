@@ -49,7 +49,7 @@ fn refused<'a>(
 
 /// Whether etcd moves to the release that comes with this minor. A pinned one may move sooner, or never.
 fn etcd_gets_to(cx: &CheckContext, minor: u32) -> bool {
-    let pods = cx.servers().filter_map(|node| cx.component_on(node.name(), "etcd"));
+    let pods = cx.control_plane_nodes().filter_map(|node| cx.component_on(node.name(), "etcd"));
     let running = pods.filter_map(|pod| Some(component_version(pod, "etcd")?.minor)).min();
     let wanted = cx.target.and_then(|target| etcd_minor_at(cx, target.minor));
     let refuses = KUBEADM.etcd_of(minor).map(|etcd| etcd.minor);

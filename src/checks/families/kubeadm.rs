@@ -58,7 +58,8 @@ fn etcd(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observation> 
     if !cx.external_endpoints().is_empty() {
         return None;
     }
-    let pods: Vec<&Pod> = cx.servers().filter_map(|node| cx.snapshot.component_on(node.name(), "etcd")).collect();
+    let pods: Vec<&Pod> =
+        cx.control_plane_nodes().filter_map(|node| cx.snapshot.component_on(node.name(), "etcd")).collect();
     let seen = |severity, title: String| {
         let image = |pod: &&Pod| Some(format!("{} runs {}", pod_ref(pod), pod.spec.containers.first()?.image));
         Observation::general(Id::EtcdUpgrade, severity, "etcd", title)
@@ -67,8 +68,8 @@ fn etcd(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observation> 
             .objects(pods.iter().map(|pod| pod_ref(pod)))
     };
     if pods.is_empty() && cx.kubeadm_config().is_some() {
-        let seen = seen(Unknown, "etcd's version cannot be told: no server shows its pod".into())
-            .evidence("kubeadm-config names no external etcd, so kubeadm would upgrade one on each server")
+        let seen = seen(Unknown, "etcd's version cannot be told: no control-plane node shows its pod".into())
+            .evidence("kubeadm-config names no external etcd, so kubeadm would upgrade one on each control-plane node")
             .fix(Fix::advice(
                 "See why they are missing. If etcd runs elsewhere, say so under etcd.external in kubeadm-config.",
             ))

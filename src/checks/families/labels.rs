@@ -15,7 +15,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let Some(minor) = cx.traits().master_label_removed_in else { return };
     let Some(present) = cx.present_minor() else { return };
     let changes = cx.crosses(present, minor);
-    let servers: Vec<&Node> = cx.servers().collect();
+    let servers: Vec<&Node> = cx.control_plane_nodes().collect();
     let is_gone = present >= minor && !servers.is_empty() && !cx.nodes.iter().any(|node| node.metadata.labels.has(OLD));
     if !changes && !is_gone {
         return;
@@ -50,7 +50,9 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
                 workload.clone(),
                 format!("{workload} needs the master {what}, {tense}"),
             )
-            .evidence(format!("From 1.{minor} servers get {NEW} in place of {OLD}, and then no node can take it"))
+            .evidence(format!(
+                "From 1.{minor} control-plane nodes get {NEW} in place of {OLD}, and then no node can take it"
+            ))
             .fix(Fix::advice(format!("{verb} {NEW}.")))
             .fix(Fix::action(kubectl("edit", &workload))),
         );

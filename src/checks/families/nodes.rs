@@ -184,7 +184,7 @@ fn cordoned(cx: &CheckContext, node: &Node) -> Option<Observation> {
 
 fn shared_addresses(cx: &CheckContext, found: &mut Vec<Observation>) {
     let mut holders: BTreeMap<&str, Vec<&Text>> = BTreeMap::new();
-    for node in cx.servers() {
+    for node in cx.control_plane_nodes() {
         let annotated = ["k3s.io/external-ip", "rke2.io/external-ip"].map(|key| node.metadata.annotations.get(key));
         for address in
             node.addresses("ExternalIP").chain(annotated.into_iter().flatten()).flat_map(|list| list.split(','))
@@ -196,13 +196,17 @@ fn shared_addresses(cx: &CheckContext, found: &mut Vec<Observation>) {
         }
     }
     for (address, names) in holders.into_iter().filter(|(_, names)| names.len() > 1) {
-        let title = format!("{} servers share the external address {address}", names.len());
+        let title = format!("{} control-plane nodes share the external address {address}", names.len());
         found.push(
             Observation::general(Id::SharedAddress, Warning, address, title)
                 .evidence(format!("ExternalIP {address}: {}", some_of(&names, 7)))
-                .evidence("Servers advertise that address, so agents cannot tell them apart, nor fail over while one restarts")
+                .evidence(
+                    "Each advertises that address, so agents cannot tell them apart, nor fail over while one restarts",
+                )
                 .objects(names.into_iter().map(ObjectRef::node))
-                .fix(Fix::advice("Give each server its own node-external-ip, or none. A load balancer's address belongs in tls-san.")),
+                .fix(Fix::advice(
+                    "Give each its own node-external-ip, or none. A load balancer's address belongs in tls-san.",
+                )),
         );
     }
 }

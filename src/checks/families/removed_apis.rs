@@ -115,7 +115,7 @@ fn removed(minor: u32, api_version: &str, uses: Uses) -> Observation {
     if !called.is_empty() {
         seen = seen
             .evidence(format!("API server metric: something asked for {}", some_of(distinct(&called), 6)))
-            .evidence("The metric names no client, counts scanners too, and covers one server since its last start")
+            .evidence("The metric names no client, counts scanners too, and covers one API server since its last start")
             .fix(Fix::advice("The audit log names each client, under the annotation k8s.io/removed-release. Waive this once none is left."));
     }
     if called.iter().any(is_kubernetes_own) {

@@ -29,7 +29,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     }
     found.extend(half_done(cx, api));
     let settled = api.oldest == api.newest
-        && cx.servers().all(|node| node.version().is_some_and(|v| v.minor == api.oldest.minor));
+        && cx.control_plane_nodes().all(|node| node.version().is_some_and(|v| v.minor == api.oldest.minor));
     for pod in cx.pods.in_namespace("kube-system").filter(|pod| !pod.is_finished() && !pod.is_terminating()) {
         found.extend(component(cx, api, pod, settled));
     }
@@ -60,19 +60,19 @@ fn api_servers(cx: &CheckContext, api: &ApiRange, found: &mut Vec<Observation>) 
         Observation::general(Id::ApiServerSkew, Blocker, "api-servers", Id::ApiServerSkew.many())
             .evidences(cx.api_servers().iter().map(|server| format!("{}: {}", place(&server.node), server.version)))
             .objects(cx.api_servers().iter().filter_map(|server| server.node.as_ref()).map(ObjectRef::node))
-            .fix(Fix::advice("Bring the older servers up one minor at a time. If the newest skipped a minor and will not start, put its previous version back.")),
+            .fix(Fix::advice("Bring the older API servers up one minor at a time. If the newest skipped a minor and will not start, put its previous version back.")),
     );
 }
 
-/// A server that has moved before its peers is how every roll of a highly available control plane looks.
-fn is_leading_server(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) -> bool {
+/// A control-plane node that has moved before its peers is how every roll of a highly available control plane looks.
+fn leads_its_peers(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) -> bool {
     let moves_as_one = cx.traits().api_server_moves_with_kubelet;
     node.role() != Role::Worker
         && version.minor == api.oldest.minor + 1
         && match api_server_on(cx, node.name()) {
             Some(own) => moves_as_one || own.minor >= version.minor,
             // `/version` may have come from one of the others.
-            None => node.role() == Role::Etcd || cx.servers().nth(1).is_some(),
+            None => node.role() == Role::Etcd || cx.control_plane_nodes().nth(1).is_some(),
         }
 }
 
@@ -85,11 +85,11 @@ fn kubelet(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) ->
     let out_of_window =
         cx.target.filter(|target| target.minor > api.newest.minor && target.minor > version.minor + limit);
     Some(match Skew::of(version, api) {
-        Skew::Ahead(_) if is_leading_server(cx, api, node, version) => return None,
+        Skew::Ahead(_) if leads_its_peers(cx, api, node, version) => return None,
         Skew::Ahead(_) => about(Id::KubeletAhead, Blocker, format!("{name} is ahead of the API server"))
             .evidence(format!("{name} runs {version}; the oldest API server runs {}", api.oldest))
             .fix(
-                Fix::advice("Bring the servers up to it, or put its previous version back.")
+                Fix::advice("Bring the control plane up to it, or put its previous version back.")
                     + Fix::inspect(format!("upkeel plan --to {version}")),
             )
             .explains_here(&[Id::NodeNotReady, Id::PodNetwork, Id::StartupTaint, Id::KubeProxySkew])
@@ -98,7 +98,7 @@ fn kubelet(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) ->
             about(Id::KubeletTooOld, Blocker, format!("{name} is {lag} minors behind: unsupported"))
                 .evidence(lag_evidence())
                 .fix(
-                    Fix::advice("Upgrade the old nodes before any server.")
+                    Fix::advice("Upgrade the old nodes before the control plane.")
                         + Fix::inspect(format!("upkeel plan --to {}", api.newest)),
                 )
                 .explains_here(&[Id::KubeProxySkew])
@@ -113,12 +113,12 @@ fn kubelet(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version) ->
                 format!("{name} would fall out of the skew window on the way to {target}"),
             )
             .evidence(lag_evidence())
-            .fix(Fix::advice("Upgrade it before the servers leave it behind."))
+            .fix(Fix::advice("Upgrade it before the control plane leaves it behind."))
             .expected_during_upgrade(true)
         }
         Skew::AtLimit(lag) => about(Id::KubeletAtLimit, Info, format!("{name} is at the limit: {lag} minors behind"))
             .evidence(lag_evidence())
-            .fix(Fix::advice("Upgrade it before the servers go to the next minor.")),
+            .fix(Fix::advice("Upgrade it before the control plane goes to the next minor.")),
         Skew::Level | Skew::Behind(_) | Skew::Leading => return None,
     })
 }
@@ -134,15 +134,15 @@ fn patch_ahead(cx: &CheckContext, api: &ApiRange, node: &Node, version: &Version
     }
     let name = node.name();
     let severity = if cx.traits().patches_control_plane_first { Warning } else { Info };
-    let title = format!("{name} is on a newer patch than its servers");
+    let title = format!("{name} is on a newer patch than the control plane");
     let seen = Observation::new(Id::AgentPatchAhead, severity, ObjectRef::node(name), title)
         .evidence(format!("{name} runs {version}; the oldest API server runs {}", api.oldest))
-        .fix(Fix::advice("Bring the servers up to it.") + Fix::inspect(format!("upkeel plan --to {version}")));
+        .fix(Fix::advice("Bring the control plane up to it.") + Fix::inspect(format!("upkeel plan --to {version}")));
     Some(seen.together())
 }
 
 fn half_done(cx: &CheckContext, api: &ApiRange) -> Option<Observation> {
-    let newest = cx.servers().filter_map(Node::version).chain([api.newest.clone()]).max()?;
+    let newest = cx.control_plane_nodes().filter_map(Node::version).chain([api.newest.clone()]).max()?;
     let behind = |version: &Version| {
         if cx.traits().provider_managed { version.minor < newest.minor } else { !version.reaches(&newest) }
     };
@@ -178,10 +178,10 @@ fn component(cx: &CheckContext, api: &ApiRange, pod: &Pod, settled: bool) -> Opt
     let is_proxy = name == "kube-proxy";
     let (id, window) =
         if is_proxy { (Id::KubeProxySkew, kubelet_window(version.minor)) } else { (Id::ControllerSkew, 1) };
-    // Before 1.28 kubeadm moved kube-proxy with the first server, so only the newest server bounds it.
+    // Before 1.28 kubeadm moved kube-proxy with the first control-plane node, so only the newest API server bounds it.
     let ceiling = own.filter(|_| !is_proxy).unwrap_or(&api.newest);
     let leads_with_its_node =
-        pod.is_static() && cx.node_of(pod).is_some_and(|node| is_leading_server(cx, api, node, &version)) && is_proxy;
+        pod.is_static() && cx.node_of(pod).is_some_and(|node| leads_its_peers(cx, api, node, &version)) && is_proxy;
     let ahead = version.minor > ceiling.minor && !leads_with_its_node;
     let moves_with_kubelet = is_proxy && pod.is_static();
     let kubelet_is_level =

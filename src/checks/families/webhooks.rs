@@ -165,7 +165,7 @@ fn admission(cx: &CheckContext, subject: &ObjectRef, hook: &Webhook, refusals: &
     .objects(service.into_iter().flat_map(|service| behind(cx, service)))
     .objects(refused.iter().map(|event| event.involved_object.clone()))
     .fix(Fix::advice(
-        advice.unwrap_or("Bring its server back. If that was uninstalled, save and delete the configuration."),
+        advice.unwrap_or("Bring its backend back. If that was uninstalled, save and delete the configuration."),
     ));
     Some(
         service
@@ -209,7 +209,7 @@ fn unlisted(cx: &CheckContext, refusals: &[&Event], found: &mut Vec<Observation>
             Observation::general(Id::WebhookDown, Warning, name, format!("Webhook {name} is down and blocks new pods"))
                 .evidence(format!("{}: {}", event.involved_object, event.message))
                 .objects([event.involved_object.clone()])
-                .fix(Fix::advice("Bring its server back, or fix its certificate.")),
+                .fix(Fix::advice("Bring its backend back, or fix its certificate.")),
         );
     }
 }
@@ -226,7 +226,7 @@ fn conversions(cx: &CheckContext, found: &mut Vec<Observation>) {
             Observation::new(Id::ConversionDown, Warning, subject.clone(), format!("The conversion webhook of {subject} is down"))
                 .evidence(why)
                 .objects(behind(cx, service))
-                .fix(Fix::advice("Bring its server back: a restarted API server or garbage collector cannot list these objects without it."))
+                .fix(Fix::advice("Bring its backend back: a restarted API server or garbage collector cannot list these objects without it."))
                 .fix(look_at(service))
                 .shared(format!("The conversion webhook {service} of {{n}} CRDs is down")),
         );
@@ -249,7 +249,7 @@ fn aggregated(cx: &CheckContext, found: &mut Vec<Observation>) {
                 .evidence(super::nodes::quote(cx, &subject.name, available))
                 .evidences(dead(cx, service))
                 .objects(behind(cx, service))
-                .fix(Fix::advice("Discovery fails without it, which stops Helm and the deletion of namespaces. Bring its server back, or delete the APIService if that was uninstalled."))
+                .fix(Fix::advice("Discovery fails without it, which stops Helm and the deletion of namespaces. Bring its backend back, or delete the APIService if that was uninstalled."))
                 .fix(look_at(service)),
         );
     }

@@ -100,9 +100,9 @@ ids! {
         EtcdMember = "etcd-member-unhealthy", Waivable, Never, ControlPlane, "{n} etcd members are unhealthy";
         EtcdNoSpare = "etcd-tolerates-no-loss", Waivable, Never, Other, "etcd tolerates no loss";
         SharedAddress = "shared-external-address", Waivable, Never, Other,
-            "{n} external addresses are shared by servers";
+            "{n} external addresses are shared by control-plane nodes";
         AgentPatchAhead = "agent-patch-ahead", Waivable, ApiServersCatchUp, Other,
-            "{n} workers are on a newer patch than their servers";
+            "{n} workers are on a newer patch than the control plane";
         PdbNever = "budget-never-allows", Waivable, Never, Workload, "{n} PDBs can never allow an eviction";
         PdbSpent = "budget-spent", Waivable, Never, Workload, "{n} PDBs are used up by unready pods";
         PdbOverlap = "budget-overlap", Waivable, Never, Workload, "{n} sets of PDBs cover the same pods";
@@ -133,7 +133,7 @@ ids! {
         CgroupV1 = "cgroup-v1", Waivable, Never, Other, "{n} nodes probably use cgroup v1";
         KnownBad = "known-bad-release", Waivable, Never, Other, "The target is a release that has broken upgrades";
         KubeletAtLimit = "kubelet-at-limit", Waivable, KubeletsClearOfLimit, Other,
-            "{n} nodes must catch up before the servers move on";
+            "{n} nodes must catch up before the control plane moves on";
         ComponentBehind = "component-behind", Waivable, Never, Other, "{n} components were left on an old version";
         Unprotected = "critical-service-exposed", Waivable, Never, Other, "{n} critical services run on a single node";
         ReplacementStalled = "replacement-stalled", Waivable, Never, Other,

@@ -30,7 +30,7 @@ fn no_kubelet_goes_ahead_of_the_oldest_api_server() {
     }
     assert_eq!(objection(&kubeadm("v1.33.4"), "s2", PLANE, "1.34.3"), "");
     assert_eq!(objection(&kubeadm("v1.34.3"), "s1", KUBELET, "1.34.3"), "");
-    assert!(objection(&kubeadm("v1.34.3"), "w", KUBELET, "1.34.3").contains("servers go first"));
+    assert!(objection(&kubeadm("v1.34.3"), "w", KUBELET, "1.34.3").contains("the control plane goes first"));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn even_a_patch_keeps_the_order() {
     let snapshot = cluster([with_role(worker("e", old), "etcd"), server("s", old), worker("w", old)]);
     assert_eq!(objection(&snapshot, "e", Touches::EVERYTHING, "1.30.2"), "");
     assert!(objection(&snapshot, "s", Touches::EVERYTHING, "1.30.2").contains("etcd goes first"));
-    assert!(objection(&snapshot, "w", KUBELET, "1.30.2").contains("servers go first"));
+    assert!(objection(&snapshot, "w", KUBELET, "1.30.2").contains("the control plane goes first"));
 }
 
 #[test]
