@@ -3,7 +3,7 @@
 use super::local::{Job, LocalTasks};
 use super::script::quote;
 use super::steps::node_steps;
-use super::{About, Driver, NO_SNAPSHOT, Progress, Step, Task, TaskState};
+use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Progress, Step, Task, TaskState};
 use crate::model::{Snapshot, Text};
 use crate::plan::Hop;
 
@@ -15,6 +15,12 @@ pub struct CommandDriver {
     pub rolling: bool,
 }
 
+impl CommandDriver {
+    pub fn new(DriverInputs { tasks, why, rolling, .. }: DriverInputs, line: Option<String>) -> Self {
+        Self { line, tasks, why, rolling }
+    }
+}
+
 /// `sh -c LINE`, with the step's values in its environment and nowhere else.
 pub fn job(line: &str, task: &Task) -> Job {
     Job { argv: ["sh", "-c", line].map(String::from).into(), env: task.step.environment(task.first), directory: None }
@@ -24,7 +30,7 @@ pub fn job(line: &str, task: &Task) -> Job {
 impl Driver for CommandDriver {
     fn about(&self, _: &Snapshot) -> About {
         About {
-            name: if self.line.is_some() { "command" } else { "hooks" }.into(),
+            name: if self.line.is_some() { DriverKind::Command.into() } else { "hooks".into() },
             why: self.why.clone(),
             caveats: if self.rolling { Vec::new() } else { vec![NO_SNAPSHOT.into()] },
             ..About::default()

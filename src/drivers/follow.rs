@@ -1,21 +1,23 @@
 //! For clusters whose upgrade belongs to Rancher, Cluster API or a provider: say where to start it, and follow.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::steps::cluster_step;
-use super::{About, Driver, Progress, Proof, Step, Task, TaskState};
+use super::{About, Driver, DriverInputs, DriverKind, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::text::count;
 use crate::model::{Distribution, Manager, Node, Role, Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
-pub struct Follow {
+pub struct FollowDriver {
     cluster: Cluster,
 }
 
-impl Follow {
-    pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone() }
+impl FollowDriver {
+    pub fn new(inputs: DriverInputs) -> Self {
+        Self { cluster: inputs.cluster.clone() }
     }
 
     fn manager(&self) -> Option<Manager> {
@@ -24,6 +26,20 @@ impl Follow {
 
     fn owner(&self) -> String {
         self.manager().map_or("another program".into(), |manager| manager.to_string())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct FollowPayload {
+    /// The nodes that the run does not wait for.
+    left_out: BTreeSet<Text>,
+}
+
+impl FollowPayload {
+    fn of(step: &Step) -> anyhow::Result<Self> {
+        // The first release stored a map, with the nodes' names as its keys.
+        step.payload().or_else(|_| Ok(Self { left_out: step.payload::<BTreeMap<Text, Text>>()?.into_keys().collect() }))
     }
 }
 
@@ -53,9 +69,9 @@ fn directions(manager: Option<Manager>, to: &Version) -> Vec<String> {
     }
 }
 
-/// What has not reached the target yet, if anything. The step's values name the nodes that the run leaves out.
-fn outstanding(snapshot: &Snapshot, step: &Step, to: &Version) -> Option<String> {
-    let counts = |node: &&Node| !step.values.has(node.name()) && !node.is_at(to);
+/// What has not reached the target yet, if anything.
+fn outstanding(snapshot: &Snapshot, left_out: &BTreeSet<Text>, to: &Version) -> Option<String> {
+    let counts = |node: &&Node| !left_out.contains(node.name()) && !node.is_at(to);
     let behind: Vec<&Node> = snapshot.nodes.iter().filter(counts).collect();
     let api_is_behind = snapshot.api_range().is_none_or(|range| !range.oldest.reaches(to));
     if api_is_behind || behind.iter().any(|node| node.role() != Role::Worker) {
@@ -66,11 +82,11 @@ fn outstanding(snapshot: &Snapshot, step: &Step, to: &Version) -> Option<String>
 }
 
 #[async_trait::async_trait]
-impl Driver for Follow {
+impl Driver for FollowDriver {
     fn about(&self, _snapshot: &Snapshot) -> About {
         let owner = self.owner();
         About {
-            name: "follow".into(),
+            name: DriverKind::Follow.into(),
             why: format!("{owner} upgrades this cluster, so upkeel checks and follows"),
             caveats: vec![
                 format!(
@@ -90,8 +106,8 @@ impl Driver for Follow {
         let planned: HashSet<&Text> = hop.nodes.iter().map(|node| &node.name).collect();
         let left_out = (snapshot.nodes.iter())
             .filter(|node| !planned.contains(node.name()) && hop.to.as_ref().is_some_and(|to| !node.is_at(to)));
-        let values = left_out.map(|node| (node.name().clone(), "left out".into())).collect();
-        vec![Step { proof: Proof::EveryNode, no_rollback, values, ..step }]
+        let payload = FollowPayload { left_out: left_out.map(Node::name).cloned().collect() };
+        vec![Step { proof: Proof::EveryNode, no_rollback, ..step }.with_payload(&payload)]
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -117,10 +133,27 @@ impl Driver for Follow {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let Some(to) = &task.step.to else { anyhow::bail!("there is no version to follow the cluster to") };
-        let state = match outstanding(&self.cluster.snapshot(), &task.step, to) {
+        let state = match outstanding(&self.cluster.snapshot(), &FollowPayload::of(&task.step)?.left_out, to) {
             Some(what) => TaskState::WaitingFor(format!("{} to take {what} to {to}", self.owner()).into()),
             None => TaskState::Exited(0),
         };
         Ok(Progress::told(state, directions(self.manager(), to), offset))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::drivers::testing::{cluster, hop, stored_with};
+
+    #[test]
+    fn the_nodes_left_out_are_read_from_either_releases_payload() {
+        let step = cluster_step("follow", "", &hop(&cluster(&[]), Some("v1.34.3")));
+        let left_out = |payload| Vec::from_iter(FollowPayload::of(&stored_with(&step, payload)).unwrap().left_out);
+        assert_eq!(left_out(json!({"left-out": ["w1"]})), ["w1"]);
+        assert_eq!(left_out(json!({"left-out": "left out", "w1": "left out"})), ["left-out", "w1"]);
+        assert!(left_out(json!({})).is_empty());
     }
 }

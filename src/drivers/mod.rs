@@ -1,141 +1,179 @@
-//! A hop's steps and how to perform them, with a file for each driver.
+//! The list of drivers: their names, their sections of the config, and how each is made. A driver gives a hop's steps
+//! and performs them.
 
+mod api_progress;
 mod artifacts;
 mod channel;
 mod choose;
-mod command;
-mod follow;
+mod driver;
 mod hooks;
-mod k3s;
-mod kops;
-mod kubeadm;
 mod local;
-mod manual;
-mod narration;
 mod output;
 mod program;
-mod rke1;
 mod script;
-mod settings;
+mod shared;
 mod ssh;
 mod step;
 mod steps;
 #[cfg(test)]
 mod testing;
-mod upgrade_plan;
 
-pub use choose::{DRIVERS, choose};
-pub use settings::Settings;
+mod command;
+mod follow;
+mod k3s;
+mod kops;
+mod kubeadm;
+mod manual;
+mod rke1;
+mod upgrade_controller;
+
+pub use choose::choose;
+pub use driver::{About, Driver, Preflight};
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use anyhow::bail;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
-use crate::checks::{Finding, Fix, Id, Severity};
-use crate::cluster::Permission;
-use crate::model::{Snapshot, Target, Text, Version};
-use crate::plan::Hop;
+use self::driver::DriverInputs;
+use self::shared::{NO_SNAPSHOT, blocker, locked, short_digest};
+use crate::model::{Distribution, Manager, Snapshot, Text};
 
-/// The caveat of a driver that saves nothing first.
-const NO_SNAPSHOT: &str = "upkeel takes no datastore snapshot here: take one yourself before arming";
-
-/// What the plan screen says of a driver.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct About {
-    pub name: Text,
-    /// Why it was picked.
-    pub why: String,
-    /// What arming accepts: that no datastore snapshot is taken, that the driver has met only stand-ins.
-    pub caveats: Vec<String>,
-    /// Permissions that it needs beside the run's own.
-    pub permissions: Vec<Permission>,
-    /// Whether a task that one operator started can be found from another's machine.
-    pub tasks_are_shared: bool,
+/// What `--driver` takes. The flag's value is also the name in the config and in a run's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(into = "Text", try_from = "Text")]
+pub enum DriverKind {
+    Kubeadm,
+    K3s,
+    Rke2,
+    #[value(name = "plan")]
+    UpgradeController,
+    Kops,
+    Rke1,
+    Follow,
+    Command,
+    Manual,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Preflight {
-    pub findings: Vec<Finding>,
-    /// Set when a sudo password is needed, to the question to ask. Give it, then run the preflight again.
-    pub asks: Option<String>,
-}
-
-impl Preflight {
-    /// Adds what another look found, unless this one has said it already.
-    pub fn join(&mut self, other: Self) {
-        for finding in other.findings {
-            if !self.findings.iter().any(|known| known.id == finding.id && known.title == finding.title) {
-                self.findings.push(finding);
+impl DriverKind {
+    fn make(self, inputs: DriverInputs, settings: &Settings) -> anyhow::Result<Arc<dyn Driver>> {
+        Ok(match self {
+            Self::Kubeadm => Arc::new(kubeadm::KubeadmDriver::new(inputs, &settings.kubeadm)),
+            Self::K3s => Arc::new(k3s::K3sDriver::new(k3s::Product::K3s, inputs, &settings.k3s)?),
+            Self::Rke2 => Arc::new(k3s::K3sDriver::new(k3s::Product::Rke2, inputs, &settings.rke2)?),
+            Self::UpgradeController => {
+                let Settings { plan, k3s, rke2, .. } = settings;
+                Arc::new(upgrade_controller::UpgradeControllerDriver::new(inputs, plan, k3s, rke2)?)
             }
-        }
-        self.asks = self.asks.take().or(other.asks);
-    }
-}
-
-fn blocker(id: Id, title: impl Into<String>, evidence: impl IntoIterator<Item = String>, fix: Fix) -> Finding {
-    Finding { evidence: evidence.into_iter().collect(), fix, ..Finding::new(id, Severity::Blocker, title) }
-}
-
-/// Nothing that the drivers keep under a lock is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Twelve hex digits that stand for `text` in a name of limited length.
-fn short_digest(text: &str) -> String {
-    Sha256::digest(text).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
-}
-
-#[async_trait::async_trait]
-pub trait Driver: Send + Sync {
-    fn about(&self, snapshot: &Snapshot) -> About;
-
-    /// The steps that are left of a hop, in order. It does no IO, and is asked again before each step;
-    /// the engine passes over ids that it has done.
-    fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step>;
-
-    /// What the step will run, for the approval prompt.
-    fn commands(&self, step: &Step, first: bool) -> Vec<String>;
-
-    /// The latest patch of a minor by the distribution's channel, and that channel's name, where it answers.
-    async fn resolve(&self, _snapshot: &Snapshot, _target: &Target) -> Option<(Version, String)> {
-        None
+            Self::Kops => Arc::new(kops::KopsDriver::new(inputs, &settings.kops)),
+            Self::Rke1 => Arc::new(rke1::Rke1Driver::new(inputs, &settings.rke1)),
+            Self::Follow => Arc::new(follow::FollowDriver::new(inputs)),
+            Self::Command => Arc::new(command::CommandDriver::new(inputs, settings.command.clone())),
+            Self::Manual => Arc::new(manual::ManualDriver::new(inputs)),
+        })
     }
 
-    /// Looks at every node of the hop, and changes nothing.
-    async fn preflight(&self, _snapshot: &Snapshot, _hop: &Hop) -> Preflight {
-        Preflight::default()
-    }
-
-    /// What can be known now of the hops after the first: whether their releases can be had, and the settings that they
-    /// refuse. It changes nothing. Each still gets its own preflight when its turn comes.
-    async fn look_ahead(&self, _snapshot: &Snapshot, _later: &[Hop]) -> Preflight {
-        Preflight::default()
-    }
-
-    /// The machines that it logs in to, if it does.
-    fn ssh(&self) -> Option<&ssh::Nodes> {
-        None
-    }
-
-    /// Logs in to this step's machine, to learn whether it wants a password and whether it is the node at all.
-    async fn greet(&self, snapshot: &Snapshot, step: &Step) -> Preflight {
-        let (Some(nodes), Ok(host)) = (self.ssh(), step.host()) else { return Preflight::default() };
-        nodes.preflight(snapshot, vec![(host, script::Script::new("greeting", &[]))]).await.0.into()
-    }
-
-    /// The answer to [`Preflight::asks`]. It is kept only in memory.
-    fn give_password(&self, password: String) {
-        if let Some(nodes) = self.ssh() {
-            nodes.give_password(password);
+    /// One that only installs a version has nothing to do in a roll.
+    fn can_roll(self) -> bool {
+        match self {
+            Self::Kops | Self::Command | Self::Manual => true,
+            Self::Kubeadm | Self::K3s | Self::Rke2 | Self::UpgradeController | Self::Rke1 | Self::Follow => false,
         }
     }
 
-    /// Claims the task's id and starts it so that it outlives upkeel. An id already claimed is left alone.
-    async fn start(&self, task: &Task) -> anyhow::Result<()>;
+    /// The driver for an upgrade that names none, and why it is the one.
+    fn detect(snapshot: &Snapshot, settings: &Settings) -> (Self, String) {
+        if let Some(manager) = Manager::of(snapshot) {
+            return (Self::Follow, format!("{manager} upgrades this cluster"));
+        }
+        let means_ssh =
+            settings.ssh_config.is_some() || settings.artifacts.is_some() || settings.ssh != Default::default();
+        let (kind, why) = match Distribution::of(snapshot) {
+            Distribution::K3os => (Self::UpgradeController, "k3OS is upgraded through its system-upgrade-controller"),
+            Distribution::K3s | Distribution::Rke2
+                if !means_ssh && upgrade_controller::is_installed(snapshot, &settings.plan) =>
+            {
+                (Self::UpgradeController, "the cluster has a system-upgrade-controller, and no SSH setting was given")
+            }
+            Distribution::K3s => (Self::K3s, "the nodes run k3s"),
+            Distribution::Rke2 => (Self::Rke2, "the nodes run RKE2"),
+            Distribution::Kops => (Self::Kops, "kOps made this cluster"),
+            Distribution::Rke1 => (Self::Rke1, "RKE1 made this cluster"),
+            Distribution::Kubeadm => (Self::Kubeadm, "kubeadm made this cluster"),
+            Distribution::Unknown => (Self::Manual, "nothing shows how this cluster was installed"),
+            other => return (Self::Manual, format!("upkeel has no driver of its own for {other}")),
+        };
+        (kind, why.into())
+    }
+}
 
-    /// An error means that the task could not be reached just now, as during a reboot, and says nothing of its fate.
-    async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress>;
+impl From<DriverKind> for Text {
+    fn from(kind: DriverKind) -> Self {
+        kind.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+}
+
+impl TryFrom<Text> for DriverKind {
+    type Error = String;
+
+    fn try_from(name: Text) -> Result<Self, String> {
+        Self::from_str(&name, false).map_err(|_| {
+            let known: Vec<String> = Self::value_variants().iter().map(|kind| Text::from(*kind).to_string()).collect();
+            format!("there is no driver `{name}`: choose from {}", known.join(", "))
+        })
+    }
+}
+
+/// `[drivers]` in the config, with the flags that belong to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// `--driver`.
+    pub driver: Option<DriverKind>,
+    /// `--command`.
+    pub command: Option<String>,
+    pub ssh_config: Option<PathBuf>,
+    pub artifacts: Option<PathBuf>,
+    pub ssh: ssh::SshSettings,
+    pub kubeadm: kubeadm::KubeadmSettings,
+    pub hooks: hooks::Hooks,
+    pub k3s: k3s::K3sSettings,
+    pub rke2: k3s::K3sSettings,
+    pub plan: upgrade_controller::PlanSettings,
+    pub kops: kops::KopsSettings,
+    pub rke1: rke1::Rke1Settings,
+}
+
+impl Settings {
+    /// What is wrong whatever the cluster.
+    pub fn check(&self) -> anyhow::Result<()> {
+        if self.command.as_ref().is_some_and(|line| line.trim().is_empty()) {
+            bail!("the command is empty: give --command the line to run for each node");
+        }
+        self.kubeadm.check()
+    }
+
+    /// The settings that name a file or directory on this machine.
+    pub fn local_paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        // No `..`, so that a new section does not compile until its paths have been thought of.
+        let Self {
+            ssh_config,
+            artifacts,
+            kops,
+            rke1,
+            driver: _,
+            command: _,
+            ssh: _,
+            kubeadm: _,
+            hooks: _,
+            k3s: _,
+            rke2: _,
+            plan: _,
+        } = self;
+        [ssh_config, artifacts, &mut kops.terraform, &mut rke1.cluster_file].into_iter().flatten()
+    }
 }

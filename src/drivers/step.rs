@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use anyhow::Context;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::model::{Key, Labels, Node, Role, Text, Version};
+use crate::model::{Key, Node, Role, Text, Version};
 use crate::plan::Touches;
 
 /// It is stored in the cluster, so it holds no command, path or secret.
@@ -29,18 +32,35 @@ pub struct Step {
     pub no_rollback: Text,
     /// Pods that the driver needs, and that the drain leaves where they are.
     pub spare: Vec<Key>,
-    /// The driver's own notes.
-    pub values: Labels,
+    #[serde(rename = "values")]
+    pub payload: Payload,
+}
+
+/// What a driver notes in a step for its own later use. Only that driver knows the type, so the engine stores it as
+/// JSON. A driver must go on reading what its earlier releases wrote.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Payload(Map<String, Value>);
+
+/// In the payload of a step on the whole cluster that runs its script on one node.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct HostPayload {
+    host: Text,
+    host_address: Text,
+    host_version: Text,
 }
 
 impl Step {
-    pub fn with_value(mut self, key: &str, value: impl Into<Text>) -> Self {
-        self.values = self.values.with(key, Some(value.into()));
+    /// Adds a struct's fields to the payload.
+    pub fn with_payload(mut self, payload: &impl Serialize) -> Self {
+        if let Ok(Value::Object(fields)) = serde_json::to_value(payload) {
+            self.payload.0.extend(fields);
+        }
         self
     }
 
-    pub fn value(&self, key: &str) -> &str {
-        self.values.get(key).map(Text::as_str).unwrap_or_default()
+    pub fn payload<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        T::deserialize(&self.payload.0).ok().with_context(|| format!("the step {} was made by another driver", self.id))
     }
 
     /// The node whose machine it deletes.
@@ -54,18 +74,18 @@ impl Step {
 
     /// Has a step on the whole cluster, such as a snapshot, run its script on this node.
     pub fn hosted_on(self, node: &Node) -> Self {
-        self.with_value("host", node.name().clone())
-            .with_value("host-address", node.address().cloned().unwrap_or_default())
-            .with_value("host-version", node.status.node_info.kubelet_version.clone())
+        let StepNode { name, address, from, .. } = node.into();
+        self.with_payload(&HostPayload { host: name, host_address: address, host_version: from })
     }
 
     /// The node that its scripts run on.
     pub fn host(&self) -> anyhow::Result<StepNode> {
-        let hosted = || {
-            let (address, from) = (self.value("host-address").into(), self.value("host-version").into());
-            Some(StepNode { name: self.values.get("host")?.clone(), role: Role::ControlPlane, address, from })
-        };
-        self.node.clone().or_else(hosted).ok_or_else(|| anyhow::anyhow!("the step {} has no node", self.id))
+        if let Some(node) = &self.node {
+            return Ok(node.clone());
+        }
+        let HostPayload { host, host_address, host_version } =
+            self.payload().ok().with_context(|| format!("the step {} has no node", self.id))?;
+        Ok(StepNode { name: host, role: Role::ControlPlane, address: host_address, from: host_version })
     }
 
     /// What the operator's own commands are told. In a roll the version stays as it is.

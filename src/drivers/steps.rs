@@ -1,7 +1,7 @@
 //! The steps that most drivers share.
 
-use super::{Proof, Step};
-use crate::model::{Labels, Node, Role, Snapshot, Text, Version};
+use super::{Payload, Proof, Step};
+use crate::model::{Node, Role, Snapshot, Text, Version};
 use crate::plan::{Hop, Touches};
 
 /// The version as packages and kOps write it, with no `v`.
@@ -34,7 +34,7 @@ pub fn node_steps(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
             stages: Vec::new(),
             no_rollback: Text::default(),
             spare: Vec::new(),
-            values: Labels::default(),
+            payload: Payload::default(),
         }
     };
     nodes_of(snapshot, hop).map(step).collect()
@@ -53,6 +53,6 @@ pub fn cluster_step(id: &str, title: &str, hop: &Hop) -> Step {
         stages: Vec::new(),
         no_rollback: "it changes no node".into(),
         spare: Vec::new(),
-        values: Labels::default(),
+        payload: Payload::default(),
     }
 }

@@ -68,6 +68,13 @@ pub fn hop(snapshot: &Snapshot, to: Option<&str>) -> Hop {
     Hop { to: to.map(|to| to.parse().unwrap()), note: None, nodes: nodes.collect() }
 }
 
+/// The step with this payload, read back as a journal or a Lease has it.
+pub fn stored_with(step: &Step, payload: serde_json::Value) -> Step {
+    let mut stored = json!(step);
+    stored["values"] = payload;
+    serde_json::from_value(stored).unwrap()
+}
+
 /// Starts a stage and waits for its end.
 pub async fn perform(driver: &dyn Driver, id: &str, step: &Step, stage: Stage) -> Progress {
     let task = Task { id: id.into(), step: step.clone(), stage, first: false };

@@ -7,6 +7,7 @@ use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::checks::Waiver;
+use crate::drivers::DriverKind;
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
@@ -15,10 +16,10 @@ use crate::run::{DrainFlags, NodeScope, Only, ProbeMode, SessionSettings, Settin
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "The plan")]
 pub struct PlanFlags {
-    /// What changes each node: kubeadm, k3s, rke2, plan, kops, rke1, follow, command or manual [default: by the
+    /// What changes each node [default: by the
     /// cluster]
     #[arg(long, value_name = "NAME")]
-    driver: Option<String>,
+    driver: Option<DriverKind>,
     /// The command driver's shell line. It gets UPKEEL_NODE, _ROLE, _ADDRESS, _FROM, _TO and _FIRST
     #[arg(long, value_name = "LINE", value_parser = NonEmptyStringValueParser::new())]
     command: Option<String>,
@@ -95,10 +96,12 @@ impl PlanFlags {
         match (self.driver, self.command) {
             (None, None) => {}
             (Some(driver), None) => {
-                drivers.command = drivers.command.take().filter(|_| driver == "command");
+                drivers.command = drivers.command.take().filter(|_| driver == DriverKind::Command);
                 drivers.driver = Some(driver);
             }
-            (driver, line @ Some(_)) => (drivers.driver, drivers.command) = (driver.or(Some("command".into())), line),
+            (driver, line @ Some(_)) => {
+                (drivers.driver, drivers.command) = (driver.or(Some(DriverKind::Command)), line)
+            }
         }
         policy.drain.mode = self.drain.unwrap_or(policy.drain.mode);
         add_new(&mut policy.drain.keep, self.keep);

@@ -2,6 +2,8 @@
 
 mod advice;
 mod parse;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -97,6 +99,14 @@ impl Layer {
     }
 }
 
+/// A path in the config starts from the home directory or from the file's own.
+fn absolute(path: &Path, directory: &Path) -> PathBuf {
+    match (path.to_str().and_then(|path| path.strip_prefix("~/")), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => directory.join(path),
+    }
+}
+
 fn usual_path() -> Option<PathBuf> {
     super::start::directories().map(|directories| directories.config_dir().join("config.toml"))
 }
@@ -117,7 +127,7 @@ impl ConfigFile {
             anyhow::bail!("{}, line {line}: this is not UTF-8 text. Save the file as UTF-8", path.display());
         }
         let absolute = std::path::absolute(&path)?;
-        let layers = parse::layers(&text, absolute.parent().unwrap_or(&absolute));
+        let layers = parse::layers(&text);
         Ok(Self {
             layers: layers.map_err(|fault| anyhow::anyhow!("{}, {fault}", path.display()))?,
             path: Some(absolute),
@@ -133,7 +143,10 @@ impl ConfigFile {
         let mut values = json!({});
         // Tables merge key by key. Anything else, a list included, is replaced.
         self.layers_for(context).for_each(|layer| merge_patch::apply(&mut values, &layer.values));
-        let config = serde_json::from_value(values).context("the config's settings for this context do not combine")?;
+        let mut config: Config =
+            serde_json::from_value(values).context("the config's settings for this context do not combine")?;
+        let directory = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        config.drivers.local_paths().for_each(|path| *path = absolute(path, directory));
         let path = self.path.as_deref().unwrap_or(Path::new("")).display();
         let warnings = self.layers_for(context).flat_map(|layer| &layer.warnings);
         let warnings = warnings.map(|fault| format!("{path}, {fault}")).collect();
@@ -221,113 +234,4 @@ fn as_toml(value: &Value) -> Option<toml::Value> {
 fn quoted_if_needed(key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
     if is_bare { key.to_owned() } else { toml::Value::from(key).to_string() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn file(text: &str) -> ConfigFile {
-        ConfigFile { path: None, layers: parse::layers(text, Path::new("/etc/upkeel")).unwrap() }
-    }
-
-    #[test]
-    fn a_whole_name_beats_a_pattern_which_beats_the_top_level() {
-        let file = file(
-            "run = { soak = '1s', drain-timeout = '1s', step-timeout = '1s' }
-             contexts.prod-eu.run = { soak = '3s' }
-             contexts.'prod-*'.run = { soak = '2s', drain-timeout = '2s' }",
-        );
-        let seconds = |context| {
-            let run = file.for_context(context).unwrap().run;
-            [run.soak, run.drain_timeout, run.step_timeout].map(|duration| duration.as_secs())
-        };
-        assert_eq!(seconds(Some("prod-eu")), [3, 2, 1]);
-        assert_eq!(seconds(Some("prod-us")), [2, 2, 1]);
-        assert_eq!(seconds(Some("staging")), [1, 1, 1]);
-        assert_eq!(seconds(None), [1, 1, 1]);
-    }
-
-    #[test]
-    fn the_probe_is_switched_by_a_word_or_a_boolean() {
-        use crate::run::ProbeMode::{Off, On};
-        for (value, mode) in [("'on'", On), ("true", On), ("'off'", Off), ("false", Off)] {
-            assert_eq!(file(&format!("run.probe = {value}")).for_context(None).unwrap().run.probe, mode);
-        }
-        for bad in ["run.probe = 'no'", "run.probe-image = ''", "run.probe-image = 'busy box'"] {
-            assert!(parse::layers(bad, Path::new("/")).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn a_resumed_run_takes_edits_and_keeps_its_first_flags() {
-        let settings = |text| file(text).for_context(None).unwrap().settings();
-        let mut stored = settings("run = { soak = '1m', step-timeout = '1m', outage-timeout = '1m' }");
-        stored.policy.soak = Duration::from_secs(5);
-        let policy = with_edits(stored, settings("run = { soak = '1m', step-timeout = '2m' }")).unwrap().policy;
-        assert_eq!((policy.soak.as_secs(), policy.step_timeout.as_secs()), (5, 120));
-        assert_eq!(policy.outage_timeout, Policy::default().outage_timeout);
-    }
-
-    #[test]
-    fn the_example_changes_nothing_and_is_valid_with_every_line_switched_on() {
-        assert_eq!(json!(file(EXAMPLE).for_context(Some("prod")).unwrap()), json!(Config::default()));
-        let config = file(&switched_on()).for_context(Some("prod-eu")).unwrap();
-        assert!(config.read_only && config.warnings.is_empty());
-    }
-
-    fn switched_on() -> String {
-        let lines =
-            EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
-        lines.collect::<Vec<_>>().join("\n")
-    }
-
-    /// The defaults show no key of a table in a list, or of a hook. The complaint about an unknown one names them.
-    fn keys_under(header: &str) -> Vec<String> {
-        let fault = parse::layers(&format!("{header}\nzzzzzzzz = 1"), Path::new("/")).unwrap_err().to_string();
-        fault.split_once("The keys here are ").unwrap().1.split(", ").map(String::from).collect()
-    }
-
-    #[test]
-    fn the_example_and_the_manual_have_every_key() {
-        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.md")).unwrap();
-        let section =
-            |title: &str| manual.split("\n## ").find(|section| section.starts_with(title)).unwrap_or_default();
-        let example = file(&switched_on());
-        let mut missing = Vec::new();
-        for (mut path, _) in leaves(&settable(&Config::default())) {
-            // The actions are the key table's to list.
-            path.truncate(if path.starts_with(&["console".into(), "keys".into()]) { 2 } else { 3 });
-            let (title, key) = match &path[..] {
-                [key] => ("Top level".to_owned(), key.clone()),
-                _ => (format!("`[{}]`", path[0]), path[1..].join(".")),
-            };
-            if !section(&title).contains(&format!("`{key}`")) {
-                missing.push(format!("the manual lacks {}", path.join(".")));
-            }
-            if example.layers.iter().all(|layer| !layer.lines.contains_key(&path)) {
-                missing.push(format!("the example lacks {}", path.join(".")));
-            }
-        }
-        for (title, header, path) in [
-            ("`[checks]`", "[[checks.waivers]]", "checks.waivers"),
-            ("`[checks]`", "[[checks.storage]]", "checks.storage"),
-            ("`[drivers]`", "[drivers.hooks.after-drain]", "drivers.hooks.after-drain"),
-        ] {
-            for key in keys_under(header) {
-                let is_shown = example.layers[0].lines.keys().any(|set| set.join(".") == format!("{path}.{key}"));
-                if !is_shown || !section(title).contains(&format!("`{key}`")) {
-                    missing.push(format!("the example or the manual lacks {path}.{key}"));
-                }
-            }
-        }
-        assert_eq!(missing, [""; 0]);
-    }
-
-    #[test]
-    fn what_is_shown_reads_back_the_same() {
-        let first = file("[[checks.waivers]]\nid = 'x'\nreason = 'why'\nuntil = 2027-01-31\n[run]\nsoak = '90s'");
-        let shown = first.explain(None).unwrap();
-        assert_eq!(json!(file(&shown).for_context(None).unwrap()), json!(first.for_context(None).unwrap()), "{shown}");
-    }
 }

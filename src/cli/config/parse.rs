@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,9 +16,6 @@ use crate::model::time::parse_duration;
 
 /// The only version of the file so far. A file that names none is of this one.
 const VERSION: &str = "1";
-/// Settings that name a file or directory on this machine.
-const PATHS: [&str; 4] =
-    ["drivers.ssh-config", "drivers.artifacts", "drivers.kops.terraform", "drivers.rke1.cluster-file"];
 
 /// It never quotes the line, which may hold a credential.
 #[derive(Debug)]
@@ -34,11 +30,10 @@ impl fmt::Display for BadLine {
     }
 }
 
-/// `directory` is what relative paths start from.
-pub fn layers(text: &str, directory: &Path) -> Result<Vec<Layer>, BadLine> {
+pub fn layers(text: &str) -> Result<Vec<Layer>, BadLine> {
     // A carriage return would otherwise stay in a hook of several lines, and end up in its commands.
     let text = &with_unix_newlines(text);
-    let reader = Reader { text, directory };
+    let reader = Reader { text };
     let mut top = DeTable::parse(text).map_err(|error| reader.explain_syntax(&error))?.into_inner();
     if let Some(version) = top.remove("version")
         && as_typed(version.get_ref()) != Some(VERSION)
@@ -83,7 +78,6 @@ fn section_at(table: &DeTable<'_>, offset: usize) -> Option<Vec<String>> {
 
 struct Reader<'a> {
     text: &'a str,
-    directory: &'a Path,
 }
 
 impl Reader<'_> {
@@ -145,7 +139,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Notes each key's line, makes paths absolute, and turns TOML's own dates into the text that settings expect.
+    /// Notes each key's line, and turns TOML's own dates into the text that settings expect.
     fn prepare(&self, table: &mut DeTable<'_>, parent: &[String], lines: &mut BTreeMap<Vec<String>, usize>) {
         for (key, value) in table.iter_mut() {
             let path = [parent, &[key.get_ref().to_string()]].concat();
@@ -153,7 +147,6 @@ impl Reader<'_> {
             let value = value.get_mut();
             match value {
                 DeValue::Datetime(date) => *value = DeValue::String(date.to_string().into()),
-                DeValue::String(text) if PATHS.contains(&path.join(".").as_str()) => *text = self.absolute(text).into(),
                 DeValue::Table(table) => self.prepare(table, &path, lines),
                 DeValue::Array(items) => {
                     for item in items.iter_mut() {
@@ -165,15 +158,6 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-    }
-
-    fn absolute(&self, path: &str) -> String {
-        match (path.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => self.directory.join(path),
-        }
-        .display()
-        .to_string()
     }
 
     /// Text that was copied from a page looks right, and the parser's own words would not show what is wrong.
@@ -211,7 +195,7 @@ mod tests {
     use proptest::prelude::*;
 
     fn fault(text: &str) -> String {
-        layers(text, Path::new("/")).unwrap_err().to_string()
+        layers(text).unwrap_err().to_string()
     }
 
     #[test]
@@ -242,19 +226,11 @@ mod tests {
     fn a_file_from_another_editor_reads_alike_or_says_why_not() {
         for end in ["\r\n", "\r"] {
             let text = "version = '1'\n[drivers]\ncommand = '''\none\ntwo'''".replace('\n', end);
-            assert_eq!(layers(&text, Path::new("/")).unwrap()[0].values["drivers"]["command"], "one\ntwo");
+            assert_eq!(layers(&text).unwrap()[0].values["drivers"]["command"], "one\ntwo");
         }
         for text in ["run.soak =\u{a0}'1m'", "run.soak = “1m”"] {
             assert!(fault(text).ends_with("type a plain one"), "{text}");
         }
-    }
-
-    #[test]
-    fn paths_start_at_the_file() {
-        let text = "drivers = { ssh-config = 'ssh/prod', ssh.hosts.artifacts = 'store.test' }";
-        let layers = layers(text, Path::new("/etc/upkeel")).unwrap();
-        assert_eq!(layers[0].values["drivers"]["ssh"]["hosts"]["artifacts"], "store.test");
-        assert_eq!(layers[0].values["drivers"]["ssh-config"], "/etc/upkeel/ssh/prod");
     }
 
     proptest! {
@@ -262,7 +238,7 @@ mod tests {
         fn any_text_gives_layers_or_a_line_within_it(
             text in r#"((\[{1,2}[a-z.]{0,8}\]{1,2}|run|contexts|version|soak|checks|\.| = |1|'1m'|"|\{|\}|é)\n?){0,12}"#
         ) {
-            if let Err(fault) = layers(&text, Path::new("/")) {
+            if let Err(fault) = layers(&text) {
                 prop_assert!(fault.line <= text.lines().count() + 1);
             }
         }

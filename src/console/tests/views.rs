@@ -102,7 +102,7 @@ fn step(node: &str) -> Step {
         stages: Vec::new(),
         no_rollback: Text::default(),
         spare: Vec::new(),
-        values: Default::default(),
+        payload: Default::default(),
     }
 }
 

@@ -21,14 +21,14 @@ use crate::plan::Hop;
 
 const ON_NODE: Script = Script::new("hook.sh", &[include_str!("../../../assets/scripts/hook.sh")]);
 
-pub struct Hooked {
+pub struct WithHooks {
     pub driver: Arc<dyn Driver>,
     pub hooks: Hooks,
     pub tasks: LocalTasks,
     pub nodes: Nodes,
 }
 
-impl Hooked {
+impl WithHooks {
     fn hook(&self, task: &Task) -> anyhow::Result<Option<&Hook>> {
         let Stage::Hook(point) = task.stage else { return Ok(None) };
         let found = self.hooks.all().find(|(at, _)| *at == point);
@@ -54,7 +54,7 @@ fn across_reboot(state: TaskState, rebooted: bool) -> TaskState {
 }
 
 #[async_trait::async_trait]
-impl Driver for Hooked {
+impl Driver for WithHooks {
     fn about(&self, snapshot: &Snapshot) -> About {
         let about = self.driver.about(snapshot);
         let all_on_nodes = self.hooks.all().all(|(_, hook)| hook.on == Place::Node);
@@ -171,7 +171,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let tasks = LocalTasks::new(directory.path().into());
         let line = r#"echo "$UPKEEL_NODE|$UPKEEL_ROLE|$UPKEEL_ADDRESS|$UPKEEL_FROM|$UPKEEL_TO|$UPKEEL_FIRST|$#""#;
-        let driver = Hooked {
+        let driver = WithHooks {
             driver: Arc::new(CommandDriver {
                 line: Some(line.into()),
                 tasks: tasks.clone(),

@@ -10,7 +10,7 @@ mod retired;
 mod steps;
 
 pub use datastore::{no_snapshot, snapshot_host_of, snapshot_step, why_no_snapshot};
-pub use product::{Product, Settings};
+pub use product::{K3sSettings, Product};
 pub use retired::check_setting;
 pub use steps::arch_of;
 
@@ -21,12 +21,12 @@ use anyhow::{Context, bail, ensure};
 
 use self::air_gap::Release;
 use self::preflight::Turn;
+use self::steps::K3sPayload;
+use super::api_progress::ApiProgress;
 use super::artifacts::Artifact;
-use super::choose::Parts;
-use super::narration::Narration;
 use super::script::Script;
 use super::ssh::Nodes;
-use super::{About, Driver, Preflight, Progress, Stage, Step, StepNode, Task, TaskState};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, StepNode, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot, Target, Version};
 use crate::plan::Hop;
@@ -61,29 +61,29 @@ pub struct K3sDriver {
     product: Product,
     cluster: Cluster,
     nodes: Nodes,
-    settings: Settings,
+    settings: K3sSettings,
     artifacts: Option<PathBuf>,
     why: String,
-    narration: Narration,
+    api_progress: ApiProgress,
 }
 
 impl K3sDriver {
-    pub fn new(product: Product, parts: Parts) -> anyhow::Result<Self> {
-        match Distribution::of(parts.snapshot) {
+    pub fn new(product: Product, inputs: DriverInputs, settings: &K3sSettings) -> anyhow::Result<Self> {
+        match Distribution::of(inputs.snapshot) {
             // A run is resumed with the API down when its only server will not start.
-            _ if parts.snapshot.nodes.is_empty() => {}
+            _ if inputs.snapshot.nodes.is_empty() => {}
             Distribution::K3os => bail!("k3OS keeps k3s in its system image: use --driver plan"),
             found if found.traits().flavor == Some(product.flavor()) => {}
             found => bail!("the {} driver upgrades {product}, and this cluster looks like {found}", product.name()),
         }
         Ok(Self {
             product,
-            cluster: parts.cluster.clone(),
-            nodes: parts.nodes,
-            settings: product.settings(parts.settings).clone(),
-            artifacts: parts.settings.artifacts.clone(),
-            why: parts.why,
-            narration: Narration::default(),
+            cluster: inputs.cluster.clone(),
+            nodes: inputs.nodes,
+            settings: settings.clone(),
+            artifacts: inputs.artifacts.map(PathBuf::from),
+            why: inputs.why,
+            api_progress: ApiProgress::default(),
         })
     }
 
@@ -101,7 +101,9 @@ impl K3sDriver {
         ensure!(stage == Stage::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
         Ok(match (&step.node, stage) {
             (None, _) => snapshot_script(self.product, step, id, "ssh")?,
-            (Some(_), Stage::Prepare) => self.script(PREPARE).arg(to).arg(step.value(steps::ARCH)).arg(self.source()),
+            (Some(_), Stage::Prepare) => {
+                self.script(PREPARE).arg(to).arg(step.payload::<K3sPayload>()?.arch).arg(self.source())
+            }
             (Some(_), Stage::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
             (Some(node), Stage::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
             (Some(_), _) => self.script(EXPLAIN),
@@ -111,7 +113,7 @@ impl K3sDriver {
     /// What `--artifacts` has for the node, and the names of the image archives among it.
     async fn files_for(&self, node: &StepNode, step: &Step) -> anyhow::Result<(Vec<Artifact>, Vec<String>)> {
         let (Some(directory), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
-        let release = Release::find(directory, self.product, to, step.value(steps::ARCH)).await?;
+        let release = Release::find(directory, self.product, to, &step.payload::<K3sPayload>()?.arch).await?;
         let answer = self.nodes.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
         let (method, role) = answer.output.trim().split_once(' ').with_context(|| answer.last_error())?;
         Ok((release.files_for(method, role)?, release.images.into_iter().map(|file| file.name).collect()))
@@ -122,12 +124,12 @@ impl K3sDriver {
         if lagging.is_empty() {
             return;
         }
-        if self.narration.age(&task.id) > self.settings.restart_timeout {
+        if self.api_progress.age(&task.id) > self.settings.restart_timeout {
             progress.lines.push(format!("error: still not ready at the new version: {lagging}").into());
             progress.state = TaskState::Exited(1);
         } else {
             let line = format!("waiting for the static pods: {lagging}");
-            progress.lines.extend(self.narration.say(&task.id, &line).then(|| line.into()));
+            progress.lines.extend(self.api_progress.say(&task.id, &line).then(|| line.into()));
             progress.state = TaskState::Running;
         }
     }
@@ -139,13 +141,11 @@ impl Driver for K3sDriver {
         let product = self.product;
         let caveats =
             vec![format!("This driver has been run on real nodes with a stand-in for {product}, never the real one")];
-        About {
-            name: product.name().into(),
-            why: self.why.clone(),
-            caveats,
-            permissions: Vec::new(),
-            tasks_are_shared: true,
-        }
+        let kind = match product {
+            Product::K3s => DriverKind::K3s,
+            Product::Rke2 => DriverKind::Rke2,
+        };
+        About { name: kind.into(), why: self.why.clone(), caveats, permissions: Vec::new(), tasks_are_shared: true }
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {

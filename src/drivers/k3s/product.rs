@@ -19,7 +19,7 @@ pub enum Product {
 /// `[drivers.k3s]` and `[drivers.rke2]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
+pub struct K3sSettings {
     /// The list of channels. Empty, it is not asked.
     pub channel: Option<String>,
     /// What the nodes download from: `DOWNLOAD/VERSION/FILE`.
@@ -28,7 +28,7 @@ pub struct Settings {
     pub restart_timeout: Duration,
 }
 
-impl Default for Settings {
+impl Default for K3sSettings {
     fn default() -> Self {
         Self { channel: None, download: None, restart_timeout: Duration::from_secs(600) }
     }
@@ -50,14 +50,7 @@ impl Product {
         }
     }
 
-    pub fn settings(self, all: &crate::drivers::Settings) -> &Settings {
-        match self {
-            Self::K3s => &all.k3s,
-            Self::Rke2 => &all.rke2,
-        }
-    }
-
-    pub fn download(self, settings: &Settings) -> &str {
+    pub fn download(self, settings: &K3sSettings) -> &str {
         settings.download.as_deref().unwrap_or(match self {
             Self::K3s => "https://github.com/k3s-io/k3s/releases/download",
             Self::Rke2 => "https://github.com/rancher/rke2/releases/download",
@@ -76,7 +69,12 @@ impl Product {
 
     /// The latest patch of a minor by the channel, and the channel's address. A channel also names releases that only
     /// paying customers can download, from a source of their own.
-    pub async fn latest(self, settings: &Settings, target: &Target, has_own_source: bool) -> Option<(Version, String)> {
+    pub async fn latest(
+        self,
+        settings: &K3sSettings,
+        target: &Target,
+        has_own_source: bool,
+    ) -> Option<(Version, String)> {
         let Target::Minor { major, minor } = *target else { return None };
         let url = settings
             .channel

@@ -1,15 +1,36 @@
 //! A k3s or RKE2 hop: a snapshot, then each node once.
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use super::snapshot_step;
 use crate::checks::data;
 use crate::drivers::steps::{node_steps, nodes_of};
 use crate::drivers::{Stage, Step};
-use crate::model::{Node, Role, Snapshot, Version, component_version};
+use crate::model::{Node, Role, Snapshot, Text, Version, component_version};
 use crate::plan::Hop;
 
-/// In a step's values: the node's architecture, and the static pods that carry its Kubernetes version.
-pub const ARCH: &str = "arch";
-const STATIC_PODS: &str = "static-pods";
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct K3sPayload {
+    pub arch: Text,
+    /// Those that carry the node's Kubernetes version.
+    #[serde(deserialize_with = "list_or_words")]
+    static_pods: Vec<Text>,
+}
+
+/// The first release stored one string.
+fn list_or_words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        List(Vec<Text>),
+        Words(Text),
+    }
+    Ok(match Stored::deserialize(deserializer)? {
+        Stored::List(list) => list,
+        Stored::Words(words) => words.split_whitespace().map(Text::new).collect(),
+    })
+}
 
 const VERSIONED_PODS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
 
@@ -23,10 +44,9 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let refusal = no_rollback(node.version(), &step);
         let stages = [Stage::Prepare, Stage::Explain].into_iter().chain(refusal.is_none().then_some(Stage::Rollback));
         let is_static = |name: &&str| snapshot.component_on(node.name(), name).is_some_and(|pod| pod.is_static());
-        let static_pods: Vec<&str> = VERSIONED_PODS.into_iter().filter(is_static).collect();
+        let static_pods = VERSIONED_PODS.into_iter().filter(is_static).map(Text::new).collect();
         Step { stages: stages.collect(), no_rollback: refusal.unwrap_or_default().into(), ..step }
-            .with_value(ARCH, arch_of(node))
-            .with_value(STATIC_PODS, static_pods.join(" "))
+            .with_payload(&K3sPayload { arch: arch_of(node).into(), static_pods })
     });
     snapshot_step(snapshot, hop).into_iter().chain(upgrades).collect()
 }
@@ -52,7 +72,7 @@ fn no_rollback(from: Option<Version>, step: &Step) -> Option<String> {
 }
 
 /// The static pods that have yet to be ready at the step's version. They can lag the kubelet by minutes.
-pub fn lagging_pods<'a>(snapshot: &Snapshot, step: &'a Step) -> Vec<&'a str> {
+pub fn lagging_pods(snapshot: &Snapshot, step: &Step) -> Vec<String> {
     let (Some(node), Some(to)) = (&step.node, &step.to) else { return Vec::new() };
     // Their images are rebuilt only when Kubernetes changes, so the revision does not count.
     let is_there = |name: &str| {
@@ -61,13 +81,14 @@ pub fn lagging_pods<'a>(snapshot: &Snapshot, step: &'a Step) -> Vec<&'a str> {
             pod.is_ready() && component_version(pod, name).is_none_or(|at| at.numbers() >= to.numbers())
         })
     };
-    step.value(STATIC_PODS).split_whitespace().filter(|name| !is_there(name)).collect()
+    let payload: K3sPayload = step.payload().unwrap_or_default();
+    payload.static_pods.iter().filter(|name| !is_there(name)).map(Text::to_string).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{add_static_pod, cluster, hop};
+    use crate::drivers::testing::{add_static_pod, cluster, hop, stored_with};
     use crate::model::{Kind, Object};
 
     fn make_static(snapshot: &mut Snapshot, component: &str, tag: &str) {
@@ -115,6 +136,17 @@ mod tests {
                 (offered, offered),
                 "{to}"
             );
+        }
+    }
+
+    #[test]
+    fn the_first_releases_step_keeps_its_architecture_and_static_pods() {
+        let snapshot = cluster(&[("cp1", "v1.33.4+rke2r1")]);
+        let step = of_hop(&snapshot, &hop(&snapshot, Some("v1.34.3+rke2r1"))).pop().unwrap();
+        for (words, lagging) in [("", &[][..]), ("kube-apiserver kube-proxy", &["kube-apiserver", "kube-proxy"])] {
+            let old = stored_with(&step, serde_json::json!({"arch": "arm64", "static-pods": words}));
+            assert_eq!(old.payload::<K3sPayload>().unwrap().arch, "arm64");
+            assert_eq!(lagging_pods(&snapshot, &old), lagging);
         }
     }
 

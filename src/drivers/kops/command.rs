@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Settings;
+use super::KopsSettings;
 use super::edits::DryRun;
 use crate::drivers::program::ask;
 use crate::model::{Text, Version};
@@ -60,7 +60,7 @@ impl Instances {
 
 impl Kops {
     /// kOps names a kubeconfig's context after its cluster, so that is the last resort.
-    pub fn new(settings: &Settings, context: &str) -> Self {
+    pub fn new(settings: &KopsSettings, context: &str) -> Self {
         let from_environment = || std::env::var("KOPS_CLUSTER_NAME").ok().filter(|name| !name.is_empty());
         let name = settings.name.clone().or_else(from_environment).unwrap_or_else(|| context.into());
         let mut prefix = vec![settings.program.clone(), format!("--name={name}")];

@@ -16,12 +16,11 @@ use anyhow::{Context, bail, ensure};
 
 use self::command::Kops;
 use self::edits::set_otherwise;
-use super::choose::Parts;
+use super::api_progress::ApiProgress;
 use super::local::{Job, LocalTasks};
-use super::narration::Narration;
 use super::script::shown;
 use super::steps::number;
-use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, Task, TaskState, locked};
 use crate::checks::Finding;
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
@@ -39,7 +38,7 @@ const APPLY_CHECK_PERIOD: Duration = Duration::from_secs(10);
 /// `[drivers.kops]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
+pub struct KopsSettings {
     pub program: String,
     pub name: Option<String>,
     pub state: Option<String>,
@@ -49,7 +48,7 @@ pub struct Settings {
     pub surge: bool,
 }
 
-impl Default for Settings {
+impl Default for KopsSettings {
     fn default() -> Self {
         Self { program: "kops".into(), name: None, state: None, terraform: None, surge: true }
     }
@@ -57,14 +56,14 @@ impl Default for Settings {
 
 pub struct KopsDriver {
     cluster: Cluster,
-    settings: Settings,
+    settings: KopsSettings,
     why: String,
     kops: Kops,
     version: OnceLock<Version>,
     /// The specs as they were when the operator was shown the findings.
     specs_seen: Mutex<Option<serde_json::Value>>,
     tasks: LocalTasks,
-    narration: Narration,
+    api_progress: ApiProgress,
     /// The tasks whose Terraform files have been seen applied.
     applied: Arc<Mutex<HashSet<Text>>>,
 }
@@ -91,16 +90,16 @@ fn spec_version(step: &Step) -> String {
 }
 
 impl KopsDriver {
-    pub fn new(Parts { cluster, settings, tasks, why, .. }: Parts) -> Self {
+    pub fn new(DriverInputs { cluster, tasks, why, .. }: DriverInputs, settings: &KopsSettings) -> Self {
         Self {
-            kops: Kops::new(&settings.kops, &cluster.identity().context),
+            kops: Kops::new(settings, &cluster.identity().context),
             cluster: cluster.clone(),
-            settings: settings.kops.clone(),
+            settings: settings.clone(),
             why,
             version: OnceLock::new(),
             specs_seen: Mutex::default(),
             tasks,
-            narration: Narration::default(),
+            api_progress: ApiProgress::default(),
             applied: Arc::default(),
         }
     }
@@ -204,7 +203,7 @@ impl KopsDriver {
         if nodes.is_empty() || locked(&self.applied).contains(&task.id) {
             return TaskState::Exited(0);
         }
-        if self.narration.is_due(&task.id, APPLY_CHECK_PERIOD) {
+        if self.api_progress.is_due(&task.id, APPLY_CHECK_PERIOD) {
             let (kops, applied, id) = (self.kops.clone(), Arc::clone(&self.applied), task.id.clone());
             tokio::spawn(async move {
                 let instances = kops.instances().await.unwrap_or_default();
@@ -234,7 +233,7 @@ impl Driver for KopsDriver {
             caveats.push("This kops updates all groups at once: a worker that starts early outruns the servers".into());
         }
         About {
-            name: "kops".into(),
+            name: DriverKind::Kops.into(),
             why: format!("{}; its name in kOps is taken to be {}", self.why, self.kops.name),
             caveats,
             permissions: Vec::new(),

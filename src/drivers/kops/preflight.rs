@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Settings;
+use super::KopsSettings;
 use super::command::{Instances, Kops};
 use super::edits::set_otherwise;
 use super::steps::{self, GROUP};
@@ -132,7 +132,7 @@ pub async fn of_updates(
     version: &Version,
     snapshot: &Snapshot,
     hop: &Hop,
-    settings: &Settings,
+    settings: &KopsSettings,
 ) -> Option<Finding> {
     match (&settings.terraform, steps::deleting_applies_the_spec(snapshot)) {
         (Some(_), true) => Some(blocker(

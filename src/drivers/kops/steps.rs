@@ -1,10 +1,12 @@
 //! The order of a kOps hop: the spec, then each update just before the nodes that need it.
 
-use super::Settings;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::KopsSettings;
 use super::command::Scope;
 use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
 use crate::drivers::{Proof, Stage, Step};
-use crate::model::{Node, Role, Snapshot, Timestamp, Version};
+use crate::model::{Node, Role, Snapshot, Text, Timestamp, Version};
 use crate::plan::Hop;
 
 pub const GROUP: &str = "kops.k8s.io/instancegroup";
@@ -17,16 +19,32 @@ pub const PRUNE: &str = "kops/prune";
 pub const STAGED_FROM: u32 = 31;
 const PRUNES_FROM: u32 = 29;
 
-/// In a step's values: the update is for the control plane alone.
-const STAGED: &str = "staged";
-/// In a step's values: when the group's newest node was created.
-const NEWEST: &str = "newest-node";
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct KopsPayload {
+    /// Of an update: it is for the control plane alone.
+    #[serde(deserialize_with = "bool_or_text")]
+    staged: bool,
+    /// Of a replacement: when the group's newest node was created.
+    newest_node: Option<Timestamp>,
+}
+
+impl KopsPayload {
+    fn of(step: &Step) -> Self {
+        step.payload().unwrap_or_default()
+    }
+}
+
+/// The first release stored `"true"`.
+fn bool_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(Text::deserialize(deserializer)? == "true")
+}
 
 const NO_ROLLBACK: &str = "The old instance is gone once it is replaced. Within a minor, set spec.kubernetesVersion \
     back, run `kops update cluster --yes` and replace the node; across minors, restore etcd with etcd-manager-ctl.";
 
 /// `kops` is that program's version, once it has been asked. It is never older than the target.
-pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &Settings, kops: Option<&Version>) -> Vec<Step> {
+pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Option<&Version>) -> Vec<Step> {
     let replace = |(node, step)| replacement(snapshot, node, step, settings);
     let nodes = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop));
     let Some(to) = &hop.to else { return nodes.map(replace).collect() };
@@ -43,7 +61,8 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &Settings, kops: Option<
     if !staged {
         steps.push(change(UPDATE_FIRST, "update the cloud's resources"));
     } else if !servers.is_empty() {
-        steps.push(change(UPDATE_FIRST, "update the control plane's groups").with_value(STAGED, "true"));
+        let payload = KopsPayload { staged: true, newest_node: None };
+        steps.push(change(UPDATE_FIRST, "update the control plane's groups").with_payload(&payload));
     }
     steps.extend(servers.into_iter().map(replace));
     // A run resumed without asking kops may have begun in stages. An update too many changes nothing.
@@ -60,7 +79,7 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &Settings, kops: Option<
 pub fn scope(step: &Step) -> Scope {
     match step.id.as_str() {
         PRUNE => Scope::Prune,
-        _ if step.values.has(STAGED) => Scope::ControlPlane,
+        _ if KopsPayload::of(step).staged => Scope::ControlPlane,
         _ => Scope::Everything,
     }
 }
@@ -81,7 +100,7 @@ pub fn deleting_applies_the_spec(snapshot: &Snapshot) -> bool {
     snapshot.nodes.iter().any(|node| clouds.iter().any(|cloud| node.spec.provider_id.starts_with(cloud)))
 }
 
-fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &Settings) -> Step {
+fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSettings) -> Step {
     let group = node.metadata.labels.get(GROUP).cloned().unwrap_or_default();
     let newest = group_members(snapshot, &group).filter_map(|node| node.metadata.creation_timestamp).max();
     let surges = settings.surge && can_surge(node);
@@ -90,9 +109,9 @@ fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &Settings
         proof: Proof::Replacement { label: GROUP.into(), value: group.clone() },
         stages: if surges { vec![Stage::Prepare] } else { Vec::new() },
         no_rollback: NO_ROLLBACK.into(),
-        values: step.values.with(NEWEST, newest.map(|time| time.to_string().into())),
         ..step
     }
+    .with_payload(&KopsPayload { staged: false, newest_node: newest })
 }
 
 pub fn group_of(step: &Step) -> &str {
@@ -104,7 +123,7 @@ pub fn group_of(step: &Step) -> &str {
 
 /// A ready node at the target that has joined the step's group since the step was planned.
 pub fn newcomer<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
-    let newest: Option<Timestamp> = step.values.get(NEWEST).and_then(|time| time.parse().ok());
+    let newest = KopsPayload::of(step).newest_node;
     group_members(snapshot, group_of(step)).find(|node| {
         let at_target = step.to.as_ref().is_none_or(|to| node.is_at(to));
         node.metadata.creation_timestamp > newest && node.is_ready() && at_target
@@ -114,9 +133,10 @@ pub fn newcomer<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{cluster, hop};
+    use crate::drivers::testing::{cluster, hop, stored_with};
+    use serde_json::json;
 
-    fn ids(to: &str, kops: Option<&str>, nodes: &[&str], settings: &Settings) -> String {
+    fn ids(to: &str, kops: Option<&str>, nodes: &[&str], settings: &KopsSettings) -> String {
         let snapshot = cluster(&nodes.iter().map(|name| (*name, "v1.21.0")).collect::<Vec<_>>());
         let hop = hop(&snapshot, Some(to).filter(|to| *to != "a roll"));
         let steps = of_hop(&snapshot, &hop, settings, kops.map(|it| it.parse().unwrap()).as_ref());
@@ -125,9 +145,20 @@ mod tests {
     }
 
     #[test]
+    fn an_update_keeps_its_scope_and_a_replacement_its_time_in_either_releases_payload() {
+        let snapshot = cluster(&[("cp", "v1.33.4")]);
+        let update = of_hop(&snapshot, &hop(&snapshot, Some("1.34.3")), &KopsSettings::default(), None).remove(1);
+        assert!(matches!(scope(&update), Scope::ControlPlane));
+        assert!(matches!(scope(&stored_with(&update, json!({"staged": "true"}))), Scope::ControlPlane));
+        assert!(matches!(scope(&stored_with(&update, json!({}))), Scope::Everything));
+        let time = "2026-06-01T02:00:00Z";
+        assert_eq!(KopsPayload::of(&stored_with(&update, json!({"newest-node": time}))).newest_node, time.parse().ok());
+    }
+
+    #[test]
     fn each_kops_gets_the_updates_that_it_has() {
-        let (both, direct) = (&["cp", "worker"], &Settings::default());
-        let terraform = &Settings { terraform: Some("out".into()), ..Settings::default() };
+        let (both, direct) = (&["cp", "worker"], &KopsSettings::default());
+        let terraform = &KopsSettings { terraform: Some("out".into()), ..KopsSettings::default() };
         for (to, kops, roles, settings, expected) in [
             ("1.34.3", Some("1.34.1"), &both[..], direct, "spec update cp update-workers worker prune"),
             ("1.29.9", Some("1.32.0"), both, direct, "spec update cp update-workers worker prune"),

@@ -17,15 +17,14 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 
 use super::channel;
-use super::choose::Parts;
 use super::script::{Script, shown};
 use super::ssh::Nodes;
-use super::{About, Driver, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
+use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
 use crate::model::credentials::redact;
-use crate::model::{Role, Snapshot, Target, Version};
+use crate::model::{Snapshot, Target, Version};
 use crate::plan::Hop;
 use preflight::Turn;
-use steps::Action;
+use steps::{KubeadmAction, KubeadmPayload};
 
 const SCRIPT: Script = Script::new(
     "kubeadm.sh",
@@ -43,17 +42,16 @@ const SCRIPT: Script = Script::new(
     ],
 );
 
-pub struct Kubeadm {
+pub struct KubeadmDriver {
     settings: KubeadmSettings,
     artifacts: Option<PathBuf>,
     nodes: Nodes,
     why: String,
 }
 
-impl Kubeadm {
-    pub fn new(parts: Parts) -> Self {
-        let Parts { settings, nodes, why, .. } = parts;
-        Self { settings: settings.kubeadm.clone(), artifacts: settings.artifacts.clone(), nodes, why }
+impl KubeadmDriver {
+    pub fn new(DriverInputs { artifacts, nodes, why, .. }: DriverInputs, settings: &KubeadmSettings) -> Self {
+        Self { settings: settings.clone(), artifacts: artifacts.map(PathBuf::from), nodes, why }
     }
 
     /// The script with what every action is told.
@@ -63,18 +61,18 @@ impl Kubeadm {
         SCRIPT.arg(action).arg(&node.name).arg(version).args(options)
     }
 
-    fn extra_args(&self, action: Action) -> &[String] {
+    fn extra_args(&self, action: KubeadmAction) -> &[String] {
         match action {
-            Action::Snapshot => &[],
-            Action::Apply => &self.settings.apply_args,
-            Action::Follow | Action::Kubelet => &self.settings.node_args,
+            KubeadmAction::Snapshot => &[],
+            KubeadmAction::Apply => &self.settings.apply_args,
+            KubeadmAction::Follow | KubeadmAction::Kubelet | KubeadmAction::Worker => &self.settings.node_args,
         }
     }
 
     fn act(&self, step: &Step, options: impl IntoIterator<Item = String>) -> anyhow::Result<Script> {
-        let (action, node) = (Action::of(step)?, step.host()?);
-        let mut script = self.script(action.name(), &node, target(step)?).args(options);
-        if matches!(action, Action::Follow | Action::Kubelet) && node.role == Role::ControlPlane {
+        let (action, node) = (KubeadmPayload::of(step)?.action, step.host()?);
+        let mut script = self.script(action.script_word(), &node, target(step)?).args(options);
+        if matches!(action, KubeadmAction::Follow | KubeadmAction::Kubelet) {
             // There the script finishes an `upgrade apply` that was cut short.
             script = script.args(self.settings.apply_args.iter().map(|arg| format!("apply-arg={arg}")));
         }
@@ -86,7 +84,7 @@ impl Kubeadm {
 
     /// The commands that the script comes down to.
     fn summary(&self, step: &Step) -> anyhow::Result<Vec<String>> {
-        let (action, to) = (Action::of(step)?, target(step)?.to_string());
+        let (action, to) = (KubeadmPayload::of(step)?.action, target(step)?.to_string());
         let number = to.trim_start_matches('v');
         let install = |names: &str| format!("apt-get or dnf install {names} at {number}, and restore the holds");
         let upgrade = |words: &[&str]| {
@@ -98,13 +96,13 @@ impl Kubeadm {
         };
         let kubelet = [install("kubelet kubectl"), "systemctl daemon-reload; systemctl restart kubelet".into()];
         Ok(match action {
-            Action::Snapshot => vec!["etcdctl snapshot save, verified and kept in /var/lib/upkeel/snapshots".into()],
-            Action::Apply => vec![install("kubeadm"), upgrade(&["apply", &to, "--yes"])],
-            Action::Follow => vec![install("kubeadm"), upgrade(&["node"])],
-            Action::Kubelet if step.stages.contains(&Stage::Rollback) => {
-                [install("kubeadm"), upgrade(&["node"])].into_iter().chain(kubelet).collect()
+            KubeadmAction::Snapshot => {
+                vec!["etcdctl snapshot save, verified and kept in /var/lib/upkeel/snapshots".into()]
             }
-            Action::Kubelet => kubelet.into(),
+            KubeadmAction::Apply => vec![install("kubeadm"), upgrade(&["apply", &to, "--yes"])],
+            KubeadmAction::Follow => vec![install("kubeadm"), upgrade(&["node"])],
+            KubeadmAction::Worker => [install("kubeadm"), upgrade(&["node"])].into_iter().chain(kubelet).collect(),
+            KubeadmAction::Kubelet => kubelet.into(),
         })
     }
 }
@@ -114,7 +112,7 @@ fn target(step: &Step) -> anyhow::Result<&Version> {
 }
 
 #[async_trait::async_trait]
-impl Driver for Kubeadm {
+impl Driver for KubeadmDriver {
     fn about(&self, _: &Snapshot) -> About {
         let mut caveats = Vec::new();
         if !self.settings.snapshot {
@@ -124,7 +122,7 @@ impl Driver for Kubeadm {
             caveats.push("--artifacts brings packages only: the nodes must be able to pull the new images".into());
         }
         About {
-            name: "kubeadm".into(),
+            name: DriverKind::Kubeadm.into(),
             why: self.why.clone(),
             caveats,
             permissions: Vec::new(),
@@ -172,9 +170,10 @@ impl Driver for Kubeadm {
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
-        let uses_packages = matches!(task.stage, Stage::Prepare | Stage::Act) && Action::of(step)? != Action::Snapshot;
+        let KubeadmPayload { action, architecture } = KubeadmPayload::of(step)?;
+        let uses_packages = matches!(task.stage, Stage::Prepare | Stage::Act) && action != KubeadmAction::Snapshot;
         let files = match &self.artifacts {
-            Some(directory) if uses_packages => packages::find(directory, to, step.value("architecture"))?,
+            Some(directory) if uses_packages => packages::find(directory, to, &architecture)?,
             _ => Vec::new(),
         };
         let options: Vec<_> = files.iter().map(|file| format!("file={}", file.name)).collect();
@@ -199,9 +198,9 @@ mod tests {
     use crate::drivers::testing::{cluster, hop};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-    pub(super) fn driver(settings: KubeadmSettings) -> Kubeadm {
+    pub(super) fn driver(settings: KubeadmSettings) -> KubeadmDriver {
         let nodes = Nodes::new(Default::default(), None, "/nowhere".as_ref());
-        Kubeadm { settings, artifacts: None, nodes, why: String::new() }
+        KubeadmDriver { settings, artifacts: None, nodes, why: String::new() }
     }
 
     #[test]

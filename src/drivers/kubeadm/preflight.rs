@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 
-use super::steps::Action;
-use super::{Kubeadm, add_ons, edits, kubelet_config, packages};
+use super::steps::{KubeadmAction, KubeadmPayload};
+use super::{KubeadmDriver, add_ons, edits, kubelet_config, packages};
 use crate::checks::{Fix, Id, Severity};
 use crate::drivers::script::Script;
 use crate::drivers::ssh::{Facts, Findings};
@@ -29,25 +29,25 @@ pub(super) enum Turn {
     Later,
 }
 
-impl Kubeadm {
+impl KubeadmDriver {
     /// Each node's script, which is told what kubeadm will be told there.
     fn scripts(&self, snapshot: &Snapshot, hop: &Hop, to: &Version, turn: Turn) -> Vec<(StepNode, Script)> {
-        let mut by_node: BTreeMap<Text, (StepNode, Vec<Action>)> = BTreeMap::new();
+        let mut by_node: BTreeMap<Text, (StepNode, Vec<KubeadmAction>)> = BTreeMap::new();
         for step in self.steps(snapshot, hop) {
-            if let (Ok(node), Ok(action)) = (step.host(), Action::of(&step)) {
-                by_node.entry(node.name.clone()).or_insert((node, Vec::new())).1.push(action);
+            if let (Ok(node), Ok(payload)) = (step.host(), KubeadmPayload::of(&step)) {
+                by_node.entry(node.name.clone()).or_insert((node, Vec::new())).1.push(payload.action);
             }
         }
-        let script = |(node, actions): (StepNode, Vec<Action>)| {
-            let applies = actions.contains(&Action::Apply);
+        let script = |(node, actions): (StepNode, Vec<KubeadmAction>)| {
+            let applies = actions.contains(&KubeadmAction::Apply);
             let options = [
-                actions.contains(&Action::Snapshot).then_some("snapshot"),
+                actions.contains(&KubeadmAction::Snapshot).then_some("snapshot"),
                 applies.then_some("upgrade=apply"),
-                actions.contains(&Action::Follow).then_some("upgrade=node"),
+                actions.contains(&KubeadmAction::Follow).then_some("upgrade=node"),
                 self.artifacts.is_some().then_some("offline"),
             ];
             let script = self.script(if turn == Turn::Next { "preflight" } else { "look-ahead" }, &node, to);
-            let kubeadms = self.extra_args(if applies { Action::Apply } else { Action::Kubelet });
+            let kubeadms = self.extra_args(if applies { KubeadmAction::Apply } else { KubeadmAction::Kubelet });
             (node, script.args(options.into_iter().flatten()).arg("--").args(kubeadms))
         };
         by_node.into_values().map(script).collect()

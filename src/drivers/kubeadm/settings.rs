@@ -22,8 +22,14 @@ pub struct KubeadmSettings {
 
 impl Default for KubeadmSettings {
     fn default() -> Self {
-        let (repository, patches, apply_args, node_args) = Default::default();
-        Self { repository, patches, apply_args, node_args, channel: "https://dl.k8s.io/release".into(), snapshot: true }
+        Self {
+            repository: None,
+            patches: None,
+            apply_args: Vec::new(),
+            node_args: Vec::new(),
+            channel: "https://dl.k8s.io/release".into(),
+            snapshot: true,
+        }
     }
 }
 

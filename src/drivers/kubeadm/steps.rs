@@ -1,39 +1,57 @@
 //! What is left of a hop on a kubeadm cluster.
 
-use anyhow::Context;
+use serde::{Deserialize, Serialize};
 
 use crate::drivers::steps::{cluster_step, node_steps};
 use crate::drivers::{Proof, Stage, Step};
-use crate::model::{Node, Role, Snapshot, Version, component_version};
+use crate::model::{Node, Role, Snapshot, Text, Version, component_version};
 use crate::plan::{Hop, Touches};
 
 const NO_WAY_BACK: &str = "kubeadm cannot take a control plane back. It puts back a static pod that does not start, and \
                            keeps copies in /etc/kubernetes/tmp. Fix the cause and retry; the last resort is the etcd snapshot";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KubeadmAction {
     Snapshot,
     /// `kubeadm upgrade apply`, on the first control-plane node.
     Apply,
     /// `kubeadm upgrade node`, on the others.
     Follow,
+    /// The kubelet of a control-plane node, on which kubeadm has run already.
     Kubelet,
+    /// `kubeadm upgrade node` and then the kubelet, on any other node.
+    Worker,
 }
 
-impl Action {
-    pub fn name(self) -> &'static str {
+impl KubeadmAction {
+    /// What `kubeadm.sh` is told. It finds out for itself whether a node has a control plane.
+    pub fn script_word(self) -> &'static str {
         match self {
             Self::Snapshot => "snapshot",
             Self::Apply => "apply",
             Self::Follow => "follow",
-            Self::Kubelet => "kubelet",
+            Self::Kubelet | Self::Worker => "kubelet",
         }
     }
+}
 
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct KubeadmPayload {
+    pub action: KubeadmAction,
+    /// The node's, by which its packages are found. Empty for the snapshot.
+    #[serde(default)]
+    pub architecture: Text,
+}
+
+impl KubeadmPayload {
     pub fn of(step: &Step) -> anyhow::Result<Self> {
-        let all = [Self::Snapshot, Self::Apply, Self::Follow, Self::Kubelet];
-        let found = all.into_iter().find(|action| action.name() == step.value("action"));
-        found.with_context(|| format!("the step {} was not made by the kubeadm driver", step.id))
+        let mut payload: Self = step.payload()?;
+        // The first release stored a worker's step as `kubelet`.
+        if payload.action == KubeadmAction::Kubelet && step.host()?.role != Role::ControlPlane {
+            payload.action = KubeadmAction::Worker;
+        }
+        Ok(payload)
     }
 }
 
@@ -56,10 +74,11 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     for whole in node_steps(snapshot, hop) {
         let Some(node) = whole.node.as_ref().and_then(|node| snapshot.node(&node.name)) else { continue };
         let is_server = node.role() == Role::ControlPlane;
-        let whole = Step { stages: vec![Stage::Prepare, Stage::Explain], no_rollback: NO_WAY_BACK.into(), ..whole }
-            .with_value("architecture", node.status.node_info.architecture.clone());
+        let whole = Step { stages: vec![Stage::Prepare, Stage::Explain], no_rollback: NO_WAY_BACK.into(), ..whole };
+        let payload = |action| KubeadmPayload { action, architecture: node.status.node_info.architecture.clone() };
         if is_server && !control_plane_is_done(snapshot, node, to) {
-            let action = if std::mem::replace(&mut applied, true) { Action::Follow } else { Action::Apply };
+            let action =
+                if std::mem::replace(&mut applied, true) { KubeadmAction::Follow } else { KubeadmAction::Apply };
             // No pod but the static ones is touched, and kubeadm's health check needs a node that takes pods.
             let step = Step {
                 id: format!("{}/control-plane", node.name()).into(),
@@ -69,17 +88,19 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
                 proof: Proof::ApiServer,
                 ..whole.clone()
             };
-            control_planes.push(step.with_value("action", action.name()));
+            control_planes.push(step.with_payload(&payload(action)));
         }
         if !node.is_at(to) {
             let mut step = Step { id: format!("{}/kubelet", node.name()).into(), ..whole };
-            if is_server {
+            let action = if is_server {
                 step.title = "upgrade the kubelet".into();
+                KubeadmAction::Kubelet
             } else {
                 step.stages.push(Stage::Rollback);
                 step.no_rollback = Default::default();
-            }
-            kubelets.push(step.with_value("action", Action::Kubelet.name()));
+                KubeadmAction::Worker
+            };
+            kubelets.push(step.with_payload(&payload(action)));
         }
     }
     let saved = snapshot_step(snapshot, hop, &control_planes).filter(|_| takes_snapshot);
@@ -96,14 +117,15 @@ fn snapshot_step(snapshot: &Snapshot, hop: &Hop, control_planes: &[Step]) -> Opt
     Some(
         cluster_step("snapshot", "take an etcd snapshot", hop)
             .hosted_on(host)
-            .with_value("action", Action::Snapshot.name()),
+            .with_payload(&KubeadmPayload { action: KubeadmAction::Snapshot, architecture: Text::default() }),
     )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{add_static_pod, cluster, hop};
+    use crate::drivers::testing::{add_static_pod, cluster, hop, stored_with};
+    use serde_json::json;
 
     /// Two servers and a worker at 1.33.4, but for these static pods on cp1.
     fn planned(upgraded: &[&str], stacked: bool) -> Vec<Step> {
@@ -121,7 +143,21 @@ mod tests {
     }
 
     fn outline(steps: &[Step]) -> Vec<String> {
-        steps.iter().map(|step| format!("{} {}", step.value("action"), step.host().unwrap().name)).collect()
+        let word = |step| KubeadmPayload::of(step).unwrap().action.script_word();
+        steps.iter().map(|step| format!("{} {}", word(step), step.host().unwrap().name)).collect()
+    }
+
+    #[test]
+    fn the_first_releases_steps_read_as_todays() {
+        let on_node = |action| json!({"action": action, "architecture": "amd64"});
+        let snapshot =
+            json!({"action": "snapshot", "host": "cp2", "host-address": "127.0.0.5", "host-version": "v1.33.4"});
+        let stored = [snapshot].into_iter().chain(["apply", "follow", "kubelet", "kubelet", "kubelet"].map(on_node));
+        for (step, payload) in planned(&[], true).iter().zip(stored) {
+            let old = stored_with(step, payload);
+            assert_eq!(KubeadmPayload::of(&old).unwrap(), step.payload().unwrap());
+            assert_eq!(old.host().unwrap(), step.host().unwrap());
+        }
     }
 
     #[test]

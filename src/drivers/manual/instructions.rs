@@ -1,5 +1,6 @@
 //! What an operator runs by hand, for each distribution.
 
+use super::payload::ManualPayload;
 use crate::drivers::k3s::Product;
 use crate::drivers::kops::STAGED_FROM;
 use crate::drivers::script::quote;
@@ -14,14 +15,15 @@ pub fn instructions(
     to: &Version,
     first: bool,
 ) -> Vec<String> {
+    let payload = ManualPayload::of(step);
     let name = quote(&node.name);
     let as_root = format!("# on {name}, as root:");
     let worker = node.role == Role::Worker;
     let in_url = to.to_string().replace('+', "%2B");
     match distribution {
-        Distribution::Kubeadm => [vec![as_root], kubeadm(step.value("os"), node, to, first)].concat(),
+        Distribution::Kubeadm => [vec![as_root], kubeadm(&payload.os, node, to, first)].concat(),
         Distribution::K3s => {
-            let arch = step.value("architecture");
+            let arch = payload.architecture.as_str();
             let (binary, sums) = (quote(&Product::K3s.release_file(arch)), quote(&format!("sha256sum-{arch}.txt")));
             let release = format!("{}/{in_url}", Product::K3s.download(&Default::default()));
             vec![
@@ -145,7 +147,11 @@ mod tests {
         for (name, first) in [(format!("cp{SHELL_SYNTAX}"), true), (SHELL_SYNTAX.into(), false)] {
             let snapshot = cluster(&[(&name, SHELL_SYNTAX)]);
             let step = node_steps(&snapshot, &hop(&snapshot, Some("v1.34.3"))).remove(0);
-            let step = step.with_value("architecture", SHELL_SYNTAX).with_value("os", SHELL_SYNTAX);
+            let step = step.with_payload(&ManualPayload {
+                architecture: SHELL_SYNTAX.into(),
+                os: SHELL_SYNTAX.into(),
+                ..ManualPayload::default()
+            });
             let node = StepNode { address: SHELL_SYNTAX.into(), ..step.host().unwrap() };
             for distribution in [Kubeadm, K3s, K3os, Rke2, Rke1, Kops, Talos, K0s, Unknown] {
                 for line in instructions(distribution, &step, &node, &Version::new(1, 34, 3), first) {

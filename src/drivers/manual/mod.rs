@@ -1,13 +1,15 @@
 //! Shows the operator what to run on each node, and waits until the node reports the change.
 
 mod instructions;
+mod payload;
 
 use self::instructions::instructions;
+use self::payload::ManualPayload;
 use super::k3s::arch_of;
 use super::kops::GROUP;
 use super::script::quote;
 use super::steps::node_steps;
-use super::{About, Driver, NO_SNAPSHOT, Progress, Proof, Step, Task, TaskState};
+use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot};
 use crate::plan::Hop;
@@ -15,17 +17,23 @@ use crate::plan::Hop;
 const UNTRIED: &str = "The commands that this driver shows have never been run on a real node: read them first";
 
 pub struct ManualDriver {
-    pub cluster: Cluster,
-    pub distribution: Distribution,
-    pub why: String,
-    pub rolling: bool,
+    cluster: Cluster,
+    distribution: Distribution,
+    why: String,
+    rolling: bool,
+}
+
+impl ManualDriver {
+    pub fn new(DriverInputs { cluster, snapshot, why, rolling, .. }: DriverInputs) -> Self {
+        Self { cluster: cluster.clone(), distribution: Distribution::of(snapshot), why, rolling }
+    }
 }
 
 #[async_trait::async_trait]
 impl Driver for ManualDriver {
     fn about(&self, _: &Snapshot) -> About {
         About {
-            name: "manual".into(),
+            name: DriverKind::Manual.into(),
             why: self.why.clone(),
             caveats: if self.rolling { Vec::new() } else { vec![NO_SNAPSHOT.into(), UNTRIED.into()] },
             tasks_are_shared: true,
@@ -42,12 +50,13 @@ impl Driver for ManualDriver {
             }
             step.no_rollback = "the step was yours: undo it by hand, then check again".into();
             let info = &node.status.node_info;
-            Some(
-                step.with_value("uid", node.metadata.uid.clone())
-                    .with_value("boot-id", info.boot_id.clone())
-                    .with_value("os", info.os_image.clone())
-                    .with_value("architecture", arch_of(node)),
-            )
+            let payload = ManualPayload {
+                uid: node.metadata.uid.clone(),
+                boot_id: info.boot_id.clone(),
+                os: info.os_image.clone(),
+                architecture: arch_of(node).into(),
+            };
+            Some(step.with_payload(&payload))
         };
         node_steps(snapshot, hop).into_iter().filter_map(noted).collect()
     }
@@ -73,7 +82,8 @@ impl Driver for ManualDriver {
 fn state(snapshot: &Snapshot, step: &Step) -> anyhow::Result<TaskState> {
     let name = step.host()?.name;
     let node = snapshot.node(&name);
-    let is_new = node.is_some_and(|node| node.metadata.uid != step.value("uid"));
+    let before = ManualPayload::of(step);
+    let is_new = node.is_some_and(|node| node.metadata.uid != before.uid);
     let (done, awaited) = match (&step.proof, &step.to) {
         (Proof::Replacement { .. }, _) => {
             (is_new || (node.is_none() && snapshot.nodes.is_complete()), format!("you to replace {name}"))
@@ -82,7 +92,7 @@ fn state(snapshot: &Snapshot, step: &Step) -> anyhow::Result<TaskState> {
             (node.is_some_and(|node| node.is_at(to)), format!("you to upgrade {name}, until it reports {to}"))
         }
         (_, None) => (
-            is_new || node.is_some_and(|node| node.status.node_info.boot_id != step.value("boot-id")),
+            is_new || node.is_some_and(|node| node.status.node_info.boot_id != before.boot_id),
             format!("you to restart {name}"),
         ),
     };
@@ -92,7 +102,7 @@ fn state(snapshot: &Snapshot, step: &Step) -> anyhow::Result<TaskState> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drivers::testing::{cluster, hop};
+    use crate::drivers::testing::{cluster, hop, stored_with};
 
     fn step(snapshot: &Snapshot, to: Option<&str>) -> Step {
         node_steps(snapshot, &hop(snapshot, to)).remove(0)
@@ -111,6 +121,7 @@ mod tests {
         let snapshot = cluster(&[("w1", "v1.33.4")]);
         let step = step(&snapshot, None);
         assert!(matches!(state(&snapshot, &step).unwrap(), TaskState::WaitingFor(_)));
-        assert_eq!(state(&snapshot, &step.with_value("boot-id", "earlier")).unwrap(), TaskState::Exited(0));
+        let rebooted = stored_with(&step, serde_json::json!({"boot-id": "earlier"}));
+        assert_eq!(state(&snapshot, &rebooted).unwrap(), TaskState::Exited(0));
     }
 }

@@ -9,12 +9,13 @@ use std::sync::Mutex;
 use anyhow::bail;
 
 use self::cluster_file::ClusterFile;
-use super::choose::Parts;
 use super::local::{Job, LocalTasks};
 use super::program::ask;
 use super::script::shown;
 use super::steps::cluster_step;
-use super::{About, Driver, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked};
+use super::{
+    About, Driver, DriverInputs, DriverKind, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked,
+};
 use crate::checks::{Finding, Fix, Id};
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
@@ -28,19 +29,19 @@ const UP: &str = "rke/up";
 /// `[drivers.rke1]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
+pub struct Rke1Settings {
     pub program: String,
     /// Without it, as `rke` has it: `RKE_CONFIG`, else `cluster.yml` in the present directory.
     pub cluster_file: Option<PathBuf>,
 }
 
-impl Default for Settings {
+impl Default for Rke1Settings {
     fn default() -> Self {
         Self { program: "rke".into(), cluster_file: None }
     }
 }
 
-pub struct Rke1 {
+pub struct Rke1Driver {
     cluster: Cluster,
     program: String,
     file: PathBuf,
@@ -50,9 +51,8 @@ pub struct Rke1 {
     known: Mutex<Vec<Finding>>,
 }
 
-impl Rke1 {
-    pub fn new(Parts { cluster, settings, tasks, why, .. }: Parts) -> Self {
-        let settings = &settings.rke1;
+impl Rke1Driver {
+    pub fn new(DriverInputs { cluster, tasks, why, .. }: DriverInputs, settings: &Rke1Settings) -> Self {
         let from_environment = || std::env::var_os("RKE_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         let file = settings.cluster_file.clone().or_else(from_environment).unwrap_or_else(|| "cluster.yml".into());
         let file = std::path::absolute(&file).unwrap_or(file);
@@ -191,10 +191,10 @@ fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
 }
 
 #[async_trait::async_trait]
-impl Driver for Rke1 {
+impl Driver for Rke1Driver {
     fn about(&self, _snapshot: &Snapshot) -> About {
         About {
-            name: "rke1".into(),
+            name: DriverKind::Rke1.into(),
             why: format!("{}; its cluster file is {}", self.why, self.file.display()),
             caveats: vec![
                 "RKE1 cannot upgrade one chosen node: `rke up` takes them all, and is approved once".into(),

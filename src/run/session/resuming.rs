@@ -145,14 +145,18 @@ impl Core {
         let rolling = record.request.target.is_none();
         let mut settings = settings.drivers.clone();
         if settings.driver.is_none() && settings.command.is_none() {
-            settings.driver = drivers::DRIVERS.iter().find(|name| record.driver == **name).map(ToString::to_string);
+            settings.driver = record.driver.clone().try_into().ok();
         }
         backend.driver(cluster, &settings, rolling).or_else(|error| {
             ensure!(
                 abandon,
                 error.context("the cluster's record holds no command or path, so give the run's flags again")
             );
-            backend.driver(cluster, &drivers::Settings { driver: Some("manual".into()), ..Default::default() }, rolling)
+            backend.driver(
+                cluster,
+                &drivers::Settings { driver: Some(drivers::DriverKind::Manual), ..Default::default() },
+                rolling,
+            )
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::arguments;
 use super::manifest::{Controller, HOSTNAME, Preset};
-use super::{Settings, UpgradePlans};
+use super::{PlanSettings, UpgradeControllerDriver};
 use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::drivers::k3s::{no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::drivers::script::quote;
@@ -16,7 +16,7 @@ use crate::plan::Hop;
 
 const LONGEST_LABEL: usize = 63;
 
-impl UpgradePlans {
+impl UpgradeControllerDriver {
     /// `hops` follow one another.
     pub(super) async fn look(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
         let mut all = self.look_at_arguments(snapshot, hops).await;
@@ -91,7 +91,7 @@ fn older_builds(snapshot: &Snapshot, hops: &[Hop]) -> Vec<Finding> {
     Preflight::from(findings).findings
 }
 
-fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &Settings) -> Vec<Finding> {
+fn findings(snapshot: &Snapshot, hop: &Hop, preset: Preset, settings: &PlanSettings) -> Vec<Finding> {
     let nodes = || nodes_of(snapshot, hop);
     let about_nodes = |title: &str, fault: fn(&Node) -> Option<String>, fix: &str| {
         let faults = nodes().filter_map(|node| Some((ObjectRef::node(node.name()), fault(node)?)));
@@ -132,7 +132,7 @@ fn unreachable(node: &Node) -> Option<String> {
     Some(format!("{name}: {fault}"))
 }
 
-fn controller(snapshot: &Snapshot, settings: &Settings) -> Option<Finding> {
+fn controller(snapshot: &Snapshot, settings: &PlanSettings) -> Option<Finding> {
     let missing = |evidence: String| {
         let fix = "Install system-upgrade-controller and its CRD, from the manifests of a release at \
                    github.com/rancher/system-upgrade-controller, or use --driver k3s or --driver rke2.";
@@ -159,7 +159,7 @@ fn controller(snapshot: &Snapshot, settings: &Settings) -> Option<Finding> {
         })
 }
 
-fn release(hop: &Hop, preset: Preset, settings: &Settings) -> Option<Finding> {
+fn release(hop: &Hop, preset: Preset, settings: &PlanSettings) -> Option<Finding> {
     let (to, image) = (hop.to.as_ref()?, preset.image(settings));
     let unavailable = |title: String, evidence: String, fix: String| {
         blocker(Id::TargetUnavailable, title, [evidence], Fix::advice(fix))

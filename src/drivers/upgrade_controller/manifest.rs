@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Settings;
+use super::PlanSettings;
 use crate::cluster::ApiPath;
 use crate::drivers::script::Script;
 use crate::drivers::short_digest;
@@ -42,7 +42,7 @@ pub struct Controller {
 
 impl Controller {
     /// Rancher's own comes last: Rancher may remove it.
-    pub fn find(snapshot: &Snapshot, settings: &Settings) -> Option<Self> {
+    pub fn find(snapshot: &Snapshot, settings: &PlanSettings) -> Option<Self> {
         let templates = (snapshot.deployments.iter())
             .map(|it| (&it.metadata.namespace, &it.spec.template.metadata.labels, &it.spec.template.spec));
         let pods = snapshot.pods.iter().map(|pod| (&pod.metadata.namespace, &pod.metadata.labels, &*pod.spec));
@@ -80,7 +80,7 @@ impl Preset {
     }
 
     /// It has no tag: the controller adds the version.
-    pub fn image(self, settings: &Settings) -> &str {
+    pub fn image(self, settings: &PlanSettings) -> &str {
         settings.image.as_deref().unwrap_or(match self {
             Self::K3s => "rancher/k3s-upgrade",
             Self::Rke2 => "rancher/rke2-upgrade",
@@ -111,7 +111,7 @@ const K3OS_ARGS: [&str; 9] = [
 ];
 
 /// It has neither `cordon` nor `drain`: with either, the controller would uncordon the node with no health check.
-pub fn spec(preset: Preset, settings: &Settings, controller: &Controller, node: &str, to: &Version) -> Value {
+pub fn spec(preset: Preset, settings: &PlanSettings, controller: &Controller, node: &str, to: &Version) -> Value {
     let image = preset.image(settings);
     let upgrade = match preset {
         Preset::K3os => json!({"image": image, "command": ["k3os", "--debug"], "args": K3OS_ARGS}),

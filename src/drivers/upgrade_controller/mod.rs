@@ -15,12 +15,11 @@ use serde_json::{Value, json};
 
 use self::leftovers::Leftovers;
 use self::manifest::{Controller, Preset, Root, node_label, plan_name, with_script};
-use super::choose::Parts;
-use super::k3s::{self, Product};
-use super::narration::Narration;
+use super::api_progress::ApiProgress;
+use super::k3s::{self, K3sSettings, Product};
 use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
-use super::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState, locked};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, Task, TaskState, locked};
 use crate::cluster::{ApiPath, Cluster, LogRequest, Permission};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
@@ -37,7 +36,7 @@ const LOG_LINES: u32 = 1000;
 /// `[drivers.plan]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
+pub struct PlanSettings {
     /// The controller's, where the cluster has more than one.
     pub namespace: Option<Text>,
     /// The upgrade image in a mirror, with no tag.
@@ -47,42 +46,51 @@ pub struct Settings {
     pub snapshot: bool,
 }
 
-impl Default for Settings {
+impl Default for PlanSettings {
     fn default() -> Self {
         Self { namespace: None, image: None, image_pull_secrets: Vec::new(), snapshot: true }
     }
 }
 
 /// Whether the cluster has a controller of its own. Rancher installs one whether it is wanted or not.
-pub fn is_installed(snapshot: &Snapshot, settings: &Settings) -> bool {
+pub fn is_installed(snapshot: &Snapshot, settings: &PlanSettings) -> bool {
     Controller::find(snapshot, settings).is_some_and(|controller| controller.namespace != "cattle-system")
 }
 
-pub struct UpgradePlans {
+pub struct UpgradeControllerDriver {
     cluster: Cluster,
-    settings: Settings,
-    /// For the channels of k3s and RKE2.
-    all_settings: super::Settings,
+    settings: PlanSettings,
+    /// These two are for their channels.
+    k3s: K3sSettings,
+    rke2: K3sSettings,
     why: String,
-    narration: Narration,
+    api_progress: ApiProgress,
     /// The hop of the last preflight, which the later ones start from.
     next_hop: Mutex<Option<Hop>>,
 }
 
-impl UpgradePlans {
-    pub fn new(Parts { cluster, snapshot, settings, why, .. }: Parts) -> anyhow::Result<Self> {
+impl UpgradeControllerDriver {
+    pub fn new(
+        inputs: DriverInputs,
+        settings: &PlanSettings,
+        k3s: &K3sSettings,
+        rke2: &K3sSettings,
+    ) -> anyhow::Result<Self> {
+        let DriverInputs { cluster, snapshot, why, .. } = inputs;
         let distribution = Distribution::of(snapshot);
         // A run can be resumed with the API down, and nothing known of the cluster.
         if Preset::of(distribution).is_none() && !snapshot.nodes.is_empty() {
-            bail!("the plan driver upgrades k3s, RKE2 and k3OS, and this cluster looks like {distribution}");
+            bail!(
+                "the system-upgrade-controller driver upgrades k3s, RKE2 and k3OS, and this cluster looks like {distribution}"
+            );
         }
-        let (all_settings, settings) = (settings.clone(), settings.plan.clone());
         Ok(Self {
             cluster: cluster.clone(),
-            settings,
-            all_settings,
+            settings: settings.clone(),
+            k3s: k3s.clone(),
+            rke2: rke2.clone(),
             why,
-            narration: Narration::default(),
+            api_progress: ApiProgress::default(),
             next_hop: Mutex::default(),
         })
     }
@@ -143,15 +151,15 @@ impl UpgradePlans {
         for rival in bundled::rivals(&self.cluster.snapshot()) {
             let patch = json!({"metadata": {"labels": {node_label(&rival.plan): "disabled"}}});
             // Said first, since a second go after a failed patch no longer knows the labels that the first replaced.
-            self.narration.say(&task.id, format!("disabling Plan {}; this would enable it again:", rival.plan));
+            self.api_progress.say(&task.id, format!("disabling Plan {}; this would enable it again:", rival.plan));
             for command in rival.undoing_commands() {
-                self.narration.say(&task.id, command);
+                self.api_progress.say(&task.id, command);
             }
             for node in rival.nodes.keys() {
                 self.cluster.merge_patch(&ApiPath::node(node), &patch).await?;
             }
         }
-        self.narration.end(&task.id);
+        self.api_progress.end(&task.id);
         Ok(())
     }
 
@@ -167,24 +175,24 @@ impl UpgradePlans {
                 None => return Ok(TaskState::Unclaimed),
             },
         };
-        self.narration.say(&task.id, format!("Plan {} selects {node}", plan.metadata.key()));
+        self.api_progress.say(&task.id, format!("Plan {} selects {node}", plan.metadata.key()));
         let (state, sentence) = job::judge(&snapshot, &plan, node);
-        if state != TaskState::Running || self.narration.is_due(&task.id, LOG_PERIOD) {
+        if state != TaskState::Running || self.api_progress.is_due(&task.id, LOG_PERIOD) {
             // Enough for the pod that runs now and the last that failed.
             for pod in job::pods_of(&snapshot, &plan).iter().rev().take(3).rev() {
                 let request = LogRequest { pod: pod.metadata.key(), tail: LOG_LINES, ..LogRequest::default() };
                 if let Ok(Ok(log)) = tokio::time::timeout(LOG_DEADLINE, self.cluster.logs(&request)).await {
-                    self.narration.relay(&task.id, &pod.metadata.name, &log);
+                    self.api_progress.relay(&task.id, &pod.metadata.name, &log);
                 }
             }
         }
-        self.narration.say(&task.id, sentence);
+        self.api_progress.say(&task.id, sentence);
         Ok(state)
     }
 }
 
 #[async_trait::async_trait]
-impl Driver for UpgradePlans {
+impl Driver for UpgradeControllerDriver {
     fn about(&self, snapshot: &Snapshot) -> About {
         let namespace = self.controller(snapshot).map(|controller| controller.namespace).unwrap_or_default();
         let usual = ["system-upgrade", "k3os-system", "cattle-system"].into_iter().find(|usual| namespace == *usual);
@@ -206,7 +214,7 @@ impl Driver for UpgradePlans {
             }));
         }
         About {
-            name: "plan".into(),
+            name: DriverKind::UpgradeController.into(),
             why: self.why.clone(),
             caveats,
             permissions: (permissions("upgrade.cattle.io", "plans", &["get", "list", "create", "delete"]))
@@ -264,7 +272,7 @@ impl Driver for UpgradePlans {
         }
         let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
         if step.node.is_none() {
-            let host = step.value("host");
+            let host = step.host().map(|host| host.name).unwrap_or_default();
             return vec![
                 format!("create a Plan in {} whose Job runs k3s/snapshot.sh on {host}", controller.namespace),
                 "#   saves the datastore there, and the steps to restore it in /var/lib/upkeel/snapshots".into(),
@@ -284,8 +292,8 @@ impl Driver for UpgradePlans {
         let has_own_source = self.settings.image.is_some();
         match (self.preset(), target) {
             (Preset::K3os, Target::Minor { minor, .. }) => Some((k3os::latest(*minor)?, "k3OS's releases".into())),
-            (Preset::Rke2, _) => Product::Rke2.latest(&self.all_settings.rke2, target, has_own_source).await,
-            _ => Product::K3s.latest(&self.all_settings.k3s, target, has_own_source).await,
+            (Preset::Rke2, _) => Product::Rke2.latest(&self.rke2, target, has_own_source).await,
+            _ => Product::K3s.latest(&self.k3s, target, has_own_source).await,
         }
     }
 
@@ -307,7 +315,7 @@ impl Driver for UpgradePlans {
         match task.stage {
             Stage::Prepare | Stage::Act => self.create(task, &node).await,
             Stage::CleanUp => self.leftovers(&node).await?.remove(&self.cluster).await,
-            stage => bail!("the plan driver has no stage {stage:?}"),
+            stage => bail!("the system-upgrade-controller driver has no stage {stage:?}"),
         }
     }
 
@@ -315,12 +323,12 @@ impl Driver for UpgradePlans {
         // What is done within `start` has no claim: the cluster shows whether it is still to do.
         let done_if = |done| if done { TaskState::Exited(0) } else { TaskState::Unclaimed };
         let state = if task.step.id == DISABLE_BUNDLED {
-            done_if(self.narration.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
+            done_if(self.api_progress.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
         } else if task.stage == Stage::CleanUp {
             done_if(self.leftovers(&task.step.host()?.name).await?.is_empty())
         } else {
             self.follow(task, &task.step.host()?.name).await?
         };
-        Ok(self.narration.progress(&task.id, state, offset))
+        Ok(self.api_progress.progress(&task.id, state, offset))
     }
 }
