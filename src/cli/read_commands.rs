@@ -1,7 +1,6 @@
 //! The commands that change nothing.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -141,7 +140,7 @@ async fn read(
 }
 
 /// It is only asked questions, so it needs no directory for tasks.
-fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result<Arc<dyn Driver>> {
+fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result<drivers::DriverHandle> {
     drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
 }
 

@@ -1,5 +1,6 @@
-//! Picks the driver.
+//! Picks the driver, and joins the hooks and SSH to it.
 
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,10 +8,32 @@ use anyhow::bail;
 
 use super::hooks::WithHooks;
 use super::local::LocalTasks;
-use super::ssh::Nodes;
+use super::ssh::Ssh;
 use super::{Driver, DriverInputs, DriverKind, Settings};
 use crate::cluster::Cluster;
 use crate::model::Snapshot;
+
+/// A driver, with the SSH logins that it and its hooks share.
+#[derive(Clone)]
+pub struct DriverHandle {
+    driver: Arc<dyn Driver>,
+    /// `None` if neither logs in to a node.
+    pub ssh: Option<Ssh>,
+}
+
+impl DriverHandle {
+    pub fn without_ssh(driver: Arc<dyn Driver>) -> Self {
+        Self { driver, ssh: None }
+    }
+}
+
+impl Deref for DriverHandle {
+    type Target = dyn Driver;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.driver
+    }
+}
 
 /// Picks the driver, with the settings' hooks joined to it. It does no IO. `tasks` is the private directory for the
 /// files of tasks that run on this machine. `rolling` is set when the version does not change.
@@ -20,17 +43,18 @@ pub fn choose(
     settings: &Settings,
     tasks: PathBuf,
     rolling: bool,
-) -> anyhow::Result<Arc<dyn Driver>> {
+) -> anyhow::Result<DriverHandle> {
     let (kind, why) = pick(snapshot, settings, rolling)?;
-    let nodes = Nodes::new(settings.ssh.clone(), settings.ssh_config.clone(), &tasks);
+    let ssh = Ssh::new(settings.ssh.clone(), settings.ssh_config.clone(), &tasks);
     let tasks = LocalTasks::new(tasks);
     let artifacts = settings.artifacts.as_deref();
-    let inputs =
-        DriverInputs { cluster, snapshot, artifacts, tasks: tasks.clone(), nodes: nodes.clone(), rolling, why };
+    let inputs = DriverInputs { cluster, snapshot, artifacts, tasks: tasks.clone(), ssh: ssh.clone(), rolling, why };
     let driver = kind.make(inputs, settings)?;
     // Even with no hooks: a step that is taken over may name some, and a bare driver would take them for the step
     // itself.
-    Ok(Arc::new(WithHooks { driver, hooks: settings.hooks.clone(), tasks, nodes }))
+    let driver = Arc::new(WithHooks { driver, hooks: settings.hooks.clone(), tasks, ssh: ssh.clone() });
+    let logs_in = kind.uses_ssh() || settings.hooks.on_nodes().next().is_some();
+    Ok(DriverHandle { driver, ssh: logs_in.then_some(ssh) })
 }
 
 /// The driver, and why it is the one.

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::local::LocalTasks;
+use super::ssh::Ssh;
 use super::step::{Progress, Step, Task};
-use super::{script, ssh};
 use crate::checks::Finding;
 use crate::cluster::{Cluster, Permission};
 use crate::model::{Snapshot, Target, Text, Version};
@@ -17,7 +17,7 @@ pub struct DriverInputs<'a> {
     /// `--artifacts`.
     pub artifacts: Option<&'a Path>,
     pub tasks: LocalTasks,
-    pub nodes: ssh::Nodes,
+    pub ssh: Ssh,
     /// Set when the version does not change.
     pub rolling: bool,
     /// For [`About::why`].
@@ -42,7 +42,7 @@ pub struct About {
 pub struct Preflight {
     pub findings: Vec<Finding>,
     /// Set when a sudo password is needed, to the question to ask. Give it, then run the preflight again.
-    pub asks: Option<String>,
+    pub password_prompt: Option<String>,
 }
 
 impl Preflight {
@@ -53,7 +53,7 @@ impl Preflight {
                 self.findings.push(finding);
             }
         }
-        self.asks = self.asks.take().or(other.asks);
+        self.password_prompt = self.password_prompt.take().or(other.password_prompt);
     }
 }
 
@@ -82,24 +82,6 @@ pub trait Driver: Send + Sync {
     /// refuse. It changes nothing. Each still gets its own preflight when its turn comes.
     async fn look_ahead(&self, _snapshot: &Snapshot, _later: &[Hop]) -> Preflight {
         Preflight::default()
-    }
-
-    /// The machines that it logs in to, if it does.
-    fn ssh(&self) -> Option<&ssh::Nodes> {
-        None
-    }
-
-    /// Logs in to this step's machine, to learn whether it wants a password and whether it is the node at all.
-    async fn greet(&self, snapshot: &Snapshot, step: &Step) -> Preflight {
-        let (Some(nodes), Ok(host)) = (self.ssh(), step.host()) else { return Preflight::default() };
-        nodes.preflight(snapshot, vec![(host, script::Script::new("greeting", &[]))]).await.0.into()
-    }
-
-    /// The answer to [`Preflight::asks`]. It is kept only in memory.
-    fn give_password(&self, password: String) {
-        if let Some(nodes) = self.ssh() {
-            nodes.give_password(password);
-        }
     }
 
     /// Claims the task's id and starts it so that it outlives upkeel. An id already claimed is left alone.

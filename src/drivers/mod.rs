@@ -27,7 +27,7 @@ mod manual;
 mod rke1;
 mod upgrade_controller;
 
-pub use choose::choose;
+pub use choose::{DriverHandle, choose};
 pub use driver::{About, Driver, Preflight};
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
@@ -82,6 +82,13 @@ impl DriverKind {
         match self {
             Self::Kops | Self::Command | Self::Manual => true,
             Self::Kubeadm | Self::K3s | Self::Rke2 | Self::UpgradeController | Self::Rke1 | Self::Follow => false,
+        }
+    }
+
+    fn uses_ssh(self) -> bool {
+        match self {
+            Self::Kubeadm | Self::K3s | Self::Rke2 => true,
+            Self::UpgradeController | Self::Kops | Self::Rke1 | Self::Follow | Self::Command | Self::Manual => false,
         }
     }
 

@@ -43,7 +43,7 @@ impl Driver for Simulated {
     async fn preflight(&self, _: &Snapshot, hop: &Hop) -> crate::drivers::Preflight {
         let mut findings = self.0.look().test.preflight.clone();
         findings.retain(|found| hop.nodes.iter().any(|node| found.objects.iter().any(|it| it.name == node.name)));
-        crate::drivers::Preflight { findings, asks: None }
+        crate::drivers::Preflight { findings, password_prompt: None }
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {

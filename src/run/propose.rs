@@ -85,7 +85,7 @@ pub fn propose(
     let mut missing = preflight_data.missing_permissions.clone();
     missing.retain(|permission| given.hold_off_others || *permission != KURED);
     obstacles.extend((!missing.is_empty()).then_some(Obstacle::MissingPermissions(missing)));
-    obstacles.extend(preflight_data.preflight.asks.as_ref().map(|_| Obstacle::NeedsPassword));
+    obstacles.extend(preflight_data.preflight.password_prompt.as_ref().map(|_| Obstacle::NeedsPassword));
     obstacles.extend(hop.filter(|hop| hop.to != preflight_data.hop).map(|_| Obstacle::FirstHopChanged));
     obstacles.extend(unworkable);
 
@@ -98,7 +98,7 @@ pub fn propose(
         obstacles,
         consents: consents_needed(nodes, policy, given.consents),
         left_out: request.leave_out.clone(),
-        asks: preflight_data.preflight.asks.clone(),
+        asks: preflight_data.preflight.password_prompt.clone(),
         offers: Offers {
             workers_once: drains_saved.map(|_| request.workers_once),
             hold_off_others: others_to_hold_off(snapshot)

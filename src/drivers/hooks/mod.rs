@@ -11,7 +11,7 @@ use anyhow::Context;
 use self::settings::{Hook, Place};
 use super::local::LocalTasks;
 use super::script::{Script, quote};
-use super::ssh::Nodes;
+use super::ssh::Ssh;
 use super::{
     About, Driver, HookPoint, Preflight, Progress, Proof, Stage, Step, StepNode, Task, TaskState, blocker, command,
 };
@@ -25,7 +25,7 @@ pub struct WithHooks {
     pub driver: Arc<dyn Driver>,
     pub hooks: Hooks,
     pub tasks: LocalTasks,
-    pub nodes: Nodes,
+    pub ssh: Ssh,
 }
 
 impl WithHooks {
@@ -38,7 +38,7 @@ impl WithHooks {
     fn shown(&self, point: HookPoint, hook: &Hook, node: Option<&StepNode>) -> String {
         let line = Text::redacted(&hook.run);
         match node.filter(|_| hook.on == Place::Node) {
-            Some(node) => format!("{point} hook: {} sh -c {}", self.nodes.shown_login(node), quote(&line)),
+            Some(node) => format!("{point} hook: {} sh -c {}", self.ssh.shown_login(node), quote(&line)),
             None => format!("{point} hook: {line}"),
         }
     }
@@ -86,7 +86,7 @@ impl Driver for WithHooks {
         let mut preflight = self.driver.preflight(snapshot, hop).await;
         let on_node: Vec<_> = self.hooks.on_nodes().collect();
         // Trying a password that has just been refused would count against the account twice.
-        if on_node.is_empty() || preflight.asks.is_some() {
+        if on_node.is_empty() || preflight.password_prompt.is_some() {
             return preflight;
         }
         let replaces =
@@ -98,22 +98,17 @@ impl Driver for WithHooks {
             preflight.findings.push(blocker(Id::HookWithoutNode, title, [], Fix::advice(fix)));
         }
         let scripts = super::steps::nodes_of(snapshot, hop).map(|node| (node.into(), ON_NODE.arg("check"))).collect();
-        let ours = Preflight::from(self.nodes.preflight(snapshot, scripts).await.0);
+        let ours = Preflight::from(self.ssh.preflight(snapshot, scripts).await.0);
         let new: Vec<_> = ours
             .findings
             .into_iter()
             .filter(|ours| preflight.findings.iter().all(|known| known.id != ours.id))
             .collect();
-        Preflight { findings: [preflight.findings, new].concat(), asks: ours.asks }
+        Preflight { findings: [preflight.findings, new].concat(), password_prompt: ours.password_prompt }
     }
 
     async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
         self.driver.look_ahead(snapshot, later).await
-    }
-
-    /// The driver's nodes and the hooks' are copies of one, and so share the password.
-    fn ssh(&self) -> Option<&Nodes> {
-        self.driver.ssh().or(self.hooks.on_nodes().next().map(|_| &self.nodes))
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
@@ -124,7 +119,7 @@ impl Driver for WithHooks {
                 let values =
                     task.step.environment(task.first).into_iter().map(|(name, value)| format!("{name}={value}"));
                 let script = ON_NODE.arg("run").arg(run).args(values);
-                self.nodes.start(&task.id, &task.step.host()?, &script, Vec::new()).await
+                self.ssh.start(&task.id, &task.step.host()?, &script, Vec::new()).await
             }
         }
     }
@@ -140,7 +135,7 @@ impl Driver for WithHooks {
             None => self.driver.poll(task, offset).await,
             Some(Hook { on: Place::Bastion, .. }) => self.tasks.poll(&task.id, offset),
             Some(Hook { on: Place::Node, reboots, .. }) => {
-                let (progress, rebooted) = self.nodes.poll_across_reboot(&task.id, &task.step.host()?, offset).await?;
+                let (progress, rebooted) = self.ssh.poll_across_reboot(&task.id, &task.step.host()?, offset).await?;
                 Ok(if *reboots {
                     Progress { state: across_reboot(progress.state, rebooted), ..progress }
                 } else {
@@ -179,7 +174,7 @@ mod tests {
                 rolling: false,
             }),
             hooks: toml::from_str(r#"verify = 'echo "no $UPKEEL_NODE"; exit 4'"#).unwrap(),
-            nodes: Nodes::new(Default::default(), None, directory.path()),
+            ssh: Ssh::new(Default::default(), None, directory.path()),
             tasks,
         };
         let snapshot = cluster(&[("$(echo x);'", "v1.33.4+k3s1")]);

@@ -25,7 +25,7 @@ use self::steps::K3sPayload;
 use super::api_progress::ApiProgress;
 use super::artifacts::Artifact;
 use super::script::Script;
-use super::ssh::Nodes;
+use super::ssh::Ssh;
 use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, StepNode, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot, Target, Version};
@@ -60,7 +60,7 @@ pub fn snapshot_script(product: Product, step: &Step, task: &str, driver: &str) 
 pub struct K3sDriver {
     product: Product,
     cluster: Cluster,
-    nodes: Nodes,
+    ssh: Ssh,
     settings: K3sSettings,
     artifacts: Option<PathBuf>,
     why: String,
@@ -79,7 +79,7 @@ impl K3sDriver {
         Ok(Self {
             product,
             cluster: inputs.cluster.clone(),
-            nodes: inputs.nodes,
+            ssh: inputs.ssh,
             settings: settings.clone(),
             artifacts: inputs.artifacts.map(PathBuf::from),
             why: inputs.why,
@@ -114,7 +114,7 @@ impl K3sDriver {
     async fn files_for(&self, node: &StepNode, step: &Step) -> anyhow::Result<(Vec<Artifact>, Vec<String>)> {
         let (Some(directory), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
         let release = Release::find(directory, self.product, to, &step.payload::<K3sPayload>()?.arch).await?;
-        let answer = self.nodes.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
+        let answer = self.ssh.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
         let (method, role) = answer.output.trim().split_once(' ').with_context(|| answer.last_error())?;
         Ok((release.files_for(method, role)?, release.images.into_iter().map(|file| file.name).collect()))
     }
@@ -154,7 +154,7 @@ impl Driver for K3sDriver {
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
         let name = self.product.name();
-        let shown = |stage| Some(self.nodes.shown(&step.host().ok()?, &self.stage_script(step, stage, "ID").ok()?));
+        let shown = |stage| Some(self.ssh.shown(&step.host().ok()?, &self.stage_script(step, stage, "ID").ok()?));
         let lines = if step.node.is_none() {
             vec![
                 shown(Stage::Act),
@@ -189,15 +189,11 @@ impl Driver for K3sDriver {
         for (index, hop) in later.iter().enumerate() {
             let turn = if index + 1 == later.len() { Turn::Last } else { Turn::Between };
             all.join(self.look(snapshot, hop, turn).await);
-            if all.asks.is_some() {
+            if all.password_prompt.is_some() {
                 break;
             }
         }
         all
-    }
-
-    fn ssh(&self) -> Option<&Nodes> {
-        Some(&self.nodes)
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
@@ -206,11 +202,11 @@ impl Driver for K3sDriver {
             Stage::Prepare => self.files_for(&node, &task.step).await?,
             _ => Default::default(),
         };
-        self.nodes.start(&task.id, &node, &script.args(images), files).await
+        self.ssh.start(&task.id, &node, &script.args(images), files).await
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
-        let mut progress = self.nodes.poll(&task.id, &task.step.host()?, offset).await?;
+        let mut progress = self.ssh.poll(&task.id, &task.step.host()?, offset).await?;
         if (task.stage, &progress.state) == (Stage::Act, &TaskState::Exited(0)) {
             self.await_static_pods(task, &mut progress);
         }

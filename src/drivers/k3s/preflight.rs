@@ -29,7 +29,7 @@ impl K3sDriver {
             let args = [&to.to_string(), arch_of(node), self.source(), &node.status.node_info.kubelet_version];
             ((*node).into(), self.script(PREFLIGHT).args(args))
         };
-        let (mut findings, facts) = self.nodes.preflight(snapshot, nodes.iter().map(script).collect()).await;
+        let (mut findings, facts) = self.ssh.preflight(snapshot, nodes.iter().map(script).collect()).await;
         for node in windows {
             let (title, fix) = ("upkeel cannot upgrade Windows nodes", "Leave them out with --skip.");
             findings.add(

@@ -277,13 +277,13 @@ impl Driver for KopsDriver {
                 }
             },
         };
-        Preflight { findings, asks: None }
+        Preflight { findings, password_prompt: None }
     }
 
     async fn look_ahead(&self, _snapshot: &Snapshot, later: &[Hop]) -> Preflight {
         let finding =
             self.version.get().zip(later.last()).and_then(|(kops, last)| preflight::too_old_for_later(kops, last));
-        Preflight { findings: finding.into_iter().collect(), asks: None }
+        Preflight { findings: finding.into_iter().collect(), password_prompt: None }
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {

@@ -18,7 +18,7 @@ use anyhow::{Context, bail};
 
 use super::channel;
 use super::script::{Script, shown};
-use super::ssh::Nodes;
+use super::ssh::Ssh;
 use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
 use crate::model::credentials::redact;
 use crate::model::{Snapshot, Target, Version};
@@ -45,13 +45,13 @@ const SCRIPT: Script = Script::new(
 pub struct KubeadmDriver {
     settings: KubeadmSettings,
     artifacts: Option<PathBuf>,
-    nodes: Nodes,
+    ssh: Ssh,
     why: String,
 }
 
 impl KubeadmDriver {
-    pub fn new(DriverInputs { artifacts, nodes, why, .. }: DriverInputs, settings: &KubeadmSettings) -> Self {
-        Self { settings: settings.clone(), artifacts: artifacts.map(PathBuf::from), nodes, why }
+    pub fn new(DriverInputs { artifacts, ssh, why, .. }: DriverInputs, settings: &KubeadmSettings) -> Self {
+        Self { settings: settings.clone(), artifacts: artifacts.map(PathBuf::from), ssh, why }
     }
 
     /// The script with what every action is told.
@@ -136,7 +136,7 @@ impl Driver for KubeadmDriver {
 
     fn commands(&self, step: &Step, _: bool) -> Vec<String> {
         let lines = || {
-            let script = self.nodes.shown(&step.host()?, &self.act(step, [])?);
+            let script = self.ssh.shown(&step.host()?, &self.act(step, [])?);
             anyhow::Ok([script].into_iter().chain(self.summary(step)?.iter().map(|line| format!("  {line}"))).collect())
         };
         let lines: Vec<String> = lines().unwrap_or_else(|error| vec![format!("nothing: {error}")]);
@@ -164,10 +164,6 @@ impl Driver for KubeadmDriver {
         all
     }
 
-    fn ssh(&self) -> Option<&Nodes> {
-        Some(&self.nodes)
-    }
-
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
         let KubeadmPayload { action, architecture } = KubeadmPayload::of(step)?;
@@ -184,11 +180,11 @@ impl Driver for KubeadmDriver {
             Stage::Explain => (self.script("explain", &node, to), Vec::new()),
             other => bail!("the kubeadm driver has no stage {other:?}"),
         };
-        self.nodes.start(&task.id, &node, &script, copied).await
+        self.ssh.start(&task.id, &node, &script, copied).await
     }
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
-        self.nodes.poll(&task.id, &task.step.host()?, offset).await
+        self.ssh.poll(&task.id, &task.step.host()?, offset).await
     }
 }
 
@@ -199,8 +195,8 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     pub(super) fn driver(settings: KubeadmSettings) -> KubeadmDriver {
-        let nodes = Nodes::new(Default::default(), None, "/nowhere".as_ref());
-        KubeadmDriver { settings, artifacts: None, nodes, why: String::new() }
+        let ssh = Ssh::new(Default::default(), None, "/nowhere".as_ref());
+        KubeadmDriver { settings, artifacts: None, ssh, why: String::new() }
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl KubeadmDriver {
 
     pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop, turn: Turn) -> Preflight {
         let Some(to) = &hop.to else { return Preflight::default() };
-        let (mut findings, facts) = self.nodes.preflight(snapshot, self.scripts(snapshot, hop, to, turn)).await;
+        let (mut findings, facts) = self.ssh.preflight(snapshot, self.scripts(snapshot, hop, to, turn)).await;
         for (node, facts) in &facts {
             findings.add_refused_settings(node, facts, to, Findings::remove_it);
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());

@@ -232,7 +232,7 @@ impl Driver for Rke1Driver {
         let mut findings = self.check_files(snapshot, to).await;
         *locked(&self.known) = findings.clone();
         findings.extend(left_out(snapshot, hop, to));
-        Preflight { findings, asks: None }
+        Preflight { findings, password_prompt: None }
     }
 
     /// A file or a program that cannot be read is the preflight's to report.
@@ -241,7 +241,7 @@ impl Driver for Rke1Driver {
         if let (Ok(file), Some(to)) = (ClusterFile::read(&self.file), later.last().and_then(|hop| hop.to.as_ref())) {
             findings.extend(file.refused_settings(to));
         }
-        Preflight { findings, asks: None }
+        Preflight { findings, password_prompt: None }
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {

@@ -27,7 +27,7 @@ impl Facts {
 #[derive(Debug, Default)]
 pub struct Findings {
     found: Vec<Finding>,
-    asks: Option<String>,
+    password_prompt: Option<String>,
 }
 
 impl Findings {
@@ -113,10 +113,10 @@ impl Findings {
         };
         match login {
             Some(LoginError::WrongPassword) => {
-                self.asks = Some(format!("{} refused that password. sudo password", node.name));
+                self.password_prompt = Some(format!("{} refused that password. sudo password", node.name));
             }
             Some(LoginError::NeedsPassword) => {
-                self.asks.get_or_insert(format!("sudo password for {}", node.name));
+                self.password_prompt.get_or_insert(format!("sudo password for {}", node.name));
             }
             _ => {}
         }
@@ -177,7 +177,7 @@ fn reported_command(fields: &[&str]) -> Fix {
 
 impl From<Findings> for Preflight {
     fn from(findings: Findings) -> Self {
-        Self { findings: findings.found, asks: findings.asks }
+        Self { findings: findings.found, password_prompt: findings.password_prompt }
     }
 }
 

@@ -16,26 +16,26 @@ fn w1(name: &str) -> StepNode {
     StepNode { name: name.into(), role: Role::Worker, address: address.into(), from: Text::default() }
 }
 
-fn nodes(directory: &Path, user: Option<&str>) -> Nodes {
-    Nodes::new(SshSettings { user: user.map(String::from), ..SshSettings::default() }, None, directory)
+fn logins(directory: &Path, user: Option<&str>) -> Ssh {
+    Ssh::new(SshSettings { user: user.map(String::from), ..SshSettings::default() }, None, directory)
 }
 
 fn new_id() -> Text {
     format!("test-{}", fastrand::u64(..)).into()
 }
 
-async fn sh(nodes: &Nodes, line: &str) -> String {
-    let answer = nodes.run(&w1("w1"), &SHELL.arg(line), WAIT).await.unwrap();
+async fn sh(ssh: &Ssh, line: &str) -> String {
+    let answer = ssh.run(&w1("w1"), &SHELL.arg(line), WAIT).await.unwrap();
     assert_eq!(answer.status, 0, "{answer:?}");
     answer.output
 }
 
-async fn until(nodes: &Nodes, id: &Text, done: impl Fn(&Progress) -> bool) -> Progress {
+async fn until(ssh: &Ssh, id: &Text, done: impl Fn(&Progress) -> bool) -> Progress {
     let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };
     let wait = async {
         while !done(&all) {
             tokio::time::sleep(Duration::from_millis(50)).await;
-            if let Ok(next) = nodes.poll(id, &w1("w1"), all.offset).await {
+            if let Ok(next) = ssh.poll(id, &w1("w1"), all.offset).await {
                 all.lines.extend(next.lines);
                 (all.state, all.offset) = (next.state, next.offset);
             }
@@ -49,15 +49,15 @@ fn ended(progress: &Progress) -> bool {
     progress.state != TaskState::Running
 }
 
-async fn preflight(nodes: &Nodes) -> Preflight {
-    nodes.preflight(&Snapshot::default(), vec![(w1("w1"), SHELL.arg("true"))]).await.0.into()
+async fn preflight(ssh: &Ssh) -> Preflight {
+    ssh.preflight(&Snapshot::default(), vec![(w1("w1"), SHELL.arg("true"))]).await.0.into()
 }
 
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_task_runs_once_and_outlives_its_connections() {
     let directory = tempfile::tempdir().unwrap();
-    let (first, id) = (nodes(directory.path(), None), new_id());
+    let (first, id) = (logins(directory.path(), None), new_id());
     assert_eq!(first.poll(&id, &w1("w1"), 0).await.unwrap().state, TaskState::Unclaimed);
     let script = SHELL.arg(format!("id -u; until [ -e /run/{id} ]; do sleep 1; done; seq 100000; printf end; exit 3"));
     let node = w1("w1");
@@ -65,9 +65,9 @@ async fn a_task_runs_once_and_outlives_its_connections() {
     until(&first, &id, |progress| !progress.lines.is_empty()).await;
 
     let cut = "for pid in $(ps -u ops -o pid=,comm= | awk '$2 == \"sshd\" { print $1 }'); do kill -9 $pid; done";
-    sh(&nodes(directory.path(), Some("root")), &format!("{cut}; touch /run/{id}")).await;
-    for nodes in [first, nodes(directory.path(), None)] {
-        let progress = until(&nodes, &id, ended).await;
+    sh(&logins(directory.path(), Some("root")), &format!("{cut}; touch /run/{id}")).await;
+    for ssh in [first, logins(directory.path(), None)] {
+        let progress = until(&ssh, &id, ended).await;
         assert_eq!(progress.state, TaskState::Exited(3));
         assert_eq!((progress.lines.len(), &*progress.lines[0], &*progress.lines[100_001]), (100_002, "0", "end"));
     }
@@ -77,22 +77,22 @@ async fn a_task_runs_once_and_outlives_its_connections() {
 #[ignore = "needs the lab"]
 async fn a_killed_task_has_vanished_and_a_new_boot_is_told() {
     let directory = tempfile::tempdir().unwrap();
-    let (nodes, id) = (nodes(directory.path(), None), new_id());
+    let (ssh, id) = (logins(directory.path(), None), new_id());
     // The lab's nodes share one kernel and its boot id, so the task's record of it is changed instead.
     let script = SHELL.arg(format!("echo earlier >$STATE/tasks/{id}/boot; kill -9 0"));
-    nodes.start(&id, &w1("w1"), &script, Vec::new()).await.unwrap();
-    assert_eq!(until(&nodes, &id, ended).await.state, TaskState::Vanished("the node restarted while it ran".into()));
+    ssh.start(&id, &w1("w1"), &script, Vec::new()).await.unwrap();
+    assert_eq!(until(&ssh, &id, ended).await.state, TaskState::Vanished("the node restarted while it ran".into()));
 }
 
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn shell_syntax_in_a_name_or_value_stays_text_and_the_address_is_the_way_in() {
     let directory = tempfile::tempdir().unwrap();
-    let nodes = nodes(directory.path(), None);
+    let ssh = logins(directory.path(), None);
     let hostile = "$(echo a)`echo b`;'\"\\ \n* é";
     for name in [hostile, "no-such-name"] {
         let script = Script::new("echo", &[r#"printf %s "$1""#]).arg(hostile);
-        assert_eq!(nodes.run(&w1(name), &script, WAIT).await.unwrap().output, hostile);
+        assert_eq!(ssh.run(&w1(name), &script, WAIT).await.unwrap().output, hostile);
     }
 }
 
@@ -102,22 +102,22 @@ async fn a_sudo_password_is_asked_for_and_used_for_tasks_and_copies() {
     let directory = tempfile::tempdir().unwrap();
     let set_up = r#"id careful || useradd -m careful; echo 'careful:p a$$'\''w' | chpasswd
         printf 'Defaults:careful timestamp_timeout=0\ncareful ALL=(ALL) ALL\n' >/etc/sudoers.d/careful"#;
-    sh(&nodes(directory.path(), None), set_up).await;
-    let nodes = nodes(directory.path(), Some("careful"));
-    let asked = preflight(&nodes).await;
-    assert_eq!((asked.asks.as_deref(), asked.findings[0].blocks()), (Some("sudo password for w1"), true));
-    nodes.give_password("wrong".into());
-    assert!(preflight(&nodes).await.asks.unwrap().contains("refused"));
-    nodes.give_password("p a$$'w".into());
-    assert_eq!(preflight(&nodes).await, Preflight::default());
+    sh(&logins(directory.path(), None), set_up).await;
+    let ssh = logins(directory.path(), Some("careful"));
+    let asked = preflight(&ssh).await;
+    assert_eq!((asked.password_prompt.as_deref(), asked.findings[0].blocks()), (Some("sudo password for w1"), true));
+    ssh.give_password("wrong".into());
+    assert!(preflight(&ssh).await.password_prompt.unwrap().contains("refused"));
+    ssh.give_password("p a$$'w".into());
+    assert_eq!(preflight(&ssh).await, Preflight::default());
 
     let (id, path) = (new_id(), directory.path().join("file"));
     fs::write(&path, (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>()).unwrap();
     let sum = artifacts::sha256(&path).await.unwrap();
     let file = Artifact::new(directory.path(), "file", &sum);
     let script = SHELL.arg("sum_of $ARTIFACTS/file; rm $ARTIFACTS/file");
-    nodes.start(&id, &w1("w1"), &script, vec![file]).await.unwrap();
-    let progress = until(&nodes, &id, ended).await;
+    ssh.start(&id, &w1("w1"), &script, vec![file]).await.unwrap();
+    let progress = until(&ssh, &id, ended).await;
     assert_eq!((progress.state, progress.lines.last().unwrap().as_str()), (TaskState::Exited(0), sum.as_str()));
 }
 
@@ -132,6 +132,6 @@ async fn a_changed_host_key_is_refused_whatever_the_config_says() {
     let swapped = fs::read_to_string(real).unwrap().replace("\nw1,", "\nunused,").replacen("cp1,", "w1,", 1);
     fs::write(&known, swapped).unwrap();
     fs::write(&config, format!("StrictHostKeyChecking no\nUserKnownHostsFile {}\n{lab}", known.display())).unwrap();
-    let found = preflight(&Nodes::new(SshSettings::default(), Some(config), directory.path())).await;
+    let found = preflight(&Ssh::new(SshSettings::default(), Some(config), directory.path())).await;
     assert_eq!(found.findings[0].id, "ssh-host-key-changed");
 }

@@ -60,22 +60,23 @@ impl Answer {
     }
 }
 
-/// The cluster's machines. Copies share their connections and the sudo password.
+/// The logins to the cluster's machines. Copies share their connections and the sudo password.
 #[derive(Clone)]
-pub struct Nodes {
+pub struct Ssh {
     login: Arc<Login>,
     /// By task.
     watches: Arc<Mutex<HashMap<Text, Arc<tokio::sync::Mutex<tasks::Watch>>>>>,
     copies: Arc<Mutex<HashMap<Text, tasks::Copying>>>,
 }
 
-impl Nodes {
+impl Ssh {
     /// It does no IO. `directory` is private, and takes the sockets of shared connections.
     pub fn new(settings: SshSettings, config: Option<PathBuf>, directory: &Path) -> Self {
         let login = Arc::new(Login::new(settings, config, directory.join(".ssh")));
         Self { login, watches: Arc::default(), copies: Arc::default() }
     }
 
+    /// The answer to [`super::Preflight::password_prompt`]. It is kept only in memory.
     pub fn give_password(&self, password: String) {
         self.login.give_password(password);
     }

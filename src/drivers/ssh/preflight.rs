@@ -6,15 +6,21 @@ use std::time::Duration;
 use futures::StreamExt;
 
 use super::login::Connection;
-use super::{Facts, Findings, Nodes};
-use crate::drivers::StepNode;
+use super::{Facts, Findings, Ssh};
 use crate::drivers::script::Script;
+use crate::drivers::{Preflight, Step, StepNode};
 use crate::model::{Snapshot, Text};
 
 const AT_ONCE: usize = 32;
 const DEADLINE: Duration = Duration::from_secs(300);
 
-impl Nodes {
+impl Ssh {
+    /// Logs in to a step's machine, to learn whether it wants a password and whether it is the node at all.
+    pub async fn check_login(&self, snapshot: &Snapshot, step: &Step) -> Preflight {
+        let Ok(host) = step.host() else { return Preflight::default() };
+        self.preflight(snapshot, vec![(host, Script::new("login", &[]))]).await.0.into()
+    }
+
     /// Runs each node's script over a new connection. Nodes that did not answer have a finding and no facts.
     pub async fn preflight(
         &self,
@@ -64,7 +70,7 @@ mod tests {
         let template = StepNode::from(cluster(&[("w", "v1.33.4")]).node("w").unwrap());
         let node = |n| StepNode { name: format!("w{n}").into(), address: Text::default(), ..template.clone() };
         let scripts = (0..16).map(|n| (node(n), Script::new("test", &[":"]))).collect();
-        Nodes::new(Default::default(), Some(config), directory.path()).preflight(&Snapshot::default(), scripts).await;
+        Ssh::new(Default::default(), Some(config), directory.path()).preflight(&Snapshot::default(), scripts).await;
 
         let counts = std::fs::read_to_string(directory.path().join("counts")).unwrap();
         let counts: Vec<usize> = counts.split_whitespace().map(|count| count.parse().unwrap()).collect();

@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::Nodes;
+use super::Ssh;
 use super::login::Connection;
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::local::{SUPERVISE, checked_id};
@@ -55,7 +55,7 @@ pub struct Copying {
     lines: Vec<Text>,
 }
 
-impl Nodes {
+impl Ssh {
     /// Copies the artifacts to `$ARTIFACTS` on the node, then starts the script unless the id is claimed.
     pub async fn start(&self, id: &Text, node: &StepNode, script: &Script, files: Vec<Artifact>) -> anyhow::Result<()> {
         let start = TASK.args(["start", checked_id(id)?, SUPERVISE, &script.text()]);

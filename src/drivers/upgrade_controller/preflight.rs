@@ -24,7 +24,7 @@ impl UpgradeControllerDriver {
             let mut findings = findings(snapshot, hop, self.preset(), &self.settings);
             let turned_off = snapshot_host_of(snapshot, hop).and(self.why_no_snapshot_plan()).map(String::from);
             findings.extend(why_no_snapshot(snapshot, hop).or(turned_off).map(no_snapshot));
-            all.join(Preflight { findings, asks: None });
+            all.join(Preflight { findings, password_prompt: None });
         }
         if self.preset() == Preset::K3s {
             all.findings.extend(older_builds(snapshot, hops));

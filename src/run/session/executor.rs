@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::SessionContext;
 use super::perform::{EffectRunner, failed};
-use crate::drivers::Driver;
+use crate::drivers::{Driver, DriverHandle};
 use crate::model::Text;
 use crate::run::engine::{self, Effect, Input, Record, Reply, Request, RunState, Status, Surroundings};
 use crate::run::journal::{Journal, JournalEntry, LeaseState};
@@ -36,7 +36,7 @@ pub(super) struct Executor {
 /// What an executor is made from.
 pub(super) struct ExecutorParts {
     pub state: RunState,
-    pub driver: Arc<dyn Driver>,
+    pub driver: DriverHandle,
     pub journal: Option<Journal>,
     pub operator_id: Text,
     pub entry: lock::Acquisition,
@@ -119,7 +119,7 @@ impl Executor {
         &self.view
     }
 
-    pub fn driver(&self) -> Arc<dyn Driver> {
+    pub fn driver(&self) -> DriverHandle {
         self.runner.driver.clone()
     }
 

@@ -27,7 +27,7 @@ use super::engine::Input;
 use super::journal::StateDirectory;
 use super::{Amendment, Command, Ending, Event, RunView, View};
 use crate::cluster::Cluster;
-use crate::drivers::Driver;
+use crate::drivers::{Driver, DriverHandle};
 use crate::model::{Text, Timestamp};
 
 pub struct Setup {
@@ -53,7 +53,7 @@ impl Backend {
         }
     }
 
-    fn driver(&self, cluster: &Cluster, settings: &crate::drivers::Settings, rolling: bool) -> Result<Arc<dyn Driver>> {
+    fn driver(&self, cluster: &Cluster, settings: &crate::drivers::Settings, rolling: bool) -> Result<DriverHandle> {
         match self {
             Self::Real(path) => crate::drivers::choose(
                 cluster,
@@ -62,7 +62,7 @@ impl Backend {
                 StateDirectory::new(path).tasks(),
                 rolling,
             ),
-            Self::Simulated { driver, .. } => Ok(driver.clone()),
+            Self::Simulated { driver, .. } => Ok(DriverHandle::without_ssh(driver.clone())),
         }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
-use crate::drivers::{Driver, Stage};
+use crate::drivers::{DriverHandle, Stage};
 use crate::model::{Key, Kind, Mark, Meta, Text, kured};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
@@ -17,7 +17,7 @@ const BLIND_CHECK: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub(super) struct EffectRunner {
     pub cluster: Cluster,
-    pub driver: Arc<dyn Driver>,
+    pub driver: DriverHandle,
     pub lock: Arc<Lock>,
     pub run: Text,
 }

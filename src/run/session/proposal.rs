@@ -13,7 +13,7 @@ use super::executor::Executor;
 use super::{Backend, Core, SessionContext};
 use crate::checks::{Finding, Fix, Waiver};
 use crate::cluster::{Cluster, Permission};
-use crate::drivers::{self, Driver};
+use crate::drivers::{self, DriverHandle};
 use crate::model::text::count;
 use crate::model::{Role, Target};
 use crate::plan::{self, Request};
@@ -29,7 +29,7 @@ pub(super) struct Proposer {
     /// Given in earlier hops.
     consents: BTreeSet<Consent>,
     /// Kept through amendments and hops, since it may hold a password.
-    pub driver: Option<Arc<dyn Driver>>,
+    pub driver: Option<DriverHandle>,
     preflight_data: Option<PreflightData>,
     work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<Progress>)>,
     shown: Proposing,
@@ -40,13 +40,13 @@ pub(super) struct Proposer {
 
 enum Progress {
     Doing(String),
-    Gathered(Arc<dyn Driver>, Box<PreflightData>),
+    Gathered(DriverHandle, Box<PreflightData>),
     Refused(Box<Finding>),
     Failed(String),
 }
 
 impl Proposer {
-    fn new(asked: Option<Target>, request: Request, driver: Option<Arc<dyn Driver>>, context: &SessionContext) -> Self {
+    fn new(asked: Option<Target>, request: Request, driver: Option<DriverHandle>, context: &SessionContext) -> Self {
         let mut proposer = Self {
             asked,
             request,
@@ -154,7 +154,9 @@ impl Proposer {
             Amendment::HoldOffOthers(on) => self.hold_off_others = on,
             Amendment::Drain(mode) => self.request.drain.mode = mode,
             Amendment::Password(password) => {
-                self.driver.iter().for_each(|driver| driver.give_password(password.0.clone()));
+                if let Some(ssh) = self.driver.as_ref().and_then(|driver| driver.ssh.as_ref()) {
+                    ssh.give_password(password.0);
+                }
                 self.start_preflight(context);
             }
             Amendment::CheckAgain => self.start_preflight(context),
@@ -201,7 +203,7 @@ struct PreflightJob {
     scope: crate::run::NodeScope,
     asked: Option<Target>,
     request: Request,
-    driver: Option<Arc<dyn Driver>>,
+    driver: Option<DriverHandle>,
     progress: mpsc::UnboundedSender<Progress>,
 }
 
@@ -250,7 +252,7 @@ impl PreflightJob {
             let _ = self.progress.send(Progress::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
             preflight_data.preflight = driver.preflight(&snapshot, hop).await;
             // Trying a password that has just been refused would count against the account twice.
-            if !later.is_empty() && preflight_data.preflight.asks.is_none() {
+            if !later.is_empty() && preflight_data.preflight.password_prompt.is_none() {
                 let mut ahead = driver.look_ahead(&snapshot, later).await;
                 for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
                     finding.fix +=

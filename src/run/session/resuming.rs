@@ -1,13 +1,11 @@
 //! Taking up a run that is not finished, to go on with it or to abandon it.
 
-use std::sync::Arc;
-
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::executor::{Executor, ExecutorParts};
 use super::{Core, SessionContext, remains};
 use crate::checks::Id;
-use crate::drivers::{self, Driver};
+use crate::drivers::{self, DriverHandle};
 use crate::model::Text;
 use crate::run::engine::{Input, Record, RunState, waiver_of};
 use crate::run::journal::{LeaseState, StoredSettings};
@@ -47,7 +45,7 @@ impl Core {
             Ownership::Lapsed | Ownership::Held => self.lapsed_run(&shown.id).await?,
         };
         let driver = self.driver_for(&record, abandon)?;
-        if !abandon && self.needs_password(&record, &*driver).await? {
+        if !abandon && self.needs_password(&record, &driver).await? {
             return Ok(());
         }
 
@@ -140,7 +138,7 @@ impl Core {
     }
 
     /// A run keeps its driver. Abandoning needs none of its settings.
-    fn driver_for(&self, record: &Record, abandon: bool) -> Result<Arc<dyn Driver>> {
+    fn driver_for(&self, record: &Record, abandon: bool) -> Result<DriverHandle> {
         let SessionContext { backend, cluster, settings, .. } = &self.context;
         let rolling = record.request.target.is_none();
         let mut settings = settings.drivers.clone();
@@ -162,9 +160,9 @@ impl Core {
 
     /// A sudo password was never stored. If one is needed, the unfinished run asks for it. It is an error if the
     /// login leads to another machine: the current step may be retried or rolled back with no further preflight.
-    async fn needs_password(&mut self, record: &Record, driver: &dyn Driver) -> Result<bool> {
-        if let Some(password) = self.unfinished.password.take() {
-            driver.give_password(password.0);
+    async fn needs_password(&mut self, record: &Record, driver: &DriverHandle) -> Result<bool> {
+        if let Some((ssh, password)) = driver.ssh.as_ref().zip(self.unfinished.password.take()) {
+            ssh.give_password(password.0);
         }
         let snapshot = &self.context.analysis.snapshot;
         let next = || {
@@ -173,17 +171,18 @@ impl Core {
                 .into_iter()
                 .next()
         };
-        let greeting = match record.current.as_ref().map(|current| current.step.clone()).or_else(next) {
-            Some(step) => driver.greet(snapshot, &step).await,
+        let step = record.current.as_ref().map(|current| current.step.clone()).or_else(next);
+        let login = match driver.ssh.as_ref().zip(step) {
+            Some((ssh, step)) => ssh.check_login(snapshot, &step).await,
             None => Default::default(),
         };
         let settings = &self.context.settings;
         let waivers = record.waivers.iter().chain(&settings.policy.waivers).chain(&settings.checks.waivers);
-        let stranger = greeting.findings.iter().find(|finding| finding.id == Id::SshWrongMachine);
+        let stranger = login.findings.iter().find(|finding| finding.id == Id::SshWrongMachine);
         if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
             bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix);
         }
-        self.unfinished.asks = greeting.asks;
+        self.unfinished.asks = login.password_prompt;
         if let Some(shown) = &mut self.unfinished.shown {
             shown.asks.clone_from(&self.unfinished.asks);
         }
