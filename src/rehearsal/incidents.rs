@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::sample::{NETWORK, Sample, containers, crashlooping, owned_by};
-use super::world::World;
+use super::pods::crashlooping;
+use super::sample::{NETWORK, Sample, containers, owned_by};
+use super::simulator::Simulator;
 use crate::model::{CustomResourceDefinition, Key, Kind, LogTail, Object, Pod, Snapshot, Text};
 
 const SYSTEM: &str = "kube-system";
@@ -48,8 +49,8 @@ fn pod_of<'a>(snapshot: &'a Snapshot, app: &str, node: &str) -> Option<&'a Pod> 
     snapshot.pods_on(node).find(|pod| pod.metadata.name.starts_with(app))
 }
 
-fn keys_of(world: &World, app: &str) -> Vec<Key> {
-    let pods = world.state.pods.in_namespace(SYSTEM).filter(|pod| pod.metadata.name.starts_with(app));
+fn keys_of(simulator: &Simulator, app: &str) -> Vec<Key> {
+    let pods = simulator.state.pods.in_namespace(SYSTEM).filter(|pod| pod.metadata.name.starts_with(app));
     pods.map(|pod| pod.metadata.key()).collect()
 }
 
@@ -78,9 +79,9 @@ pub fn agent_first() -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-pub fn keep_the_plan_off(world: &mut World) {
-    for name in world.state.nodes.iter().map(|node| node.name().clone()).collect::<Vec<_>>() {
-        world.edit_node(&name, |node| {
+pub fn keep_the_plan_off(simulator: &mut Simulator) {
+    for name in simulator.state.nodes.iter().map(|node| node.name().clone()).collect::<Vec<_>>() {
+        simulator.edit_node(&name, |node| {
             node.metadata.labels = node.metadata.labels.with("k3os.io/upgrade", Some("disabled".into()));
         });
     }
@@ -112,9 +113,9 @@ pub fn two_flannels() -> Result<Snapshot> {
     sample.crashloop("cp-1", &[said]).build()
 }
 
-pub fn delete_the_old_flannel(world: &mut World) {
-    world.delete(Kind::DaemonSet, &Key::new(SYSTEM, NETWORK));
-    keys_of(world, NETWORK).iter().for_each(|pod| world.delete(Kind::Pod, pod));
+pub fn delete_the_old_flannel(simulator: &mut Simulator) {
+    simulator.delete(Kind::DaemonSet, &Key::new(SYSTEM, NETWORK));
+    keys_of(simulator, NETWORK).iter().for_each(|pod| simulator.delete(Kind::Pod, pod));
 }
 
 pub fn old_controller() -> Result<Snapshot> {
@@ -148,17 +149,17 @@ pub fn old_controller() -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-pub fn renew_the_controller(world: &mut World) {
-    let Some(mut set) = world.state.daemon_sets.find(SYSTEM, CONTROLLER).cloned() else { return };
-    for key in keys_of(world, CONTROLLER) {
-        world.edit_pod(&key, |pod| {
+pub fn renew_the_controller(simulator: &mut Simulator) {
+    let Some(mut set) = simulator.state.daemon_sets.find(SYSTEM, CONTROLLER).cloned() else { return };
+    for key in keys_of(simulator, CONTROLLER) {
+        simulator.edit_pod(&key, |pod| {
             pod.spec.containers = set.spec.template.spec.containers.clone();
             pod.metadata.labels = pod.metadata.labels.with("controller-revision-hash", Some("r2".into()));
         });
-        world.heal(&key);
+        simulator.heal(&key);
     }
     set.status.updated_number_scheduled = set.status.desired_number_scheduled;
-    world.put(Object::DaemonSet(set));
+    simulator.put(Object::DaemonSet(set));
 }
 
 fn with_dns_controller(sample: Sample, node: &str) -> Sample {
@@ -171,15 +172,15 @@ pub fn tolerates_everything() -> Result<Snapshot> {
     with_dns_controller(kops("v1.21.5"), "cp-1").build()
 }
 
-pub fn narrow_the_tolerations(world: &mut World) {
+pub fn narrow_the_tolerations(simulator: &mut Simulator) {
     let only_the_role =
         vec![crate::model::Toleration { key: ROLE.into(), operator: "Exists".into(), ..Default::default() }];
-    for key in keys_of(world, DNS) {
-        world.edit_pod(&key, |pod| pod.spec.tolerations = only_the_role.clone().into());
+    for key in keys_of(simulator, DNS) {
+        simulator.edit_pod(&key, |pod| pod.spec.tolerations = only_the_role.clone().into());
     }
-    if let Some(mut deployment) = world.state.deployments.find(SYSTEM, DNS).cloned() {
+    if let Some(mut deployment) = simulator.state.deployments.find(SYSTEM, DNS).cloned() {
         Arc::make_mut(&mut deployment.spec.template).spec.tolerations = only_the_role.into();
-        world.put(Object::Deployment(deployment));
+        simulator.put(Object::Deployment(deployment));
     }
 }
 
@@ -187,11 +188,13 @@ pub fn orphaned_pod() -> Result<Snapshot> {
     with_dns_controller(kops("v1.21.5"), "cp-0").build()
 }
 
-pub fn delete_the_orphan(world: &mut World) {
-    narrow_the_tolerations(world);
-    for key in keys_of(world, DNS) {
-        if let Some(pod) = world.state.pods.get(&key).filter(|pod| world.state.node(&pod.spec.node_name).is_none()) {
-            world.terminate(pod.clone());
+pub fn delete_the_orphan(simulator: &mut Simulator) {
+    narrow_the_tolerations(simulator);
+    for key in keys_of(simulator, DNS) {
+        if let Some(pod) =
+            simulator.state.pods.get(&key).filter(|pod| simulator.state.node(&pod.spec.node_name).is_none())
+        {
+            simulator.terminate(pod.clone());
         }
     }
 }
@@ -219,10 +222,10 @@ pub fn legacy_crds() -> Result<Snapshot> {
     rke1("v1.23.4").build()
 }
 
-pub fn fix_the_crds(world: &mut World) {
-    for crd in world.state.crds.iter().cloned().collect::<Vec<CustomResourceDefinition>>() {
+pub fn fix_the_crds(simulator: &mut Simulator) {
+    for crd in simulator.state.crds.iter().cloned().collect::<Vec<CustomResourceDefinition>>() {
         let spec = crate::model::CrdSpec { preserve_unknown_fields: false, ..crd.spec.clone() };
-        world.put(Object::CustomResourceDefinition(CustomResourceDefinition { spec, ..crd }));
+        simulator.put(Object::CustomResourceDefinition(CustomResourceDefinition { spec, ..crd }));
     }
 }
 
@@ -245,14 +248,14 @@ pub fn failed_network_job() -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-pub fn let_the_job_succeed(world: &mut World) {
-    fix_the_crds(world);
-    keys_of(world, NETWORK_JOB).iter().for_each(|pod| world.delete(Kind::Pod, pod));
-    if let Some(mut job) = world.state.jobs.find(SYSTEM, NETWORK_JOB).cloned() {
-        let now = world.state.now;
+pub fn let_the_job_succeed(simulator: &mut Simulator) {
+    fix_the_crds(simulator);
+    keys_of(simulator, NETWORK_JOB).iter().for_each(|pod| simulator.delete(Kind::Pod, pod));
+    if let Some(mut job) = simulator.state.jobs.find(SYSTEM, NETWORK_JOB).cloned() {
+        let now = simulator.state.now;
         (job.status.succeeded, job.status.completion_time) = (1, Some(now));
         job.status.conditions = vec![super::pods::condition("Complete", true, now)].into();
-        world.put(Object::Job(job));
+        simulator.put(Object::Job(job));
     }
 }
 
@@ -282,14 +285,14 @@ mod tests {
         for scenario in SCENARIOS {
             let Some(incident) = &scenario.incident else { continue };
             let rehearsal = Rehearsal::demo(Some(scenario.name)).unwrap();
-            let before = troubles(&rehearsal.state(), scenario.target);
+            let before = troubles(&rehearsal.shared.lock().state.clone(), scenario.target);
             let minor = scenario.target.rsplit_once('.').unwrap().0;
             let target = incident.fix.map_or(minor, |fix| {
                 rehearsal.shared.act(fix);
                 scenario.target
             });
             tokio::time::sleep(std::time::Duration::from_secs(10)).await;
-            let after = troubles(&rehearsal.state(), target);
+            let after = troubles(&rehearsal.shared.lock().state.clone(), target);
             seen.push(format!("{}: {} -> {}", scenario.name, before.join(" "), after.join(" ")));
         }
         let expected = [

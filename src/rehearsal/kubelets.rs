@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::sample::crashlooping;
-use super::world::{Later, World};
+use super::pods::crashlooping;
+use super::simulator::{Later, Simulator};
 use crate::model::{Key, Pod, Text, Timestamp};
 
 pub struct Kubelets {
@@ -15,17 +15,22 @@ pub struct Kubelets {
     /// By app, the kubelet version under which it cannot run.
     pub fatal_versions: BTreeMap<Text, Text>,
     /// The pods that have failed for that.
-    pub struck: BTreeSet<Key>,
+    pub failing: BTreeSet<Key>,
 }
 
 impl Default for Kubelets {
     fn default() -> Self {
-        let (dead, renewed, fatal_versions, struck) = Default::default();
-        Self { dead, lease_pace: Duration::from_secs(1), renewed, fatal_versions, struck }
+        Self {
+            dead: BTreeMap::new(),
+            lease_pace: Duration::from_secs(1),
+            renewed: BTreeMap::new(),
+            fatal_versions: BTreeMap::new(),
+            failing: BTreeSet::new(),
+        }
     }
 }
 
-impl World {
+impl Simulator {
     pub fn kubelet_is_alive(&self, node: &str) -> bool {
         self.state.node(node).is_some_and(|node| node.is_ready()) && !self.kubelets.dead.contains_key(node)
     }
@@ -43,10 +48,10 @@ impl World {
     }
 
     /// [`Self::after`] for a kubelet's work, which a dead one does only once it is revived.
-    pub fn kubelet_after(&mut self, node: Text, delay: Duration, work: impl FnOnce(&mut World) + Send + 'static) {
-        self.after(delay, move |world| match world.kubelets.dead.get_mut(&node) {
+    pub fn kubelet_after(&mut self, node: Text, delay: Duration, work: impl FnOnce(&mut Simulator) + Send + 'static) {
+        self.after(delay, move |simulator| match simulator.kubelets.dead.get_mut(&node) {
             Some(waiting) => waiting.push(Box::new(work)),
-            None => work(world),
+            None => work(simulator),
         });
     }
 
@@ -61,20 +66,20 @@ impl World {
     }
 
     /// Makes the pod crashloop if its node's version is fatal to it, and returns whether it is.
-    pub fn strike(&mut self, key: &Key) -> bool {
+    pub fn fail_if_version_is_fatal(&mut self, key: &Key) -> bool {
         let pod = self.state.pods.get(key).filter(|pod| self.version_is_fatal(pod));
         let Some(status) = pod.and_then(|pod| crashlooping(pod, self.state.now).ok()) else { return false };
-        self.kubelets.struck.insert(key.clone());
+        self.kubelets.failing.insert(key.clone());
         self.edit_pod(key, |pod| pod.status = status);
         true
     }
 
     /// Heals the pods that a version struck and no longer does.
-    pub fn spare(&mut self) {
-        for key in self.kubelets.struck.clone() {
+    pub fn heal_where_version_is_not_fatal(&mut self) {
+        for key in self.kubelets.failing.clone() {
             let pod = self.state.pods.get(&key);
             if pod.is_some_and(|pod| !self.version_is_fatal(pod) && !pod.is_terminating()) {
-                self.kubelets.struck.remove(&key);
+                self.kubelets.failing.remove(&key);
                 self.heal(&key);
             }
         }
@@ -83,9 +88,9 @@ impl World {
     /// A restarted kubelet is alive, and its DaemonSets' pods meet its version.
     pub fn restart_kubelet(&mut self, node: &str) {
         self.revive_kubelet(node);
-        self.spare();
+        self.heal_where_version_is_not_fatal();
         for pod in self.state.clone().pods_on(node).filter(|pod| pod.is_daemon()) {
-            self.strike(&pod.metadata.key());
+            self.fail_if_version_is_fatal(&pod.metadata.key());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::pods::{condition, running};
-use super::world::{ApiState, World};
+use super::simulator::Simulator;
 use crate::model::{Container, Key, List, Node, Object, Pod, Role, Skew, Snapshot, Text, Version};
 
 /// Images whose tag is the version of Kubernetes.
@@ -33,7 +33,7 @@ impl SkewVictims {
     }
 }
 
-impl World {
+impl Simulator {
     pub fn set_ready(&mut self, node: &str, ready: bool) {
         let now = self.state.now;
         self.edit_node(node, |node| {
@@ -51,8 +51,8 @@ impl World {
 
     pub fn shut_down(&mut self, node: &str) {
         self.set_ready(node, false);
-        if self.is_sole_server(node) {
-            self.api = ApiState::Refusing;
+        if self.is_sole_control_plane_node(node) {
+            self.api_is_up = false;
         }
     }
 
@@ -76,13 +76,13 @@ impl World {
             }
             self.heal_victims();
         }
-        if self.is_sole_server(name) {
-            self.api = ApiState::Up;
+        if self.is_sole_control_plane_node(name) {
+            self.api_is_up = true;
             self.forget_history();
         }
     }
 
-    fn is_sole_server(&self, name: &str) -> bool {
+    fn is_sole_control_plane_node(&self, name: &str) -> bool {
         self.state.nodes.iter().filter(|node| node.role() == Role::ControlPlane).map(|n| n.name().as_str()).eq([name])
     }
 

@@ -3,34 +3,22 @@
 //! It is for practice and for stories, and is never evidence of how Kubernetes behaves.
 
 mod driver;
-#[cfg(test)]
-mod handles;
 mod incidents;
 mod kubelets;
 mod machines;
-#[cfg(test)]
-mod node_handles;
 mod pods;
 mod probes;
 mod sample;
 mod scenarios;
 mod server;
-mod streams;
+mod simulator;
+mod tasks;
+#[cfg(test)]
+pub mod testing;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-mod traffic_tests;
-#[cfg(test)]
-mod view_tests;
-mod world;
 
-#[cfg(test)]
-pub use handles::Script;
-#[cfg(test)]
-pub use sample::Sample;
 pub use scenarios::{Incident, SCENARIOS, named as scenario};
-#[cfg(test)]
-pub use world::ApiState;
 
 use std::sync::Arc;
 
@@ -39,7 +27,7 @@ use tokio::sync::Notify;
 use crate::cluster::{Cluster, Identity, WatchOptions};
 use crate::drivers::Driver;
 use crate::model::Snapshot;
-use world::Shared;
+use simulator::Shared;
 
 #[derive(Clone)]
 pub struct Rehearsal {
@@ -76,18 +64,22 @@ impl Rehearsal {
     pub fn connect(&self, options: WatchOptions) -> Cluster {
         let shared = self.shared.clone();
         let service = tower::service_fn(move |request| server::answer(shared.clone(), request));
+        self.cluster_over(kube::Client::new(service, "default"), options)
+    }
+
+    fn cluster_over(&self, client: kube::Client, options: WatchOptions) -> Cluster {
         let identity = Identity {
             context: self.context.into(),
             server: "rehearsal".into(),
             user: "operator".into(),
             ..Identity::default()
         };
-        let gaps = self.shared.look().state.gaps.clone();
-        Cluster::over(kube::Client::new(service, "default"), identity, options).with_gaps(gaps)
+        let gaps = self.shared.lock().state.gaps.clone();
+        Cluster::over(client, identity, options).with_gaps(gaps)
     }
 
     /// The simulated driver. It starts no process.
     pub fn driver(&self) -> Arc<dyn Driver> {
-        Arc::new(driver::Simulated(self.shared.clone()))
+        Arc::new(driver::SimulatedDriver(self.shared.clone()))
     }
 }

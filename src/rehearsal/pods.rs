@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::world::World;
+use serde_json::json;
+
+use super::simulator::Simulator;
 use crate::model::{
     Condition, ContainerState, ContainerStatus, Key, Kind, List, Object, ObjectRef, Pod, PodStatus, Running, Text,
     Timestamp, Workload,
@@ -26,7 +28,21 @@ pub fn running(pod: &Pod, since: Timestamp) -> PodStatus {
     PodStatus { phase: "Running".into(), conditions, container_statuses, ..PodStatus::default() }
 }
 
-impl World {
+pub fn crashlooping(pod: &Pod, now: Timestamp) -> serde_json::Result<PodStatus> {
+    let ago = |seconds| now.checked_sub(Duration::from_secs(seconds)).unwrap_or(now);
+    serde_json::from_value(json!({
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": ago(117)}],
+        "containerStatuses": [{
+            "name": pod.spec.containers.first().map(|container| &container.name),
+            "restartCount": 8,
+            "state": {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 5m0s restarting failed container"}},
+            "lastState": {"terminated": {"exitCode": 1, "reason": "Error", "startedAt": ago(118), "finishedAt": ago(117)}},
+        }],
+    }))
+}
+
+impl Simulator {
     /// Ends a pod gracefully. Its controller, if it has one, makes another.
     pub fn terminate(&mut self, pod: Pod) {
         if pod.is_terminating() {
@@ -39,10 +55,10 @@ impl World {
         if returns && !takes_its_place {
             self.replace(&pod);
         }
-        self.kubelet_after(pod.spec.node_name.clone(), SHUTDOWN, move |world| {
-            world.delete(Kind::Pod, &key);
+        self.kubelet_after(pod.spec.node_name.clone(), SHUTDOWN, move |simulator| {
+            simulator.delete(Kind::Pod, &key);
             if returns && takes_its_place {
-                world.replace(&pod);
+                simulator.replace(&pod);
             }
         });
     }
@@ -92,10 +108,10 @@ impl World {
         };
         self.edit_pod(&key, |pod| (pod.spec.node_name, pod.status.conditions) = (node.clone(), List::default()));
         let log = self.state.logs.get(&old.metadata.key()).cloned();
-        self.kubelet_after(node, self.pod_start, move |world| {
-            if world.state.pods.get(&key).is_some_and(|pod| pod.metadata.uid == uid && !pod.is_terminating()) {
-                world.state.logs.extend(log.map(|log| (key.clone(), log)));
-                world.start(&key, &old);
+        self.kubelet_after(node, self.pod_start, move |simulator| {
+            if simulator.state.pods.get(&key).is_some_and(|pod| pod.metadata.uid == uid && !pod.is_terminating()) {
+                simulator.state.logs.extend(log.map(|log| (key.clone(), log)));
+                simulator.start(&key, &old);
             }
         });
     }
@@ -104,9 +120,9 @@ impl World {
     fn start(&mut self, key: &Key, old: &Pod) {
         let now = self.state.now;
         let node_was_cause =
-            [&self.victims.pods, &self.kubelets.struck].iter().any(|pods| pods.contains(&old.metadata.key()));
+            [&self.victims.pods, &self.kubelets.failing].iter().any(|pods| pods.contains(&old.metadata.key()));
         let fails = old.failure(now).is_some() && old.status.phase != "Pending" && !node_was_cause;
-        if !self.strike(key) {
+        if !self.fail_if_version_is_fatal(key) {
             self.edit_pod(key, |pod| pod.status = if fails { old.status.clone() } else { running(pod, now) });
         }
 

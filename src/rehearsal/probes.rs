@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::pods::running;
-use super::world::World;
+use super::simulator::Simulator;
 use crate::model::{Key, Object, PROBE_LABEL, Pod, PodStatus, Text, TrafficCheck};
 
 const START: Duration = Duration::from_millis(150);
@@ -20,7 +20,7 @@ pub struct Traffic {
     pub silenced: bool,
 }
 
-impl World {
+impl Simulator {
     /// Starts a pod that was just created, if it is a probe's.
     pub fn admit_probe(&mut self, key: Key, manifest: &Value) {
         let mut env = manifest["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
@@ -28,16 +28,17 @@ impl World {
     }
 
     fn run_probe_soon(&mut self, key: Key, has_peer: bool) {
-        self.after(START, move |world| {
-            let Some(mut pod) = world.state.probes.get(&key).filter(|_| !world.traffic.silenced).cloned() else {
+        self.after(START, move |simulator| {
+            let Some(mut pod) = simulator.state.probes.get(&key).filter(|_| !simulator.traffic.silenced).cloned()
+            else {
                 return;
             };
-            if !world.kubelet_is_alive(&pod.spec.node_name) {
-                return world.run_probe_soon(key, has_peer);
+            if !simulator.kubelet_is_alive(&pod.spec.node_name) {
+                return simulator.run_probe_soon(key, has_peer);
             }
             let is_peer = key.name.ends_with("-peer");
-            pod.status = if is_peer { running(&pod, world.state.now) } else { world.verdicts(&pod, has_peer) };
-            world.put(Object::Pod(pod));
+            pod.status = if is_peer { running(&pod, simulator.state.now) } else { simulator.verdicts(&pod, has_peer) };
+            simulator.put(Object::Pod(pod));
         });
     }
 

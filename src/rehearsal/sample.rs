@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::pods::{name_suffix, running};
+use super::pods::{crashlooping, name_suffix, running};
 use crate::model::{
-    Kind, LogTail, Object, Pod, PodDisruptionBudget, PodStatus, ReadState, Snapshot, Text, Timestamp, merge_patch,
+    Kind, LogTail, Object, Pod, PodDisruptionBudget, ReadState, Snapshot, Text, Timestamp, merge_patch,
 };
 use crate::plan;
 
@@ -19,7 +19,7 @@ pub const NETWORK: &str = "kube-flannel";
 
 /// Nodes are named `cp-1` and `worker-1` and on. Each has a pod of `kube-proxy` and of `kube-flannel`.
 pub struct Sample {
-    objects: Vec<Value>,
+    pub(super) objects: Vec<Value>,
     version: String,
     crashloops: Vec<(String, Vec<Text>)>,
 }
@@ -162,14 +162,6 @@ impl Sample {
         self
     }
 
-    /// Merges `patch` into every pod of the namespace.
-    #[cfg(test)]
-    pub fn patch_pods(mut self, namespace: &str, patch: Value) -> Self {
-        let pods = self.objects.iter_mut().filter(|it| it["kind"] == "Pod" && it["metadata"]["namespace"] == namespace);
-        pods.for_each(|pod| merge_patch::apply(pod, &patch));
-        self
-    }
-
     pub fn kubelet(self, node: &str, version: &str) -> Self {
         self.patch("Node", node, json!({"status": {"nodeInfo": {"kubeletVersion": version}}}))
     }
@@ -217,18 +209,4 @@ pub fn network_pod<'a>(snapshot: &'a Snapshot, node: &str) -> Option<&'a Pod> {
     snapshot
         .pods_on(node)
         .find(|pod| pod.metadata.namespace == "kube-system" && pod.metadata.labels.is("k8s-app", NETWORK))
-}
-
-pub fn crashlooping(pod: &Pod, now: Timestamp) -> serde_json::Result<PodStatus> {
-    let ago = |seconds| now.checked_sub(Duration::from_secs(seconds)).unwrap_or(now);
-    serde_json::from_value(json!({
-        "phase": "Running",
-        "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": ago(117)}],
-        "containerStatuses": [{
-            "name": pod.spec.containers.first().map(|container| &container.name),
-            "restartCount": 8,
-            "state": {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 5m0s restarting failed container"}},
-            "lastState": {"terminated": {"exitCode": 1, "reason": "Error", "startedAt": ago(118), "finishedAt": ago(117)}},
-        }],
-    }))
 }

@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::incidents;
 use super::sample::Sample;
-use super::world::World;
+use super::simulator::Simulator;
 use crate::model::{Snapshot, Text};
 
 pub struct Scenario {
@@ -20,7 +20,7 @@ pub struct Incident {
     pub happened: &'static str,
     pub way_out: &'static str,
     /// What the operator would do with kubectl, where the way out needs that.
-    pub(super) fix: Option<fn(&mut World)>,
+    pub(super) fix: Option<fn(&mut Simulator)>,
 }
 
 /// The first is the default.

@@ -64,11 +64,11 @@ impl fmt::Display for ProbePlan {
 mod tests {
     use super::*;
     use crate::cluster::WatchOptions;
-    use crate::rehearsal::{Rehearsal, Sample};
+    use crate::rehearsal::testing::{Sample, TestCluster};
 
     #[tokio::test(start_paused = true)]
     async fn the_plan_says_what_is_created_or_why_nothing_is() {
-        let rehearsal = Rehearsal::start(Sample::kubeadm(1, 1, "v1.33.4").build().unwrap());
+        let rehearsal = TestCluster::start(Sample::kubeadm(1, 1, "v1.33.4").build().unwrap());
         let cluster = rehearsal.connect(WatchOptions::default());
         cluster.loaded().await.unwrap();
         let said = async |policy: &Policy, steps: &[Step]| {

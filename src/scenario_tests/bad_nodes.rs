@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::operator::*;
 use crate::model::{Key, Kind, Mark, Node, Taint, TrafficCheck};
-use crate::rehearsal::{Rehearsal, Sample};
+use crate::rehearsal::testing::{Sample, TestCluster};
 use crate::run::*;
 
 /// With the defaults, and Leases at the real pace.
-async fn armed(sample: Sample) -> (Rehearsal, Operator) {
+async fn armed(sample: Sample) -> (TestCluster, Operator) {
     let cluster = start(sample);
     cluster.set_lease_pace(seconds(10));
     let operator = Operator::armed(&cluster, Settings::default()).await;
@@ -169,7 +169,7 @@ async fn an_application_that_the_new_api_server_breaks_holds_the_run_before_any_
     assert_eq!(operator.ending().await, Ending::Finished);
 }
 
-fn delete_node(cluster: &Rehearsal, name: &str) {
+fn delete_node(cluster: &TestCluster, name: &str) {
     cluster.state().pods_on(name).for_each(|pod| cluster.remove(Kind::Pod, &pod.metadata.key()));
     cluster.remove(Kind::Node, &Key::new("", name));
 }
@@ -341,7 +341,7 @@ async fn the_last_nodes_traffic_is_probed_again_once_its_result_is_old() {
 }
 
 /// A run of the CronJob `backup` that has ended, in place of its last run with that result.
-fn run_backup(cluster: &Rehearsal, node: &str, succeeds: bool) {
+fn run_backup(cluster: &TestCluster, node: &str, succeeds: bool) {
     let state = cluster.state();
     let (end, phase) = if succeeds { ("Complete", "Succeeded") } else { ("Failed", "Failed") };
     for job in state.jobs.iter().filter(|job| job.status.conditions.is_true(end)) {
@@ -359,7 +359,7 @@ fn run_backup(cluster: &Rehearsal, node: &str, succeeds: bool) {
 }
 
 /// Each run is on the upgraded node or on the old one, and succeeds or not.
-async fn after_backups(runs: &[(bool, bool)]) -> (Rehearsal, Operator) {
+async fn after_backups(runs: &[(bool, bool)]) -> (TestCluster, Operator) {
     let (cluster, mut operator) = armed(workers_to_do(2)).await;
     let upgraded = operator.approve().await;
     let old = operator.approval().await.step.node.unwrap().name;

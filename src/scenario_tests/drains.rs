@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::operator::*;
 use crate::plan::DrainMode;
-use crate::rehearsal::{Rehearsal, Sample};
+use crate::rehearsal::testing::{Sample, TestCluster};
 use crate::run::*;
 
 fn never_yielding() -> Sample {
@@ -110,7 +110,7 @@ async fn a_lax_pdb_does_not_let_the_last_replica_go() {
 }
 
 /// The same operator goes on with the stored settings, changed as by flags.
-async fn resumed_with(mut operator: Operator, cluster: &Rehearsal, flags: impl FnOnce(&mut Policy)) -> Operator {
+async fn resumed_with(mut operator: Operator, cluster: &TestCluster, flags: impl FnOnce(&mut Policy)) -> Operator {
     operator.quit().await;
     let mut stored = stored_settings(operator.home.path(), &operator.view().identity).unwrap().unwrap();
     flags(&mut stored.settings.policy);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::operator::*;
 use crate::model::{Key, Kind};
-use crate::rehearsal::{Sample, Script};
+use crate::rehearsal::testing::{Sample, StepScript};
 use crate::run::*;
 
 fn typed(node: &str) -> String {
@@ -14,7 +14,7 @@ fn typed(node: &str) -> String {
 #[tokio::test(start_paused = true)]
 async fn a_failed_step_holds_with_its_output_and_runs_again_only_when_asked() {
     let cluster = start(workers_to_do(1));
-    cluster.script("worker-1", Script::Fail(3));
+    cluster.script("worker-1", StepScript::Fail(3));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     says(&operator.hold().await, &["status 3", "the step failed"]);
     operator.answer(Answer::CheckAgain).await;
@@ -27,7 +27,7 @@ async fn a_failed_step_holds_with_its_output_and_runs_again_only_when_asked() {
 #[tokio::test(start_paused = true)]
 async fn a_step_that_vanished_holds_and_a_node_fixed_by_hand_goes_on() {
     let cluster = start(workers_to_do(1));
-    cluster.script("worker-1", Script::Vanish);
+    cluster.script("worker-1", StepScript::Vanish);
     let mut operator = Operator::armed(&cluster, brisk()).await;
     says(&operator.hold().await, &["cannot be known"]);
     cluster.edit_node("worker-1", |node| node.status.node_info.kubelet_version = NEW.into());
@@ -41,7 +41,7 @@ async fn a_broken_worker_is_parked_on_its_name_and_the_rest_go_on() {
     let cluster = start(workers_to_do(3));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     let broken = operator.approval().await.step.node.unwrap().name.to_string();
-    cluster.script(&broken, Script::StayDown(1));
+    cluster.script(&broken, StepScript::StayDown(1));
     operator.hold().await;
     let question = operator.question().id;
     says(&operator.refused(Command::Answer { question, answer: Answer::Park { typed: typed("y") } }).await, &[&broken]);
@@ -87,7 +87,7 @@ async fn a_fault_that_passes_holds_nothing() {
 #[tokio::test(start_paused = true)]
 async fn the_only_server_is_rolled_back_from_the_journal_alone() {
     let cluster = start(Sample::kubeadm(1, 1, "v1.34.1"));
-    cluster.script("cp-1", Script::StayDown(1));
+    cluster.script("cp-1", StepScript::StayDown(1));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     says(&operator.hold().await, &["status 1"]);
     let mut operator = operator.restart().await;

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::checks;
 use crate::cluster::WatchOptions;
 use crate::model::{Key, Mark, Snapshot};
-use crate::rehearsal::{Rehearsal, Sample};
+use crate::rehearsal::testing::{Sample, TestCluster};
 use crate::run::*;
 
 pub const OLD: &str = "v1.33.4";
@@ -24,8 +24,8 @@ pub async fn pass(n: u64) {
     tokio::time::sleep(seconds(n)).await;
 }
 
-pub fn start(sample: Sample) -> Rehearsal {
-    Rehearsal::start(sample.build().unwrap())
+pub fn start(sample: Sample) -> TestCluster {
+    TestCluster::start(sample.build().unwrap())
 }
 
 /// One server that is done, and workers still at the old version.
@@ -45,7 +45,7 @@ pub fn brisk() -> Settings {
 
 /// The least or greatest value that a measure of the cluster takes from now on.
 pub fn extreme(
-    cluster: &Rehearsal,
+    cluster: &TestCluster,
     pick: fn(usize, usize) -> usize,
     measure: impl Fn(&Snapshot) -> usize + Send + 'static,
 ) -> impl Fn() -> usize {
@@ -69,7 +69,7 @@ pub fn marked(state: &Snapshot) -> Vec<String> {
 }
 
 /// The pods whose eviction has been asked for, in order.
-pub fn evictions(cluster: &Rehearsal) -> Vec<String> {
+pub fn evictions(cluster: &TestCluster) -> Vec<String> {
     let paths = cluster.writes().into_iter().map(|write| write.path);
     paths.filter_map(|path| Some(path.strip_suffix("/eviction")?.rsplit('/').next()?.to_owned())).collect()
 }
@@ -92,18 +92,18 @@ pub struct Operator {
     sent: u64,
     heard: Vec<Event>,
     pub home: Arc<TempDir>,
-    cluster: Rehearsal,
+    cluster: TestCluster,
     settings: SessionSettings,
 }
 
 impl Operator {
-    pub async fn new(cluster: &Rehearsal, settings: impl Into<SessionSettings>) -> Self {
+    pub async fn new(cluster: &TestCluster, settings: impl Into<SessionSettings>) -> Self {
         Self::at(Arc::new(TempDir::new().unwrap()), cluster, settings, false).await
     }
 
     pub async fn at(
         home: Arc<TempDir>,
-        cluster: &Rehearsal,
+        cluster: &TestCluster,
         settings: impl Into<SessionSettings>,
         read_only: bool,
     ) -> Self {
@@ -179,7 +179,7 @@ impl Operator {
         assert_eq!(self.send(Command::Arm { typed: "rehearsal".into() }).await.error, None);
     }
 
-    pub async fn armed(cluster: &Rehearsal, settings: Settings) -> Self {
+    pub async fn armed(cluster: &TestCluster, settings: Settings) -> Self {
         let mut operator = Self::new(cluster, settings).await;
         operator.propose(NEW).await;
         operator.arm().await;

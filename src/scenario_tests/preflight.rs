@@ -3,7 +3,7 @@
 use super::operator::*;
 use crate::checks::{Finding, Id, Severity};
 use crate::model::ObjectRef;
-use crate::rehearsal::{Rehearsal, Script};
+use crate::rehearsal::testing::{StepScript, TestCluster};
 use crate::run::*;
 
 fn edited(nodes: &[&str]) -> Vec<Finding> {
@@ -11,7 +11,7 @@ fn edited(nodes: &[&str]) -> Vec<Finding> {
     vec![Finding { objects, ..Finding::new(Id::KubeletEdited, Severity::Blocker, "A setting would be dropped") }]
 }
 
-async fn resumed_at_the_first_approval(cluster: &Rehearsal, settings: Settings, meanwhile: Vec<Finding>) -> Operator {
+async fn resumed_at_the_first_approval(cluster: &TestCluster, settings: Settings, meanwhile: Vec<Finding>) -> Operator {
     let mut operator = Operator::armed(cluster, settings).await;
     operator.approval().await;
     let mut operator = operator.restart().await;
@@ -79,7 +79,7 @@ async fn a_node_that_was_drained_and_not_yet_changed_is_checked_before_its_step(
 #[tokio::test(start_paused = true)]
 async fn it_does_not_stand_in_the_way_of_a_failed_nodes_retry() {
     let cluster = start(workers_to_do(2));
-    cluster.script("worker-1", Script::Fail(1));
+    cluster.script("worker-1", StepScript::Fail(1));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.hold().await;
     let mut operator = operator.restart().await;

@@ -6,7 +6,7 @@ use super::operator::*;
 use crate::model::marks::{NO_LOAD_BALANCER, NO_SCALE_DOWN};
 use crate::model::{Key, Kind, Mark, Role, Timestamp, kured};
 use crate::plan::DrainMode;
-use crate::rehearsal::Sample;
+use crate::rehearsal::testing::Sample;
 use crate::run::*;
 
 #[tokio::test(start_paused = true)]

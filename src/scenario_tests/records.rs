@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::operator::*;
 use crate::cluster::{ApiPath, WatchOptions};
 use crate::model::{Text, kured};
-use crate::rehearsal::{Rehearsal, Script};
+use crate::rehearsal::testing::{StepScript, TestCluster};
 use crate::run::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +17,7 @@ enum Mishap {
 
 const MISHAPS: [Mishap; 3] = [Mishap::Deleted, Mishap::Annotations, Mishap::Record];
 
-async fn suffer(cluster: &Rehearsal, mishap: Mishap) {
+async fn suffer(cluster: &TestCluster, mishap: Mishap) {
     let connection = cluster.connect(WatchOptions::default());
     let annotations = match mishap {
         Mishap::Deleted => return connection.delete(&ApiPath::run_lease(), &Value::Null).await.unwrap(),
@@ -35,14 +35,14 @@ fn typed() -> String {
     "rehearsal".into()
 }
 
-async fn held_on_a_failed_step(cluster: &Rehearsal) -> Operator {
-    cluster.script("worker-1", Script::Fail(1));
+async fn held_on_a_failed_step(cluster: &TestCluster) -> Operator {
+    cluster.script("worker-1", StepScript::Fail(1));
     let mut operator = Operator::armed(cluster, brisk()).await;
     operator.hold().await;
     operator
 }
 
-async fn paused_after_one(cluster: &Rehearsal) -> Operator {
+async fn paused_after_one(cluster: &TestCluster) -> Operator {
     let mut settings = brisk();
     settings.policy.scope.skip = vec!["worker-2".into()];
     let mut operator = Operator::armed(cluster, settings).await;

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use super::operator::*;
 use crate::model::{Key, TrafficCheck};
-use crate::rehearsal::{Rehearsal, Sample, Script};
+use crate::rehearsal::testing::{Sample, StepScript, TestCluster};
 use crate::run::*;
 
 /// The first worker is held on a fault in its soak, with an application's two replicas back on it.
-async fn held_with_pods_back() -> (Rehearsal, Operator, Key) {
+async fn held_with_pods_back() -> (TestCluster, Operator, Key) {
     let cluster =
         start(workers_to_do(2).app("shop", "web", &["worker-1", "worker-1"]).app("shop", "db", &["worker-2"; 3]));
     let mut operator = Operator::armed(&cluster, brisk()).await;
@@ -23,7 +23,7 @@ async fn held_with_pods_back() -> (Rehearsal, Operator, Key) {
 }
 
 /// The most replicas that are on the first worker at any moment at which it is down.
-fn caught_by_a_restart(cluster: &Rehearsal) -> impl Fn() -> Option<usize> {
+fn caught_by_a_restart(cluster: &TestCluster) -> impl Fn() -> Option<usize> {
     let most = Arc::new(Mutex::new(None));
     let seen = most.clone();
     cluster.observe(move |state| {
@@ -66,7 +66,7 @@ async fn a_rollback_drains_first_and_every_later_approval_says_that_the_canary_f
 #[tokio::test(start_paused = true)]
 async fn after_a_failed_canary_no_worker_is_approved_ahead_until_one_has_passed() {
     let cluster = start(workers_to_do(4));
-    cluster.script("worker-1", Script::Fail(1));
+    cluster.script("worker-1", StepScript::Fail(1));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     operator.hold().await;
     operator.answer(Answer::RollBack { typed: "worker-1".into() }).await;
@@ -94,7 +94,7 @@ async fn a_rollback_does_not_cost_the_quorum_while_a_dead_member_still_shows_rea
     let cluster = start(Sample::kubeadm(3, 1, "v1.34.1"));
     let mut operator = Operator::armed(&cluster, brisk()).await;
     let node = operator.approval().await.step.node.unwrap().name.to_string();
-    cluster.script(&node, Script::Fail(1));
+    cluster.script(&node, StepScript::Fail(1));
     operator.hold().await;
     let other = if node == "cp-1" { "cp-2" } else { "cp-1" };
     cluster.kill_kubelet(other);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::operator::*;
 use crate::model::{Key, Mark};
-use crate::rehearsal::{ApiState, Sample, Script};
+use crate::rehearsal::testing::{ApiState, Sample, StepScript};
 use crate::run::*;
 
 #[tokio::test(start_paused = true)]
@@ -79,7 +79,7 @@ async fn rule_4_one_node_is_out_at_a_time_and_a_deferred_one_is_put_back() {
     let most_out = extreme(&cluster, usize::max, |state| cordoned(state).len());
     let mut operator = Operator::armed(&cluster, brisk()).await;
     let first = operator.approval().await.step.node.unwrap().name;
-    cluster.script(&first, Script::Fail(1));
+    cluster.script(&first, StepScript::Fail(1));
     operator.hold().await;
     operator.answer(Answer::Defer).await;
     operator.approval().await;
@@ -143,7 +143,7 @@ async fn rule_5_data_is_lost_only_once_it_was_listed_and_agreed() {
 #[tokio::test(start_paused = true)]
 async fn rule_6_exit_status_0_proves_nothing() {
     let cluster = start(workers_to_do(1));
-    cluster.script("worker-1", Script::DoNothing);
+    cluster.script("worker-1", StepScript::DoNothing);
     says(&Operator::armed(&cluster, brisk()).await.hold().await, &["still at v1.33.4"]);
     assert_eq!(cordoned(&cluster.state()), ["worker-1"]);
 }
@@ -190,7 +190,7 @@ async fn rule_7_only_what_is_worse_than_the_baseline_holds() {
 
     // The waiver names this very id, and still does not cover what is new.
     let second = operator.approval().await.step.node.unwrap().name;
-    cluster.script(&second, Script::Crashloop);
+    cluster.script(&second, StepScript::Crashloop);
     says(&operator.hold().await, &["kube-flannel", "no route to the pod network"]);
     assert_eq!(cordoned(&cluster.state()), [second.as_str()]);
     let question = operator.question().id;

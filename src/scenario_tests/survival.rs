@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use super::operator::*;
-use crate::rehearsal::{ApiState, Sample, Script};
+use crate::rehearsal::testing::{ApiState, Sample, StepScript};
 use crate::run::*;
 
 fn journal(operator: &Operator) -> PathBuf {
@@ -15,7 +15,7 @@ fn journal(operator: &Operator) -> PathBuf {
 async fn a_killed_run_attaches_to_its_step_even_with_a_torn_journal() {
     let cluster = start(workers_to_do(2));
     let mut operator = Operator::armed(&cluster, brisk()).await;
-    cluster.script(&operator.approval().await.step.node.unwrap().name, Script::Slow(seconds(20)));
+    cluster.script(&operator.approval().await.step.node.unwrap().name, StepScript::Slow(seconds(20)));
     operator.approve().await;
     operator.waits_for("the step").await;
     pass(2).await;
@@ -71,7 +71,7 @@ async fn time_with_the_api_unreachable_counts_against_no_deadline() {
 #[tokio::test(start_paused = true)]
 async fn an_outage_holds_the_run_at_its_own_limit() {
     let cluster = start(Sample::kubeadm(1, 0, OLD));
-    cluster.script("cp-1", Script::StayDown(0));
+    cluster.script("cp-1", StepScript::StayDown(0));
     let mut settings = brisk();
     settings.policy.outage_timeout = seconds(90);
     let mut operator = Operator::armed(&cluster, settings).await;
@@ -147,7 +147,7 @@ async fn abandoning_waits_for_a_running_step_and_undoes_only_ours() {
     cluster.edit_node("cp-1", |node| node.spec.unschedulable = true);
     let mut operator = Operator::armed(&cluster, brisk()).await;
     let node = operator.approval().await.step.node.unwrap().name;
-    cluster.script(&node, Script::Slow(seconds(30)));
+    cluster.script(&node, StepScript::Slow(seconds(30)));
     operator.approve().await;
     operator.waits_for("the step").await;
     pass(1).await;

@@ -8,7 +8,7 @@ use crate::cluster::{Identity, Link};
 use crate::drivers::{About, Proof, Step, StepNode};
 use crate::model::{ObjectRef, Role, Text, Version};
 use crate::plan::{Downtime, Hop, Loss, NodePlan, Outcome, Plan, PodForecast, Touches};
-use crate::rehearsal::Sample;
+use crate::rehearsal::testing::Sample;
 use crate::run::*;
 
 pub const CONTEXT: &str = "q1-west";

@@ -13,7 +13,7 @@ use super::night::{Database, Fault, HOME, Night, Obstacle};
 use super::pods::{App, Life};
 use crate::model::*;
 use crate::plan;
-use crate::rehearsal::Sample;
+use crate::rehearsal::testing::Sample;
 use crate::scenario_tests::operator::{OLD, seconds};
 
 /// The second at which the run is armed. What is there already dates from 0.

@@ -8,37 +8,29 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::driver::TaskRecord;
 use super::kubelets::Kubelets;
 use super::machines::SkewVictims;
 use super::probes::Traffic;
+use super::tasks::TaskRecord;
 use crate::model::{Key, Kind, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload};
 
 /// A watch that is further behind than this many changes must list again.
 const HISTORY: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ApiState {
-    Up,
-    Refusing,
-    /// It accepts requests and answers none.
-    #[cfg(test)]
-    Hanging,
-}
-
-pub struct Change {
+pub struct WatchEvent {
     pub revision: u64,
     pub verb: &'static str,
     pub object: Object,
 }
 
-pub type Later = Box<dyn FnOnce(&mut World) + Send>;
+pub type Later = Box<dyn FnOnce(&mut Simulator) + Send>;
+pub type Observer = Box<dyn FnMut(&Snapshot) + Send>;
 
-pub struct World {
+pub struct Simulator {
     pub state: Snapshot,
-    pub api: ApiState,
+    pub api_is_up: bool,
     pub revision: u64,
-    pub history: VecDeque<Change>,
+    pub history: VecDeque<WatchEvent>,
     /// The history reaches back to just after this revision.
     pub forgotten: u64,
     /// The model would cut the run's record short, so Leases are also kept as they were written.
@@ -54,42 +46,42 @@ pub struct World {
     pub(super) changed: BTreeSet<ObjectRef>,
     later: Vec<(Duration, Later)>,
     began: (Timestamp, Instant),
-    #[cfg(test)]
-    pub test: super::handles::Test,
+    /// Each is called after every change, and must not call back.
+    pub observers: Vec<Observer>,
 }
 
 #[derive(Clone)]
-pub struct Shared(Arc<(Mutex<World>, watch::Sender<()>)>);
+pub struct Shared(Arc<(Mutex<Simulator>, watch::Sender<()>)>);
 
 impl Shared {
     pub fn new(state: Snapshot) -> Self {
-        Self(Arc::new((Mutex::new(World::new(state)), watch::Sender::default())))
+        Self(Arc::new((Mutex::new(Simulator::new(state)), watch::Sender::default())))
     }
 
-    pub fn look(&self) -> MutexGuard<'_, World> {
-        let mut world = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        world.state.now = world.began.0.checked_add(world.began.1.elapsed()).unwrap_or(world.began.0);
-        world
+    pub fn lock(&self) -> MutexGuard<'_, Simulator> {
+        let mut simulator = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        simulator.state.now = simulator.began.0.checked_add(simulator.began.1.elapsed()).unwrap_or(simulator.began.0);
+        simulator
     }
 
-    /// Changes the world, lets its controllers catch up, and sets what is to happen later going.
-    pub fn act<T>(&self, action: impl FnOnce(&mut World) -> T) -> T {
-        let mut world = self.look();
-        let before = (world.revision, world.api);
-        let outcome = action(&mut world);
-        if world.revision != before.0 {
-            world.settle();
-            #[cfg(test)]
-            world.tell_observers();
+    /// Changes the cluster, lets its controllers catch up, and sets what is to happen later going.
+    pub fn act<T>(&self, action: impl FnOnce(&mut Simulator) -> T) -> T {
+        let mut simulator = self.lock();
+        let before = (simulator.revision, simulator.api_is_up);
+        let outcome = action(&mut simulator);
+        if simulator.revision != before.0 {
+            simulator.settle();
+            let Simulator { observers, state, .. } = &mut *simulator;
+            observers.iter_mut().for_each(|observer| observer(state));
         }
-        for (delay, action) in world.later.drain(..) {
+        for (delay, action) in simulator.later.drain(..) {
             let (shared, due) = (self.clone(), Instant::now() + delay);
             tokio::spawn(async move {
                 tokio::time::sleep_until(due).await;
                 shared.act(action);
             });
         }
-        if (world.revision, world.api) != before {
+        if (simulator.revision, simulator.api_is_up) != before {
             self.0.1.send_replace(());
         }
         outcome
@@ -113,7 +105,7 @@ fn complete_daemon_sets(state: &mut Snapshot) {
     state.set_state(Kind::DaemonSet, ReadState::Live);
 }
 
-impl World {
+impl Simulator {
     fn new(mut state: Snapshot) -> Self {
         // A run cannot do without these.
         [Kind::Node, Kind::Pod, Kind::Lease].into_iter().for_each(|kind| state.set_state(kind, ReadState::Live));
@@ -121,11 +113,11 @@ impl World {
         // A run that was going on in the real cluster is not this rehearsal's.
         let leases: Vec<Key> = state.leases.keys().cloned().collect();
         leases.iter().for_each(|key| state.remove(Kind::Lease, key));
-        let mut world = Self {
+        let mut simulator = Self {
             began: (state.now, Instant::now()),
             victims: SkewVictims::of(&state),
             state,
-            api: ApiState::Up,
+            api_is_up: true,
             revision: 1,
             history: VecDeque::new(),
             forgotten: 0,
@@ -137,11 +129,10 @@ impl World {
             pod_start: Duration::from_millis(1200),
             changed: BTreeSet::new(),
             later: Vec::new(),
-            #[cfg(test)]
-            test: Default::default(),
+            observers: Vec::new(),
         };
-        world.complete_metadata();
-        world
+        simulator.complete_metadata();
+        simulator
     }
 
     /// Files may lack the UIDs and resource versions that evictions and patches go by.
@@ -155,7 +146,7 @@ impl World {
         self.forget_history();
     }
 
-    pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut World) + Send + 'static) {
+    pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut Simulator) + Send + 'static) {
         self.later.push((delay, Box::new(action)));
     }
 
@@ -193,7 +184,7 @@ impl World {
         if let Object::Pod(pod) = &object {
             self.changed.insert(self.state.workload_of(pod));
         }
-        self.history.push_back(Change { revision: self.revision, verb, object: object.clone() });
+        self.history.push_back(WatchEvent { revision: self.revision, verb, object: object.clone() });
         if self.history.len() > HISTORY {
             self.forgotten = self.history.pop_front().map_or(0, |change| change.revision);
         }

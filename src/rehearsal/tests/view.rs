@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::Rehearsal;
-use super::tests::{connected, small};
+use super::{connected, small};
 use crate::cluster::{Cluster, Eviction};
 use crate::model::{Key, Kind, Object, Pod};
+use crate::rehearsal::testing::TestCluster;
 
 fn pod(name: &str, node: &str) -> Value {
     json!({"kind": "Pod", "metadata": {"namespace": "shop", "name": name}, "spec": {"nodeName": node}})
@@ -22,7 +22,7 @@ async fn agrees(cluster: &Cluster) -> bool {
 async fn each_change_that_a_stalled_watch_hides_is_noticed_and_fixed() {
     let (rehearsal, cluster) = connected(small()).await;
     rehearsal.stall_pod_watches(true);
-    let changes: [fn(&Rehearsal); 3] = [
+    let changes: [fn(&TestCluster); 3] = [
         |rehearsal| drop(rehearsal.crashloop("worker-1")),
         |rehearsal| rehearsal.apply(pod("new", "worker-1")),
         |rehearsal| rehearsal.remove(Kind::Pod, &Key::new("shop", "new")),
@@ -43,7 +43,7 @@ async fn what_does_not_change_the_view_of_these_nodes_is_no_disagreement() {
     rehearsal.stall_pod_watches(true);
     rehearsal.apply(pod("elsewhere", "worker-2"));
     let same = rehearsal.state().pods_on("worker-1").next().unwrap().clone();
-    rehearsal.shared.act(|world| world.put(Object::Pod(same)));
+    rehearsal.shared.act(|simulator| simulator.put(Object::Pod(same)));
     assert!(agrees(&cluster).await);
     assert!(cluster.snapshot().pods.find("shop", "elsewhere").is_none(), "it listed again");
 }
@@ -75,7 +75,7 @@ async fn a_read_that_fails_is_no_answer_either_way() {
     assert_eq!(cluster.check_view(&["worker-1".into()]).await.unwrap_err().code(), Some(503));
 }
 
-async fn evict_web(rehearsal: &Rehearsal, cluster: &Cluster) -> Key {
+async fn evict_web(rehearsal: &TestCluster, cluster: &Cluster) -> Key {
     let pod = rehearsal.state().pods.in_namespace("shop").min_by_key(|pod| pod.is_ready()).unwrap().clone();
     assert_eq!(cluster.evict(&pod.metadata.key(), &pod.metadata.uid).await, Eviction::Accepted);
     sleep(Duration::from_secs(5)).await;
@@ -113,7 +113,7 @@ async fn a_pod_fails_only_under_the_version_that_is_fatal_to_it() {
         Vec::from_iter(failing.map(|pod| format!("{} {}", state.workload_of(pod).name, pod.spec.node_name)))
     };
     ["web", "kube-flannel"].into_iter().for_each(|app| rehearsal.fail_on_version(app, "v1.33.5"));
-    rehearsal.shared.act(|world| world.boot("worker-2", Some(&"v1.33.5".parse().unwrap())));
+    rehearsal.shared.act(|simulator| simulator.boot("worker-2", Some(&"v1.33.5".parse().unwrap())));
     rehearsal.edit_node("worker-1", |node| node.spec.unschedulable = true);
     evict_web(&rehearsal, &cluster).await;
     assert_eq!(failing(), ["kube-flannel worker-2", "web worker-2"]);

@@ -10,14 +10,14 @@ use http_body_util::StreamBody;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::server::refuse;
-use super::world::{ApiState, Shared, World};
+use super::{connect, refuse};
 use crate::model::{Key, Kind, Object, Text};
+use crate::rehearsal::simulator::{Shared, Simulator};
 
 pub type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
 /// What a list or a watch is of.
-pub struct Scope {
+pub struct Selection {
     pub kind: Kind,
     pub namespace: Text,
     pub name: Option<String>,
@@ -25,7 +25,7 @@ pub struct Scope {
     pub node: Option<String>,
 }
 
-impl Scope {
+impl Selection {
     fn covers(&self, key: &Key) -> bool {
         (self.namespace.is_empty() || self.namespace == key.namespace)
             && self.name.as_deref().is_none_or(|name| key.name == name)
@@ -45,31 +45,26 @@ pub fn whole(text: String) -> Body {
     body(stream::iter([Ok(text)]))
 }
 
-/// Ends once the server will answer, or fails as a connection would.
-pub async fn reach(shared: &Shared) -> io::Result<()> {
-    #[cfg(test)]
-    super::handles::thawed(shared).await;
-    let up = shared.look().api == ApiState::Up;
-    if up { Ok(()) } else { Err(io::ErrorKind::ConnectionRefused.into()) }
-}
-
-pub fn list(world: &World, scope: Scope) -> Body {
-    let state = world.state.clone();
-    let keys: Vec<Key> = state.metas(scope.kind).map(|meta| meta.key()).filter(|key| scope.covers(key)).collect();
+pub fn list(simulator: &Simulator, selection: Selection) -> Body {
+    let state = simulator.state.clone();
+    let keys: Vec<Key> =
+        state.metas(selection.kind).map(|meta| meta.key()).filter(|key| selection.covers(key)).collect();
     // What could not be decoded stays so.
-    let broken = state.status(scope.kind).undecodable.keys().filter(|key| scope.covers(key) && scope.node.is_none());
+    let broken =
+        state.status(selection.kind).undecodable.keys().filter(|key| selection.covers(key) && selection.node.is_none());
     let broken: Vec<String> = broken
         .map(|key| json!({"metadata": {"namespace": key.namespace, "name": key.name, "labels": 0}}).to_string())
         .collect();
-    let objects = keys.into_iter().filter_map(move |key| state.object(scope.kind, &key).filter(|it| scope.holds(it)));
+    let objects =
+        keys.into_iter().filter_map(move |key| state.object(selection.kind, &key).filter(|it| selection.holds(it)));
     let items = objects.filter_map(|object| serde_json::to_string(&object).ok());
     let items = items.chain(broken).enumerate().map(|(index, item)| if index == 0 { item } else { format!(",{item}") });
-    let head = format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":["#, world.revision);
+    let head = format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":["#, simulator.revision);
     let pieces = stream::iter([head].into_iter().chain(items).chain(["]}".to_owned()]));
     body(pieces.chunks(256).map(|pieces| Ok(pieces.concat())))
 }
 
-fn length(seconds: Option<u64>) -> Duration {
+pub fn length(seconds: Option<u64>) -> Duration {
     Duration::from_secs(seconds.unwrap_or(300))
 }
 
@@ -77,18 +72,16 @@ pub fn quiet(seconds: Option<u64>) -> Body {
     body(stream::pending().take_until(sleep(length(seconds))))
 }
 
-pub fn watch(shared: Shared, scope: Scope, from: Option<u64>, seconds: Option<u64>) -> Body {
-    let start = (shared.changes(), shared, scope, from);
-    let events = stream::try_unfold(start, |(mut changes, shared, scope, mut from)| async move {
+pub fn watch(shared: Shared, selection: Selection, from: Option<u64>, seconds: Option<u64>) -> Body {
+    let start = (shared.changes(), shared, selection, from);
+    let events = stream::try_unfold(start, |(mut changes, shared, selection, mut from)| async move {
         loop {
-            reach(&shared).await?;
+            connect(&shared)?;
             let Some(position) = from else { return Ok(None) };
             let events;
-            (events, from) = events_after(&shared.look(), &scope, position);
+            (events, from) = events_after(&shared.lock(), &selection, position);
             if !events.is_empty() {
-                #[cfg(test)]
-                let from = from.filter(|_| !shared.look().test.cuts_watches);
-                return Ok(Some((events, (changes, shared, scope, from))));
+                return Ok(Some((events, (changes, shared, selection, from))));
             }
             changes.changed().await.ok();
         }
@@ -97,17 +90,13 @@ pub fn watch(shared: Shared, scope: Scope, from: Option<u64>, seconds: Option<u6
 }
 
 /// With the revision to go on from, or `None` if the watch is over.
-fn events_after(world: &World, scope: &Scope, position: u64) -> (String, Option<u64>) {
-    #[cfg(test)]
-    if world.test.stalls_pod_watches && scope.kind == Kind::Pod {
-        return (String::new(), Some(position));
-    }
-    if position < world.forgotten {
+fn events_after(simulator: &Simulator, selection: &Selection, position: u64) -> (String, Option<u64>) {
+    if position < simulator.forgotten {
         return (format!("{}\n", json!({"type": "ERROR", "object": refuse(410, "too old resource version").0})), None);
     }
-    let changes = world.history.range(world.history.partition_point(|change| change.revision <= position)..);
+    let changes = simulator.history.range(simulator.history.partition_point(|change| change.revision <= position)..);
     let events = changes
-        .filter(|change| scope.holds(&change.object))
+        .filter(|change| selection.holds(&change.object))
         .map(|change| format!("{}\n", json!({"type": change.verb, "object": change.object})));
-    (events.collect(), Some(world.revision))
+    (events.collect(), Some(simulator.revision))
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::tests::{connected, small};
-use super::{ApiState, Rehearsal};
+use super::{connected, small};
 use crate::cluster::{Cluster, read_files, write_files};
 use crate::model::{Key, Kind, ProbeOutcome, ProbeSpec, TrafficCheck, TrafficResult};
+use crate::rehearsal::testing::{ApiState, TestCluster};
 
 const PATIENCE: Duration = Duration::from_secs(25);
 
@@ -23,7 +23,7 @@ fn ran(message: &str) -> ProbeOutcome {
 
 /// Runs a probe, with `meanwhile` this many milliseconds into it. It must keep its time and leave no pod.
 async fn probe(
-    rehearsal: &Rehearsal,
+    rehearsal: &TestCluster,
     cluster: &Cluster,
     at: u64,
     meanwhile: impl FnOnce(),

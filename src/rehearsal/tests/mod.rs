@@ -1,16 +1,19 @@
 //! The client against the rehearsal server, in paused time.
 
+mod traffic;
+mod view;
+
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{ApiState, Rehearsal, Sample};
+use super::testing::{ApiState, Sample, TestCluster};
 use crate::cluster::{ApiPath, Cluster, Eviction, Link, WatchOptions};
 use crate::model::{CustomKind, Key, Kind, LogTail, Mark, ReadState, Snapshot};
 
-pub async fn connected(sample: Sample) -> (Rehearsal, Cluster) {
-    let rehearsal = Rehearsal::start(sample.build().unwrap());
+pub async fn connected(sample: Sample) -> (TestCluster, Cluster) {
+    let rehearsal = TestCluster::start(sample.build().unwrap());
     let cluster = rehearsal.connect(WatchOptions::default());
     cluster.loaded().await.unwrap();
     (rehearsal, cluster)
@@ -30,7 +33,7 @@ async fn until(cluster: &Cluster, holds: impl Fn(&Snapshot, Link) -> bool) -> Du
 }
 
 /// Without the page of one that follows a list of nodes or pods, to count them.
-fn lists(rehearsal: &Rehearsal) -> usize {
+fn lists(rehearsal: &TestCluster) -> usize {
     let is_list = |line: &&String| line.contains("/api") && !line.contains("watch=") && !line.contains("?limit=1&");
     rehearsal.requests().iter().filter(is_list).count()
 }
@@ -97,7 +100,7 @@ async fn watches_cut_short_in_a_burst_go_on_without_a_list() {
 
 #[tokio::test(start_paused = true)]
 async fn one_refusal_is_no_verdict_and_a_lasting_one_is_tried_again() {
-    let rehearsal = Rehearsal::start(small().build().unwrap());
+    let rehearsal = TestCluster::start(small().build().unwrap());
     rehearsal.refuse("/nodes", 403, 1);
     rehearsal.refuse("/deployments", 429, 4);
     rehearsal.refuse("/poddisruptionbudgets", 403, 9);
@@ -113,7 +116,7 @@ async fn one_refusal_is_no_verdict_and_a_lasting_one_is_tried_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_is_down_or_forbids_pods_is_an_error() {
-    let rehearsal = Rehearsal::start(small().build().unwrap());
+    let rehearsal = TestCluster::start(small().build().unwrap());
     rehearsal.refuse("/api/v1/pods", 403, usize::MAX);
     let error = rehearsal.connect(WatchOptions::default()).loaded().await.unwrap_err();
     assert!(error.to_string().contains("forbidden to list pods"), "{error}");
@@ -129,7 +132,7 @@ async fn a_server_that_is_down_or_forbids_pods_is_an_error() {
 async fn a_kind_is_watched_from_the_moment_its_crd_appears() {
     let mut snapshot = small().build().unwrap();
     snapshot.custom.entry("volumes.example.test".into()).or_default().status.state = ReadState::Live;
-    let rehearsal = Rehearsal::start(snapshot);
+    let rehearsal = TestCluster::start(snapshot);
     let custom = vec![CustomKind { resource: "volumes.example.test".into(), fields: vec![] }];
     let cluster = rehearsal.connect(WatchOptions { custom, ..WatchOptions::default() });
     cluster.loaded().await.unwrap();
