@@ -97,7 +97,7 @@ fn an_unfinished_run_is_resumed_once_its_changes_were_shown_and_anothers_is_only
     let mut console = Harness::new(views::unfinished(Ownership::Ours));
     console.sees("[R] resume");
     console.types("R");
-    console.sees("worker-2 was uncordoned");
+    console.sees("worker-2 has been uncordoned");
     assert_eq!(console.sent(), []);
     console.strikes('R');
     assert_eq!(console.sent(), [Command::Resume { typed: String::new() }]);
