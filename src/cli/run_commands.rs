@@ -75,7 +75,7 @@ pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, a
     let setup = start::open(common, source, settings, false).await?;
     load(&setup.cluster).await?;
     check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?;
-    line::run(Session::start(setup), Goal::Start(target), args.yes).await
+    line::run(Session::start(setup), Goal::Start(target), args.yes, config.console.notify).await
 }
 
 pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
@@ -96,7 +96,7 @@ pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {
         Ok(()) => check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?,
     }
     let goal = if args.abandon { Goal::Abandon } else { Goal::Resume { expected: args.to, retry: args.retry } };
-    line::run(Session::start(setup), goal, args.line.yes).await
+    line::run(Session::start(setup), goal, args.line.yes, config.console.notify).await
 }
 
 /// The config, and the settings of this operator's unfinished run with any edits to the config since.

@@ -6,7 +6,7 @@ use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Size;
 
-use super::alerts::{self, Alert, Alerts};
+use super::alerts::{self, Alerts};
 use super::chrome::{self, Messages};
 use super::effect::UiEffect;
 use super::facts::Facts;
@@ -19,6 +19,7 @@ use super::screens::{Screens, unfinished};
 use super::theme::{Theme, Tone};
 use super::widgets::{Canvas, Page};
 use crate::model::Text;
+use crate::run::Alert;
 use crate::run::{Answer, Command, View};
 
 const SMALLEST: Size = Size::new(40, 12);

@@ -1,8 +1,8 @@
 //! The IO that the console asks its runner for.
 
-use super::alerts::Alert;
 use crate::cluster::LogRequest;
 use crate::model::Text;
+use crate::run::Alert;
 use crate::run::Command;
 
 #[derive(Debug, PartialEq)]

@@ -11,7 +11,7 @@ use super::options::Options;
 use super::theme::Themes;
 use crate::cluster::Link;
 use crate::model::Timestamp;
-use crate::run::{Command, Proposal, Proposing, Question, RunView, StepStatus, StepView, View};
+use crate::run::{Command, Proposal, Proposing, Question, RunView, View};
 
 pub struct Facts {
     pub options: Options,
@@ -102,10 +102,4 @@ impl Facts {
     pub fn is_bound(&self, key: Key, action: KeyAction) -> bool {
         self.options.settings.keys.keys(action).contains(&key)
     }
-}
-
-pub fn current_step(run: &RunView) -> Option<&StepView> {
-    run.steps
-        .iter()
-        .find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
 }

@@ -17,7 +17,6 @@ mod history;
 mod input;
 mod key_guard;
 mod keys;
-mod notify;
 mod options;
 mod panes;
 mod prompt;

@@ -12,17 +12,17 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::alerts::Alert;
 use super::app::App;
 use super::effect::{LogUpdate, UiEffect};
 use super::facts::Facts;
+use super::feeds;
 use super::input::UiInput;
 use super::keys::Key;
 use super::options::{Exit, Options};
 use super::theme::{Depth, Themes};
 use super::tty::{self, Charset, Keyboard, Painter, Tty, Typed};
-use super::{feeds, notify};
 use crate::model::Text;
+use crate::run::Alert;
 use crate::run::{Command, Ending, Session};
 
 /// How long the session gets to write down where it stands.
@@ -181,7 +181,7 @@ impl Runner<'_> {
         let context = self.app.facts().view.identity.context.clone();
         let sender = self.sender.clone();
         tokio::spawn(async move {
-            if let Err(error) = notify::run(&line, &context, &alert).await {
+            if let Err(error) = crate::run::notify(&line, &context, &alert).await {
                 let _ = sender.send(UiInput::Failed(format!("The notify hook failed: {error:#}"))).await;
             }
         });

@@ -1,5 +1,6 @@
 //! The run: its pure engine, and the session that performs the engine's effects. It never touches the terminal.
 
+mod alert;
 mod answer;
 mod command;
 pub mod engine;
@@ -8,6 +9,7 @@ mod hold;
 mod journal;
 mod lock;
 mod notices;
+mod notify;
 pub mod planner;
 mod probe_plan;
 mod propose;
@@ -16,12 +18,14 @@ mod settings;
 pub mod unattended;
 mod view;
 
-pub use answer::{Answer, Choice, ChoiceSpec, Needs, OperatorDecision};
+pub use alert::{Alert, AlertKind, LastAlert};
+pub use answer::{Answer, Caution, Choice, ChoiceSpec, Needs, OperatorDecision};
 pub use command::*;
 pub use event::*;
 pub use hold::*;
 pub use journal::{StoredSettings, history, stored_settings};
 pub use notices::*;
+pub use notify::notify;
 pub use probe_plan::{ProbePlan, missing_probe_permissions};
 pub use session::{Backend, Session, SessionSettings, Setup};
 pub use settings::*;

@@ -12,7 +12,7 @@ use super::hold::Hold;
 use super::notices::{ClusterChange, Obstacle, Warning};
 use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{Identity, Link};
-use crate::drivers::{About, Step};
+use crate::drivers::{About, Proof, Step};
 use crate::model::{ObjectRef, Snapshot, Text, Timestamp, Version};
 use crate::plan::{DrainMode, Erased, Loss, NodePlan, Plan};
 
@@ -141,6 +141,14 @@ pub struct RunView {
     pub ending: Option<Ending>,
 }
 
+impl RunView {
+    pub fn current_step(&self) -> Option<&StepView> {
+        self.steps
+            .iter()
+            .find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepView {
     pub id: Text,
@@ -202,6 +210,19 @@ pub struct ApprovalPrompt {
     pub preview: Vec<Text>,
     /// The phases that the step will go through.
     pub phases: Vec<Phase>,
+}
+
+impl ApprovalPrompt {
+    /// What approving does, as in `upgrade worker-2`.
+    pub fn verb(&self) -> String {
+        let step = &self.step;
+        match &step.node {
+            Some(node) if step.proof == Proof::Itself => format!("{} on {}", step.title, node.name),
+            Some(node) if step.to.is_some() => format!("upgrade {}", node.name),
+            Some(node) => format!("roll {}", node.name),
+            None => step.title.to_string(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -41,7 +41,10 @@ fn text_that_was_meant_for_a_shell_answers_nothing() {
         }
         sleep(PAUSE);
         let screen = console.screen();
-        assert!(screen.contains(FIRST_APPROVAL) && !screen.contains("exempt"), "after {text:?}:\n{screen}");
+        assert!(
+            screen.contains(FIRST_APPROVAL) && !screen.contains("Keep pods") && !screen.contains("kept through"),
+            "after {text:?}:\n{screen}"
+        );
     }
     console.send("y");
     console.wait_for(SECOND_APPROVAL);

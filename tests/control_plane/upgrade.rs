@@ -153,3 +153,19 @@ fn an_agent_ahead_of_its_server_is_repaired_with_no_waiver() {
     operator.run(&["check"]).exits(0);
     assert_eq!(operator.run(&["report", "-o", "json"]).json()["waivers"], json!([]));
 }
+
+#[test]
+fn an_unattended_run_calls_the_operator_at_a_hold_and_at_its_end() {
+    let cluster = Cluster::upgradable(1, 0);
+    let operator = cluster.operator();
+    operator.configure(r#"console.notify = 'sleep 1; echo "$UPKEEL_EVENT|$UPKEEL_NODE" >> calls'"#);
+    let calls = || std::fs::read_to_string(operator.home().join("calls")).unwrap();
+    let fixed = operator.home().join("fixed");
+    let step = format!("test -e {} || exit 7; {}", fixed.display(), cluster.kubelets.upgrade_command());
+
+    operator.run(&upgrade(&step, &[])).exits(1);
+    assert_eq!(calls(), "hold|server-1\n");
+    operator.write("fixed", "");
+    operator.run(&["resume", "--yes", "--retry"]).exits(0);
+    assert_eq!(calls(), "hold|server-1\nended|\n");
+}

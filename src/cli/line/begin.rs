@@ -55,6 +55,7 @@ impl LineMode {
             }
             Goal::Resume { retry, .. } => {
                 self.retry = retry;
+                self.io.notifier.will_retry = retry;
                 self.resume(run, context).await?
             }
         };

@@ -3,6 +3,7 @@
 mod answers;
 mod begin;
 mod input;
+mod notifier;
 mod pages;
 mod session_io;
 
@@ -17,6 +18,7 @@ use super::print::{self, safe};
 use crate::model::Target;
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View, unattended};
 use answers::Typed;
+use notifier::Notifier;
 use session_io::{EarlyExit, SessionIo};
 
 /// How long the session gets to free its lock. A signal must end upkeel within 5 s.
@@ -41,14 +43,22 @@ struct LineMode {
     shown: Option<u64>,
 }
 
-pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
+pub async fn run(session: Session, goal: Goal, yes: bool, notify: Option<String>) -> Result<Exit> {
     let signalled = watch_signals()?;
-    let mut line = LineMode { io: SessionIo::new(session), yes, retry: false, shown: None };
+    let notifier = Notifier::new(notify, &session.views.borrow(), yes);
+    let mut line = LineMode { io: SessionIo::new(session, notifier), yes, retry: false, shown: None };
     let outcome = tokio::select! {
         outcome = line.pursue(goal) => outcome,
         name = signalled => Err(EarlyExit::Left(format!("Ended by {}.", name.unwrap_or("a signal")))),
     };
     let view = line.io.quit().await;
+    let exit = conclude(outcome, &view);
+    line.io.notifier.finish().await;
+    exit
+}
+
+/// Says how things were left.
+fn conclude(outcome: Result<Option<Ending>, EarlyExit>, view: &View) -> Result<Exit> {
     match outcome {
         Ok(ending) => {
             if view.rehearsal {
@@ -60,7 +70,7 @@ pub async fn run(session: Session, goal: Goal, yes: bool) -> Result<Exit> {
         }
         Err(EarlyExit::Unusable(why)) => bail!(why),
         Err(EarlyExit::Refused(why)) => print::remark(&format!("Refused: {why}")),
-        Err(EarlyExit::Left(why)) => print::remark(&format!("{why}{}", state_left(&view))),
+        Err(EarlyExit::Left(why)) => print::remark(&format!("{why}{}", state_left(view))),
     }
     Ok(Exit::Trouble)
 }
@@ -154,6 +164,7 @@ impl LineMode {
         if let Some(answer) = answer {
             self.io.send(Command::Answer { question: question.id, answer }).await?;
         }
+        self.io.notifier.will_retry = false;
         Ok(())
     }
 

@@ -1,14 +1,15 @@
-//! Line mode's hold on a session: it sends commands, prints events and reads answers.
+//! Line mode's side of a session: it sends commands, prints events and reads answers.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::input::{Input, Modes};
+use super::notifier::Notifier;
 use super::pages;
 use crate::cli::print::{self, Colours};
 use crate::model::Timestamp;
-use crate::run::{Command, Ending, Event, EventKind, Session, View};
+use crate::run::{Alert, Command, Ending, Event, EventKind, Session, View};
 
 /// A wait that is over sooner is not worth a line.
 const NOTABLE_WAIT: Duration = Duration::from_millis(700);
@@ -30,6 +31,7 @@ pub struct SessionIo {
     input: Input,
     /// The present wait and when it began, until it is printed.
     wait: Option<(Instant, Event)>,
+    pub notifier: Notifier,
     pub colours: Colours,
     /// Set once a hop has been armed or resumed, until it ends.
     pub driving: bool,
@@ -37,9 +39,17 @@ pub struct SessionIo {
 }
 
 impl SessionIo {
-    pub fn new(session: Session) -> Self {
-        let (input, colours) = (Input::default(), Colours::for_stdout());
-        Self { session, sent: 0, input, wait: None, colours, driving: false, ending: None }
+    pub fn new(session: Session, notifier: Notifier) -> Self {
+        Self {
+            session,
+            sent: 0,
+            input: Input::default(),
+            wait: None,
+            notifier,
+            colours: Colours::for_stdout(),
+            driving: false,
+            ending: None,
+        }
     }
 
     /// With nobody to read it, a run must not go on unseen.
@@ -58,6 +68,7 @@ impl SessionIo {
         if let Some((_, wait)) = self.wait.take_if(|(since, _)| since.elapsed() >= NOTABLE_WAIT) {
             self.say(&pages::event(&Event { at: Timestamp::now(), ..wait }, self.colours))?;
         }
+        self.notifier.review(&view);
         Ok(view)
     }
 
@@ -65,6 +76,8 @@ impl SessionIo {
     pub async fn news(&mut self) -> Result<(), EarlyExit> {
         if self.session.cluster.needs_terminal() && self.input.is_terminal() {
             print::remark("The login has expired, and its plugin needs the terminal.");
+            let alert = self.session.views.borrow().run.as_ref().filter(|_| self.driving).map(Alert::login_expired);
+            alert.into_iter().for_each(|alert| self.notifier.send(alert));
             if let Err(error) = self.session.cluster.log_in_again().await {
                 return Err(EarlyExit::Left(format!("{error:#}")));
             }
@@ -168,6 +181,7 @@ impl SessionIo {
             EventKind::Ended { ending, .. } => {
                 self.driving = false;
                 self.ending = Some(ending.clone());
+                self.notifier.ended(ending);
             }
             _ => {}
         }

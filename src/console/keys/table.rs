@@ -1,5 +1,9 @@
 //! Every tab and action, described once. Dispatch, the footer, the help and the config's names all come from here.
 
+use strum::IntoEnumIterator;
+
+use crate::run::{Choice, Needs};
+
 macro_rules! tabs {
     ($($tab:ident),*) => {
         /// A screen that has a tab in the header.
@@ -105,7 +109,7 @@ actions! {
     Park "park" ["p"] in Hold: "leave this worker cordoned, and go on";
     Defer "defer" ["d"] in Approval | Hold: "put this node off until later";
     SkipDrain "skip-drain" ["n"] in Approval | Hold: "no drain: leave this node's pods running";
-    Keep "keep" ["e"] in Approval | Hold: "exempt pods from the drain, by label";
+    Keep "keep" ["e"] in Approval | Hold: "keep pods through the drain, by label";
     Stop "stop" ["s"] in Approval | Hold: "stop at the next safe point";
 
     Switch "switch" ["tab"] in Nodes | Plan | Logs: "to the other pane, or the next container";
@@ -129,8 +133,25 @@ actions! {
 }
 
 impl KeyAction {
+    pub fn of(choice: Choice) -> Self {
+        match choice {
+            Choice::Approve => Self::Approve,
+            Choice::ApproveNext => Self::ApproveNext,
+            Choice::Defer => Self::Defer,
+            Choice::Stop => Self::Stop,
+            Choice::CheckAgain => Self::CheckAgain,
+            Choice::Retry | Choice::RetryUnchecked => Self::Retry,
+            Choice::RollBack => Self::RollBack,
+            Choice::Waive => Self::Waive,
+            Choice::Park => Self::Park,
+            Choice::SkipDrain => Self::SkipDrain,
+            Choice::Keep => Self::Keep,
+        }
+    }
+
     /// Whether it lets something happen to a node, and so may not be bound to a key that is pressed from habit.
     pub fn is_consent(self) -> bool {
-        matches!(self, Self::Approve | Self::ApproveNext | Self::Retry | Self::SkipDrain)
+        let is_consent = |needs| matches!(needs, Needs::Consent | Needs::Count | Needs::SpellingOut(_));
+        Choice::iter().any(|choice| Self::of(choice) == self && is_consent(choice.spec().needs))
     }
 }

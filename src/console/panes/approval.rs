@@ -6,23 +6,13 @@ use super::labels::{self, DANGER, WARNING};
 use super::subject::{Subject, SubjectLink};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
-use crate::drivers::{Proof, Step};
+use crate::drivers::Proof;
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef};
 use crate::plan::{NodePlan, Outcome, PodForecast};
 use crate::run::{ApprovalPrompt, Consent};
 
 const COMMAND_LINES: usize = 4;
-
-/// What approving the step does: `upgrade agent-17`.
-pub fn verb(step: &Step) -> String {
-    match &step.node {
-        Some(node) if step.proof == Proof::Itself => format!("{} on {}", step.title, node.name),
-        Some(node) if step.to.is_some() => format!("upgrade {}", node.name),
-        Some(node) => format!("roll {}", node.name),
-        None => step.title.to_string(),
-    }
-}
 
 fn with_outcome(node: &NodePlan, outcome: Outcome) -> usize {
     node.pods.iter().filter(|pod| pod.outcome == outcome).count()

@@ -32,7 +32,7 @@ pub fn page(facts: &Facts, subject: &Subject, width: u16) -> (Line, Page<Subject
         }
         Subject::ApprovalPrompt(approval) => {
             approval::in_full(approval, &mut page);
-            named("", &approval::verb(&approval.step))
+            named("", &approval.verb())
         }
     };
     (title, page)

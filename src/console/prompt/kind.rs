@@ -2,7 +2,7 @@
 
 use crate::checks::Finding;
 use crate::model::{Target, Text};
-use crate::run::Command;
+use crate::run::{Caution, Choice, Command};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PromptKind {
@@ -29,9 +29,10 @@ pub enum Wanted {
     Reason,
     /// `w` and Enter are in many a shell command, so the waiver with this reason takes an approval too.
     ApprovalToWaive(String),
-    Selector,
-    NameToSkipDrain(Text),
-    NameToPark(Text),
-    NameToRetry(Text),
-    NameToRollBack(Text),
+    Selector(Choice),
+    NodeName {
+        choice: Choice,
+        node: Text,
+        caution: Caution,
+    },
 }

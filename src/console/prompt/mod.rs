@@ -179,12 +179,9 @@ fn submit(facts: &Facts, kind: &PromptKind, raw: &str) -> Result<Vec<Intent>, St
                 Wanted::Reason => {
                     return Ok(vec![Intent::Prompt(PromptKind::Answer(*question, Wanted::ApprovalToWaive(reason()?)))]);
                 }
-                Wanted::Selector if text.is_empty() => return Err("Type a label selector.".into()),
-                Wanted::Selector => crate::run::Choice::Keep.answer(text)?,
-                Wanted::NameToSkipDrain(node) => name(node).map(|_| Answer::SkipDrain)?,
-                Wanted::NameToPark(node) => Answer::Park { typed: name(node)? },
-                Wanted::NameToRetry(node) => Answer::Retry { typed: name(node)? },
-                Wanted::NameToRollBack(node) => Answer::RollBack { typed: name(node)? },
+                Wanted::Selector(_) if text.is_empty() => return Err("Type a label selector.".into()),
+                Wanted::Selector(choice) => choice.answer(text)?,
+                Wanted::NodeName { choice, node, .. } => choice.answer(&name(node)?)?,
             };
             vec![Intent::Answer(*question, answer)]
         }

@@ -50,26 +50,14 @@ pub fn wording(facts: &Facts, kind: &PromptKind) -> Wording {
         PromptKind::Answer(_, Wanted::ApprovalToWaive(reason)) => {
             words("Waive, and let the run go on?", &format!("The reason: {}", Text::new(reason)), "", "")
         }
-        PromptKind::Answer(_, Wanted::Selector) => words(
-            "Exempt pods from the drain",
-            "Pods with these labels stay running, here and on the nodes to come.\nA lone - ends every exemption.",
-            "facts=cache,tier!=web",
-            "exempt them",
+        PromptKind::Answer(_, Wanted::Selector(_)) => words(
+            "Keep pods through the drain",
+            "Pods with these labels stay running, here and on the nodes to come.\nA lone - takes every selector back.",
+            "app=cache,tier!=web",
+            "keep them",
         ),
-        PromptKind::Answer(_, Wanted::NameToSkipDrain(node)) => by_name(
-            "No drain",
-            "Its pods stay on it through the step, whatever their PDBs say.",
-            node,
-            "skip the drain",
-        ),
-        PromptKind::Answer(_, Wanted::NameToPark(node)) => {
-            by_name("Park", "The node stays cordoned and the run goes on without it.", node, "park")
-        }
-        PromptKind::Answer(_, Wanted::NameToRetry(node)) => {
-            by_name("Retry", "The API server is unreachable, so nothing can be checked first.", node, "retry")
-        }
-        PromptKind::Answer(_, Wanted::NameToRollBack(node)) => {
-            by_name("Roll back", "The node's previous version is put back.", node, "roll back")
+        PromptKind::Answer(_, Wanted::NodeName { node, caution, .. }) => {
+            by_name(caution.title, caution.consequence, node, caution.verb)
         }
         PromptKind::TakeOver => by_name("Take over", "This is another operator's run.", context, "take over"),
         PromptKind::Abandon => by_name(

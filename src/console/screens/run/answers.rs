@@ -6,46 +6,20 @@ use crate::console::consent::{self, NoConsent};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::KeyAction;
-use crate::console::panes::{approval, node_and_pod};
+use crate::console::panes::node_and_pod;
 use crate::console::prompt::{PromptKind, Wanted};
 use crate::console::screen::{Intent, Offer};
 use crate::model::{Key, Role, Text};
-use crate::run::{Answer, Asked, Choice, Ending, Question, RunView, StepStatus};
-
-fn action_for(choice: Choice) -> KeyAction {
-    match choice {
-        Choice::Approve => KeyAction::Approve,
-        Choice::ApproveNext => KeyAction::ApproveNext,
-        Choice::Defer => KeyAction::Defer,
-        Choice::Stop => KeyAction::Stop,
-        Choice::CheckAgain => KeyAction::CheckAgain,
-        Choice::Retry | Choice::RetryUnchecked => KeyAction::Retry,
-        Choice::RollBack => KeyAction::RollBack,
-        Choice::Waive => KeyAction::Waive,
-        Choice::Park => KeyAction::Park,
-        Choice::SkipDrain => KeyAction::SkipDrain,
-        Choice::Keep => KeyAction::Keep,
-    }
-}
+use crate::run::{Asked, Choice, Ending, Needs, Question, RunView, StepStatus};
 
 fn offer(choice: Choice, about: &Asked) -> Offer {
-    let action = action_for(choice);
-    action.shown(match (choice, about) {
-        (Choice::Approve, Asked::Approval(approval)) => return action.shown(approval::verb(&approval.step)),
+    let action = KeyAction::of(choice);
+    match (choice, about) {
+        (Choice::Approve, Asked::Approval(approval)) => action.shown(approval.verb()),
         // On an approval prompt these are seldom wanted. The help has them.
-        (Choice::SkipDrain | Choice::Keep, Asked::Approval(_)) => return action.hidden(),
-        (Choice::Approve, _) => "agree and go on",
-        (Choice::ApproveNext, _) => "next N while healthy",
-        (Choice::Defer, _) => "defer",
-        (Choice::Stop, _) => "stop",
-        (Choice::CheckAgain, _) => "check again",
-        (Choice::Retry | Choice::RetryUnchecked, _) => "retry the step",
-        (Choice::RollBack, _) => "roll back",
-        (Choice::Waive, _) => "waive",
-        (Choice::Park, _) => "park",
-        (Choice::SkipDrain, _) => "no drain",
-        (Choice::Keep, _) => "exempt pods",
-    })
+        (Choice::SkipDrain | Choice::Keep, Asked::Approval(_)) => action.hidden(),
+        _ => action.shown(choice.spec().label),
+    }
 }
 
 fn node_asked_about(question: &Question) -> Option<&Text> {
@@ -98,7 +72,7 @@ fn workers_left(facts: &Facts, run: &RunView) -> u32 {
 /// `None` if the action is not one of the open question's choices.
 pub fn answer(facts: &Facts, action: KeyAction, press: KeyPress) -> Option<Vec<Intent>> {
     let question = facts.question()?;
-    let choice = question.choices.iter().copied().find(|choice| action_for(*choice) == action)?;
+    let choice = question.choices.iter().copied().find(|choice| KeyAction::of(*choice) == action)?;
     Some(match choose(facts, question, choice, press) {
         Ok(intent) => vec![intent],
         Err(why) => why.remedy().into_iter().chain([Intent::say(why.message())]).collect(),
@@ -109,22 +83,22 @@ fn choose(facts: &Facts, question: &Question, choice: Choice, press: KeyPress) -
     let id = question.id;
     consent::saw_question(id, press)?;
     let node = node_asked_about(question).unwrap_or(&facts.view.identity.context).clone();
-    let wanted = match choice {
-        Choice::Approve => return consent::give(facts, id, Answer::Approve, press),
-        Choice::Retry => return consent::give(facts, id, Answer::Retry { typed: String::new() }, press),
-        Choice::Defer => return Ok(Intent::Answer(id, Answer::Defer)),
-        Choice::Stop => return Ok(Intent::Answer(id, Answer::Stop)),
-        Choice::CheckAgain => return Ok(Intent::Answer(id, Answer::CheckAgain)),
-        Choice::ApproveNext => {
+    let needs = choice.spec().needs;
+    let wanted = match needs {
+        Needs::Nothing | Needs::Consent => {
+            return match choice.answer("") {
+                Ok(answer) if needs == Needs::Consent => consent::give(facts, id, answer, press),
+                Ok(answer) => Ok(Intent::Answer(id, answer)),
+                Err(why) => Ok(Intent::say(why)),
+            };
+        }
+        Needs::Count => {
             consent::saw_all_losses(facts, id, press)?;
             Wanted::Count(facts.live_run().map_or(1, |run| workers_left(facts, run)))
         }
-        Choice::Waive => Wanted::Reason,
-        Choice::Keep => Wanted::Selector,
-        Choice::SkipDrain => Wanted::NameToSkipDrain(node),
-        Choice::Park => Wanted::NameToPark(node),
-        Choice::RetryUnchecked => Wanted::NameToRetry(node),
-        Choice::RollBack => Wanted::NameToRollBack(node),
+        Needs::Reason => Wanted::Reason,
+        Needs::Selector => Wanted::Selector(choice),
+        Needs::NodeName(caution) | Needs::SpellingOut(caution) => Wanted::NodeName { choice, node, caution },
     };
     Ok(Intent::Prompt(PromptKind::Answer(id, wanted)))
 }

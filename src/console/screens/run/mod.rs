@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 
 use super::{details, logs};
 use crate::console::alerts;
-use crate::console::facts::{Facts, current_step};
+use crate::console::facts::Facts;
 use crate::console::key_guard::{KeyPress, SeenQuestion};
 use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::labels::{DANGER, WARNING, hint, signed};
@@ -108,7 +108,7 @@ impl Screen for RunScreen {
             }
             (None, None) => {
                 pages::working(run, &mut page);
-                (Tone::Border, title(facts, current_step(run).and_then(|step| step.node.as_ref())))
+                (Tone::Border, title(facts, run.current_step().and_then(|step| step.node.as_ref())))
             }
         };
 

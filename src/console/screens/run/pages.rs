@@ -1,7 +1,7 @@
 //! What the Run screen's box says of a hold, of the current step, and of the end.
 
 use super::unfinished;
-use crate::console::facts::{Facts, current_step};
+use crate::console::facts::Facts;
 use crate::console::panes::labels::{self, GOOD, WARNING, signed};
 use crate::console::panes::progress;
 use crate::console::theme::Tone;
@@ -46,7 +46,7 @@ pub fn held(run: &RunView, hold: &Hold, page: &mut Page, height: usize, is_unfol
 }
 
 pub fn working(run: &RunView, page: &mut Page) {
-    if let Some(step) = current_step(run) {
+    if let Some(step) = run.current_step() {
         page.extend(progress::phases(step, page.width));
     }
     if let Some(wait) = &run.wait {
@@ -66,7 +66,7 @@ pub fn output(facts: &Facts, run: &RunView, page: &mut Page, height: usize) {
     let room = height.saturating_sub(page.len());
     let mut lines = quoted(run.output.iter().rev().take(room).rev().map(|line| line.as_str()), page.width);
     if lines.is_empty() {
-        let step = current_step(run).map(|step| &step.id);
+        let step = run.current_step().map(|step| &step.id);
         let wanted = |event: &Event| event.step.as_ref() == step && !matches!(event.what, EventKind::Entered { .. });
         lines = facts.history.latest(page.width, room, wanted);
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tokio::time::timeout;
 
-use super::alerts::Alert;
+use super::Alert;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// Values reach the hook only as environment.
-pub async fn run(line: &str, context: &str, alert: &Alert) -> anyhow::Result<()> {
+pub async fn notify(line: &str, context: &str, alert: &Alert) -> anyhow::Result<()> {
     let mut hook = (tokio::process::Command::new("sh").args(["-c", line]))
-        .envs([("UPKEEL_CONTEXT", context), ("UPKEEL_EVENT", alert.event), ("UPKEEL_MESSAGE", &alert.message)])
+        .envs([("UPKEEL_CONTEXT", context), ("UPKEEL_EVENT", alert.kind.name()), ("UPKEEL_MESSAGE", &alert.message)])
         .env("UPKEEL_NODE", alert.node.as_deref().unwrap_or_default())
         .stdin(Stdio::null())
         .stdout(Stdio::null())
