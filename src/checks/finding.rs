@@ -66,6 +66,16 @@ impl Finding {
         self.severity == Severity::Unknown && self.waived.is_none() && self.id != Id::BeyondData
     }
 
+    /// A line of a log, as evidence.
+    pub(super) fn quote(line: impl std::fmt::Display) -> String {
+        format!("\"{line}\"")
+    }
+
+    /// The evidence that is from logs. The rest may hold ages, and so changes at every look.
+    pub fn quotes(&self) -> impl Iterator<Item = &String> {
+        self.evidence.iter().filter(|line| line.starts_with('"'))
+    }
+
     pub fn blocks(&self) -> bool {
         self.severity == Severity::Blocker && !self.resolved_by_upgrade && self.waived.is_none()
     }

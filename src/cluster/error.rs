@@ -13,7 +13,8 @@ use crate::model::Text;
 use crate::model::time::brief;
 
 /// After any but `Status`, a write may or may not have happened.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
 pub enum ApiError {
     /// The connection failed, or what came over it was no answer.
     #[error("{0}")]

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::api::Api;
 use super::error::within;
 use super::{ApiError, LogRequest, logs};
+use crate::model::PLAN_LABEL;
 use crate::model::{FailureKind, Key, LogTail, ObjectRef, Pod, Snapshot, Text};
 
 /// Replicas fail alike, so a few speak for a thousand.
@@ -92,7 +93,7 @@ fn rest_after(look: Duration) -> Duration {
 
 /// Every failing system workload gets one sample before any gets a second. Other workloads get one at most.
 fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<Sample> {
-    let is_system = |pod: &Pod| pod.is_system(namespaces) || pod.metadata.labels.has("upgrade.cattle.io/plan");
+    let is_system = |pod: &Pod| pod.is_system(namespaces) || pod.metadata.labels.has(PLAN_LABEL);
     let mut by_workload: BTreeMap<(bool, ObjectRef), Vec<(&Pod, Sample)>> = BTreeMap::new();
     for (pod, sample) in snapshot.pods.iter().filter_map(|pod| Some((pod, sample_of(snapshot, pod)?))) {
         by_workload.entry((is_system(pod), snapshot.workload_of(pod))).or_default().push((pod, sample));

@@ -61,7 +61,8 @@ impl Link {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Eviction {
     Accepted,
     /// That pod no longer exists: a 404, or another UID under its name.

@@ -253,7 +253,8 @@ pub fn let_the_job_succeed(simulator: &mut Simulator) {
     keys_of(simulator, NETWORK_JOB).iter().for_each(|pod| simulator.delete(Kind::Pod, pod));
     if let Some(mut job) = simulator.state.jobs.find(SYSTEM, NETWORK_JOB).cloned() {
         let now = simulator.state.now;
-        (job.status.succeeded, job.status.completion_time) = (1, Some(now));
+        job.status.succeeded = 1;
+        job.status.completion_time = Some(now);
         job.status.conditions = vec![super::pods::condition("Complete", true, now)].into();
         simulator.put(Object::Job(job));
     }

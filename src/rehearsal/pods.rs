@@ -155,7 +155,8 @@ impl Simulator {
         if workload.kind == "DaemonSet" {
             new.status.number_ready = ready;
         } else {
-            (new.status.replicas, new.status.ready_replicas) = (present, ready);
+            new.status.replicas = present;
+            new.status.ready_replicas = ready;
         }
         if new != *known {
             self.put(wrap(new));

@@ -174,7 +174,8 @@ impl Sample {
 
     pub fn build(self) -> anyhow::Result<Snapshot> {
         let mut snapshot = Snapshot::default();
-        (snapshot.now, snapshot.server_version) = (NOW, Some(self.version.parse()?));
+        snapshot.now = NOW;
+        snapshot.server_version = Some(self.version.parse()?);
         Kind::ALL.iter().for_each(|kind| snapshot.set_state(*kind, ReadState::Live));
         snapshot.set_state(Kind::Plan, ReadState::NotServed);
         snapshot.failing_readyz.state = ReadState::Live;

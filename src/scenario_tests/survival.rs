@@ -43,7 +43,8 @@ async fn a_resumed_run_sees_that_the_node_was_uncordoned_and_upgraded() {
     operator.waits_for("another replica").await;
     operator.quit().await;
     cluster.edit_node(&node, |node| {
-        (node.spec.unschedulable, node.status.node_info.kubelet_version) = (false, NEW.into())
+        node.spec.unschedulable = false;
+        node.status.node_info.kubelet_version = NEW.into();
     });
     let mut operator = Operator::at(operator.home.clone(), &cluster, brisk(), false).await;
     says(&lines(&operator.view().unfinished.as_ref().unwrap().changes), &["uncordoned", "to v1.34.3"]);

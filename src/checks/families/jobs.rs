@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::pods::log_line;
 use super::upgrade_plans;
+use crate::checks::Finding;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::Observation;
 use crate::checks::{FailingPod, Fix, Id, data};
+use crate::model::PLAN_LABEL;
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind, Key, ObjectRef, Pod, Text, Workload};
-
-pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
 
 fn is_addon(job: &str) -> bool {
     job.starts_with("helm-install-") || (job.starts_with("rke-") && job.ends_with("-deploy-job"))
@@ -96,7 +96,7 @@ fn failing(cx: &CheckContext, key: Key, attempts: &Attempts) -> Option<Observati
     let seen = seen
         .evidence(format!("{job}: {}, no success{}", count(failures as usize, "failure"), cx.for_how_long(started)))
         .evidences(gave_up.map(|condition| super::nodes::quote(cx, &job.name, condition)))
-        .evidences(line.map(|line| format!("\"{line}\"")))
+        .evidences(line.map(Finding::quote))
         .objects(attempts.pods.iter().map(|pod| pod_ref(pod)))
         .fix(Fix::inspect(kubectl("logs", &pod.map_or(job, pod_ref))));
     Some(clear.into_iter().flatten().fold(seen, Observation::fix))

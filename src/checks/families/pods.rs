@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{jobs, nodes};
+use crate::checks::Finding;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{FailingPod, Fix, Id, data, disruptors, error_line};
+use crate::model::PLAN_LABEL;
 use crate::model::text::count;
 use crate::model::time::elapsed;
 use crate::model::{Failure, FailureKind, LogTail, Node, ObjectRef, Pod, Text, Timestamp, Version};
@@ -67,7 +69,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
 }
 
 fn is_upgrader(pod: &Pod) -> bool {
-    pod.metadata.labels.has("upgrade.cattle.io/controller") || pod.metadata.labels.has(jobs::PLAN_LABEL)
+    pod.metadata.labels.has("upgrade.cattle.io/controller") || pod.metadata.labels.has(PLAN_LABEL)
 }
 
 /// The workload, or for a static pod what it shares with its like on other nodes: its name less the node's.
@@ -246,7 +248,7 @@ fn system_pod(
                     format!("{}: {}", image(pod, &failure.container).cloned().unwrap_or_default(), pull.cause)
                 }),
             )
-            .evidences(line.as_ref().map(|line| format!("\"{line}\"")))
+            .evidences(line.as_ref().map(Finding::quote))
             .evidences(match cx.logs.get(&pod.metadata.key()) {
                 Some(LogTail::Unavailable(why)) if line.is_none() => Some(format!("Its log could not be read: {why}")),
                 _ => None,
@@ -325,7 +327,7 @@ fn application(
     };
     let seen = Observation::new(id.clone(), severity, workload, title)
         .evidence(state(cx, pod, failure))
-        .evidences(line.as_ref().map(|line| format!("\"{line}\"")))
+        .evidences(line.as_ref().map(Finding::quote))
         .fix(Fix::advice(signature.map_or(advice, |signature| &signature.advice)))
         .fix(look_command(pod, failure))
         .objects(failing.iter().map(|(pod, _)| pod_ref(pod)))

@@ -100,7 +100,8 @@ impl PlanFlags {
                 drivers.driver = Some(driver);
             }
             (driver, line @ Some(_)) => {
-                (drivers.driver, drivers.command) = (driver.or(Some(DriverKind::Command)), line)
+                drivers.driver = driver.or(Some(DriverKind::Command));
+                drivers.command = line;
             }
         }
         policy.drain.mode = self.drain.unwrap_or(policy.drain.mode);

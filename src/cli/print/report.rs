@@ -174,7 +174,8 @@ impl Report {
                 step.seconds = Some(seconds);
             }),
             EventKind::Held { hold } => {
-                (self.status, self.summary) = (Status::Held, format!("held: {}", hold.title));
+                self.status = Status::Held;
+                self.summary = format!("held: {}", hold.title);
                 let details = hold.lines().collect();
                 self.holds.push(HoldRecord {
                     at,
@@ -197,14 +198,18 @@ impl Report {
                     Ending::Abandoned => Status::Abandoned,
                     Ending::TakenOver(_) => Status::TakenOver,
                 };
-                (self.summary, self.ended, self.after) = (ending.to_string(), Some(at), Some(cluster));
+                self.summary = ending.to_string();
+                self.ended = Some(at);
+                self.after = Some(cluster);
             }
             EventKind::Waiting { .. } | EventKind::Output { .. } | EventKind::Note { .. } => {}
         }
     }
 
     fn goes_on(&mut self) {
-        (self.status, self.summary, self.ended) = (Status::Unfinished, "not finished".to_owned(), None);
+        self.status = Status::Unfinished;
+        self.summary = "not finished".to_owned();
+        self.ended = None;
     }
 
     /// A step's id comes again in each hop.

@@ -43,7 +43,8 @@ pub fn parts(text: &str) -> Vec<Part<'_>> {
         let is_separator = line.starts_with("---");
         if is_next || (is_separator && document.is_cut()) {
             parts.push(document.part(text, start..offset, lines_before));
-            (start, lines_before) = (offset, number);
+            start = offset;
+            lines_before = number;
         }
         if is_next || is_separator {
             document = Outline::default();

@@ -122,7 +122,8 @@ impl Reader<'_> {
         // Go writes a list of nothing as `null`.
         let is_empty_list = text.starts_with("No resources found") || text.trim() == "null";
         let (text, error) = damage::without_messages(&text);
-        (self.kinds_in_file, self.error_in_file) = (BTreeSet::new(), error);
+        self.kinds_in_file = BTreeSet::new();
+        self.error_in_file = error;
         let mut known = false;
         let listing = each_entry(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
         let listing = listing.map_err(|error| anyhow!("{}, {error}", shown(path)))?;

@@ -91,10 +91,13 @@ fn text_from_outside_reaches_the_terminal_as_text() {
     let mut view = views::held(2);
     let mut diagnosis = Diagnosis::clone(&view.diagnosis);
     let finding = &mut diagnosis.findings[0];
-    (finding.title, finding.fix, finding.evidence) = (hostile.clone(), Fix::advice(&hostile), vec![hostile.clone()]);
+    finding.title = hostile.clone();
+    finding.fix = Fix::advice(&hostile);
+    finding.evidence = vec![hostile.clone()];
     let run = view.run.as_mut().unwrap();
     let Asked::Hold(hold) = &mut run.question.as_mut().unwrap().about else { panic!() };
-    (hold.title, hold.details) = (hostile.clone(), vec![hostile.clone()]);
+    hold.title = hostile.clone();
+    hold.details = vec![hostile.clone()];
     let proposal = Some(Proposing::Failed(hostile.clone()));
     let mut console = Harness::new(View { diagnosis: Arc::new(diagnosis), error: Some(hostile), proposal, ..view });
 

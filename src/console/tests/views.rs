@@ -241,7 +241,8 @@ pub fn ended(ending: Ending) -> View {
 pub fn between_hops() -> View {
     let planned = planned(|proposal| {
         let hop = |minor| Hop { to: Some(Version::new(1, minor, 2)), ..proposal.plan.hops[0].clone() };
-        (proposal.plan.hops, proposal.target) = (vec![hop(35), hop(36)], Some(Version::new(1, 36, 2)));
+        proposal.plan.hops = vec![hop(35), hop(36)];
+        proposal.target = Some(Version::new(1, 36, 2));
         proposal.findings.remove(0);
         proposal.driver.caveats.push("This driver has been run only against a stand-in, never the real one".into());
     });

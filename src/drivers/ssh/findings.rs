@@ -218,7 +218,8 @@ mod tests {
     #[test]
     fn a_namesake_in_another_cluster_is_the_wrong_machine() {
         let mut known = Node::default();
-        (known.metadata.name, known.status.node_info.boot_id) = ("w1".into(), "ours".into());
+        known.metadata.name = "w1".into();
+        known.status.node_info.boot_id = "ours".into();
         let mut snapshot = Snapshot::default();
         snapshot.apply(Object::Node(known));
         let node = StepNode { name: "w1".into(), role: Role::Worker, address: "127.0.0.5".into(), from: "".into() };

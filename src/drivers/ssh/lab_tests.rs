@@ -37,7 +37,8 @@ async fn until(ssh: &Ssh, id: &Text, done: impl Fn(&Progress) -> bool) -> Progre
             tokio::time::sleep(Duration::from_millis(50)).await;
             if let Ok(next) = ssh.poll(id, &w1("w1"), all.offset).await {
                 all.lines.extend(next.lines);
-                (all.state, all.offset) = (next.state, next.offset);
+                all.state = next.state;
+                all.offset = next.offset;
             }
         }
     };

@@ -64,7 +64,8 @@ impl Login {
 
     pub fn give_password(&self, password: String) {
         let mut kept = locked(&self.password);
-        (kept.text, kept.proven) = (password.lines().next().map(String::from), false);
+        kept.text = password.lines().next().map(String::from);
+        kept.proven = false;
     }
 
     pub fn is_local(&self, node: &StepNode) -> bool {

@@ -184,7 +184,8 @@ impl Watch {
                 Err(error) => Some(Err(format!("{error:#}"))),
             };
             if let Some(end) = end {
-                (self.frames, self.ended) = (None, Some((Instant::now(), end)));
+                self.frames = None;
+                self.ended = Some((Instant::now(), end));
             }
         }
         match &self.ended {

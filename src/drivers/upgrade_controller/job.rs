@@ -1,7 +1,8 @@
 //! How far the controller has got with a Plan, from what the cluster shows.
 
-use super::manifest::{PLAN_LABEL, node_label};
+use super::manifest::node_label;
 use crate::drivers::TaskState;
+use crate::model::PLAN_LABEL;
 use crate::model::text::count;
 use crate::model::{Pod, Snapshot, UpgradePlan, Workload};
 

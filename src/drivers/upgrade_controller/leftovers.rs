@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::manifest::{Controller, NODE_LABEL, PLAN_LABEL, is_our_name, node_label};
+use super::manifest::{Controller, NODE_LABEL, is_our_name, node_label};
 use crate::cluster::{ApiPath, Cluster};
 use crate::model::Kind;
+use crate::model::PLAN_LABEL;
 
 pub struct Leftovers {
     /// The paths of Plans, then of their Jobs: the controller notices that a Plan has gone only when its Job changes.

@@ -6,10 +6,10 @@ use super::PlanSettings;
 use crate::cluster::ApiPath;
 use crate::drivers::script::Script;
 use crate::drivers::short_digest;
+use crate::model::PLAN_LABEL;
 use crate::model::{Distribution, Kind, Labels, Pod, PodSpec, Snapshot, Text, Version, k3os};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
 const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
 /// On our Plans, with the node's name as its value.
 pub const NODE_LABEL: &str = "upkeel.io/node";

@@ -3,6 +3,9 @@
 use super::{Condition, Key, Meta, Selector, Toleration};
 use crate::model::{Labels, List, Text};
 
+/// On the Jobs and pods of a system-upgrade-controller Plan, with its name as the value.
+pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
+
 api_structs! {
     CustomResourceDefinition {
         metadata: Meta,

@@ -142,7 +142,8 @@ impl Lock {
             match answer {
                 Ok(stored) => {
                     grip.version = stored["metadata"]["resourceVersion"].as_str().map(Text::new);
-                    (grip.renewed, grip.may_create) = (Some(sent), false);
+                    grip.renewed = Some(sent);
+                    grip.may_create = false;
                     return Ok(());
                 }
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}

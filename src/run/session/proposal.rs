@@ -230,7 +230,8 @@ impl PreflightJob {
         if let Some(asked) = &self.asked {
             match planner::resolve_target(&snapshot, Some(&*driver), asked).await {
                 Ok((version, source)) => {
-                    (preflight_data.target, preflight_data.target_source) = (Some(version), source)
+                    preflight_data.target = Some(version);
+                    preflight_data.target_source = source;
                 }
                 Err(finding) => return Ok(Progress::Refused(finding)),
             }

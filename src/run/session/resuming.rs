@@ -82,7 +82,8 @@ impl Core {
         executor.write_down(event.clone())?;
         context.tell(event);
         executor.keep_lease();
-        (self.executor, self.proposer) = (Some(executor), None);
+        self.executor = Some(executor);
+        self.proposer = None;
         self.analyse(true);
         if abandon {
             self.drive(Input::Abandon).await;

@@ -45,7 +45,8 @@ impl UnfinishedRunFinder {
     pub fn remember(&mut self, record: &Record) {
         self.ended = record.is_over().then(|| record.id.clone());
         self.own = (!record.is_over()).then(|| (record.clone(), LeaseState::Held));
-        (self.shown, self.vacant_since) = (None, None);
+        self.shown = None;
+        self.vacant_since = None;
     }
 
     /// Reads the journal of the run that the cluster names, which another process of ours may have moved on.

@@ -44,7 +44,8 @@ impl Cluster {
         let meta = &mut self.apps[app].template.metadata;
         let old = meta.controller().unwrap().clone();
         let mut set = self.state.replica_sets.find("shop", &old.name).unwrap().clone();
-        (set.metadata.name, set.metadata.uid) = (format!("api-r{}", self.second).into(), Text::default());
+        set.metadata.name = format!("api-r{}", self.second).into();
+        set.metadata.uid = Text::default();
         set.metadata.creation_timestamp = Some(self.state.now);
         meta.owner_references = vec![Owner { name: set.metadata.name.clone(), ..old }].into();
         self.put(Object::ReplicaSet(set));
@@ -70,7 +71,8 @@ impl Cluster {
         self.put(Object::Job(Workload { metadata, ..Workload::default() }));
         let mut pod = self.apps[like].template.clone();
         let owner = Owner { kind: "Job".into(), name: name.clone(), controller: Some(true), ..Owner::default() };
-        (pod.metadata.labels, pod.metadata.owner_references) = (Labels::default(), vec![owner].into());
+        pod.metadata.labels = Labels::default();
+        pod.metadata.owner_references = vec![owner].into();
         pod.spec.restart_policy = "Never".into();
         self.create_pod(&name, pod, None);
     }
@@ -93,7 +95,8 @@ impl Cluster {
         node.metadata =
             Meta { name: name.clone(), labels, creation_timestamp: Some(self.state.now), ..Meta::default() };
         node.spec = NodeSpec { taints: vec![Taint::new("spot", "NoSchedule")].into(), ..NodeSpec::default() };
-        (node.status.addresses, node.status.node_info.kubelet_version) = (List::default(), version.into());
+        node.status.addresses = List::default();
+        node.status.node_info.kubelet_version = version.into();
         self.put(Object::Node(node));
         self.set_condition(&name, "Ready", "False");
         self.machines.insert(name.clone(), Machine::new(version, self.second));

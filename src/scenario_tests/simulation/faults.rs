@@ -161,7 +161,8 @@ impl Cluster {
     /// One that has gone back to its old version is then like any other that has its turn still to come.
     pub fn follow_a_deferral(&mut self, node: &Text) {
         if let Some(machine) = self.machines.get_mut(node).filter(|machine| machine.has(Ailment::OldVersion)) {
-            (machine.ailment, machine.stepped) = (None, None);
+            machine.ailment = None;
+            machine.stepped = None;
         }
         self.course.due.take_if(|(_, _, ailment)| matches!(ailment, Ailment::Traffic(_) | Ailment::NoNewPods));
     }

@@ -141,7 +141,8 @@ impl Cluster {
     /// It renews its Lease at once, and reports all that is so.
     pub fn start_kubelet(&mut self, name: &Text) {
         let machine = self.machines.get_mut(name).unwrap();
-        (machine.renewed, machine.lost_at) = (self.second, None);
+        machine.renewed = self.second;
+        machine.lost_at = None;
         let version = machine.version;
         self.edit_node(name, |node| node.status.node_info.kubelet_version = version.into());
         self.set_condition(name, "Ready", "True");

@@ -102,7 +102,8 @@ impl Cluster {
     pub fn create_pod(&mut self, app: &Text, mut pod: Pod, node: Option<Text>) {
         let meta = &mut pod.metadata;
         meta.name = format!("{}-{}", meta.controller().unwrap().name, self.serial).into();
-        (meta.uid, meta.creation_timestamp) = (Text::default(), Some(self.state.now));
+        meta.uid = Text::default();
+        meta.creation_timestamp = Some(self.state.now);
         pod.spec.node_name = node.or_else(|| self.schedule(&pod)).unwrap_or_default();
         pod.status = PodStatus::default();
         let phase = if pod.node().is_some() { Phase::Creating } else { Phase::Unplaced };
@@ -252,7 +253,8 @@ impl Cluster {
             life.started = self.second;
             life.crashed.take_if(|_| is_sound);
         }
-        (life.phase, life.since) = (phase, self.second);
+        life.phase = phase;
+        life.since = self.second;
         if life.app == "etl" && matches!(phase, Phase::Failed | Phase::Stopping) {
             self.count_a_failure();
         } else if phase == Phase::Failed {

@@ -73,8 +73,10 @@ impl Simulation {
     pub fn new(seed: u64, night: Night, is_traced: bool) -> Self {
         let mut cluster = Cluster::new(seed, night);
         let mut record = Record { id: "run".into(), hold_off_others: true, ..Record::default() };
-        (record.request.target, record.hop.to) = (NEW.parse().ok(), NEW.parse().ok());
-        (record.hop.armed, record.hop.armed_in_cluster) = (cluster.state.now, cluster.state.now);
+        record.request.target = NEW.parse().ok();
+        record.hop.to = NEW.parse().ok();
+        record.hop.armed = cluster.state.now;
+        record.hop.armed_in_cluster = cluster.state.now;
         record.baseline = Baseline::take(&cluster.state, &View::new(&cluster).diagnosis, &[]);
         let record = Rc::new(record);
         Self {

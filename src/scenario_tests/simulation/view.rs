@@ -53,7 +53,8 @@ impl View {
         let flows = cluster.api_is_up() && cluster.second >= cluster.watches_back_at && !lags;
         let has_news = flows && !self.is_current(cluster);
         if has_news {
-            (self.snapshot, self.serial) = (cluster.state.clone(), cluster.serial);
+            self.snapshot = cluster.state.clone();
+            self.serial = cluster.serial;
         }
         if self.is_current(cluster) {
             self.seen_to = cluster.second;

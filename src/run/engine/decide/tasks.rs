@@ -68,7 +68,7 @@ enum TaskKnowledge {
     Unknown(String),
 }
 
-fn fate(inputs: DecisionInputs, current: &Current, task: &Task) -> TaskKnowledge {
+fn what_is_known(inputs: DecisionInputs, current: &Current, task: &Task) -> TaskKnowledge {
     let (memory, name) = (&inputs.memory.state.task, name(current, task.stage));
     let lasting_trouble = memory.trouble.as_ref().filter(|(since, _)| inputs.world.clock >= *since + BRIEF_PATIENCE);
     // One that is only being waited out is not followed for ever.
@@ -106,7 +106,7 @@ pub fn run(inputs: DecisionInputs, current: &Current, stage: Stage) -> Decision 
     let acted = (has_begun && stage == Stage::Act).then_some(Change::Acted);
     let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started)));
     let task = task(inputs.record, current, stage);
-    let decision = match fate(inputs, current, &task) {
+    let decision = match what_is_known(inputs, current, &task) {
         TaskKnowledge::Open => follow(inputs, current, task, None),
         _ if current.is_waiting_out() => Flow::Next.into(),
         TaskKnowledge::WaitingFor(person) => follow(inputs, current, task, Some(person)),
@@ -159,9 +159,8 @@ pub fn remarks(inputs: DecisionInputs, current: &Current) -> Vec<Change> {
 fn follow_every_node(case: &JudgeInputs, current: &Current) -> Vec<String> {
     let mut notes: Vec<String> = judge::report(case).into_iter().take(20).collect();
     for key in healing::worse_faults(case).into_iter().take(20) {
-        // A finding's quotes are its logs. Its other evidence has ages, and would be new at every look.
         let findings = case.world.diagnosis.findings.iter().filter(|it| it.objects.contains(&key.subject));
-        notes.extend(findings.flat_map(|it| &it.evidence).filter(|line| line.starts_with('"')).take(3).cloned());
+        notes.extend(findings.flat_map(|it| it.quotes()).take(3).cloned());
     }
     for node in proof::nodes_in_run(case) {
         let version = &node.status.node_info.kubelet_version;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::inputs::{patience, unless_up};
 use super::{JudgeInputs, Troubles};
-use crate::checks::{self, Area, Fault, Severity};
+use crate::checks::{Area, Fault, Severity};
 use crate::model::time::elapsed;
 use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
+use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
 use crate::run::engine::{is_on, work};
 
 /// A node that has just joined has its images to pull and its network to get.
@@ -99,18 +99,7 @@ pub(super) fn check(case: &JudgeInputs, scope: FaultScope, found: &mut Troubles)
         found.wrong(case, held, grace.filter(|_| !is_expected));
     }
     if scope == FaultScope::All {
-        await_storage_status(case, found);
-    }
-}
-
-/// Rook looks at Ceph once a minute, so its `HEALTH_OK` can be from before the last node went down.
-fn await_storage_status(case: &JudgeInputs, found: &mut Troubles) {
-    let is_before_a_drain = case.current().is_some_and(|current| current.step.drains && !current.acted);
-    let last = case.record.last.as_ref().filter(|_| is_before_a_drain).and_then(|last| last.changed_by());
-    if let Some(object) = last.and_then(|last| checks::storage_unchecked_since(case.snapshot, last)) {
-        let held = HoldDraft::new(HoldCause::Storage, format!("a status of {object} from after the last step"))
-            .advice("See that the storage system's operator runs, then check again.");
-        found.add(WaitKind::Awaited, held.blame(Blame::Elsewhere).within(case.world.policy.storage_timeout), None);
+        super::room::await_storage_status(case, found);
     }
 }
 

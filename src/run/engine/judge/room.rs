@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::inputs::patience;
 use super::nodes::renewal_of;
 use super::{JudgeInputs, Troubles};
+use crate::checks;
 use crate::model::text::{count, some_of};
 use crate::model::{Role, Text};
 use crate::plan;
@@ -80,5 +81,16 @@ pub(super) fn check_last_worker(case: &JudgeInputs, current: &Current, found: &m
     if is_last && !own.is_cordoned() && cause == Some(HoldCause::PodsFailing) {
         let title = format!("{} is not cordoned, since it is the last sound worker", own.name());
         found.wrong(case, HoldDraft::new(HoldCause::PodsFailing, title), Some(Duration::ZERO));
+    }
+}
+
+/// Rook looks at Ceph once a minute, so its `HEALTH_OK` can be from before the last node went down.
+pub(super) fn await_storage_status(case: &JudgeInputs, found: &mut Troubles) {
+    let is_before_a_drain = case.current().is_some_and(|current| current.step.drains && !current.acted);
+    let last = case.record.last.as_ref().filter(|_| is_before_a_drain).and_then(|last| last.changed_by());
+    if let Some(object) = last.and_then(|last| checks::storage_unchecked_since(case.snapshot, last)) {
+        let held = HoldDraft::new(HoldCause::Storage, format!("a status of {object} from after the last step"))
+            .advice("See that the storage system's operator runs, then check again.");
+        found.add(WaitKind::Awaited, held.blame(Blame::Elsewhere).within(case.world.policy.storage_timeout), None);
     }
 }

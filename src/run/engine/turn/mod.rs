@@ -198,7 +198,8 @@ impl Turn<'_> {
     fn end(&mut self, ending: Ending) {
         self.record.closing = None;
         self.record.ending = Some(ending.clone());
-        (self.memory.wait, self.memory.question) = (None, None);
+        self.memory.wait = None;
+        self.memory.question = None;
         let cluster = summarize(self.world.snapshot, &self.world.diagnosis.findings);
         let is_cordoned = |name: &&Text| self.world.snapshot.node(name).is_some_and(|node| node.is_cordoned());
         let left_cordoned = self.record.parked.keys().filter(is_cordoned).cloned().collect();

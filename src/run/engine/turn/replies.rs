@@ -135,7 +135,8 @@ impl Turn<'_> {
             }
             Reply::Progress(progress) => {
                 memory.trouble.take_if(|_| progress.state != TaskState::Unclaimed);
-                (memory.state, memory.offset) = (Some(progress.state), progress.offset);
+                memory.state = Some(progress.state);
+                memory.offset = progress.offset;
                 for line in progress.lines {
                     keep(&mut self.memory.state.task.lines, line.clone());
                     if !explaining {

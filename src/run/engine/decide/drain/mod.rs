@@ -9,6 +9,7 @@ use std::time::Duration;
 use self::round::Round;
 use super::if_safe;
 use crate::cluster::Eviction;
+use crate::model::PLAN_LABEL;
 use crate::model::text::some_of;
 use crate::model::{Pod, Taint, Text};
 use crate::plan::Loss;
@@ -66,8 +67,7 @@ pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &Current) -> Vec<(&'a Pod,
 pub fn returns(case: &JudgeInputs, current: &Current) -> Vec<String> {
     let pods = case.pods_to_evict(current).into_iter().map(|(pod, _)| pod);
     // The Job of a system-upgrade-controller Plan is the step itself.
-    let back =
-        pods.filter(|pod| case.has_come_back(current, pod) && !pod.metadata.labels.has("upgrade.cattle.io/plan"));
+    let back = pods.filter(|pod| case.has_come_back(current, pod) && !pod.metadata.labels.has(PLAN_LABEL));
     back.map(|pod| {
         let why = if pod.spec.tolerates(&Taint::cordon()) { "it tolerates the cordon" } else { "it names this node" };
         format!("{} came back onto the cordoned node: {why}", pod.metadata.key())
