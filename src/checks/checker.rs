@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::context::{CheckContext, Facts};
 use super::families::{FAMILIES, FamilyResult, coverage};
-use super::{Diagnosis, Settings, group};
+use super::{CheckInputs, Diagnosis, Settings, group};
 use crate::model::{Kind, KindSet, Snapshot, Timestamp, Version};
 
 /// Many rules depend on age, and those are trusted for no longer than this, by the cluster's clock.
@@ -34,15 +34,20 @@ struct Pass {
 struct Premises {
     settings: Settings,
     target: Option<String>,
+    replaces_nodes: bool,
     facts: Facts,
 }
 
 impl Checker {
-    pub fn diagnose(&mut self, snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
+    pub fn diagnose(&mut self, snapshot: &Snapshot, inputs: CheckInputs) -> Diagnosis {
         let own_copy = snapshot.clone();
-        let cx = CheckContext::new(&own_copy, settings, target);
-        let premises =
-            Premises { settings: settings.clone(), target: target.map(Version::to_string), facts: cx.facts.clone() };
+        let cx = CheckContext::new(&own_copy, inputs);
+        let premises = Premises {
+            settings: inputs.settings.clone(),
+            target: inputs.target.map(Version::to_string),
+            replaces_nodes: inputs.replaces_nodes,
+            facts: cx.facts.clone(),
+        };
         let pass = match self.last.take() {
             Some(last) if last.can_be_updated(snapshot, &premises) => last.updated(&cx),
             _ => Pass::new(&cx, premises),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::{Settings, UnhealthyStorage, unhealthy_storage};
+use super::{CheckInputs, Settings, UnhealthyStorage, unhealthy_storage};
 use crate::model::time::{brief, elapsed};
 use crate::model::{
     ApiRange, ApiServer, Distribution, Event, KindSet, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Taint,
@@ -19,6 +19,7 @@ pub struct CheckContext<'a> {
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
     pub target: Option<&'a Version>,
+    pub replaces_nodes: bool,
     /// It hides the snapshot's, so that no check reads the time unnoticed.
     pub now: Clock,
     pub(super) facts: Facts,
@@ -80,11 +81,12 @@ impl Deref for CheckContext<'_> {
 }
 
 impl<'a> CheckContext<'a> {
-    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, target: Option<&'a Version>) -> Self {
+    pub fn new(snapshot: &'a Snapshot, inputs: CheckInputs<'a>) -> Self {
         Self {
             snapshot,
-            settings,
-            target,
+            settings: inputs.settings,
+            target: inputs.target,
+            replaces_nodes: inputs.replaces_nodes,
             facts: Facts {
                 distribution: Fact::of(snapshot, Distribution::of),
                 manager: Fact::of(snapshot, Manager::of),
@@ -167,11 +169,6 @@ impl<'a> CheckContext<'a> {
 
     pub fn is_system(&self, pod: &Pod) -> bool {
         pod.is_system(&self.settings.system_namespaces)
-    }
-
-    /// Whether an upgrade makes new machines in place of the old.
-    pub fn replaces_nodes(&self) -> bool {
-        self.traits().replaces_nodes || self.manager().is_some_and(|manager| manager.traits().replaces_nodes)
     }
 
     /// The minor that the upgrade starts from: the oldest API server's, or else the oldest kubelet's.

@@ -19,7 +19,9 @@ pub use checker::Checker;
 pub use error_line::error_line;
 pub use families::coverage::absent_kinds;
 pub use finding::*;
-pub use fix::{Fix, FixStep};
+pub use fix::Fix;
+#[cfg(test)]
+pub use fix::FixStep;
 pub use id::{Area, Id, ResolvedWhen};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
 
@@ -35,9 +37,25 @@ pub struct Settings {
     pub storage: Vec<StorageRule>,
 }
 
-/// `target` is the version that the whole upgrade ends at, if one has been asked for.
-pub fn diagnose(snapshot: &Snapshot, settings: &Settings, target: Option<&Version>) -> Diagnosis {
-    Checker::default().diagnose(snapshot, settings, target)
+/// What the checks are told, beside the cluster.
+#[derive(Clone, Copy)]
+pub struct CheckInputs<'a> {
+    pub settings: &'a Settings,
+    /// The version that the whole upgrade ends at, if one has been asked for.
+    pub target: Option<&'a Version>,
+    /// Whether the driver makes new machines in place of the old.
+    pub replaces_nodes: bool,
+}
+
+#[cfg(test)]
+impl<'a> CheckInputs<'a> {
+    pub fn in_place(settings: &'a Settings, target: Option<&'a Version>) -> Self {
+        Self { settings, target, replaces_nodes: false }
+    }
+}
+
+pub fn diagnose(snapshot: &Snapshot, inputs: CheckInputs) -> Diagnosis {
+    Checker::default().diagnose(snapshot, inputs)
 }
 
 /// The custom resources that the checks and storage waits read.

@@ -159,7 +159,9 @@ async fn examine(
         resolved = Some(planner::resolve_target(&snapshot, driver.filter(|_| live.is_some()), asked).await);
     }
     let (target, target_source) = resolved.clone().and_then(Result::ok).unzip();
-    let mut diagnosis = checks::diagnose(&snapshot, &check_settings, target.as_ref());
+    let replaces_nodes = drivers::replaces_nodes(&snapshot, &settings.drivers, false);
+    let inputs = checks::CheckInputs { settings: &check_settings, target: target.as_ref(), replaces_nodes };
+    let mut diagnosis = checks::diagnose(&snapshot, inputs);
 
     let endpoint_host = live.and_then(|cluster| cluster.identity().host());
     let request = Request { target: target.clone(), ..planner::request(&settings.policy, endpoint_host) };

@@ -57,6 +57,11 @@ pub fn choose(
     Ok(DriverHandle { driver, ssh: logs_in.then_some(ssh) })
 }
 
+/// Whether the driver that [`choose`] picks makes new machines in place of the old.
+pub fn replaces_nodes(snapshot: &Snapshot, settings: &Settings, rolling: bool) -> bool {
+    pick(snapshot, settings, rolling).is_ok_and(|(kind, _)| kind.replaces_nodes(snapshot, rolling))
+}
+
 /// The driver, and why it is the one.
 fn pick(snapshot: &Snapshot, settings: &Settings, rolling: bool) -> anyhow::Result<(DriverKind, String)> {
     settings.check()?;

@@ -27,7 +27,7 @@ mod manual;
 mod rke1;
 mod upgrade_controller;
 
-pub use choose::{DriverHandle, choose};
+pub use choose::{DriverHandle, choose, replaces_nodes};
 pub use driver::{About, Driver, Preflight};
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
@@ -89,6 +89,20 @@ impl DriverKind {
         match self {
             Self::Kubeadm | Self::K3s | Self::Rke2 => true,
             Self::UpgradeController | Self::Kops | Self::Rke1 | Self::Follow | Self::Command | Self::Manual => false,
+        }
+    }
+
+    /// Whether its run makes new machines in place of the old. The checks are told the same.
+    fn replaces_nodes(self, snapshot: &Snapshot, rolling: bool) -> bool {
+        match self {
+            Self::Kops => true,
+            Self::Follow => snapshot.is_upgraded_by_replacement(),
+            // It shows the installer's own commands, and has none for a provider's machines.
+            Self::Manual => {
+                let traits = Distribution::of(snapshot).traits();
+                !rolling && traits.replaces_nodes && !traits.provider_managed
+            }
+            Self::Kubeadm | Self::K3s | Self::Rke2 | Self::UpgradeController | Self::Rke1 | Self::Command => false,
         }
     }
 

@@ -272,7 +272,8 @@ mod tests {
     /// The ids of the warnings and blockers that the plan does not resolve.
     fn troubles(snapshot: &Snapshot, target: &str) -> Vec<String> {
         let target = plan::resolve(snapshot, &target.parse().unwrap()).unwrap();
-        let mut diagnosis = checks::diagnose(snapshot, &checks::Settings::default(), Some(&target));
+        let mut diagnosis =
+            checks::diagnose(snapshot, checks::CheckInputs::in_place(&checks::Settings::default(), Some(&target)));
         let plan = plan::route(snapshot, &Request { target: Some(target), ..Request::default() }).unwrap();
         plan::review(snapshot, &plan, &mut diagnosis);
         let severe =

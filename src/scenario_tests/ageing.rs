@@ -1,6 +1,6 @@
 //! Time passes over a cluster in which nothing else changes.
 
-use crate::checks::{Checker, Settings, diagnose};
+use crate::checks::{CheckInputs, Checker, Settings, diagnose};
 use crate::cluster::read_files;
 
 /// The cache runs again only the families that have looked at the clock.
@@ -14,8 +14,13 @@ fn the_cache_of_the_checks_misses_nothing_that_time_alone_changes() {
         // In steps too short for the cache to start over.
         let diagnoses = Vec::from_iter((-20..20).map(|step| {
             snapshot.now = now + jiff::SignedDuration::from_secs(step * 25);
-            let cached = checker.diagnose(&snapshot, &settings, None);
-            assert_eq!(cached, diagnose(&snapshot, &settings, None), "{} at step {step}", case.display());
+            let cached = checker.diagnose(&snapshot, CheckInputs::in_place(&settings, None));
+            assert_eq!(
+                cached,
+                diagnose(&snapshot, CheckInputs::in_place(&settings, None)),
+                "{} at step {step}",
+                case.display()
+            );
             cached
         }));
         changes += diagnoses.windows(2).filter(|pair| pair[0] != pair[1]).count();

@@ -10,6 +10,7 @@ mod preflight;
 mod production;
 mod records;
 mod repairs;
+mod replacement;
 mod rules;
 mod simulation;
 mod survival;

@@ -79,6 +79,6 @@ fn too_few(cx: &CheckContext, etcd: &Etcd) -> Option<Observation> {
                 "Take a snapshot first, and expect an API outage. Three members would ride through a restart.",
             ))
             // One of three is missing while its machine is replaced.
-            .expected_during_upgrade(cx.replaces_nodes()),
+            .expected_during_upgrade(cx.replaces_nodes),
     )
 }

@@ -13,7 +13,7 @@ const CRI_O_SKEW: u32 = 2;
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let brings_its_runtime = match cx.traits().runtime {
-        _ if cx.replaces_nodes() => return,
+        _ if cx.replaces_nodes => return,
         RuntimeSource::SystemImage => return,
         RuntimeSource::Bundled => true,
         RuntimeSource::Separate => false,

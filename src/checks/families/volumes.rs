@@ -131,7 +131,7 @@ fn pins(cx: &CheckContext, pod: &Pod, volume: &PersistentVolume, node: &Node) ->
     let workload = cx.workload_of(pod);
     let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
     let is_local = required.is_some_and(|required| describe(required).contains(AllowedNodes::HOSTNAME));
-    let (severity, fix) = if cx.replaces_nodes() && is_local {
+    let (severity, fix) = if cx.replaces_nodes && is_local {
         (Warning, "The upgrade replaces the machine, and the data goes with it. Move the data first.")
     } else {
         (Info, "The pod is down while that node is upgraded, and comes back with it.")
@@ -211,7 +211,7 @@ fn removed_plugin(
         }
     };
     // kOps and the clouds may bring the driver along with the upgrade.
-    let may_come_along = cx.replaces_nodes() && rule.driver.is_some();
+    let may_come_along = cx.replaces_nodes && rule.driver.is_some();
     let severity = if crosses && is_certain && !may_come_along { Blocker } else { Warning };
     Some(
         Observation::new(

@@ -1,7 +1,7 @@
 //! From observations to findings and faults: grouping, waivers, what is unknown, and the cache.
 
 use super::test_cluster::*;
-use crate::checks::{Checker, Finding, Id, diagnose};
+use crate::checks::{CheckInputs, Checker, Finding, Id, diagnose};
 use crate::model::{Key, Kind, ReadState};
 
 #[test]
@@ -105,8 +105,8 @@ fn the_cache_follows_changes_of_objects_state_and_time() {
     let (mut checker, mut snapshot) = (Checker::default(), cluster.snapshot());
     let mut seen = Vec::new();
     let mut check = |snapshot: &_| {
-        let cached = checker.diagnose(snapshot, &cluster.settings, None);
-        assert_eq!(cached, diagnose(snapshot, &cluster.settings, None));
+        let cached = checker.diagnose(snapshot, CheckInputs::in_place(&cluster.settings, None));
+        assert_eq!(cached, diagnose(snapshot, CheckInputs::in_place(&cluster.settings, None)));
         assert!(!seen.contains(&cached), "each step changes the diagnosis");
         seen.push(cached);
     };

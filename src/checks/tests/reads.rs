@@ -3,7 +3,7 @@
 use super::test_cluster::*;
 use crate::checks::context::CheckContext;
 use crate::checks::families::FAMILIES;
-use crate::checks::{Checker, Id, diagnose};
+use crate::checks::{CheckInputs, Checker, Id, diagnose};
 use crate::model::{Key, Kind, ReadState, Snapshot};
 
 /// Faults that take several kinds to see, some of which no hand-kept list had.
@@ -44,12 +44,17 @@ fn the_cache_notices_at_once_a_change_to_any_kind() {
     let mut changes = Vec::new();
     for kind in Kind::ALL {
         let mut checker = Checker::default();
-        let before = checker.diagnose(&whole, &cluster.settings, None);
+        let before = checker.diagnose(&whole, CheckInputs::in_place(&cluster.settings, None));
         let mut snapshot = emptied(whole.clone(), *kind);
-        let after = checker.diagnose(&snapshot, &cluster.settings, None);
-        assert_eq!(after, diagnose(&snapshot, &cluster.settings, None), "without {kind:?}");
+        let after = checker.diagnose(&snapshot, CheckInputs::in_place(&cluster.settings, None));
+        assert_eq!(after, diagnose(&snapshot, CheckInputs::in_place(&cluster.settings, None)), "without {kind:?}");
         whole.metas(*kind).for_each(|meta| snapshot.apply(whole.object(*kind, &meta.key()).unwrap()));
-        assert_eq!(checker.diagnose(&snapshot, &cluster.settings, None), before, "with {kind:?} back");
+        snapshot.logs.clone_from(&whole.logs);
+        assert_eq!(
+            checker.diagnose(&snapshot, CheckInputs::in_place(&cluster.settings, None)),
+            before,
+            "with {kind:?} back"
+        );
         changes.extend((after != before).then_some(*kind));
     }
     assert!(changes.contains(&Kind::StatefulSet) && changes.len() > 6, "{changes:?}");
@@ -60,7 +65,7 @@ fn a_forbidden_kind_names_every_family_that_would_have_found_something_else() {
     let cluster = troubled().to("v1.34.3");
     let target = "v1.34.3".parse().unwrap();
     let results = |snapshot: Snapshot| {
-        let cx = CheckContext::new(&snapshot, &cluster.settings, Some(&target));
+        let cx = CheckContext::new(&snapshot, CheckInputs::in_place(&cluster.settings, Some(&target)));
         Vec::from_iter(
             FAMILIES.iter().map(|family| family.run(&cx)).map(|it| (it.name, format!("{:?}", it.observations))),
         )
@@ -70,7 +75,7 @@ fn a_forbidden_kind_names_every_family_that_would_have_found_something_else() {
     for kind in Kind::ALL.iter().filter(|kind| !matches!(kind, Kind::Endpoints | Kind::Lease)) {
         let mut snapshot = emptied(cluster.snapshot(), *kind);
         snapshot.set_state(*kind, ReadState::Forbidden);
-        let findings = diagnose(&snapshot, &cluster.settings, Some(&target)).findings;
+        let findings = diagnose(&snapshot, CheckInputs::in_place(&cluster.settings, Some(&target))).findings;
         let unread = findings.iter().find(|finding| finding.id == Id::NotRead && finding.is_unread());
         let evidence = unread.unwrap_or_else(|| panic!("{kind:?} is not missed")).evidence.concat();
         for (name, _) in results(snapshot.clone()).iter().filter(|result| !with_all.contains(result)) {

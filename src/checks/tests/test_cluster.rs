@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 pub use serde_json::{Value, json};
 
 pub use crate::checks::Severity::{self, *};
-use crate::checks::{Diagnosis, Finding, Settings, custom_kinds, diagnose};
+use crate::checks::{CheckInputs, Diagnosis, Finding, Settings, custom_kinds, diagnose};
 use crate::model::{Custom, Key, Kind, LogTail, ReadState, Snapshot, Text, Timestamp};
 
 pub const MASTER: &str = "node-role.kubernetes.io/master";
@@ -234,7 +234,9 @@ impl TestCluster {
 
     pub fn diagnosis(&self) -> Diagnosis {
         let target = self.target.as_ref().map(|target| target.parse().unwrap());
-        diagnose(&self.snapshot(), &self.settings, target.as_ref())
+        let snapshot = self.snapshot();
+        let replaces_nodes = snapshot.is_upgraded_by_replacement();
+        diagnose(&snapshot, CheckInputs { settings: &self.settings, target: target.as_ref(), replaces_nodes })
     }
 
     /// The finding of this id and severity. Above `info`, it must be the only one.

@@ -21,11 +21,13 @@ pub struct ManualDriver {
     distribution: Distribution,
     why: String,
     rolling: bool,
+    replaces_nodes: bool,
 }
 
 impl ManualDriver {
     pub fn new(DriverInputs { cluster, snapshot, why, rolling, .. }: DriverInputs) -> Self {
-        Self { cluster: cluster.clone(), distribution: Distribution::of(snapshot), why, rolling }
+        let replaces_nodes = DriverKind::Manual.replaces_nodes(snapshot, rolling);
+        Self { cluster: cluster.clone(), distribution: Distribution::of(snapshot), why, rolling, replaces_nodes }
     }
 }
 
@@ -42,10 +44,9 @@ impl Driver for ManualDriver {
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
-        let replaces_nodes = self.distribution == Distribution::Kops && !self.rolling;
         let noted = |mut step: Step| {
             let node = snapshot.node(&step.node.as_ref()?.name)?;
-            if let Some(group) = node.metadata.labels.get(GROUP).filter(|_| replaces_nodes) {
+            if let Some(group) = node.metadata.labels.get(GROUP).filter(|_| self.replaces_nodes) {
                 step.proof = Proof::Replacement { label: GROUP.into(), value: group.clone() };
             }
             step.no_rollback = "the step was yours: undo it by hand, then check again".into();

@@ -116,6 +116,14 @@ impl Manager {
     }
 }
 
+impl Snapshot {
+    /// Whether the cluster's own installer or manager upgrades it by making new machines.
+    pub fn is_upgraded_by_replacement(&self) -> bool {
+        Distribution::of(self).traits().replaces_nodes
+            || Manager::of(self).is_some_and(|manager| manager.traits().replaces_nodes)
+    }
+}
+
 impl fmt::Display for Distribution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.traits().name)

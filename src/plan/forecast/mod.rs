@@ -18,9 +18,9 @@ use self::nodes::NodeId;
 use self::pod_templates::PodId;
 use self::simulation::Simulation;
 use super::node_versions::ClusterVersions;
-use super::{DrainOptions, NodePlan, Outcome, Plan, Request, list_erased, order_rule, route};
+use super::{DrainOptions, NodePlan, Outcome, Plan, Request, order_rule, route};
 use crate::checks::Finding;
-use crate::model::{Distribution, Node, Pod, Snapshot, Text};
+use crate::model::{Node, Pod, Snapshot, Text};
 
 /// [`route`] with every drain forecast, each carried into the next.
 pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>> {
@@ -37,10 +37,6 @@ pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>
         for (plan, (node, pods)) in hop.nodes.iter_mut().zip(listed).filter_map(|(plan, list)| Some((plan, list?))) {
             forecast.visit(node, &pods, plan);
         }
-    }
-    // Where there is a driver to ask, its steps have the last word.
-    if Distribution::of(snapshot) == Distribution::Kops {
-        list_erased(snapshot, &mut plan, |hop| hop.nodes.iter().map(|node| node.name.clone()).collect());
     }
     Ok(Plan { limits: limits::of(snapshot), moves: forecast.moves, ..plan })
 }

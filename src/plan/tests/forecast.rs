@@ -155,7 +155,7 @@ fn what_is_not_modelled_is_said() {
     let mut snapshot = on_nodes(2, [with_spec(pod("web", 0, "n1"), json!({"schedulerName": "batch"}))]);
     snapshot.set_state(Kind::PodDisruptionBudget, ReadState::Forbidden);
     let limits = make(&snapshot, &Request::default()).unwrap().limits;
-    assert!(limits[0].contains("scheduler batch") && limits[1].contains("PDBs"), "{limits:?}");
+    assert!(limits[0].contains("scheduler batch") && limits[1].contains("PodDisruptionBudgets"), "{limits:?}");
 }
 
 #[test]

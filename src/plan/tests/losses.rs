@@ -81,7 +81,8 @@ fn erased(objects: impl IntoIterator<Item = Value>) -> Vec<Vec<String>> {
     };
     let snapshot = cluster([node("n1", "a"), node("n2", "b")].into_iter().chain(objects));
     let of_node = |node: &NodePlan| Vec::from_iter(node.erased.iter().map(|it| format!("{} {}", node.name, it.object)));
-    let plan = make(&snapshot, &to("v1.34.3")).unwrap();
+    let mut plan = make(&snapshot, &to("v1.34.3")).unwrap();
+    crate::plan::list_erased(&snapshot, &mut plan, |hop| hop.nodes.iter().map(|node| node.name.clone()).collect());
     plan.hops.iter().map(|hop| hop.nodes.iter().flat_map(of_node).collect()).collect()
 }
 

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::proposal::Proposer;
 use crate::checks::{self, Diagnosis, UnhealthyStorage};
 use crate::cluster::{Cluster, Link};
+use crate::drivers;
 use crate::model::{Snapshot, Version};
 use crate::run::Settings;
 use crate::run::engine::{ExpectedResolution, Record};
@@ -21,21 +22,27 @@ const AT_MOST_EVERY: Duration = Duration::from_millis(200);
 pub(super) struct AnalysisInputs {
     settings: checks::Settings,
     target: Option<Version>,
+    drivers: drivers::Settings,
+    rolling: bool,
     to_resolve: Vec<ExpectedResolution>,
 }
 
 impl AnalysisInputs {
     pub fn of(settings: &Settings, record: Option<&Record>, proposer: Option<&Proposer>) -> Self {
-        let mut inputs = Self { settings: settings.checks.clone(), ..Self::default() };
+        let mut inputs =
+            Self { settings: settings.checks.clone(), drivers: settings.drivers.clone(), ..Self::default() };
         inputs.settings.waivers.extend(settings.policy.waivers.iter().cloned());
         if let Some(record) = record {
             inputs.settings.waivers.extend(record.waivers.iter().cloned());
             inputs.target.clone_from(&record.request.target);
+            inputs.rolling = record.request.target.is_none();
+            inputs.drivers.driver = record.driver.clone().try_into().ok().or(settings.drivers.driver);
             inputs.to_resolve.clone_from(&record.hop.to_resolve);
         }
         if let Some(proposer) = proposer {
             inputs.settings.waivers.extend(proposer.waivers.iter().cloned());
             inputs.target.clone_from(&proposer.request.target);
+            inputs.rolling = proposer.is_rolling();
             inputs.to_resolve = proposer.to_resolve();
         }
         inputs
@@ -90,7 +97,9 @@ impl Analysis {
             return;
         }
         let started = std::time::Instant::now();
-        let mut diagnosis = self.checker.diagnose(&self.snapshot, &inputs.settings, inputs.target.as_ref());
+        let replaces_nodes = drivers::replaces_nodes(&self.snapshot, &inputs.drivers, inputs.rolling);
+        let told = checks::CheckInputs { settings: &inputs.settings, target: inputs.target.as_ref(), replaces_nodes };
+        let mut diagnosis = self.checker.diagnose(&self.snapshot, told);
         for finding in &mut diagnosis.findings {
             finding.resolved_by_upgrade |= inputs.to_resolve.iter().any(|expected| expected.is(finding));
         }

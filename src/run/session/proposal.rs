@@ -72,6 +72,10 @@ impl Proposer {
         Self { consents: record.consents.clone(), hold_off_others: record.hold_off_others, ..proposer }
     }
 
+    pub fn is_rolling(&self) -> bool {
+        self.asked.is_none()
+    }
+
     pub fn shown(&self) -> Proposing {
         self.shown.clone()
     }

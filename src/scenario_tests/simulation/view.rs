@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cluster::Cluster;
-use crate::checks::{Checker, Diagnosis, Settings};
+use crate::checks::{CheckInputs, Checker, Diagnosis, Settings};
 use crate::cluster::Link;
 use crate::model::{Snapshot, Version};
 use crate::scenario_tests::operator::{NEW, seconds};
@@ -61,7 +61,9 @@ impl View {
         }
         self.snapshot.now = cluster.state.now;
         if has_news || cluster.second >= self.diagnosed + DIAGNOSE_EVERY {
-            self.diagnosis = self.checker.diagnose(&self.snapshot, &Settings::default(), self.target.as_ref());
+            self.diagnosis = self
+                .checker
+                .diagnose(&self.snapshot, CheckInputs::in_place(&Settings::default(), self.target.as_ref()));
             self.diagnosed = cluster.second;
         }
     }
