@@ -1,4 +1,4 @@
-# What a run needs on top of look.yaml, for the group `upkeel:operators`. It cannot delete a pod outright.
+# The operator's role: what a run needs beside look.yaml, for the group `upkeel:operators`. It cannot delete a pod outright.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,5 +1,5 @@
 # Optional: lets the group `upkeel:operators` run the traffic probe. Whoever may create any pod is root on every node,
-# so the right is given only in a namespace that admits nothing but restricted pods.
+# so the permission is given only in a namespace that admits nothing but restricted pods.
 apiVersion: v1
 kind: Namespace
 metadata:

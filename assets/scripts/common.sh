@@ -87,7 +87,7 @@ check_cgroups() {
     "Boot with systemd.unified_cgroup_hierarchy=1 (upkeel roll can do that), or set failCgroupV1: false for the kubelet."
 }
 
-# check_certificates ADVICE COMMAND FILE...: COMMAND, which may be empty, renews them. Files that do not exist are passed over.
+# check_certificates ADVICE COMMAND FILE...: COMMAND, which may be empty, renews them. Files that do not exist are skipped.
 check_certificates() {
   certificates_advice=$1 certificates_command=$2
   shift 2

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::error::{ApiError, no_answer, not_kubernetes, refusal, timed_out, too_large, within};
-use super::login::Session;
+use super::login::Authenticator;
 use super::store::Store;
 use crate::model::Text;
 
@@ -26,18 +26,18 @@ pub const MAX_OBJECT: usize = 64 << 20;
 /// Requests go through kube's `Client::send` and not its typed calls, which have no deadline and quote any error page.
 #[derive(Clone)]
 pub struct Api {
-    pub session: Arc<Session>,
+    pub auth: Arc<Authenticator>,
     pub store: Arc<Store>,
 }
 
-pub struct Call {
+pub struct ApiRequest {
     method: Method,
     path: String,
     body: Option<(&'static str, Bytes)>,
     compressed: bool,
 }
 
-impl Call {
+impl ApiRequest {
     pub fn get(path: impl ToString) -> Self {
         Self { method: Method::GET, path: path.to_string(), body: None, compressed: false }
     }
@@ -86,7 +86,7 @@ impl Call {
 }
 
 /// An answer whose body is still to be read.
-pub struct Answer {
+pub struct ApiResponse {
     pub status: StatusCode,
     pub retry_after: Option<Duration>,
     body: kube::client::Body,
@@ -95,8 +95,8 @@ pub struct Answer {
 
 impl Api {
     /// Sends the call and waits for the answer to begin, whatever its status.
-    pub async fn send(&self, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
-        let client = self.session.client();
+    pub async fn send(&self, call: &ApiRequest, deadline: Duration) -> Result<ApiResponse, ApiError> {
+        let client = self.auth.client();
         let first = self.send_with(&client, call, deadline).await;
         // Neither refusal lets the request reach the cluster, so a write is safe to send again.
         let refused = match &first {
@@ -106,14 +106,14 @@ impl Api {
         if !refused {
             return first;
         }
-        match timeout(deadline, self.session.renew(&client)).await {
+        match timeout(deadline, self.auth.renew(&client)).await {
             Ok(Ok(Some(renewed))) => self.send_with(&renewed, call, deadline).await,
             Ok(Err(message)) if first.is_ok() => Err(ApiError::Status { code: 401, message }),
             _ => first,
         }
     }
 
-    async fn send_with(&self, client: &Client, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
+    async fn send_with(&self, client: &Client, call: &ApiRequest, deadline: Duration) -> Result<ApiResponse, ApiError> {
         let sending = client.kube.send(call.request(client.may_compress)?);
         let (head, body) = within(deadline, sending).await?.map_err(|error| no_answer(&error))?.into_parts();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
@@ -123,7 +123,7 @@ impl Api {
         {
             self.store.set_clock(date.timestamp());
         }
-        Ok(Answer {
+        Ok(ApiResponse {
             status: head.status,
             retry_after: header(header::RETRY_AFTER).and_then(|value| value.parse().ok()).map(Duration::from_secs),
             inflater: (header(header::CONTENT_ENCODING) == Some("gzip"))
@@ -133,11 +133,11 @@ impl Api {
     }
 
     /// [`Self::send`], where any status but success is an error.
-    pub async fn open(&self, call: &Call, deadline: Duration) -> Result<Answer, ApiError> {
+    pub async fn open(&self, call: &ApiRequest, deadline: Duration) -> Result<ApiResponse, ApiError> {
         self.send(call, deadline).await?.successful().await
     }
 
-    pub async fn json(&self, call: &Call) -> Result<Value, ApiError> {
+    pub async fn json(&self, call: &ApiRequest) -> Result<Value, ApiError> {
         let body = self.open(call, call.deadline()).await.map_err(|error| call.explain(error))?.whole().await?;
         serde_json::from_str(&body).map_err(|_| not_kubernetes())
     }
@@ -149,7 +149,7 @@ pub struct Client {
     pub may_compress: bool,
 }
 
-impl Answer {
+impl ApiResponse {
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self, patience: Duration) -> Result<Option<Bytes>, ApiError> {
         use std::io::Write;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::api::{Answer, Api, Call, DEADLINE};
+use super::api::{Api, ApiRequest, ApiResponse, DEADLINE};
 use super::error::within;
 use super::lines::Lines;
 use super::path::{ApiPath, escaped};
@@ -37,7 +37,7 @@ pub async fn read(api: &Api, request: &LogRequest) -> Result<Vec<Text>, ApiError
     within(DEADLINE, lines(answer, DEADLINE).try_collect()).await?
 }
 
-fn call(request: &LogRequest, option: &str) -> Call {
+fn call(request: &LogRequest, option: &str) -> ApiRequest {
     let mut url = format!("{}/log?{option}&tailLines={}", ApiPath::pod(&request.pod), request.tail);
     if !request.container.is_empty() {
         url += &format!("&container={}", escaped(&request.container));
@@ -45,7 +45,7 @@ fn call(request: &LogRequest, option: &str) -> Call {
     if request.previous {
         url += "&previous=true";
     }
-    Call::get(url)
+    ApiRequest::get(url)
 }
 
 /// Redacts line by line, and also the lines of a private key, which show nothing of what they are.
@@ -71,7 +71,7 @@ impl Redactor {
     }
 }
 
-fn lines(answer: Answer, patience: Duration) -> BoxStream<'static, Result<Text, ApiError>> {
+fn lines(answer: ApiResponse, patience: Duration) -> BoxStream<'static, Result<Text, ApiError>> {
     let start = (Some(answer), Lines::cut_at(2 * MAX_TEXT), Redactor::default(), VecDeque::new());
     stream::try_unfold(start, move |(mut answer, mut lines, mut redactor, mut ready)| async move {
         while ready.is_empty()

@@ -3,12 +3,12 @@
 mod api;
 mod error;
 mod files;
+mod health;
 mod lines;
+mod log_sampler;
 mod login;
 mod logs;
 mod path;
-mod probe;
-mod sampler;
 mod store;
 mod text_file;
 mod traffic;
@@ -33,8 +33,8 @@ use tokio::time::timeout;
 
 use crate::model::{Gap, Kind, List, ReadState, Snapshot};
 use api::Api;
-use login::Session;
-use store::{State, Store};
+use login::Authenticator;
+use store::{Store, StoreState};
 
 /// How long findings wait for logs. A dead kubelet must not hold them up.
 const LOG_PATIENCE: Duration = Duration::from_secs(8);
@@ -51,13 +51,13 @@ impl Cluster {
     /// Logs in and starts the watches. It does not wait for the server, which may be down.
     /// A credential plugin may use the terminal, so call this before raw mode.
     pub async fn open(login: &Login, options: WatchOptions) -> anyhow::Result<Self> {
-        let (session, identity) = Session::open(login).await?;
-        Ok(Self::start(session, identity, options))
+        let (auth, identity) = Authenticator::open(login).await?;
+        Ok(Self::start(auth, identity, options))
     }
 
     /// The same over a client that needs no login.
     pub fn over(client: kube::Client, identity: Identity, options: WatchOptions) -> Self {
-        Self::start(Session::fixed(client), identity, options)
+        Self::start(Authenticator::fixed(client), identity, options)
     }
 
     /// For a cluster that is served from files, which no request can tell.
@@ -66,13 +66,13 @@ impl Cluster {
         self
     }
 
-    fn start(session: Session, identity: Identity, options: WatchOptions) -> Self {
-        let api = Api { session: Arc::new(session), store: Arc::new(Store::new(&options.custom)) };
+    fn start(auth: Authenticator, identity: Identity, options: WatchOptions) -> Self {
+        let api = Api { auth: Arc::new(auth), store: Arc::new(Store::new(&options.custom)) };
         let mut tasks = JoinSet::new();
-        tasks.spawn(probe::run(api.clone()));
+        tasks.spawn(health::run(api.clone()));
         tasks.spawn(watch::run(api.clone(), options.custom));
-        tasks.spawn(sampler::run(api.clone(), options.system_namespaces));
-        tasks.spawn(Arc::clone(&api.session).keep_fresh());
+        tasks.spawn(log_sampler::run(api.clone(), options.system_namespaces));
+        tasks.spawn(Arc::clone(&api.auth).keep_fresh());
         Self { api, identity: Arc::new(identity), _tasks: Arc::new(tasks) }
     }
 
@@ -93,17 +93,17 @@ impl Cluster {
         timeout(LOG_PATIENCE, self.wait_for(|state| state.logs_sampled)).await.unwrap_or(Ok(()))
     }
 
-    async fn wait_for(&self, done: impl Fn(&State) -> bool) -> anyhow::Result<()> {
-        let outcome = |state: &State| match self.obstacle(state) {
+    async fn wait_for(&self, done: impl Fn(&StoreState) -> bool) -> anyhow::Result<()> {
+        let outcome = |state: &StoreState| match self.obstacle(state) {
             _ if done(state) => Some(Ok(())),
             obstacle => obstacle.err().map(Err),
         };
         self.api.store.until(outcome).await
     }
 
-    fn obstacle(&self, state: &State) -> anyhow::Result<()> {
+    fn obstacle(&self, state: &StoreState) -> anyhow::Result<()> {
         let Identity { context, server, user, .. } = &*self.identity;
-        match state.lasting_fault() {
+        match state.lasting_failure() {
             Some(error) if error.code() == Some(401) => {
                 bail!("{server} does not accept the credentials of context {context}: {error}. Log in again")
             }
@@ -118,7 +118,7 @@ impl Cluster {
             match &state.snapshot.status(kind).state {
                 ReadState::Forbidden => Err(anyhow!(
                     "user {user} of context {context} is forbidden to list {plural} across the cluster. \
-                     Ask for the permissions in assets/rbac/look.yaml, or pick another --context"
+                     Ask for the viewer's role, assets/rbac/look.yaml, or pick another --context"
                 )),
                 ReadState::NotServed | ReadState::NotCollected => {
                     Err(anyhow!("{server} serves no {plural}. Check that context {context} names an API server"))
@@ -144,7 +144,7 @@ impl Cluster {
     }
 
     pub fn link(&self) -> Link {
-        self.api.store.read(State::link)
+        self.api.store.read(StoreState::link)
     }
 
     /// Wakes when the snapshot changes, or the link goes between live and stale.
@@ -154,13 +154,13 @@ impl Cluster {
 
     /// Whether a credential plugin is waiting for the terminal.
     pub fn needs_terminal(&self) -> bool {
-        self.api.session.needs_terminal()
+        self.api.auth.needs_terminal()
     }
 
     /// Logs in again with the terminal handed to the plugin.
     pub async fn log_in_again(&self) -> anyhow::Result<()> {
-        self.api.session.log_in_again().await?;
-        self.api.store.ask_for_probe();
+        self.api.auth.log_in_again().await?;
+        self.api.store.ask_for_health_check();
         Ok(())
     }
 }

@@ -16,10 +16,10 @@ const SILENCE: Duration = Duration::from_secs(12);
 const LASTING: Duration = Duration::from_secs(1);
 
 pub struct Store {
-    state: Mutex<State>,
+    state: Mutex<StoreState>,
     changes: watch::Sender<()>,
     pub server: watch::Sender<Server>,
-    pub probe_wanted: Notify,
+    pub health_check_wanted: Notify,
     /// Signals that a fresh read disagrees with the store, so nodes and pods must be listed again.
     pub doubted: watch::Sender<()>,
 }
@@ -32,10 +32,10 @@ pub struct Server {
     /// Rises when the server's version changes, since it may then serve other kinds.
     pub upgrades: u64,
     /// Rises when resource versions go backwards, as after a restore of the datastore.
-    pub rewinds: u64,
+    pub restores: u64,
 }
 
-pub struct State {
+pub struct StoreState {
     pub snapshot: Snapshot,
     /// Whether the pods of `kube-system` are in, and the server has agreed to list the rest.
     pub pods_are_coming: bool,
@@ -44,7 +44,7 @@ pub struct State {
     pub parts: BTreeMap<(Kind, &'static str), ReadState>,
     /// Why the watch of nodes or of pods last broke.
     pub last_break: Option<Text>,
-    fault: Option<Fault>,
+    fault: Option<ServerFailure>,
     heard: Instant,
     /// When the data was last known to be current.
     current: Option<Instant>,
@@ -52,7 +52,7 @@ pub struct State {
     clock: (Timestamp, Instant),
 }
 
-struct Fault {
+struct ServerFailure {
     error: ApiError,
     since: Instant,
     lasting: bool,
@@ -67,7 +67,7 @@ impl Store {
         }
         snapshot.failing_readyz.state = ReadState::Loading;
         let now = Instant::now();
-        let state = State {
+        let state = StoreState {
             snapshot,
             pods_are_coming: false,
             logs_sampled: false,
@@ -83,21 +83,21 @@ impl Store {
             state: Mutex::new(state),
             changes: watch::Sender::default(),
             server: watch::Sender::default(),
-            probe_wanted: Notify::new(),
+            health_check_wanted: Notify::new(),
             doubted: watch::Sender::default(),
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, StoreState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+    pub fn read<T>(&self, read: impl FnOnce(&StoreState) -> T) -> T {
         read(&self.lock())
     }
 
     /// Changes the state, and wakes the readers if `change` says that it did.
-    pub fn change_if(&self, change: impl FnOnce(&mut State) -> bool) {
+    pub fn change_if(&self, change: impl FnOnce(&mut StoreState) -> bool) {
         let mut state = self.lock();
         let changed = change(&mut state);
         if state.is_live() {
@@ -109,7 +109,7 @@ impl Store {
         }
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut State)) {
+    pub fn change(&self, change: impl FnOnce(&mut StoreState)) {
         self.change_if(|state| {
             change(state);
             true
@@ -120,7 +120,7 @@ impl Store {
         self.changes.subscribe()
     }
 
-    pub async fn until<T>(&self, found: impl Fn(&State) -> Option<T>) -> T {
+    pub async fn until<T>(&self, found: impl Fn(&StoreState) -> Option<T>) -> T {
         let mut changes = self.changes();
         loop {
             if let Some(value) = self.read(&found) {
@@ -152,12 +152,12 @@ impl Store {
         }
     }
 
-    pub fn ask_for_probe(&self) {
-        self.probe_wanted.notify_one();
+    pub fn ask_for_health_check(&self) {
+        self.health_check_wanted.notify_one();
     }
 }
 
-impl State {
+impl StoreState {
     fn now(&self) -> Timestamp {
         let (date, at) = self.clock;
         date.checked_add(at.elapsed()).unwrap_or(date)
@@ -168,15 +168,15 @@ impl State {
     }
 
     /// Returns whether that is news.
-    pub fn set_fault(&mut self, error: Option<ApiError>) -> bool {
+    pub fn set_failure(&mut self, error: Option<ApiError>) -> bool {
         let before = self.fault.take();
         let since = before.as_ref().map_or_else(Instant::now, |fault| fault.since);
         let lasting = since.elapsed() >= LASTING;
-        self.fault = error.map(|error| Fault { error, since, lasting });
+        self.fault = error.map(|error| ServerFailure { error, since, lasting });
         before.as_ref().map(|f| (&f.error, f.lasting)) != self.fault.as_ref().map(|f| (&f.error, f.lasting))
     }
 
-    pub fn lasting_fault(&self) -> Option<&ApiError> {
+    pub fn lasting_failure(&self) -> Option<&ApiError> {
         self.fault.as_ref().filter(|fault| fault.lasting).map(|fault| &fault.error)
     }
 

@@ -1,6 +1,6 @@
 //! Runs one traffic probe: a peer on another node, then a client on the node under test.
 
-mod litter;
+mod cleanup;
 mod pods;
 
 use std::time::Duration;
@@ -13,8 +13,8 @@ use super::path::ApiPath;
 use super::{ApiError, Cluster, Link};
 use crate::model::time::brief;
 use crate::model::{Key, Kind, Node, ObjectRef, ProbeOutcome, ProbeSpec, Text, TrafficCheck, TrafficResult};
-use litter::{Litter, uid_if_ours};
-use pods::Progress;
+use cleanup::{Cleanup, uid_if_ours};
+use pods::PodProgress;
 
 const POLL: Duration = Duration::from_millis(200);
 const CREATE_AGAIN: Duration = Duration::from_secs(1);
@@ -29,25 +29,25 @@ impl Cluster {
     /// It ends within the spec's patience. Its pods are removed however it ends, even if it is dropped.
     pub async fn probe_traffic(&self, spec: &ProbeSpec) -> ProbeOutcome {
         let began = Instant::now();
-        let (namespace, litter) = (self.snapshot().probe_namespace(), Litter::new(self.api.clone(), spec.id.clone()));
-        let mut probe = Probe { cluster: self, spec, namespace, litter, outage: None };
+        let (namespace, cleanup) = (self.snapshot().probe_namespace(), Cleanup::new(self.api.clone(), spec.id.clone()));
+        let mut probe = RunningProbe { cluster: self, spec, namespace, cleanup, outage: None };
         let outcome = probe.run(began).await.map_or_else(|outcome| outcome, ProbeOutcome::Ran);
-        let removals = futures::future::join_all(probe.litter.sweep());
+        let removals = futures::future::join_all(probe.cleanup.sweep());
         timeout_at((began + spec.patience).min(Instant::now() + REMOVAL_WAIT), removals).await.ok();
         outcome
     }
 
     /// Deletes the pod at once. One that is gone, or has another UID, is no error.
     pub async fn remove_probe(&self, pod: &Key, uid: &str) -> Result<(), ApiError> {
-        litter::remove(&self.api, pod, uid).await
+        cleanup::remove(&self.api, pod, uid).await
     }
 }
 
-struct Probe<'a> {
+struct RunningProbe<'a> {
     cluster: &'a Cluster,
     spec: &'a ProbeSpec,
     namespace: &'static str,
-    litter: Litter,
+    cleanup: Cleanup,
     /// Set if the API was unreachable while the client ran. The client's Service was then down, and its kubelet
     /// unheard.
     outage: Option<ApiError>,
@@ -72,7 +72,7 @@ fn is_refusal(error: &ApiError) -> bool {
     }
 }
 
-impl Probe<'_> {
+impl RunningProbe<'_> {
     async fn run(&mut self, began: Instant) -> Result<TrafficResult, ProbeOutcome> {
         let (spec, deadline) = (self.spec, began + self.spec.patience);
         if !self.node_is(&spec.node, Node::can_run_probe).unwrap_or(true) {
@@ -83,7 +83,7 @@ impl Probe<'_> {
 
         let manifest = pods::client(spec, peer.as_ref().map(|(_, ip)| ip.as_str()));
         let client = self.create(spec.client_name(), &manifest, deadline).await?;
-        let finished = |progress| if let Progress::Finished(result) = progress { Some(result) } else { None };
+        let finished = |progress| if let PodProgress::Finished(result) = progress { Some(result) } else { None };
         let mut result = self.follow(&client, deadline, finished).await?;
         if let Some(error) = self.outage.as_ref().filter(|_| !result.failed.is_empty()) {
             return Err(interrupted(error));
@@ -108,7 +108,7 @@ impl Probe<'_> {
         let spec = self.spec;
         let node = spec.peer.as_ref().filter(|node| self.node_is(node, Node::can_run_probe) != Some(false))?;
         let peer = self.create(spec.peer_name(), &pods::peer(spec, node), deadline).await.ok()?;
-        let running = |progress| if let Progress::Running { ip } = progress { Some(ip) } else { None };
+        let running = |progress| if let PodProgress::Running { ip } = progress { Some(ip) } else { None };
         let ip = self.follow(&peer, deadline, running).await.ok()?;
         Some((peer, ip))
     }
@@ -117,13 +117,13 @@ impl Probe<'_> {
         let progress = timeout_at(deadline, self.look(peer)).await.unwrap_or(Err(timed_out(self.spec.patience)));
         // A pod on a node that is down goes on reading as it last did.
         let node_is_up = self.spec.peer.as_ref().and_then(|node| self.node_is(node, Node::is_ready)) == Some(true);
-        Ok(matches!(progress.map_err(|error| interrupted(&error))?, Progress::Running { .. }) && node_is_up)
+        Ok(matches!(progress.map_err(|error| interrupted(&error))?, PodProgress::Running { .. }) && node_is_up)
     }
 
     async fn create(&mut self, name: Text, manifest: &Value, deadline: Instant) -> Result<Created, ProbeOutcome> {
         let (key, began) = (Key::new(self.namespace, name), Instant::now());
         let path = ApiPath::collection(Kind::Pod, self.namespace);
-        self.litter.note(&key, None);
+        self.cleanup.note(&key, None);
         let mut last_error = None;
         let trying = async {
             loop {
@@ -145,12 +145,12 @@ impl Probe<'_> {
         };
         match timeout_at(deadline, trying).await {
             Ok(Ok(uid)) => {
-                self.litter.note(&key, Some(uid.clone()));
+                self.cleanup.note(&key, Some(uid.clone()));
                 Ok(Created { key, uid })
             }
             Ok(Err(error)) => {
                 if last_error.is_none() {
-                    self.litter.forget(&key);
+                    self.cleanup.forget(&key);
                 }
                 Err(ProbeOutcome::Refused(error.to_string().into()))
             }
@@ -172,10 +172,10 @@ impl Probe<'_> {
         }
     }
 
-    async fn look(&self, pod: &Created) -> Result<Progress, ApiError> {
+    async fn look(&self, pod: &Created) -> Result<PodProgress, ApiError> {
         let found = within(SILENCE, self.cluster.get(&ApiPath::pod(&pod.key))).await??;
         let found = found.filter(|found| found["metadata"]["uid"] == *pod.uid);
-        Ok(found.map_or_else(|| Progress::Failed("the pod was deleted".into()), |found| pods::progress(&found)))
+        Ok(found.map_or_else(|| PodProgress::Failed("the pod was deleted".into()), |found| pods::progress(&found)))
     }
 
     /// Reads the pod until `wanted` finds something in it.
@@ -183,7 +183,7 @@ impl Probe<'_> {
         &mut self,
         pod: &Created,
         deadline: Instant,
-        wanted: impl Fn(Progress) -> Option<T>,
+        wanted: impl Fn(PodProgress) -> Option<T>,
     ) -> Result<T, ProbeOutcome> {
         let (mut reason, mut heard) = (None, Instant::now());
         let mut last_error = None;
@@ -194,11 +194,19 @@ impl Probe<'_> {
         .await
         {
             match answer {
-                Ok(Progress::Failed(why)) => return Err(ProbeOutcome::NotStarted(why)),
-                Ok(Progress::Waiting(why)) => (reason, heard, last_error) = (why.or(reason), Instant::now(), None),
+                Ok(PodProgress::Failed(why)) => return Err(ProbeOutcome::NotStarted(why)),
+                Ok(PodProgress::Waiting(why)) => {
+                    reason = why.or(reason);
+                    heard = Instant::now();
+                    last_error = None;
+                }
                 Ok(progress) => match wanted(progress) {
                     Some(found) => return Ok(found),
-                    None => (reason, heard, last_error) = (Some("it ran and did not end".into()), Instant::now(), None),
+                    None => {
+                        reason = Some("it ran and did not end".into());
+                        heard = Instant::now();
+                        last_error = None;
+                    }
                 },
                 Err(error) if is_refusal(&error) => return Err(ProbeOutcome::Refused(error.to_string().into())),
                 Err(error) if error.code() == Some(429) => last_error = Some(error),

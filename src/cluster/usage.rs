@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Deserialize;
 
-use super::api::{Api, Call, MAX_OBJECT};
+use super::api::{Api, ApiRequest, MAX_OBJECT};
 use super::lines::Lines;
 use super::path::escaped;
 use super::watch::Items;
@@ -36,7 +36,7 @@ fn reading<T>(outcome: Result<Vec<T>, ApiError>) -> Reading<List<T>> {
 }
 
 async fn deprecated_calls(api: &Api) -> Result<Vec<DeprecatedCall>, ApiError> {
-    let mut answer = api.open(&Call::large("/metrics"), PATIENCE).await?;
+    let mut answer = api.open(&ApiRequest::large("/metrics"), PATIENCE).await?;
     let (mut lines, mut calls) = (Lines::cut_at(1024), Vec::new());
     while let Some(chunk) = answer.chunk(PATIENCE).await? {
         lines.push(&chunk, |line| calls.extend(deprecated_call(line)));
@@ -63,7 +63,7 @@ fn deprecated_call(line: &str) -> Option<DeprecatedCall> {
 async fn helm_releases(api: &Api) -> Result<Vec<HelmRelease>, ApiError> {
     let (mut releases, mut url) = (Vec::new(), RELEASES.to_owned());
     loop {
-        let mut answer = api.open(&Call::large(url), PATIENCE).await?;
+        let mut answer = api.open(&ApiRequest::large(url), PATIENCE).await?;
         let mut items = Items::default();
         while let Some(chunk) = answer.chunk(PATIENCE).await? {
             items.push(&chunk, |secret| releases.extend(helm_release(secret)))?;
@@ -88,7 +88,7 @@ pub fn helm_release(secret: &str) -> Option<HelmRelease> {
         release: String,
     }
     #[derive(Deserialize)]
-    struct Release {
+    struct StoredRelease {
         name: Text,
         #[serde(default)]
         manifest: String,
@@ -102,7 +102,7 @@ pub fn helm_release(secret: &str) -> Option<HelmRelease> {
         let packed = std::mem::take(&mut json);
         flate2::read::GzDecoder::new(packed.as_slice()).take(MAX_OBJECT as u64).read_to_end(&mut json).ok()?;
     }
-    let release: Release = serde_json::from_slice(&json).ok()?;
+    let release: StoredRelease = serde_json::from_slice(&json).ok()?;
     let objects = release.manifest.split("\n---").filter_map(helm_object).collect();
     Some(HelmRelease { namespace: secret.metadata.namespace, name: release.name, objects })
 }

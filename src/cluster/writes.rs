@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::api::Call;
+use super::api::ApiRequest;
 use super::error::{not_kubernetes, refusal};
 use super::path::ApiPath;
 use super::{ApiError, Cluster, Eviction, Permission};
@@ -27,7 +27,7 @@ impl Cluster {
         Ok(permissions.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(permission, _)| *permission).collect())
     }
 
-    /// Teleport allows "in every namespace" to a role that has the right in any one. So a right over pods is also asked
+    /// Teleport allows "in every namespace" to a role that has the permission in any one. So one over pods is also asked
     /// for in a namespace that no role would name.
     async fn may(&self, permission: &Permission) -> Result<bool, ApiError> {
         let is_over_all_pods = permission.namespace.is_none() && permission.resource.starts_with("pods");
@@ -56,7 +56,7 @@ impl Cluster {
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
-        let call = Call::write(Method::POST, ApiPath::pod(pod).join("eviction"), &eviction);
+        let call = ApiRequest::write(Method::POST, ApiPath::pod(pod).join("eviction"), &eviction);
         let outcome = match self.api.send(&call, call.deadline()).await {
             Ok(answer) => eviction_outcome(answer.status, &answer.whole().await.unwrap_or_default()),
             Err(error) => Eviction::Failed(error),
@@ -93,25 +93,25 @@ impl Cluster {
 
     /// `None` for a 404.
     pub async fn get(&self, path: &ApiPath) -> Result<Option<Value>, ApiError> {
-        unless_absent(self.api.json(&Call::get(path)).await)
+        unless_absent(self.api.json(&ApiRequest::get(path)).await)
     }
 
     pub async fn create(&self, path: &ApiPath, body: &Value) -> Result<Value, ApiError> {
-        self.api.json(&Call::write(Method::POST, path, body)).await
+        self.api.json(&ApiRequest::write(Method::POST, path, body)).await
     }
 
     pub async fn replace(&self, path: &ApiPath, body: &Value) -> Result<Value, ApiError> {
-        self.api.json(&Call::write(Method::PUT, path, body)).await
+        self.api.json(&ApiRequest::write(Method::PUT, path, body)).await
     }
 
     pub async fn merge_patch(&self, path: &ApiPath, patch: &Value) -> Result<Value, ApiError> {
-        self.api.json(&Call::write(Method::PATCH, path, patch)).await
+        self.api.json(&ApiRequest::write(Method::PATCH, path, patch)).await
     }
 
     /// A 404 is no error. `options` is a `DeleteOptions`, for preconditions.
     pub async fn delete(&self, path: &ApiPath, options: &Value) -> Result<(), ApiError> {
         let options = if options.is_null() { &json!({}) } else { options };
-        unless_absent(self.api.json(&Call::write(Method::DELETE, path, options)).await).map(drop)
+        unless_absent(self.api.json(&ApiRequest::write(Method::DELETE, path, options)).await).map(drop)
     }
 }
 

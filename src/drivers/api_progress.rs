@@ -75,8 +75,8 @@ impl ApiProgress {
     pub fn progress(&self, task: &Text, state: TaskState, offset: u64) -> Progress {
         self.with(task, |log| {
             let base = *log.base.get_or_insert(offset);
-            let told = usize::try_from(offset.saturating_sub(base)).unwrap_or(usize::MAX);
-            let lines = log.lines.iter().skip(told).cloned().collect();
+            let shown = usize::try_from(offset.saturating_sub(base)).unwrap_or(usize::MAX);
+            let lines = log.lines.iter().skip(shown).cloned().collect();
             Progress { state, lines, offset: base + log.lines.len() as u64 }
         })
     }

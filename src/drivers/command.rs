@@ -1,6 +1,6 @@
 //! The operator's own command line, run on this machine once for each node.
 
-use super::local::{Job, LocalTasks};
+use super::local::{LocalCommand, LocalTasks};
 use super::script::quote;
 use super::steps::node_steps;
 use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Progress, Step, Task, TaskState};
@@ -22,8 +22,12 @@ impl CommandDriver {
 }
 
 /// `sh -c LINE`, with the step's values in its environment and nowhere else.
-pub fn job(line: &str, task: &Task) -> Job {
-    Job { argv: ["sh", "-c", line].map(String::from).into(), env: task.step.environment(task.first), directory: None }
+pub fn job(line: &str, task: &Task) -> LocalCommand {
+    LocalCommand {
+        argv: ["sh", "-c", line].map(String::from).into(),
+        env: task.step.environment(task.first),
+        directory: None,
+    }
 }
 
 #[async_trait::async_trait]
@@ -59,7 +63,7 @@ impl Driver for CommandDriver {
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         match &self.line {
             Some(_) => self.tasks.poll(&task.id, offset),
-            None => Ok(Progress::told(TaskState::Exited(0), [], offset)),
+            None => Ok(Progress::with_whole_output(TaskState::Exited(0), [], offset)),
         }
     }
 }

@@ -62,7 +62,7 @@ pub trait Driver: Send + Sync {
     fn about(&self, snapshot: &Snapshot) -> About;
 
     /// The steps that are left of a hop, in order. It does no IO, and is asked again before each step;
-    /// the engine passes over ids that it has done.
+    /// the engine skips ids that it has done.
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step>;
 
     /// What the step will run, for the approval prompt.

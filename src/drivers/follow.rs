@@ -137,7 +137,7 @@ impl Driver for FollowDriver {
             Some(what) => TaskState::WaitingFor(format!("{} to take {what} to {to}", self.owner()).into()),
             None => TaskState::Exited(0),
         };
-        Ok(Progress::told(state, directions(self.manager(), to), offset))
+        Ok(Progress::with_whole_output(state, directions(self.manager(), to), offset))
     }
 }
 

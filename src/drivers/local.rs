@@ -21,14 +21,14 @@ const CLAIM_DEADLINE: Duration = Duration::from_secs(30);
 
 /// A program and its arguments. No shell reads them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Job {
+pub struct LocalCommand {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
     /// Where it runs, if not where upkeel was started.
     pub directory: Option<PathBuf>,
 }
 
-impl Job {
+impl LocalCommand {
     /// `sh -c SCRIPT NAME ARGS...`: the arguments arrive as `$1` and so on.
     pub fn script(name: &str, script: &str, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let start = ["sh", "-c", script, name].map(String::from);
@@ -48,7 +48,7 @@ impl LocalTasks {
     }
 
     /// Returns once the id is claimed, by this call or an earlier one.
-    pub async fn start(&self, id: &str, job: &Job) -> anyhow::Result<()> {
+    pub async fn start(&self, id: &str, job: &LocalCommand) -> anyhow::Result<()> {
         let directory = self.directory.join(checked_id(id)?);
         let claim = directory.join("claim");
         if claim.exists() {
@@ -181,7 +181,7 @@ mod tests {
     /// Starts a task that runs until `go` exists, and gives its supervisor.
     async fn waiting(tasks: &LocalTasks, go: &Path) -> Pid {
         let script = r#"echo "$PPID"; until [ -e "$1" ] || [ ! -d "${1%/*}" ]; do sleep 0.05; done"#;
-        tasks.start("a", &Job::script("t", script, [go.to_str().unwrap()])).await.unwrap();
+        tasks.start("a", &LocalCommand::script("t", script, [go.to_str().unwrap()])).await.unwrap();
         let progress = until(tasks, "a", |progress| !progress.lines.is_empty()).await;
         Pid::from_raw(progress.lines[0].parse().unwrap()).unwrap()
     }
@@ -191,7 +191,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let tasks = LocalTasks::new(directory.path().join("tasks"));
         assert_eq!(tasks.poll("a", 0).unwrap().state, TaskState::Unclaimed);
-        let job = Job::script("t", r#"echo "$1"; echo err >&2; exit 3"#, ["$(id); '"]);
+        let job = LocalCommand::script("t", r#"echo "$1"; echo err >&2; exit 3"#, ["$(id); '"]);
         futures::future::try_join_all((0..8).map(|_| tasks.start("a", &job))).await.unwrap();
         until(&tasks, "a", ended).await;
         tasks.start("a", &job).await.unwrap();
@@ -226,7 +226,7 @@ mod tests {
         fs::write(directory.path().join("a/alive"), "").unwrap();
         let tasks = LocalTasks::new(directory.path().into());
         assert_eq!(tasks.poll("a", 0).unwrap().state, TaskState::Unclaimed);
-        tasks.start("a", &Job::script("t", "true", [""])).await.unwrap();
+        tasks.start("a", &LocalCommand::script("t", "true", [""])).await.unwrap();
         assert_eq!(until(&tasks, "a", ended).await.state, TaskState::Exited(0));
     }
 

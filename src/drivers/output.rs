@@ -30,7 +30,7 @@ pub fn lines(bytes: &[u8]) -> Vec<Text> {
 
 impl Progress {
     /// For a task whose whole output is known: it is handed over once, at offset 0.
-    pub fn told(state: TaskState, lines: impl IntoIterator<Item = String>, offset: u64) -> Self {
+    pub fn with_whole_output(state: TaskState, lines: impl IntoIterator<Item = String>, offset: u64) -> Self {
         let lines = if offset == 0 { lines.into_iter().map(Text::redacted).collect() } else { Vec::new() };
         Self { state, lines, offset: offset.max(1) }
     }

@@ -58,6 +58,9 @@ fn with_rollback(step: Step) -> Step {
     if node.role == Role::Worker || node.from.parse::<Version>().is_ok_and(|from| from.minor == to.minor) {
         Step { stages: vec![Stage::Rollback], ..step }
     } else {
-        Step { no_rollback: "a server cannot go back a minor: restore the datastore's snapshot".into(), ..step }
+        Step {
+            no_rollback: "a control-plane node cannot go back a minor: restore the datastore's snapshot".into(),
+            ..step
+        }
     }
 }

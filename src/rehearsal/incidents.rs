@@ -26,16 +26,16 @@ fn labels(labels: Value) -> Value {
 }
 
 /// Two workers with an application, and none of kubeadm's own objects.
-fn cluster(servers: usize, version: &str, on_every_node: Value, on_servers: Value) -> Sample {
+fn cluster(control_plane: usize, version: &str, on_every_node: Value, on_control_plane: Value) -> Sample {
     let by_kubeadm = |object: &Value| {
         let meta = &object["metadata"];
         meta["labels"]["tier"] == "control-plane"
             || meta["name"].as_str().is_some_and(|name| name.starts_with("kube-proxy") || name == "kubeadm-config")
     };
-    let sample = Sample::kubeadm(servers, 2, version).without(by_kubeadm);
-    let sample =
-        (names("cp", servers).iter()).fold(sample, |sample, name| sample.patch("Node", name, on_servers.clone()));
-    (names("cp", servers).iter().chain(&names("worker", 2)))
+    let sample = Sample::kubeadm(control_plane, 2, version).without(by_kubeadm);
+    let sample = (names("cp", control_plane).iter())
+        .fold(sample, |sample, name| sample.patch("Node", name, on_control_plane.clone()));
+    (names("cp", control_plane).iter().chain(&names("worker", 2)))
         .fold(sample, |sample, name| sample.patch("Node", name, on_every_node.clone()))
         .app("shop", "web", &["worker-1", "worker-2"])
         .pdb("shop", "web", 1)
@@ -199,10 +199,10 @@ pub fn delete_the_orphan(simulator: &mut Simulator) {
     }
 }
 
-fn rke1(servers: &str) -> Sample {
+fn rke1(control_plane: &str) -> Sample {
     let rke = json!({"metadata": {"annotations": {"rke.cattle.io/internal-ip": "192.0.2.10"}}});
     let roles = labels(json!({ROLE: null, "node-role.kubernetes.io/controlplane": "true", ETCD: "true"}));
-    let sample = cluster(3, servers, rke, roles).kubelet("worker-1", "v1.23.4").kubelet("worker-2", "v1.23.4");
+    let sample = cluster(3, control_plane, rke, roles).kubelet("worker-1", "v1.23.4").kubelet("worker-2", "v1.23.4");
     let group = "crd.projectcalico.org";
     [("ipamblocks", "IPAMBlock"), ("felixconfigurations", "FelixConfiguration")].iter().fold(
         sample,

@@ -1,6 +1,6 @@
 //! A cluster that lives in this process, behind the same client as a real one.
 //!
-//! It is for practice and for stories, and is never evidence of how Kubernetes behaves.
+//! It is for practice and for scenario tests, and is never evidence of how Kubernetes behaves.
 
 mod driver;
 mod incidents;

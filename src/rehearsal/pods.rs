@@ -106,7 +106,10 @@ impl Simulator {
             self.unplaced.insert(key, old);
             return;
         };
-        self.edit_pod(&key, |pod| (pod.spec.node_name, pod.status.conditions) = (node.clone(), List::default()));
+        self.edit_pod(&key, |pod| {
+            pod.spec.node_name = node.clone();
+            pod.status.conditions = List::default();
+        });
         let log = self.state.logs.get(&old.metadata.key()).cloned();
         self.kubelet_after(node, self.pod_start, move |simulator| {
             if simulator.state.pods.get(&key).is_some_and(|pod| pod.metadata.uid == uid && !pod.is_terminating()) {

@@ -38,12 +38,13 @@ pub fn containers(name: &str, image: &str) -> Value {
 }
 
 impl Sample {
-    pub fn kubeadm(servers: usize, workers: usize, version: &str) -> Self {
+    pub fn kubeadm(control_plane: usize, workers: usize, version: &str) -> Self {
         let mut sample = Self { objects: Vec::new(), version: version.into(), crashloops: Vec::new() };
-        let servers: Vec<String> = (1..=servers).map(|n| format!("cp-{n}")).collect();
-        let nodes: Vec<String> = servers.iter().cloned().chain((1..=workers).map(|n| format!("worker-{n}"))).collect();
+        let control_plane: Vec<String> = (1..=control_plane).map(|n| format!("cp-{n}")).collect();
+        let nodes: Vec<String> =
+            control_plane.iter().cloned().chain((1..=workers).map(|n| format!("worker-{n}"))).collect();
         for (index, name) in nodes.iter().enumerate() {
-            sample = sample.node(name, index, servers.contains(name));
+            sample = sample.node(name, index, control_plane.contains(name));
         }
         let dns_nodes: Vec<&str> = nodes.iter().cycle().take(2).map(String::as_str).collect();
         let dns = json!({"priorityClassName": "system-cluster-critical",
@@ -66,7 +67,7 @@ impl Sample {
         self
     }
 
-    fn node(mut self, name: &str, index: usize, server: bool) -> Self {
+    fn node(mut self, name: &str, index: usize, is_control_plane: bool) -> Self {
         const ROLE: &str = "node-role.kubernetes.io/control-plane";
         let zone = ["a", "b", "c"].into_iter().cycle().nth(index).map(|zone| format!("zone-{zone}"));
         let node = json!({
@@ -85,7 +86,7 @@ impl Sample {
                 },
             },
         });
-        if !server {
+        if !is_control_plane {
             return self.with(node);
         }
         for program in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {

@@ -87,7 +87,7 @@ pub const SCENARIOS: &[Scenario] = &[
     },
     Scenario {
         name: "kops-old-controller",
-        about: "a new server started an OnDelete DaemonSet's old image",
+        about: "a new control-plane node started an OnDelete DaemonSet's old image",
         target: "v1.22.2",
         cluster: incidents::old_controller,
         incident: Some(Incident {
@@ -145,7 +145,7 @@ pub const SCENARIOS: &[Scenario] = &[
         cluster: incidents::failed_network_job,
         incident: Some(Incident {
             happened: "A patch upgrade failed in the network add-on's Job, because Calico's CRDs had \
-                preserveUnknownFields: true. The servers were upgraded and the workers were not.",
+                preserveUnknownFields: true. The control plane was upgraded and the workers were not.",
             way_out: "upkeel shows the error from the Job's log and the CRDs behind it, and will not arm. Set the \
                 field to false, and the Job's next try succeeds. The plan then holds only the workers.",
             fix: Some(incidents::let_the_job_succeed),

@@ -33,7 +33,7 @@ report_components() {
   report_key kubelet-arg kubelet
   report_kubelet_configs "$DATA"/agent/etc/kubelet.conf.d/*.conf
   report_key kube-proxy-arg kube-proxy
-  # An agent passes over a server's keys.
+  # An agent ignores a server's keys.
   [ "$ROLE" = server ] || return 0
   for component in kube-apiserver kube-controller-manager kube-scheduler; do report_key "$component-arg" "$component"; done
   report_key kube-controller-arg kube-controller-manager

@@ -251,7 +251,7 @@ make_available() {
   wanted "$@" >/dev/null || die "after an update, the package manager still does not offer $1"
 }
 
-# The holds are written down before any is lifted, so that a go that was killed is put right by the next.
+# The holds are written down before any is lifted, so that the next attempt restores them after one that was killed.
 # shellcheck disable=SC2046 # package names are single words
 restore_holds() {
   [ ! -s "$STATE/holds" ] || "${MANAGER}_hold" $(cat "$STATE/holds")

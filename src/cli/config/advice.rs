@@ -6,7 +6,7 @@ use crate::model::Text;
 use crate::model::text::nearest;
 
 /// Why a waiver of this id would do nothing, if it would not.
-pub fn idle_waiver(name: &str) -> Option<String> {
+pub fn why_waiver_does_nothing(name: &str) -> Option<String> {
     let id = Id::named(name);
     let Id::Unrecognized(name) = &id else {
         return (!id.is_waivable()).then(|| format!("`{id}` guards the order of an upgrade, and cannot be waived"));
@@ -55,6 +55,6 @@ mod tests {
             ids.extend(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from));
         }
         assert!(ids.len() > 20);
-        assert_eq!(ids.iter().filter_map(|id| idle_waiver(id)).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(ids.iter().filter_map(|id| why_waiver_does_nothing(id)).collect::<Vec<_>>(), [""; 0]);
     }
 }

@@ -47,7 +47,8 @@ pub struct Config {
 impl Config {
     /// What the file and the flags ask for that will do nothing.
     pub fn warnings(&self, settings: &Settings) -> Vec<String> {
-        let idle = settings.policy.waivers.iter().filter_map(|waiver| advice::idle_waiver(waiver.id.as_str()));
+        let idle =
+            settings.policy.waivers.iter().filter_map(|waiver| advice::why_waiver_does_nothing(waiver.id.as_str()));
         self.warnings.iter().cloned().chain(idle.map(|why| format!("--waive: {why}"))).collect()
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::advice::{idle_waiver, unknown_key};
+use super::advice::{unknown_key, why_waiver_does_nothing};
 use super::{Config, FLAGS_ONLY, Layer};
 use crate::model::Text;
 use crate::model::encoding::with_unix_newlines;
@@ -33,7 +33,7 @@ impl fmt::Display for BadLine {
 pub fn layers(text: &str) -> Result<Vec<Layer>, BadLine> {
     // A carriage return would otherwise stay in a hook of several lines, and end up in its commands.
     let text = &with_unix_newlines(text);
-    let reader = Reader { text };
+    let reader = ConfigReader { text };
     let mut top = DeTable::parse(text).map_err(|error| reader.explain_syntax(&error))?.into_inner();
     if let Some(version) = top.remove("version")
         && as_typed(version.get_ref()) != Some(VERSION)
@@ -76,11 +76,11 @@ fn section_at(table: &DeTable<'_>, offset: usize) -> Option<Vec<String>> {
     })
 }
 
-struct Reader<'a> {
+struct ConfigReader<'a> {
     text: &'a str,
 }
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     fn line_at(&self, offset: usize) -> usize {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
@@ -115,7 +115,7 @@ impl Reader<'_> {
     fn doubtful_waivers(&self, table: &DeTable<'_>) -> Vec<BadLine> {
         let waivers = table.get("checks").and_then(|checks| checks.get_ref().get("waivers")?.get_ref().as_array());
         let fields = |name| waivers.into_iter().flat_map(|all| all.iter()).filter_map(move |it| it.get_ref().get(name));
-        let idle = fields("id").filter_map(|id| Some(self.fault(id, idle_waiver(id.get_ref().as_str()?)?)));
+        let idle = fields("id").filter_map(|id| Some(self.fault(id, why_waiver_does_nothing(id.get_ref().as_str()?)?)));
         let blank = fields("reason").filter(|it| it.get_ref().as_str().is_some_and(|text| text.trim().is_empty()));
         idle.chain(blank.map(|reason| self.fault(reason, "this waiver has no reason for the record".into()))).collect()
     }
@@ -133,7 +133,7 @@ impl Reader<'_> {
             }
         }
         for key in zeros {
-            let what = "is passed over: every wait has a deadline, so give a long one, such as 12h";
+            let what = "is ignored: every wait has a deadline, so give a long one, such as 12h";
             warnings.push(self.fault(&key, format!("a `{}` of zero {what}", Text::new(key.get_ref()))));
             table.remove(&key);
         }

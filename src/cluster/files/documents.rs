@@ -7,14 +7,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 
-use super::damage::{self, Part};
+use super::damaged_output::{self, Part};
 use crate::cluster::yaml::{self, BadYaml, MAX_DEPTH};
 
 /// YAML is held whole while it is read, at several times its size.
 const MAX_YAML: usize = 512 << 20;
 
 /// An item of a list, or a document that is no list.
-pub struct Entry<'a> {
+pub struct DumpItem<'a> {
     pub value: Value,
     /// The list's own `kind` and `apiVersion`, for items that have none.
     pub list: Option<&'a ListHead>,
@@ -37,10 +37,10 @@ pub struct Listing {
     pub has_list: bool,
     pub is_cut: bool,
     /// The lists that go on elsewhere.
-    pub pages: Vec<Page>,
+    pub pages: Vec<PartialList>,
 }
 
-pub struct Page {
+pub struct PartialList {
     pub items: usize,
     pub remaining: Option<usize>,
 }
@@ -50,14 +50,14 @@ impl Listing {
         self.has_list = true;
         if head.metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
             let remaining = usize::deserialize(&head.metadata["remainingItemCount"]).ok();
-            self.pages.push(Page { items, remaining });
+            self.pages.push(PartialList { items, remaining });
         }
     }
 }
 
-type Take<'a> = &'a mut dyn FnMut(Entry) -> anyhow::Result<()>;
+type Take<'a> = &'a mut dyn FnMut(DumpItem) -> anyhow::Result<()>;
 
-pub fn each_entry(text: &str, take: Take) -> anyhow::Result<Listing> {
+pub fn each_item(text: &str, take: Take) -> anyhow::Result<Listing> {
     let start = text.trim_start();
     // YAML may open with a bracket too, but not with a quoted key straight after it.
     let after_brackets = start.trim_start_matches(|c: char| c == '{' || c == '[' || c.is_whitespace());
@@ -70,7 +70,7 @@ pub fn each_entry(text: &str, take: Take) -> anyhow::Result<Listing> {
         bail!("it is larger than the limit of {} MiB for YAML. Save it with `-o json`", MAX_YAML >> 20);
     }
     let mut listing = Listing::default();
-    for part in damage::parts(text) {
+    for part in damaged_output::parts(text) {
         listing.is_cut |= part.is_cut;
         each_in_yaml(&part, take, &mut listing)?;
     }
@@ -96,7 +96,7 @@ fn each_in_json(text: &str, take: Take) -> anyhow::Result<Listing> {
     };
     let mut take_raw = |raw: &RawValue, list: Option<&ListHead>| {
         let value = serde_json::from_str(raw.get()).map_err(|error| bad_item(&error, raw.get(), line_of(raw)))?;
-        take(Entry { value, list, line: &|| line_of(raw) })
+        take(DumpItem { value, list, line: &|| line_of(raw) })
     };
     let mut listing = Listing::default();
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
@@ -176,7 +176,7 @@ fn each_in_yaml(&Part { text, lines_before, .. }: &Part, take: Take, listing: &m
             Some(items) => items.take(),
             None if is_bare_list => value.take(),
             None => {
-                take(Entry { value, list: None, line: &|| lines_before + first_line })?;
+                take(DumpItem { value, list: None, line: &|| lines_before + first_line })?;
                 continue;
             }
         };
@@ -184,7 +184,7 @@ fn each_in_yaml(&Part { text, lines_before, .. }: &Part, take: Take, listing: &m
         listing.note(&head, items.len());
         for (index, value) in items.into_iter().enumerate() {
             let line = || item_lines.get(number).and_then(|lines| lines.get(index).copied()).unwrap_or(first_line);
-            take(Entry { value, list: Some(&head), line: &|| lines_before + line() })?;
+            take(DumpItem { value, list: Some(&head), line: &|| lines_before + line() })?;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::documents::Page;
+use super::documents::PartialList;
 use crate::model::text::{count, some_of};
 use crate::model::{Gap, Kind, Snapshot, Text};
 
@@ -13,15 +13,15 @@ pub struct FileRead {
     pub named_kind: Option<Kind>,
     /// Of its objects.
     pub kinds: BTreeSet<Kind>,
-    pub contents: Contents,
+    pub contents: FileContents,
     /// What kubectl or the API server said in place of a list.
     pub error: Option<Text>,
     pub is_cut: bool,
-    pub pages: Vec<Page>,
+    pub pages: Vec<PartialList>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Contents {
+pub enum FileContents {
     Nothing,
     Foreign,
     Kubernetes,
@@ -40,16 +40,17 @@ impl FileRead {
 
     /// `seen` counts a kind's objects in all files, since the other pages of a list may be there too.
     pub fn gap(&self, seen: impl Fn(Kind) -> usize) -> Option<Gap> {
-        let missing =
-            |page: &Page| Some((page.items + page.remaining?).saturating_sub(self.kind().map_or(page.items, &seen)));
+        let missing = |page: &PartialList| {
+            Some((page.items + page.remaining?).saturating_sub(self.kind().map_or(page.items, &seen)))
+        };
         let lacking_page = self.pages.iter().map(missing).find(|missing| *missing != Some(0));
         let fault = match (&self.error, lacking_page, self.contents) {
             (Some(error), ..) => format!("holds an error in place of a list: {error}"),
             _ if self.is_cut => "is cut off".to_owned(),
             (_, Some(Some(missing)), _) => format!("is one page of a list, with {} missing", count(missing, "object")),
             (_, Some(None), _) => "is one page of a longer list".to_owned(),
-            (.., Contents::Nothing) => "is empty".to_owned(),
-            (.., Contents::Foreign) if self.named_kind.is_some() => {
+            (.., FileContents::Nothing) => "is empty".to_owned(),
+            (.., FileContents::Foreign) if self.named_kind.is_some() => {
                 "holds no list, as when -o json is left out".to_owned()
             }
             _ => return None,
@@ -59,13 +60,13 @@ impl FileRead {
 }
 
 /// Every cluster has nodes and system pods, and a running workload has pods.
-pub fn in_the_whole(snapshot: &Snapshot, place: &Text) -> Vec<Gap> {
+pub fn of_whole_dump(snapshot: &Snapshot, place: &Text) -> Vec<Gap> {
     let gap = |kind, fault: String| Gap { place: place.clone(), fault: fault.into(), kind: Some(kind) };
     let nodes = snapshot.nodes.is_empty().then(|| gap(Kind::Node, "has no nodes".into()));
-    nodes.into_iter().chain(lack_of_pods(snapshot).map(|fault| gap(Kind::Pod, fault))).collect()
+    nodes.into_iter().chain(missing_pods(snapshot).map(|fault| gap(Kind::Pod, fault))).collect()
 }
 
-fn lack_of_pods(snapshot: &Snapshot) -> Option<String> {
+fn missing_pods(snapshot: &Snapshot) -> Option<String> {
     let keys = snapshot.pods.keys().chain(snapshot.pods.status.undecodable.keys());
     let with_pods: BTreeSet<&str> = keys.map(|key| key.namespace.as_str()).collect();
     if with_pods.is_empty() {

@@ -1,11 +1,11 @@
 //! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
 
-mod damage;
+mod damaged_output;
 mod documents;
 mod gaps;
 mod logs;
+mod normalize;
 mod read;
-mod shape;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -29,12 +29,12 @@ const SCHEMA: u32 = 1;
 /// What a snapshot knows beside its objects.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Index {
+struct SnapshotIndex {
     kind: Text,
     schema: u32,
     /// By the server's clock.
     taken: Option<Timestamp>,
-    /// By kind. A kind that a later release adds is passed over.
+    /// By kind. A kind that a later release adds is skipped.
     kinds: BTreeMap<Text, Coverage>,
     /// By `plural.group`.
     custom: BTreeMap<Text, Coverage>,

@@ -9,9 +9,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::documents::{Entry, each_entry};
-use super::gaps::{self, Contents, FileRead};
-use super::{INDEX_KIND, Index, OURS, SCHEMA, damage, logs, shape};
+use super::documents::{DumpItem, each_item};
+use super::gaps::{self, FileContents, FileRead};
+use super::{INDEX_KIND, OURS, SCHEMA, SnapshotIndex, damaged_output, logs, normalize};
 use crate::cluster::{text_file, usage, watch};
 use crate::model::{
     Custom, CustomKind, Gap, Key, Kind, LogTail, Object, ReadState, Snapshot, Text, Timestamp, is_plural_of,
@@ -22,12 +22,16 @@ const MAX_FILE: u64 = 4 << 30;
 
 /// What `--from` reads. Of custom resources it takes in only these kinds.
 pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Snapshot> {
-    let mut reader = Reader { custom, ..Reader::default() };
+    let mut reader = DumpReader { custom, ..DumpReader::default() };
     for path in paths {
         if path.is_dir() {
             reader.directory(path)?;
         } else {
-            ensure!(reader.file(path)? != Contents::Foreign, "{} holds no Kubernetes objects. {EXPECTED}", shown(path));
+            ensure!(
+                reader.file(path)? != FileContents::Foreign,
+                "{} holds no Kubernetes objects. {EXPECTED}",
+                shown(path)
+            );
         }
     }
     let named = crate::model::text::some_of(paths.iter().map(|path| shown(path)), 4);
@@ -35,7 +39,7 @@ pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Sn
     let is_dump = reader.index.is_none();
     ensure!(reader.objects > 0 || !is_dump || !gaps.is_empty(), "no Kubernetes objects in {named}. {EXPECTED}");
     let mut snapshot = reader.finish()?;
-    let mut others = if is_dump { gaps::in_the_whole(&snapshot, &named.into()) } else { Vec::new() };
+    let mut others = if is_dump { gaps::of_whole_dump(&snapshot, &named.into()) } else { Vec::new() };
     others.retain(|other| gaps.iter().all(|gap| gap.kind != other.kind));
     snapshot.gaps = gaps.into_iter().chain(others).collect();
     Ok(snapshot)
@@ -44,8 +48,8 @@ pub fn read_files(paths: &[PathBuf], custom: &[CustomKind]) -> anyhow::Result<Sn
 /// A cluster from the text of one file.
 #[cfg(test)]
 pub fn read_text(text: &str) -> anyhow::Result<Snapshot> {
-    let mut reader = Reader::default();
-    each_entry(text, &mut |entry| reader.entry(entry, Path::new("")).map(drop))?;
+    let mut reader = DumpReader::default();
+    each_item(text, &mut |entry| reader.entry(entry, Path::new("")).map(drop))?;
     reader.finish()
 }
 
@@ -56,18 +60,18 @@ fn shown(path: &Path) -> Text {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct DumpReader<'a> {
     custom: &'a [CustomKind],
     snapshot: Snapshot,
     objects: usize,
     newest: Option<Timestamp>,
-    index: Option<(Text, Index)>,
+    index: Option<(Text, SnapshotIndex)>,
     /// Links can lead to one directory by several ways.
     visited: HashSet<PathBuf>,
     files: Vec<FileRead>,
     kinds_in_file: BTreeSet<Kind>,
     error_in_file: Option<Text>,
-    /// With those that are passed over, such as normal events.
+    /// With those that are skipped, such as normal events.
     seen: BTreeMap<Kind, HashSet<Key>>,
     /// What tells one cluster from another, each with its file.
     identity: BTreeMap<&'static str, (Text, Text)>,
@@ -93,7 +97,7 @@ fn name_of(path: &Path) -> Text {
     Text::new(path.file_name().unwrap_or_default().to_string_lossy())
 }
 
-impl Reader<'_> {
+impl DumpReader<'_> {
     fn directory(&mut self, directory: &Path) -> anyhow::Result<()> {
         if !self.visited.insert(directory.canonicalize()?) {
             return Ok(());
@@ -114,36 +118,36 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn file(&mut self, path: &Path) -> anyhow::Result<Contents> {
+    fn file(&mut self, path: &Path) -> anyhow::Result<FileContents> {
         let (text, is_cut) = match text_file::read(path, MAX_FILE) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => (String::new(), true),
             text => (text.map_err(|error| anyhow!("cannot read {}: {error}", shown(path)))?, false),
         };
         // Go writes a list of nothing as `null`.
         let is_empty_list = text.starts_with("No resources found") || text.trim() == "null";
-        let (text, error) = damage::without_messages(&text);
-        self.kinds_in_file = BTreeSet::new();
+        let (text, error) = damaged_output::without_messages(&text);
+        self.kinds_in_file.clear();
         self.error_in_file = error;
         let mut known = false;
-        let listing = each_entry(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
+        let listing = each_item(&text, &mut |entry| self.entry(entry, path).map(|found| known |= found));
         let listing = listing.map_err(|error| anyhow!("{}, {error}", shown(path)))?;
         let contents = match known || listing.has_list || is_empty_list {
-            true => Contents::Kubernetes,
-            false if text.trim().is_empty() => Contents::Nothing,
-            false => Contents::Foreign,
+            true => FileContents::Kubernetes,
+            false if text.trim().is_empty() => FileContents::Nothing,
+            false => FileContents::Foreign,
         };
         let (is_cut, error) = (is_cut || listing.is_cut, self.error_in_file.take());
         let is_damaged = is_cut || error.is_some();
         self.files.push(FileRead {
             place: shown(path),
-            named_kind: shape::kind_in_name(&name_of(path)),
+            named_kind: normalize::kind_in_name(&name_of(path)),
             kinds: std::mem::take(&mut self.kinds_in_file),
             contents,
             error,
             is_cut,
             pages: listing.pages,
         });
-        Ok(if is_damaged { Contents::Kubernetes } else { contents })
+        Ok(if is_damaged { FileContents::Kubernetes } else { contents })
     }
 
     /// Refuses a second value for something of which a cluster has one.
@@ -157,12 +161,13 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, entry: Entry, path: &Path) -> anyhow::Result<bool> {
-        let Entry { mut value, list, line } = entry;
+    fn entry(&mut self, entry: DumpItem, path: &Path) -> anyhow::Result<bool> {
+        let DumpItem { mut value, list, line } = entry;
         if value["kind"] == INDEX_KIND {
             ensure!(value["schema"] == SCHEMA, "line {}: a later upkeel wrote it. Read it with that one", line());
             ensure!(self.index.is_none(), "line {}: it is a second snapshot. Name one at a time", line());
-            let index = Index::deserialize(&value).map_err(|_| anyhow!("line {}: the index is damaged", line()))?;
+            let index =
+                SnapshotIndex::deserialize(&value).map_err(|_| anyhow!("line {}: the index is damaged", line()))?;
             self.index = Some((shown(path), index));
             return Ok(true);
         }
@@ -186,7 +191,7 @@ impl Reader<'_> {
         let has_name = !value["metadata"]["name"].is_null();
         if kind.is_empty() && has_name {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            match shape::guess_kind(&value, &stem) {
+            match normalize::guess_kind(&value, &stem) {
                 Some(guess) => kind = guess.name().into(),
                 None if !value["metadata"]["selfLink"].is_null() => return Ok(true),
                 None => bail!("line {}: the object has no `kind`, and nothing else tells it. Add one", line()),
@@ -194,9 +199,10 @@ impl Reader<'_> {
         }
         if kind.ends_with("List") && value["items"].is_array() {
             let whole = value.to_string();
-            return each_entry(&whole, &mut |inner| self.entry(Entry { line, ..inner }, path).map(drop)).map(|_| true);
+            return each_item(&whole, &mut |inner| self.entry(DumpItem { line, ..inner }, path).map(drop))
+                .map(|_| true);
         }
-        let built_in = Kind::named(&kind).filter(|kind| shape::is_ours(*kind, &api_version));
+        let built_in = Kind::named(&kind).filter(|kind| normalize::is_ours(*kind, &api_version));
         if !has_name {
             ensure!(built_in.is_none(), "line {}: the {kind} has no `metadata.name`", line());
             ensure!(listed_kind.is_none() || value.is_object(), "line {}: the item is not an object", line());
@@ -209,7 +215,7 @@ impl Reader<'_> {
             self.note_identity("UID of kube-system", uid, path)?;
         }
         self.objects += 1;
-        shape::tidy(&mut value, &mut self.newest);
+        normalize::tidy(&mut value, &mut self.newest);
         match built_in {
             Some(kind) => self.object(kind, &api_version, value, || format!("{}, line {}", shown(path), line())),
             None if kind == "Secret" => self.helm_release(&value),
@@ -226,7 +232,7 @@ impl Reader<'_> {
         if !watch::is_watched(kind, &key) || (kind == Kind::Event && value["type"] == "Normal") {
             return;
         }
-        shape::modernise(kind, &mut value);
+        normalize::to_current_form(kind, &mut value);
         match kind.decode_value(&value) {
             Ok(mut object) => {
                 if let (Object::PodDisruptionBudget(pdb), "policy/v1beta1") = (&mut object, api_version) {
@@ -259,7 +265,7 @@ impl Reader<'_> {
         } else {
             let is_it = |custom: &&CustomKind| {
                 let (plural, group) = custom.resource.split_once('.').unwrap_or_default();
-                group == shape::group_of(api_version) && is_plural_of(plural, kind)
+                group == normalize::group_of(api_version) && is_plural_of(plural, kind)
             };
             let Some(custom) = self.custom.iter().find(is_it) else { return };
             (custom.resource.clone(), Custom::extract(value, &custom.fields))

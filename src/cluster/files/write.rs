@@ -9,12 +9,12 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Coverage, INDEX_FILE, INDEX_KIND, Index, SCHEMA, custom_to_json};
+use super::{Coverage, INDEX_FILE, INDEX_KIND, SCHEMA, SnapshotIndex, custom_to_json};
 use crate::model::{Kind, LogTail, Object, Snapshot, TableStatus, Text};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Typed<'a> {
+struct WithTypeMeta<'a> {
     api_version: &'a str,
     kind: &'a str,
     #[serde(flatten)]
@@ -42,7 +42,7 @@ fn write(snapshot: &Snapshot, directory: &Path) -> io::Result<()> {
         let api_version = format!("{}/{}", resource.group, resource.versions.first().unwrap_or(&"v1"));
         let api_version = api_version.trim_start_matches('/');
         let objects = snapshot.metas(kind).filter_map(|meta| snapshot.object(kind, &meta.key()));
-        let items = objects.map(|object| Typed { api_version, kind: resource.kind, object });
+        let items = objects.map(|object| WithTypeMeta { api_version, kind: resource.kind, object });
         write_list(&directory.join(format!("{}.json", resource.plural)), items)?;
     }
     let custom = snapshot.custom.iter().flat_map(|(resource, table)| table.iter().map(|o| custom_to_json(resource, o)));
@@ -64,7 +64,7 @@ fn write(snapshot: &Snapshot, directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn index(snapshot: &Snapshot) -> Index {
+fn index(snapshot: &Snapshot) -> SnapshotIndex {
     let coverage = |status: &TableStatus, count| Coverage {
         state: status.state.clone(),
         count,
@@ -77,7 +77,7 @@ fn index(snapshot: &Snapshot) -> Index {
         LogTail::Unavailable(why) => Some((pod.clone(), why.clone())),
         LogTail::Lines(_) => None,
     });
-    Index {
+    SnapshotIndex {
         kind: INDEX_KIND.into(),
         schema: SCHEMA,
         taken: Some(snapshot.now),

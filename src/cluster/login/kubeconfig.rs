@@ -22,7 +22,7 @@ use crate::model::text::{hex, some_of};
 
 pub const MAX_FILE: u64 = 64 << 20;
 
-pub struct Context {
+pub struct LoadedContext {
     pub identity: Identity,
     pub config: kube::Config,
     /// With its authority as data.
@@ -31,7 +31,7 @@ pub struct Context {
     pub user_file: PathBuf,
 }
 
-pub fn load(login: &Login) -> anyhow::Result<Context> {
+pub fn load(login: &Login) -> anyhow::Result<LoadedContext> {
     let files = read_all(login)?;
     let merged = merge(&files)?;
     let known = || match some_of(merged.contexts.iter().map(|context| Text::new(&context.name)), 30) {
@@ -61,7 +61,7 @@ pub fn load(login: &Login) -> anyhow::Result<Context> {
         authorities: config.root_cert.iter().flatten().map(|root| hex(&Sha256::digest(root)).into()).collect(),
         neighbours: neighbours(&merged, context, &config.cluster_url),
     };
-    Ok(Context { identity, config, cluster, user_file: user_file.unwrap_or_default() })
+    Ok(LoadedContext { identity, config, cluster, user_file: user_file.unwrap_or_default() })
 }
 
 fn cluster_named<'a>(kubeconfig: &'a Kubeconfig, name: &str) -> Option<&'a Cluster> {

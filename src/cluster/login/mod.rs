@@ -26,29 +26,29 @@ use tokio::time::{Instant, sleep_until};
 use super::api::Client;
 use super::{Identity, Login};
 use crate::model::Text;
-use kubeconfig::Context;
+use kubeconfig::LoadedContext;
 use plugin::Terminal;
 
 /// The least time between two logins that nobody asked for. Every watch meets a 401 at the same moment.
 const PACE: Duration = Duration::from_secs(2);
 const PACE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
-pub struct Session {
+pub struct Authenticator {
     /// `None` for a client that needs no login.
     origin: Option<(Login, Identity)>,
-    current: watch::Sender<Current>,
+    current: watch::Sender<LoggedIn>,
     /// Held for the length of a login.
-    last_try: Mutex<Option<Try>>,
+    last_attempt: Mutex<Option<Attempt>>,
     oidc: Mutex<oidc::Tokens>,
     needs_terminal: AtomicBool,
 }
 
-struct Current {
+struct LoggedIn {
     client: Arc<Client>,
     renew_at: Option<Instant>,
 }
 
-struct Try {
+struct Attempt {
     at: Instant,
     failure: Option<Text>,
 }
@@ -58,7 +58,7 @@ pub fn identify(login: &Login) -> anyhow::Result<Identity> {
     Ok(kubeconfig::load(login)?.identity)
 }
 
-impl Session {
+impl Authenticator {
     pub async fn open(login: &Login) -> anyhow::Result<(Self, Identity)> {
         let context = kubeconfig::load(login)?;
         let identity = context.identity.clone();
@@ -70,14 +70,14 @@ impl Session {
     }
 
     pub fn fixed(kube: kube::Client) -> Self {
-        Self::new(None, Current { client: Arc::new(Client { kube, may_compress: false }), renew_at: None })
+        Self::new(None, LoggedIn { client: Arc::new(Client { kube, may_compress: false }), renew_at: None })
     }
 
-    fn new(origin: Option<(Login, Identity)>, current: Current) -> Self {
+    fn new(origin: Option<(Login, Identity)>, current: LoggedIn) -> Self {
         Self {
             origin,
             current: watch::Sender::new(current),
-            last_try: Mutex::default(),
+            last_attempt: Mutex::default(),
             oidc: Mutex::default(),
             needs_terminal: AtomicBool::new(false),
         }
@@ -93,33 +93,33 @@ impl Session {
 
     /// A newer client than the one that was refused, if there can be one just now.
     pub async fn renew(self: &Arc<Self>, refused: &Arc<Client>) -> Result<Option<Arc<Client>>, Text> {
-        let (session, refused) = (Arc::clone(self), Arc::clone(refused));
+        let (auth, refused) = (Arc::clone(self), Arc::clone(refused));
         // In a task of its own, so that a caller's deadline does not cut a slow plugin off again and again.
-        tokio::spawn(async move { session.replace(&refused).await }).await.unwrap_or(Ok(None))
+        tokio::spawn(async move { auth.replace(&refused).await }).await.unwrap_or(Ok(None))
     }
 
     async fn replace(&self, old: &Arc<Client>) -> Result<Option<Arc<Client>>, Text> {
-        let mut last_try = self.last_try.lock().await;
-        match &*last_try {
+        let mut last_attempt = self.last_attempt.lock().await;
+        match &*last_attempt {
             _ if !Arc::ptr_eq(old, &self.client()) => return Ok(Some(self.client())),
-            Some(Try { at, failure: Some(why) }) if at.elapsed() < PACE_AFTER_FAILURE => return Err(why.clone()),
-            Some(Try { at, .. }) if at.elapsed() < PACE => return Ok(None),
+            Some(Attempt { at, failure: Some(why) }) if at.elapsed() < PACE_AFTER_FAILURE => return Err(why.clone()),
+            Some(Attempt { at, .. }) if at.elapsed() < PACE => return Ok(None),
             _ => {}
         }
         let outcome = self.log_in(Terminal::Withheld).await;
         let wants_terminal = outcome.as_ref().is_err_and(|error| error.is::<plugin::MayNeedTerminal>());
         self.needs_terminal.store(wants_terminal, Ordering::Relaxed);
         let failure = outcome.err().map(|error| Text::new(format!("{error:#}")));
-        *last_try = Some(Try { at: Instant::now(), failure: failure.clone() });
+        *last_attempt = Some(Attempt { at: Instant::now(), failure: failure.clone() });
         failure.map_or_else(|| Ok(Some(self.client())), Err)
     }
 
     pub async fn log_in_again(&self) -> anyhow::Result<()> {
-        let mut last_try = self.last_try.lock().await;
+        let mut last_attempt = self.last_attempt.lock().await;
         let outcome = self.log_in(Terminal::Offered).await;
         self.needs_terminal.store(outcome.is_err(), Ordering::Relaxed);
         let failure = outcome.as_ref().err().map(|error| Text::new(format!("{error:#}")));
-        *last_try = Some(Try { at: Instant::now(), failure });
+        *last_attempt = Some(Attempt { at: Instant::now(), failure });
         outcome
     }
 
@@ -150,8 +150,8 @@ impl Session {
     }
 }
 
-async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens) -> anyhow::Result<Current> {
-    let Context { identity, mut config, cluster, user_file } = context;
+async fn connect(context: LoadedContext, terminal: Terminal, tokens: &mut oidc::Tokens) -> anyhow::Result<LoggedIn> {
+    let LoadedContext { identity, mut config, cluster, user_file } = context;
     let mut lifetime = None;
     // kubectl runs no plugin for a user who has other credentials.
     let user = &config.auth_info;
@@ -173,7 +173,7 @@ async fn connect(context: Context, terminal: Terminal, tokens: &mut oidc::Tokens
     let may_compress = !config.disable_compression;
     let kube = transport::client(config)
         .with_context(|| format!("cannot log in as user {} of context {}", identity.user, identity.context))?;
-    Ok(Current { client: Arc::new(Client { kube, may_compress }), renew_at })
+    Ok(LoggedIn { client: Arc::new(Client { kube, may_compress }), renew_at })
 }
 
 /// Plugins hand out a cached credential until it has nearly run out, so asking much earlier gains nothing.

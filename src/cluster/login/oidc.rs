@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(15);
 /// All else in a refusal is the provider's own text, which may quote the request.
 const REFUSALS: [&str; 4] = ["invalid_grant", "invalid_client", "invalid_request", "unauthorized_client"];
 
-type Settings = HashMap<String, String>;
+type ProviderConfig = HashMap<String, String>;
 
 /// What is kept from one login to the next.
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct Tokens {
     tried: Option<String>,
 }
 
-fn given<'a>(settings: &'a Settings, key: &str) -> Option<&'a str> {
+fn given<'a>(settings: &'a ProviderConfig, key: &str) -> Option<&'a str> {
     settings.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 
@@ -47,7 +47,7 @@ pub fn lifetime(token: &str) -> Option<Duration> {
 
 impl Tokens {
     /// The kubeconfig's ID token if it is still good and has not been tried, or else a new one.
-    pub async fn next(&mut self, settings: &Settings, kubeconfig: &Path) -> Result<String> {
+    pub async fn next(&mut self, settings: &ProviderConfig, kubeconfig: &Path) -> Result<String> {
         let is_good = |id: &str| self.tried.as_deref() != Some(id) && lifetime(id) != Some(Duration::ZERO);
         let id = match (given(settings, "id-token"), given(settings, "refresh-token")) {
             (None, None) => bail!("the kubeconfig's oidc provider has no `id-token` or `refresh-token`. Log in again"),
@@ -59,7 +59,7 @@ impl Tokens {
     }
 }
 
-async fn renew(settings: &Settings, refresh: &str, kubeconfig: &Path) -> Result<String> {
+async fn renew(settings: &ProviderConfig, refresh: &str, kubeconfig: &Path) -> Result<String> {
     let file = TokenFile::open(kubeconfig, refresh)?;
     let granted = within(DEADLINE, grant(settings, refresh)).await.map_err(anyhow::Error::from).flatten();
     let granted = granted.context("the OIDC provider did not renew the token")?;
@@ -70,7 +70,7 @@ async fn renew(settings: &Settings, refresh: &str, kubeconfig: &Path) -> Result<
     token("id_token").map(String::from).context("the OIDC provider's answer has no ID token")
 }
 
-async fn grant(settings: &Settings, refresh: &str) -> Result<Value> {
+async fn grant(settings: &ProviderConfig, refresh: &str) -> Result<Value> {
     let needed = |key| given(settings, key).with_context(|| format!("the kubeconfig lacks its `{key}`"));
     let (issuer, client) = (needed("idp-issuer-url")?, escaped(needed("client-id")?));
     let discovery = Request::get(format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')));
@@ -97,7 +97,7 @@ async fn grant(settings: &Settings, refresh: &str) -> Result<Value> {
     }
 }
 
-async fn call(settings: &Settings, request: http::request::Builder, body: String) -> Result<(StatusCode, Value)> {
+async fn call(settings: &ProviderConfig, request: http::request::Builder, body: String) -> Result<(StatusCode, Value)> {
     let request = request.body(body).context("its address is not valid")?;
     ensure!(request.uri().scheme_str() == Some("https"), "its address does not begin with https://");
     let roots = given(settings, AUTHORITY).map(|pem| kubeconfig::roots(&BASE64.decode(pem)?)).transpose()?;

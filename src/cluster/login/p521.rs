@@ -19,8 +19,8 @@ type Algorithms = &'static [&'static dyn SignatureVerificationAlgorithm];
 
 /// A provider that also verifies this curve's signatures, in certificates and in the handshake.
 pub fn added_to(usual: &CryptoProvider) -> CryptoProvider {
-    const IN_CERTIFICATES: Algorithms = &[&With::Sha256, &With::Sha384, &With::Sha512];
-    const IN_HANDSHAKES: Algorithms = &[&With::Sha512];
+    const IN_CERTIFICATES: Algorithms = &[&P521With::Sha256, &P521With::Sha384, &P521With::Sha512];
+    const IN_HANDSHAKES: Algorithms = &[&P521With::Sha512];
     static ALGORITHMS: OnceLock<WebPkiSupportedAlgorithms> = OnceLock::new();
     let WebPkiSupportedAlgorithms { all, mapping } = usual.signature_verification_algorithms;
     let algorithms = ALGORITHMS.get_or_init(|| WebPkiSupportedAlgorithms {
@@ -31,13 +31,13 @@ pub fn added_to(usual: &CryptoProvider) -> CryptoProvider {
 }
 
 #[derive(Debug)]
-enum With {
+enum P521With {
     Sha256,
     Sha384,
     Sha512,
 }
 
-impl SignatureVerificationAlgorithm for With {
+impl SignatureVerificationAlgorithm for P521With {
     fn verify_signature(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
         let hash = match self {
             Self::Sha256 => Sha256::digest(message).to_vec(),
@@ -70,13 +70,13 @@ pub fn client_key(der: &PrivateKeyDer) -> Option<Arc<dyn SigningKey>> {
         PrivateKeyDer::Sec1(key) => SecretKey::from_sec1_der(key.secret_sec1_der()).ok()?,
         other => SecretKey::from_pkcs8_der(other.secret_der()).ok()?,
     };
-    Some(Arc::new(Key(secret.into())))
+    Some(Arc::new(P521Key(secret.into())))
 }
 
 #[derive(Clone, Debug)]
-struct Key(p521::ecdsa::SigningKey);
+struct P521Key(p521::ecdsa::SigningKey);
 
-impl SigningKey for Key {
+impl SigningKey for P521Key {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
         offered.contains(&SCHEME).then(|| Box::new(self.clone()) as _)
     }
@@ -86,7 +86,7 @@ impl SigningKey for Key {
     }
 }
 
-impl Signer for Key {
+impl Signer for P521Key {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
         let signature: Signature =
             self.0.try_sign(message).map_err(|error| rustls::Error::General(error.to_string()))?;

@@ -31,7 +31,7 @@ impl<'a> TokenFile<'a> {
         let file = open().with_context(|| {
             format!(
                 "the OIDC token is due for renewal, and the new one could not be kept in {shown}. Nothing was spent. \
-                 Put that right, or log in afresh to a kubeconfig of your own. Do not copy this one: renewing the copy \
+                 Fix that, or log in afresh to a kubeconfig of your own. Do not copy this one: renewing the copy \
                  can spend the original's refresh token"
             )
         })?;

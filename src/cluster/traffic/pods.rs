@@ -76,7 +76,7 @@ fn manifest(spec: &ProbeSpec, name: &str, node: &str, script: &str, env: &[(&str
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Progress {
+pub enum PodProgress {
     /// With the kubelet's reason, if it gives one that tells anything.
     Waiting(Option<Text>),
     Running {
@@ -94,7 +94,7 @@ fn explanation(status: &Value) -> Option<Text> {
     (!parts.is_empty()).then(|| Text::redacted(parts.join(": ")))
 }
 
-pub fn progress(pod: &Value) -> Progress {
+pub fn progress(pod: &Value) -> PodProgress {
     let status = &pod["status"];
     // Admission may have added containers of its own.
     let ours = status["containerStatuses"].as_array().into_iter().flatten().find(|it| it["name"] == CONTAINER);
@@ -102,25 +102,27 @@ pub fn progress(pod: &Value) -> Progress {
     let (ended, waiting) = (&state["terminated"], &state["waiting"]);
     if ended["exitCode"] == 0 {
         return match ended["message"].as_str().unwrap_or_default() {
-            "" => Progress::Failed("it ended without a result: the image must be a busybox".into()),
+            "" => PodProgress::Failed("it ended without a result: the image must be a busybox".into()),
             message => TrafficResult::parse(message)
-                .map_or_else(|| Progress::Failed("its result could not be read".into()), Progress::Finished),
+                .map_or_else(|| PodProgress::Failed("its result could not be read".into()), PodProgress::Finished),
         };
     }
     if status["phase"] == "Failed" || status["phase"] == "Succeeded" || ended.is_object() {
         let exit = ended["exitCode"].as_i64().map(|code| {
             format!("it exited with {code} ({})", explanation(ended).unwrap_or_else(|| "no reason".into())).into()
         });
-        return Progress::Failed(explanation(status).or(exit).unwrap_or_else(|| "it ended without a result".into()));
+        return PodProgress::Failed(explanation(status).or(exit).unwrap_or_else(|| "it ended without a result".into()));
     }
     if !pod["metadata"]["deletionTimestamp"].is_null() {
-        return Progress::Failed("the pod was deleted".into());
+        return PodProgress::Failed("the pod was deleted".into());
     }
     let ip = status["podIP"].as_str().filter(|ip| ip.parse::<std::net::IpAddr>().is_ok());
     match (waiting["reason"].as_str(), ip) {
-        (Some(reason), _) if HOPELESS.contains(&reason) => Progress::Failed(explanation(waiting).unwrap_or_default()),
-        (_, Some(ip)) if state["running"].is_object() => Progress::Running { ip: ip.into() },
-        (reason, _) => Progress::Waiting(explanation(waiting).filter(|_| reason != Some("ContainerCreating"))),
+        (Some(reason), _) if HOPELESS.contains(&reason) => {
+            PodProgress::Failed(explanation(waiting).unwrap_or_default())
+        }
+        (_, Some(ip)) if state["running"].is_object() => PodProgress::Running { ip: ip.into() },
+        (reason, _) => PodProgress::Waiting(explanation(waiting).filter(|_| reason != Some("ContainerCreating"))),
     }
 }
 
@@ -139,14 +141,14 @@ mod tests {
             |state: Value| progress(&json!({"status": {"containerStatuses": [{"name": CONTAINER, "state": state}]}}));
         let ended =
             |code, reason, message| of(json!({"terminated": {"exitCode": code, "reason": reason, "message": message}}));
-        let failed = |why: &str| Progress::Failed(why.into());
-        assert_eq!(ended(0, "Completed", "dns=ok"), Progress::Finished(TrafficResult::parse("dns=ok").unwrap()));
+        let failed = |why: &str| PodProgress::Failed(why.into());
+        assert_eq!(ended(0, "Completed", "dns=ok"), PodProgress::Finished(TrafficResult::parse("dns=ok").unwrap()));
         assert_eq!(ended(137, "OOMKilled", "dns=ok"), failed("it exited with 137 (OOMKilled: dns=ok)"));
         assert_eq!(ended(128, "StartError", "no sh"), failed("it exited with 128 (StartError: no sh)"));
         assert_eq!(ended(0, "Completed", "dns=fine"), failed("its result could not be read"));
-        assert!(matches!(ended(0, "Completed", ""), Progress::Failed(_)));
+        assert!(matches!(ended(0, "Completed", ""), PodProgress::Failed(_)));
         assert_eq!(of(json!({"waiting": {"reason": "ErrImagePull", "message": "403"}})), failed("ErrImagePull: 403"));
-        assert_eq!(of(json!({"waiting": {"reason": "ContainerCreating"}})), Progress::Waiting(None));
+        assert_eq!(of(json!({"waiting": {"reason": "ContainerCreating"}})), PodProgress::Waiting(None));
         let rejected = json!({"status": {"phase": "Failed", "reason": "OutOfpods", "message": "no room"}});
         assert_eq!(progress(&rejected), failed("OutOfpods: no room"));
     }

@@ -11,12 +11,12 @@ pub struct Items {
     envelope: Vec<u8>,
     /// The start of an item that the last chunk left open.
     partial: Vec<u8>,
-    place: Place,
+    place: Position,
     scan: Scan,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Position {
     #[default]
     Envelope,
     BetweenItems,
@@ -62,26 +62,26 @@ impl Items {
     /// Calls `item` for each item that `chunk` completes.
     pub fn push(&mut self, mut chunk: &[u8], mut item: impl FnMut(&str)) -> Result<(), ApiError> {
         while !chunk.is_empty() {
-            let end = self.scan.past_bracket(chunk, if self.place == Place::Item { IN_LIST } else { usize::MAX });
+            let end = self.scan.past_bracket(chunk, if self.place == Position::Item { IN_LIST } else { usize::MAX });
             let (read, rest) = chunk.split_at(end.unwrap_or(chunk.len()));
             chunk = rest;
             match self.place {
-                Place::Envelope => {
+                Position::Envelope => {
                     self.envelope.extend_from_slice(read);
                     if end.is_some() && self.scan.depth == IN_LIST && opens_items(&self.envelope) {
-                        self.place = Place::BetweenItems;
+                        self.place = Position::BetweenItems;
                     }
                 }
-                Place::BetweenItems if end.is_none() => {}
-                Place::BetweenItems if self.scan.depth > IN_LIST => {
+                Position::BetweenItems if end.is_none() => {}
+                Position::BetweenItems if self.scan.depth > IN_LIST => {
                     self.partial.extend(read.last());
-                    self.place = Place::Item;
+                    self.place = Position::Item;
                 }
-                Place::BetweenItems => {
+                Position::BetweenItems => {
                     self.envelope.push(b']');
-                    self.place = Place::Envelope;
+                    self.place = Position::Envelope;
                 }
-                Place::Item => {
+                Position::Item => {
                     self.partial.extend_from_slice(read);
                     if end.is_some() {
                         match std::str::from_utf8(&self.partial) {
@@ -89,7 +89,7 @@ impl Items {
                             Err(_) => item(&String::from_utf8_lossy(&self.partial)),
                         }
                         self.partial.clear();
-                        self.place = Place::BetweenItems;
+                        self.place = Position::BetweenItems;
                     }
                 }
             }

@@ -10,7 +10,7 @@ use crate::model::ReadState;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// Short enough to be live again soon after a server's return.
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-/// For an answer that is unlikely to change: a missing right, a kind that is not served.
+/// For an answer that is unlikely to change: a missing permission, a kind that is not served.
 const LONGEST_PAUSE_AFTER_VERDICT: Duration = Duration::from_secs(60);
 /// A starting server answers 403 until it has read its roles, and 404 until it has read its CRDs.
 const START_UP: Duration = Duration::from_secs(30);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::cluster::files::custom_from_json;
 use crate::cluster::path::ApiPath;
-use crate::cluster::store::State;
+use crate::cluster::store::StoreState;
 use crate::model::{
     Custom, CustomKind, CustomResourceDefinition, Key, Kind, Object, RUN_LEASE, ReadState, Snapshot, TableStatus, Text,
 };
@@ -15,14 +15,14 @@ const CONFIG_MAPS: [&str; 5] =
     ["coredns", "rke2-coredns-rke2-coredns", "kubeadm-config", "kube-proxy", "kubelet-config"];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Table {
+pub enum Destination {
     Builtin(Kind),
     Custom(CustomKind),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
-    table: Table,
+pub struct WatchSource {
+    table: Destination,
     pub group: Text,
     plural: Text,
     /// The best first. If there are none, the server is asked.
@@ -32,16 +32,16 @@ pub struct Source {
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every row is the large kind, and lives only until it is stored")]
-pub enum Row {
+pub enum Decoded {
     Builtin(Object),
     Custom(Custom),
-    Undecodable { stamp: Stamp, why: Text },
+    Undecodable { meta: PartialMeta, why: Text },
 }
 
 /// What can still be read of an object that does not decode, and all that a list's or a bookmark's metadata has.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Stamp {
+pub struct PartialMeta {
     name: Text,
     namespace: Text,
     pub resource_version: Text,
@@ -49,22 +49,22 @@ pub struct Stamp {
     pub remaining_item_count: Option<usize>,
 }
 
-impl Stamp {
+impl PartialMeta {
     pub fn of(json: &str) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Stamped {
-            metadata: Stamp,
+        struct WithMeta {
+            metadata: PartialMeta,
         }
-        serde_json::from_str::<Stamped>(json).ok().map(|object| object.metadata)
+        serde_json::from_str::<WithMeta>(json).ok().map(|object| object.metadata)
     }
 }
 
-impl Row {
+impl Decoded {
     pub fn key(&self) -> Key {
         match self {
             Self::Builtin(object) => object.meta().key(),
             Self::Custom(object) => object.metadata.key(),
-            Self::Undecodable { stamp, .. } => Key::new(stamp.namespace.clone(), stamp.name.clone()),
+            Self::Undecodable { meta, .. } => Key::new(meta.namespace.clone(), meta.name.clone()),
         }
     }
 
@@ -72,16 +72,16 @@ impl Row {
         match self {
             Self::Builtin(object) => &object.meta().resource_version,
             Self::Custom(object) => &object.metadata.resource_version,
-            Self::Undecodable { stamp, .. } => &stamp.resource_version,
+            Self::Undecodable { meta, .. } => &meta.resource_version,
         }
     }
 }
 
-impl Source {
-    pub fn new(table: Table) -> Self {
+impl WatchSource {
+    pub fn new(table: Destination) -> Self {
         let (plural, group, versions) = match &table {
-            Table::Builtin(kind) => (kind.resource().plural, kind.resource().group, kind.resource().versions),
-            Table::Custom(kind) => {
+            Destination::Builtin(kind) => (kind.resource().plural, kind.resource().group, kind.resource().versions),
+            Destination::Custom(kind) => {
                 let (plural, group) = kind.resource.split_once('.').unwrap_or((&kind.resource, ""));
                 (plural, group, &[][..])
             }
@@ -99,25 +99,25 @@ impl Source {
                 Kind::Lease => vec![Some(RUN_LEASE)],
                 _ => vec![None],
             };
-            parts.into_iter().map(move |only| Self { only, ..Self::new(Table::Builtin(kind)) })
+            parts.into_iter().map(move |only| Self { only, ..Self::new(Destination::Builtin(kind)) })
         });
         sources.collect()
     }
 
     /// The stored version needs no conversion webhook, which may be down.
     pub fn take_versions_from(&mut self, crd: &CustomResourceDefinition) {
-        if let Table::Custom(_) = self.table {
+        if let Destination::Custom(_) = self.table {
             let served = crd.spec.versions.iter().filter(|version| version.served);
             self.versions = served.max_by_key(|version| version.storage).map(|v| v.name.clone()).into_iter().collect();
         }
     }
 
     pub fn is(&self, kind: Kind) -> bool {
-        self.table == Table::Builtin(kind)
+        self.table == Destination::Builtin(kind)
     }
 
     pub fn is_built_in(&self) -> bool {
-        matches!(self.table, Table::Builtin(kind) if kind != Kind::Plan)
+        matches!(self.table, Destination::Builtin(kind) if kind != Kind::Plan)
     }
 
     pub fn is_essential(&self) -> bool {
@@ -138,28 +138,28 @@ impl Source {
         }
     }
 
-    pub fn decode(&self, json: &str, version: &str) -> Row {
+    pub fn decode(&self, json: &str, version: &str) -> Decoded {
         let row = match &self.table {
-            Table::Builtin(kind) => kind.decode(json).map(|mut object| {
+            Destination::Builtin(kind) => kind.decode(json).map(|mut object| {
                 if let (Object::PodDisruptionBudget(pdb), "v1beta1") = (&mut object, version) {
                     pdb.translate_from_v1beta1();
                 }
-                Row::Builtin(object)
+                Decoded::Builtin(object)
             }),
-            Table::Custom(kind) => {
-                serde_json::from_str(json).and_then(|object| custom_from_json(&object, kind)).map(Row::Custom)
+            Destination::Custom(kind) => {
+                serde_json::from_str(json).and_then(|object| custom_from_json(&object, kind)).map(Decoded::Custom)
             }
         };
-        row.unwrap_or_else(|error| Row::Undecodable {
-            stamp: Stamp::of(json).unwrap_or_default(),
+        row.unwrap_or_else(|error| Decoded::Undecodable {
+            meta: PartialMeta::of(json).unwrap_or_default(),
             why: Text::redacted(error.to_string()),
         })
     }
 
     fn status<'a>(&self, snapshot: &'a mut Snapshot) -> &'a mut TableStatus {
         match &self.table {
-            Table::Builtin(kind) => snapshot.status_mut(*kind),
-            Table::Custom(kind) => &mut snapshot.custom.entry(kind.resource.clone()).or_default().status,
+            Destination::Builtin(kind) => snapshot.status_mut(*kind),
+            Destination::Custom(kind) => &mut snapshot.custom.entry(kind.resource.clone()).or_default().status,
         }
     }
 
@@ -169,12 +169,12 @@ impl Source {
     }
 
     /// Returns whether the row is news.
-    pub fn put(&self, snapshot: &mut Snapshot, row: Row) -> bool {
+    pub fn put(&self, snapshot: &mut Snapshot, row: Decoded) -> bool {
         let key = row.key();
         match row {
-            Row::Builtin(object) => return snapshot.update(object),
-            Row::Custom(object) => drop(snapshot.custom.entry(self.resource()).or_default().insert(key, object)),
-            Row::Undecodable { why, .. } => {
+            Decoded::Builtin(object) => return snapshot.update(object),
+            Decoded::Custom(object) => drop(snapshot.custom.entry(self.resource()).or_default().insert(key, object)),
+            Decoded::Undecodable { why, .. } => {
                 // An earlier form of the object would pass for the present one.
                 self.remove(snapshot, &key);
                 self.status(snapshot).undecodable.insert(key, why);
@@ -185,18 +185,18 @@ impl Source {
 
     pub fn remove(&self, snapshot: &mut Snapshot, key: &Key) {
         match &self.table {
-            Table::Builtin(kind) => snapshot.remove(*kind, key),
-            Table::Custom(kind) => drop(snapshot.custom.entry(kind.resource.clone()).or_default().remove(key)),
+            Destination::Builtin(kind) => snapshot.remove(*kind, key),
+            Destination::Custom(kind) => drop(snapshot.custom.entry(kind.resource.clone()).or_default().remove(key)),
         }
     }
 
     /// The objects in the snapshot that came from here.
     pub fn keys(&self, snapshot: &Snapshot) -> HashSet<Key> {
         let mut keys: HashSet<Key> = match &self.table {
-            Table::Builtin(kind) => (snapshot.metas(*kind).map(|meta| meta.key()))
+            Destination::Builtin(kind) => (snapshot.metas(*kind).map(|meta| meta.key()))
                 .chain(snapshot.status(*kind).undecodable.keys().cloned())
                 .collect(),
-            Table::Custom(kind) => (snapshot.custom.get(&kind.resource).into_iter())
+            Destination::Custom(kind) => (snapshot.custom.get(&kind.resource).into_iter())
                 .flat_map(|table| table.keys().chain(table.status.undecodable.keys()).cloned())
                 .collect(),
         };
@@ -205,8 +205,8 @@ impl Source {
     }
 
     /// Returns whether that is news. A kind with several sources is as good as the worst of them.
-    pub fn set_state(&self, state: &mut State, mut new: ReadState) -> bool {
-        if let (Table::Builtin(kind), Some((_, name))) = (&self.table, self.only) {
+    pub fn set_state(&self, state: &mut StoreState, mut new: ReadState) -> bool {
+        if let (Destination::Builtin(kind), Some((_, name))) = (&self.table, self.only) {
             state.parts.insert((*kind, name), new.clone());
             let parts = state.parts.iter().filter(|((of, _), _)| of == kind).map(|(_, part)| part);
             let doubt =
@@ -219,7 +219,7 @@ impl Source {
     }
 
     /// Drops what was read, since it can no longer be kept up. Returns whether that is news.
-    pub fn give_up(&self, state: &mut State, reason: ReadState) -> bool {
+    pub fn give_up(&self, state: &mut StoreState, reason: ReadState) -> bool {
         let keys = self.keys(&state.snapshot);
         keys.iter().for_each(|key| self.remove(&mut state.snapshot, key));
         self.set_state(state, reason) || !keys.is_empty()

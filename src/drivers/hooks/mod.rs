@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use self::settings::{Hook, Place};
+use self::settings::{Hook, RunsOn};
 use super::local::LocalTasks;
 use super::script::{Script, quote};
 use super::ssh::Ssh;
@@ -37,7 +37,7 @@ impl WithHooks {
 
     fn shown(&self, point: HookPoint, hook: &Hook, node: Option<&StepNode>) -> String {
         let line = Text::redacted(&hook.run);
-        match node.filter(|_| hook.on == Place::Node) {
+        match node.filter(|_| hook.on == RunsOn::Node) {
             Some(node) => format!("{point} hook: {} sh -c {}", self.ssh.shown_login(node), quote(&line)),
             None => format!("{point} hook: {line}"),
         }
@@ -57,7 +57,7 @@ fn across_reboot(state: TaskState, rebooted: bool) -> TaskState {
 impl Driver for WithHooks {
     fn about(&self, snapshot: &Snapshot) -> About {
         let about = self.driver.about(snapshot);
-        let all_on_nodes = self.hooks.all().all(|(_, hook)| hook.on == Place::Node);
+        let all_on_nodes = self.hooks.all().all(|(_, hook)| hook.on == RunsOn::Node);
         About { tasks_are_shared: about.tasks_are_shared && all_on_nodes, ..about }
     }
 
@@ -114,8 +114,8 @@ impl Driver for WithHooks {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         match self.hook(task)? {
             None => self.driver.start(task).await,
-            Some(Hook { run, on: Place::Bastion, .. }) => self.tasks.start(&task.id, &command::job(run, task)).await,
-            Some(Hook { run, on: Place::Node, .. }) => {
+            Some(Hook { run, on: RunsOn::Bastion, .. }) => self.tasks.start(&task.id, &command::job(run, task)).await,
+            Some(Hook { run, on: RunsOn::Node, .. }) => {
                 let values =
                     task.step.environment(task.first).into_iter().map(|(name, value)| format!("{name}={value}"));
                 let script = ON_NODE.arg("run").arg(run).args(values);
@@ -133,8 +133,8 @@ impl Driver for WithHooks {
         };
         match hook {
             None => self.driver.poll(task, offset).await,
-            Some(Hook { on: Place::Bastion, .. }) => self.tasks.poll(&task.id, offset),
-            Some(Hook { on: Place::Node, reboots, .. }) => {
+            Some(Hook { on: RunsOn::Bastion, .. }) => self.tasks.poll(&task.id, offset),
+            Some(Hook { on: RunsOn::Node, reboots, .. }) => {
                 let (progress, rebooted) = self.ssh.poll_across_reboot(&task.id, &task.step.host()?, offset).await?;
                 Ok(if *reboots {
                     Progress { state: across_reboot(progress.state, rebooted), ..progress }

@@ -23,7 +23,7 @@ pub struct Hooks {
 pub struct Hook {
     pub run: String,
     #[serde(default)]
-    pub on: Place,
+    pub on: RunsOn,
     /// It is done only once the node has started again.
     #[serde(default)]
     pub reboots: bool,
@@ -31,7 +31,7 @@ pub struct Hook {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Place {
+pub enum RunsOn {
     #[default]
     Bastion,
     Node,
@@ -62,7 +62,7 @@ impl<'de> Deserialize<'de> for Hook {
         if hook.run.trim().is_empty() {
             return Err(de::Error::custom("the hook's command is empty, so it would always pass"));
         }
-        if hook.reboots && hook.on != Place::Node {
+        if hook.reboots && hook.on != RunsOn::Node {
             return Err(de::Error::custom("`reboots` needs `on = \"node\"`"));
         }
         Ok(hook)
@@ -84,7 +84,7 @@ impl Hooks {
     }
 
     pub fn on_nodes(&self) -> impl Iterator<Item = HookPoint> {
-        self.all().filter(|(_, hook)| hook.on == Place::Node).map(|(point, _)| point)
+        self.all().filter(|(_, hook)| hook.on == RunsOn::Node).map(|(point, _)| point)
     }
 
     /// Whether any runs while a node is out of service, and so could be all that a roll does.
@@ -95,7 +95,7 @@ impl Hooks {
     /// A node that is visited twice gets its hooks once, on the visit that drains it. `verify` guards every change.
     pub fn of<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = (HookPoint, &'a Hook)> {
         self.all().filter(|(point, hook)| {
-            let has_place = hook.on == Place::Bastion || step.node.is_some();
+            let has_place = hook.on == RunsOn::Bastion || step.node.is_some();
             let guards = matches!(point, HookPoint::Verify | HookPoint::OnAbandon) && step.proof != Proof::Itself;
             has_place && (step.drains || guards)
         })
@@ -111,8 +111,8 @@ mod tests {
     fn a_hook_is_a_line_or_a_table_and_survives_storage() {
         let hooks: Hooks =
             toml::from_str("verify = 'a'\nafter-drain = { run = 'b', on = 'node', reboots = true }").unwrap();
-        assert_eq!(hooks.verify, Some(Hook { run: "a".into(), on: Place::Bastion, reboots: false }));
-        assert_eq!(hooks.after_drain, Some(Hook { run: "b".into(), on: Place::Node, reboots: true }));
+        assert_eq!(hooks.verify, Some(Hook { run: "a".into(), on: RunsOn::Bastion, reboots: false }));
+        assert_eq!(hooks.after_drain, Some(Hook { run: "b".into(), on: RunsOn::Node, reboots: true }));
         assert_eq!(serde_json::from_value::<Hooks>(serde_json::to_value(&hooks).unwrap()).unwrap(), hooks);
     }
 

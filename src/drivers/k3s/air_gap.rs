@@ -13,7 +13,7 @@ use crate::model::{Snapshot, Version};
 
 /// What one architecture's nodes are sent.
 #[derive(Clone, Debug, Default)]
-pub struct Release {
+pub struct ReleaseFiles {
     /// The binary or the tarball.
     pub program: Option<Artifact>,
     pub rpms: Vec<Artifact>,
@@ -87,7 +87,7 @@ fn built_for(path: &Path) -> Option<&'static str> {
     }
 }
 
-impl Release {
+impl ReleaseFiles {
     /// Finds the files and their published sums. RPMs have none: the node checks their signatures.
     pub async fn find(root: &Path, product: Product, to: &Version, arch: &str) -> anyhow::Result<Self> {
         let directory = directory_for(root, to);
@@ -152,8 +152,9 @@ mod tests {
 
     async fn names(root: &Path, product: Product, arch: &str, method: &str) -> Result<String, String> {
         let to = Version::new(1, 34, 3).with_revision(product.flavor(), 1);
-        let files =
-            async { Release::find(root, product, &to, arch).await?.verified(arch).await?.files_for(method, "agent") };
+        let files = async {
+            ReleaseFiles::find(root, product, &to, arch).await?.verified(arch).await?.files_for(method, "agent")
+        };
         let files = files.await.map_err(|error| format!("{error:#}"))?;
         Ok(files.into_iter().map(|file| file.name).collect::<Vec<_>>().join(" "))
     }

@@ -6,12 +6,12 @@ mod config_tests;
 mod datastore;
 mod preflight;
 mod product;
-mod retired;
+mod removed_settings;
 mod steps;
 
 pub use datastore::{no_snapshot, snapshot_host_of, snapshot_step, why_no_snapshot};
 pub use product::{K3sSettings, Product};
-pub use retired::check_setting;
+pub use removed_settings::check_setting;
 pub use steps::arch_of;
 
 use std::path::PathBuf;
@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use self::air_gap::Release;
-use self::preflight::Turn;
+use self::air_gap::ReleaseFiles;
+use self::preflight::HopPosition;
 use self::steps::K3sPayload;
 use super::api_progress::ApiProgress;
 use super::artifacts::Artifact;
@@ -113,7 +113,7 @@ impl K3sDriver {
     /// What `--artifacts` has for the node, and the names of the image archives among it.
     async fn files_for(&self, node: &StepNode, step: &Step) -> anyhow::Result<(Vec<Artifact>, Vec<String>)> {
         let (Some(directory), Some(to)) = (&self.artifacts, &step.to) else { return Ok(Default::default()) };
-        let release = Release::find(directory, self.product, to, &step.payload::<K3sPayload>()?.arch).await?;
+        let release = ReleaseFiles::find(directory, self.product, to, &step.payload::<K3sPayload>()?.arch).await?;
         let answer = self.ssh.run(node, &self.script(METHOD), Duration::from_secs(60)).await?;
         let (method, role) = answer.output.trim().split_once(' ').with_context(|| answer.last_error())?;
         Ok((release.files_for(method, role)?, release.images.into_iter().map(|file| file.name).collect()))
@@ -181,14 +181,14 @@ impl Driver for K3sDriver {
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        self.look(snapshot, hop, Turn::Next).await
+        self.inspect(snapshot, hop, HopPosition::Next).await
     }
 
     async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
         let mut all = Preflight::default();
         for (index, hop) in later.iter().enumerate() {
-            let turn = if index + 1 == later.len() { Turn::Last } else { Turn::Between };
-            all.join(self.look(snapshot, hop, turn).await);
+            let position = if index + 1 == later.len() { HopPosition::Last } else { HopPosition::Between };
+            all.join(self.inspect(snapshot, hop, position).await);
             if all.password_prompt.is_some() {
                 break;
             }

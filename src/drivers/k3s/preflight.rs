@@ -2,26 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::air_gap::{Release, lacking_archives};
+use super::air_gap::{ReleaseFiles, lacking_archives};
 use super::steps::arch_of;
 use super::{K3sDriver, PREFLIGHT, check_setting, no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::checks::{Fix, Id, Severity};
 use crate::drivers::Preflight;
-use crate::drivers::ssh::{Facts, Findings};
+use crate::drivers::ssh::{NodeFacts, NodeFindings};
 use crate::drivers::steps::nodes_of;
 use crate::model::{Node, Snapshot, Text, Version};
 use crate::plan::Hop;
 
 /// Where a hop stands on the route.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Turn {
+pub enum HopPosition {
     Next,
     Between,
     Last,
 }
 
 impl K3sDriver {
-    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop, turn: Turn) -> Preflight {
+    pub(super) async fn inspect(&self, snapshot: &Snapshot, hop: &Hop, position: HopPosition) -> Preflight {
         let Some(to) = &hop.to else { return Preflight::default() };
         let is_windows = |node: &&Node| node.metadata.labels.is("kubernetes.io/os", "windows");
         let (windows, nodes): (Vec<&Node>, Vec<&Node>) = nodes_of(snapshot, hop).partition(is_windows);
@@ -43,8 +43,8 @@ impl K3sDriver {
         }
         for (node, facts) in &facts {
             // What one minor refuses, every later one does.
-            if turn != Turn::Between {
-                findings.add_refused_settings(node, facts, to, Findings::remove_it);
+            if position != HopPosition::Between {
+                findings.add_refused_settings(node, facts, to, NodeFindings::remove_it);
             }
             for fields in facts.all("setting") {
                 if let [key, value] = fields {
@@ -52,7 +52,7 @@ impl K3sDriver {
                 }
             }
         }
-        self.check_files(&mut findings, snapshot, &nodes, &facts, to, turn).await;
+        self.check_files(&mut findings, snapshot, &nodes, &facts, to, position).await;
         let on_the_host = || {
             let host = snapshot_host_of(snapshot, hop)?;
             datastore_fault(host, facts.get(host.name())?)
@@ -63,11 +63,11 @@ impl K3sDriver {
     }
 
     /// Reads `--artifacts` once for each architecture. It is empty without that flag.
-    async fn releases<'a>(&self, nodes: &[&'a Node], to: &Version) -> BTreeMap<&'a str, anyhow::Result<Release>> {
+    async fn releases<'a>(&self, nodes: &[&'a Node], to: &Version) -> BTreeMap<&'a str, anyhow::Result<ReleaseFiles>> {
         let mut releases = BTreeMap::new();
         let Some(directory) = &self.artifacts else { return releases };
         for arch in nodes.iter().map(|node| arch_of(node)).collect::<BTreeSet<_>>() {
-            let release = async { Release::find(directory, self.product, to, arch).await?.verified(arch).await };
+            let release = async { ReleaseFiles::find(directory, self.product, to, arch).await?.verified(arch).await };
             releases.insert(arch, release.await);
         }
         releases
@@ -75,12 +75,12 @@ impl K3sDriver {
 
     async fn check_files(
         &self,
-        findings: &mut Findings,
+        findings: &mut NodeFindings,
         snapshot: &Snapshot,
         nodes: &[&Node],
-        facts: &BTreeMap<Text, Facts>,
+        facts: &BTreeMap<Text, NodeFacts>,
         to: &Version,
-        turn: Turn,
+        position: HopPosition,
     ) {
         let releases = self.releases(nodes, to).await;
         for node in nodes {
@@ -88,7 +88,7 @@ impl K3sDriver {
             let release = releases.get(arch_of(node));
             let fault = match (release, fact("method").zip(fact("role"))) {
                 (Some(Err(error)), _) => Some(format!("{error:#}")),
-                (Some(Ok(release)), _) if turn != Turn::Next && release.may_be_of_any_version => {
+                (Some(Ok(release)), _) if position != HopPosition::Next && release.may_be_of_any_version => {
                     Some(format!("there is no directory {to}, and the files beside it are taken for the first hop's"))
                 }
                 (Some(Ok(release)), Some((method, role))) => {
@@ -110,7 +110,14 @@ impl K3sDriver {
         }
     }
 
-    fn check_images(&self, findings: &mut Findings, node: &Node, facts: &Facts, lacking: &[&str], to: &Version) {
+    fn check_images(
+        &self,
+        findings: &mut NodeFindings,
+        node: &Node,
+        facts: &NodeFacts,
+        lacking: &[&str],
+        to: &Version,
+    ) {
         // A node that downloads the release from its makers can pull their images too.
         let may_pull =
             facts.get("registry").is_some() || (self.artifacts.is_none() && self.settings.download.is_none());
@@ -125,7 +132,7 @@ impl K3sDriver {
 }
 
 /// What the API does not show: a datastore named only in the service's environment, or none where it should be.
-fn datastore_fault(host: &Node, facts: &Facts) -> Option<String> {
+fn datastore_fault(host: &Node, facts: &NodeFacts) -> Option<String> {
     let why = match facts.get("datastore")? {
         "external" => "its datastore is external",
         "missing" => "its data directory holds no datastore",

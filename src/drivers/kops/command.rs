@@ -20,7 +20,7 @@ pub struct Kops {
 
 /// Which part of the cloud's resources an update brings into line with the spec.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
+pub enum UpdateScope {
     ControlPlane,
     Everything,
     /// Everything, and deletes what only the old nodes needed.
@@ -73,12 +73,12 @@ impl Kops {
     }
 
     /// Left to itself, an update rewrites the operator's kubeconfig, and leaves the credentials out of it.
-    pub fn update(&self, scope: Scope, apply: bool) -> Vec<String> {
+    pub fn update(&self, scope: UpdateScope, apply: bool) -> Vec<String> {
         let mut argv = self.with(&["update", "cluster", "--create-kube-config=false"]);
         match scope {
-            Scope::ControlPlane => argv.push("--instance-group-roles=control-plane,apiserver".into()),
-            Scope::Everything => {}
-            Scope::Prune => argv.push("--prune".into()),
+            UpdateScope::ControlPlane => argv.push("--instance-group-roles=control-plane,apiserver".into()),
+            UpdateScope::Everything => {}
+            UpdateScope::Prune => argv.push("--prune".into()),
         }
         argv.extend(apply.then(|| "--yes".into()));
         argv
@@ -125,13 +125,13 @@ impl Kops {
     pub async fn dry_run(&self) -> anyhow::Result<DryRun> {
         // The spec still has the version that is being left, which kops's channel may have given up.
         let lenient = ["env", "KOPS_RUN_OBSOLETE_VERSION=1"].map(String::from).to_vec();
-        DryRun::parse(&ask(&[lenient, self.update(Scope::Everything, false)].concat()).await?)
+        DryRun::parse(&ask(&[lenient, self.update(UpdateScope::Everything, false)].concat()).await?)
     }
 
-    /// kops keeps workers at the servers' version only if the kubeconfig lets it read that. If not, it only logs.
+    /// kops keeps workers at the control plane's version only if the kubeconfig lets it read that. Else it only logs.
     pub async fn check_skew_is_kept(&self) -> anyhow::Result<()> {
         let with_its_log = ["sh", "-c", r#"exec "$@" --v=2 2>&1"#, "sh"].map(String::from).to_vec();
-        let said = ask(&[with_its_log, self.update(Scope::Everything, false)].concat()).await?;
+        let said = ask(&[with_its_log, self.update(UpdateScope::Everything, false)].concat()).await?;
         if let Some(start) = said.find("error checking control plane running version") {
             bail!("kops says: {}", Text::redacted(said[start..].lines().next().unwrap_or_default()));
         }

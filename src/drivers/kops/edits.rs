@@ -16,10 +16,10 @@ const REWRITTEN_FIELDS: [&str; 3] = ["UserData", "CustomData", "InstanceTemplate
 
 /// The report of `kops update cluster` without `--yes`.
 #[derive(Debug)]
-pub struct DryRun(Vec<Change>);
+pub struct DryRun(Vec<ResourceChange>);
 
 #[derive(Debug)]
-struct Change {
+struct ResourceChange {
     verb: &'static str,
     /// As in `AutoscalingGroup/nodes.example.com`.
     resource: String,
@@ -29,7 +29,7 @@ struct Change {
 
 impl DryRun {
     pub fn parse(said: &str) -> anyhow::Result<Self> {
-        let (mut verb, mut changes) = (None, Vec::<Change>::new());
+        let (mut verb, mut changes) = (None, Vec::<ResourceChange>::new());
         for line in said.lines().filter(|line| !line.trim().is_empty()) {
             match (verb, line.strip_prefix("  \t")) {
                 _ if !line.starts_with(' ') => verb = verb_of(line),
@@ -41,7 +41,7 @@ impl DryRun {
                 }
                 (Some(verb), None) => {
                     let resource = line.split_whitespace().collect::<Vec<_>>().join(" ");
-                    changes.push(Change { verb, resource, fields: Vec::new() });
+                    changes.push(ResourceChange { verb, resource, fields: Vec::new() });
                 }
                 _ => {}
             }
@@ -57,7 +57,11 @@ impl DryRun {
     /// version.
     pub fn edits(&self, is_under_way: bool) -> Vec<String> {
         let is_upgrade = is_under_way || self.0.iter().any(|change| change.resource == KOPS_VERSION);
-        self.0.iter().filter(|change| !(is_upgrade && change.comes_with_an_upgrade())).map(Change::shown).collect()
+        self.0
+            .iter()
+            .filter(|change| !(is_upgrade && change.comes_with_an_upgrade()))
+            .map(ResourceChange::shown)
+            .collect()
     }
 }
 
@@ -70,7 +74,7 @@ fn verb_of(heading: &str) -> Option<&'static str> {
     }
 }
 
-impl Change {
+impl ResourceChange {
     fn comes_with_an_upgrade(&self) -> bool {
         let kind = self.resource.split('/').next().unwrap_or_default();
         let is_rewritten = |(name, _): &(String, String)| REWRITTEN_FIELDS.contains(&name.as_str());
@@ -84,17 +88,17 @@ impl Change {
 }
 
 /// The fields that `spec` sets and `other` does not have alike, without their values: a spec can hold secrets.
-pub fn set_otherwise(spec: &Value, other: &Value, path: &str) -> BTreeSet<String> {
+pub fn differing_fields(spec: &Value, other: &Value, path: &str) -> BTreeSet<String> {
     match (spec, other) {
         (Value::Object(fields), _) if !fields.is_empty() => (fields.iter())
             .filter(|(name, _)| *name != "kubernetesVersion")
             .flat_map(|(name, value)| {
-                set_otherwise(value, &other[name], format!("{path}.{name}").trim_start_matches('.'))
+                differing_fields(value, &other[name], format!("{path}.{name}").trim_start_matches('.'))
             })
             .collect(),
         (Value::Object(_), Value::Object(_)) => BTreeSet::new(),
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-            ours.iter().zip(theirs).flat_map(|(ours, theirs)| set_otherwise(ours, theirs, path)).collect()
+            ours.iter().zip(theirs).flat_map(|(ours, theirs)| differing_fields(ours, theirs, path)).collect()
         }
         _ => (spec != other).then(|| Text::new(path).to_string()).into_iter().collect(),
     }
@@ -151,9 +155,9 @@ mod tests {
         let applied = json!({"kubernetesVersion": "1.33.4", "networking": {"calico": {"mtu": 1}}, "sshAccess": ["a", "b"],
                              "subnets": [{"name": "a", "cidr": "filled in"}]});
         let same = json!({"kubernetesVersion": "v1.34.3", "networking": {"calico": {}}, "subnets": [{"name": "a"}]});
-        assert_eq!(set_otherwise(&same, &applied, "spec"), [].into());
+        assert_eq!(differing_fields(&same, &applied, "spec"), [].into());
         let edited = json!({"networking": {"cilium": {}}, "sshAccess": ["a"], "subnets": [{"name": "b"}]});
-        let found = Vec::from_iter(set_otherwise(&edited, &applied, "spec"));
+        let found = Vec::from_iter(differing_fields(&edited, &applied, "spec"));
         assert_eq!(found, ["spec.networking.cilium", "spec.sshAccess", "spec.subnets.name"]);
     }
 }

@@ -15,9 +15,9 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 
 use self::command::Kops;
-use self::edits::set_otherwise;
+use self::edits::differing_fields;
 use super::api_progress::ApiProgress;
-use super::local::{Job, LocalTasks};
+use super::local::{LocalCommand, LocalTasks};
 use super::script::shown;
 use super::steps::number;
 use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, Task, TaskState, locked};
@@ -111,12 +111,12 @@ impl KopsDriver {
         }
     }
 
-    fn job(&self, task: &Task) -> Job {
+    fn job(&self, task: &Task) -> LocalCommand {
         let step = &task.step;
         let script = |name, script, args: [&str; 2]| {
-            Job::script(name, script, args.into_iter().chain(self.kops.prefix.iter().map(String::as_str)))
+            LocalCommand::script(name, script, args.into_iter().chain(self.kops.prefix.iter().map(String::as_str)))
         };
-        let plain = |argv| Job { argv, ..Job::default() };
+        let plain = |argv| LocalCommand { argv, ..LocalCommand::default() };
         match (&step.node, task.stage) {
             (Some(node), Stage::Prepare) => script("detach.sh", DETACH, [&node.name, steps::group_of(step)]),
             (Some(node), _) => plain(self.kops.delete_instance(&node.name)),
@@ -159,7 +159,7 @@ impl KopsDriver {
             }
             return Ok(());
         };
-        let edited = some_of(set_otherwise(&now, &seen, "").union(&set_otherwise(&seen, &now, "")), 8);
+        let edited = some_of(differing_fields(&now, &seen, "").union(&differing_fields(&seen, &now, "")), 8);
         ensure!(
             edited.is_empty(),
             "kops would apply what has been edited since arming: {edited}. Undo that. Or apply it, quit and resume"
@@ -168,7 +168,7 @@ impl KopsDriver {
     }
 
     /// The job of an act that has not begun, unless it would do harm now.
-    async fn checked_job(&self, task: &Task) -> anyhow::Result<Job> {
+    async fn checked_job(&self, task: &Task) -> anyhow::Result<LocalCommand> {
         let (snapshot, step, job) = (self.cluster.snapshot(), &task.step, self.job(task));
         self.check_order(step)?;
         if is_update(step) && self.settings.terraform.is_some() {
@@ -178,7 +178,11 @@ impl KopsDriver {
             // With a new kops, the control plane's apply has already made the workers out of date.
             let instances = self.kops.instances().await?;
             if awaiting(&snapshot, step).iter().any(|node| instances.is_outdated(node)) {
-                return Ok(Job::script("terraform", &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#), job.argv));
+                return Ok(LocalCommand::script(
+                    "terraform",
+                    &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#),
+                    job.argv,
+                ));
             }
         } else if is_update(step) || (step.node.is_some() && steps::deleting_applies_the_spec(&snapshot)) {
             self.check_edits().await?;
@@ -187,8 +191,8 @@ impl KopsDriver {
     }
 
     /// Waits for the node that the cloud starts in place of a detached one.
-    fn await_newcomer(&self, task: &Task, progress: &mut Progress) {
-        progress.state = match steps::newcomer(&self.cluster.snapshot(), &task.step) {
+    fn await_replacement(&self, task: &Task, progress: &mut Progress) {
+        progress.state = match steps::ready_replacement(&self.cluster.snapshot(), &task.step) {
             Some(node) => {
                 progress.lines.push(format!("{} is Ready, and takes its place", node.name()).into());
                 TaskState::Exited(0)
@@ -230,7 +234,10 @@ impl Driver for KopsDriver {
         if steps::deleting_applies_the_spec(snapshot) {
             caveats.push("On this cloud, kops updates all groups whenever it deletes an instance".into());
         } else if self.version.get().is_some_and(|kops| kops.minor < steps::STAGED_FROM) {
-            caveats.push("This kops updates all groups at once: a worker that starts early outruns the servers".into());
+            caveats.push(
+                "This kops updates all groups at once: a worker that starts early is newer than the control plane"
+                    .into(),
+            );
         }
         About {
             name: DriverKind::Kops.into(),
@@ -297,7 +304,7 @@ impl Driver for KopsDriver {
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let mut progress = self.tasks.poll(&task.id, offset)?;
         match (task.stage, &progress.state, &self.settings.terraform) {
-            (Stage::Prepare, TaskState::Exited(0), _) => self.await_newcomer(task, &mut progress),
+            (Stage::Prepare, TaskState::Exited(0), _) => self.await_replacement(task, &mut progress),
             (Stage::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
             (Stage::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory);

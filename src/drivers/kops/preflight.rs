@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::KopsSettings;
 use super::command::{Instances, Kops};
-use super::edits::set_otherwise;
+use super::edits::differing_fields;
 use super::steps::{self, GROUP};
 use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
@@ -64,7 +64,7 @@ pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Fin
 
 pub fn of_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Vec<Finding> {
     [
-        strangers(kops, snapshot, hop, instances),
+        unknown_nodes(kops, snapshot, hop, instances),
         unlabelled(kops, snapshot, hop, instances),
         spec_goes_back(snapshot, hop),
     ]
@@ -74,7 +74,7 @@ pub fn of_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instanc
 }
 
 /// It also catches a `kops` that is aimed at another cluster than the kubeconfig.
-fn strangers(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
+fn unknown_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
     let names: Vec<&Text> = hop.nodes.iter().map(|node| &node.name).filter(|name| !instances.has(name)).collect();
     let (title, fix) = if names.len() == snapshot.nodes.len() {
         (format!("The kOps cluster {} is not this cluster", kops.name), "Set `name` and `state` under [drivers.kops].")
@@ -115,8 +115,9 @@ fn unlabelled(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances
 fn spec_goes_back(snapshot: &Snapshot, hop: &Hop) -> Option<Finding> {
     let (to, newest) = (hop.to.as_ref()?, snapshot.api_range()?.newest);
     (!to.reaches(&newest)).then(|| {
-        let evidence =
-            format!("kOps has one version for all nodes: with {to}, a server at {newest} would come back older");
+        let evidence = format!(
+            "kOps has one version for all nodes: with {to}, a control-plane node at {newest} would come back older"
+        );
         blocker(
             Id::KopsSpec,
             "The control plane is past this hop's version",
@@ -146,7 +147,12 @@ pub async fn of_updates(
             let export = shown(kops.with(&["export", "kubeconfig", "--admin"]));
             let fix = Fix::advice("kops does not see --kubeconfig. Give it a working context with the cluster's name:")
                 + Fix::action(export);
-            Some(blocker(Id::KopsCluster, "kops might move the workers with the servers", [format!("{error:#}")], fix))
+            Some(blocker(
+                Id::KopsCluster,
+                "kops might move the workers with the control plane",
+                [format!("{error:#}")],
+                fix,
+            ))
         }
         (None, applies) if applies || hop.to.is_some() => pending_edits(kops, snapshot).await,
         _ => None,
@@ -154,15 +160,14 @@ pub async fn of_updates(
 }
 
 pub async fn pending_edits(kops: &Kops, snapshot: &Snapshot) -> Option<Finding> {
-    let look = Fix::inspect(shown(kops.with(&["update", "cluster"])));
+    let inspect = Fix::inspect(shown(kops.with(&["update", "cluster"])));
     let (stored, applied, dry_run) = match tokio::try_join!(kops.spec(), kops.applied_spec(), kops.dry_run()) {
         Ok(answers) => answers,
         Err(error) => {
             return Some(Finding {
                 evidence: vec![format!("{error:#}")],
-                fix: Fix::advice(format!(
-                    "Put that right. Or read what this would change, and then give --waive {PENDING}:"
-                )) + look,
+                fix: Fix::advice(format!("Fix that. Or read what this would change, and then give --waive {PENDING}:"))
+                    + inspect,
                 ..Finding::new(PENDING, Severity::Unknown, "What else kops would apply could not be read")
             });
         }
@@ -170,10 +175,10 @@ pub async fn pending_edits(kops: &Kops, snapshot: &Snapshot) -> Option<Finding> 
     let version = stored["kubernetesVersion"].as_str().and_then(|written| written.parse::<Version>().ok());
     let is_under_way = version.is_some_and(|version| snapshot.nodes.iter().any(|node| !node.is_at(&version)));
     let fields =
-        set_otherwise(&stored, &applied, "spec").into_iter().map(|it| format!("{it} was edited, and not applied"));
+        differing_fields(&stored, &applied, "spec").into_iter().map(|it| format!("{it} was edited, and not applied"));
     let evidence: Vec<String> = fields.chain(dry_run.edits(is_under_way)).collect();
     let fix = Fix::advice(format!(
         "Undo the edits, or apply them first. To have this run apply them, give --waive {PENDING}. To see them in full:"
-    )) + look;
+    )) + inspect;
     (!evidence.is_empty()).then(|| blocker(PENDING, "kops would apply more than the new version", evidence, fix))
 }

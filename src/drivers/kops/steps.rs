@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::KopsSettings;
-use super::command::Scope;
+use super::command::UpdateScope;
 use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
 use crate::drivers::{Proof, Stage, Step};
 use crate::model::{Node, Role, Snapshot, Text, Timestamp, Version};
@@ -50,7 +50,7 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Opt
     let Some(to) = &hop.to else { return nodes.map(replace).collect() };
     let minor = kops.map_or(to.minor, |kops| kops.minor);
     let (staged, direct) = (minor >= STAGED_FROM, settings.terraform.is_none());
-    let (workers, servers): (Vec<_>, Vec<_>) = nodes.partition(|(node, _)| node.role() == Role::Worker);
+    let (workers, control_plane): (Vec<_>, Vec<_>) = nodes.partition(|(node, _)| node.role() == Role::Worker);
     let change = |id, title: &str| Step {
         stages: if direct || id == SPEC { vec![Stage::Preview] } else { Vec::new() },
         no_rollback: "Set spec.kubernetesVersion back with `kops edit cluster`, and update the cluster.".into(),
@@ -60,11 +60,11 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Opt
     let mut steps = vec![change(SPEC, "set the version in the kOps spec")];
     if !staged {
         steps.push(change(UPDATE_FIRST, "update the cloud's resources"));
-    } else if !servers.is_empty() {
+    } else if !control_plane.is_empty() {
         let payload = KopsPayload { staged: true, newest_node: None };
         steps.push(change(UPDATE_FIRST, "update the control plane's groups").with_payload(&payload));
     }
-    steps.extend(servers.into_iter().map(replace));
+    steps.extend(control_plane.into_iter().map(replace));
     // A run resumed without asking kops may have begun in stages. An update too many changes nothing.
     if staged || kops.is_none() {
         steps.push(change(UPDATE_WORKERS, "update the workers' groups"));
@@ -76,11 +76,11 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Opt
     steps
 }
 
-pub fn scope(step: &Step) -> Scope {
+pub fn scope(step: &Step) -> UpdateScope {
     match step.id.as_str() {
-        PRUNE => Scope::Prune,
-        _ if KopsPayload::of(step).staged => Scope::ControlPlane,
-        _ => Scope::Everything,
+        PRUNE => UpdateScope::Prune,
+        _ if KopsPayload::of(step).staged => UpdateScope::ControlPlane,
+        _ => UpdateScope::Everything,
     }
 }
 
@@ -122,7 +122,7 @@ pub fn group_of(step: &Step) -> &str {
 }
 
 /// A ready node at the target that has joined the step's group since the step was planned.
-pub fn newcomer<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
+pub fn ready_replacement<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
     let newest = KopsPayload::of(step).newest_node;
     group_members(snapshot, group_of(step)).find(|node| {
         let at_target = step.to.as_ref().is_none_or(|to| node.is_at(to));
@@ -148,9 +148,9 @@ mod tests {
     fn an_update_keeps_its_scope_and_a_replacement_its_time_in_either_releases_payload() {
         let snapshot = cluster(&[("cp", "v1.33.4")]);
         let update = of_hop(&snapshot, &hop(&snapshot, Some("1.34.3")), &KopsSettings::default(), None).remove(1);
-        assert!(matches!(scope(&update), Scope::ControlPlane));
-        assert!(matches!(scope(&stored_with(&update, json!({"staged": "true"}))), Scope::ControlPlane));
-        assert!(matches!(scope(&stored_with(&update, json!({}))), Scope::Everything));
+        assert!(matches!(scope(&update), UpdateScope::ControlPlane));
+        assert!(matches!(scope(&stored_with(&update, json!({"staged": "true"}))), UpdateScope::ControlPlane));
+        assert!(matches!(scope(&stored_with(&update, json!({}))), UpdateScope::Everything));
         let time = "2026-06-01T02:00:00Z";
         assert_eq!(KopsPayload::of(&stored_with(&update, json!({"newest-node": time}))).newest_node, time.parse().ok());
     }

@@ -23,7 +23,7 @@ use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Preflight, Pro
 use crate::model::credentials::redact;
 use crate::model::{Snapshot, Target, Version};
 use crate::plan::Hop;
-use preflight::Turn;
+use preflight::HopPosition;
 use steps::{KubeadmAction, KubeadmPayload};
 
 const SCRIPT: Script = Script::new(
@@ -153,13 +153,13 @@ impl Driver for KubeadmDriver {
     }
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
-        self.look(snapshot, hop, Turn::Next).await
+        self.inspect(snapshot, hop, HopPosition::Next).await
     }
 
     async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
         let mut all = Preflight::default();
         for hop in later {
-            all.join(self.look(snapshot, hop, Turn::Later).await);
+            all.join(self.inspect(snapshot, hop, HopPosition::Later).await);
         }
         all
     }

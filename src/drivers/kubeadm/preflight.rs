@@ -8,7 +8,7 @@ use super::steps::{KubeadmAction, KubeadmPayload};
 use super::{KubeadmDriver, add_ons, edits, kubelet_config, packages};
 use crate::checks::{Fix, Id, Severity};
 use crate::drivers::script::Script;
-use crate::drivers::ssh::{Facts, Findings};
+use crate::drivers::ssh::{NodeFacts, NodeFindings};
 use crate::drivers::{Driver, Preflight, StepNode};
 use crate::model::{Snapshot, Text, Version};
 use crate::plan::Hop;
@@ -16,7 +16,7 @@ use crate::plan::Hop;
 const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes, extraEnvs or etcd's dataDir with `kubectl -n kube-system \
                              edit configmap kubeadm-config`, or write it as a patch and set patches under \
                              [drivers.kubeadm]. Proxy variables come from root's environment on the node.";
-const CHECK_BY_HAND: &str = "Put that right. Or compare the manifest with kubeadm-config yourself, and waive this.";
+const CHECK_BY_HAND: &str = "Fix that. Or compare the manifest with kubeadm-config yourself, and waive this.";
 
 const KEEP_THE_SETTING: &str = "Keep it for every node with `kubectl -n kube-system edit configmap kubelet-config`, or for \
                                 some with a patch named kubeletconfiguration.yaml, and set patches under [drivers.kubeadm]. \
@@ -24,14 +24,14 @@ const KEEP_THE_SETTING: &str = "Keep it for every node with `kubectl -n kube-sys
 
 /// Whether a hop is the one to be armed.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Turn {
+pub(super) enum HopPosition {
     Next,
     Later,
 }
 
 impl KubeadmDriver {
     /// Each node's script, which is told what kubeadm will be told there.
-    fn scripts(&self, snapshot: &Snapshot, hop: &Hop, to: &Version, turn: Turn) -> Vec<(StepNode, Script)> {
+    fn scripts(&self, snapshot: &Snapshot, hop: &Hop, to: &Version, position: HopPosition) -> Vec<(StepNode, Script)> {
         let mut by_node: BTreeMap<Text, (StepNode, Vec<KubeadmAction>)> = BTreeMap::new();
         for step in self.steps(snapshot, hop) {
             if let (Ok(node), Ok(payload)) = (step.host(), KubeadmPayload::of(&step)) {
@@ -46,18 +46,18 @@ impl KubeadmDriver {
                 actions.contains(&KubeadmAction::Follow).then_some("upgrade=node"),
                 self.artifacts.is_some().then_some("offline"),
             ];
-            let script = self.script(if turn == Turn::Next { "preflight" } else { "look-ahead" }, &node, to);
+            let script = self.script(if position == HopPosition::Next { "preflight" } else { "look-ahead" }, &node, to);
             let kubeadms = self.extra_args(if applies { KubeadmAction::Apply } else { KubeadmAction::Kubelet });
             (node, script.args(options.into_iter().flatten()).arg("--").args(kubeadms))
         };
         by_node.into_values().map(script).collect()
     }
 
-    pub(super) async fn look(&self, snapshot: &Snapshot, hop: &Hop, turn: Turn) -> Preflight {
+    pub(super) async fn inspect(&self, snapshot: &Snapshot, hop: &Hop, position: HopPosition) -> Preflight {
         let Some(to) = &hop.to else { return Preflight::default() };
-        let (mut findings, facts) = self.ssh.preflight(snapshot, self.scripts(snapshot, hop, to, turn)).await;
+        let (mut findings, facts) = self.ssh.preflight(snapshot, self.scripts(snapshot, hop, to, position)).await;
         for (node, facts) in &facts {
-            findings.add_refused_settings(node, facts, to, Findings::remove_it);
+            findings.add_refused_settings(node, facts, to, NodeFindings::remove_it);
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
             check_static_pods(&mut findings, node, facts);
             check_kubelet_config(&mut findings, node, facts, to);
@@ -80,9 +80,9 @@ impl KubeadmDriver {
 
     async fn check_artifacts(
         &self,
-        findings: &mut Findings,
+        findings: &mut NodeFindings,
         snapshot: &Snapshot,
-        facts: &BTreeMap<Text, Facts>,
+        facts: &BTreeMap<Text, NodeFacts>,
         to: &Version,
     ) {
         let Some(directory) = &self.artifacts else { return };
@@ -109,12 +109,12 @@ impl KubeadmDriver {
     }
 }
 
-fn text(facts: &Facts, key: &str, name: &str) -> Option<String> {
+fn text(facts: &NodeFacts, key: &str, name: &str) -> Option<String> {
     let encoded = facts.all(key).find(|fields| fields.first().is_some_and(|found| found == name))?.get(1)?;
     Some(String::from_utf8_lossy(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).into())
 }
 
-fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
+fn check_static_pods(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts) {
     let diff = text(facts, "diff", "all").unwrap_or_default();
     for component in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         let Some(manifest) = text(facts, "manifest", component) else { continue };
@@ -141,7 +141,7 @@ fn check_static_pods(findings: &mut Findings, node: &Text, facts: &Facts) {
     }
 }
 
-fn check_add_ons(findings: &mut Findings, node: &Text, facts: &Facts) {
+fn check_add_ons(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts) {
     for name in ["coredns", "kube-proxy"] {
         let title = format!("The upgrade would drop a hand edit to {name}");
         let fix = format!(
@@ -155,7 +155,7 @@ fn check_add_ons(findings: &mut Findings, node: &Text, facts: &Facts) {
     }
 }
 
-fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts, to: &Version) {
+fn check_kubelet_config(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts, to: &Version) {
     let (Some(now), Some(next)) = (text(facts, "kubelet-config", "now"), text(facts, "kubelet-config", "next")) else {
         return;
     };
@@ -177,7 +177,7 @@ fn check_kubelet_config(findings: &mut Findings, node: &Text, facts: &Facts, to:
 }
 
 /// Reads the table of `kubeadm certs check-expiration`, where the seventh word of a row is the time left.
-fn check_certificates(findings: &mut Findings, node: &Text, table: &str) {
+fn check_certificates(findings: &mut NodeFindings, node: &Text, table: &str) {
     let fix = "Run `kubeadm certs renew all` on the node, and restart its static pods.";
     for row in table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>()) {
         let [name, _, _, _, _, "UTC", left, ..] = row.as_slice() else { continue };
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn only_certificates_at_their_end_are_reported() {
-        let mut findings = Findings::default();
+        let mut findings = NodeFindings::default();
         let table = "CERTIFICATE EXPIRES RESIDUAL TIME\n!MISSING! super-admin.conf\n\
                      admin.conf  Dec 25, 2027 09:15 UTC  364d  ca  no\nca  Dec 22, 2036 09:15 UTC  9y  no\n\
                      apiserver  Jan 01, 2026 09:15 UTC  <invalid>  ca  no\netcd-peer  Dec 26, 2026 08:15 UTC  23h  ca  no";
@@ -230,7 +230,7 @@ mod tests {
             seconds in prop_oneof![-999..-1i64, 1..9000i64, 1..9 * 86_400i64, 1..4000 * 86_400i64],
             name in "[a-z][a-z.-]{0,24}",
         ) {
-            let mut findings = Findings::default();
+            let mut findings = NodeFindings::default();
             let row = format!("{name}   Jan 02, 2027 15:04 UTC   {}   ca   no", time_left(seconds));
             check_certificates(&mut findings, &"cp1".into(), &row);
             let expected = (seconds < 7 * 86_400).then_some(if seconds < 0 { Severity::Blocker } else { Severity::Warning });

@@ -68,15 +68,15 @@ fn control_plane_is_done(snapshot: &Snapshot, node: &Node, to: &Version) -> bool
 
 pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     let Some(to) = &hop.to else { return Vec::new() };
-    let mut servers = snapshot.nodes.iter().filter(|node| node.role() == Role::ControlPlane);
-    let mut applied = servers.any(|node| control_plane_is_done(snapshot, node, to));
+    let mut control_plane_nodes = snapshot.nodes.iter().filter(|node| node.role() == Role::ControlPlane);
+    let mut applied = control_plane_nodes.any(|node| control_plane_is_done(snapshot, node, to));
     let (mut control_planes, mut kubelets) = (Vec::new(), Vec::new());
     for whole in node_steps(snapshot, hop) {
         let Some(node) = whole.node.as_ref().and_then(|node| snapshot.node(&node.name)) else { continue };
-        let is_server = node.role() == Role::ControlPlane;
+        let is_control_plane = node.role() == Role::ControlPlane;
         let whole = Step { stages: vec![Stage::Prepare, Stage::Explain], no_rollback: NO_WAY_BACK.into(), ..whole };
         let payload = |action| KubeadmPayload { action, architecture: node.status.node_info.architecture.clone() };
-        if is_server && !control_plane_is_done(snapshot, node, to) {
+        if is_control_plane && !control_plane_is_done(snapshot, node, to) {
             let action =
                 if std::mem::replace(&mut applied, true) { KubeadmAction::Follow } else { KubeadmAction::Apply };
             // No pod but the static ones is touched, and kubeadm's health check needs a node that takes pods.
@@ -92,7 +92,7 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
         }
         if !node.is_at(to) {
             let mut step = Step { id: format!("{}/kubelet", node.name()).into(), ..whole };
-            let action = if is_server {
+            let action = if is_control_plane {
                 step.title = "upgrade the kubelet".into();
                 KubeadmAction::Kubelet
             } else {
@@ -107,7 +107,7 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     saved.into_iter().chain(control_planes).chain(kubelets).collect()
 }
 
-/// On a server of the hop, and the last to be upgraded: the first is the likeliest to break. One with a healthy member
+/// On the hop's last control-plane node, since the first is the likeliest to break. One with a healthy member
 /// comes before the rest, and with external etcd any will do.
 fn snapshot_step(snapshot: &Snapshot, hop: &Hop, control_planes: &[Step]) -> Option<Step> {
     let members = snapshot.etcd().members;
@@ -127,7 +127,7 @@ mod tests {
     use crate::drivers::testing::{add_static_pod, cluster, hop, stored_with};
     use serde_json::json;
 
-    /// Two servers and a worker at 1.33.4, but for these static pods on cp1.
+    /// Two control-plane nodes and a worker at 1.33.4, but for these static pods on cp1.
     fn planned(upgraded: &[&str], stacked: bool) -> Vec<Step> {
         let mut snapshot = cluster(&[("cp1", "v1.33.4"), ("cp2", "v1.33.4"), ("w1", "v1.33.4")]);
         for node in ["cp1", "cp2"] {

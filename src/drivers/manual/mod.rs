@@ -76,7 +76,7 @@ impl Driver for ManualDriver {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let state = state(&self.cluster.snapshot(), &task.step)?;
-        Ok(Progress::told(state, self.commands(&task.step, task.first), offset))
+        Ok(Progress::with_whole_output(state, self.commands(&task.step, task.first), offset))
     }
 }
 

@@ -257,10 +257,10 @@ mod tests {
     proptest! {
         #[test]
         fn the_pace_is_too_fast_exactly_when_rke_would_take_two_workers(
-            (workers, servers) in (0..45usize, 0..4usize),
+            (workers, control_plane) in (0..45usize, 0..4usize),
             (number, unit, quote) in (1..12usize, "%?", "|\"|'"),
         ) {
-            let roles = [vec!["worker"; workers], vec!["controlplane, etcd"; servers]].concat();
+            let roles = [vec!["worker"; workers], vec!["controlplane, etcd"; control_plane]].concat();
             let nodes: String = roles.iter().map(|role| format!("- {{address: a, role: [{role}]}}\n")).collect();
             let text = format!("upgrade_strategy:\n  max_unavailable_worker: {quote}{number}{unit}{quote}\nnodes:\n{nodes}");
             let allows_two = if unit.is_empty() { number >= 2 } else { number * workers >= 200 };

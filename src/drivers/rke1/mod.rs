@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use anyhow::bail;
 
 use self::cluster_file::ClusterFile;
-use super::local::{Job, LocalTasks};
+use super::local::{LocalCommand, LocalTasks};
 use super::program::ask;
 use super::script::shown;
 use super::steps::cluster_step;
@@ -248,13 +248,13 @@ impl Driver for Rke1Driver {
         let job = match (task.stage, task.step.id.as_str(), &task.step.to) {
             (Stage::Act, SNAPSHOT, _) => {
                 let (file, name) = (self.file.to_string_lossy(), format!("upkeel-{}", task.id));
-                Job::script("snapshot.sh", SNAPSHOT_SCRIPT, [&self.program, &*file, &name])
+                LocalCommand::script("snapshot.sh", SNAPSHOT_SCRIPT, [&self.program, &*file, &name])
             }
             (Stage::Act, UP, Some(to)) => {
                 if self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed {
                     self.recheck(to).await?;
                 }
-                Job { argv: self.up(), ..Job::default() }
+                LocalCommand { argv: self.up(), ..LocalCommand::default() }
             }
             (stage, id, _) => bail!("the rke1 driver has no stage {stage:?} for {id}"),
         };

@@ -10,9 +10,9 @@ const MOST_EVIDENCE: usize = 60;
 
 /// What one node's script reported with `fact`. The values are not yet made harmless.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Facts(Vec<Vec<String>>);
+pub struct NodeFacts(Vec<Vec<String>>);
 
-impl Facts {
+impl NodeFacts {
     /// The values of each fact with this key.
     pub fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a [String]> {
         self.0.iter().filter_map(move |fields| fields.split_first().filter(|(found, _)| *found == key)).map(|f| f.1)
@@ -25,12 +25,12 @@ impl Facts {
 
 /// Findings about nodes. Those with the same id and title are one.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct NodeFindings {
     found: Vec<Finding>,
     password_prompt: Option<String>,
 }
 
-impl Findings {
+impl NodeFindings {
     pub fn add(&mut self, node: &Text, severity: Severity, id: Id, title: &str, evidence: &str, fix: Fix) {
         let title = Text::redacted(title).to_string();
         let index = self.found.iter().position(|found| found.id == id && found.title == title).unwrap_or_else(|| {
@@ -52,7 +52,7 @@ impl Findings {
     pub fn add_refused_settings(
         &mut self,
         node: &Text,
-        facts: &Facts,
+        facts: &NodeFacts,
         to: &Version,
         advice: impl Fn(&str, &str) -> String,
     ) {
@@ -123,8 +123,8 @@ impl Findings {
         self.add(&node.name, Severity::Blocker, id, title, &format!("{error:#}"), Fix::advice(fix));
     }
 
-    pub(super) fn read(&mut self, node: &Text, output: &str) -> Facts {
-        let mut facts = Facts::default();
+    pub(super) fn read(&mut self, node: &Text, output: &str) -> NodeFacts {
+        let mut facts = NodeFacts::default();
         for report in output.lines().filter_map(|line| line.strip_prefix("upkeel\t")) {
             match report.split('\t').collect::<Vec<_>>().as_slice() {
                 ["fact", fields @ ..] => facts.0.push(fields.iter().map(ToString::to_string).collect()),
@@ -140,7 +140,7 @@ impl Findings {
     }
 
     /// A name or an address can lead to another machine: one of a second cluster with the same names, say.
-    pub(super) fn check_identity(&mut self, snapshot: &Snapshot, node: &StepNode, facts: &Facts) {
+    pub(super) fn check_identity(&mut self, snapshot: &Snapshot, node: &StepNode, facts: &NodeFacts) {
         let boot_id = snapshot.node(&node.name).map(|node| node.status.node_info.boot_id.as_str()).unwrap_or_default();
         // Nodes that are containers share their host's.
         let sharing = snapshot.nodes.iter().filter(|other| other.status.node_info.boot_id == boot_id).count();
@@ -175,8 +175,8 @@ fn reported_command(fields: &[&str]) -> Fix {
     }
 }
 
-impl From<Findings> for Preflight {
-    fn from(findings: Findings) -> Self {
+impl From<NodeFindings> for Preflight {
+    fn from(findings: NodeFindings) -> Self {
         Self { findings: findings.found, password_prompt: findings.password_prompt }
     }
 }
@@ -192,7 +192,7 @@ mod tests {
 
     #[test]
     fn one_fault_on_many_nodes_is_one_finding() {
-        let mut findings = Findings::default();
+        let mut findings = NodeFindings::default();
         for node in ["a", "b"] {
             let facts =
                 findings.read(&node.into(), "noise\nupkeel\tfact\tk\tv\nupkeel\tblocker\tfull\tFull\t1 MB\tFree\n");
@@ -206,7 +206,7 @@ mod tests {
     #[test]
     fn a_scripts_command_arrives_apart_from_its_advice_and_for_the_node() {
         let script = Script::new("test", &["check_disk / 999999999; warning install-method T E 'See:' inspect 'ls /'"]);
-        let mut findings = Findings::default();
+        let mut findings = NodeFindings::default();
         findings.read(&"w1".into(), &output_of(&script));
         let [full, other] = findings.found.as_slice() else { panic!("{findings:?}") };
         assert_eq!(full.id, Id::NodeDiskFull);
@@ -226,18 +226,18 @@ mod tests {
         for (boot, addresses, wrong) in
             [("ours", "", 0), ("new", "inet 127.0.0.5 8", 0), ("new", "inet 127.0.0.50 8", 1)]
         {
-            let mut findings = Findings::default();
+            let mut findings = NodeFindings::default();
             let facts = [("hostname", "w1"), ("boot-id", boot), ("addresses", addresses)];
-            findings.check_identity(&snapshot, &node, &Facts(facts.map(|(k, v)| vec![k.into(), v.into()]).into()));
+            findings.check_identity(&snapshot, &node, &NodeFacts(facts.map(|(k, v)| vec![k.into(), v.into()]).into()));
             assert_eq!(findings.found.len(), wrong, "{boot} {addresses}");
         }
     }
 
     fn refused(call: &str, input: &str, to: &str) -> Vec<Finding> {
         let output = output_of(&Script::new("test", &[r#"say "$1" | eval "$2""#]).arg(input).arg(call));
-        let mut findings = Findings::default();
+        let mut findings = NodeFindings::default();
         let facts = findings.read(&"w1".into(), &output);
-        findings.add_refused_settings(&"w1".into(), &facts, &to.parse().unwrap(), Findings::remove_it);
+        findings.add_refused_settings(&"w1".into(), &facts, &to.parse().unwrap(), NodeFindings::remove_it);
         findings.found
     }
 
@@ -275,7 +275,7 @@ mod tests {
             values in prop::collection::vec("([ -~\t\né]|\nupkeel\tblocker\ta\tb\tc\td\n){0,8}", 1..6),
         ) {
             let output = output_of(&Script::new("test", &[r#"echo a banner; fact key "$@""#]).args(&values));
-            let mut findings = Findings::default();
+            let mut findings = NodeFindings::default();
             let facts = findings.read(&"w1".into(), &output);
             let on_one_line: Vec<String> = values.iter().map(|value| value.replace(['\t', '\n'], " ")).collect();
             prop_assert_eq!(facts.all("key").collect::<Vec<_>>(), [&on_one_line[..]]);
@@ -295,7 +295,7 @@ mod tests {
                 gates.join(&comma),
             );
             let output = output_of(&Script::new("test", &[r#"say "$1" | report_flags kubelet file"#]).arg(file));
-            let facts = Findings::default().read(&"w1".into(), &output);
+            let facts = NodeFindings::default().read(&"w1".into(), &output);
             let reported: Vec<_> = facts.all("flag").map(|fields| (&*fields[1], &*fields[2])).collect();
             let names = flags.iter().map(|(name, _)| (&**name, ""));
             prop_assert_eq!(reported, Vec::from_iter(names.chain(gates.iter().map(|gate| ("--feature-gates", &**gate)))));

@@ -30,18 +30,18 @@ pub enum Connection {
 }
 
 #[derive(Default)]
-struct Password {
+struct SudoPassword {
     text: Option<String>,
     /// The destinations whose sudo has asked for it. Getting in elsewhere proves nothing.
     wanted_by: HashSet<String>,
     proven: bool,
 }
 
-pub struct Login {
+pub struct SshLogin {
     settings: SshSettings,
     config: Option<PathBuf>,
     sockets: PathBuf,
-    password: Mutex<Password>,
+    password: Mutex<SudoPassword>,
     /// Held while an unproven password is tried: 32 refusals at once would lock an account that the nodes share.
     trial: tokio::sync::Mutex<()>,
     logins: Semaphore,
@@ -49,7 +49,7 @@ pub struct Login {
     routes: Mutex<HashMap<Text, String>>,
 }
 
-impl Login {
+impl SshLogin {
     pub fn new(settings: SshSettings, config: Option<PathBuf>, sockets: PathBuf) -> Self {
         Self {
             settings,
@@ -178,7 +178,7 @@ impl Login {
             let _turn = self.logins.acquire().await;
             Shell::log_in(command, destination).await?
         };
-        let is_unproven = || matches!(*locked(&self.password), Password { text: Some(_), proven: false, .. });
+        let is_unproven = || matches!(*locked(&self.password), SudoPassword { text: Some(_), proven: false, .. });
         let _alone = Some(self.trial.lock().await).filter(|_| is_unproven());
         let tried = locked(&self.password).text.clone();
         let root = shell.become_root(tried.as_deref().unwrap_or_default(), script).await;
@@ -242,7 +242,7 @@ mod tests {
 
     fn destinations(name: &str, hosts: &[(&str, &str)]) -> Vec<String> {
         let hosts = hosts.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect();
-        let login = Login::new(SshSettings { hosts, ..SshSettings::default() }, None, PathBuf::new());
+        let login = SshLogin::new(SshSettings { hosts, ..SshSettings::default() }, None, PathBuf::new());
         let (name, address) = (name.into(), "127.0.0.5".into());
         login.destinations(&StepNode { name, role: Role::Worker, address, from: Text::default() })
     }
@@ -277,7 +277,7 @@ mod tests {
         let lines =
             "Host a\n ControlPath none\nHost b\n ControlMaster no\nHost c\n ControlPath /mine\nHost e\n Port 2\n";
         std::fs::write(&config, lines).unwrap();
-        let login = Login::new(SshSettings::default(), Some(config), directory.path().join("s"));
+        let login = SshLogin::new(SshSettings::default(), Some(config), directory.path().join("s"));
         let mut shared = Vec::new();
         for host in ["a", "b", "c", "d", "e"] {
             let command = login.ssh(host, Connection::Shared).await;

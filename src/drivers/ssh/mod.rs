@@ -8,7 +8,7 @@ mod preflight;
 mod shell;
 mod tasks;
 
-pub use findings::{Facts, Findings};
+pub use findings::{NodeFacts, NodeFindings};
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use self::login::{Connection, Login};
+use self::login::{Connection, SshLogin};
 use super::StepNode;
 use super::script::{Script, quote};
 use crate::model::Text;
@@ -40,14 +40,14 @@ pub struct SshSettings {
 
 /// What a short script answered.
 #[derive(Debug)]
-pub struct Answer {
+pub struct ScriptOutput {
     pub status: i32,
     /// Not yet made harmless.
     pub output: String,
     pub errors: Vec<Text>,
 }
 
-impl Answer {
+impl ScriptOutput {
     pub fn last_error(&self) -> String {
         self.errors.last().map_or_else(|| format!("exit status {}", self.status), ToString::to_string)
     }
@@ -63,16 +63,16 @@ impl Answer {
 /// The logins to the cluster's machines. Copies share their connections and the sudo password.
 #[derive(Clone)]
 pub struct Ssh {
-    login: Arc<Login>,
+    login: Arc<SshLogin>,
     /// By task.
-    watches: Arc<Mutex<HashMap<Text, Arc<tokio::sync::Mutex<tasks::Watch>>>>>,
+    watches: Arc<Mutex<HashMap<Text, Arc<tokio::sync::Mutex<tasks::TaskStream>>>>>,
     copies: Arc<Mutex<HashMap<Text, tasks::Copying>>>,
 }
 
 impl Ssh {
     /// It does no IO. `directory` is private, and takes the sockets of shared connections.
     pub fn new(settings: SshSettings, config: Option<PathBuf>, directory: &Path) -> Self {
-        let login = Arc::new(Login::new(settings, config, directory.join(".ssh")));
+        let login = Arc::new(SshLogin::new(settings, config, directory.join(".ssh")));
         Self { login, watches: Arc::default(), copies: Arc::default() }
     }
 
@@ -94,7 +94,7 @@ impl Ssh {
     }
 
     /// Runs a short script and waits for it. It ends with the connection, so it should change nothing.
-    pub async fn run(&self, node: &StepNode, script: &Script, deadline: Duration) -> anyhow::Result<Answer> {
+    pub async fn run(&self, node: &StepNode, script: &Script, deadline: Duration) -> anyhow::Result<ScriptOutput> {
         self.ask(node, &script.text(), tokio::io::empty(), Connection::Shared, deadline).await
     }
 
@@ -105,7 +105,7 @@ impl Ssh {
         mut input: impl AsyncRead + Unpin,
         connection: Connection,
         deadline: Duration,
-    ) -> anyhow::Result<Answer> {
+    ) -> anyhow::Result<ScriptOutput> {
         let mut shell = self.login.shell(node, script, connection).await?;
         let (mut output, pipe) = (Vec::new(), shell.input.take());
         let send = async {
@@ -126,7 +126,9 @@ impl Ssh {
                     errors.last().map_or("no reason given", Text::as_str)
                 )
             }
-            (Some(status), errors) => Ok(Answer { status, output: String::from_utf8_lossy(&output).into(), errors }),
+            (Some(status), errors) => {
+                Ok(ScriptOutput { status, output: String::from_utf8_lossy(&output).into(), errors })
+            }
         }
     }
 }

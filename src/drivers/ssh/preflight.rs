@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 
 use super::login::Connection;
-use super::{Facts, Findings, Ssh};
+use super::{NodeFacts, NodeFindings, Ssh};
 use crate::drivers::script::Script;
 use crate::drivers::{Preflight, Step, StepNode};
 use crate::model::{Snapshot, Text};
@@ -26,16 +26,16 @@ impl Ssh {
         &self,
         snapshot: &Snapshot,
         scripts: Vec<(StepNode, Script)>,
-    ) -> (Findings, BTreeMap<Text, Facts>) {
-        let look = |(node, script): (StepNode, Script)| async move {
+    ) -> (NodeFindings, BTreeMap<Text, NodeFacts>) {
+        let inspect = |(node, script): (StepNode, Script)| async move {
             let text = script.text_with("check_machine");
             let answer = self.ask(&node, &text, tokio::io::empty(), Connection::Fresh, DEADLINE).await;
             (node, answer)
         };
-        let mut answers: Vec<_> = futures::stream::iter(scripts).map(look).buffer_unordered(AT_ONCE).collect().await;
+        let mut answers: Vec<_> = futures::stream::iter(scripts).map(inspect).buffer_unordered(AT_ONCE).collect().await;
         answers.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
-        let (mut findings, mut facts) = (Findings::default(), BTreeMap::new());
+        let (mut findings, mut facts) = (NodeFindings::default(), BTreeMap::new());
         for (node, answer) in answers {
             match answer {
                 Err(error) => findings.add_failure(&node, &error),

@@ -28,21 +28,21 @@ const COPY_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 
 /// A task as its node last told of it.
 #[derive(Clone, Debug, PartialEq)]
-struct Status {
+struct TaskStatus {
     state: TaskState,
     /// The node has started again since the task began.
     rebooted: bool,
     more_output: bool,
 }
 
-type Frame = (Status, Vec<u8>);
+type Frame = (TaskStatus, Vec<u8>);
 
 #[derive(Default)]
-pub struct Watch {
+pub struct TaskStream {
     frames: Option<mpsc::Receiver<anyhow::Result<Frame>>>,
     /// When the last connection ended, and with what.
-    ended: Option<(Instant, Result<Status, String>)>,
-    status: Option<Status>,
+    ended: Option<(Instant, Result<TaskStatus, String>)>,
+    status: Option<TaskStatus>,
     /// Output not yet handed over, and the offset of its first byte.
     unread: Vec<u8>,
     offset: u64,
@@ -74,7 +74,7 @@ impl Ssh {
         let answer = self.run(node, start, START_DEADLINE).await;
         // Whatever the answer, what was known before it no longer holds.
         locked(&self.watches).remove(id);
-        answer.and_then(super::Answer::succeeded).with_context(|| format!("on {}", node.name))
+        answer.and_then(super::ScriptOutput::succeeded).with_context(|| format!("on {}", node.name))
     }
 
     async fn copy_then_claim(self, id: Text, node: StepNode, files: Vec<Artifact>, start: Script) {
@@ -123,10 +123,10 @@ impl Ssh {
         let watch = Arc::clone(locked(&self.watches).entry(checked_id(id)?.into()).or_default());
         let mut watch = watch.lock().await;
         if watch.offset != offset {
-            *watch = Watch { offset, ..Watch::default() };
+            *watch = TaskStream { offset, ..TaskStream::default() };
         }
         if watch.frames.is_none() && watch.ended.as_ref().is_none_or(|(at, _)| at.elapsed() >= RECONNECT_AFTER) {
-            *watch = Watch { frames: Some(self.follow(id, node, offset)), offset, ..Watch::default() };
+            *watch = TaskStream { frames: Some(self.follow(id, node, offset)), offset, ..TaskStream::default() };
         }
         let status = watch.catch_up().await.with_context(|| format!("on {}", node.name))?;
         let progress = output::progress(status.state, &watch.unread, offset, status.more_output);
@@ -164,9 +164,9 @@ impl Ssh {
     }
 }
 
-impl Watch {
+impl TaskStream {
     /// Takes in the frames that have come, waiting only for a connection's first.
-    async fn catch_up(&mut self) -> anyhow::Result<Status> {
+    async fn catch_up(&mut self) -> anyhow::Result<TaskStatus> {
         while let Some(frames) = &mut self.frames
             && self.unread.len() < CHUNK
         {
@@ -195,7 +195,7 @@ impl Watch {
     }
 }
 
-impl Status {
+impl TaskStatus {
     fn is_last(&self) -> bool {
         self.state != TaskState::Running && !self.more_output
     }
@@ -214,7 +214,7 @@ async fn read_frame(stream: &mut (impl AsyncBufRead + Unpin)) -> anyhow::Result<
     Ok((status, bytes))
 }
 
-fn parse_header(header: &str) -> Option<(usize, Status)> {
+fn parse_header(header: &str) -> Option<(usize, TaskStatus)> {
     let mut words = header.split_whitespace();
     let length = words.next()?.parse().ok().filter(|length| *length <= CHUNK)?;
     let (more_output, state, rebooted) = (words.next()? == "more", words.next()?, words.next() == Some("rebooted"));
@@ -227,7 +227,7 @@ fn parse_header(header: &str) -> Option<(usize, Status)> {
         }
         status => TaskState::Exited(status.parse().ok()?),
     };
-    Some((length, Status { state, rebooted, more_output }))
+    Some((length, TaskStatus { state, rebooted, more_output }))
 }
 
 #[cfg(test)]
@@ -238,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_header_tells_the_state_and_a_reboot() {
-        let status = Status { state: TaskState::Exited(3), rebooted: true, more_output: false };
+        let status = TaskStatus { state: TaskState::Exited(3), rebooted: true, more_output: false };
         assert_eq!(parse_header("12 last 3 rebooted\n"), Some((12, status)));
         assert_eq!(parse_header("0 last unclaimed\n").unwrap().1.state, TaskState::Unclaimed);
         assert_eq!(parse_header("99999999999 last running same-boot\n"), None);

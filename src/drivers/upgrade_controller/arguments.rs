@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::checks::{Fix, Id, Severity, data};
 use crate::cluster::{ApiPath, Cluster};
 use crate::drivers::k3s::check_setting;
-use crate::drivers::ssh::Findings;
+use crate::drivers::ssh::NodeFindings;
 use crate::model::{Node, Text, Version};
 
 const AT_ONCE: usize = 16;
@@ -61,13 +61,13 @@ impl Arguments {
         self.environment.keys().any(|name| name.ends_with("_DATASTORE_ENDPOINT"))
     }
 
-    pub fn check_own(&self, findings: &mut Findings, node: &Text, to: &Version) {
+    pub fn check_own(&self, findings: &mut NodeFindings, node: &Text, to: &Version) {
         let profile = self.environment.get("RKE2_CIS_PROFILE").and_then(Value::as_str).map(|name| ("profile", name));
         let in_force: BTreeMap<&str, &str> = profile.into_iter().chain(self.pairs()).collect();
         in_force.into_iter().for_each(|setting| check_setting(findings, node, setting, to, THEN));
     }
 
-    pub fn check_components(&self, findings: &mut Findings, node: &Text, to: &Version) {
+    pub fn check_components(&self, findings: &mut NodeFindings, node: &Text, to: &Version) {
         for (key, argument) in self.pairs() {
             let (id, component) = match key.strip_suffix("-arg") {
                 Some("kubelet") => (Id::KubeletFlagRemoved, "kubelet"),

@@ -13,7 +13,7 @@ use crate::model::{Node, Snapshot, Text, UpgradePlan, image};
 const NODES_IN_A_COMMAND: usize = 50;
 
 /// A Plan of k3OS's with the nodes that it has yet to upgrade.
-pub struct Rival {
+pub struct BundledPlan {
     pub plan: Text,
     /// Each with the value that the Plan's label has on it.
     pub nodes: BTreeMap<Text, Option<Text>>,
@@ -24,7 +24,7 @@ fn label_commands(nodes: &[&Text], change: &str) -> Vec<String> {
     nodes.chunks(NODES_IN_A_COMMAND).map(command).collect()
 }
 
-impl Rival {
+impl BundledPlan {
     pub fn commands(&self) -> Vec<String> {
         label_commands(&Vec::from_iter(self.nodes.keys()), &format!("{}=disabled", node_label(&self.plan)))
     }
@@ -51,18 +51,24 @@ fn would_take(plan: &UpgradePlan, node: &Node) -> bool {
         && record.is_none_or(|value| *value != "disabled" && *value != plan.status.latest_hash)
 }
 
-pub fn rivals(snapshot: &Snapshot) -> Vec<Rival> {
+pub fn still_active(snapshot: &Snapshot) -> Vec<BundledPlan> {
     let upgrades_k3os = |plan: &&UpgradePlan| {
         !is_our_name(&plan.metadata.name)
             && plan.spec.upgrade.iter().any(|upgrade| image::name(&upgrade.image) == "k3os")
     };
-    let rival = |plan: &UpgradePlan| {
+    let bundled = |plan: &UpgradePlan| {
         let label = node_label(&plan.metadata.name);
         let nodes = snapshot.nodes.iter().filter(|node| would_take(plan, node));
         let nodes = nodes.map(|node| (node.name().clone(), node.metadata.labels.get(&label).cloned())).collect();
-        Rival { plan: plan.metadata.name.clone(), nodes }
+        BundledPlan { plan: plan.metadata.name.clone(), nodes }
     };
-    snapshot.upgrade_plans.iter().filter(upgrades_k3os).map(rival).filter(|rival| !rival.nodes.is_empty()).collect()
+    snapshot
+        .upgrade_plans
+        .iter()
+        .filter(upgrades_k3os)
+        .map(bundled)
+        .filter(|bundled| !bundled.nodes.is_empty())
+        .collect()
 }
 
 #[cfg(test)]
@@ -84,17 +90,17 @@ mod tests {
             let node = json!({"metadata": {"name": name, "labels": {HOSTNAME: name, node_label(key): value}}});
             snapshot.apply(Object::Node(from_value(node).unwrap()));
         }
-        let rival = rivals(&snapshot).remove(0);
+        let bundled = still_active(&snapshot).remove(0);
         let command =
             |nodes, change| format!("kubectl label node --overwrite {nodes} plan.upgrade.cattle.io/p{change}");
-        assert_eq!(rival.commands(), [command("a d", "=disabled")]);
-        assert_eq!(rival.undoing_commands(), [command("d", "-"), command("a", "=enabled")]);
+        assert_eq!(bundled.commands(), [command("a d", "=disabled")]);
+        assert_eq!(bundled.undoing_commands(), [command("d", "-"), command("a", "=enabled")]);
     }
 
     #[test]
     fn no_name_or_label_runs_when_the_commands_are_pasted() {
-        let rival =
-            Rival { plan: SHELL_SYNTAX.into(), nodes: [(SHELL_SYNTAX.into(), Some(SHELL_SYNTAX.into()))].into() };
-        assert!(!runs_something_planted(&[rival.commands(), rival.undoing_commands()].concat().join("\n")));
+        let bundled =
+            BundledPlan { plan: SHELL_SYNTAX.into(), nodes: [(SHELL_SYNTAX.into(), Some(SHELL_SYNTAX.into()))].into() };
+        assert!(!runs_something_planted(&[bundled.commands(), bundled.undoing_commands()].concat().join("\n")));
     }
 }

@@ -11,7 +11,7 @@ use crate::model::{Pod, Snapshot, UpgradePlan, Workload};
 const FAILED_PODS_THAT_MEAN_FAILURE: usize = 3;
 
 /// The state, and a sentence on it.
-pub type Judgement = (TaskState, String);
+pub type JobState = (TaskState, String);
 
 pub fn pods_of<'a>(snapshot: &'a Snapshot, plan: &UpgradePlan) -> Vec<&'a Pod> {
     let pods = snapshot.pods.in_namespace(&plan.metadata.namespace);
@@ -26,7 +26,7 @@ fn job_of<'a>(snapshot: &'a Snapshot, plan: &UpgradePlan) -> Option<&'a Workload
 }
 
 /// The Plan's `Complete` condition is no evidence: old controllers lack it, and it is true when no node matches.
-pub fn judge(snapshot: &Snapshot, plan: &UpgradePlan, node: &str) -> Judgement {
+pub fn judge(snapshot: &Snapshot, plan: &UpgradePlan, node: &str) -> JobState {
     let (name, hash) = (&plan.metadata.name, &plan.status.latest_hash);
     let Some(node) = snapshot.node(node) else {
         return (TaskState::Exited(1), format!("node {node} is gone"));
@@ -66,7 +66,7 @@ fn exit_code(pod: &Pod) -> i32 {
     exits.map(|exit| exit.exit_code).find(|code| *code != 0).unwrap_or(1)
 }
 
-fn judge_pod(pod: &Pod) -> Judgement {
+fn judge_pod(pod: &Pod) -> JobState {
     let name = pod.metadata.key();
     if let Some(unscheduled) = pod.status.conditions.of_type("PodScheduled") {
         return (TaskState::Running, format!("pod {name} cannot be scheduled: {}", unscheduled.message));

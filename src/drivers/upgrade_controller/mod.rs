@@ -148,14 +148,14 @@ impl UpgradeControllerDriver {
     }
 
     async fn disable_bundled(&self, task: &Task) -> anyhow::Result<()> {
-        for rival in bundled::rivals(&self.cluster.snapshot()) {
-            let patch = json!({"metadata": {"labels": {node_label(&rival.plan): "disabled"}}});
+        for active in bundled::still_active(&self.cluster.snapshot()) {
+            let patch = json!({"metadata": {"labels": {node_label(&active.plan): "disabled"}}});
             // Said first, since a second go after a failed patch no longer knows the labels that the first replaced.
-            self.api_progress.say(&task.id, format!("disabling Plan {}; this would enable it again:", rival.plan));
-            for command in rival.undoing_commands() {
+            self.api_progress.say(&task.id, format!("disabling Plan {}; this would enable it again:", active.plan));
+            for command in active.undoing_commands() {
                 self.api_progress.say(&task.id, command);
             }
-            for node in rival.nodes.keys() {
+            for node in active.nodes.keys() {
                 self.cluster.merge_patch(&ApiPath::node(node), &patch).await?;
             }
         }
@@ -205,11 +205,11 @@ impl Driver for UpgradeControllerDriver {
         ];
         if self.preset() == Preset::K3os {
             caveats.push("Each node reboots".into());
-            caveats.extend(bundled::rivals(snapshot).iter().map(|rival| {
+            caveats.extend(bundled::still_active(snapshot).iter().map(|active| {
                 format!(
                     "Plan {} is disabled on {}, and stays so after the run",
-                    rival.plan,
-                    count(rival.nodes.len(), "node")
+                    active.plan,
+                    count(active.nodes.len(), "node")
                 )
             }));
         }
@@ -247,8 +247,9 @@ impl Driver for UpgradeControllerDriver {
                 ..step
             }
         });
-        let has_rival = self.preset() == Preset::K3os && !hop.nodes.is_empty() && !bundled::rivals(snapshot).is_empty();
-        let disable = has_rival.then(|| Step {
+        let has_bundled_plan =
+            self.preset() == Preset::K3os && !hop.nodes.is_empty() && !bundled::still_active(snapshot).is_empty();
+        let disable = has_bundled_plan.then(|| Step {
             no_rollback: "Only labels were set, and the step's output has the commands that put them back.".into(),
             ..cluster_step(DISABLE_BUNDLED, "keep k3OS's own Plan off the nodes", hop)
         });
@@ -268,7 +269,11 @@ impl Driver for UpgradeControllerDriver {
         if step.id == DISABLE_BUNDLED {
             let note =
                 "# The labels stay after the run, or that Plan would install its own version on the nodes.".into();
-            return bundled::rivals(&snapshot).iter().flat_map(bundled::Rival::commands).chain([note]).collect();
+            return bundled::still_active(&snapshot)
+                .iter()
+                .flat_map(bundled::BundledPlan::commands)
+                .chain([note])
+                .collect();
         }
         let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
         if step.node.is_none() {
@@ -299,12 +304,12 @@ impl Driver for UpgradeControllerDriver {
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
         *locked(&self.next_hop) = Some(hop.clone());
-        self.look(snapshot, std::slice::from_ref(hop)).await
+        self.inspect(snapshot, std::slice::from_ref(hop)).await
     }
 
     async fn look_ahead(&self, snapshot: &Snapshot, later: &[Hop]) -> Preflight {
         let route: Vec<Hop> = locked(&self.next_hop).iter().chain(later).cloned().collect();
-        self.look(snapshot, &route).await
+        self.inspect(snapshot, &route).await
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
@@ -323,7 +328,7 @@ impl Driver for UpgradeControllerDriver {
         // What is done within `start` has no claim: the cluster shows whether it is still to do.
         let done_if = |done| if done { TaskState::Exited(0) } else { TaskState::Unclaimed };
         let state = if task.step.id == DISABLE_BUNDLED {
-            done_if(self.api_progress.has_ended(&task.id) || bundled::rivals(&self.cluster.snapshot()).is_empty())
+            done_if(self.api_progress.has_ended(&task.id) || bundled::still_active(&self.cluster.snapshot()).is_empty())
         } else if task.stage == Stage::CleanUp {
             done_if(self.leftovers(&task.step.host()?.name).await?.is_empty())
         } else {

@@ -8,7 +8,7 @@ use super::{PlanSettings, UpgradeControllerDriver};
 use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::drivers::k3s::{no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::drivers::script::quote;
-use crate::drivers::ssh::Findings;
+use crate::drivers::ssh::NodeFindings;
 use crate::drivers::steps::nodes_of;
 use crate::drivers::{Preflight, blocker};
 use crate::model::{Node, ObjectRef, ReadState, Snapshot, Text, Version, image, k3os};
@@ -18,8 +18,8 @@ const LONGEST_LABEL: usize = 63;
 
 impl UpgradeControllerDriver {
     /// `hops` follow one another.
-    pub(super) async fn look(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
-        let mut all = self.look_at_arguments(snapshot, hops).await;
+    pub(super) async fn inspect(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
+        let mut all = self.inspect_arguments(snapshot, hops).await;
         for hop in hops {
             let mut findings = findings(snapshot, hop, self.preset(), &self.settings);
             let turned_off = snapshot_host_of(snapshot, hop).and(self.why_no_snapshot_plan()).map(String::from);
@@ -32,11 +32,11 @@ impl UpgradeControllerDriver {
         all
     }
 
-    async fn look_at_arguments(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
+    async fn inspect_arguments(&self, snapshot: &Snapshot, hops: &[Hop]) -> Preflight {
         let hosts: Vec<&Text> = hops.iter().filter_map(|hop| snapshot_host_of(snapshot, hop)).map(Node::name).collect();
         let nodes = hops.iter().flat_map(|hop| nodes_of(snapshot, hop)).filter(|node| arguments::are_published(node));
         let names: BTreeSet<&Text> = nodes.map(Node::name).chain(hosts.iter().copied()).collect();
-        let (mut findings, mut external) = (Findings::default(), None);
+        let (mut findings, mut external) = (NodeFindings::default(), None);
         for (node, found) in arguments::read(&self.cluster, names.into_iter().cloned().collect()).await {
             let visits = hops.iter().filter(|hop| hop.nodes.iter().any(|planned| planned.name == node));
             let releases: Vec<&Version> = visits.filter_map(|hop| hop.to.as_ref()).collect();
@@ -70,7 +70,7 @@ impl UpgradeControllerDriver {
 
 /// k3s's upgrade image fails when the node's binary was built in a later month than its own.
 fn older_builds(snapshot: &Snapshot, hops: &[Hop]) -> Vec<Finding> {
-    let mut findings = Findings::default();
+    let mut findings = NodeFindings::default();
     let mut reached: HashMap<&Text, Version> = HashMap::new();
     for (hop, to) in hops.iter().filter_map(|hop| Some((hop, hop.to.as_ref()?))) {
         // An image from before the record does not compare them.

@@ -78,8 +78,8 @@ pub fn watch(shared: Shared, selection: Selection, from: Option<u64>, seconds: O
         loop {
             connect(&shared)?;
             let Some(position) = from else { return Ok(None) };
-            let events;
-            (events, from) = events_after(&shared.lock(), &selection, position);
+            let (events, next) = events_after(&shared.lock(), &selection, position);
+            from = next;
             if !events.is_empty() {
                 return Ok(Some((events, (changes, shared, selection, from))));
             }

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Feed, Next};
+use super::{Feed, NextAction};
 use crate::cluster::ApiError;
-use crate::cluster::api::Call;
+use crate::cluster::api::ApiRequest;
 use crate::cluster::error::{not_kubernetes, refusal};
 use crate::cluster::path::escaped;
 use crate::cluster::watch::Items;
-use crate::cluster::watch::source::{Row, Stamp};
-use crate::cluster::watch::view::is_small;
+use crate::cluster::watch::cross_check::is_small;
+use crate::cluster::watch::source::{Decoded, PartialMeta};
 use crate::model::{Key, Kind, ReadState, Text};
 
 /// An older server encodes a whole list before it sends the first byte.
@@ -23,8 +23,8 @@ const ROWS_AT_ONCE: usize = 128;
 impl Feed {
     /// Lists in the best version that is served, and returns that version.
     pub(super) async fn list(&mut self) -> Result<Text, ApiError> {
-        let turns = Arc::clone(&self.turns);
-        let _turn = if self.source.is_essential() { None } else { turns.acquire().await.ok() };
+        let list_slots = Arc::clone(&self.list_slots);
+        let _slot = if self.source.is_essential() { None } else { list_slots.acquire().await.ok() };
         let first = !matches!(self.state, ReadState::Live | ReadState::Stale);
         if first && self.source.is(Kind::Pod) {
             // Only a head start: if it fails, the whole list will say why.
@@ -38,7 +38,7 @@ impl Feed {
                 break;
             }
         }
-        self.next = Next::Watch { api_version: outcome.clone()? };
+        self.next = NextAction::Watch { api_version: outcome.clone()? };
         if first {
             self.set_state(ReadState::Live);
         }
@@ -49,7 +49,7 @@ impl Feed {
         if !self.source.versions.is_empty() {
             return Ok(self.source.versions.clone());
         }
-        let group = self.api.json(&Call::get(format!("/apis/{}", escaped(&self.source.group)))).await?;
+        let group = self.api.json(&ApiRequest::get(format!("/apis/{}", escaped(&self.source.group)))).await?;
         let versions = group["versions"].as_array().into_iter().flatten();
         Ok(versions.filter_map(|entry| entry["version"].as_str()).map(Text::new).collect())
     }
@@ -82,7 +82,7 @@ impl Feed {
 
     /// How many objects there are by a page of one. A server that does not page cannot say.
     async fn count(&mut self, url: &str) -> Result<Option<usize>, ApiError> {
-        let mut answer = self.open(&Call::get(url), LIST_PATIENCE).await?;
+        let mut answer = self.open(&ApiRequest::get(url), LIST_PATIENCE).await?;
         let (mut items, mut seen) = (Items::default(), 0);
         while let Some(chunk) = answer.chunk(LIST_PATIENCE).await? {
             items.push(&chunk, |_| seen += 1)?;
@@ -90,21 +90,21 @@ impl Feed {
                 return Ok(None);
             }
         }
-        let page = Stamp::of(&items.finish()?).ok_or_else(not_kubernetes)?;
+        let page = PartialMeta::of(&items.finish()?).ok_or_else(not_kubernetes)?;
         Ok(page.remaining_item_count.map(|remaining| remaining.saturating_add(1)))
     }
 
     async fn list_in(&mut self, version: &str, afresh: bool) -> Result<(), ApiError> {
-        let rewinds = self.api.store.server.borrow().rewinds;
+        let restores = self.api.store.server.borrow().restores;
         let mut unseen = self.source.keys(&self.api.store.snapshot());
         // The server's cache is far cheaper than etcd, and will do if it is no older than what we hold.
         // After a doubt, the cache may be the very thing that is behind.
         let exact = afresh
             || self.source.is(Kind::Lease)
             || (self.source.is(Kind::Node) && !self.position.is_empty())
-            || (self.next == Next::ListAfterDoubt && is_small(&self.api.store.snapshot()));
+            || (self.next == NextAction::ListAfterDoubt && is_small(&self.api.store.snapshot()));
         let mut query = match self.position.as_str() {
-            _ if exact || rewinds != self.rewinds => PAGE.to_owned(),
+            _ if exact || restores != self.restores => PAGE.to_owned(),
             "" => format!("resourceVersion=0&{PAGE}"),
             _ if self.retry.failures() > 4 => PAGE.to_owned(),
             position => format!("resourceVersion={}", escaped(position)),
@@ -117,23 +117,28 @@ impl Feed {
             }
         };
         self.api.store.change(|state| unseen.iter().for_each(|key| self.source.remove(&mut state.snapshot, key)));
-        self.rewinds = rewinds;
-        self.next = Next::List;
+        self.restores = restores;
+        self.next = NextAction::List;
         if self.source.is(Kind::Node)
             && let (Ok(now), Ok(before)) = (position.parse::<u64>(), self.position.parse::<u64>())
             && now < before
         {
-            self.rewinds += 1;
-            self.api.store.server.send_modify(|server| server.rewinds += 1);
+            self.restores += 1;
+            self.api.store.server.send_modify(|server| server.restores += 1);
         }
         self.position = position;
         Ok(())
     }
 
-    async fn read_page(&mut self, url: &str, version: &str, unseen: &mut HashSet<Key>) -> Result<Stamp, ApiError> {
-        let mut answer = self.open(&Call::large(url), LIST_PATIENCE).await?;
+    async fn read_page(
+        &mut self,
+        url: &str,
+        version: &str,
+        unseen: &mut HashSet<Key>,
+    ) -> Result<PartialMeta, ApiError> {
+        let mut answer = self.open(&ApiRequest::large(url), LIST_PATIENCE).await?;
         let (mut items, mut rows) = (Items::default(), Vec::new());
-        let mut store = |rows: &mut Vec<Row>| {
+        let mut store = |rows: &mut Vec<Decoded>| {
             self.api.store.change(|state| {
                 for row in rows.drain(..) {
                     unseen.remove(&row.key());
@@ -149,7 +154,7 @@ impl Feed {
             }
         }
         store(&mut rows);
-        let page = Stamp::of(&items.finish()?).ok_or_else(not_kubernetes)?;
+        let page = PartialMeta::of(&items.finish()?).ok_or_else(not_kubernetes)?;
         if self.source.is(Kind::Pod) {
             self.api.store.change(|state| state.pods_are_coming = true);
         }

@@ -12,9 +12,9 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::retry::Retry;
-use super::source::{Row, Source, Stamp};
+use super::source::{Decoded, PartialMeta, WatchSource};
 use crate::cluster::ApiError;
-use crate::cluster::api::{Answer, Api, Call, MAX_OBJECT};
+use crate::cluster::api::{Api, ApiRequest, ApiResponse, MAX_OBJECT};
 use crate::cluster::error::refusal;
 use crate::cluster::lines::Lines;
 use crate::cluster::path::escaped;
@@ -28,20 +28,20 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 pub struct Feed {
     api: Api,
-    source: Source,
-    turns: Arc<Semaphore>,
-    next: Next,
+    source: WatchSource,
+    list_slots: Arc<Semaphore>,
+    next: NextAction,
     /// How far the store has got. Empty until the first list.
     position: Text,
     state: ReadState,
     retry: Retry,
     retry_after: Duration,
-    rewinds: u64,
+    restores: u64,
 }
 
 /// What a feed does when it goes on.
 #[derive(Clone, PartialEq)]
-enum Next {
+enum NextAction {
     List,
     /// A fresh read has shown that the watch misses changes, and no list has made up for that yet.
     ListAfterDoubt,
@@ -51,24 +51,24 @@ enum Next {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
 }
 
 impl Feed {
-    pub fn new(api: Api, source: Source, turns: Arc<Semaphore>) -> Self {
+    pub fn new(api: Api, source: WatchSource, list_slots: Arc<Semaphore>) -> Self {
         Self {
             api,
             source,
-            turns,
-            next: Next::List,
+            list_slots,
+            next: NextAction::List,
             position: Text::default(),
             state: ReadState::Loading,
             retry: Retry::default(),
             retry_after: Duration::ZERO,
-            rewinds: 0,
+            restores: 0,
         }
     }
 
@@ -81,7 +81,7 @@ impl Feed {
             let before = *server.borrow_and_update();
             let news = async { server.wait_for(|now| *now != before).await.is_ok() };
             tokio::select! {
-                () = sleep_or_stay(pause) => {}
+                () = sleep_or_wait_for_ever(pause) => {}
                 _ = news => {}
             }
             if server.borrow().unreachable {
@@ -95,29 +95,29 @@ impl Feed {
     }
 
     async fn follow(&mut self) -> Result<Infallible, ApiError> {
-        let rewound = self.api.store.server.borrow().rewinds != self.rewinds;
+        let was_restored = self.api.store.server.borrow().restores != self.restores;
         // Nodes are few, and a fresh list of them shows whether the datastore was restored meanwhile.
-        if rewound || self.source.is(Kind::Node) {
+        if was_restored || self.source.is(Kind::Node) {
             self.list_next();
         }
         let (mut version, mut trust_after) = match self.next.clone() {
-            Next::Watch { api_version } => (api_version, CATCH_UP),
-            Next::List | Next::ListAfterDoubt => (self.list().await?, Duration::ZERO),
+            NextAction::Watch { api_version } => (api_version, CATCH_UP),
+            NextAction::List | NextAction::ListAfterDoubt => (self.list().await?, Duration::ZERO),
         };
         let mut doubted = self.api.store.doubted.subscribe();
         let is_essential = self.source.is_essential();
         loop {
             let (opened, position) = (Instant::now(), self.position.clone());
-            let (mut server, rewinds) = (self.api.store.server.subscribe(), self.rewinds);
+            let (mut server, restores) = (self.api.store.server.subscribe(), self.restores);
             let must_list = tokio::select! {
                 outcome = self.watch(&version, trust_after) => outcome.map(|()| false)?,
                 _ = doubted.changed(), if is_essential => true,
-                _ = server.wait_for(|server| server.unreachable || server.rewinds != rewinds) => {
+                _ = server.wait_for(|server| server.unreachable || server.restores != restores) => {
                     return Err(ApiError::NoAnswer("catching up".into()));
                 }
             };
             if must_list {
-                self.next = Next::ListAfterDoubt;
+                self.next = NextAction::ListAfterDoubt;
                 version = self.list().await?;
                 // A doubt that arose during the list may be about what the list has fixed.
                 doubted.mark_unchanged();
@@ -139,13 +139,13 @@ impl Feed {
         let starting = store
             .read(|state| state.snapshot.failing_readyz.value.iter().any(|check| check.starts_with("poststarthook/")));
         let verdict = self.retry.fail(error, (was_read && error.code() != Some(405)) || starting);
-        let watching = matches!(self.next, Next::Watch { .. });
+        let watching = matches!(self.next, NextAction::Watch { .. });
         // Only a lost connection or a busy server leaves any hope of carrying on from the same place.
         if !matches!(error.code(), None | Some(401 | 429 | 502 | 503)) || self.retry.failures() > 4 {
             self.list_next();
         }
         if self.source.is_essential() {
-            store.ask_for_probe();
+            store.ask_for_health_check();
             let why = format!("the watch of {} broke: {error}", self.source.resource());
             store.change_if(|state| {
                 state.last_break = Some(why.into());
@@ -173,8 +173,8 @@ impl Feed {
     }
 
     fn list_next(&mut self) {
-        if self.next != Next::ListAfterDoubt {
-            self.next = Next::List;
+        if self.next != NextAction::ListAfterDoubt {
+            self.next = NextAction::List;
         }
     }
 
@@ -183,7 +183,7 @@ impl Feed {
         self.state = state;
     }
 
-    async fn open(&mut self, call: &Call, patience: Duration) -> Result<Answer, ApiError> {
+    async fn open(&mut self, call: &ApiRequest, patience: Duration) -> Result<ApiResponse, ApiError> {
         let answer = self.api.send(call, patience).await?;
         self.retry_after = answer.retry_after.unwrap_or_default().min(WATCH_PATIENCE);
         answer.successful().await
@@ -197,7 +197,7 @@ impl Feed {
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(&self.position)
         );
-        let mut answer = self.open(&Call::get(self.source.url(version, &query)), WATCH_PATIENCE).await?;
+        let mut answer = self.open(&ApiRequest::get(self.source.url(version, &query)), WATCH_PATIENCE).await?;
         let opened = Instant::now();
         let mut lines = Lines::cut_at(MAX_OBJECT);
         loop {
@@ -227,11 +227,11 @@ impl Feed {
     fn take_event(&mut self, line: &str, version: &str) -> Result<(), ApiError> {
         // Skipping an event would leave the store wrong for good, so it counts as a watch that is too old.
         let lost = || ApiError::Status { code: 410, message: "an event could not be read".into() };
-        let event: Event = serde_json::from_str(line).map_err(|_| lost())?;
+        let event: WatchEvent = serde_json::from_str(line).map_err(|_| lost())?;
         let json = event.object.get();
         let position = match event.r#type {
             "ADDED" | "MODIFIED" | "DELETED" => {
-                let row: Row = self.source.decode(json, version);
+                let row: Decoded = self.source.decode(json, version);
                 let position = row.resource_version().clone();
                 self.api.store.change_if(|state| match event.r#type {
                     "DELETED" => {
@@ -242,7 +242,7 @@ impl Feed {
                 });
                 position
             }
-            "BOOKMARK" => Stamp::of(json).unwrap_or_default().resource_version,
+            "BOOKMARK" => PartialMeta::of(json).unwrap_or_default().resource_version,
             _ => {
                 let status: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|code| u16::try_from(code).ok()?.try_into().ok());
@@ -256,6 +256,6 @@ impl Feed {
     }
 }
 
-async fn sleep_or_stay(pause: Duration) {
+async fn sleep_or_wait_for_ever(pause: Duration) {
     if pause == Duration::MAX { std::future::pending().await } else { sleep(pause).await }
 }

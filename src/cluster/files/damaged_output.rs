@@ -36,7 +36,7 @@ pub struct Part<'a> {
 /// Splits where a document's first key comes again with no `---` before it.
 pub fn parts(text: &str) -> Vec<Part<'_>> {
     let (mut parts, mut start, mut lines_before, mut offset) = (Vec::new(), 0, 0, 0);
-    let mut document = Outline::default();
+    let mut document = TopLevelKeys::default();
     for (number, line) in (0..).zip(text.split_inclusive('\n')) {
         let key = top_level_key(line.trim_start_matches('\u{feff}'));
         let is_next = key.is_some() && key == document.keys.first().copied();
@@ -47,7 +47,7 @@ pub fn parts(text: &str) -> Vec<Part<'_>> {
             lines_before = number;
         }
         if is_next || is_separator {
-            document = Outline::default();
+            document = TopLevelKeys::default();
         }
         document.keys.extend(key);
         if matches!(key, Some("apiVersion" | "items")) || line.starts_with("- ") {
@@ -64,13 +64,13 @@ fn top_level_key(line: &str) -> Option<&str> {
 }
 
 #[derive(Default)]
-struct Outline<'a> {
+struct TopLevelKeys<'a> {
     keys: Vec<&'a str>,
     /// Where it begins in the text.
     last_item: usize,
 }
 
-impl Outline<'_> {
+impl TopLevelKeys<'_> {
     /// kubectl sorts a list's keys, so `kind` comes after the items.
     fn is_cut(&self) -> bool {
         self.keys == ["apiVersion", "items"] || self.keys == ["apiVersion"]

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use crate::cluster::ApiError;
-use crate::cluster::api::{Api, Call};
+use crate::cluster::api::{Api, ApiRequest};
 use crate::cluster::path::ApiPath;
 use crate::model::{Key, PROBE_LABEL, Text};
 
@@ -16,14 +16,14 @@ use crate::model::{Key, PROBE_LABEL, Text};
 const PAUSES: [u64; 5] = [0, 2, 5, 10, 20];
 
 /// The pods that a probe may have created. Dropping it removes them too, since a caller may give a probe up.
-pub struct Litter {
+pub struct Cleanup {
     api: Api,
     id: Text,
     /// Each with its UID, once the server has told it.
     pods: Vec<(Key, Option<Text>)>,
 }
 
-impl Litter {
+impl Cleanup {
     pub fn new(api: Api, id: Text) -> Self {
         Self { api, id, pods: Vec::new() }
     }
@@ -41,21 +41,21 @@ impl Litter {
     pub fn sweep(&mut self) -> Vec<JoinHandle<()>> {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return Vec::new() };
         let pods = self.pods.drain(..);
-        pods.map(|(pod, uid)| runtime.spawn(insist(self.api.clone(), self.id.clone(), pod, uid))).collect()
+        pods.map(|(pod, uid)| runtime.spawn(remove_with_retries(self.api.clone(), self.id.clone(), pod, uid))).collect()
     }
 }
 
-impl Drop for Litter {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         self.sweep();
     }
 }
 
-async fn insist(api: Api, id: Text, pod: Key, mut uid: Option<Text>) {
+async fn remove_with_retries(api: Api, id: Text, pod: Key, mut uid: Option<Text>) {
     for seconds in PAUSES {
         sleep(Duration::from_secs(seconds)).await;
         if uid.is_none() {
-            uid = api.json(&Call::get(ApiPath::pod(&pod))).await.ok().and_then(|found| uid_if_ours(&found, &id));
+            uid = api.json(&ApiRequest::get(ApiPath::pod(&pod))).await.ok().and_then(|found| uid_if_ours(&found, &id));
         }
         if let Some(uid) = &uid
             && remove(&api, &pod, uid).await.is_ok()
@@ -71,7 +71,7 @@ pub fn uid_if_ours(pod: &Value, id: &str) -> Option<Text> {
 
 pub async fn remove(api: &Api, pod: &Key, uid: &str) -> Result<(), ApiError> {
     let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-    match api.json(&Call::write(Method::DELETE, ApiPath::pod(pod), &options)).await {
+    match api.json(&ApiRequest::write(Method::DELETE, ApiPath::pod(pod), &options)).await {
         // A conflict says that another pod has the name, so ours is gone.
         Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
         _ => Ok(()),

@@ -7,8 +7,8 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use super::Items;
-use super::source::{Row, Source, Stamp, Table};
-use crate::cluster::api::{Call, DEADLINE};
+use super::source::{Decoded, Destination, PartialMeta, WatchSource};
+use crate::cluster::api::{ApiRequest, DEADLINE};
 use crate::cluster::error::{not_kubernetes, within};
 use crate::cluster::path::escaped;
 use crate::cluster::{ApiError, Cluster};
@@ -27,20 +27,20 @@ pub fn is_small(snapshot: &Snapshot) -> bool {
 
 /// A node's own object, or its pods.
 #[derive(Clone, Copy)]
-struct Scope<'a> {
+struct ReadScope<'a> {
     kind: Kind,
     node: &'a str,
 }
 
-struct Listing {
-    rows: Vec<Row>,
+struct FreshList {
+    rows: Vec<Decoded>,
     version: Text,
 }
 
 /// What one read showed and the store has yet to.
-struct Doubts<'a> {
-    scope: Scope<'a>,
-    listed: Listing,
+struct Differences<'a> {
+    scope: ReadScope<'a>,
+    listed: FreshList,
     deleted: Vec<Key>,
 }
 
@@ -48,7 +48,7 @@ fn is_later(version: &str, than: &str) -> bool {
     matches!((version.parse::<u64>(), than.parse::<u64>()), (Ok(version), Ok(than)) if version > than)
 }
 
-impl Scope<'_> {
+impl ReadScope<'_> {
     fn keys(self, snapshot: &Snapshot) -> Vec<Key> {
         if self.kind == Kind::Node {
             return vec![Key::new("", self.node)];
@@ -58,9 +58,9 @@ impl Scope<'_> {
     }
 }
 
-impl<'a> Doubts<'a> {
-    fn new(scope: Scope<'a>, listed: Listing, snapshot: &Snapshot) -> Self {
-        let present: HashSet<Key> = listed.rows.iter().map(Row::key).collect();
+impl<'a> Differences<'a> {
+    fn new(scope: ReadScope<'a>, listed: FreshList, snapshot: &Snapshot) -> Self {
+        let present: HashSet<Key> = listed.rows.iter().map(Decoded::key).collect();
         let deleted = scope.keys(snapshot).into_iter().filter(|key| !present.contains(key)).collect();
         Self { scope, listed, deleted }
     }
@@ -72,8 +72,8 @@ impl<'a> Doubts<'a> {
         self.deleted.retain(|key| stored(key).is_some_and(|version| !is_later(version, &self.listed.version)));
         self.listed.rows.retain(|row| match (stored(&row.key()), row) {
             (Some(ours), _) if ours == row.resource_version() || is_later(ours, row.resource_version()) => false,
-            (Some(_), Row::Builtin(object)) => snapshot.clone().update(object.clone()),
-            (None, Row::Undecodable { .. }) => !snapshot.status(kind).undecodable.contains_key(&row.key()),
+            (Some(_), Decoded::Builtin(object)) => snapshot.clone().update(object.clone()),
+            (None, Decoded::Undecodable { .. }) => !snapshot.status(kind).undecodable.contains_key(&row.key()),
             _ => true,
         });
     }
@@ -87,10 +87,10 @@ impl Cluster {
     /// Whether the snapshot has all that the server now says of these nodes and their pods, or something later.
     /// If not, nodes and pods are listed again.
     pub async fn check_view(&self, nodes: &[Text]) -> Result<bool, ApiError> {
-        let scopes = nodes.iter().flat_map(|node| [Kind::Node, Kind::Pod].map(|kind| Scope { kind, node }));
+        let scopes = nodes.iter().flat_map(|node| [Kind::Node, Kind::Pod].map(|kind| ReadScope { kind, node }));
         let reads = scopes.map(|scope| async move {
             let listed = self.list_afresh(scope).await?;
-            Ok::<_, ApiError>(Doubts::new(scope, listed, &self.snapshot()))
+            Ok::<_, ApiError>(Differences::new(scope, listed, &self.snapshot()))
         });
         let mut all = try_join_all(Vec::from_iter(reads)).await?;
         for wait in CATCH_UP {
@@ -107,7 +107,7 @@ impl Cluster {
         Ok(agrees)
     }
 
-    fn settles(&self, all: &mut Vec<Doubts>) -> bool {
+    fn settles(&self, all: &mut Vec<Differences>) -> bool {
         let snapshot = self.snapshot();
         all.iter_mut().for_each(|doubts| doubts.settle(&snapshot));
         all.retain(|doubts| !doubts.is_settled());
@@ -115,32 +115,32 @@ impl Cluster {
     }
 
     /// An object that the store lacks was either missed or deleted since the read, and only the server knows which.
-    async fn excuse_deleted(&self, doubts: &mut Doubts<'_>) -> Result<(), ApiError> {
+    async fn excuse_deleted(&self, doubts: &mut Differences<'_>) -> Result<(), ApiError> {
         let (snapshot, kind) = (self.snapshot(), doubts.scope.kind);
-        let is_lacking = |row: &Row| snapshot.meta(kind, &row.key()).is_none();
+        let is_lacking = |row: &Decoded| snapshot.meta(kind, &row.key()).is_none();
         if doubts.listed.rows.iter().any(is_lacking) {
             let again = self.list_afresh(doubts.scope).await?;
-            let is_still_there = |row: &Row| again.rows.iter().any(|now| now.key() == row.key());
+            let is_still_there = |row: &Decoded| again.rows.iter().any(|now| now.key() == row.key());
             doubts.listed.rows.retain(|row| !is_lacking(row) || is_still_there(row));
         }
         Ok(())
     }
 
-    async fn list_afresh(&self, Scope { kind, node }: Scope<'_>) -> Result<Listing, ApiError> {
+    async fn list_afresh(&self, ReadScope { kind, node }: ReadScope<'_>) -> Result<FreshList, ApiError> {
         let query = match (kind, escaped(node)) {
             (Kind::Node, node) => format!("fieldSelector=metadata.name%3D{node}"),
             (_, node) if is_small(&self.snapshot()) => format!("fieldSelector=spec.nodeName%3D{node}"),
             (_, node) => format!("fieldSelector=spec.nodeName%3D{node}&resourceVersion=0"),
         };
-        let source = Source::new(Table::Builtin(kind));
+        let source = WatchSource::new(Destination::Builtin(kind));
         let reading = async {
-            let mut answer = self.api.open(&Call::large(source.url("v1", &query)), DEADLINE).await?;
+            let mut answer = self.api.open(&ApiRequest::large(source.url("v1", &query)), DEADLINE).await?;
             let (mut items, mut rows) = (Items::default(), Vec::new());
             while let Some(chunk) = answer.chunk(DEADLINE).await? {
                 items.push(&chunk, |json| rows.push(source.decode(json, "v1")))?;
             }
-            let version = Stamp::of(&items.finish()?).ok_or_else(not_kubernetes)?.resource_version;
-            Ok(Listing { rows, version })
+            let version = PartialMeta::of(&items.finish()?).ok_or_else(not_kubernetes)?.resource_version;
+            Ok(FreshList { rows, version })
         };
         within(DEADLINE, reading).await?
     }

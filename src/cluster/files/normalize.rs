@@ -119,7 +119,7 @@ pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
     }
 }
 
-pub fn modernise(kind: Kind, object: &mut Value) {
+pub fn to_current_form(kind: Kind, object: &mut Value) {
     let mut rename = |parent: &str, old: &str, new: &str| {
         if let Some(Value::Object(fields)) = object.pointer_mut(parent)
             && let Some(value) = fields.get(old).cloned()

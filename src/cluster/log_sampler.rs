@@ -30,7 +30,7 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
-struct Sample {
+struct LogSample {
     request: LogRequest,
     /// With the restarts, it tells when there is a new log to read.
     uid: Text,
@@ -38,7 +38,7 @@ struct Sample {
 }
 
 pub async fn run(api: Api, namespaces: Vec<Text>) {
-    let mut taken: HashMap<Key, (Sample, Option<Instant>)> = HashMap::new();
+    let mut taken: HashMap<Key, (LogSample, Option<Instant>)> = HashMap::new();
     api.store.until(|state| state.pods_are_coming.then_some(())).await;
     loop {
         let snapshot = api.store.snapshot();
@@ -55,7 +55,7 @@ pub async fn run(api: Api, namespaces: Vec<Text>) {
                 logs.keys().filter(|key| !samples.iter().any(|sample| sample.request.pod == **key)).cloned().collect();
             unwanted.iter().filter_map(|key| logs.remove(key)).count() > 0
         });
-        let mut missing: Vec<Sample> = samples.into_iter().filter(|s| !taken.contains_key(&s.request.pod)).collect();
+        let mut missing: Vec<LogSample> = samples.into_iter().filter(|s| !taken.contains_key(&s.request.pod)).collect();
         let is_unreachable = api.store.server.borrow().unreachable;
         if is_unreachable {
             missing.clear();
@@ -92,9 +92,9 @@ fn rest_after(look: Duration) -> Duration {
 }
 
 /// Every failing system workload gets one sample before any gets a second. Other workloads get one at most.
-fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<Sample> {
+fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<LogSample> {
     let is_system = |pod: &Pod| pod.is_system(namespaces) || pod.metadata.labels.has(PLAN_LABEL);
-    let mut by_workload: BTreeMap<(bool, ObjectRef), Vec<(&Pod, Sample)>> = BTreeMap::new();
+    let mut by_workload: BTreeMap<(bool, ObjectRef), Vec<(&Pod, LogSample)>> = BTreeMap::new();
     for (pod, sample) in snapshot.pods.iter().filter_map(|pod| Some((pod, sample_of(snapshot, pod)?))) {
         by_workload.entry((is_system(pod), snapshot.workload_of(pod))).or_default().push((pod, sample));
     }
@@ -109,7 +109,7 @@ fn choose(snapshot: &Snapshot, namespaces: &[Text]) -> Vec<Sample> {
     system.into_iter().map(|(_, sample)| sample).take(OF_SYSTEM).chain(others.into_iter().take(OF_OTHERS)).collect()
 }
 
-fn sample_of(snapshot: &Snapshot, pod: &Pod) -> Option<Sample> {
+fn sample_of(snapshot: &Snapshot, pod: &Pod) -> Option<LogSample> {
     let (container, previous) = if pod.status.phase == "Failed" && pod.is_controlled_by("Job") {
         if snapshot.workload(&snapshot.workload_of(pod)).is_some_and(|job| job.status.conditions.is_true("Complete")) {
             return None;
@@ -123,10 +123,10 @@ fn sample_of(snapshot: &Snapshot, pod: &Pod) -> Option<Sample> {
         has_run.then_some((failure.container, failure.kind != FailureKind::Unready))?
     };
     let request = LogRequest { pod: pod.metadata.key(), container, previous, tail: TAIL };
-    Some(Sample { request, uid: pod.metadata.uid.clone(), restarts: pod.restarts() })
+    Some(LogSample { request, uid: pod.metadata.uid.clone(), restarts: pod.restarts() })
 }
 
-async fn fetch(api: &Api, sample: Sample) -> (Sample, LogTail) {
+async fn fetch(api: &Api, sample: LogSample) -> (LogSample, LogTail) {
     let mut tail = read(api, &sample.request).await;
     // The kubelet may have removed the previous container already.
     if sample.request.previous && !matches!(&tail, Ok(lines) if !lines.is_empty()) && !is_final(&tail) {

@@ -6,12 +6,12 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ApiError;
-use super::api::{Api, Call};
+use super::api::{Api, ApiRequest};
 use super::error::{refusal, timed_out, within};
 use crate::model::{List, ReadState, Reading, Text, Version};
 
 const INTERVAL: Duration = Duration::from_secs(3);
-/// The pace while the server is unreachable, and the least time between two probes.
+/// The pace while the server is unreachable, and the least time between two requests.
 const RETRY: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(8);
 /// Behind a load balancer a server can be upgraded without our losing touch.
@@ -29,14 +29,14 @@ pub async fn run(api: Api) {
                 Err(_) => {}
             }
         }
-        // A long list can fill a slow link and starve the probe, and is itself a sign of life.
+        // A long list can fill a slow link and starve this request, and is itself a sign of life.
         if outcome == Err(timed_out(PATIENCE)) && store.read(|state| state.silent_for()) < INTERVAL {
             continue;
         }
         let unreachable = outcome.is_err();
         record(&api, outcome);
         sleep(RETRY).await;
-        if unreachable || timeout(INTERVAL - RETRY, store.probe_wanted.notified()).await.is_ok() {
+        if unreachable || timeout(INTERVAL - RETRY, store.health_check_wanted.notified()).await.is_ok() {
             version_read = None;
         }
     }
@@ -54,15 +54,15 @@ fn record(api: &Api, outcome: Result<Reading<List<Text>>, ApiError>) {
             let fault = blind.then(|| ApiError::Status { code: 500, message: "it cannot reach etcd".into() });
             let news = state.snapshot.failing_readyz != reading;
             state.snapshot.failing_readyz = reading;
-            state.set_fault(fault) || news
+            state.set_failure(fault) || news
         }
-        Err(error) => state.set_fault(Some(error)),
+        Err(error) => state.set_failure(Some(error)),
     });
     api.store.server.send_if_modified(|server| std::mem::replace(&mut server.unreachable, unreachable) != unreachable);
 }
 
 async fn readiness(api: &Api) -> Result<Reading<List<Text>>, ApiError> {
-    let answer = api.send(&Call::get("/readyz"), PATIENCE).await?;
+    let answer = api.send(&ApiRequest::get("/readyz"), PATIENCE).await?;
     let (status, body) = (answer.status, answer.whole().await?);
     let value = failing_checks(&body);
     let state = match status {
@@ -82,7 +82,7 @@ fn failing_checks(body: &str) -> List<Text> {
 }
 
 async fn read_version(api: &Api) -> Result<(), ApiError> {
-    let body = api.json(&Call::get("/version")).await?;
+    let body = api.json(&ApiRequest::get("/version")).await?;
     let version: Option<Version> = body["gitVersion"].as_str().and_then(|version| version.parse().ok());
     let mut upgraded = false;
     api.store.change_if(|state| {

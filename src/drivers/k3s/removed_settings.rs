@@ -1,7 +1,7 @@
 //! The settings of k3s and RKE2 themselves that a later release exits on.
 
 use crate::checks::{Fix, Id, Severity};
-use crate::drivers::ssh::Findings;
+use crate::drivers::ssh::NodeFindings;
 use crate::model::{Text, Version};
 
 /// RKE2's profiles come and go with patches. `None` for a name that is not on record.
@@ -18,7 +18,7 @@ fn takes(release: &Version, profile: &str) -> Option<bool> {
 }
 
 /// The first minor of k3s that refuses a setting, and what to do about it.
-fn retirement(key: &str, value: &str) -> Option<(u32, &'static str)> {
+fn removal(key: &str, value: &str) -> Option<(u32, &'static str)> {
     const TO_NATIVE: &str =
         "Set flannel-backend to wireguard-native on every server, and reboot every node, servers first.";
     Some(match (key, value) {
@@ -33,10 +33,10 @@ fn retirement(key: &str, value: &str) -> Option<(u32, &'static str)> {
 }
 
 /// `then` is what must follow the change for upkeel to see it.
-pub fn check_setting(findings: &mut Findings, node: &Text, (key, value): (&str, &str), to: &Version, then: &str) {
+pub fn check_setting(findings: &mut NodeFindings, node: &Text, (key, value): (&str, &str), to: &Version, then: &str) {
     if key == "profile" {
         check_profile(findings, node, value, to, then);
-    } else if let Some((minor, advice)) = retirement(key, value).filter(|(minor, _)| *minor <= to.minor) {
+    } else if let Some((minor, advice)) = removal(key, value).filter(|(minor, _)| *minor <= to.minor) {
         let title = format!("From 1.{minor}, k3s does not start with this setting of {key}");
         let evidence = format!("its service or its config sets {key}");
         findings.add(
@@ -50,7 +50,7 @@ pub fn check_setting(findings: &mut Findings, node: &Text, (key, value): (&str, 
     }
 }
 
-fn check_profile(findings: &mut Findings, node: &Text, profile: &str, to: &Version, then: &str) {
+fn check_profile(findings: &mut NodeFindings, node: &Text, profile: &str, to: &Version, then: &str) {
     if takes(to, profile) != Some(false) {
         return;
     }
