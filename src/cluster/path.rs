@@ -37,9 +37,10 @@ impl ApiPath {
     }
 
     pub(super) fn of_resource(group: &str, version: &str, plural: &str, namespace: &str) -> Self {
-        let [group, version, plural, namespace] = [group, version, plural, namespace].map(|it| escaped(it).to_string());
+        // kube escapes only the namespace, and a custom kind's names come from the config.
+        let [group, version, plural] = [group, version, plural].map(|it| escaped(it).to_string());
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(&group, &version, ""), &plural);
-        Self(DynamicObject::url_path(&resource, Some(namespace.as_str()).filter(|name| !name.is_empty())))
+        Self(DynamicObject::url_path(&resource, Some(namespace).filter(|name| !name.is_empty())))
     }
 
     /// An object of this collection, or a subresource of this object.

@@ -77,8 +77,11 @@ mod tests {
     #[test]
     fn depth_is_past_the_limits_and_a_word_of_the_file_is_not() {
         let past_limits = |text: &str| untyped_documents::<serde_json::Value>(text).unwrap_err().past_limits;
-        assert!(past_limits(&format!("a: {}{}", "[".repeat(5000), "]".repeat(5000))));
-        assert!(past_limits(&"- ".repeat(MAX_DEPTH + 9)));
+        for deep in [format!("a: {}{}", "[".repeat(5000), "]".repeat(5000)), "- ".repeat(MAX_DEPTH + 9)] {
+            // Files are read on the main thread, whose stack is larger than a test's.
+            let main = std::thread::Builder::new().stack_size(8 << 20);
+            assert!(main.spawn(move || past_limits(&deep)).unwrap().join().unwrap());
+        }
         assert!(!documents::<u8>("limit").unwrap_err().past_limits);
     }
 
