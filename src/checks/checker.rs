@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::context::{CheckContext, Facts};
+use super::context::{CheckContext, ClusterFacts};
 use super::families::{FAMILIES, FamilyResult, coverage};
 use super::{CheckInputs, Diagnosis, Settings, group};
 use crate::model::{Kind, KindSet, Snapshot, Timestamp, Version};
@@ -35,7 +35,7 @@ struct Premises {
     settings: Settings,
     target: Option<String>,
     replaces_nodes: bool,
-    facts: Facts,
+    facts: ClusterFacts,
 }
 
 impl Checker {

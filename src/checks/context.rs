@@ -22,7 +22,7 @@ pub struct CheckContext<'a> {
     pub replaces_nodes: bool,
     /// It hides the snapshot's, so that no check reads the time unnoticed.
     pub now: Clock,
-    pub(super) facts: Facts,
+    pub(super) facts: ClusterFacts,
     read_for_facts: Cell<KindSet>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
@@ -30,7 +30,7 @@ pub struct CheckContext<'a> {
 
 /// What many checks ask, worked out once. It changes far less often than the tables that it comes from.
 #[derive(Clone, PartialEq)]
-pub(super) struct Facts {
+pub(super) struct ClusterFacts {
     distribution: Fact<Distribution>,
     manager: Fact<Option<Manager>>,
     api_servers: Fact<Vec<ApiServer>>,
@@ -55,7 +55,7 @@ impl<T> Fact<T> {
 #[derive(Clone, Copy)]
 pub struct Reads {
     pub tables: KindSet,
-    /// The tables behind the [`Facts`] that it asked for.
+    /// The tables behind the [`ClusterFacts`] that it asked for.
     pub for_facts: KindSet,
     pub clock: bool,
 }
@@ -87,7 +87,7 @@ impl<'a> CheckContext<'a> {
             settings: inputs.settings,
             target: inputs.target,
             replaces_nodes: inputs.replaces_nodes,
-            facts: Facts {
+            facts: ClusterFacts {
                 distribution: Fact::of(snapshot, Distribution::of),
                 manager: Fact::of(snapshot, Manager::of),
                 api_servers: Fact::of(snapshot, Snapshot::api_servers),

@@ -21,7 +21,7 @@ pub use forecast::{fits_elsewhere, forecast_node, make, place};
 pub use hints::{last_node_behind, proposes_no_drain};
 pub use hops::{rest_of_hop, route, workers_once_saves};
 pub use order_rule::permits;
-pub use pdb::{Eviction, eviction, pdb_status};
+pub use pdb::{EvictionAnswer, eviction, pdb_status};
 pub use resolved_findings::review;
 pub use target::resolve;
 pub use types::*;

@@ -8,7 +8,7 @@ use crate::model::{PdbStatus, Pod, PodDisruptionBudget, Snapshot, Text};
 
 /// The API server's answer to an eviction.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Eviction {
+pub enum EvictionAnswer {
     Allowed,
     /// A 429, for as long as this PDB has nothing to give.
     Refused {
@@ -21,20 +21,20 @@ pub enum Eviction {
 }
 
 /// How the API server would answer now.
-pub fn eviction(snapshot: &Snapshot, pod: &Pod) -> Eviction {
+pub fn eviction(snapshot: &Snapshot, pod: &Pod) -> EvictionAnswer {
     if bypasses_pdbs(pod) {
-        return Eviction::Allowed;
+        return EvictionAnswer::Allowed;
     }
     match snapshot.pdbs_of(pod).collect::<Vec<_>>()[..] {
-        [] => Eviction::Allowed,
+        [] => EvictionAnswer::Allowed,
         [pdb] => {
             let covered = || snapshot.pods.in_namespace(&pod.metadata.namespace).filter(|pod| pdb.covers(pod));
             match Allowance::of(snapshot, pdb, covered).lets_go(pod.is_ready()) {
-                true => Eviction::Allowed,
-                false => Eviction::Refused { pdb: pdb.metadata.name.clone() },
+                true => EvictionAnswer::Allowed,
+                false => EvictionAnswer::Refused { pdb: pdb.metadata.name.clone() },
             }
         }
-        ref pdbs => Eviction::Ambiguous { pdbs: pdbs.iter().map(|b| b.metadata.name.clone()).collect() },
+        ref pdbs => EvictionAnswer::Ambiguous { pdbs: pdbs.iter().map(|b| b.metadata.name.clone()).collect() },
     }
 }
 

@@ -188,7 +188,7 @@ pub struct Downtime {
 
 /// What a drain does with one pod.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum DrainVerdict {
     Stays(&'static str),
     Evict(Vec<Loss>),
 }

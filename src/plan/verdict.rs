@@ -1,28 +1,28 @@
 //! What a drain does with each pod, as `kubectl drain --ignore-daemonsets` decides it.
 
-use super::{DrainMode, DrainOptions, Loss, Verdict, jobs};
+use super::{DrainMode, DrainOptions, DrainVerdict, Loss, jobs};
 use crate::model::{Pod, Snapshot};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// kubectl's verdict on a pod, with two more losses than kubectl asks about.
-pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> Verdict {
+pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> DrainVerdict {
     let daemon_set = daemon_set_exists(snapshot, pod).filter(|_| !pod.is_finished());
     if daemon_set == Some(true) {
-        return Verdict::Stays("belongs to a DaemonSet");
+        return DrainVerdict::Stays("belongs to a DaemonSet");
     }
     if pod.is_static() {
-        return Verdict::Stays("is a static pod");
+        return DrainVerdict::Stays("is a static pod");
     }
     if drain.mode == DrainMode::None {
-        return Verdict::Stays("keeps running: the node is not drained");
+        return DrainVerdict::Stays("keeps running: the node is not drained");
     }
     if drain.keep.iter().any(|selector| selector.matches(&pod.metadata.labels)) {
-        return Verdict::Stays("keeps running, as asked");
+        return DrainVerdict::Stays("keeps running, as asked");
     }
     // Whatever these had is gone already, or going with no help from us.
     if pod.is_finished() || pod.is_terminating() {
-        return Verdict::Evict(Vec::new());
+        return DrainVerdict::Evict(Vec::new());
     }
     let unmanaged = pod.metadata.controller().is_none() || daemon_set == Some(false);
     let losses = [
@@ -31,7 +31,7 @@ pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> Verdict 
         (jobs::is_on_last_try(snapshot, pod), Loss::JobLastTry),
         (pod.metadata.annotations.is(SAFE_TO_EVICT, "false"), Loss::NotSafeToEvict),
     ];
-    Verdict::Evict(losses.into_iter().filter_map(|(applies, loss)| applies.then_some(loss)).collect())
+    DrainVerdict::Evict(losses.into_iter().filter_map(|(applies, loss)| applies.then_some(loss)).collect())
 }
 
 /// `None` for a pod that no DaemonSet owns. One that we could not list is taken to exist.

@@ -25,7 +25,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
 
 /// The minors whose kubeadm will upgrade the control plane.
 fn hops(cx: &CheckContext) -> Option<RangeInclusive<u32>> {
-    let (present, target) = (&cx.api()?.oldest, cx.target?);
+    let target = cx.target?;
+    let present = &cx.api()?.oldest;
     let first = target.minor.min(present.minor.saturating_add(1));
     // The data says nothing of later ones, as `target-beyond-data` does.
     let last = target.minor.min(data::newest_minor().max(first));

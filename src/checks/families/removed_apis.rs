@@ -42,7 +42,8 @@ struct Uses {
 }
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
-    let (Some(present), Some(target)) = (cx.present_minor(), cx.target) else { return };
+    let Some(target) = cx.target else { return };
+    let Some(present) = cx.present_minor() else { return };
     let mut uses: BTreeMap<(u32, String), Uses> = BTreeMap::new();
     fn entry<'a>(uses: &'a mut BTreeMap<(u32, String), Uses>, api: &'static data::RemovedApi) -> &'a mut Uses {
         let entry = uses.entry((api.minor, api.api_version.clone())).or_default();

@@ -10,7 +10,7 @@ pub use table::Id;
 
 use crate::model::Text;
 
-struct Row {
+struct IdRow {
     /// Among findings of one severity, the order in which they are shown and in which causes claim symptoms.
     position: usize,
     waivability: Waivability,
@@ -20,7 +20,7 @@ struct Row {
     many: &'static str,
 }
 
-impl Row {
+impl IdRow {
     fn not_a_check(waivability: Waivability) -> Self {
         let many = "{n} findings of one kind";
         Self { position: usize::MAX, waivability, resolved_when: ResolvedWhen::Never, area: Area::Other, many }

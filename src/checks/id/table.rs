@@ -1,7 +1,7 @@
 //! Every finding's id. The names are a promise: waivers and scripts use them.
 
 use super::Waivability::{NoWaiver, Waivable};
-use super::{Area::*, ResolvedWhen::*, Row};
+use super::{Area::*, IdRow, ResolvedWhen::*};
 use crate::model::Text;
 
 macro_rules! ids {
@@ -28,18 +28,18 @@ macro_rules! ids {
                 }
             }
 
-            pub(super) fn row(&self) -> Row {
+            pub(super) fn row(&self) -> IdRow {
                 enum Position {$($check),*}
                 match self {
-                    $(Self::$check => Row {
+                    $(Self::$check => IdRow {
                         position: Position::$check as usize,
                         waivability: $waivability,
                         resolved_when: $resolved_when,
                         area: $area,
                         many: $many,
                     },)*
-                    $(Self::$other => Row::not_a_check($other_waivability),)*
-                    Self::Unrecognized(_) => Row::not_a_check(Waivable),
+                    $(Self::$other => IdRow::not_a_check($other_waivability),)*
+                    Self::Unrecognized(_) => IdRow::not_a_check(Waivable),
                 }
             }
         }
@@ -47,7 +47,7 @@ macro_rules! ids {
 }
 
 ids! {
-    // The columns are those of `Row`. Causes come before their symptoms.
+    // The columns are those of `IdRow`. Causes come before their symptoms.
     checks {
         KubeletAhead = "kubelet-ahead", NoWaiver, KubeletsSupported, ControlPlane,
             "{n} nodes are ahead of the API server";

@@ -1,22 +1,22 @@
 //! Webhooks, aggregated APIs and CRDs.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::model::{Kind, ReadState};
 
 fn service() -> Value {
     json!({"service": {"namespace": "mesh", "name": "hook"}})
 }
 
-fn webhook(patch: Value) -> TestCluster {
+fn webhook(patch: Value) -> ClusterBuilder {
     let rules = json!([{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}]);
     let hook = merged(json!({"name": "hook.test", "clientConfig": service(), "rules": rules}), patch);
-    TestCluster::new()
+    ClusterBuilder::new()
         .set("Namespace", "shop", json!({}))
         .set("Service", "mesh/hook", json!({"spec": {"selector": {"app": "hook"}}}))
         .set("ValidatingWebhookConfiguration", "policy", json!({"webhooks": [hook]}))
 }
 
-fn serving(cluster: TestCluster) -> TestCluster {
+fn serving(cluster: ClusterBuilder) -> ClusterBuilder {
     let endpoints = json!({"endpoints": [{"targetRef": {"kind": "Pod", "namespace": "mesh", "name": "hook-h-0"}}]});
     cluster.set(
         "EndpointSlice",
@@ -87,10 +87,10 @@ fn an_aggregated_api_may_be_away_for_a_moment() {
     crashed.configured("system-namespaces = ['mesh']").has("system-pod-failing", Blocker).names("v1.metrics.test");
 }
 
-fn crd(patch: Value) -> TestCluster {
+fn crd(patch: Value) -> ClusterBuilder {
     let versions = json!([{"name": "v1beta1", "served": true}, {"name": "v1", "served": true, "storage": true}]);
     let base = json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1"]}});
-    TestCluster::new().set("CustomResourceDefinition", "things.a.test", merged(base, patch))
+    ClusterBuilder::new().set("CustomResourceDefinition", "things.a.test", merged(base, patch))
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! From observations to findings and faults: grouping, waivers, what is unknown, and the cache.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::checks::{CheckInputs, Checker, Finding, Id, diagnose};
 use crate::model::{Key, Kind, ReadState};
 
@@ -8,7 +8,7 @@ use crate::model::{Key, Kind, ReadState};
 fn an_agent_ahead_of_its_servers_is_one_finding_with_its_symptoms() {
     let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False", "message": "cni plugin not initialized"}]}});
     let cluster =
-        TestCluster::k3s("v1.19.5+k3s1").daemon("kube-system/svclb", &["w1", "w2"]).kubelet("w1", "v1.20.4+k3s1");
+        ClusterBuilder::k3s("v1.19.5+k3s1").daemon("kube-system/svclb", &["w1", "w2"]).kubelet("w1", "v1.20.4+k3s1");
     let cluster = cluster.pods("kube-system/svclb-w1", crashing());
     cluster.clone().down("w1").has("kubelet-ahead", Blocker).names("kube-system/svclb-w1").says("not Ready");
     cluster.clone().set("Node", "w1", not_ready).has("kubelet-ahead", Blocker).says("cni plugin");
@@ -21,7 +21,7 @@ fn an_agent_ahead_of_its_servers_is_one_finding_with_its_symptoms() {
 fn one_fault_on_500_nodes_is_one_short_finding_that_names_them_all() {
     let names: Vec<String> = (0..500).map(|n| format!("n{n}")).collect();
     let nodes: Vec<&str> = names.iter().map(String::as_str).collect();
-    let cluster = nodes.iter().fold(TestCluster::new(), |cluster, name| cluster.node(name, "v1.33.4"));
+    let cluster = nodes.iter().fold(ClusterBuilder::new(), |cluster, name| cluster.node(name, "v1.33.4"));
     let cluster = cluster
         .daemon("kube-system/agent", &nodes)
         .pods("kube-system/*", crashing())
@@ -34,7 +34,7 @@ fn one_fault_on_500_nodes_is_one_short_finding_that_names_them_all() {
 
 #[test]
 fn many_workloads_with_one_kind_of_fault_are_one_finding() {
-    let cluster = (0..9).fold(TestCluster::new(), |cluster, n| cluster.app(&format!("kube-system/app{n}"), &["w1"]));
+    let cluster = (0..9).fold(ClusterBuilder::new(), |cluster, n| cluster.app(&format!("kube-system/app{n}"), &["w1"]));
     cluster
         .pods("kube-system/*", crashing())
         .has("system-pod-failing", Blocker)
@@ -44,17 +44,18 @@ fn many_workloads_with_one_kind_of_fault_are_one_finding() {
 
 #[test]
 fn a_fault_s_key_survives_the_pod_and_tells_a_daemon_s_nodes_apart() {
-    let keys = |cluster: TestCluster| cluster.diagnosis().faults.into_iter().map(|fault| fault.key).collect::<Vec<_>>();
-    let app = |pod| keys(TestCluster::new().app("kube-system/dns", &["w1", "w2"]).pods(pod, crashing()));
+    let keys =
+        |cluster: ClusterBuilder| cluster.diagnosis().faults.into_iter().map(|fault| fault.key).collect::<Vec<_>>();
+    let app = |pod| keys(ClusterBuilder::new().app("kube-system/dns", &["w1", "w2"]).pods(pod, crashing()));
     assert_eq!(app("kube-system/dns-h-0").len(), 1);
     assert_eq!(app("kube-system/dns-h-0"), app("kube-system/dns-h-1"));
-    let daemon = |pod| keys(TestCluster::new().daemon("kube-system/agent", &["w1", "w2"]).pods(pod, crashing()));
+    let daemon = |pod| keys(ClusterBuilder::new().daemon("kube-system/agent", &["w1", "w2"]).pods(pod, crashing()));
     assert_ne!(daemon("kube-system/agent-w1"), daemon("kube-system/agent-w2"));
 }
 
 #[test]
 fn a_waiver_must_cover_every_object_and_be_in_date() {
-    let cluster = TestCluster::new().daemon("kube-system/agent", &["w1", "w2"]).pods("kube-system/*", crashing());
+    let cluster = ClusterBuilder::new().daemon("kube-system/agent", &["w1", "w2"]).pods("kube-system/*", crashing());
     let waived = |rest: &str| {
         let config = format!("waivers = [{{id = 'system-pod-failing', reason = 'retiring', {rest}}}]");
         let findings = cluster.clone().configured(&config).diagnosis().findings;
@@ -69,8 +70,8 @@ fn a_waiver_must_cover_every_object_and_be_in_date() {
 #[test]
 fn the_rule_of_order_cannot_be_waived_nor_hidden_under_what_can() {
     let waivers = "waivers = [{id = 'kubelet-ahead', reason = 'x'}, {id = 'node-not-ready', reason = 'x'}, {id = 'etcd-quorum', reason = 'x'}]";
-    assert!(TestCluster::new().kubelet("w1", "v1.34.3").configured(waivers).has("kubelet-ahead", Blocker).blocks());
-    let findings = TestCluster::k3s("v1.33.4+k3s1").down("s1").configured(waivers).diagnosis().findings;
+    assert!(ClusterBuilder::new().kubelet("w1", "v1.34.3").configured(waivers).has("kubelet-ahead", Blocker).blocks());
+    let findings = ClusterBuilder::k3s("v1.33.4+k3s1").down("s1").configured(waivers).diagnosis().findings;
     let blocking: Vec<&Finding> = findings.iter().filter(|finding| finding.blocks()).collect();
     assert!(matches!(blocking[..], [only] if only.id == "etcd-quorum"));
     assert!(!Id::KubeletAhead.is_waivable() && Id::named("budget-spent").is_waivable());
@@ -78,7 +79,7 @@ fn the_rule_of_order_cannot_be_waived_nor_hidden_under_what_can() {
 
 #[test]
 fn what_could_not_be_read_is_unknown_and_says_why() {
-    let state = |state| TestCluster::new().with(|snapshot| snapshot.set_state(Kind::PodDisruptionBudget, state));
+    let state = |state| ClusterBuilder::new().with(|snapshot| snapshot.set_state(Kind::PodDisruptionBudget, state));
     state(ReadState::Forbidden)
         .has("not-read", Unknown)
         .says("list and watch poddisruptionbudgets.policy")
@@ -86,7 +87,7 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
     state(ReadState::Failed("500 etcd timeout".into())).has("not-read", Unknown).says("etcd timeout");
     state(ReadState::NotCollected).has("not-collected", Info).says("poddisruptionbudgets");
     state(ReadState::NotServed).is_quiet();
-    let broken = TestCluster::new().with(|snapshot| {
+    let broken = ClusterBuilder::new().with(|snapshot| {
         drop(snapshot.status_mut(Kind::Pod).undecodable.insert(Key::new("a", "b"), "bad port".into()))
     });
     broken.has("undecodable", Unknown).names("a/b").says("bad port");
@@ -94,14 +95,14 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
 
 #[test]
 fn a_name_full_of_shell_syntax_is_one_word_of_the_fix() {
-    let finding = TestCluster::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
+    let finding = ClusterBuilder::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
     let words = shlex::split(finding.fix.to_string().lines().last().unwrap()).unwrap();
     assert_eq!(words[..5], ["kubectl", "-n", "a b", "delete", "pod/x;$(id)'"]);
 }
 
 #[test]
 fn the_cache_follows_changes_of_objects_state_and_time() {
-    let cluster = TestCluster::new().app("kube-system/dns", &["w1"]);
+    let cluster = ClusterBuilder::new().app("kube-system/dns", &["w1"]);
     let (mut checker, mut snapshot) = (Checker::default(), cluster.snapshot());
     let mut seen = Vec::new();
     let mut check = |snapshot: &_| {

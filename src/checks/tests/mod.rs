@@ -1,5 +1,6 @@
 //! For each kind of fault: a cluster that has it, and the healthy ones that look like it.
 
+pub(super) mod builder;
 mod extensions;
 mod grouping;
 mod ids;
@@ -10,5 +11,4 @@ mod pods;
 mod reads;
 mod storage;
 mod targets;
-pub(super) mod test_cluster;
 mod versions;

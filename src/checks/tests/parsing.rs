@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::checks::{Finding, Id};
 use crate::model::{Kind, ReadState};
 
-fn finding(cluster: &TestCluster, id: &str) -> Option<Finding> {
+fn finding(cluster: &ClusterBuilder, id: &str) -> Option<Finding> {
     cluster.diagnosis().findings.into_iter().find(|finding| finding.id == id)
 }
 
@@ -17,7 +17,7 @@ proptest! {
     #[test]
     fn a_runtimes_version_is_compared_by_number(minor in 0..14, start in "v?", rest in r"(\.[0-9]{1,2}(-0ubuntu1~22|\+azure)?)?") {
         let runtime = json!({"containerRuntimeVersion": format!("containerd://{start}1.{minor}{rest}")});
-        let cluster = TestCluster::at("v1.25.3").set("Node", "w1", json!({"status": {"nodeInfo": runtime}})).to("v1.26.1");
+        let cluster = ClusterBuilder::at("v1.25.3").set("Node", "w1", json!({"status": {"nodeInfo": runtime}})).to("v1.26.1");
         prop_assert_eq!(finding(&cluster, "runtime-unsupported").is_some(), minor < 6);
     }
 
@@ -27,7 +27,7 @@ proptest! {
     ) {
         let command = ["kube-apiserver".to_owned(), format!("--feature-gates={}", gates.join(","))];
         let container = json!({"name": "kube-apiserver", "image": "kube-apiserver:v1.24.3", "command": command});
-        let cluster = TestCluster::kubeadm("v1.24.3").pods("kube-system/kube-apiserver*", json!({"spec": {"containers": [container]}}));
+        let cluster = ClusterBuilder::kubeadm("v1.24.3").pods("kube-system/kube-apiserver*", json!({"spec": {"containers": [container]}}));
         let is_set = gates.iter().any(|gate| gate.starts_with("TTLAfterFinished="));
         prop_assert_eq!(finding(&cluster.to("v1.25.3"), "removed-flag").is_some(), is_set);
     }
@@ -36,11 +36,11 @@ proptest! {
     fn servers_share_an_address_if_any_entry_of_their_lists_is_the_same(
         lists in prop::array::uniform2(prop::collection::vec(r"192\.0\.2\.1{1,3}", 1..3)),
     ) {
-        let server = |cluster: TestCluster, (name, list): (&str, &Vec<String>)| {
+        let server = |cluster: ClusterBuilder, (name, list): (&str, &Vec<String>)| {
             let labels = json!({"node-role.kubernetes.io/control-plane": "true"});
             cluster.set("Node", name, json!({"metadata": {"labels": labels, "annotations": {"k3s.io/external-ip": list.join(",")}}}))
         };
-        let cluster = ["w1", "w2"].into_iter().zip(&lists).fold(TestCluster::k3s("v1.30.2+k3s1"), server);
+        let cluster = ["w1", "w2"].into_iter().zip(&lists).fold(ClusterBuilder::k3s("v1.30.2+k3s1"), server);
         let is_shared = lists[0].iter().any(|address| lists[1].contains(address));
         prop_assert_eq!(finding(&cluster, "shared-external-address").is_some(), is_shared);
     }
@@ -48,14 +48,14 @@ proptest! {
     #[test]
     fn a_system_is_known_by_its_whole_version(number in "2|2023|20", rest in r"|\.1| \(Karoo\)") {
         let system = json!({"status": {"nodeInfo": {"osImage": format!("Amazon Linux {number}{rest}")}}});
-        let cluster = TestCluster::at("v1.34.3").set("Node", "w1", system).to("v1.35.0");
+        let cluster = ClusterBuilder::at("v1.34.3").set("Node", "w1", system).to("v1.35.0");
         prop_assert_eq!(finding(&cluster, Id::CgroupV1.as_str()).is_some(), number == "2");
     }
 
     #[test]
     fn a_webhook_is_named_from_the_event_that_it_caused(name in r"[a-z]{1,8}(\.[a-z-]{1,8}){2}", cause in "[a-z\" ]{0,12}") {
         let message = format!("Error creating: Internal error occurred: failed calling webhook \"{name}\": {cause}");
-        let cluster = TestCluster::new().event("ReplicaSet", "shop/web-h", "FailedCreate", &message, 30).with(|snapshot| {
+        let cluster = ClusterBuilder::new().event("ReplicaSet", "shop/web-h", "FailedCreate", &message, 30).with(|snapshot| {
             let kinds = [Kind::MutatingWebhookConfiguration, Kind::ValidatingWebhookConfiguration];
             kinds.into_iter().for_each(|kind| snapshot.set_state(kind, ReadState::NotCollected));
         });

@@ -1,14 +1,14 @@
 //! PodDisruptionBudgets.
 
-use super::test_cluster::*;
+use super::builder::*;
 
 /// The status is healthy, desired, expected and allowed.
 fn pdb(
-    cluster: TestCluster,
+    cluster: ClusterBuilder,
     key: &str,
     selector: Value,
     [healthy, desired, expected, allowed]: [i32; 4],
-) -> TestCluster {
+) -> ClusterBuilder {
     let status = json!({"currentHealthy": healthy, "desiredHealthy": desired, "expectedPods": expected, "disruptionsAllowed": allowed});
     cluster.set(
         "PodDisruptionBudget",
@@ -21,8 +21,8 @@ fn app(name: &str) -> Value {
     json!({"matchLabels": {"app": name}})
 }
 
-fn web(status: [i32; 4]) -> TestCluster {
-    pdb(TestCluster::new().app("shop/web", &["w1", "w2"]), "shop/guard", app("web"), status)
+fn web(status: [i32; 4]) -> ClusterBuilder {
+    pdb(ClusterBuilder::new().app("shop/web", &["w1", "w2"]), "shop/guard", app("web"), status)
 }
 
 fn unready(age: i64) -> Value {
@@ -33,8 +33,8 @@ fn unready(age: i64) -> Value {
 fn a_pdb_at_zero_matters_only_over_a_pod_that_it_would_refuse() {
     web([2, 2, 2, 0]).has("budget-never-allows", Warning).names("shop/guard").says("--replicas=3");
     web([2, 1, 2, 1]).is_quiet();
-    pdb(TestCluster::new(), "shop/guard", app("nothing"), [0, 1, 0, 0]).is_quiet();
-    pdb(TestCluster::new().daemon("shop/agent", &["w1"]), "shop/guard", app("agent"), [1, 1, 1, 0]).is_quiet();
+    pdb(ClusterBuilder::new(), "shop/guard", app("nothing"), [0, 1, 0, 0]).is_quiet();
+    pdb(ClusterBuilder::new().daemon("shop/agent", &["w1"]), "shop/guard", app("agent"), [1, 1, 1, 0]).is_quiet();
     web([0, 2, 2, 0]).pods("shop/*", waiting("ContainerCreating", "")).is_quiet();
     web([2, 2, 2, 0]).set("PodDisruptionBudget", "shop/guard", json!({"metadata": {"generation": 2}})).is_quiet();
 }
@@ -81,7 +81,7 @@ fn selectors_overlap_as_policy_v1_reads_them() {
 #[test]
 fn a_primary_s_pdb_is_released_only_if_there_is_a_replica() {
     let cluster = |nodes| {
-        let cluster = TestCluster::new().app("db/pg", nodes).pods("db/*", labels(json!({"cnpg.io/cluster": "pg"})));
+        let cluster = ClusterBuilder::new().app("db/pg", nodes).pods("db/*", labels(json!({"cnpg.io/cluster": "pg"})));
         let selector = json!({"matchLabels": {"cnpg.io/cluster": "pg", "role": "primary"}});
         pdb(cluster.pods("db/pg-h-0", labels(json!({"role": "primary"}))), "db/pg-primary", selector, [1, 1, 1, 0])
     };
@@ -91,7 +91,7 @@ fn a_primary_s_pdb_is_released_only_if_there_is_a_replica() {
 
 #[test]
 fn an_operator_s_pdb_is_overdue_minutes_after_the_cordon() {
-    let cluster = TestCluster::new().app("longhorn-system/manager", &["w1"]);
+    let cluster = ClusterBuilder::new().app("longhorn-system/manager", &["w1"]);
     let cluster = pdb(cluster, "longhorn-system/instance-manager-1", app("manager"), [1, 1, 1, 0]);
     cluster.is_quiet();
     cluster.clone().cordoned("w1", 30).is_quiet();

@@ -1,11 +1,11 @@
 //! Failing pods, Jobs, DaemonSets, and pods that get in a drain's way.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::checks::error_line;
 use crate::model::{Kind, ReadState, Text};
 
-fn agent() -> TestCluster {
-    TestCluster::new().daemon("kube-system/agent", &["w1", "w2", "w3"])
+fn agent() -> ClusterBuilder {
+    ClusterBuilder::new().daemon("kube-system/agent", &["w1", "w2", "w3"])
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_pull_failure_is_told_by_its_cause() {
         cluster.has("system-image-pull", Blocker).says(cause).says(message);
     }
     agent().pods("kube-system/agent-w1", merged(waiting("ErrImagePull", "timeout"), created(5))).is_quiet();
-    TestCluster::new()
+    ClusterBuilder::new()
         .app("shop/web", &["w1"])
         .pods("shop/web-*", waiting("ImagePullBackOff", ""))
         .has("workload-failing", Info);
@@ -74,14 +74,14 @@ fn a_pull_failure_is_told_by_its_cause() {
 
 #[test]
 fn the_config_can_add_system_namespaces() {
-    let cluster = TestCluster::new().app("edge/gateway", &["w1"]).pods("edge/*", crashing());
+    let cluster = ClusterBuilder::new().app("edge/gateway", &["w1"]).pods("edge/*", crashing());
     cluster.is_quiet();
     cluster.configured("system-namespaces = ['edge']").has("system-pod-failing", Blocker);
 }
 
 #[test]
 fn an_application_matters_when_the_upgrade_broke_it() {
-    let cluster = TestCluster::new().app("shop/web", &["w1", "w1", "w2"]).pods("shop/web-h-0", crashing());
+    let cluster = ClusterBuilder::new().app("shop/web", &["w1", "w1", "w2"]).pods("shop/web-h-0", crashing());
     cluster
         .clone()
         .log("shop/web-h-0", "Unrecognized field \"emulationMajor\" (class VersionInfo)")
@@ -97,7 +97,7 @@ fn an_application_matters_when_the_upgrade_broke_it() {
         .has("fails-on-one-version", Warning)
         .says("v1.33.4");
     // A controller that probes for an optional CRD, and runs on.
-    TestCluster::new().app("shop/web", &["w1"]).log("shop/web-h-0", "no matches for kind \"Route\"").is_quiet();
+    ClusterBuilder::new().app("shop/web", &["w1"]).log("shop/web-h-0", "no matches for kind \"Route\"").is_quiet();
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_version_is_still_blamed_once_the_last_healthy_pod_has_left_the_old_one() {
         let progressing = json!({"type": "Progressing", "status": "True", "reason": progress});
         json!({"status": {"conditions": [progressing, condition("Available", "False", down_for)]}})
     };
-    let moved = TestCluster::new()
+    let moved = ClusterBuilder::new()
         .kubelet("w3", "v1.32.3")
         .app("shop/web", &["w1", "w2"])
         .pods("shop/web-*", merged(crashing(), created(HOUR)))
@@ -127,7 +127,7 @@ fn a_version_is_still_blamed_once_the_last_healthy_pod_has_left_the_old_one() {
 #[test]
 fn a_critical_pod_that_fits_nowhere_is_given_time() {
     let pending = |message| {
-        TestCluster::new().app("kube-system/metrics", &["w1"]).pods("kube-system/metrics-*", unscheduled(message))
+        ClusterBuilder::new().app("kube-system/metrics", &["w1"]).pods("kube-system/metrics-*", unscheduled(message))
     };
     let full = pending("0/6 nodes are available: 6 Insufficient cpu.");
     full.has("system-pod-unschedulable", Blocker).says("room");
@@ -140,7 +140,7 @@ fn a_critical_pod_that_fits_nowhere_is_given_time() {
 
 #[test]
 fn an_upgrade_pod_may_wait_for_the_servers_but_not_for_a_node() {
-    let cluster = TestCluster::new()
+    let cluster = ClusterBuilder::new()
         .pod("up/apply", "w1")
         .pods("up/apply", merged(owned_by("Job", "apply"), labels(json!({"upgrade.cattle.io/plan": "agents"}))));
     let in_init = json!({"status": {"phase": "Pending", "conditions": [], "initContainerStatuses": [{"state": {"running": {}}}]}});
@@ -154,12 +154,12 @@ fn an_upgrade_pod_may_wait_for_the_servers_but_not_for_a_node() {
 #[test]
 fn repeated_sandbox_failures_are_the_network_s_fault() {
     let stuck = |age| {
-        let cluster = TestCluster::new().app("shop/web", &["w1", "w1"]);
+        let cluster = ClusterBuilder::new().app("shop/web", &["w1", "w1"]);
         ["shop/web-h-0", "shop/web-h-1"].iter().fold(cluster, |cluster, pod| {
             cluster.event("Pod", pod, "FailedCreatePodSandBox", "no IP addresses available", age)
         })
     };
-    let pending = |cluster: TestCluster| cluster.pods("shop/*", waiting("ContainerCreating", ""));
+    let pending = |cluster: ClusterBuilder| cluster.pods("shop/*", waiting("ContainerCreating", ""));
     pending(stuck(20)).has("pod-network-broken", Warning).names("w1").says("no IP addresses");
     stuck(20).is_quiet();
     pending(stuck(HOUR)).is_quiet();
@@ -168,9 +168,9 @@ fn repeated_sandbox_failures_are_the_network_s_fault() {
     plugin.has("system-pod-failing", Blocker).says("calico-node").names("shop/web-h-1");
 }
 
-fn job(name: &str, failed: u32, age: i64) -> TestCluster {
+fn job(name: &str, failed: u32, age: i64) -> ClusterBuilder {
     let (key, pod) = (format!("kube-system/{name}"), format!("kube-system/{name}-a"));
-    TestCluster::new()
+    ClusterBuilder::new()
         .set("Job", &key, json!({"status": {"failed": failed, "startTime": ago(age)}}))
         .pod(&pod, "s1")
         .pods(&pod, merged(owned_by("Job", name), json!({"status": {"phase": "Failed"}})))
@@ -199,7 +199,7 @@ fn a_job_is_judged_by_its_pods_when_jobs_were_not_collected() {
 
 #[test]
 fn a_pod_of_an_old_revision_is_found_by_the_highest_revision() {
-    let revision = |cluster: TestCluster, hash: &str, number: u32| {
+    let revision = |cluster: ClusterBuilder, hash: &str, number: u32| {
         let patch = merged(owned_by("DaemonSet", "agent"), labels(json!({"controller-revision-hash": hash})));
         cluster.set(
             "ControllerRevision",
@@ -238,18 +238,18 @@ fn two_owners_of_one_component_must_share_a_node() {
 #[test]
 fn tolerating_the_cordon_is_a_risk_for_pods_that_do_not_belong_there() {
     let everything = || json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
-    let cluster = TestCluster::new().app("ops/operator", &["w1"]).pods("ops/*", everything());
+    let cluster = ClusterBuilder::new().app("ops/operator", &["w1"]).pods("ops/*", everything());
     cluster.has("pod-tolerates-cordon", Info);
     cluster.clone().to("v1.34.3").has("pod-tolerates-cordon", Warning).names("ops/operator");
     cluster.cordoned("w1", 600).pods("ops/*", created(60)).has("pod-tolerates-cordon", Warning).says("came back");
     agent().pods("kube-system/*", everything()).to("v1.34.3").is_quiet();
     let no_execute = json!({"spec": {"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]}});
-    TestCluster::new().app("ops/operator", &["w1"]).pods("ops/*", no_execute).to("v1.34.3").is_quiet();
+    ClusterBuilder::new().app("ops/operator", &["w1"]).pods("ops/*", no_execute).to("v1.34.3").is_quiet();
 }
 
 #[test]
 fn a_pod_is_orphaned_only_if_the_nodes_are_known() {
-    let cluster = TestCluster::new().app("kube-system/dns", &["gone"]);
+    let cluster = ClusterBuilder::new().app("kube-system/dns", &["gone"]);
     cluster.has("pod-on-missing-node", Warning).says("gone");
     cluster.clone().pods("kube-system/*", crashing()).has("pod-on-missing-node", Warning);
     cluster.clone().pods("kube-system/*", json!({"status": {"phase": "Succeeded"}})).is_quiet();
@@ -259,7 +259,9 @@ fn a_pod_is_orphaned_only_if_the_nodes_are_known() {
 #[test]
 fn terminating_is_stuck_well_after_its_deadline() {
     let due = |age| {
-        TestCluster::new().app("shop/db", &["w1"]).pods("shop/*", json!({"metadata": {"deletionTimestamp": ago(age)}}))
+        ClusterBuilder::new()
+            .app("shop/db", &["w1"])
+            .pods("shop/*", json!({"metadata": {"deletionTimestamp": ago(age)}}))
     };
     due(HOUR)
         .pods("shop/*", json!({"metadata": {"finalizers": ["a.test/hold"]}}))
@@ -273,12 +275,12 @@ fn terminating_is_stuck_well_after_its_deadline() {
 #[test]
 fn what_a_drain_would_lose_is_only_worth_knowing() {
     let scratch = || json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
-    TestCluster::new()
+    ClusterBuilder::new()
         .app("shop/web", &["w1", "w2"])
         .pods("shop/*", scratch())
         .has("drain-loses-emptydir", Info)
         .says("shop/web loses");
-    TestCluster::new().pod("shop/bare", "w1").has("drain-loses-pod", Info);
+    ClusterBuilder::new().pod("shop/bare", "w1").has("drain-loses-pod", Info);
     let spared = agent()
         .pods("kube-system/*", scratch())
         .pod("shop/done", "w1")
@@ -289,7 +291,7 @@ fn what_a_drain_would_lose_is_only_worth_knowing() {
 #[test]
 fn dns_on_one_node_warns_if_it_could_be_otherwise() {
     let dns = |nodes| {
-        TestCluster::new()
+        ClusterBuilder::new()
             .app("kube-system/coredns", nodes)
             .pods("kube-system/*", labels(json!({"k8s-app": "kube-dns"})))
     };
@@ -304,13 +306,13 @@ fn dns_on_one_node_warns_if_it_could_be_otherwise() {
 
 #[test]
 fn old_pods_do_not_hide_a_rollout_that_cannot_start() {
-    let set = |cluster: TestCluster, name: &str, revision: &str, ready: u32| {
+    let set = |cluster: ClusterBuilder, name: &str, revision: &str, ready: u32| {
         let patch = json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": revision}},
             "spec": {"replicas": 1}, "status": {"readyReplicas": ready}});
         cluster.set("ReplicaSet", name, merged(owned_by("Deployment", "coredns"), patch))
     };
     let cluster = set(
-        set(TestCluster::new().app("kube-system/coredns", &["w1"]), "kube-system/coredns-old", "9", 1),
+        set(ClusterBuilder::new().app("kube-system/coredns", &["w1"]), "kube-system/coredns-old", "9", 1),
         "kube-system/coredns-h",
         "10",
         0,

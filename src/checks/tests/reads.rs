@@ -1,19 +1,19 @@
 //! What a check reads is recorded as it runs. The cache and coverage rest on that.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::checks::context::CheckContext;
 use crate::checks::families::FAMILIES;
 use crate::checks::{CheckInputs, Checker, Id, diagnose};
 use crate::model::{Key, Kind, ReadState, Snapshot};
 
 /// Faults that take several kinds to see, some of which no hand-kept list had.
-fn troubled() -> TestCluster {
+fn troubled() -> ClusterBuilder {
     let refusal = "failed calling webhook \"policy\": connection refused";
     let hook = json!({"webhooks": [{"name": "policy", "clientConfig": {"service": {"namespace": "a", "name": "policy"}},
         "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}]}]});
     let pdb = json!({"spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
         "status": {"expectedPods": 1, "desiredHealthy": 1, "currentHealthy": 1}});
-    TestCluster::kubeadm("v1.33.4")
+    ClusterBuilder::kubeadm("v1.33.4")
         .daemon("kube-system/agent", &["w1", "w2"])
         .pods("kube-system/agent-w1", crashing())
         .event("Pod", "kube-system/agent-w1", "Failed", "no such file", 60)

@@ -1,10 +1,10 @@
 //! Volumes, and replicated storage.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::checks::{Settings, StorageState, unhealthy_storage};
 use crate::model::{Kind, ReadState};
 
-fn with_volume(cluster: TestCluster, spec: Value) -> TestCluster {
+fn with_volume(cluster: ClusterBuilder, spec: Value) -> ClusterBuilder {
     cluster
         .app("shop/db", &["w1"])
         .pods(
@@ -22,14 +22,14 @@ fn only_on(host: &str) -> Value {
 
 #[test]
 fn a_local_volume_is_fine_while_its_node_stays() {
-    let local = || with_volume(TestCluster::new(), only_on("w1"));
+    let local = || with_volume(ClusterBuilder::new(), only_on("w1"));
     local().has("volume-pins-pod", Info);
     local()
         .set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})))
         .has("volume-pins-pod", Warning)
         .says("replaces");
-    let pending = |cluster: TestCluster| cluster.pods("shop/*", unscheduled("volume node affinity conflict"));
-    pending(with_volume(TestCluster::new(), only_on("gone")))
+    let pending = |cluster: ClusterBuilder| cluster.pods("shop/*", unscheduled("volume node affinity conflict"));
+    pending(with_volume(ClusterBuilder::new(), only_on("gone")))
         .has("volume-unreachable", Warning)
         .names("pv")
         .says("gone");
@@ -43,7 +43,7 @@ fn a_local_volume_is_fine_while_its_node_stays() {
 #[test]
 fn an_attachment_must_name_a_node_that_exists() {
     let attached = |node| {
-        TestCluster::new().set(
+        ClusterBuilder::new().set(
             "VolumeAttachment",
             "csi-1",
             json!({"spec": {"nodeName": node, "source": {"persistentVolumeName": "pv"}}}),
@@ -55,7 +55,7 @@ fn an_attachment_must_name_a_node_that_exists() {
 
 #[test]
 fn a_bound_in_tree_volume_needs_its_driver() {
-    let ebs = with_volume(TestCluster::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
+    let ebs = with_volume(ClusterBuilder::at("v1.22.4"), json!({"awsElasticBlockStore": {}}));
     ebs.is_quiet();
     let ebs = ebs.to("v1.23.5");
     ebs.has("volume-plugin-removed", Blocker).says("ebs.csi.aws.com");
@@ -64,17 +64,17 @@ fn a_bound_in_tree_volume_needs_its_driver() {
     ebs.clone().without("Pod", "").without("PersistentVolumeClaim", "").is_quiet();
     ebs.with(|snapshot| snapshot.set_state(Kind::CSIDriver, ReadState::NotCollected))
         .has("volume-plugin-removed", Warning);
-    with_volume(TestCluster::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);
+    with_volume(ClusterBuilder::at("v1.30.3"), json!({"rbd": {}})).to("v1.31.4").has("volume-plugin-removed", Blocker);
 }
 
-fn complaints(cluster: &TestCluster) -> Vec<String> {
+fn complaints(cluster: &ClusterBuilder) -> Vec<String> {
     unhealthy_storage(&cluster.snapshot(), &cluster.settings).into_iter().map(|sick| sick.summary).collect()
 }
 
 #[test]
 fn three_storage_systems_need_no_set_up() {
     let (longhorn, postgres) = ("volumes.longhorn.io", "clusters.postgresql.cnpg.io");
-    let healthy = TestCluster::new()
+    let healthy = ClusterBuilder::new()
         .set(longhorn, "lh/attached", json!({"status": {"robustness": "healthy"}}))
         .set(longhorn, "lh/detached", json!({"status": {"robustness": "unknown"}}))
         .set(postgres, "db/pg", json!({"spec": {"instances": 3}, "status": {"readyInstances": 3, "phase": "Cluster in healthy state"}}))
@@ -96,7 +96,7 @@ fn three_storage_systems_need_no_set_up() {
 
 #[test]
 fn the_config_can_name_any_condition_or_field() {
-    let cluster = TestCluster::new()
+    let cluster = ClusterBuilder::new()
         .configured("storage = [{resource = 'rings.a.test', condition = 'Ready'}, {resource = 'pools.a.test', field = 'status.copies', healthy = [3]}]")
         .set("rings.a.test", "a/good", json!({"status": {"conditions": [condition("Ready", "True", 1)]}}))
         .set("rings.a.test", "a/new", json!({}))
@@ -121,7 +121,7 @@ fn a_rule_that_could_never_wait_is_refused() {
 #[test]
 fn a_state_is_within_only_what_is_as_bad_in_every_respect() {
     let state = |resource: &str, object: Value| {
-        let cluster = TestCluster::new().set(resource, "a/b", object);
+        let cluster = ClusterBuilder::new().set(resource, "a/b", object);
         let state = unhealthy_storage(&cluster.snapshot(), &cluster.settings).remove(0).state;
         serde_json::from_value::<StorageState>(json!(state)).unwrap()
     };

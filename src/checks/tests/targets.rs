@@ -1,34 +1,34 @@
 //! What a target takes away.
 
-use super::test_cluster::*;
+use super::builder::*;
 use crate::model::{DeprecatedCall, HelmObject, HelmRelease, ReadState};
 
 #[test]
 fn a_target_is_held_against_the_release_data() {
-    TestCluster::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Blocker).says("bootstrap.File");
-    TestCluster::at("v1.21.5").to("v1.21.7").has("newer-patch", Info).says("v1.21.14");
-    TestCluster::at("v1.21.14").has("end-of-life", Info).says("2022-06-28");
-    TestCluster::k3s("v1.33.4+k3s1").to("v1.34.3+k3s1").has("stepping-stone", Info).says("v1.33.7+k3s3");
-    TestCluster::new().to("v1.34.0-rc.1").has("target-prerelease", Info);
-    TestCluster::at("v1.60.1").to("v1.61.0").has("target-beyond-data", Unknown).says("Not checked");
+    ClusterBuilder::k3s("v1.21.5+k3s2").to("v1.21.7+k3s1").has("known-bad-release", Blocker).says("bootstrap.File");
+    ClusterBuilder::at("v1.21.5").to("v1.21.7").has("newer-patch", Info).says("v1.21.14");
+    ClusterBuilder::at("v1.21.14").has("end-of-life", Info).says("2022-06-28");
+    ClusterBuilder::k3s("v1.33.4+k3s1").to("v1.34.3+k3s1").has("stepping-stone", Info).says("v1.33.7+k3s3");
+    ClusterBuilder::new().to("v1.34.0-rc.1").has("target-prerelease", Info);
+    ClusterBuilder::at("v1.60.1").to("v1.61.0").has("target-beyond-data", Unknown).says("Not checked");
 }
 
-fn runtime(cluster: TestCluster, runtime: &str) -> TestCluster {
+fn runtime(cluster: ClusterBuilder, runtime: &str) -> ClusterBuilder {
     cluster.set("Node", "w1", json!({"status": {"nodeInfo": {"containerRuntimeVersion": runtime}}}))
 }
 
 #[test]
 fn a_runtime_matters_unless_the_upgrade_brings_its_own() {
-    runtime(TestCluster::at("v1.25.3"), "containerd://1.5.13")
+    runtime(ClusterBuilder::at("v1.25.3"), "containerd://1.5.13")
         .to("v1.26.1")
         .has("runtime-unsupported", Blocker)
         .names("w1");
-    runtime(TestCluster::at("v1.25.3"), "containerd://1.5.13").to("v1.25.9").is_quiet();
-    runtime(TestCluster::at("v1.25.3"), "containerd://1.10.0").to("v1.26.1").is_quiet();
-    runtime(TestCluster::k3s("v1.25.3+k3s1"), "containerd://1.5.13-k3s1").to("v1.26.1+k3s1").is_quiet();
-    let kops = TestCluster::at("v1.25.3").set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})));
+    runtime(ClusterBuilder::at("v1.25.3"), "containerd://1.5.13").to("v1.25.9").is_quiet();
+    runtime(ClusterBuilder::at("v1.25.3"), "containerd://1.10.0").to("v1.26.1").is_quiet();
+    runtime(ClusterBuilder::k3s("v1.25.3+k3s1"), "containerd://1.5.13-k3s1").to("v1.26.1+k3s1").is_quiet();
+    let kops = ClusterBuilder::at("v1.25.3").set("Node", "s*", labels(json!({"kops.k8s.io/instancegroup": "a"})));
     runtime(kops, "containerd://1.4.6").to("v1.26.1").is_quiet();
-    runtime(TestCluster::at("v1.26.1"), "containerd://1.5.13")
+    runtime(ClusterBuilder::at("v1.26.1"), "containerd://1.5.13")
         .down("w1")
         .has("runtime-unsupported", Blocker)
         .says("not Ready");
@@ -36,7 +36,7 @@ fn a_runtime_matters_unless_the_upgrade_brings_its_own() {
 
 #[test]
 fn docker_is_told_from_dockershim_by_its_socket() {
-    let docker = || runtime(TestCluster::at("v1.23.5"), "docker://20.10.7").to("v1.24.3");
+    let docker = || runtime(ClusterBuilder::at("v1.23.5"), "docker://20.10.7").to("v1.24.3");
     let socket = |path| {
         docker().set(
             "Node",
@@ -52,7 +52,9 @@ fn docker_is_told_from_dockershim_by_its_socket() {
 #[test]
 fn an_old_system_hints_at_cgroup_v1() {
     let system = |name| {
-        TestCluster::at("v1.34.3").set("Node", "w1", json!({"status": {"nodeInfo": {"osImage": name}}})).to("v1.35.0")
+        ClusterBuilder::at("v1.34.3")
+            .set("Node", "w1", json!({"status": {"nodeInfo": {"osImage": name}}}))
+            .to("v1.35.0")
     };
     system("Amazon Linux 2").has("cgroup-v1", Warning);
     system("Amazon Linux 2023.6").is_quiet();
@@ -63,7 +65,8 @@ fn a_flag_matters_in_the_hop_that_removes_it() {
     let flags = |version: &str, line: &str| {
         let container =
             json!({"name": "kube-apiserver", "image": format!("a:{version}"), "command": ["sh", "-c", line]});
-        TestCluster::kubeadm(version).pods("kube-system/kube-apiserver-*", json!({"spec": {"containers": [container]}}))
+        ClusterBuilder::kubeadm(version)
+            .pods("kube-system/kube-apiserver-*", json!({"spec": {"containers": [container]}}))
     };
     let gate = || flags("v1.24.3", "exec kube-apiserver --feature-gates=A=true,TTLAfterFinished=true");
     gate().to("v1.25.3").has("removed-flag", Blocker).says("TTLAfterFinished").names("kube-system/kube-apiserver-s3");
@@ -82,7 +85,7 @@ fn applied_as(api_version: &str) -> Value {
 
 #[test]
 fn each_use_of_a_removed_api_names_its_source() {
-    let cluster = |from| TestCluster::at(from).to("v1.25.3");
+    let cluster = |from| ClusterBuilder::at(from).to("v1.25.3");
     let applied = |from, api_version| cluster(from).set("CronJob", "shop/nightly", applied_as(api_version));
     applied("v1.24.3", "batch/v1beta1")
         .has("removed-api", Warning)
@@ -127,7 +130,7 @@ fn each_use_of_a_removed_api_names_its_source() {
 #[test]
 fn a_corefile_is_held_against_the_target_s_coredns() {
     let corefile = |text| {
-        TestCluster::at("v1.18.8")
+        ClusterBuilder::at("v1.18.8")
             .set("ConfigMap", "kube-system/coredns", json!({"data": {"Corefile": text}}))
             .to("v1.19.16")
     };
@@ -139,7 +142,7 @@ fn a_corefile_is_held_against_the_target_s_coredns() {
 fn the_master_label_matters_only_where_it_is_required() {
     let cluster = |spec: Value| {
         let taint = json!({"spec": {"taints": [{"key": MASTER, "effect": "NoSchedule"}]}});
-        let cluster = TestCluster::kubeadm("v1.23.5").set("Node", "s*", merged(labels(json!({MASTER: ""})), taint));
+        let cluster = ClusterBuilder::kubeadm("v1.23.5").set("Node", "s*", merged(labels(json!({MASTER: ""})), taint));
         cluster.app("ops/tool", &["s1"]).pods("ops/*", json!({"spec": spec})).to("v1.24.3")
     };
     let both = json!([{"key": MASTER, "operator": "Exists"}, {"key": CONTROL_PLANE, "operator": "Exists"}]);

@@ -1,14 +1,14 @@
 //! Skew, half-done upgrades and the Plans that bring them about.
 
-use super::test_cluster::*;
+use super::builder::*;
 
-fn server_at(cluster: TestCluster, node: &str, version: &str) -> TestCluster {
+fn server_at(cluster: ClusterBuilder, node: &str, version: &str) -> ClusterBuilder {
     ["kube-apiserver", "kube-scheduler"].iter().fold(cluster.kubelet(node, version), |cluster, name| {
         cluster.pods(&format!("kube-system/{name}-{node}"), image(name, &format!("{name}:{version}")))
     })
 }
 
-fn proxy(cluster: TestCluster, version: &str) -> TestCluster {
+fn proxy(cluster: ClusterBuilder, version: &str) -> ClusterBuilder {
     cluster
         .daemon("kube-system/kube-proxy", &["w1", "w2"])
         .pods("kube-system/kube-proxy-*", image("kube-proxy", &format!("kube-proxy:{version}")))
@@ -16,30 +16,30 @@ fn proxy(cluster: TestCluster, version: &str) -> TestCluster {
 
 #[test]
 fn healthy_clusters_are_quiet() {
-    TestCluster::new().is_quiet();
-    TestCluster::kubeadm("v1.33.4").to("v1.34.3").is_quiet();
-    TestCluster::k3s("v1.18.8+k3s1").to("v1.22.17+k3s1").is_quiet();
-    TestCluster::at("v1.30.4-eks-a737599").without("Node", "s").kubelet("w1", "v1.30.8-eks-aeac579").is_quiet();
+    ClusterBuilder::new().is_quiet();
+    ClusterBuilder::kubeadm("v1.33.4").to("v1.34.3").is_quiet();
+    ClusterBuilder::k3s("v1.18.8+k3s1").to("v1.22.17+k3s1").is_quiet();
+    ClusterBuilder::at("v1.30.4-eks-a737599").without("Node", "s").kubelet("w1", "v1.30.8-eks-aeac579").is_quiet();
 }
 
 #[test]
 fn a_worker_is_judged_against_the_oldest_api_server() {
-    let mid_roll = server_at(TestCluster::kubeadm("v1.33.4"), "s1", "v1.34.3");
+    let mid_roll = server_at(ClusterBuilder::kubeadm("v1.33.4"), "s1", "v1.34.3");
     mid_roll.kubelet("w1", "v1.34.3").has("kubelet-ahead", Blocker).names("w1").says("v1.33.4");
 }
 
 #[test]
 fn a_server_is_ahead_only_of_its_own_api_server() {
-    TestCluster::kubeadm("v1.33.4").kubelet("s1", "v1.34.3").has("kubelet-ahead", Blocker).names("s1");
-    server_at(TestCluster::kubeadm("v1.33.4"), "s1", "v1.34.3").has("upgrade-half-done", Info).names("s2");
-    TestCluster::k3s("v1.33.4+k3s1").kubelet("s1", "v1.34.3+k3s1").has("upgrade-half-done", Info);
+    ClusterBuilder::kubeadm("v1.33.4").kubelet("s1", "v1.34.3").has("kubelet-ahead", Blocker).names("s1");
+    server_at(ClusterBuilder::kubeadm("v1.33.4"), "s1", "v1.34.3").has("upgrade-half-done", Info).names("s2");
+    ClusterBuilder::k3s("v1.33.4+k3s1").kubelet("s1", "v1.34.3+k3s1").has("upgrade-half-done", Info);
     let etcd_only = labels(json!({CONTROL_PLANE: null}));
-    TestCluster::k3s("v1.33.4+k3s1").set("Node", "s1", etcd_only).kubelet("s1", "v1.34.3+k3s1").is_quiet();
+    ClusterBuilder::k3s("v1.33.4+k3s1").set("Node", "s1", etcd_only).kubelet("s1", "v1.34.3+k3s1").is_quiet();
 }
 
 #[test]
 fn every_stage_of_a_healthy_roll_lets_it_go_on() {
-    let mut cluster = proxy(TestCluster::kubeadm("v1.33.4"), "v1.33.4").app("shop/web", &["w1", "w2"]).to("v1.34.3");
+    let mut cluster = proxy(ClusterBuilder::kubeadm("v1.33.4"), "v1.33.4").app("shop/web", &["w1", "w2"]).to("v1.34.3");
     for node in ["s1", "s2", "s3", "w1", "w2", "w3"] {
         cluster.clone().in_progress(node).lets_a_run_go_on();
         cluster =
@@ -51,54 +51,59 @@ fn every_stage_of_a_healthy_roll_lets_it_go_on() {
 
 #[test]
 fn a_server_that_skipped_a_minor_is_a_blocker() {
-    let diagnosis = TestCluster::k3s("v1.18.8+k3s1").kubelet("s1", "v1.20.4+k3s1").diagnosis();
+    let diagnosis = ClusterBuilder::k3s("v1.18.8+k3s1").kubelet("s1", "v1.20.4+k3s1").diagnosis();
     assert!(diagnosis.findings.iter().any(|finding| finding.id == "api-server-skew" && finding.blocks()));
 }
 
 #[test]
 fn the_window_depends_on_the_kubelet_s_own_minor() {
-    TestCluster::at("v1.27.3").kubelet("w1", "v1.24.9").has("kubelet-too-old", Blocker).names("w1");
-    TestCluster::at("v1.28.3").kubelet("w1", "v1.25.9").has("kubelet-at-limit", Info);
-    TestCluster::at("v1.28.3").kubelet("w1", "v1.25.9").to("v1.29.1").has("kubelet-at-limit", Warning).names("w1");
-    TestCluster::at("v1.28.3").kubelet("w1", "v1.27.9").to("v1.29.1").is_quiet();
+    ClusterBuilder::at("v1.27.3").kubelet("w1", "v1.24.9").has("kubelet-too-old", Blocker).names("w1");
+    ClusterBuilder::at("v1.28.3").kubelet("w1", "v1.25.9").has("kubelet-at-limit", Info);
+    ClusterBuilder::at("v1.28.3").kubelet("w1", "v1.25.9").to("v1.29.1").has("kubelet-at-limit", Warning).names("w1");
+    ClusterBuilder::at("v1.28.3").kubelet("w1", "v1.27.9").to("v1.29.1").is_quiet();
 }
 
 #[test]
 fn a_newer_patch_on_an_agent_matters_where_servers_must_go_first() {
-    TestCluster::k3s("v1.21.5+k3s2").kubelet("w*", "v1.21.8+k3s1").has("agent-patch-ahead", Warning).says("3 workers");
-    TestCluster::k3s("v1.21.5+k3s1").kubelet("w1", "v1.21.5+k3s2").is_quiet();
-    TestCluster::kubeadm("v1.33.4").kubelet("w1", "v1.33.6").is_quiet();
+    ClusterBuilder::k3s("v1.21.5+k3s2")
+        .kubelet("w*", "v1.21.8+k3s1")
+        .has("agent-patch-ahead", Warning)
+        .says("3 workers");
+    ClusterBuilder::k3s("v1.21.5+k3s1").kubelet("w1", "v1.21.5+k3s2").is_quiet();
+    ClusterBuilder::kubeadm("v1.33.4").kubelet("w1", "v1.33.6").is_quiet();
 }
 
 #[test]
 fn components_have_a_window_too() {
     let scheduler = |version: &str| {
-        TestCluster::kubeadm("v1.33.4")
+        ClusterBuilder::kubeadm("v1.33.4")
             .pods("kube-system/kube-scheduler-s1", image("kube-scheduler", &format!("s:{version}")))
     };
     scheduler("v1.34.0").has("controller-skew", Blocker).names("kube-system/kube-scheduler-s1");
     scheduler("v1.31.0").has("controller-skew", Blocker);
-    proxy(TestCluster::new(), "v1.29.0").has("kube-proxy-skew", Blocker).says("2 nodes");
+    proxy(ClusterBuilder::new(), "v1.29.0").has("kube-proxy-skew", Blocker).says("2 nodes");
     // Older releases of kubeadm move kube-proxy with the first server.
-    proxy(server_at(TestCluster::kubeadm("v1.26.4"), "s1", "v1.27.3"), "v1.27.3").is_quiet();
+    proxy(server_at(ClusterBuilder::kubeadm("v1.26.4"), "s1", "v1.27.3"), "v1.27.3").is_quiet();
 }
 
 #[test]
 fn a_component_is_left_behind_only_once_the_rest_has_settled() {
-    proxy(TestCluster::kubeadm("v1.33.4"), "v1.32.3").has("component-behind", Warning).names("kube-system/kube-proxy");
-    proxy(TestCluster::kubeadm("v1.33.4"), "v1.32.3").kubelet("w*", "v1.32.3").is_quiet();
-    proxy(TestCluster::at("v1.33.4-eks-1").without("Node", "s"), "v1.32.3-eksbuild.2").is_quiet();
-    proxy(TestCluster::new(), "v1.33.4")
+    proxy(ClusterBuilder::kubeadm("v1.33.4"), "v1.32.3")
+        .has("component-behind", Warning)
+        .names("kube-system/kube-proxy");
+    proxy(ClusterBuilder::kubeadm("v1.33.4"), "v1.32.3").kubelet("w*", "v1.32.3").is_quiet();
+    proxy(ClusterBuilder::at("v1.33.4-eks-1").without("Node", "s"), "v1.32.3-eksbuild.2").is_quiet();
+    proxy(ClusterBuilder::new(), "v1.33.4")
         .pods("kube-system/kube-proxy-*", image("kube-proxy", "kube-proxy@sha256:ab"))
         .is_quiet();
 }
 
 #[test]
 fn a_version_that_cannot_be_read_is_unknown() {
-    TestCluster::new().kubelet("w1", "").has("version-unknown", Unknown).names("w1");
+    ClusterBuilder::new().kubelet("w1", "").has("version-unknown", Unknown).names("w1");
 }
 
-fn plan(cluster: TestCluster, name: &str, role: Option<&str>, spec: Value) -> TestCluster {
+fn plan(cluster: ClusterBuilder, name: &str, role: Option<&str>, spec: Value) -> ClusterBuilder {
     let selector =
         json!({"matchExpressions": role.map(|operator| [json!({"key": CONTROL_PLANE, "operator": operator})])});
     let base = json!({"concurrency": 1, "nodeSelector": selector, "upgrade": {"image": "rancher/k3s-upgrade"}});
@@ -107,7 +112,7 @@ fn plan(cluster: TestCluster, name: &str, role: Option<&str>, spec: Value) -> Te
 
 #[test]
 fn a_plan_must_keep_agents_behind_servers() {
-    let cluster = || TestCluster::k3s("v1.30.2+k3s1");
+    let cluster = || ClusterBuilder::k3s("v1.30.2+k3s1");
     let channel = || json!({"channel": "https://channel.test/stable"});
     plan(cluster(), "all", None, channel())
         .has("plan-agents-first", Warning)
@@ -127,7 +132,7 @@ fn a_plan_must_keep_agents_behind_servers() {
 #[test]
 fn a_plan_s_own_target_is_judged() {
     let servers =
-        |version| plan(TestCluster::k3s("v1.20.3+k3s1"), "servers", Some("Exists"), json!({"version": version}));
+        |version| plan(ClusterBuilder::k3s("v1.20.3+k3s1"), "servers", Some("Exists"), json!({"version": version}));
     servers("v1.22.4+k3s1").has("plan-bad-target", Blocker).says("skips a minor");
     servers("v0.22.2-k3s2r0").has("plan-bad-target", Blocker).says("skips a minor");
     servers("v1.19.4+k3s1").has("plan-bad-target", Blocker).says("downgrade");
@@ -145,7 +150,7 @@ fn a_plan_s_own_target_is_judged() {
 fn a_failed_upgrade_job_explains_the_cordon_that_it_left() {
     let job = json!({"metadata": {"labels": {"upgrade.cattle.io/plan": "agents", "upgrade.cattle.io/node": "w1"}},
         "status": {"conditions": [condition("Failed", "True", 60)]}});
-    let cluster = TestCluster::new().cordoned("w1", HOUR);
+    let cluster = ClusterBuilder::new().cordoned("w1", HOUR);
     cluster.has("node-cordoned", Info).names("w1");
     cluster.set("Job", "up/apply-agents", job).has("upgrade-job-failed", Warning).says("left it cordoned").names("w1");
 }

@@ -8,7 +8,7 @@ use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::model::Snapshot;
 use crate::model::text::some_of;
-use crate::plan::{self, DrainOptions, Loss, Verdict};
+use crate::plan::{self, DrainOptions, DrainVerdict, Loss};
 
 const ID: Id = Id::Rke1DrainInput;
 
@@ -56,7 +56,7 @@ pub fn finding(snapshot: &Snapshot, drains: bool, input: Option<&DrainInput>) ->
 fn obstacles(snapshot: &Snapshot, input: &DrainInput) -> Vec<(&'static str, String)> {
     let pods = || snapshot.pods.iter().filter(|pod| pod.node().is_some());
     let losing = |loss| {
-        let loses = |pod: &&_| matches!(plan::verdict(snapshot, pod, &DrainOptions::default()), Verdict::Evict(losses) if losses.contains(&loss));
+        let loses = |pod: &&_| matches!(plan::verdict(snapshot, pod, &DrainOptions::default()), DrainVerdict::Evict(losses) if losses.contains(&loss));
         some_of(pods().filter(loses).map(|pod| snapshot.workload_of(pod)).collect::<BTreeSet<_>>(), 5)
     };
     let daemons = pods().filter(|pod| pod.is_daemon()).map(|pod| snapshot.workload_of(pod));

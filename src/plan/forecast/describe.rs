@@ -4,13 +4,13 @@ use super::drain::{Drained, DrainedPod, PodFate};
 use super::nodes::NodeId;
 use super::pod_templates::PodId;
 use super::schedule::{FilterFailure, FilterFailures};
-use super::simulation::{SimPdb, Simulation};
+use super::simulation::{SimCluster, SimPdb};
 use crate::checks::disruptors;
 use crate::model::text::{count, some_of};
 use crate::model::time;
 use crate::plan::{Downtime, Loss, Outcome, PodForecast};
 
-pub fn pod(sim: &mut Simulation, node: NodeId, result: &DrainedPod) -> PodForecast {
+pub fn pod(sim: &mut SimCluster, node: NodeId, result: &DrainedPod) -> PodForecast {
     let may_come_back = result.fate == PodFate::Moved && sim.tolerates_cordon(result.id);
     let (pod, links) = (sim.replicas[result.id].pod, sim.links_of(result.id));
     let pdbs = || links.pdbs.iter().map(|guard| &sim.pdbs[*guard]);
@@ -100,7 +100,7 @@ fn nowhere(obstacles: &FilterFailures) -> String {
     format!("fits nowhere else: {}", some_of(obstacles.iter().filter(told), 3))
 }
 
-fn no_return(sim: &Simulation, node: NodeId) -> &'static str {
+fn no_return(sim: &SimCluster, node: NodeId) -> &'static str {
     match &sim.nodes[node] {
         node if node.cordoned => "this node stays cordoned",
         node if !node.object.is_ready() => "this node is not Ready",
@@ -108,7 +108,7 @@ fn no_return(sim: &Simulation, node: NodeId) -> &'static str {
     }
 }
 
-fn stuck(sim: &Simulation, id: PodId) -> String {
+fn stuck(sim: &SimCluster, id: PodId) -> String {
     let meta = &sim.replicas[id].pod.metadata;
     let late = meta.deletion_timestamp.map(|due| time::elapsed(due, sim.snapshot.now)).unwrap_or_default();
     let cause = match &*meta.finalizers {
@@ -118,7 +118,7 @@ fn stuck(sim: &Simulation, id: PodId) -> String {
     format!("has been terminating for {}: {cause}", time::brief(late))
 }
 
-fn held(sim: &Simulation, guard: &SimPdb, id: PodId) -> (Outcome, String) {
+fn held(sim: &SimCluster, guard: &SimPdb, id: PodId) -> (Outcome, String) {
     let (name, allowance) = (&guard.pdb.metadata.name, &guard.allowance);
     if let Some(operator) = disruptors::pdb_operator(guard.pdb) {
         return match operator.will_release(sim.snapshot, sim.replicas[id].pod) {
@@ -143,7 +143,7 @@ fn held(sim: &Simulation, guard: &SimPdb, id: PodId) -> (Outcome, String) {
     (Outcome::Blocked, format!("PDB {name} needs {wanted}, and {cause}"))
 }
 
-pub fn downtime(sim: &Simulation, node: NodeId, drained: &Drained) -> Vec<Downtime> {
+pub fn downtime(sim: &SimCluster, node: NodeId, drained: &Drained) -> Vec<Downtime> {
     let mut found = Vec::new();
     for (workload, exposed) in &drained.exposed {
         let fates: Vec<&PodFate> = (drained.results.iter())

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use super::nodes::NodeId;
 use super::pod_templates::PodId;
 use super::schedule::FilterFailures;
-use super::simulation::{Simulation, is_stuck};
+use super::simulation::{SimCluster, is_stuck};
 use crate::plan::pdb::bypasses_pdbs;
-use crate::plan::{DrainOptions, Loss, Verdict, verdict};
+use crate::plan::{DrainOptions, DrainVerdict, Loss, verdict};
 
 /// What became of a pod.
 #[derive(Debug, PartialEq)]
@@ -60,7 +60,7 @@ pub struct Drained<'a> {
 }
 
 struct Drain<'w, 'a> {
-    sim: &'w mut Simulation<'a>,
+    sim: &'w mut SimCluster<'a>,
     node: NodeId,
     drained: Drained<'a>,
     /// Replacements with no node yet. A victim of preemption has no entry among the results.
@@ -70,7 +70,7 @@ struct Drain<'w, 'a> {
 /// Drains the node and puts it back in service. `listed` are the pods that were there when the hop began, and
 /// `unplaced` the replacements that earlier drains left with no node.
 pub fn drain<'a>(
-    sim: &mut Simulation<'a>,
+    sim: &mut SimCluster<'a>,
     node: NodeId,
     listed: &[PodId],
     options: &DrainOptions,
@@ -91,18 +91,18 @@ pub fn drain<'a>(
     drain.drained
 }
 
-fn first_result<'a>(sim: &Simulation<'a>, node: NodeId, id: PodId, options: &DrainOptions) -> DrainedPod<'a> {
+fn first_result<'a>(sim: &SimCluster<'a>, node: NodeId, id: PodId, options: &DrainOptions) -> DrainedPod<'a> {
     let pod = sim.replicas[id].pod;
     let (fate, losses) = match verdict(sim.snapshot, pod, options) {
-        Verdict::Stays(why) => (PodFate::Stays(why), Vec::new()),
-        Verdict::Evict(losses) if is_stuck(sim.snapshot, pod) => (PodFate::StuckTerminating, losses),
-        Verdict::Evict(losses) if pod.is_finished() => (PodFate::Finished, losses),
-        Verdict::Evict(losses) if pod.is_terminating() => (PodFate::Terminating, losses),
-        Verdict::Evict(losses) if sim.replicas[id].at != Some(node) => (PodFate::Preempted, losses),
-        Verdict::Evict(losses) if !bypasses_pdbs(pod) && sim.links_of(id).pdbs.len() > 1 => {
+        DrainVerdict::Stays(why) => (PodFate::Stays(why), Vec::new()),
+        DrainVerdict::Evict(losses) if is_stuck(sim.snapshot, pod) => (PodFate::StuckTerminating, losses),
+        DrainVerdict::Evict(losses) if pod.is_finished() => (PodFate::Finished, losses),
+        DrainVerdict::Evict(losses) if pod.is_terminating() => (PodFate::Terminating, losses),
+        DrainVerdict::Evict(losses) if sim.replicas[id].at != Some(node) => (PodFate::Preempted, losses),
+        DrainVerdict::Evict(losses) if !bypasses_pdbs(pod) && sim.links_of(id).pdbs.len() > 1 => {
             (PodFate::Ambiguous, losses)
         }
-        Verdict::Evict(losses) => (PodFate::Held, losses),
+        DrainVerdict::Evict(losses) => (PodFate::Held, losses),
     };
     DrainedPod { id, fate, losses, waited: false }
 }

@@ -28,7 +28,7 @@ impl<'a> NodeSelection<'a> {
 
 /// Everything that decides which nodes are eligible.
 #[derive(PartialEq, Eq, Hash)]
-struct Needs<'a> {
+struct NodeRequirements<'a> {
     selection: NodeSelection<'a>,
     tolerations: &'a [Toleration],
     volumes: Vec<&'a NodeSelector>,
@@ -56,7 +56,7 @@ impl EligibleNodes {
 
 #[derive(Default)]
 pub struct EligibilityCache<'a> {
-    known: HashMap<Needs<'a>, Rc<EligibleNodes>>,
+    known: HashMap<NodeRequirements<'a>, Rc<EligibleNodes>>,
     /// By key, then by value. Filled as selectors ask.
     by_label: HashMap<&'a Text, HashMap<&'a Text, Vec<NodeId>>>,
 }
@@ -69,7 +69,7 @@ impl<'a> EligibilityCache<'a> {
         pod: &'a Pod,
         demand: &Demand<'a>,
     ) -> Rc<EligibleNodes> {
-        let needs = Needs::of(snapshot, pod, demand);
+        let needs = NodeRequirements::of(snapshot, pod, demand);
         if let Some(eligible) = self.known.get(&needs) {
             return Rc::clone(eligible);
         }
@@ -78,7 +78,7 @@ impl<'a> EligibilityCache<'a> {
         eligible
     }
 
-    fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &Needs<'a>) -> EligibleNodes {
+    fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &NodeRequirements<'a>) -> EligibleNodes {
         let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
         let (mut members, mut narrowed_by) = ((0..nodes.all().len()).collect::<Vec<_>>(), None);
         let mut keep = |members: &mut Vec<NodeId>, why, test: &dyn Fn(&SimNode) -> bool| {
@@ -158,7 +158,7 @@ impl<'a> EligibilityCache<'a> {
     }
 }
 
-impl<'a> Needs<'a> {
+impl<'a> NodeRequirements<'a> {
     fn of(snapshot: &'a Snapshot, pod: &'a Pod, demand: &Demand<'a>) -> Self {
         let (mut volumes, mut volume_places) = (Vec::new(), Vec::new());
         for volume in snapshot.volumes_of(pod) {

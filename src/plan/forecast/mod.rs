@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use self::drain::PodFate;
 use self::nodes::NodeId;
 use self::pod_templates::PodId;
-use self::simulation::Simulation;
+use self::simulation::SimCluster;
 use super::node_versions::ClusterVersions;
 use super::{DrainOptions, NodePlan, Outcome, Plan, Request, order_rule, route};
 use crate::checks::Finding;
@@ -28,7 +28,7 @@ pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>
     if plan.hops.is_empty() {
         return Ok(plan);
     }
-    let mut forecast = Forecast::new(Simulation::new(snapshot, true, None), &request.drain);
+    let mut forecast = Forecast::new(SimCluster::new(snapshot, true, None), &request.drain);
     forecast.sim.add_pdbs(snapshot.pdbs.iter());
     for hop in &mut plan.hops {
         let nodes: Vec<_> = hop.nodes.iter().map(|node| forecast.sim.nodes.named(&node.name)).collect();
@@ -46,7 +46,7 @@ pub fn forecast_node(snapshot: &Snapshot, node: &Node, drain: &DrainOptions) -> 
     let mut plan = NodePlan::new(node);
     let now = ClusterVersions::of(snapshot);
     plan.outage = now.get(node.name()).and_then(|versions| order_rule::outage(&now, &snapshot.etcd(), versions));
-    let mut forecast = Forecast::new(Simulation::new(snapshot, true, None), drain);
+    let mut forecast = Forecast::new(SimCluster::new(snapshot, true, None), drain);
     let namespaces: BTreeSet<&Text> = snapshot.pods_on(node.name()).map(|pod| &pod.metadata.namespace).collect();
     forecast.sim.add_pdbs(namespaces.into_iter().flat_map(|namespace| snapshot.pdbs.in_namespace(namespace)));
     if let Some(node) = forecast.sim.nodes.named(node.name()) {
@@ -58,7 +58,7 @@ pub fn forecast_node(snapshot: &Snapshot, node: &Node, drain: &DrainOptions) -> 
 
 /// Whether the scheduler could put a replacement of the pod on a node other than `except`.
 pub fn fits_elsewhere(snapshot: &Snapshot, pod: &Pod, except: &Text) -> bool {
-    let mut sim = Simulation::new(snapshot, false, Some(pod));
+    let mut sim = SimCluster::new(snapshot, false, Some(pod));
     sim.draining = sim.nodes.named(except);
     if let Some(node) = sim.draining {
         sim.nodes.change(node, |node| node.closed = true);
@@ -69,13 +69,13 @@ pub fn fits_elsewhere(snapshot: &Snapshot, pod: &Pod, except: &Text) -> bool {
 /// The node that the scheduler might pick for a new pod. If the snapshot has a pod of that name, it is taken to be
 /// gone.
 pub fn place(snapshot: &Snapshot, pod: &Pod) -> Option<Text> {
-    let mut sim = Simulation::new(snapshot, false, Some(pod));
+    let mut sim = SimCluster::new(snapshot, false, Some(pod));
     let node = sim.choose(sim.find(pod)?).ok()?;
     Some(sim.nodes[node].object.name().clone())
 }
 
 struct Forecast<'a> {
-    sim: Simulation<'a>,
+    sim: SimCluster<'a>,
     options: &'a DrainOptions,
     /// By node, the pods that are there but take no room: finished, or nearly gone.
     idle: Vec<Vec<PodId>>,
@@ -84,7 +84,7 @@ struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    fn new(sim: Simulation<'a>, options: &'a DrainOptions) -> Self {
+    fn new(sim: SimCluster<'a>, options: &'a DrainOptions) -> Self {
         let mut idle = vec![Vec::new(); sim.nodes.all().len()];
         for (id, replica) in sim.replicas.iter().enumerate().filter(|(_, replica)| replica.at.is_none()) {
             if let Some(node) = sim.nodes.named(&replica.pod.spec.node_name) {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::demand::Demand;
 use super::nodes::{NodeFilter, NodeId};
 use super::pod_templates::PodId;
-use super::simulation::{Rules, Simulation, SpreadRule};
+use super::simulation::{Rules, SimCluster, SpreadRule};
 use super::topology_counts::{CounterId, TopologyCounter};
 use crate::model::Pod;
 
@@ -73,14 +73,14 @@ impl CountLimit<'_> {
 }
 
 struct Fit<'w, 'a> {
-    sim: &'w Simulation<'a>,
+    sim: &'w SimCluster<'a>,
     demand: &'w Demand<'a>,
     limits: Vec<CountLimit<'w>>,
     obstacles: FilterFailures<'a>,
 }
 
 impl<'w, 'a> Fit<'w, 'a> {
-    fn new(sim: &'w Simulation<'a>, id: PodId, rules: &Rules) -> Self {
+    fn new(sim: &'w SimCluster<'a>, id: PodId, rules: &Rules) -> Self {
         let counters = &sim.counters.all;
         let limit = |counter: &CounterId, obstacle, least, most| CountLimit {
             counter: &counters[*counter],
@@ -123,7 +123,7 @@ impl NodeFilter for Fit<'_, '_> {
     }
 }
 
-fn spread_bound<'w>(sim: &'w Simulation, rule: &SpreadRule) -> CountLimit<'w> {
+fn spread_bound<'w>(sim: &'w SimCluster, rule: &SpreadRule) -> CountLimit<'w> {
     let counter = &sim.counters.all[rule.counter];
     let topology = &counter.topology;
     let cordoned = sim.draining.filter(|node| rule.leaves_out_cordoned && topology.domain(*node).is_some());
@@ -152,7 +152,7 @@ fn spread_bound<'w>(sim: &'w Simulation, rule: &SpreadRule) -> CountLimit<'w> {
     }
 }
 
-impl<'a> Simulation<'a> {
+impl<'a> SimCluster<'a> {
     fn rules_of(&mut self, id: PodId) -> Rc<Rules> {
         self.rules(self.replicas[id].template)
     }

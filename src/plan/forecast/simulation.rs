@@ -64,7 +64,7 @@ pub struct SimPdb<'a> {
     pub templates: Vec<TemplateId>,
 }
 
-pub struct Simulation<'a> {
+pub struct SimCluster<'a> {
     pub snapshot: &'a Snapshot,
     pub nodes: SimNodes<'a>,
     pub replicas: Vec<Replica<'a>>,
@@ -84,7 +84,7 @@ pub fn is_stuck(snapshot: &Snapshot, pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some_and(|due| time::elapsed(due, snapshot.now) > LINGERING)
 }
 
-impl<'a> Simulation<'a> {
+impl<'a> SimCluster<'a> {
     /// The cluster as it is, with no PDBs. `newcomer` is on no node, and stands in for the pod of its name.
     pub fn new(snapshot: &'a Snapshot, reopens: bool, newcomer: Option<&'a Pod>) -> Self {
         let mut sim = Self {

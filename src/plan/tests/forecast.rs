@@ -40,8 +40,8 @@ fn verdicts_are_kubectl_s() {
     let judge = |pod: Value, drain: &DrainOptions| {
         let snapshot = cluster([pod, json!({"kind": "DaemonSet", "metadata": {"namespace": "shop", "name": "app"}})]);
         match verdict(&snapshot, snapshot.pods.iter().next().unwrap(), drain) {
-            Verdict::Stays(_) => None,
-            Verdict::Evict(losses) => Some(losses),
+            DrainVerdict::Stays(_) => None,
+            DrainVerdict::Evict(losses) => Some(losses),
         }
     };
     for (pod, expected) in [
@@ -93,7 +93,7 @@ fn a_pdb_s_status_is_believed_and_made_up_for_where_it_is_missing() {
     let spent =
         guarded(merged(loose(), json!({"status": {"currentHealthy": 2, "desiredHealthy": 2, "expectedPods": 3}})));
     assert_eq!(outcomes(&first(&spent)), [Outcome::Blocked]);
-    assert_eq!(eviction(&spent, spent.pods.iter().next().unwrap()), Eviction::Refused { pdb: "web".into() });
+    assert_eq!(eviction(&spent, spent.pods.iter().next().unwrap()), EvictionAnswer::Refused { pdb: "web".into() });
 }
 
 #[test]

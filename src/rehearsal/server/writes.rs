@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ApiCall, ApiReply, FailureStatus, not_found, refuse};
 use crate::model::{Key, Kind, Object, merge_patch};
-use crate::plan::{self, Eviction};
+use crate::plan::{self, EvictionAnswer};
 use crate::rehearsal::probes;
 use crate::rehearsal::simulator::Simulator;
 
@@ -16,9 +16,11 @@ impl ApiCall {
             return Err(refuse(409, "the UID in the precondition does not match"));
         }
         match plan::eviction(&simulator.state, pod) {
-            Eviction::Allowed => simulator.terminate(pod.clone()),
-            Eviction::Ambiguous { .. } => return Err(refuse(500, "This pod has more than one PodDisruptionBudget")),
-            Eviction::Refused { pdb } => {
+            EvictionAnswer::Allowed => simulator.terminate(pod.clone()),
+            EvictionAnswer::Ambiguous { .. } => {
+                return Err(refuse(500, "This pod has more than one PodDisruptionBudget"));
+            }
+            EvictionAnswer::Refused { pdb } => {
                 let status = simulator.state.pdbs.find(&key.namespace, &pdb).map(|pdb| &pdb.status);
                 let (needs, has) = status.map_or((0, 0), |status| (status.desired_healthy, status.current_healthy));
                 let cause = format!("The PodDisruptionBudget {pdb} needs {needs} healthy pods and has {has} currently");

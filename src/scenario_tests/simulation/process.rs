@@ -207,7 +207,7 @@ impl Simulation {
                 let Some(pod) = cluster.state.pods.get(key).filter(|pod| pod.metadata.uid == *uid) else {
                     return Reply::Eviction(Eviction::Gone);
                 };
-                if plan::eviction(&cluster.state, pod) != plan::Eviction::Allowed {
+                if plan::eviction(&cluster.state, pod) != plan::EvictionAnswer::Allowed {
                     return Reply::Eviction(Eviction::RefusedByPdb("not now".into()));
                 }
                 if !pod.is_terminating() {

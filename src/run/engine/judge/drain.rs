@@ -9,7 +9,7 @@ use crate::checks::disruptors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
-use crate::plan::{self, DrainOptions, Loss, PodForecast, Verdict};
+use crate::plan::{self, DrainOptions, DrainVerdict, Loss, PodForecast};
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
 use crate::run::engine::{Current, MovedWorkload, work};
@@ -26,7 +26,8 @@ impl<'a> JudgeInputs<'a> {
         let Some(node) = current.node_name() else { return Vec::new() };
         let mut pods = self.evictable(current, node, &current.drain_options(&self.record.request.drain));
         // The pods that fail on a bad node use up their PDB, and must not keep it from being resolved.
-        let is_stuck = |pod: &Pod| !pod.is_ready() && plan::eviction(self.snapshot, pod) != plan::Eviction::Allowed;
+        let is_stuck =
+            |pod: &Pod| !pod.is_ready() && plan::eviction(self.snapshot, pod) != plan::EvictionAnswer::Allowed;
         pods.retain(|(pod, _)| !(current.acted && is_stuck(pod)));
         pods
     }
@@ -35,8 +36,8 @@ impl<'a> JudgeInputs<'a> {
         (self.snapshot.pods_on(node))
             .filter(|pod| !current.step.spare.contains(&pod.metadata.key()))
             .filter_map(|pod| match plan::verdict(self.snapshot, pod, options) {
-                Verdict::Evict(losses) => Some((pod, losses)),
-                Verdict::Stays(_) => None,
+                DrainVerdict::Evict(losses) => Some((pod, losses)),
+                DrainVerdict::Stays(_) => None,
             })
             .collect()
     }

@@ -65,14 +65,14 @@ pub fn image(name: &str, image: &str) -> Value {
 }
 
 #[derive(Clone)]
-pub struct TestCluster {
+pub struct ClusterBuilder {
     objects: BTreeMap<(String, String), Value>,
     base: Snapshot,
     pub settings: Settings,
     target: Option<String>,
 }
 
-impl TestCluster {
+impl ClusterBuilder {
     /// Servers `s1` to `s3` and workers `w1` to `w3`, with no pods.
     pub fn at(version: &str) -> Self {
         let mut base = Snapshot::default();
