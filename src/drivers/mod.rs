@@ -126,7 +126,12 @@ impl DriverKind {
             Distribution::Rke1 => (Self::Rke1, "RKE1 made this cluster"),
             Distribution::Kubeadm => (Self::Kubeadm, "kubeadm made this cluster"),
             Distribution::Unknown => (Self::Manual, "nothing shows how this cluster was installed"),
-            other => return (Self::Manual, format!("upkeel has no driver of its own for {other}")),
+            other @ (Distribution::Talos
+            | Distribution::K0s
+            | Distribution::OpenShift
+            | Distribution::Eks
+            | Distribution::Gke
+            | Distribution::Aks) => return (Self::Manual, format!("upkeel has no driver of its own for {other}")),
         };
         (kind, why.into())
     }

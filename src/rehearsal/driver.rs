@@ -1,6 +1,6 @@
 //! The simulated driver: its steps happen in the rehearsal cluster and nowhere else.
 
-use super::simulator::Shared;
+use super::shared::Shared;
 use super::tasks::TaskRecord;
 use crate::drivers::{About, Driver, Progress, Stage, Step, Task, TaskState, cluster_step, node_steps};
 use crate::model::{Role, Snapshot, Version};

@@ -11,7 +11,9 @@ mod probes;
 mod sample;
 mod scenarios;
 mod server;
+mod shared;
 mod simulator;
+mod skew;
 mod tasks;
 #[cfg(test)]
 pub mod testing;
@@ -27,7 +29,7 @@ use tokio::sync::Notify;
 use crate::cluster::{Cluster, Identity, WatchOptions};
 use crate::drivers::Driver;
 use crate::model::Snapshot;
-use simulator::Shared;
+use shared::Shared;
 
 #[derive(Clone)]
 pub struct Rehearsal {

@@ -1,16 +1,14 @@
-//! The rehearsal cluster's state, its record of changes, and its clock.
+//! The rehearsal cluster's state, and its record of changes.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::kubelets::Kubelets;
-use super::machines::SkewVictims;
 use super::probes::Traffic;
+use super::skew::SkewVictims;
 use super::tasks::TaskRecord;
 use crate::model::{Key, Kind, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload};
 
@@ -44,52 +42,10 @@ pub struct Simulator {
     pub pod_start: Duration,
     /// Workloads whose pods have changed since their status was written.
     pub(super) changed: BTreeSet<ObjectRef>,
-    later: Vec<(Duration, Later)>,
-    began: (Timestamp, Instant),
+    pub(super) later: Vec<(Duration, Later)>,
+    pub(super) began: (Timestamp, Instant),
     /// Each is called after every change, and must not call back.
     pub observers: Vec<Observer>,
-}
-
-#[derive(Clone)]
-pub struct Shared(Arc<(Mutex<Simulator>, watch::Sender<()>)>);
-
-impl Shared {
-    pub fn new(state: Snapshot) -> Self {
-        Self(Arc::new((Mutex::new(Simulator::new(state)), watch::Sender::default())))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Simulator> {
-        let mut simulator = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        simulator.state.now = simulator.began.0.checked_add(simulator.began.1.elapsed()).unwrap_or(simulator.began.0);
-        simulator
-    }
-
-    /// Changes the cluster, lets its controllers catch up, and sets what is to happen later going.
-    pub fn act<T>(&self, action: impl FnOnce(&mut Simulator) -> T) -> T {
-        let mut simulator = self.lock();
-        let before = (simulator.revision, simulator.api_is_up);
-        let outcome = action(&mut simulator);
-        if simulator.revision != before.0 {
-            simulator.settle();
-            let Simulator { observers, state, .. } = &mut *simulator;
-            observers.iter_mut().for_each(|observer| observer(state));
-        }
-        for (delay, action) in simulator.later.drain(..) {
-            let (shared, due) = (self.clone(), Instant::now() + delay);
-            tokio::spawn(async move {
-                tokio::time::sleep_until(due).await;
-                shared.act(action);
-            });
-        }
-        if (simulator.revision, simulator.api_is_up) != before {
-            self.0.1.send_replace(());
-        }
-        outcome
-    }
-
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.0.1.subscribe()
-    }
 }
 
 /// A server lists all of a kind or none. Where the files have only some DaemonSets, the rest get a bare one.
@@ -106,7 +62,7 @@ fn complete_daemon_sets(state: &mut Snapshot) {
 }
 
 impl Simulator {
-    fn new(mut state: Snapshot) -> Self {
+    pub fn new(mut state: Snapshot) -> Self {
         // A run cannot do without these.
         [Kind::Node, Kind::Pod, Kind::Lease].into_iter().for_each(|kind| state.set_state(kind, ReadState::Live));
         complete_daemon_sets(&mut state);

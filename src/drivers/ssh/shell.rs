@@ -114,6 +114,7 @@ impl Shell {
     }
 }
 
+/// ssh exits 255 whatever went wrong, so only its words tell.
 fn refused_login(destination: &str, errors: &[Text]) -> LoginError {
     if errors.iter().any(|line| line.contains("IDENTIFICATION HAS CHANGED") || line.contains("REVOKED HOST KEY")) {
         return LoginError::HostKeyChanged(destination.into());
@@ -122,6 +123,7 @@ fn refused_login(destination: &str, errors: &[Text]) -> LoginError {
     LoginError::Unreachable(if last.contains(destination) { last.into() } else { format!("{destination}: {last}") })
 }
 
+/// sudo exits 1 whatever went wrong, so only its words tell.
 fn refused_root(errors: &[Text]) -> LoginError {
     let said = |words: &[&str]| errors.iter().any(|line| words.iter().any(|word| line.contains(word)));
     if said(&["incorrect password", "try again"]) {

@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use self::streams::Body;
-use super::simulator::Shared;
+use super::shared::Shared;
 
 pub enum ApiReply {
     Json(Value),

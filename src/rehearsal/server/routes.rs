@@ -7,7 +7,8 @@ use super::writes::stored;
 use super::{ApiCall, ApiReply, FailureStatus, decoded, not_found, refuse, usage};
 use crate::cluster::custom_to_json;
 use crate::model::{Key, Kind, LogTail, ReadState};
-use crate::rehearsal::simulator::{Shared, Simulator};
+use crate::rehearsal::shared::Shared;
+use crate::rehearsal::simulator::Simulator;
 
 /// What the snapshot could not read, the rehearsal does not serve, so that it is unknown here too.
 fn readable(state: &ReadState) -> Result<(), FailureStatus> {

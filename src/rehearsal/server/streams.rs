@@ -12,7 +12,8 @@ use tokio::time::sleep;
 
 use super::{connect, refuse};
 use crate::model::{Key, Kind, Object, Text};
-use crate::rehearsal::simulator::{Shared, Simulator};
+use crate::rehearsal::shared::Shared;
+use crate::rehearsal::simulator::Simulator;
 
 pub type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 

@@ -18,7 +18,8 @@ use tokio::sync::watch;
 use super::Rehearsal;
 use super::pods::crashlooping;
 use super::sample::network_pod;
-use super::simulator::{Shared, Simulator};
+use super::shared::Shared;
+use super::simulator::Simulator;
 use crate::model::{Key, Kind, LogTail, Node, Pod, Snapshot, merge_patch};
 
 #[derive(Clone)]
