@@ -48,7 +48,8 @@ fn the_tail_of_a_long_burst_does_not_pass_for_a_fresh_key() {
     console.send(&format!("j{}", "y".repeat(3000)));
     sleep(2 * PAUSE);
     console.send("?");
-    console.wait_for("Help");
+    // A frame arrives from the top down, so the footer is the last to change.
+    console.wait_until("the whole help", |screen| screen.contains("Help") && !screen.contains("[y] upgrade"));
     console.send("?");
     console.wait_for("[y] upgrade cp-");
     assert!(console.screen().contains(" 0/"), "{}", console.screen());

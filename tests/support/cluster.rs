@@ -37,6 +37,7 @@ impl Setup {
     }
 
     /// [`Self::seed`] for more objects than fit in memory. They bring their own namespaces, and no nodes.
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn seed_in_bulk(mut self, objects: impl Iterator<Item = Value> + Send + Sync + 'static) -> Self {
         self.bulk = Some(Box::new(objects));
         self
@@ -84,7 +85,8 @@ pub struct Cluster {
     port: u16,
     etcd_url: String,
     pki: Pki,
-    servers: Mutex<Servers>,
+    /// It runs until this is dropped.
+    _etcd: Process,
     etcd: Process,
     group: Group,
     directory: TempDir,
@@ -158,6 +160,7 @@ impl Cluster {
         seed::put(&self.etcd_url, minor(&self.setup.version), objects);
     }
 
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn erase(&self, objects: impl IntoIterator<Item = Value>) {
         seed::delete(&self.etcd_url, objects);
     }
@@ -285,6 +288,7 @@ impl Cluster {
     }
 
     /// Runs the scheduler and only these controllers, until the API server next stops.
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn run_controllers(&self, names: &str) {
         self.launch(&mut self.servers.lock().unwrap(), names);
     }

@@ -23,10 +23,10 @@ mod tunnel;
 
 use std::time::{Duration, Instant};
 
-pub use api::{Api, Change, Reply, Watch, path_of};
+pub use api::{Api, Change, Watch, path_of};
 pub use audit::Request;
 pub use cases::Case;
-pub use cluster::{Cluster, Setup};
+pub use cluster::Cluster;
 pub use kubelets::{Fault, Kubelets, On, Traffic};
 pub use observer::Observer;
 pub use operator::{Finished, Operator, Running};

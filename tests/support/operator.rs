@@ -124,6 +124,7 @@ impl Running {
         Self { process: Process(command.spawn().unwrap()), _group: group, output }
     }
 
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn id(&self) -> u32 {
         self.process.0.id()
     }

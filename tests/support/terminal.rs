@@ -47,6 +47,7 @@ impl Terminal {
     }
 
     /// One that never says where its cursor is, as a serial console or a bare pty may not.
+    #[allow(dead_code, reason = "for tests/cli")]
     pub fn mute(command: &Command) -> Self {
         Self::start(command, 80, 24, false)
     }
@@ -81,10 +82,12 @@ impl Terminal {
     }
 
     /// As on a link that stalls in one direction: keys still arrive, and nothing is shown.
+    #[allow(dead_code, reason = "for tests/cli")]
     pub fn freeze(&self) {
         self.display.lock().unwrap().held_back = Some(Vec::new());
     }
 
+    #[allow(dead_code, reason = "for tests/cli")]
     pub fn thaw(&self) {
         let mut display = self.display.lock().unwrap();
         let held_back = display.held_back.take().unwrap();
@@ -93,6 +96,7 @@ impl Terminal {
 
     /// Waits until the program has written this text to a frozen display.
     #[track_caller]
+    #[allow(dead_code, reason = "for tests/cli")]
     pub fn wait_behind_the_freeze_for(&self, text: &str) {
         self.wait_until(text, |_| {
             let display = self.display.lock().unwrap();
@@ -109,6 +113,7 @@ impl Terminal {
         self.send(&if bracketed { format!("\x1b[200~{text}\x1b[201~") } else { text.to_owned() });
     }
 
+    #[allow(dead_code, reason = "for tests/cli")]
     pub fn resize(&mut self, columns: u16, rows: u16) {
         self.display.lock().unwrap().parser.set_size(rows, columns);
         self.master.resize(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();

@@ -13,7 +13,6 @@ pub enum Fault {
     CrashLoop,
     /// Crashloops with no readiness probe, so that it is Ready for a second at each restart.
     ReadyBetweenCrashes,
-    PullFailure,
     /// The runtime refuses to create the container.
     CannotStart,
     /// Stays in `ContainerCreating`, as with no pod network.
@@ -48,7 +47,6 @@ impl State {
         match fault {
             Fault::ReadyBetweenCrashes if since_restart < Duration::from_secs(1) => Self::Ready,
             Fault::CrashLoop | Fault::ReadyBetweenCrashes => Self::BackOff(crashes),
-            Fault::PullFailure => Self::Waiting("ImagePullBackOff"),
             Fault::CannotStart => Self::Waiting("CreateContainerError"),
             Fault::NoSandbox => Self::Waiting("ContainerCreating"),
             Fault::Flapping if lasted.as_millis() % 3000 >= 700 => Self::Ready,

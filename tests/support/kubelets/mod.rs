@@ -123,12 +123,6 @@ impl Kubelets {
         self.api.patch(&format!("/api/v1/nodes/{node}/status"), &patch);
     }
 
-    pub fn restart(&self, node: &str) {
-        let mut state = self.state.lock().unwrap();
-        let machine = state.machines.get_mut(node).unwrap();
-        (machine.running, machine.reported) = (true, false);
-    }
-
     /// Present and future pods whose `namespace/name` starts with `pod_prefix` show this fault.
     pub fn fail(&self, pod_prefix: &str, fault: Fault, on: On) {
         self.state.lock().unwrap().faults.push((pod_prefix.to_owned(), fault, on));
