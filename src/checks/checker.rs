@@ -15,12 +15,12 @@ const START_OVER: Duration = Duration::from_secs(60);
 /// [`super::diagnose`] for successive snapshots of one cluster.
 #[derive(Default)]
 pub struct Checker {
-    last: Option<Pass>,
+    last: Option<CheckRun>,
 }
 
-struct Pass {
+struct CheckRun {
     snapshot: Snapshot,
-    premises: Premises,
+    premises: CacheKey,
     /// When every family last ran.
     begun: Timestamp,
     /// When every family that depends on time last ran.
@@ -31,7 +31,7 @@ struct Pass {
 
 /// What any family may read, beside its tables.
 #[derive(PartialEq)]
-struct Premises {
+struct CacheKey {
     settings: Settings,
     target: Option<String>,
     replaces_nodes: bool,
@@ -42,7 +42,7 @@ impl Checker {
     pub fn diagnose(&mut self, snapshot: &Snapshot, inputs: CheckInputs) -> Diagnosis {
         let own_copy = snapshot.clone();
         let cx = CheckContext::new(&own_copy, inputs);
-        let premises = Premises {
+        let premises = CacheKey {
             settings: inputs.settings.clone(),
             target: inputs.target.map(Version::to_string),
             replaces_nodes: inputs.replaces_nodes,
@@ -50,14 +50,14 @@ impl Checker {
         };
         let pass = match self.last.take() {
             Some(last) if last.can_be_updated(snapshot, &premises) => last.updated(&cx),
-            _ => Pass::new(&cx, premises),
+            _ => CheckRun::new(&cx, premises),
         };
         self.last.insert(pass).diagnosis.clone()
     }
 }
 
-impl Pass {
-    fn new(cx: &CheckContext, premises: Premises) -> Self {
+impl CheckRun {
+    fn new(cx: &CheckContext, premises: CacheKey) -> Self {
         let results: Vec<_> = FAMILIES.iter().map(|family| family.run(cx)).collect();
         let snapshot = cx.snapshot.clone();
         Self {
@@ -70,7 +70,7 @@ impl Pass {
         }
     }
 
-    fn can_be_updated(&self, snapshot: &Snapshot, premises: &Premises) -> bool {
+    fn can_be_updated(&self, snapshot: &Snapshot, premises: &CacheKey) -> bool {
         self.premises == *premises && age(self.begun, snapshot) < START_OVER && same_readings(&self.snapshot, snapshot)
     }
 

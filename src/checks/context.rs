@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::{CheckInputs, Settings, UnhealthyStorage, unhealthy_storage};
 use crate::model::time::{brief, elapsed};
 use crate::model::{
-    ApiRange, ApiServer, Distribution, Event, KindSet, Manager, Mark, Node, ObjectRef, Pod, Role, Snapshot, Taint,
-    Text, Timestamp, Traits, Version,
+    ApiRange, ApiServer, Distribution, DistributionInfo, Event, KindSet, Mark, Node, ObjectRef, Pod, Role, Snapshot,
+    Taint, Text, Timestamp, UpgradeOwner, Version,
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ pub struct CheckContext<'a> {
 #[derive(Clone, PartialEq)]
 pub(super) struct ClusterFacts {
     distribution: Fact<Distribution>,
-    manager: Fact<Option<Manager>>,
+    manager: Fact<Option<UpgradeOwner>>,
     api_servers: Fact<Vec<ApiServer>>,
     api: Fact<Option<ApiRange>>,
     mid_run: Fact<bool>,
@@ -89,7 +89,7 @@ impl<'a> CheckContext<'a> {
             replaces_nodes: inputs.replaces_nodes,
             facts: ClusterFacts {
                 distribution: Fact::of(snapshot, Distribution::of),
-                manager: Fact::of(snapshot, Manager::of),
+                manager: Fact::of(snapshot, UpgradeOwner::of),
                 api_servers: Fact::of(snapshot, Snapshot::api_servers),
                 api: Fact::of(snapshot, Snapshot::api_range),
                 mid_run: Fact::of(snapshot, |snapshot| snapshot.nodes.iter().any(is_in_progress)),
@@ -119,11 +119,11 @@ impl<'a> CheckContext<'a> {
         *self.ask(&self.facts.distribution)
     }
 
-    pub fn traits(&self) -> Traits {
+    pub fn traits(&self) -> DistributionInfo {
         self.distribution().traits()
     }
 
-    pub fn manager(&self) -> Option<Manager> {
+    pub fn manager(&self) -> Option<UpgradeOwner> {
         *self.ask(&self.facts.manager)
     }
 

@@ -81,7 +81,7 @@ impl Finding {
     }
 }
 
-/// One thing wrong with one workload or node, before any grouping. The gate compares these with the baseline.
+/// One thing wrong with one workload or node, before any grouping. A run compares these with the baseline.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub key: FaultKey,

@@ -105,7 +105,7 @@ fn finding(id: &Id, severity: Severity, mut groups: Vec<CauseGroup>) -> Finding 
     let worth_showing: Vec<_> =
         symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
-    // Each kind that was not read lacks a right of its own, and there are only so many kinds.
+    // Each kind that was not read lacks a permission of its own, and there are only so many kinds.
     let quoted = if matches!(id, Id::NotRead | Id::IncompleteInput) { groups.len() } else { QUOTED };
     let mut evidence: Vec<String> = causes().take(quoted).flat_map(|cause| cause.evidence.clone()).collect();
     if groups.len() > quoted {

@@ -22,7 +22,7 @@ pub use finding::*;
 pub use fix::Fix;
 #[cfg(test)]
 pub use fix::FixStep;
-pub use id::{Area, Id, ResolvedWhen};
+pub use id::{Category, Id, ResolvedWhen};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
 
 use crate::model::{CustomKind, Snapshot, Text, Version};

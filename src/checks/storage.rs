@@ -139,7 +139,7 @@ impl RuleFields {
 
     fn staleness(&self, object: &Custom, now: Timestamp) -> Option<(String, StorageProblem)> {
         let checked = self.checked(object).filter(|checked| elapsed(*checked, now) >= STALE_AFTER)?;
-        let degree = Degree::Value { value: "stale".into(), worse: Vec::new() };
+        let degree = Unhealthiness::Value { value: "stale".into(), worse: Vec::new() };
         let problem = StorageProblem {
             field: self.checked_at.clone()?,
             degree,
@@ -166,7 +166,7 @@ impl RuleFields {
             // The API leaves a zero out.
             let number = |text: Text| text.parse::<i64>().unwrap_or_default();
             let (have, want) = (number(value), number(read(other)));
-            let degree = Degree::Short(want.saturating_sub(have));
+            let degree = Unhealthiness::Short(want.saturating_sub(have));
             return (have < want).then(|| (format!("has {have} of {want} {label}{named}"), problem(degree)));
         }
         let healthy = match (self.healthy.as_slice(), self.unhealthy.as_slice()) {
@@ -183,7 +183,7 @@ impl RuleFields {
             _ => format!("has {label}: {value}"),
         };
         let worse = self.worsening.iter().skip_while(|milder| **milder != value).skip(1).cloned().collect();
-        Some((words + &named, problem(Degree::Value { value, worse })))
+        Some((words + &named, problem(Unhealthiness::Value { value, worse })))
     }
 }
 
@@ -232,7 +232,7 @@ pub struct StorageState(Vec<StorageProblem>);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct StorageProblem {
     field: Text,
-    degree: Degree,
+    degree: Unhealthiness,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     details: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -241,7 +241,7 @@ struct StorageProblem {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Degree {
+enum Unhealthiness {
     /// By how many a count is below what it must reach.
     Short(i64),
     /// With the values that are known to be worse.
@@ -258,8 +258,8 @@ impl StorageState {
 impl StorageProblem {
     fn is_within(&self, excused: &Self) -> bool {
         let no_worse = match (&self.degree, &excused.degree) {
-            (Degree::Short(now), Degree::Short(then)) => now <= then,
-            (Degree::Value { value, worse }, Degree::Value { value: then, .. }) => {
+            (Unhealthiness::Short(now), Unhealthiness::Short(then)) => now <= then,
+            (Unhealthiness::Value { value, worse }, Unhealthiness::Value { value: then, .. }) => {
                 value == then || worse.contains(then)
             }
             _ => false,

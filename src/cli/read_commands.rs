@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::args::{CheckArgs, CheckFormat, Common, PlanArgs, PlanFormat, ReportArgs, ReportFormat, Source};
 use super::config::ConfigFile;
-use super::print::{self, Colours, PlanReport, Report, json, markdown, text};
+use super::print::{self, Assessment, Colours, Report, json, markdown, text};
 use super::{Exit, start};
 use crate::checks::{self, Finding, Severity};
 use crate::cluster::{self, Cluster, WatchOptions};
@@ -22,7 +22,7 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     let settings = start::settings(&start::config(common, &args.source)?, |_| {});
     let (snapshot, live) = read(common, &args.source, &settings, args.to.is_some()).await?;
     let driver = live.as_ref().and_then(|cluster| driver(cluster, &snapshot, &settings).ok());
-    let report = examine(snapshot, live.as_ref(), driver.as_deref(), &settings, args.to.as_ref()).await;
+    let report = assess(snapshot, live.as_ref(), driver.as_deref(), &settings, args.to.as_ref()).await;
     match args.output {
         CheckFormat::Text => print::page(&text::check(&report, Colours::for_stdout()))?,
         CheckFormat::Json => print::json(&json::check(&report))?,
@@ -39,15 +39,15 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     // A saved cluster's steps are its real driver's too. That needs a connection, and gets one that leads nowhere.
     let nowhere = || Rehearsal::start(Snapshot::default()).connect(WatchOptions::default());
     let driver = driver(&live.clone().unwrap_or_else(nowhere), &snapshot, &settings);
-    let mut report = examine(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
+    let mut report = assess(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
     let mut missing_permissions = Vec::new();
     if let Some(cluster) = &live {
         missing_permissions = run::missing_probe_permissions(cluster).await;
-        match driver {
-            Ok(driver) => report.driver = Some(driver.about(&report.snapshot)),
-            Err(error) if settings.drivers.driver.is_some() => return Err(error),
-            Err(error) => report.plan.limits.push(format!("No driver was chosen: {error:#}")),
-        }
+    }
+    match driver {
+        Ok(driver) => report.driver = live.as_ref().map(|_| driver.about(&report.snapshot)),
+        Err(error) if live.is_some() && settings.drivers.driver.is_some() => return Err(error),
+        Err(error) => report.plan.limits.push(format!("No driver was chosen: {error:#}")),
     }
     if !report.plan.hops.is_empty() {
         report.probe = Some(ProbePlan::of(&settings.policy, &report.snapshot, &report.steps, &missing_permissions));
@@ -144,13 +144,13 @@ fn driver(cluster: &Cluster, snapshot: &Snapshot, settings: &Settings) -> Result
     drivers::choose(cluster, snapshot, &settings.drivers, PathBuf::new(), false)
 }
 
-async fn examine(
+async fn assess(
     snapshot: Snapshot,
     live: Option<&Cluster>,
     driver: Option<&dyn Driver>,
     settings: &Settings,
     asked: Option<&Target>,
-) -> PlanReport {
+) -> Assessment {
     let mut check_settings = settings.checks.clone();
     check_settings.waivers.extend(settings.policy.waivers.iter().cloned());
     let mut resolved = None;
@@ -167,12 +167,12 @@ async fn examine(
     let request = Request { target: target.clone(), ..planner::request(&settings.policy, endpoint_host) };
     let planned = resolved
         .map(|version| version.and_then(|_| planner::make(&snapshot, &request, driver, &settings.policy.scope)));
-    let mut report = PlanReport {
+    let mut report = Assessment {
         context: live.map(|cluster| cluster.identity().context.clone()),
         snapshot,
         target,
         target_source: target_source.flatten(),
-        ..PlanReport::default()
+        ..Assessment::default()
     };
     match planned {
         None => {}

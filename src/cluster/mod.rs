@@ -1,4 +1,4 @@
-//! The only user of `kube`: login, watches, freshness, writes with deadlines, and snapshot files.
+//! The connection to a cluster: login, watches, freshness, writes with deadlines, and snapshot files.
 
 mod api;
 mod error;
@@ -143,7 +143,7 @@ impl Cluster {
         self.api.store.snapshot()
     }
 
-    pub fn link(&self) -> Link {
+    pub fn link(&self) -> ConnectionState {
         self.api.store.read(StoreState::link)
     }
 

@@ -1,4 +1,4 @@
-//! Where the API serves an object or a collection. No other module spells out a path.
+//! Where the API serves an object or a collection. Nothing outside `cluster` spells out a path.
 
 use std::fmt;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::{ApiError, Link};
+use super::{ApiError, ConnectionState};
 use crate::model::{CustomKind, Kind, ReadState, Snapshot, Text, Timestamp};
 
 /// Data is stale once the server has been silent this long, even before the probe has given up.
@@ -194,17 +194,17 @@ impl StoreState {
         self.fault.is_none() && self.essentials() == [&ReadState::Live; 2] && self.silent_for() < SILENCE
     }
 
-    pub fn link(&self) -> Link {
+    pub fn link(&self) -> ConnectionState {
         if self.is_live() {
-            return Link::Live { age: self.silent_for() };
+            return ConnectionState::Live { age: self.silent_for() };
         }
         let on_its_way = self.essentials().iter().all(|state| matches!(state, ReadState::Loading | ReadState::Live));
         let why = match &self.fault {
             Some(fault) => fault.error.to_string().into(),
-            None if on_its_way && self.current.is_none() => return Link::Connecting,
+            None if on_its_way && self.current.is_none() => return ConnectionState::Connecting,
             None if on_its_way => "the API server is silent".into(),
             None => self.last_break.clone().unwrap_or_else(|| "catching up".into()),
         };
-        Link::Stale { age: self.current.unwrap_or(self.started).elapsed(), why }
+        ConnectionState::Stale { age: self.current.unwrap_or(self.started).elapsed(), why }
     }
 }

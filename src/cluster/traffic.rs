@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::error::{timed_out, within};
 use super::path::ApiPath;
-use super::{ApiError, Cluster, Link};
+use super::{ApiError, Cluster, ConnectionState};
 use crate::model::time::brief;
 use crate::model::{Key, Kind, Node, ObjectRef, ProbeOutcome, ProbeSpec, Text, TrafficCheck, TrafficResult};
 use cleanup::{Cleanup, uid_if_ours};
@@ -160,7 +160,7 @@ impl RunningProbe<'_> {
 
     /// A server that answers all else and sits on this request has a slow webhook, and would do the same again.
     fn not_created(&self, last_error: Option<ApiError>, waited: Duration) -> ProbeOutcome {
-        let is_up = waited > SILENCE && matches!(self.cluster.link(), Link::Live { age } if age < SILENCE);
+        let is_up = waited > SILENCE && matches!(self.cluster.link(), ConnectionState::Live { age } if age < SILENCE);
         match last_error {
             Some(ApiError::NoAnswer(why) | ApiError::Certificate(why)) => ProbeOutcome::Interrupted(why),
             Some(ApiError::TimedOut(why)) if !is_up => ProbeOutcome::Interrupted(why),

@@ -42,7 +42,7 @@ impl Identity {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Link {
+pub enum ConnectionState {
     /// Nothing has been heard yet.
     Connecting,
     /// The server answers and the watches of nodes and pods have caught up. `age` is the time since it was last heard.
@@ -55,7 +55,7 @@ pub enum Link {
     },
 }
 
-impl Link {
+impl ConnectionState {
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Live { .. })
     }

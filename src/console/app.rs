@@ -11,7 +11,7 @@ use super::chrome::{self, Messages};
 use super::effect::UiEffect;
 use super::facts::Facts;
 use super::input::UiInput;
-use super::key_guard::{KeyGuard, KeyPress, KeyVerdict, Quiet};
+use super::key_guard::{KeyGuard, KeyIsolation, KeyPress, KeyVerdict};
 use super::keys::{Key, KeyAction, Tab};
 use super::prompt::{Prompt, PromptKind, PromptOutcome};
 use super::screen::{Drawn, Intent};
@@ -97,10 +97,10 @@ impl App {
 
     pub fn update(&mut self, input: UiInput) -> Vec<UiEffect> {
         let changes_pages =
-            matches!(input, UiInput::Key(..) | UiInput::Quiet(_) | UiInput::Resize(_) | UiInput::View(..));
+            matches!(input, UiInput::Key(..) | UiInput::KeyIsolation(_) | UiInput::Resize(_) | UiInput::View(..));
         match input {
             UiInput::Key(key, at) => self.key_read(key, at),
-            UiInput::Quiet(at) => self.take_waiting_key(at),
+            UiInput::KeyIsolation(at) => self.take_waiting_key(at),
             UiInput::Receipt => self.key_guard.received(),
             UiInput::Paste(text, at) => self.paste(&text, at),
             UiInput::Resize(size) => self.facts.size = size,
@@ -172,7 +172,7 @@ impl App {
 
     fn key_read(&mut self, key: Key, at: Instant) {
         self.take_waiting_key(at);
-        match self.key_guard.judge(key, self.quiet_needed(key), at) {
+        match self.key_guard.judge(key, self.isolation_needed(key), at) {
             _ if key == Key::INTERRUPT => self.quit(),
             KeyVerdict::Take(press) => self.key_counts(key, press),
             KeyVerdict::Wait => self.notice = None,
@@ -191,10 +191,10 @@ impl App {
     }
 
     /// Text that was meant for a shell arrives as keys, and must not pass for an answer.
-    fn quiet_needed(&self, key: Key) -> Quiet {
+    fn isolation_needed(&self, key: Key) -> KeyIsolation {
         match &self.prompt {
-            Some(prompt) => prompt.quiet_needed(&self.facts, key),
-            None => self.screens.quiet_needed(&self.facts, key),
+            Some(prompt) => prompt.isolation_needed(&self.facts, key),
+            None => self.screens.isolation_needed(&self.facts, key),
         }
     }
 

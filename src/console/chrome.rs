@@ -6,12 +6,12 @@ use ratatui::layout::{Margin, Rect};
 
 use super::facts::Facts;
 use super::keys::{Key, KeyAction, Tab};
-use super::panes::labels::{self, DANGER, WARNING, hint, signed};
+use super::panes::wording::{self, DANGER, WARNING, hint, signed};
 use super::prompt::Prompt;
 use super::screens::{Screens, unfinished};
 use super::theme::Tone;
 use super::widgets::{Canvas, Line, Page, flow, shorten, spaced, take_bottom, take_top};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::time::brief;
 
 /// The server is probed more often than this, so an idle screen has no age to count and writes nothing.
@@ -35,7 +35,7 @@ pub fn draw(facts: &Facts, screens: &Screens, messages: Messages, canvas: &mut C
     };
 
     let mut banners = Page::new(room);
-    if let Link::Stale { why, .. } = &facts.link {
+    if let ConnectionState::Stale { why, .. } = &facts.link {
         banners.item(WARNING, format!("What is shown is old: {why}"));
         banners.lines.truncate(2);
     }
@@ -71,10 +71,10 @@ fn header(facts: &Facts, canvas: &mut Canvas, area: Rect) {
         None => Line::of(Tone::Muted, "looking only"),
     };
     let link = match &facts.link {
-        Link::Connecting => Line::of(Tone::Muted, "○ connecting"),
-        Link::Live { age } if *age < FRESH => Line::of(Tone::Good, "● live"),
-        Link::Live { age } => Line::of(Tone::Good, "● live").muted(format!(" {}", brief(*age))),
-        Link::Stale { age, .. } => signed(DANGER, format!("stale {}", brief(*age))),
+        ConnectionState::Connecting => Line::of(Tone::Muted, "○ connecting"),
+        ConnectionState::Live { age } if *age < FRESH => Line::of(Tone::Good, "● live"),
+        ConnectionState::Live { age } => Line::of(Tone::Good, "● live").muted(format!(" {}", brief(*age))),
+        ConnectionState::Stale { age, .. } => signed(DANGER, format!("stale {}", brief(*age))),
     };
     let right = mode.plain("  ").join(link).plain(" ");
 
@@ -111,7 +111,7 @@ fn tabs(facts: &Facts, screens: &Screens, canvas: &mut Canvas, area: Rect) {
     });
     let room = usize::from(area.width).saturating_sub(line.width());
     canvas.line(area, 0, line);
-    let loading = labels::loading(&facts.view.snapshot).map(|what| Line::of(Tone::Unknown, what)).unwrap_or_default();
+    let loading = wording::loading(&facts.view.snapshot).map(|what| Line::of(Tone::Unknown, what)).unwrap_or_default();
     let mark = if facts.view.rehearsal {
         let long = " REHEARSAL: nothing is real ";
         Line::of(Tone::Rehearsal, if long.len() + loading.width() <= room { long } else { " REHEARSAL " })

@@ -9,7 +9,7 @@ use super::history::History;
 use super::keys::{Key, KeyAction};
 use super::options::Options;
 use super::theme::Themes;
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::Timestamp;
 use crate::run::{Command, Proposal, Proposing, Question, RunView, View};
 
@@ -20,7 +20,7 @@ pub struct Facts {
     pub view: Arc<View>,
     pub derived: Arc<Derived>,
     /// This and `now` go on ticking between views.
-    pub link: Link,
+    pub link: ConnectionState,
     pub now: Timestamp,
     pub history: History,
     commands_sent: u64,

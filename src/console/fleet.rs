@@ -9,7 +9,7 @@ use crate::model::{ApiRange, Distribution, Etcd, Kind, Node, Role, Skew, Snapsho
 use crate::run::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
+pub enum NodeHealth {
     None,
     Minor,
     Severe,
@@ -34,25 +34,25 @@ pub struct Group {
     pub skew: Option<Skew>,
     pub ready: usize,
     /// Trouble first.
-    pub members: Vec<Member>,
+    pub members: Vec<FleetNode>,
 }
 
 #[derive(Debug)]
-pub struct Member {
+pub struct FleetNode {
     pub name: Text,
-    pub trouble: Trouble,
+    pub trouble: NodeHealth,
     /// Its first entry among the diagnosis's failing pods.
     pub failing_pod: Option<usize>,
     pub text: SearchText,
 }
 
 impl Group {
-    pub fn trouble(&self) -> Trouble {
-        let of_members = self.members.first().map_or(Trouble::None, |member| member.trouble);
+    pub fn trouble(&self) -> NodeHealth {
+        let of_members = self.members.first().map_or(NodeHealth::None, |member| member.trouble);
         of_members.max(match self.skew {
-            Some(Skew::Ahead(_) | Skew::Unsupported(_)) => Trouble::Severe,
-            Some(Skew::AtLimit(_)) => Trouble::Minor,
-            _ => Trouble::None,
+            Some(Skew::Ahead(_) | Skew::Unsupported(_)) => NodeHealth::Severe,
+            Some(Skew::AtLimit(_)) => NodeHealth::Minor,
+            _ => NodeHealth::None,
         })
     }
 }
@@ -94,14 +94,14 @@ impl Fleet {
             });
             let failing_pod = failing.get(node.name()).copied();
             let trouble = if !node.is_ready() || failing_pod.is_some() {
-                Trouble::Severe
+                NodeHealth::Severe
             } else if node.is_cordoned() || pressures(node).next().is_some() {
-                Trouble::Minor
+                NodeHealth::Minor
             } else {
-                Trouble::None
+                NodeHealth::None
             };
             group.ready += usize::from(node.is_ready());
-            group.members.push(Member { name: node.name().clone(), trouble, failing_pod, text: text(node, role) });
+            group.members.push(FleetNode { name: node.name().clone(), trouble, failing_pod, text: text(node, role) });
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
         groups.iter_mut().for_each(|group| group.members.sort_by_key(|member| Reverse(member.trouble)));

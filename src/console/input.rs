@@ -9,7 +9,7 @@ use super::derived::Derived;
 use super::effect::LogUpdate;
 use super::keys::Key;
 use super::screen::Drawn;
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::Timestamp;
 use crate::run::{Event, View};
 
@@ -18,14 +18,14 @@ pub enum UiInput {
     Key(Key, Instant),
     Paste(String, Instant),
     /// No key has come up to this moment.
-    Quiet(Instant),
+    KeyIsolation(Instant),
     /// The terminal has answered an [`super::effect::UiEffect::AskForReceipt`].
     Receipt,
     Resize(Size),
     View(Arc<View>, Arc<Derived>),
     Event(Event),
     /// Once a second: the link, and the API server's clock.
-    Tick(Link, Timestamp),
+    Tick(ConnectionState, Timestamp),
     /// A frame has been written to the terminal. It is `None` if the window was too small for a screen.
     Drawn(Option<Drawn>, Instant),
     Log(LogUpdate),

@@ -14,7 +14,7 @@ const QUIET_SINCE_APPROVAL: Duration = Duration::from_millis(750);
 
 /// How much quiet a key needs around it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Quiet {
+pub enum KeyIsolation {
     None,
     /// For one that opens a prompt that any text would answer, or that confirms a quit.
     After,
@@ -106,7 +106,7 @@ impl KeyGuard {
     }
 
     /// `at` is when the key was read, which may be well before it is handled.
-    pub fn judge(&mut self, key: Key, needs: Quiet, at: Instant) -> KeyVerdict {
+    pub fn judge(&mut self, key: Key, needs: KeyIsolation, at: Instant) -> KeyVerdict {
         let over = |then: Option<Instant>, wait| then.is_none_or(|then| at.saturating_duration_since(then) >= wait);
         let is_alone = over(self.last_key, QUIET_BEFORE);
         let after_quiet = is_alone && over(self.last_approval, QUIET_SINCE_APPROVAL);
@@ -116,8 +116,8 @@ impl KeyGuard {
         let verdict = match (self.waiting.take(), needs) {
             (Some((earlier, _)), _) => KeyVerdict::Interrupts(earlier),
             _ if self.drops_the_burst && !is_alone => KeyVerdict::RestOfBurst,
-            (None, Quiet::None) => KeyVerdict::Take(press),
-            (None, Quiet::Around) if !after_quiet => KeyVerdict::TooSoon,
+            (None, KeyIsolation::None) => KeyVerdict::Take(press),
+            (None, KeyIsolation::Around) if !after_quiet => KeyVerdict::TooSoon,
             (None, _) => KeyVerdict::Wait,
         };
         self.drops_the_burst = !matches!(verdict, KeyVerdict::Take(_) | KeyVerdict::Wait);

@@ -124,7 +124,7 @@ impl Runner<'_> {
             let now = Instant::now();
             // Whatever woke the loop, no key waits for a second frame.
             std::iter::from_fn(|| self.keyboard.ready()).for_each(|(typed, at)| translate(typed, at, &mut batch));
-            batch.extend(key_is_due.map(|_| UiInput::Quiet(now)));
+            batch.extend(key_is_due.map(|_| UiInput::KeyIsolation(now)));
             for input in batch {
                 for effect in self.app.update(input) {
                     if let UiEffect::Quit { next_context } = effect {

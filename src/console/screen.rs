@@ -18,7 +18,7 @@ pub trait Screen {
     fn key_group(&self, facts: &Facts) -> Option<KeyGroup>;
 
     /// The actions that apply now, besides those that apply everywhere.
-    fn offers(&self, facts: &Facts) -> Vec<Offer>;
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction>;
 
     /// Takes one of its offers, or a movement, `Open` or `Back`.
     fn act(&mut self, facts: &Facts, action: KeyAction, press: KeyPress) -> Vec<Intent>;
@@ -123,17 +123,17 @@ impl From<TailFit> for Drawn {
 
 /// An action that applies now. The footer shows those that have a label.
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct AvailableAction {
     pub action: KeyAction,
     pub label: Option<String>,
 }
 
 impl KeyAction {
-    pub fn shown(self, label: impl Into<String>) -> Offer {
-        Offer { action: self, label: Some(label.into()) }
+    pub fn shown(self, label: impl Into<String>) -> AvailableAction {
+        AvailableAction { action: self, label: Some(label.into()) }
     }
 
-    pub fn hidden(self) -> Offer {
-        Offer { action: self, label: None }
+    pub fn hidden(self) -> AvailableAction {
+        AvailableAction { action: self, label: None }
     }
 }

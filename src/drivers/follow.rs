@@ -8,7 +8,7 @@ use super::steps::cluster_step;
 use super::{About, Driver, DriverInputs, DriverKind, Progress, Proof, Step, Task, TaskState};
 use crate::cluster::Cluster;
 use crate::model::text::count;
-use crate::model::{Distribution, Manager, Node, Role, Snapshot, Target, Text, Version};
+use crate::model::{Distribution, Node, Role, Snapshot, Target, Text, UpgradeOwner, Version};
 use crate::plan::Hop;
 
 pub struct FollowDriver {
@@ -20,8 +20,8 @@ impl FollowDriver {
         Self { cluster: inputs.cluster.clone() }
     }
 
-    fn manager(&self) -> Option<Manager> {
-        Manager::of(&self.cluster.snapshot())
+    fn manager(&self) -> Option<UpgradeOwner> {
+        UpgradeOwner::of(&self.cluster.snapshot())
     }
 
     fn owner(&self) -> String {
@@ -44,25 +44,25 @@ impl FollowPayload {
 }
 
 /// Where the operator starts the upgrade.
-fn directions(manager: Option<Manager>, to: &Version) -> Vec<String> {
+fn directions(manager: Option<UpgradeOwner>, to: &Version) -> Vec<String> {
     let minor = format!("{}.{}", to.major, to.minor);
     match manager {
-        Some(Manager::Rancher) => vec![
+        Some(UpgradeOwner::Rancher) => vec![
             format!("In Rancher, under Cluster Management, edit this cluster and set its Kubernetes version to {to}."),
             "Set both concurrencies to 1 in its upgrade strategy, and have it drain the nodes.".into(),
         ],
-        Some(Manager::ClusterApi) => vec![
+        Some(UpgradeOwner::ClusterApi) => vec![
             format!("On the management cluster, set the control plane's spec.version to {to},"),
             "then spec.template.spec.version of each MachineDeployment and MachinePool.".into(),
             "With a ClusterClass, set the Cluster's spec.topology.version instead.".into(),
         ],
-        Some(Manager::Provider(Distribution::Eks)) => {
+        Some(UpgradeOwner::Provider(Distribution::Eks)) => {
             vec![format!("In EKS, update the cluster to {minor}, then each node group, then the add-ons.")]
         }
-        Some(Manager::Provider(Distribution::OpenShift)) => {
+        Some(UpgradeOwner::Provider(Distribution::OpenShift)) => {
             vec![format!("In OpenShift, update the cluster to a release that has Kubernetes {minor}.")]
         }
-        Some(Manager::Provider(provider)) => {
+        Some(UpgradeOwner::Provider(provider)) => {
             vec![format!("In {provider}, upgrade the control plane to {minor}, then each node pool.")]
         }
         None => vec![format!("Start the upgrade to {to} with the program that manages this cluster.")],
@@ -116,7 +116,7 @@ impl Driver for FollowDriver {
 
     /// A provider picks the patch, so any patch of a new minor has to do.
     async fn resolve(&self, snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
-        let (Target::Minor { major, minor }, Some(Manager::Provider(provider))) = (target, self.manager()) else {
+        let (Target::Minor { major, minor }, Some(UpgradeOwner::Provider(provider))) = (target, self.manager()) else {
             return None;
         };
         let running = snapshot.api_range()?.oldest;

@@ -41,7 +41,7 @@ use serde::{Deserialize, Serialize};
 
 use self::driver::DriverInputs;
 use self::shared::{NO_SNAPSHOT, blocker, locked, short_digest};
-use crate::model::{Distribution, Manager, Snapshot, Text};
+use crate::model::{Distribution, Snapshot, Text, UpgradeOwner};
 
 /// What `--driver` takes. The flag's value is also the name in the config and in a run's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl DriverKind {
 
     /// The driver for an upgrade that names none, and why it is the one.
     fn detect(snapshot: &Snapshot, settings: &Settings) -> (Self, String) {
-        if let Some(manager) = Manager::of(snapshot) {
+        if let Some(manager) = UpgradeOwner::of(snapshot) {
             return (Self::Follow, format!("{manager} upgrades this cluster"));
         }
         let means_ssh =

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::model::{Key, Node, Role, Text, Version};
-use crate::plan::Touches;
+use crate::plan::Components;
 
 /// It is stored in the cluster, so it holds no command, path or secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,11 +24,11 @@ pub struct Step {
     pub to: Option<Version>,
     /// Whether the node is cordoned and drained first.
     pub drains: bool,
-    pub touches: Touches,
+    pub touches: Components,
     pub proof: Proof,
-    /// The stages that it has beside [`Stage::Act`].
-    pub stages: Vec<Stage>,
-    /// Why it has no [`Stage::Rollback`], and what to do instead.
+    /// The stages that it has beside [`TaskKind::Act`].
+    pub stages: Vec<TaskKind>,
+    /// Why it has no [`TaskKind::Rollback`], and what to do instead.
     pub no_rollback: Text,
     /// Pods that the driver needs, and that the drain leaves where they are.
     pub spare: Vec<Key>,
@@ -144,7 +144,7 @@ pub enum Proof {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum TaskKind {
     /// A dry run, whose output the approval prompt shows before the operator approves.
     Preview,
     /// After approval and before the cordon: downloads, copies, a surge node.
@@ -165,7 +165,7 @@ pub enum HookPoint {
     BeforeDrain,
     AfterDrain,
     BeforeUncordon,
-    /// Joins the gate: it runs once the node has recovered, and must pass.
+    /// It runs once the node has recovered, and must pass.
     Verify,
     AfterSoak,
     OnAbandon,
@@ -196,7 +196,7 @@ pub struct Task {
     /// Unique to the run, hop, step, stage and attempt. Lower-case letters, digits and `-`, at most 63 of them.
     pub id: Text,
     pub step: Step,
-    pub stage: Stage,
+    pub stage: TaskKind,
     /// Whether this is the first control-plane node that the hop takes up.
     pub first: bool,
 }

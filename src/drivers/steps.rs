@@ -2,7 +2,7 @@
 
 use super::{Payload, Proof, Step};
 use crate::model::{Node, Role, Snapshot, Text, Version};
-use crate::plan::{Hop, Touches};
+use crate::plan::{Components, Hop};
 
 /// The version as packages and kOps write it, with no `v`.
 pub fn number(version: &Version) -> String {
@@ -25,7 +25,7 @@ pub fn node_steps(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
             title: verb.into(),
             to: hop.to.clone(),
             drains: true,
-            touches: Touches {
+            touches: Components {
                 etcd: members.iter().any(|member| member.node == *node.name()),
                 api_server: node.role() == Role::ControlPlane,
                 kubelet: true,
@@ -48,7 +48,7 @@ pub fn cluster_step(id: &str, title: &str, hop: &Hop) -> Step {
         title: title.into(),
         to: hop.to.clone(),
         drains: false,
-        touches: Touches::default(),
+        touches: Components::default(),
         proof: Proof::Itself,
         stages: Vec::new(),
         no_rollback: "it changes no node".into(),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::script::Script;
-use super::{Driver, Progress, Stage, Step, Task, TaskState};
+use super::{Driver, Progress, Step, Task, TaskKind, TaskState};
 use crate::model::{Kind, Node, Object, Pod, ReadState, Snapshot};
 use crate::plan::{self, DrainOptions, Hop};
 
@@ -76,7 +76,7 @@ pub fn stored_with(step: &Step, payload: serde_json::Value) -> Step {
 }
 
 /// Starts a stage and waits for its end.
-pub async fn perform(driver: &dyn Driver, id: &str, step: &Step, stage: Stage) -> Progress {
+pub async fn perform(driver: &dyn Driver, id: &str, step: &Step, stage: TaskKind) -> Progress {
     let task = Task { id: id.into(), step: step.clone(), stage, first: false };
     driver.start(&task).await.unwrap();
     let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
-pub struct Decoded {
+pub struct DecodedText {
     /// Without its byte order mark.
     pub text: String,
     /// Whether some bytes did not decode, and were replaced by U+FFFD.
@@ -12,7 +12,7 @@ pub struct Decoded {
 }
 
 /// UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark.
-pub fn decode(bytes: Vec<u8>) -> Decoded {
+pub fn decode(bytes: Vec<u8>) -> DecodedText {
     let without_a_mark = match bytes.as_slice() {
         [1..=0x7f, 0, 1..=0x7f, 0, ..] => UTF_16LE,
         [0, 1..=0x7f, 0, 1..=0x7f, ..] => UTF_16BE,
@@ -24,7 +24,7 @@ pub fn decode(bytes: Vec<u8>) -> Decoded {
         Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
         text => text.into_owned(),
     };
-    Decoded { text, is_malformed }
+    DecodedText { text, is_malformed }
 }
 
 pub fn with_unix_newlines(text: &str) -> String {

@@ -1,6 +1,6 @@
 //! k3OS releases. The project has ended, so the list is complete; it is the tags of github.com/rancher/k3os.
 
-use super::{Flavor, Version};
+use super::{Version, VersionSuffix};
 
 /// The last k3OS release of each k3s version: that version's minor, patch and revision, and the tag.
 const RELEASES: &[(u32, u32, u32, &str)] = &[
@@ -25,7 +25,7 @@ const RELEASES: &[(u32, u32, u32, &str)] = &[
 ];
 
 fn releases() -> impl Iterator<Item = (Version, &'static str)> {
-    let version = |minor, patch, revision| Version::new(1, minor, patch).with_revision(Flavor::K3s, revision);
+    let version = |minor, patch, revision| Version::new(1, minor, patch).with_revision(VersionSuffix::K3s, revision);
     RELEASES.iter().map(move |&(minor, patch, revision, tag)| (version(minor, patch, revision), tag))
 }
 

@@ -24,7 +24,7 @@ mod version;
 
 pub use collections::{Labels, List, Map};
 pub use control_plane::*;
-pub use distribution::{Distribution, Installer, Manager, ReleaseList, RuntimeSource, Traits};
+pub use distribution::{Distribution, DistributionInfo, Installer, ReleaseList, RuntimeSource, UpgradeOwner};
 pub use failure::{Failure, FailureKind};
 pub use kinds::{Kind, KindSet, Object, is_plural_of};
 pub use marks::Mark;
@@ -36,4 +36,4 @@ pub use table::{Gap, ReadState, Reading, Table, TableStatus};
 pub use text::Text;
 pub use time::Timestamp;
 pub use traffic::{PROBE_LABEL, ProbeOutcome, ProbeSpec, TrafficCheck, TrafficResult};
-pub use version::{Flavor, Target, Version};
+pub use version::{Target, Version, VersionSuffix};

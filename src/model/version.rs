@@ -15,7 +15,7 @@ pub struct Version {
     pub minor: u32,
     pub patch: u32,
     maturity: Maturity,
-    revision: Option<(Flavor, u32)>,
+    revision: Option<(VersionSuffix, u32)>,
     /// Everything after the numbers, as it is to be written.
     suffix: Text,
 }
@@ -30,12 +30,12 @@ enum Maturity {
 
 /// A distribution that numbers its own rebuilds of a Kubernetes release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
+pub enum VersionSuffix {
     K3s,
     Rke2,
 }
 
-impl Flavor {
+impl VersionSuffix {
     fn marker(self) -> &'static str {
         match self {
             Self::K3s => "k3s",
@@ -54,7 +54,7 @@ impl Version {
     }
 
     /// These numbers as a k3s or RKE2 release.
-    pub fn with_revision(&self, flavor: Flavor, revision: u32) -> Self {
+    pub fn with_revision(&self, flavor: VersionSuffix, revision: u32) -> Self {
         let pre = if self.is_prerelease() { self.suffix.split('+').next().unwrap_or_default() } else { "" };
         let suffix = format!("{pre}+{}{revision}", flavor.marker()).into();
         Self { revision: Some((flavor, revision)), suffix, ..self.clone() }
@@ -66,7 +66,7 @@ impl Version {
         tag.replace('_', "+").parse().ok()
     }
 
-    pub fn flavor(&self) -> Option<Flavor> {
+    pub fn flavor(&self) -> Option<VersionSuffix> {
         self.revision.map(|(flavor, _)| flavor)
     }
 
@@ -127,7 +127,7 @@ fn parse(text: &str) -> Option<Version> {
         .or(numbered("-beta").map(Maturity::Beta))
         .or(numbered("-rc").map(Maturity::Candidate))
         .unwrap_or(Maturity::Release);
-    let revision = [Flavor::K3s, Flavor::Rke2].into_iter().find_map(|flavor| {
+    let revision = [VersionSuffix::K3s, VersionSuffix::Rke2].into_iter().find_map(|flavor| {
         let (_, after) = suffix.split_once(flavor.marker())?;
         Some((flavor, leading_number(after.trim_start_matches('.'))?.0))
     });

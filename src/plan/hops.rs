@@ -8,7 +8,7 @@ use super::target::{self, Naming};
 use super::{Hop, NodePlan, Plan, Request, order_rule};
 use crate::checks::{Finding, data};
 use crate::model::text::some_of;
-use crate::model::{Etcd, Manager, Role, Snapshot, Text, Version};
+use crate::model::{Etcd, Role, Snapshot, Text, UpgradeOwner, Version};
 
 /// The hops and their nodes in order, with no forecast: `pods` and `downtime` are empty. A refused target is a blocker.
 pub fn route(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>> {
@@ -67,7 +67,7 @@ impl<'a> Route<'a> {
     fn new(snapshot: &'a Snapshot, request: &'a Request) -> Self {
         let now = ClusterVersions::of(snapshot);
         let etcd = snapshot.etcd();
-        let manager = Manager::of(snapshot);
+        let manager = UpgradeOwner::of(snapshot);
         Self {
             in_order: order::in_order(snapshot, &now, &etcd, request),
             left_out: request.leave_out.iter().collect(),

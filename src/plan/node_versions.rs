@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{ApiRange, Distribution, Node, Role, Snapshot, Text, Traits, Version, kubelet_window};
+use crate::model::{ApiRange, Distribution, DistributionInfo, Node, Role, Snapshot, Text, Version, kubelet_window};
 
 #[derive(Clone, Debug)]
 pub(super) struct NodeVersions<'a> {
@@ -33,7 +33,7 @@ pub(super) struct ClusterVersions<'a> {
     pub nodes: Vec<NodeVersions<'a>>,
     /// What `/version` said, where some API server cannot be tied to a node.
     pub answered: Option<Version>,
-    pub traits: Traits,
+    pub traits: DistributionInfo,
     servers: Vec<usize>,
 }
 

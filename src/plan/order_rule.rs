@@ -1,17 +1,17 @@
 //! The rule of order. It judges our steps, not the state that we found, and cannot be waived.
 
-use super::Touches;
+use super::Components;
 use super::node_versions::{ClusterVersions, NodeVersions};
 use crate::model::text::some_of;
 use crate::model::{Etcd, Node, Role, Snapshot, Version};
 
 /// Whether a step may take `touches` on `node` to `to` now, and why not.
-pub fn permits(snapshot: &Snapshot, node: &Node, touches: Touches, to: Option<&Version>) -> Result<(), String> {
+pub fn permits(snapshot: &Snapshot, node: &Node, touches: Components, to: Option<&Version>) -> Result<(), String> {
     let (now, etcd) = (ClusterVersions::of(snapshot), snapshot.etcd());
     let versions = now.get(node.name()).ok_or_else(|| format!("{} is no longer in the cluster", node.name()))?;
     let as_one =
-        !now.traits.control_plane_moves_in_parts && versions.role != Role::Worker && touches != Touches::default();
-    let touches = if as_one { Touches::EVERYTHING } else { touches };
+        !now.traits.control_plane_moves_in_parts && versions.role != Role::Worker && touches != Components::default();
+    let touches = if as_one { Components::EVERYTHING } else { touches };
     if touches.etcd {
         keeps_quorum(&etcd, node)?;
     }
@@ -38,7 +38,7 @@ pub(super) fn keeps_order(
     now: &ClusterVersions,
     etcd: &Etcd,
     node: &NodeVersions,
-    touches: Touches,
+    touches: Components,
     to: &Version,
 ) -> Result<(), String> {
     let name = node.node.name();
@@ -56,7 +56,7 @@ pub(super) fn keeps_order(
         }
         _ => Ok(()),
     };
-    if touches == Touches::default() {
+    if touches == Components::default() {
         return Ok(());
     }
     if node.role == Role::Worker {

@@ -29,7 +29,7 @@ pub fn eviction(snapshot: &Snapshot, pod: &Pod) -> EvictionAnswer {
         [] => EvictionAnswer::Allowed,
         [pdb] => {
             let covered = || snapshot.pods.in_namespace(&pod.metadata.namespace).filter(|pod| pdb.covers(pod));
-            match Allowance::of(snapshot, pdb, covered).lets_go(pod.is_ready()) {
+            match PdbCounts::of(snapshot, pdb, covered).lets_go(pod.is_ready()) {
                 true => EvictionAnswer::Allowed,
                 false => EvictionAnswer::Refused { pdb: pdb.metadata.name.clone() },
             }
@@ -44,7 +44,7 @@ pub(super) fn bypasses_pdbs(pod: &Pod) -> bool {
 
 /// A PDB's counts, which the forecast moves as pods go and come back.
 #[derive(Clone, Debug)]
-pub(super) struct Allowance {
+pub(super) struct PdbCounts {
     pub healthy: i32,
     pub desired: i32,
     /// The controller could not count the pods, and then allows nothing.
@@ -52,7 +52,7 @@ pub(super) struct Allowance {
     always_lets_unready_go: bool,
 }
 
-impl Allowance {
+impl PdbCounts {
     /// From the PDB's status, which is what the API server goes by, unless the controller has yet to write one.
     pub fn of<'a, Pods: Iterator<Item = &'a Pod>>(
         snapshot: &Snapshot,

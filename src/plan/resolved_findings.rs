@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::node_versions::ClusterVersions;
-use super::{Plan, Touches, order_rule};
+use super::{Components, Plan, order_rule};
 use crate::checks::{Diagnosis, Finding, Fix, Id, ResolvedWhen, Severity};
 use crate::model::text::some_of;
-use crate::model::{ApiRange, Manager, ObjectRef, Role, Skew, Snapshot, Text, Version};
+use crate::model::{ApiRange, ObjectRef, Role, Skew, Snapshot, Text, UpgradeOwner, Version};
 
 /// Sets `resolved_by_upgrade` on the findings that the plan puts right, and adds the plan's own findings.
 pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
-    let walk = Walk::along(snapshot, plan);
+    let walk = PlanReplay::along(snapshot, plan);
     let own = [walk.out_of_order(), walk.left_behind(), walk.hosted(plan)];
     for finding in &mut diagnosis.findings {
         finding.resolved_by_upgrade = walk.refused.is_none() && !walk.visited.is_empty() && walk.resolves(finding);
@@ -23,7 +23,7 @@ pub fn review(snapshot: &Snapshot, plan: &Plan, diagnosis: &mut Diagnosis) {
 }
 
 /// The plan, followed step by step.
-struct Walk<'a> {
+struct PlanReplay<'a> {
     snapshot: &'a Snapshot,
     start: ClusterVersions<'a>,
     end: ClusterVersions<'a>,
@@ -33,7 +33,7 @@ struct Walk<'a> {
     refused: Option<(&'a Text, String)>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> PlanReplay<'a> {
     fn along(snapshot: &'a Snapshot, plan: &'a Plan) -> Self {
         let (start, etcd) = (ClusterVersions::of(snapshot), snapshot.etcd());
         let (mut end, mut visited, mut refused) = (start.clone(), HashSet::new(), None);
@@ -43,7 +43,7 @@ impl<'a> Walk<'a> {
             for node in &hop.nodes {
                 let Some(at) = end.position(&node.name) else { continue };
                 if refused.is_none() {
-                    let ruling = order_rule::keeps_order(&end, &etcd, &end.nodes[at], Touches::EVERYTHING, to);
+                    let ruling = order_rule::keeps_order(&end, &etcd, &end.nodes[at], Components::EVERYTHING, to);
                     refused = ruling.err().map(|why| (&node.name, why));
                 }
                 end.raise(at, to);
@@ -123,7 +123,7 @@ impl<'a> Walk<'a> {
     }
 
     fn hosted(&self, plan: &Plan) -> Option<Finding> {
-        let api = self.start.api().filter(|_| self.start.is_hosted() && Manager::of(self.snapshot).is_none())?;
+        let api = self.start.api().filter(|_| self.start.is_hosted() && UpgradeOwner::of(self.snapshot).is_none())?;
         let has_workers = |hop: &&super::Hop| hop.nodes.iter().any(|node| node.role == Role::Worker);
         let to = plan.hops.iter().filter(has_workers).filter_map(|hop| hop.to.as_ref());
         let to = { to }.find(|to| to.minor > api.oldest.minor)?;

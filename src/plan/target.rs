@@ -2,7 +2,7 @@
 
 use super::node_versions::ClusterVersions;
 use crate::checks::{Finding, Fix, Id, Severity, data};
-use crate::model::{Distribution, Flavor, Node, ObjectRef, ReleaseList, Snapshot, Target, Version, k3os};
+use crate::model::{Distribution, Node, ObjectRef, ReleaseList, Snapshot, Target, Version, VersionSuffix, k3os};
 
 /// More minors than this is a slip of the finger.
 const FURTHEST: u32 = 100;
@@ -21,7 +21,7 @@ pub fn resolve(snapshot: &Snapshot, target: &Target) -> Result<Version, Box<Find
 /// How this cluster's kubelets write their versions.
 pub(super) struct Naming {
     running: Vec<Version>,
-    flavor: Option<Flavor>,
+    flavor: Option<VersionSuffix>,
     k3os: bool,
 }
 

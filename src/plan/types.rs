@@ -161,7 +161,10 @@ impl Loss {
 
     /// Whether no pod takes the evicted one's place.
     pub fn ends_the_pod(self) -> bool {
-        matches!(self, Self::UnmanagedPod | Self::JobLastTry)
+        match self {
+            Self::UnmanagedPod | Self::JobLastTry => true,
+            Self::EmptyDirData | Self::NotSafeToEvict | Self::LocalVolume | Self::HostPathData => false,
+        }
     }
 }
 
@@ -195,13 +198,13 @@ pub enum DrainVerdict {
 
 /// What a step takes to the hop's version, or restarts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Touches {
+pub struct Components {
     pub etcd: bool,
     pub api_server: bool,
     pub kubelet: bool,
 }
 
-impl Touches {
+impl Components {
     pub const EVERYTHING: Self = Self { etcd: true, api_server: true, kubelet: true };
 }
 

@@ -2,7 +2,7 @@
 
 use super::shared::Shared;
 use super::tasks::TaskRecord;
-use crate::drivers::{About, Driver, Progress, Stage, Step, Task, TaskState, cluster_step, node_steps};
+use crate::drivers::{About, Driver, Progress, Step, Task, TaskKind, TaskState, cluster_step, node_steps};
 use crate::model::{Role, Snapshot, Version};
 use crate::plan::Hop;
 
@@ -56,7 +56,7 @@ fn with_rollback(step: Step) -> Step {
         return Step { no_rollback: "the version does not change".into(), ..step };
     };
     if node.role == Role::Worker || node.from.parse::<Version>().is_ok_and(|from| from.minor == to.minor) {
-        Step { stages: vec![Stage::Rollback], ..step }
+        Step { stages: vec![TaskKind::Rollback], ..step }
     } else {
         Step {
             no_rollback: "a control-plane node cannot go back a minor: restore the datastore's snapshot".into(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::simulator::Simulator;
-use crate::drivers::{Stage, Task, TaskState};
+use crate::drivers::{Task, TaskKind, TaskState};
 use crate::model::Text;
 
 const INSTALL: Duration = Duration::from_millis(800);
@@ -25,8 +25,8 @@ impl Simulator {
     pub fn perform(&mut self, task: Task) {
         let Task { id, step, stage, .. } = task;
         let to = match (stage, &step.node) {
-            (Stage::Act, _) => step.to,
-            (Stage::Rollback, Some(node)) => node.from.parse().ok(),
+            (TaskKind::Act, _) => step.to,
+            (TaskKind::Rollback, Some(node)) => node.from.parse().ok(),
             _ => return self.finish(&id, TaskState::Exited(0)),
         };
         self.say(&id, to.as_ref().map_or("rebooting".into(), |to| format!("installing {to}")));

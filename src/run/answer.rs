@@ -31,11 +31,11 @@ pub struct ChoiceSpec {
     pub has_initial: bool,
     /// In the console's footer.
     pub label: &'static str,
-    pub needs: Needs,
+    pub needs: RequiredInput,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Needs {
+pub enum RequiredInput {
     /// It does no harm.
     Nothing,
     /// It lets something happen to a node, so a stray key must not count.
@@ -66,35 +66,39 @@ impl Choice {
         let long = |word, label, needs| ChoiceSpec { word, has_initial: false, label, needs };
         let caution = |title, consequence, verb| Caution { title, consequence, verb };
         match self {
-            Self::Approve => short("yes", "agree and go on", Needs::Consent),
-            Self::ApproveNext => short("ahead", "next N while healthy", Needs::Count),
-            Self::Defer => short("defer", "defer", Needs::Nothing),
-            Self::Stop => short("stop", "stop", Needs::Nothing),
-            Self::CheckAgain => short("check", "check again", Needs::Nothing),
-            Self::Retry => short("retry", "retry the step", Needs::Consent),
+            Self::Approve => short("yes", "agree and go on", RequiredInput::Consent),
+            Self::ApproveNext => short("ahead", "next N while healthy", RequiredInput::Count),
+            Self::Defer => short("defer", "defer", RequiredInput::Nothing),
+            Self::Stop => short("stop", "stop", RequiredInput::Nothing),
+            Self::CheckAgain => short("check", "check again", RequiredInput::Nothing),
+            Self::Retry => short("retry", "retry the step", RequiredInput::Consent),
             Self::RetryUnchecked => {
                 let consequence = "The API server is unreachable, so nothing can be checked first.";
-                short("retry", "retry the step", Needs::NodeName(caution("Retry", consequence, "retry")))
+                short("retry", "retry the step", RequiredInput::NodeName(caution("Retry", consequence, "retry")))
             }
             Self::RollBack => {
                 let consequence = "The node's previous version is put back.";
-                long("rollback", "roll back", Needs::NodeName(caution("Roll back", consequence, "roll back")))
+                long("rollback", "roll back", RequiredInput::NodeName(caution("Roll back", consequence, "roll back")))
             }
             // `w` is a shell command, and anything would pass for its reason.
-            Self::Waive => long("waive", "waive", Needs::Reason),
+            Self::Waive => long("waive", "waive", RequiredInput::Reason),
             Self::Park => {
                 let consequence = "The node stays cordoned and the run goes on without it.";
-                long("park", "park", Needs::NodeName(caution("Park", consequence, "park")))
+                long("park", "park", RequiredInput::NodeName(caution("Park", consequence, "park")))
             }
             Self::SkipDrain => {
                 let consequence = "Its pods stay on it through the step, whatever their PDBs say.";
-                long("nodrain", "no drain", Needs::SpellingOut(caution("No drain", consequence, "skip the drain")))
+                long(
+                    "nodrain",
+                    "no drain",
+                    RequiredInput::SpellingOut(caution("No drain", consequence, "skip the drain")),
+                )
             }
-            Self::Keep => long("keep", "keep pods", Needs::Selector),
+            Self::Keep => long("keep", "keep pods", RequiredInput::Selector),
         }
     }
 
-    /// `typed` is what the choice [`Needs`]. An error says what is wrong with it.
+    /// `typed` is what the choice [`RequiredInput`]. An error says what is wrong with it.
     pub fn answer(self, typed: &str) -> Result<Answer, String> {
         let typed = typed.trim().to_owned();
         Ok(match self {

@@ -19,7 +19,7 @@ pub mod unattended;
 mod view;
 
 pub use alert::{Alert, AlertKind, LastAlert};
-pub use answer::{Answer, Caution, Choice, ChoiceSpec, Needs, OperatorDecision};
+pub use answer::{Answer, Caution, Choice, ChoiceSpec, OperatorDecision, RequiredInput};
 pub use command::*;
 pub use event::*;
 pub use hold::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::engine::{in_scope, refusal};
-use super::{DrainFlags, NodeScope, Obstacle, Policy};
+use super::{DrainFlags, NodeScope, Obstacle, RunPolicy};
 use crate::checks::Finding;
 use crate::drivers::{Driver, Proof, Step};
 use crate::model::{Snapshot, Target, Text, Version};
@@ -24,7 +24,7 @@ pub struct Planned {
 }
 
 /// What the settings ask of a plan, but for its target.
-pub fn request(policy: &Policy, endpoint_host: Option<Text>) -> Request {
+pub fn request(policy: &RunPolicy, endpoint_host: Option<Text>) -> Request {
     Request { endpoint_host, workers_once: policy.workers_once, drain: policy.drain.clone(), ..Request::default() }
 }
 
@@ -55,9 +55,7 @@ pub fn make(
     for hop in &mut plan.hops {
         leave_spared_pods(&steps_of(hop), hop);
     }
-    if driver.is_some() {
-        plan::list_erased(snapshot, &mut plan, |hop| Step::replaced_nodes(&steps_of(hop)));
-    }
+    plan::list_erased(snapshot, &mut plan, |hop| replaced_nodes(snapshot, hop, &steps_of(hop)));
     let steps = plan.hops.first().map(steps_of).unwrap_or_default();
 
     let within = in_scope(&steps, scope, snapshot);
@@ -86,6 +84,15 @@ pub fn make(
         obstacles,
         drained,
     })
+}
+
+/// With no driver, or one that only follows another program, the distribution says what becomes of the machines.
+fn replaced_nodes(snapshot: &Snapshot, hop: &plan::Hop, steps: &[Step]) -> BTreeSet<Text> {
+    if steps.iter().all(|step| step.node.is_none()) && snapshot.is_upgraded_by_replacement() {
+        hop.nodes.iter().map(|node| node.name.clone()).collect()
+    } else {
+        Step::replaced_nodes(steps)
+    }
 }
 
 pub fn mistyped_keep(snapshot: &Snapshot, flags: &DrainFlags) -> Option<Obstacle> {

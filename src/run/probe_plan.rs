@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Policy, ProbeMode};
+use super::{ProbeMode, RunPolicy};
 use crate::cluster::{Cluster, Permission};
 use crate::drivers::{Proof, Step};
 use crate::model::text::some_of;
@@ -29,7 +29,7 @@ pub async fn missing_probe_permissions(cluster: &Cluster) -> Vec<Permission> {
 }
 
 impl ProbePlan {
-    pub fn of(policy: &Policy, snapshot: &Snapshot, steps: &[Step], missing_permissions: &[Permission]) -> Self {
+    pub fn of(policy: &RunPolicy, snapshot: &Snapshot, steps: &[Step], missing_permissions: &[Permission]) -> Self {
         let namespace = snapshot.probe_namespace();
         if policy.probe == ProbeMode::Off {
             Self::Off
@@ -71,12 +71,12 @@ mod tests {
         let rehearsal = TestCluster::start(Sample::kubeadm(1, 1, "v1.33.4").build().unwrap());
         let cluster = rehearsal.connect(WatchOptions::default());
         cluster.loaded().await.unwrap();
-        let said = async |policy: &Policy, steps: &[Step]| {
+        let said = async |policy: &RunPolicy, steps: &[Step]| {
             ProbePlan::of(policy, &cluster.snapshot(), steps, &missing_probe_permissions(&cluster).await).to_string()
         };
-        let policy = Policy::default();
+        let policy = RunPolicy::default();
         assert!(said(&policy, &[]).await.ends_with("in namespace default, from image busybox:1.37.0."));
-        let off = Policy { probe: ProbeMode::Off, ..Policy::default() };
+        let off = RunPolicy { probe: ProbeMode::Off, ..RunPolicy::default() };
         assert_eq!(said(&off, &[]).await, "The traffic probe is off.");
         let hop = crate::plan::make(&cluster.snapshot(), &Default::default()).unwrap().hops.remove(0);
         let mut steps = rehearsal.driver().steps(&cluster.snapshot(), &hop);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::engine::{consents_needed, waiver_of};
 use super::planner::{self, Planned};
-use super::{Consent, Obstacle, Offers, Policy, ProbePlan, Proposal};
+use super::{Consent, Obstacle, Offers, ProbePlan, Proposal, RunPolicy};
 use crate::checks::{Diagnosis, Finding, Waiver, disruptors};
 use crate::cluster::Permission;
 use crate::drivers::{Driver, Preflight};
@@ -27,7 +27,7 @@ pub struct PreflightData {
 pub struct ProposalInputs<'a> {
     pub snapshot: &'a Snapshot,
     pub diagnosis: &'a Diagnosis,
-    pub policy: &'a Policy,
+    pub policy: &'a RunPolicy,
     pub driver: &'a dyn Driver,
     pub waivers: &'a [Waiver],
     pub consents: &'a BTreeSet<Consent>,

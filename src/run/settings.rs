@@ -17,7 +17,7 @@ use crate::{checks, drivers};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
-    pub policy: Policy,
+    pub policy: RunPolicy,
     pub checks: checks::Settings,
     pub drivers: drivers::Settings,
     pub config: Option<ConfigUsed>,
@@ -50,7 +50,7 @@ pub struct ConfigUsed {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Policy {
+pub struct RunPolicy {
     #[serde(with = "typed")]
     pub soak: Duration,
     #[serde(with = "typed")]
@@ -87,7 +87,7 @@ pub struct Policy {
     pub scope: NodeScope,
 }
 
-impl Default for Policy {
+impl Default for RunPolicy {
     fn default() -> Self {
         let minutes = |n: u64| Duration::from_secs(60 * n);
         Self {
@@ -114,7 +114,7 @@ impl Default for Policy {
     }
 }
 
-impl Policy {
+impl RunPolicy {
     /// Whether a flag or the config has agreed to the loss in advance.
     pub fn agrees_to(&self, loss: Loss) -> bool {
         match loss {

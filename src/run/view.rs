@@ -11,7 +11,7 @@ use super::event::{Ending, Phase};
 use super::hold::Hold;
 use super::notices::{ClusterChange, Obstacle, Warning};
 use crate::checks::{Diagnosis, Finding};
-use crate::cluster::{Identity, Link};
+use crate::cluster::{ConnectionState, Identity};
 use crate::drivers::{About, Proof, Step};
 use crate::model::{ObjectRef, Snapshot, Text, Timestamp, Version};
 use crate::plan::{DrainMode, Erased, Loss, NodePlan, Plan};
@@ -22,7 +22,7 @@ pub struct View {
     pub rehearsal: bool,
     pub read_only: bool,
     pub scope: super::NodeScope,
-    pub link: Link,
+    pub link: ConnectionState,
     pub snapshot: Snapshot,
     /// Of the cluster, and of the proposal's or the run's target if there is one.
     pub diagnosis: Arc<Diagnosis>,

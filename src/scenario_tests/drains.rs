@@ -110,7 +110,7 @@ async fn a_lax_pdb_does_not_let_the_last_replica_go() {
 }
 
 /// The same operator goes on with the stored settings, changed as by flags.
-async fn resumed_with(mut operator: Operator, cluster: &TestCluster, flags: impl FnOnce(&mut Policy)) -> Operator {
+async fn resumed_with(mut operator: Operator, cluster: &TestCluster, flags: impl FnOnce(&mut RunPolicy)) -> Operator {
     operator.quit().await;
     let mut stored = stored_settings(operator.home.path(), &operator.view().identity).unwrap().unwrap();
     flags(&mut stored.settings.policy);

@@ -39,7 +39,7 @@ pub fn lines(notices: &[impl ToString]) -> String {
 
 pub fn brisk() -> Settings {
     let policy =
-        Policy { soak: seconds(3), drain_timeout: seconds(30), verify_timeout: seconds(40), ..Policy::default() };
+        RunPolicy { soak: seconds(3), drain_timeout: seconds(30), verify_timeout: seconds(40), ..RunPolicy::default() };
     Settings { policy, ..Settings::default() }
 }
 

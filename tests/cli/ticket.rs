@@ -1,5 +1,7 @@
 //! `upkeel plan` says what a run with the same flags would do.
 
+use serde_json::json;
+
 use crate::support::{Case, NEW, Operator, items, text};
 use crate::with_snapshot;
 
@@ -16,6 +18,22 @@ fn flags_that_the_driver_would_refuse_are_refused_on_the_ticket() {
     assert!(text(&refused["obstacles"][0]).contains("no pod can stay"), "{refused}");
     for format in ["text", "markdown"] {
         plan(&["--drain", "none", "-o", format]).exits(1).says("Cannot be armed").says("no pod can stay");
+    }
+}
+
+#[test]
+fn a_replaced_machines_local_volume_is_listed_though_the_driver_follows_or_cannot_be_made() {
+    let case = Case::all().into_iter().find(|case| case.name == "kops-dns-controller-tolerates-everything").unwrap();
+    let (operator, directory) = (Operator::new(), case.directory());
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"},
+        "spec": {"local": {"path": "/mnt/disk"}, "claimRef": {"namespace": "shop", "name": "ledger"}},
+        "status": {"phase": "Bound"}});
+    operator.write("volume.json", volume.to_string());
+    for (driver, is_made) in [("kops", true), ("follow", true), ("k3s", false), ("command", false)] {
+        let from = ["plan", "--from", directory.to_str().unwrap(), "volume.json"];
+        let plan = operator.run(&[&from[..], &["--to", "1.22", "--driver", driver, "-o", "json"]].concat()).json();
+        assert_eq!(plan["hops"][0]["nodes"][0]["erased"][0]["object"]["name"], "ledger", "{driver}");
+        assert_eq!(plan["limits"].to_string().contains("No driver was chosen"), !is_made, "{driver}");
     }
 }
 

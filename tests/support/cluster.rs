@@ -67,7 +67,8 @@ impl Setup {
         let kubelets = Kubelets::start(api.clone(), logs, directory.path().join("steps"));
 
         let servers = Mutex::default();
-        let cluster = Cluster { api, kubelets, setup: self, port, etcd_url, pki, servers, etcd, group, directory };
+        let cluster =
+            Cluster { api, kubelets, setup: self, port, etcd_url, pki, servers, _etcd: etcd, group, directory };
         cluster.write_settings();
         cluster.start_api(&cluster.setup.version);
         for definition in &definitions {
@@ -85,9 +86,9 @@ pub struct Cluster {
     port: u16,
     etcd_url: String,
     pki: Pki,
+    servers: Mutex<Servers>,
     /// It runs until this is dropped.
     _etcd: Process,
-    etcd: Process,
     group: Group,
     directory: TempDir,
 }

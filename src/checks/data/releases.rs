@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use jiff::civil::Date;
 use serde::Deserialize;
 
-use crate::model::{Distribution, Flavor, Version};
+use crate::model::{Distribution, Version, VersionSuffix};
 
 #[derive(Deserialize)]
 struct Releases {
@@ -69,12 +69,12 @@ pub fn newest_minor() -> u32 {
 
 /// The newest known release of 1.`minor`. Where no k3s or RKE2 build is on record, the upstream patch's first stands
 /// in.
-pub fn latest(minor: u32, flavor: Option<Flavor>) -> Option<Version> {
+pub fn latest(minor: u32, flavor: Option<VersionSuffix>) -> Option<Version> {
     let row = row(minor)?;
     let Some(flavor) = flavor else { return Some(row.latest.clone()) };
     let recorded = match flavor {
-        Flavor::K3s => &row.k3s,
-        Flavor::Rke2 => &row.rke2,
+        VersionSuffix::K3s => &row.k3s,
+        VersionSuffix::Rke2 => &row.rke2,
     };
     Some(recorded.clone().unwrap_or_else(|| row.latest.with_revision(flavor, 1)))
 }
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn every_minor_has_a_release_that_is_not_known_bad() {
         for minor in 16..=newest_minor() {
-            for flavor in [None, Some(Flavor::K3s), Some(Flavor::Rke2)] {
+            for flavor in [None, Some(VersionSuffix::K3s), Some(VersionSuffix::Rke2)] {
                 let release = latest(minor, flavor).unwrap();
                 assert_eq!((release.minor, release.flavor()), (minor, flavor));
                 assert!(known_bad(&release, Distribution::Kubeadm).is_none(), "{release}");

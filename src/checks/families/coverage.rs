@@ -97,7 +97,7 @@ fn gap(Gap { place, fault, kind }: &Gap, results: &[FamilyResult]) -> Observatio
     match kind {
         None => seen
             .fix(Fix::advice("Save it again, or save all that the checks read:") + Fix::inspect("upkeel snapshot DIR")),
-        Some(kind) => seen.evidence(format!("Not checked in full: {}", readers(*kind, results))).fix(
+        Some(kind) => seen.evidence(format!("Not checked in full, among others: {}", readers(*kind, results))).fix(
             Fix::advice("Save them whole:")
                 + Fix::inspect(format!(
                     "kubectl get {} -A -o json >{}.json",
@@ -126,7 +126,7 @@ fn no_nodes(cx: &CheckContext, results: &[FamilyResult]) -> Option<Observation> 
 }
 
 /// Says why `what` is not known, if it is not.
-pub fn unread(state: &ReadState, what: &str, right: &str, unchecked: &str) -> Option<Observation> {
+pub fn unread(state: &ReadState, what: &str, permission: &str, unchecked: &str) -> Option<Observation> {
     let seen = |id, severity, title: String, many: &str| {
         Observation::general(id, severity, what, title)
             .evidence(format!("Without {what}, not checked in full: {unchecked}"))
@@ -136,7 +136,7 @@ pub fn unread(state: &ReadState, what: &str, right: &str, unchecked: &str) -> Op
         ReadState::Live | ReadState::Stale | ReadState::NotServed => return None,
         ReadState::Forbidden => {
             seen(Id::NotRead, Unknown, format!("Reading {what} is forbidden"), "Reading {n} kinds is forbidden")
-                .fix(Fix::advice(format!("Grant the right to {right}.")))
+                .fix(Fix::advice(format!("Grant the RBAC permission to {permission}.")))
         }
         ReadState::Failed(why) => {
             seen(Id::NotRead, Unknown, format!("Reading {what} failed"), "Reading {n} kinds failed")

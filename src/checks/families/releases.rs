@@ -15,7 +15,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
         let advice = if destination.is_some() {
             "Kubernetes advises the latest patch before the next minor."
         } else {
-            "It has the latest fixes."
+            "Upgrade to it for the latest bug and security fixes."
         };
         found.extend(newer_patch(cx, &present, advice));
     }

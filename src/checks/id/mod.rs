@@ -15,7 +15,7 @@ struct IdRow {
     position: usize,
     waivability: Waivability,
     resolved_when: ResolvedWhen,
-    area: Area,
+    category: Category,
     /// The title for several at once, with `{n}` for their number.
     many: &'static str,
 }
@@ -23,7 +23,7 @@ struct IdRow {
 impl IdRow {
     fn not_a_check(waivability: Waivability) -> Self {
         let many = "{n} findings of one kind";
-        Self { position: usize::MAX, waivability, resolved_when: ResolvedWhen::Never, area: Area::Other, many }
+        Self { position: usize::MAX, waivability, resolved_when: ResolvedWhen::Never, category: Category::Other, many }
     }
 }
 
@@ -54,7 +54,7 @@ pub enum ResolvedWhen {
 
 /// What is in trouble, which decides how a run weighs the finding when it appears between nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Area {
+pub enum Category {
     ControlPlane,
     /// A node's condition.
     Node,
@@ -78,8 +78,8 @@ impl Id {
         self.row().resolved_when
     }
 
-    pub fn area(&self) -> Area {
-        self.row().area
+    pub fn category(&self) -> Category {
+        self.row().category
     }
 
     pub(super) fn position(&self) -> usize {

@@ -1,12 +1,12 @@
 //! Every finding's id. The names are a promise: waivers and scripts use them.
 
 use super::Waivability::{NoWaiver, Waivable};
-use super::{Area::*, IdRow, ResolvedWhen::*};
+use super::{Category::*, IdRow, ResolvedWhen::*};
 use crate::model::Text;
 
 macro_rules! ids {
     (
-        checks {$($check:ident = $name:literal, $waivability:expr, $resolved_when:expr, $area:expr, $many:literal;)*}
+        checks {$($check:ident = $name:literal, $waivability:expr, $resolved_when:expr, $category:expr, $many:literal;)*}
         others {$($other:ident = $other_name:literal, $other_waivability:expr;)*}
     ) => {
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ macro_rules! ids {
                         position: Position::$check as usize,
                         waivability: $waivability,
                         resolved_when: $resolved_when,
-                        area: $area,
+                        category: $category,
                         many: $many,
                     },)*
                     $(Self::$other => IdRow::not_a_check($other_waivability),)*

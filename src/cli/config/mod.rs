@@ -17,15 +17,15 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::model::credentials::redact;
-use crate::model::encoding::{Decoded, decode};
+use crate::model::encoding::{DecodedText, decode};
 use crate::model::merge_patch;
-use crate::run::{ConfigUsed, Policy, Settings};
+use crate::run::{ConfigUsed, RunPolicy, Settings};
 use crate::{checks, console, drivers};
 
 pub const EXAMPLE: &str = include_str!("../../../assets/config.toml");
 const REHEARSAL_SOAK: Duration = Duration::from_secs(2);
 const MAX_BYTES: u64 = 1 << 20;
-/// Parts of [`Policy`] that belong to one command, and so to flags alone.
+/// Parts of [`RunPolicy`] that belong to one command, and so to flags alone.
 const FLAGS_ONLY: [(&str, &str); 2] =
     [("bound", "use --only, --skip or --until"), ("waivers", "use [[checks.waivers]]")];
 
@@ -34,7 +34,7 @@ const FLAGS_ONLY: [(&str, &str); 2] =
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub read_only: bool,
-    run: Policy,
+    run: RunPolicy,
     checks: checks::Settings,
     drivers: drivers::Settings,
     pub console: console::Settings,
@@ -122,7 +122,7 @@ impl ConfigFile {
             read => read.with_context(|| format!("cannot read the config file {}", path.display()))?,
         };
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{} is over 1 MiB: is it really the config file?", path.display());
-        let Decoded { text, is_malformed } = decode(bytes);
+        let DecodedText { text, is_malformed } = decode(bytes);
         if is_malformed {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
             anyhow::bail!("{}, line {line}: this is not UTF-8 text. Save the file as UTF-8", path.display());

@@ -48,7 +48,7 @@ fn a_resumed_run_takes_edits_and_keeps_its_first_flags() {
     stored.policy.soak = Duration::from_secs(5);
     let policy = with_edits(stored, settings("run = { soak = '1m', step-timeout = '2m' }")).unwrap().policy;
     assert_eq!((policy.soak.as_secs(), policy.step_timeout.as_secs()), (5, 120));
-    assert_eq!(policy.outage_timeout, Policy::default().outage_timeout);
+    assert_eq!(policy.outage_timeout, RunPolicy::default().outage_timeout);
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! The words that answer an approval prompt or a hold.
 
-use crate::run::{Answer, Choice, ChoiceSpec, Needs};
+use crate::run::{Answer, Choice, ChoiceSpec, RequiredInput};
 
 /// What follows the word.
-fn argument(needs: Needs) -> Option<&'static str> {
+fn argument(needs: RequiredInput) -> Option<&'static str> {
     match needs {
-        Needs::Nothing | Needs::Consent | Needs::SpellingOut(_) => None,
-        Needs::Count => Some("COUNT"),
-        Needs::Reason => Some("REASON"),
-        Needs::Selector => Some("SELECTOR"),
-        Needs::NodeName(_) => Some("NODE"),
+        RequiredInput::Nothing | RequiredInput::Consent | RequiredInput::SpellingOut(_) => None,
+        RequiredInput::Count => Some("COUNT"),
+        RequiredInput::Reason => Some("REASON"),
+        RequiredInput::Selector => Some("SELECTOR"),
+        RequiredInput::NodeName(_) => Some("NODE"),
     }
 }
 
@@ -22,7 +22,7 @@ fn with_argument(word: &str, spec: &ChoiceSpec) -> String {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Typed {
+pub enum TypedAnswer {
     Answer(Answer),
     /// Leave the run as it is, to be resumed.
     Quit,
@@ -38,11 +38,11 @@ pub fn menu(choices: &[Choice]) -> String {
 }
 
 /// An error says what is wrong with the line.
-pub fn parse(line: &str, choices: &[Choice]) -> Result<Typed, String> {
+pub fn parse(line: &str, choices: &[Choice]) -> Result<TypedAnswer, String> {
     let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
     let word = word.to_lowercase();
     if word == "q" || word == "quit" {
-        return Ok(Typed::Quit);
+        return Ok(TypedAnswer::Quit);
     }
     let word = if word == "n" || word == "no" { "stop" } else { &word };
     let is_meant = |choice: &&Choice| word == choice.spec().word || Some(word) == initial(&choice.spec());
@@ -52,7 +52,10 @@ pub fn parse(line: &str, choices: &[Choice]) -> Result<Typed, String> {
     if rest.trim().is_empty() != argument(spec.needs).is_none() {
         return Err(usage);
     }
-    choice.answer(rest).map(Typed::Answer).map_err(|why| if spec.needs == Needs::Count { usage } else { why })
+    choice
+        .answer(rest)
+        .map(TypedAnswer::Answer)
+        .map_err(|why| if spec.needs == RequiredInput::Count { usage } else { why })
 }
 
 #[cfg(test)]
@@ -65,21 +68,24 @@ mod tests {
     #[test]
     fn only_what_is_offered_is_taken() {
         assert_eq!(menu(&APPROVAL), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
-        assert_eq!(parse(" Y ", &APPROVAL), Ok(Typed::Answer(Answer::Approve)));
-        assert_eq!(parse("a 5", &APPROVAL), Ok(Typed::Answer(Answer::ApproveNext(5))));
-        assert_eq!(parse("no", &APPROVAL), Ok(Typed::Answer(Answer::Stop)));
+        assert_eq!(parse(" Y ", &APPROVAL), Ok(TypedAnswer::Answer(Answer::Approve)));
+        assert_eq!(parse("a 5", &APPROVAL), Ok(TypedAnswer::Answer(Answer::ApproveNext(5))));
+        assert_eq!(parse("no", &APPROVAL), Ok(TypedAnswer::Answer(Answer::Stop)));
         for line in ["", "yyyy", "y y", "a", "a 0", "retry"] {
             assert!(parse(line, &APPROVAL).is_err(), "{line}");
         }
         let hold = [Choice::Waive, Choice::Park];
-        assert_eq!(parse("waive known bug", &hold), Ok(Typed::Answer(Answer::Waive { reason: "known bug".into() })));
+        assert_eq!(
+            parse("waive known bug", &hold),
+            Ok(TypedAnswer::Answer(Answer::Waive { reason: "known bug".into() }))
+        );
         assert!(["y", "waive", "w -h", ""].iter().all(|line| parse(line, &hold).is_err()));
     }
 
     proptest! {
         #[test]
         fn nothing_but_a_yes_approves(line in "[yYesn a1\t]{0,6}") {
-            let approves = parse(&line, &APPROVAL) == Ok(Typed::Answer(Answer::Approve));
+            let approves = parse(&line, &APPROVAL) == Ok(TypedAnswer::Answer(Answer::Approve));
             prop_assert_eq!(approves, ["y", "yes"].contains(&line.trim().to_lowercase().as_str()));
         }
     }

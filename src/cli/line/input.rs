@@ -17,7 +17,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 const MAX_LINE: u64 = 4096;
 
 #[derive(Clone, Copy, Default)]
-enum Receipts {
+enum TerminalReplies {
     #[default]
     Unknown,
     Given,
@@ -26,12 +26,12 @@ enum Receipts {
 
 /// Reads only when asked, and so leaves the terminal to a credential plugin at other times.
 #[derive(Default)]
-pub struct Input {
+pub struct StandardInput {
     reading: Option<JoinHandle<Option<String>>>,
-    receipts: Receipts,
+    receipts: TerminalReplies,
 }
 
-impl Input {
+impl StandardInput {
     pub fn is_terminal(&self) -> bool {
         io::stdin().is_terminal()
     }
@@ -44,9 +44,9 @@ impl Input {
         tokio::time::sleep(QUIET).await;
         self.reading.take_if(|reading| reading.is_finished());
         self.receipts = match self.receipts {
-            Receipts::Unknown if receipt(FIRST_RECEIPT).await => Receipts::Given,
-            Receipts::Given if receipt(Duration::MAX).await => Receipts::Given,
-            _ => Receipts::NotGiven,
+            TerminalReplies::Unknown if receipt(FIRST_RECEIPT).await => TerminalReplies::Given,
+            TerminalReplies::Given if receipt(Duration::MAX).await => TerminalReplies::Given,
+            _ => TerminalReplies::NotGiven,
         };
         let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
     }

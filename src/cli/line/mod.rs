@@ -17,7 +17,7 @@ use super::Exit;
 use super::print::{self, safe};
 use crate::model::Target;
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View, unattended};
-use answers::Typed;
+use answers::TypedAnswer;
 use notifier::Notifier;
 use session_io::{EarlyExit, SessionIo};
 
@@ -184,8 +184,8 @@ impl LineMode {
             return Ok(None);
         };
         match answers::parse(&line, &question.choices) {
-            Ok(Typed::Answer(answer)) => Ok(Some(answer)),
-            Ok(Typed::Quit) => Err(EarlyExit::Left("Left as asked.".into())),
+            Ok(TypedAnswer::Answer(answer)) => Ok(Some(answer)),
+            Ok(TypedAnswer::Quit) => Err(EarlyExit::Left("Left as asked.".into())),
             Err(why) if self.io.is_attended() => self.io.say(&format!("{}\n", safe(&why, 0))).map(|()| None),
             // The answers that follow were written for other questions.
             Err(why) => Err(EarlyExit::Left(why)),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::input::{Input, Modes};
+use super::input::{Modes, StandardInput};
 use super::notifier::Notifier;
 use super::pages;
 use crate::cli::print::{self, Colours};
@@ -28,7 +28,7 @@ pub enum EarlyExit {
 pub struct SessionIo {
     session: Session,
     sent: u64,
-    input: Input,
+    input: StandardInput,
     /// The present wait and when it began, until it is printed.
     wait: Option<(Instant, Event)>,
     pub notifier: Notifier,
@@ -43,7 +43,7 @@ impl SessionIo {
         Self {
             session,
             sent: 0,
-            input: Input::default(),
+            input: StandardInput::default(),
             wait: None,
             notifier,
             colours: Colours::for_stdout(),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::PlanReport;
+use super::Assessment;
 use crate::checks::Finding;
 use crate::model::{Distribution, Role, Text, Version};
 use crate::plan::Plan;
@@ -18,7 +18,7 @@ struct Versioned<T> {
 
 /// What `check` and `plan` share, and each one's own fields.
 #[derive(Serialize)]
-struct Shared<'a, T> {
+struct CommonFields<'a, T> {
     context: Option<&'a Text>,
     distribution: String,
     server_version: Option<&'a Version>,
@@ -43,15 +43,15 @@ struct NodeRow<'a> {
 }
 
 #[derive(Serialize)]
-struct Planned<'a> {
-    driver: Option<Driver<'a>>,
+struct PlanFields<'a> {
+    driver: Option<DriverFields<'a>>,
     obstacles: Vec<String>,
     #[serde(flatten)]
     plan: &'a Plan,
 }
 
 #[derive(Serialize)]
-struct Driver<'a> {
+struct DriverFields<'a> {
     name: &'a Text,
     why: &'a str,
     caveats: &'a [String],
@@ -61,7 +61,7 @@ pub fn versioned(body: impl Serialize) -> impl Serialize {
     Versioned { schema: SCHEMA, body }
 }
 
-pub fn check(report: &PlanReport) -> impl Serialize {
+pub fn check(report: &Assessment) -> impl Serialize {
     let nodes = report.snapshot.nodes.iter().map(|node| NodeRow {
         name: node.name(),
         role: node.role(),
@@ -72,14 +72,14 @@ pub fn check(report: &PlanReport) -> impl Serialize {
     with_shared_fields(report, Checked { nodes: nodes.collect() })
 }
 
-pub fn plan(report: &PlanReport) -> impl Serialize {
-    let driver = report.driver.as_ref().map(|it| Driver { name: &it.name, why: &it.why, caveats: &it.caveats });
+pub fn plan(report: &Assessment) -> impl Serialize {
+    let driver = report.driver.as_ref().map(|it| DriverFields { name: &it.name, why: &it.why, caveats: &it.caveats });
     let obstacles = report.obstacles.iter().map(ToString::to_string).collect();
-    with_shared_fields(report, Planned { driver, obstacles, plan: &report.plan })
+    with_shared_fields(report, PlanFields { driver, obstacles, plan: &report.plan })
 }
 
-fn with_shared_fields(report: &PlanReport, own: impl Serialize) -> impl Serialize {
-    versioned(Shared {
+fn with_shared_fields(report: &Assessment, own: impl Serialize) -> impl Serialize {
+    versioned(CommonFields {
         context: report.context.as_ref(),
         distribution: Distribution::of(&report.snapshot).to_string(),
         server_version: report.snapshot.server_version.as_ref(),

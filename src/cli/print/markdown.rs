@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::report::{Report, StepRecord};
-use super::{PlanReport, cautions, describe, excuse, outcomes, tally};
+use super::{Assessment, cautions, describe, excuse, outcomes, tally};
 use crate::checks::Finding;
 use crate::model::text::{count, some_of};
 use crate::model::time::brief;
@@ -40,7 +40,7 @@ fn fact(name: &str, value: impl Display) -> String {
     format!("- **{name}:** {}\n", escaped(value))
 }
 
-pub fn plan(report: &PlanReport) -> String {
+pub fn plan(report: &Assessment) -> String {
     let context = report.context.as_ref().map(|context| format!(" for {}", escaped(context))).unwrap_or_default();
     let mut page = format!("# Upgrade plan{context}\n\n");
     page += &fact("Cluster", describe(&report.snapshot));

@@ -22,7 +22,7 @@ pub use report::Report;
 
 /// What `check` and `plan` found.
 #[derive(Default)]
-pub struct PlanReport {
+pub struct Assessment {
     /// Of a live cluster.
     pub context: Option<Text>,
     pub snapshot: Snapshot,
@@ -44,7 +44,7 @@ pub struct PlanReport {
     pub probe: Option<ProbePlan>,
 }
 
-impl PlanReport {
+impl Assessment {
     /// A kind that was not saved cannot be told from one with no objects.
     fn absent_kinds(&self) -> Option<String> {
         Some(crate::checks::absent_kinds(&self.snapshot).join(", ")).filter(|kinds| !kinds.is_empty())

@@ -11,7 +11,7 @@ use crate::run::{ClusterSummary, Ending, Event, EventKind, HoldCause, Phase};
 pub struct Report {
     pub run: Text,
     pub context: Text,
-    pub status: Status,
+    pub status: ReportStatus,
     /// The status as a sentence, with its reason.
     pub summary: String,
     pub started: Option<Timestamp>,
@@ -21,7 +21,7 @@ pub struct Report {
     pub losses: Vec<LossRecord>,
     pub holds: Vec<HoldRecord>,
     pub unchecked: Vec<Unchecked>,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<DecisionRecord>,
     pub waivers: Vec<WaiverRecord>,
     pub results: Vec<ResultRecord>,
     pub before: Option<ClusterSummary>,
@@ -31,7 +31,7 @@ pub struct Report {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Status {
+pub enum ReportStatus {
     /// Still going, or cut off.
     #[default]
     Unfinished,
@@ -105,7 +105,7 @@ pub struct Unchecked {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Decision {
+pub struct DecisionRecord {
     pub at: Timestamp,
     pub by: Text,
     pub node: Option<Text>,
@@ -145,9 +145,9 @@ impl Report {
             }
             EventKind::Resumed { by, changes } => {
                 let what = ["resume".to_owned()].into_iter().chain(changes).collect::<Vec<_>>().join("\n");
-                self.decisions.push(Decision { at, by, node, what });
+                self.decisions.push(DecisionRecord { at, by, node, what });
                 // Resuming alone ends no hold.
-                if self.status != Status::Held {
+                if self.status != ReportStatus::Held {
                     self.goes_on();
                 }
             }
@@ -174,7 +174,7 @@ impl Report {
                 step.seconds = Some(seconds);
             }),
             EventKind::Held { hold } => {
-                self.status = Status::Held;
+                self.status = ReportStatus::Held;
                 self.summary = format!("held: {}", hold.title);
                 let details = hold.lines().collect();
                 self.holds.push(HoldRecord {
@@ -185,18 +185,18 @@ impl Report {
                     details,
                 });
             }
-            EventKind::Decided { by, decision } => self.decisions.push(Decision { at, by, node, what: decision }),
+            EventKind::Decided { by, decision } => self.decisions.push(DecisionRecord { at, by, node, what: decision }),
             EventKind::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
             EventKind::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
             EventKind::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
             EventKind::Ended { ending, cluster, .. } => {
                 self.status = match ending {
-                    Ending::Finished => Status::Finished,
-                    Ending::HopDone => Status::Unfinished,
-                    Ending::Paused(_) => Status::Paused,
-                    Ending::Stopped(_) => Status::Stopped,
-                    Ending::Abandoned => Status::Abandoned,
-                    Ending::TakenOver(_) => Status::TakenOver,
+                    Ending::Finished => ReportStatus::Finished,
+                    Ending::HopDone => ReportStatus::Unfinished,
+                    Ending::Paused(_) => ReportStatus::Paused,
+                    Ending::Stopped(_) => ReportStatus::Stopped,
+                    Ending::Abandoned => ReportStatus::Abandoned,
+                    Ending::TakenOver(_) => ReportStatus::TakenOver,
                 };
                 self.summary = ending.to_string();
                 self.ended = Some(at);
@@ -207,7 +207,7 @@ impl Report {
     }
 
     fn goes_on(&mut self) {
-        self.status = Status::Unfinished;
+        self.status = ReportStatus::Unfinished;
         self.summary = "not finished".to_owned();
         self.ended = None;
     }
@@ -271,7 +271,7 @@ mod tests {
         let times = |step: &StepRecord| (step.hop, step.phases.iter().map(|it| it.seconds).collect(), step.seconds);
         let steps: Vec<(usize, Vec<_>, _)> = report.steps.iter().map(times).collect();
         assert_eq!(steps, [(1, vec![Some(10), Some(10)], Some(20)), (2, vec![None], None)]);
-        assert_eq!((report.status, report.ended), (Status::Unfinished, None));
+        assert_eq!((report.status, report.ended), (ReportStatus::Unfinished, None));
     }
 
     #[test]
@@ -290,6 +290,6 @@ mod tests {
         let mut happenings = vec![armed(), EventKind::Held { hold }, resumed];
         assert_eq!(report(happenings.clone()).summary, "held: the step exited 1");
         happenings.push(EventKind::Entered { phase: Phase::Upgrade });
-        assert_eq!(report(happenings).status, Status::Unfinished);
+        assert_eq!(report(happenings).status, ReportStatus::Unfinished);
     }
 }

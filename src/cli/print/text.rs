@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Colours, PlanReport, cautions, describe, excuse, outcomes, safe, tally};
+use super::{Assessment, Colours, cautions, describe, excuse, outcomes, safe, tally};
 use crate::checks::{Finding, Severity};
 use crate::drivers::About;
 use crate::model::text::{count, some_of};
@@ -12,14 +12,14 @@ use crate::plan::{Hop, NodePlan, Plan};
 /// Where a finding's own lines start: after the longest severity.
 const INDENT: usize = "warning  ".len();
 
-pub fn check(report: &PlanReport, colours: Colours) -> String {
+pub fn check(report: &Assessment, colours: Colours) -> String {
     let mut page = heading(report, colours);
     page += &groups(&report.snapshot);
     page += &findings(&report.findings, colours);
     page + &summary(report, colours)
 }
 
-pub fn plan(report: &PlanReport, colours: Colours) -> String {
+pub fn plan(report: &Assessment, colours: Colours) -> String {
     let mut page = heading(report, colours);
     page.extend(report.driver.as_ref().map(driver));
     page += &hops(&report.plan, colours);
@@ -35,13 +35,13 @@ pub fn plan(report: &PlanReport, colours: Colours) -> String {
     page
 }
 
-fn heading(report: &PlanReport, colours: Colours) -> String {
+fn heading(report: &Assessment, colours: Colours) -> String {
     let context = report.context.as_ref().map(|context| format!("{}: ", colours.bold(context))).unwrap_or_default();
     let target = report.target_and_source().map(|target| format!(", target {target}")).unwrap_or_default();
     format!("{context}{}{target}\n", describe(&report.snapshot))
 }
 
-fn summary(report: &PlanReport, colours: Colours) -> String {
+fn summary(report: &Assessment, colours: Colours) -> String {
     let absent = report.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}\n"));
     format!("\n{}{}\n", absent.unwrap_or_default(), colours.bold(&tally(&report.findings)))
 }

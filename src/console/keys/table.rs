@@ -2,7 +2,7 @@
 
 use strum::IntoEnumIterator;
 
-use crate::run::{Choice, Needs};
+use crate::run::{Choice, RequiredInput};
 
 macro_rules! tabs {
     ($($tab:ident),*) => {
@@ -29,7 +29,8 @@ tabs!(Nodes, Findings, Plan, Run);
 
 macro_rules! groups {
     ($($group:ident $title:literal;)*) => {
-        /// Where an action can apply, and a section of the help. Two actions may share a key only if they share no group.
+        /// Where an action can apply, and a section of the help. Two actions may share a key only if they share no
+        /// group.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum KeyGroup {$($group),*}
 
@@ -149,9 +150,15 @@ impl KeyAction {
         }
     }
 
+    /// The answer that it gives. Of the two retries, the one that needs no name.
+    pub fn choice(self) -> Option<Choice> {
+        Choice::iter().find(|choice| Self::of(*choice) == self)
+    }
+
     /// Whether it lets something happen to a node, and so may not be bound to a key that is pressed from habit.
     pub fn is_consent(self) -> bool {
-        let is_consent = |needs| matches!(needs, Needs::Consent | Needs::Count | Needs::SpellingOut(_));
-        Choice::iter().any(|choice| Self::of(choice) == self && is_consent(choice.spec().needs))
+        let is_consent =
+            |needs| matches!(needs, RequiredInput::Consent | RequiredInput::Count | RequiredInput::SpellingOut(_));
+        self.choice().is_some_and(|choice| is_consent(choice.spec().needs))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::labels::{self, DANGER, WARNING};
 use super::subject::{Subject, SubjectLink};
+use super::wording::{self, DANGER, WARNING};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::drivers::Proof;
@@ -30,7 +30,7 @@ pub fn pods_leaving(node: &NodePlan) -> Line {
     ];
     let pieces = fates.into_iter().filter_map(|(outcome, word)| {
         let pods = with_outcome(node, outcome);
-        let ((tone, _), _) = labels::outcome(outcome);
+        let ((tone, _), _) = wording::outcome(outcome);
         let tone = if outcome == Outcome::Moves { Tone::Plain } else { tone };
         (pods > 0).then(|| Line::of(tone, format!("{pods} {word}")))
     });
@@ -76,7 +76,7 @@ pub fn forecast<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
         page.item(WARNING, format!("{workload} {slow}"));
     }
     for (pod, pods) in noted.into_values() {
-        let (sign, word) = labels::outcome(pod.outcome);
+        let (sign, word) = wording::outcome(pod.outcome);
         let pods = if pods > 1 { format!(" ({pods} pods)") } else { String::new() };
         match &pod.pdb {
             Some(pdb) if pod.outcome == Outcome::Moves => {
@@ -95,11 +95,11 @@ pub fn pods(node: &NodePlan, page: &mut Page<SubjectLink>) {
     }
     for pod in pods {
         let key = Key::new(pod.namespace.clone(), pod.name.clone());
-        let (sign, word) = labels::outcome(pod.outcome);
+        let (sign, word) = wording::outcome(pod.outcome);
         let untold = pod.losses.iter().filter(|loss| !loss.ends_the_pod() || pod.outcome != Outcome::Lost);
         let text = format!("{key}  {}{}", pod.reason, String::from_iter(untold.map(|loss| format!("; {loss}"))));
         page.linked(Subject::Pod(key).into(), |page| {
-            page.hanging(labels::signed(sign, word).pad(11), Tone::Plain, text)
+            page.hanging(wording::signed(sign, word).pad(11), Tone::Plain, text)
         });
     }
 }
@@ -116,7 +116,7 @@ pub fn summary(approval: &ApprovalPrompt, page: &mut Page) -> usize {
     let title = String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
     page.text(Tone::Heading, format!("{title}{change}"));
     for consent in &approval.consents {
-        page.hanging(labels::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
+        page.hanging(wording::signed(DANGER, ""), Tone::Plain, format!("{consent}. Approving agrees to that."));
     }
     let agreed = if approval.consents.is_empty() { 0 } else { page.len() };
     if let Some(node) = &approval.forecast {

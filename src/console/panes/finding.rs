@@ -2,28 +2,28 @@
 
 use ratatui::layout::Rect;
 
-use super::labels::{self, GOOD, UNKNOWN};
 use super::subject::{FindingExcerpt, LISTED, Subject, SubjectLink};
+use super::wording::{self, GOOD, UNKNOWN};
 use crate::checks::Finding;
 use crate::console::facts::Facts;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, flow};
 
 pub fn none_found(facts: &Facts, page: &mut Page) {
-    match labels::unchecked(&facts.view) {
+    match wording::unchecked(&facts.view) {
         Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
         None => page.item(GOOD, "The checks found nothing."),
     }
 }
 
 pub fn heading(finding: &Finding) -> Line {
-    labels::signed(labels::severity(finding.severity), finding.severity).plain("  ").then(Tone::Heading, &finding.id)
+    wording::signed(wording::severity(finding.severity), finding.severity).plain("  ").then(Tone::Heading, &finding.id)
 }
 
 /// The title, and why the finding does not count if it does not.
 pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
-    page.item(labels::severity(finding.severity), &finding.title);
-    if let Some(note) = labels::waived_or_resolved(finding)
+    page.item(wording::severity(finding.severity), &finding.title);
+    if let Some(note) = wording::waived_or_resolved(finding)
         && let Some((last, link)) = page.lines.pop()
     {
         let mut lines = flow([last, note], page.width).into_iter();
@@ -43,7 +43,7 @@ pub fn describe_within(
     height: usize,
 ) {
     page.text(Tone::Heading, &finding.title);
-    page.extend(labels::waived_or_resolved(finding));
+    page.extend(wording::waived_or_resolved(finding));
     for evidence in &finding.evidence {
         page.item((Tone::Muted, "·"), evidence);
     }

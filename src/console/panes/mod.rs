@@ -2,8 +2,8 @@
 
 pub mod approval;
 pub mod finding;
-pub mod labels;
 pub mod node_and_pod;
 pub mod progress;
 pub mod subject;
 pub mod subject_page;
+pub mod wording;

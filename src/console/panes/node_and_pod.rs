@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::finding;
-use super::labels::{self, DANGER, UNKNOWN, WARNING, signed};
 use super::subject::{Subject, SubjectLink};
+use super::wording::{self, DANGER, UNKNOWN, WARNING, signed};
 use crate::console::facts::Facts;
 use crate::console::fleet::pressures;
 use crate::console::theme::Tone;
@@ -30,16 +30,16 @@ pub fn node(facts: &Facts, name: &Text, page: &mut Page<SubjectLink>) {
     let skew = node
         .version()
         .zip(facts.derived.fleet.api.as_ref())
-        .map(|(version, api)| labels::skew(Skew::shown(node.role(), &version, api)));
+        .map(|(version, api)| wording::skew(Skew::shown(node.role(), &version, api)));
     let kind = Line::of(Tone::Plain, format!("{}  {}", node.role(), info.kubelet_version));
     page.extend(flow(
-        [Some(labels::readiness(node)), cordon(node), Some(kind), skew].into_iter().flatten(),
+        [Some(wording::readiness(node)), cordon(node), Some(kind), skew].into_iter().flatten(),
         page.width,
     ));
     for condition in &node.status.conditions {
         let is_down = condition.r#type == "Ready" && !node.is_ready();
         if is_down || pressures(node).any(|pressure| *pressure == condition.r#type) {
-            let since = condition.last_transition_time.map(|then| format!(" {}", labels::ago(then, facts.now)));
+            let since = condition.last_transition_time.map(|then| format!(" {}", wording::ago(then, facts.now)));
             let text = format!(
                 "{} turned {}{}: {}",
                 condition.r#type,
@@ -67,7 +67,7 @@ pub fn node(facts: &Facts, name: &Text, page: &mut Page<SubjectLink>) {
     let mut pods: Vec<&Pod> = snapshot.pods_on(name).collect();
     pods.sort_by_key(|pod| (pod.is_finished(), pod.failure(facts.now).is_none(), pod.is_serving()));
     page.heading(format!("Pods {}", pods.len()));
-    if let Some(why) = labels::unread(snapshot, Kind::Pod) {
+    if let Some(why) = wording::unread(snapshot, Kind::Pod) {
         page.item(UNKNOWN, why);
     }
     let longest = pods.iter().map(|pod| pod.metadata.namespace.len() + pod.metadata.name.len() + 1).max().unwrap_or(0);
@@ -109,7 +109,7 @@ pub fn pod(facts: &Facts, key: &Key, page: &mut Page<SubjectLink>) {
     page.labelled(
         "Created",
         Tone::Plain,
-        pod.metadata.creation_timestamp.map(|then| labels::ago(then, facts.now)).unwrap_or_default(),
+        pod.metadata.creation_timestamp.map(|then| wording::ago(then, facts.now)).unwrap_or_default(),
     );
     for container in pod.spec.init_containers.iter().chain(&pod.spec.containers) {
         page.heading(format!("Container {}", container.name));
@@ -136,7 +136,7 @@ fn container_status(facts: &Facts, status: &ContainerStatus, page: &mut Page<Sub
     };
     page.labelled("State", Tone::Plain, format!("{state}, {}", count(status.restart_count as usize, "restart")));
     if let Some(exit) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) {
-        let when = exit.finished_at.map(|then| labels::ago(then, facts.now)).unwrap_or_default();
+        let when = exit.finished_at.map(|then| wording::ago(then, facts.now)).unwrap_or_default();
         page.labelled(
             "Last exit",
             Tone::Plain,
@@ -159,13 +159,13 @@ fn events_about(facts: &Facts, object: &ObjectRef, page: &mut Page<SubjectLink>)
     let mut events: Vec<_> = facts.view.snapshot.events_about(object).collect();
     events.sort_by_key(|event| Reverse(event.last_seen()));
     page.heading("Events");
-    match labels::unread(&facts.view.snapshot, Kind::Event) {
+    match wording::unread(&facts.view.snapshot, Kind::Event) {
         Some(why) if events.is_empty() => page.item(UNKNOWN, why),
         _ if events.is_empty() => page.text(Tone::Muted, "none"),
         _ => {}
     }
     for event in events.into_iter().take(EVENTS_SHOWN) {
-        let when = event.last_seen().map(|then| labels::ago(then, facts.now)).unwrap_or_default();
+        let when = event.last_seen().map(|then| wording::ago(then, facts.now)).unwrap_or_default();
         let times = if event.times() > 1 { format!(" (×{})", event.times()) } else { String::new() };
         let sign = if event.r#type == "Warning" { signed(WARNING, "") } else { Line::default().pad(2) };
         let lead = Line::of(Tone::Muted, when).pad(9).join(sign);

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use ratatui::layout::{Margin, Rect};
 
-use super::labels::{DANGER, GOOD, Sign, WARNING, signed};
+use super::wording::{DANGER, GOOD, Sign, WARNING, signed};
 use crate::console::derived::urgency;
 use crate::console::facts::Facts;
-use crate::console::fleet::Trouble;
+use crate::console::fleet::NodeHealth;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Scroll, cells, flow, shorten, spaced, take_top, width};
 use crate::model::time::brief;
@@ -60,9 +60,9 @@ pub fn phases(step: &StepView, room: usize) -> Vec<Line> {
 }
 
 /// A mark on a map. Where one stands for several nodes, it is that of the highest rank.
-type Mark = (u8, Sign, &'static str);
+type StatusSymbol = (u8, Sign, &'static str);
 
-fn mark(status: StepStatus) -> Mark {
+fn mark(status: StepStatus) -> StatusSymbol {
     let (sign, word) = match status {
         StepStatus::Done => ((Tone::Good, "■"), "done"),
         StepStatus::OutOfScope => ((Tone::Muted, "-"), "not in this part"),
@@ -76,12 +76,12 @@ fn mark(status: StepStatus) -> Mark {
 }
 
 /// The marks in at most so many rows, and the legend of those that occur.
-fn map(marks: &[Mark], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
+fn map(marks: &[StatusSymbol], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
     let room = (width * most_rows).max(1);
     let gap = if marks.len() * 2 <= room { " " } else { "" };
     let each = marks.len().div_ceil(room).max(1);
     let shown: Vec<_> = marks.chunks(each).filter_map(|nodes| nodes.iter().max_by_key(|(rank, ..)| rank)).collect();
-    let row = |marks: &[&Mark]| {
+    let row = |marks: &[&StatusSymbol]| {
         let runs = marks.chunk_by(|a, b| a.0 == b.0).filter_map(|run| Some((run.first()?.1, run.len())));
         runs.fold(Line::default(), |line, ((tone, symbol), len)| line.then(tone, format!("{symbol}{gap}").repeat(len)))
     };
@@ -100,9 +100,9 @@ fn map(marks: &[Mark], width: usize, most_rows: usize) -> (Vec<Line>, Line) {
 pub fn draw_health_map(facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
     let members = facts.derived.fleet.groups.iter().flat_map(|group| &group.members);
     let marks = Vec::from_iter(members.map(|member| match member.trouble {
-        Trouble::None => (0, (Tone::Good, "■"), "well"),
-        Trouble::Minor => (1, WARNING, "cordoned or under pressure"),
-        Trouble::Severe => (2, DANGER, "in trouble"),
+        NodeHealth::None => (0, (Tone::Good, "■"), "well"),
+        NodeHealth::Minor => (1, WARNING, "cordoned or under pressure"),
+        NodeHealth::Severe => (2, DANGER, "in trouble"),
     }));
     let (rows, legend) = map(&marks, Canvas::inside(*area).width.into(), usize::from(area.height / 5).max(1));
     let place = take_top(area, cells(rows.len() + 2));

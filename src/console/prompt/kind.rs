@@ -15,7 +15,7 @@ pub enum PromptKind {
     Password(String, Option<Command>),
     WaiveFinding(Box<Finding>),
     /// For the question with this id.
-    Answer(u64, Wanted),
+    Answer(u64, MissingInput),
     TakeOver,
     Abandon,
     Quit,
@@ -23,7 +23,7 @@ pub enum PromptKind {
 
 /// What an answer to the run still lacks.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wanted {
+pub enum MissingInput {
     /// How many workers to approve, up to this many.
     Count(u32),
     Reason,

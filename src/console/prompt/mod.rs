@@ -3,7 +3,7 @@
 mod kind;
 mod wording;
 
-pub use kind::{PromptKind, Wanted};
+pub use kind::{MissingInput, PromptKind};
 
 use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
@@ -12,7 +12,7 @@ use self::wording::wording;
 use super::consent;
 use super::effect::UiEffect;
 use super::facts::Facts;
-use super::key_guard::{KeyPress, Quiet};
+use super::key_guard::{KeyIsolation, KeyPress};
 use super::keys::{Key, KeyAction};
 use super::screen::Intent;
 use super::theme::Tone;
@@ -63,12 +63,14 @@ impl Prompt {
         self.filters().then(|| Intent::Filter(self.field.text().into()))
     }
 
-    pub fn quiet_needed(&self, facts: &Facts, key: Key) -> Quiet {
+    pub fn isolation_needed(&self, facts: &Facts, key: Key) -> KeyIsolation {
         let approves = facts.is_bound(key, KeyAction::Approve);
         match self.kind {
-            PromptKind::Answer(_, Wanted::Count(_) | Wanted::ApprovalToWaive(_)) if approves => Quiet::Around,
-            PromptKind::Quit if approves || facts.is_bound(key, KeyAction::Quit) => Quiet::After,
-            _ => Quiet::None,
+            PromptKind::Answer(_, MissingInput::Count(_) | MissingInput::ApprovalToWaive(_)) if approves => {
+                KeyIsolation::Around
+            }
+            PromptKind::Quit if approves || facts.is_bound(key, KeyAction::Quit) => KeyIsolation::After,
+            _ => KeyIsolation::None,
         }
     }
 
@@ -83,11 +85,11 @@ impl Prompt {
             }
             PromptKind::Quit if key.code == KeyCode::Char('n') => PromptOutcome::Closes(Vec::new()),
             PromptKind::Quit => PromptOutcome::Stays(None),
-            PromptKind::Answer(question, Wanted::Count(most)) if approves => match self.count(most) {
+            PromptKind::Answer(question, MissingInput::Count(most)) if approves => match self.count(most) {
                 Some(n) => self.consent(facts, question, Answer::ApproveNext(n), press),
                 None => self.complain(format!("Type a number from 1 to {most}."), None),
             },
-            PromptKind::Answer(question, Wanted::ApprovalToWaive(reason)) if approves => {
+            PromptKind::Answer(question, MissingInput::ApprovalToWaive(reason)) if approves => {
                 self.consent(facts, question, Answer::Waive { reason }, press)
             }
             _ if key == Key::ENTER => match submit(facts, &self.kind, self.field.text()) {
@@ -115,8 +117,8 @@ impl Prompt {
         let approve = facts.key(KeyAction::Approve);
         let (confirm, cancel) = match &self.kind {
             PromptKind::Quit => ((approve, "quit".into()), "stay"),
-            PromptKind::Answer(_, Wanted::ApprovalToWaive(_)) => ((approve, "waive".into()), "cancel"),
-            PromptKind::Answer(_, Wanted::Count(most)) => {
+            PromptKind::Answer(_, MissingInput::ApprovalToWaive(_)) => ((approve, "waive".into()), "cancel"),
+            PromptKind::Answer(_, MissingInput::Count(most)) => {
                 let workers = self.count(*most).map(|n| count(n as usize, "worker")).unwrap_or_default();
                 ((approve, format!("approve {workers}")), "cancel")
             }
@@ -133,7 +135,8 @@ impl Prompt {
         if let Some(complaint) = &self.complaint {
             page.text(Tone::Danger, complaint);
         }
-        let has_field = !matches!(self.kind, PromptKind::Quit | PromptKind::Answer(_, Wanted::ApprovalToWaive(_)));
+        let has_field =
+            !matches!(self.kind, PromptKind::Quit | PromptKind::Answer(_, MissingInput::ApprovalToWaive(_)));
         let place = take_bottom(area, page.height().min(8) + u16::from(has_field) + 2);
         let tone = if has_field { Tone::Accent } else { Tone::Warning };
         let mut inside = canvas.frame(place, tone, Line::of(Tone::Heading, &wording.title));
@@ -173,15 +176,18 @@ fn submit(facts: &Facts, kind: &PromptKind, raw: &str) -> Result<Vec<Intent>, St
         }
         PromptKind::Answer(question, wanted) => {
             let answer = match wanted {
-                Wanted::Count(_) | Wanted::ApprovalToWaive(_) => {
+                MissingInput::Count(_) | MissingInput::ApprovalToWaive(_) => {
                     return Err(format!("Enter approves nothing: press {}.", facts.key(KeyAction::Approve)));
                 }
-                Wanted::Reason => {
-                    return Ok(vec![Intent::Prompt(PromptKind::Answer(*question, Wanted::ApprovalToWaive(reason()?)))]);
+                MissingInput::Reason => {
+                    return Ok(vec![Intent::Prompt(PromptKind::Answer(
+                        *question,
+                        MissingInput::ApprovalToWaive(reason()?),
+                    ))]);
                 }
-                Wanted::Selector(_) if text.is_empty() => return Err("Type a label selector.".into()),
-                Wanted::Selector(choice) => choice.answer(text)?,
-                Wanted::NodeName { choice, node, .. } => choice.answer(&name(node)?)?,
+                MissingInput::Selector(_) if text.is_empty() => return Err("Type a label selector.".into()),
+                MissingInput::Selector(choice) => choice.answer(text)?,
+                MissingInput::NodeName { choice, node, .. } => choice.answer(&name(node)?)?,
             };
             vec![Intent::Answer(*question, answer)]
         }

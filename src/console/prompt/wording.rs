@@ -1,6 +1,6 @@
 //! What each prompt says.
 
-use super::kind::{PromptKind, Wanted};
+use super::kind::{MissingInput, PromptKind};
 use crate::console::facts::Facts;
 use crate::model::Text;
 
@@ -38,25 +38,25 @@ pub fn wording(facts: &Facts, kind: &PromptKind) -> Wording {
         PromptKind::WaiveFinding(finding) => {
             words(&format!("Waive {}", finding.id), &finding.title, "the reason, for the record", "waive")
         }
-        PromptKind::Answer(_, Wanted::Count(most)) => words(
+        PromptKind::Answer(_, MissingInput::Count(most)) => words(
             "Approve how many workers?",
             "One at a time, from this one. It ends at a hold or a new decision.",
             &format!("all {most}, or type a number"),
             "",
         ),
-        PromptKind::Answer(_, Wanted::Reason) => {
+        PromptKind::Answer(_, MissingInput::Reason) => {
             words("Waive", "The run goes on in spite of what holds it.", "the reason, for the record", "next")
         }
-        PromptKind::Answer(_, Wanted::ApprovalToWaive(reason)) => {
+        PromptKind::Answer(_, MissingInput::ApprovalToWaive(reason)) => {
             words("Waive, and let the run go on?", &format!("The reason: {}", Text::new(reason)), "", "")
         }
-        PromptKind::Answer(_, Wanted::Selector(_)) => words(
+        PromptKind::Answer(_, MissingInput::Selector(_)) => words(
             "Keep pods through the drain",
             "Pods with these labels stay running, here and on the nodes to come.\nA lone - takes every selector back.",
             "app=cache,tier!=web",
             "keep them",
         ),
-        PromptKind::Answer(_, Wanted::NodeName { node, caution, .. }) => {
+        PromptKind::Answer(_, MissingInput::NodeName { node, caution, .. }) => {
             by_name(caution.title, caution.consequence, node, caution.verb)
         }
         PromptKind::TakeOver => by_name("Take over", "This is another operator's run.", context, "take over"),

@@ -7,7 +7,7 @@ use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup, Tab};
 use crate::console::options::DemoIncident;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll};
 
@@ -32,7 +32,7 @@ impl Screen for IncidentPage {
         None
     }
 
-    fn offers(&self, _: &Facts) -> Vec<Offer> {
+    fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         let fix = self.incident.fix.as_ref().map(|_| KeyAction::Open.shown("make the fix"));
         [KeyAction::Up.hidden()].into_iter().chain(fix).collect()
     }

@@ -10,7 +10,7 @@ use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::subject::{Subject, SubjectLink};
 use crate::console::panes::{node_and_pod, subject_page};
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll};
 use crate::model::Key;
@@ -69,7 +69,7 @@ impl Screen for Details {
         Some(KeyGroup::Details)
     }
 
-    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         let mut offers = vec![KeyAction::Up.shown(if self.has_links() { "move" } else { "scroll" })];
         offers.extend(self.link().map(|_| KeyAction::Open.shown("details")));
         offers.extend(self.pod(facts).map(|_| KeyAction::Logs.shown("log")));

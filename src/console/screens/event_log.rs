@@ -7,7 +7,7 @@ use crate::console::facts::Facts;
 use crate::console::history;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Tail};
 use crate::model::Text;
@@ -41,7 +41,7 @@ impl Screen for EventLog {
         Some(KeyGroup::Logs)
     }
 
-    fn offers(&self, _: &Facts) -> Vec<Offer> {
+    fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         reading::offers(&self.tail, self.tail.follows())
     }
 

@@ -9,9 +9,9 @@ use crate::console::filter::Filter;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup, Tab};
 use crate::console::panes::subject::{FindingExcerpt, Subject};
-use crate::console::panes::{finding, labels};
+use crate::console::panes::{finding, wording};
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells, take_top};
 use crate::model::{Key, ObjectRef};
@@ -37,7 +37,7 @@ impl Screen for FindingsScreen {
         Some(KeyGroup::Findings)
     }
 
-    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         let (rows, at) = self.rows(facts);
         let mut offers = Vec::new();
         if let Some(finding) = rows.get(at) {
@@ -74,7 +74,7 @@ impl Screen for FindingsScreen {
     fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
         let (rows, at) = self.rows(facts);
         let title = Line::of(Tone::Heading, format!("Findings {}", facts.view.diagnosis.findings.len()));
-        let title = labels::filtered(title, &self.filter);
+        let title = wording::filtered(title, &self.filter);
         let Some(finding) = rows.get(at) else {
             canvas.frame(area, Tone::Border, title);
             let mut page = Page::new(Canvas::inside(area).width);
@@ -114,7 +114,7 @@ impl Screen for FindingsScreen {
     fn badge(&self, facts: &Facts, _: bool) -> Line {
         let mut tally = Line::default();
         for severity in [Severity::Blocker, Severity::Warning, Severity::Unknown] {
-            let (tone, symbol) = labels::severity(severity);
+            let (tone, symbol) = wording::severity(severity);
             match facts.view.diagnosis.findings.iter().filter(|finding| finding.severity == severity).count() {
                 0 => {}
                 found => tally = tally.then(tone, format!(" {found}{symbol}")),
@@ -131,9 +131,9 @@ fn first_pod(finding: &Finding) -> Option<Key> {
 fn summary(finding: &Finding, room: usize) -> Line {
     let note = match &finding.waived {
         Some(_) if !finding.resolved_by_upgrade => Some(Line::of(Tone::Info, "waived")),
-        _ => labels::waived_or_resolved(finding),
+        _ => wording::waived_or_resolved(finding),
     };
     let note = note.map(|note| Line::default().pad(2).join(note)).unwrap_or_default();
-    let line = labels::signed(labels::severity(finding.severity), format!("{:<8}", finding.severity));
+    let line = wording::signed(wording::severity(finding.severity), format!("{:<8}", finding.severity));
     line.plain(&finding.title).clip(room.saturating_sub(note.width())).join(note)
 }

@@ -5,8 +5,8 @@ use ratatui::layout::Rect;
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{Key, KeyAction, KeyGroup, TABLE};
-use crate::console::panes::labels::{DANGER, GOOD, INFO, UNKNOWN, WARNING, signed};
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::panes::wording::{DANGER, GOOD, INFO, UNKNOWN, WARNING, signed};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, flow};
 
@@ -28,7 +28,7 @@ impl Screen for Help {
         None
     }
 
-    fn offers(&self, _: &Facts) -> Vec<Offer> {
+    fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         vec![KeyAction::Up.shown("scroll")]
     }
 

@@ -8,8 +8,8 @@ use crate::console::effect::{LogUpdate, UiEffect};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
-use crate::console::panes::labels;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::panes::wording;
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Tail};
 use crate::model::{Key, Text};
@@ -48,7 +48,7 @@ impl Screen for LogViewer {
         Some(KeyGroup::Logs)
     }
 
-    fn offers(&self, _: &Facts) -> Vec<Offer> {
+    fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         let mut offers = reading::offers(&self.tail, self.tail.follows() && self.stream == Stream::Open);
         offers.push(KeyAction::Previous.shown(if self.request.previous { "current" } else { "previous" }));
         offers.extend((self.containers.len() > 1).then(|| KeyAction::Switch.shown("container")));
@@ -78,7 +78,7 @@ impl Screen for LogViewer {
         let inside = canvas.frame(area, Tone::Border, title.plain(format!("  {}", request.container)));
         let mut closing: Page = Page::new(inside.width);
         match &self.stream {
-            Stream::Failed(why) => closing.item(labels::DANGER, format!("The log could not be read: {why}")),
+            Stream::Failed(why) => closing.item(wording::DANGER, format!("The log could not be read: {why}")),
             Stream::Ended if self.tail.is_empty() => closing.text(Tone::Muted, "The log is empty."),
             Stream::Open if self.tail.is_empty() => closing.text(Tone::Muted, "No line has come yet."),
             _ => {}

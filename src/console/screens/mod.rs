@@ -21,10 +21,10 @@ use self::picker::Picker;
 use self::plan::{arming, target};
 use super::effect::{LogUpdate, UiEffect};
 use super::facts::Facts;
-use super::key_guard::{KeyPress, Quiet};
+use super::key_guard::{KeyIsolation, KeyPress};
 use super::keys::{Key, KeyAction, KeyGroup, TABLE, Tab};
-use super::screen::{Intent, Offer, Screen};
-use crate::run::{Ending, Event, View};
+use super::screen::{AvailableAction, Intent, Screen};
+use crate::run::{Ending, Event, RequiredInput, View};
 
 /// Gives each tab a field, and each field its tab.
 macro_rules! tab_screens {
@@ -122,7 +122,7 @@ impl Screens {
         (0..self.overlays.len()).filter_map(|_| self.close()).collect()
     }
 
-    pub fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    pub fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         let mut offers = self.front().offers(facts);
         if self.has_overlay() {
             offers.extend([KeyAction::Back.shown("back"), KeyAction::Help.shown("help")]);
@@ -139,16 +139,21 @@ impl Screens {
         self.offers(facts).into_iter().map(|offer| offer.action).find(|action| facts.is_bound(key, *action))
     }
 
-    pub fn quiet_needed(&self, facts: &Facts, key: Key) -> Quiet {
-        match self.action_of(facts, key).filter(|_| !self.takes_as_text(facts, key)) {
-            Some(
-                KeyAction::Approve | KeyAction::ApproveNext | KeyAction::Retry | KeyAction::Defer | KeyAction::Stop,
-            ) => Quiet::Around,
-            Some(KeyAction::Resume) if facts.live_run().is_none() => Quiet::Around,
-            Some(KeyAction::CheckAgain) if self.tab == Tab::Run => Quiet::Around,
-            Some(KeyAction::Waive | KeyAction::Keep) => Quiet::After,
-            Some(KeyAction::Quit) if !self.has_overlay() && facts.live_run().is_some() => Quiet::Around,
-            _ => Quiet::None,
+    pub fn isolation_needed(&self, facts: &Facts, key: Key) -> KeyIsolation {
+        let Some(action) = self.action_of(facts, key).filter(|_| !self.takes_as_text(facts, key)) else {
+            return KeyIsolation::None;
+        };
+        match action {
+            KeyAction::Resume if facts.live_run().is_none() => KeyIsolation::Around,
+            KeyAction::Quit if !self.has_overlay() && facts.live_run().is_some() => KeyIsolation::Around,
+            // On the plan it only runs the preflight again.
+            KeyAction::CheckAgain if self.tab != Tab::Run => KeyIsolation::None,
+            _ => match action.choice().map(|choice| choice.spec().needs) {
+                Some(RequiredInput::Nothing | RequiredInput::Consent | RequiredInput::Count) => KeyIsolation::Around,
+                // The rest of a burst would pass for the text that is asked for.
+                Some(RequiredInput::Reason | RequiredInput::Selector) => KeyIsolation::After,
+                Some(RequiredInput::NodeName(_) | RequiredInput::SpellingOut(_)) | None => KeyIsolation::None,
+            },
         }
     }
 

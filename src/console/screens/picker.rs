@@ -7,9 +7,9 @@ use crate::console::facts::Facts;
 use crate::console::filter::{Filter, SearchText};
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
-use crate::console::panes::labels;
+use crate::console::panes::wording;
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::{Theme, Tone};
 use crate::console::widgets::{Canvas, Line, Scroll};
 use crate::model::Text;
@@ -60,7 +60,7 @@ impl Screen for Picker {
         Some(KeyGroup::Picker)
     }
 
-    fn offers(&self, _: &Facts) -> Vec<Offer> {
+    fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         vec![KeyAction::Up.shown("move"), KeyAction::Open.shown("choose"), KeyAction::Filter.shown("filter")]
     }
 
@@ -81,7 +81,7 @@ impl Screen for Picker {
 
     fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
         let title = if self.choosing == Choosing::Theme { "Themes" } else { "Contexts" };
-        let inside = canvas.frame(area, Tone::Border, labels::filtered(Line::of(Tone::Heading, title), &self.filter));
+        let inside = canvas.frame(area, Tone::Border, wording::filtered(Line::of(Tone::Heading, title), &self.filter));
         if self.names.is_empty() {
             canvas.line(inside, 0, Line::of(Tone::Muted, "None matches the filter."));
             return self.scroll.into();

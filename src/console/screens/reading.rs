@@ -2,13 +2,13 @@
 
 use crate::console::keys::KeyAction;
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Intent, Offer};
+use crate::console::screen::{AvailableAction, Intent};
 use crate::console::widgets::Tail;
 use crate::model::text::count;
 
 const LINES_COPIED: usize = 200;
 
-pub fn offers(tail: &Tail, is_following: bool) -> Vec<Offer> {
+pub fn offers(tail: &Tail, is_following: bool) -> Vec<AvailableAction> {
     let mut offers = vec![KeyAction::Up.shown("scroll"), KeyAction::Filter.shown("search")];
     if tail.is_searched() {
         offers.extend([KeyAction::NextMatch.shown("next"), KeyAction::PreviousMatch.hidden()]);

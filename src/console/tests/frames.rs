@@ -4,7 +4,7 @@ use super::super::theme::Tone;
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::{Diagnosis, Fix};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::run::{Asked, Ending, EventKind, Proposing};
 
 #[test]
@@ -64,7 +64,7 @@ fn old_data_reads_stale_with_its_age_and_is_never_green() {
     let green = console.app.facts().themes.get("default").unwrap().style(Tone::Good).fg;
     let has_green = |console: &mut Harness| console.frame().content.iter().any(|cell| Some(cell.fg) == green);
     assert!(has_green(&mut console) && !console.screen().contains("stale"));
-    let link = Link::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
+    let link = ConnectionState::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
     console.give(UiInput::Tick(link, console.app.facts().now));
     assert!(console.screen().lines().next().unwrap().contains("stale 1m15s"));
     console.sees("connection refused");

@@ -6,7 +6,7 @@ use super::super::DemoIncident;
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::{Finding, Fix, Id, Severity};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::{Kind, ReadState};
 use crate::run::{Ending, Ownership, Proposing};
 
@@ -17,9 +17,9 @@ const LARGE: Size = Size::new(200, 60);
 const TWO_COLUMNS: [&str; 8] = ["nodes", "findings", "plan", "approval", "working", "journal", "finished", "help"];
 
 fn scenes() -> Vec<(&'static str, View, &'static str)> {
-    let mut loading = View { link: Link::Connecting, diagnosis: Default::default(), ..views::looking() };
+    let mut loading = View { link: ConnectionState::Connecting, diagnosis: Default::default(), ..views::looking() };
     loading.snapshot.set_state(Kind::Pod, ReadState::Loading);
-    let link = Link::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
+    let link = ConnectionState::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
     let refusal = Finding {
         fix: Fix::advice("Ask for v1.33.4 or later."),
         ..Finding::new(Id::named("downgrade"), Severity::Blocker, "v1.30.2 is older than the API server")

@@ -100,7 +100,7 @@ impl Harness {
 
     fn wait(&mut self, milliseconds: u64) {
         self.clock += Duration::from_millis(milliseconds);
-        self.give(UiInput::Quiet(self.clock));
+        self.give(UiInput::KeyIsolation(self.clock));
     }
 
     fn let_a_key_count(&mut self) {

@@ -1,7 +1,7 @@
 //! What a large cluster and an idle one cost.
 
 use super::*;
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::{Kind, ReadState};
 
 #[test]
@@ -10,10 +10,10 @@ fn an_idle_cluster_writes_nothing() {
     let mut painter = Painter::new(Charset::Unicode);
     painter.paint(console.frame());
     for age in [0, 1, 2, 3].map(Duration::from_secs) {
-        console.receive(View { link: Link::Live { age }, ..views::looking() });
+        console.receive(View { link: ConnectionState::Live { age }, ..views::looking() });
         assert_eq!(painter.paint(console.frame()), "");
     }
-    console.give(UiInput::Tick(Link::Live { age: Duration::from_secs(7) }, console.app.facts().now));
+    console.give(UiInput::Tick(ConnectionState::Live { age: Duration::from_secs(7) }, console.app.facts().now));
     console.sees("live 7s");
 }
 

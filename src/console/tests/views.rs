@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::checks::{Diagnosis, FailingPod, Finding, Fix, Id, Severity};
-use crate::cluster::{Identity, Link};
+use crate::cluster::{ConnectionState, Identity};
 use crate::drivers::{About, Proof, Step, StepNode};
 use crate::model::{ObjectRef, Role, Text, Version};
-use crate::plan::{Downtime, Hop, Loss, NodePlan, Outcome, Plan, PodForecast, Touches};
+use crate::plan::{Components, Downtime, Hop, Loss, NodePlan, Outcome, Plan, PodForecast};
 use crate::rehearsal::testing::Sample;
 use crate::run::*;
 
@@ -53,7 +53,7 @@ pub fn looking() -> View {
         rehearsal: false,
         read_only: false,
         scope: Default::default(),
-        link: Link::Live { age: Duration::from_secs(1) },
+        link: ConnectionState::Live { age: Duration::from_secs(1) },
         snapshot,
         diagnosis: Arc::new(diagnosis),
         proposal: None,
@@ -97,7 +97,7 @@ fn step(node: &str) -> Step {
         title: "upgrade".into(),
         to: target(),
         drains: true,
-        touches: Touches::EVERYTHING,
+        touches: Components::EVERYTHING,
         proof: Proof::Kubelet,
         stages: Vec::new(),
         no_rollback: Text::default(),

@@ -13,7 +13,7 @@ use super::local::LocalTasks;
 use super::script::{Script, quote};
 use super::ssh::Ssh;
 use super::{
-    About, Driver, HookPoint, Preflight, Progress, Proof, Stage, Step, StepNode, Task, TaskState, blocker, command,
+    About, Driver, HookPoint, Preflight, Progress, Proof, Step, StepNode, Task, TaskKind, TaskState, blocker, command,
 };
 use crate::checks::{Fix, Id};
 use crate::model::{Snapshot, Target, Text, Version};
@@ -30,7 +30,7 @@ pub struct WithHooks {
 
 impl WithHooks {
     fn hook(&self, task: &Task) -> anyhow::Result<Option<&Hook>> {
-        let Stage::Hook(point) = task.stage else { return Ok(None) };
+        let TaskKind::Hook(point) = task.stage else { return Ok(None) };
         let found = self.hooks.all().find(|(at, _)| *at == point);
         Ok(Some(found.with_context(|| format!("this run has a {point} hook, and the config has none"))?.1))
     }
@@ -64,7 +64,7 @@ impl Driver for WithHooks {
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let mut steps = self.driver.steps(snapshot, hop);
         for step in &mut steps {
-            let stages: Vec<Stage> = self.hooks.of(step).map(|(point, _)| Stage::Hook(point)).collect();
+            let stages: Vec<TaskKind> = self.hooks.of(step).map(|(point, _)| TaskKind::Hook(point)).collect();
             step.stages.extend(stages);
         }
         steps
@@ -179,8 +179,8 @@ mod tests {
         };
         let snapshot = cluster(&[("$(echo x);'", "v1.33.4+k3s1")]);
         let step = driver.steps(&snapshot, &hop(&snapshot, Some("v1.34.3+k3s1"))).remove(0);
-        assert_eq!(step.stages, [Stage::Hook(HookPoint::Verify)]);
-        let act = perform(&driver, "act", &step, Stage::Act).await;
+        assert_eq!(step.stages, [TaskKind::Hook(HookPoint::Verify)]);
+        let act = perform(&driver, "act", &step, TaskKind::Act).await;
         assert_eq!(act.lines, ["$(echo x);'|worker|127.0.0.5|v1.33.4+k3s1|v1.34.3+k3s1|0|0"]);
         let verify = perform(&driver, "verify", &step, step.stages[0]).await;
         assert_eq!((verify.state, verify.lines), (TaskState::Exited(4), vec!["no $(echo x);'".into()]));

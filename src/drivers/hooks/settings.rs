@@ -72,13 +72,14 @@ impl<'de> Deserialize<'de> for Hook {
 impl Hooks {
     /// In the order in which they run.
     pub fn all(&self) -> impl Iterator<Item = (HookPoint, &Hook)> {
+        let Self { before_drain, after_drain, before_uncordon, verify, after_soak, on_abandon } = self;
         let all = [
-            (HookPoint::BeforeDrain, &self.before_drain),
-            (HookPoint::AfterDrain, &self.after_drain),
-            (HookPoint::BeforeUncordon, &self.before_uncordon),
-            (HookPoint::Verify, &self.verify),
-            (HookPoint::AfterSoak, &self.after_soak),
-            (HookPoint::OnAbandon, &self.on_abandon),
+            (HookPoint::BeforeDrain, before_drain),
+            (HookPoint::AfterDrain, after_drain),
+            (HookPoint::BeforeUncordon, before_uncordon),
+            (HookPoint::Verify, verify),
+            (HookPoint::AfterSoak, after_soak),
+            (HookPoint::OnAbandon, on_abandon),
         ];
         all.into_iter().filter_map(|(point, hook)| Some((point, hook.as_ref()?)))
     }

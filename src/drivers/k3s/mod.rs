@@ -26,7 +26,7 @@ use super::api_progress::ApiProgress;
 use super::artifacts::Artifact;
 use super::script::Script;
 use super::ssh::Ssh;
-use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, StepNode, Task, TaskState};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, StepNode, Task, TaskKind, TaskState};
 use crate::cluster::Cluster;
 use crate::model::{Distribution, Snapshot, Target, Version};
 use crate::plan::Hop;
@@ -95,17 +95,17 @@ impl K3sDriver {
         if self.artifacts.is_some() { "artifacts" } else { self.product.download(&self.settings) }
     }
 
-    fn stage_script(&self, step: &Step, stage: Stage, id: &str) -> anyhow::Result<Script> {
+    fn stage_script(&self, step: &Step, stage: TaskKind, id: &str) -> anyhow::Result<Script> {
         let to = step.to.as_ref().context("the step has no version")?;
         let seconds = self.settings.restart_timeout.as_secs();
-        ensure!(stage == Stage::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
+        ensure!(stage == TaskKind::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
         Ok(match (&step.node, stage) {
             (None, _) => snapshot_script(self.product, step, id, "ssh")?,
-            (Some(_), Stage::Prepare) => {
+            (Some(_), TaskKind::Prepare) => {
                 self.script(PREPARE).arg(to).arg(step.payload::<K3sPayload>()?.arch).arg(self.source())
             }
-            (Some(_), Stage::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
-            (Some(node), Stage::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
+            (Some(_), TaskKind::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
+            (Some(node), TaskKind::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
             (Some(_), _) => self.script(EXPLAIN),
         })
     }
@@ -157,7 +157,7 @@ impl Driver for K3sDriver {
         let shown = |stage| Some(self.ssh.shown(&step.host().ok()?, &self.stage_script(step, stage, "ID").ok()?));
         let lines = if step.node.is_none() {
             vec![
-                shown(Stage::Act),
+                shown(TaskKind::Act),
                 Some(format!("#   {name} etcd-snapshot save --name upkeel-ID, or a copy of SQLite")),
             ]
         } else {
@@ -166,9 +166,9 @@ impl Driver for K3sDriver {
                 Product::Rke2 => "mv NEW rke2, or dnf install rke2-common rke2-server|agent",
             };
             vec![
-                shown(Stage::Prepare),
+                shown(TaskKind::Prepare),
                 Some("#   before the drain: fetches the release, and checks its sum and its version".into()),
-                shown(Stage::Act),
+                shown(TaskKind::Act),
                 Some(format!("#   keeps the old binary; {install}; restarts the service. Its unit is not touched")),
             ]
         };
@@ -199,7 +199,7 @@ impl Driver for K3sDriver {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (node, script) = (task.step.host()?, self.stage_script(&task.step, task.stage, &task.id)?);
         let (files, images) = match task.stage {
-            Stage::Prepare => self.files_for(&node, &task.step).await?,
+            TaskKind::Prepare => self.files_for(&node, &task.step).await?,
             _ => Default::default(),
         };
         self.ssh.start(&task.id, &node, &script.args(images), files).await
@@ -207,7 +207,7 @@ impl Driver for K3sDriver {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let mut progress = self.ssh.poll(&task.id, &task.step.host()?, offset).await?;
-        if (task.stage, &progress.state) == (Stage::Act, &TaskState::Exited(0)) {
+        if (task.stage, &progress.state) == (TaskKind::Act, &TaskState::Exited(0)) {
             self.await_static_pods(task, &mut progress);
         }
         Ok(progress)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::data;
 use crate::drivers::channel;
 use crate::model::time::typed;
-use crate::model::{Flavor, Target, Text, Version};
+use crate::model::{Target, Text, Version, VersionSuffix};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Product {
@@ -43,10 +43,10 @@ impl Product {
         }
     }
 
-    pub fn flavor(self) -> Flavor {
+    pub fn flavor(self) -> VersionSuffix {
         match self {
-            Self::K3s => Flavor::K3s,
-            Self::Rke2 => Flavor::Rke2,
+            Self::K3s => VersionSuffix::K3s,
+            Self::Rke2 => VersionSuffix::Rke2,
         }
     }
 
@@ -126,7 +126,7 @@ mod tests {
             patches in prop::collection::hash_map(prop::sample::select(&[3u32, 30, 31, 33]), prop::option::of(0..20u32), 0..4),
             minor in prop::sample::select(&[3u32, 30, 31, 33]),
         ) {
-            let release = |minor, patch| Version::new(1, minor, patch).with_revision(Flavor::Rke2, 2);
+            let release = |minor, patch| Version::new(1, minor, patch).with_revision(VersionSuffix::Rke2, 2);
             let channel = |(minor, patch): (&u32, &Option<u32>)| {
                 json!({"id": format!("v1.{minor}"), "latest": patch.map(|patch| release(*minor, patch))})
             };

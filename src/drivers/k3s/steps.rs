@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::snapshot_step;
 use crate::checks::data;
 use crate::drivers::steps::{node_steps, nodes_of};
-use crate::drivers::{Stage, Step};
+use crate::drivers::{Step, TaskKind};
 use crate::model::{Node, Role, Snapshot, Text, Version, component_version};
 use crate::plan::Hop;
 
@@ -42,7 +42,8 @@ pub fn arch_of(node: &Node) -> &str {
 pub fn of_hop(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
     let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
         let refusal = no_rollback(node.version(), &step);
-        let stages = [Stage::Prepare, Stage::Explain].into_iter().chain(refusal.is_none().then_some(Stage::Rollback));
+        let stages =
+            [TaskKind::Prepare, TaskKind::Explain].into_iter().chain(refusal.is_none().then_some(TaskKind::Rollback));
         let is_static = |name: &&str| snapshot.component_on(node.name(), name).is_some_and(|pod| pod.is_static());
         let static_pods = VERSIONED_PODS.into_iter().filter(is_static).map(Text::new).collect();
         Step { stages: stages.collect(), no_rollback: refusal.unwrap_or_default().into(), ..step }
@@ -132,7 +133,7 @@ mod tests {
             make_static(&mut snapshot, "etcd", "3");
             let step = of_hop(&snapshot, &hop(&snapshot, Some(to))).pop().unwrap();
             assert_eq!(
-                (step.stages.contains(&Stage::Rollback), step.no_rollback.is_empty()),
+                (step.stages.contains(&TaskKind::Rollback), step.no_rollback.is_empty()),
                 (offered, offered),
                 "{to}"
             );

@@ -20,7 +20,7 @@ use super::api_progress::ApiProgress;
 use super::local::{LocalCommand, LocalTasks};
 use super::script::shown;
 use super::steps::number;
-use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, Task, TaskState, locked};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, Task, TaskKind, TaskState, locked};
 use crate::checks::Finding;
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
@@ -118,11 +118,11 @@ impl KopsDriver {
         };
         let plain = |argv| LocalCommand { argv, ..LocalCommand::default() };
         match (&step.node, task.stage) {
-            (Some(node), Stage::Prepare) => script("detach.sh", DETACH, [&node.name, steps::group_of(step)]),
+            (Some(node), TaskKind::Prepare) => script("detach.sh", DETACH, [&node.name, steps::group_of(step)]),
             (Some(node), _) => plain(self.kops.delete_instance(&node.name)),
-            (None, Stage::Act) if step.id == steps::SPEC => script("spec.sh", SPEC, ["set", &spec_version(step)]),
+            (None, TaskKind::Act) if step.id == steps::SPEC => script("spec.sh", SPEC, ["set", &spec_version(step)]),
             (None, _) if step.id == steps::SPEC => script("spec.sh", SPEC, ["show", &spec_version(step)]),
-            (None, stage) => plain(self.update(step, stage == Stage::Act)),
+            (None, stage) => plain(self.update(step, stage == TaskKind::Act)),
         }
     }
 
@@ -263,7 +263,7 @@ impl Driver for KopsDriver {
             return [shown(self.update(step, true))].into_iter().chain(wait).collect();
         };
         let mut lines = Vec::new();
-        if step.stages.contains(&Stage::Prepare) {
+        if step.stages.contains(&TaskKind::Prepare) {
             let stop_early = ["--validation-timeout=1ms", "--validate-count=1000000", "--fail-on-validate-error"];
             let detach = [&["delete", "instance", &node.name, "--yes", "--surge"][..], &stop_early].concat();
             lines.push("# Before the drain. It stops after detaching, and the replacement is awaited:".into());
@@ -294,9 +294,9 @@ impl Driver for KopsDriver {
     }
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
-        let known = task.stage == Stage::Act || task.step.stages.contains(&task.stage);
+        let known = task.stage == TaskKind::Act || task.step.stages.contains(&task.stage);
         ensure!(known, "the kops driver has no stage {:?} for this step", task.stage);
-        let is_new_act = task.stage == Stage::Act && self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed;
+        let is_new_act = task.stage == TaskKind::Act && self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed;
         let job = if is_new_act { self.checked_job(task).await? } else { self.job(task) };
         self.tasks.start(&task.id, &job).await.context("cannot start kops")
     }
@@ -304,12 +304,12 @@ impl Driver for KopsDriver {
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         let mut progress = self.tasks.poll(&task.id, offset)?;
         match (task.stage, &progress.state, &self.settings.terraform) {
-            (Stage::Prepare, TaskState::Exited(0), _) => self.await_replacement(task, &mut progress),
-            (Stage::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
-            (Stage::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
+            (TaskKind::Prepare, TaskState::Exited(0), _) => self.await_replacement(task, &mut progress),
+            (TaskKind::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
+            (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory);
             }
-            (Stage::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
+            (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
                 let why = "its instances were out of date already, so your apply will not show";
                 let how =
                     format!("Run `terraform apply` in {}, then confirm it by waiving this hold", directory.display());

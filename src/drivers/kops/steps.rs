@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::KopsSettings;
 use super::command::UpdateScope;
 use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
-use crate::drivers::{Proof, Stage, Step};
+use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::{Node, Role, Snapshot, Text, Timestamp, Version};
 use crate::plan::Hop;
 
@@ -52,7 +52,7 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Opt
     let (staged, direct) = (minor >= STAGED_FROM, settings.terraform.is_none());
     let (workers, control_plane): (Vec<_>, Vec<_>) = nodes.partition(|(node, _)| node.role() == Role::Worker);
     let change = |id, title: &str| Step {
-        stages: if direct || id == SPEC { vec![Stage::Preview] } else { Vec::new() },
+        stages: if direct || id == SPEC { vec![TaskKind::Preview] } else { Vec::new() },
         no_rollback: "Set spec.kubernetesVersion back with `kops edit cluster`, and update the cluster.".into(),
         ..cluster_step(id, title, hop)
     };
@@ -107,7 +107,7 @@ fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSett
     Step {
         title: "replace".into(),
         proof: Proof::Replacement { label: GROUP.into(), value: group.clone() },
-        stages: if surges { vec![Stage::Prepare] } else { Vec::new() },
+        stages: if surges { vec![TaskKind::Prepare] } else { Vec::new() },
         no_rollback: NO_ROLLBACK.into(),
         ..step
     }

@@ -19,7 +19,9 @@ use anyhow::{Context, bail};
 use super::channel;
 use super::script::{Script, shown};
 use super::ssh::Ssh;
-use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Preflight, Progress, Stage, Step, StepNode, Task};
+use super::{
+    About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Preflight, Progress, Step, StepNode, Task, TaskKind,
+};
 use crate::model::credentials::redact;
 use crate::model::{Snapshot, Target, Version};
 use crate::plan::Hop;
@@ -167,17 +169,18 @@ impl Driver for KubeadmDriver {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
         let KubeadmPayload { action, architecture } = KubeadmPayload::of(step)?;
-        let uses_packages = matches!(task.stage, Stage::Prepare | Stage::Act) && action != KubeadmAction::Snapshot;
+        let uses_packages =
+            matches!(task.stage, TaskKind::Prepare | TaskKind::Act) && action != KubeadmAction::Snapshot;
         let files = match &self.artifacts {
             Some(directory) if uses_packages => packages::find(directory, to, &architecture)?,
             _ => Vec::new(),
         };
         let options: Vec<_> = files.iter().map(|file| format!("file={}", file.name)).collect();
         let (script, copied) = match task.stage {
-            Stage::Prepare => (self.script("fetch", &node, to).args(options), files),
-            Stage::Act => (self.act(step, options)?, Vec::new()),
-            Stage::Rollback => (self.script("rollback", &node, node.from.parse::<Version>()?), Vec::new()),
-            Stage::Explain => (self.script("explain", &node, to), Vec::new()),
+            TaskKind::Prepare => (self.script("fetch", &node, to).args(options), files),
+            TaskKind::Act => (self.act(step, options)?, Vec::new()),
+            TaskKind::Rollback => (self.script("rollback", &node, node.from.parse::<Version>()?), Vec::new()),
+            TaskKind::Explain => (self.script("explain", &node, to), Vec::new()),
             other => bail!("the kubeadm driver has no stage {other:?}"),
         };
         self.ssh.start(&task.id, &node, &script, copied).await

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::drivers::steps::{cluster_step, node_steps};
-use crate::drivers::{Proof, Stage, Step};
+use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::{Node, Role, Snapshot, Text, Version, component_version};
-use crate::plan::{Hop, Touches};
+use crate::plan::{Components, Hop};
 
 const NO_WAY_BACK: &str = "kubeadm cannot take a control plane back. It puts back a static pod that does not start, and \
                            keeps copies in /etc/kubernetes/tmp. Fix the cause and retry; the last resort is the etcd snapshot";
@@ -74,7 +74,8 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     for whole in node_steps(snapshot, hop) {
         let Some(node) = whole.node.as_ref().and_then(|node| snapshot.node(&node.name)) else { continue };
         let is_control_plane = node.role() == Role::ControlPlane;
-        let whole = Step { stages: vec![Stage::Prepare, Stage::Explain], no_rollback: NO_WAY_BACK.into(), ..whole };
+        let whole =
+            Step { stages: vec![TaskKind::Prepare, TaskKind::Explain], no_rollback: NO_WAY_BACK.into(), ..whole };
         let payload = |action| KubeadmPayload { action, architecture: node.status.node_info.architecture.clone() };
         if is_control_plane && !control_plane_is_done(snapshot, node, to) {
             let action =
@@ -84,7 +85,7 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
                 id: format!("{}/control-plane", node.name()).into(),
                 title: "upgrade the control plane".into(),
                 drains: false,
-                touches: Touches { kubelet: false, ..whole.touches },
+                touches: Components { kubelet: false, ..whole.touches },
                 proof: Proof::ApiServer,
                 ..whole.clone()
             };
@@ -96,7 +97,7 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
                 step.title = "upgrade the kubelet".into();
                 KubeadmAction::Kubelet
             } else {
-                step.stages.push(Stage::Rollback);
+                step.stages.push(TaskKind::Rollback);
                 step.no_rollback = Default::default();
                 KubeadmAction::Worker
             };
@@ -168,7 +169,7 @@ mod tests {
             ["snapshot cp2", "apply cp1", "follow cp2", "kubelet cp1", "kubelet cp2", "kubelet w1"]
         );
         assert_eq!(steps.iter().map(|step| step.drains).collect::<Vec<_>>(), [false, false, false, true, true, true]);
-        let can_go_back: Vec<_> = steps.iter().filter(|step| step.stages.contains(&Stage::Rollback)).collect();
+        let can_go_back: Vec<_> = steps.iter().filter(|step| step.stages.contains(&TaskKind::Rollback)).collect();
         assert_eq!(can_go_back.iter().map(|step| step.id.as_str()).collect::<Vec<_>>(), ["w1/kubelet"]);
     }
 

@@ -14,7 +14,8 @@ use super::program::ask;
 use super::script::shown;
 use super::steps::cluster_step;
 use super::{
-    About, Driver, DriverInputs, DriverKind, Preflight, Progress, Proof, Stage, Step, Task, TaskState, blocker, locked,
+    About, Driver, DriverInputs, DriverKind, Preflight, Progress, Proof, Step, Task, TaskKind, TaskState, blocker,
+    locked,
 };
 use crate::checks::{Finding, Fix, Id};
 use crate::cluster::Cluster;
@@ -246,11 +247,11 @@ impl Driver for Rke1Driver {
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let job = match (task.stage, task.step.id.as_str(), &task.step.to) {
-            (Stage::Act, SNAPSHOT, _) => {
+            (TaskKind::Act, SNAPSHOT, _) => {
                 let (file, name) = (self.file.to_string_lossy(), format!("upkeel-{}", task.id));
                 LocalCommand::script("snapshot.sh", SNAPSHOT_SCRIPT, [&self.program, &*file, &name])
             }
-            (Stage::Act, UP, Some(to)) => {
+            (TaskKind::Act, UP, Some(to)) => {
                 if self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed {
                     self.recheck(to).await?;
                 }

@@ -28,21 +28,21 @@ const COPY_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 
 /// A task as its node last told of it.
 #[derive(Clone, Debug, PartialEq)]
-struct TaskStatus {
+struct RemoteStatus {
     state: TaskState,
     /// The node has started again since the task began.
     rebooted: bool,
     more_output: bool,
 }
 
-type Frame = (TaskStatus, Vec<u8>);
+type Frame = (RemoteStatus, Vec<u8>);
 
 #[derive(Default)]
 pub struct TaskStream {
     frames: Option<mpsc::Receiver<anyhow::Result<Frame>>>,
     /// When the last connection ended, and with what.
-    ended: Option<(Instant, Result<TaskStatus, String>)>,
-    status: Option<TaskStatus>,
+    ended: Option<(Instant, Result<RemoteStatus, String>)>,
+    status: Option<RemoteStatus>,
     /// Output not yet handed over, and the offset of its first byte.
     unread: Vec<u8>,
     offset: u64,
@@ -166,7 +166,7 @@ impl Ssh {
 
 impl TaskStream {
     /// Takes in the frames that have come, waiting only for a connection's first.
-    async fn catch_up(&mut self) -> anyhow::Result<TaskStatus> {
+    async fn catch_up(&mut self) -> anyhow::Result<RemoteStatus> {
         while let Some(frames) = &mut self.frames
             && self.unread.len() < CHUNK
         {
@@ -195,7 +195,7 @@ impl TaskStream {
     }
 }
 
-impl TaskStatus {
+impl RemoteStatus {
     fn is_last(&self) -> bool {
         self.state != TaskState::Running && !self.more_output
     }
@@ -214,7 +214,7 @@ async fn read_frame(stream: &mut (impl AsyncBufRead + Unpin)) -> anyhow::Result<
     Ok((status, bytes))
 }
 
-fn parse_header(header: &str) -> Option<(usize, TaskStatus)> {
+fn parse_header(header: &str) -> Option<(usize, RemoteStatus)> {
     let mut words = header.split_whitespace();
     let length = words.next()?.parse().ok().filter(|length| *length <= CHUNK)?;
     let (more_output, state, rebooted) = (words.next()? == "more", words.next()?, words.next() == Some("rebooted"));
@@ -227,7 +227,7 @@ fn parse_header(header: &str) -> Option<(usize, TaskStatus)> {
         }
         status => TaskState::Exited(status.parse().ok()?),
     };
-    Some((length, TaskStatus { state, rebooted, more_output }))
+    Some((length, RemoteStatus { state, rebooted, more_output }))
 }
 
 #[cfg(test)]
@@ -238,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_header_tells_the_state_and_a_reboot() {
-        let status = TaskStatus { state: TaskState::Exited(3), rebooted: true, more_output: false };
+        let status = RemoteStatus { state: TaskState::Exited(3), rebooted: true, more_output: false };
         assert_eq!(parse_header("12 last 3 rebooted\n"), Some((12, status)));
         assert_eq!(parse_header("0 last unclaimed\n").unwrap().1.state, TaskState::Unclaimed);
         assert_eq!(parse_header("99999999999 last running same-boot\n"), None);

@@ -19,7 +19,7 @@ use super::api_progress::ApiProgress;
 use super::k3s::{self, K3sSettings, Product};
 use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
-use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Stage, Step, Task, TaskState, locked};
+use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, Task, TaskKind, TaskState, locked};
 use crate::cluster::{ApiPath, Cluster, LogRequest, Permission};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
@@ -112,7 +112,7 @@ impl UpgradeControllerDriver {
         is_mirrored_k3os.then_some("on k3OS it takes the image rancher/k3s-upgrade, and `image` names another source")
     }
 
-    fn spec(&self, controller: &Controller, step: &Step, stage: Stage, task: &str) -> anyhow::Result<Value> {
+    fn spec(&self, controller: &Controller, step: &Step, stage: TaskKind, task: &str) -> anyhow::Result<Value> {
         let (node, to) = (step.host()?.name, step.to.as_ref().context("a Plan needs a version")?);
         let spec = |preset| manifest::spec(preset, &self.settings, controller, &node, to);
         let save = |preset, product| {
@@ -121,7 +121,7 @@ impl UpgradeControllerDriver {
         match (self.preset(), &step.node, stage) {
             (Preset::Rke2, None, _) => save(Preset::Rke2, Product::Rke2),
             (_, None, _) => save(Preset::K3s, Product::K3s),
-            (preset, _, Stage::Prepare) => {
+            (preset, _, TaskKind::Prepare) => {
                 let script = BUILD_MONTH.args(["/host", "/opt/k3s", "/bin/upgrade.sh"]);
                 Ok(with_script(spec(preset), Root::Image, &script))
             }
@@ -234,8 +234,11 @@ impl Driver for UpgradeControllerDriver {
             }
         };
         // The preparation needs a shell, which k3OS's image lacks.
-        let stages =
-            if self.preset() == Preset::K3os { vec![Stage::CleanUp] } else { vec![Stage::Prepare, Stage::CleanUp] };
+        let stages = if self.preset() == Preset::K3os {
+            vec![TaskKind::CleanUp]
+        } else {
+            vec![TaskKind::Prepare, TaskKind::CleanUp]
+        };
         let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
             // With the controller gone, nothing would act on the Plan.
             let needed = (controller.iter().flat_map(|controller| controller.pods(snapshot)))
@@ -255,7 +258,7 @@ impl Driver for UpgradeControllerDriver {
         });
         let save =
             k3s::snapshot_step(snapshot, hop).filter(|_| self.why_no_snapshot_plan().is_none()).map(|step| Step {
-                stages: vec![Stage::CleanUp],
+                stages: vec![TaskKind::CleanUp],
                 no_rollback:
                     "It changes no node. If it cannot work on this server, set snapshot = false under [drivers.plan]."
                         .into(),
@@ -284,9 +287,9 @@ impl Driver for UpgradeControllerDriver {
             ];
         }
         let prepare = "before the drain: a Plan whose Job pulls the upgrade image, and changes nothing";
-        let spec = self.spec(&controller, step, Stage::Act, "ID").unwrap_or_default();
+        let spec = self.spec(&controller, step, TaskKind::Act, "ID").unwrap_or_default();
         let fields = spec.as_object().into_iter().flatten().map(|(field, value)| format!("  {field}: {value}"));
-        (step.stages.contains(&Stage::Prepare).then(|| prepare.into()).into_iter())
+        (step.stages.contains(&TaskKind::Prepare).then(|| prepare.into()).into_iter())
             .chain([format!("create a Plan in {} with this spec:", controller.namespace)])
             .chain(fields)
             .chain(["follow its Job, then delete the Plan, the Job and the node's label".into()])
@@ -318,8 +321,8 @@ impl Driver for UpgradeControllerDriver {
         }
         let node = task.step.host()?.name;
         match task.stage {
-            Stage::Prepare | Stage::Act => self.create(task, &node).await,
-            Stage::CleanUp => self.leftovers(&node).await?.remove(&self.cluster).await,
+            TaskKind::Prepare | TaskKind::Act => self.create(task, &node).await,
+            TaskKind::CleanUp => self.leftovers(&node).await?.remove(&self.cluster).await,
             stage => bail!("the system-upgrade-controller driver has no stage {stage:?}"),
         }
     }
@@ -329,7 +332,7 @@ impl Driver for UpgradeControllerDriver {
         let done_if = |done| if done { TaskState::Exited(0) } else { TaskState::Unclaimed };
         let state = if task.step.id == DISABLE_BUNDLED {
             done_if(self.api_progress.has_ended(&task.id) || bundled::still_active(&self.cluster.snapshot()).is_empty())
-        } else if task.stage == Stage::CleanUp {
+        } else if task.stage == TaskKind::CleanUp {
             done_if(self.leftovers(&task.step.host()?.name).await?.is_empty())
         } else {
             self.follow(task, &task.step.host()?.name).await?

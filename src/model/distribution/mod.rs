@@ -5,9 +5,9 @@ mod traits;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-pub use traits::{Installer, ReleaseList, RuntimeSource, Traits};
+pub use traits::{DistributionInfo, Installer, ReleaseList, RuntimeSource};
 
-use super::{Flavor, Node, Role, Snapshot};
+use super::{Node, Role, Snapshot, VersionSuffix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -29,7 +29,7 @@ pub enum Distribution {
 
 /// A system that rolls the nodes itself. upkeel checks and follows, and does not compete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manager {
+pub enum UpgradeOwner {
     Rancher,
     ClusterApi,
     Provider(Distribution),
@@ -68,12 +68,12 @@ impl Distribution {
         let (labels, annotations, info) = (&node.metadata.labels, &node.metadata.annotations, &node.status.node_info);
         let flavor = node.version().and_then(|version| version.flavor());
         let version_has = |mark| info.kubelet_version.contains(mark);
-        let is_k3s = flavor == Some(Flavor::K3s) || annotations.has("k3s.io/node-args");
+        let is_k3s = flavor == Some(VersionSuffix::K3s) || annotations.has("k3s.io/node-args");
         let has_k3os_label = labels.has("k3os.io/mode") || labels.has("k3os.io/version");
         let signs = [
             (Self::K3os, (is_k3s && has_k3os_label) || info.os_image.starts_with("k3OS")),
             (Self::K3s, is_k3s),
-            (Self::Rke2, flavor == Some(Flavor::Rke2) || annotations.has("rke2.io/node-args")),
+            (Self::Rke2, flavor == Some(VersionSuffix::Rke2) || annotations.has("rke2.io/node-args")),
             (Self::Rke1, annotations.has("rke.cattle.io/internal-ip")),
             (Self::Talos, info.os_image.starts_with("Talos")),
             (Self::K0s, version_has("+k0s")),
@@ -97,7 +97,7 @@ impl Distribution {
     }
 }
 
-impl Manager {
+impl UpgradeOwner {
     pub fn of(snapshot: &Snapshot) -> Option<Self> {
         let distribution = Distribution::of(snapshot);
         let any_node = |sign: fn(&Node) -> bool| snapshot.nodes.iter().any(sign);
@@ -120,7 +120,7 @@ impl Snapshot {
     /// Whether the cluster's own installer or manager upgrades it by making new machines.
     pub fn is_upgraded_by_replacement(&self) -> bool {
         Distribution::of(self).traits().replaces_nodes
-            || Manager::of(self).is_some_and(|manager| manager.traits().replaces_nodes)
+            || UpgradeOwner::of(self).is_some_and(|manager| manager.traits().replaces_nodes)
     }
 }
 
@@ -130,7 +130,7 @@ impl fmt::Display for Distribution {
     }
 }
 
-impl fmt::Display for Manager {
+impl fmt::Display for UpgradeOwner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.traits().name)
     }

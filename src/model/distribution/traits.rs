@@ -1,14 +1,14 @@
 //! What each distribution is like. Checks and plans ask here and never compare names, so a new one must say it all.
 
-use super::{Distribution, Manager};
-use crate::model::Flavor;
+use super::{Distribution, UpgradeOwner};
+use crate::model::VersionSuffix;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
+pub struct DistributionInfo {
     pub name: &'static str,
     pub installer: Installer,
     /// The mark in its versions, as in `+k3s1`.
-    pub flavor: Option<Flavor>,
+    pub flavor: Option<VersionSuffix>,
     pub releases: ReleaseList,
     pub runtime: RuntimeSource,
     /// A provider runs the control plane and its add-ons, and picks the patch.
@@ -63,7 +63,7 @@ pub enum RuntimeSource {
     SystemImage,
 }
 
-const KUBEADM: Traits = Traits {
+const KUBEADM: DistributionInfo = DistributionInfo {
     name: "kubeadm",
     installer: Installer::Kubeadm,
     flavor: None,
@@ -81,10 +81,10 @@ const KUBEADM: Traits = Traits {
     master_label_removed_in: Some(24),
 };
 
-const K3S: Traits = Traits {
+const K3S: DistributionInfo = DistributionInfo {
     name: "k3s",
     installer: Installer::Own,
-    flavor: Some(Flavor::K3s),
+    flavor: Some(VersionSuffix::K3s),
     releases: ReleaseList::Every,
     runtime: RuntimeSource::Bundled,
     provider_managed: false,
@@ -100,7 +100,7 @@ const K3S: Traits = Traits {
 };
 
 /// One program of its own takes the whole cluster to a version.
-const SELF_UPGRADING: Traits = Traits {
+const SELF_UPGRADING: DistributionInfo = DistributionInfo {
     name: "",
     installer: Installer::Own,
     flavor: None,
@@ -118,25 +118,31 @@ const SELF_UPGRADING: Traits = Traits {
     master_label_removed_in: None,
 };
 
-const CLOUD: Traits =
-    Traits { runtime: RuntimeSource::Separate, provider_managed: true, replaces_nodes: true, ..SELF_UPGRADING };
+const CLOUD: DistributionInfo = DistributionInfo {
+    runtime: RuntimeSource::Separate,
+    provider_managed: true,
+    replaces_nodes: true,
+    ..SELF_UPGRADING
+};
 
 impl Distribution {
-    pub fn traits(self) -> Traits {
+    pub fn traits(self) -> DistributionInfo {
         match self {
             Self::Kubeadm => KUBEADM,
-            Self::Unknown => Traits { name: "Kubernetes", installer: Installer::Unknown, ..KUBEADM },
+            Self::Unknown => DistributionInfo { name: "Kubernetes", installer: Installer::Unknown, ..KUBEADM },
             Self::K3s => K3S,
-            Self::K3os => Traits {
+            Self::K3os => DistributionInfo {
                 name: "k3OS",
                 releases: ReleaseList::K3os,
                 pods_outlive_a_patch: false,
                 master_label_removed_in: None,
                 ..K3S
             },
-            Self::Rke2 => Traits { name: "RKE2", flavor: Some(Flavor::Rke2), pods_outlive_a_patch: false, ..K3S },
-            Self::Rke1 => Traits { name: "RKE1", api_server_moves_with_kubelet: true, ..SELF_UPGRADING },
-            Self::Kops => Traits {
+            Self::Rke2 => {
+                DistributionInfo { name: "RKE2", flavor: Some(VersionSuffix::Rke2), pods_outlive_a_patch: false, ..K3S }
+            }
+            Self::Rke1 => DistributionInfo { name: "RKE1", api_server_moves_with_kubelet: true, ..SELF_UPGRADING },
+            Self::Kops => DistributionInfo {
                 name: "kOps",
                 runtime: RuntimeSource::Separate,
                 replaces_nodes: true,
@@ -145,33 +151,33 @@ impl Distribution {
                 master_label_removed_in: Some(24),
                 ..SELF_UPGRADING
             },
-            Self::Talos => Traits {
+            Self::Talos => DistributionInfo {
                 name: "Talos",
                 runtime: RuntimeSource::SystemImage,
                 etcd_may_be_a_service: true,
                 ..SELF_UPGRADING
             },
-            Self::K0s => Traits { name: "k0s", ..SELF_UPGRADING },
-            Self::OpenShift => Traits {
+            Self::K0s => DistributionInfo { name: "k0s", ..SELF_UPGRADING },
+            Self::OpenShift => DistributionInfo {
                 name: "OpenShift",
                 runtime: RuntimeSource::SystemImage,
                 provider_managed: true,
                 ..SELF_UPGRADING
             },
-            Self::Eks => Traits { name: "EKS", ..CLOUD },
-            Self::Gke => Traits { name: "GKE", ..CLOUD },
-            Self::Aks => Traits { name: "AKS", ..CLOUD },
+            Self::Eks => DistributionInfo { name: "EKS", ..CLOUD },
+            Self::Gke => DistributionInfo { name: "GKE", ..CLOUD },
+            Self::Aks => DistributionInfo { name: "AKS", ..CLOUD },
         }
     }
 }
 
-impl Traits {
+impl DistributionInfo {
     pub fn is_kubeadm(&self) -> bool {
         self.installer == Installer::Kubeadm
     }
 }
 
-/// What a [`Manager`] is like. Under any of them no worker lags, and nobody runs `kubeadm upgrade`.
+/// What a [`UpgradeOwner`] is like. Under any of them no worker lags, and nobody runs `kubeadm upgrade`.
 #[derive(Clone, Copy, Debug)]
 pub struct ManagerTraits {
     pub name: &'static str,
@@ -179,13 +185,13 @@ pub struct ManagerTraits {
     pub picks_the_patch: bool,
 }
 
-impl Manager {
+impl UpgradeOwner {
     pub fn traits(self) -> ManagerTraits {
         match self {
             Self::Rancher => ManagerTraits { name: "Rancher", replaces_nodes: false, picks_the_patch: false },
             Self::ClusterApi => ManagerTraits { name: "Cluster API", replaces_nodes: true, picks_the_patch: false },
             Self::Provider(distribution) => {
-                let Traits { name, replaces_nodes, .. } = distribution.traits();
+                let DistributionInfo { name, replaces_nodes, .. } = distribution.traits();
                 ManagerTraits { name, replaces_nodes, picks_the_patch: true }
             }
         }

@@ -44,7 +44,7 @@ pub struct DrainedPod<'a> {
 }
 
 /// A workload whose ready pods are all on the node.
-pub struct Exposed {
+pub struct SingleNodeWorkload {
     pub pods: usize,
     /// Whether one can move while the others stay.
     pub can_take_turns: bool,
@@ -54,7 +54,7 @@ pub struct Drained<'a> {
     /// By pod, in the order of their names.
     pub results: Vec<DrainedPod<'a>>,
     /// By workload.
-    pub exposed: BTreeMap<usize, Exposed>,
+    pub exposed: BTreeMap<usize, SingleNodeWorkload>,
     /// Victims of preemption that were their workload's last ready pod, each with the pod that took its place.
     pub knocked_out: Vec<(PodId, PodId)>,
 }
@@ -118,7 +118,7 @@ impl<'a> Drain<'_, 'a> {
         for (workload, pods) in here {
             if pods.len() == self.sim.workloads[workload].1 {
                 let can_take_turns = pods.len() > 1 && pods.iter().any(|id| self.fits_elsewhere(*id));
-                self.drained.exposed.insert(workload, Exposed { pods: pods.len(), can_take_turns });
+                self.drained.exposed.insert(workload, SingleNodeWorkload { pods: pods.len(), can_take_turns });
             }
         }
     }

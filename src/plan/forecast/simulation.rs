@@ -13,7 +13,7 @@ use super::topology_counts::{Counted, CounterId, SpreadScope, TopologyCounters, 
 use crate::model::{
     ObjectRef, Pod, PodAffinity, PodAffinityTerm, PodDisruptionBudget, Snapshot, Text, TopologySpreadConstraint, time,
 };
-use crate::plan::pdb::Allowance;
+use crate::plan::pdb::PdbCounts;
 
 /// How long past its grace period a pod may linger before it counts as stuck.
 const LINGERING: Duration = Duration::from_secs(300);
@@ -58,7 +58,7 @@ pub struct SpreadRule {
 
 pub struct SimPdb<'a> {
     pub pdb: &'a PodDisruptionBudget,
-    pub allowance: Allowance,
+    pub allowance: PdbCounts,
     /// How many pods it lets go before any has moved.
     pub at_rest: i32,
     pub templates: Vec<TemplateId>,
@@ -149,7 +149,7 @@ impl<'a> SimCluster<'a> {
                 self.templates.matching(&Query::within(&pdb.metadata.namespace, pdb.spec.selector.as_ref()));
             templates.iter().for_each(|template| self.links[*template].pdbs.push(self.pdbs.len()));
             let covered = || self.replicas_of(&templates).map(|replica| replica.pod);
-            let allowance = Allowance::of(self.snapshot, pdb, covered);
+            let allowance = PdbCounts::of(self.snapshot, pdb, covered);
             self.pdbs.push(SimPdb { pdb, at_rest: allowance.allowed(), allowance, templates });
         }
     }

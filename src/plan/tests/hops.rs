@@ -1,9 +1,9 @@
 use super::*;
 use crate::checks::{Diagnosis, Finding, Id, Severity, data};
-use crate::model::{Flavor, ObjectRef};
+use crate::model::{ObjectRef, VersionSuffix};
 
 fn k3s(minor: u32) -> Version {
-    data::latest(minor, Some(Flavor::K3s)).unwrap()
+    data::latest(minor, Some(VersionSuffix::K3s)).unwrap()
 }
 
 fn reviewed(snapshot: &Snapshot, request: &Request, findings: Vec<Finding>) -> Vec<Finding> {

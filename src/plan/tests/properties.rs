@@ -93,7 +93,7 @@ proptest! {
                 // The run sees what the preview saw, and is let through.
                 let rest = rest_of_hop(&snapshot, &case.request, Some(to));
                 prop_assert!(rest.nodes.iter().map(|it| &it.name).eq(hop.nodes[done..].iter().map(|it| &it.name)));
-                let allowed = permits(&snapshot, snapshot.node(&node.name).unwrap(), Touches::EVERYTHING, Some(to));
+                let allowed = permits(&snapshot, snapshot.node(&node.name).unwrap(), Components::EVERYTHING, Some(to));
                 prop_assert_eq!(allowed, Ok(()));
 
                 let machine = &mut case.machines[node.name[1..].parse::<usize>().unwrap()];

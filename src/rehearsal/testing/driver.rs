@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::TestCluster;
 use crate::checks::Finding;
-use crate::drivers::{About, Driver, Preflight, Progress, Stage, Step, Task, TaskState};
+use crate::drivers::{About, Driver, Preflight, Progress, Step, Task, TaskKind, TaskState};
 use crate::model::{Snapshot, Text};
 use crate::plan::Hop;
 use crate::rehearsal::simulator::Simulator;
@@ -62,7 +62,8 @@ impl TestCluster {
     /// The nodes whose step really ran, in order, once for each time that it did.
     pub fn acts(&self) -> Vec<String> {
         let mut claimed = std::collections::BTreeSet::new();
-        let acts = self.starts().into_iter().filter(|task| task.stage == Stage::Act && claimed.insert(task.id.clone()));
+        let acts =
+            self.starts().into_iter().filter(|task| task.stage == TaskKind::Act && claimed.insert(task.id.clone()));
         acts.filter_map(|task| Some(task.step.node?.name.to_string())).collect()
     }
 }
@@ -96,7 +97,7 @@ impl Driver for Scripted {
         self.cluster.scripts().starts.push(task.clone());
         // A scripted task is claimed here, so the simulated driver only attaches to it.
         self.cluster.shared.act(|simulator| {
-            let is_new_act = task.stage == Stage::Act && !simulator.tasks.contains_key(&task.id);
+            let is_new_act = task.stage == TaskKind::Act && !simulator.tasks.contains_key(&task.id);
             if let Some(node) = task.step.node.as_ref().filter(|_| is_new_act)
                 && let Some(script) = self.cluster.scripts().by_node.get_mut(&node.name).and_then(VecDeque::pop_front)
             {

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::testing::{ApiState, Sample, TestCluster};
-use crate::cluster::{ApiPath, Cluster, Eviction, Link, WatchOptions};
+use crate::cluster::{ApiPath, Cluster, ConnectionState, Eviction, WatchOptions};
 use crate::model::{CustomKind, Key, Kind, LogTail, Mark, ReadState, Snapshot};
 
 pub async fn connected(sample: Sample) -> (TestCluster, Cluster) {
@@ -24,7 +24,7 @@ pub fn small() -> Sample {
 }
 
 /// Waits on the cluster's own notice of change, and returns how long it took.
-async fn until(cluster: &Cluster, holds: impl Fn(&Snapshot, Link) -> bool) -> Duration {
+async fn until(cluster: &Cluster, holds: impl Fn(&Snapshot, ConnectionState) -> bool) -> Duration {
     let (began, mut changes) = (Instant::now(), cluster.changes());
     while !holds(&cluster.snapshot(), cluster.link()) {
         timeout(Duration::from_secs(600), changes.changed()).await.unwrap().unwrap();
@@ -69,7 +69,7 @@ async fn an_outage_is_stale_soon_and_live_only_with_what_was_missed() {
             rehearsal.forget_history();
         }
         sleep(Duration::from_secs(300)).await;
-        assert!(matches!(cluster.link(), Link::Stale { age, .. } if age.as_secs() >= 300));
+        assert!(matches!(cluster.link(), ConnectionState::Stale { age, .. } if age.as_secs() >= 300));
         assert_eq!(cluster.snapshot().pdbs.status.state, ReadState::Stale);
 
         let before = lists(&rehearsal);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::judge::{JudgeInputs, Safe};
 use super::trouble::{HoldDraft, Waiting};
 use super::volatile::Memory;
-use super::{Leaving, Record, Request, StepState, Surroundings, TaskStatus};
+use super::{ExitReason, Record, Request, StepState, Surroundings, TaskStatus};
 use crate::model::Text;
 use crate::run::ApprovalPrompt;
 
@@ -38,9 +38,9 @@ pub enum Flow {
     GoTo(StepState),
     Done(Safe),
     /// The step is given up.
-    Leave(Leaving),
+    Leave(ExitReason),
     Wait(Waiting),
-    /// The judge's "not yet". Its deadline counts from when the point last went well, however long it has lasted.
+    /// The judge's "not yet". Its deadline counts from when the state last went well, however long it has lasted.
     NotYet(Waiting),
     Hold(HoldDraft),
     /// An approval prompt is up.
@@ -68,8 +68,8 @@ pub enum Change {
     KeepCordoned,
     /// What has to last, such as the soak, begins now unless it has begun.
     Steady,
-    Lapse,
-    /// The point's deadline counts from this time on the live clock.
+    NoLongerSteady,
+    /// The state's deadline counts from this time on the live clock.
     DeadlineFrom(Duration),
 }
 

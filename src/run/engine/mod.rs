@@ -4,12 +4,13 @@
 //! and a run that was killed goes on from its [`Record`] alone.
 //!
 //! `evidence` is what the run has seen, `judge` says from it whether an act is safe, `decide` says what should change,
-//! and `turn` is the only part that changes anything.
+//! and `turn` applies it.
 
 mod decide;
 mod evidence;
 mod flow;
 mod judge;
+mod node_facts;
 mod record;
 mod request;
 mod resume;
@@ -17,14 +18,13 @@ mod trouble;
 mod turn;
 mod view;
 mod volatile;
-mod work;
 
 pub use decide::approval::consents_needed;
 pub use decide::approval::outages;
 pub use decide::preflight::waiver_of;
 pub use decide::queue::{in_scope, refusal};
 pub use record::*;
-pub use request::{Hint, Reply, Request};
+pub use request::{HarmlessMark, Reply, Request};
 pub use resume::changes;
 pub use turn::advance;
 pub use view::run_view;
@@ -32,9 +32,9 @@ pub use view::run_view;
 use std::time::Duration;
 
 use self::volatile::Memory;
-use super::{Answer, ClusterSummary, Event, Policy};
+use super::{Answer, ClusterSummary, Event, RunPolicy};
 use crate::checks::{Diagnosis, UnhealthyStorage, Waiver};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::drivers::Driver;
 use crate::model::{Snapshot, Text, Timestamp};
 
@@ -46,13 +46,13 @@ pub struct RunState {
 /// Everything outside the run, as it is now.
 pub struct Surroundings<'a> {
     pub snapshot: &'a Snapshot,
-    pub link: &'a Link,
+    pub link: &'a ConnectionState,
     pub diagnosis: &'a Diagnosis,
     pub storage: &'a [UnhealthyStorage],
     pub system_namespaces: &'a [Text],
     /// The config's. The policy has those of the command line.
     pub waivers: &'a [Waiver],
-    pub policy: &'a Policy,
+    pub policy: &'a RunPolicy,
     /// Only its methods that do no IO are called.
     pub driver: &'a dyn Driver,
     pub operator: &'a Text,

@@ -37,9 +37,10 @@ pub enum Request {
         #[serde(skip)]
         safe: Safe,
     },
-    Hint {
+    #[serde(rename = "hint")]
+    SetMark {
         node: Text,
-        hint: Hint,
+        mark: HarmlessMark,
     },
     Unmark {
         node: Text,
@@ -74,9 +75,9 @@ pub enum Request {
 
 /// Any mark but the cordon.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Hint(Mark);
+pub struct HarmlessMark(Mark);
 
-impl Hint {
+impl HarmlessMark {
     pub fn of(mark: Mark) -> Option<Self> {
         (mark != Mark::Cordon).then_some(Self(mark))
     }
@@ -110,7 +111,7 @@ pub enum Reply {
 /// What a request is about. There is one request at a time for each, so that setting a mark and clearing it cannot
 /// overtake each other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
+pub enum RequestKey {
     Mark(Text, Mark),
     KuredLock(Key),
     /// By the pod's UID.
@@ -124,25 +125,25 @@ pub enum Topic {
 }
 
 impl Request {
-    pub fn topic(&self) -> Topic {
+    pub fn topic(&self) -> RequestKey {
         match self {
-            Self::Cordon { node, .. } => Topic::Mark(node.clone(), Mark::Cordon),
-            Self::Hint { node, hint } => Topic::Mark(node.clone(), hint.mark()),
-            Self::Unmark { node, mark } => Topic::Mark(node.clone(), *mark),
-            Self::KuredLock { daemon_set, .. } => Topic::KuredLock(daemon_set.clone()),
-            Self::Evict { uid, .. } | Self::RemoveProbe { uid, .. } => Topic::Removal(uid.clone()),
-            Self::Start { task, .. } | Self::Poll { task, .. } => Topic::Task(task.id.clone()),
-            Self::Probe(spec) => Topic::Probe(spec.node.clone()),
-            Self::Heartbeat { node } => Topic::Heartbeat(node.clone()),
-            Self::CheckView { .. } => Topic::View,
-            Self::Preflight { .. } => Topic::Preflight,
+            Self::Cordon { node, .. } => RequestKey::Mark(node.clone(), Mark::Cordon),
+            Self::SetMark { node, mark } => RequestKey::Mark(node.clone(), mark.mark()),
+            Self::Unmark { node, mark } => RequestKey::Mark(node.clone(), *mark),
+            Self::KuredLock { daemon_set, .. } => RequestKey::KuredLock(daemon_set.clone()),
+            Self::Evict { uid, .. } | Self::RemoveProbe { uid, .. } => RequestKey::Removal(uid.clone()),
+            Self::Start { task, .. } | Self::Poll { task, .. } => RequestKey::Task(task.id.clone()),
+            Self::Probe(spec) => RequestKey::Probe(spec.node.clone()),
+            Self::Heartbeat { node } => RequestKey::Heartbeat(node.clone()),
+            Self::CheckView { .. } => RequestKey::View,
+            Self::Preflight { .. } => RequestKey::Preflight,
         }
     }
 
     /// For a mark or a lock, whether it is being set.
     pub fn sets(&self) -> Option<bool> {
         match self {
-            Self::Cordon { .. } | Self::Hint { .. } => Some(true),
+            Self::Cordon { .. } | Self::SetMark { .. } => Some(true),
             Self::Unmark { .. } => Some(false),
             Self::KuredLock { on, .. } => Some(*on),
             _ => None,
@@ -156,7 +157,7 @@ impl Request {
 
 /// The requests under way, and the pause before each may be made again.
 #[derive(Default)]
-pub struct Requests(BTreeMap<Topic, OpenRequest>);
+pub struct Requests(BTreeMap<RequestKey, OpenRequest>);
 
 #[derive(Default)]
 struct OpenRequest {
@@ -168,7 +169,7 @@ struct OpenRequest {
 }
 
 impl Requests {
-    pub fn begin(&mut self, topic: Topic, now: Duration) -> bool {
+    pub fn begin(&mut self, topic: RequestKey, now: Duration) -> bool {
         let standing = self.0.entry(topic).or_insert(OpenRequest { rests_until: Some(now), ..OpenRequest::default() });
         let is_free = standing.rests_until.take_if(|until| *until <= now).is_some();
         if is_free {
@@ -197,19 +198,19 @@ impl Requests {
         began
     }
 
-    pub fn is_under_way(&self, topic: &Topic) -> bool {
+    pub fn is_under_way(&self, topic: &RequestKey) -> bool {
         self.0.get(topic).is_some_and(|standing| standing.rests_until.is_none())
     }
 
-    pub fn under_way(&self) -> impl Iterator<Item = &Topic> {
+    pub fn under_way(&self) -> impl Iterator<Item = &RequestKey> {
         self.0.iter().filter(|(_, standing)| standing.rests_until.is_none()).map(|(topic, _)| topic)
     }
 
     pub fn marks_under_way(&self) -> usize {
-        self.under_way().filter(|topic| matches!(topic, Topic::Mark(..) | Topic::KuredLock(_))).count()
+        self.under_way().filter(|topic| matches!(topic, RequestKey::Mark(..) | RequestKey::KuredLock(_))).count()
     }
 
-    pub fn failure(&self, topic: &Topic) -> Option<&Text> {
+    pub fn failure(&self, topic: &RequestKey) -> Option<&Text> {
         self.0.get(topic)?.failure.as_ref()
     }
 }

@@ -29,8 +29,7 @@ impl RunState {
         if let Some(current) = &mut record.current {
             match current.at {
                 StepState::Task(_) if tasks_out_of_sight && current.is_approved() => current.task = TaskStatus::Started,
-                // Someone may have uncordoned the node, and an approval prompt is only good for the process that showed
-                // it.
+                // Someone may have uncordoned the node.
                 StepState::Drain | StepState::Detach => current.at = StepState::Cordon,
                 // That the node was sound has expired.
                 StepState::Uncordon => current.at = StepState::Verify,

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::Current;
+use super::StepProgress;
 use crate::checks::{Fault, Id, StorageState};
 use crate::model::{ObjectRef, Text, TrafficCheck};
 use crate::run::{Consent, Hold, HoldCause};
 
 /// What a waiver accepts.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Excuse {
+pub enum Waivable {
     Fault(Fault),
     /// One of the preflight's, by its id and objects.
     Finding(Id, Vec<ObjectRef>),
@@ -22,7 +22,7 @@ pub enum Excuse {
     Loss(Consent),
     /// A drain that is forecast not to finish.
     Forecast,
-    Shape(Text),
+    SchedulingState(Text),
     AttachedVolumes,
     Task,
     /// The current node, which has been deleted.
@@ -50,7 +50,7 @@ pub struct HoldDraft {
     pub details: Vec<String>,
     pub advice: String,
     /// Empty if it cannot be waived.
-    pub excuses: Vec<Excuse>,
+    pub waivables: Vec<Waivable>,
 }
 
 impl HoldDraft {
@@ -62,7 +62,7 @@ impl HoldDraft {
             output: Vec::new(),
             details: Vec::new(),
             advice: String::new(),
-            excuses: Vec::new(),
+            waivables: Vec::new(),
         }
     }
 
@@ -82,8 +82,8 @@ impl HoldDraft {
         Self { advice: advice.into(), ..self }
     }
 
-    pub fn waivable(self, excuses: impl IntoIterator<Item = Excuse>) -> Self {
-        Self { excuses: excuses.into_iter().collect(), ..self }
+    pub fn waivable(self, waivables: impl IntoIterator<Item = Waivable>) -> Self {
+        Self { waivables: waivables.into_iter().collect(), ..self }
     }
 
     /// A wait for what the title names.
@@ -92,7 +92,7 @@ impl HoldDraft {
     }
 
     /// Whether the cause lies with this step or its node.
-    pub fn is_about(&self, current: &Current) -> bool {
+    pub fn is_about(&self, current: &StepProgress) -> bool {
         match &self.blame {
             Blame::Step => true,
             Blame::Node(node) => current.subject() == Some(node),

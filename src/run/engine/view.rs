@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::decide::queue::{in_scope, timings};
-use super::{Current, Parked, Record, RunState, StepState, Surroundings};
-use crate::drivers::{Proof, Stage, Step};
+use super::{Parked, Record, RunState, StepProgress, StepState, Surroundings};
+use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::time::elapsed;
 use crate::model::{Role, Snapshot, Text};
 use crate::run::{Phase, RunView, StepStatus, StepView};
@@ -118,8 +118,8 @@ fn time_left<'a>(
 
 /// The state in which the current node stays if the run is left now.
 pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
-    let current: &Current = record.current.as_ref().filter(|current| current.is_approved())?;
-    let running = matches!(current.at, StepState::Task(Stage::Act | Stage::Rollback)) && record.held.is_none();
+    let current: &StepProgress = record.current.as_ref().filter(|current| current.is_approved())?;
+    let running = matches!(current.at, StepState::Task(TaskKind::Act | TaskKind::Rollback)) && record.held.is_none();
     let Some(name) = current.subject() else {
         let state = if running {
             "goes on running"

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::evidence::Evidence;
-use super::request::{Requests, Topic};
+use super::request::{RequestKey, Requests};
 use super::trouble::HoldDraft;
 use crate::checks::Finding;
-use crate::cluster::{Eviction, Link};
+use crate::cluster::{ConnectionState, Eviction};
 use crate::drivers::{Step, TaskState};
 use crate::model::{Mark, Text};
 use crate::run::{ApprovalPrompt, Question, Wait};
@@ -22,13 +22,13 @@ pub struct Memory {
     /// When the baseline was last held against it.
     pub healed_at: Option<Duration>,
     /// Marks that we have asked for and not taken off since. The watch may not show them yet.
-    pub may_be_set: BTreeSet<Topic>,
+    pub may_be_set: BTreeSet<RequestKey>,
     /// Marks that the run can do without, and that the cluster has refused.
     pub refused: BTreeSet<Mark>,
     pub approved_ahead: u32,
     /// The hold to come, once the node that is to blame for it is out of service.
     pub reason: Option<HoldDraft>,
-    pub held: Option<Holding>,
+    pub held: Option<ActiveHold>,
     /// The run was held when it was left. With the API unreachable it holds again, so that a rollback is within reach.
     pub held_before: bool,
     pub recheck: Recheck,
@@ -49,7 +49,7 @@ pub enum Recheck {
     Troubles(Vec<Finding>),
 }
 
-pub struct Holding {
+pub struct ActiveHold {
     pub held: HoldDraft,
     /// When the hold began, until it is shown.
     pub pending_since: Option<Duration>,
@@ -57,7 +57,7 @@ pub struct Holding {
     pub explains: bool,
 }
 
-impl Holding {
+impl ActiveHold {
     pub fn is_explaining(&self) -> bool {
         self.explains && self.pending_since.is_some()
     }
@@ -85,7 +85,7 @@ pub struct StateMemory {
     /// Since when the thing waited for has held, on the live clock.
     pub steady: Option<Duration>,
     pub blind: bool,
-    /// Whether the point's task has been asked to start.
+    /// Whether the state's task has been asked to start.
     pub has_asked: bool,
 }
 
@@ -122,7 +122,7 @@ impl Memory {
         self.wait = None;
     }
 
-    /// The live time spent at this point.
+    /// The live time spent in this state.
     pub fn waited(&self) -> Duration {
         self.clocks.live.saturating_sub(self.state.since)
     }
@@ -147,10 +147,10 @@ impl Clocks {
     const LONGEST_TURN: Duration = Duration::from_secs(5);
 
     /// Returns whether it was.
-    pub fn tick(&mut self, now: Duration, link: &Link) -> bool {
+    pub fn tick(&mut self, now: Duration, link: &ConnectionState) -> bool {
         let gap = now.saturating_sub(self.last.replace(now).unwrap_or(now));
         let passed = gap.min(Self::LONGEST_TURN);
-        if let Link::Live { age } = link {
+        if let ConnectionState::Live { age } = link {
             self.live += passed;
             self.unconfirmed = (self.unconfirmed + passed).min(*age);
             self.unreachable = Duration::ZERO;

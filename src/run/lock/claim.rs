@@ -48,14 +48,14 @@ impl Summary {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct LeaseContents {
     pub summary: Summary,
     /// Freed, or not renewed in time. Both times are the API server's.
     pub lapsed: bool,
     pub version: Text,
 }
 
-impl Claim {
+impl LeaseContents {
     /// A Lease that we cannot make sense of is still somebody's: its summary then names the holder, and no run.
     pub fn of(lease: &Lease, now: Timestamp) -> Self {
         let spec = &lease.spec;
@@ -159,17 +159,17 @@ pub fn record(lease: &Value, summary: &Summary) -> Result<Record> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::run::engine::Done;
+    use crate::run::engine::CompletedStep;
     use proptest::prelude::*;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(1_800_000_000 + second).unwrap()
     }
 
-    fn claim(renewed: Option<Timestamp>, now: Timestamp) -> Claim {
+    fn claim(renewed: Option<Timestamp>, now: Timestamp) -> LeaseContents {
         let written =
             lease(&Summary { run: "r".into(), ..Summary::default() }, &Record::default(), renewed, None).unwrap();
-        Claim::of(&serde_json::from_value(written).unwrap(), now)
+        LeaseContents::of(&serde_json::from_value(written).unwrap(), now)
     }
 
     #[test]
@@ -184,10 +184,10 @@ mod tests {
         let mut stored = Record { id: "r".into(), ..Record::default() };
         for order in 0..5000 {
             let node = Text::new(format!("ip-10-0-{}-{}.eu-west-1.compute.internal", order / 250, order % 250));
-            stored
-                .hop
-                .done
-                .insert(format!("{node}/kubelet").into(), Done { order, node: Some(node), ..Done::default() });
+            stored.hop.done.insert(
+                format!("{node}/kubelet").into(),
+                CompletedStep { order, node: Some(node), ..CompletedStep::default() },
+            );
         }
         let summary = Summary { run: "r".into(), ..Summary::default() };
         let written = lease(&summary, &stored, Some(at(0)), None).unwrap();
@@ -207,7 +207,7 @@ mod tests {
             let summary = Summary { format: FORMAT, run: run.clone(), operator, takeovers, ..Summary::default() };
             let stored = Record { id: run, takeovers, held, ..Record::default() };
             let written = lease(&summary, &stored, age.map(|age| at(-age)), None).unwrap();
-            let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
+            let claim = LeaseContents::of(&Lease::deserialize(&written).unwrap(), at(0));
             prop_assert_eq!((&claim.summary, claim.lapsed), (&summary, age.is_none_or(|age| age > 32)));
             prop_assert_eq!(record(&written, &summary).unwrap(), stored);
         }
@@ -220,7 +220,7 @@ mod tests {
             for text in written["metadata"]["annotations"].as_object_mut().unwrap().values_mut() {
                 *text = text.as_str().map(|text| &text[..cut.index(text.len())]).into();
             }
-            let claim = Claim::of(&Lease::deserialize(&written).unwrap(), at(0));
+            let claim = LeaseContents::of(&Lease::deserialize(&written).unwrap(), at(0));
             prop_assert!(!claim.is_vacant() && claim.is(&summary) && record(&written, &summary).is_err());
             prop_assert!(!claim.is(&rival) && !claim.gives_way(Some(&rival.run), &rival.operator_id));
         }

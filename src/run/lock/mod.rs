@@ -4,7 +4,7 @@
 
 mod claim;
 
-pub use claim::{Claim, Summary};
+pub use claim::{LeaseContents, Summary};
 
 use std::time::{Duration, SystemTime};
 
@@ -26,14 +26,14 @@ const COVERS: Duration = Duration::from_secs(2);
 
 /// The Lease as the server has it now.
 pub struct StoredLease {
-    pub claim: Claim,
+    pub claim: LeaseContents,
     lease: Value,
 }
 
 impl StoredLease {
     pub async fn read(cluster: &Cluster) -> Result<Option<Self>, ApiError> {
         Ok(cluster.get(&ApiPath::run_lease()).await?.map(|lease| {
-            let claim = Claim::of(&Lease::deserialize(&lease).unwrap_or_default(), cluster.snapshot().now);
+            let claim = LeaseContents::of(&Lease::deserialize(&lease).unwrap_or_default(), cluster.snapshot().now);
             Self { claim, lease }
         }))
     }

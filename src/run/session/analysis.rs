@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::proposal::Proposer;
 use crate::checks::{self, Diagnosis, UnhealthyStorage};
-use crate::cluster::{Cluster, Link};
+use crate::cluster::{Cluster, ConnectionState};
 use crate::drivers;
 use crate::model::{Snapshot, Version};
 use crate::run::Settings;
@@ -51,7 +51,7 @@ impl AnalysisInputs {
 
 pub(super) struct Analysis {
     pub snapshot: Snapshot,
-    pub link: Link,
+    pub link: ConnectionState,
     /// It may be a moment older than the snapshot, except when a command is being obeyed.
     pub diagnosis: Arc<Diagnosis>,
     pub storage: Vec<UnhealthyStorage>,
@@ -69,7 +69,7 @@ impl Analysis {
     pub fn new(snapshot: Snapshot) -> Self {
         Self {
             snapshot,
-            link: Link::Connecting,
+            link: ConnectionState::Connecting,
             diagnosis: Arc::default(),
             storage: Vec::new(),
             round: 0,

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::executor::{Executor, ExecutorParts};
 use super::proposal::Proposer;
-use super::{Core, SessionContext};
+use super::{SessionContext, SessionLoop};
 use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
@@ -104,7 +104,7 @@ impl SessionContext {
     }
 }
 
-impl Core {
+impl SessionLoop {
     pub(super) async fn arm(&mut self, typed: &str) -> Result<()> {
         ensure!(!self.is_driving(), "the run is armed already");
         self.context.check_typed_name(typed)?;

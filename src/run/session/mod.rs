@@ -5,7 +5,7 @@ mod arming;
 mod executor;
 mod perform;
 mod proposal;
-mod remains;
+mod recovery;
 mod resuming;
 mod settings;
 mod unfinished;
@@ -83,7 +83,7 @@ impl Session {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (outbox, events) = mpsc::unbounded_channel();
         let cluster = setup.cluster.clone();
-        let core = Core::new(setup, outbox);
+        let core = SessionLoop::new(setup, outbox);
         let (shown, views) = watch::channel(Arc::new(core.view()));
         tokio::spawn(core.serve(inbox, shown));
         Self { commands, views, events, cluster }
@@ -112,7 +112,7 @@ impl SessionContext {
     }
 }
 
-struct Core {
+struct SessionLoop {
     context: SessionContext,
     read_only: bool,
     proposer: Option<Proposer>,
@@ -137,7 +137,7 @@ fn operator_name() -> Text {
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()).into()
 }
 
-impl Core {
+impl SessionLoop {
     fn new(setup: Setup, events: mpsc::UnboundedSender<Event>) -> Self {
         let Setup { cluster, settings, backend, read_only } = setup;
         let analysis = Analysis::new(cluster.snapshot());

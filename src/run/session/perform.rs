@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
-use crate::drivers::{DriverHandle, Stage};
+use crate::drivers::{DriverHandle, TaskKind};
 use crate::model::{Key, Kind, Mark, Meta, Text, kured};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
@@ -37,7 +37,7 @@ impl EffectRunner {
 
     async fn attempt(&self, request: &Request) -> Result<Reply> {
         match request {
-            Request::Start { task, .. } if task.stage == Stage::Explain => {}
+            Request::Start { task, .. } if task.stage == TaskKind::Explain => {}
             // The API may be back by now, and say that the run is another's.
             Request::Start { blind: true, .. } => {
                 if let Ok(Err(lost @ LockError::Lost(_))) = tokio::time::timeout(BLIND_CHECK, self.lock.confirm()).await
@@ -50,7 +50,7 @@ impl EffectRunner {
         }
         match request {
             Request::Cordon { node, .. } => self.cluster.set_mark(node, Mark::Cordon, Some(&self.run)).await?,
-            Request::Hint { node, hint } => match self.cluster.set_mark(node, hint.mark(), Some(&self.run)).await {
+            Request::SetMark { node, mark } => match self.cluster.set_mark(node, mark.mark(), Some(&self.run)).await {
                 Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
                     return Ok(Reply::Refused(error.to_string().into()));
                 }

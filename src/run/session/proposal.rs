@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::executor::Executor;
-use super::{Backend, Core, SessionContext};
+use super::{Backend, SessionContext, SessionLoop};
 use crate::checks::{Finding, Fix, Waiver};
 use crate::cluster::{Cluster, Permission};
 use crate::drivers::{self, DriverHandle};
@@ -31,14 +31,14 @@ pub(super) struct Proposer {
     /// Kept through amendments and hops, since it may hold a password.
     pub driver: Option<DriverHandle>,
     preflight_data: Option<PreflightData>,
-    work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<Progress>)>,
+    work: Option<(JoinSet<()>, mpsc::UnboundedReceiver<PreflightProgress>)>,
     shown: Proposing,
     /// The analysis that it was last made from, and when it may be made again.
     made: Option<(u64, Instant)>,
     general_obstacles: Vec<Obstacle>,
 }
 
-enum Progress {
+enum PreflightProgress {
     Doing(String),
     Gathered(DriverHandle, Box<PreflightData>),
     Refused(Box<Finding>),
@@ -106,7 +106,7 @@ impl Proposer {
         };
         let mut task = JoinSet::new();
         task.spawn(async move {
-            drop(progress.send(job.run().await.unwrap_or_else(|error| Progress::Failed(format!("{error:#}")))))
+            drop(progress.send(job.run().await.unwrap_or_else(|error| PreflightProgress::Failed(format!("{error:#}")))))
         });
         self.work = Some((task, inbox));
         self.preflight_data = None;
@@ -118,14 +118,14 @@ impl Proposer {
     pub async fn progress(&mut self) {
         let Some((_, inbox)) = &mut self.work else { return std::future::pending().await };
         match inbox.recv().await {
-            Some(Progress::Doing(what)) => return self.shown = Proposing::Working(what),
-            Some(Progress::Gathered(driver, preflight_data)) => {
+            Some(PreflightProgress::Doing(what)) => return self.shown = Proposing::Working(what),
+            Some(PreflightProgress::Gathered(driver, preflight_data)) => {
                 self.request.target.clone_from(&preflight_data.target);
                 self.driver = Some(driver);
                 self.preflight_data = Some(*preflight_data);
             }
-            Some(Progress::Refused(finding)) => self.shown = Proposing::Refused(finding),
-            Some(Progress::Failed(why)) => self.shown = Proposing::Failed(why),
+            Some(PreflightProgress::Refused(finding)) => self.shown = Proposing::Refused(finding),
+            Some(PreflightProgress::Failed(why)) => self.shown = Proposing::Failed(why),
             None => self.shown = Proposing::Failed("the plan could not be made".into()),
         }
         self.work = None;
@@ -208,7 +208,7 @@ struct PreflightJob {
     asked: Option<Target>,
     request: Request,
     driver: Option<DriverHandle>,
-    progress: mpsc::UnboundedSender<Progress>,
+    progress: mpsc::UnboundedSender<PreflightProgress>,
 }
 
 /// A hop is often proposed just after an API server has restarted, so one failure is no verdict.
@@ -223,7 +223,7 @@ async fn patiently<T, E, Try: Future<Output = Result<T, E>>>(attempt: impl Fn() 
 }
 
 impl PreflightJob {
-    async fn run(mut self) -> Result<Progress> {
+    async fn run(mut self) -> Result<PreflightProgress> {
         patiently(|| self.cluster.loaded()).await?;
         let driver = match self.driver.take() {
             Some(driver) => driver,
@@ -237,14 +237,14 @@ impl PreflightJob {
                     preflight_data.target = Some(version);
                     preflight_data.target_source = source;
                 }
-                Err(finding) => return Ok(Progress::Refused(finding)),
+                Err(finding) => return Ok(PreflightProgress::Refused(finding)),
             }
             self.cluster.read_api_usage().await;
         }
         self.request.target.clone_from(&preflight_data.target);
         let mut hops = match plan::route(&snapshot, &self.request) {
             Ok(route) => route.hops,
-            Err(finding) => return Ok(Progress::Refused(finding)),
+            Err(finding) => return Ok(PreflightProgress::Refused(finding)),
         };
         for hop in &mut hops {
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.scope.includes(node)));
@@ -254,7 +254,8 @@ impl PreflightJob {
                 propose::permissions(&snapshot).into_iter().chain(driver.about(&snapshot).permissions).collect();
             preflight_data.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
             preflight_data.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
-            let _ = self.progress.send(Progress::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
+            let _ =
+                self.progress.send(PreflightProgress::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
             preflight_data.preflight = driver.preflight(&snapshot, hop).await;
             // Trying a password that has just been refused would count against the account twice.
             if !later.is_empty() && preflight_data.preflight.password_prompt.is_none() {
@@ -267,11 +268,11 @@ impl PreflightJob {
             }
             preflight_data.hop.clone_from(&hop.to);
         }
-        Ok(Progress::Gathered(driver, Box::new(preflight_data)))
+        Ok(PreflightProgress::Gathered(driver, Box::new(preflight_data)))
     }
 }
 
-impl Core {
+impl SessionLoop {
     pub(super) fn propose(&mut self, target: Option<Target>) {
         if self.executor.is_none() {
             self.context.settings.begin_new_run();

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::executor::{Executor, ExecutorParts};
-use super::{Core, SessionContext, remains};
+use super::{SessionContext, SessionLoop, recovery};
 use crate::checks::Id;
 use crate::drivers::{self, DriverHandle};
 use crate::model::Text;
@@ -12,7 +12,7 @@ use crate::run::journal::{LeaseState, StoredSettings};
 use crate::run::lock::{Acquisition, StoredLease};
 use crate::run::{Ending, EventKind, Ownership, Settings};
 
-impl Core {
+impl SessionLoop {
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
         ensure!(self.executor.is_none(), "a run is under way");
         ensure!(!self.read_only, "upkeel is read-only here");
@@ -104,7 +104,7 @@ impl Core {
         record.ending.take_if(|ending| matches!(ending, Ending::TakenOver(_)));
         let absent = self.claim(true).await.is_some_and(|claim| claim.is_none_or(|claim| claim.is_vacant()));
         if absent {
-            remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
+            recovery::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
         }
         Ok((
             record,
@@ -116,7 +116,7 @@ impl Core {
     async fn run_of_marks(&self, id: &Text) -> Result<(Record, Acquisition)> {
         let mut record = Record { id: id.clone(), started: self.context.wall(), ..Record::default() };
         record.hop.armed = record.started;
-        remains::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
+        recovery::park_stray_cordons(&mut record, &self.context.analysis.snapshot);
         let Some(StoredLease { claim, .. }) = StoredLease::read(&self.context.cluster).await? else {
             return Ok((record, Acquisition::Create));
         };

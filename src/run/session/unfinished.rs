@@ -4,11 +4,11 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use super::executor::doing;
-use super::{Core, SessionContext, remains};
+use super::{SessionContext, SessionLoop, recovery};
 use crate::model::{Kind, RUN_LEASE, Text};
 use crate::run::engine::{self, Record};
 use crate::run::journal::{self, LeaseState};
-use crate::run::lock::{Claim, RESTORED_WITHIN, StoredLease, Summary};
+use crate::run::lock::{LeaseContents, RESTORED_WITHIN, StoredLease, Summary};
 use crate::run::{ClusterChange, Ownership, Password, Unfinished};
 
 /// What is known of a run that this session is not driving.
@@ -81,7 +81,7 @@ impl UnfinishedRunFinder {
 
     async fn by_the_lease(
         &mut self,
-        Claim { summary, lapsed, version }: Claim,
+        LeaseContents { summary, lapsed, version }: LeaseContents,
         context: &SessionContext,
     ) -> Unfinished {
         let driven = is_driven(context, &summary.run);
@@ -123,7 +123,7 @@ impl UnfinishedRunFinder {
     /// With no Lease or a vacant one: the journal, unless the cluster has moved on from it, and else the marks.
     async fn by_what_remains(
         &mut self,
-        vacant: Option<Claim>,
+        vacant: Option<LeaseContents>,
         afresh: bool,
         context: &SessionContext,
     ) -> Option<Unfinished> {
@@ -136,7 +136,7 @@ impl UnfinishedRunFinder {
         let last_holder = vacant.map(|claim| claim.summary).filter(|summary| !summary.operator_id.is_empty());
         let was_anothers = last_holder.is_some_and(|holder| !is_this_operator(context, &holder));
         let is_outdated = matches!(&self.own, Some((own, LeaseState::Held))
-            if !is_driven(context, &own.id) && (was_anothers || remains::is_evidently_over(own, snapshot)));
+            if !is_driven(context, &own.id) && (was_anothers || recovery::is_evidently_over(own, snapshot)));
         if is_outdated && afresh {
             self.write_off(context).await;
         }
@@ -144,7 +144,7 @@ impl UnfinishedRunFinder {
             run.changes.push(ClusterChange::LeaseGone);
             return Some(run);
         }
-        let summary = remains::marked_by(snapshot)?;
+        let summary = recovery::marked_by(snapshot)?;
         let ownership = if is_driven(context, &summary.run) { Ownership::Held } else { Ownership::MarksOnly };
         Some(describe(context, summary, None, ownership))
     }
@@ -179,7 +179,7 @@ fn is_driven(context: &SessionContext, run: &str) -> bool {
 fn describe(context: &SessionContext, summary: Summary, record: Option<&Record>, ownership: Ownership) -> Unfinished {
     let analysis = &context.analysis;
     let summary = match ownership {
-        Ownership::MarksOnly => Summary { node: None, doing: remains::in_words(&analysis.snapshot), ..summary },
+        Ownership::MarksOnly => Summary { node: None, doing: recovery::in_words(&analysis.snapshot), ..summary },
         _ => summary,
     };
     let record = record.filter(|_| ownership != Ownership::Held);
@@ -204,9 +204,9 @@ fn describe(context: &SessionContext, summary: Summary, record: Option<&Record>,
     }
 }
 
-impl Core {
+impl SessionLoop {
     /// The Lease, if it can be told whether there is one. Before a command it is read afresh.
-    pub(super) async fn claim(&self, afresh: bool) -> Option<Option<Claim>> {
+    pub(super) async fn claim(&self, afresh: bool) -> Option<Option<LeaseContents>> {
         let analysis = &self.context.analysis;
         if !analysis.link.is_live() {
             return None;
@@ -215,7 +215,7 @@ impl Core {
             return Some(found.map(|found| found.claim));
         }
         let lease = analysis.snapshot.leases.find(RUN_LEASE.0, RUN_LEASE.1);
-        let claim = lease.map(|lease| Claim::of(lease, analysis.snapshot.now));
+        let claim = lease.map(|lease| LeaseContents::of(lease, analysis.snapshot.now));
         let claim = claim.filter(|claim| self.unfinished.ended.as_ref() != Some(&claim.summary.run));
         analysis.snapshot.status(Kind::Lease).state.is_complete().then_some(claim)
     }
@@ -226,7 +226,7 @@ impl Core {
         }
         let claim = self.claim(afresh).await;
         let (context, unfinished) = (&self.context, &mut self.unfinished);
-        if !claim.as_ref().is_some_and(|claim| claim.as_ref().is_none_or(Claim::is_vacant)) {
+        if !claim.as_ref().is_some_and(|claim| claim.as_ref().is_none_or(LeaseContents::is_vacant)) {
             unfinished.vacant_since = None;
         }
         unfinished.shown = match claim {

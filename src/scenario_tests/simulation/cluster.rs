@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::churn::Churn;
-use super::faults::Course;
+use super::faults::FaultProgress;
 use super::machines::{Machine, Running};
 use super::night::{Database, Fault, HOME, Night, Obstacle};
 use super::pods::{App, Life};
@@ -33,7 +33,7 @@ pub struct Cluster {
     pub tasks: BTreeMap<(usize, Text), Running>,
     pub apps: Vec<App>,
     pub lives: Vec<Life>,
-    pub course: Course,
+    pub course: FaultProgress,
     pub churn: Churn,
     /// When the Job may have its next try.
     pub job_backs_off_to: u64,
@@ -139,7 +139,7 @@ impl Cluster {
             tasks: BTreeMap::new(),
             apps: Vec::new(),
             lives: Vec::new(),
-            course: Course::default(),
+            course: FaultProgress::default(),
             churn: Churn::default(),
             job_backs_off_to: 0,
             api_back_at: 0,

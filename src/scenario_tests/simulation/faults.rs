@@ -15,7 +15,7 @@ const HEALS_AT: u64 = ARMED + 3;
 const HEALED_AT: u64 = HEALS_AT + 75;
 
 #[derive(Default)]
-pub struct Course {
+pub struct FaultProgress {
     steps: usize,
     due: Option<(Text, u64, Ailment)>,
     pub struck: Option<u64>,
@@ -203,7 +203,7 @@ impl Cluster {
 
     pub fn repair(&mut self) {
         self.remove_obstacles();
-        self.course = Course { struck: self.course.struck, is_repaired: true, ..Course::default() };
+        self.course = FaultProgress { struck: self.course.struck, is_repaired: true, ..FaultProgress::default() };
         self.machines.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.repair_machine(name));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::cluster::Cluster;
 use super::night::Ailment;
-use crate::drivers::{self, About, Driver, HookPoint, Progress, Stage, Step, Task, TaskState};
+use crate::drivers::{self, About, Driver, HookPoint, Progress, Step, Task, TaskKind, TaskState};
 use crate::model::*;
 use crate::plan::Hop;
 use crate::scenario_tests::operator::{NEW, OLD};
@@ -20,9 +20,11 @@ impl Driver for Thorough {
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         use HookPoint::*;
-        let hooks = [BeforeDrain, AfterDrain, BeforeUncordon, Verify, AfterSoak, OnAbandon].map(Stage::Hook);
-        let stages: Vec<Stage> =
-            [Stage::Prepare, Stage::Rollback, Stage::Explain, Stage::CleanUp].into_iter().chain(hooks).collect();
+        let hooks = [BeforeDrain, AfterDrain, BeforeUncordon, Verify, AfterSoak, OnAbandon].map(TaskKind::Hook);
+        let stages: Vec<TaskKind> = [TaskKind::Prepare, TaskKind::Rollback, TaskKind::Explain, TaskKind::CleanUp]
+            .into_iter()
+            .chain(hooks)
+            .collect();
         drivers::node_steps(snapshot, hop).into_iter().map(|step| Step { stages: stages.clone(), ..step }).collect()
     }
 
@@ -68,7 +70,7 @@ impl Machine {
 
 pub struct Running {
     node: Text,
-    stage: Stage,
+    stage: TaskKind,
     ends: u64,
     status: i32,
 }
@@ -76,10 +78,10 @@ pub struct Running {
 impl Cluster {
     pub fn start_task(&mut self, operator: usize, task: &Task) {
         let (node, stage) = (task.step.node.as_ref().unwrap().name.clone(), task.stage);
-        let takes = if stage == Stage::Act { self.rng.u64(1..6) } else { 1 };
+        let takes = if stage == TaskKind::Act { self.rng.u64(1..6) } else { 1 };
         let status = i32::from(self.rng.f32() < self.night.rate);
         if let Some(machine) = self.machines.get_mut(&node) {
-            machine.is_mid_step = stage == Stage::Act;
+            machine.is_mid_step = stage == TaskKind::Act;
         }
         self.tasks.insert((operator, task.id.clone()), Running { node, stage, ends: self.second + takes, status });
     }
@@ -96,12 +98,12 @@ impl Cluster {
     /// The nodes on which a hook that vouches for them has failed.
     pub fn denounced(&self) -> Vec<Text> {
         use HookPoint::{AfterSoak, BeforeUncordon, Verify};
-        let vouches = |running: &&Running| matches!(running.stage, Stage::Hook(BeforeUncordon | Verify | AfterSoak));
+        let vouches = |running: &&Running| matches!(running.stage, TaskKind::Hook(BeforeUncordon | Verify | AfterSoak));
         self.tasks.values().filter(vouches).filter(|it| it.status != 0).map(|it| it.node.clone()).collect()
     }
 
     pub fn steps_running(&self) -> usize {
-        self.tasks.values().filter(|running| running.stage == Stage::Act && running.ends > self.second).count()
+        self.tasks.values().filter(|running| running.stage == TaskKind::Act && running.ends > self.second).count()
     }
 
     pub fn is_upgraded(&self, node: &str) -> bool {
@@ -121,8 +123,8 @@ impl Cluster {
         for (name, stage) in ended.map(|running| (running.node.clone(), running.stage)).collect::<Vec<_>>() {
             let Some(machine) = self.machines.get_mut(&name) else { continue };
             (machine.version, machine.stepped) = match stage {
-                Stage::Act => (NEW, Some(self.second)),
-                Stage::Rollback => (OLD, None),
+                TaskKind::Act => (NEW, Some(self.second)),
+                TaskKind::Rollback => (OLD, None),
                 _ => continue,
             };
             if !machine.has(Ailment::DeadKubelet) {

@@ -9,12 +9,12 @@ use super::night::Night;
 use super::operator::Operator;
 use super::oracle::{Harm, Moment, Oracle};
 use super::view::View;
-use crate::cluster::{ApiError, Eviction, Link};
-use crate::drivers::{HookPoint, Stage};
+use crate::cluster::{ApiError, ConnectionState, Eviction};
+use crate::drivers::{HookPoint, TaskKind};
 use crate::model::{Mark, Text};
 use crate::plan;
 use crate::run::engine::*;
-use crate::run::{EventKind, Policy};
+use crate::run::{EventKind, RunPolicy};
 use crate::scenario_tests::operator::{NEW, seconds};
 
 const LEASE: u64 = 8;
@@ -36,7 +36,7 @@ pub struct Simulation {
     cluster: Cluster,
     oracle: Oracle,
     operator: Operator,
-    policy: Policy,
+    policy: RunPolicy,
     /// Each operator's.
     journals: [Option<Rc<Record>>; 2],
     /// Its holder, its record, and the second of its renewal.
@@ -53,7 +53,7 @@ fn no_answer(request: &Request) -> Reply {
     }
 }
 
-fn world<'a>(cluster: &Cluster, view: &'a View, policy: &'a Policy, name: &'a Text) -> Surroundings<'a> {
+fn world<'a>(cluster: &Cluster, view: &'a View, policy: &'a RunPolicy, name: &'a Text) -> Surroundings<'a> {
     Surroundings {
         snapshot: &view.snapshot,
         link: &view.link,
@@ -83,7 +83,7 @@ impl Simulation {
             operator: Operator::new(&mut cluster.rng),
             cluster,
             oracle: Oracle::default(),
-            policy: Policy { load_balancer_wait: Duration::from_secs(1), ..Policy::default() },
+            policy: RunPolicy { load_balancer_wait: Duration::from_secs(1), ..RunPolicy::default() },
             journals: [Some(record.clone()), None],
             lease: (0, record, ARMED),
             boundaries: 0,
@@ -195,7 +195,7 @@ impl Simulation {
                 }
                 cluster.mark(node, Mark::Cordon, true);
             }
-            Request::Hint { node, hint } => cluster.mark(node, hint.mark(), true),
+            Request::SetMark { node, mark } => cluster.mark(node, mark.mark(), true),
             Request::Unmark { node, mark } => {
                 if *mark == Mark::Cordon && cluster.state.node(node).is_some_and(|node| mark.is_ours(node)) {
                     oracle.check_uncordon(cluster, node);
@@ -220,8 +220,8 @@ impl Simulation {
             Request::Start { task, .. } => {
                 let node = &task.step.node.as_ref().unwrap().name;
                 match task.stage {
-                    Stage::Act => oracle.check_harm(cluster, Harm::Step, node, at),
-                    Stage::Hook(HookPoint::AfterSoak) => oracle.note_soak_ends(node, at.second),
+                    TaskKind::Act => oracle.check_harm(cluster, Harm::Step, node, at),
+                    TaskKind::Hook(HookPoint::AfterSoak) => oracle.note_soak_ends(node, at.second),
                     _ => {}
                 }
                 cluster.start_task(at.operator, task);
@@ -313,7 +313,7 @@ impl Simulation {
             let answer = self.operator.decide(&mut self.cluster, &question.about, &question.choices);
             process.inputs.extend(answer.map(|answer| Input::Answer { question: question.id, answer }));
         }
-        let is_live = matches!(process.view.link, Link::Live { .. });
+        let is_live = matches!(process.view.link, ConnectionState::Live { .. });
         (!is_live || self.confirm(process)).then_some(())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::cluster::Cluster;
 use crate::checks::{CheckInputs, Checker, Diagnosis, Settings};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::model::{Snapshot, Version};
 use crate::scenario_tests::operator::{NEW, seconds};
 
@@ -13,7 +13,7 @@ const DIAGNOSE_EVERY: u64 = 5;
 
 pub struct View {
     pub snapshot: Snapshot,
-    pub link: Link,
+    pub link: ConnectionState,
     pub diagnosis: Diagnosis,
     /// The last second at which it lacked nothing.
     pub seen_to: u64,
@@ -28,7 +28,7 @@ impl View {
     pub fn new(cluster: &Cluster) -> Self {
         let mut view = Self {
             snapshot: cluster.state.clone(),
-            link: Link::Connecting,
+            link: ConnectionState::Connecting,
             diagnosis: Diagnosis::default(),
             seen_to: cluster.second,
             serial: cluster.serial,
@@ -47,8 +47,8 @@ impl View {
     /// A stalled watch stays open, so the link is live.
     pub fn look(&mut self, cluster: &Cluster, lags: bool) {
         self.link = match cluster.api_is_up() {
-            true => Link::Live { age: Duration::ZERO },
-            false => Link::Stale { age: seconds(9), why: "away".into() },
+            true => ConnectionState::Live { age: Duration::ZERO },
+            false => ConnectionState::Stale { age: seconds(9), why: "away".into() },
         };
         let flows = cluster.api_is_up() && cluster.second >= cluster.watches_back_at && !lags;
         let has_news = flows && !self.is_current(cluster);

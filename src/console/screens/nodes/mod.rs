@@ -11,14 +11,14 @@ use super::{details, logs};
 use crate::checks::FailingPod;
 use crate::console::facts::Facts;
 use crate::console::filter::Filter;
-use crate::console::fleet::{Group, Member, Trouble};
+use crate::console::fleet::{FleetNode, Group, NodeHealth};
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
-use crate::console::panes::labels::{self, UNKNOWN};
 use crate::console::panes::subject::Subject;
+use crate::console::panes::wording::{self, UNKNOWN};
 use crate::console::panes::{finding, progress, subject_page};
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells};
 use crate::model::text::count;
@@ -52,7 +52,7 @@ enum RowId {
 enum Row<'a> {
     /// With whether any of its nodes are in sight.
     Group(&'a Group, bool),
-    Node(&'a Group, &'a Member),
+    Node(&'a Group, &'a FleetNode),
     /// Stands for this many healthy nodes.
     Rest(&'a Group, usize),
     Pod(&'a FailingPod),
@@ -87,11 +87,11 @@ impl NodesScreen {
         for group in groups {
             let choice = self.unfolded.get(&(group.role, group.reported.clone()));
             let members = group.members.iter();
-            let shown: Vec<&Member> = match choice {
+            let shown: Vec<&FleetNode> = match choice {
                 _ if self.filter.is_on() => members.filter(|member| self.filter.passes(&member.text)).collect(),
                 Some(false) => Vec::new(),
                 None if group.members.len() > SMALL_GROUP && !all_fit => {
-                    members.take_while(|m| m.trouble != Trouble::None).collect()
+                    members.take_while(|m| m.trouble != NodeHealth::None).collect()
                 }
                 _ => members.collect(),
             };
@@ -132,7 +132,7 @@ impl Screen for NodesScreen {
         Some(KeyGroup::Nodes)
     }
 
-    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         let (rows, at) = self.rows(facts);
         let row = rows.get(at).copied();
         let open = match row {
@@ -222,7 +222,7 @@ impl Screen for NodesScreen {
 
         let snapshot = &facts.view.snapshot;
         let title = Line::of(Tone::Heading, format!("Nodes {}", snapshot.nodes.len()));
-        let inside = canvas.frame(area, Tone::Border, labels::filtered(title, &self.filter));
+        let inside = canvas.frame(area, Tone::Border, wording::filtered(title, &self.filter));
         let versions = facts.derived.fleet.groups.iter().map(|group| group.reported.len()).max().unwrap_or(0);
         let line = |index: usize| match nodes.get(index) {
             Some(Row::Group(group, is_open)) => lines::group(facts, group, *is_open, versions),
@@ -233,7 +233,7 @@ impl Screen for NodesScreen {
         let scroll = canvas.list(area, self.scroll, nodes.len(), Some(at).filter(|at| *at < nodes.len()), line);
         if nodes.is_empty() {
             let mut page: Page = Page::new(inside.width);
-            match labels::unread(snapshot, Kind::Node) {
+            match wording::unread(snapshot, Kind::Node) {
                 Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
                 None if !self.filter.is_on() => page.text(Tone::Muted, "This cluster has no nodes."),
                 None => page.text(Tone::Muted, "No node matches the filter."),

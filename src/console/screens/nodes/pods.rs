@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use crate::checks::FailingPod;
 use crate::console::facts::Facts;
-use crate::console::panes::labels::{self, DANGER, GOOD, UNKNOWN, signed};
+use crate::console::panes::wording::{self, DANGER, GOOD, UNKNOWN, signed};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, cells, flow, shorten, take_bottom};
 
@@ -14,13 +14,13 @@ fn pod_lines(facts: &Facts, failing: &FailingPod, room: usize) -> Vec<Line> {
     let exit = failing.failure.last_exit.as_ref().map(|exit| {
         let cause = Some(&exit.reason).filter(|reason| !reason.is_empty() && **reason != "Error");
         let cause = cause.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        let when = exit.finished_at.map(|then| format!(", {}", labels::ago(then, facts.now))).unwrap_or_default();
+        let when = exit.finished_at.map(|then| format!(", {}", wording::ago(then, facts.now))).unwrap_or_default();
         Line::of(Tone::Muted, format!("exit {}{cause}{when}", exit.exit_code))
     });
     let mut pieces = [
         Some(Line::of(Tone::Heading, shorten(&failing.pod.to_string(), room))),
         Some(Line::of(Tone::Plain, failing.node.as_deref().unwrap_or("on no node"))),
-        Some(Line::of(Tone::Danger, labels::failure(failing))),
+        Some(Line::of(Tone::Danger, wording::failure(failing))),
         exit,
         failing.only_on.as_ref().map(|version| Line::of(Tone::Warning, format!("only on {version}"))),
     ];
@@ -48,7 +48,7 @@ pub fn draw(
 ) -> Scroll {
     let room = usize::from(Canvas::inside(*area).width);
     let most = usize::from(most.saturating_sub(2)).max(1);
-    let unread = labels::unchecked(&facts.view);
+    let unread = wording::unchecked(&facts.view);
     let whole = |pod: &&FailingPod| pod_lines(facts, pod, room);
     let mut blocks: Vec<Vec<Line>> = pods.iter().take(most + 1).map(whole).collect();
     let mut window = 0..pods.len();

@@ -17,13 +17,13 @@ pub struct ArmingBox {
     /// While it has, every letter is part of the name.
     has_focus: bool,
     name: Field,
-    stage: Stage,
+    stage: ArmingStage,
     /// What arming accepted, if the plan was armed before it was shown.
     unseen_caveats: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
+enum ArmingStage {
     #[default]
     NotAsked,
     WrongName,
@@ -53,7 +53,7 @@ impl ArmingBox {
     }
 
     pub fn is_sent(&self) -> bool {
-        self.stage == Stage::Sent
+        self.stage == ArmingStage::Sent
     }
 
     pub fn into_unseen_caveats(self) -> Vec<String> {
@@ -61,13 +61,13 @@ impl ArmingBox {
     }
 
     pub fn clear(&mut self) {
-        self.stage = Stage::NotAsked;
+        self.stage = ArmingStage::NotAsked;
         self.name = Field::default();
     }
 
     /// Takes back a name that waits for its plan.
     pub fn cancel(&mut self) {
-        if self.stage == Stage::Waiting {
+        if self.stage == ArmingStage::Waiting {
             self.clear();
         }
     }
@@ -81,12 +81,12 @@ impl ArmingBox {
             }
             Key::ENTER if self.is_sent() || self.name.text().is_empty() => {}
             Key::ENTER if facts.view.identity.context == self.name.text().trim() => {
-                self.stage = Stage::Waiting;
+                self.stage = ArmingStage::Waiting;
                 return self.arm_when_ready(facts, true);
             }
             Key::ENTER => {
                 self.clear();
-                self.stage = Stage::WrongName;
+                self.stage = ArmingStage::WrongName;
             }
             _ => self.edit(|field| field.key(key)),
         }
@@ -96,12 +96,12 @@ impl ArmingBox {
     pub fn edit(&mut self, change: impl FnOnce(&mut Field)) {
         if !self.is_sent() {
             change(&mut self.name);
-            self.stage = Stage::NotAsked;
+            self.stage = ArmingStage::NotAsked;
         }
     }
 
     fn arm_when_ready(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
-        if self.stage != Stage::Waiting || !facts.is_settled() {
+        if self.stage != ArmingStage::Waiting || !facts.is_settled() {
             return None;
         }
         match &facts.view.proposal {
@@ -113,7 +113,7 @@ impl ArmingBox {
                 return ask_password(facts);
             }
             Some(Proposing::Ready(_)) => {
-                self.stage = Stage::Sent;
+                self.stage = ArmingStage::Sent;
                 return Some(Intent::send(Command::Arm { typed: self.name.text().trim().into() }));
             }
             Some(Proposing::Refused(_) | Proposing::Failed(_)) | None => self.clear(),
@@ -125,7 +125,7 @@ impl ArmingBox {
         if self.is_sent() && facts.is_settled() {
             self.clear();
         }
-        let was_waiting = self.stage == Stage::Waiting;
+        let was_waiting = self.stage == ArmingStage::Waiting;
         let intent = self.arm_when_ready(facts, is_in_front);
         if was_waiting && self.is_sent() {
             self.unseen_caveats = facts.proposal().map(|proposal| proposal.driver.caveats.clone()).unwrap_or_default();
@@ -167,10 +167,12 @@ impl ArmingBox {
             }
         };
         match self.stage {
-            Stage::NotAsked => {}
-            Stage::WrongName => page.text(Tone::Danger, "That was not the context's name."),
-            Stage::Waiting => page.text(Tone::Warning, "It will be armed as soon as the plan is made. Esc cancels."),
-            Stage::Sent => page.text(Tone::Plain, "Arming…"),
+            ArmingStage::NotAsked => {}
+            ArmingStage::WrongName => page.text(Tone::Danger, "That was not the context's name."),
+            ArmingStage::Waiting => {
+                page.text(Tone::Warning, "It will be armed as soon as the plan is made. Esc cancels.")
+            }
+            ArmingStage::Sent => page.text(Tone::Plain, "Arming…"),
         }
         let place = take_bottom(area, page.height() + 3);
         let border = if self.has_focus { tone } else { Tone::Border };

@@ -15,11 +15,11 @@ use crate::checks::{Finding, Severity};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup, Tab};
-use crate::console::panes::labels::{DANGER, signed};
 use crate::console::panes::subject::FindingExcerpt;
+use crate::console::panes::wording::{DANGER, signed};
 use crate::console::panes::{finding, subject_page};
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, beside};
 use crate::model::Role;
@@ -59,7 +59,7 @@ impl Screen for PlanScreen {
         Some(KeyGroup::Plan)
     }
 
-    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         if self.arming.has_focus() {
             let keys = [
                 (KeyAction::Open, "arm"),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::checks::{Id, Severity};
 use crate::console::derived::PlanSummary;
 use crate::console::facts::Facts;
-use crate::console::panes::labels::{self, DANGER, GOOD, WARNING, signed};
+use crate::console::panes::wording::{self, DANGER, GOOD, WARNING, signed};
 use crate::console::panes::{approval, finding};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, shorten, spaced};
@@ -183,7 +183,7 @@ fn costs(
     page: &mut Page<Item>,
 ) {
     page.gap();
-    let unknown = labels::unchecked(&facts.view);
+    let unknown = wording::unchecked(&facts.view);
     let evictions = unknown.is_none().then(|| format!("  {} in all", count(proposal.plan.moves, "eviction")));
     page.line(Line::of(Tone::Heading, "Forecast").muted(evictions.unwrap_or_default()));
     let before = page.len();
@@ -214,7 +214,7 @@ fn costs(
         page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
     }
     if let Some(why) = unknown {
-        page.item(labels::UNKNOWN, format!("Unknown: {why}."));
+        page.item(wording::UNKNOWN, format!("Unknown: {why}."));
     } else if page.len() == before {
         page.item(GOOD, "No workload goes down, and no data is lost.");
     }

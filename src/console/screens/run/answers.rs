@@ -7,12 +7,12 @@ use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::KeyAction;
 use crate::console::panes::node_and_pod;
-use crate::console::prompt::{PromptKind, Wanted};
-use crate::console::screen::{Intent, Offer};
+use crate::console::prompt::{MissingInput, PromptKind};
+use crate::console::screen::{AvailableAction, Intent};
 use crate::model::{Key, Role, Text};
-use crate::run::{Asked, Choice, Ending, Needs, Question, RunView, StepStatus};
+use crate::run::{Asked, Choice, Ending, Question, RequiredInput, RunView, StepStatus};
 
-fn offer(choice: Choice, about: &Asked) -> Offer {
+fn offer(choice: Choice, about: &Asked) -> AvailableAction {
     let action = KeyAction::of(choice);
     match (choice, about) {
         (Choice::Approve, Asked::Approval(approval)) => action.shown(approval.verb()),
@@ -33,7 +33,7 @@ pub fn failing_pod(facts: &Facts, question: &Question) -> Option<Key> {
     node_and_pod::failing_on(facts, node_asked_about(question)?)
 }
 
-pub fn offers(facts: &Facts) -> Vec<Offer> {
+pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
     let event_log = facts.view.run.as_ref().map(|_| KeyAction::Open.shown("all that happened"));
     let Some(run) = facts.live_run() else {
         let mut offers = unfinished::offers(facts);
@@ -47,7 +47,8 @@ pub fn offers(facts: &Facts) -> Vec<Offer> {
         let stop = (!run.stopping).then(|| KeyAction::Stop.shown("stop at the next safe point"));
         return stop.into_iter().chain(event_log).collect();
     };
-    let mut offers: Vec<Offer> = question.choices.iter().map(|choice| offer(*choice, &question.about)).collect();
+    let mut offers: Vec<AvailableAction> =
+        question.choices.iter().map(|choice| offer(*choice, &question.about)).collect();
     match question.about {
         Asked::Approval(_) => offers.extend([KeyAction::Commands.hidden(), KeyAction::Approve.hidden()]),
         Asked::Hold(_) => {
@@ -85,20 +86,22 @@ fn choose(facts: &Facts, question: &Question, choice: Choice, press: KeyPress) -
     let node = node_asked_about(question).unwrap_or(&facts.view.identity.context).clone();
     let needs = choice.spec().needs;
     let wanted = match needs {
-        Needs::Nothing | Needs::Consent => {
+        RequiredInput::Nothing | RequiredInput::Consent => {
             return match choice.answer("") {
-                Ok(answer) if needs == Needs::Consent => consent::give(facts, id, answer, press),
+                Ok(answer) if needs == RequiredInput::Consent => consent::give(facts, id, answer, press),
                 Ok(answer) => Ok(Intent::Answer(id, answer)),
                 Err(why) => Ok(Intent::say(why)),
             };
         }
-        Needs::Count => {
+        RequiredInput::Count => {
             consent::saw_all_losses(facts, id, press)?;
-            Wanted::Count(facts.live_run().map_or(1, |run| workers_left(facts, run)))
+            MissingInput::Count(facts.live_run().map_or(1, |run| workers_left(facts, run)))
         }
-        Needs::Reason => Wanted::Reason,
-        Needs::Selector => Wanted::Selector(choice),
-        Needs::NodeName(caution) | Needs::SpellingOut(caution) => Wanted::NodeName { choice, node, caution },
+        RequiredInput::Reason => MissingInput::Reason,
+        RequiredInput::Selector => MissingInput::Selector(choice),
+        RequiredInput::NodeName(caution) | RequiredInput::SpellingOut(caution) => {
+            MissingInput::NodeName { choice, node, caution }
+        }
     };
     Ok(Intent::Prompt(PromptKind::Answer(id, wanted)))
 }

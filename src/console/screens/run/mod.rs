@@ -11,10 +11,10 @@ use crate::console::alerts;
 use crate::console::facts::Facts;
 use crate::console::key_guard::{KeyPress, SeenQuestion};
 use crate::console::keys::{KeyAction, KeyGroup};
-use crate::console::panes::labels::{DANGER, WARNING, hint, signed};
 use crate::console::panes::subject::Subject;
+use crate::console::panes::wording::{DANGER, WARNING, hint, signed};
 use crate::console::panes::{approval, progress};
-use crate::console::screen::{Drawn, Intent, Offer, Screen};
+use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, take_top};
 use crate::model::Text;
@@ -54,7 +54,7 @@ impl Screen for RunScreen {
         Some(if is_held { KeyGroup::Hold } else { KeyGroup::Approval })
     }
 
-    fn offers(&self, facts: &Facts) -> Vec<Offer> {
+    fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         answers::offers(facts)
     }
 

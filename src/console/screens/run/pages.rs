@@ -2,8 +2,8 @@
 
 use super::unfinished;
 use crate::console::facts::Facts;
-use crate::console::panes::labels::{self, GOOD, WARNING, signed};
 use crate::console::panes::progress;
+use crate::console::panes::wording::{self, GOOD, WARNING, signed};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::model::text::count;
@@ -77,8 +77,8 @@ pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> 
     let (sign, word) = match ending {
         Ending::Finished => (GOOD, "Finished"),
         Ending::HopDone => (GOOD, "Hop done"),
-        Ending::Paused(_) => (labels::INFO, "Paused"),
-        Ending::Abandoned => (labels::INFO, "Abandoned"),
+        Ending::Paused(_) => (wording::INFO, "Paused"),
+        Ending::Abandoned => (wording::INFO, "Abandoned"),
         Ending::Stopped(_) => (WARNING, "Stopped"),
         Ending::TakenOver(_) => (WARNING, "Taken over"),
     };
@@ -90,8 +90,8 @@ pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> 
     }
     for event in &facts.history.closing_notes {
         match &event.what {
-            EventKind::Result { lines } if event.node.is_none() => page.item(labels::INFO, lines.join("\n")),
-            _ => page.item(labels::INFO, event),
+            EventKind::Result { lines } if event.node.is_none() => page.item(wording::INFO, lines.join("\n")),
+            _ => page.item(wording::INFO, event),
         }
     }
     if let Some(unfinished) = &facts.view.unfinished {

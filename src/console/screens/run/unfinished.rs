@@ -4,10 +4,10 @@ use ratatui::layout::Rect;
 
 use crate::console::facts::Facts;
 use crate::console::keys::{KeyAction, Tab};
-use crate::console::panes::labels::{self, INFO, WARNING};
 use crate::console::panes::progress;
+use crate::console::panes::wording::{self, INFO, WARNING};
 use crate::console::prompt::PromptKind;
-use crate::console::screen::{Intent, Offer};
+use crate::console::screen::{AvailableAction, Intent};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, flow};
 use crate::run::{Command, Ownership, RunView, Unfinished};
@@ -21,7 +21,7 @@ pub fn is_another(facts: &Facts, ended: &RunView) -> bool {
     open(facts).is_some_and(|run| run.id != ended.id || run.ownership != Ownership::Ours)
 }
 
-pub fn offers(facts: &Facts) -> Vec<Offer> {
+pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
     match open(facts).filter(|_| !facts.view.read_only).map(|run| run.ownership) {
         Some(Ownership::Ours) => vec![KeyAction::Resume.shown("resume"), KeyAction::Abandon.shown("abandon")],
         Some(Ownership::Lapsed) => {
@@ -92,12 +92,14 @@ pub fn banner(facts: &Facts, is_typing: bool, page: &mut Page) {
     };
     let progress = format!("{}/{} nodes; {}", run.nodes_done, run.nodes_total, state(run));
     page.line(match run.ownership {
-        Ownership::Held => labels::signed(INFO, format!("{} is running {}: ", run.operator, goal(run))).plain(progress),
-        Ownership::MarksOnly => labels::signed(WARNING, "Unfinished run: ").plain(state(run)),
-        _ => labels::signed(WARNING, format!("Unfinished: {}, ", goal(run))).plain(progress),
+        Ownership::Held => {
+            wording::signed(INFO, format!("{} is running {}: ", run.operator, goal(run))).plain(progress)
+        }
+        Ownership::MarksOnly => wording::signed(WARNING, "Unfinished run: ").plain(state(run)),
+        _ => wording::signed(WARNING, format!("Unfinished: {}, ", goal(run))).plain(progress),
     });
     let offers = offers(facts).into_iter().chain([KeyAction::Run.shown("look at it")]);
-    let hints = offers.map(|offer| labels::hint(&facts.key(offer.action), &offer.label.unwrap_or_default()));
+    let hints = offers.map(|offer| wording::hint(&facts.key(offer.action), &offer.label.unwrap_or_default()));
     if !is_typing {
         page.extend(
             flow(hints, page.width.saturating_sub(2)).into_iter().map(|line| Line::default().pad(2).join(line)),
@@ -131,7 +133,7 @@ pub fn draw(facts: &Facts, scroll: Scroll, canvas: &mut Canvas, area: Rect) -> S
                 page.labelled(
                     "Started",
                     Tone::Plain,
-                    format!("{} by {}", labels::ago(run.started, facts.now), run.operator),
+                    format!("{} by {}", wording::ago(run.started, facts.now), run.operator),
                 );
             }
             page.labelled("State", Tone::Heading, state(run));

@@ -8,9 +8,9 @@ use crate::drivers::Step;
 use crate::model::{Mark, Node, ObjectRef, Role, Snapshot};
 use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{self, Act, Verdict, judge, proof};
-use crate::run::engine::{Course, Current, FailedNode, Leaving, Record, StepState, work};
-use crate::run::{ApprovalPrompt, Consent, Phase, Policy, Warning};
+use crate::run::engine::judge::{self, GuardedAction, Verdict, judge, proof};
+use crate::run::engine::{ExitReason, FailedNode, Record, StepMode, StepProgress, StepState, node_facts};
+use crate::run::{ApprovalPrompt, Consent, Phase, RunPolicy, Warning};
 
 const REMAKE_EVERY: Duration = Duration::from_secs(1);
 const MOST_RECALLED: usize = 3;
@@ -18,7 +18,7 @@ const MOST_RECALLED: usize = 3;
 /// The losses on these nodes that nobody has agreed to, once per workload.
 pub fn consents_needed<'a>(
     nodes: impl Iterator<Item = &'a NodePlan>,
-    policy: &Policy,
+    policy: &RunPolicy,
     given: &BTreeSet<Consent>,
 ) -> Vec<Consent> {
     let is_open = |consent: &Consent| !given.contains(consent) && !policy.agrees_to(consent.loss);
@@ -39,21 +39,21 @@ pub fn asks_more(new: &ApprovalPrompt, old: &ApprovalPrompt) -> bool {
         || (outage(new) && !outage(old))
 }
 
-pub fn is_first_control_plane_node(record: &Record, current: &Current) -> bool {
+pub fn is_first_control_plane_node(record: &Record, current: &StepProgress) -> bool {
     let server = Some(Role::ControlPlane);
     current.role() == server && !record.hop.done.values().any(|done| done.role == server)
 }
 
-pub fn ask(inputs: DecisionInputs, current: &Current) -> Decision {
+pub fn ask(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let case = inputs.for_judge();
     if !current.acted && proof::is_shown_by_version(&case, current) {
         let note = Change::Note("the node is already at the target, so its step is dropped".into());
-        return Flow::Leave(Leaving::Gone).with([note, Change::DropStep]);
+        return Flow::Leave(ExitReason::Gone).with([note, Change::DropStep]);
     }
     if queue::too_late_for(inputs, &current.step).is_some() {
-        return Flow::Leave(Leaving::Stop).into();
+        return Flow::Leave(ExitReason::Stop).into();
     }
-    if let Verdict::Worse(held) = judge(Act::Offer, &case).verdict {
+    if let Verdict::Worse(held) = judge(GuardedAction::Offer, &case).verdict {
         return Flow::Hold(held).into();
     }
     if let Some(decision) = super::preflight::first(inputs, current) {
@@ -72,7 +72,7 @@ pub fn ask(inputs: DecisionInputs, current: &Current) -> Decision {
 }
 
 /// After a failure each worker is approved by itself, until one has passed.
-pub fn may_approve_ahead(record: &Record, current: &Current) -> bool {
+pub fn may_approve_ahead(record: &Record, current: &StepProgress) -> bool {
     current.role() == Some(Role::Worker) && !current.acted && record.failed_nodes.iter().all(|it| it.is_outweighed)
 }
 
@@ -87,7 +87,7 @@ fn earlier_failure(record: &Record, failed: &FailedNode) -> Warning {
     }
 }
 
-fn needs_no_decision(inputs: DecisionInputs, current: &Current, approval: &ApprovalPrompt) -> bool {
+fn needs_no_decision(inputs: DecisionInputs, current: &StepProgress, approval: &ApprovalPrompt) -> bool {
     let mut pods = approval.forecast.iter().flat_map(|forecast| &forecast.pods);
     let goes_down = |workload| {
         downtime(approval).any(|other| other == workload) && !inputs.record.accepted_downtime.contains(workload)
@@ -103,7 +103,7 @@ fn needs_no_decision(inputs: DecisionInputs, current: &Current, approval: &Appro
 
 /// The workloads of several replicas that a node's drain leaves with none until the node is back.
 pub fn outages<'a>(snapshot: &'a Snapshot, node: &'a NodePlan) -> impl Iterator<Item = &'a ObjectRef> {
-    node.down_until_back().filter(|workload| work::replicas(snapshot, workload).len() > 1)
+    node.down_until_back().filter(|workload| node_facts::replicas(snapshot, workload).len() > 1)
 }
 
 /// The armed plan said nothing of a workload that was deployed after it.
@@ -136,14 +136,14 @@ fn drain_warnings(snapshot: &Snapshot, node: &Node, step: &Step, options: &Drain
     warnings
 }
 
-pub fn approval(inputs: DecisionInputs, current: &Current) -> ApprovalPrompt {
+pub fn approval(inputs: DecisionInputs, current: &StepProgress) -> ApprovalPrompt {
     let snapshot = inputs.world.snapshot;
     let step = &match current.course {
-        Course::Full => current.step.clone(),
+        StepMode::Full => current.step.clone(),
         _ => Step { title: "verify".into(), drains: false, touches: Default::default(), ..current.step.clone() },
     };
     let options = current.drain_options(&inputs.record.request.drain);
-    let node = current.own_node(snapshot).filter(|_| current.course == Course::Full);
+    let node = current.own_node(snapshot).filter(|_| current.course == StepMode::Full);
     let forecast = node.map(|node| {
         let mut forecast = plan::forecast_node(snapshot, node, &options);
         let spared = |pod: &plan::PodForecast| {
@@ -168,7 +168,7 @@ pub fn approval(inputs: DecisionInputs, current: &Current) -> ApprovalPrompt {
     let mut warnings: Vec<Warning> =
         failed.iter().enumerate().filter(is_told).map(|(_, it)| earlier_failure(inputs.record, it)).collect();
     warnings.extend(unplanned_outages.iter().cloned().map(Warning::UnplannedOutage));
-    warnings.extend((current.course != Course::Full).then_some(Warning::OnlyVerifying));
+    warnings.extend((current.course != StepMode::Full).then_some(Warning::OnlyVerifying));
     if let Some(node) = node.filter(|_| step.drains) {
         warnings.extend(drain_warnings(snapshot, node, step, &options));
     }
@@ -181,7 +181,7 @@ pub fn approval(inputs: DecisionInputs, current: &Current) -> ApprovalPrompt {
         .route()
         .into_iter()
         .filter(|p| *p != StepState::Preconditions)
-        .filter_map(|point| current.phase_at(point))
+        .filter_map(|state| current.phase_at(state))
         .collect();
     phases.dedup();
     ApprovalPrompt {
@@ -191,7 +191,7 @@ pub fn approval(inputs: DecisionInputs, current: &Current) -> ApprovalPrompt {
         forecast,
         warnings,
         commands: match current.course {
-            Course::Full => inputs.world.driver.commands(step, is_first_control_plane_node(inputs.record, current)),
+            StepMode::Full => inputs.world.driver.commands(step, is_first_control_plane_node(inputs.record, current)),
             _ => Vec::new(),
         },
         preview: inputs.memory.step.output.iter().cloned().collect(),

@@ -4,19 +4,19 @@ use strum::IntoEnumIterator;
 
 use super::approval::may_approve_ahead;
 use super::queue::are_peers;
-use crate::drivers::{HookPoint, Proof, Stage};
+use crate::drivers::{HookPoint, Proof, TaskKind};
 use crate::model::Role;
 use crate::run::answer::NO_COUNT;
 use crate::run::engine::flow::DecisionInputs;
 use crate::run::engine::trouble::{Blame, HoldDraft};
-use crate::run::engine::{Course, Current, Leaving, StepState};
-use crate::run::{Answer, Asked, Choice, HoldCause, Needs};
+use crate::run::engine::{ExitReason, StepMode, StepProgress, StepState};
+use crate::run::{Answer, Asked, Choice, HoldCause, RequiredInput};
 
 pub fn asked(inputs: DecisionInputs) -> Option<(Asked, Vec<Choice>)> {
     let current = inputs.record.current.as_ref();
     match (&inputs.memory.held, current, &inputs.memory.step.approval) {
         (Some(holding), ..) if holding.pending_since.is_none() => {
-            let hold = holding.held.shown(current.and_then(Current::subject));
+            let hold = holding.held.shown(current.and_then(StepProgress::subject));
             Some((Asked::Hold(hold), at_hold(inputs, &holding.held)))
         }
         (None, Some(current), Some((approval, _)))
@@ -28,7 +28,7 @@ pub fn asked(inputs: DecisionInputs) -> Option<(Asked, Vec<Choice>)> {
     }
 }
 
-fn at_approval(inputs: DecisionInputs, current: &Current) -> Vec<Choice> {
+fn at_approval(inputs: DecisionInputs, current: &StepProgress) -> Vec<Choice> {
     let has_peer = inputs.memory.queue.iter().flatten().any(|step| are_peers(step, &current.step));
     let can_keep = current.can_keep_pods() && !current.before.skip_drain && !current.acted && inputs.live();
     offered(|choice| match choice {
@@ -48,7 +48,7 @@ fn at_approval(inputs: DecisionInputs, current: &Current) -> Vec<Choice> {
 
 /// No answer is offered that would deepen the harm: a sound node is not taken out, nor a bad one put back.
 fn at_hold(inputs: DecisionInputs, held: &HoldDraft) -> Vec<Choice> {
-    let can_waive = !held.excuses.is_empty();
+    let can_waive = !held.waivables.is_empty();
     let Some(current) = inputs.record.current.as_ref().filter(|_| inputs.record.closing.is_none()) else {
         return offered(|choice| {
             matches!(choice, Choice::CheckAgain | Choice::Stop) || (choice == Choice::Waive && can_waive)
@@ -56,12 +56,12 @@ fn at_hold(inputs: DecisionInputs, held: &HoldDraft) -> Vec<Choice> {
     };
     let is_here = held.is_about(current);
     let is_bad = (is_here && matches!(held.blame, Blame::Node(_)) && held.cause != HoldCause::Unproven)
-        || current.at == StepState::Task(Stage::Hook(HookPoint::BeforeUncordon));
+        || current.at == StepState::Task(TaskKind::Hook(HookPoint::BeforeUncordon));
     let at_rest = !matches!(held.cause, HoldCause::TaskRunning | HoldCause::Journal);
     let has_run = current.acted
-        && current.course != Course::Inspect
+        && current.course != StepMode::Inspect
         && current.step.proof != Proof::Itself
-        && matches!(current.leaving, None | Some(Leaving::Defer | Leaving::RollBack));
+        && matches!(current.leaving, None | Some(ExitReason::Defer | ExitReason::RollBack));
     // A hold on the way to a retry is answered by going on with it.
     let is_retrying = matches!(current.at, StepState::Cordon | StepState::Drain | StepState::Detach) && inputs.live();
     let can_retry = at_rest && is_here && (held.cause == HoldCause::TaskFailed || (has_run && !is_retrying));
@@ -72,7 +72,7 @@ fn at_hold(inputs: DecisionInputs, held: &HoldDraft) -> Vec<Choice> {
         Choice::CheckAgain | Choice::Stop => true,
         Choice::Retry => can_retry && inputs.live(),
         Choice::RetryUnchecked => can_retry && !inputs.live(),
-        Choice::RollBack => at_rest && has_run && current.has(Stage::Rollback),
+        Choice::RollBack => at_rest && has_run && current.has(TaskKind::Rollback),
         Choice::Waive => can_waive,
         Choice::SkipDrain | Choice::Keep => in_drain,
         Choice::Defer => can_defer,
@@ -101,8 +101,8 @@ pub fn check(inputs: DecisionInputs, choices: &[Choice], answer: &Answer) -> Res
     if !choices.contains(&choice) {
         return Err(if inputs.live() { "that is not possible here" } else { "not until the API server is back" }.into());
     }
-    match (choice.spec().needs, inputs.record.current.as_ref().and_then(Current::subject)) {
-        (Needs::NodeName(_), Some(node)) if *node != typed.trim() => {
+    match (choice.spec().needs, inputs.record.current.as_ref().and_then(StepProgress::subject)) {
+        (RequiredInput::NodeName(_), Some(node)) if *node != typed.trim() => {
             Err(format!("that is not the node's name: type {node}"))
         }
         _ => Ok(()),

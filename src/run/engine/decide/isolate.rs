@@ -8,20 +8,20 @@ use super::{drain, marks};
 use crate::model::{Node, Pod};
 use crate::plan::Loss;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{Act, JudgeInputs, Safe, Verdict, fails_on_upgraded_node, judge};
+use crate::run::engine::judge::{GuardedAction, JudgeInputs, Safe, Verdict, fails_on_upgraded_node, judge};
 use crate::run::engine::trouble::{HoldDraft, Waiting};
-use crate::run::engine::{Current, Request, work};
+use crate::run::engine::{Request, StepProgress, node_facts};
 use crate::run::{Consent, HoldCause};
 
 /// Long enough for a few writes through a slow webhook. The hold is shown then, whatever is left undone.
 const WITHIN: Duration = Duration::from_secs(75);
 
-pub fn decide(inputs: DecisionInputs, current: &Current) -> Decision {
+pub fn decide(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let case = inputs.for_judge();
     let node = current.subject().and_then(|name| case.snapshot.node(name)).filter(|_| current.step.drains);
     let mut changes = Vec::new();
     let mut awaited = None;
-    match (node, judge(Act::Isolate, &case).verdict) {
+    match (node, judge(GuardedAction::Isolate, &case).verdict) {
         (Some(node), Verdict::Safe(safe)) if !node.is_cordoned() => {
             changes.push(Change::Ask(Request::Cordon { node: node.name().clone(), safe }));
             awaited = Some("the cordon");
@@ -46,13 +46,19 @@ pub fn decide(inputs: DecisionInputs, current: &Current) -> Decision {
     flow.with(changes)
 }
 
-fn unshown_hold(inputs: DecisionInputs, current: &Current) -> Option<HoldDraft> {
+fn unshown_hold(inputs: DecisionInputs, current: &StepProgress) -> Option<HoldDraft> {
     let suspicion = inputs.record.hop.suspicions.iter().find(|suspicion| current.is_about(&suspicion.node))?;
     Some(fails_on_upgraded_node(&suspicion.workload, &suspicion.node, None))
 }
 
 /// The replacements that have landed on the node and do not serve there. Each is asked for once.
-fn evictions(inputs: DecisionInputs, case: &JudgeInputs, current: &Current, node: &Node, safe: Safe) -> Vec<Request> {
+fn evictions(
+    inputs: DecisionInputs,
+    case: &JudgeInputs,
+    current: &StepProgress,
+    node: &Node,
+    safe: Safe,
+) -> Vec<Request> {
     let is_suspect = |pod: &Pod| {
         let workload = case.snapshot.workload_of(pod);
         inputs.record.hop.suspicions.iter().any(|suspicion| suspicion.workload == workload)
@@ -67,7 +73,7 @@ fn evictions(inputs: DecisionInputs, case: &JudgeInputs, current: &Current, node
     let can_stop_pods = node.is_ready() && !case.is_silent(node.name());
     let pods = case.evictable(current, node.name(), &Default::default()).into_iter().filter(|_| can_stop_pods);
     pods.filter(|(pod, losses)| {
-        let is_failing = work::should_serve(pod) && !case.pods.serves(pod) && case.was_born_upgraded(pod);
+        let is_failing = node_facts::should_serve(pod) && !case.pods.serves(pod) && case.was_born_upgraded(pod);
         is_failing && is_suspect(pod) && !was_asked(pod) && losses.iter().all(|loss| is_agreed(pod, loss))
     })
     .map(|(pod, losses)| drain::evict(case, pod, &losses, safe))

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::looks;
 use super::queue::in_scope;
+use super::reads;
 use crate::checks::disruptors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
@@ -12,14 +12,14 @@ use crate::model::{Mark, Node, Text};
 use crate::plan::DrainMode;
 use crate::run::HoldCause;
 use crate::run::engine::flow::{DecisionInputs, Flow};
-use crate::run::engine::request::Topic;
+use crate::run::engine::request::RequestKey;
 use crate::run::engine::trouble::{HoldDraft, Waiting};
-use crate::run::engine::{Current, Hint, Leaving, Request, StepState};
+use crate::run::engine::{ExitReason, HarmlessMark, Request, StepProgress, StepState};
 
 const PROBES_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Want {
+enum DesiredMark {
     On,
     /// Ours stays, and one that someone took off is not put back.
     AsItIs,
@@ -35,25 +35,25 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
         for mark in Mark::ALL {
             let want = match (mark, &steering) {
                 (Mark::Avoid, Some((want, nodes))) if nodes.contains(node.name()) => *want,
-                (Mark::Avoid, _) => Want::Off,
+                (Mark::Avoid, _) => DesiredMark::Off,
                 _ => want(inputs, current, node, mark),
             };
             let (is_on, is_ours, name) = (mark.is_on(node), mark.is_ours(node), node.name());
-            let may_be_set = || inputs.memory.may_be_set.contains(&Topic::Mark(name.clone(), mark));
+            let may_be_set = || inputs.memory.may_be_set.contains(&RequestKey::Mark(name.clone(), mark));
             match want {
-                Want::On if !is_on && !inputs.memory.refused.contains(&mark) => {
-                    due.extend(Hint::of(mark).map(|hint| Request::Hint { node: name.clone(), hint }));
+                DesiredMark::On if !is_on && !inputs.memory.refused.contains(&mark) => {
+                    due.extend(HarmlessMark::of(mark).map(|mark| Request::SetMark { node: name.clone(), mark }));
                 }
                 // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
-                Want::AsItIs if is_ours && !is_on => due.push(Request::Unmark { node: name.clone(), mark }),
-                Want::Off if is_ours || may_be_set() => due.push(Request::Unmark { node: name.clone(), mark }),
+                DesiredMark::AsItIs if is_ours && !is_on => due.push(Request::Unmark { node: name.clone(), mark }),
+                DesiredMark::Off if is_ours || may_be_set() => due.push(Request::Unmark { node: name.clone(), mark }),
                 _ => {}
             }
         }
     }
     let on = inputs.record.hold_off_others && inputs.record.closing.is_none();
     for daemon_set in disruptors::kured(inputs.world.snapshot) {
-        let may_be_set = inputs.memory.may_be_set.contains(&Topic::KuredLock(daemon_set.metadata.key()));
+        let may_be_set = inputs.memory.may_be_set.contains(&RequestKey::KuredLock(daemon_set.metadata.key()));
         let is_free = KuredLock::of(&daemon_set.metadata, inputs.world.snapshot.now) == KuredLock::Free;
         let is_due = if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) };
         if is_due {
@@ -63,32 +63,35 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
     due
 }
 
-fn want(inputs: DecisionInputs, current: Option<&Current>, node: &Node, mark: Mark) -> Want {
+fn want(inputs: DecisionInputs, current: Option<&StepProgress>, node: &Node, mark: Mark) -> DesiredMark {
     if mark == Mark::Cordon && inputs.record.parked.contains_key(node.name()) {
-        return Want::AsItIs;
+        return DesiredMark::AsItIs;
     }
     let Some(current) = current.filter(|current| current.is_approved() && current.is_about(node.name())) else {
-        return Want::Off;
+        return DesiredMark::Off;
     };
     let is_back = current.at == StepState::PutBack || current.has_reached(StepState::Uncordon);
     let ours = current.own_node(inputs.world.snapshot).is_some_and(|own| own.name() == node.name());
     match mark {
-        Mark::Cordon if current.leaving == Some(Leaving::Park) => Want::AsItIs,
-        Mark::Cordon | Mark::NoLoadBalancer if is_back => Want::Off,
-        Mark::NoLoadBalancer if ours && current.at == StepState::LeaveBalancers => Want::On,
-        Mark::Cordon | Mark::NoLoadBalancer => Want::AsItIs,
+        Mark::Cordon if current.leaving == Some(ExitReason::Park) => DesiredMark::AsItIs,
+        Mark::Cordon | Mark::NoLoadBalancer if is_back => DesiredMark::Off,
+        Mark::NoLoadBalancer if ours && current.at == StepState::LeaveBalancers => DesiredMark::On,
+        Mark::Cordon | Mark::NoLoadBalancer => DesiredMark::AsItIs,
         _ if !inputs.record.hold_off_others || !ours || !current.step.drains || current.at == StepState::PutBack => {
-            Want::Off
+            DesiredMark::Off
         }
-        Mark::NoScaleDown if disruptors::has_cluster_autoscaler(inputs.world.snapshot) => Want::On,
-        Mark::NoDisruption if disruptors::is_karpenter_node(node) => Want::On,
-        _ => Want::Off,
+        Mark::NoScaleDown if disruptors::has_cluster_autoscaler(inputs.world.snapshot) => DesiredMark::On,
+        Mark::NoDisruption if disruptors::is_karpenter_node(node) => DesiredMark::On,
+        _ => DesiredMark::Off,
     }
 }
 
 /// The nodes that will still be drained. They are tainted from the first approved drain on, except while the nodes
 /// that are done are in doubt.
-fn nodes_to_avoid<'a>(inputs: DecisionInputs<'a>, current: Option<&Current>) -> Option<(Want, BTreeSet<&'a Text>)> {
+fn nodes_to_avoid<'a>(
+    inputs: DecisionInputs<'a>,
+    current: Option<&StepProgress>,
+) -> Option<(DesiredMark, BTreeSet<&'a Text>)> {
     let record = inputs.record;
     let is_in_doubt = record.hop.suspect.is_some()
         || current.is_some_and(|current| current.at == StepState::Isolate || (current.acted && record.held.is_some()));
@@ -101,7 +104,7 @@ fn nodes_to_avoid<'a>(inputs: DecisionInputs<'a>, current: Option<&Current>) -> 
     let draining = current.is_some_and(|it| {
         it.step.drains && it.has_reached(if it.acted { StepState::Recover } else { StepState::Preconditions })
     });
-    let want = if draining { Want::On } else { Want::AsItIs };
+    let want = if draining { DesiredMark::On } else { DesiredMark::AsItIs };
     Some((want, to_drain.filter_map(|(step, _)| Some(&step.node.as_ref()?.name)).collect()))
 }
 
@@ -113,8 +116,8 @@ pub fn kured_lock_holder(inputs: DecisionInputs) -> Option<Text> {
 
 /// A wait for writes of ours, which says why they fail.
 pub fn wait(inputs: DecisionInputs, what: &str) -> Waiting {
-    let cordon = inputs.record.current.as_ref().and_then(Current::subject);
-    let cordon = cordon.map(|node| Topic::Mark(node.clone(), Mark::Cordon));
+    let cordon = inputs.record.current.as_ref().and_then(StepProgress::subject);
+    let cordon = cordon.map(|node| RequestKey::Mark(node.clone(), Mark::Cordon));
     let due = changes_due(inputs);
     let failure = due.iter().map(Request::topic).chain(cordon).find_map(|topic| inputs.memory.requests.failure(&topic));
     let what = failure.map_or_else(|| what.to_owned(), |why| format!("{what}: {why}"));
@@ -136,7 +139,7 @@ pub fn taken_off(inputs: DecisionInputs, what: &str) -> Flow {
 pub fn tidied(inputs: DecisionInputs) -> Flow {
     let waited = inputs.memory.waited();
     let may_have_pods =
-        !looks::leftovers(inputs).is_empty() || (looks::is_probing(inputs) && waited < PROBES_WITHIN / 5);
+        !reads::leftovers(inputs).is_empty() || (reads::is_probing(inputs) && waited < PROBES_WITHIN / 5);
     match taken_off(inputs, "our marks to come off") {
         Flow::Next if may_have_pods && waited < PROBES_WITHIN => {
             Flow::Wait(HoldDraft::new(HoldCause::Marks, "the probe's pods to be removed").within(2 * PROBES_WITHIN))

@@ -2,28 +2,28 @@
 
 pub mod approval;
 pub mod choices;
+mod cordon;
 mod drain;
 mod isolate;
-pub mod looks;
 pub mod marks;
 pub mod preflight;
 pub mod queue;
+pub mod reads;
 pub mod revisit;
-mod take_out;
 pub mod tasks;
 mod verify;
 
 use super::flow::{Change, Decision, DecisionInputs, Flow};
-use super::judge::{Act, Judgement, Safe, Verdict, judge};
+use super::judge::{GuardedAction, Judgement, Safe, Verdict, judge};
 use super::trouble::HoldDraft;
-use super::{Current, Leaving, StepState};
-use crate::cluster::Link;
-use crate::drivers::{Proof, Stage};
+use super::{ExitReason, StepProgress, StepState};
+use crate::cluster::ConnectionState;
+use crate::drivers::{Proof, TaskKind};
 use crate::model::Role;
 use crate::model::time::brief;
 use crate::run::HoldCause;
 
-pub(super) fn look_at_point(inputs: DecisionInputs, current: &Current) -> Decision {
+pub(super) fn decide_state(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     if let Some(decision) = leave_if_lost(inputs, current) {
         return decision;
     }
@@ -47,9 +47,9 @@ pub(super) fn look_at_point(inputs: DecisionInputs, current: &Current) -> Decisi
     let remarks = if is_followed { tasks::remarks(inputs, current) } else { Vec::new() };
     let decision = match current.at {
         StepState::Approval => approval::ask(inputs, current),
-        StepState::Preconditions => take_out::clear_to_start(inputs),
-        StepState::LeaveBalancers => take_out::leave_load_balancers(inputs, current),
-        StepState::Cordon => take_out::cordon(inputs, current),
+        StepState::Preconditions => cordon::clear_to_start(inputs),
+        StepState::LeaveBalancers => cordon::leave_load_balancers(inputs, current),
+        StepState::Cordon => cordon::cordon(inputs, current),
         StepState::Drain => drain::decide(inputs, current),
         StepState::Detach => drain::await_detach(inputs, current).into(),
         StepState::Isolate => isolate::decide(inputs, current),
@@ -57,18 +57,18 @@ pub(super) fn look_at_point(inputs: DecisionInputs, current: &Current) -> Decisi
         StepState::Uncordon | StepState::PutBack => {
             marks::taken_off(inputs, "the node to be put back in service").into()
         }
-        StepState::Recover => if_safe(inputs, Act::Soak, |_| Flow::Next.into()),
+        StepState::Recover => if_safe(inputs, GuardedAction::Soak, |_| Flow::Next.into()),
         StepState::Soak => verify::soak(inputs, current),
-        StepState::FinalCheck => if_safe(inputs, Act::Done, |safe| Flow::Done(safe).into()),
+        StepState::FinalCheck => if_safe(inputs, GuardedAction::Done, |safe| Flow::Done(safe).into()),
         StepState::Task(_) => Flow::Next.into(),
     };
     decision.after(remarks)
 }
 
 /// Asks the judge, and goes on only at its word. Meanwhile it gets the probes that it wants.
-fn if_safe(inputs: DecisionInputs, act: Act, go_on: impl FnOnce(Safe) -> Decision) -> Decision {
+fn if_safe(inputs: DecisionInputs, act: GuardedAction, go_on: impl FnOnce(Safe) -> Decision) -> Decision {
     let Judgement { verdict, probes, remarks } = judge(act, &inputs.for_judge());
-    let probes = probes.into_iter().enumerate().map(|(index, probe)| Change::Ask(looks::probe(inputs, probe, index)));
+    let probes = probes.into_iter().enumerate().map(|(index, probe)| Change::Ask(reads::probe(inputs, probe, index)));
     match verdict {
         Verdict::Safe(safe) => go_on(safe).after(probes.chain(remarks.into_iter().map(Change::Unchecked))),
         Verdict::NotYet(waiting) => Flow::NotYet(waiting).with(probes),
@@ -77,7 +77,7 @@ fn if_safe(inputs: DecisionInputs, act: Act, go_on: impl FnOnce(Safe) -> Decisio
 }
 
 /// A node that is deleted before its step.
-fn leave_if_gone(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
+fn leave_if_gone(inputs: DecisionInputs, current: &StepProgress) -> Option<Decision> {
     let snapshot = inputs.world.snapshot;
     let is_gone = match current.acted {
         false => current.step.node.is_some() && current.own_node(snapshot).is_none(),
@@ -86,26 +86,27 @@ fn leave_if_gone(inputs: DecisionInputs, current: &Current) -> Option<Decision> 
     (is_gone && current.leaving.is_none()).then(|| {
         let note = Change::Note("the node has been deleted, so its step is dropped".into());
         let drop = current.before.uid.is_empty().then_some(Change::DropStep);
-        Flow::Leave(Leaving::Gone).with([note].into_iter().chain(drop))
+        Flow::Leave(ExitReason::Gone).with([note].into_iter().chain(drop))
     })
 }
 
 /// A worker that is deleted once its step has worked, as a spot machine may be. Before that, it may be on its way back.
-fn leave_if_lost(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
+fn leave_if_lost(inputs: DecisionInputs, current: &StepProgress) -> Option<Decision> {
     let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
     let has_worked = current.verified.is_some() || (current.saw_proof && !is_replaced);
-    let is_running = matches!(current.at, StepState::Task(stage) if stage == Stage::Act || current.verified.is_none());
+    let is_running =
+        matches!(current.at, StepState::Task(stage) if stage == TaskKind::Act || current.verified.is_none());
     let is_lost = current.role() == Some(Role::Worker)
         && current.leaving.is_none()
         && current.subject().is_some_and(|name| inputs.world.snapshot.node(name).is_none());
     (is_lost && has_worked && !is_running && inputs.live()).then(|| {
         let note = "the node has been deleted after its step, so it proves nothing of the new version";
-        Flow::Leave(Leaving::Gone).with([Change::Unchecked(note.into())])
+        Flow::Leave(ExitReason::Gone).with([Change::Unchecked(note.into())])
     })
 }
 
 pub(super) fn await_api(inputs: DecisionInputs) -> Flow {
-    if inputs.memory.held_before && matches!(inputs.world.link, Link::Stale { .. }) {
+    if inputs.memory.held_before && matches!(inputs.world.link, ConnectionState::Stale { .. }) {
         return Flow::Hold(api_unreachable_hold(inputs));
     }
     let held = HoldDraft::new(HoldCause::ApiUnreachable, "the API server to answer");
@@ -114,7 +115,7 @@ pub(super) fn await_api(inputs: DecisionInputs) -> Flow {
 
 pub(super) fn api_unreachable_hold(inputs: DecisionInputs) -> HoldDraft {
     let (title, details) = match inputs.world.link {
-        Link::Stale { age, why } => {
+        ConnectionState::Stale { age, why } => {
             (format!("the API server has been unreachable for {}", brief(*age)), Some(why.to_string()))
         }
         _ => ("the API server does not answer".into(), None),

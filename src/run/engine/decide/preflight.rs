@@ -7,10 +7,10 @@ use crate::model::{ObjectRef, Text, Timestamp};
 use crate::plan::{self, Hop};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind, Waiting};
+use crate::run::engine::request::RequestKey;
+use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waiting, Waivable};
 use crate::run::engine::volatile::Recheck;
-use crate::run::engine::{Current, Request};
+use crate::run::engine::{Request, StepProgress};
 
 /// The reason given, if each of the finding's objects is waived.
 pub fn waiver_of<'a>(
@@ -26,7 +26,7 @@ pub fn waiver_of<'a>(
 
 /// What comes before a step goes any further, if anything. A step that has acted is seen to its end first: a node that
 /// is half upgraded would fail the preflight, which must not stand in the way of its fix.
-pub fn first(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
+pub fn first(inputs: DecisionInputs, current: &StepProgress) -> Option<Decision> {
     if current.acted || current.leaving.is_some() {
         return None;
     }
@@ -36,7 +36,7 @@ pub fn first(inputs: DecisionInputs, current: &Current) -> Option<Decision> {
             let held = HoldDraft::new(HoldCause::Preflight, "the preflight of the nodes that are left")
                 .blame(Blame::Elsewhere);
             let waiting = Waiting { kind: WaitKind::Evidence, ..held.within(inputs.world.policy.step_timeout) };
-            let is_under_way = inputs.memory.requests.is_under_way(&Topic::Preflight);
+            let is_under_way = inputs.memory.requests.is_under_way(&RequestKey::Preflight);
             let ask = (!is_under_way).then(|| Change::Ask(Request::Preflight { hop: Box::new(what_is_left(inputs)) }));
             Some(Flow::Wait(waiting).with(ask))
         }
@@ -55,7 +55,7 @@ fn what_is_left(inputs: DecisionInputs) -> Hop {
     hop
 }
 
-fn hold(inputs: DecisionInputs, current: &Current, findings: &[Finding]) -> Option<HoldDraft> {
+fn hold(inputs: DecisionInputs, current: &StepProgress, findings: &[Finding]) -> Option<HoldDraft> {
     let waivers = inputs.record.waivers.iter().chain(&inputs.world.policy.waivers).chain(inputs.world.waivers);
     let stops = |finding: &&Finding| {
         (finding.blocks() || finding.is_unread())
@@ -75,6 +75,6 @@ fn hold(inputs: DecisionInputs, current: &Current, findings: &[Finding]) -> Opti
         .details(standing.iter().flat_map(told))
         .advice(format!("{} Then check again.", first.fix))
         .blame(if is_here { Blame::Step } else { Blame::Elsewhere })
-        .waivable(standing.iter().map(|finding| Excuse::Finding(finding.id.clone(), finding.objects.clone())));
+        .waivable(standing.iter().map(|finding| Waivable::Finding(finding.id.clone(), finding.objects.clone())));
     Some(held)
 }

@@ -10,8 +10,8 @@ use crate::model::time::{brief, elapsed};
 use crate::model::{Role, Snapshot, Text};
 use crate::plan;
 use crate::run::engine::flow::{Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::Act;
-use crate::run::engine::trouble::{Excuse, HoldDraft};
+use crate::run::engine::judge::GuardedAction;
+use crate::run::engine::trouble::{HoldDraft, Waivable};
 use crate::run::engine::{Parked, Record, Surroundings};
 use crate::run::{Ending, HoldCause, NodeScope};
 
@@ -117,7 +117,7 @@ pub fn next(inputs: DecisionInputs, steps: &[Step]) -> Next {
     let within = in_scope(steps, &inputs.world.policy.scope, inputs.world.snapshot);
     match steps.iter().zip(within).enumerate().find(|(_, (_, within))| *within) {
         None if steps.is_empty() => {
-            match if_safe(inputs, Act::EndHop, |_| await_resolutions(inputs).unwrap_or(Flow::Next).into()) {
+            match if_safe(inputs, GuardedAction::EndHop, |_| await_resolutions(inputs).unwrap_or(Flow::Next).into()) {
                 Decision { flow: Flow::Next, .. } => Next::Close(ending(inputs)),
                 not_yet => Next::NotYet(not_yet),
             }
@@ -176,6 +176,6 @@ fn await_resolutions(inputs: DecisionInputs) -> Option<Flow> {
     let held = HoldDraft::new(HoldCause::Unresolved, format!("this to clear: {}", left.first()?.title))
         .details(left.iter().flat_map(|finding| finding.evidence.clone()))
         .advice("The run was expected to resolve this, and has not. Every node is done.")
-        .waivable(left.iter().all(|finding| finding.id.is_waivable()).then_some(Excuse::Unresolved));
+        .waivable(left.iter().all(|finding| finding.id.is_waivable()).then_some(Waivable::Unresolved));
     Some(Flow::Wait(held.within(inputs.world.policy.verify_timeout)))
 }

@@ -6,29 +6,29 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight};
-use crate::drivers::{HookPoint, Proof, Stage, Task, TaskState};
+use crate::drivers::{HookPoint, Proof, Task, TaskKind, TaskState};
 use crate::model::{Role, Text};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{self, Act, JudgeInputs, Verdict, healing, judge, proof};
-use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Excuse, HoldDraft, Waiting};
-use crate::run::engine::{Current, Leaving, Record, Request, StepState, TaskStatus};
+use crate::run::engine::judge::{self, GuardedAction, JudgeInputs, Verdict, healing, judge, proof};
+use crate::run::engine::request::RequestKey;
+use crate::run::engine::trouble::{HoldDraft, Waiting, Waivable};
+use crate::run::engine::{ExitReason, Record, Request, StepProgress, StepState, TaskStatus};
 
 const LINES_IN_A_HOLD: usize = 12;
 /// How long a task that cannot be started, or that is only being waited out, is tried for.
 const BRIEF_PATIENCE: Duration = Duration::from_secs(30);
 
-fn name(current: &Current, stage: Stage) -> String {
+fn name(current: &StepProgress, stage: TaskKind) -> String {
     match stage {
-        Stage::Act if current.step.node.is_none() => format!("the step ({})", current.step.title),
-        Stage::Act => "the step".into(),
-        Stage::Preview => "the dry run".into(),
-        Stage::Prepare => "the preparation".into(),
-        Stage::Rollback => "the rollback".into(),
-        Stage::Explain => "the service's log".into(),
-        Stage::CleanUp => "the clean-up".into(),
-        Stage::Hook(point) => format!("the {point} hook"),
+        TaskKind::Act if current.step.node.is_none() => format!("the step ({})", current.step.title),
+        TaskKind::Act => "the step".into(),
+        TaskKind::Preview => "the dry run".into(),
+        TaskKind::Prepare => "the preparation".into(),
+        TaskKind::Rollback => "the rollback".into(),
+        TaskKind::Explain => "the service's log".into(),
+        TaskKind::CleanUp => "the clean-up".into(),
+        TaskKind::Hook(point) => format!("the {point} hook"),
     }
 }
 
@@ -38,10 +38,10 @@ pub fn last_lines(lines: &VecDeque<Text>) -> Vec<Text> {
 }
 
 /// The same attempt always has the same id, which is what makes starting it again harmless.
-pub fn task(record: &Record, current: &Current, stage: Stage) -> Box<Task> {
+pub fn task(record: &Record, current: &StepProgress, stage: TaskKind) -> Box<Task> {
     let attempt = match stage {
-        Stage::Explain => record.attempts,
-        Stage::Hook(HookPoint::Verify) => current.attempt.max(current.verification),
+        TaskKind::Explain => record.attempts,
+        TaskKind::Hook(HookPoint::Verify) => current.attempt.max(current.verification),
         _ => current.attempt,
     };
     let stage_name = serde_json::to_string(&stage).unwrap_or_default();
@@ -68,7 +68,7 @@ enum TaskKnowledge {
     Unknown(String),
 }
 
-fn what_is_known(inputs: DecisionInputs, current: &Current, task: &Task) -> TaskKnowledge {
+fn what_is_known(inputs: DecisionInputs, current: &StepProgress, task: &Task) -> TaskKnowledge {
     let (memory, name) = (&inputs.memory.state.task, name(current, task.stage));
     let lasting_trouble = memory.trouble.as_ref().filter(|(since, _)| inputs.world.clock >= *since + BRIEF_PATIENCE);
     // One that is only being waited out is not followed for ever.
@@ -84,7 +84,7 @@ fn what_is_known(inputs: DecisionInputs, current: &Current, task: &Task) -> Task
         (Some(TaskState::Exited(0)), _) => TaskKnowledge::Succeeded,
         (Some(TaskState::Exited(status)), _) => TaskKnowledge::Failed(format!("{name} exited with status {status}")),
         (Some(TaskState::Vanished(why)), _) => unknown(why),
-        (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&Topic::Task(task.id.clone())) => {
+        (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&RequestKey::Task(task.id.clone())) => {
             TaskKnowledge::Open
         }
         (Some(TaskState::Unclaimed), _) if current.task != TaskStatus::Due => {
@@ -97,13 +97,13 @@ fn what_is_known(inputs: DecisionInputs, current: &Current, task: &Task) -> Task
     }
 }
 
-pub fn run(inputs: DecisionInputs, current: &Current, stage: Stage) -> Decision {
+pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> Decision {
     if current.task == TaskStatus::Waived {
         return Flow::Next.into();
     }
     let has_begun = !matches!(inputs.memory.state.task.state, None | Some(TaskState::Unclaimed));
     let is_news = has_begun && current.task == TaskStatus::Due;
-    let acted = (has_begun && stage == Stage::Act).then_some(Change::Acted);
+    let acted = (has_begun && stage == TaskKind::Act).then_some(Change::Acted);
     let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started)));
     let task = task(inputs.record, current, stage);
     let decision = match what_is_known(inputs, current, &task) {
@@ -111,7 +111,7 @@ pub fn run(inputs: DecisionInputs, current: &Current, stage: Stage) -> Decision 
         _ if current.is_waiting_out() => Flow::Next.into(),
         TaskKnowledge::WaitingFor(person) => follow(inputs, current, task, Some(person)),
         TaskKnowledge::NotBegun => start(inputs, current, task),
-        TaskKnowledge::Succeeded if stage == Stage::Act && current.step.proof == Proof::Itself => {
+        TaskKnowledge::Succeeded if stage == TaskKind::Act && current.step.proof == Proof::Itself => {
             Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
         TaskKnowledge::Succeeded => Flow::Next.into(),
@@ -127,7 +127,7 @@ pub fn run(inputs: DecisionInputs, current: &Current, stage: Stage) -> Decision 
     decision.after(begun)
 }
 
-fn follow(inputs: DecisionInputs, current: &Current, task: Box<Task>, person: Option<Text>) -> Decision {
+fn follow(inputs: DecisionInputs, current: &StepProgress, task: Box<Task>, person: Option<Text>) -> Decision {
     let (memory, name) = (&inputs.memory.state.task, name(current, task.stage));
     let what = match (&memory.trouble, &person) {
         (Some((_, why)), _) => format!("{name} to be within reach: {why}"),
@@ -136,7 +136,7 @@ fn follow(inputs: DecisionInputs, current: &Current, task: Box<Task>, person: Op
     };
     let nodes = if current.step.proof == Proof::EveryNode { inputs.world.snapshot.nodes.len().max(1) } else { 1 };
     let limit = inputs.world.policy.step_timeout * u32::try_from(nodes).unwrap_or(1);
-    let mut changes = if task.stage == Stage::Act && inputs.live() { remarks(inputs, current) } else { Vec::new() };
+    let mut changes = if task.stage == TaskKind::Act && inputs.live() { remarks(inputs, current) } else { Vec::new() };
     changes.extend(person.is_some().then_some(Change::DeadlineFrom(inputs.memory.clocks.live)));
     changes.push(Change::Ask(Request::Poll { task, offset: memory.offset }));
     let held = HoldDraft::new(HoldCause::TaskRunning, what)
@@ -146,7 +146,7 @@ fn follow(inputs: DecisionInputs, current: &Current, task: Box<Task>, person: Op
 }
 
 /// What is worth saying while the step runs, and of followed nodes until it is done.
-pub fn remarks(inputs: DecisionInputs, current: &Current) -> Vec<Change> {
+pub fn remarks(inputs: DecisionInputs, current: &StepProgress) -> Vec<Change> {
     let case = inputs.for_judge();
     let mut notes = if current.drains() { drain::returns(&case, current) } else { Vec::new() };
     if current.step.proof == Proof::EveryNode {
@@ -156,7 +156,7 @@ pub fn remarks(inputs: DecisionInputs, current: &Current) -> Vec<Change> {
 }
 
 /// Says at once what happens to each node while another program rolls them.
-fn follow_every_node(case: &JudgeInputs, current: &Current) -> Vec<String> {
+fn follow_every_node(case: &JudgeInputs, current: &StepProgress) -> Vec<String> {
     let mut notes: Vec<String> = judge::report(case).into_iter().take(20).collect();
     for key in healing::worse_faults(case).into_iter().take(20) {
         let findings = case.world.diagnosis.findings.iter().filter(|it| it.objects.contains(&key.subject));
@@ -173,7 +173,7 @@ fn follow_every_node(case: &JudgeInputs, current: &Current) -> Vec<String> {
     notes
 }
 
-fn start(inputs: DecisionInputs, current: &Current, task: Box<Task>) -> Decision {
+fn start(inputs: DecisionInputs, current: &StepProgress, task: Box<Task>) -> Decision {
     let blind = !inputs.live();
     if blind && !inputs.memory.state.blind {
         return await_api(inputs).into();
@@ -181,7 +181,7 @@ fn start(inputs: DecisionInputs, current: &Current, task: Box<Task>) -> Decision
     if let Some(first) = something_first(inputs, current, task.stage).filter(|_| !blind) {
         return first;
     }
-    if_safe(inputs, if blind { Act::StartBlind } else { Act::Start(task.stage) }, |safe| {
+    if_safe(inputs, if blind { GuardedAction::StartWithoutApi } else { GuardedAction::Start(task.stage) }, |safe| {
         let held = HoldDraft::new(HoldCause::TaskRunning, format!("{} to end", name(current, task.stage)));
         let from_now =
             inputs.memory.state.task.trouble.is_none().then_some(Change::DeadlineFrom(inputs.memory.clocks.live));
@@ -191,14 +191,14 @@ fn start(inputs: DecisionInputs, current: &Current, task: Box<Task>) -> Decision
 }
 
 /// What has to happen before, or in place of, a change on the machine.
-fn something_first(inputs: DecisionInputs, current: &Current, stage: Stage) -> Option<Decision> {
+fn something_first(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> Option<Decision> {
     if let Some(decision) = leave_if_gone(inputs, current) {
         return Some(decision);
     }
     if let Some(decision) = preflight::first(inputs, current) {
         return Some(decision);
     }
-    if !matches!(stage, Stage::Act | Stage::Rollback) {
+    if !matches!(stage, TaskKind::Act | TaskKind::Rollback) {
         return None;
     }
     let case = inputs.for_judge();
@@ -214,19 +214,23 @@ fn something_first(inputs: DecisionInputs, current: &Current, stage: Stage) -> O
 }
 
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
-fn failed(inputs: DecisionInputs, current: &Current, title: String, was_seen: bool) -> Decision {
-    let tidying = matches!(current.at, StepState::Task(Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)));
-    if tidying && current.leaving == Some(Leaving::Abandon) {
+fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_seen: bool) -> Decision {
+    let tidying = matches!(current.at, StepState::Task(TaskKind::CleanUp | TaskKind::Hook(HookPoint::OnAbandon)));
+    if tidying && current.leaving == Some(ExitReason::Abandon) {
         return Flow::Next.with([Change::Note(title)]);
     }
-    if was_seen && current.at == StepState::ACT && inputs.live() && proof::is_shown(&inputs.for_judge(), current) {
+    if was_seen
+        && current.at == StepState::DRIVER_STEP
+        && inputs.live()
+        && proof::is_shown(&inputs.for_judge(), current)
+    {
         let note = format!("{title}, but the cluster shows its result, so it is verified as usual");
         return Flow::Next.with([Change::Note(note), Change::Acted]);
     }
     // A step that changes a node is never waived: only the cluster can say that it is done.
     let can_waive = match current.at {
-        StepState::Task(Stage::Hook(_) | Stage::CleanUp) => true,
-        at => at == StepState::ACT && current.step.proof == Proof::Itself,
+        StepState::Task(TaskKind::Hook(_) | TaskKind::CleanUp) => true,
+        at => at == StepState::DRIVER_STEP && current.step.proof == Proof::Itself,
     };
     let is_gone = current.role() == Some(Role::Worker)
         && current.step.proof == Proof::Kubelet
@@ -236,17 +240,17 @@ fn failed(inputs: DecisionInputs, current: &Current, title: String, was_seen: bo
         .output(last_lines(&inputs.memory.state.task.lines))
         .details(judge::report(&inputs.for_judge()).into_iter().take(3))
         .advice("Fix the cause, then retry. Nothing is run again unasked.")
-        .waivable(can_waive.then_some(Excuse::Task).or(is_gone.then_some(Excuse::Gone)));
+        .waivable(can_waive.then_some(Waivable::Task).or(is_gone.then_some(Waivable::Gone)));
     Flow::Hold(held).into()
 }
 
 /// The next request for the service's log, while that is still to come.
 pub fn explanation(inputs: DecisionInputs) -> Option<Request> {
-    let task = task(inputs.record, inputs.record.current.as_ref()?, Stage::Explain);
+    let task = task(inputs.record, inputs.record.current.as_ref()?, TaskKind::Explain);
     let memory = &inputs.memory.state.task;
     match memory.state {
         _ if memory.trouble.is_some() => None,
-        None => match judge(Act::Start(Stage::Explain), &inputs.for_judge()).verdict {
+        None => match judge(GuardedAction::Start(TaskKind::Explain), &inputs.for_judge()).verdict {
             Verdict::Safe(safe) => Some(Request::Start { task, blind: true, safe }),
             _ => None,
         },

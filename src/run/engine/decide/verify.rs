@@ -6,15 +6,15 @@ use super::if_safe;
 use super::tasks::last_lines;
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{Act, proof};
+use crate::run::engine::judge::{GuardedAction, proof};
 use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waiting};
-use crate::run::engine::{Current, Leaving, StepState};
+use crate::run::engine::{ExitReason, StepProgress, StepState};
 
 /// How long an abandoned node has to show that it is sound, and how long anything may be wrong with it.
 const ABANDON_WITHIN: Duration = Duration::from_secs(90);
 const ABANDON_IF_WRONG: Duration = Duration::from_secs(15);
 
-pub fn before_service(inputs: DecisionInputs, current: &Current) -> Decision {
+pub fn before_service(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let successor = proof::find_successor(&inputs.for_judge(), current);
     if let Some(new) = successor.filter(|new| current.successor.as_ref() != Some(new.name())) {
         let note = Change::Note(format!("its replacement is {}", new.name()));
@@ -22,18 +22,19 @@ pub fn before_service(inputs: DecisionInputs, current: &Current) -> Decision {
     }
     // Before a hook that may take it down again, the node is only on its way.
     let is_last_word = current.at == StepState::Verify || current.leaving.is_some();
-    let mut decision =
-        if_safe(inputs, Act::Return, |safe| Flow::Next.with(is_last_word.then_some(Change::Verified(safe))));
+    let mut decision = if_safe(inputs, GuardedAction::Uncordon, |safe| {
+        Flow::Next.with(is_last_word.then_some(Change::Verified(safe)))
+    });
     if let Flow::NotYet(Waiting { held, .. }) = &mut decision.flow
         && held.cause == HoldCause::Unproven
     {
         held.output = last_lines(&inputs.memory.step.output);
     }
-    if current.leaving == Some(Leaving::Abandon) { abandon(inputs, current, decision) } else { decision }
+    if current.leaving == Some(ExitReason::Abandon) { abandon(inputs, current, decision) } else { decision }
 }
 
 /// Abandoning never holds, and never uncordons a node that is not sound.
-fn abandon(inputs: DecisionInputs, current: &Current, decision: Decision) -> Decision {
+fn abandon(inputs: DecisionInputs, current: &StepProgress, decision: Decision) -> Decision {
     let node = current.subject().and_then(|name| inputs.world.snapshot.node(name));
     let Some(node) = node.filter(|node| node.is_cordoned()) else {
         let note = "a hook has failed on it, and it stays in service: no later run will verify it";
@@ -63,7 +64,7 @@ fn abandon(inputs: DecisionInputs, current: &Current, decision: Decision) -> Dec
 }
 
 /// All must be well when the soak ends, and the node's own pods must have been so throughout.
-pub fn soak(inputs: DecisionInputs, current: &Current) -> Decision {
+pub fn soak(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let (policy, memory) = (inputs.world.policy, inputs.memory);
     let left = policy.soak.saturating_sub(memory.clocks.live.saturating_sub(memory.steady_since()));
     let soaking = || {
@@ -71,7 +72,7 @@ pub fn soak(inputs: DecisionInputs, current: &Current) -> Decision {
             HoldDraft::new(HoldCause::PodsNotBack, "the soak to pass").within(memory.waited() + left + policy.soak);
         Flow::Wait(Waiting { countdown: Some(left), ..waiting }).with([Change::Steady])
     };
-    let decision = if_safe(inputs, Act::Soak, |_| if left.is_zero() { Flow::Next.into() } else { soaking() });
+    let decision = if_safe(inputs, GuardedAction::Soak, |_| if left.is_zero() { Flow::Next.into() } else { soaking() });
     let Flow::NotYet(waiting) = &decision.flow else { return decision };
     let is_own = current.subject().is_some_and(|name| waiting.held.blame == Blame::Node(name.clone()));
     match waiting.kind {
@@ -83,6 +84,6 @@ pub fn soak(inputs: DecisionInputs, current: &Current) -> Decision {
             let title = format!("the soak keeps starting over, last for this: {}", waiting.held.title);
             Flow::Hold(HoldDraft { title, ..waiting.held.clone() }).into()
         }
-        _ => decision.after([Change::Lapse]),
+        _ => decision.after([Change::NoLongerSteady]),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::model::time::elapsed;
 use crate::model::{Key, Pod, Snapshot, Text, Timestamp};
-use crate::run::engine::work::{self, HEALED_AFTER};
+use crate::run::engine::node_facts::{self, HEALED_AFTER};
 
 const SERVES_AFTER: Duration = Duration::from_secs(10);
 /// A pod that has served and is unready for less than this has merely missed a probe.
@@ -50,8 +50,9 @@ impl Pods {
         self.serves_after = SERVES_AFTER.min(soak);
         if self.doubtful.0 != Some(snapshot.pods.status.revision) {
             let is_doubtful = |pod: &&Pod| {
-                let has_restarted = || pod.restarts() > 0 && work::unchanged_for(pod, snapshot.now) < LONGEST_TEST;
-                (!pod.is_ready() || has_restarted()) && pod.node().is_some() && work::should_serve(pod)
+                let has_restarted =
+                    || pod.restarts() > 0 && node_facts::unchanged_for(pod, snapshot.now) < LONGEST_TEST;
+                (!pod.is_ready() || has_restarted()) && pod.node().is_some() && node_facts::should_serve(pod)
             };
             let keys = snapshot.pods.iter().filter(is_doubtful).map(|pod| pod.metadata.key());
             self.doubtful = (Some(snapshot.pods.status.revision), keys.collect());
@@ -70,7 +71,7 @@ impl Pods {
         let all = pods.into_iter().chain(self.doubtful(snapshot)).chain(unsettled);
         self.followed = all.map(|pod| (pod.metadata.uid.clone(), self.update(pod, is_on_upgraded(pod)))).collect();
         let ailing = self.followed.values().filter(|it| it.is_ready && it.ailing_since.is_some());
-        let ailing = ailing.filter(|it| snapshot.pods.get(&it.key).is_some_and(work::should_serve));
+        let ailing = ailing.filter(|it| snapshot.pods.get(&it.key).is_some_and(node_facts::should_serve));
         self.doubtful.1.extend(ailing.map(|it| it.key.clone()));
     }
 
@@ -87,7 +88,7 @@ impl Pods {
             restarts,
             is_ready,
             turned,
-            since: (self.now, work::unchanged_for(pod, self.cluster_time)),
+            since: (self.now, node_facts::unchanged_for(pod, self.cluster_time)),
             last_spell: Duration::ZERO,
             has_served: !is_ready && restarts == 0 && has_been_ready(pod),
             ailing_since: None,

@@ -2,11 +2,11 @@
 
 use super::JudgeInputs;
 use crate::model::{ObjectRef, Pod};
-use crate::run::engine::{MovedWorkload, work};
+use crate::run::engine::{MovedWorkload, node_facts};
 
 /// The order in which workloads leave a node. Each may need those after it, and so is tested while they are still up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
+pub enum EvictionOrder {
     Replicated,
     Single,
     /// However many members it has, the one that leaves may be the primary or a shard.
@@ -16,13 +16,13 @@ pub enum Tier {
 }
 
 impl JudgeInputs<'_> {
-    pub fn tier(&self, workload: &ObjectRef) -> Tier {
-        let Some(before) = self.current().map(|current| &current.before) else { return Tier::Replicated };
+    pub fn eviction_order(&self, workload: &ObjectRef) -> EvictionOrder {
+        let Some(before) = self.current().map(|current| &current.before) else { return EvictionOrder::Replicated };
         match before.carried(workload) {
-            Some(_) if before.pinned.contains(workload) => Tier::Pinned,
-            Some(_) if work::has_state(self.snapshot, workload) => Tier::WithState,
-            Some(carried) if carried.serving == 1 => Tier::Single,
-            _ => Tier::Replicated,
+            Some(_) if before.pinned.contains(workload) => EvictionOrder::Pinned,
+            Some(_) if node_facts::has_state(self.snapshot, workload) => EvictionOrder::WithState,
+            Some(carried) if carried.serving == 1 => EvictionOrder::Single,
+            _ => EvictionOrder::Replicated,
         }
     }
 
@@ -30,16 +30,16 @@ impl JudgeInputs<'_> {
     pub fn is_in_transit(&self, carried: &MovedWorkload) -> bool {
         let Some(current) = self.current().filter(|current| current.has_evicted()) else { return false };
         let (ready, unready): (Vec<&Pod>, Vec<&Pod>) =
-            work::replicas(self.snapshot, &carried.workload).into_iter().partition(|pod| pod.is_ready());
+            node_facts::replicas(self.snapshot, &carried.workload).into_iter().partition(|pod| pod.is_ready());
         let lacks_a_member = || {
             ready.len() < self.wanted(carried)
-                && self.tier(&carried.workload) >= Tier::WithState
+                && self.eviction_order(&carried.workload) >= EvictionOrder::WithState
                 && !current.before.excused.contains(&carried.workload)
         };
         let is_on_its_way = |pod: &Pod| {
             let awaits_the_node = pod.node().is_none() || pod.node() == self.own_node();
-            let is_well =
-                self.pods.ailing_since(pod).is_none() || (awaits_the_node && !work::is_broken(pod, self.snapshot.now));
+            let is_well = self.pods.ailing_since(pod).is_none()
+                || (awaits_the_node && !node_facts::is_broken(pod, self.snapshot.now));
             is_well && !current.before.pods.contains(&pod.metadata.uid)
         };
         (self.is_down(carried) || lacks_a_member()) && unready.into_iter().all(is_on_its_way)
@@ -50,13 +50,15 @@ impl JudgeInputs<'_> {
     pub(super) fn may_lack_a_dependency(&self, workload: &ObjectRef) -> bool {
         let awaited = self.awaited_tier.get_or_init(|| {
             let needs_the_node = |carried: &&MovedWorkload| {
-                self.tier(&carried.workload) == Tier::Pinned
-                    || work::replicas(self.snapshot, &carried.workload).into_iter().any(work::is_unschedulable)
+                self.eviction_order(&carried.workload) == EvictionOrder::Pinned
+                    || node_facts::replicas(self.snapshot, &carried.workload)
+                        .into_iter()
+                        .any(node_facts::is_unschedulable)
             };
             let carried = self.current().into_iter().flat_map(|current| &current.before.workloads);
             let away = carried.filter(|carried| self.is_in_transit(carried)).filter(needs_the_node);
-            away.map(|carried| self.tier(&carried.workload)).max()
+            away.map(|carried| self.eviction_order(&carried.workload)).max()
         });
-        awaited.is_some_and(|tier| tier > self.tier(workload))
+        awaited.is_some_and(|eviction_order| eviction_order > self.eviction_order(workload))
     }
 }

@@ -11,8 +11,8 @@ use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
 use crate::plan::{self, DrainOptions, DrainVerdict, Loss, PodForecast};
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
-use crate::run::engine::{Current, MovedWorkload, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waivable};
+use crate::run::engine::{MovedWorkload, StepProgress, node_facts};
 use crate::run::{Consent, HoldCause};
 
 /// A PDB's status trails a change of its workload by a moment.
@@ -22,7 +22,7 @@ const OVERLAP_LASTS: Duration = Duration::from_secs(15);
 
 impl<'a> JudgeInputs<'a> {
     /// The pods that must leave, each with what its eviction loses.
-    pub fn pods_to_evict(&self, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+    pub fn pods_to_evict(&self, current: &StepProgress) -> Vec<(&'a Pod, Vec<Loss>)> {
         let Some(node) = current.node_name() else { return Vec::new() };
         let mut pods = self.evictable(current, node, &current.drain_options(&self.record.request.drain));
         // The pods that fail on a bad node use up their PDB, and must not keep it from being resolved.
@@ -32,7 +32,7 @@ impl<'a> JudgeInputs<'a> {
         pods
     }
 
-    pub fn evictable(&self, current: &Current, node: &Text, options: &DrainOptions) -> Vec<(&'a Pod, Vec<Loss>)> {
+    pub fn evictable(&self, current: &StepProgress, node: &Text, options: &DrainOptions) -> Vec<(&'a Pod, Vec<Loss>)> {
         (self.snapshot.pods_on(node))
             .filter(|pod| !current.step.spare.contains(&pod.metadata.key()))
             .filter_map(|pod| match plan::verdict(self.snapshot, pod, options) {
@@ -43,7 +43,7 @@ impl<'a> JudgeInputs<'a> {
     }
 
     /// A pod that arrived after the drain began and may only arrive again. One that merely beat the cordon is evicted.
-    pub fn has_come_back(&self, current: &Current, pod: &Pod) -> bool {
+    pub fn has_come_back(&self, current: &StepProgress, pod: &Pod) -> bool {
         let workload = self.snapshot.workload_of(pod);
         let bypasses_scheduler = match self.snapshot.workload(&workload) {
             Some(known) => !known.spec.template.spec.template_node_name.is_empty(),
@@ -53,11 +53,11 @@ impl<'a> JudgeInputs<'a> {
     }
 
     /// Whether the step would take down every ready replica, with no such downtime agreed to.
-    pub fn is_crowded(&self, current: &Current, carried: &MovedWorkload) -> bool {
+    pub fn is_crowded(&self, current: &StepProgress, carried: &MovedWorkload) -> bool {
         let workload = &carried.workload;
         let is_here = |pod: &Pod| pod.node() == current.node_name();
         let is_agreed = self.record.accepted_downtime.contains(workload) || current.before.excused.contains(workload);
-        let pods = work::replicas(self.snapshot, workload);
+        let pods = node_facts::replicas(self.snapshot, workload);
         !is_agreed
             && pods.iter().any(|pod| is_here(pod) && self.has_come_back(current, pod))
             && !pods.iter().any(|pod| !is_here(pod) && pod.is_ready())
@@ -65,7 +65,7 @@ impl<'a> JudgeInputs<'a> {
     }
 
     /// Whether the kubelet is known to be unable to stop pods.
-    pub fn cannot_stop_pods(&self, current: &Current) -> bool {
+    pub fn cannot_stop_pods(&self, current: &StepProgress) -> bool {
         current.own_node(self.snapshot).is_some_and(|node| !node.is_ready() || self.is_silent(node.name()))
     }
 
@@ -76,7 +76,7 @@ impl<'a> JudgeInputs<'a> {
 }
 
 /// A drain that is known not to finish evicts nothing.
-pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     check_erased(case, current, found);
     let Some(node) = current.own_node(case.snapshot).filter(|_| current.drains()) else { return };
     if case.pods_to_evict(current).is_empty() {
@@ -110,7 +110,7 @@ pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles)
         let grace = case.grace(patience::APPLICATION, Duration::ZERO);
         found.wrong(
             case,
-            held.waivable([Excuse::Forecast, Excuse::Pods(case.snapshot.workload_of(pod), None)]),
+            held.waivable([Waivable::Forecast, Waivable::Pods(case.snapshot.workload_of(pod), None)]),
             Some(grace),
         );
     }
@@ -122,7 +122,7 @@ pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles)
 
 /// Data may have come to a machine since its approval prompt was approved. A pod's is seen only until the pod is
 /// evicted.
-fn check_erased(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+fn check_erased(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let Some(node) = current.step.replaced_node().and_then(|_| current.own_node(case.snapshot)) else { return };
     let is_open = |it: &Consent| !case.record.consents.contains(it) && !case.world.policy.agrees_to(it.loss);
     let open: Vec<_> = plan::erased_with(case.snapshot, node).into_iter().map(Consent::from).filter(is_open).collect();
@@ -133,7 +133,7 @@ fn check_erased(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
         .advice(format!(
             "The machine is still there. Move the data and check again, waive this, or resume with {flag}."
         ));
-    found.wrong(case, held.waivable(open.into_iter().map(Excuse::Loss)), Some(Duration::ZERO));
+    found.wrong(case, held.waivable(open.into_iter().map(Waivable::Loss)), Some(Duration::ZERO));
 }
 
 /// An ordered StatefulSet makes no pod while an earlier one is not ready.
@@ -143,11 +143,18 @@ fn failing_predecessor<'a>(case: &JudgeInputs<'a>, pod: &Pod) -> Option<&'a Pod>
     let ordinal = |pod: &Pod| pod.metadata.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
     let has_failed = |other: &Pod| !other.is_ready() && other.failure(case.snapshot.now).is_some();
     // One with no node may only be waiting for this one to be back.
-    let mut replicas = work::replicas(case.snapshot, &workload).into_iter().filter(|other| other.node().is_some());
+    let mut replicas =
+        node_facts::replicas(case.snapshot, &workload).into_iter().filter(|other| other.node().is_some());
     replicas.find(|other| ordinal(other) < ordinal(pod) && has_failed(other))
 }
 
-fn obstacle(case: &JudgeInputs, current: &Current, forecast: &PodForecast, lasted: Duration, found: &mut Troubles) {
+fn obstacle(
+    case: &JudgeInputs,
+    current: &StepProgress,
+    forecast: &PodForecast,
+    lasted: Duration,
+    found: &mut Troubles,
+) {
     let key = Key::new(forecast.namespace.clone(), forecast.name.clone());
     let Some(pod) = case.snapshot.pods.get(&key) else { return };
     let pdbs: Vec<&PodDisruptionBudget> = case.snapshot.pdbs_of(pod).filter(|_| !pod.is_terminating()).collect();
@@ -178,7 +185,7 @@ fn obstacle(case: &JudgeInputs, current: &Current, forecast: &PodForecast, laste
                 "{} has no room elsewhere, so PodDisruptionBudget {names} would stop the drain halfway",
                 forecast.workload
             );
-            (held(title).waivable([Excuse::Forecast]), Some(patience::BLOCKER))
+            (held(title).waivable([Waivable::Forecast]), Some(patience::BLOCKER))
         }
         _ => (held(format!("{key} cannot be evicted: it is under PodDisruptionBudgets {names}")), Some(OVERLAP_LASTS)),
     };
@@ -201,7 +208,7 @@ fn starved_by<'a>(case: &JudgeInputs<'a>, pdb: &PodDisruptionBudget) -> Option<&
 }
 
 /// What is on the node after its drain. Replicas that tolerate the cordon come back, and must not all be there.
-pub(super) fn check_returned(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_returned(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     check_erased(case, current, found);
     let Some(name) = current.node_name().filter(|_| current.drains()) else { return };
     for carried in current.before.workloads.iter().filter(|carried| case.is_crowded(current, carried)) {
@@ -211,9 +218,9 @@ pub(super) fn check_returned(case: &JudgeInputs, current: &Current, found: &mut 
             HoldDraft::new(HoldCause::PodsReturned, title)
                 .details([format!("Its pods tolerate the cordon, and would {fate} with the node")])
                 .advice("Move a replica by narrowing its tolerations and check again, or waive this to accept the downtime.")
-                .waivable([Excuse::Pods(workload.clone(), None)])
+                .waivable([Waivable::Pods(workload.clone(), None)])
         };
-        if work::replicas(case.snapshot, workload).iter().all(|pod| pod.node() == Some(name)) {
+        if node_facts::replicas(case.snapshot, workload).iter().all(|pod| pod.node() == Some(name)) {
             let held = held(format!("every replica of {workload} has come back onto {name}"));
             found.wrong(case, held, Some(Duration::ZERO));
         } else {

@@ -10,7 +10,7 @@ use crate::model::time::elapsed;
 use crate::model::{ObjectRef, Pod, Timestamp, Workload};
 use crate::run::HoldCause;
 use crate::run::engine::trouble::HoldDraft;
-use crate::run::engine::{Current, work};
+use crate::run::engine::{StepProgress, node_facts};
 
 /// One failure may be chance, so the next try is awaited.
 pub(super) const FAILURES_FROM: usize = 2;
@@ -23,7 +23,7 @@ const SLACK: Duration = Duration::from_secs(15);
 const STARTS_WITHIN: Duration = Duration::from_secs(60);
 
 pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
-    let changed = recent_steps(case).filter(|step| step.acted).filter_map(Current::subject);
+    let changed = recent_steps(case).filter(|step| step.acted).filter_map(StepProgress::subject);
     let failed = changed.flat_map(|node| case.snapshot.pods_on(node)).filter(|pod| has_failed_upgraded(case, pod));
     let mut workloads: BTreeSet<ObjectRef> = failed.map(|pod| case.snapshot.workload_of(pod)).collect();
     workloads.extend(case.record.hop.on_probation.iter().map(|it| it.workload.clone()));
@@ -37,14 +37,14 @@ fn check_failures(case: &JudgeInputs, workload: &ObjectRef, found: &mut Troubles
     let failed: Vec<&Pod> = all.iter().copied().filter(|pod| has_failed_upgraded(case, pod)).collect();
     let latest = failed.iter().max_by_key(|pod| pod.metadata.creation_timestamp);
     let Some((pod, node)) = latest.and_then(|pod| Some((*pod, pod.node()?))) else { return };
-    let alike = || all.iter().copied().filter(|other| work::revision(other) == work::revision(pod));
+    let alike = || all.iter().copied().filter(|other| node_facts::revision(other) == node_facts::revision(pod));
     let was_moved = case.probation(workload).is_some()
         || case
             .record
             .hop
             .suspicions
             .iter()
-            .any(|it| it.workload == *workload && it.revisions.contains(&work::revision(pod)));
+            .any(|it| it.workload == *workload && it.revisions.contains(&node_facts::revision(pod)));
     // An evicted pod of a Job ends as Failed too.
     let fails_on_old = |other: &Pod| case.is_on_old(other) && other.status.phase == "Failed" && !other.is_terminating();
     let must_last = must_last(case, workload);
@@ -67,7 +67,7 @@ fn check_failures(case: &JudgeInputs, workload: &ObjectRef, found: &mut Troubles
     if !has_failed_often && job.is_some_and(is_tried_again) {
         found.awaited(case, held(format!("the next try of {workload}, which failed on upgraded node {node}")));
     } else if has_failed_often || (was_moved && job.is_some()) {
-        let first = failed.iter().map(|pod| work::unchanged_for(pod, snapshot.now)).max().unwrap_or_default();
+        let first = failed.iter().map(|pod| node_facts::unchanged_for(pod, snapshot.now)).max().unwrap_or_default();
         let grace = case.grace_of_pods(patience::APPLICATION, case.evidence.now.saturating_sub(first));
         let fate = if has_failed_often { "keeps failing" } else { "ran until it was evicted, and has failed" };
         found.wrong(case, held(format!("{workload} {fate} on upgraded node {node}")), Some(grace));
@@ -75,7 +75,7 @@ fn check_failures(case: &JudgeInputs, workload: &ObjectRef, found: &mut Troubles
 }
 
 /// The drain is the test of a Job too, though its replacement comes only after a back-off.
-pub(super) fn check_moved_jobs(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_moved_jobs(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let waited = case.evidence.age(case.evidence.point_began);
     let is_tested = current.has_evicted() && case.is_drain_a_test() && waited < case.world.policy.verify_timeout / 2;
     for workload in current.before.jobs.iter().filter(|workload| is_tested && is_on_trial(case, workload)) {
@@ -99,7 +99,7 @@ pub(super) fn check_moved_jobs(case: &JudgeInputs, current: &Current, found: &mu
 fn is_undecided(case: &JudgeInputs, tries: Vec<&Pod>, is_due: bool, must_last: Duration) -> bool {
     let is_starting = |pod: &&Pod| {
         let age = pod.metadata.creation_timestamp.map(|created| elapsed(created, case.snapshot.now));
-        let is_unplaced = pod.node().is_none() && !work::is_unschedulable(pod);
+        let is_unplaced = pod.node().is_none() && !node_facts::is_unschedulable(pod);
         (is_unplaced || case.is_on_upgraded(pod)) && !pod.is_finished() && age < Some(STARTS_WITHIN + must_last)
     };
     if tries.is_empty() { is_due } else { tries.iter().any(is_starting) }
@@ -108,7 +108,7 @@ fn is_undecided(case: &JudgeInputs, tries: Vec<&Pod>, is_due: bool, must_last: D
 /// Whether a batch workload has worked on the new version, or has nothing left to do.
 pub(super) fn has_passed(case: &JudgeInputs, workload: &ObjectRef) -> bool {
     let time = must_last(case, workload);
-    let has_worked = |pod: &Pod| work::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod, time);
+    let has_worked = |pod: &Pod| node_facts::is_batch(pod) && case.was_born_upgraded(pod) && works(case, pod, time);
     is_complete(case, workload) || case.snapshot.pods_of(workload).into_iter().any(has_worked)
 }
 
@@ -135,16 +135,16 @@ fn is_on_trial(case: &JudgeInputs, workload: &ObjectRef) -> bool {
 }
 
 pub(super) fn has_failed_upgraded(case: &JudgeInputs, pod: &Pod) -> bool {
-    (pod.status.phase == "Failed" || (work::is_batch(pod) && work::is_broken(pod, case.snapshot.now)))
+    (pod.status.phase == "Failed" || (node_facts::is_batch(pod) && node_facts::is_broken(pod, case.snapshot.now)))
         && !pod.is_terminating()
-        && !work::is_resident(pod)
+        && !node_facts::is_resident(pod)
         && case.was_born_upgraded(pod)
         && pod.node().is_some_and(|node| !case.is_written_off(node))
 }
 
 fn works(case: &JudgeInputs, pod: &Pod, must_last: Duration) -> bool {
     pod.status.phase == "Succeeded"
-        || (case.pods.has_stayed_up(pod) && work::unchanged_for(pod, case.snapshot.now) >= must_last)
+        || (case.pods.has_stayed_up(pod) && node_facts::unchanged_for(pod, case.snapshot.now) >= must_last)
 }
 
 fn job<'a>(case: &JudgeInputs<'a>, workload: &ObjectRef) -> Option<&'a Workload> {

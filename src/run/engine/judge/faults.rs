@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::inputs::{patience, unless_up};
 use super::{JudgeInputs, Troubles};
-use crate::checks::{Area, Fault, Severity};
+use crate::checks::{Category, Fault, Severity};
 use crate::model::time::elapsed;
 use crate::model::{Pod, Role, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{is_on, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{is_on, node_facts};
 
 /// A node that has just joined has its images to pull and its network to get.
 const JOINING: Duration = Duration::from_secs(300);
@@ -30,10 +30,10 @@ pub(super) fn worse<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Faul
     let has_spread = move |fault: &Fault| {
         let workload = &fault.key.subject;
         let failing = || {
-            let pods = work::replicas(case.snapshot, workload).into_iter();
+            let pods = node_facts::replicas(case.snapshot, workload).into_iter();
             pods.filter(|pod| pod.node().is_some() && pod.failure(case.snapshot.now).is_some()).count()
         };
-        fault.key.id.area() == Area::SystemPod
+        fault.key.id.category() == Category::SystemPod
             && fault.key.node.is_none()
             && !fault.expected_during_upgrade
             && failing() > baseline.excused_pods(workload, None)
@@ -54,12 +54,12 @@ fn concerning<'a>(case: &JudgeInputs<'a>) -> Vec<&'a Fault> {
     };
     let is_waived = |fault: &Fault| case.current().is_some_and(|it| it.before.excused.contains(&fault.key.subject));
     let mut faults: Vec<&Fault> = worse(case)
-        .filter(|fault| fault.key.id.area() != Area::Workload && !is_waived(fault))
+        .filter(|fault| fault.key.id.category() != Category::Workload && !is_waived(fault))
         .filter(|fault| !fault.on_node.as_ref().is_some_and(|node| case.is_written_off(node)))
         .filter(|fault| !bystander(case, fault).is_some_and(has_just_joined))
         .collect();
     // Machines fail by themselves. It is the run's business once it takes a real share of the room for evicted pods.
-    let is_stray = |fault: &Fault| fault.key.id.area() == Area::Node && bystander(case, fault).is_some();
+    let is_stray = |fault: &Fault| fault.key.id.category() == Category::Node && bystander(case, fault).is_some();
     let strays = faults.iter().filter(|fault| is_stray(fault)).count();
     if strays > 0 && strays * 4 < case.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).count() {
         faults.retain(|fault| !is_stray(fault));
@@ -71,20 +71,20 @@ pub(super) fn check(case: &JudgeInputs, scope: FaultScope, found: &mut Troubles)
     let mut faults = concerning(case);
     let is_own = |fault: &Fault| case.own_node().is_some_and(|node| is_on(fault, node));
     let is_on_stepped = |fault: &Fault| fault.on_node.as_ref().is_some_and(|node| case.is_stepped(node));
-    faults.retain(|fault| match (scope, fault.key.id.area()) {
+    faults.retain(|fault| match (scope, fault.key.id.category()) {
         (FaultScope::All, _) => true,
         (FaultScope::OnOwnNode, _) => is_own(fault),
         (FaultScope::OnOtherNodes, _) => fault.on_node.is_some() && !is_own(fault),
-        (FaultScope::MidDrain, Area::SystemPod) => is_on_stepped(fault) || !case.has_downtime(),
-        (FaultScope::MidDrain, area) => area != Area::Other,
+        (FaultScope::MidDrain, Category::SystemPod) => is_on_stepped(fault) || !case.has_downtime(),
+        (FaultScope::MidDrain, category) => category != Category::Other,
     });
     // A node's trouble explains its pods'.
-    faults.sort_by_key(|fault| (fault.key.id.area() != Area::Node, Reverse(fault.severity)));
+    faults.sort_by_key(|fault| (fault.key.id.category() != Category::Node, Reverse(fault.severity)));
     for fault in faults {
         let since = case.evidence.worse_since.get(&fault.key).copied().unwrap_or(case.evidence.now);
         let patience = if fault.severity == Severity::Blocker { patience::BLOCKER } else { patience::WARNING };
         // Much is expected to be wrong until the step's own pods are back.
-        let is_expected = case.has_downtime() && !is_on_stepped(fault) && fault.key.id.area() == Area::Other;
+        let is_expected = case.has_downtime() && !is_on_stepped(fault) && fault.key.id.category() == Category::Other;
         let blame = fault.on_node.as_ref().map_or(Blame::Elsewhere, |node| case.blame(node));
         let line = failing_pods(case, fault)
             .next()
@@ -94,12 +94,12 @@ pub(super) fn check(case: &JudgeInputs, scope: FaultScope, found: &mut Troubles)
             .details([format!("{} {}", fault.severity, fault.key.id)].into_iter().chain(line.map(Text::to_string)))
             .advice("Fix it and check again, or waive it with a reason.")
             .blame(blame)
-            .waivable(fault.key.id.is_waivable().then(|| Excuse::Fault(fault.clone())));
+            .waivable(fault.key.id.is_waivable().then(|| Waivable::Fault(fault.clone())));
         let grace = unless_up(case.grace(patience, since), failing_pods(case, fault).map(|(pod, _)| pod));
         found.wrong(case, held, grace.filter(|_| !is_expected));
     }
     if scope == FaultScope::All {
-        super::room::await_storage_status(case, found);
+        super::availability::await_storage_status(case, found);
     }
 }
 

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Tier;
+use super::EvictionOrder;
 use crate::model::{Node, ObjectRef, Pod, Snapshot, Text, Timestamp};
 use crate::run::engine::evidence::{Evidence, Liveness, Pods};
 use crate::run::engine::trouble::Blame;
-use crate::run::engine::{Current, MovedWorkload, Record, Surroundings, work};
+use crate::run::engine::{MovedWorkload, Record, StepProgress, Surroundings, node_facts};
 
 /// How long a controller that we cannot read gets to replace a pod, before the lack is taken for its wish.
 const UNREAD_CONTROLLER: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ pub struct JudgeInputs<'a> {
     pub pods: &'a Pods,
     stepped: OnceCell<BTreeMap<&'a Text, Option<Timestamp>>>,
     has_downtime: OnceCell<bool>,
-    pub(super) awaited_tier: OnceCell<Option<Tier>>,
+    pub(super) awaited_tier: OnceCell<Option<EvictionOrder>>,
 }
 
 impl<'a> JudgeInputs<'a> {
@@ -40,7 +40,7 @@ impl<'a> JudgeInputs<'a> {
         }
     }
 
-    pub fn current(&self) -> Option<&'a Current> {
+    pub fn current(&self) -> Option<&'a StepProgress> {
         self.record.current.as_ref()
     }
 
@@ -94,7 +94,7 @@ impl<'a> JudgeInputs<'a> {
 
     /// Whether the workload has been seen to run on the new version.
     pub fn is_proven(&self, workload: &ObjectRef) -> bool {
-        work::replicas(self.snapshot, workload).into_iter().any(|pod| self.is_proof(pod))
+        node_facts::replicas(self.snapshot, workload).into_iter().any(|pod| self.is_proof(pod))
     }
 
     pub fn is_proof(&self, pod: &Pod) -> bool {
@@ -132,10 +132,10 @@ impl<'a> JudgeInputs<'a> {
     /// As many as served before, capped by what is desired now.
     pub fn wanted(&self, carried: &MovedWorkload) -> usize {
         let before = carried.serving as usize;
-        if let Some(desired) = work::desired(self.snapshot, &carried.workload) {
+        if let Some(desired) = node_facts::desired(self.snapshot, &carried.workload) {
             return before.min(desired);
         }
-        let present = work::replicas(self.snapshot, &carried.workload).len();
+        let present = node_facts::replicas(self.snapshot, &carried.workload).len();
         let policy = self.world.policy;
         let patience = UNREAD_CONTROLLER.min(policy.verify_timeout / 2).min(policy.drain_timeout / 2);
         let has_settled = self.evidence.age(self.evidence.step.last_move) >= patience;
@@ -151,18 +151,18 @@ impl<'a> JudgeInputs<'a> {
     }
 
     pub fn is_down_already(&self, workload: &ObjectRef) -> bool {
-        let pods = work::replicas(self.snapshot, workload);
+        let pods = node_facts::replicas(self.snapshot, workload);
         self.record.baseline.excused_pods(workload, None) >= pods.len()
             && !pods.iter().any(|pod| self.pods.has_stayed_up(pod))
     }
 
     pub fn is_down(&self, carried: &MovedWorkload) -> bool {
         let is_waived = self.current().is_some_and(|current| current.before.excused.contains(&carried.workload));
-        let pods = work::replicas(self.snapshot, &carried.workload);
+        let pods = node_facts::replicas(self.snapshot, &carried.workload);
         !is_waived && !pods.iter().any(|pod| pod.is_ready()) && self.wanted(carried) > 0
     }
 
-    /// What is left of `patience` for something that began then. Each point, and each answer to a hold, renews it.
+    /// What is left of `patience` for something that began then. Each state, and each answer to a hold, renews it.
     pub fn grace(&self, patience: Duration, since: Duration) -> Duration {
         // Controllers that lost what they depend on restart and back off for a while.
         let patience = if self.evidence.step.was_disrupted { patience.max(Duration::from_secs(180)) } else { patience };

@@ -3,7 +3,8 @@
 //! It is a pure function of the act, the evidence and the run's record. Each file here finds one kind of trouble, and
 //! [`troubles`] says which of them bear on which act.
 
-mod clients;
+mod api_clients;
+mod availability;
 pub mod cron_jobs;
 mod dependencies;
 mod drain;
@@ -11,43 +12,42 @@ mod failed_pods;
 mod faults;
 pub mod healing;
 mod inputs;
+mod node_pods;
 mod nodes;
 pub mod probation;
 pub mod proof;
-mod residents;
-mod room;
-pub mod shape;
+pub mod scheduling_state;
 mod traffic;
 mod workloads;
 
-pub use dependencies::Tier;
+pub use dependencies::EvictionOrder;
 pub use inputs::JudgeInputs;
-pub use nodes::{Witness, witnesses};
+pub use nodes::{WatchedNode, watched_nodes};
 pub use traffic::Probe;
 pub use workloads::{fails_on_upgraded_node, stuck_replacement};
 
 use std::time::Duration;
 
 use super::trouble::{Blame, HoldDraft, WaitKind, Waiting};
-use super::{Current, Leaving};
-use crate::drivers::{HookPoint, Proof, Stage};
+use super::{ExitReason, StepProgress};
+use crate::drivers::{HookPoint, Proof, TaskKind};
 
-/// The judge's leave. Only this module can make one, and no harmful request can be built without it.
+/// The judge's permission. Only this module can make one, and no harmful request can be built without it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Safe(());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Act {
+pub enum GuardedAction {
     /// Putting an approval prompt before the operator.
     Offer,
     /// Preparing a node, and cordoning it.
-    TakeOut,
+    Cordon,
     Evict,
-    Start(Stage),
+    Start(TaskKind),
     /// A start with the API unreachable, on the node's typed name.
-    StartBlind,
+    StartWithoutApi,
     /// Putting the node back in service after its step.
-    Return,
+    Uncordon,
     /// Counting a moment towards the soak.
     Soak,
     Done,
@@ -107,7 +107,7 @@ impl Troubles {
     }
 }
 
-pub fn judge(act: Act, case: &JudgeInputs) -> Judgement {
+pub fn judge(act: GuardedAction, case: &JudgeInputs) -> Judgement {
     let Troubles { mut troubles, probes, remarks } = troubles(act, case);
     let is_worse = troubles.iter().any(|trouble| trouble.grace == Some(Duration::ZERO));
     troubles.sort_by_key(|trouble| trouble.waiting.kind);
@@ -116,17 +116,18 @@ pub fn judge(act: Act, case: &JudgeInputs) -> Judgement {
         return Judgement { verdict: Verdict::Safe(Safe(())), probes, remarks };
     };
     // Two troubles with one excuse are one thing seen from two sides.
-    let excuses = first.held.excuses.clone();
-    let is_news =
-        |other: &Waiting| other.kind != WaitKind::Evidence && (excuses.is_empty() || other.held.excuses != excuses);
+    let waivables = first.held.waivables.clone();
+    let is_news = |other: &Waiting| {
+        other.kind != WaitKind::Evidence && (waivables.is_empty() || other.held.waivables != waivables)
+    };
     for other in troubles.filter(is_news) {
         let also = if other.kind == WaitKind::Wrong { "also" } else { "also waiting for" };
         first.held.details.push(format!("{also}: {}", other.held.title));
         first.held.details.extend(other.held.details.into_iter().take(3).map(|line| format!("  {line}")));
         first.countdown = first.countdown.into_iter().chain(other.countdown).min();
         // A waiver accepts what the hold lists, and never what it merely awaits.
-        if other.kind == WaitKind::Wrong && !first.held.excuses.is_empty() {
-            first.held.excuses.extend(other.held.excuses);
+        if other.kind == WaitKind::Wrong && !first.held.waivables.is_empty() {
+            first.held.waivables.extend(other.held.waivables);
         }
     }
     let verdict = if is_worse { Verdict::Worse(first.held) } else { Verdict::NotYet(first) };
@@ -148,10 +149,10 @@ fn cluster(case: &JudgeInputs, scope: faults::FaultScope, found: &mut Troubles) 
 }
 
 fn machines(case: &JudgeInputs, scope: faults::FaultScope, found: &mut Troubles) {
-    nodes::check_witnesses(case, found);
+    nodes::check_watched_nodes(case, found);
     nodes::check_lost(case, found);
     nodes::check_reverted(case, found);
-    shape::check_last(case, found);
+    scheduling_state::check_last(case, found);
     faults::check(case, scope, found);
 }
 
@@ -159,10 +160,10 @@ fn applications(case: &JudgeInputs, found: &mut Troubles) {
     workloads::check_upgraded_nodes(case, found);
     failed_pods::check(case, found);
     cron_jobs::check(case, found);
-    clients::check(case, found);
+    api_clients::check(case, found);
 }
 
-fn troubles(act: Act, case: &JudgeInputs) -> Troubles {
+fn troubles(act: GuardedAction, case: &JudgeInputs) -> Troubles {
     let mut all = Troubles::default();
     let found = &mut all;
     let Some(current) = &case.record.current else {
@@ -173,19 +174,21 @@ fn troubles(act: Act, case: &JudgeInputs) -> Troubles {
         return all;
     };
     match act {
-        Act::StartBlind => {}
-        Act::Start(stage) if !changes_the_machine(stage) => {}
-        Act::Isolate => room::check_last_worker(case, current, found),
-        Act::TakeOut if current.leaving == Some(Leaving::Park) => {}
-        Act::TakeOut | Act::Evict | Act::Start(_) if current.acted => repair(act, case, current, found),
+        GuardedAction::StartWithoutApi => {}
+        GuardedAction::Start(stage) if !changes_the_machine(stage) => {}
+        GuardedAction::Isolate => availability::check_last_worker(case, current, found),
+        GuardedAction::Cordon if current.leaving == Some(ExitReason::Park) => {}
+        GuardedAction::Cordon | GuardedAction::Evict | GuardedAction::Start(_) if current.acted => {
+            repair(act, case, current, found)
+        }
         // The verification of a node that was left out of service is its own judge.
-        Act::Offer if current.acted => {}
-        Act::Offer | Act::EndHop => cluster(case, faults::FaultScope::All, found),
-        Act::TakeOut => {
+        GuardedAction::Offer if current.acted => {}
+        GuardedAction::Offer | GuardedAction::EndHop => cluster(case, faults::FaultScope::All, found),
+        GuardedAction::Cordon => {
             nodes::check_view(case, false, found);
             cluster(case, faults::FaultScope::All, found);
-            room::check_order(case, current, found);
-            room::check_others(case, current, found);
+            availability::check_order(case, current, found);
+            availability::check_others(case, current, found);
             workloads::check_moved(case, found);
             workloads::check_suspicions(case, Some(current), found);
             drain::check(case, current, found);
@@ -193,20 +196,20 @@ fn troubles(act: Act, case: &JudgeInputs) -> Troubles {
             traffic::check_last(case, current, found);
             traffic::check_unreached(case, found);
         }
-        Act::Evict => {
+        GuardedAction::Evict => {
             nodes::check_view(case, false, found);
             cluster(case, faults::FaultScope::MidDrain, found);
-            room::check_order(case, current, found);
+            availability::check_order(case, current, found);
             drain::check(case, current, found);
         }
-        Act::Start(_) => {
+        GuardedAction::Start(_) => {
             nodes::check_view(case, true, found);
             cluster(
                 case,
                 if current.step.drains { faults::FaultScope::MidDrain } else { faults::FaultScope::All },
                 found,
             );
-            room::check_order(case, current, found);
+            availability::check_order(case, current, found);
             workloads::check_replacements(case, current, found);
             failed_pods::check_moved_jobs(case, current, found);
             workloads::check_suspicions(case, None, found);
@@ -215,51 +218,64 @@ fn troubles(act: Act, case: &JudgeInputs) -> Troubles {
             traffic::check_last(case, current, found);
             traffic::check_unreached(case, found);
         }
-        Act::Done if current.step.proof == Proof::Itself => {}
-        Act::Return | Act::Soak | Act::Done => after_the_step(act, case, current, found),
+        GuardedAction::Done if current.step.proof == Proof::Itself => {}
+        GuardedAction::Uncordon | GuardedAction::Soak | GuardedAction::Done => {
+            after_the_step(act, case, current, found)
+        }
     }
     all
 }
 
-fn changes_the_machine(stage: Stage) -> bool {
-    matches!(stage, Stage::Act | Stage::Rollback | Stage::Hook(HookPoint::AfterDrain))
+fn changes_the_machine(stage: TaskKind) -> bool {
+    match stage {
+        TaskKind::Act | TaskKind::Rollback | TaskKind::Hook(HookPoint::AfterDrain) => true,
+        TaskKind::Preview | TaskKind::Prepare | TaskKind::Explain | TaskKind::CleanUp => false,
+        // These run before the node is taken out, or as part of bringing it back.
+        TaskKind::Hook(
+            HookPoint::BeforeDrain
+            | HookPoint::BeforeUncordon
+            | HookPoint::Verify
+            | HookPoint::AfterSoak
+            | HookPoint::OnAbandon,
+        ) => false,
+    }
 }
 
 /// A retry or a rollback is never blocked by what it is there to resolve.
-fn repair(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
-    nodes::check_view(case, matches!(act, Act::Start(_)), found);
+fn repair(act: GuardedAction, case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
+    nodes::check_view(case, matches!(act, GuardedAction::Start(_)), found);
     // A rollback goes back to what worked, and anything at all may be a control-plane node's doing.
     if current.leaving.is_none() && current.role() == Some(crate::model::Role::Worker) {
         cluster(case, faults::FaultScope::OnOtherNodes, found);
         let own = current.subject().cloned().map(Blame::Node);
         found.troubles.retain(|trouble| Some(&trouble.waiting.held.blame) != own.as_ref());
     }
-    room::check_order(case, current, found);
-    if act == Act::Evict {
+    availability::check_order(case, current, found);
+    if act == GuardedAction::Evict {
         drain::check(case, current, found);
     }
 }
 
-fn after_the_step(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
-    nodes::check_view(case, act != Act::Soak, found);
+fn after_the_step(act: GuardedAction, case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
+    nodes::check_view(case, act != GuardedAction::Soak, found);
     if !nodes::check_own(act, case, current, found) {
         return;
     }
-    shape::check(case, current, found);
-    if act == Act::Return {
+    scheduling_state::check(case, current, found);
+    if act == GuardedAction::Uncordon {
         // Returning a sound node to service is never refused, whatever is wrong elsewhere.
         faults::check(case, faults::FaultScope::OnOwnNode, found);
-        residents::check(act, case, current, found);
+        node_pods::check(act, case, current, found);
     } else {
         machines(case, faults::FaultScope::All, found);
-        residents::check(act, case, current, found);
+        node_pods::check(act, case, current, found);
         applications(case, found);
         workloads::check_back(case, current, found);
     }
-    if act != Act::Soak {
+    if act != GuardedAction::Soak {
         traffic::check_after(act, case, current, found);
     }
-    if act == Act::Done {
+    if act == GuardedAction::Done {
         traffic::check_unreached(case, found);
     }
 }

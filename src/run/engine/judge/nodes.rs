@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::inputs::patience;
-use super::{Act, JudgeInputs, Troubles, proof};
+use super::{GuardedAction, JudgeInputs, Troubles, proof};
 use crate::checks::disruptors;
 use crate::drivers::Proof;
 use crate::model::text::some_of;
@@ -13,8 +13,8 @@ use crate::model::{Node, Text};
 use crate::run::FailureOutcome;
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Course, Current, Leaving, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{ExitReason, StepMode, StepProgress, node_facts};
 
 /// Four renewals missed.
 const DEAD_FROM: Duration = Duration::from_secs(40);
@@ -24,7 +24,7 @@ const MOST_HOSTS: usize = 40;
 
 /// Why a node other than the current one must be alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Witness {
+pub enum WatchedNode {
     /// The last node done, one that is still to be verified, or one that was rolled back.
     Changed,
     EtcdMember,
@@ -32,28 +32,29 @@ pub enum Witness {
     Host,
 }
 
-pub fn witnesses<'a>(case: &JudgeInputs<'a>) -> BTreeMap<&'a Text, Witness> {
+pub fn watched_nodes<'a>(case: &JudgeInputs<'a>) -> BTreeMap<&'a Text, WatchedNode> {
     let (record, snapshot) = (case.record, case.snapshot);
     let mut found = BTreeMap::new();
     for current in record.current.iter().filter(|current| current.is_approved()) {
-        let pods = current.before.workloads.iter().flat_map(|carried| work::replicas(snapshot, &carried.workload));
+        let pods =
+            current.before.workloads.iter().flat_map(|carried| node_facts::replicas(snapshot, &carried.workload));
         for node in pods.filter(|pod| current.before.is_newer(pod)).filter_map(|pod| pod.node()) {
             if found.len() < MOST_HOSTS {
-                found.insert(node, Witness::Host);
+                found.insert(node, WatchedNode::Host);
             }
         }
     }
     let members = snapshot.etcd().members.into_iter().filter_map(|member| snapshot.node(&member.node));
-    found.extend(members.map(|node| (node.name(), Witness::EtcdMember)));
-    let changed = record.last.iter().chain(&record.hop.unverified).filter_map(Current::subject);
+    found.extend(members.map(|node| (node.name(), WatchedNode::EtcdMember)));
+    let changed = record.last.iter().chain(&record.hop.unverified).filter_map(StepProgress::subject);
     let rolled_back = record.failed_nodes.iter().filter(|failed| failed.since == FailureOutcome::RolledBack);
-    found.extend(changed.chain(rolled_back.map(|failed| &failed.node)).map(|name| (name, Witness::Changed)));
+    found.extend(changed.chain(rolled_back.map(|failed| &failed.node)).map(|name| (name, WatchedNode::Changed)));
     let is_staying = |name: &Text| snapshot.node(name).is_some_and(|node| disruptors::taken_by(node).is_none());
     found.retain(|name, _| Some(*name) != case.own_node() && is_staying(name));
     found
 }
 
-/// `afresh` asks for a look that was taken at this very point.
+/// `afresh` asks for a look that was taken in this very state.
 pub(super) fn check_view(case: &JudgeInputs, afresh: bool, found: &mut Troubles) {
     let evidence = case.evidence;
     let is_current = evidence.step.view.as_ref().is_some_and(|view| {
@@ -82,22 +83,22 @@ pub(super) fn renewal_of(node: &Text) -> HoldDraft {
     )
 }
 
-pub(super) fn check_witnesses(case: &JudgeInputs, found: &mut Troubles) {
-    for (name, witness) in witnesses(case).into_iter().filter(|(name, _)| !case.is_written_off(name)) {
+pub(super) fn check_watched_nodes(case: &JudgeInputs, found: &mut Troubles) {
+    for (name, witness) in watched_nodes(case).into_iter().filter(|(name, _)| !case.is_written_off(name)) {
         let Some(node) = case.snapshot.node(name) else { continue };
-        let excuse = [Excuse::Down(name.clone())];
+        let excuse = [Waivable::Down(name.clone())];
         match case.liveness(name) {
             Liveness::Silent(silence) => {
                 let consequence = match witness {
-                    Witness::Changed => " after its step",
-                    Witness::EtcdMember => ", and it runs an etcd member",
-                    Witness::Host => ", and evicted pods have gone there",
+                    WatchedNode::Changed => " after its step",
+                    WatchedNode::EtcdMember => ", and it runs an etcd member",
+                    WatchedNode::Host => ", and evicted pods have gone there",
                 };
                 let (held, grace) = silent(node, silence, consequence);
                 found.wrong(case, held.blame(case.blame(name)).waivable(excuse), grace);
             }
             // A host shows that it lives by starting the pods.
-            Liveness::Unknown if witness != Witness::Host => {
+            Liveness::Unknown if witness != WatchedNode::Host => {
                 found.unseen(case, renewal_of(name).blame(Blame::Elsewhere).waivable(excuse));
             }
             Liveness::Unknown | Liveness::Alive | Liveness::NoLease => {}
@@ -121,12 +122,12 @@ pub(super) fn check_lost(case: &JudgeInputs, found: &mut Troubles) {
     if lost.len() >= 2 {
         let held = HoldDraft::new(HoldCause::NodesLost, format!("{} were deleted after their steps", some_of(lost, 3)))
             .advice("One may be chance. Find out what removes upgraded nodes, or waive this if it is chance again.");
-        found.wrong(case, held.blame(Blame::Elsewhere).waivable([Excuse::LostNodes]), Some(Duration::ZERO));
+        found.wrong(case, held.blame(Blame::Elsewhere).waivable([Waivable::LostNodes]), Some(Duration::ZERO));
     }
 }
 
 /// The current node after its step. Returns whether it is far enough back for its pods to be judged.
-pub(super) fn check_own(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) -> bool {
+pub(super) fn check_own(act: GuardedAction, case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) -> bool {
     let unproven = |what: String| {
         HoldDraft::new(HoldCause::Unproven, what)
             .advice("The step ended without an error, which proves nothing. Look at the node, then retry.")
@@ -139,7 +140,7 @@ pub(super) fn check_own(act: Act, case: &JudgeInputs, current: &Current, found: 
     }
     if let Some(what) = proof::still_lacking(case, current) {
         let may_be_dropped = node.is_none() && current.role() == Some(crate::model::Role::Worker);
-        found.awaited(case, unproven(what).blame(own).waivable(may_be_dropped.then_some(Excuse::Gone)));
+        found.awaited(case, unproven(what).blame(own).waivable(may_be_dropped.then_some(Waivable::Gone)));
         return false;
     }
     let (Some(name), Some(node)) = (current.subject(), node) else {
@@ -151,7 +152,7 @@ pub(super) fn check_own(act: Act, case: &JudgeInputs, current: &Current, found: 
     };
     let has_renewed = case.evidence.heartbeats.renewed_since(name, case.evidence.point_began);
     // Until it has been heard from, it may be rebooting.
-    let has_just_run = current.course == Course::Full && current.leaving != Some(Leaving::Abandon);
+    let has_just_run = current.course == StepMode::Full && current.leaving != Some(ExitReason::Abandon);
     let is_back = has_renewed || current.verified.is_some() || !has_just_run;
     match case.liveness(name) {
         Liveness::Silent(silence) if is_back => {
@@ -172,7 +173,7 @@ pub(super) fn check_own(act: Act, case: &JudgeInputs, current: &Current, found: 
             found.wrong(case, held.blame(own), since.map(|since| case.grace(patience::WARNING, since)));
             return false;
         }
-        Liveness::Alive if has_renewed || act == Act::Soak => {}
+        Liveness::Alive if has_renewed || act == GuardedAction::Soak => {}
         _ => found.unseen(case, renewal_of(name).blame(own)),
     }
     true

@@ -1,16 +1,16 @@
 //! Whether the cluster shows a step's result. Its exit status proves nothing.
 
 use super::JudgeInputs;
-use crate::drivers::{HookPoint, Proof, Stage};
+use crate::drivers::{HookPoint, Proof, TaskKind};
 use crate::model::text::some_of;
 use crate::model::{Node, Version, component_version};
-use crate::run::engine::{Current, Leaving, StepState};
+use crate::run::engine::{ExitReason, StepProgress, StepState};
 
 fn is_at(node: &Node, to: Option<&Version>) -> bool {
     to.is_none_or(|to| node.is_at(to))
 }
 
-pub fn find_successor<'a>(case: &JudgeInputs<'a>, current: &Current) -> Option<&'a Node> {
+pub fn find_successor<'a>(case: &JudgeInputs<'a>, current: &StepProgress) -> Option<&'a Node> {
     let Proof::Replacement { label, value } = &current.step.proof else { return None };
     // The server's clock is known to about a second.
     let earliest = current.before.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok();
@@ -32,7 +32,7 @@ pub fn nodes_in_run<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Node
 }
 
 /// What the step's proof lacks, as something to wait for.
-fn missing(case: &JudgeInputs, current: &Current) -> Option<String> {
+fn missing(case: &JudgeInputs, current: &StepProgress) -> Option<String> {
     let (snapshot, to) = (case.snapshot, current.step.to.as_ref());
     let node = current.node_name().and_then(|name| snapshot.node(name));
     let kubelet = |node: &Node| {
@@ -73,11 +73,11 @@ fn missing(case: &JudgeInputs, current: &Current) -> Option<String> {
     }
 }
 
-/// What has to show by this point. A node on its way out need only be sound, unless it was rolled back.
-pub(super) fn still_lacking(case: &JudgeInputs, current: &Current) -> Option<String> {
+/// What has to show by this state. A node on its way out need only be sound, unless it was rolled back.
+pub(super) fn still_lacking(case: &JudgeInputs, current: &StepProgress) -> Option<String> {
     let by_restart = current.step.proof == Proof::Restart;
     match current.leaving {
-        Some(Leaving::RollBack) => {
+        Some(ExitReason::RollBack) => {
             let (planned, to) = (current.step.node.as_ref()?, current.step.to.as_ref()?);
             let node = case.snapshot.node(&planned.name).filter(|_| current.step.proof == Proof::Kubelet)?;
             let was_behind = planned.from.parse::<Version>().is_ok_and(|from| !from.reaches(to));
@@ -85,16 +85,18 @@ pub(super) fn still_lacking(case: &JudgeInputs, current: &Current) -> Option<Str
         }
         Some(_) => None,
         // A hook is still to reboot it, or to vouch for it.
-        None if by_restart && (current.at == StepState::Return || current.has(Stage::Hook(HookPoint::Verify))) => None,
+        None if by_restart && (current.at == StepState::Return || current.has(TaskKind::Hook(HookPoint::Verify))) => {
+            None
+        }
         None => missing(case, current),
     }
 }
 
 /// Whether the cluster shows that the step has been done, by whomever.
-pub fn is_shown(case: &JudgeInputs, current: &Current) -> bool {
+pub fn is_shown(case: &JudgeInputs, current: &StepProgress) -> bool {
     current.step.proof != Proof::Itself && missing(case, current).is_none()
 }
 
-pub fn is_shown_by_version(case: &JudgeInputs, current: &Current) -> bool {
+pub fn is_shown_by_version(case: &JudgeInputs, current: &StepProgress) -> bool {
     current.step.proof == Proof::Kubelet && current.step.to.is_some() && is_shown(case, current)
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::inputs::patience;
-use super::{Act, JudgeInputs, Troubles};
+use super::{GuardedAction, JudgeInputs, Troubles};
 use crate::checks::disruptors;
 use crate::model::text::some_of;
 use crate::model::{Node, ObjectRef, ProbeOutcome, Role, Text, TrafficCheck};
 use crate::run::engine::evidence::Probed;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Course, Current};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{StepMode, StepProgress};
 use crate::run::{HoldCause, ProbeMode};
 
 /// How long a result from before the step speaks for the cluster.
@@ -34,7 +34,7 @@ fn others<'a>(case: &JudgeInputs<'a>, except: &Text) -> Vec<&'a Text> {
     let is_fit = |node: &&Node| {
         node.name() != except && can_probe(case, node) && case.is_sound(node) && disruptors::taken_by(node).is_none()
     };
-    let last = case.record.last.as_ref().and_then(Current::subject);
+    let last = case.record.last.as_ref().and_then(StepProgress::subject);
     let mut nodes: Vec<&Node> = case.snapshot.nodes.iter().filter(is_fit).collect();
     nodes.sort_by_key(|node| {
         let is_known = case.record.traffic.passed.get(node.name()).is_some_and(|it| it.contains(&TrafficCheck::Pod));
@@ -59,7 +59,7 @@ fn grace(case: &JudgeInputs, probed: &Probed) -> Option<Duration> {
 
 /// Takes the node's first result, and finds damage to the whole cluster: kubeadm rolls kube-proxy and CoreDNS before
 /// it touches any worker.
-pub(super) fn check_before(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_before(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let node = current.own_node(case.snapshot).filter(|node| is_on(case) && can_probe(case, node));
     // While the drain has a workload down, that may be CoreDNS.
     let Some(name) = node.map(Node::name).filter(|_| found.is_quiet() && !case.has_downtime()) else { return };
@@ -96,12 +96,12 @@ pub(super) fn check_before(case: &JudgeInputs, current: &Current, found: &mut Tr
         .details(["It worked earlier in this run".to_owned()])
         .advice("Look at the network plugin, kube-proxy and CoreDNS, then check again.")
         .blame(target.map_or(Blame::Elsewhere, |peer| Blame::Node(peer.clone())))
-        .waivable(lost.iter().copied().map(Excuse::Traffic));
+        .waivable(lost.iter().copied().map(Waivable::Traffic));
     found.wrong(case, held, grace(case, own));
 }
 
 /// The last node done takes the next one's pods, and the word of its probe expires like any other.
-pub(super) fn check_last(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_last(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let Some(last) = case.record.last.as_ref().filter(|_| is_on(case) && found.is_quiet() && !case.has_downtime())
     else {
         return;
@@ -117,7 +117,7 @@ pub(super) fn check_last(case: &JudgeInputs, current: &Current, found: &mut Trou
     compare(case, name, expected, probes.get(name).filter(|it| case.evidence.age(it.answered) < LASTS), found);
 }
 
-pub(super) fn check_after(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_after(act: GuardedAction, case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let node = current.subject().and_then(|name| case.snapshot.node(name));
     let Some(name) = node.filter(|node| is_on(case) && can_probe(case, node)).map(Node::name) else { return };
     if !found.is_quiet() {
@@ -125,13 +125,15 @@ pub(super) fn check_after(act: Act, case: &JudgeInputs, current: &Current, found
     }
     let Some(mut expected) = expected(case, current, name, found) else { return };
     let may_be_dns = |workload: &ObjectRef| workload.namespace == "kube-system" || workload.name.contains("dns");
-    if act == Act::Return && current.before.workloads.iter().any(|it| may_be_dns(&it.workload) && case.is_down(it)) {
+    if act == GuardedAction::Uncordon
+        && current.before.workloads.iter().any(|it| may_be_dns(&it.workload) && case.is_down(it))
+    {
         // CoreDNS may need this very node back. It is asked again before the node is done.
         expected.remove(&TrafficCheck::Dns);
     }
     let evidence = case.evidence;
     let is_enough = |probed: &Probed| {
-        let is_just_before = act == Act::Done
+        let is_just_before = act == GuardedAction::Done
             && case.world.policy.soak.is_zero()
             && probed.setbacks.is_none()
             && evidence.age(probed.answered) < LASTS / 4;
@@ -168,11 +170,11 @@ fn compare(
     let others = others(case, name);
     let tries = probed.and_then(|probed| probed.setbacks).map_or(0, |(count, _)| count);
     let again = Probe { node: name.clone(), peer: others.iter().cycle().nth(tries).copied().cloned() };
-    let excuses = |checks: &BTreeSet<TrafficCheck>| checks.iter().copied().map(Excuse::Traffic).collect::<Vec<_>>();
+    let waivables = |checks: &BTreeSet<TrafficCheck>| checks.iter().copied().map(Waivable::Traffic).collect::<Vec<_>>();
     let (probed, title, lost) = match probed.map(|probed| (probed, &probed.outcome)) {
         None | Some((_, ProbeOutcome::Interrupted(_))) => {
             found.probes.push(again);
-            return found.unseen(case, awaited(name).waivable(excuses(&expected)));
+            return found.unseen(case, awaited(name).waivable(waivables(&expected)));
         }
         Some((_, ProbeOutcome::Refused(why))) => {
             return found.remarks.push(format!("the traffic probe was not run after the step: {why}"));
@@ -194,26 +196,26 @@ fn compare(
         .details(["The same probe passed before the step".to_owned()])
         .advice("Look at the node's firewall, network plugin, kube-proxy and container runtime, then check again.")
         .blame(Blame::Node(name.clone()))
-        .waivable(excuses(&lost));
+        .waivable(waivables(&lost));
     found.wrong(case, held, grace(case, probed));
 }
 
 /// A replacement machine inherits its predecessor's.
-fn first_result<'a>(case: &JudgeInputs<'a>, step: &Current) -> Option<&'a BTreeSet<TrafficCheck>> {
+fn first_result<'a>(case: &JudgeInputs<'a>, step: &StepProgress) -> Option<&'a BTreeSet<TrafficCheck>> {
     step.node_name().into_iter().chain(step.subject()).find_map(|node| case.record.traffic.passed.get(node))
 }
 
 /// What must pass on the node.
 fn expected(
     case: &JudgeInputs,
-    current: &Current,
+    current: &StepProgress,
     name: &Text,
     found: &mut Troubles,
 ) -> Option<BTreeSet<TrafficCheck>> {
     if let Some(first) = first_result(case, current) {
         return Some(first.clone());
     }
-    if current.course != Course::Inspect || case.record.traffic.misses > 0 {
+    if current.course != StepMode::Inspect || case.record.traffic.misses > 0 {
         found.remarks.push("the traffic probe was not run: the node has no result from before its step".into());
         return None;
     }

@@ -8,8 +8,8 @@ use super::{JudgeInputs, Troubles, failed_pods};
 use crate::checks::error_line;
 use crate::model::{LogTail, Mark, ObjectRef, Pod, Text};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Current, MovedWorkload, shortfall_key, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{MovedWorkload, StepProgress, node_facts, shortfall_key};
 
 /// How long a controller gets to make a replacement, and the scheduler to place it, before the step goes ahead.
 const CREATED_WITHIN: Duration = Duration::from_secs(5);
@@ -28,12 +28,12 @@ pub(super) fn explain(case: &JudgeInputs, pod: &Pod) -> Vec<String> {
     };
     let why = logged.or_else(|| pod.failure(case.snapshot.now).map(|failure| failure.message));
     let why = why.filter(|line| !line.is_empty()).map(|line| format!("  {line}"));
-    [work::describe(pod, case.snapshot.now)].into_iter().chain(why).collect()
+    [node_facts::describe(pod, case.snapshot.now)].into_iter().chain(why).collect()
 }
 
 /// The time left to an ailing pod. One that may just be slow to start has as long as the wait lasts.
 pub(super) fn grace_of(case: &JudgeInputs, pod: &Pod) -> Option<Duration> {
-    let is_broken = work::is_broken(pod, case.snapshot.now);
+    let is_broken = node_facts::is_broken(pod, case.snapshot.now);
     let patience = match is_broken {
         true if pod.is_system(case.world.system_namespaces) => patience::BLOCKER,
         true => patience::APPLICATION,
@@ -55,12 +55,12 @@ pub(super) fn check_upgraded_nodes(case: &JudgeInputs, found: &mut Troubles) {
         }
     }
     for ((workload, daemon_node), mut pods) in ailing {
-        let replicas = work::replicas(case.snapshot, &workload);
+        let replicas = node_facts::replicas(case.snapshot, &workload);
         let unsound = match daemon_node {
             Some(_) => pods.clone(),
             None => replicas.iter().copied().filter(|pod| pod.node().is_some() && case.pods.is_unsound(pod)).collect(),
         };
-        if case.excuses(&workload, daemon_node.as_ref(), &unsound) || case.may_lack_a_dependency(&workload) {
+        if case.waivables(&workload, daemon_node.as_ref(), &unsound) || case.may_lack_a_dependency(&workload) {
             continue;
         }
         // Among many upgraded nodes some replica is always in trouble. Far from the step, it takes a pattern.
@@ -86,10 +86,10 @@ pub(super) fn failing_on(workload: &ObjectRef, node: &Text, daemon_node: Option<
     HoldDraft::new(HoldCause::PodsFailing, title)
         .advice("The same revision served on the old version. Find out what changed for it before more nodes move.")
         .blame(Blame::Node(node.clone()))
-        .waivable([Excuse::Pods(workload.clone(), daemon_node)])
+        .waivable([Waivable::Pods(workload.clone(), daemon_node)])
 }
 
-pub(super) fn recent_steps<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a Current> + use<'a> {
+pub(super) fn recent_steps<'a>(case: &JudgeInputs<'a>) -> impl Iterator<Item = &'a StepProgress> + use<'a> {
     case.record.current.iter().chain(&case.record.last).chain(&case.record.hop.unverified)
 }
 
@@ -101,17 +101,18 @@ fn is_near(case: &JudgeInputs, workload: &ObjectRef, pod: &Pod) -> bool {
 }
 
 fn served_on_old(case: &JudgeInputs, workload: &ObjectRef, pod: &Pod, replicas: &[&Pod]) -> bool {
-    let revision = work::revision(pod);
-    let on_old = || replicas.iter().filter(|other| case.is_on_old(other) && work::revision(other) == revision);
+    let revision = node_facts::revision(pod);
+    let on_old = || replicas.iter().filter(|other| case.is_on_old(other) && node_facts::revision(other) == revision);
     if on_old().any(|other| case.pods.serves(other)) {
         return true;
     }
     let was_carried = |carried: &MovedWorkload| carried.workload == *workload && carried.has_revision(&revision);
-    let served_here = |step: &Current| {
+    let served_here = |step: &StepProgress| {
         let is_the_same_pod = step.subject() == pod.node() && pod.metadata.creation_timestamp <= step.verified;
         step.before.workloads.iter().any(was_carried) || (is_the_same_pod && step.before.residents.contains(workload))
     };
-    let is_suspect = |it: &crate::run::engine::Suspicion| it.workload == *workload && it.revisions.contains(&revision);
+    let is_suspect =
+        |it: &crate::run::engine::SuspectWorkload| it.workload == *workload && it.revisions.contains(&revision);
     let did_so = recent_steps(case).any(served_here)
         || case.record.moved.iter().any(was_carried)
         || case.probation(workload).is_some_and(|it| it.revisions.contains(&revision))
@@ -121,7 +122,7 @@ fn served_on_old(case: &JudgeInputs, workload: &ObjectRef, pod: &Pod, replicas: 
 
 impl JudgeInputs<'_> {
     /// Whether so many pods may be unsound. One replica's crash is no excuse for the replacement of another.
-    fn excuses(&self, workload: &ObjectRef, daemon_node: Option<&Text>, unsound: &[&Pod]) -> bool {
+    fn waivables(&self, workload: &ObjectRef, daemon_node: Option<&Text>, unsound: &[&Pod]) -> bool {
         let before = self.current().map(|current| &current.before);
         let is_passed_on = before.is_some_and(|before| {
             let new = unsound.iter().filter(|pod| before.is_newer(pod)).count();
@@ -140,9 +141,9 @@ impl JudgeInputs<'_> {
 
     /// A replacement on an upgraded node that is the workload's first test there, and has not passed it yet.
     pub fn on_trial(&self, carried: &MovedWorkload) -> Option<&Pod> {
-        let mut waiting = work::replicas(self.snapshot, &carried.workload);
+        let mut waiting = node_facts::replicas(self.snapshot, &carried.workload);
         waiting.retain(|pod| pod.node().is_some() && !self.pods.serves(pod) && is_ours_to_await(carried, pod));
-        if self.excuses(&carried.workload, None, &waiting) || self.may_lack_a_dependency(&carried.workload) {
+        if self.waivables(&carried.workload, None, &waiting) || self.may_lack_a_dependency(&carried.workload) {
             return None;
         }
         let pod = waiting.into_iter().find(|pod| self.is_on_upgraded(pod) && pod.node() != self.own_node())?;
@@ -152,40 +153,43 @@ impl JudgeInputs<'_> {
     /// Whether a replacement is yet to be made or placed, and so may yet be on trial.
     pub fn is_being_replaced(&self, carried: &MovedWorkload, waited: Duration) -> bool {
         let step = &self.evidence.step;
-        let mut pods = work::replicas(self.snapshot, &carried.workload);
+        let mut pods = node_facts::replicas(self.snapshot, &carried.workload);
         pods.retain(|pod| !step.evicted.contains_key(&pod.metadata.uid));
         // A pod that is rejected there is made again, and the gap between two is no proof.
         let is_tried = step.tried.contains(&carried.workload);
         let is_unmade = pods.len() < self.wanted(carried) && (is_tried || waited < CREATED_WITHIN);
-        let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !work::is_unschedulable(pod));
+        let is_unplaced = pods.iter().any(|pod| pod.node().is_none() && !node_facts::is_unschedulable(pod));
         is_unmade || (is_unplaced && (is_tried || waited < PLACED_WITHIN))
     }
 
     /// How many of the workload's pods count as back, and how many should be.
     pub fn headcount(&self, carried: &MovedWorkload) -> (usize, usize) {
         let counts = |pod: &&Pod| !is_ours_to_await(carried, pod) || (self.pods.serves(pod) && !self.is_adrift(pod));
-        (work::replicas(self.snapshot, &carried.workload).into_iter().filter(counts).count(), self.wanted(carried))
+        (
+            node_facts::replicas(self.snapshot, &carried.workload).into_iter().filter(counts).count(),
+            self.wanted(carried),
+        )
     }
 }
 
 /// A Deployment's pods of another revision are its rollout's. A StatefulSet's come of our eviction all the same.
 fn is_ours_to_await(carried: &MovedWorkload, pod: &Pod) -> bool {
-    carried.workload.kind != "Deployment" || carried.has_revision(&work::revision(pod))
+    carried.workload.kind != "Deployment" || carried.has_revision(&node_facts::revision(pod))
 }
 
 /// The hold for a replacement that does not get as far as serving on an upgraded node. It is the cause of whatever
 /// waits for that workload meanwhile.
-pub fn stuck_replacement(case: &JudgeInputs, current: &Current, carried: &MovedWorkload) -> Option<HoldDraft> {
-    let mut waiting = work::replicas(case.snapshot, &carried.workload);
+pub fn stuck_replacement(case: &JudgeInputs, current: &StepProgress, carried: &MovedWorkload) -> Option<HoldDraft> {
+    let mut waiting = node_facts::replicas(case.snapshot, &carried.workload);
     waiting.retain(|pod| pod.node().is_some() && !case.pods.serves(pod) && is_ours_to_await(carried, pod));
     let pod = waiting.iter().find(|pod| current.before.is_newer(pod) && case.was_born_upgraded(pod))?;
     let (workload, node) = (&carried.workload, pod.node()?);
     let held = failing_on(workload, node, None, format!("{workload} to serve on upgraded node {node}"));
-    (!case.excuses(workload, None, &waiting)).then(|| held.details(explain(case, pod)))
+    (!case.waivables(workload, None, &waiting)).then(|| held.details(explain(case, pod)))
 }
 
 /// The drain is the last thing that can be undone, so it is the test of the nodes that are upgraded already.
-pub(super) fn check_replacements(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_replacements(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let is_a_test = case.is_drain_a_test();
     let waited = case.evidence.age(case.evidence.point_began);
     for carried in current.before.workloads.iter().filter(|_| current.has_evicted()) {
@@ -194,13 +198,15 @@ pub(super) fn check_replacements(case: &JudgeInputs, current: &Current, found: &
             let title = format!("{workload} to serve on upgraded node {node}");
             found.awaited(case, failing_on(workload, node, None, title).details(explain(case, pod)));
         } else if is_a_test && !case.is_proven(workload) && !case.may_lack_a_dependency(workload) {
-            let pods = work::replicas(case.snapshot, workload);
+            let pods = node_facts::replicas(case.snapshot, workload);
             if case.is_being_replaced(carried, waited) {
                 found.unseen(
                     case,
                     HoldDraft::new(HoldCause::PodsNotBack, format!("the replacements of {workload} to be placed")),
                 );
-            } else if pods.iter().filter(|pod| work::is_unschedulable(pod)).count() > carried.unschedulable as usize {
+            } else if pods.iter().filter(|pod| node_facts::is_unschedulable(pod)).count()
+                > carried.unschedulable as usize
+            {
                 found.remarks.push(format!("{workload} is unproven on the new version: it needs this node back"));
             }
         }
@@ -208,8 +214,8 @@ pub(super) fn check_replacements(case: &JudgeInputs, current: &Current, found: &
 }
 
 /// A drain that is still to come may be the very test that clears one.
-pub(super) fn check_suspicions(case: &JudgeInputs, to_drain: Option<&Current>, found: &mut Troubles) {
-    let drained = to_drain.filter(|current| current.drains()).and_then(Current::node_name);
+pub(super) fn check_suspicions(case: &JudgeInputs, to_drain: Option<&StepProgress>, found: &mut Troubles) {
+    let drained = to_drain.filter(|current| current.drains()).and_then(StepProgress::node_name);
     for suspicion in &case.record.hop.suspicions {
         let (workload, node) = (&suspicion.workload, &suspicion.node);
         let mut pods = case.snapshot.pods_of(workload);
@@ -221,7 +227,7 @@ pub(super) fn check_suspicions(case: &JudgeInputs, to_drain: Option<&Current>, f
         let held = HoldDraft::new(HoldCause::PodsFailing, title)
             .advice("Get one of its pods to serve on an upgraded node and check again, or waive this with a reason.")
             .blame(Blame::Elsewhere)
-            .waivable([Excuse::Pods(workload.clone(), None)]);
+            .waivable([Waivable::Pods(workload.clone(), None)]);
         let is_between_tries = pods.iter().all(|pod| pod.node().is_none()) && failed_pods::tries_again(case, workload);
         if is_between_tries || pods.iter().any(|pod| case.is_on_upgraded(pod)) {
             found.awaited(case, HoldDraft { title: format!("{workload} to serve on an upgraded node"), ..held });
@@ -232,7 +238,7 @@ pub(super) fn check_suspicions(case: &JudgeInputs, to_drain: Option<&Current>, f
 }
 
 /// The workloads that the current step has moved.
-pub(super) fn check_back(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_back(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let node = current.subject().and_then(|name| case.snapshot.node(name));
     let stays_cordoned = node.is_some_and(|node| node.is_cordoned() && !Mark::Cordon.is_ours(node));
     let is_awaited = |carried: &&MovedWorkload| {
@@ -261,9 +267,9 @@ fn await_workload(case: &JudgeInputs, carried: &MovedWorkload, if_stranded: Opti
     if back >= wanted {
         return;
     }
-    let pods = work::replicas(case.snapshot, workload);
+    let pods = node_facts::replicas(case.snapshot, workload);
     let is_stranded =
-        |pod: &&&Pod| work::is_unschedulable(pod) || pod.node().is_some_and(|node| case.is_written_off(node));
+        |pod: &&&Pod| node_facts::is_unschedulable(pod) || pod.node().is_some_and(|node| case.is_written_off(node));
     if let Some(why) = if_stranded.filter(|_| back + pods.iter().filter(is_stranded).count() >= wanted) {
         return found.remarks.push(format!("{workload} is not awaited: {why}"));
     }
@@ -274,6 +280,6 @@ fn await_workload(case: &JudgeInputs, carried: &MovedWorkload, if_stranded: Opti
     let held = HoldDraft::new(HoldCause::PodsNotBack, format!("{workload} to be back: {back} of {wanted} serving"))
         .details(lacking.flat_map(|pod| explain(case, pod)))
         .advice("See why its pods are not ready, then check again.")
-        .waivable([Excuse::Pods(workload.clone(), None)]);
+        .waivable([Waivable::Pods(workload.clone(), None)]);
     found.awaited(case, held);
 }

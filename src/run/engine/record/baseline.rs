@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::{Diagnosis, Fault, FaultKey, Severity, StorageState, UnhealthyStorage};
 use crate::model::{Mark, Node, ObjectRef, Pod, Snapshot, Text};
-use crate::run::engine::work::{self, HEALED_AFTER};
+use crate::run::engine::node_facts::{self, HEALED_AFTER};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,8 +49,8 @@ impl Baseline {
         let is_left = |name: &Text| snapshot.node(name).is_some_and(|node| Mark::Cordon.is_ours(node));
         let names = |test: fn(&Node) -> bool| snapshot.nodes.iter().filter(move |node| test(node)).map(Node::name);
         let mut unsound: BTreeMap<_, (u32, bool)> = BTreeMap::new();
-        for pod in snapshot.pods.iter().filter(|pod| work::should_serve(pod)) {
-            let is_recovering = pod.restarts() > 0 && work::unchanged_for(pod, snapshot.now) < HEALED_AFTER;
+        for pod in snapshot.pods.iter().filter(|pod| node_facts::should_serve(pod)) {
+            let is_recovering = pod.restarts() > 0 && node_facts::unchanged_for(pod, snapshot.now) < HEALED_AFTER;
             let has_failed = is_recovering || pod.failure(snapshot.now).is_some();
             if (has_failed || !pod.is_ready()) && pod.node().is_some_and(|node| !is_left(node)) {
                 let (pods, had_failed) = unsound.entry(shortfall_key(snapshot, pod)).or_default();
@@ -62,7 +62,7 @@ impl Baseline {
         let mut baseline = Self {
             faults: Vec::new(),
             shortfalls: unsound.into_iter().map(shortfall).collect(),
-            out_of_service: names(work::is_taken_out).cloned().collect(),
+            out_of_service: names(node_facts::is_taken_out).cloned().collect(),
             down: names(|node| !node.is_ready()).filter(|name| !is_left(name)).cloned().collect(),
             storage_states: storage.iter().map(|sick| (sick.object.clone(), Some(sick.state.clone()))).collect(),
         };

@@ -32,7 +32,7 @@ impl MovedWorkload {
 /// What decides which pods a node can take.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Shape {
+pub struct SchedulingState {
     pub labels: Labels,
     /// The keys of those that keep pods off.
     pub taints: BTreeSet<Text>,
@@ -45,7 +45,7 @@ pub struct Shape {
 /// The node as it was when its step was approved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Before {
+pub struct BeforeStep {
     /// By the API server's clock.
     pub approved: Timestamp,
     pub uid: Text,
@@ -55,7 +55,7 @@ pub struct Before {
     /// The operator has said to drain in spite of the forecast.
     pub doubts_forecast: bool,
     /// `None` once a change of it has been waived.
-    pub shape: Option<Shape>,
+    pub shape: Option<SchedulingState>,
     /// The DaemonSets and static pods that were on it.
     pub residents: BTreeSet<ObjectRef>,
     pub workloads: Vec<MovedWorkload>,
@@ -71,7 +71,7 @@ pub struct Before {
     pub excused: BTreeSet<ObjectRef>,
 }
 
-impl Before {
+impl BeforeStep {
     /// Whether the pod was created since the approval. The server's clock is known to about a second.
     pub fn is_newer(&self, pod: &Pod) -> bool {
         pod.metadata.creation_timestamp >= self.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok()

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Before, Leaving, StepState};
-use crate::drivers::{Proof, Stage, Step};
+use super::{BeforeStep, ExitReason, StepState};
+use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::time::elapsed;
 use crate::model::{Node, Role, Snapshot, Text, Timestamp};
 use crate::plan::{DrainMode, DrainOptions};
@@ -11,7 +11,7 @@ use crate::run::Phase;
 
 /// The step that the run is on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Current {
+pub struct StepProgress {
     pub step: Step,
     pub at: StepState,
     pub attempt: u32,
@@ -21,7 +21,7 @@ pub struct Current {
     #[serde(default)]
     pub acted: bool,
     #[serde(default)]
-    pub course: Course,
+    pub course: StepMode,
     /// When the node was first found sound after the step, by the API server's clock.
     #[serde(default)]
     pub verified: Option<Timestamp>,
@@ -35,9 +35,9 @@ pub struct Current {
     #[serde(default)]
     pub hook_has_failed: bool,
     #[serde(default)]
-    pub leaving: Option<Leaving>,
+    pub leaving: Option<ExitReason>,
     #[serde(default)]
-    pub before: Before,
+    pub before: BeforeStep,
     /// The node that has replaced the step's own.
     #[serde(default)]
     pub successor: Option<Text>,
@@ -47,7 +47,7 @@ pub struct Current {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Course {
+pub enum StepMode {
     #[default]
     Full,
     /// The step ran at an earlier turn, and only its verification is left.
@@ -67,7 +67,7 @@ pub enum TaskStatus {
     Waived,
 }
 
-impl Current {
+impl StepProgress {
     pub fn new(step: Step, attempt: u32) -> Self {
         Self {
             step,
@@ -75,13 +75,13 @@ impl Current {
             attempt,
             task: TaskStatus::Due,
             acted: false,
-            course: Course::Full,
+            course: StepMode::Full,
             verified: None,
             saw_proof: false,
             verification: 0,
             hook_has_failed: false,
             leaving: None,
-            before: Before::default(),
+            before: BeforeStep::default(),
             successor: None,
             entered: Vec::new(),
         }
@@ -109,7 +109,7 @@ impl Current {
         Self {
             at: StepState::Approval,
             task: TaskStatus::Due,
-            course: if self.course == Course::Full { Course::Verify } else { self.course },
+            course: if self.course == StepMode::Full { StepMode::Verify } else { self.course },
             verification,
             leaving: None,
             entered: Vec::new(),
@@ -117,12 +117,12 @@ impl Current {
         }
     }
 
-    /// Turns the step onto its way out, and gives the first point of that way.
-    pub fn turn_to_leave(&mut self, why: Leaving) -> StepState {
+    /// Turns the step onto its way out, and gives the first state of that way.
+    pub fn turn_to_leave(&mut self, why: ExitReason) -> StepState {
         let untouched = !self.is_approved() || (!self.acted && self.at == StepState::Preconditions);
         self.leaving = Some(why);
         match why {
-            Leaving::Park => StepState::Cordon,
+            ExitReason::Park => StepState::Cordon,
             _ if untouched => StepState::PutBack,
             _ => self.route().first().copied().unwrap_or(StepState::PutBack),
         }
@@ -130,7 +130,7 @@ impl Current {
 
     /// When its change to the node was found sound. An inspection makes none.
     pub fn changed_by(&self) -> Option<Timestamp> {
-        self.verified.filter(|_| self.course != Course::Inspect)
+        self.verified.filter(|_| self.course != StepMode::Inspect)
     }
 
     pub fn is_about(&self, node: &Text) -> bool {
@@ -161,8 +161,8 @@ impl Current {
     }
 
     /// A step that changes no node has nothing to soak.
-    pub fn phase_at(&self, point: StepState) -> Option<Phase> {
-        point.phase().filter(|_| point != StepState::FinalCheck || self.step.proof != Proof::Itself)
+    pub fn phase_at(&self, state: StepState) -> Option<Phase> {
+        state.phase().filter(|_| state != StepState::FinalCheck || self.step.proof != Proof::Itself)
     }
 
     pub fn node_name(&self) -> Option<&Text> {
@@ -178,7 +178,7 @@ impl Current {
         self.step.node.as_ref().map(|node| node.role)
     }
 
-    pub fn has(&self, stage: Stage) -> bool {
+    pub fn has(&self, stage: TaskKind) -> bool {
         self.step.stages.contains(&stage)
     }
 
@@ -187,6 +187,6 @@ impl Current {
     }
 
     pub fn is_approved(&self) -> bool {
-        !matches!(self.at, StepState::Approval | StepState::Task(Stage::Preview))
+        !matches!(self.at, StepState::Approval | StepState::Task(TaskKind::Preview))
     }
 }

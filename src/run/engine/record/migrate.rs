@@ -47,7 +47,7 @@ pub fn from_format_1(record: &mut Value) {
         approved = before.get("approved").cloned().unwrap_or_default();
     }
     let at = current.get("at").cloned().unwrap_or_default();
-    let is_past_verifying = ["uncordon", "recover", "soak", "last-look"].iter().any(|point| at == *point)
+    let is_past_verifying = ["uncordon", "recover", "soak", "last-look"].iter().any(|state| at == *state)
         || ["verify", "after-soak"].iter().any(|hook| at["task"]["hook"] == *hook);
     if is_past_verifying || quarantined == true {
         current.insert("verified".into(), approved);

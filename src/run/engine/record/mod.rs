@@ -4,14 +4,14 @@
 mod baseline;
 mod before;
 mod current;
-mod lessons;
+mod failures;
 mod migrate;
 mod step_state;
 
 pub use baseline::*;
 pub use before::*;
 pub use current::*;
-pub use lessons::*;
+pub use failures::*;
 pub use step_state::*;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,9 +42,9 @@ pub struct Record {
     pub parked: BTreeMap<Text, Parked>,
     /// Counts attempts, so that no two share a task id.
     pub attempts: u32,
-    pub current: Option<Current>,
+    pub current: Option<StepProgress>,
     /// The last step done on a node, for as long as that node is there.
-    pub last: Option<Current>,
+    pub last: Option<StepProgress>,
     /// The workloads that an unfinished step moved. The next drain waits for them.
     pub moved: Vec<MovedWorkload>,
     pub failed_nodes: Vec<FailedNode>,
@@ -72,21 +72,21 @@ pub struct HopRecord {
     /// The workloads of several replicas that the armed plan listed as going down. Unknown in a record of format 1.
     pub planned_outages: Option<BTreeSet<ObjectRef>>,
     /// By step id.
-    pub done: BTreeMap<Text, Done>,
+    pub done: BTreeMap<Text, CompletedStep>,
     /// Step ids, the latest last.
     pub deferred: Vec<Text>,
     /// Steps that have run and were put down before their node was done. Each gets its turn again.
-    pub unverified: Vec<Current>,
+    pub unverified: Vec<StepProgress>,
     /// A node that has turned out bad, and is taken up as soon as the current one is back in service.
     pub suspect: Option<Text>,
-    pub suspicions: Vec<Suspicion>,
-    pub on_probation: Vec<Probation>,
+    pub suspicions: Vec<SuspectWorkload>,
+    pub on_probation: Vec<RecentlyMoved>,
     pub failed_runs: Vec<FailedRuns>,
     /// Workloads that have been waived. A pod that has ended in failure stays, and would hold the run again.
     pub waived_failures: BTreeSet<ObjectRef>,
     /// The nodes that were deleted after their steps, with none that lasted in between.
     pub lost: Vec<Text>,
-    /// The last node done has outlasted a later step, and has ended any such row.
+    /// The last node done was still there after a later step, so the nodes lost before it no longer count.
     pub last_has_lasted: bool,
     /// The UIDs of nodes that have replaced another.
     pub successors: BTreeSet<Text>,
@@ -111,7 +111,7 @@ impl ExpectedResolution {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Done {
+pub struct CompletedStep {
     pub order: usize,
     pub node: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,7 +125,7 @@ pub struct Done {
     pub verified: Option<Timestamp>,
 }
 
-impl Done {
+impl CompletedStep {
     pub fn seconds(&self) -> u64 {
         self.phases.iter().map(|(_, seconds)| seconds).sum()
     }
@@ -158,7 +158,7 @@ impl<'de> Deserialize<'de> for Record {
 #[derive(Clone, Copy, Debug)]
 pub enum Status<'a> {
     BetweenSteps,
-    InStep(&'a Current),
+    InStep(&'a StepProgress),
     Held(HoldCause),
     /// Our marks are coming off.
     Closing(&'a Ending),
@@ -187,7 +187,7 @@ impl Record {
     /// Whether a new run may take its place. A cordon tells that run of a bad node, but nothing tells it of one in
     /// service.
     pub fn can_be_forgotten(&self) -> bool {
-        let is_parked = |step: &Current| step.subject().is_some_and(|node| self.parked.contains_key(node));
+        let is_parked = |step: &StepProgress| step.subject().is_some_and(|node| self.parked.contains_key(node));
         let is_in_doubt = self.hop.suspect.is_some() || !self.hop.suspicions.is_empty();
         self.is_over() || (self.is_at_rest() && !is_in_doubt && self.hop.unverified.iter().all(is_parked))
     }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Current};
-use crate::drivers::{HookPoint, Proof, Stage};
+use super::{StepMode, StepProgress};
+use crate::drivers::{HookPoint, Proof, TaskKind};
 use crate::run::Phase;
 
 /// Why a step is being put down unfinished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Leaving {
+pub enum ExitReason {
     Defer,
     RollBack,
     Park,
@@ -34,7 +34,7 @@ pub enum StepState {
     Cordon,
     Drain,
     Detach,
-    Task(Stage),
+    Task(TaskKind),
     /// The node is back, before a hook that may take it down again.
     Return,
     Verify,
@@ -50,62 +50,65 @@ pub enum StepState {
 }
 
 impl StepState {
-    pub const ACT: Self = Self::Task(Stage::Act);
+    pub const DRIVER_STEP: Self = Self::Task(TaskKind::Act);
 
-    pub fn vouches(self) -> bool {
-        matches!(self, Self::Task(Stage::Hook(HookPoint::BeforeUncordon | HookPoint::Verify)))
+    pub fn is_verifying_hook(self) -> bool {
+        matches!(self, Self::Task(TaskKind::Hook(HookPoint::BeforeUncordon | HookPoint::Verify)))
     }
 
     pub fn phase(self) -> Option<Phase> {
         Some(match self {
             Self::Approval
-            | Self::Task(Stage::Preview | Stage::Explain | Stage::CleanUp | Stage::Hook(HookPoint::OnAbandon)) => {
+            | Self::Task(
+                TaskKind::Preview | TaskKind::Explain | TaskKind::CleanUp | TaskKind::Hook(HookPoint::OnAbandon),
+            ) => {
                 return None;
             }
             Self::Preconditions
             | Self::LeaveBalancers
-            | Self::Task(Stage::Prepare | Stage::Hook(HookPoint::BeforeDrain)) => Phase::Prepare,
+            | Self::Task(TaskKind::Prepare | TaskKind::Hook(HookPoint::BeforeDrain)) => Phase::Prepare,
             Self::Cordon => Phase::Cordon,
-            Self::Drain | Self::Detach | Self::Task(Stage::Hook(HookPoint::AfterDrain)) => Phase::Drain,
-            Self::Task(Stage::Act | Stage::Rollback) => Phase::Upgrade,
-            Self::Return | Self::Verify | Self::Isolate | Self::Task(Stage::Hook(HookPoint::BeforeUncordon)) => {
+            Self::Drain | Self::Detach | Self::Task(TaskKind::Hook(HookPoint::AfterDrain)) => Phase::Drain,
+            Self::Task(TaskKind::Act | TaskKind::Rollback) => Phase::Upgrade,
+            Self::Return | Self::Verify | Self::Isolate | Self::Task(TaskKind::Hook(HookPoint::BeforeUncordon)) => {
                 Phase::Verify
             }
             Self::Uncordon | Self::PutBack => Phase::Uncordon,
-            Self::Recover | Self::Task(Stage::Hook(HookPoint::Verify)) => Phase::Recover,
-            Self::Soak | Self::FinalCheck | Self::Task(Stage::Hook(HookPoint::AfterSoak)) => Phase::Soak,
+            Self::Recover | Self::Task(TaskKind::Hook(HookPoint::Verify)) => Phase::Recover,
+            Self::Soak | Self::FinalCheck | Self::Task(TaskKind::Hook(HookPoint::AfterSoak)) => Phase::Soak,
         })
     }
 }
 
-impl Current {
+impl StepProgress {
     /// The states that this step goes through, in order.
     pub fn route(&self) -> Vec<StepState> {
-        let points = self.leaving.map_or_else(|| self.way_forward(), |why| self.way_out(why));
-        points.into_iter().filter_map(|(point, applies)| applies.then_some(point)).collect()
+        let states = self.leaving.map_or_else(|| self.way_forward(), |why| self.way_out(why));
+        states.into_iter().filter_map(|(state, applies)| applies.then_some(state)).collect()
     }
 
     fn way_forward(&self) -> Vec<(StepState, bool)> {
         let task = |stage, applies: bool| (StepState::Task(stage), applies && self.has(stage));
-        let hook = |point, applies| task(Stage::Hook(point), applies);
-        let is_full = self.course == Course::Full;
+        let hook = |point, applies| task(TaskKind::Hook(point), applies);
+        let is_full = self.course == StepMode::Full;
         let cordons = self.step.drains && self.step.node.is_some();
         let changes_nodes = self.step.proof != Proof::Itself;
         // This hook may reboot the node, which is drained again if it has been in service meanwhile.
-        let has_hook_to_run = self.has(Stage::Hook(HookPoint::BeforeUncordon)) && (is_full || self.verified.is_none());
+        let has_hook_to_run =
+            self.has(TaskKind::Hook(HookPoint::BeforeUncordon)) && (is_full || self.verified.is_none());
         let takes_out = is_full || has_hook_to_run;
         vec![
-            task(Stage::Preview, is_full),
+            task(TaskKind::Preview, is_full),
             (StepState::Approval, true),
             (StepState::Preconditions, is_full),
-            task(Stage::Prepare, is_full),
+            task(TaskKind::Prepare, is_full),
             hook(HookPoint::BeforeDrain, is_full),
             (StepState::LeaveBalancers, is_full && cordons && self.before.leaves_load_balancers),
             (StepState::Cordon, takes_out && cordons),
             (StepState::Drain, takes_out && self.drains()),
             (StepState::Detach, takes_out && self.drains()),
             hook(HookPoint::AfterDrain, is_full),
-            (StepState::ACT, is_full),
+            (StepState::DRIVER_STEP, is_full),
             (StepState::Return, has_hook_to_run),
             hook(HookPoint::BeforeUncordon, has_hook_to_run),
             (StepState::Verify, changes_nodes),
@@ -114,25 +117,26 @@ impl Current {
             hook(HookPoint::Verify, true),
             (StepState::Soak, changes_nodes),
             hook(HookPoint::AfterSoak, true),
-            task(Stage::CleanUp, true),
+            task(TaskKind::CleanUp, true),
             (StepState::FinalCheck, true),
         ]
     }
 
-    fn way_out(&self, why: Leaving) -> Vec<(StepState, bool)> {
+    fn way_out(&self, why: ExitReason) -> Vec<(StepState, bool)> {
         let task = |stage, applies: bool| (StepState::Task(stage), applies && self.has(stage));
-        let rolls_back = why == Leaving::RollBack;
+        let rolls_back = why == ExitReason::RollBack;
         // A node that yields after its step is in service, and will go on from its verification.
-        let is_given_up = !(why == Leaving::Yield && self.acted);
-        let may_be_bad = self.acted && self.step.node.is_some() && matches!(why, Leaving::Defer | Leaving::Abandon);
+        let is_given_up = !(why == ExitReason::Yield && self.acted);
+        let may_be_bad =
+            self.acted && self.step.node.is_some() && matches!(why, ExitReason::Defer | ExitReason::Abandon);
         vec![
-            (StepState::Cordon, why == Leaving::Park || (rolls_back && self.step.drains)),
+            (StepState::Cordon, why == ExitReason::Park || (rolls_back && self.step.drains)),
             (StepState::Drain, rolls_back && self.drains()),
             (StepState::Detach, rolls_back && self.drains()),
-            (StepState::Task(Stage::Rollback), rolls_back),
+            (StepState::Task(TaskKind::Rollback), rolls_back),
             (StepState::Return, rolls_back),
-            task(Stage::Hook(HookPoint::OnAbandon), is_given_up && why != Leaving::Gone),
-            task(Stage::CleanUp, is_given_up),
+            task(TaskKind::Hook(HookPoint::OnAbandon), is_given_up && why != ExitReason::Gone),
+            task(TaskKind::CleanUp, is_given_up),
             // The hook may be what makes the node sound again.
             (StepState::Return, may_be_bad),
             (StepState::PutBack, true),
@@ -145,7 +149,7 @@ impl Current {
             return Some(StepState::Verify);
         }
         let route = self.route();
-        let next = route.iter().position(|point| *point == self.at).map_or(0, |index| index + 1);
+        let next = route.iter().position(|state| *state == self.at).map_or(0, |index| index + 1);
         route.get(next).copied()
     }
 
@@ -155,9 +159,9 @@ impl Current {
     }
 
     /// Whether the step is at or beyond `point` on its way forward.
-    pub fn has_reached(&self, point: StepState) -> bool {
+    pub fn has_reached(&self, state: StepState) -> bool {
         let route = self.route();
-        let index = |point| route.iter().position(|other| *other == point);
-        self.leaving.is_none() && index(point).is_some_and(|point| index(self.at) >= Some(point))
+        let index = |state| route.iter().position(|other| *other == state);
+        self.leaving.is_none() && index(state).is_some_and(|state| index(self.at) >= Some(state))
     }
 }

@@ -2,17 +2,17 @@
 
 use super::Turn;
 use crate::checks::Waiver;
-use crate::drivers::{Stage, TaskState};
+use crate::drivers::{TaskKind, TaskState};
 use crate::model::text::some_of;
 use crate::model::{ObjectRef, Text};
 use crate::run::FailureOutcome;
 use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
 use crate::run::engine::judge::healing;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
 use crate::run::engine::view::if_left;
 use crate::run::engine::volatile::Recheck;
-use crate::run::engine::{Course, Current, Effect, Leaving, Parked, StepState, TaskStatus};
+use crate::run::engine::{Effect, ExitReason, Parked, StepMode, StepProgress, StepState, TaskStatus};
 use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, OperatorDecision, Question};
 
 impl Turn<'_> {
@@ -105,21 +105,21 @@ impl Turn<'_> {
         match answer {
             Answer::Defer => {
                 self.decided(OperatorDecision::Defer);
-                self.leave(Leaving::Defer);
+                self.leave(ExitReason::Defer);
             }
             Answer::Park { .. } => {
                 self.decided(OperatorDecision::Park);
-                self.leave(Leaving::Park);
+                self.leave(ExitReason::Park);
             }
             Answer::RollBack { .. } => {
-                self.repair(OperatorDecision::RollBack, Some(Leaving::RollBack), Stage::Rollback)
+                self.repair(OperatorDecision::RollBack, Some(ExitReason::RollBack), TaskKind::Rollback)
             }
             Answer::Retry { .. } => match at {
-                StepState::Task(Stage::Act) if current.acted => {
-                    self.repair(OperatorDecision::RetryTask, None, Stage::Act)
+                StepState::Task(TaskKind::Act) if current.acted => {
+                    self.repair(OperatorDecision::RetryTask, None, TaskKind::Act)
                 }
                 StepState::Task(_) => self.try_again(OperatorDecision::RetryTask, at),
-                _ => self.repair(OperatorDecision::RetryStep, None, Stage::Act),
+                _ => self.repair(OperatorDecision::RetryStep, None, TaskKind::Act),
             },
             Answer::SkipDrain => {
                 self.edit_current(|current| current.before.skip_drain = true);
@@ -142,11 +142,11 @@ impl Turn<'_> {
     }
 
     /// Runs the step again, or undoes it. All that was seen of its result no longer counts.
-    fn repair(&mut self, decision: OperatorDecision, leaving: Option<Leaving>, stage: Stage) {
+    fn repair(&mut self, decision: OperatorDecision, leaving: Option<ExitReason>, stage: TaskKind) {
         let Some(current) = &mut self.record.current else { return };
         // Pods may have come while the node was in service.
         let drains_again = current.verified.is_some() && current.step.drains && self.world.link.is_live();
-        current.course = Course::Full;
+        current.course = StepMode::Full;
         current.leaving = leaving;
         current.verified = None;
         current.saw_proof = false;
@@ -157,30 +157,30 @@ impl Turn<'_> {
     }
 
     /// Begins a new attempt, whose tasks have new ids.
-    fn try_again(&mut self, decision: OperatorDecision, point: StepState) {
+    fn try_again(&mut self, decision: OperatorDecision, state: StepState) {
         self.record.attempts += 1;
         let attempt = self.record.attempts;
         self.edit_current(|current| current.attempt = attempt);
         self.decided(decision);
-        self.enter(point);
+        self.enter(state);
         self.memory.state.blind = !self.live();
     }
 
     fn waive(&mut self, held: HoldDraft, reason: &str) {
         let reason = Text::redacted(reason);
-        let named = held.excuses.iter().filter_map(|excuse| match excuse {
-            Excuse::Fault(fault) => Some(format!("{}:{}", fault.key.id, fault.key.subject)),
-            Excuse::Finding(id, objects) if objects.is_empty() => Some(id.to_string()),
-            Excuse::Finding(id, objects) => Some(format!("{id}:{}", some_of(objects, 10))),
+        let named = held.waivables.iter().filter_map(|excuse| match excuse {
+            Waivable::Fault(fault) => Some(format!("{}:{}", fault.key.id, fault.key.subject)),
+            Waivable::Finding(id, objects) if objects.is_empty() => Some(id.to_string()),
+            Waivable::Finding(id, objects) => Some(format!("{id}:{}", some_of(objects, 10))),
             _ => None,
         });
         let named: Vec<String> = named.collect();
         if let Blame::Node(node) = &held.blame {
             self.note_waived(node);
         }
-        let what = if named.len() == held.excuses.len() { some_of(named, 10) } else { held.title };
+        let what = if named.len() == held.waivables.len() { some_of(named, 10) } else { held.title };
         self.emit(EventKind::Waived { by: self.world.operator.clone(), what, reason: reason.clone() });
-        held.excuses.into_iter().for_each(|excuse| self.excuse(excuse, &reason));
+        held.waivables.into_iter().for_each(|excuse| self.excuse(excuse, &reason));
     }
 
     fn note_waived(&mut self, node: &Text) {
@@ -191,9 +191,9 @@ impl Turn<'_> {
             .for_each(|it| it.since = FailureOutcome::Waived);
     }
 
-    fn excuse(&mut self, excuse: Excuse, reason: &Text) {
+    fn excuse(&mut self, excuse: Waivable, reason: &Text) {
         match excuse {
-            Excuse::Fault(fault) => {
+            Waivable::Fault(fault) => {
                 let object = Some(fault.key.subject.to_string().into());
                 let waiver = Waiver { id: fault.key.id.clone(), object, reason: reason.clone(), until: None };
                 if !self.record.waivers.contains(&waiver) {
@@ -203,38 +203,39 @@ impl Turn<'_> {
                 let daemon_node = fault.key.node.filter(|_| fault.key.subject.kind == "DaemonSet");
                 self.excuse_pods(fault.key.subject, daemon_node);
             }
-            Excuse::Finding(id, objects) => {
+            Waivable::Finding(id, objects) => {
                 let waiver = |object| Waiver { id: id.clone(), object, reason: reason.clone(), until: None };
                 self.record.waivers.extend(objects.iter().map(|object| waiver(Some(object.to_string().into()))));
                 self.record.waivers.extend(objects.is_empty().then(|| waiver(None)));
             }
-            Excuse::Pods(workload, daemon_node) => {
+            Waivable::Pods(workload, daemon_node) => {
                 let suspicions = self.record.hop.suspicions.extract_if(.., |it| it.workload == workload);
                 suspicions.collect::<Vec<_>>().iter().for_each(|suspicion| self.note_waived(&suspicion.node));
                 self.record.hop.waived_failures.insert(workload.clone());
                 self.record.moved.retain(|carried| carried.workload != workload);
-                let is_here = |current: &&mut Current| daemon_node.as_ref().is_none_or(|node| current.is_about(node));
+                let is_here =
+                    |current: &&mut StepProgress| daemon_node.as_ref().is_none_or(|node| current.is_about(node));
                 if let Some(current) = self.record.current.as_mut().filter(is_here) {
                     current.before.excused.insert(workload.clone());
                 }
                 self.excuse_pods(workload, daemon_node);
             }
-            Excuse::Storage(object, state) => self.record.baseline.excuse_storage(object, state),
-            Excuse::OutOfService(node) => _ = self.record.baseline.out_of_service.insert(node),
-            Excuse::Down(node) => _ = self.record.baseline.down.insert(node),
-            Excuse::Traffic(check) => _ = self.record.traffic.waived.insert(check),
-            Excuse::Loss(consent) => _ = self.record.consents.insert(consent),
-            Excuse::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
-            Excuse::Shape(node) => {
+            Waivable::Storage(object, state) => self.record.baseline.excuse_storage(object, state),
+            Waivable::OutOfService(node) => _ = self.record.baseline.out_of_service.insert(node),
+            Waivable::Down(node) => _ = self.record.baseline.down.insert(node),
+            Waivable::Traffic(check) => _ = self.record.traffic.waived.insert(check),
+            Waivable::Loss(consent) => _ = self.record.consents.insert(consent),
+            Waivable::Forecast => self.edit_current(|current| current.before.doubts_forecast = true),
+            Waivable::SchedulingState(node) => {
                 let steps =
                     self.record.current.iter_mut().chain(&mut self.record.last).chain(&mut self.record.hop.unverified);
                 steps.filter(|step| step.is_about(&node)).for_each(|step| step.before.shape = None);
             }
-            Excuse::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
-            Excuse::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
-            Excuse::Gone => self.leave(Leaving::Gone),
-            Excuse::LostNodes => self.record.hop.lost.clear(),
-            Excuse::Unresolved => self.record.hop.to_resolve.clear(),
+            Waivable::AttachedVolumes => self.edit_current(|current| current.before.volumes.clear()),
+            Waivable::Task => self.edit_current(|current| current.task = TaskStatus::Waived),
+            Waivable::Gone => self.leave(ExitReason::Gone),
+            Waivable::LostNodes => self.record.hop.lost.clear(),
+            Waivable::Unresolved => self.record.hop.to_resolve.clear(),
         }
     }
 
@@ -272,11 +273,11 @@ impl Turn<'_> {
         let may_have_begun =
             task.state != Some(TaskState::Unclaimed) || task.trouble.is_some() || self.memory.state.has_asked;
         let current = self.record.current.as_ref();
-        let is_untouched = |current: &Current| {
-            !current.is_approved() || (!current.acted && (current.at != StepState::ACT || !may_have_begun))
+        let is_untouched = |current: &StepProgress| {
+            !current.is_approved() || (!current.acted && (current.at != StepState::DRIVER_STEP || !may_have_begun))
         };
         if current.is_some_and(|current| is_untouched(current) && current.leaving.is_none()) {
-            self.leave_now(Leaving::Stop);
+            self.leave_now(ExitReason::Stop);
         }
     }
 
@@ -289,13 +290,13 @@ impl Turn<'_> {
         self.record.hop.suspect = None;
         self.record.parked.values_mut().for_each(|parked| *parked = Parked::Due);
         match self.record.current {
-            Some(_) => self.leave_now(Leaving::Abandon),
+            Some(_) => self.leave_now(ExitReason::Abandon),
             None => self.begin_closing(Ending::Abandoned),
         }
     }
 
     /// A task that may be running is waited out first.
-    fn leave_now(&mut self, why: Leaving) {
+    fn leave_now(&mut self, why: ExitReason) {
         let Some(current) = &mut self.record.current else { return };
         let in_task = matches!(current.at, StepState::Task(_)) && current.is_approved();
         let already_leaving = current.leaving.is_some() && matches!(current.at, StepState::Return | StepState::PutBack);

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use super::Turn;
-use crate::drivers::Stage;
+use crate::drivers::TaskKind;
 use crate::model::Text;
 use crate::model::time::brief;
 use crate::run::FailureOutcome;
-use crate::run::engine::decide::{self, looks, marks, tasks};
+use crate::run::engine::decide::{self, marks, reads, tasks};
 use crate::run::engine::flow::Flow;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind, Waiting, cut_short};
-use crate::run::engine::volatile::Holding;
-use crate::run::engine::{Current, FailedNode, Leaving, StepState, Suspicion, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waiting, Waivable, cut_short};
+use crate::run::engine::volatile::ActiveHold;
+use crate::run::engine::{ExitReason, FailedNode, StepProgress, StepState, SuspectWorkload, node_facts};
 use crate::run::{EventKind, HoldCause, Wait};
 
 const SHOW_WITHIN: Duration = Duration::from_secs(10);
-/// A fresh read takes a moment at every point, which is not worth a line each time.
+/// A fresh read takes a moment in every state, which is not worth a line each time.
 const QUIET_FOR: Duration = Duration::from_secs(2);
 const MOST_DETAILS: usize = 40;
 
@@ -74,18 +74,18 @@ impl Turn<'_> {
     /// What a failure has shown outlives its hold, and this process.
     fn remember(&mut self, held: &HoldDraft) {
         let current = self.record.current.as_ref();
-        let is_its_own_task = |current: &&Current| {
+        let is_its_own_task = |current: &&StepProgress| {
             held.cause == HoldCause::TaskFailed
                 && current.acted
-                && (current.at == StepState::ACT || current.at.vouches())
+                && (current.at == StepState::DRIVER_STEP || current.at.is_verifying_hook())
         };
         let node = match &held.blame {
             Blame::Node(node) => Some(node),
-            _ => current.filter(is_its_own_task).and_then(Current::subject),
+            _ => current.filter(is_its_own_task).and_then(StepProgress::subject),
         };
         let Some(node) = node.cloned() else { return };
         self.edit_current(|current| {
-            current.hook_has_failed |= held.cause == HoldCause::TaskFailed && current.at.vouches()
+            current.hook_has_failed |= held.cause == HoldCause::TaskFailed && current.at.is_verifying_hook()
         });
         let (snapshot, hop) = (self.world.snapshot, &mut self.record.hop);
         let role = snapshot.node(&node).map(|node| node.role());
@@ -99,8 +99,8 @@ impl Turn<'_> {
             since,
             is_outweighed: false,
         });
-        for excuse in held.excuses.iter().filter(|_| held.cause == HoldCause::PodsFailing) {
-            let Excuse::Pods(workload, None) = excuse else { continue };
+        for excuse in held.waivables.iter().filter(|_| held.cause == HoldCause::PodsFailing) {
+            let Waivable::Pods(workload, None) = excuse else { continue };
             let mut pods = snapshot.pods_of(workload);
             pods.retain(|pod| !pod.is_terminating() && pod.status.phase != "Succeeded");
             pods.retain(|pod| pod.node() == Some(&node) && !pod.is_static() && !self.memory.evidence.pods.serves(pod));
@@ -108,8 +108,13 @@ impl Turn<'_> {
                 hop.suspicions.retain(|known| known.workload != *workload);
                 let must_last = pods.iter().map(|pod| self.memory.evidence.pods.must_last(pod).as_secs()).max();
                 let must_last = must_last.unwrap_or_default();
-                let revisions = pods.into_iter().map(work::revision).collect();
-                hop.suspicions.push(Suspicion { workload: workload.clone(), node: node.clone(), revisions, must_last });
+                let revisions = pods.into_iter().map(node_facts::revision).collect();
+                hop.suspicions.push(SuspectWorkload {
+                    workload: workload.clone(),
+                    node: node.clone(),
+                    revisions,
+                    must_last,
+                });
             }
         }
     }
@@ -120,7 +125,7 @@ impl Turn<'_> {
             return self.record.closing.is_none() && self.record.hop.done.values().any(|done| done.node.is_some());
         };
         if current.subject() == Some(node) {
-            return current.acted && matches!(current.leaving, None | Some(Leaving::Defer));
+            return current.acted && matches!(current.leaving, None | Some(ExitReason::Defer));
         }
         // A start whose answer was lost may still arrive.
         let may_be_running = self.memory.state.task.trouble.is_some();
@@ -137,7 +142,7 @@ impl Turn<'_> {
             _ => {}
         }
         self.record.hop.suspect = Some(node);
-        self.leave(Leaving::Yield);
+        self.leave(ExitReason::Yield);
     }
 
     pub(super) fn isolate(&mut self) {
@@ -154,7 +159,7 @@ impl Turn<'_> {
                 held.cause,
                 TaskFailed | TaskRunning | Unproven | ApiUnreachable | KubeletSilent | NodeNotReady
             );
-            is_about_the_service && held.is_about(current) && current.acted && current.has(Stage::Explain)
+            is_about_the_service && held.is_about(current) && current.acted && current.has(TaskKind::Explain)
         });
         cut_short(&mut held.details, MOST_DETAILS);
         if explains {
@@ -165,16 +170,16 @@ impl Turn<'_> {
         self.memory.approved_ahead = 0;
         self.memory.held_before = false;
         self.memory.reason = None;
-        self.memory.held = Some(Holding { held, pending_since: Some(self.world.clock), explains });
+        self.memory.held = Some(ActiveHold { held, pending_since: Some(self.world.clock), explains });
     }
 
     /// `--yes` exits at a hold, so the cluster is tidied and the service's log is fetched first.
     pub(super) fn show_hold_when_ready(&mut self) {
-        let Some(Holding { pending_since: Some(since), explains, .. }) = self.memory.held else { return };
+        let Some(ActiveHold { pending_since: Some(since), explains, .. }) = self.memory.held else { return };
         let inputs = self.inputs();
         let can_write = self.live() && !matches!(self.record.held, Some(HoldCause::Marks | HoldCause::Journal));
         let is_untidy =
-            can_write && !(matches!(marks::taken_off(inputs, ""), Flow::Next) && looks::leftovers(inputs).is_empty());
+            can_write && !(matches!(marks::taken_off(inputs, ""), Flow::Next) && reads::leftovers(inputs).is_empty());
         let explanation = tasks::explanation(inputs).filter(|_| explains);
         let left = SHOW_WITHIN.saturating_sub(self.world.clock.saturating_sub(since));
         if !left.is_zero() && (is_untidy || explanation.is_some()) {
@@ -185,7 +190,7 @@ impl Turn<'_> {
             holding.held.details.extend(self.memory.state.task.lines.iter().filter(|_| explains).map(Text::to_string));
             holding.pending_since = None;
             self.memory.wait = None;
-            let hold = holding.held.shown(self.record.current.as_ref().and_then(Current::subject));
+            let hold = holding.held.shown(self.record.current.as_ref().and_then(StepProgress::subject));
             self.emit(EventKind::Held { hold });
         }
     }

@@ -1,4 +1,4 @@
-//! One call of [`advance`]: the only code that changes a run's record or its memory.
+//! One call of [`advance`]: the only code that changes a run's record or its memory during a hop.
 
 mod answers;
 mod holds;
@@ -6,11 +6,12 @@ mod observe;
 mod replies;
 mod steps;
 
-use super::decide::{self, looks, marks, queue};
+use super::decide::{self, marks, queue, reads};
 use super::flow::{Change, Decision, DecisionInputs, Flow};
 use super::volatile::Memory;
 use super::{
-    Current, Effect, Input, Leaving, Parked, Record, Request, RunState, Status, StepState, Surroundings, summarize,
+    Effect, ExitReason, Input, Parked, Record, Request, RunState, Status, StepProgress, StepState, Surroundings,
+    summarize,
 };
 use crate::model::Text;
 use crate::run::{Ending, Event, EventKind};
@@ -60,7 +61,7 @@ impl Turn<'_> {
         self.world.link.is_live()
     }
 
-    fn edit_current(&mut self, edit: impl FnOnce(&mut Current)) {
+    fn edit_current(&mut self, edit: impl FnOnce(&mut StepProgress)) {
         if let Some(current) = &mut self.record.current {
             edit(current);
         }
@@ -79,7 +80,7 @@ impl Turn<'_> {
             Status::Closing(ending) => self.close(ending.clone()),
             Status::BetweenSteps => self.start_next(),
             Status::InStep(current) => {
-                let decision = decide::look_at_point(self.inputs(), current);
+                let decision = decide::decide_state(self.inputs(), current);
                 self.carry_out(decision)
             }
         }
@@ -90,7 +91,7 @@ impl Turn<'_> {
         changes.into_iter().for_each(|change| self.apply(change));
         match flow {
             Flow::Next => self.go_on(),
-            Flow::GoTo(point) => self.enter(point),
+            Flow::GoTo(state) => self.enter(state),
             Flow::Done(safe) => self.finish(safe),
             Flow::Leave(why) => self.leave(why),
             stay => return self.stay(stay),
@@ -135,7 +136,7 @@ impl Turn<'_> {
             Change::Verified(safe) => self.verified(safe),
             Change::KeepCordoned => self.park(),
             Change::Steady => self.memory.state.steady = Some(self.memory.steady_since()),
-            Change::Lapse => self.memory.state.steady = None,
+            Change::NoLongerSteady => self.memory.state.steady = None,
             Change::DeadlineFrom(since) => self.memory.state.since = since,
         }
     }
@@ -150,7 +151,7 @@ impl Turn<'_> {
             let steps = queue::steps_left(self.record, self.world).into_iter().filter(|step| Some(&step.id) != current);
             self.memory.queue = Some(steps.collect());
         }
-        for request in [looks::due(self.inputs()), looks::leftovers(self.inputs())].concat() {
+        for request in [reads::due(self.inputs()), reads::leftovers(self.inputs())].concat() {
             self.ask(request);
         }
         for request in marks::changes_due(self.inputs()) {
@@ -183,7 +184,7 @@ impl Turn<'_> {
         self.record.parked.remove(&name);
         if self.reopen(&name) {
             self.record.closing = None;
-            self.edit_current(|current| current.leaving = Some(Leaving::Abandon));
+            self.edit_current(|current| current.leaving = Some(ExitReason::Abandon));
             self.enter(StepState::Return);
         }
         true

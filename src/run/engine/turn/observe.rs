@@ -9,8 +9,8 @@ use crate::plan::{self, Outcome};
 use crate::run::FailureOutcome;
 use crate::run::engine::evidence::Blocked;
 use crate::run::engine::judge::{cron_jobs, healing, probation, proof};
-use crate::run::engine::work::{self, HEALED_AFTER};
-use crate::run::engine::{Current, FailedRuns, StepState};
+use crate::run::engine::node_facts::{self, HEALED_AFTER};
+use crate::run::engine::{FailedRuns, StepProgress, StepState};
 
 /// What reads the whole cluster is done no more often.
 const PACE: Duration = Duration::from_secs(1);
@@ -41,9 +41,10 @@ impl Turn<'_> {
 
     fn follow_pods(&mut self) {
         let snapshot = self.world.snapshot;
-        let nodes = self.record.current.iter().chain(&self.record.last).filter_map(Current::subject);
+        let nodes = self.record.current.iter().chain(&self.record.last).filter_map(StepProgress::subject);
         let carried = self.record.current.iter().flat_map(|current| &current.before.workloads);
-        let moved = carried.chain(&self.record.moved).flat_map(|carried| work::replicas(snapshot, &carried.workload));
+        let moved =
+            carried.chain(&self.record.moved).flat_map(|carried| node_facts::replicas(snapshot, &carried.workload));
         let pods = nodes.flat_map(|node| snapshot.pods_on(node)).chain(moved).collect();
         self.memory.evidence.pods.set_time(self.world.clock, snapshot, self.world.policy.soak);
         let to = self.record.hop.to.as_ref();
@@ -62,7 +63,8 @@ impl Turn<'_> {
     fn follow_step(&mut self) {
         let Some(current) = &self.record.current else { return };
         let case = self.inputs().for_judge();
-        let is_stranded = |workload| work::replicas(case.snapshot, workload).into_iter().any(work::is_unschedulable);
+        let is_stranded =
+            |workload| node_facts::replicas(case.snapshot, workload).into_iter().any(node_facts::is_unschedulable);
         let is_disrupted = current.before.workloads.iter().any(|it| case.is_down(it) && is_stranded(&it.workload));
         let has_downtime = current.before.workloads.iter().any(|carried| case.is_in_transit(carried));
         let is_whole = |carried: &&_| matches!(case.headcount(carried), (back, wanted) if back >= wanted);
@@ -99,7 +101,7 @@ impl Turn<'_> {
     }
 
     fn follow_last_node(&mut self) {
-        let Some(name) = self.record.last.as_ref().and_then(Current::subject).cloned() else { return };
+        let Some(name) = self.record.last.as_ref().and_then(StepProgress::subject).cloned() else { return };
         match self.world.snapshot.node(&name) {
             Some(node) if disruptors::taken_by(node).is_none() => return,
             // A node that has just been drained is the first that an autoscaler removes.
@@ -129,7 +131,7 @@ impl Turn<'_> {
         baseline.down = down;
         baseline.lower_shortfalls(shortfalls);
         healed.iter().for_each(|(key, severity)| baseline.lower_fault(key, *severity));
-        baseline.out_of_service.retain(|name| snapshot.node(name).is_some_and(work::is_taken_out));
+        baseline.out_of_service.retain(|name| snapshot.node(name).is_some_and(node_facts::is_taken_out));
         if !snapshot.custom.is_empty() && snapshot.custom.values().all(|table| table.is_complete()) {
             baseline.lower_storage(self.world.storage);
         }
@@ -141,7 +143,7 @@ impl Turn<'_> {
     /// Finds out, before anything is evicted, whether the drain can finish.
     pub(super) fn forecast_drain(&mut self) {
         let (step, now) = (&self.memory.evidence.step, self.world.clock);
-        let is_ahead = |current: &&Current| {
+        let is_ahead = |current: &&StepProgress| {
             current.drains()
                 && matches!(current.at, StepState::Preconditions | StepState::Cordon | StepState::Drain)
                 && self.live()

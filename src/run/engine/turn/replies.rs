@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::Turn;
 use crate::cluster::Eviction;
-use crate::drivers::{Stage, Task, TaskState};
+use crate::drivers::{Task, TaskKind, TaskState};
 use crate::model::{Key, Mark, ProbeOutcome, ProbeSpec, Text};
 use crate::run::EventKind;
 use crate::run::engine::decide::tasks;
 use crate::run::engine::evidence::ViewCheck;
-use crate::run::engine::request::Topic;
+use crate::run::engine::request::RequestKey;
 use crate::run::engine::volatile::{Recheck, Refusal};
-use crate::run::engine::{Course, Current, Reply, Request, StepState};
+use crate::run::engine::{Reply, Request, StepMode, StepProgress, StepState};
 
 const KEPT_LINES: usize = 200;
 
@@ -54,10 +54,10 @@ impl Turn<'_> {
             }
             (Request::Start { task, .. }, reply) => self.task_answered(&task, reply, false),
             (Request::Poll { task, .. }, reply) => self.task_answered(&task, reply, true),
-            (Request::Hint { node, hint }, Reply::Refused(why)) if hint.mark() != Mark::NoLoadBalancer => {
-                self.memory.may_be_set.remove(&Topic::Mark(node, hint.mark()));
-                if self.memory.refused.insert(hint.mark()) {
-                    let what = if hint.mark() == Mark::Avoid { "steering pods" } else { "holding off the autoscaler" };
+            (Request::SetMark { node, mark }, Reply::Refused(why)) if mark.mark() != Mark::NoLoadBalancer => {
+                self.memory.may_be_set.remove(&RequestKey::Mark(node, mark.mark()));
+                if self.memory.refused.insert(mark.mark()) {
+                    let what = if mark.mark() == Mark::Avoid { "steering pods" } else { "holding off the autoscaler" };
                     self.note(format!("the run goes on without {what}: {why}"));
                 }
             }
@@ -76,8 +76,9 @@ impl Turn<'_> {
     ) {
         let stepping = self.record.current.as_ref().filter(|current| current.acted && current.is_about(&node));
         let traffic = &mut self.record.traffic;
-        let known_as = stepping.and_then(Current::node_name).unwrap_or(&node);
-        let is_first = !traffic.passed.contains_key(known_as) && stepping.is_none_or(|it| it.course != Course::Inspect);
+        let known_as = stepping.and_then(StepProgress::node_name).unwrap_or(&node);
+        let is_first =
+            !traffic.passed.contains_key(known_as) && stepping.is_none_or(|it| it.course != StepMode::Inspect);
         match &outcome {
             ProbeOutcome::Ran(_) if stepping.is_some() => {}
             ProbeOutcome::Ran(result) => {
@@ -116,7 +117,7 @@ impl Turn<'_> {
     fn task_answered(&mut self, task: &Task, reply: Reply, polled: bool) {
         let explaining = self.memory.held.as_ref().is_some_and(|held| held.is_explaining());
         let expected = self.record.current.as_ref().and_then(|current| match current.at {
-            _ if explaining => Some(tasks::task(self.record, current, Stage::Explain)),
+            _ if explaining => Some(tasks::task(self.record, current, TaskKind::Explain)),
             StepState::Task(stage) => Some(tasks::task(self.record, current, stage)),
             _ => None,
         });

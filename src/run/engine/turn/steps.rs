@@ -1,14 +1,16 @@
 //! Moving through the run: starting a step, going from one of its states to the next, and putting it down.
 
 use super::Turn;
-use crate::drivers::Stage;
+use crate::drivers::TaskKind;
 use crate::model::{Role, Text};
 use crate::plan::{DrainMode, NodePlan, Outcome};
 use crate::run::FailureOutcome;
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
-use crate::run::engine::judge::{Safe, healing, shape};
-use crate::run::engine::{Course, Current, Done, FailedNode, Leaving, Parked, StepState, TaskStatus, work};
+use crate::run::engine::judge::{Safe, healing, scheduling_state};
+use crate::run::engine::{
+    CompletedStep, ExitReason, FailedNode, Parked, StepMode, StepProgress, StepState, TaskStatus, node_facts,
+};
 use crate::run::{ApprovalPrompt, Ending, EventKind};
 
 impl Turn<'_> {
@@ -51,14 +53,14 @@ impl Turn<'_> {
         goes_on
     }
 
-    fn begin(&mut self, mut current: Current) {
-        if current.course == Course::Inspect && current.verified.is_none() {
+    fn begin(&mut self, mut current: StepProgress) {
+        if current.course == StepMode::Inspect && current.verified.is_none() {
             let mut before = current.before.clone();
             healing::note_work(&self.inputs().for_judge(), &current, &mut before);
             current.before.residents = before.residents;
         }
         self.record.current = Some(current);
-        self.memory.start_step(self.record.last.as_ref().and_then(Current::subject));
+        self.memory.start_step(self.record.last.as_ref().and_then(StepProgress::subject));
     }
 
     /// Takes up a node out of turn, unless it is gone.
@@ -73,27 +75,29 @@ impl Turn<'_> {
     }
 
     pub(super) fn go_on(&mut self) {
-        self.edit_current(|current| current.hook_has_failed &= !current.at.vouches() || current.leaving.is_some());
-        match self.record.current.as_ref().and_then(Current::next_state) {
-            Some(point) => self.enter(point),
+        self.edit_current(|current| {
+            current.hook_has_failed &= !current.at.is_verifying_hook() || current.leaving.is_some()
+        });
+        match self.record.current.as_ref().and_then(StepProgress::next_state) {
+            Some(state) => self.enter(state),
             None => self.finish_step(),
         }
     }
 
-    pub(super) fn enter(&mut self, point: StepState) {
+    pub(super) fn enter(&mut self, state: StepState) {
         let Some(current) = &self.record.current else { return };
         let is_under_way = current.is_approved() || current.leaving.is_none();
-        let new_phase = current.phase_at(point).filter(|phase| is_under_way && current.phase() != Some(*phase));
+        let new_phase = current.phase_at(state).filter(|phase| is_under_way && current.phase() != Some(*phase));
         let is_cleared = current.at == StepState::Preconditions && current.leaving.is_none();
-        if is_cleared || point == StepState::Drain {
-            self.note_work(point);
+        if is_cleared || state == StepState::Drain {
+            self.note_work(state);
         }
         if is_cleared {
             self.record.moved.clear();
         }
         let entered = new_phase.map(|phase| (phase, self.world.wall));
         self.edit_current(|current| {
-            current.at = point;
+            current.at = state;
             current.task = TaskStatus::Due;
             current.entered.extend(entered);
         });
@@ -102,13 +106,13 @@ impl Turn<'_> {
         if let Some(phase) = new_phase {
             self.emit(EventKind::Entered { phase });
         }
-        if point == StepState::Task(Stage::Act) {
+        if state == StepState::Task(TaskKind::Act) {
             self.memory.step.output.clear();
         }
     }
 
     /// Remembers what is wrong on the node already, what must be back afterwards, and what its drain begins with.
-    fn note_work(&mut self, point: StepState) {
+    fn note_work(&mut self, state: StepState) {
         let Some(current) = &self.record.current else { return };
         for (workload, node, pods) in healing::found_on_arrival(&self.inputs().for_judge(), current) {
             self.record.baseline.excuse_pods(workload, node, pods);
@@ -118,9 +122,9 @@ impl Turn<'_> {
         if !current.acted
             && !current.node_name().is_some_and(|node| self.record.parked.contains_key(node) && before.shape.is_some())
         {
-            before.shape = current.own_node(case.snapshot).map(shape::of);
+            before.shape = current.own_node(case.snapshot).map(scheduling_state::of);
         }
-        for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| point == StepState::Drain) {
+        for (pod, _) in case.pods_to_evict(current).into_iter().filter(|_| state == StepState::Drain) {
             before.pods.insert(pod.metadata.uid.clone());
             before.volumes.extend(case.snapshot.volumes_of(pod).map(|volume| volume.metadata.name.clone()));
         }
@@ -128,7 +132,7 @@ impl Turn<'_> {
     }
 
     /// Turns the step onto its way out.
-    pub(super) fn leave(&mut self, why: Leaving) {
+    pub(super) fn leave(&mut self, why: ExitReason) {
         if let Some(first) = self.record.current.as_mut().map(|current| current.turn_to_leave(why)) {
             self.enter(first);
         }
@@ -143,13 +147,13 @@ impl Turn<'_> {
         self.record.consents.extend(approval.consents.iter().cloned());
         self.record.accepted_downtime.extend(approval::downtime(approval).cloned());
         // A step that has run keeps the node as it was before that, which is what its proof is measured against.
-        if let Some(Current { before, .. }) = self.record.current.as_mut().filter(|current| !current.acted) {
+        if let Some(StepProgress { before, .. }) = self.record.current.as_mut().filter(|current| !current.acted) {
             before.skip_drain = skip_drain;
             before.leaves_load_balancers = leaves_load_balancers;
             before.approved = snapshot.now;
             let stranded =
                 approval.forecast.iter().flat_map(|node| &node.pods).filter(|it| it.outcome == Outcome::Stranded);
-            let members = stranded.map(|it| &it.workload).filter(|workload| work::has_state(snapshot, workload));
+            let members = stranded.map(|it| &it.workload).filter(|workload| node_facts::has_state(snapshot, workload));
             before.pinned =
                 approval.forecast.iter().flat_map(NodePlan::down_until_back).chain(members).cloned().collect();
             if let Some(node) = node {
@@ -176,12 +180,12 @@ impl Turn<'_> {
         self.record.parked.extend(nodes.map(|name| (name.clone(), Parked::PassedOver)));
     }
 
-    fn set_aftermath(&mut self, current: &Current, since: FailureOutcome) {
+    fn set_aftermath(&mut self, current: &StepProgress, since: FailureOutcome) {
         self.record.failed_nodes.iter_mut().filter(|it| current.is_about(&it.node)).for_each(|it| it.since = since);
     }
 
     /// A node that is done on a waiver, or without the workload that failed on it, outweighs no failure.
-    fn note_the_pass(&mut self, current: &Current) {
+    fn note_the_pass(&mut self, current: &StepProgress) {
         let is_waived = |it: &FailedNode| current.is_about(&it.node) && it.since == FailureOutcome::Waived;
         if self.record.failed_nodes.iter().any(is_waived) {
             return;
@@ -194,7 +198,7 @@ impl Turn<'_> {
     pub(super) fn finish(&mut self, _: Safe) {
         let Some(current) = self.record.current.clone() else { return };
         let hop = &mut self.record.hop;
-        let done = Done {
+        let done = CompletedStep {
             order: hop.done.values().map(|done| done.order + 1).max().unwrap_or(0),
             node: current.node_name().cloned(),
             successor: current.successor.clone(),
@@ -229,7 +233,7 @@ impl Turn<'_> {
     fn finish_step(&mut self) {
         let Some(current) = self.record.current.clone() else { return };
         let (id, hop) = (&current.step.id, &mut self.record.hop);
-        if matches!(current.leaving, Some(Leaving::Defer | Leaving::RollBack)) {
+        if matches!(current.leaving, Some(ExitReason::Defer | ExitReason::RollBack)) {
             hop.deferred.retain(|other| other != id);
             hop.deferred.push(id.clone());
         }
@@ -238,24 +242,24 @@ impl Turn<'_> {
         }
         self.record.moved.extend(current.before.workloads.iter().filter(|_| current.has_evicted()).cloned());
         match current.leaving {
-            Some(Leaving::RollBack) => {
+            Some(ExitReason::RollBack) => {
                 hop.suspicions.retain(|suspicion| !current.is_about(&suspicion.node));
                 self.set_aftermath(&current, FailureOutcome::RolledBack);
                 let from = current.step.node.as_ref().map(|node| node.from.clone()).unwrap_or_default();
                 self.note(format!("the rollback worked: the node is sound at {from}"));
             }
-            Some(Leaving::Gone) if current.acted => {
+            Some(ExitReason::Gone) if current.acted => {
                 self.note_that_the_last_has_lasted();
                 self.record.hop.lost.extend(current.subject().cloned());
             }
             _ => hop.unverified.extend(Some(current.clone()).filter(|current| current.acted)),
         }
         match current.leaving {
-            Some(Leaving::Park) => {
+            Some(ExitReason::Park) => {
                 self.park();
                 self.set_aftermath(&current, FailureOutcome::Parked);
             }
-            Some(Leaving::Abandon) => self.begin_closing(Ending::Abandoned),
+            Some(ExitReason::Abandon) => self.begin_closing(Ending::Abandoned),
             _ => {}
         }
         self.end_step();
@@ -264,6 +268,6 @@ impl Turn<'_> {
     fn end_step(&mut self) {
         self.record.current = None;
         self.record.held = None;
-        self.memory.start_step(self.record.last.as_ref().and_then(Current::subject));
+        self.memory.start_step(self.record.last.as_ref().and_then(StepProgress::subject));
     }
 }

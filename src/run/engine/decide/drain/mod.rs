@@ -14,9 +14,9 @@ use crate::model::text::some_of;
 use crate::model::{Pod, Taint, Text};
 use crate::plan::Loss;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{Act, JudgeInputs, Safe};
-use crate::run::engine::trouble::{Excuse, HoldDraft};
-use crate::run::engine::{Current, Request, work};
+use crate::run::engine::judge::{GuardedAction, JudgeInputs, Safe};
+use crate::run::engine::trouble::{HoldDraft, Waivable};
+use crate::run::engine::{Request, StepProgress, node_facts};
 use crate::run::{Consent, HoldCause};
 
 /// Operators overlap their PDBs briefly; for longer, it will not right itself.
@@ -39,7 +39,7 @@ pub fn is_agreed(inputs: DecisionInputs, consent: &Consent) -> bool {
 }
 
 /// The pods that the drain has yet to see gone. Of replicas that have all come back, one is tried again.
-pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &Current) -> Vec<(&'a Pod, Vec<Loss>)> {
+pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &StepProgress) -> Vec<(&'a Pod, Vec<Loss>)> {
     if current.acted && case.cannot_stop_pods(current) {
         return Vec::new();
     }
@@ -48,7 +48,7 @@ pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &Current) -> Vec<(&'a Pod,
     let mut is_worth_another_try = |pod: &Pod| {
         let workload = case.snapshot.workload_of(pod);
         let tries = evicted.iter().filter(|(uid, of)| **of == workload && !current.before.pods.contains(*uid)).count();
-        let replicas = work::replicas(case.snapshot, &workload);
+        let replicas = node_facts::replicas(case.snapshot, &workload);
         let is_settled = replicas.iter().all(|other| {
             other.node() == pod.node()
                 && case.has_come_back(current, other)
@@ -64,7 +64,7 @@ pub fn pods_left<'a>(case: &JudgeInputs<'a>, current: &Current) -> Vec<(&'a Pod,
     pods
 }
 
-pub fn returns(case: &JudgeInputs, current: &Current) -> Vec<String> {
+pub fn returns(case: &JudgeInputs, current: &StepProgress) -> Vec<String> {
     let pods = case.pods_to_evict(current).into_iter().map(|(pod, _)| pod);
     // The Job of a system-upgrade-controller Plan is the step itself.
     let back = pods.filter(|pod| case.has_come_back(current, pod) && !pod.metadata.labels.has(PLAN_LABEL));
@@ -75,13 +75,13 @@ pub fn returns(case: &JudgeInputs, current: &Current) -> Vec<String> {
     .collect()
 }
 
-fn uncordoned_hold(inputs: DecisionInputs, current: &Current) -> Option<Flow> {
+fn uncordoned_hold(inputs: DecisionInputs, current: &StepProgress) -> Option<Flow> {
     current.own_node(inputs.world.snapshot).filter(|node| !node.is_cordoned())?;
     let held = HoldDraft::new(HoldCause::Uncordoned, "someone uncordoned the node during its drain");
     Some(Flow::Hold(held.advice("Checking again cordons it again and goes on with the drain.")))
 }
 
-pub fn decide(inputs: DecisionInputs, current: &Current) -> Decision {
+pub fn decide(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     if let Some(hold) = uncordoned_hold(inputs, current) {
         return hold.into();
     }
@@ -99,7 +99,7 @@ pub fn decide(inputs: DecisionInputs, current: &Current) -> Decision {
             Round { inputs, case: &case, current, safe, busy: BTreeSet::new(), changes: Vec::new() }.run(pods.clone())
         }
     };
-    if_safe(inputs, Act::Evict, go_on).after(notes)
+    if_safe(inputs, GuardedAction::Evict, go_on).after(notes)
 }
 
 fn unagreed_losses(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option<HoldDraft> {
@@ -114,7 +114,7 @@ fn unagreed_losses(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option
     let held = HoldDraft::new(HoldCause::Drain, format!("not on the approval prompt: {first}"))
         .details(consents.iter().skip(1).map(Consent::to_string))
         .advice(format!("Waive this to agree to the loss, or resume with {}.", first.loss.flag()));
-    Some(held.waivable(consents.into_iter().map(Excuse::Loss)))
+    Some(held.waivable(consents.into_iter().map(Waivable::Loss)))
 }
 
 fn hopeless(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option<HoldDraft> {
@@ -131,7 +131,7 @@ fn hopeless(inputs: DecisionInputs, pods: &[(&Pod, Vec<Loss>)]) -> Option<HoldDr
 }
 
 /// A machine that goes down with a volume attached keeps it from its pod for six minutes.
-pub fn await_detach(inputs: DecisionInputs, current: &Current) -> Flow {
+pub fn await_detach(inputs: DecisionInputs, current: &StepProgress) -> Flow {
     if let Some(hold) = uncordoned_hold(inputs, current) {
         return hold;
     }
@@ -150,6 +150,6 @@ pub fn await_detach(inputs: DecisionInputs, current: &Current) -> Flow {
     }
     let held = HoldDraft::new(HoldCause::Detach, format!("volume {} to detach", some_of(attached, 3)))
         .advice("The step has not run. Look at the volume's CSI driver, or waive this to go on with it attached.")
-        .waivable([Excuse::AttachedVolumes]);
+        .waivable([Waivable::AttachedVolumes]);
     Flow::Wait(held.within(inputs.world.policy.drain_timeout))
 }

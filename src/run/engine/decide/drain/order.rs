@@ -3,36 +3,36 @@
 use super::round::Round;
 use crate::model::{ObjectRef, Pod};
 use crate::run::engine::flow::Change;
-use crate::run::engine::judge::Tier;
-use crate::run::engine::{MovedWorkload, Request, work};
+use crate::run::engine::judge::EvictionOrder;
+use crate::run::engine::{MovedWorkload, Request, node_facts};
 
 impl Round<'_> {
     /// Nothing can depend on a pod that does not serve. A second drain is a fix, and tests nothing.
-    pub fn tier(&self, pod: &Pod) -> Tier {
+    pub fn eviction_order(&self, pod: &Pod) -> EvictionOrder {
         if !pod.is_serving() || self.current.acted {
-            return Tier::Replicated;
+            return EvictionOrder::Replicated;
         }
-        self.case.tier(&self.case.snapshot.workload_of(pod))
+        self.case.eviction_order(&self.case.snapshot.workload_of(pod))
     }
 
     /// A workload whose replacement may need this pod to start. It would fail for lack of it, and its node be blamed.
     pub fn test_to_await(&self, pod: &Pod) -> Option<&ObjectRef> {
-        let (case, before, tier) = (self.case, &self.current.before, self.tier(pod));
-        if tier == Tier::Replicated || self.is_under_way(pod) || !case.is_drain_a_test() {
+        let (case, before, eviction_order) = (self.case, &self.current.before, self.eviction_order(pod));
+        if eviction_order == EvictionOrder::Replicated || self.is_under_way(pod) || !case.is_drain_a_test() {
             return None;
         }
         let is_being_evicted = |workload: &ObjectRef| {
             let is_its_own =
                 |change: &Change| matches!(change, Change::Ask(Request::Evict { workload: of, .. }) if of == workload);
             self.changes.iter().any(is_its_own)
-                || work::replicas(case.snapshot, workload).iter().any(|pod| self.is_under_way(pod))
+                || node_facts::replicas(case.snapshot, workload).iter().any(|pod| self.is_under_way(pod))
         };
         let is_under_test = |carried: &&MovedWorkload| {
             case.on_trial(carried).is_some()
                 || is_being_evicted(&carried.workload)
                 || case.is_being_replaced(carried, case.evidence.age(case.evidence.step.last_move))
         };
-        let earlier = before.workloads.iter().filter(|it| case.tier(&it.workload) < tier);
+        let earlier = before.workloads.iter().filter(|it| case.eviction_order(&it.workload) < eviction_order);
         let mut unproven = earlier.filter(|it| !before.excused.contains(&it.workload) && !case.is_proven(&it.workload));
         Some(&unproven.find(is_under_test)?.workload)
     }
@@ -44,19 +44,19 @@ impl Round<'_> {
         let Some(carried) = before.carried(workload).filter(|_| !before.excused.contains(workload)) else {
             return false;
         };
-        let mut siblings = work::replicas(case.snapshot, workload);
+        let mut siblings = node_facts::replicas(case.snapshot, workload);
         siblings.retain(|other| other.metadata.uid != pod.metadata.uid && !self.is_leaving(other));
         let is_ailing = |other: &Pod| case.pods.ailing_since(other).is_some();
         let others_ready = siblings.iter().filter(|other| other.is_ready() && !is_ailing(other)).count();
         // Replacements that need this node back cannot be waited for. One that fitted nowhere before is none of them.
-        let unschedulable = siblings.iter().filter(|other| work::is_unschedulable(other)).count();
+        let unschedulable = siblings.iter().filter(|other| node_facts::is_unschedulable(other)).count();
         let stranded = unschedulable.saturating_sub(carried.unschedulable as usize);
         // What ails on this very node is why it is being drained again.
         let stuck_here = siblings.iter().filter(|other| other.node() == pod.node() && !other.is_ready());
         let stuck_here = if self.current.acted { stuck_here.count() } else { 0 };
         let wanted = case.wanted(carried);
         let unreplaced = others_ready + stranded + stuck_here + 1 < wanted;
-        let is_starting = |other: &&Pod| !work::is_unschedulable(other) && !is_ailing(other);
+        let is_starting = |other: &&Pod| !node_facts::is_unschedulable(other) && !is_ailing(other);
         let is_downtime_agreed = self.inputs.record.accepted_downtime.contains(workload);
         let last_ready = others_ready == 0 && (siblings.iter().any(is_starting) || (wanted > 1 && !is_downtime_agreed));
         (unreplaced && !has_pdb) || last_ready || (!self.current.acted && case.on_trial(carried).is_some())

@@ -11,11 +11,11 @@ use crate::model::{ObjectRef, Pod, PodDisruptionBudget};
 use crate::plan::Loss;
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
-use crate::run::engine::judge::{JudgeInputs, Safe, Tier, stuck_replacement};
-use crate::run::engine::request::Topic;
-use crate::run::engine::trouble::{Excuse, HoldDraft, Waiting};
+use crate::run::engine::judge::{EvictionOrder, JudgeInputs, Safe, stuck_replacement};
+use crate::run::engine::request::RequestKey;
+use crate::run::engine::trouble::{HoldDraft, Waiting, Waivable};
 use crate::run::engine::volatile::Refusal;
-use crate::run::engine::{Current, work};
+use crate::run::engine::{StepProgress, node_facts};
 
 /// A PDB is asked again when its status changes. This is for the refusals that no watch explains.
 const ASK_AGAIN: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ impl Delay {
 pub(super) struct Round<'a> {
     pub inputs: DecisionInputs<'a>,
     pub case: &'a JudgeInputs<'a>,
-    pub current: &'a Current,
+    pub current: &'a StepProgress,
     pub safe: Safe,
     /// One eviction at a time under each PDB, and for each workload that has none.
     pub busy: BTreeSet<ObjectRef>,
@@ -69,8 +69,9 @@ impl Round<'_> {
         if pods.iter().any(is_blocked) {
             pods.retain(is_blocked);
         }
-        pods.sort_by_key(|(pod, _)| (!self.is_under_way(pod), pod.is_serving(), self.tier(pod)));
-        let has_others = pods.iter().any(|(pod, _)| self.tier(pod) < Tier::Pinned && !self.is_leaving(pod));
+        pods.sort_by_key(|(pod, _)| (!self.is_under_way(pod), pod.is_serving(), self.eviction_order(pod)));
+        let has_others =
+            pods.iter().any(|(pod, _)| self.eviction_order(pod) < EvictionOrder::Pinned && !self.is_leaving(pod));
         let mut delays: Vec<Delay> = pods.iter().map(|(pod, losses)| self.move_out(pod, losses, has_others)).collect();
         delays.sort();
         let Some(first) = delays.first() else { return Flow::Next.into() };
@@ -80,7 +81,7 @@ impl Round<'_> {
             left => format!("{} ({} left)", first.words(), count(left, "pod")),
         };
         let last_replicas = delays.iter().filter_map(|delay| match delay {
-            Delay::Turn { workload, .. } => Some(Excuse::Pods(workload.clone(), None)),
+            Delay::Turn { workload, .. } => Some(Waivable::Pods(workload.clone(), None)),
             _ => None,
         });
         let refusals = pods.iter().filter_map(|(pod, _)| match &self.refusal(pod)?.answer {
@@ -109,7 +110,7 @@ impl Round<'_> {
     }
 
     pub fn is_under_way(&self, pod: &Pod) -> bool {
-        self.inputs.memory.requests.is_under_way(&Topic::Removal(pod.metadata.uid.clone()))
+        self.inputs.memory.requests.is_under_way(&RequestKey::Removal(pod.metadata.uid.clone()))
     }
 
     fn refusal(&self, pod: &Pod) -> Option<&Refusal> {
@@ -145,7 +146,7 @@ impl Round<'_> {
         }
         let pdb = snapshot.pdbs_of(pod).next();
         let workload = snapshot.workload_of(pod);
-        let is_replica = pod.is_serving() && !work::is_batch(pod);
+        let is_replica = pod.is_serving() && !node_facts::is_batch(pod);
         let group = match pdb {
             Some(pdb) => Some(ObjectRef::new("PodDisruptionBudget", &pdb.metadata)),
             None => Some(workload.clone()).filter(|_| is_replica),
@@ -160,7 +161,7 @@ impl Round<'_> {
             let what = format!("{other} to serve on an upgraded node before {key} goes down");
             return Delay::Turn { workload: other.clone(), what };
         }
-        if has_others && self.tier(pod) == Tier::Pinned && !self.is_under_way(pod) {
+        if has_others && self.eviction_order(pod) == EvictionOrder::Pinned && !self.is_under_way(pod) {
             return Delay::Last(format!("the other pods to leave before {key} goes down"));
         }
         let refusal = self.refusal(pod);

@@ -1,4 +1,4 @@
-//! What a run has learnt from the nodes so far, and must not forget.
+//! The nodes, workloads and probes that have failed in a run, or may yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use crate::model::{ObjectRef, Text, TrafficCheck};
 use crate::run::FailureOutcome;
 use crate::run::HoldCause;
 
-/// A node that went wrong in or after its step. Every later approval says so.
+/// A node that went wrong in or after its step. Every later approval prompt says so.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedNode {
     pub node: Text,
@@ -22,19 +22,19 @@ pub struct FailedNode {
 
 /// A workload that failed on an upgraded node. Evicting its pods from there removes the symptom and proves nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Suspicion {
+pub struct SuspectWorkload {
     pub workload: ObjectRef,
     pub node: Text,
-    /// Those that failed. A new revision starts with a clean sheet.
+    /// Those that failed. Another revision is not suspected.
     pub revisions: BTreeSet<Text>,
-    /// For how many seconds a pod must be Ready to clear it, which is longer than they were.
+    /// For how many seconds a pod must be Ready to clear it: longer than the failed pods lasted.
     #[serde(default)]
     pub must_last: u64,
 }
 
 /// A workload that a drain has moved, and that has not yet run for long on an upgraded node. It may fail late.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Probation {
+pub struct RecentlyMoved {
     pub workload: ObjectRef,
     /// Those that served before the drain. A Job has only one, and none is listed.
     pub revisions: BTreeSet<Text>,
@@ -45,7 +45,7 @@ pub struct Probation {
 #[serde(default)]
 pub struct FailedRuns {
     pub cron_job: ObjectRef,
-    /// With others, it starts with a clean sheet.
+    /// When these change, the failures so far are forgotten.
     pub images: Vec<Text>,
     /// It is not known to work on the old version, so its failures say nothing of the new.
     pub fails_anyway: bool,

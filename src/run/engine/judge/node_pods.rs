@@ -1,13 +1,13 @@
 //! Whether the current node carries its own work again: every DaemonSet and static pod that it had, in any namespace.
 
 use super::workloads::{explain, grace_of};
-use super::{Act, JudgeInputs, Troubles};
+use super::{GuardedAction, JudgeInputs, Troubles};
 use crate::model::{Node, ObjectRef, Pod};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Current, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{StepProgress, node_facts};
 
-pub(super) fn check(act: Act, case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check(act: GuardedAction, case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let Some(node) = current.subject().and_then(|name| case.snapshot.node(name)) else { return };
     let (snapshot, name) = (case.snapshot, node.name());
     let daemon_node = |workload: &ObjectRef| (workload.kind == "DaemonSet").then_some(name);
@@ -19,11 +19,11 @@ pub(super) fn check(act: Act, case: &JudgeInputs, current: &Current, found: &mut
         HoldDraft::new(HoldCause::PodsFailing, title)
             .advice("Look at the pod's log and events, then check again.")
             .blame(Blame::Node(name.clone()))
-            .waivable([Excuse::Pods(workload.clone(), daemon_node(workload).cloned())])
+            .waivable([Waivable::Pods(workload.clone(), daemon_node(workload).cloned())])
     };
     // What an application's DaemonSet depends on may need this very node back.
-    let systems_only = act == Act::Return && case.has_downtime();
-    let pods = snapshot.pods_on(name).filter(|pod| work::is_resident(pod) && work::should_serve(pod));
+    let systems_only = act == GuardedAction::Uncordon && case.has_downtime();
+    let pods = snapshot.pods_on(name).filter(|pod| node_facts::is_resident(pod) && node_facts::should_serve(pod));
     let present: Vec<(ObjectRef, &Pod)> = pods.map(|pod| (snapshot.workload_of(pod), pod)).collect();
 
     for (workload, pod) in present.iter().filter(|(workload, _)| is_awaited(workload)) {
@@ -48,12 +48,18 @@ pub(super) fn check(act: Act, case: &JudgeInputs, current: &Current, found: &mut
     }
     // A status from before the step is not yet known to be the new kubelet's.
     let watched = case.evidence.age(case.evidence.point_began);
-    if act == Act::Return && !present.is_empty() && watched < case.pods.serves_after {
+    if act == GuardedAction::Uncordon && !present.is_empty() && watched < case.pods.serves_after {
         found.unseen(case, HoldDraft::new(HoldCause::PodsFailing, format!("the pods of {name} to stay ready")));
     }
 }
 
-fn is_still_due(case: &JudgeInputs, current: &Current, node: &Node, workload: &ObjectRef, systems_only: bool) -> bool {
+fn is_still_due(
+    case: &JudgeInputs,
+    current: &StepProgress,
+    node: &Node,
+    workload: &ObjectRef,
+    systems_only: bool,
+) -> bool {
     match case.snapshot.workload(workload) {
         Some(daemon_set) => {
             daemon_set.spec.template.spec.selects(node) && (!systems_only || workload.namespace == "kube-system")
@@ -63,12 +69,12 @@ fn is_still_due(case: &JudgeInputs, current: &Current, node: &Node, workload: &O
 }
 
 /// The pod is new, and its revision fails on untouched nodes too and serves nowhere.
-fn is_bad_deploy(case: &JudgeInputs, current: &Current, pod: &Pod) -> bool {
+fn is_bad_deploy(case: &JudgeInputs, current: &StepProgress, pod: &Pod) -> bool {
     if case.pods.serves(pod) || !current.before.is_newer(pod) {
         return false;
     }
-    let mut alike = work::replicas(case.snapshot, &case.snapshot.workload_of(pod));
-    alike.retain(|other| work::revision(other) == work::revision(pod));
+    let mut alike = node_facts::replicas(case.snapshot, &case.snapshot.workload_of(pod));
+    alike.retain(|other| node_facts::revision(other) == node_facts::revision(pod));
     let fails_untouched = |other: &&Pod| {
         other.node().is_some_and(|node| !case.is_stepped(node)) && case.pods.ailing_since(other).is_some()
     };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::checks::{FailingPod, Finding, Severity};
-use crate::cluster::Link;
+use crate::cluster::ConnectionState;
 use crate::console::filter::Filter;
 use crate::console::theme::Tone;
 use crate::console::widgets::Line;
@@ -118,7 +118,7 @@ pub fn loading(snapshot: &Snapshot) -> Option<String> {
 /// Why having no finding does not yet mean that all is well.
 pub fn unchecked(view: &View) -> Option<String> {
     let unread = [Kind::Node, Kind::Pod].into_iter().find_map(|kind| unread(&view.snapshot, kind));
-    unread.or_else(|| (view.link == Link::Connecting).then(|| "the checks have not run yet".into()))
+    unread.or_else(|| (view.link == ConnectionState::Connecting).then(|| "the checks have not run yet".into()))
 }
 
 pub fn filtered(title: Line, filter: &Filter) -> Line {

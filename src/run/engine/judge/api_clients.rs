@@ -8,11 +8,11 @@ use super::workloads::{explain, recent_steps};
 use super::{JudgeInputs, Troubles};
 use crate::model::{FailureKind, Pod};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Current, shortfall_key, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{StepProgress, node_facts, shortfall_key};
 
 pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
-    let is_control_plane = |step: &Current| step.acted && step.step.touches.api_server;
+    let is_control_plane = |step: &StepProgress| step.acted && step.step.touches.api_server;
     if !recent_steps(case).any(is_control_plane) || case.has_downtime() {
         return;
     }
@@ -29,17 +29,17 @@ pub(super) fn check(case: &JudgeInputs, found: &mut Troubles) {
         }
     }
     for (workload, pod) in crashing {
-        let replicas = work::replicas(case.snapshot, &workload);
+        let replicas = node_facts::replicas(case.snapshot, &workload);
         if replicas.iter().any(|pod| case.pods.has_stayed_up(pod)) || case.may_lack_a_dependency(&workload) {
             continue;
         }
-        let excuses = replicas.iter().map(|pod| shortfall_key(case.snapshot, pod));
+        let waivables = replicas.iter().map(|pod| shortfall_key(case.snapshot, pod));
         let held =
             HoldDraft::new(HoldCause::Worse, format!("{workload} crashes everywhere since the control plane's step"))
                 .details(explain(case, pod))
                 .advice("See whether the new API server is why. Fix it and check again, or waive it with a reason.")
                 .blame(Blame::Elsewhere)
-                .waivable(excuses.map(|(workload, daemon_node)| Excuse::Pods(workload, daemon_node)));
+                .waivable(waivables.map(|(workload, daemon_node)| Waivable::Pods(workload, daemon_node)));
         let grace = case.pods.ailing_since(pod).map(|since| case.grace_of_pods(patience::WARNING, since));
         found.wrong(case, held, grace.and_then(|grace| unless_up(grace, [pod])));
     }

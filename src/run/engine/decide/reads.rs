@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::model::{ProbeSpec, Text};
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::flow::DecisionInputs;
-use crate::run::engine::judge::{Probe, Witness, witnesses};
-use crate::run::engine::request::Topic;
-use crate::run::engine::{Current, Request, StepState, TaskStatus};
+use crate::run::engine::judge::{Probe, WatchedNode, watched_nodes};
+use crate::run::engine::request::RequestKey;
+use crate::run::engine::{Request, StepProgress, StepState, TaskStatus};
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(2);
 const VIEW_EVERY: Duration = Duration::from_millis(1500);
@@ -21,7 +21,7 @@ pub fn due(inputs: DecisionInputs) -> Vec<Request> {
     let (case, evidence) = (inputs.for_judge(), &inputs.memory.evidence);
     let current = case.current();
     let own = case.own_node().filter(|name| case.snapshot.node(name).is_some());
-    let mut others: Vec<(&Text, Witness)> = witnesses(&case).into_iter().collect();
+    let mut others: Vec<(&Text, WatchedNode)> = watched_nodes(&case).into_iter().collect();
     others.sort_by_key(|(_, witness)| *witness);
     // The next node is watched ahead of its turn, so that it need not be waited for then.
     let next = inputs.memory.queue.iter().flatten().next().and_then(|step| Some(&step.node.as_ref()?.name));
@@ -36,7 +36,7 @@ pub fn due(inputs: DecisionInputs) -> Vec<Request> {
     let heartbeats = watched.clone().chain(next).filter(is_due);
     let mut due: Vec<Request> = heartbeats.map(|node| Request::Heartbeat { node: node.clone() }).collect();
 
-    let is_judged = |current: &Current| current.is_approved() && current.task == TaskStatus::Due;
+    let is_judged = |current: &StepProgress| current.is_approved() && current.task == TaskStatus::Due;
     let is_stale = (evidence.step.view.as_ref())
         .is_none_or(|view| view.asked < evidence.point_began || evidence.age(view.answered) >= VIEW_EVERY);
     if is_stale && inputs.memory.held.is_none() && inputs.record.closing.is_none() && current.is_none_or(is_judged) {
@@ -58,7 +58,7 @@ pub fn probe(inputs: DecisionInputs, Probe { node, peer }: Probe, index: usize) 
 }
 
 pub fn is_probing(inputs: DecisionInputs) -> bool {
-    inputs.memory.requests.under_way().any(|topic| matches!(topic, Topic::Probe(_)))
+    inputs.memory.requests.under_way().any(|topic| matches!(topic, RequestKey::Probe(_)))
 }
 
 /// The probe's pods that nothing is waiting for, such as those of a process that was killed.

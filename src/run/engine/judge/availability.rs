@@ -11,13 +11,13 @@ use crate::model::{Role, Text};
 use crate::plan;
 use crate::run::HoldCause;
 use crate::run::engine::evidence::Liveness;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft, WaitKind};
-use crate::run::engine::{Current, Leaving, work};
+use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waivable};
+use crate::run::engine::{ExitReason, StepProgress, node_facts};
 
-pub(super) fn check_order(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_order(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let Some(node) = current.node_name().and_then(|name| case.snapshot.node(name)) else { return };
     let step = &current.step;
-    let to = step.to.as_ref().filter(|_| current.leaving != Some(Leaving::RollBack));
+    let to = step.to.as_ref().filter(|_| current.leaving != Some(ExitReason::RollBack));
     let refusal = plan::permits(case.snapshot, node, step.touches, to).err();
     if let Some(why) = refusal.or_else(|| silent_quorum(case, current, found)) {
         let held =
@@ -28,11 +28,12 @@ pub(super) fn check_order(case: &JudgeInputs, current: &Current, found: &mut Tro
 }
 
 /// The quorum by the members' Leases, whatever has been waived. Their status is stale for a minute after a death.
-fn silent_quorum(case: &JudgeInputs, current: &Current, found: &mut Troubles) -> Option<String> {
+fn silent_quorum(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) -> Option<String> {
     let (etcd, own) = (case.snapshot.etcd(), current.node_name()?);
     let healthy = || etcd.members.iter().filter(|member| member.healthy).map(|member| &member.node);
     // A member that is down already costs nothing to restart.
-    if current.step.touches == plan::Touches::default() || !healthy().any(|name| name == own) || case.is_silent(own) {
+    if current.step.touches == plan::Components::default() || !healthy().any(|name| name == own) || case.is_silent(own)
+    {
         return None;
     }
     let others = || healthy().filter(|name| *name != own);
@@ -45,20 +46,20 @@ fn silent_quorum(case: &JudgeInputs, current: &Current, found: &mut Troubles) ->
     })
 }
 
-pub(super) fn check_others(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_others(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     if !current.step.drains {
         return;
     }
     let (baseline, policy) = (&case.record.baseline, case.world.policy);
     let out: Vec<&Text> = (case.snapshot.nodes.iter())
-        .filter(|node| work::is_taken_out(node) && Some(node.name()) != current.node_name())
+        .filter(|node| node_facts::is_taken_out(node) && Some(node.name()) != current.node_name())
         .map(|node| node.name())
         .filter(|name| !baseline.out_of_service.contains(*name) && !case.record.parked.contains_key(*name))
         .collect();
     if !out.is_empty() {
         let held = HoldDraft::new(HoldCause::OthersOut, format!("{} to be back in service", some_of(&out, 3)))
             .advice("Someone else took it out. Uncordon it, or waive this to go on with that much less room.")
-            .waivable(out.into_iter().cloned().map(Excuse::OutOfService));
+            .waivable(out.into_iter().cloned().map(Waivable::OutOfService));
         found.awaited(case, held.blame(Blame::Elsewhere));
     }
     let sick: Vec<_> = case.world.storage.iter().filter(|sick| !baseline.excuses_storage(sick)).collect();
@@ -67,16 +68,17 @@ pub(super) fn check_others(case: &JudgeInputs, current: &Current, found: &mut Tr
         let held = HoldDraft::new(HoldCause::Storage, what)
             .details(sick.iter().map(|sick| sick.summary.clone()))
             .advice("Another drain now could take away the last good copy. Look at the storage system first.")
-            .waivable(sick.iter().map(|sick| Excuse::Storage(sick.object.clone(), sick.state.clone())));
+            .waivable(sick.iter().map(|sick| Waivable::Storage(sick.object.clone(), sick.state.clone())));
         found.add(WaitKind::Awaited, held.blame(Blame::Elsewhere).within(policy.storage_timeout), None);
     }
 }
 
 /// A node on which some pods fail still runs the others, and is better than none.
-pub(super) fn check_last_worker(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check_last_worker(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let Some(own) = current.subject().and_then(|name| case.snapshot.node(name)) else { return };
     let mut others = case.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker && node.name() != own.name());
-    let is_last = own.role() == Role::Worker && !others.any(|node| case.is_sound(node) && !work::is_taken_out(node));
+    let is_last =
+        own.role() == Role::Worker && !others.any(|node| case.is_sound(node) && !node_facts::is_taken_out(node));
     let cause = case.record.failed_nodes.iter().find(|failed| failed.node == *own.name()).map(|failed| failed.cause);
     if is_last && !own.is_cordoned() && cause == Some(HoldCause::PodsFailing) {
         let title = format!("{} is not cordoned, since it is the last sound worker", own.name());

@@ -5,8 +5,8 @@ use super::{JudgeInputs, Troubles};
 use crate::checks::disruptors;
 use crate::model::{Node, Taint};
 use crate::run::HoldCause;
-use crate::run::engine::trouble::{Blame, Excuse, HoldDraft};
-use crate::run::engine::{Current, Shape};
+use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
+use crate::run::engine::{SchedulingState, StepProgress};
 
 /// A new kubelet or image may reserve somewhat more for itself.
 const LEAST_PERCENT: i128 = 75;
@@ -18,10 +18,10 @@ fn barriers(node: &Node) -> impl Iterator<Item = &Taint> {
     node.spec.taints.iter().filter(move |taint| taint.keeps_pods_off() && !is_expected(taint))
 }
 
-pub fn of(node: &Node) -> Shape {
+pub fn of(node: &Node) -> SchedulingState {
     let devices =
         node.status.allocatable.iter().filter(|(name, amount)| name.contains('/') && **amount != Default::default());
-    Shape {
+    SchedulingState {
         labels: node.metadata.labels.clone(),
         taints: barriers(node).map(|taint| taint.key.clone()).collect(),
         devices: devices.map(|(name, _)| name.clone()).collect(),
@@ -40,7 +40,7 @@ pub(super) fn check_last(case: &JudgeInputs, found: &mut Troubles) {
     }
 }
 
-pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles) {
+pub(super) fn check(case: &JudgeInputs, current: &StepProgress, found: &mut Troubles) {
     let node =
         current.subject().and_then(|name| case.snapshot.node(name)).filter(|node| disruptors::taken_by(node).is_none());
     let Some((node, before)) = node.zip(current.before.shape.as_ref()) else { return };
@@ -66,7 +66,7 @@ pub(super) fn check(case: &JudgeInputs, current: &Current, found: &mut Troubles)
         let held = HoldDraft::new(HoldCause::NodeChanged, format!("{name} has come back {change}"))
             .advice("Put it right and check again, or waive this if the change is meant.")
             .blame(Blame::Node(name.clone()))
-            .waivable([Excuse::Shape(name.clone())]);
+            .waivable([Waivable::SchedulingState(name.clone())]);
         // An agent may yet take its taint off, or register its devices.
         found.wrong(case, held, None);
     }
