@@ -32,7 +32,7 @@ fn a_replaced_machines_local_volume_is_listed_though_the_driver_follows_or_canno
     for (driver, is_made) in [("kops", true), ("follow", true), ("k3s", false), ("command", false)] {
         let from = ["plan", "--from", directory.to_str().unwrap(), "volume.json"];
         let plan = operator.run(&[&from[..], &["--to", "1.22", "--driver", driver, "-o", "json"]].concat()).json();
-        assert_eq!(plan["hops"][0]["nodes"][0]["erased"][0]["object"]["name"], "ledger", "{driver}");
+        assert_eq!(plan["hops"][0]["nodes"][0]["erased"][0]["object"]["name"], "disk", "{driver}");
         assert_eq!(plan["limits"].to_string().contains("No driver was chosen"), !is_made, "{driver}");
     }
 }
