@@ -61,6 +61,8 @@ scenario_external() {
   set_kubeadm_config <"$stacked"
   on cp1 "systemctl stop etcd && mv /root/etcd.yaml $manifest && rm /usr/local/bin/etcd{,ctl}"
   within 300 has_etcd_pods 1 && within 300 is_settled
+  # The controller manager restarts each time that etcd goes, and the next scenario must not meet that as a crashloop.
+  within 600 lab exec "${OPERATOR[@]}" check
   says "verified by a trial restore: revision"
   cp "$STATE/before-the-fix.log" "$OUT"
   says "blocker snapshot-impossible" && says "etcd is external, and this node has no etcdctl"
