@@ -171,10 +171,12 @@ impl Snapshot {
         hosts.retain(|host| !is_loopback(host) && !host.is_empty());
         let member = |node: &Node| {
             let is_ready = on_loopback.get(node.name()).copied();
-            let pod = self.component_on(node.name(), "etcd");
-            let healthy = node.is_ready() && is_ready != Some(false) && pod.is_none_or(Pod::is_ready);
-            (is_ready.is_some() || hosts.iter().any(|host| node.is_called(host)))
-                .then(|| EtcdMember { node: node.name().clone(), healthy })
+            // A run asks at every turn, so only the members' pods are looked through.
+            (is_ready.is_some() || hosts.iter().any(|host| node.is_called(host))).then(|| {
+                let pod = self.component_on(node.name(), "etcd");
+                let healthy = node.is_ready() && is_ready != Some(false) && pod.is_none_or(Pod::is_ready);
+                EtcdMember { node: node.name().clone(), healthy }
+            })
         };
         let members: Vec<EtcdMember> = self.nodes.iter().filter_map(member).collect();
         if members.is_empty() {
