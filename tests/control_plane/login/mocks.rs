@@ -91,6 +91,10 @@ pub fn proxy(runtime: &Runtime, socks: bool, tls: Option<TlsAcceptor>, server: &
         let (server, last) = (server.clone(), last.clone());
         async move {
             let greeting = if socks { socks_greeting(&mut client).await? } else { head(&mut client).await? };
+            // A client that exits may leave a connection on which it has said nothing.
+            if greeting.is_empty() {
+                return Ok(());
+            }
             *last.lock().unwrap() = greeting;
             if !socks {
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
