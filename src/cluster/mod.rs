@@ -2,6 +2,7 @@
 
 mod api;
 mod error;
+mod events;
 mod files;
 mod health;
 mod lines;
@@ -20,7 +21,9 @@ mod yaml;
 
 pub use error::ApiError;
 pub use files::{custom_to_json, read_files, write_files};
+pub use lines::Lines;
 pub use login::{contexts, download, identify};
+pub use logs::Redactor;
 pub use path::ApiPath;
 pub use types::*;
 

@@ -1,5 +1,6 @@
 //! The console's whole state. Inputs change it, and it answers with effects.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use crossterm::event::KeyCode;
@@ -20,7 +21,7 @@ use super::theme::{Theme, Tone};
 use super::widgets::{Canvas, Page};
 use crate::model::Text;
 use crate::run::Alert;
-use crate::run::{Answer, Command, View};
+use crate::run::{Amendment, Answer, Command, View};
 
 const SMALLEST: Size = Size::new(40, 12);
 
@@ -69,6 +70,11 @@ impl App {
         self.prompt.is_some()
     }
 
+    #[cfg(test)]
+    pub fn use_theme(&mut self, theme: Theme) {
+        self.theme = theme;
+    }
+
     /// When the key that waits for quiet will count.
     pub fn key_due(&self) -> Option<Instant> {
         self.key_guard.due()
@@ -92,12 +98,22 @@ impl App {
         let error = self.error.as_deref().or(self.facts.view.error.as_deref());
         let messages = Messages { notice: self.notice.as_deref(), error, prompt: self.prompt.as_ref() };
         chrome::draw(&self.facts, &self.screens, messages, canvas, &mut area);
-        Some(screen.draw(&self.facts, canvas, area))
+        let prompt = self.prompt.as_ref().and_then(|prompt| prompt.draw(&self.facts, canvas, &mut area));
+        let drawn = screen.draw(&self.facts, canvas, area);
+        // A prompt that lists losses of its own says what has been seen of the question.
+        Some(prompt.map_or(drawn, |prompt| Drawn { prompt_scroll: prompt.scroll, question: prompt.question, ..drawn }))
     }
 
     pub fn update(&mut self, input: UiInput) -> Vec<UiEffect> {
-        let changes_pages =
-            matches!(input, UiInput::Key(..) | UiInput::KeyIsolation(_) | UiInput::Resize(_) | UiInput::View(..));
+        let changes_pages = matches!(
+            input,
+            UiInput::Key(..)
+                | UiInput::Paste(..)
+                | UiInput::KeyIsolation(_)
+                | UiInput::Resize(_)
+                | UiInput::View(..)
+                | UiInput::Found(..)
+        );
         match input {
             UiInput::Key(key, at) => self.key_read(key, at),
             UiInput::KeyIsolation(at) => self.take_waiting_key(at),
@@ -118,10 +134,12 @@ impl App {
             }
             UiInput::Drawn(drawn, at) => {
                 drawn.into_iter().for_each(|drawn| self.screens.front_mut().drawn(drawn));
+                drawn.zip(self.prompt.as_mut()).into_iter().for_each(|(drawn, prompt)| prompt.drawn(drawn));
                 let asks = self.key_guard.drawn(drawn.and_then(|drawn| drawn.question), at);
                 self.effects.extend(asks.then_some(UiEffect::AskForReceipt));
             }
             UiInput::Log(update) => self.screens.receive_log(&update),
+            UiInput::Found(lookup, found, took) => self.facts.lookups.receive(lookup, found, took, self.facts.now),
             UiInput::LoginExpired => self.ring(alerts::login_expired(&self.facts)),
             UiInput::TerminalRetaken => {
                 self.alerts.forget_title();
@@ -131,11 +149,23 @@ impl App {
         }
         if changes_pages {
             self.screens.lay_out(&self.facts);
+            self.look_up();
         }
         std::mem::take(&mut self.effects)
     }
 
+    fn look_up(&mut self) {
+        let mut wanted = self.screens.front().wants(&self.facts);
+        wanted.extend(self.prompt.as_ref().and_then(Prompt::wants));
+        let Facts { lookups, view, now, .. } = &mut self.facts;
+        self.effects.extend(lookups.begin(wanted, view, *now).into_iter().map(UiEffect::LookUp));
+    }
+
     fn view_changed(&mut self, before: &View) {
+        if !Arc::ptr_eq(&before.earlier_events, &self.facts.view.earlier_events) {
+            let unheard = self.facts.history.recall(&self.facts.view.earlier_events);
+            self.screens.recall_events(&self.facts, &unheard);
+        }
         let intents = self.screens.view_changed(&self.facts, before);
         self.apply_all(intents);
         if self.facts.is_settled()
@@ -283,6 +313,10 @@ impl App {
                 self.apply(Intent::Show(Tab::Plan));
                 self.screens.begin_plan();
                 self.perform(UiEffect::Send(Command::Propose(target)));
+                let unselected = self.screens.unselected_workers(&self.facts);
+                if !unselected.is_empty() {
+                    self.perform(UiEffect::Send(Command::Amend(Amendment::LeaveOut(unselected, true))));
+                }
             }
             Intent::Answer(question, answer) => self.answer(question, answer),
             Intent::Consent(question, answer) => {

@@ -6,16 +6,19 @@ use ratatui::layout::{Margin, Rect};
 
 use super::facts::Facts;
 use super::keys::{Key, KeyAction, Tab};
+use super::panes::quorum;
 use super::panes::wording::{self, DANGER, WARNING, hint, signed};
 use super::prompt::Prompt;
 use super::screens::{Screens, unfinished};
 use super::theme::Tone;
-use super::widgets::{Canvas, Line, Page, flow, shorten, spaced, take_bottom, take_top};
+use super::widgets::{Canvas, Line, Page, flow, fullest, shorten, spaced, take_bottom, take_top, width};
 use crate::cluster::ConnectionState;
 use crate::model::time::brief;
 
 /// The server is probed more often than this, so an idle screen has no age to count and writes nothing.
 const FRESH: Duration = Duration::from_secs(5);
+/// A context's name may be cut to this before anything else gives way.
+const LONG_CONTEXT: usize = 27;
 
 /// What the foot of the frame tells or asks.
 #[derive(Clone, Copy)]
@@ -25,7 +28,7 @@ pub struct Messages<'a> {
     pub prompt: Option<&'a Prompt>,
 }
 
-/// Leaves in `area` the room for the screen itself.
+/// Leaves in `area` the room for a prompt and the screen itself.
 pub fn draw(facts: &Facts, screens: &Screens, messages: Messages, canvas: &mut Canvas, area: &mut Rect) {
     header(facts, canvas, take_top(area, 1));
     tabs(facts, screens, canvas, take_top(area, 1).inner(Margin::new(1, 0)));
@@ -37,7 +40,7 @@ pub fn draw(facts: &Facts, screens: &Screens, messages: Messages, canvas: &mut C
     let mut banners = Page::new(room);
     if let ConnectionState::Stale { why, .. } = &facts.link {
         banners.item(WARNING, format!("What is shown is old: {why}"));
-        banners.lines.truncate(2);
+        banners.cut_to(2);
     }
     if screens.tab() != Tab::Run {
         unfinished::banner(facts, screens.is_typing(), &mut banners);
@@ -59,9 +62,6 @@ pub fn draw(facts: &Facts, screens: &Screens, messages: Messages, canvas: &mut C
         canvas.excerpt(place, &page);
         canvas.footnote(place, hint(&facts.key(KeyAction::Back), "dismiss"));
     }
-    if let Some(prompt) = messages.prompt {
-        prompt.draw(facts, canvas, area);
-    }
 }
 
 fn header(facts: &Facts, canvas: &mut Canvas, area: Rect) {
@@ -78,23 +78,9 @@ fn header(facts: &Facts, canvas: &mut Canvas, area: Rect) {
     };
     let right = mode.plain("  ").join(link).plain(" ");
 
-    let server = facts.view.snapshot.server_version.as_ref();
-    let api = match (&facts.derived.fleet.api, server) {
-        (Some(api), _) if api.oldest.numbers() != api.newest.numbers() => {
-            let plain = |(major, minor, patch)| format!("{major}.{minor}.{patch}");
-            format!("v{}…v{}", plain(api.oldest.numbers()), plain(api.newest.numbers()))
-        }
-        (Some(api), _) => api.oldest.to_string(),
-        (None, server) => server.map_or("?".into(), ToString::to_string),
-    };
-    let cluster = Line::of(Tone::Plain, format!("  {}  ", facts.derived.fleet.distribution)).muted("API ").plain(api);
     let room = usize::from(area.width).saturating_sub(right.width() + 1);
-    let context = &facts.view.identity.context;
-    // The context's name matters more than the program's.
-    let brand = if 9 + context.len() + cluster.width() <= room { " upkeel  " } else { " " };
-    let context = shorten(context, room.saturating_sub(brand.len() + cluster.width()).max(16));
     canvas.fill(area, Tone::Header);
-    canvas.line(area, 0, Line::of(Tone::Accent, brand).then(Tone::Heading, context).join(cluster).clip(room));
+    canvas.line(area, 0, identity(facts, room));
     let is_production = facts.options.settings.production && !facts.view.rehearsal;
     if is_production {
         canvas.fill(Rect { width: room.try_into().unwrap_or_default(), ..area }, Tone::Production);
@@ -102,13 +88,44 @@ fn header(facts: &Facts, canvas: &mut Canvas, area: Rect) {
     canvas.right(area, 0, right);
 }
 
-fn tabs(facts: &Facts, screens: &Screens, canvas: &mut Canvas, area: Rect) {
-    let line = Tab::ALL.iter().fold(Line::default(), |line, &tab| {
-        let is_shown = tab == screens.tab();
-        let (tone, lead) = if is_shown { (Tone::Accent, "▸") } else { (Tone::Muted, " ") };
-        let name = format!("{lead}{} {}", facts.key(tab.action()), tab.name());
-        line.then(tone, name).join(screens.of_tab(tab).badge(facts, is_shown)).plain("  ")
+/// The context and etcd's quorum are always there. The rest gives way, the program's name first.
+fn identity(facts: &Facts, room: usize) -> Line {
+    let (fleet, context) = (&facts.derived.fleet, &facts.view.identity.context);
+    let api = Line::of(Tone::Muted, "API ").plain(match &fleet.api {
+        Some(api) if api.oldest.numbers() != api.newest.numbers() => {
+            let plain = |(major, minor, patch)| format!("{major}.{minor}.{patch}");
+            format!("v{}…v{}", plain(api.oldest.numbers()), plain(api.newest.numbers()))
+        }
+        Some(api) => api.oldest.to_string(),
+        None => facts.view.snapshot.server_version.as_ref().map_or("?".into(), ToString::to_string),
     });
+    let distribution = Line::of(Tone::Plain, fleet.distribution);
+    let (quorum, members) = (quorum::with_margin(facts), quorum::members(facts));
+    let forms = [
+        (" upkeel  ", spaced([distribution.clone(), api.clone(), quorum.clone()])),
+        (" ", spaced([distribution.clone(), api.clone(), quorum])),
+        (" ", spaced([distribution, api.clone(), members.clone()])),
+        (" ", spaced([api, members.clone()])),
+    ];
+    let fits = |(brand, rest): &(&str, Line)| brand.len() + width(context).min(LONG_CONTEXT) + 2 + rest.width() <= room;
+    let (brand, rest) = forms.into_iter().find(fits).unwrap_or((" ", members));
+    let context = shorten(context, room.saturating_sub(brand.len() + 2 + rest.width()).max(6));
+    spaced([Line::of(Tone::Accent, brand).then(Tone::Heading, context), rest]).clip(room)
+}
+
+fn tabs(facts: &Facts, screens: &Screens, canvas: &mut Canvas, area: Rect) {
+    let is_marked = facts.view.rehearsal || facts.options.settings.production;
+    let tabs = |names_all: bool| {
+        Tab::ALL.iter().fold(Line::default(), |line, &tab| {
+            let is_shown = tab == screens.tab();
+            let (tone, lead) = if is_shown { (Tone::Accent, "▸") } else { (Tone::Muted, " ") };
+            let name = if is_shown || names_all { format!(" {}", tab.name()) } else { String::new() };
+            let line = line.then(tone, format!("{lead}{}{name}", facts.key(tab.action())));
+            line.join(screens.of_tab(tab).badge(facts, is_shown)).plain(if names_all { "  " } else { " " })
+        })
+    };
+    let room = usize::from(area.width).saturating_sub(if is_marked { " PRODUCTION ".len() } else { 0 });
+    let line = fullest([tabs(true), tabs(false)], room);
     let room = usize::from(area.width).saturating_sub(line.width());
     canvas.line(area, 0, line);
     let loading = wording::loading(&facts.view.snapshot).map(|what| Line::of(Tone::Unknown, what)).unwrap_or_default();

@@ -7,6 +7,7 @@ use ratatui::layout::{Position, Rect, Size};
 use super::derived::Derived;
 use super::history::History;
 use super::keys::{Key, KeyAction};
+use super::lookups::Lookups;
 use super::options::Options;
 use super::theme::Themes;
 use crate::cluster::ConnectionState;
@@ -23,6 +24,7 @@ pub struct Facts {
     pub link: ConnectionState,
     pub now: Timestamp,
     pub history: History,
+    pub lookups: Lookups,
     commands_sent: u64,
     last_answered: Option<u64>,
 }
@@ -37,6 +39,7 @@ impl Facts {
             link: view.link.clone(),
             now: view.snapshot.now,
             history: History::default(),
+            lookups: Lookups::default(),
             commands_sent: view.commands_seen,
             last_answered: None,
             view,
@@ -92,6 +95,16 @@ impl Facts {
             Some(Proposing::Ready(proposal)) => Some(proposal),
             _ => None,
         }
+    }
+
+    /// Whether the Plan screen has the run's plan, which can be read and no longer changed.
+    pub fn shows_armed_plan(&self) -> bool {
+        self.view.proposal.is_none() && self.view.armed.is_some()
+    }
+
+    /// A node's name, cut so that it still tells the node from the others.
+    pub fn node_name(&self, name: &str, room: usize) -> String {
+        self.derived.names.cut(name, room)
     }
 
     /// The name of an action's key, for a sentence.

@@ -1,5 +1,6 @@
-//! Brings views and logs to the drawing task, at a pace and in a form that cost it little.
+//! Brings views, logs and lookups to the drawing task, at a pace and in a form that cost it little.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,9 @@ use tokio::time::sleep;
 use super::derived::Derived;
 use super::effect::LogUpdate;
 use super::input::UiInput;
-use crate::cluster::{Cluster, LogRequest};
+use super::lookups::{self, Found, Lookup};
+use crate::cluster::Cluster;
+use crate::model::Text;
 use crate::run::View;
 
 /// A cluster in churn is drawn no more often than this. A large one waits longer, to take a tenth of a core.
@@ -43,11 +46,23 @@ pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<U
     }
 }
 
-pub fn log(cluster: &Cluster, request: &LogRequest) -> BoxStream<'static, LogUpdate> {
-    let batches = cluster.follow_logs(request).ready_chunks(1000).flat_map(|batch| {
+pub fn log(lines: BoxStream<'static, Result<Text, impl Display + Send + 'static>>) -> BoxStream<'static, LogUpdate> {
+    let batches = lines.ready_chunks(1000).flat_map(|batch| {
         let failure =
-            batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogUpdate::Failed(error.to_string()));
+            batch.iter().find_map(|line| line.as_ref().err()).map(|error| LogUpdate::Failed(format!("{error:#}")));
         futures::stream::iter([LogUpdate::Lines(batch.into_iter().flatten().collect())].into_iter().chain(failure))
     });
     batches.chain(futures::stream::iter([LogUpdate::Ended])).fuse().boxed()
+}
+
+pub async fn look_up(lookup: Lookup, view: Arc<View>, cluster: Cluster, inputs: mpsc::Sender<UiInput>) {
+    let started = Instant::now();
+    let found = match lookup.clone() {
+        Lookup::Events(object) => Found::Events(cluster.events_of(&object).await.map_err(|error| error.to_string())),
+        forecast => match tokio::task::spawn_blocking(move || lookups::forecast(&forecast, &view)).await {
+            Ok(found) => found,
+            Err(_) => return,
+        },
+    };
+    let _ = inputs.send(UiInput::Found(lookup, found, started.elapsed())).await;
 }

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::theme::Tone;
 use super::widgets::{Line, Page};
-use crate::model::Text;
+use crate::model::{Text, Timestamp};
 use crate::run::{Ending, Event, EventKind};
 
 /// More than the tallest screen shows.
@@ -20,11 +20,19 @@ pub struct History {
     /// What the last run's ending repeats, however long ago it was: where a snapshot lies, and what was waived.
     pub closing_notes: Vec<Event>,
     is_over: bool,
+    /// When the first event that it has heard of happened.
+    first: Option<Timestamp>,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { zone: TimeZone::system(), recent: VecDeque::new(), closing_notes: Vec::new(), is_over: false }
+        Self {
+            zone: TimeZone::system(),
+            recent: VecDeque::new(),
+            closing_notes: Vec::new(),
+            is_over: false,
+            first: None,
+        }
     }
 }
 
@@ -43,7 +51,26 @@ impl History {
         event.at.to_zoned(self.zone.clone()).strftime("%H:%M:%S ").to_string().into()
     }
 
+    /// The time of day, with the day if that is not within a night of `now`.
+    pub fn clock(&self, time: Timestamp, now: Timestamp) -> String {
+        let format = if now.duration_until(time).as_hours().abs() < 18 { "%H:%M" } else { "%a %H:%M" };
+        time.to_zoned(self.zone.clone()).strftime(format).to_string()
+    }
+
+    /// Puts a resumed run's journal before what it has, and returns the events that were new to it.
+    pub fn recall(&mut self, journal: &[Event]) -> Vec<Event> {
+        let is_unheard = |event: &&Event| self.first.is_none_or(|first| event.at < first);
+        let unheard: Vec<Event> = journal.iter().filter(is_unheard).cloned().collect();
+        let mut earlier = Self::default();
+        unheard.iter().for_each(|event| earlier.receive(event.clone()));
+        earlier.recent.into_iter().rev().for_each(|event| self.recent.push_front(event));
+        self.closing_notes.splice(..0, earlier.closing_notes);
+        self.first = earlier.first.or(self.first);
+        unheard
+    }
+
     pub fn receive(&mut self, event: Event) {
+        self.first.get_or_insert(event.at);
         match &event.what {
             EventKind::Waiting { .. } => return,
             EventKind::Armed { .. } if self.is_over => self.closing_notes.clear(),

@@ -1,13 +1,14 @@
 //! All that can change the console's state.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ratatui::layout::Size;
 
 use super::derived::Derived;
 use super::effect::LogUpdate;
 use super::keys::Key;
+use super::lookups::{Found, Lookup};
 use super::screen::Drawn;
 use crate::cluster::ConnectionState;
 use crate::model::Timestamp;
@@ -29,6 +30,8 @@ pub enum UiInput {
     /// A frame has been written to the terminal. It is `None` if the window was too small for a screen.
     Drawn(Option<Drawn>, Instant),
     Log(LogUpdate),
+    /// With the time that it took.
+    Found(Lookup, Found, Duration),
     /// A credential plugin is about to be given the terminal.
     LoginExpired,
     /// Another program has had the terminal.

@@ -34,6 +34,8 @@ pub struct SeenQuestion {
     pub question: u64,
     /// Whether its last loss has been on the screen.
     pub all_losses_seen: bool,
+    /// How many workers those are the losses of.
+    pub workers: u32,
 }
 
 #[derive(Debug)]

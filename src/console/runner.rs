@@ -1,5 +1,6 @@
 //! The loop that does the console's IO: it gathers inputs, performs effects and writes frames.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -7,21 +8,22 @@ use futures::StreamExt;
 use ratatui::buffer::Buffer;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::app::App;
 use super::effect::{LogUpdate, UiEffect};
 use super::facts::Facts;
-use super::feeds;
 use super::input::UiInput;
 use super::keys::Key;
 use super::options::{Exit, Options};
 use super::theme::{Depth, Themes};
 use super::tty::{self, Charset, Keyboard, Painter, Tty, Typed};
-use crate::model::Text;
+use super::{feeds, shell};
+use crate::drivers::Machines;
+use crate::model::{Node, Text};
 use crate::run::Alert;
 use crate::run::{Command, Ending, Session};
 
@@ -29,6 +31,7 @@ use crate::run::{Command, Ending, Session};
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// After a signal the process ends by then, even if a stalled terminal blocks a write.
 const EXIT_DEADLINE: Duration = Duration::from_millis(4500);
+const SIGNAL_LAG: Duration = Duration::from_millis(100);
 /// A flood of output is taken in by this many events, so that keys come in between.
 const EVENTS_AT_ONCE: usize = 500;
 
@@ -56,13 +59,14 @@ async fn open(session: &mut Session, options: Options) -> anyhow::Result<Option<
     let (sender, inputs) = mpsc::channel(16);
     let signalled = CancellationToken::new();
     let mut tasks = JoinSet::new();
-    tasks.spawn(watch_signals(session.commands.clone(), signalled.clone())?);
+    let is_lent = watch::Sender::new(false);
+    tasks.spawn(watch_signals(session.commands.clone(), signalled.clone(), is_lent.subscribe())?);
     tasks.spawn(feeds::views(session.views.clone(), sender.clone()));
     let charset = Charset::detect(variable);
     let tty = Tty::take().context("could not take over the terminal")?;
     let keyboard = Keyboard::listen();
     let painter = Painter::new(charset);
-    let mut runner = Runner { app, session, tty, keyboard, painter, charset, sender, signalled, log: None };
+    let mut runner = Runner { app, session, tty, keyboard, painter, charset, sender, signalled, is_lent, log: None };
     let outcome = runner.serve(inputs).await;
     runner.keyboard.stop().await;
     match outcome {
@@ -81,6 +85,8 @@ struct Runner<'a> {
     charset: Charset,
     sender: mpsc::Sender<UiInput>,
     signalled: CancellationToken,
+    /// Whether a shell has the terminal, so that Ctrl-C is meant for it.
+    is_lent: watch::Sender<bool>,
     log: Option<futures::stream::BoxStream<'static, LogUpdate>>,
 }
 
@@ -127,10 +133,11 @@ impl Runner<'_> {
             batch.extend(key_is_due.map(|_| UiInput::KeyIsolation(now)));
             for input in batch {
                 for effect in self.app.update(input) {
-                    if let UiEffect::Quit { next_context } = effect {
-                        return Ok(next_context);
+                    match effect {
+                        UiEffect::Quit { next_context } => return Ok(next_context),
+                        UiEffect::Shell(node) => self.open_shell(&node).await?,
+                        effect => self.perform(effect)?,
                     }
-                    self.perform(effect)?;
                 }
             }
         }
@@ -153,7 +160,17 @@ impl Runner<'_> {
         match effect {
             UiEffect::Send(command) => drop(self.session.commands.send(command)),
             UiEffect::FollowLog(request) => {
-                self.log = request.map(|request| feeds::log(&self.session.cluster, &request))
+                self.log = request.map(|request| feeds::log(self.session.cluster.follow_logs(&request)))
+            }
+            UiEffect::FollowJournal(node, service) => {
+                self.log = Some(feeds::log(match self.machine(&node) {
+                    Ok((machines, node)) => machines.journal(&node, service),
+                    Err(error) => futures::stream::iter([Err(error)]).boxed(),
+                }))
+            }
+            UiEffect::LookUp(lookup) => {
+                let (view, cluster) = (self.app.facts().view.clone(), self.session.cluster.clone());
+                tokio::spawn(feeds::look_up(lookup, view, cluster, self.sender.clone()));
             }
             UiEffect::Copy(text) => self.tty.write(&tty::copy(&text))?,
             UiEffect::Title(text) => self.tty.write(&tty::title(&text, self.charset))?,
@@ -171,7 +188,7 @@ impl Runner<'_> {
                 rustix::process::kill_current_process_group(Signal::TSTP)?;
                 self.take_terminal_again()?;
             }
-            UiEffect::Quit { .. } => {}
+            UiEffect::Quit { .. } | UiEffect::Shell(_) => {}
         }
         Ok(())
     }
@@ -191,6 +208,37 @@ impl Runner<'_> {
         self.tty.take_again()?;
         self.painter.forget();
         self.give(UiInput::TerminalRetaken)
+    }
+
+    fn machine(&self, name: &Text) -> anyhow::Result<(Arc<dyn Machines>, Node)> {
+        let view = &self.app.facts().view;
+        let machines = view.machines.clone().context("the run has ended")?;
+        // With the API down since the start, only the run knows the node.
+        let mut node = view.snapshot.node(name).cloned().unwrap_or_default();
+        node.metadata.name = name.clone();
+        Ok((machines, node))
+    }
+
+    /// The session goes on meanwhile, and keeps its Lease.
+    async fn open_shell(&mut self, name: &Text) -> anyhow::Result<()> {
+        let visit = async {
+            let (machines, node) = self.machine(name)?;
+            let logins = machines.shells(&node).await?;
+            self.keyboard.stop().await;
+            self.is_lent.send_replace(true);
+            tty::give_back();
+            let outcome = self.signalled.run_until_cancelled(shell::visit(name, &logins)).await;
+            self.take_terminal_again()?;
+            self.keyboard = Keyboard::listen();
+            // The signal that ended the shell may not have been heard of here yet.
+            sleep(SIGNAL_LAG).await;
+            self.is_lent.send_replace(false);
+            outcome.unwrap_or(Ok(()))
+        };
+        match visit.await {
+            Ok(()) => Ok(()),
+            Err(error) => self.give(UiInput::Failed(format!("No shell: {error:#}."))),
+        }
     }
 
     /// Hands the terminal to the credential plugin. The session goes on meanwhile.
@@ -221,17 +269,23 @@ fn translate(typed: Typed, at: Instant, inputs: &mut Vec<UiInput>) {
 fn watch_signals(
     commands: mpsc::UnboundedSender<Command>,
     signalled: CancellationToken,
+    is_lent: watch::Receiver<bool>,
 ) -> std::io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut quit = signal(SignalKind::quit())?;
     Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-            _ = quit.recv() => {}
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = quit.recv() => {}
+                _ = terminate.recv() => break,
+                _ = hang_up.recv() => break,
+            }
+            if !*is_lent.borrow() {
+                break;
+            }
         }
         let _ = commands.send(Command::Quit);
         signalled.cancel();

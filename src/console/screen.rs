@@ -6,6 +6,7 @@ use super::effect::{LogUpdate, UiEffect};
 use super::facts::Facts;
 use super::key_guard::{KeyPress, SeenQuestion};
 use super::keys::{KeyAction, KeyGroup, Tab};
+use super::lookups::Lookup;
 use super::prompt::PromptKind;
 use super::theme::Theme;
 use super::widgets::{Canvas, Line, Scroll, TailFit};
@@ -30,6 +31,11 @@ pub trait Screen {
 
     /// Brings up to date a page that is too long to make for each frame.
     fn lay_out(&mut self, _facts: &Facts) {}
+
+    /// What it would show, if it were looked up.
+    fn wants(&self, _facts: &Facts) -> Vec<Lookup> {
+        Vec::new()
+    }
 
     /// Applies what is being typed at the prompt that it opened to filter or search.
     fn filter(&mut self, _text: &str) {}
@@ -104,6 +110,7 @@ impl Intent {
 pub struct Drawn {
     pub scroll: Scroll,
     pub second_scroll: Scroll,
+    pub prompt_scroll: Scroll,
     pub tail: TailFit,
     /// The run's question, if the frame shows it.
     pub question: Option<SeenQuestion>,

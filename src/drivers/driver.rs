@@ -1,8 +1,10 @@
 //! What a driver must do, and what it is made from.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::local::LocalTasks;
+use super::machines::Machines;
 use super::ssh::Ssh;
 use super::step::{Progress, Step, Task};
 use crate::checks::Finding;
@@ -82,6 +84,11 @@ pub trait Driver: Send + Sync {
     /// refuse. It changes nothing. Each still gets its own preflight when its turn comes.
     async fn look_ahead(&self, _snapshot: &Snapshot, _later: &[Hop]) -> Preflight {
         Preflight::default()
+    }
+
+    /// The operator's own way to the nodes. Every real driver is given that of its SSH settings.
+    fn machines(&self) -> Option<Arc<dyn Machines>> {
+        None
     }
 
     /// Claims the task's id and starts it so that it outlives upkeel. An id already claimed is left alone.

@@ -8,6 +8,7 @@ mod choose;
 mod driver;
 mod hooks;
 mod local;
+mod machines;
 mod output;
 mod program;
 mod script;
@@ -29,6 +30,7 @@ mod upgrade_controller;
 
 pub use choose::{DriverHandle, choose, replaces_nodes};
 pub use driver::{About, Driver, Preflight};
+pub use machines::{Machines, NodeService};
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
 

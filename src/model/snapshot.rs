@@ -290,6 +290,7 @@ impl Snapshot {
         claims.filter_map(|claim| self.volumes.find("", &claim.spec.volume_name))
     }
 
+    /// Only warnings are watched.
     pub fn events_about<'a>(&'a self, object: &'a ObjectRef) -> impl Iterator<Item = &'a Event> {
         // Events of cluster-wide objects are filed under `default`.
         let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };

@@ -99,6 +99,15 @@ pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>, most: usize)
     }
 }
 
+/// The start of something that was typed or pasted, for a message about it.
+pub fn excerpt(typed: &str) -> Text {
+    const MOST: usize = 60;
+    match typed.char_indices().nth(MOST) {
+        Some((end, _)) => format!("{}…", typed.get(..end).unwrap_or_default()).into(),
+        None => typed.into(),
+    }
+}
+
 /// The name that a typo most likely meant, if any is close.
 pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

@@ -23,7 +23,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
         text => text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
     }
     .filter(|duration| *duration <= YEAR)
-    .ok_or_else(|| BadDuration(text.into()))
+    .ok_or_else(|| BadDuration(super::text::excerpt(text)))
 }
 
 /// The two largest units: `45s`, `3m20s`, `1h52m`, `4d2h`.

@@ -142,7 +142,7 @@ fn parse(text: &str) -> Option<Version> {
 impl FromStr for Version {
     type Err = BadVersion;
     fn from_str(text: &str) -> Result<Self, BadVersion> {
-        parse(text).ok_or_else(|| BadVersion(text.into()))
+        parse(text).ok_or_else(|| BadVersion(super::text::excerpt(text)))
     }
 }
 

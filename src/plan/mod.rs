@@ -17,7 +17,7 @@ mod types;
 mod verdict;
 
 pub use erased::{erased_with, list_erased};
-pub use forecast::{fits_elsewhere, forecast_node, make, place};
+pub use forecast::{fits_elsewhere, forecast_in_turn, forecast_node, make, place, requested_on};
 pub use hints::{last_node_behind, proposes_no_drain};
 pub use hops::{rest_of_hop, route, workers_once_saves};
 pub use order_rule::permits;

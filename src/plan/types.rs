@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::brief;
-use crate::model::{Node, ObjectRef, Role, Selector, Text, Version};
+use crate::model::{Key, Node, ObjectRef, Role, Selector, Text, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,6 +91,23 @@ pub struct Erased {
 }
 
 impl NodePlan {
+    /// Takes the pods that a step needs, and that its drain therefore leaves, out of the forecast's evictions.
+    pub fn spare(&mut self, needed: &[Key]) {
+        let is_needed =
+            |pod: &PodForecast| needed.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name);
+        for pod in self.pods.iter_mut().filter(|pod| is_needed(pod)) {
+            pod.outcome = Outcome::Stays;
+            pod.reason = "the step needs it".into();
+            pod.losses.clear();
+            pod.grace_period_seconds = None;
+            self.downtime.retain(|downtime| downtime.workload != pod.workload);
+        }
+    }
+
+    pub fn has_downtime_of(&self, workload: &ObjectRef) -> bool {
+        self.downtime.iter().any(|downtime| downtime.workload == *workload)
+    }
+
     /// The workloads that will have no ready pod, and no other node to run one on.
     pub fn down_until_back(&self) -> impl Iterator<Item = &ObjectRef> {
         self.downtime.iter().map(|downtime| &downtime.workload).filter(|workload| {

@@ -1,9 +1,15 @@
 //! The simulated driver: its steps happen in the rehearsal cluster and nowhere else.
 
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt};
+
 use super::shared::Shared;
 use super::tasks::TaskRecord;
-use crate::drivers::{About, Driver, Progress, Step, Task, TaskKind, TaskState, cluster_step, node_steps};
-use crate::model::{Role, Snapshot, Version};
+use crate::drivers::{
+    About, Driver, Machines, NodeService, Progress, Step, Task, TaskKind, TaskState, cluster_step, node_steps,
+};
+use crate::model::{Node, Role, Snapshot, Text, Version};
 use crate::plan::Hop;
 
 pub struct SimulatedDriver(pub Shared);
@@ -30,6 +36,10 @@ impl Driver for SimulatedDriver {
         }]
     }
 
+    fn machines(&self) -> Option<Arc<dyn Machines>> {
+        Some(Arc::new(Self(self.0.clone())))
+    }
+
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         self.0.act(|simulator| {
             if simulator.claim(&task.id) {
@@ -48,6 +58,32 @@ impl Driver for SimulatedDriver {
                 offset: lines.len() as u64,
             },
         })
+    }
+}
+
+#[async_trait::async_trait]
+impl Machines for SimulatedDriver {
+    async fn shells(&self, node: &Node) -> anyhow::Result<Vec<Vec<String>>> {
+        anyhow::bail!("a rehearsal has no machines. In a real run, this key logs in to {} over SSH", node.name())
+    }
+
+    fn journal(&self, node: &Node, service: NodeService) -> BoxStream<'static, anyhow::Result<Text>> {
+        let (state, info) = (self.0.lock().state.clone(), &node.status.node_info);
+        let mut lines = vec![match service {
+            NodeService::Kubelet => format!("kubelet {} has started", info.kubelet_version),
+            NodeService::Runtime => format!("{} has started", info.container_runtime_version),
+        }];
+        for (pod, failure) in state.pods_on(node.name()).filter_map(|pod| Some((pod, pod.failure(state.now)?))) {
+            let pod = pod.metadata.key();
+            lines.extend(match service {
+                NodeService::Kubelet => {
+                    Some(format!("error syncing pod {pod}: {}: {}", failure.reason, failure.message))
+                }
+                NodeService::Runtime => (failure.last_exit)
+                    .map(|exit| format!("container {} of {pod} exited with {}", failure.container, exit.exit_code)),
+            });
+        }
+        stream::iter(lines).map(|line| Ok(format!("(simulated) {line}").into())).boxed()
     }
 }
 

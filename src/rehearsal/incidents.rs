@@ -298,6 +298,7 @@ mod tests {
             seen.push(format!("{}: {} -> {}", scenario.name, before.join(" "), after.join(" ")));
         }
         let expected = [
+            "hold:  -> ",
             "k3os-agent-first: plan-agents-first -> ",
             "k3s-minor-jump: known-bad-release -> ",
             "k3s-two-members: etcd-tolerates-no-loss known-bad-release shared-external-address \

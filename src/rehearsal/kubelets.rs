@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pods::crashlooping;
 use super::simulator::{Later, Simulator};
-use crate::model::{Key, Pod, Text, Timestamp};
+use crate::model::{Key, LogTail, Pod, Text, Timestamp};
 
 pub struct Kubelets {
     /// Those that died and left their node Ready, each with the work that waits for it.
@@ -16,6 +16,8 @@ pub struct Kubelets {
     pub fatal_versions: BTreeMap<Text, Text>,
     /// The pods that have failed for that.
     pub failing: BTreeSet<Key>,
+    /// What they log.
+    pub last_words: Option<LogTail>,
 }
 
 impl Default for Kubelets {
@@ -26,6 +28,7 @@ impl Default for Kubelets {
             renewed: BTreeMap::new(),
             fatal_versions: BTreeMap::new(),
             failing: BTreeSet::new(),
+            last_words: None,
         }
     }
 }
@@ -70,6 +73,7 @@ impl Simulator {
         let pod = self.state.pods.get(key).filter(|pod| self.version_is_fatal(pod));
         let Some(status) = pod.and_then(|pod| crashlooping(pod, self.state.now).ok()) else { return false };
         self.kubelets.failing.insert(key.clone());
+        self.state.logs.extend(self.kubelets.last_words.clone().map(|log| (key.clone(), log)));
         self.edit_pod(key, |pod| pod.status = status);
         true
     }

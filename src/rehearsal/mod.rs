@@ -3,6 +3,7 @@
 //! It is for practice and for scenario tests, and is never evidence of how Kubernetes behaves.
 
 mod driver;
+mod hold;
 mod incidents;
 mod kubelets;
 mod machines;
@@ -46,7 +47,9 @@ impl Rehearsal {
     /// A built-in scenario; `None` is the default one. An unknown name lists the known ones.
     pub fn demo(scenario: Option<&str>) -> anyhow::Result<Self> {
         let scenario = scenarios::named(scenario)?;
-        Ok(Self { context: "demo", incident: scenario.incident.as_ref(), ..Self::start((scenario.cluster)()?) })
+        let rehearsal = Self::start((scenario.cluster)()?);
+        scenario.trap.into_iter().for_each(|lay| rehearsal.shared.act(lay));
+        Ok(Self { context: "demo", incident: scenario.incident.as_ref(), ..rehearsal })
     }
 
     /// Makes the incident's fix, if it has one, whenever the signal is given.

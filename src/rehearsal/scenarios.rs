@@ -2,9 +2,9 @@
 
 use anyhow::Context;
 
-use super::incidents;
 use super::sample::Sample;
 use super::simulator::Simulator;
+use super::{hold, incidents};
 use crate::model::{Snapshot, Text};
 
 pub struct Scenario {
@@ -13,6 +13,8 @@ pub struct Scenario {
     /// The version that it is meant to be taken to.
     pub target: &'static str,
     pub(super) cluster: fn() -> anyhow::Result<Snapshot>,
+    /// Lays a fault that shows only once a node is upgraded.
+    pub(super) trap: Option<fn(&mut Simulator)>,
     pub incident: Option<Incident>,
 }
 
@@ -30,13 +32,29 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "a worker ran ahead, and its network pod crashloops",
         target: "v1.34.3",
         cluster: skew,
+        trap: None,
         incident: None,
+    },
+    Scenario {
+        name: "hold",
+        about: "the first worker's step breaks a system pod, and the run holds",
+        target: "v1.34.3",
+        cluster: hold::cluster,
+        trap: Some(hold::lay_the_trap),
+        incident: Some(Incident {
+            happened: "The control plane is upgraded, and nothing shows that the disk agent on the workers cannot \
+                run under the new kubelet. Upgrade, and approve the first worker: the run holds there.",
+            way_out: "At the hold, look at the agent's pods and logs, and at the kubelet's journal. Then roll the \
+                node back. Or move the agent to its next release, which is the fix here, and check again.",
+            fix: Some(hold::update_the_agent),
+        }),
     },
     Scenario {
         name: "k3os-agent-first",
         about: "one Plan for all roles took an agent ahead of its servers",
         target: "v1.20.11+k3s2",
         cluster: incidents::agent_first,
+        trap: None,
         incident: Some(Incident {
             happened: "One system-upgrade-controller Plan covered every role. It took worker-2 to 1.20 before the \
                 1.19 servers, and that node's networking died.",
@@ -50,6 +68,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "a server is about to jump from 1.18 to 1.22",
         target: "v1.22.4+k3s1",
         cluster: incidents::minor_jump,
+        trap: None,
         incident: Some(Incident {
             happened: "A server was taken from 1.18 straight to v1.22.4+k3s1, and would not start \
                 (k3s-io/k3s#4644).",
@@ -63,6 +82,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "two etcd members on one address, and a bad patch",
         target: "v1.21.7+k3s1",
         cluster: incidents::two_members,
+        trap: None,
         incident: Some(Incident {
             happened: "Two servers shared one external address, and their etcd tolerated no loss. The agents \
                 already ran v1.21.7+k3s1, and the servers would not start on it (k3s-io/k3s#4644).",
@@ -76,6 +96,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "an upgrade left flannel's DaemonSet in two namespaces",
         target: "v1.25.16",
         cluster: incidents::two_flannels,
+        trap: None,
         incident: Some(Incident {
             happened: "The upgrade to 1.25 moved flannel to a namespace of its own and left the old DaemonSet \
                 behind. The roll waited 15 minutes on an unready pod and named no cause \
@@ -90,6 +111,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "a new control-plane node started an OnDelete DaemonSet's old image",
         target: "v1.22.2",
         cluster: incidents::old_controller,
+        trap: None,
         incident: Some(Incident {
             happened: "From 1.21 to 1.22, the first new control-plane node started kops-controller's old image, \
                 which crashlooped. The DaemonSet is OnDelete, so nothing replaced its pods.",
@@ -103,6 +125,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "a controller comes back onto each node that is drained",
         target: "v1.22.2",
         cluster: incidents::tolerates_everything,
+        trap: None,
         incident: Some(Incident {
             happened: "dns-controller tolerated every taint, the cordon's too. Once evicted it came back onto the \
                 drained node, and was orphaned when that node was deleted.",
@@ -116,6 +139,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "a controller's pod is on a node that no longer exists",
         target: "v1.22.2",
         cluster: incidents::orphaned_pod,
+        trap: None,
         incident: Some(Incident {
             happened: "dns-controller came back onto cp-0 after its drain, and cp-0 was then deleted. The pod still \
                 counts as running, so nothing replaces it.",
@@ -129,6 +153,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "old Calico CRDs are about to fail the network add-on",
         target: "v1.23.15",
         cluster: incidents::legacy_crds,
+        trap: None,
         incident: Some(Incident {
             happened: "Calico's CRDs were created years before, with preserveUnknownFields: true. A patch upgrade \
                 brought schemas with defaults, which the API server refuses for such CRDs. This is the \
@@ -143,6 +168,7 @@ pub const SCENARIOS: &[Scenario] = &[
         about: "the network add-on's Job failed half way through",
         target: "v1.23.15",
         cluster: incidents::failed_network_job,
+        trap: None,
         incident: Some(Incident {
             happened: "A patch upgrade failed in the network add-on's Job, because Calico's CRDs had \
                 preserveUnknownFields: true. The control plane was upgraded and the workers were not.",

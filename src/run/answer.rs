@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::model::Selector;
+use crate::model::text::count;
 
 /// An answer that a question offers. They are shown in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
@@ -185,6 +186,9 @@ pub enum OperatorDecision {
     SkipDrain,
     Keep(Selector),
     KeepNone,
+    StopKeeping(Selector),
+    /// Of so many workers.
+    WithdrawAdvanceApproval(u32),
     Stop,
     Abandon,
 }
@@ -201,6 +205,10 @@ impl fmt::Display for OperatorDecision {
             Self::SkipDrain => "leave the node's pods running",
             Self::Keep(selector) => return write!(f, "leave pods running that have the labels {selector}"),
             Self::KeepNone => "keep no pod through the drains",
+            Self::StopKeeping(selector) => return write!(f, "no longer keep the pods that have the labels {selector}"),
+            Self::WithdrawAdvanceApproval(workers) => {
+                return write!(f, "withdraw the advance approval of {}", count(*workers as usize, "worker"));
+            }
             Self::Stop => "stop",
             Self::Abandon => "abandon the run",
         })

@@ -2,7 +2,7 @@
 
 use super::Answer;
 use crate::checks::Waiver;
-use crate::model::{Target, Text};
+use crate::model::{Selector, Target, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -16,6 +16,8 @@ pub enum Command {
     Arm { typed: String },
     /// Answers the question with this id. An answer to an earlier one is dropped.
     Answer { question: u64, answer: Answer },
+    /// Changes the run's course, whatever is being asked.
+    Steer(Steering),
     /// Stops at the next safe point.
     Stop,
     /// Takes up the unfinished run. Another operator's needs the context's name.
@@ -29,11 +31,19 @@ pub enum Command {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub enum Steering {
+    /// The current node goes on, and the next is asked about.
+    WithdrawAdvanceApproval,
+    /// Ends a drain exemption for every node that is not yet approved.
+    StopKeeping(Selector),
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Amendment {
     /// The order of the nodes. It holds within each role.
     Order(Vec<Text>),
-    /// Leaves a worker out of the run, or takes it back in.
-    LeaveOut(Text, bool),
+    /// Leaves workers out of the run, or takes them back in.
+    LeaveOut(Vec<Text>, bool),
     Waive(Waiver),
     /// Several at once, as for each object of one finding.
     WaiveEach(Vec<Waiver>),

@@ -1,11 +1,13 @@
 //! What happened in a run. Line mode, the journal and the report all read these.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Consent, Hold};
 use crate::checks::Finding;
+use crate::model::time::brief;
 use crate::model::{Key, Text, Timestamp, Version};
 use crate::plan::Loss;
 
@@ -106,6 +108,7 @@ pub enum EventKind {
     Waiting {
         what: String,
         seconds_left: Option<u64>,
+        is_timeout: bool,
     },
     /// A line of a task's output. It is not journalled.
     Output {
@@ -159,6 +162,11 @@ pub struct ClusterSummary {
     pub findings: Vec<Finding>,
 }
 
+/// What is left of a wait. A timeout must not read as how long the wait will take.
+pub fn time_to_go(left: Duration, is_timeout: bool) -> String {
+    if is_timeout { format!("times out in {}", brief(left)) } else { format!("{} left", brief(left)) }
+}
+
 /// One line of plain text, without the time. A hold's details and a result's lines follow on lines of their own.
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -177,10 +185,10 @@ impl fmt::Display for Event {
                 agreed.iter().try_for_each(|consent| write!(f, "\n  agreed: {consent}"))
             }
             EventKind::Entered { phase } => write!(f, "{phase}"),
-            EventKind::Waiting { what, seconds_left } => {
+            EventKind::Waiting { what, seconds_left, is_timeout } => {
                 write!(f, "waiting for {what}")?;
-                let left = seconds_left.map(|s| crate::model::time::brief(std::time::Duration::from_secs(s)));
-                left.map_or(Ok(()), |left| write!(f, " ({left} left)"))
+                seconds_left
+                    .map_or(Ok(()), |left| write!(f, " ({})", time_to_go(Duration::from_secs(left), *is_timeout)))
             }
             EventKind::Output { line } => write!(f, "| {line}"),
             EventKind::Evicted { pod, losses } => {
@@ -202,7 +210,7 @@ impl fmt::Display for Event {
             EventKind::Decided { by, decision } => write!(f, "{by} chose to {decision}"),
             EventKind::Waived { by, what, reason } => write!(f, "{by} waived {what}: {reason}"),
             EventKind::StepDone { seconds } => {
-                write!(f, "done in {}", crate::model::time::brief(std::time::Duration::from_secs(*seconds)))
+                write!(f, "done in {}", brief(Duration::from_secs(*seconds)))
             }
             EventKind::Ended { ending: Ending::Abandoned, left_cordoned, .. } if !left_cordoned.is_empty() => {
                 let nodes = crate::model::text::some_of(left_cordoned, 5);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Text;
+use crate::model::{ObjectRef, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +20,9 @@ pub struct Hold {
     pub details: Vec<String>,
     /// What to do about it.
     pub advice: String,
+    /// Those whose pods it is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<ObjectRef>,
 }
 
 impl Hold {

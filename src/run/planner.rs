@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::engine::{in_scope, refusal};
-use super::{DrainFlags, NodeScope, Obstacle, RunPolicy};
+use super::{DrainFlags, NodeScope, Obstacle, RunPolicy, RunView};
 use crate::checks::Finding;
 use crate::drivers::{Driver, Proof, Step};
 use crate::model::{Snapshot, Target, Text, Version};
-use crate::plan::{self, DrainOptions, Plan, Request};
+use crate::plan::{self, DrainOptions, NodePlan, Plan, Request};
 
 pub struct Planned {
     pub plan: Plan,
@@ -106,14 +106,24 @@ fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
     for step in steps.iter().filter(|step| !step.spare.is_empty()) {
         let name = step.node.as_ref().map(|node| &node.name);
         let Some(node) = hop.nodes.iter_mut().find(|node| Some(&node.name) == name) else { continue };
-        for pod in &mut node.pods {
-            if step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name) {
-                pod.outcome = plan::Outcome::Stays;
-                pod.reason = "the step needs it".into();
-                pod.losses.clear();
-                pod.grace_period_seconds = None;
-                node.downtime.retain(|downtime| downtime.workload != pod.workload);
-            }
-        }
+        node.spare(&step.spare);
     }
+}
+
+/// What the drains that are left of a run would do now: a plan for each step on a node that awaits its approval.
+pub fn forecast_rest(snapshot: &Snapshot, run: &RunView) -> Vec<NodePlan> {
+    let steps = || run.steps_to_come().filter_map(|step| Some((snapshot.node(step.node.as_ref()?)?, &step.drain)));
+    let mut drained = Vec::from_iter(steps().filter(|(_, drain)| drain.is_some()).map(|(node, _)| NodePlan::new(node)));
+    plan::forecast_in_turn(snapshot, &mut drained, &run.drain);
+    let mut drained = drained.into_iter();
+    let plans = steps().filter_map(|(node, drain)| {
+        let Some(drain) = drain else { return Some(NodePlan::new(node)) };
+        let mut plan = drained.next()?;
+        plan.spare(&drain.spare);
+        if drain.replaces_machine {
+            plan.erased = plan::erased_with(snapshot, node);
+        }
+        Some(plan)
+    });
+    plans.collect()
 }

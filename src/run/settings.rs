@@ -125,15 +125,21 @@ impl RunPolicy {
         }
     }
 
-    /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose at its approval
-    /// prompts.
-    pub fn amend_drain(&self, before: &Self, drain: &mut DrainOptions) {
+    /// Brings into a run's drain what has changed since `before`, and leaves what the operator chose in mid-run.
+    pub fn amend_drain(&self, before: &Self, flags: &DrainFlags, drain: &mut DrainOptions) {
         let (before, now) = (&before.drain, &self.drain);
         if now.mode != before.mode {
             drain.mode = now.mode;
         }
-        drain.keep.retain(|selector| !before.keep.contains(selector) && !now.keep.contains(selector));
-        drain.keep.extend(now.keep.iter().cloned());
+        drain.keep.retain(|selector| now.keep.contains(selector) || !before.keep.contains(selector));
+        // One that was ended in mid-run comes back only if it is given again.
+        for selector in
+            now.keep.iter().filter(|selector| !before.keep.contains(selector) || flags.keep.contains(selector))
+        {
+            if !drain.keep.contains(selector) {
+                drain.keep.push(selector.clone());
+            }
+        }
     }
 }
 

@@ -7,14 +7,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::answer::Choice;
-use super::event::{Ending, Phase};
+use super::event::{Ending, Event, Phase};
 use super::hold::Hold;
 use super::notices::{ClusterChange, Obstacle, Warning};
 use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{ConnectionState, Identity};
-use crate::drivers::{About, Proof, Step};
-use crate::model::{ObjectRef, Snapshot, Text, Timestamp, Version};
-use crate::plan::{DrainMode, Erased, Loss, NodePlan, Plan};
+use crate::drivers::{About, Machines, Proof, Step};
+use crate::model::{Key, ObjectRef, ProbeOutcome, Snapshot, Text, Timestamp, Version};
+use crate::plan::{DrainMode, DrainOptions, Erased, Loss, NodePlan, Plan};
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -22,6 +22,8 @@ pub struct View {
     pub rehearsal: bool,
     pub read_only: bool,
     pub scope: super::NodeScope,
+    /// What a new run would drain by.
+    pub drain: DrainOptions,
     pub link: ConnectionState,
     pub snapshot: Snapshot,
     /// Of the cluster, and of the proposal's or the run's target if there is one.
@@ -29,6 +31,12 @@ pub struct View {
     pub proposal: Option<Proposing>,
     /// The run that this session drives or drove last.
     pub run: Option<RunView>,
+    /// That run's plan as it was armed, or for a resumed run, what was left of it then.
+    pub armed: Option<Proposing>,
+    /// What a resumed run's journal held.
+    pub earlier_events: Arc<[Event]>,
+    /// The way to the nodes, while there is a run.
+    pub machines: Option<Arc<dyn Machines>>,
     /// A run that is not finished and that this session is not driving.
     pub unfinished: Option<Unfinished>,
     /// Why the last command was refused or failed. It stays until it is dismissed.
@@ -122,12 +130,15 @@ pub struct RunView {
     pub from: Option<Version>,
     /// This hop's end; `None` in a roll.
     pub to: Option<Version>,
+    pub is_last_hop: bool,
     /// Those done, the current one, then those to come.
     pub steps: Vec<StepView>,
     pub nodes_done: usize,
     pub nodes_total: usize,
+    /// By the operator's clock, as `--until` is.
+    pub now: Timestamp,
     pub elapsed: Duration,
-    /// Known once a step has been timed.
+    /// Known once a step has been timed. It counts no wait for the operator.
     pub time_left: Option<Duration>,
     pub question: Option<Question>,
     pub wait: Option<Wait>,
@@ -135,6 +146,10 @@ pub struct RunView {
     pub output: Vec<Text>,
     /// Workers still approved in advance.
     pub approved_ahead: u32,
+    pub drain: DrainOptions,
+    /// The workloads that had a pod on the current node when its step was approved, and when that was.
+    pub moved: Option<(Vec<ObjectRef>, Timestamp)>,
+    pub probe: ProbeStatus,
     pub stopping: bool,
     /// In what state quitting now leaves the current node; `None` if none is out of service or changing.
     pub if_left: Option<String>,
@@ -147,6 +162,23 @@ impl RunView {
             .iter()
             .find(|step| matches!(step.status, StepStatus::Asking | StepStatus::Active(_) | StepStatus::Held(_)))
     }
+
+    /// Those that are still to be approved, in order.
+    pub fn steps_to_come(&self) -> impl Iterator<Item = &StepView> {
+        self.steps
+            .iter()
+            .filter(|step| matches!(step.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProbeStatus {
+    Off,
+    /// It was refused, or has never given a result.
+    GivenUp,
+    NoResultYet,
+    /// With the node that it was run on, and how long ago.
+    Latest(Text, ProbeOutcome, Duration),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -155,8 +187,21 @@ pub struct StepView {
     pub node: Option<Text>,
     pub title: Text,
     pub status: StepStatus,
-    /// The phases that it has been through, each with the time that it took or has taken so far.
+    /// The phases that it has been through, each with the time that its work took or has taken so far.
     pub phases: Vec<(Phase, Duration)>,
+    /// Each wait for the operator, with the number of phases that had begun before it.
+    pub waits: Vec<(usize, Duration)>,
+    /// Of a step to come, by the same estimate as [`RunView::time_left`].
+    pub starts_in: Option<Duration>,
+    /// Of a step that is not done, if it drains.
+    pub drain: Option<StepDrain>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepDrain {
+    /// The pods that it leaves, since the driver needs them.
+    pub spare: Vec<Key>,
+    pub replaces_machine: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,6 +223,8 @@ pub struct Wait {
     pub what: String,
     /// `None` only while a person is awaited.
     pub left: Option<Duration>,
+    /// Whether `left` is the time until it is given up, and not how long it will take.
+    pub is_timeout: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -179,7 +179,7 @@ async fn a_worker_that_is_down_can_be_left_out_and_one_that_is_deleted_is_droppe
     pass(400).await;
     let mut operator = Operator::new(&cluster, brisk()).await;
     operator.propose(NEW).await;
-    operator.send(Command::Amend(Amendment::LeaveOut("worker-3".into(), true))).await;
+    operator.send(Command::Amend(Amendment::LeaveOut(vec!["worker-3".into()], true))).await;
     operator.proposal().await;
     operator.arm().await;
     let gone = operator.approval().await.step.node.unwrap().name;

@@ -13,5 +13,6 @@ mod repairs;
 mod replacement;
 mod rules;
 mod simulation;
+mod steering;
 mod survival;
 mod webhooks;

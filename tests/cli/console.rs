@@ -39,6 +39,36 @@ fn the_demo_is_driven_to_its_end_and_runs_no_hook() {
 }
 
 #[test]
+fn the_hold_demo_holds_shows_why_and_goes_on_once_it_is_fixed() {
+    let operator = Operator::new();
+    let mut console = operator.terminal(&["--demo", "hold", "--soak", "0s"]);
+    let mut press = |keys: &str, awaited: &str| {
+        sleep(PAUSE);
+        console.send(keys);
+        console.wait_for(awaited);
+    };
+    press("", "behind by 1 minor");
+    press("u\rdemo\r", "[y] upgrade worker-");
+    press("y", "HELD");
+    press("P", "DaemonSet kube-system/disk-agent  2/3 ready");
+    press("p", "no longer serves the v1alpha1");
+    press("4K", "error syncing pod kube-system/disk-agent");
+    press("4", "HELD");
+    press("S", "a rehearsal has no machines");
+    press("\x1b", "HELD");
+    press("i\r", "no failing pod");
+    press("c", "1/3 nodes");
+}
+
+#[test]
+fn a_terminal_from_before_unicode_with_no_locale_gets_ascii() {
+    let operator = Operator::new().env("LANG", "").env("TERM", "vt100");
+    let console = operator.terminal(&["--demo"]);
+    console.wait_for("x ahead of the API server");
+    assert!(console.bytes().is_ascii());
+}
+
+#[test]
 fn the_tail_of_a_long_burst_does_not_pass_for_a_fresh_key() {
     let operator = Operator::new();
     let mut console = operator.terminal(&["--demo"]);

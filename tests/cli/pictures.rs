@@ -17,8 +17,9 @@ fn for_the_readme() {
     let keep = |console: &Terminal, awaited: &str, settle, name: &str| {
         console.wait_for(awaited);
         sleep(settle);
+        let (columns, rows) = if name == "console" { (140, 40) } else { (80, 24) };
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("assets/{name}.svg"));
-        std::fs::write(file, svg::picture(&console.bytes(), 80, 24)).unwrap();
+        std::fs::write(file, svg::picture(&console.bytes(), columns, rows)).unwrap();
     };
     keep(&console, "failed to set up the pod network", PAUSE, "nodes");
     console.send("u\r");
@@ -32,4 +33,9 @@ fn for_the_readme() {
     keep(&console, "[y] upgrade worker", PAUSE, "approval");
     console.send("y");
     keep(&console, "│ installing", PAUSE / 4, "working");
+
+    let mut console = Terminal::open(&operator.command(&["--demo", "--theme", "dark"]), 140, 40);
+    console.wait_for("Its drain");
+    console.send("jjjjjjjj");
+    keep(&console, "moves as its PDB", PAUSE, "console");
 }

@@ -268,3 +268,56 @@ fn a_sudo_password_is_asked_for_until_it_is_right_and_never_shown() {
         assert!(!String::from_utf8_lossy(&bytes).contains("sesame"), "in {place}");
     }
 }
+
+#[test]
+fn a_hold_leads_to_the_nodes_journal_its_shell_and_all_of_its_pods_events() {
+    let cluster = Cluster::upgradable(1, 0);
+    let operator = cluster.operator();
+    // It runs here what it is to run on the node, and only the node's address is known to it.
+    let ssh = r#"case " $* " in
+          *" -G "*) exit;;
+          *" -- server-1"*) echo "ssh: Could not resolve hostname server-1" >&2; exit 255;;
+          *" -t "*) test ! -e "$HOME/away" || exit 255; echo "$*" > "$HOME/login"; echo "a shell"; exec cat;;
+        esac
+        echo upkeel:logged-in; read -r password; read -r length; script=$(dd bs=1 count="$length" 2>/dev/null)
+        journalctl() { case $* in *kubelet) echo "journal $*"; echo "token=hunter2hunter2";; esac; }
+        systemctl() { test "$3" = kubelet; }
+        eval "$script""#;
+    let directory = script(&operator, "bin/ssh", ssh).parent().unwrap().to_owned();
+    let operator = operator.env("PATH", format!("{}:{}", directory.display(), std::env::var("PATH").unwrap()));
+    operator.configure("drivers.ssh.user = 'ops'");
+    let on_the_node = json!({"containers": [{"name": "main", "image": "agent"}], "nodeName": "server-1"});
+    let mirror = json!({"namespace": "default", "name": "agent", "annotations": {"kubernetes.io/config.mirror": "1"}});
+    cluster.api.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": mirror, "spec": on_the_node}));
+    cluster.api.create(&json!({"apiVersion": "v1", "kind": "Event", "type": "Normal", "reason": "Pulling",
+        "metadata": {"namespace": "default", "name": "agent.1"}, "message": "a slow registry",
+        "involvedObject": {"kind": "Pod", "namespace": "default", "name": "agent"}}));
+    let mut console = operator.terminal(&["--to", NEW, "--command", "exit 7"]);
+    let press = |console: &mut Terminal, key: &str, awaited: &str| {
+        sleep(PAUSE / 2);
+        console.send(key);
+        console.wait_for(awaited);
+    };
+    console.wait_for("1/1 ready");
+    press(&mut console, "utest\r", "[y] upgrade server-1");
+    press(&mut console, "y", "HELD");
+
+    press(&mut console, "K", "token=");
+    assert!(
+        console.screen().contains("-f -u kubelet") && !console.screen().contains("hunter2"),
+        "{}",
+        console.screen()
+    );
+    press(&mut console, "q", "HELD");
+    press(&mut console, "P", "Pulling: a slow registry");
+    press(&mut console, "q", "HELD");
+
+    press(&mut console, "S", "a shell\n");
+    assert!(console.is_restored() && read(&operator, "login").starts_with("-l ops "));
+    press(&mut console, "\x03", "HELD");
+    operator.write("away", "");
+    press(&mut console, "S", "Press Enter to go back");
+    assert!(console.screen().contains("Could not resolve hostname"));
+    press(&mut console, "\r", "HELD");
+    press(&mut console, "s", "Stopped");
+}

@@ -132,7 +132,7 @@ impl Keymap {
 
     fn check(&self) -> Result<(), String> {
         for (index, entry) in TABLE.iter().enumerate() {
-            if self.keys(entry.action).is_empty() {
+            if self.keys(entry.action).is_empty() && !entry.action.is_optional() {
                 return Err(format!("`{}` needs at least one key", entry.name));
             }
             for key in self.keys(entry.action) {
@@ -142,10 +142,7 @@ impl Keymap {
                 if entry.action.is_consent() && [Key::ENTER, Key::END_OF_INPUT, Key::ESC].contains(key) {
                     return Err(format!("`{}` cannot have {key}: that key never approves anything", entry.name));
                 }
-                let meets = |other: &&ActionSpec| {
-                    [entry, other].iter().any(|either| either.groups.contains(&KeyGroup::Everywhere))
-                        || other.groups.iter().any(|group| entry.groups.contains(group))
-                };
+                let meets = |other: &&ActionSpec| entry.meets(other);
                 if let Some(other) = TABLE.iter().take(index).filter(meets).find(|o| self.keys(o.action).contains(key))
                 {
                     return Err(format!("`{}` and `{}` both have {key}: give one another key", other.name, entry.name));
@@ -195,6 +192,11 @@ impl<'de> Deserialize<'de> for Keymap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut keymap = Self::default();
         let changed = BTreeMap::<KeyAction, Binding>::deserialize(deserializer)?;
+        for entry in TABLE.iter().filter(|entry| entry.action.is_optional()) {
+            let rivals = TABLE.iter().filter(|other| entry.meets(other)).filter_map(|other| changed.get(&other.action));
+            let taken: Vec<&Key> = rivals.flat_map(|Binding(keys)| keys).collect();
+            keymap.0.entry(entry.action).or_default().retain(|key| !taken.contains(&key));
+        }
         keymap.0.extend(changed.into_iter().map(|(action, Binding(keys))| (action, keys)));
         keymap.check().map(|()| keymap).map_err(de::Error::custom)
     }
@@ -228,6 +230,14 @@ mod tests {
             let error = toml::from_str::<Keymap>(source).unwrap_err();
             assert!(error.message().contains(message), "{source}: {error}");
         }
+    }
+
+    #[test]
+    fn an_optional_action_yields_its_key_to_the_config() {
+        let keymap: Keymap = toml::from_str("stop = 'S'\nhelp = 'H'").unwrap();
+        assert_eq!([KeyAction::Stop, KeyAction::Shell, KeyAction::History].map(|it| keymap.label(it)), ["S", "", ""]);
+        assert_eq!(toml::from_str::<Keymap>(&toml::to_string(&keymap).unwrap()).unwrap(), keymap);
+        assert!(toml::from_str::<Keymap>("stop = 'S'\nshell = 'S'").is_err());
     }
 
     proptest! {

@@ -48,9 +48,10 @@ groups! {
     Nodes "Nodes";
     Findings "Findings";
     Plan "Plan, once Tab has left the name";
-    Approval "Run: an approval prompt";
+    Approval "Run: an approval prompt, or a step";
     Hold "Run: a hold";
-    Details "Details";
+    Exemptions "Drain exemptions";
+    Details "Details, and a hold's pods";
     Logs "A log, or the run so far";
     Picker "Themes and contexts";
     Everywhere "Everywhere";
@@ -63,6 +64,14 @@ pub struct ActionSpec {
     pub keys: &'static [&'static str],
     pub groups: &'static [KeyGroup],
     pub help: &'static str,
+}
+
+impl ActionSpec {
+    /// Whether both can apply at once, and so cannot share a key.
+    pub fn meets(&self, other: &Self) -> bool {
+        [self, other].iter().any(|either| either.groups.contains(&KeyGroup::Everywhere))
+            || other.groups.iter().any(|group| self.groups.contains(group))
+    }
 }
 
 macro_rules! actions {
@@ -113,6 +122,19 @@ actions! {
     Keep "keep" ["e"] in Approval | Hold: "keep pods through the drain, by label";
     Stop "stop" ["s"] in Approval | Hold: "stop at the next safe point";
 
+    History "history" ["H"] in Approval | Hold: "all that has happened in the run";
+    Pods "pods" ["P"] in Approval | Hold: "the pods at issue, with their events and logs";
+    KubeletJournal "kubelet-journal" ["K"] in Approval | Hold: "the journal of the node's kubelet";
+    RuntimeJournal "runtime-journal" ["O"] in Approval | Hold: "the journal of its container runtime";
+    Shell "shell" ["S"] in Approval | Hold: "a shell on the node, while the run waits for you";
+    Withdraw "withdraw" ["W"] in Approval: "withdraw the advance approval; this node goes on";
+    Exemptions "exemptions" ["E"] in Approval | Hold: "list the drain's exemptions, to end one";
+    Remove "remove" ["x"] in Exemptions: "end the exemption, for the nodes not yet approved";
+
+    GroupBy "group-by" ["b"] in Nodes: "group by role, pool or zone";
+    Select "select" ["m"] in Nodes: "select the worker or group, to plan for those alone";
+    Search "search" ["/"] in Plan: "show only the rows that match";
+    PreviousLog "previous-log" ["p"] in Details: "the log of the pod's previous run";
     Switch "switch" ["tab"] in Nodes | Plan | Logs: "to the other pane, or the next container";
     Fold "fold" ["left", "h"] in Nodes | Logs: "fold the group, or scroll left";
     Unfold "unfold" ["right"] in Nodes | Logs: "unfold the group, or scroll right";
@@ -123,7 +145,7 @@ actions! {
     Version "version" ["v"] in Plan: "choose another version";
     Earlier "earlier" ["K"] in Plan: "take this node earlier";
     Later "later" ["J"] in Plan: "take this node later";
-    LeaveOut "leave-out" ["x"] in Plan: "leave this worker out, or take it back in";
+    LeaveOut "leave-out" ["x"] in Plan: "leave these workers out, or take them back in";
     Password "password" ["p"] in Plan: "give the password that the nodes ask for";
 
     Follow "follow" ["f"] in Logs: "follow the end of the log";
@@ -153,6 +175,26 @@ impl KeyAction {
     /// The answer that it gives. Of the two retries, the one that needs no name.
     pub fn choice(self) -> Option<Choice> {
         Choice::iter().find(|choice| Self::of(*choice) == self)
+    }
+
+    /// Whether a run can be driven without it. Its default key yields to any action that the config gives that key.
+    pub fn is_optional(self) -> bool {
+        use KeyAction::*;
+        matches!(
+            self,
+            History
+                | Pods
+                | KubeletJournal
+                | RuntimeJournal
+                | Shell
+                | Withdraw
+                | Exemptions
+                | Remove
+                | GroupBy
+                | Select
+                | Search
+                | PreviousLog
+        )
     }
 
     /// Whether it lets something happen to a node, and so may not be bound to a key that is pressed from habit.

@@ -77,12 +77,13 @@ pub fn describe_within(
     }
 }
 
-/// Beside another screen: the titles, each with its fix if there is room for them all.
-pub fn draw_all(facts: &Facts, canvas: &mut Canvas, area: Rect) {
+/// Beside another screen: the titles, each with its fix if there is room for them all. It takes its room from
+/// the top of `area`.
+pub fn draw_all(facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
     let findings = &facts.view.diagnosis.findings;
     let title = Line::of(Tone::Heading, format!("Findings {}", findings.len()));
-    let inside = canvas.frame(area, Tone::Border, title);
-    let in_sight = || findings.iter().take(area.height.into());
+    let inside = Canvas::inside(*area);
+    let in_sight = || findings.iter().take(usize::from(inside.height) + 1);
     let mut page = Page::new(inside.width);
     for finding in in_sight() {
         page.gap();
@@ -92,9 +93,10 @@ pub fn draw_all(facts: &Facts, canvas: &mut Canvas, area: Rect) {
     if page.height() > inside.height {
         page.lines.clear();
         in_sight().for_each(|finding| item(finding, &mut page));
+        page.cut_to(inside.height.into());
     }
     if findings.is_empty() {
         none_found(facts, &mut page);
     }
-    canvas.excerpt(area, &page);
+    canvas.panel(area, title, &page);
 }

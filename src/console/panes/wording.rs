@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use crate::checks::{FailingPod, Finding, Severity};
+use crate::checks::{Finding, Severity};
 use crate::cluster::ConnectionState;
+use crate::console::facts::Facts;
 use crate::console::filter::Filter;
+use crate::console::keys::KeyAction;
 use crate::console::theme::Tone;
 use crate::console::widgets::Line;
 use crate::model::text::count;
 use crate::model::time::{brief, elapsed};
-use crate::model::{Kind, Node, ReadState, Skew, Snapshot, Timestamp};
-use crate::plan::Outcome;
-use crate::run::View;
+use crate::model::{Failure, Kind, Node, ReadState, Skew, Snapshot, Timestamp};
+use crate::run::{StepStatus, View};
 
 pub type Sign = (Tone, &'static str);
 
@@ -59,14 +60,15 @@ pub fn readiness(node: &Node) -> Line {
     if node.is_ready() { Line::of(Tone::Good, "Ready") } else { Line::of(Tone::Danger, "NotReady") }
 }
 
-pub fn outcome(outcome: Outcome) -> (Sign, &'static str) {
-    match outcome {
-        Outcome::Stays => ((Tone::Muted, "·"), "stays"),
-        Outcome::Moves => ((Tone::Good, "→"), "moves"),
-        Outcome::Waits => (WARNING, "waits"),
-        Outcome::Stranded => (WARNING, "stranded"),
-        Outcome::Blocked => (DANGER, "blocked"),
-        Outcome::Lost => (DANGER, "lost"),
+pub fn status(status: StepStatus) -> (Sign, &'static str) {
+    match status {
+        StepStatus::Done => ((Tone::Good, "■"), "done"),
+        StepStatus::OutOfScope => ((Tone::Muted, "-"), "not in this part"),
+        StepStatus::Queued => ((Tone::Muted, "□"), "to do"),
+        StepStatus::Deferred => ((Tone::Warning, "d"), "deferred"),
+        StepStatus::Parked => ((Tone::Warning, "P"), "parked"),
+        StepStatus::Asking | StepStatus::Active(_) => ((Tone::Accent, "●"), "in progress"),
+        StepStatus::Held(_) => (DANGER, "held"),
     }
 }
 
@@ -81,10 +83,10 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
     format!("{} ago", rough(elapsed(then, now)))
 }
 
-pub fn failure(pod: &FailingPod) -> String {
-    match pod.failure.restarts {
-        0 => pod.failure.reason.to_string(),
-        restarts => format!("{} ×{restarts}", pod.failure.reason),
+pub fn failure(failure: &Failure) -> String {
+    match failure.restarts {
+        0 => failure.reason.to_string(),
+        restarts => format!("{} ×{restarts}", failure.reason),
     }
 }
 
@@ -123,6 +125,12 @@ pub fn unchecked(view: &View) -> Option<String> {
 
 pub fn filtered(title: Line, filter: &Filter) -> Line {
     if filter.is_on() { title.plain("  ").then(Tone::Found, format!("/{}", filter.typed())) } else { title }
+}
+
+/// Without those whose keys the config has given away.
+pub fn hints<'a>(facts: &Facts, actions: impl IntoIterator<Item = (KeyAction, &'a str)>) -> Vec<Line> {
+    let keys = actions.into_iter().map(|(action, label)| (facts.key(action), label));
+    keys.filter(|(key, _)| !key.is_empty()).map(|(key, label)| hint(&key, label)).collect()
 }
 
 pub fn hint(key: &str, label: &str) -> Line {

@@ -1,5 +1,6 @@
 //! A question at the foot of the screen. It takes every key until it is answered or cancelled.
 
+mod advance;
 mod kind;
 mod wording;
 
@@ -9,23 +10,29 @@ use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 
 use self::wording::wording;
-use super::consent;
+use super::consent::{self, NoConsent};
 use super::effect::UiEffect;
 use super::facts::Facts;
-use super::key_guard::{KeyIsolation, KeyPress};
+use super::key_guard::{KeyIsolation, KeyPress, SeenQuestion};
 use super::keys::{Key, KeyAction};
-use super::screen::Intent;
+use super::lookups::Lookup;
+use super::screen::{Drawn, Intent};
 use super::theme::Tone;
-use super::widgets::{Canvas, Field, Line, Page, take_bottom};
+use super::widgets::{Canvas, Field, Line, Page, Scroll, take_bottom};
 use crate::checks::Waiver;
 use crate::model::text::count;
 use crate::model::{Target, Text};
 use crate::run::{Amendment, Answer, Command, Password};
 
+const LONGEST_EXPLANATION: usize = 8;
+
 pub struct Prompt {
     kind: PromptKind,
     field: Field,
     complaint: Option<String>,
+    scroll: Scroll,
+    /// Whether the last of the losses that it lists has been in sight.
+    losses_seen: bool,
 }
 
 /// What a key does to a prompt.
@@ -41,7 +48,7 @@ impl Prompt {
             PromptKind::Filter(text) => Field::holding(text),
             _ => Field::default(),
         };
-        Self { kind, field, complaint: None }
+        Self { kind, field, complaint: None, scroll: Scroll::default(), losses_seen: false }
     }
 
     pub fn is_about_quitting(&self) -> bool {
@@ -59,7 +66,7 @@ impl Prompt {
 
     pub fn edit(&mut self, change: impl FnOnce(&mut Field)) -> Option<Intent> {
         change(&mut self.field);
-        self.complaint = None;
+        (self.complaint, self.scroll, self.losses_seen) = (None, Scroll::default(), false);
         self.filters().then(|| Intent::Filter(self.field.text().into()))
     }
 
@@ -86,7 +93,13 @@ impl Prompt {
             PromptKind::Quit if key.code == KeyCode::Char('n') => PromptOutcome::Closes(Vec::new()),
             PromptKind::Quit => PromptOutcome::Stays(None),
             PromptKind::Answer(question, MissingInput::Count(most)) if approves => match self.count(most) {
-                Some(n) => self.consent(facts, question, Answer::ApproveNext(n), press),
+                Some(_) if facts.lookups.forecasts(&Lookup::RestOfRun(question)).is_none() => {
+                    self.complain("Their drains are still being forecast. Press it again then.".into(), None)
+                }
+                Some(n) => {
+                    let press = KeyPress { saw: press.saw.filter(|seen| seen.workers == n), ..press };
+                    self.consent(facts, question, Answer::ApproveNext(n), press)
+                }
                 None => self.complain(format!("Type a number from 1 to {most}."), None),
             },
             PromptKind::Answer(question, MissingInput::ApprovalToWaive(reason)) if approves => {
@@ -96,13 +109,22 @@ impl Prompt {
                 Ok(intents) => PromptOutcome::Closes(intents),
                 Err(complaint) => self.complain(complaint, None),
             },
-            _ => PromptOutcome::Stays(self.edit(|field| field.key(key))),
+            _ if key.edits() => PromptOutcome::Stays(self.edit(|field| field.key(key))),
+            _ => {
+                let moves = [KeyAction::Up, KeyAction::Down, KeyAction::PageUp, KeyAction::PageDown];
+                moves.into_iter().filter(|it| facts.is_bound(key, *it)).for_each(|it| self.scroll.slide(it));
+                PromptOutcome::Stays(None)
+            }
         }
     }
 
     fn consent(&mut self, facts: &Facts, question: u64, answer: Answer, press: KeyPress) -> PromptOutcome {
         match consent::give(facts, question, answer, press) {
             Ok(intent) => PromptOutcome::Closes(vec![intent]),
+            Err(NoConsent::LossesUnseen) if self.wants().is_some() => {
+                self.scroll.slide(KeyAction::PageDown);
+                self.complain("More is listed. Read on, then press it again.".into(), None)
+            }
             Err(why) => self.complain(why.message().into(), why.remedy()),
         }
     }
@@ -127,23 +149,56 @@ impl Prompt {
         vec![confirm, (Key::ESC.to_string(), cancel.into())]
     }
 
-    /// Takes its room from the foot of `area`.
-    pub fn draw(&self, facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
-        let wording = wording(facts, &self.kind);
-        let mut page: Page = Page::new(Canvas::inside(*area).width);
-        page.text(Tone::Plain, &wording.explanation);
-        if let Some(complaint) = &self.complaint {
-            page.text(Tone::Danger, complaint);
+    pub fn wants(&self) -> Option<Lookup> {
+        match self.kind {
+            PromptKind::Answer(question, MissingInput::Count(_)) => Some(Lookup::RestOfRun(question)),
+            _ => None,
         }
+    }
+
+    /// Takes its room from the foot of `area`. One that lists losses returns how much of them is in sight.
+    pub fn draw(&self, facts: &Facts, canvas: &mut Canvas, area: &mut Rect) -> Option<Drawn> {
+        let wording = wording(facts, &self.kind);
+        let width = Canvas::inside(*area).width;
+        let (mut page, mut complaint): (Page, Page) = (Page::new(width), Page::new(width));
+        page.text(Tone::Plain, &wording.explanation);
+        page.cut_to(LONGEST_EXPLANATION);
+        complaint.text(Tone::Danger, self.complaint.as_deref().unwrap_or_default());
+        complaint.cut_to(usize::from(area.height / 4).max(1));
+        let listed = match self.kind {
+            PromptKind::Answer(question, MissingInput::Count(most)) => {
+                let is_known = |workers: &u32| advance::list_costs(facts, question, *workers, &mut page);
+                Some((question, self.count(most).filter(is_known)))
+            }
+            _ => None,
+        };
         let has_field =
             !matches!(self.kind, PromptKind::Quit | PromptKind::Answer(_, MissingInput::ApprovalToWaive(_)));
-        let place = take_bottom(area, page.height().min(8) + u16::from(has_field) + 2);
+        let foot = complaint.height() + u16::from(has_field);
+        let place = take_bottom(area, page.height().saturating_add(foot + 2));
         let tone = if has_field { Tone::Accent } else { Tone::Warning };
         let mut inside = canvas.frame(place, tone, Line::of(Tone::Heading, &wording.title));
         if has_field {
             self.field.draw(canvas, take_bottom(&mut inside, 1), &wording.hint);
         }
-        canvas.lines(inside, page.into_lines());
+        canvas.lines(take_bottom(&mut inside, complaint.height()), complaint.into_lines());
+        let scroll = self.scroll.fitted(page.len(), inside.height.into(), None);
+        canvas.lines(inside, scroll.rows().map(|row| page.get(row)));
+        canvas.overflow(place, scroll.rows().start, page.len() - scroll.rows().end);
+
+        let (question, workers) = listed?;
+        let is_open = facts.question().is_some_and(|open| open.id == question) && !scroll.rows().is_empty();
+        let question = workers.filter(|_| is_open).map(|workers| SeenQuestion {
+            question,
+            all_losses_seen: self.losses_seen || scroll.rows().end == page.len(),
+            workers,
+        });
+        Some(Drawn { question, ..scroll.into() })
+    }
+
+    pub fn drawn(&mut self, drawn: Drawn) {
+        self.scroll = drawn.prompt_scroll;
+        self.losses_seen = drawn.question.is_some_and(|seen| seen.all_losses_seen);
     }
 }
 

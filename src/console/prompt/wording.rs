@@ -2,6 +2,7 @@
 
 use super::kind::{MissingInput, PromptKind};
 use crate::console::facts::Facts;
+use crate::console::keys::KeyAction;
 use crate::model::Text;
 
 pub struct Wording {
@@ -52,7 +53,11 @@ pub fn wording(facts: &Facts, kind: &PromptKind) -> Wording {
         }
         PromptKind::Answer(_, MissingInput::Selector(_)) => words(
             "Keep pods through the drain",
-            "Pods with these labels stay running, here and on the nodes to come.\nA lone - takes every selector back.",
+            &format!(
+                "Pods with these labels stay running, here and on the nodes to come.\n\
+                 A lone - takes every selector back, and {} at the run lists them.",
+                facts.key(KeyAction::Exemptions)
+            ),
             "app=cache,tier!=web",
             "keep them",
         ),

@@ -9,7 +9,7 @@ use crate::console::keys::{KeyAction, KeyGroup, Tab};
 use crate::console::options::DemoIncident;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, take_box};
 
 pub struct IncidentPage {
     incident: DemoIncident,
@@ -50,8 +50,8 @@ impl Screen for IncidentPage {
         ]
     }
 
-    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
-        let mut page: Page = Page::new(canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "This demo")).width);
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+        let mut page: Page = Page::new(Canvas::inside(area).width);
         page.heading("What happened");
         page.indented(Tone::Plain, self.incident.happened);
         page.heading("The way out");
@@ -60,7 +60,9 @@ impl Screen for IncidentPage {
             page.gap();
             page.text(Tone::Muted, "upkeel shows fixes and applies none. Here the demo can play your part.");
         }
-        canvas.page(area, self.scroll, &page).into()
+        let place = take_box(&mut area, page.len());
+        canvas.frame(place, Tone::Border, Line::of(Tone::Heading, "This demo"));
+        canvas.page(place, self.scroll, &page).into()
     }
 
     fn drawn(&mut self, drawn: Drawn) {

@@ -8,11 +8,12 @@ use super::logs;
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
+use crate::console::lookups::Lookup;
 use crate::console::panes::subject::{Subject, SubjectLink};
-use crate::console::panes::{node_and_pod, subject_page};
+use crate::console::panes::{node, subject_page};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, take_box};
 use crate::model::Key;
 
 struct Details {
@@ -48,7 +49,7 @@ impl Details {
     fn pod(&self, facts: &Facts) -> Option<Key> {
         match (self.link().map(Rc::as_ref), &self.subject) {
             (Some(Subject::Pod(key)), _) | (_, Subject::Pod(key)) => Some(key.clone()),
-            (_, Subject::Node(name)) => node_and_pod::failing_on(facts, name),
+            (_, Subject::Node(name)) => node::failing_on(facts, name),
             _ => None,
         }
     }
@@ -72,7 +73,7 @@ impl Screen for Details {
     fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
         let mut offers = vec![KeyAction::Up.shown(if self.has_links() { "move" } else { "scroll" })];
         offers.extend(self.link().map(|_| KeyAction::Open.shown("details")));
-        offers.extend(self.pod(facts).map(|_| KeyAction::Logs.shown("log")));
+        offers.extend(self.pod(facts).into_iter().flat_map(|pod| logs::offers(facts, &pod)));
         offers.extend(to_copy(&self.subject).map(|(what, _)| KeyAction::Copy.shown(format!("copy {what}"))));
         offers
     }
@@ -81,6 +82,7 @@ impl Screen for Details {
         match (action, self.link(), self.pod(facts), to_copy(&self.subject)) {
             (KeyAction::Open, Some(link), ..) => return open(facts, Subject::clone(link)),
             (KeyAction::Logs, _, Some(pod), _) => return logs::open(facts, &pod),
+            (KeyAction::PreviousLog, _, Some(pod), _) => return logs::open_previous(facts, &pod),
             (KeyAction::Copy, .., Some((what, text))) => return vec![Intent::Copy { what: what.into(), text }],
             _ if self.has_links() => self.line = self.scroll.step(action, self.line, self.page.len().saturating_sub(1)),
             _ => self.scroll.slide(action),
@@ -88,7 +90,8 @@ impl Screen for Details {
         Vec::new()
     }
 
-    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+        let area = take_box(&mut area, self.page.len());
         canvas.frame(area, Tone::Border, self.title.clone());
         let cursor = self.has_links().then_some(self.line);
         canvas.list(area, self.scroll, self.page.len(), cursor, |index| self.page.get(index)).into()
@@ -98,12 +101,18 @@ impl Screen for Details {
         self.scroll = drawn.scroll;
     }
 
+    fn wants(&self, _: &Facts) -> Vec<Lookup> {
+        subject_page::wants(&self.subject)
+    }
+
     fn lay_out(&mut self, facts: &Facts) {
         let (title, page) = page(facts, &self.subject);
         // A node's pods are sorted by their state, so during a drain they move.
         let leads = |(_, link): &(Line, Option<SubjectLink>)| link.is_some() && link.as_ref() == self.link();
         if !page.lines.get(self.line).is_some_and(leads) {
-            self.line = page.lines.iter().position(leads).unwrap_or(self.line.min(page.len().saturating_sub(1)));
+            let places = page.lines.iter().enumerate().filter(|(_, line)| leads(line)).map(|(at, _)| at);
+            let nearest = places.min_by_key(|at| at.abs_diff(self.line));
+            self.line = nearest.unwrap_or(self.line.min(page.len().saturating_sub(1)));
         }
         self.title = title;
         self.page = page;

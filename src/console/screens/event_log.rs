@@ -1,4 +1,4 @@
-//! All that has happened in the runs of this console.
+//! All that has happened in the runs of this console, and before that in one that it resumed.
 
 use ratatui::layout::Rect;
 
@@ -28,6 +28,13 @@ impl EventLog {
         for (margin, line) in std::iter::once(time).chain(std::iter::repeat(blank)).zip(event.to_string().lines()) {
             self.tail.push(margin, history::tone(event), line.into());
         }
+    }
+
+    /// For events from before all that it has.
+    pub fn recall(&mut self, facts: &Facts, events: &[Event]) {
+        let mut earlier = Self::default();
+        events.iter().for_each(|event| earlier.receive(facts, event));
+        self.tail.prepend(earlier.tail);
     }
 
     pub fn follow_the_end(&mut self) {

@@ -13,7 +13,7 @@ use crate::console::panes::{finding, wording};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells, take_top};
+use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells, take_box, take_top};
 use crate::model::{Key, ObjectRef};
 
 #[derive(Default)]
@@ -76,18 +76,17 @@ impl Screen for FindingsScreen {
         let title = Line::of(Tone::Heading, format!("Findings {}", facts.view.diagnosis.findings.len()));
         let title = wording::filtered(title, &self.filter);
         let Some(finding) = rows.get(at) else {
-            canvas.frame(area, Tone::Border, title);
             let mut page = Page::new(Canvas::inside(area).width);
             if !self.filter.is_on() {
                 finding::none_found(facts, &mut page);
             } else {
                 page.text(Tone::Muted, "No finding matches the filter.");
             }
-            canvas.excerpt(area, &page);
+            canvas.panel(&mut area, title, &page);
             return self.scroll.into();
         };
-        let (list, rest) = match beside(&mut area) {
-            Some(side) => (area, side),
+        let (list, mut rest) = match beside(&mut area) {
+            Some(side) => (take_box(&mut area, rows.len()), side),
             None => {
                 let height = cells(rows.len() + 2).min(area.height * 2 / 5).max(3);
                 (take_top(&mut area, height), area)
@@ -97,9 +96,9 @@ impl Screen for FindingsScreen {
         let line = |index: usize| rows.get(index).map(|finding| summary(finding, room)).unwrap_or_default();
         let scroll = canvas.list(list, self.scroll, rows.len(), Some(at), line);
 
-        let mut page = Page::new(canvas.frame(rest, Tone::Border, finding::heading(finding)).width);
+        let mut page = Page::new(Canvas::inside(rest).width);
         finding::describe_within(&FindingExcerpt::of(finding), &mut page, usize::from(Canvas::inside(rest).height));
-        canvas.excerpt(rest, &page);
+        canvas.panel(&mut rest, finding::heading(finding), &page);
         scroll.into()
     }
 

@@ -8,7 +8,7 @@ use crate::console::keys::{Key, KeyAction, KeyGroup, TABLE};
 use crate::console::panes::wording::{DANGER, GOOD, INFO, UNKNOWN, WARNING, signed};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, flow};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, flow, take_box};
 
 const KEYS_WIDTH: usize = 25;
 
@@ -39,29 +39,25 @@ impl Screen for Help {
 
     fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
         let others = KeyGroup::ALL.iter().copied().filter(|group| ![self.first, KeyGroup::Everywhere].contains(group));
-        let side = beside(&mut area).filter(|side| side.height >= 50);
-        if side.is_none() {
-            area.width = canvas.buffer.area.width;
-        }
-        let mut page = Page::new(canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "Help: keys")).width);
+        let side = beside(&mut area);
+        let (mut page, mut rest) =
+            (Page::new(Canvas::inside(area).width), Page::new(Canvas::inside(side.unwrap_or(area)).width));
         section(facts, self.first, &mut page);
         section(facts, KeyGroup::Everywhere, &mut page);
         signs(&mut page);
-        match side {
-            Some(side) => {
-                let mut rest = Page::new(canvas.frame(side, Tone::Border, Line::of(Tone::Heading, "Elsewhere")).width);
-                for group in others {
-                    section(
-                        facts,
-                        group,
-                        if rest.len() + 14 < usize::from(side.height) { &mut rest } else { &mut page },
-                    );
-                }
-                canvas.excerpt(side, &rest);
-            }
-            None => others.for_each(|group| section(facts, group, &mut page)),
+        for group in others {
+            let is_beside = side.is_some() && rest.len() <= page.len();
+            section(facts, group, if is_beside { &mut rest } else { &mut page });
         }
-        canvas.page(area, self.scroll, &page).into()
+        // The columns scroll as one.
+        let rows = page.len().max(rest.len());
+        let mut column = |mut area: Rect, title, page: &Page| {
+            let place = take_box(&mut area, rows);
+            canvas.frame(place, Tone::Border, Line::of(Tone::Heading, title));
+            canvas.list(place, self.scroll, rows, None, |index| page.get(index))
+        };
+        let _ = side.map(|side| column(side, "Elsewhere", &rest));
+        column(area, "Help: keys", &page).into()
     }
 
     fn drawn(&mut self, drawn: Drawn) {

@@ -1,4 +1,4 @@
-//! The log viewer: it follows, searches, wraps, and shows the container's previous run.
+//! The log viewer, for a container or a service on a node: it follows, searches and wraps.
 
 use ratatui::layout::Rect;
 
@@ -11,16 +11,22 @@ use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::wording;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Tail};
+use crate::console::widgets::{Canvas, Line, Page, Tail, shorten, width};
+use crate::drivers::NodeService;
 use crate::model::{Key, Text};
 
 const FIRST_LINES: u32 = 2000;
 
 struct LogViewer {
-    request: LogRequest,
-    containers: Vec<Text>,
+    source: Source,
     stream: Stream,
     tail: Tail,
+}
+
+enum Source {
+    /// With the names of all the pod's containers.
+    Container(LogRequest, Vec<Text>),
+    Service(Text, NodeService),
 }
 
 #[derive(PartialEq)]
@@ -30,7 +36,27 @@ enum Stream {
     Failed(String),
 }
 
+/// The keys that lead to a pod's logs.
+pub fn offers(facts: &Facts, key: &Key) -> [AvailableAction; 2] {
+    let has_restarted = facts.view.snapshot.pods.get(key).is_some_and(|pod| pod.restarts() > 0);
+    let previous =
+        if has_restarted { KeyAction::PreviousLog.shown("previous") } else { KeyAction::PreviousLog.hidden() };
+    [KeyAction::Logs.shown("log"), previous]
+}
+
 pub fn open(facts: &Facts, key: &Key) -> Vec<Intent> {
+    open_container(facts, key, false)
+}
+
+pub fn open_previous(facts: &Facts, key: &Key) -> Vec<Intent> {
+    open_container(facts, key, true)
+}
+
+pub fn open_journal(node: &Text, service: NodeService) -> Vec<Intent> {
+    Source::Service(node.clone(), service).open()
+}
+
+fn open_container(facts: &Facts, key: &Key, previous: bool) -> Vec<Intent> {
     let Some(pod) = facts.view.snapshot.pods.get(key) else {
         return vec![Intent::Say(format!("{key} is no longer in the cluster."))];
     };
@@ -38,9 +64,44 @@ pub fn open(facts: &Facts, key: &Key) -> Vec<Intent> {
     let containers: Vec<Text> = containers.map(|container| container.name.clone()).collect();
     let failing = pod.failure(facts.now).map(|failure| failure.container).filter(|name| !name.is_empty());
     let container = failing.or(containers.first().cloned()).unwrap_or_default();
-    let request = LogRequest { pod: key.clone(), container, previous: false, tail: FIRST_LINES };
-    let follow = Intent::Perform(UiEffect::FollowLog(Some(request.clone())));
-    vec![follow, Intent::open(LogViewer { request, containers, stream: Stream::Open, tail: Tail::default() })]
+    Source::Container(LogRequest { pod: key.clone(), container, previous, tail: FIRST_LINES }, containers).open()
+}
+
+impl Source {
+    fn open(self) -> Vec<Intent> {
+        vec![self.follow(), Intent::open(LogViewer { source: self, stream: Stream::Open, tail: Tail::default() })]
+    }
+
+    fn follow(&self) -> Intent {
+        Intent::Perform(match self {
+            Self::Container(request, _) => UiEffect::FollowLog(Some(request.clone())),
+            Self::Service(node, service) => UiEffect::FollowJournal(node.clone(), *service),
+        })
+    }
+
+    fn title(&self, facts: &Facts, room: usize) -> Line {
+        match self {
+            Self::Container(request, _) => {
+                let run = Line::of(Tone::Warning, if request.previous { "Previous run's " } else { "" });
+                let lead = run.muted(if request.previous { "log " } else { "Log " });
+                let left = room.saturating_sub(lead.width() + width(&request.container) + 2).max(16);
+                lead.then(Tone::Heading, shorten(&request.pod.to_string(), left))
+                    .plain(format!("  {}", request.container))
+            }
+            Self::Service(node, service) => {
+                let lead = Line::of(Tone::Muted, format!("Journal of the {service} on "));
+                let left = room.saturating_sub(lead.width());
+                lead.then(Tone::Heading, facts.node_name(node, left))
+            }
+        }
+    }
+}
+
+fn other(service: NodeService) -> NodeService {
+    match service {
+        NodeService::Kubelet => NodeService::Runtime,
+        NodeService::Runtime => NodeService::Kubelet,
+    }
 }
 
 impl Screen for LogViewer {
@@ -50,33 +111,35 @@ impl Screen for LogViewer {
 
     fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
         let mut offers = reading::offers(&self.tail, self.tail.follows() && self.stream == Stream::Open);
-        offers.push(KeyAction::Previous.shown(if self.request.previous { "current" } else { "previous" }));
-        offers.extend((self.containers.len() > 1).then(|| KeyAction::Switch.shown("container")));
+        match &self.source {
+            Source::Container(request, containers) => {
+                offers.push(KeyAction::Previous.shown(if request.previous { "current" } else { "previous" }));
+                offers.extend((containers.len() > 1).then(|| KeyAction::Switch.shown("container")));
+            }
+            Source::Service(_, service) => offers.push(KeyAction::Switch.shown(other(*service).to_string())),
+        }
         offers
     }
 
     fn act(&mut self, _: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
-        match action {
-            KeyAction::Follow if self.stream != Stream::Open => {}
-            KeyAction::Previous => self.request.previous ^= true,
-            KeyAction::Switch => {
-                let mut after = self.containers.iter().skip_while(|name| **name != self.request.container).skip(1);
-                self.request.container = after.next().or(self.containers.first()).cloned().unwrap_or_default();
+        match (action, &mut self.source) {
+            (KeyAction::Follow, _) if self.stream != Stream::Open => {}
+            (KeyAction::Previous, Source::Container(request, _)) => request.previous ^= true,
+            (KeyAction::Switch, Source::Container(request, containers)) => {
+                let mut after = containers.iter().skip_while(|name| **name != request.container).skip(1);
+                request.container = after.next().or(containers.first()).cloned().unwrap_or_default();
             }
+            (KeyAction::Switch, Source::Service(_, service)) => *service = other(*service),
             _ => return reading::act(&mut self.tail, action),
         }
         self.tail.clear();
         self.stream = Stream::Open;
-        vec![Intent::Perform(UiEffect::FollowLog(Some(self.request.clone())))]
+        vec![self.source.follow()]
     }
 
-    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
-        let request = &self.request;
-        // It comes first, as a long name would push it off the edge.
-        let run = Line::of(Tone::Warning, if request.previous { "Previous run's " } else { "" });
-        let title = run.muted(if request.previous { "log " } else { "Log " }).then(Tone::Heading, &request.pod);
-        let inside = canvas.frame(area, Tone::Border, title.plain(format!("  {}", request.container)));
-        let mut closing: Page = Page::new(inside.width);
+    fn draw(&self, facts: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+        let mut closing: Page = Page::new(Canvas::inside(area).width);
+        canvas.frame(area, Tone::Border, self.source.title(facts, closing.width));
         match &self.stream {
             Stream::Failed(why) => closing.item(wording::DANGER, format!("The log could not be read: {why}")),
             Stream::Ended if self.tail.is_empty() => closing.text(Tone::Muted, "The log is empty."),

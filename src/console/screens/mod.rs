@@ -24,6 +24,7 @@ use super::facts::Facts;
 use super::key_guard::{KeyIsolation, KeyPress};
 use super::keys::{Key, KeyAction, KeyGroup, TABLE, Tab};
 use super::screen::{AvailableAction, Intent, Screen};
+use crate::model::Text;
 use crate::run::{Ending, Event, RequiredInput, View};
 
 /// Gives each tab a field, and each field its tab.
@@ -146,6 +147,8 @@ impl Screens {
         match action {
             KeyAction::Resume if facts.live_run().is_none() => KeyIsolation::Around,
             KeyAction::Quit if !self.has_overlay() && facts.live_run().is_some() => KeyIsolation::Around,
+            // The rest of a burst would be run on the node, or end one exemption after another.
+            KeyAction::Shell | KeyAction::Remove => KeyIsolation::Around,
             // On the plan it only runs the preflight again.
             KeyAction::CheckAgain if self.tab != Tab::Run => KeyIsolation::None,
             _ => match action.choice().map(|choice| choice.spec().needs) {
@@ -228,6 +231,11 @@ impl Screens {
         self.tabs.plan.arming.set_focus(true);
     }
 
+    /// Those that a new plan leaves out.
+    pub fn unselected_workers(&self, facts: &Facts) -> Vec<Text> {
+        self.tabs.nodes.unselected_workers(facts)
+    }
+
     pub fn consented(&mut self) {
         self.tabs.run.set_unseen_caveats(Vec::new());
     }
@@ -251,6 +259,8 @@ impl Screens {
         if facts.live_run().is_some() && !was_on {
             let armed = std::mem::take(&mut self.tabs.plan);
             self.tabs.run.set_unseen_caveats(armed.arming.into_unseen_caveats());
+            self.tabs.plan.view_changed(facts, false);
+            self.tabs.nodes.clear_selection();
             intents.push(Intent::Show(Tab::Run));
         }
         intents
@@ -258,6 +268,10 @@ impl Screens {
 
     pub fn receive_event(&mut self, facts: &Facts, event: &Event) {
         self.event_log.receive(facts, event);
+    }
+
+    pub fn recall_events(&mut self, facts: &Facts, events: &[Event]) {
+        self.event_log.recall(facts, events);
     }
 
     /// The log's viewer may lie under the help.

@@ -11,7 +11,7 @@ use crate::console::panes::wording;
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::{Theme, Tone};
-use crate::console::widgets::{Canvas, Line, Scroll};
+use crate::console::widgets::{Canvas, Line, Scroll, take_box};
 use crate::model::Text;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +79,8 @@ impl Screen for Picker {
         }
     }
 
-    fn draw(&self, _: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
+    fn draw(&self, _: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+        let area = take_box(&mut area, self.names.len().max(1));
         let title = if self.choosing == Choosing::Theme { "Themes" } else { "Contexts" };
         let inside = canvas.frame(area, Tone::Border, wording::filtered(Line::of(Tone::Heading, title), &self.filter));
         if self.names.is_empty() {

@@ -1,76 +1,145 @@
-//! A frame of every screen.
+//! A frame of every screen, small and large, with 6 nodes and with 500.
 
+use std::collections::BTreeSet;
+use std::fmt::Write;
 use std::path::Path;
 
 use super::super::DemoIncident;
+use super::super::lookups::Found;
+use super::site::{self, Site};
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::{Finding, Fix, Id, Severity};
 use crate::cluster::ConnectionState;
-use crate::model::{Kind, ReadState};
+use crate::model::{Event, Kind, ReadState};
 use crate::run::{Ending, Ownership, Proposing};
 
-const SMALL: Size = Size::new(80, 24);
-const LARGE: Size = Size::new(200, 60);
+const SIZES: [Size; 2] = [Size::new(80, 24), Size::new(200, 50)];
+const THEMES: [&str; 2] = ["dark", "light"];
 
-/// Those that have a second column on a large screen.
-const TWO_COLUMNS: [&str; 8] = ["nodes", "findings", "plan", "approval", "working", "journal", "finished", "help"];
+/// With its name, and the keys that lead to it.
+type Scene = (&'static str, fn(&Site) -> View, &'static str);
 
-fn scenes() -> Vec<(&'static str, View, &'static str)> {
-    let mut loading = View { link: ConnectionState::Connecting, diagnosis: Default::default(), ..views::looking() };
-    loading.snapshot.set_state(Kind::Pod, ReadState::Loading);
-    let link = ConnectionState::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
-    let refusal = Finding {
-        fix: Fix::advice("Ask for v1.33.4 or later."),
-        ..Finding::new(Id::named("downgrade"), Severity::Blocker, "v1.30.2 is older than the API server")
-    };
-    let refused = View { proposal: Some(Proposing::Refused(refusal.into())), ..views::looking() };
-    let asking = views::planned(|proposal| proposal.asks = Some("sudo password for cp-1".into()));
-    vec![
-        ("nodes", views::looking(), ""),
-        ("loading", loading, ""),
-        ("stale", View { link, error: Some("the Lease could not be read".into()), ..views::looking() }, ""),
-        ("outlandish", views::outlandish(), ""),
-        ("node", views::looking(), "j\r"),
-        ("pod", views::looking(), "\t\r"),
-        ("log", views::looking(), "l/network\r"),
-        ("findings", views::looking(), "2"),
-        ("version", views::looking(), "u"),
-        ("refused", refused, "3"),
-        ("plan", views::planned(|_| {}), "3\tq1"),
-        ("password", asking, "3phunter2"),
-        ("approval", views::approval(2, 1), ""),
-        ("commands", views::approval(2, 1), "c"),
-        ("ahead", views::approval(2, 0), "a"),
-        ("working", views::working(2), ""),
-        ("quit", views::working(2), "q"),
-        ("hold", views::held(2), ""),
-        ("journal", views::held_with_journal(), ""),
-        ("record", views::working(2), "\r"),
-        ("between-hops", views::between_hops(), "3\t"),
-        ("finished", views::ended(Ending::Finished), "4"),
-        ("unfinished", views::unfinished(Ownership::Ours), "4"),
-        ("banner", views::unfinished(Ownership::Lapsed), ""),
-        ("contexts", views::looking(), "C"),
-        ("themes", views::looking(), "T"),
-        ("help", views::looking(), "?"),
-        ("story", views::looking(), "i"),
-    ]
+const SCENES: &[Scene] = &[
+    ("nodes", looking, ""),
+    ("preview", looking, "j"),
+    ("pools", looking, "bjjmj"),
+    ("behind", looking, "/behind\rj"),
+    ("two-versions", |site| View { run: None, armed: None, ..site.second_server(true) }, ""),
+    ("loading", loading, ""),
+    ("stale", stale, ""),
+    ("outlandish", Site::outlandish, ""),
+    ("node", looking, "j\r"),
+    ("pod", looking, "\t\r"),
+    ("log", looking, "l/network\r"),
+    ("findings", looking, "2"),
+    ("version", looking, "u"),
+    ("refused", refused, "3"),
+    ("plan", |site| site.planned(|_| {}), "3\tq1"),
+    ("plan-order", |site| site.planned(|_| {}), "3G"),
+    ("plan-search", |site| site.planned(|_| {}), "3/wiki\r"),
+    ("plan-armed", Site::working, "3G"),
+    ("password", |site| site.planned(|it| it.asks = Some("sudo password for cp-1".into())), "3phunter2"),
+    ("approval", Site::approval, ""),
+    ("approval-server", |site| site.second_server(false), ""),
+    ("commands", Site::approval, "c"),
+    ("ahead", Site::approval, "a"),
+    ("exemptions", Site::with_exemptions, "E"),
+    ("record", Site::approval, "H"),
+    ("draining", Site::draining, ""),
+    ("working", Site::working, ""),
+    ("quit", Site::working, "q"),
+    ("hold", Site::held, ""),
+    ("hold-pods", Site::held, "P"),
+    ("hold-kubelet", Site::held, "K"),
+    ("journal", Site::held_with_journal, ""),
+    ("between-hops", Site::between_hops, "3\t"),
+    ("finished", |site| site.ended(Ending::Finished), "4"),
+    ("unfinished", |site| site.unfinished(Ownership::Ours), "4"),
+    ("banner", |site| site.unfinished(Ownership::Lapsed), ""),
+    ("contexts", looking, "C"),
+    ("themes", looking, "T"),
+    ("help", looking, "?"),
+    ("story", looking, "i"),
+];
+
+fn looking(site: &Site) -> View {
+    site.view.clone()
 }
 
-fn stage(name: &str, view: View, keys: &str, theme: &str, size: Size) -> Harness {
+fn loading(site: &Site) -> View {
+    let mut view = View { link: ConnectionState::Connecting, diagnosis: Default::default(), ..looking(site) };
+    view.snapshot.set_state(Kind::Pod, ReadState::Loading);
+    view
+}
+
+fn stale(site: &Site) -> View {
+    let link = ConnectionState::Stale { age: Duration::from_secs(75), why: "connection refused".into() };
+    View { link, error: Some("the Lease could not be read".into()), ..looking(site) }
+}
+
+fn refused(site: &Site) -> View {
+    let refusal = Finding {
+        fix: Fix::advice("Ask for v1.34.3 or later."),
+        ..Finding::new(Id::named("downgrade"), Severity::Blocker, "v1.30.2 is older than the API server")
+    };
+    View { proposal: Some(Proposing::Refused(refusal.into())), ..looking(site) }
+}
+
+fn stage((name, view, keys): &Scene, site: &Site, size: Size) -> Harness {
     let incident = DemoIncident { happened: "A worker ran ahead.", way_out: "Upgrade the servers.", fix: None };
     let contexts = vec![CONTEXT.into(), "staging".into()];
-    let mut options = Options { contexts, incident: Some(incident).filter(|_| name == "story"), ..Options::default() };
-    options.settings.theme = theme.into();
-    options.settings.production = name == "outlandish";
-    let mut console = Harness::with(view, options);
+    let mut options = Options { contexts, incident: Some(incident).filter(|_| *name == "story"), ..Options::default() };
+    options.settings.production = *name == "outlandish";
+    let mut console = Harness::with(view(site), options);
     console.give(UiInput::Resize(size));
     views::events().into_iter().for_each(|event| console.give(UiInput::Event(event)));
+    console.frame();
     console.types(keys);
+    console.let_a_key_count();
     let line = |n| format!("E0601 01:58:{n:02}.502 main.go:343] failed to set up the pod network: no address range");
     console.give(UiInput::Log(LogUpdate::Lines((0..30).map(|n| line(n).into()).collect())));
+    let now = console.app.facts().now;
+    let event = |r#type: &str, reason: &str, message: &str, age| Event {
+        r#type: r#type.into(),
+        reason: reason.into(),
+        message: message.into(),
+        last_timestamp: Some(now - Duration::from_secs(age)),
+        ..Event::default()
+    };
+    for effect in std::mem::take(&mut console.effects) {
+        if let UiEffect::LookUp(Lookup::Events(object)) = effect {
+            let pulled = event("Normal", "Pulled", "Container image is already present on the machine", 95);
+            let events = [pulled, event("Warning", "BackOff", "Back-off restarting failed container", 20)];
+            let found = Found::Events(Ok(events.into_iter().filter(|_| object.kind == "Pod").collect()));
+            console.give(UiInput::Found(Lookup::Events(object), found, Duration::ZERO));
+        }
+    }
     console
+}
+
+fn stagings(scene: &Scene) -> impl Iterator<Item = (usize, Size, Harness)> {
+    let sites = [&*site::SMALL, &*site::LARGE].into_iter();
+    let each = sites.flat_map(|site| SIZES.map(|size| (site, size)));
+    each.map(|(site, size)| (site.view.snapshot.nodes.len(), size, stage(scene, site, size)))
+}
+
+fn in_theme(console: &mut Harness, theme: &str, depth: Depth) -> Buffer {
+    console.app.use_theme(Themes::load(None, depth).get(theme).unwrap());
+    console.frame()
+}
+
+fn text(frame: &Buffer) -> String {
+    frame.content.iter().map(|cell| cell.symbol()).collect()
+}
+
+/// Each row's colours, folded into a few characters, so that a snapshot changes when a colour does.
+fn inks(frame: &Buffer) -> String {
+    let digest = |row: &[ratatui::buffer::Cell]| {
+        let runs = row.chunk_by(|a, b| a.style() == b.style()).map(|run| format!("{:?}{}", run[0].style(), run.len()));
+        crate::model::text::hex(&<sha2::Sha256 as sha2::Digest>::digest(String::from_iter(runs))[..1])
+    };
+    frame.content.chunks(frame.area.width.into()).map(digest).collect()
 }
 
 #[test]
@@ -79,11 +148,36 @@ fn every_screen() {
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
     let _bound = settings.bind_to_scope();
-    for (name, view, keys) in scenes() {
-        insta::assert_snapshot!(name, stage(name, view.clone(), keys, "default", SMALL).screen());
-        if TWO_COLUMNS.contains(&name) {
-            insta::assert_snapshot!(format!("{name}-large"), stage(name, view, keys, "default", LARGE).screen());
+    for scene in SCENES {
+        let mut frames = String::new();
+        for (nodes, size, mut console) in stagings(scene) {
+            writeln!(frames, "{nodes} nodes at {size}\n{}", console.screen()).unwrap();
+            for theme in THEMES {
+                writeln!(frames, "{theme}: {}", inks(&in_theme(&mut console, theme, Depth::True))).unwrap();
+            }
+            frames.push('\n');
         }
+        insta::assert_snapshot!(scene.0, frames);
+    }
+}
+
+#[test]
+fn no_theme_loses_a_word_or_a_sign_and_neither_does_having_no_colour_or_no_unicode() {
+    let themes = [Depth::True, Depth::None].map(|depth| Themes::load(None, depth));
+    for scene in SCENES.iter().filter(|(name, ..)| *name != "outlandish") {
+        let mut console = stage(scene, &site::SMALL, SIZES[0]);
+        let mut texts = BTreeSet::new();
+        for theme in themes.iter().flat_map(|all| all.names().into_iter().map(|name| all.get(&name).unwrap())) {
+            console.app.use_theme(theme);
+            let frame = console.frame();
+            let is_invisible =
+                |cell: &&ratatui::buffer::Cell| cell.fg == cell.bg && cell.fg != ratatui::style::Color::Reset;
+            assert_eq!(frame.content.iter().find(is_invisible), None, "{}", scene.0);
+            texts.insert(text(&frame));
+        }
+        let [text] = &Vec::from_iter(texts)[..] else { panic!("{} differs between themes", scene.0) };
+        let is_lost = |letter: &char| *letter != '?' && Charset::Ascii.printable(&letter.to_string()) == "?";
+        assert_eq!(text.chars().find(is_lost), None, "{}", scene.0);
     }
 }
 
@@ -93,11 +187,14 @@ fn every_screen() {
 fn pictures_of_every_screen() {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/pictures");
     std::fs::create_dir_all(&directory).unwrap();
-    for (name, view, keys) in scenes() {
-        for (theme, size) in ["dark", "light"].into_iter().flat_map(|theme| [(theme, SMALL), (theme, LARGE)]) {
-            let bytes = Painter::new(Charset::Unicode).paint(stage(name, view.clone(), keys, theme, size).frame());
-            let picture = svg::picture(bytes.as_bytes(), size.width, size.height);
-            std::fs::write(directory.join(format!("{theme}-{}-{name}.svg", size.width)), picture).unwrap();
+    for scene in SCENES {
+        for (nodes, size, mut console) in stagings(scene) {
+            for theme in THEMES {
+                let bytes = Painter::new(Charset::Unicode).paint(in_theme(&mut console, theme, Depth::True));
+                let picture = svg::picture(bytes.as_bytes(), size.width, size.height);
+                std::fs::write(directory.join(format!("{}-{nodes}-{}-{theme}.svg", scene.0, size.width)), picture)
+                    .unwrap();
+            }
         }
     }
 }

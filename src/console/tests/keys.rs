@@ -53,10 +53,10 @@ fn the_plan_is_changed_from_its_list() {
     let waiver = Waiver { reason: "known".into(), .."budget-blocks:shop/ledger".parse().unwrap() };
     assert_eq!(console.sent(), [Command::Amend(Amendment::WaiveEach(vec![waiver]))]);
 
-    console.go_to("2 worker-1");
+    console.go_to("worker-1 ");
     console.types("KJx");
     let order = Amendment::Order(["cp-1", "worker-2", "worker-1"].map(Text::from).into());
-    assert_eq!(console.sent(), [order, Amendment::LeaveOut("worker-1".into(), true)].map(Command::Amend));
+    assert_eq!(console.sent(), [order, Amendment::LeaveOut(vec!["worker-1".into()], true)].map(Command::Amend));
 
     console.types("phunter2");
     assert!(!console.screen().contains("hunter2"));
@@ -231,7 +231,7 @@ proptest! {
 
     #[test]
     fn no_keys_at_any_size_panic_or_approve_without_a_pause(
-        keys in "[1-4jkgGhlcwxKJvpnefTRAUbsdu/?y\r\t\x1b]{0,30}",
+        keys in "[1-4jkgGhlcwxKJvpnefTRAUbsdumHPOSWE/?y\r\t\x1b]{0,30}",
         width in 0u16..210,
         height in 0u16..62,
         start in 0usize..5,

@@ -4,7 +4,10 @@ mod consent;
 mod frames;
 mod gallery;
 mod keys;
+mod looking;
 mod scale;
+mod site;
+mod steering;
 mod svg;
 mod views;
 
@@ -22,6 +25,7 @@ use super::effect::{LogUpdate, UiEffect};
 use super::facts::Facts;
 use super::input::UiInput;
 use super::keys::Key;
+use super::lookups::{self, Lookup};
 use super::theme::{Depth, Themes};
 use super::tty::{Charset, Painter};
 use crate::run::{Command, View};
@@ -41,6 +45,8 @@ struct Harness {
     clock: Instant,
     effects: Vec<UiEffect>,
     commands_sent: u64,
+    /// Whether a forecast that is asked for comes at once.
+    forecasts: bool,
 }
 
 impl Harness {
@@ -53,7 +59,7 @@ impl Harness {
         let mut facts = Facts::new(options, Themes::load(None, Depth::True), blank, Size::new(80, 24));
         facts.history.zone = jiff::tz::TimeZone::UTC;
         let app = App::new(facts).unwrap();
-        let mut console = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0 };
+        let mut console = Self { app, clock: Instant::now(), effects: Vec::new(), commands_sent: 0, forecasts: true };
         console.show(view);
         console
     }
@@ -61,7 +67,15 @@ impl Harness {
     fn give(&mut self, input: UiInput) {
         let effects = self.app.update(input);
         self.commands_sent += effects.iter().filter(|effect| matches!(effect, UiEffect::Send(_))).count() as u64;
-        self.effects.extend(effects);
+        for effect in effects {
+            match effect {
+                UiEffect::LookUp(lookup) if self.forecasts && !matches!(lookup, Lookup::Events(_)) => {
+                    let found = lookups::forecast(&lookup, &self.app.facts().view);
+                    self.give(UiInput::Found(lookup, found, Duration::ZERO));
+                }
+                effect => self.effects.push(effect),
+            }
+        }
     }
 
     /// A view that reflects every command so far, not yet drawn.

@@ -6,18 +6,18 @@ use std::time::Duration;
 use crate::checks::{Diagnosis, FailingPod, Finding, Fix, Id, Severity};
 use crate::cluster::{ConnectionState, Identity};
 use crate::drivers::{About, Proof, Step, StepNode};
-use crate::model::{ObjectRef, Role, Text, Version};
+use crate::model::{LogTail, ObjectRef, Role, Snapshot, Text, Version};
 use crate::plan::{Components, Downtime, Hop, Loss, NodePlan, Outcome, Plan, PodForecast};
 use crate::rehearsal::testing::Sample;
 use crate::run::*;
 
 pub const CONTEXT: &str = "q1-west";
 
-fn target() -> Option<Version> {
+pub fn target() -> Option<Version> {
     Some(Version::new(1, 34, 3))
 }
 
-fn workload(name: &str) -> ObjectRef {
+pub fn workload(name: &str) -> ObjectRef {
     ObjectRef { kind: "Deployment".into(), namespace: "shop".into(), name: name.into() }
 }
 
@@ -28,15 +28,6 @@ pub fn looking() -> View {
         .patch("Node", "worker-4", serde_json::json!({"spec": {"unschedulable": true}}))
         .build()
         .unwrap();
-    let failing = snapshot.pods.iter().filter_map(|pod| {
-        Some(FailingPod {
-            pod: pod.metadata.key(),
-            node: pod.node().cloned(),
-            failure: pod.failure(snapshot.now)?,
-            error_line: Some("cannot reach the pod network".into()),
-            only_on: target(),
-        })
-    });
     let ahead = Finding {
         evidence: vec!["worker-7 runs v1.34.3, and the oldest API server v1.33.4".into()],
         fix: Fix::action("upkeel upgrade --to v1.34.3"),
@@ -47,17 +38,35 @@ pub fn looking() -> View {
         objects: vec![workload("ledger")],
         ..Finding::new(Id::named("budget-blocks"), Severity::Warning, "The PDB of shop/ledger allows no eviction")
     };
-    let diagnosis = Diagnosis { findings: vec![ahead, pdb], failing_pods: failing.collect(), ..Default::default() };
+    of(snapshot, vec![ahead, pdb])
+}
+
+pub fn of(snapshot: Snapshot, findings: Vec<Finding>) -> View {
+    let failing = snapshot.pods.iter().filter(|pod| pod.is_system(&[])).filter_map(|pod| {
+        let Some(LogTail::Lines(log)) = snapshot.logs.get(&pod.metadata.key()) else { return None };
+        Some(FailingPod {
+            pod: pod.metadata.key(),
+            node: pod.node().cloned(),
+            failure: pod.failure(snapshot.now)?,
+            error_line: log.last().cloned(),
+            only_on: target(),
+        })
+    });
+    let diagnosis = Diagnosis { findings, failing_pods: failing.collect(), ..Default::default() };
     View {
         identity: Identity { context: CONTEXT.into(), ..Identity::default() },
         rehearsal: false,
         read_only: false,
         scope: Default::default(),
+        drain: Default::default(),
         link: ConnectionState::Live { age: Duration::from_secs(1) },
         snapshot,
         diagnosis: Arc::new(diagnosis),
         proposal: None,
         run: None,
+        armed: None,
+        earlier_events: Arc::default(),
+        machines: None,
         unfinished: None,
         error: None,
         commands_seen: 0,
@@ -85,7 +94,7 @@ fn forecast(view: &View, node: &str) -> NodePlan {
     plan
 }
 
-fn step(node: &str) -> Step {
+pub fn step(node: &str) -> Step {
     Step {
         id: node.into(),
         node: Some(StepNode {
@@ -136,7 +145,7 @@ pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
 }
 
 /// A run with this worker in progress, and those before it done.
-fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunView)) -> View {
+pub fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunView)) -> View {
     let view = looking();
     let seconds = Duration::from_secs;
     let steps = (1..=9).map(|n| {
@@ -149,13 +158,27 @@ fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut RunV
             std::cmp::Ordering::Greater => (StepStatus::Queued, 0),
         };
         let phases = phases.into_iter().take(passed).map(|(phase, time)| (phase, seconds(time))).collect();
-        StepView { id: name.clone(), node: Some(name), title: "upgrade".into(), status, phases }
+        StepView {
+            id: name.clone(),
+            node: Some(name),
+            title: "upgrade".into(),
+            status,
+            phases,
+            waits: Vec::new(),
+            starts_in: None,
+            drain: Some(StepDrain::default()),
+        }
     });
     let mut run = RunView {
         id: "20260601-020000-00aa".into(),
         from: Some(Version::new(1, 33, 4)),
         to: target(),
+        is_last_hop: true,
         steps: steps.collect(),
+        now: view.snapshot.now,
+        drain: Default::default(),
+        moved: None,
+        probe: ProbeStatus::NoResultYet,
         nodes_done: worker as usize - 1,
         nodes_total: 9,
         elapsed: seconds(260),
@@ -195,7 +218,8 @@ pub fn approval(worker: u64, losses: usize) -> View {
 
 pub fn working(worker: u64) -> View {
     running(worker, StepStatus::Active(Phase::Upgrade), |_, run| {
-        run.wait = Some(Wait { what: "the step to end".into(), left: Some(Duration::from_secs(1740)) });
+        run.wait =
+            Some(Wait { what: "the step to end".into(), left: Some(Duration::from_secs(1740)), is_timeout: true });
         run.output = vec!["Unpacking kubelet (1.34.3-1.1)".into(), "Restarting kubelet".into()];
     })
 }
@@ -238,17 +262,6 @@ pub fn ended(ending: Ending) -> View {
     running(9, StepStatus::Done, |_, run| (run.nodes_done, run.if_left, run.ending) = (9, None, Some(ending)))
 }
 
-pub fn between_hops() -> View {
-    let planned = planned(|proposal| {
-        let hop = |minor| Hop { to: Some(Version::new(1, minor, 2)), ..proposal.plan.hops[0].clone() };
-        proposal.plan.hops = vec![hop(35), hop(36)];
-        proposal.target = Some(Version::new(1, 36, 2));
-        proposal.findings.remove(0);
-        proposal.driver.caveats.push("This driver has been run only against a stand-in, never the real one".into());
-    });
-    View { proposal: planned.proposal, ..ended(Ending::HopDone) }
-}
-
 pub fn event(second: u64, node: Option<&str>, what: EventKind) -> Event {
     let at = crate::model::Timestamp::constant(1_780_279_200, 0) + Duration::from_secs(second);
     Event { at, step: node.map(Text::new), node: node.map(Text::new), what }
@@ -267,23 +280,6 @@ pub fn events() -> Vec<Event> {
         event(70, node, EventKind::Output { line: "Restarting kubelet".into() }),
         event(171, node, EventKind::StepDone { seconds: 151 }),
     ]
-}
-
-/// Names as long as a cloud's, and text whose characters take two columns.
-pub fn outlandish() -> View {
-    let mut view = looking();
-    view.identity.context = "arn:aws:eks:ap-northeast-1:123456789012:cluster/本番-payments".into();
-    let long =
-        |n| Text::new(format!("gke-payments-prod-highmem-pool-4f2a91c7-x2k{n}.asia-northeast1-b.c.example.internal"));
-    for n in 0..3 {
-        let mut node = view.snapshot.node("worker-7").unwrap().clone();
-        node.metadata.name = long(n);
-        view.snapshot.apply(crate::model::Object::Node(node));
-    }
-    let mut diagnosis = Diagnosis::clone(&view.diagnosis);
-    let said = "ポッドのネットワークに接続できません。設定を確認してから、もう一度やり直してください。";
-    (diagnosis.failing_pods[0].node, diagnosis.failing_pods[0].error_line) = (Some(long(1)), Some(said.into()));
-    View { diagnosis: Arc::new(diagnosis), ..view }
 }
 
 pub fn unfinished(ownership: Ownership) -> View {

@@ -17,11 +17,15 @@ pub enum Charset {
 }
 
 impl Charset {
-    /// With no locale at all, as in a container or under a bare `ssh`, the terminal still almost always reads UTF-8.
+    /// With no locale at all, as in a container or under a bare `ssh`, the terminal still almost always reads UTF-8,
+    /// unless it calls itself one from before that.
     pub fn detect(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().filter_map(variable).find(|value| !value.is_empty());
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().filter_map(&variable).find(|value| !value.is_empty());
         let is_utf8 = |locale: String| locale.to_lowercase().replace('-', "").contains("utf8");
-        if locale.is_none_or(is_utf8) { Self::Unicode } else { Self::Ascii }
+        let is_old =
+            |term: String| ["vt", "ansi", "sun", "wy", "cons25", "pcansi"].iter().any(|old| term.starts_with(old));
+        let term = variable("TERM").filter(|term| !term.starts_with("vte"));
+        if locale.map_or(!term.is_some_and(is_old), is_utf8) { Self::Unicode } else { Self::Ascii }
     }
 
     /// The last check on the way to the terminal: whatever drew this text, it is now harmless.
@@ -40,7 +44,7 @@ fn ascii(letter: char) -> char {
         '✖' | '×' => 'x',
         '▲' => '!',
         '●' => '*',
-        '○' => 'o',
+        '○' | '▣' => 'o',
         '▾' | '↓' => 'v',
         '▸' | '›' | '→' => '>',
         '↑' => '^',
@@ -48,7 +52,8 @@ fn ascii(letter: char) -> char {
         '█' | '■' => '#',
         '▓' => '%',
         '▒' => '=',
-        '░' | '·' | '□' => '.',
+        '░' | '□' => '.',
+        '·' => ':',
         _ => '?',
     }
 }
@@ -163,6 +168,9 @@ mod tests {
     fn a_locale_without_utf8_gets_ascii_in_the_same_columns() {
         let locale = |value: &'static str| Charset::detect(move |name| (name == "LANG").then(|| value.into()));
         assert_eq!([locale("en_GB.utf8"), locale("C")], [Charset::Unicode, Charset::Ascii]);
+        let term = |value: &'static str| Charset::detect(move |name| (name == "TERM").then(|| value.into()));
+        assert_eq!(["vt100", "vt220", "ansi"].map(term), [Charset::Ascii; 3]);
+        assert_eq!(["xterm", "tmux-256color", "vte-256color"].map(term), [Charset::Unicode; 3]);
         let mut terminal = vt100::Parser::new(1, 20, 0);
         terminal.process(Painter::new(Charset::Ascii).paint(frame("✖ 節点 ▲ end")).as_bytes());
         assert_eq!(terminal.screen().contents(), "x ? ?  ! end");

@@ -16,14 +16,23 @@ pub fn take_top(area: &mut Rect, rows: u16) -> Rect {
     top
 }
 
+/// The room for a box around so many rows, or as much of it as there is.
+pub fn take_box(area: &mut Rect, rows: usize) -> Rect {
+    take_top(area, cells(rows + 2))
+}
+
 pub fn take_bottom(area: &mut Rect, rows: u16) -> Rect {
     let rest = take_top(area, area.height.saturating_sub(rows));
     std::mem::replace(area, rest)
 }
 
+pub fn is_wide(width: u16) -> bool {
+    width >= WIDE
+}
+
 /// Splits off a second column, where there is room for one.
 pub fn beside(area: &mut Rect) -> Option<Rect> {
-    (area.width >= WIDE).then(|| {
+    is_wide(area.width).then(|| {
         let width = area.width / 20 * 9;
         area.width -= width;
         Rect { x: area.right(), width, ..*area }

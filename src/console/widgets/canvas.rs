@@ -5,7 +5,7 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::{Block, Widget};
 
-use super::{Line, Page, Scroll, cells};
+use super::{Line, Page, Scroll, cells, flow, take_box};
 use crate::console::theme::{Theme, Tone};
 
 pub struct Canvas<'a> {
@@ -24,7 +24,7 @@ impl Canvas<'_> {
 
     pub fn line(&mut self, area: Rect, row: usize, line: Line) {
         let area = area.intersection(self.buffer.area);
-        let Some(row) = u16::try_from(row).ok().filter(|row| *row < area.height) else { return };
+        let Some(row) = u16::try_from(row).ok().filter(|row| *row < area.height && area.width > 0) else { return };
         let mut x = area.x;
         for (tone, text) in line.clip(area.width.into()).parts() {
             let style = match tone {
@@ -60,6 +60,21 @@ impl Canvas<'_> {
     /// Writes on a box's lower edge.
     pub fn footnote(&mut self, area: Rect, line: Line) {
         self.caption(area, area.height.saturating_sub(1), line, true);
+    }
+
+    /// Writes as many of the hints as fit on a box's lower edge, and leaves room for a footnote.
+    pub fn edge_hints(&mut self, area: Rect, hints: impl IntoIterator<Item = Line>) {
+        let line = flow(hints, usize::from(area.width).saturating_sub(16)).into_iter().next();
+        self.caption(area, area.height.saturating_sub(1), line.unwrap_or_default(), false);
+    }
+
+    /// A box around a page, as high as that needs, taken from the top of `area`. Where no line fits, there is none.
+    pub fn panel<L: Clone>(&mut self, area: &mut Rect, title: Line, page: &Page<L>) {
+        if area.height > 2 && page.len() > 0 {
+            let place = take_box(area, page.len());
+            self.frame(place, Tone::Border, title);
+            self.excerpt(place, page);
+        }
     }
 
     fn caption(&mut self, area: Rect, row: u16, line: Line, at_right: bool) {

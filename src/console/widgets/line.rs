@@ -23,7 +23,7 @@ fn fitting(letters: impl Iterator<Item = char>, room: usize) -> impl Iterator<It
     })
 }
 
-/// Cuts a name in the middle, since cloud names differ at either end.
+/// Cuts a name in the middle, since pods and contexts differ at either end.
 pub fn shorten(name: &str, room: usize) -> String {
     if width(name) <= room {
         return name.into();
@@ -43,6 +43,25 @@ pub fn flow(pieces: impl IntoIterator<Item = Line>, room: usize) -> Vec<Line> {
         }
     }
     lines
+}
+
+/// The first of these ways to say something that fits, or else the last, cut.
+pub fn fullest(forms: impl IntoIterator<Item = Line>, room: usize) -> Line {
+    let mut last = Line::default();
+    for form in forms {
+        if form.width() <= room {
+            return form;
+        }
+        last = form;
+    }
+    last.clip(room)
+}
+
+/// So many cells of `width` are filled. Any part at all shows as one.
+pub fn gauge(tone: Tone, part: u128, whole: u128, width: usize) -> Line {
+    let filled = (part * width as u128).checked_div(whole).unwrap_or(0).max(u128::from(part > 0));
+    let filled = usize::try_from(filled).unwrap_or(width).min(width);
+    Line::of(tone, "█".repeat(filled)).then(Tone::Border, "░".repeat(width - filled))
 }
 
 /// Sets pieces side by side on one line.
@@ -85,6 +104,10 @@ impl Line {
 
     pub fn parts(&self) -> &[(Tone, Text)] {
         &self.parts
+    }
+
+    pub fn text(&self) -> String {
+        self.parts.iter().map(|(_, text)| text.as_str()).collect()
     }
 
     /// Ends in `…` if it is too long.

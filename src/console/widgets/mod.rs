@@ -8,10 +8,10 @@ mod page;
 mod scroll;
 mod tail;
 
-pub use area::{beside, cells, take_bottom, take_top};
+pub use area::{beside, cells, is_wide, take_bottom, take_box, take_top};
 pub use canvas::Canvas;
 pub use field::Field;
-pub use line::{Line, flow, shorten, spaced, width};
+pub use line::{Line, flow, fullest, gauge, shorten, spaced, width};
 pub use page::Page;
 pub use scroll::{Cursor, Scroll};
 pub use tail::{Tail, TailFit};

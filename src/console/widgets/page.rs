@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Line, cells};
+use super::{Line, cells, flow};
 use crate::console::theme::Tone;
 use crate::model::Text;
 
@@ -57,6 +57,16 @@ impl<L: Clone> Page<L> {
         }
     }
 
+    /// Drops what is beyond so many lines, and then ends in `…`.
+    pub fn cut_to(&mut self, rows: usize) {
+        if self.len() > rows {
+            self.lines.truncate(rows);
+            if let Some((last, _)) = self.lines.last_mut() {
+                *last = std::mem::take(last).plain(" …").clip(self.width);
+            }
+        }
+    }
+
     /// An empty line, unless the page is empty or ends in one.
     pub fn gap(&mut self) {
         if self.lines.last().is_some_and(|(line, _)| line.width() > 0) {
@@ -86,6 +96,24 @@ impl<L: Clone> Page<L> {
         let text = text.to_string();
         if !text.is_empty() {
             self.hanging(Line::of(Tone::Muted, label).pad(LABEL_WIDTH), tone, text);
+        }
+    }
+
+    /// Pieces side by side behind a label, on as many lines as they need.
+    pub fn labelled_pieces(&mut self, label: &str, pieces: impl IntoIterator<Item = Line>) {
+        let mut lead = Line::of(Tone::Muted, label);
+        for line in flow(pieces, self.width.saturating_sub(LABEL_WIDTH)) {
+            self.line(std::mem::take(&mut lead).pad(LABEL_WIDTH).join(line));
+        }
+    }
+
+    /// What `write` adds stands behind a label.
+    pub fn labelled_page(&mut self, label: &str, write: impl FnOnce(&mut Self)) {
+        let mut inner = Self::new(self.width.saturating_sub(LABEL_WIDTH));
+        write(&mut inner);
+        let mut lead = Line::of(Tone::Muted, label);
+        for (line, link) in inner.lines {
+            self.lines.push((std::mem::take(&mut lead).pad(LABEL_WIDTH).join(line), link));
         }
     }
 

@@ -55,6 +55,14 @@ impl Tail {
         self.entries.push_back(TailLine { margin, tone, is_found: has(&text, &self.sought), text });
     }
 
+    /// Puts older text before its own, as far as there is room.
+    pub fn prepend(&mut self, older: Self) {
+        for entry in older.entries.into_iter().rev().take(LINES_KEPT - self.entries.len()) {
+            self.entries.push_front(entry);
+            self.top = self.top.map(|top| top + 1);
+        }
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.top = None;

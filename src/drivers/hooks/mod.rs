@@ -78,6 +78,10 @@ impl Driver for WithHooks {
         hooks(true).chain(self.driver.commands(step, first)).chain(hooks(false)).collect()
     }
 
+    fn machines(&self) -> Option<Arc<dyn super::Machines>> {
+        Some(Arc::new(self.ssh.clone()))
+    }
+
     async fn resolve(&self, snapshot: &Snapshot, target: &Target) -> Option<(Version, String)> {
         self.driver.resolve(snapshot, target).await
     }

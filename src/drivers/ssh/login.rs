@@ -115,6 +115,25 @@ impl SshLogin {
         Err(LoginError::Unreachable(failures.join("; ")))
     }
 
+    /// For each destination, the command line of a login at which a person can answer ssh's questions.
+    pub async fn interactive(&self, node: &StepNode) -> Vec<Vec<String>> {
+        if self.is_local(node) {
+            return vec![vec![std::env::var("SHELL").unwrap_or("sh".into())]];
+        }
+        let mut lines = Vec::new();
+        for destination in self.destinations(node) {
+            let base = self.base(&destination, self.config.as_deref());
+            let mut line = vec!["ssh".to_owned()];
+            line.extend(base.as_std().get_args().map(|word| word.to_string_lossy().into_owned()));
+            for option in options_beside(&self.resolved_config(&destination).await) {
+                line.extend(["-o".into(), option]);
+            }
+            line.extend(["-t".into(), "--".into(), destination]);
+            lines.push(line);
+        }
+        lines
+    }
+
     fn base(&self, destination: &str, config: Option<&Path>) -> Command {
         let mut command = detached("ssh");
         if let Some(config) = config {
@@ -127,18 +146,22 @@ impl SshLogin {
         command
     }
 
+    async fn resolved_config(&self, destination: &str) -> String {
+        let mut command = self.base(destination, self.config.as_deref());
+        let answer = timeout(LOGIN_DEADLINE, command.args(["-G", "--", destination]).output()).await;
+        String::from_utf8_lossy(&answer.ok().and_then(Result::ok).map(|it| it.stdout).unwrap_or_default()).into()
+    }
+
     /// The first value given for an option wins, so ours are added only where the operator's config leaves a gap.
     async fn ssh(&self, destination: &str, connection: Connection) -> Command {
-        let base = || self.base(destination, self.config.as_deref());
-        let theirs = timeout(LOGIN_DEADLINE, base().args(["-G", "--", destination]).output()).await;
-        let theirs = theirs.ok().and_then(Result::ok).map(|output| output.stdout).unwrap_or_default();
-        let theirs = String::from_utf8_lossy(&theirs);
-        let mut options = options_beside(&theirs);
+        let theirs = self.resolved_config(destination).await;
+        let mut options = vec!["BatchMode=yes".to_owned()];
+        options.extend(options_beside(&theirs));
         let has_own_path = theirs.lines().any(|line| line.starts_with("controlpath "));
         if connection == Connection::Shared && !has_own_path && self.may_share(destination).await == Some(true) {
             options.extend(self.sharing(&theirs).into_iter().flatten());
         }
-        let mut command = base();
+        let mut command = self.base(destination, self.config.as_deref());
         for option in options {
             command.args(["-o", &option]);
         }
@@ -199,7 +222,7 @@ impl SshLogin {
 }
 
 fn options_beside(resolved_config: &str) -> Vec<String> {
-    let always = ["BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes"];
+    let always = ["RemoteCommand=none", "ClearAllForwardings=yes"];
     let gaps = [
         ("connecttimeout none", "ConnectTimeout=10"),
         ("serveraliveinterval 0", "ServerAliveInterval=5"),

@@ -4,6 +4,7 @@ mod findings;
 #[cfg(test)]
 mod lab_tests;
 mod login;
+mod machines;
 mod preflight;
 mod shell;
 mod tasks;

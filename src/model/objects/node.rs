@@ -47,6 +47,30 @@ api_structs! {
     }
 }
 
+/// What made the machine comes first, and the names that people choose themselves last.
+const POOL_LABELS: &[&str] = &[
+    "karpenter.sh/nodepool",
+    "karpenter.sh/provisioner-name",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+    "doks.digitalocean.com/node-pool",
+    "lke.linode.com/pool-id",
+    "k8s.scaleway.com/pool-name",
+    "worker.gardener.cloud/pool",
+    "ibm-cloud.kubernetes.io/worker-pool-name",
+    "hypershift.openshift.io/nodePool",
+    "hcloud/node-group",
+    "agentpool",
+    "nodepool",
+    "node-pool",
+    "nodegroup",
+    "node-group",
+    "pool",
+];
+
 /// In the order of an upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -126,6 +150,11 @@ impl Node {
     pub fn zone(&self) -> Option<&Text> {
         let labels = &self.metadata.labels;
         labels.get("topology.kubernetes.io/zone").or(labels.get("failure-domain.beta.kubernetes.io/zone"))
+    }
+
+    /// The group of like machines that it was made in.
+    pub fn pool(&self) -> Option<&Text> {
+        POOL_LABELS.iter().find_map(|key| self.metadata.labels.get(key).filter(|name| !name.is_empty()))
     }
 
     pub fn addresses<'a>(&'a self, r#type: &'a str) -> impl Iterator<Item = &'a Text> {

@@ -141,8 +141,10 @@ impl FromStr for Selector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        let match_expressions =
-            terms.map(requirement).collect::<Option<_>>().ok_or_else(|| BadSelector(text.into()))?;
+        let match_expressions = terms
+            .map(requirement)
+            .collect::<Option<_>>()
+            .ok_or_else(|| BadSelector(crate::model::text::excerpt(text)))?;
         Ok(Self { match_expressions, ..Self::default() })
     }
 }

@@ -13,6 +13,7 @@ mod topology_counts;
 
 use std::collections::BTreeSet;
 
+use self::demand::{Amounts, Demand};
 use self::drain::PodFate;
 use self::nodes::NodeId;
 use self::pod_templates::PodId;
@@ -20,7 +21,7 @@ use self::simulation::SimCluster;
 use super::node_versions::ClusterVersions;
 use super::{DrainOptions, NodePlan, Outcome, Plan, Request, order_rule, route};
 use crate::checks::Finding;
-use crate::model::{Node, Pod, Snapshot, Text};
+use crate::model::{Node, Pod, Quantity, Snapshot, Text};
 
 /// [`route`] with every drain forecast, each carried into the next.
 pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>> {
@@ -30,15 +31,23 @@ pub fn make(snapshot: &Snapshot, request: &Request) -> Result<Plan, Box<Finding>
     }
     let mut forecast = Forecast::new(SimCluster::new(snapshot, true, None), &request.drain);
     forecast.sim.add_pdbs(snapshot.pdbs.iter());
-    for hop in &mut plan.hops {
-        let nodes: Vec<_> = hop.nodes.iter().map(|node| forecast.sim.nodes.named(&node.name)).collect();
-        nodes.iter().flatten().for_each(|node| forecast.sim.nodes.change(*node, |node| node.avoided = true));
-        let listed: Vec<_> = nodes.into_iter().map(|node| node.map(|node| (node, forecast.list(node)))).collect();
-        for (plan, (node, pods)) in hop.nodes.iter_mut().zip(listed).filter_map(|(plan, list)| Some((plan, list?))) {
-            forecast.visit(node, &pods, plan);
-        }
-    }
+    plan.hops.iter_mut().for_each(|hop| forecast.visit_in_turn(&mut hop.nodes));
     Ok(Plan { limits: limits::of(snapshot), moves: forecast.moves, ..plan })
+}
+
+/// Fills in what draining these nodes would do, one after the other.
+pub fn forecast_in_turn(snapshot: &Snapshot, nodes: &mut [NodePlan], drain: &DrainOptions) {
+    let mut forecast = Forecast::new(SimCluster::new(snapshot, true, None), drain);
+    forecast.sim.add_pdbs(snapshot.pdbs.iter());
+    forecast.visit_in_turn(nodes);
+}
+
+/// The CPU and memory that a node's pods request, as the scheduler counts them.
+pub fn requested_on(snapshot: &Snapshot, node: &str) -> (Quantity, Quantity) {
+    let mut sum = Amounts::default();
+    snapshot.pods_on(node).filter(|pod| !pod.is_finished()).for_each(|pod| sum.add(&Demand::of(&pod.spec).amounts));
+    let [cpu, memory, _] = sum.main;
+    (Quantity(cpu), Quantity(memory))
 }
 
 /// What draining this node now would do.
@@ -96,6 +105,15 @@ impl<'a> Forecast<'a> {
 
     fn list(&mut self, node: NodeId) -> Vec<PodId> {
         [&std::mem::take(&mut self.idle[node])[..], &self.sim.nodes[node].pods].concat()
+    }
+
+    fn visit_in_turn(&mut self, plans: &mut [NodePlan]) {
+        let nodes: Vec<_> = plans.iter().map(|node| self.sim.nodes.named(&node.name)).collect();
+        nodes.iter().flatten().for_each(|node| self.sim.nodes.change(*node, |node| node.avoided = true));
+        let listed: Vec<_> = nodes.into_iter().map(|node| node.map(|node| (node, self.list(node)))).collect();
+        for (plan, (node, pods)) in plans.iter_mut().zip(listed).filter_map(|(plan, list)| Some((plan, list?))) {
+            self.visit(node, &pods, plan);
+        }
     }
 
     fn visit(&mut self, node: NodeId, listed: &[PodId], plan: &mut NodePlan) {

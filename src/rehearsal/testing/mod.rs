@@ -106,6 +106,11 @@ impl Simulator {
 }
 
 impl Sample {
+    pub fn edit_all(mut self, edit: impl FnMut(&mut Value)) -> Self {
+        self.objects.iter_mut().for_each(edit);
+        self
+    }
+
     /// Merges `patch` into every pod of the namespace.
     pub fn patch_pods(mut self, namespace: &str, patch: Value) -> Self {
         let pods = self.objects.iter_mut().filter(|it| it["kind"] == "Pod" && it["metadata"]["namespace"] == namespace);

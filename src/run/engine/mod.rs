@@ -32,7 +32,7 @@ pub use view::run_view;
 use std::time::Duration;
 
 use self::volatile::Memory;
-use super::{Answer, ClusterSummary, Event, RunPolicy};
+use super::{Answer, ClusterSummary, Event, RunPolicy, Steering};
 use crate::checks::{Diagnosis, UnhealthyStorage, Waiver};
 use crate::cluster::ConnectionState;
 use crate::drivers::Driver;
@@ -70,6 +70,7 @@ pub enum Input {
         question: u64,
         answer: Answer,
     },
+    Steer(Steering),
     Stop,
     Abandon,
     Reply(Request, Reply),

@@ -1,11 +1,14 @@
 //! What is wrong, in words: the body of a wait, and of the hold that it may turn into.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::StepProgress;
 use crate::checks::{Fault, Id, StorageState};
 use crate::model::{ObjectRef, Text, TrafficCheck};
 use crate::run::{Consent, Hold, HoldCause};
+
+const MOST_WORKLOADS: usize = 20;
 
 /// What a waiver accepts.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,7 +105,13 @@ impl HoldDraft {
 
     pub fn shown(&self, node: Option<&Text>) -> Hold {
         let Self { cause, title, output, details, advice, .. } = self.clone();
-        Hold { node: node.cloned(), cause: Some(cause), title, output, details, advice }
+        let workloads = self.waivables.iter().filter_map(|waivable| match waivable {
+            Waivable::Pods(workload, _) | Waivable::Loss(Consent { workload, .. }) => Some(workload),
+            Waivable::Fault(fault) => Some(&fault.key.subject).filter(|subject| subject.kind != "Node"),
+            _ => None,
+        });
+        let workloads = BTreeSet::from_iter(workloads).into_iter().take(MOST_WORKLOADS).cloned().collect();
+        Hold { node: node.cloned(), cause: Some(cause), title, output, details, advice, workloads }
     }
 }
 
@@ -125,6 +134,8 @@ pub enum WaitKind {
     Awaited,
     /// The same, where nothing is known to be amiss and a fresh look is all that is lacking.
     Evidence,
+    /// The same, where only time has to pass. Its countdown is the one that is no timeout.
+    Time,
 }
 
 pub fn cut_short(lines: &mut Vec<String>, most: usize) {

@@ -4,19 +4,30 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::decide::queue::{in_scope, timings};
-use super::{Parked, Record, RunState, StepProgress, StepState, Surroundings};
+use super::{Parked, Record, RunState, StepProgress, StepState, Surroundings, work_times};
 use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::time::elapsed;
 use crate::model::{Role, Snapshot, Text};
-use crate::run::{Phase, RunView, StepStatus, StepView};
+use crate::run::{Phase, ProbeMode, ProbeStatus, RunView, StepDrain, StepStatus, StepView};
 
-fn durations(phases: &[(Phase, u64)]) -> Vec<(Phase, Duration)> {
-    phases.iter().map(|(phase, seconds)| (*phase, Duration::from_secs(*seconds))).collect()
+fn with_times(step: StepView, phases: &[(Phase, u64)], waits: &[(usize, u64)]) -> StepView {
+    let phases = work_times(phases, waits);
+    StepView {
+        phases,
+        waits: waits.iter().map(|(after, seconds)| (*after, Duration::from_secs(*seconds))).collect(),
+        ..step
+    }
+}
+
+fn bare_step(id: &Text, node: Option<&Text>, title: &Text, status: StepStatus) -> StepView {
+    let (id, node, title) = (id.clone(), node.cloned(), title.clone());
+    StepView { id, node, title, status, phases: Vec::new(), waits: Vec::new(), starts_in: None, drain: None }
 }
 
 fn step_view(step: &Step, status: StepStatus) -> StepView {
-    let node = step.node.as_ref().map(|node| node.name.clone());
-    StepView { id: step.id.clone(), node, title: step.title.clone(), status, phases: Vec::new() }
+    let drain =
+        step.drains.then(|| StepDrain { spare: step.spare.clone(), replaces_machine: step.replaced_node().is_some() });
+    StepView { drain, ..bare_step(&step.id, step.node.as_ref().map(|node| &node.name), &step.title, status) }
 }
 
 pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
@@ -27,22 +38,14 @@ pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
     let mut done: Vec<_> = record.hop.done.iter().filter(|(_, done)| !done.title.is_empty()).collect();
     done.sort_by_key(|(_, done)| done.order);
     let mut steps: Vec<StepView> = (done.iter())
-        .map(|(id, done)| StepView {
-            id: (*id).clone(),
-            node: done.node.clone(),
-            title: done.title.clone(),
-            status: StepStatus::Done,
-            phases: durations(&done.phases),
+        .map(|(id, done)| {
+            with_times(bare_step(id, done.node.as_ref(), &done.title, StepStatus::Done), &done.phases, &done.waits)
         })
         .collect();
     let parked = record.parked.iter().filter(|(_, parked)| **parked == Parked::PassedOver);
-    steps.extend(parked.map(|(node, _)| StepView {
-        id: node.clone(),
-        node: Some(node.clone()),
-        title: "parked".into(),
-        status: StepStatus::Parked,
-        phases: Vec::new(),
-    }));
+    steps.extend(parked.map(|(node, _)| bare_step(node, Some(node), &"parked".into(), StepStatus::Parked)));
+    let expected = estimator(record).filter(|_| record.ending.is_none());
+    let mut time_left = expected.as_ref().map(|_| Duration::ZERO);
     if let Some(current) = &record.current {
         let phase = current.phase().unwrap_or(Phase::Prepare);
         let status = match current.at {
@@ -50,32 +53,62 @@ pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
             StepState::Approval => StepStatus::Asking,
             _ => StepStatus::Active(phase),
         };
-        steps
-            .push(StepView { phases: durations(&current.phase_times(world.wall)), ..step_view(&current.step, status) });
+        let mut step = step_view(&current.step, status);
+        step.drain.take_if(|_| !current.drains());
+        let step = with_times(step, &current.phase_times(world.wall), &current.waits(world.wall));
+        let spent = step.phases.iter().map(|(_, time)| *time).sum();
+        time_left = expected.as_ref().map(|expected| expected(&current.step).saturating_sub(spent));
+        steps.push(step);
     }
-    steps.extend(queue.iter().zip(&within).map(|(step, within)| {
+    for (step, within) in queue.iter().zip(within) {
         let status = if record.hop.deferred.contains(&step.id) { StepStatus::Deferred } else { StepStatus::Queued };
-        step_view(step, if *within { status } else { StepStatus::OutOfScope })
-    }));
+        if within {
+            steps.push(StepView { starts_in: time_left, ..step_view(step, status) });
+            time_left = time_left.zip(expected.as_ref()).map(|(left, expected)| left + expected(step));
+        } else {
+            steps.push(step_view(step, StepStatus::OutOfScope));
+        }
+    }
 
     let (nodes_done, nodes_total) = count_nodes(&steps, memory.queue.is_some(), record, world.snapshot);
-    let to_come = queue.iter().zip(&within).filter(|(_, within)| **within).map(|(step, _)| step);
     RunView {
         id: record.id.clone(),
         from: record.hop.from.clone(),
         to: record.hop.to.clone(),
+        is_last_hop: record.hop.to == record.request.target,
         steps,
         nodes_done,
         nodes_total,
+        now: world.wall,
         elapsed: elapsed(record.hop.armed, world.wall),
-        time_left: time_left(record, to_come, world).filter(|_| record.ending.is_none()),
+        time_left,
         question: memory.question.clone(),
         wait: memory.wait.clone(),
         output: memory.step.output.iter().cloned().collect(),
         approved_ahead: memory.approved_ahead,
+        drain: record.request.drain.clone(),
+        moved: record.current.as_ref().filter(|current| current.has_evicted()).map(|current| {
+            (current.before.workloads.iter().map(|moved| moved.workload.clone()).collect(), current.before.approved)
+        }),
+        probe: probe_status(state, world),
         stopping: record.stopping,
         if_left: if_left(record, world.snapshot),
         ending: record.ending.clone(),
+    }
+}
+
+fn probe_status(RunState { record, memory }: &RunState, world: &Surroundings) -> ProbeStatus {
+    let evidence = &memory.evidence;
+    let probes = || evidence.step.probes.iter();
+    // A second opinion from a sound node must not hide what the current one said.
+    let own = probes().find(|(node, _)| record.current.as_ref().is_some_and(|current| current.is_about(node)));
+    match own.or_else(|| probes().max_by_key(|(_, probed)| probed.answered)) {
+        _ if world.policy.probe == ProbeMode::Off => ProbeStatus::Off,
+        _ if record.traffic.is_given_up() => ProbeStatus::GivenUp,
+        Some((node, probed)) => {
+            ProbeStatus::Latest(node.clone(), probed.outcome.clone(), evidence.age(probed.answered))
+        }
+        None => ProbeStatus::NoResultYet,
     }
 }
 
@@ -93,27 +126,19 @@ fn count_nodes(steps: &[StepView], is_queue_known: bool, record: &Record, snapsh
     }
 }
 
-fn time_left<'a>(
-    record: &'a Record,
-    to_come: impl Iterator<Item = &'a Step>,
-    world: &Surroundings,
-) -> Option<Duration> {
+/// How long a step is expected to take, once any has been timed.
+fn estimator(record: &Record) -> Option<impl Fn(&Step) -> Duration> {
     let mean = |role| {
         let timings = timings(record, Some(role));
         timings.iter().sum::<Duration>().checked_div(u32::try_from(timings.len()).ok()?)
     };
     let (etcd, server, worker) = (mean(Role::Etcd)?, mean(Role::ControlPlane)?, mean(Role::Worker)?);
-    let expected = |step: &Step| match step.node.as_ref().map(|node| node.role) {
+    Some(move |step: &Step| match step.node.as_ref().map(|node| node.role) {
         Some(Role::Etcd) => etcd,
         Some(Role::ControlPlane) => server,
         Some(Role::Worker) => worker,
         None => Duration::ZERO,
-    };
-    let in_progress = record.current.as_ref().map(|current| {
-        let spent = current.entered.first().map(|(_, at)| elapsed(*at, world.wall)).unwrap_or_default();
-        expected(&current.step).saturating_sub(spent)
-    });
-    Some(to_come.map(expected).chain(in_progress).sum())
+    })
 }
 
 /// The state in which the current node stays if the run is left now.

@@ -9,7 +9,7 @@ use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
 use crate::run::lock::{Acquisition, StoredLease};
-use crate::run::{Event, EventKind, Obstacle, ProbePlan, Proposal, planner};
+use crate::run::{Event, EventKind, Obstacle, ProbePlan, Proposal, Proposing, planner};
 
 impl SessionContext {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
@@ -137,6 +137,7 @@ impl SessionLoop {
         }
         events.into_iter().for_each(|event| context.tell(event));
         self.proposer = None;
+        self.armed = Some(Proposing::Ready(proposal));
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ pub use self::settings::SessionSettings;
 use self::unfinished::UnfinishedRunFinder;
 use super::engine::Input;
 use super::journal::StateDirectory;
-use super::{Amendment, Command, Ending, Event, RunView, View};
+use super::{Amendment, Command, Ending, Event, Proposing, RunView, View};
 use crate::cluster::Cluster;
 use crate::drivers::{Driver, DriverHandle};
 use crate::model::{Text, Timestamp};
@@ -119,6 +119,9 @@ struct SessionLoop {
     executor: Option<Executor>,
     /// The run as it was last shown, which stays when it has ended.
     run: Option<RunView>,
+    /// That run's plan.
+    armed: Option<Proposing>,
+    earlier_events: Arc<[Event]>,
     unfinished: UnfinishedRunFinder,
     error: Option<String>,
     commands_seen: u64,
@@ -149,6 +152,8 @@ impl SessionLoop {
             proposer: None,
             executor: None,
             run: None,
+            armed: None,
+            earlier_events: Arc::default(),
             unfinished: UnfinishedRunFinder::default(),
             error: None,
             commands_seen: 0,
@@ -179,6 +184,7 @@ impl SessionLoop {
             }
             self.drive(Input::Look).await;
             self.refresh_proposal().await;
+            self.plan_resumed_run();
             shown.send_replace(Arc::new(self.view()));
 
             // A burst of changes is taken in one look, and a large cluster is looked at less often.
@@ -237,6 +243,7 @@ impl SessionLoop {
                 self.close_between_hops(Ending::Stopped("before the next hop".into()));
             }
             Command::Stop => self.drive(Input::Stop).await,
+            Command::Steer(steering) => self.drive(Input::Steer(steering)).await,
             Command::Arm { typed } => self.arm(&typed).await?,
             Command::Answer { question, answer } => self.drive(Input::Answer { question, answer }).await,
             Command::Resume { typed } => self.resume(&typed, false).await?,
@@ -285,11 +292,15 @@ impl SessionLoop {
             rehearsal: matches!(backend, Backend::Simulated { state: None, .. }),
             read_only: self.read_only,
             scope: self.context.settings.policy.scope.clone(),
+            drain: self.context.settings.policy.drain.clone(),
             link: analysis.link.clone(),
             snapshot: analysis.snapshot.clone(),
             diagnosis: analysis.diagnosis.clone(),
             proposal: self.proposer.as_ref().map(Proposer::shown),
             run: self.run.clone(),
+            armed: self.armed.clone(),
+            earlier_events: self.earlier_events.clone(),
+            machines: self.executor.as_ref().and_then(|executor| executor.driver().machines()),
             unfinished: self.unfinished.shown.clone().filter(|_| self.executor.is_none()),
             error: self.error.clone(),
             commands_seen: self.commands_seen,

@@ -135,12 +135,15 @@ impl Proposer {
         self.made = None;
         match amendment {
             Amendment::Order(order) => self.request.order = order,
-            Amendment::LeaveOut(name, out) => {
-                if context.analysis.snapshot.node(&name).is_none_or(|node| node.role() != Role::Worker) {
+            Amendment::LeaveOut(names, out) => {
+                let is_server =
+                    |name| context.analysis.snapshot.node(name).is_some_and(|node| node.role() != Role::Worker);
+                if let Some(name) = names.iter().find(|name| is_server(name)) {
                     bail!("only a worker can be left out, and {name} is not one");
                 }
-                self.request.leave_out.retain(|other| *other != name);
-                self.request.leave_out.extend(out.then_some(name));
+                let names = BTreeSet::from_iter(names);
+                self.request.leave_out.retain(|other| !names.contains(other));
+                self.request.leave_out.extend(names.into_iter().filter(|_| out));
                 self.start_preflight(context);
             }
             Amendment::Waive(waiver) if !waiver.id.is_waivable() => {
@@ -292,6 +295,30 @@ impl SessionLoop {
             self.context.mistyped_keep().filter(|_| self.executor.is_none()),
         ];
         obstacles.into_iter().flatten().collect()
+    }
+
+    /// A resumed run has no proposal, so what is left of it is planned once the cluster can be read.
+    pub(super) fn plan_resumed_run(&mut self) {
+        let (context, snapshot) = (&self.context, &self.context.analysis.snapshot);
+        let is_due =
+            self.armed.is_none() && self.is_driving() && snapshot.nodes.is_complete() && snapshot.pods.is_complete();
+        let Some(executor) = self.executor.as_ref().filter(|_| is_due) else { return };
+        let (record, driver) = (executor.record(), executor.driver());
+        let inputs = ProposalInputs {
+            snapshot,
+            diagnosis: &context.analysis.diagnosis,
+            policy: &context.settings.policy,
+            driver: &*driver,
+            waivers: &record.waivers,
+            consents: &record.consents,
+            hold_off_others: record.hold_off_others,
+            obstacles: Vec::new(),
+        };
+        let known = PreflightData { target: record.request.target.clone(), ..PreflightData::default() };
+        self.armed = Some(match propose::propose(&record.request, &known, inputs) {
+            Ok(proposal) => Proposing::Ready(Arc::new(Proposal { obstacles: Vec::new(), ..proposal })),
+            Err(finding) => Proposing::Refused(finding),
+        });
     }
 
     pub(super) async fn refresh_proposal(&mut self) {

@@ -51,8 +51,10 @@ impl SessionLoop {
 
         let (context, policy) = (&self.context, &self.context.settings.policy);
         let live = context.analysis.link.is_live();
+        let stored =
+            directory.as_ref().filter(|_| ours).map(|directory| directory.read(&record.id)).transpose()?.flatten();
         let before = match &directory {
-            Some(directory) if ours => directory.read(&record.id)?.map(|run| directory.settings(&run)).transpose()?,
+            Some(directory) if ours => stored.as_ref().map(|run| directory.settings(run)).transpose()?,
             Some(_) => None,
             None => Some(Settings::clone(&context.settings)),
         };
@@ -60,7 +62,7 @@ impl SessionLoop {
         if before.probe_image != policy.probe_image {
             record.traffic.misses = 0;
         }
-        policy.amend_drain(&before, &mut record.request.drain);
+        policy.amend_drain(&before, &context.settings.drain_flags, &mut record.request.drain);
         let mode = &mut record.request.drain.mode;
         *mode = context.settings.drain_flags.mode.filter(|_| !ours).unwrap_or(*mode);
         if let Some(directory) = &directory {
@@ -84,6 +86,8 @@ impl SessionLoop {
         executor.keep_lease();
         self.executor = Some(executor);
         self.proposer = None;
+        self.armed = None;
+        self.earlier_events = stored.map(|run| run.events.into()).unwrap_or_default();
         self.analyse(true);
         if abandon {
             self.drive(Input::Abandon).await;

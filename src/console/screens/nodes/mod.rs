@@ -1,113 +1,110 @@
-//! The Nodes screen: nodes by role and version, and the system pods that fail.
+//! The Nodes screen: the versions, the nodes by role, pool or zone, and the system pods that fail.
 
+mod layout;
 mod lines;
 mod pods;
+mod rows;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use ratatui::layout::Rect;
 
+use self::layout::Panes;
+use self::lines::Lines;
+use self::pods::FailingPods;
+use self::rows::{Listing, Row, RowId};
 use super::{details, logs};
-use crate::checks::FailingPod;
+use crate::console::derived::fleet::{Group, Grouping};
 use crate::console::facts::Facts;
 use crate::console::filter::Filter;
-use crate::console::fleet::{FleetNode, Group, NodeHealth};
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
+use crate::console::lookups::Lookup;
 use crate::console::panes::subject::Subject;
-use crate::console::panes::wording::{self, UNKNOWN};
-use crate::console::panes::{finding, progress, subject_page};
+use crate::console::panes::{node, wording};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, beside, cells};
-use crate::model::text::count;
-use crate::model::{Key, Kind, Role, Text};
+use crate::console::widgets::{Canvas, Cursor, Line, Scroll, is_wide};
+use crate::model::{Key, Role, Text};
 
-/// A larger group starts with only its troubled nodes in sight, unless the screen has room for every node.
-const SMALL_GROUP: usize = 5;
-/// For the header, the footer, the borders and a few failing pods.
-const OTHER_ROWS: usize = 14;
-const NO_FAILING_POD: &str = "No system pod fails here. A node's details lead to the log of each of its pods.";
+const NO_FAILING_POD: &str = "No pod fails here. A node's details lead to the log of each of its pods.";
 
 #[derive(Default)]
 pub struct NodesScreen {
-    filter: Filter,
-    /// The groups that the operator has opened or closed.
-    unfolded: BTreeMap<(Role, Text), bool>,
+    listing: Listing,
+    /// The workers that the next plan is to be for. With none, it is for all.
+    selected: BTreeSet<Text>,
     cursor: Cursor<RowId>,
     scroll: Scroll,
     pod_scroll: Scroll,
 }
 
-#[derive(PartialEq)]
-enum RowId {
-    Group(Role, Text),
-    Rest(Role, Text),
-    Node(Text),
-    Pod(Key),
-}
-
-#[derive(Clone, Copy)]
-enum Row<'a> {
-    /// With whether any of its nodes are in sight.
-    Group(&'a Group, bool),
-    Node(&'a Group, &'a FleetNode),
-    /// Stands for this many healthy nodes.
-    Rest(&'a Group, usize),
-    Pod(&'a FailingPod),
-}
-
-impl Row<'_> {
-    fn is(&self, object: &RowId) -> bool {
-        match (self, object) {
-            (Self::Node(_, member), RowId::Node(name)) => member.name == *name,
-            (Self::Pod(failing), RowId::Pod(key)) => failing.pod == *key,
-            (Self::Group(..) | Self::Rest(..), _) => self.object() == *object,
-            _ => false,
-        }
-    }
-
-    fn object(&self) -> RowId {
-        match self {
-            Self::Group(group, _) => RowId::Group(group.role, group.reported.clone()),
-            Self::Rest(group, _) => RowId::Rest(group.role, group.reported.clone()),
-            Self::Node(_, member) => RowId::Node(member.name.clone()),
-            Self::Pod(failing) => RowId::Pod(failing.pod.clone()),
-        }
-    }
-}
-
 impl NodesScreen {
-    /// The nodes' rows and then the pods', and the cursor's place among them.
+    /// With the cursor's place among them.
     fn rows<'a>(&self, facts: &'a Facts) -> (Vec<Row<'a>>, usize) {
-        let groups = &facts.derived.fleet.groups;
-        let mut rows = Vec::new();
-        let all_fit = facts.view.snapshot.nodes.len() + groups.len() + OTHER_ROWS <= usize::from(facts.size.height);
-        for group in groups {
-            let choice = self.unfolded.get(&(group.role, group.reported.clone()));
-            let members = group.members.iter();
-            let shown: Vec<&FleetNode> = match choice {
-                _ if self.filter.is_on() => members.filter(|member| self.filter.passes(&member.text)).collect(),
-                Some(false) => Vec::new(),
-                None if group.members.len() > SMALL_GROUP && !all_fit => {
-                    members.take_while(|m| m.trouble != NodeHealth::None).collect()
-                }
-                _ => members.collect(),
-            };
-            if shown.is_empty() && self.filter.is_on() {
-                continue;
-            }
-            rows.push(Row::Group(group, !shown.is_empty()));
-            rows.extend(shown.iter().map(|member| Row::Node(group, member)));
-            if !self.filter.is_on() && (1..group.members.len()).contains(&shown.len()) {
-                rows.push(Row::Rest(group, group.members.len() - shown.len()));
-            }
-        }
-        let pods = self.filter.apply(&facts.view.diagnosis.failing_pods, &facts.derived.index.failing_pods);
-        rows.extend(pods.map(Row::Pod));
+        let rows = self.listing.rows(facts, layout::list_rows(facts));
         let at = self.cursor.find(&rows, |row, object| row.is(object));
         (rows, at)
+    }
+
+    fn row<'a>(&self, facts: &'a Facts) -> Option<Row<'a>> {
+        let (rows, at) = self.rows(facts);
+        rows.get(at).copied()
+    }
+
+    pub fn unselected_workers(&self, facts: &Facts) -> Vec<Text> {
+        let workers =
+            facts.view.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).map(|node| node.name());
+        workers.filter(|name| !self.selected.is_empty() && !self.selected.contains(*name)).cloned().collect()
+    }
+
+    pub fn clear_selection(&mut self) {
+        self.selected.clear();
+    }
+
+    /// A group's row stands for its whole pool or zone, as far as the filter lets it through.
+    fn toggle_selection(&mut self, facts: &Facts, row: Row) -> Vec<Intent> {
+        let is_meant = |group: &&Group| {
+            let is_same = |own: &Group| {
+                own.id == group.id || (self.listing.grouping != Grouping::Role && own.id.place == group.id.place)
+            };
+            group.id.role == Role::Worker && row.group().is_some_and(is_same)
+        };
+        let groups = facts.derived.fleet.groups(self.listing.grouping).iter().filter(is_meant);
+        let mut names = Vec::from_iter(groups.flat_map(|group| self.listing.matching(group)).map(|it| it.name.clone()));
+        if let Row::Node(_, member) = row {
+            names.retain(|name| *name == member.name);
+        }
+        if names.is_empty() {
+            return vec![Intent::say("Only workers are selected. The control plane is part of every plan.")];
+        }
+        if names.iter().all(|name| self.selected.contains(name)) {
+            names.iter().for_each(|name| _ = self.selected.remove(name));
+        } else {
+            self.selected.extend(names);
+        }
+        Vec::new()
+    }
+
+    fn title(&self, facts: &Facts) -> Line {
+        let by = match self.listing.grouping {
+            Grouping::Role => "",
+            Grouping::Pool => " by pool",
+            Grouping::Zone => " by zone",
+        };
+        let title = Line::of(Tone::Heading, format!("Nodes {}{by}", facts.view.snapshot.nodes.len()));
+        let selected =
+            if self.selected.is_empty() { String::new() } else { format!("  {} selected", self.selected.len()) };
+        wording::filtered(title.then(Tone::Accent, selected), &self.listing.filter)
+    }
+}
+
+fn next_grouping(grouping: Grouping) -> (Grouping, &'static str) {
+    match grouping {
+        Grouping::Role => (Grouping::Pool, "by pool"),
+        Grouping::Pool => (Grouping::Zone, "by zone"),
+        Grouping::Zone => (Grouping::Role, "by role"),
     }
 }
 
@@ -116,14 +113,25 @@ fn first_pod(rows: &[Row]) -> usize {
 }
 
 /// The pod whose log tells most about a row.
-fn failing_pod<'a>(facts: &'a Facts, row: Row<'a>) -> Option<&'a FailingPod> {
+fn failing_pod(facts: &Facts, row: Row) -> Option<Key> {
     let pods = &facts.view.diagnosis.failing_pods;
     match row {
-        Row::Pod(failing) => Some(failing),
-        Row::Node(_, member) => pods.get(member.failing_pod?),
+        Row::Pod(failing) => Some(failing.pod.clone()),
+        Row::Node(_, member) => node::failing_on(facts, &member.name),
         Row::Group(group, _) | Row::Rest(group, _) => {
-            group.members.iter().find_map(|member| pods.get(member.failing_pod?)).or(pods.first())
+            let own = group.members.iter().find_map(|member| pods.get(member.failing_pod?));
+            own.or(pods.first()).map(|failing| failing.pod.clone())
         }
+    }
+}
+
+/// A group is previewed by its first node, which is the one in most trouble.
+fn subject(row: Row) -> Option<Subject> {
+    match row {
+        Row::Pod(failing) => Some(Subject::Pod(failing.pod.clone())),
+        Row::Node(_, member) => Some(Subject::Node(member.name.clone())),
+        Row::Group(group, _) => Some(Subject::Node(group.members.first()?.name.clone())),
+        Row::Rest(..) => None,
     }
 }
 
@@ -133,10 +141,9 @@ impl Screen for NodesScreen {
     }
 
     fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {
-        let (rows, at) = self.rows(facts);
-        let row = rows.get(at).copied();
+        let row = self.row(facts);
         let open = match row {
-            Some(Row::Group(_, true)) => "fold",
+            Some(Row::Group(_, 1..)) => "fold",
             Some(Row::Group(..) | Row::Rest(..)) => "unfold",
             _ => "details",
         };
@@ -144,15 +151,16 @@ impl Screen for NodesScreen {
         let has_log = row.and_then(|row| failing_pod(facts, row)).is_some();
         offers.push(if has_log { KeyAction::Logs.shown("log") } else { KeyAction::Logs.hidden() });
         offers.push(KeyAction::Filter.shown("filter"));
-        if self.filter.is_on() {
+        if self.listing.filter.is_on() || !self.selected.is_empty() {
             offers.push(KeyAction::Back.shown("clear"));
         }
-        offers.push(if facts.live_run().is_some() {
-            KeyAction::Run.shown("the run")
-        } else {
-            KeyAction::Upgrade.shown("upgrade")
+        offers.push(match self.selected.len() {
+            _ if facts.live_run().is_some() => KeyAction::Run.shown("the run"),
+            0 => KeyAction::Upgrade.shown("upgrade"),
+            workers => KeyAction::Upgrade.shown(format!("upgrade the {workers} selected")),
         });
-        offers.extend([KeyAction::Switch, KeyAction::Fold, KeyAction::Unfold].map(KeyAction::hidden));
+        let hidden = [KeyAction::GroupBy, KeyAction::Select, KeyAction::Switch, KeyAction::Fold, KeyAction::Unfold];
+        offers.extend(hidden.map(KeyAction::hidden));
         offers
     }
 
@@ -160,87 +168,68 @@ impl Screen for NodesScreen {
         let (rows, at) = self.rows(facts);
         let row = rows.get(at).copied();
         let fold = match (action, row) {
-            (KeyAction::Open, Some(Row::Group(group, is_open))) => Some((group, !is_open)),
+            (KeyAction::Open, Some(Row::Group(group, shown))) => Some((group, shown == 0)),
             (KeyAction::Open | KeyAction::Unfold, Some(Row::Group(group, _) | Row::Rest(group, _))) => {
                 Some((group, true))
             }
-            (KeyAction::Fold, Some(Row::Group(group, _) | Row::Rest(group, _) | Row::Node(group, _))) => {
-                Some((group, false))
-            }
+            (KeyAction::Fold, Some(row)) => row.group().map(|group| (group, false)),
             _ => None,
         };
         if let Some((group, open)) = fold {
-            let key = (group.role, group.reported.clone());
-            self.cursor.put(at, (!open).then(|| RowId::Group(key.0, key.1.clone())));
-            self.unfolded.insert(key, open);
+            self.cursor.put(at, (!open).then(|| RowId::Group(group.id.clone())));
+            self.listing.unfolded.insert(group.id.clone(), open);
             return Vec::new();
         }
         let to = match (action, row) {
-            (KeyAction::Filter, _) => return vec![Intent::Prompt(PromptKind::Filter(self.filter.typed().into()))],
-            (KeyAction::Back, _) => return vec![Intent::Filter(String::new())],
-            (KeyAction::Open | KeyAction::Unfold, Some(Row::Node(_, member))) => {
-                return details::open(facts, Subject::Node(member.name.clone()));
+            (KeyAction::Filter, _) => {
+                return vec![Intent::Prompt(PromptKind::Filter(self.listing.filter.typed().into()))];
             }
-            (KeyAction::Open | KeyAction::Unfold, Some(Row::Pod(failing))) => {
-                return details::open(facts, Subject::Pod(failing.pod.clone()));
+            (KeyAction::Back, _) if self.listing.filter.is_on() => return vec![Intent::Filter(String::new())],
+            (KeyAction::Back, _) => {
+                self.selected.clear();
+                at
+            }
+            (KeyAction::GroupBy, _) => {
+                (self.listing.grouping, _) = next_grouping(self.listing.grouping);
+                self.cursor = Cursor::default();
+                return Vec::new();
+            }
+            (KeyAction::Select, Some(row)) => return self.toggle_selection(facts, row),
+            (KeyAction::Open | KeyAction::Unfold, Some(row)) => {
+                return subject(row).map(|subject| details::open(facts, subject)).unwrap_or_default();
             }
             (KeyAction::Logs, Some(row)) => {
-                return match failing_pod(facts, row).map(|failing| failing.pod.clone()) {
-                    Some(pod) => logs::open(facts, &pod),
-                    None => vec![Intent::say(NO_FAILING_POD)],
-                };
+                return failing_pod(facts, row)
+                    .map_or_else(|| vec![Intent::say(NO_FAILING_POD)], |pod| logs::open(facts, &pod));
             }
             (KeyAction::Switch, _) if at < first_pod(&rows) && first_pod(&rows) < rows.len() => first_pod(&rows),
             (KeyAction::Switch, _) => 0,
             _ => self.scroll.step(action, at, rows.len().saturating_sub(1)),
         };
-        let object = rows.get(to).map(Row::object);
-        self.cursor.put(to, object);
+        self.cursor.put(to, rows.get(to).map(Row::id));
         Vec::new()
     }
 
-    fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
+    fn draw(&self, facts: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
         let (rows, at) = self.rows(facts);
         let (nodes, pods) = rows.split_at(first_pod(&rows));
-        if let Some(mut side) = beside(&mut area) {
-            progress::draw_health_map(facts, canvas, &mut side);
-            match rows.get(at) {
-                Some(Row::Node(_, member)) => {
-                    subject_page::preview(facts, &Subject::Node(member.name.clone()), canvas, side)
-                }
-                Some(Row::Pod(failing)) => {
-                    subject_page::preview(facts, &Subject::Pod(failing.pod.clone()), canvas, side)
-                }
-                _ => finding::draw_all(facts, canvas, side),
-            }
-        }
-        let pods: Vec<&FailingPod> = pods.iter().filter_map(|row| failing_pod(facts, *row)).collect();
-        let spare = area.height.saturating_sub(cells(nodes.len() + 2));
-        let most = spare.max(area.height / 2);
-        let second_scroll =
-            pods::draw(facts, canvas, &mut area, most, &pods, at.checked_sub(nodes.len()), self.pod_scroll);
-
-        let snapshot = &facts.view.snapshot;
-        let title = Line::of(Tone::Heading, format!("Nodes {}", snapshot.nodes.len()));
-        let inside = canvas.frame(area, Tone::Border, wording::filtered(title, &self.filter));
-        let versions = facts.derived.fleet.groups.iter().map(|group| group.reported.len()).max().unwrap_or(0);
-        let line = |index: usize| match nodes.get(index) {
-            Some(Row::Group(group, is_open)) => lines::group(facts, group, *is_open, versions),
-            Some(Row::Node(_, member)) => lines::node(facts, member, inside.width.into()),
-            Some(Row::Rest(_, hidden)) => Line::of(Tone::Muted, format!("    and {}", count(*hidden, "healthy node"))),
-            _ => Line::default(),
+        let pods = pods.iter().filter_map(|row| if let Row::Pod(failing) = row { Some(*failing) } else { None });
+        let room = Canvas::inside(area).width.into();
+        let panes = Panes {
+            lines: Lines { facts, listing: &self.listing, selected: &self.selected, room },
+            title: self.title(facts),
+            hints: wording::hints(
+                facts,
+                [(KeyAction::GroupBy, next_grouping(self.listing.grouping).1), (KeyAction::Select, "select")],
+            ),
+            nodes,
+            at: Some(at).filter(|at| *at < nodes.len()),
+            pods: FailingPods { facts, pods: pods.collect(), at: at.checked_sub(nodes.len()) },
+            preview: rows.get(at).copied().and_then(subject),
+            scroll: self.scroll,
+            pod_scroll: self.pod_scroll,
         };
-        let scroll = canvas.list(area, self.scroll, nodes.len(), Some(at).filter(|at| *at < nodes.len()), line);
-        if nodes.is_empty() {
-            let mut page: Page = Page::new(inside.width);
-            match wording::unread(snapshot, Kind::Node) {
-                Some(why) => page.item(UNKNOWN, format!("Unknown: {why}.")),
-                None if !self.filter.is_on() => page.text(Tone::Muted, "This cluster has no nodes."),
-                None => page.text(Tone::Muted, "No node matches the filter."),
-            }
-            canvas.excerpt(area, &page);
-        }
-        Drawn { scroll, second_scroll, ..Drawn::default() }
+        panes.draw(canvas, area)
     }
 
     fn drawn(&mut self, drawn: Drawn) {
@@ -248,7 +237,16 @@ impl Screen for NodesScreen {
         self.pod_scroll = drawn.second_scroll;
     }
 
+    /// A preview's events are the watched ones: a console that is left open asks the server for nothing.
+    fn wants(&self, facts: &Facts) -> Vec<Lookup> {
+        let is_previewed = |row: &Row| is_wide(facts.size.width) || matches!(row, Row::Node(..));
+        match self.row(facts).filter(is_previewed).and_then(subject) {
+            Some(Subject::Node(name)) if facts.view.snapshot.pods.is_complete() => vec![Lookup::Drain(name)],
+            _ => Vec::new(),
+        }
+    }
+
     fn filter(&mut self, text: &str) {
-        self.filter = Filter::new(text);
+        self.listing.filter = Filter::new(text);
     }
 }

@@ -2,27 +2,28 @@
 
 pub mod arming;
 mod list;
+mod order;
 mod page;
+mod rows;
 pub mod target;
 
 use ratatui::layout::Rect;
 
 use self::arming::ArmingBox;
 use self::list::{PlanList, forecast};
-use self::page::Item;
+use self::rows::{Fold, Item};
 use super::details;
 use crate::checks::{Finding, Severity};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup, Tab};
-use crate::console::panes::subject::FindingExcerpt;
-use crate::console::panes::wording::{DANGER, signed};
+use crate::console::panes::subject::{FindingExcerpt, SubjectLink};
+use crate::console::panes::wording::{self, DANGER, signed};
 use crate::console::panes::{finding, subject_page};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll, beside};
-use crate::model::Role;
+use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, take_box};
 use crate::plan::{NodePlan, Outcome};
 use crate::run::{Amendment, Command, Proposing};
 
@@ -40,6 +41,45 @@ impl PlanScreen {
         }
         self.arming.view_changed(facts, is_in_front)
     }
+
+    /// The ways to change the plan at the cursor's row.
+    fn changes(&self, facts: &Facts) -> Vec<AvailableAction> {
+        let is_open = |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
+        let mut offers = match self.list.item() {
+            Some(Item::Finding(..)) => {
+                Vec::from_iter(self.list.finding().filter(is_open).map(|_| KeyAction::Waive.shown("waive")))
+            }
+            Some(Item::Node(0, _)) => vec![KeyAction::Earlier.shown("earlier"), KeyAction::Later.shown("later")],
+            Some(Item::LeftOut(_) | Item::Fold(Fold::LeftOut)) => vec![KeyAction::LeaveOut.shown("take back in")],
+            Some(Item::Option(_)) => vec![KeyAction::Open.shown("switch")],
+            Some(Item::Node(..) | Item::Fold(_)) => Vec::new(),
+            None => vec![KeyAction::Version.shown("version"), KeyAction::CheckAgain.shown("check again")],
+        };
+        offers.extend(match self.list.workers(facts).len() {
+            0 => None,
+            1 => Some(KeyAction::LeaveOut.shown("leave out")),
+            workers => Some(KeyAction::LeaveOut.shown(format!("leave out these {workers}"))),
+        });
+        offers
+    }
+}
+
+/// Why there is no plan to show.
+fn absence(facts: &Facts, working: Option<&str>, width: u16) -> Page<SubjectLink> {
+    let mut page = Page::new(width);
+    match (working, facts.view.proposal.as_ref().or(facts.view.armed.as_ref())) {
+        (Some(what), _) => page.text(Tone::Muted, format!("Making the plan: {what}…")),
+        (_, Some(Proposing::Refused(finding))) => {
+            page.line(signed(DANGER, "This target is refused."));
+            finding::describe(&FindingExcerpt::of(finding), &mut page);
+        }
+        (_, Some(Proposing::Failed(why))) => page.item(DANGER, format!("The plan could not be made: {why}")),
+        _ if facts.live_run().is_some() => {
+            page.text(Tone::Muted, "The rest of the run is shown once the cluster can be read.")
+        }
+        _ => page.text(Tone::Muted, "No plan yet. Making one changes nothing in the cluster."),
+    }
+    page
 }
 
 fn amend(amendment: Amendment) -> Intent {
@@ -64,76 +104,78 @@ impl Screen for PlanScreen {
             let keys = [
                 (KeyAction::Open, "arm"),
                 (KeyAction::Up, "scroll"),
-                (KeyAction::Switch, "change the plan"),
+                (KeyAction::Switch, "search or change"),
                 (KeyAction::Back, "back"),
             ];
             return keys.map(|(action, label)| action.shown(label)).into();
         }
-        let Some(proposal) = self.list.proposal().filter(|_| facts.live_run().is_none()) else {
-            return vec![
-                KeyAction::Upgrade.shown("plan an upgrade"),
-                KeyAction::Roll.shown("plan a roll"),
-                KeyAction::Version.hidden(),
-            ];
+        let begin = [KeyAction::Upgrade.shown("plan an upgrade"), KeyAction::Roll.shown("plan a roll")];
+        let Some(proposal) = self.list.proposal() else {
+            return begin.into_iter().chain([KeyAction::Version.hidden()]).collect();
         };
         let mut offers = vec![KeyAction::Up.shown("move")];
-        match self.list.item() {
-            Some(Item::Finding(..)) => {
-                offers.push(KeyAction::Open.shown("read"));
-                let is_open =
-                    |f: &&Finding| f.severity > Severity::Info && f.waived.is_none() && !f.resolved_by_upgrade;
-                offers.extend(self.list.finding().filter(is_open).map(|_| KeyAction::Waive.shown("waive")));
-            }
-            Some(Item::Node(hop, _)) => {
-                offers.push(KeyAction::Open.shown("pods"));
-                offers.extend(
-                    [KeyAction::Earlier.shown("earlier"), KeyAction::Later.shown("later")]
-                        .into_iter()
-                        .filter(|_| *hop == 0),
-                );
-                offers.extend(
-                    self.list.node().filter(|n| n.role == Role::Worker).map(|_| KeyAction::LeaveOut.shown("leave out")),
-                );
-            }
-            Some(Item::LeftOut(_)) => offers.push(KeyAction::LeaveOut.shown("take back in")),
-            Some(Item::Hop(_)) => offers.push(KeyAction::Open.shown("fold")),
-            Some(Item::Option(_)) => offers.push(KeyAction::Open.shown("switch")),
-            None => offers.extend([KeyAction::Version.shown("version"), KeyAction::CheckAgain.shown("check again")]),
+        offers.extend(match self.list.item() {
+            Some(Item::Finding(..)) => Some(KeyAction::Open.shown("read")),
+            Some(Item::Node(..)) => Some(KeyAction::Open.shown("pods")),
+            Some(Item::Fold(_)) if !self.list.filter().is_on() => Some(KeyAction::Open.shown("fold")),
+            _ => None,
+        });
+        offers.push(KeyAction::Search.shown("search"));
+        offers.extend(self.list.filter().is_on().then(|| KeyAction::Back.shown("clear")));
+        if facts.shows_armed_plan() {
+            offers.push(KeyAction::Run.shown("the run"));
+            offers.extend(begin.into_iter().take(1).filter(|_| facts.live_run().is_none()));
+        } else {
+            offers.extend(self.changes(facts));
+            offers.extend(proposal.asks.as_ref().map(|_| KeyAction::Password.shown("password")));
+            offers.extend([
+                KeyAction::Switch.shown("arm"),
+                KeyAction::Version.hidden(),
+                KeyAction::CheckAgain.hidden(),
+            ]);
         }
-        offers.extend(proposal.asks.as_ref().map(|_| KeyAction::Password.shown("password")));
-        offers.extend([KeyAction::Switch.shown("arm"), KeyAction::Version.hidden(), KeyAction::CheckAgain.hidden()]);
         offers
     }
 
     fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
         let mut intents = Vec::new();
         match (action, self.list.item().cloned()) {
+            (KeyAction::Back, _) if self.list.filter().is_on() => self.list.search(""),
             (KeyAction::Back, _) => {
                 self.arming.clear();
                 self.arming.set_focus(false);
-                intents.push(Intent::Show(Tab::Nodes));
+                intents.push(Intent::Show(if facts.live_run().is_some() { Tab::Run } else { Tab::Nodes }));
             }
             (KeyAction::Switch, _) => {
                 self.arming.clear();
                 self.arming.set_focus(!self.arming.has_focus());
+                // What is armed is the whole plan, so that is what must be in sight.
+                if self.list.filter().is_on() {
+                    self.list.search("");
+                }
+            }
+            (KeyAction::Search, _) => {
+                intents.push(Intent::Prompt(PromptKind::Filter(self.list.filter().typed().into())))
             }
             (KeyAction::Version, _) => intents = target::ask_version(facts),
             (KeyAction::Password, _) => intents.extend(arming::ask_password(facts)),
             (KeyAction::CheckAgain, _) => intents.push(amend(Amendment::CheckAgain)),
             _ if self.arming.has_focus() || self.list.proposal().is_none() => self.scroll.slide(action),
-            (KeyAction::Open, Some(Item::Hop(hop))) => self.list.toggle(hop),
-            (KeyAction::Open, Some(Item::Option(amendment))) => intents.push(amend(amendment)),
+            (KeyAction::Open, Some(Item::Fold(fold))) => self.list.toggle(fold),
+            (KeyAction::Open, Some(Item::Option(change))) if !facts.shows_armed_plan() => intents.push(amend(change)),
             (KeyAction::Open, _) => {
                 intents = self.list.subject().map(|it| details::open(facts, it)).unwrap_or_default()
             }
             (KeyAction::Waive, _) => intents.extend(self.list.finding().map(waive)),
-            (KeyAction::LeaveOut, Some(Item::Node(_, name))) => intents.push(amend(Amendment::LeaveOut(name, true))),
-            (KeyAction::LeaveOut, Some(Item::LeftOut(name))) => intents.push(amend(Amendment::LeaveOut(name, false))),
-            (KeyAction::Earlier | KeyAction::Later, _) => intents.extend(self.list.reorder(action)),
-            _ => {
-                let to = self.scroll.step(action, self.list.at(), self.list.rows().len().saturating_sub(1));
-                self.list.move_cursor(to);
+            (KeyAction::LeaveOut, Some(Item::LeftOut(name))) => {
+                intents.push(amend(Amendment::LeaveOut(vec![name], false)))
             }
+            (KeyAction::LeaveOut, Some(Item::Fold(Fold::LeftOut))) => {
+                intents.extend(self.list.proposal().map(|it| amend(Amendment::LeaveOut(it.left_out.clone(), false))))
+            }
+            (KeyAction::LeaveOut, _) => intents.push(amend(Amendment::LeaveOut(self.list.workers(facts), true))),
+            (KeyAction::Earlier | KeyAction::Later, _) => intents.extend(self.list.reorder(action)),
+            _ => self.list.move_cursor(self.scroll.step(action, self.list.at(), self.list.len().saturating_sub(1))),
         }
         intents
     }
@@ -144,44 +186,41 @@ impl Screen for PlanScreen {
             Some(Proposing::Working(what)) => Some(what.as_str()),
             _ => (!facts.is_settled() && !self.arming.is_sent() && facts.view.error.is_none()).then_some("planning"),
         };
-        if self.arming.has_focus() || (self.list.proposal().is_some() && facts.live_run().is_none()) {
+        if self.arming.has_focus() || (self.list.proposal().is_some() && !facts.shows_armed_plan()) {
             self.arming.draw(facts, self.list.proposal(), canvas, &mut area);
         }
-        let mut title = Line::of(Tone::Heading, "Plan");
         let Some(proposal) = self.list.proposal() else {
-            let mut page = Page::new(canvas.frame(area, Tone::Border, title).width);
-            match (working, &facts.view.proposal) {
-                (Some(what), _) => page.text(Tone::Muted, format!("Making the plan: {what}…")),
-                (_, Some(Proposing::Refused(finding))) => {
-                    page.line(signed(DANGER, "This target is refused."));
-                    finding::describe(&FindingExcerpt::of(finding), &mut page);
-                }
-                (_, Some(Proposing::Failed(why))) => page.item(DANGER, format!("The plan could not be made: {why}")),
-                _ if facts.live_run().is_some() => {
-                    page.text(Tone::Muted, "The plan is armed. The Run screen follows it.")
-                }
-                _ => page.text(Tone::Muted, "No plan yet. Making one changes nothing in the cluster."),
-            }
-            return canvas.page(area, self.scroll, &page).into();
+            let page = absence(facts, working, Canvas::inside(area).width);
+            let place = take_box(&mut area, page.len());
+            canvas.frame(place, Tone::Border, Line::of(Tone::Heading, "Plan"));
+            return canvas.page(place, self.scroll, &page).into();
         };
         let side = beside(&mut area);
-        title = title.plain(" ").join(page::route(facts, proposal));
-        title = title.muted(working.map(|what| format!("  {what}…")).unwrap_or_default());
-        let width = canvas.frame(area, Tone::Border, title).width;
-        let rows = self.list.rows();
+        let note = match working {
+            Some(what) => format!("  {what}…"),
+            None if facts.shows_armed_plan() => "  as it was armed".into(),
+            None => String::new(),
+        };
+        let title = Line::of(Tone::Heading, "Plan ").join(page::route(facts, proposal)).muted(note);
+        let place = take_box(&mut area, self.list.len().max(1));
+        let inside = canvas.frame(place, Tone::Border, wording::filtered(title, self.list.filter()));
+        if self.list.len() == 0 {
+            canvas.line(inside, 0, Line::of(Tone::Muted, "Nothing in the plan matches."));
+        }
         let cursor = (!self.arming.has_focus()).then(|| self.list.at());
-        let line = |index: usize| rows.get(index).map(|row| row.line(facts, proposal, width)).unwrap_or_default();
-        let scroll = canvas.list(area, self.scroll, rows.len(), cursor, line);
-        if let Some(side) = side {
+        let scroll = canvas.list(place, self.scroll, self.list.len(), cursor, |index| self.list.line(facts, index));
+        if let Some(mut side) = side {
             let selected = cursor.and_then(|_| self.list.subject());
             let evicts = |node: &&NodePlan| node.pods.iter().any(|pod| pod.outcome != Outcome::Stays);
             let first = || proposal.plan.hops.first()?.nodes.iter().find(evicts).map(forecast);
-            match selected.or_else(first) {
-                Some(subject) => subject_page::preview(facts, &subject, canvas, side),
-                None => finding::draw_all(facts, canvas, side),
-            }
+            selected.or_else(first).inspect(|subject| subject_page::preview(facts, subject, canvas, &mut side));
+            finding::draw_all(facts, canvas, &mut side);
         }
         scroll.into()
+    }
+
+    fn filter(&mut self, text: &str) {
+        self.list.search(text);
     }
 
     fn drawn(&mut self, drawn: Drawn) {
@@ -191,7 +230,6 @@ impl Screen for PlanScreen {
     fn lay_out(&mut self, facts: &Facts) {
         let mut area = facts.area();
         beside(&mut area);
-        let width = Canvas::inside(area).width;
-        self.list.lay_out(facts, width);
+        self.list.lay_out(facts, Canvas::inside(area).width.into());
     }
 }

@@ -1,231 +1,137 @@
 //! What the Plan screen says of a proposal, the most severe first.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use crate::checks::{Id, Severity};
-use crate::console::derived::PlanSummary;
+use super::order::Order;
+use super::rows::{Fold, Item, Rows};
+use crate::checks::Severity;
+use crate::console::derived::costs::Cost;
+use crate::console::derived::plan_summary::PlanSummary;
 use crate::console::facts::Facts;
 use crate::console::panes::wording::{self, DANGER, GOOD, WARNING, signed};
-use crate::console::panes::{approval, finding};
+use crate::console::panes::{finding, forecast};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Line, Page, shorten, spaced};
+use crate::console::widgets::{Line, shorten, width};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Text};
-use crate::plan::{DrainMode, Hop};
+use crate::plan::DrainMode;
 use crate::run::{Amendment, Ending, ProbePlan, Proposal};
 
-/// Of each kind of cost. Every node's own are on its row and its approval prompt.
-const COSTS_LISTED: usize = 6;
-
-/// What the cursor can be on.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Item {
-    /// By its id and first object.
-    Finding(Id, Option<ObjectRef>),
-    /// With the change that switching it makes.
-    Option(Amendment),
-    Hop(usize),
-    Node(usize, Text),
-    LeftOut(Text),
-}
-
-pub enum Row {
-    Text(Line, Option<Item>),
-    /// There may be thousands, so its line is made only when it is in sight.
-    Node {
-        item: Item,
-        hop: usize,
-        place: usize,
-        turn: usize,
-    },
-}
-
-impl Row {
-    pub fn item(&self) -> Option<&Item> {
-        match self {
-            Self::Text(_, item) => item.as_ref(),
-            Self::Node { item, .. } => Some(item),
-        }
-    }
-
-    pub fn line(&self, facts: &Facts, proposal: &Proposal, width: u16) -> Line {
-        let (hop, place, turn) = match self {
-            Self::Text(line, _) => return line.clone(),
-            Self::Node { hop, place, turn, .. } => (*hop, *place, *turn),
-        };
-        let Some(nodes) = proposal.plan.hops.get(hop).map(|hop| &hop.nodes) else { return Line::default() };
-        let Some(node) = nodes.get(place) else { return Line::default() };
-        let name_width = facts.derived.fleet.longest_name.min(usize::from(width).saturating_sub(44).max(12));
-        let digits = nodes.len().to_string().len();
-        let line = Line::of(Tone::Muted, format!("  {:>digits$} ", turn + 1)).plain(shorten(&node.name, name_width));
-        let costs = [
-            node.outage.as_ref().map(|_| signed(WARNING, "outage")),
-            (!node.downtime.is_empty()).then(|| signed(DANGER, "downtime")),
-            Some(approval::pods_leaving(node)),
-            node.note.map(|note| Line::of(Tone::Info, note)),
-        ];
-        line.pad(digits + name_width + 5).muted(format!("{:<15}", node.role)).join(spaced(costs.into_iter().flatten()))
-    }
-}
+/// So many like rows are folded into one.
+const FOLDED_FROM: usize = 4;
 
 pub fn route(facts: &Facts, proposal: &Proposal) -> Line {
-    let oldest = facts.derived.fleet.groups.iter().filter_map(|group| group.version.as_ref()).min();
-    match (&proposal.target, oldest) {
+    match (&proposal.target, facts.derived.fleet.kubelet_versions().min()) {
         (Some(to), Some(from)) if from < to => Line::of(Tone::Plain, format!("{from} → ")).then(Tone::Heading, to),
         (Some(to), _) => Line::of(Tone::Heading, to),
         (None, _) => Line::of(Tone::Plain, "a roll, with no change of version"),
     }
 }
 
-/// `order` is the first hop's, and `toggled` has the hops that are not folded or unfolded as at first.
-pub fn rows(
-    facts: &Facts,
-    plan_summary: &PlanSummary,
-    order: &[usize],
-    toggled: &BTreeSet<usize>,
-    width: u16,
-) -> Vec<Row> {
-    let proposal = &*plan_summary.proposal;
-    let mut page = Page::new(width);
-    summary(facts, proposal, &mut page);
-    listed_findings(proposal, &mut page, |severity| severity > Severity::Info, "Findings");
-    if let Some(first) = proposal.plan.hops.first() {
-        costs(facts, plan_summary, first, &mut page);
-    }
-    options(proposal, &mut page);
-
-    let mut rows = Vec::new();
-    let flush = |page: &mut Page<Item>, rows: &mut Vec<Row>| {
-        rows.extend(page.lines.drain(..).map(|(line, item)| Row::Text(line, item)));
-    };
-    let hops = &proposal.plan.hops;
-    for (index, hop) in hops.iter().enumerate() {
-        let is_open = (index == 0) != toggled.contains(&index);
-        let name = match &hop.to {
-            Some(to) if hops.len() > 1 => format!("Hop {} of {}: {to}", index + 1, hops.len()),
-            _ => "Order".into(),
-        };
-        let line = Line::of(Tone::Muted, if is_open { "▾ " } else { "▸ " }).then(Tone::Heading, name);
-        page.line(Line::default());
-        page.linked(Item::Hop(index), |page| page.line(line.muted(format!("  {}", count(hop.nodes.len(), "node")))));
-        page.indented(Tone::Info, hop.note.as_deref().unwrap_or_default());
-        flush(&mut page, &mut rows);
-        let row = |turn: usize| {
-            let place = if index == 0 { *order.get(turn)? } else { turn };
-            Some(Row::Node { item: Item::Node(index, hop.nodes.get(place)?.name.clone()), hop: index, place, turn })
-        };
-        rows.extend((0..if is_open { hop.nodes.len() } else { 0 }).filter_map(row));
-    }
-    page.line(Line::default());
-    for name in &proposal.left_out {
-        page.linked(Item::LeftOut(name.clone()), |page| page.item(WARNING, format!("{name} is left out")));
-    }
-    listed_findings(proposal, &mut page, |severity| severity == Severity::Info, "Worth knowing");
-    if !proposal.plan.limits.is_empty() {
-        page.heading("What the forecast cannot see");
-        proposal.plan.limits.iter().for_each(|limit| page.item((Tone::Muted, "·"), limit));
-    }
-    if page.len() > 1 {
-        flush(&mut page, &mut rows);
-    }
-    rows
+pub fn add_rows(order: &Order, rows: &mut Rows) {
+    let (facts, proposal) = (order.facts, &*order.summary.proposal);
+    summary(facts, proposal, rows);
+    listed_findings(proposal, rows, |severity| severity > Severity::Info, "Findings");
+    costs(facts, order.summary, rows);
+    options(proposal, rows);
+    order.add_rows(rows);
+    left_out(&proposal.left_out, rows);
+    listed_findings(proposal, rows, |severity| severity == Severity::Info, "Worth knowing");
+    rows.heading("What the forecast cannot see");
+    proposal.plan.limits.iter().for_each(|limit| rows.block(None, |page| page.item((Tone::Muted, "·"), limit)));
 }
 
-fn summary(facts: &Facts, proposal: &Proposal, page: &mut Page<Item>) {
+fn summary(facts: &Facts, proposal: &Proposal, rows: &mut Rows) {
     if let Some(run) = facts.view.run.as_ref().filter(|run| run.ending == Some(Ending::HopDone)) {
         let reached = run.to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
-        page.item(GOOD, format!("The hop{reached} is done. The next needs arming."));
+        rows.block(None, |page| page.item(GOOD, format!("The hop{reached} is done. The next needs arming.")));
     }
     let hops = &proposal.plan.hops;
     let Some(first) = hops.first() else {
-        return page.item(GOOD, "There is nothing to do: no node is left to upgrade.");
+        return rows.block(None, |page| page.item(GOOD, "There is nothing to do: no node is left to upgrade."));
     };
-    proposal.obstacles.iter().for_each(|obstacle| page.item(DANGER, obstacle));
-    page.gap();
+    proposal.obstacles.iter().for_each(|obstacle| rows.block(None, |page| page.item(DANGER, obstacle)));
+    if !rows.all.is_empty() {
+        rows.subheading(Line::default());
+    }
+    let mut say = |label: &str, tone, text: String| rows.block(None, |page| page.labelled(label, tone, text));
     let size = format!("{} in {}", count(first.nodes.len(), "node"), count(proposal.steps.len(), "step"));
     if hops.len() > 1 {
         let stops = Vec::from_iter(hops.iter().filter_map(|hop| hop.to.as_ref()).map(ToString::to_string)).join(" → ");
-        page.labelled("Hops", Tone::Plain, stops);
-        page.labelled("First hop", Tone::Plain, format!("{size}. Each hop is armed by itself."));
+        say("Hops", Tone::Plain, stops);
+        say("First hop", Tone::Plain, format!("{size}. Each hop is armed by itself."));
     } else {
-        page.labelled("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
+        say("Work", Tone::Plain, format!("{size}, one at a time, each on your approval"));
     }
-    page.labelled("Scope", Tone::Plain, facts.view.scope.to_string());
-    page.labelled("Version", Tone::Plain, proposal.target_source.as_deref().unwrap_or_default());
-    page.labelled(
-        "Driver",
-        Tone::Plain,
-        format!("{} ({})", proposal.driver.name, proposal.driver.why.trim_end_matches('.')),
-    );
+    if !proposal.left_out.is_empty() {
+        say("Left out", WARNING.0, format!("{}, listed below the order", count(proposal.left_out.len(), "worker")));
+    }
+    say("Scope", Tone::Plain, facts.view.scope.to_string());
+    say("Version", Tone::Plain, proposal.target_source.clone().unwrap_or_default());
+    say("Driver", Tone::Plain, format!("{} ({})", proposal.driver.name, proposal.driver.why.trim_end_matches('.')));
     let tone = if matches!(proposal.probe, ProbePlan::NotRun(_)) { WARNING.0 } else { Tone::Plain };
-    page.labelled("Probe", tone, proposal.probe.to_string());
-    if !proposal.driver.caveats.is_empty() {
-        page.heading("Arming accepts");
-    }
-    proposal.driver.caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
+    say("Probe", tone, proposal.probe.to_string());
+    rows.heading("Arming accepts");
+    proposal.driver.caveats.iter().for_each(|caveat| rows.block(None, |page| page.item(WARNING, caveat)));
 }
 
-fn listed_findings(proposal: &Proposal, page: &mut Page<Item>, wanted: fn(Severity) -> bool, heading: &str) {
-    let mut listed = proposal.findings.iter().filter(|finding| wanted(finding.severity)).peekable();
-    if listed.peek().is_some() {
-        page.heading(heading);
-    }
-    for finding in listed {
+fn listed_findings(proposal: &Proposal, rows: &mut Rows, wanted: fn(Severity) -> bool, heading: &str) {
+    rows.heading(heading);
+    for finding in proposal.findings.iter().filter(|finding| wanted(finding.severity)) {
         let item = Item::Finding(finding.id.clone(), finding.objects.first().cloned());
-        page.linked(item, |page| finding::item(finding, page));
+        rows.block(Some(item), |page| finding::item(finding, page));
     }
 }
 
-fn costs(
-    facts: &Facts,
-    PlanSummary { proposal, blocked, agreed, slow }: &PlanSummary,
-    hop: &Hop,
-    page: &mut Page<Item>,
-) {
-    page.gap();
+fn costs(facts: &Facts, PlanSummary { proposal, costs, .. }: &PlanSummary, rows: &mut Rows) {
+    let Some(hop) = proposal.plan.hops.first() else { return };
     let unknown = wording::unchecked(&facts.view);
     let evictions = unknown.is_none().then(|| format!("  {} in all", count(proposal.plan.moves, "eviction")));
-    page.line(Line::of(Tone::Heading, "Forecast").muted(evictions.unwrap_or_default()));
-    let before = page.len();
-    let outages = hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?)));
-    outages.for_each(|(node, outage)| page.item(WARNING, format!("At {node}: {outage}")));
-    let mut downtime = hop.nodes.iter().flat_map(|node| node.downtime.iter().map(|down| (&node.name, down)));
-    for (node, down) in downtime.by_ref().take(COSTS_LISTED) {
-        page.item(DANGER, format!("{} at {node}: {}", down.workload, down.reason));
-    }
-    match downtime.count() {
-        0 => {}
-        more => page.item(DANGER, format!("{more} more times a workload is down. Each node's row counts its own.")),
-    }
-    proposal.consents.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, consent));
-    if proposal.consents.len() > COSTS_LISTED {
-        let rest = proposal.consents.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
-        page.item(
-            WARNING,
-            format!("Data or pods are also lost in {}. Each approval prompt asks first.", some_of(rest, 3)),
-        );
-    }
-    agreed.iter().take(COSTS_LISTED).for_each(|consent| page.item(WARNING, format!("{consent}, as agreed")));
-    if agreed.len() > COSTS_LISTED {
-        let rest = agreed.iter().skip(COSTS_LISTED).map(|consent| &consent.workload);
-        page.item(WARNING, format!("Data or pods are also lost in {}, as agreed.", some_of(rest, 3)));
-    }
-    if !blocked.is_empty() {
-        page.item(DANGER, format!("The drain will not finish as things stand on {blocked}."));
-    }
+    rows.section(Line::of(Tone::Heading, "Forecast").muted(evictions.unwrap_or_default()), None);
+    let outages = Vec::from_iter(hop.nodes.iter().filter_map(|node| Some((&node.name, node.outage.as_ref()?))));
+    outages
+        .iter()
+        .for_each(|(node, outage)| rows.block(None, |page| page.item(WARNING, format!("At {node}: {outage}"))));
     if let Some(why) = unknown {
-        page.item(wording::UNKNOWN, format!("Unknown: {why}."));
-    } else if page.len() == before {
-        page.item(GOOD, "No workload goes down, and no data is lost.");
+        rows.block(None, |page| page.item(wording::UNKNOWN, format!("Unknown: {why}.")));
+    } else if outages.is_empty() && costs.keys().all(|cost| matches!(cost, Cost::Slow(_))) {
+        rows.block(None, |page| page.item(GOOD, "No workload goes down, and no data is lost."));
     }
-    slow.iter().take(COSTS_LISTED).for_each(|slow| page.item(WARNING, slow));
-    if slow.len() > COSTS_LISTED {
-        let more = count(slow.len() - COSTS_LISTED, "more workload");
-        page.item(WARNING, format!("A long grace period also slows {more}. Each approval prompt names its own."));
-    }
+    costs.iter().for_each(|(kind, workloads)| cost(facts, kind, workloads, rows));
 }
 
-fn options(proposal: &Proposal, page: &mut Page<Item>) {
+/// A sentence for each workload, or for many a table that folds.
+fn cost(facts: &Facts, cost: &Cost, workloads: &BTreeMap<ObjectRef, Vec<Text>>, rows: &mut Rows) {
+    let (sign, what) = forecast::cost(cost);
+    let places = |nodes: &[Text]| some_of(nodes.iter().map(|node| facts.node_name(node, 24)), 2);
+    if workloads.len() < FOLDED_FROM || rows.filter.is_on() {
+        for (workload, nodes) in workloads {
+            rows.block(None, |page| match cost {
+                Cost::Downtime(_) | Cost::Blocked => {
+                    page.item(sign, format!("{workload} at {}: {what}", places(nodes)))
+                }
+                Cost::Loss { .. } | Cost::Slow(_) => page.item(sign, format!("{workload} {what}")),
+            });
+        }
+        return;
+    }
+    let fold = Fold::Cost(cost.clone());
+    let (arrow, is_open) = (rows.arrow(&fold), rows.is_open(&fold));
+    let name_width = workloads.keys().map(|it| width(&it.to_string())).max().unwrap_or(0).min(rows.width / 2);
+    rows.block(Some(Item::Fold(fold)), |page| {
+        let lead = signed(sign, "").join(arrow);
+        page.hanging(lead, Tone::Plain, format!("{}: {what}", count(workloads.len(), "workload")));
+        if !is_open {
+            return page.line(Line::default().pad(4).muted(some_of(workloads.keys(), 3)));
+        }
+        for (workload, nodes) in workloads {
+            let name = Line::default().pad(4).plain(shorten(&workload.to_string(), name_width));
+            page.line(name.pad(name_width + 6).muted(places(nodes)));
+        }
+    });
+}
+
+fn options(proposal: &Proposal, rows: &mut Rows) {
     let offers = &proposal.offers;
     let options = [
         offers.workers_once.map(|on| {
@@ -237,10 +143,21 @@ fn options(proposal: &Proposal, page: &mut Page<Item>) {
             (on, Amendment::Drain(if on { DrainMode::Full } else { DrainMode::None }), format!("No drain: {why}"))
         }),
     ];
-    if options.iter().any(Option::is_some) {
-        page.heading("Options");
-    }
+    rows.heading("Options");
     for (on, change, text) in options.into_iter().flatten() {
-        page.linked(Item::Option(change), |page| page.item((Tone::Accent, if on { "[x]" } else { "[ ]" }), text));
+        rows.block(Some(Item::Option(change)), |page| page.item((Tone::Accent, if on { "[x]" } else { "[ ]" }), text));
+    }
+}
+
+fn left_out(names: &[Text], rows: &mut Rows) {
+    let is_folded = names.len() >= FOLDED_FROM;
+    let arrow = if is_folded { rows.arrow(&Fold::LeftOut) } else { Line::default() };
+    let heading = arrow.then(Tone::Heading, "Left out").muted(format!("  {}", count(names.len(), "worker")));
+    rows.section(heading, is_folded.then_some(Item::Fold(Fold::LeftOut)));
+    if is_folded && !rows.is_open(&Fold::LeftOut) {
+        return rows.keep_heading();
+    }
+    for name in names {
+        rows.block(Some(Item::LeftOut(name.clone())), |page| page.item(WARNING, format!("{name} is left out")));
     }
 }

@@ -31,7 +31,7 @@ pub fn ask_version(facts: &Facts) -> Vec<Intent> {
 
 /// The version that some nodes have reached already, else the next minor.
 fn likely_target(facts: &Facts) -> Option<Target> {
-    let versions = facts.derived.fleet.groups.iter().filter_map(|group| group.version.as_ref());
+    let versions = facts.derived.fleet.kubelet_versions();
     let newest = versions.clone().chain(facts.derived.fleet.api.as_ref().map(|api| &api.newest)).max()?;
     if versions.into_iter().any(|version| !version.reaches(newest)) {
         return Some(Target::Exact(newest.clone()));

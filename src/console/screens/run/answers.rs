@@ -1,16 +1,15 @@
 //! What may be answered on the Run screen now, and what a key answers.
 
-use super::unfinished;
+use super::{looking, unfinished};
 use crate::checks::{Finding, Severity};
 use crate::console::consent::{self, NoConsent};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::KeyAction;
-use crate::console::panes::node_and_pod;
 use crate::console::prompt::{MissingInput, PromptKind};
 use crate::console::screen::{AvailableAction, Intent};
-use crate::model::{Key, Role, Text};
-use crate::run::{Asked, Choice, Ending, Question, RequiredInput, RunView, StepStatus};
+use crate::model::{Role, Text};
+use crate::run::{Asked, Choice, Ending, Question, RequiredInput, RunView};
 
 fn offer(choice: Choice, about: &Asked) -> AvailableAction {
     let action = KeyAction::of(choice);
@@ -29,10 +28,6 @@ fn node_asked_about(question: &Question) -> Option<&Text> {
     }
 }
 
-pub fn failing_pod(facts: &Facts, question: &Question) -> Option<Key> {
-    node_and_pod::failing_on(facts, node_asked_about(question)?)
-}
-
 pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
     let event_log = facts.view.run.as_ref().map(|_| KeyAction::Open.shown("all that happened"));
     let Some(run) = facts.live_run() else {
@@ -45,26 +40,27 @@ pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
     };
     let Some(question) = facts.question() else {
         let stop = (!run.stopping).then(|| KeyAction::Stop.shown("stop at the next safe point"));
-        return stop.into_iter().chain(event_log).collect();
+        let withdraw = (run.approved_ahead > 0).then(|| KeyAction::Withdraw.shown("ask again at the next node"));
+        return withdraw.into_iter().chain(stop).chain(event_log).chain(looking::offers()).collect();
     };
     let mut offers: Vec<AvailableAction> =
         question.choices.iter().map(|choice| offer(*choice, &question.about)).collect();
     match question.about {
         Asked::Approval(_) => offers.extend([KeyAction::Commands.hidden(), KeyAction::Approve.hidden()]),
         Asked::Hold(_) => {
-            offers.extend(failing_pod(facts, question).map(|_| KeyAction::Logs.shown("log")));
+            offers.extend(looking::failing_pod(facts).map(|_| KeyAction::Logs.shown("log")));
             let has_fix = |finding: &Finding| finding.severity > Severity::Info && !finding.fix.is_empty();
             offers
                 .extend(facts.view.diagnosis.findings.iter().any(has_fix).then(|| KeyAction::Findings.shown("fixes")));
         }
     }
+    offers.extend(looking::offers());
     offers
 }
 
 /// The workers that are left, the current one included.
 fn workers_left(facts: &Facts, run: &RunView) -> u32 {
-    let left =
-        run.steps.iter().filter(|s| matches!(s.status, StepStatus::Asking | StepStatus::Queued | StepStatus::Deferred));
+    let left = run.steps_to_come();
     let is_worker = |name: &&Text| facts.view.snapshot.node(name).is_some_and(|node| node.role() == Role::Worker);
     let workers = std::collections::BTreeSet::from_iter(left.filter_map(|step| step.node.as_ref()).filter(is_worker));
     u32::try_from(workers.len()).unwrap_or(u32::MAX).max(1)

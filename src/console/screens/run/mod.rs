@@ -1,10 +1,13 @@
-//! The Run screen: the approval prompt or hold that awaits an answer, or the current step with its wait and output.
+//! The Run screen: the approval prompt or hold that awaits an answer, or the current step, beside the cluster's health.
 
 mod answers;
+mod exemptions;
+mod looking;
 mod pages;
+mod pods;
 pub mod unfinished;
 
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 
 use super::{details, logs};
 use crate::console::alerts;
@@ -12,13 +15,15 @@ use crate::console::facts::Facts;
 use crate::console::key_guard::{KeyPress, SeenQuestion};
 use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::subject::Subject;
-use crate::console::panes::wording::{DANGER, WARNING, hint, signed};
-use crate::console::panes::{approval, progress};
+use crate::console::panes::wording::{DANGER, WARNING, signed};
+use crate::console::panes::{approval, health, node, progress, timeline};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, take_top};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, is_wide, take_box, take_top};
 use crate::model::Text;
-use crate::run::{Asked, Choice, Command, Question, View};
+use crate::run::{Asked, Choice, Command, Question, RunView, View};
+
+const LEFT_FOR_THE_TIMELINE: usize = 5;
 
 #[derive(Default)]
 pub struct RunScreen {
@@ -46,6 +51,55 @@ impl RunScreen {
     pub fn page_down(&mut self) {
         self.scroll.slide(KeyAction::PageDown);
     }
+
+    /// The box of the question, the step or the ending. It takes its room from the top of `area`.
+    fn draw_step(&self, facts: &Facts, run: &RunView, canvas: &mut Canvas, area: &mut Rect) -> Drawn {
+        let inside = Canvas::inside(*area);
+        let (mut page, height) = (Page::new(inside.width), usize::from(inside.height));
+        let title = |node: Option<&Text>| match node {
+            Some(name) => node::title(facts, name, usize::from(inside.width).saturating_sub(8)),
+            None => Line::of(Tone::Heading, "The cluster"),
+        };
+        let mut losses_end = 0;
+        let question = facts.question();
+        let (tone, title) = match (&run.ending, question.map(|question| &question.about)) {
+            (Some(ending), _) => pages::ended(facts, run, ending, &mut page),
+            (_, Some(Asked::Approval(approval))) => {
+                if question.is_some_and(|question| !question.choices.contains(&Choice::Approve)) {
+                    page.item(WARNING, "No node can be approved until the data is current.");
+                }
+                self.unseen_caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
+                losses_end = approval::summary(approval, &mut page);
+                (Tone::Accent, title(approval.step.node.as_ref().map(|node| &node.name)))
+            }
+            (_, Some(Asked::Hold(hold))) => {
+                pages::held(run, hold, &mut page, height, self.is_unfolded);
+                (Tone::Danger, signed(DANGER, "HELD  ").join(title(hold.node.as_ref())))
+            }
+            (None, None) => {
+                pages::working(run, &mut page);
+                // The timeline keeps a few rows, and on a wide screen the workloads have a box of their own.
+                let height =
+                    if is_wide(facts.size.width) { height / 2 } else { height.saturating_sub(LEFT_FOR_THE_TIMELINE) };
+                if let Some(state) = facts.derived.health.as_ref().filter(|_| !is_wide(facts.size.width)) {
+                    let rows = height.saturating_sub(page.len());
+                    health::workloads(facts, state, if run.output.is_empty() { rows } else { rows / 2 }, &mut page);
+                }
+                pages::output(facts, run, &mut page, height);
+                (Tone::Border, title(run.current_step().and_then(|step| step.node.as_ref())))
+            }
+        };
+        let place = take_box(area, page.len().max(1));
+        canvas.frame(place, tone, title);
+        canvas.edge_hints(place, looking::hints(facts));
+        let scroll = canvas.page(place, self.scroll, &page);
+        let question = question.filter(|_| !scroll.rows().is_empty()).map(|question| SeenQuestion {
+            question: question.id,
+            all_losses_seen: self.losses_seen || scroll.rows().end >= losses_end,
+            workers: 1,
+        });
+        Drawn { question, ..scroll.into() }
+    }
 }
 
 impl Screen for RunScreen {
@@ -59,7 +113,7 @@ impl Screen for RunScreen {
     }
 
     fn act(&mut self, facts: &Facts, action: KeyAction, press: KeyPress) -> Vec<Intent> {
-        if let Some(intents) = answers::answer(facts, action, press) {
+        if let Some(intents) = answers::answer(facts, action, press).or_else(|| looking::act(facts, action)) {
             return intents;
         }
         match (action, facts.question()) {
@@ -68,8 +122,8 @@ impl Screen for RunScreen {
             (KeyAction::Commands, Some(Question { about: Asked::Approval(approval), .. })) => {
                 details::open(facts, Subject::ApprovalPrompt(approval.clone()))
             }
-            (KeyAction::Logs, Some(question)) => {
-                answers::failing_pod(facts, question).map(|pod| logs::open(facts, &pod)).unwrap_or_default()
+            (KeyAction::Logs, Some(_)) => {
+                looking::failing_pod(facts).map(|pod| logs::open(facts, &pod)).unwrap_or_default()
             }
             // Enter, pressed out of habit, must not hide an approval prompt.
             (KeyAction::Open, Some(Question { about: Asked::Approval(_), .. })) => {
@@ -87,58 +141,32 @@ impl Screen for RunScreen {
     fn draw(&self, facts: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
         let run = facts.view.run.as_ref().filter(|run| run.ending.is_none() || !unfinished::is_another(facts, run));
         let Some(run) = run else { return unfinished::draw(facts, self.scroll, canvas, area).into() };
-        progress::draw_bar(run, canvas, take_top(&mut area, 1));
-        let side = beside(&mut area);
-        let mut page = Page::new(Canvas::inside(area).width);
-        let mut losses_end = 0;
-        let question = facts.question();
-        let (tone, title) = match (&run.ending, question.map(|question| &question.about)) {
-            (Some(ending), _) => pages::ended(facts, run, ending, &mut page),
-            (_, Some(Asked::Approval(approval))) => {
-                if question.is_some_and(|question| !question.choices.contains(&Choice::Approve)) {
-                    page.item(WARNING, "No node can be approved until the data is current.");
-                }
-                self.unseen_caveats.iter().for_each(|caveat| page.item(WARNING, caveat));
-                losses_end = approval::summary(approval, &mut page);
-                (Tone::Accent, title(facts, approval.step.node.as_ref().map(|node| &node.name)))
-            }
-            (_, Some(Asked::Hold(hold))) => {
-                pages::held(run, hold, &mut page, Canvas::inside(area).height.into(), self.is_unfolded);
-                (Tone::Danger, signed(DANGER, "HELD  ").join(title(facts, hold.node.as_ref())))
-            }
-            (None, None) => {
-                pages::working(run, &mut page);
-                (Tone::Border, title(facts, run.current_step().and_then(|step| step.node.as_ref())))
-            }
+        let top = take_top(&mut area, 1).inner(Margin::new(1, 0));
+        canvas.line(top, 0, progress::line(facts, run, top.width.into()));
+        let Some(mut side) = beside(&mut area) else {
+            let mut strip = Page::new(top.width);
+            facts.derived.health.iter().for_each(|it| health::strip(facts, run, it, &mut strip));
+            strip.cut_to(usize::from(area.height / 5));
+            canvas.lines(take_top(&mut area, strip.height()).inner(Margin::new(1, 0)), strip.into_lines());
+            let drawn = self.draw_step(facts, run, canvas, &mut area);
+            timeline::draw(facts, run, canvas, &mut area);
+            return drawn;
         };
 
-        // What awaits an answer gets the room it needs. Live output gets most, and the fleet keeps the rest.
-        let is_working = question.is_none() && run.ending.is_none();
-        let least =
-            if is_working && side.is_none() { area.height.saturating_sub(progress::height(run).min(7)) } else { 0 };
-        let mut height = page.height().saturating_add(2).max(if is_working { least.max(area.height / 2) } else { 0 });
-        if area.height.saturating_sub(height) < 3 {
-            height = area.height;
+        let drawn = self.draw_step(facts, run, canvas, &mut area);
+        let inside = Canvas::inside(area);
+        let mut history: Page = Page::new(inside.width);
+        history.extend(facts.history.latest(history.width, inside.height.into(), |_| true));
+        canvas.panel(&mut area, Line::of(Tone::Heading, "What has happened"), &history);
+        if let Some(state) = &facts.derived.health {
+            let [mut page, mut workloads] = [(); 2].map(|()| Page::new(Canvas::inside(side).width));
+            health::in_full(facts, run, state, &mut page);
+            health::workloads(facts, state, usize::from(side.height / 3), &mut workloads);
+            canvas.panel(&mut side, Line::of(Tone::Heading, "Health"), &page);
+            canvas.panel(&mut side, Line::of(Tone::Heading, "Drained workloads, and where they landed"), &workloads);
         }
-        let place = take_top(&mut area, height);
-        let inside = canvas.frame(place, tone, title);
-        if is_working {
-            pages::output(facts, run, &mut page, inside.height.into());
-        }
-        if matches!(question, Some(Question { about: Asked::Approval(_), .. })) {
-            canvas.footnote(place, hint(&facts.key(KeyAction::Commands), "show all"));
-        }
-        let scroll = canvas.page(place, self.scroll, &page);
-        progress::draw_fleet(facts, run, canvas, side.unwrap_or(area));
-        if side.is_some() && area.height > 2 {
-            let inside = canvas.frame(area, Tone::Border, Line::of(Tone::Heading, "What has happened"));
-            canvas.lines(inside, facts.history.latest(inside.width.into(), inside.height.into(), |_| true));
-        }
-        let question = question.filter(|_| !scroll.rows().is_empty()).map(|question| SeenQuestion {
-            question: question.id,
-            all_losses_seen: self.losses_seen || scroll.rows().end >= losses_end,
-        });
-        Drawn { question, ..scroll.into() }
+        timeline::draw(facts, run, canvas, &mut side);
+        drawn
     }
 
     fn drawn(&mut self, drawn: Drawn) {
@@ -153,13 +181,4 @@ impl Screen for RunScreen {
             None => Line::default(),
         }
     }
-}
-
-fn title(facts: &Facts, node: Option<&Text>) -> Line {
-    let Some(name) = node else { return Line::of(Tone::Heading, "The cluster") };
-    let about = facts.view.snapshot.node(name).map(|node| match node.zone() {
-        Some(zone) => format!("  {}  {zone}", node.role()),
-        None => format!("  {}", node.role()),
-    });
-    Line::of(Tone::Heading, name).muted(about.unwrap_or_default())
 }

@@ -8,7 +8,7 @@ use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page};
 use crate::model::text::count;
 use crate::model::time::brief;
-use crate::run::{Ending, Event, EventKind, Hold, RunView};
+use crate::run::{Ending, Event, EventKind, Hold, RunView, time_to_go};
 
 fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Line> {
     let mut page: Page = Page::new(width);
@@ -50,7 +50,7 @@ pub fn working(run: &RunView, page: &mut Page) {
         page.extend(progress::phases(step, page.width));
     }
     if let Some(wait) = &run.wait {
-        let left = wait.left.map_or("no deadline".into(), |left| format!("{} left", brief(left)));
+        let left = wait.left.map_or("no deadline".into(), |left| time_to_go(left, wait.is_timeout));
         page.hanging(Line::of(Tone::Accent, "Waiting "), Tone::Plain, format!("for {} ({left})", wait.what));
     }
     if run.stopping {
@@ -60,7 +60,7 @@ pub fn working(run: &RunView, page: &mut Page) {
     }
 }
 
-/// Fills the rest of the box with the end of the step's output, or until there is some with what the step has done.
+/// Fills the page up to a height with the end of the step's output, or until there is some with what the step has done.
 pub fn output(facts: &Facts, run: &RunView, page: &mut Page, height: usize) {
     page.gap();
     let room = height.saturating_sub(page.len());
@@ -71,6 +71,7 @@ pub fn output(facts: &Facts, run: &RunView, page: &mut Page, height: usize) {
         lines = facts.history.latest(page.width, room, wanted);
     }
     page.extend(lines.split_off(lines.len().saturating_sub(room)));
+    page.lines.pop_if(|(line, _)| line.width() == 0);
 }
 
 pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> (Tone, Line) {
@@ -99,6 +100,9 @@ pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> 
     }
     if facts.view.rehearsal {
         page.text(Tone::Muted, "This was a rehearsal: no real cluster was touched.");
+        if facts.options.incident.is_none() {
+            page.text(Tone::Muted, "`upkeel --demo hold` rehearses a run that holds.");
+        }
     } else {
         page.text(Tone::Muted, format!("`upkeel report {}` prints the record.", run.id));
     }

@@ -9,7 +9,7 @@ use crate::console::panes::wording::{self, INFO, WARNING};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Intent};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Line, Page, Scroll, flow};
+use crate::console::widgets::{Canvas, Line, Page, Scroll, flow, take_box};
 use crate::run::{Command, Ownership, RunView, Unfinished};
 
 fn open(facts: &Facts) -> Option<&Unfinished> {
@@ -115,7 +115,7 @@ pub fn changes(run: &Unfinished, page: &mut Page) {
     }
 }
 
-pub fn draw(facts: &Facts, scroll: Scroll, canvas: &mut Canvas, area: Rect) -> Scroll {
+pub fn draw(facts: &Facts, scroll: Scroll, canvas: &mut Canvas, mut area: Rect) -> Scroll {
     let mut page = Page::new(Canvas::inside(area).width);
     let (tone, title) = match open(facts) {
         None => {
@@ -152,6 +152,7 @@ pub fn draw(facts: &Facts, scroll: Scroll, canvas: &mut Canvas, area: Rect) -> S
             }
         }
     };
-    canvas.frame(area, tone, Line::of(Tone::Heading, title));
-    canvas.page(area, scroll, &page)
+    let place = take_box(&mut area, page.len());
+    canvas.frame(place, tone, Line::of(Tone::Heading, title));
+    canvas.page(place, scroll, &page)
 }

@@ -146,13 +146,8 @@ pub fn approval(inputs: DecisionInputs, current: &StepProgress) -> ApprovalPromp
     let node = current.own_node(snapshot).filter(|_| current.course == StepMode::Full);
     let forecast = node.map(|node| {
         let mut forecast = plan::forecast_node(snapshot, node, &options);
-        let spared = |pod: &plan::PodForecast| {
-            step.spare.iter().any(|key| key.namespace == pod.namespace && key.name == pod.name)
-        };
-        let spared_workloads: Vec<_> =
-            forecast.pods.iter().filter(|pod| spared(pod)).map(|pod| pod.workload.clone()).collect();
-        forecast.pods.retain(|pod| step.drains && !spared(pod));
-        forecast.downtime.retain(|downtime| !spared_workloads.contains(&downtime.workload));
+        forecast.spare(&step.spare);
+        forecast.pods.retain(|_| step.drains);
         // A pod that has always crashed is Ready now and then, and each time the approval prompt would be asked again.
         forecast.downtime.retain(|downtime| !inputs.for_judge().is_down_already(&downtime.workload));
         forecast.outage.take_if(|_| !step.touches.api_server && !step.touches.etcd && !step.touches.kubelet);

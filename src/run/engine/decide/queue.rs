@@ -12,7 +12,7 @@ use crate::plan;
 use crate::run::engine::flow::{Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::GuardedAction;
 use crate::run::engine::trouble::{HoldDraft, Waivable};
-use crate::run::engine::{Parked, Record, Surroundings};
+use crate::run::engine::{Parked, Record, Surroundings, work_times};
 use crate::run::{Ending, HoldCause, NodeScope};
 
 pub enum Next {
@@ -104,7 +104,7 @@ pub fn timings(record: &Record, role: Option<Role>) -> Vec<Duration> {
             .done
             .values()
             .filter(|done| wanted(done.role))
-            .map(|done| Duration::from_secs(done.seconds()))
+            .map(|done| work_times(&done.phases, &done.waits).iter().map(|(_, time)| *time).sum())
             .collect()
     };
     Some(of(&|other| other == role)).filter(|same| !same.is_empty()).unwrap_or_else(|| of(&|other| other.is_some()))

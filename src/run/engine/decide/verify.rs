@@ -70,7 +70,7 @@ pub fn soak(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let soaking = || {
         let waiting =
             HoldDraft::new(HoldCause::PodsNotBack, "the soak to pass").within(memory.waited() + left + policy.soak);
-        Flow::Wait(Waiting { countdown: Some(left), ..waiting }).with([Change::Steady])
+        Flow::Wait(Waiting { kind: WaitKind::Time, countdown: Some(left), ..waiting }).with([Change::Steady])
     };
     let decision = if_safe(inputs, GuardedAction::Soak, |_| if left.is_zero() { Flow::Next.into() } else { soaking() });
     let Flow::NotYet(waiting) = &decision.flow else { return decision };

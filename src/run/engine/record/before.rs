@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Labels, ObjectRef, Pod, Text, Timestamp};
+use crate::model::{Labels, ObjectRef, Pod, Selector, Text, Timestamp};
 
 /// A workload that had a pod serving on the node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +51,9 @@ pub struct BeforeStep {
     pub uid: Text,
     pub boot_id: Text,
     pub skip_drain: bool,
+    /// The exemptions that were in force at its approval, and have been ended for the nodes after it.
+    #[serde(with = "crate::model::typed_selectors", skip_serializing_if = "Vec::is_empty")]
+    pub still_kept: Vec<Selector>,
     pub leaves_load_balancers: bool,
     /// The operator has said to drain in spite of the forecast.
     pub doubts_forecast: bool,

@@ -43,6 +43,9 @@ pub struct StepProgress {
     pub successor: Option<Text>,
     #[serde(default)]
     pub entered: Vec<(Phase, Timestamp)>,
+    /// From when to when it has waited for the operator, at its approval prompt or a hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<(Timestamp, Option<Timestamp>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +87,7 @@ impl StepProgress {
             before: BeforeStep::default(),
             successor: None,
             entered: Vec::new(),
+            asked: Vec::new(),
         }
     }
 
@@ -104,6 +108,21 @@ impl StepProgress {
             .collect()
     }
 
+    pub fn note_question(&mut self, is_open: bool, now: Timestamp) {
+        match self.asked.last_mut() {
+            Some((_, end @ None)) => *end = (!is_open).then_some(now),
+            _ => self.asked.extend(is_open.then_some((now, None))),
+        }
+    }
+
+    /// The seconds of each wait for the operator, with the number of phases that had begun before it.
+    pub fn waits(&self, now: Timestamp) -> Vec<(usize, u64)> {
+        let wait = |(from, to): &(Timestamp, Option<Timestamp>)| {
+            (self.entered.iter().filter(|(_, at)| at <= from).count(), elapsed(*from, to.unwrap_or(now)).as_secs())
+        };
+        self.asked.iter().map(wait).filter(|(_, seconds)| *seconds > 0).collect()
+    }
+
     /// The step as it is taken up again, to be verified.
     pub fn reopened(&self, verification: u32) -> Self {
         Self {
@@ -113,6 +132,7 @@ impl StepProgress {
             verification,
             leaving: None,
             entered: Vec::new(),
+            asked: Vec::new(),
             ..self.clone()
         }
     }
@@ -154,6 +174,7 @@ impl StepProgress {
     /// The run's options, as they apply to this step.
     pub fn drain_options(&self, of_the_run: &DrainOptions) -> DrainOptions {
         let mut options = if self.can_keep_pods() { of_the_run.clone() } else { DrainOptions::default() };
+        options.keep.extend(self.before.still_kept.iter().filter(|_| self.can_keep_pods()).cloned());
         if self.before.skip_drain || !self.step.drains {
             options.mode = DrainMode::None;
         }

@@ -15,6 +15,7 @@ pub use failures::*;
 pub use step_state::*;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -120,6 +121,9 @@ pub struct CompletedStep {
     pub title: Text,
     /// In seconds.
     pub phases: Vec<(Phase, u64)>,
+    /// See [`StepProgress::waits`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<(usize, u64)>,
     /// By the API server's clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verified: Option<Timestamp>,
@@ -129,6 +133,15 @@ impl CompletedStep {
     pub fn seconds(&self) -> u64 {
         self.phases.iter().map(|(_, seconds)| seconds).sum()
     }
+}
+
+/// Each phase's time without the waits for the operator that fell in it, which say nothing of the next step's.
+pub fn work_times(phases: &[(Phase, u64)], waits: &[(usize, u64)]) -> Vec<(Phase, Duration)> {
+    let waited = |begun| waits.iter().filter(|(after, _)| *after == begun).map(|(_, seconds)| seconds).sum();
+    let work = |((phase, seconds), begun): (&(Phase, u64), usize)| {
+        (*phase, Duration::from_secs(seconds.saturating_sub(waited(begun))))
+    };
+    phases.iter().zip(1..).map(work).collect()
 }
 
 /// A node that stays cordoned until it has been found sound.

@@ -13,7 +13,7 @@ use crate::run::engine::trouble::{Blame, HoldDraft, Waivable};
 use crate::run::engine::view::if_left;
 use crate::run::engine::volatile::Recheck;
 use crate::run::engine::{Effect, ExitReason, Parked, StepMode, StepProgress, StepState, TaskStatus};
-use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, OperatorDecision, Question};
+use crate::run::{Answer, ApprovalPrompt, Asked, Ending, EventKind, HoldCause, OperatorDecision, Question, Steering};
 
 impl Turn<'_> {
     pub(super) fn update_question(&mut self) {
@@ -33,6 +33,27 @@ impl Turn<'_> {
             });
             Question { id, about, choices }
         });
+        let (is_asked, wall) = (self.memory.question.is_some(), self.world.wall);
+        self.edit_current(|current| current.note_question(is_asked, wall));
+    }
+
+    pub(super) fn steer(&mut self, steering: Steering) {
+        if let Steering::StopKeeping(selector) = steering {
+            if !self.record.request.drain.keep.contains(&selector) {
+                return self.effects.push(Effect::Refuse(format!("no pods are being kept by {selector}")));
+            }
+            self.record.request.drain.keep.retain(|kept| *kept != selector);
+            // An approval covers the evictions that it showed, and no more.
+            match self.record.current.as_mut().filter(|current| current.is_approved()) {
+                Some(current) => current.before.still_kept.push(selector.clone()),
+                None => self.memory.step.approval = None,
+            }
+            self.decided(OperatorDecision::StopKeeping(selector));
+        }
+        match std::mem::take(&mut self.memory.approved_ahead) {
+            0 => {}
+            workers => self.decided(OperatorDecision::WithdrawAdvanceApproval(workers)),
+        }
     }
 
     pub(super) fn answer(&mut self, id: u64, answer: Answer) {
@@ -130,11 +151,13 @@ impl Turn<'_> {
             }
             Answer::Keep(selector) => {
                 self.decided(OperatorDecision::Keep(selector.clone()));
+                self.record.request.drain.keep.retain(|kept| *kept != selector);
                 self.record.request.drain.keep.push(selector);
             }
             Answer::KeepNone => {
                 self.decided(OperatorDecision::KeepNone);
                 self.record.request.drain.keep.clear();
+                self.edit_current(|current| current.before.still_kept.clear());
             }
             // These have been dealt with by the caller.
             Answer::Approve | Answer::ApproveNext(_) | Answer::Stop | Answer::CheckAgain | Answer::Waive { .. } => {}

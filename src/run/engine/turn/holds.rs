@@ -47,12 +47,13 @@ impl Turn<'_> {
         } else {
             countdown.or(to_the_limit)
         };
+        let is_timeout = kind != WaitKind::Time;
         if self.memory.state.announced.as_ref() != Some(&what) && (kind != WaitKind::Evidence || waited >= QUIET_FOR) {
             self.memory.state.announced = Some(what.clone());
             let seconds_left = left.map(|left| left.as_secs_f64().round() as u64);
-            self.emit(EventKind::Waiting { what: what.clone(), seconds_left });
+            self.emit(EventKind::Waiting { what: what.clone(), seconds_left, is_timeout });
         }
-        self.memory.wait = Some(Wait { what, left });
+        self.memory.wait = Some(Wait { what, left, is_timeout });
     }
 
     pub(super) fn hold(&mut self, held: HoldDraft) {
@@ -185,7 +186,7 @@ impl Turn<'_> {
         if !left.is_zero() && (is_untidy || explanation.is_some()) {
             let what = if explanation.is_some() { "the node's service log" } else { "the steering taints to come off" };
             explanation.into_iter().for_each(|request| self.ask(request));
-            self.memory.wait = Some(Wait { what: what.into(), left: Some(left) });
+            self.memory.wait = Some(Wait { what: what.into(), left: Some(left), is_timeout: true });
         } else if let Some(holding) = &mut self.memory.held {
             holding.held.details.extend(self.memory.state.task.lines.iter().filter(|_| explains).map(Text::to_string));
             holding.pending_since = None;

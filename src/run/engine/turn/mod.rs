@@ -35,6 +35,7 @@ pub fn advance(state: &mut RunState, world: &Surroundings, input: Input) -> Vec<
     match input {
         Input::Look => {}
         Input::Answer { question, answer } => turn.answer(question, answer),
+        Input::Steer(steering) => turn.steer(steering),
         Input::Stop => turn.stop(),
         Input::Abandon => turn.abandon(),
         Input::Reply(request, reply) => turn.take_reply(request, reply),

@@ -205,6 +205,7 @@ impl Turn<'_> {
             role: current.role(),
             title: current.step.title.clone(),
             phases: current.phase_times(self.world.wall),
+            waits: current.waits(self.world.wall),
             verified: current.changed_by(),
         };
         let seconds = done.seconds();

@@ -1,22 +1,34 @@
 //! All that takes a pass over every node, pod or object of a view. It is made off the drawing task.
 
-use std::collections::{BTreeSet, HashMap};
+pub mod costs;
+pub mod fleet;
+pub mod health;
+pub mod names;
+pub mod plan_summary;
+pub mod versions;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use self::fleet::Fleet;
+use self::health::RunHealth;
+use self::names::NodeNames;
+use self::plan_summary::PlanSummary;
 use super::filter::SearchText;
-use super::fleet::Fleet;
 use crate::checks::{Diagnosis, FailingPod, Finding};
-use crate::model::text::some_of;
-use crate::plan::Outcome;
-use crate::run::{Consent, Proposal, Proposing, RunView, StepStatus, View};
+use crate::model::{Kind, Text};
+use crate::run::{Proposing, RunView, StepStatus, View};
 
 pub struct Derived {
     pub fleet: Arc<Fleet>,
+    pub names: Arc<NodeNames>,
     pub index: Arc<SearchIndex>,
-    /// Of the last proposal that was ready. It is kept while the next is made, as the screen still shows it.
+    /// Of the last proposal that was ready, or else of the armed one. It is kept while the next is made, as the screen
+    /// still shows it.
     pub plan_summary: Option<Arc<PlanSummary>>,
-    /// For each node of the run, the state of its most pressing step.
-    pub node_statuses: Vec<StepStatus>,
+    pub progress: NodeProgress,
+    /// While a run is on.
+    pub health: Option<RunHealth>,
 }
 
 /// What a filter searches, in the diagnosis's order.
@@ -25,14 +37,11 @@ pub struct SearchIndex {
     pub failing_pods: Vec<SearchText>,
 }
 
-pub struct PlanSummary {
-    pub proposal: Arc<Proposal>,
-    /// Names the first hop's nodes whose drain cannot finish.
-    pub blocked: String,
-    /// The first hop's losses that need no more asking.
-    pub agreed: Vec<Consent>,
-    /// A sentence for each of its workloads that has a long grace period.
-    pub slow: BTreeSet<String>,
+/// For each node of the run, the state of its most pressing step.
+#[derive(Default)]
+pub struct NodeProgress {
+    pub in_order: Vec<StepStatus>,
+    places: HashMap<Text, usize>,
 }
 
 impl Derived {
@@ -40,19 +49,26 @@ impl Derived {
     pub fn of(view: &View, earlier: Option<(&View, &Self)>) -> Self {
         let same_diagnosis = earlier.filter(|(before, _)| Arc::ptr_eq(&before.diagnosis, &view.diagnosis));
         let same_fleet = same_diagnosis.filter(|(before, _)| Fleet::is_same_for(&before.snapshot, &view.snapshot));
+        let nodes = |view: &View| view.snapshot.status(Kind::Node).revision;
+        let same_names = earlier.filter(|(before, _)| nodes(before) == nodes(view));
+        let names = || Arc::new(NodeNames::of(view.snapshot.nodes.keys().map(|key| key.name.as_str())));
         let plan_summary = earlier.and_then(|(_, derived)| derived.plan_summary.clone());
+        let earlier_health = earlier.and_then(|(_, derived)| derived.health.as_ref());
+        let live_run = view.run.as_ref().filter(|run| run.ending.is_none());
         Self {
             fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, derived)| derived.fleet.clone()),
+            names: same_names.map_or_else(names, |(_, derived)| derived.names.clone()),
             index: same_diagnosis
                 .map_or_else(|| Arc::new(SearchIndex::of(&view.diagnosis)), |(_, it)| it.index.clone()),
-            plan_summary: match &view.proposal {
+            plan_summary: match view.proposal.as_ref().or(view.armed.as_ref()) {
                 Some(Proposing::Ready(proposal)) => plan_summary
                     .filter(|plan_summary| Arc::ptr_eq(&plan_summary.proposal, proposal))
-                    .or_else(|| Some(Arc::new(PlanSummary::of(proposal)))),
+                    .or_else(|| Some(Arc::new(PlanSummary::of(view, proposal)))),
                 Some(Proposing::Working(_)) => plan_summary,
                 _ => None,
             },
-            node_statuses: view.run.as_ref().map(node_statuses).unwrap_or_default(),
+            progress: view.run.as_ref().map(NodeProgress::of).unwrap_or_default(),
+            health: live_run.map(|run| RunHealth::of(&view.snapshot, run, earlier_health)),
         }
     }
 }
@@ -75,21 +91,6 @@ impl SearchIndex {
     }
 }
 
-impl PlanSummary {
-    fn of(proposal: &Arc<Proposal>) -> Self {
-        let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
-        let mut agreed = Consent::all(nodes.clone());
-        for asked in &proposal.consents {
-            agreed.remove(asked);
-        }
-        let pods = nodes.clone().flat_map(|node| &node.pods);
-        let slow = pods.filter_map(|pod| pod.slow_stop().map(|slow| format!("{} {slow}", pod.workload))).collect();
-        let blocked = nodes.filter(|node| node.pods.iter().any(|pod| pod.outcome == Outcome::Blocked));
-        let blocked = some_of(blocked.map(|node| &node.name), 4);
-        Self { proposal: proposal.clone(), blocked, agreed: Vec::from_iter(agreed), slow }
-    }
-}
-
 /// Where one mark stands for several steps or nodes, it is that of the most urgent.
 pub fn urgency(status: StepStatus) -> u8 {
     match status {
@@ -103,15 +104,21 @@ pub fn urgency(status: StepStatus) -> u8 {
     }
 }
 
-fn node_statuses(run: &RunView) -> Vec<StepStatus> {
-    let mut places = HashMap::with_capacity(run.steps.len());
-    let mut node_statuses: Vec<StepStatus> = Vec::new();
-    for (node, status) in run.steps.iter().filter_map(|step| Some((step.node.as_ref()?, step.status))) {
-        let place = *places.entry(node).or_insert(node_statuses.len());
-        match node_statuses.get_mut(place) {
-            Some(known) => *known = std::cmp::max_by_key(*known, status, |status| urgency(*status)),
-            None => node_statuses.push(status),
+impl NodeProgress {
+    fn of(run: &RunView) -> Self {
+        let mut places = HashMap::with_capacity(run.steps.len());
+        let mut in_order: Vec<StepStatus> = Vec::new();
+        for (node, status) in run.steps.iter().filter_map(|step| Some((step.node.as_ref()?, step.status))) {
+            let place = *places.entry(node.clone()).or_insert(in_order.len());
+            match in_order.get_mut(place) {
+                Some(known) => *known = std::cmp::max_by_key(*known, status, |status| urgency(*status)),
+                None => in_order.push(status),
+            }
         }
+        Self { in_order, places }
     }
-    node_statuses
+
+    pub fn of_node(&self, name: &Text) -> Option<StepStatus> {
+        self.in_order.get(*self.places.get(name)?).copied()
+    }
 }

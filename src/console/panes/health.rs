@@ -1,0 +1,119 @@
+//! The cluster's health beside a run's step, and how the drained workloads are doing.
+
+use super::quorum;
+use super::wording::{self, DANGER, GOOD, UNKNOWN, WARNING, signed};
+use crate::console::derived::health::{DrainedWorkload, Landing, RunHealth};
+use crate::console::facts::Facts;
+use crate::console::theme::Tone;
+use crate::console::widgets::{Line, Page, flow, shorten, spaced, width};
+use crate::model::text::{count, some_of};
+use crate::model::{Kind, ProbeOutcome};
+use crate::run::{ProbeStatus, RunView, StepStatus};
+
+fn etcd(facts: &Facts, run: &RunView) -> Vec<Line> {
+    let asking = run.current_step().filter(|step| step.status == StepStatus::Asking);
+    let without = asking.and_then(|step| quorum::without(facts, step.node.as_ref()?));
+    [quorum::in_full(facts)].into_iter().chain(without).collect()
+}
+
+fn api_servers(facts: &Facts) -> Line {
+    let servers = facts.derived.fleet.versions.api_servers.iter();
+    servers.fold(Line::of(Tone::Muted, "API"), |line, (version, n)| {
+        line.plain(format!(" {version}")).muted(format!(" ×{n}"))
+    })
+}
+
+fn failing_pods(facts: &Facts, health: &RunHealth) -> Line {
+    let system = facts.view.diagnosis.failing_pods.len();
+    let failing = count(health.failing_pods.max(system), "failing pod");
+    match (wording::unread(&facts.view.snapshot, Kind::Pod), system) {
+        (Some(why), _) => signed(UNKNOWN, why),
+        (None, 0) if health.failing_pods == 0 => signed(GOOD, "no failing pod"),
+        (None, 0) => signed(WARNING, failing),
+        (None, _) => signed(DANGER, format!("{failing} ({system} system)")),
+    }
+}
+
+fn pdbs(facts: &Facts, health: &RunHealth, most: usize) -> Vec<Line> {
+    if let Some(why) = wording::unread(&facts.view.snapshot, Kind::PodDisruptionBudget) {
+        return vec![signed(UNKNOWN, why)];
+    }
+    let pdbs = health.pdbs.iter().take(most).map(|(allowed, pdb)| match (allowed, shorten(&pdb.to_string(), 32)) {
+        (..=0, pdb) => signed(WARNING, format!("PDB {pdb} allows 0")),
+        (_, pdb) => Line::of(Tone::Plain, format!("PDB {pdb} allows {allowed}")),
+    });
+    let rest = match health.pdbs.len() {
+        0 => Some("no PDB here".into()),
+        all => (all > most).then(|| format!("+{}", count(all - most, "PDB"))),
+    };
+    pdbs.chain(rest.map(|rest| Line::of(Tone::Muted, rest))).collect()
+}
+
+fn probe(facts: &Facts, run: &RunView) -> Line {
+    let (node, outcome, age) = match &run.probe {
+        ProbeStatus::Off => return Line::of(Tone::Muted, "probe off"),
+        ProbeStatus::GivenUp => return signed(WARNING, "probe cannot run"),
+        ProbeStatus::NoResultYet => return Line::of(Tone::Muted, "probe not run yet"),
+        ProbeStatus::Latest(node, outcome, age) => (facts.node_name(node, 20), outcome, wording::rough(*age)),
+    };
+    match outcome {
+        ProbeOutcome::Ran(result) if result.failed.is_empty() => {
+            signed(GOOD, format!("probe passed on {node}")).muted(format!(" {age} ago"))
+        }
+        ProbeOutcome::Ran(result) => {
+            signed(DANGER, format!("probe on {node} cannot reach {}", some_of(&result.failed, 3)))
+        }
+        _ => signed(WARNING, format!("probe on {node} gave no result")),
+    }
+}
+
+/// In as few lines as the width allows.
+pub fn strip(facts: &Facts, run: &RunView, health: &RunHealth, page: &mut Page) {
+    let pieces = etcd(facts, run).into_iter().chain([api_servers(facts), failing_pods(facts, health)]);
+    page.extend(flow(pieces.chain(pdbs(facts, health, 1)).chain([probe(facts, run)]), page.width));
+}
+
+pub fn in_full(facts: &Facts, run: &RunView, health: &RunHealth, page: &mut Page) {
+    let (servers, failing, probe) = (api_servers(facts), failing_pods(facts, health), probe(facts, run));
+    for pieces in [etcd(facts, run), vec![servers], vec![failing], pdbs(facts, health, 4), vec![probe]] {
+        page.extend(flow(pieces, page.width));
+    }
+}
+
+fn whereabouts(facts: &Facts, drained: &DrainedWorkload) -> Line {
+    let here = (drained.still_here > 0).then(|| Line::of(Tone::Muted, format!("{} still here", drained.still_here)));
+    let landed = drained.replacements.iter().map(|((landing, node), pods)| {
+        let times = if *pods > 1 { format!(" ×{pods}") } else { String::new() };
+        let Some(node) = node else { return signed(WARNING, format!("on no node{times}")) };
+        let line = Line::of(Tone::Plain, format!("→ {}{times} ", facts.node_name(node, 20)));
+        match landing {
+            Landing::Failing => line.join(signed(DANGER, "failing")),
+            Landing::Starting => line.then(Tone::Warning, "starting"),
+            Landing::Ready => line.then(GOOD.0, GOOD.1),
+        }
+    });
+    spaced(here.into_iter().chain(landed))
+}
+
+/// A row for each workload that the drain moves, in at most so many rows.
+pub fn workloads(facts: &Facts, health: &RunHealth, most: usize, page: &mut Page) {
+    let listed = if health.workloads.len() > most { most.saturating_sub(1) } else { most };
+    let (shown, rest) = health.workloads.split_at(listed.min(health.workloads.len()));
+    let name_width = shown.iter().map(|it| width(&it.workload.to_string())).max().unwrap_or(0).min(page.width / 3);
+    let ready = |drained: &DrainedWorkload| format!("{}/{} ready", drained.ready, drained.wanted);
+    let ready_width = shown.iter().map(|it| ready(it).len()).max().unwrap_or(0);
+    for drained in shown {
+        let tone = match drained.ready {
+            ready if ready >= drained.wanted => Tone::Good,
+            0 => Tone::Danger,
+            _ => Tone::Warning,
+        };
+        let line = Line::of(Tone::Plain, shorten(&drained.workload.to_string(), name_width)).pad(name_width + 2);
+        let line = line.then(tone, ready(drained)).pad(name_width + ready_width + 4);
+        page.line(line.join(whereabouts(facts, drained)));
+    }
+    if !rest.is_empty() && most > 0 {
+        let short = rest.iter().filter(|it| it.ready < it.wanted).count();
+        page.line(Line::of(Tone::Muted, format!("and {}, {short} short of pods", count(rest.len(), "more workload"))));
+    }
+}
