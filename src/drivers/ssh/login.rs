@@ -1,6 +1,7 @@
 //! Which way leads to a node: the system's `ssh`, or no connection at all if the node is this machine.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -122,9 +123,9 @@ impl SshLogin {
         }
         let mut lines = Vec::new();
         for destination in self.destinations(node) {
-            let base = self.base(&destination, self.config.as_deref());
+            let own = self.own_arguments(&destination, self.config.as_deref());
             let mut line = vec!["ssh".to_owned()];
-            line.extend(base.as_std().get_args().map(|word| word.to_string_lossy().into_owned()));
+            line.extend(own.iter().map(|word| word.to_string_lossy().into_owned()));
             for option in options_beside(&self.resolved_config(&destination).await) {
                 line.extend(["-o".into(), option]);
             }
@@ -134,15 +135,20 @@ impl SshLogin {
         lines
     }
 
-    fn base(&self, destination: &str, config: Option<&Path>) -> Command {
-        let mut command = detached("ssh");
+    fn own_arguments(&self, destination: &str, config: Option<&Path>) -> Vec<OsString> {
+        let mut arguments = Vec::new();
         if let Some(config) = config {
-            command.arg("-F").arg(config);
+            arguments.extend(["-F".into(), config.into()]);
         }
         if let Some(user) = self.settings.user.as_ref().filter(|_| !destination.contains('@')) {
-            command.args(["-l", user]);
+            arguments.extend(["-l".into(), user.into()]);
         }
-        command.stdin(Stdio::null()).kill_on_drop(true);
+        arguments
+    }
+
+    fn base(&self, destination: &str, config: Option<&Path>) -> Command {
+        let mut command = detached("ssh");
+        command.args(self.own_arguments(destination, config)).stdin(Stdio::null()).kill_on_drop(true);
         command
     }
 
