@@ -52,7 +52,7 @@ impl Checker {
             Some(last) if last.can_be_updated(snapshot, &premises) => last.updated(&cx),
             _ => CheckRun::new(&cx, premises),
         };
-        self.last.insert(pass).diagnosis.clone()
+        Diagnosis { replaces_nodes: inputs.replaces_nodes, ..self.last.insert(pass).diagnosis.clone() }
     }
 }
 

@@ -122,6 +122,8 @@ pub struct Diagnosis {
     /// Warnings and blockers only.
     pub faults: Vec<Fault>,
     pub failing_pods: Vec<FailingPod>,
+    /// Whether it was made for a driver that replaces the machines.
+    pub replaces_nodes: bool,
 }
 
 /// Leave to go on in spite of a finding.

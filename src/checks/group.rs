@@ -45,7 +45,7 @@ pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: T
     }
     let mut failing: Vec<_> = observations.iter().filter_map(|seen| seen.failing_pod.clone()).collect();
     failing.sort_by(|a, b| a.pod.cmp(&b.pod));
-    Diagnosis { findings, faults: faults(&observations), failing_pods: failing }
+    Diagnosis { findings, faults: faults(&observations), failing_pods: failing, ..Diagnosis::default() }
 }
 
 fn groups<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<CauseGroup<'a>> {

@@ -103,8 +103,8 @@ fn identity(facts: &Facts, room: usize) -> Line {
     let (quorum, members) = (quorum::with_margin(facts), quorum::members(facts));
     let forms = [
         (" upkeel  ", spaced([distribution.clone(), api.clone(), quorum.clone()])),
-        (" ", spaced([distribution.clone(), api.clone(), quorum])),
-        (" ", spaced([distribution, api.clone(), members.clone()])),
+        (" ", spaced([distribution, api.clone(), quorum.clone()])),
+        (" ", spaced([api.clone(), quorum])),
         (" ", spaced([api, members.clone()])),
     ];
     let fits = |(brand, rest): &(&str, Line)| brand.len() + width(context).min(LONG_CONTEXT) + 2 + rest.width() <= room;

@@ -1,4 +1,5 @@
-//! Filtering a list: every word that was typed must be somewhere in a row's text, in either case.
+//! Filtering a list: every word that was typed must be somewhere in a row's text, in either case. `pool=` and `zone=`
+//! take a whole name, since `pool=web` must not select `web-db` for an upgrade.
 
 use memchr::memmem::Finder;
 
@@ -8,7 +9,7 @@ pub struct SearchText(String);
 
 impl SearchText {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(String::from_iter(parts).to_lowercase())
+        Self(String::from_iter(parts).to_lowercase() + " ")
     }
 }
 
@@ -20,7 +21,11 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(typed: &str) -> Self {
-        let words = typed.to_lowercase().split_whitespace().map(|word| Finder::new(word).into_owned()).collect();
+        let finder = |word: &str| match word.split_once('=') {
+            Some(("pool" | "zone", name)) if !name.is_empty() => Finder::new(&format!(" {word} ")).into_owned(),
+            _ => Finder::new(word).into_owned(),
+        };
+        let words = typed.to_lowercase().split_whitespace().map(finder).collect();
         Self { typed: typed.trim().into(), words }
     }
 

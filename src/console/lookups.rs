@@ -51,7 +51,10 @@ pub fn forecast(lookup: &Lookup, view: &View) -> Found {
     Found::Forecasts(match (lookup, run) {
         (Lookup::Drain(name), _) => {
             let drain = run.map_or(&view.drain, |run| &run.drain);
-            Vec::from_iter(view.snapshot.node(name).map(|node| plan::forecast_node(&view.snapshot, node, drain)))
+            Vec::from_iter(view.snapshot.node(name).map(|node| {
+                let erased = view.diagnosis.replaces_nodes.then(|| plan::erased_with(&view.snapshot, node));
+                NodePlan { erased: erased.unwrap_or_default(), ..plan::forecast_node(&view.snapshot, node, drain) }
+            }))
         }
         (Lookup::RestOfRun(_), Some(run)) => planner::forecast_rest(&view.snapshot, run),
         _ => Vec::new(),

@@ -250,7 +250,9 @@ impl Runner<'_> {
             "upkeel: the login to {} has expired. Logging in again.\n",
             self.app.facts().view.identity.context
         ))?;
+        let lent = tty::NoSuspending::begin();
         let outcome = self.signalled.run_until_cancelled(self.session.cluster.log_in_again()).await;
+        drop(lent);
         self.take_terminal_again()?;
         self.keyboard = Keyboard::listen();
         let failure = outcome.and_then(Result::err);

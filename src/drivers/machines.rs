@@ -23,7 +23,7 @@ impl fmt::Display for NodeService {
 
 #[async_trait::async_trait]
 pub trait Machines: Send + Sync {
-    /// The command lines that would give a shell there, to be tried in turn.
+    /// The command lines that would give a shell there, the likeliest first. Each ends with its destination.
     async fn shells(&self, node: &Node) -> anyhow::Result<Vec<Vec<String>>>;
 
     /// The end of the service's journal, and then each line as it comes, redacted. It changes nothing.

@@ -20,6 +20,10 @@ pub struct ApiServer {
 pub struct EtcdMember {
     pub node: Text,
     pub healthy: bool,
+    /// Whether more than its node's readiness tells of its health.
+    pub is_seen: bool,
+    /// k3s and RKE2 tell of a learner, and of a node that has not joined.
+    pub has_no_vote: bool,
 }
 
 /// The members that run on nodes. There are none for SQLite, and for a datastore that is elsewhere or managed.
@@ -43,6 +47,16 @@ impl Etcd {
 
     pub fn healthy(&self) -> usize {
         self.members.iter().filter(|member| member.healthy).count() + self.elsewhere
+    }
+
+    /// How many of those that count as healthy are taken on trust.
+    pub fn unseen(&self) -> usize {
+        self.members.iter().filter(|member| member.healthy && !member.is_seen).count() + self.elsewhere
+    }
+
+    /// The quorum as it is now. A guard counts the others too, as down, since a learner may get its vote at any time.
+    pub fn voters(&self) -> Self {
+        Self { members: self.members.iter().filter(|member| !member.has_no_vote).cloned().collect(), ..*self }
     }
 
     /// How many more members may go down.
@@ -137,6 +151,8 @@ impl Snapshot {
                 healthy: node.is_ready()
                     && pod.map_or(!stacked, Pod::is_ready)
                     && voter.is_none_or(|condition| condition.status == "True"),
+                is_seen: pod.is_some() || voter.is_some(),
+                has_no_vote: voter.is_some_and(|it| matches!(it.reason.as_str(), "MemberIsLearner" | "NotAMember")),
             })
         });
         let members: Vec<EtcdMember> = members.collect();
@@ -175,7 +191,8 @@ impl Snapshot {
             (is_ready.is_some() || hosts.iter().any(|host| node.is_called(host))).then(|| {
                 let pod = self.component_on(node.name(), "etcd");
                 let healthy = node.is_ready() && is_ready != Some(false) && pod.is_none_or(Pod::is_ready);
-                EtcdMember { node: node.name().clone(), healthy }
+                let is_seen = pod.is_some() || is_ready.is_some();
+                EtcdMember { node: node.name().clone(), healthy, is_seen, has_no_vote: false }
             })
         };
         let members: Vec<EtcdMember> = self.nodes.iter().filter_map(member).collect();

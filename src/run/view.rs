@@ -140,6 +140,8 @@ pub struct RunView {
     pub elapsed: Duration,
     /// Known once a step has been timed. It counts no wait for the operator.
     pub time_left: Option<Duration>,
+    /// By the same estimate, how long it is until the first step that `--until` will not let begin.
+    pub out_of_time_in: Option<Duration>,
     pub question: Option<Question>,
     pub wait: Option<Wait>,
     /// The end of the output of the current step.
@@ -225,6 +227,8 @@ pub struct Wait {
     pub left: Option<Duration>,
     /// Whether `left` is the time until it is given up, and not how long it will take.
     pub is_timeout: bool,
+    /// Whether something is wrong, and the wait is for that to clear.
+    pub is_for_trouble: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

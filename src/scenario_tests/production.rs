@@ -70,6 +70,20 @@ async fn with_no_drain_the_pods_keep_running_and_the_approval_warns_of_a_new_min
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_exemption_warns_of_a_new_minor_only_where_it_keeps_a_pod() {
+    let cluster = start(workers_to_do(2).app("shop", "wiki", &["worker-2"]));
+    let mut settings = brisk();
+    settings.policy.drain.keep = vec!["app=wiki".parse().unwrap()];
+    let mut operator = Operator::armed(&cluster, settings).await;
+    for _ in 0..2 {
+        let approval = operator.approval().await;
+        let keeps_one = approval.step.node.as_ref().unwrap().name == "worker-2";
+        assert_eq!(approval.warnings.contains(&Warning::NewMinorWithoutDrain), keeps_one);
+        operator.approve().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn kured_and_the_autoscaler_are_held_off_and_let_go() {
     let program = |kind: &str, name: &str| {
         json!({"kind": kind, "metadata": {"namespace": "kube-system", "name": name},
@@ -148,7 +162,12 @@ async fn no_node_starts_that_would_not_finish_in_time() {
     settings.policy.soak = seconds(30);
     settings.policy.scope.until = Some(Timestamp::now() + seconds(100));
     let began = tokio::time::Instant::now();
-    assert!(matches!(Operator::armed(&cluster, settings).await.ending().await, Ending::Paused(_)));
+    let mut operator = Operator::armed(&cluster, settings).await;
+    operator.approve().await;
+    operator.approval().await;
+    let run = operator.view().run.clone().unwrap();
+    assert!(run.out_of_time_in.is_some() && run.out_of_time_in == run.steps[2].starts_in, "it is foreseen");
+    assert!(matches!(operator.ending().await, Ending::Paused(_)));
     assert!(began.elapsed() < seconds(100) && cluster.acts().len() == 2 && marked(&cluster.state()).is_empty());
 }
 

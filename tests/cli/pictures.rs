@@ -35,7 +35,7 @@ fn for_the_readme() {
     keep(&console, "│ installing", PAUSE / 4, "working");
 
     let mut console = Terminal::open(&operator.command(&["--demo", "--theme", "dark"]), 140, 40);
-    console.wait_for("Its drain");
+    console.wait_for("Requested");
     console.send("jjjjjjjj");
     keep(&console, "moves as its PDB", PAUSE, "console");
 }

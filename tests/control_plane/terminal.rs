@@ -312,11 +312,16 @@ fn a_hold_leads_to_the_nodes_journal_its_shell_and_all_of_its_pods_events() {
     press(&mut console, "P", "Pulling: a slow registry");
     press(&mut console, "q", "HELD");
 
+    // The journal has found the way that works.
     press(&mut console, "S", "a shell\n");
+    // Ctrl-Z stops nobody: `cat` repeats what the terminal has echoed.
+    press(&mut console, "\x1aawake\r", "awake\nawake");
     assert!(console.is_restored() && read(&operator, "login").starts_with("-l ops "));
     press(&mut console, "\x03", "HELD");
     operator.write("away", "");
-    press(&mut console, "S", "Press Enter to go back");
+    press(&mut console, "S", "y and Enter to try server-1");
+    assert!(!console.screen().contains("Could not resolve hostname"), "the other way was tried unasked");
+    press(&mut console, "y\r", "Press Enter to go back.");
     assert!(console.screen().contains("Could not resolve hostname"));
     press(&mut console, "\r", "HELD");
     press(&mut console, "s", "Stopped");

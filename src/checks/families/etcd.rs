@@ -16,7 +16,9 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
         let (severity, fix) = match failing.as_str() {
             // An API server that is told to stop says so for a while, and another takes over.
             "shutdown" => continue,
-            name if name.starts_with("etcd") => (Blocker, "The API server cannot use its datastore. Fix etcd first."),
+            name if name.starts_with("etcd") => {
+                (Blocker, "The API server cannot use its datastore. Unless a step is restarting etcd, fix that first.")
+            }
             _ => (Warning, "Read the API server's log."),
         };
         found.push(
@@ -52,15 +54,23 @@ fn unhealthy(cx: &CheckContext, etcd: &Etcd, member: &EtcdMember) -> Observation
     };
     // The current member is down because it is being upgraded, and resuming is the way to bring it back.
     let (id, severity, title) = if etcd.tolerates() == 0 && etcd.size() > 1 && !node.is_some_and(is_in_progress) {
-        let stake = if etcd.healthy() < etcd.quorum() { "quorum is lost" } else { "one more loss ends quorum" };
-        (Id::EtcdQuorum, Blocker, format!("etcd on {name} is down: {stake}"))
+        let voters = etcd.voters();
+        let state = match voters.healthy() < voters.quorum() {
+            true => "is down: quorum is lost",
+            false if member.has_no_vote => "has no vote yet",
+            false => "is down: one more loss ends quorum",
+        };
+        (Id::EtcdQuorum, Blocker, format!("etcd on {name} {state}"))
     } else {
         (Id::EtcdMember, Warning, format!("etcd on {name} is unhealthy"))
     };
     Observation::new(id, severity, ObjectRef::node(name), title)
-        .evidence(tally(etcd))
+        .evidence(tally(&etcd.voters()))
         .evidence(why)
-        .fix(Fix::advice("Bring the member back, or remove it from etcd, before another control-plane node restarts."))
+        .fix(Fix::advice(match member.has_no_vote {
+            true => "Wait until it has joined and caught up, before another control-plane node restarts.",
+            false => "Bring the member back, or remove it from etcd, before another control-plane node restarts.",
+        }))
         .together()
 }
 

@@ -70,7 +70,7 @@ fn not_ready(cx: &CheckContext, node: &Node) -> Option<Observation> {
         .fix(Fix::advice(if is_silent(node) {
             "Check that the machine is up and that its kubelet runs. A node that is gone for good should be deleted."
         } else {
-            "Read the kubelet's log on the node."
+            "Read the kubelet's and the runtime's logs on the node."
         }))
         .fix(Fix::inspect(kubectl("describe", &subject)))
         .expected_during_upgrade(disruptors::taken_by(node).is_some())

@@ -50,6 +50,9 @@ fn etcd_s_margin_decides_the_severity() {
     let five = three().node("s4", "v1.33.4+k3s1").node("s5", "v1.33.4+k3s1");
     let five = five.set("Node", "s*", labels(json!({CONTROL_PLANE: "", "node-role.kubernetes.io/etcd": "true"})));
     sick(five, "s2").has("etcd-member-unhealthy", Warning);
+    let learner = json!({"type": "EtcdIsVoter", "status": "False", "reason": "MemberIsLearner"});
+    let learning = json!({"status": {"conditions": [condition("Ready", "True", HOUR), learner]}});
+    three().set("Node", "s2", learning).has("etcd-quorum", Blocker).says("has no vote yet");
     three().without("Node", "s3").has("etcd-tolerates-no-loss", Warning).says("quorum");
     three().without("Node", "s3").without("Node", "s2").is_quiet();
     // Two servers on an external database have no quorum to lose.

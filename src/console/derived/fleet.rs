@@ -92,7 +92,7 @@ pub fn descriptions(node: &Node) -> [&str; 5] {
     [pool, zone, &info.os_image, &info.kernel_version, &info.container_runtime_version]
 }
 
-fn member(node: &Node, role: Role, skew: Option<Skew>, failing_pod: Option<usize>) -> FleetNode {
+fn member(node: &Node, role: Role, skew: Option<Skew>, is_older: bool, failing_pod: Option<usize>) -> FleetNode {
     let trouble = if !node.is_ready() || failing_pod.is_some() {
         NodeHealth::Severe
     } else if node.is_cordoned() || pressures(node).next().is_some() {
@@ -102,8 +102,8 @@ fn member(node: &Node, role: Role, skew: Option<Skew>, failing_pod: Option<usize
     };
     let [pool, zone, system, kernel, runtime] = descriptions(node);
     let skew = match skew {
-        Some(Skew::Behind(_) | Skew::AtLimit(_) | Skew::Unsupported(_)) => " behind",
         Some(Skew::Ahead(_)) => " ahead",
+        _ if is_older => " behind",
         _ => "",
     };
     let text = SearchText::of([
@@ -146,7 +146,9 @@ impl Fleet {
         for node in snapshot.nodes.iter() {
             let (role, version, pool) = (node.role(), node.version(), node.pool());
             let skew = version.as_ref().zip(api.as_ref()).map(|(version, api)| Skew::shown(role, version, api));
-            let member = Arc::new(member(node, role, skew, failing.get(node.name()).copied()));
+            let is_older =
+                version.as_ref().zip(api.as_ref()).is_some_and(|(it, api)| it.numbers() < api.newest.numbers());
+            let member = Arc::new(member(node, role, skew, is_older, failing.get(node.name()).copied()));
             for (groups, place) in groupings.iter_mut().zip([None, pool, node.zone()]) {
                 let reported = node.status.node_info.kubelet_version.clone();
                 let id = GroupId { place: place.cloned().unwrap_or_default(), role, reported };

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::time::elapsed;
@@ -14,8 +15,8 @@ const RECOUNT_AFTER: Duration = Duration::from_secs(5);
 const CLOCK_DOUBT: Duration = Duration::from_secs(2);
 
 pub struct RunHealth {
-    /// In every namespace.
-    pub failing_pods: usize,
+    /// In every namespace, the system's first.
+    pub failing_pods: Arc<[Key]>,
     /// The pods' revision and the time at which they were counted.
     counted: (u64, Timestamp),
     /// The PDBs of the node's workloads, with the disruptions that each allows. The tightest is first.
@@ -44,7 +45,10 @@ pub enum Landing {
 /// How many of a workload's pods serve, and how many should.
 pub fn readiness(snapshot: &Snapshot, workload: &ObjectRef, pods: &[&Pod]) -> (usize, usize) {
     let present = || pods.iter().filter(|pod| !pod.is_finished() && !pod.is_terminating()).count();
-    let wanted = snapshot.workload(workload).and_then(|found| found.spec.replicas);
+    let wanted = snapshot.workload(workload).and_then(|found| match workload.kind.as_str() {
+        "DaemonSet" => Some(found.status.desired_number_scheduled),
+        _ => found.spec.replicas,
+    });
     (pods.iter().filter(|pod| pod.is_serving()).count(), wanted.map_or_else(present, |wanted| wanted as usize))
 }
 
@@ -68,14 +72,19 @@ fn drained(snapshot: &Snapshot, workload: &ObjectRef, node: &Text, approved: Tim
     drained
 }
 
+fn failing(snapshot: &Snapshot) -> Arc<[Key]> {
+    let mut pods = Vec::from_iter(snapshot.pods.iter().filter(|pod| pod.failure(snapshot.now).is_some()));
+    pods.sort_by_key(|pod| !pod.is_system(&[]));
+    pods.into_iter().map(|pod| pod.metadata.key()).collect()
+}
+
 impl RunHealth {
     pub fn of(snapshot: &Snapshot, run: &RunView, earlier: Option<&Self>) -> Self {
         let revision = snapshot.status(Kind::Pod).revision;
         let is_current = |it: &&Self| it.counted.0 == revision && elapsed(it.counted.1, snapshot.now) < RECOUNT_AFTER;
-        let count = || snapshot.pods.iter().filter(|pod| pod.failure(snapshot.now).is_some()).count();
         let (failing_pods, counted) = earlier
             .filter(is_current)
-            .map_or_else(|| (count(), (revision, snapshot.now)), |it| (it.failing_pods, it.counted));
+            .map_or_else(|| (failing(snapshot), (revision, snapshot.now)), |it| (it.failing_pods.clone(), it.counted));
         let mut health = Self { failing_pods, counted, pdbs: Vec::new(), workloads: Vec::new() };
         let Some(node) = run.current_step().and_then(|step| step.node.as_ref()) else { return health };
 

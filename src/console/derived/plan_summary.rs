@@ -34,7 +34,8 @@ fn planned_node(view: &View, plan: &NodePlan) -> PlannedNode {
     let downtime = if plan.downtime.is_empty() { "" } else { " downtime" };
     let own = [&plan.name, " ", &role, " ", &plan.from, " pool=", &pool, " zone=", &zone, downtime];
     let leaving = plan.pods.iter().filter(|pod| pod.outcome != Outcome::Stays);
-    let workloads = leaving.flat_map(|pod| [" ", &pod.workload.namespace, "/", &pod.workload.name]);
+    let workloads = leaving.map(|pod| &pod.workload).chain(plan.downtime.iter().map(|down| &down.workload));
+    let workloads = workloads.flat_map(|workload| [" ", &workload.namespace, "/", &workload.name]);
     let text = SearchText::of(own.into_iter().chain(workloads));
     let is_in_scope = node.is_none_or(|node| view.scope.includes(node));
     PlannedNode { fates: fates(plan), pool, zone, is_in_scope, text }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Etcd, Snapshot, Text, Version, component_version, is_component};
+use crate::model::{Etcd, Node, Pod, Role, Skew, Snapshot, Text, Version, component_version, is_component};
 
 /// How many run each release. A distribution's suffix would make a column for each component, so it is dropped.
 pub type Releases = BTreeMap<Version, usize>;
@@ -10,9 +10,13 @@ pub type Releases = BTreeMap<Version, usize>;
 #[derive(Debug)]
 pub struct ComponentVersions {
     pub api_servers: Releases,
+    /// Of those, how many have a pod or a node that is not ready.
+    pub api_servers_down: usize,
     pub etcd: Releases,
     pub kubelets: Releases,
     pub proxies: Releases,
+    /// Of those, how many are newer than an API server allows.
+    pub proxies_ahead: usize,
 }
 
 fn counted(versions: impl IntoIterator<Item = Version>) -> Releases {
@@ -30,16 +34,30 @@ impl ComponentVersions {
         let mut by_image: HashMap<&Text, Option<Version>> = HashMap::new();
         let proxies = snapshot.pods.in_namespace("kube-system").filter(|pod| is_component(pod, "kube-proxy"));
         let proxies = proxies.filter(|pod| !pod.is_finished() && !pod.is_terminating()).filter_map(|pod| {
-            match &pod.spec.containers[..] {
+            let version = match &pod.spec.containers[..] {
                 [only] => by_image.entry(&only.image).or_insert_with(|| Version::of_image(&only.image)).clone(),
                 _ => component_version(pod, "kube-proxy"),
-            }
+            };
+            Some((pod, version?))
         });
+        let proxies = Vec::from_iter(proxies);
+        let api = snapshot.api_range();
+        let is_ahead = |(pod, version): &&(&Pod, Version)| {
+            let role = || pod.node().and_then(|name| snapshot.node(name)).map_or(Role::Worker, Node::role);
+            let behind_it = api.as_ref().filter(|api| api.oldest.minor < version.minor);
+            behind_it.is_some_and(|api| Skew::shown(role(), version, api) != Skew::Leading)
+        };
+        let servers = snapshot.api_servers();
+        let is_down = |node: &&Node| {
+            !node.is_ready() || snapshot.component_on(node.name(), "kube-apiserver").is_some_and(|pod| !pod.is_ready())
+        };
         Self {
-            api_servers: counted(snapshot.api_servers().into_iter().map(|server| server.version)),
+            api_servers_down: servers.iter().filter_map(|it| snapshot.node(it.node.as_ref()?)).filter(is_down).count(),
+            api_servers: counted(servers.into_iter().map(|server| server.version)),
             etcd: counted(members.filter_map(|pod| component_version(pod, "etcd"))),
             kubelets: counted(snapshot.nodes.iter().filter_map(|node| node.version())),
-            proxies: counted(proxies),
+            proxies_ahead: proxies.iter().filter(is_ahead).count(),
+            proxies: counted(proxies.into_iter().map(|(_, version)| version)),
         }
     }
 }

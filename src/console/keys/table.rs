@@ -126,7 +126,7 @@ actions! {
     Pods "pods" ["P"] in Approval | Hold: "the pods at issue, with their events and logs";
     KubeletJournal "kubelet-journal" ["K"] in Approval | Hold: "the journal of the node's kubelet";
     RuntimeJournal "runtime-journal" ["O"] in Approval | Hold: "the journal of its container runtime";
-    Shell "shell" ["S"] in Approval | Hold: "a shell on the node, while the run waits for you";
+    Shell "shell" ["S"] in Approval | Hold: "a shell on the node; it withdraws an advance approval";
     Withdraw "withdraw" ["W"] in Approval: "withdraw the advance approval; this node goes on";
     Exemptions "exemptions" ["E"] in Approval | Hold: "list the drain's exemptions, to end one";
     Remove "remove" ["x"] in Exemptions: "end the exemption, for the nodes not yet approved";

@@ -36,29 +36,23 @@ pub fn cost(cost: &Cost) -> (Sign, String) {
 }
 
 /// How many pods leave and how, the worst first: `3 pods: 1 stranded, 2 moving`.
-pub fn pods_leaving(fates: &Fates) -> Line {
+fn pods_leaving(fates: &Fates) -> Line {
     let leaving = fates.values().sum();
     let pieces = fates.iter().map(|(it, pods)| {
         let ((tone, _), _, words) = fate(*it);
         Line::of(if *it == Fate::Moves { Tone::Plain } else { tone }, format!("{pods} {words}"))
     });
-    match pieces.reduce(|line, piece| line.plain(", ").join(piece)) {
-        None => Line::of(Tone::Muted, "no pod moves"),
-        Some(all) if fates.get(&Fate::Moves) != Some(&leaving) => {
-            Line::of(Tone::Plain, format!("{}: ", count(leaving, "pod"))).join(all)
-        }
-        Some(_) if leaving == 1 => Line::of(Tone::Plain, "1 pod moves"),
-        Some(_) => Line::of(Tone::Plain, format!("{leaving} pods move")),
-    }
+    let all = pieces.reduce(|line, piece| line.plain(", ").join(piece)).unwrap_or_default();
+    Line::of(Tone::Plain, format!("{}: ", count(leaving, "pod"))).join(all)
 }
 
-/// The same for a narrow column: `1 downtime, 2 moving`.
+/// The same for a table: `1 downtime, 2 moving`.
 pub fn pods_leaving_briefly(fates: &Fates) -> Line {
     let pieces = fates.iter().map(|(it, pods)| match fate(*it) {
         _ if *it == Fate::Moves => Line::of(Tone::Plain, format!("{pods} moving")),
         ((tone, _), word, _) => Line::of(tone, format!("{pods} {word}")),
     });
-    pieces.reduce(|line, piece| line.plain(", ").join(piece)).unwrap_or_default()
+    pieces.reduce(|line, piece| line.plain(", ").join(piece)).unwrap_or(Line::of(Tone::Muted, "no pod moves"))
 }
 
 /// With a line for each workload that does not simply move.
@@ -73,7 +67,7 @@ pub fn summary<L: Clone>(node: &NodePlan, page: &mut Page<L>) {
         (leaving, Some(moving)) if leaving == *moving => {
             page.text(Tone::Plain, format!("{leaving} pods move, and all fit elsewhere."))
         }
-        _ => match Line::of(Tone::Plain, "The drain evicts ").join(pods_leaving(&fates)).plain(".") {
+        _ => match Line::of(Tone::Plain, "Evicts ").join(pods_leaving(&fates)).plain(".") {
             line if line.width() <= page.width => page.line(line),
             line => page.text(Tone::Plain, line.text()),
         },

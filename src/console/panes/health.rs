@@ -1,7 +1,7 @@
 //! The cluster's health beside a run's step, and how the drained workloads are doing.
 
-use super::quorum;
 use super::wording::{self, DANGER, GOOD, UNKNOWN, WARNING, signed};
+use super::{pod, quorum, versions};
 use crate::console::derived::health::{DrainedWorkload, Landing, RunHealth};
 use crate::console::facts::Facts;
 use crate::console::theme::Tone;
@@ -9,6 +9,8 @@ use crate::console::widgets::{Line, Page, flow, shorten, spaced, width};
 use crate::model::text::{count, some_of};
 use crate::model::{Kind, ProbeOutcome};
 use crate::run::{ProbeStatus, RunView, StepStatus};
+
+const FAILING_NAMED: usize = 3;
 
 fn etcd(facts: &Facts, run: &RunView) -> Vec<Line> {
     let asking = run.current_step().filter(|step| step.status == StepStatus::Asking);
@@ -18,19 +20,35 @@ fn etcd(facts: &Facts, run: &RunView) -> Vec<Line> {
 
 fn api_servers(facts: &Facts) -> Line {
     let servers = facts.derived.fleet.versions.api_servers.iter();
-    servers.fold(Line::of(Tone::Muted, "API"), |line, (version, n)| {
+    let servers = servers.fold(Line::of(Tone::Muted, "API"), |line, (version, n)| {
         line.plain(format!(" {version}")).muted(format!(" ×{n}"))
-    })
+    });
+    spaced([servers].into_iter().chain(versions::servers_down(facts)))
+}
+
+/// The first workloads that have a failing pod.
+fn whose(facts: &Facts, health: &RunHealth) -> String {
+    let snapshot = &facts.view.snapshot;
+    let pods = health.failing_pods.iter().take(20).filter_map(|key| snapshot.pods.get(key));
+    let mut names = Vec::new();
+    for name in pods.map(|pod| shorten(&snapshot.workload_of(pod).name, 22)) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    match &names[..] {
+        [first, _, _, ..] => format!("{first} and others"),
+        _ => names.join(", "),
+    }
 }
 
 fn failing_pods(facts: &Facts, health: &RunHealth) -> Line {
     let system = facts.view.diagnosis.failing_pods.len();
-    let failing = count(health.failing_pods.max(system), "failing pod");
+    let failing = count(health.failing_pods.len().max(system), "failing pod");
     match (wording::unread(&facts.view.snapshot, Kind::Pod), system) {
         (Some(why), _) => signed(UNKNOWN, why),
-        (None, 0) if health.failing_pods == 0 => signed(GOOD, "no failing pod"),
-        (None, 0) => signed(WARNING, failing),
-        (None, _) => signed(DANGER, format!("{failing} ({system} system)")),
+        (None, 0) if health.failing_pods.is_empty() => signed(GOOD, "no failing pod"),
+        (None, _) => signed(if system == 0 { WARNING } else { DANGER }, format!("{failing}: {}", whose(facts, health))),
     }
 }
 
@@ -43,7 +61,7 @@ fn pdbs(facts: &Facts, health: &RunHealth, most: usize) -> Vec<Line> {
         (_, pdb) => Line::of(Tone::Plain, format!("PDB {pdb} allows {allowed}")),
     });
     let rest = match health.pdbs.len() {
-        0 => Some("no PDB here".into()),
+        0 => Some("its pods have no PDB".into()),
         all => (all > most).then(|| format!("+{}", count(all - most, "PDB"))),
     };
     pdbs.chain(rest.map(|rest| Line::of(Tone::Muted, rest))).collect()
@@ -51,14 +69,14 @@ fn pdbs(facts: &Facts, health: &RunHealth, most: usize) -> Vec<Line> {
 
 fn probe(facts: &Facts, run: &RunView) -> Line {
     let (node, outcome, age) = match &run.probe {
-        ProbeStatus::Off => return Line::of(Tone::Muted, "probe off"),
-        ProbeStatus::GivenUp => return signed(WARNING, "probe cannot run"),
-        ProbeStatus::NoResultYet => return Line::of(Tone::Muted, "probe not run yet"),
+        ProbeStatus::Off => return Line::of(Tone::Muted, "traffic probe off"),
+        ProbeStatus::GivenUp => return signed(WARNING, "traffic probe cannot run"),
+        ProbeStatus::NoResultYet => return Line::of(Tone::Muted, "no recent traffic probe"),
         ProbeStatus::Latest(node, outcome, age) => (facts.node_name(node, 20), outcome, wording::rough(*age)),
     };
     match outcome {
         ProbeOutcome::Ran(result) if result.failed.is_empty() => {
-            signed(GOOD, format!("probe passed on {node}")).muted(format!(" {age} ago"))
+            signed(GOOD, format!("traffic probe ok on {node}")).muted(format!(" {age} ago"))
         }
         ProbeOutcome::Ran(result) => {
             signed(DANGER, format!("probe on {node} cannot reach {}", some_of(&result.failed, 3)))
@@ -74,9 +92,19 @@ pub fn strip(facts: &Facts, run: &RunView, health: &RunHealth, page: &mut Page) 
 }
 
 pub fn in_full(facts: &Facts, run: &RunView, health: &RunHealth, page: &mut Page) {
-    let (servers, failing, probe) = (api_servers(facts), failing_pods(facts, health), probe(facts, run));
-    for pieces in [etcd(facts, run), vec![servers], vec![failing], pdbs(facts, health, 4), vec![probe]] {
+    for pieces in [etcd(facts, run), vec![api_servers(facts)], pdbs(facts, health, 4), vec![probe(facts, run)]] {
         page.extend(flow(pieces, page.width));
+    }
+    page.line(failing_pods(facts, health));
+    for failing in health.failing_pods.iter().filter_map(|key| facts.view.snapshot.pods.get(key)).take(FAILING_NAMED) {
+        let name = Line::of(Tone::Plain, format!("  {}", shorten(&failing.metadata.key().to_string(), page.width / 2)));
+        let node = failing.node().map(|node| Line::of(Tone::Muted, facts.node_name(node, 20)));
+        page.line(spaced([name, pod::state(facts, failing)].into_iter().chain(node)));
+        if let Some(failure) = failing.failure(facts.now) {
+            let most = page.len() + 2;
+            page.hanging(Line::default().pad(4), Tone::Muted, pod::cause(facts, failing, &failure));
+            page.cut_to(most);
+        }
     }
 }
 

@@ -51,7 +51,7 @@ impl Scale {
     /// For the end of a legend.
     pub fn note(self) -> Line {
         Line::default().muted(if self.nodes_to_a_cell > 1 {
-            format!("{} to a cell", self.nodes_to_a_cell)
+            format!("{} nodes a cell", self.nodes_to_a_cell)
         } else {
             String::new()
         })

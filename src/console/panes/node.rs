@@ -105,7 +105,7 @@ fn troubles(facts: &Facts, node: &Node, page: &mut Page<SubjectLink>) {
 
 fn drain(facts: &Facts, name: &Text, page: &mut Page<SubjectLink>) {
     let forecast = facts.lookups.forecasts(&Lookup::Drain(name.clone())).and_then(|nodes| nodes.first());
-    page.labelled_page("Its drain", |page| match (wording::unread(&facts.view.snapshot, Kind::Pod), forecast) {
+    page.labelled_page("Drain", |page| match (wording::unread(&facts.view.snapshot, Kind::Pod), forecast) {
         (Some(why), _) => page.item(UNKNOWN, format!("Unknown: {why}.")),
         (None, None) => page.text(Tone::Muted, "Forecasting…"),
         (None, Some(forecast)) => {

@@ -61,6 +61,10 @@ pub fn details(facts: &Facts, key: &Key, page: &mut Page<SubjectLink>) {
     if owner.kind != "Pod" {
         page.labelled("Owner", Tone::Plain, format!("{} {}", owner.kind, owner.name));
     }
+    page.labelled_pieces(
+        "Labels",
+        pod.metadata.labels.iter().map(|(key, value)| Line::of(Tone::Plain, format!("{key}={value}"))),
+    );
     for container in pod.spec.init_containers.iter().chain(&pod.spec.containers) {
         page.heading(format!("Container {}", container.name));
         page.labelled("Image", Tone::Plain, &container.image);

@@ -21,37 +21,49 @@ pub fn bar(done: usize, total: usize, width: usize) -> Line {
 fn end(facts: &Facts, run: &RunView) -> [Line; 3] {
     let clock = |time| facts.history.clock(time, run.now);
     let until = facts.view.scope.until;
-    let Some(end) = run.time_left.and_then(|left| run.now.checked_add(left).ok()) else {
+    if run.stopping {
+        return [(); 3].map(|()| signed(WARNING, "Stopping"));
+    }
+    let after = |wait: Option<Duration>| run.now.checked_add(wait?).ok().map(clock);
+    let Some(end) = after(run.time_left) else {
         let until = Line::of(Tone::Plain, until.map(|until| format!("until {}", clock(until))).unwrap_or_default());
         let unknown = |words| spaced([Line::of(Tone::Muted, words), until.clone()]);
         return [unknown("the end is estimated once a node is done"), unknown("no estimate yet"), until];
     };
-    let ends = format!("{} about {}", if run.is_last_hop { "Ends" } else { "Hop ends" }, clock(end));
-    let with = |more: String| Line::of(Tone::Heading, &ends).plain(more);
-    match until.map(|until| (clock(until), until < end)) {
-        None => [with(String::new()), with(String::new()), with(String::new())],
-        Some((until, false)) => {
-            [with(format!(", before --until {until}")), with(format!(", before {until}")), with(String::new())]
-        }
-        Some((until, true)) => [
-            signed(WARNING, format!("{ends}, but pauses at --until {until}")),
-            signed(WARNING, format!("{ends}, pauses by {until}")),
-            signed(WARNING, format!("Pauses by {until}")),
+    let verb = match run.steps.iter().any(|step| step.status == StepStatus::OutOfScope) {
+        true => "Scope ends",
+        false if run.is_last_hop => "Ends",
+        false => "Hop ends",
+    };
+    let is_held = run.current_step().is_some_and(|step| matches!(step.status, StepStatus::Held(_)));
+    let ends = match is_held || run.wait.as_ref().is_some_and(|wait| wait.is_for_trouble) {
+        true => format!("{verb} {end} at the earliest"),
+        false => format!("{verb} about {end}"),
+    };
+    let with = |more: &str| Line::of(Tone::Heading, &ends).plain(more);
+    match (until.map(clock), after(run.out_of_time_in)) {
+        (Some(until), Some(pause)) => [
+            signed(WARNING, format!("Pauses about {pause} for --until {until}; would end about {end}")),
+            signed(WARNING, format!("Pauses about {pause}; would end {end}")),
+            signed(WARNING, format!("Pauses {pause}")),
         ],
+        (Some(until), None) => [with(&format!(" (--until {until})")), with(&format!(" (until {until})")), with("")],
+        (None, _) => [with(""), with(""), with("")],
     }
 }
 
 /// The bar with the count and the version, and the times at the right. What does not fit is left out whole.
 pub fn line(facts: &Facts, run: &RunView, room: usize) -> Line {
     let [long, short, shortest] = if run.ending.is_none() { end(facts, run) } else { Default::default() };
-    let gone = || Line::of(Tone::Muted, format!("{} gone", brief(run.elapsed)));
+    let so_far = || Line::of(Tone::Muted, format!("{} so far", brief(run.elapsed)));
     let to = run.to.as_ref().map(|to| format!(" → {to}")).unwrap_or_default();
     let forms = [
-        (&*to, spaced([gone(), long])),
-        (&*to, spaced([gone(), short.clone()])),
+        (&*to, spaced([so_far(), long])),
+        (&*to, spaced([so_far(), short.clone()])),
         (&*to, short.clone()),
         ("", short),
         ("", shortest),
+        ("", Line::default()),
     ];
     let form = |(to, times): (&str, Line)| {
         let left = |width| bar(run.nodes_done, run.nodes_total, width).plain(to).plain("  ");

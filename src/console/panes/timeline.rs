@@ -24,7 +24,8 @@ fn mark(status: StepStatus) -> Mark {
 
 fn shade(phase: Phase) -> Sign {
     match phase {
-        Phase::Prepare | Phase::Cordon | Phase::Drain => (Tone::Warning, "▒"),
+        Phase::Prepare => (Tone::Muted, "─"),
+        Phase::Cordon | Phase::Drain => (Tone::Warning, "▒"),
         Phase::Upgrade => (Tone::Accent, "█"),
         Phase::Verify | Phase::Uncordon | Phase::Recover => (Tone::Info, "▓"),
         Phase::Soak => (Tone::Good, "░"),
@@ -66,8 +67,9 @@ fn times(step: &StepView) -> Line {
 /// When a step to come is expected to begin.
 fn start(facts: &Facts, run: &RunView, step: &StepView) -> Line {
     match step.starts_in.and_then(|wait| run.now.checked_add(wait).ok()) {
-        Some(start) if facts.view.scope.until.is_some_and(|until| until <= start) => {
-            Line::of(Tone::Warning, "after --until")
+        _ if run.stopping => Line::default(),
+        _ if run.out_of_time_in.is_some() && step.starts_in >= run.out_of_time_in => {
+            Line::of(Tone::Warning, "too late for --until")
         }
         Some(start) => Line::of(Tone::Muted, format!("at about {}", facts.history.clock(start, run.now))),
         None => Line::default(),
@@ -132,9 +134,9 @@ pub fn draw(facts: &Facts, run: &RunView, canvas: &mut Canvas, area: &mut Rect) 
     canvas.lines(inside, lines);
     if steps.iter().any(|step| !step.phases.is_empty()) {
         let key = |((tone, symbol), word): (Sign, String)| Line::of(tone, symbol).muted(format!(" {word}"));
-        let phases =
-            [Phase::Drain, Phase::Upgrade, Phase::Verify, Phase::Soak].map(|it| key((shade(it), it.to_string())));
-        let waiting = key((WAITING, "+waiting for you".into()));
+        let phases = [Phase::Prepare, Phase::Drain, Phase::Upgrade, Phase::Verify, Phase::Soak]
+            .map(|it| key((shade(it), it.to_string())));
+        let waiting = key((WAITING, "waits for you".into()));
         canvas.footnote(place, fullest([spaced(phases.into_iter().chain([waiting])), Line::default()], room));
     }
 }

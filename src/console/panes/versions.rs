@@ -16,7 +16,7 @@ const LABEL: usize = 12;
 /// What a row's verdict needs at the least.
 const VERDICT: usize = 22;
 
-/// As in `█░░ 1 of 3 minors behind`, and then in fewer words.
+/// As in `█░░ 1 minor behind, 3 allowed`, and then in fewer words.
 fn skew_used(used: u32, allowed: u32, how: &str) -> [Line; 2] {
     let tone = match used {
         0 => Tone::Muted,
@@ -25,8 +25,11 @@ fn skew_used(used: u32, allowed: u32, how: &str) -> [Line; 2] {
         _ => Tone::Info,
     };
     let bar = gauge(tone, used.into(), allowed.into(), allowed as usize).pad(4);
-    let words = format!("{used} of {}", count(allowed as usize, "minor"));
-    [bar.clone().then(tone, format!("{words} {how}")), bar.then(tone, words)]
+    let [long, short] = match used {
+        0 => ["no skew".into(), "no skew".into()],
+        _ => [format!("{} {how}", count(used as usize, "minor")), format!("{used} {how}")],
+    };
+    [bar.clone().then(tone, format!("{long}, {allowed} allowed")), bar.then(tone, format!("{short}, max {allowed}"))]
 }
 
 /// For kubelets or proxies, of which `ahead` are newer than the API server allows.
@@ -40,6 +43,11 @@ fn lag(releases: &Releases, newest_api: &Version, ahead: usize) -> Vec<Line> {
         (_, 0) => vec![too_new("ahead of the API server"), too_new("ahead")],
         _ => vec![spaced([long, too_new("ahead")]), spaced([short, too_new("ahead")]), too_new("ahead")],
     }
+}
+
+pub fn servers_down(facts: &Facts) -> Option<Line> {
+    let down = facts.derived.fleet.versions.api_servers_down;
+    (down > 0).then(|| signed(DANGER, format!("{down} not ready")))
 }
 
 /// With `by_minor`, a minor's patches share a column.
@@ -79,13 +87,16 @@ pub fn grid(facts: &Facts, width: u16) -> Page {
         servers = skew_used(api.newest.minor.saturating_sub(api.oldest.minor), 1, "apart").into();
         kubelets = lag(&versions.kubelets, &api.newest, groups.map(|group| group.members.len()).sum());
         if !versions.proxies.is_empty() {
-            let ahead = versions.proxies.iter().filter(|(version, _)| version.minor > api.newest.minor);
-            proxies = lag(&versions.proxies, &api.newest, ahead.map(|(_, pods)| pods).sum());
+            proxies = lag(&versions.proxies, &api.newest, versions.proxies_ahead);
+        }
+        if let Some(down) = servers_down(facts) {
+            servers =
+                Vec::from_iter(servers.into_iter().map(|skew| spaced([skew, down.clone()])).chain([down.clone()]));
         }
     }
     let members = match fleet.etcd.members.is_empty() {
-        true => unseen("no member runs on a node"),
-        false => vec![quorum::in_full(facts), quorum::with_margin(facts), quorum::members(facts)],
+        true => unseen("no member is in sight"),
+        false => vec![quorum::in_full(facts), quorum::with_trouble(facts), quorum::members(facts)],
     };
 
     let end = LABEL + columns.len().max(versions.etcd.len()) * cell;

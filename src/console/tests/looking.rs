@@ -1,8 +1,11 @@
 //! What the console shows of versions, nodes and pools, and how it cuts text.
 
+use serde_json::json;
+
 use super::site::{CAUSE, LARGE, SMALL};
 use super::*;
 use crate::model::{Kind, Object, Text};
+use crate::rehearsal::testing::Sample;
 use crate::run::Amendment;
 
 fn row(console: &mut Harness, with: &str) -> String {
@@ -39,7 +42,7 @@ fn nodes_that_are_behind_have_their_own_shape_and_the_grid_says_how_much_skew_is
     let mut console = Harness::new(LARGE.view.clone());
     assert!(
         row(&mut console, "kubelet ").contains("v1.33.4 ×124")
-            && row(&mut console, "kubelet ").contains("1 of 3 minors")
+            && row(&mut console, "kubelet ").contains("1 minor behind, 3 allowed")
     );
     console.sees("□ 124 a minor behind");
     assert!(row(&mut console, "124/124 ready").contains("behind by 1 minor  batch, gpu"));
@@ -145,7 +148,7 @@ fn the_progress_line_leaves_out_whole_what_does_not_fit() {
         let mut console = Harness::new(LARGE.working());
         console.give(UiInput::Resize(Size::new(width, 12)));
         let line = row(&mut console, "4/124 nodes");
-        assert!(line.contains("auses") && line.ends_with("05:00") && !line.contains('…'), "{line}");
+        assert!(line.contains("Pauses") && line.contains("04:58") && !line.contains('…'), "{line}");
     }
 }
 
@@ -172,4 +175,74 @@ fn the_quorum_of_old_data_is_in_the_past_tense() {
         ..view
     });
     assert!(console.screen().contains("etcd was 2/3") && !console.screen().contains("can lose"));
+}
+
+fn view_of(sample: Sample) -> View {
+    super::views::of(sample.build().unwrap(), Vec::new())
+}
+
+#[test]
+fn a_quorum_that_rests_on_unseen_members_is_not_called_sound() {
+    let mut view = SMALL.second_server(false);
+    for n in 1..=3 {
+        view.snapshot.remove(Kind::Pod, &crate::model::Key::new("kube-system", format!("etcd-cp-{n}")));
+        let mut node = view.snapshot.node(&format!("cp-{n}")).unwrap().clone();
+        let labels = json!({"node-role.kubernetes.io/control-plane": "", "node-role.kubernetes.io/etcd": "true"});
+        node.metadata.labels = serde_json::from_value(labels).unwrap();
+        view.snapshot.apply(Object::Node(node));
+    }
+    let mut console = Harness::new(view);
+    console.sees("etcd 3/3? 3 unseen");
+    console.sees("2/3 without this node: quorum rests on unseen members");
+}
+
+#[test]
+fn a_learner_is_no_part_of_the_quorum() {
+    let learner = json!({"type": "EtcdIsVoter", "status": "False", "reason": "MemberIsLearner"});
+    let conditions = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}, learner]}});
+    let mut console = Harness::new(view_of(Sample::kubeadm(4, 1, "v1.33.4").patch("Node", "cp-4", conditions)));
+    console.sees("etcd 3/3 up, can lose 1, cp-4 has no vote");
+}
+
+#[test]
+fn an_api_server_that_is_down_and_a_proxy_that_is_ahead_of_one_show_in_the_grid() {
+    let mut view = SMALL.second_server(false);
+    let pod = |view: &View, node: &str, name| view.snapshot.component_on(node, name).unwrap().clone();
+    let mut server = pod(&view, "cp-3", "kube-apiserver");
+    server.status.conditions = Default::default();
+    view.snapshot.apply(Object::Pod(server));
+    for node in ["cp-1", "worker-1"] {
+        view.snapshot.apply(Object::Pod(pod(&SMALL.view, node, "kube-proxy")));
+    }
+    let mut console = Harness::new(view);
+    console.sees("v1.34.3 ×1  ✖ 1 not ready");
+    console.types("1");
+    assert!(row(&mut console, "API server").contains("✖ 1 not ready"));
+    assert!(row(&mut console, "kube-proxy ").contains("✖ 1 ahead"));
+}
+
+#[test]
+fn a_pool_is_matched_by_its_whole_name_and_a_patch_counts_as_behind() {
+    let pool = |name| json!({"metadata": {"labels": {"pool": name}}});
+    let sample = Sample::kubeadm(1, 2, "v1.33.4").kubelet("worker-2", "v1.33.1");
+    let view = view_of(sample.patch("Node", "worker-1", pool("web")).patch("Node", "worker-2", pool("web-db")));
+    for (filter, shown) in [("pool=web", [true, false]), ("web", [true, true]), ("behind", [false, true])] {
+        let mut console = Harness::new(view.clone());
+        console.types(&format!("/{filter}\r"));
+        assert_eq!(["worker-1", "worker-2"].map(|node| console.screen().contains(node)), shown, "{filter}");
+    }
+}
+
+#[test]
+fn an_open_plan_follows_the_selection() {
+    let mut console = Harness::new(SMALL.view.clone());
+    console.show(SMALL.planned(|_| {}));
+    console.go_to("worker-1");
+    console.types("m");
+    let leave = |names: &[&str], out| {
+        Command::Amend(Amendment::LeaveOut(names.iter().map(|name| Text::new(name)).collect(), out))
+    };
+    assert_eq!(console.sent(), [leave(&["worker-2", "worker-3"], true), leave(&["worker-1"], false)]);
+    console.types("\x1b");
+    assert_eq!(console.sent(), [leave(&[], true), leave(&["worker-1", "worker-2", "worker-3"], false)]);
 }

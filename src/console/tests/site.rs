@@ -139,6 +139,7 @@ impl Site {
             nodes_total: self.behind.len(),
             elapsed: seconds(260 * turn as u64),
             time_left: Some(seconds(160 * (self.behind.len() - turn) as u64)),
+            out_of_time_in: (self.behind.len() > 70).then(|| seconds(160 * 67)),
             probe: ProbeStatus::Latest(self.behind[turn - 1].name.clone(), passed, seconds(42)),
             if_left: (status != StepStatus::Asking).then(|| format!("{} stays cordoned", self.current())),
             ..views::running(1, status, |_, _| {}).run.unwrap()
@@ -191,6 +192,7 @@ impl Site {
                 node.status.node_info.kubelet_version = "v1.33.4".into();
                 view.snapshot.apply(Object::Node(node));
             }
+            Arc::make_mut(&mut view.diagnosis).failing_pods.iter_mut().for_each(|pod| pod.only_on = None);
             run.steps.drain(2..=self.turn());
             for (step, (name, status)) in
                 run.steps.iter_mut().zip([("cp-1", StepStatus::Done), ("cp-2", StepStatus::Asking)])
@@ -229,7 +231,12 @@ impl Site {
         self.running(StepStatus::Active(Phase::Drain), |view, run| {
             self.drain(view, run, json!({"phase": "Pending"}));
             run.approved_ahead = 3.min(self.behind.len() as u32 - 1);
-            run.wait = Some(Wait { what: "shop/search to be back".into(), left: Some(seconds(560)), is_timeout: true });
+            run.wait = Some(Wait {
+                what: "shop/search to be back".into(),
+                left: Some(seconds(560)),
+                is_timeout: true,
+                is_for_trouble: false,
+            });
         })
     }
 

@@ -4,13 +4,13 @@ use super::super::theme::Tone;
 use super::site::{LARGE, SMALL};
 use super::*;
 use crate::drivers::NodeService;
-use crate::run::{Amendment, Answer, Asked, EventKind, Steering};
+use crate::run::{Amendment, Answer, Asked, EventKind, Phase, Steering, StepStatus};
 
 #[test]
 fn the_armed_plan_can_be_read_and_searched_and_not_changed() {
     let mut console = Harness::new(LARGE.working());
     console.types("3");
-    console.sees("as it was armed");
+    console.sees("as armed or resumed");
     console.sees("No datastore snapshot is taken");
     console.types("/shop/billing\r");
     console.sees("shop/billing at ip-10-120-130-103…: only replica");
@@ -108,9 +108,9 @@ fn health_is_beside_an_approval_and_a_drain_says_where_its_pods_landed() {
     for part in [
         "etcd 3/3 up, can lose 1",
         "API v1.34.3 ×3",
-        "1 failing pod (1 system)",
+        "1 failing pod: kube-flannel",
         "PDB shop/web allows 1",
-        "probe passed",
+        "traffic probe ok",
     ] {
         console.sees(part);
     }
@@ -125,12 +125,21 @@ fn health_is_beside_an_approval_and_a_drain_says_where_its_pods_landed() {
 #[test]
 fn the_end_is_a_time_of_day_and_a_timeout_is_no_estimate() {
     let mut console = Harness::new(SMALL.working());
-    console.sees("Ends about 02:02, before --until 05:00");
+    console.sees("Ends about 02:02 (--until 05:00)");
     console.sees("(times out in 29m)");
     console.show(LARGE.working());
-    console.sees("Ends about 07:20, pauses by 05:00");
+    console.sees("Pauses about 04:58; would end 07:20");
     console.give(UiInput::Resize(Size::new(200, 50)));
     console.sees("+14m25s");
+    console.show(LARGE.running(StepStatus::Active(Phase::Drain), |_, run| run.stopping = true));
+    assert!(!console.screen().contains("about 0"), "{}", console.screen());
+    console.show(LARGE.running(StepStatus::Asking, |_, run| {
+        run.out_of_time_in = None;
+        run.steps.last_mut().unwrap().status = StepStatus::OutOfScope;
+    }));
+    console.sees("Scope ends about");
+    console.show(SMALL.held());
+    console.sees("Ends 02:02 at the earliest");
 }
 
 #[test]
@@ -199,7 +208,12 @@ fn a_shell_opens_only_on_a_key_that_stands_alone_and_only_while_the_run_waits() 
         console.effects.contains(&UiEffect::Shell(SMALL.current().clone()))
     };
     assert!(opens(SMALL.held(), "S") && opens(SMALL.approval(), "S"));
-    assert!(!opens(SMALL.held(), "SUDO=1 reboot\r") && !opens(SMALL.draining(), "S"));
+    assert!(!opens(SMALL.held(), "SUDO=1 reboot\r"));
+    let mut console = Harness::new(SMALL.draining());
+    console.strikes('S');
+    let withdrawal = UiEffect::Send(Command::Steer(Steering::WithdrawAdvanceApproval));
+    let at = |effect| console.effects.iter().position(|it| *it == effect).unwrap();
+    assert!(at(withdrawal) < at(UiEffect::Shell(SMALL.current().clone())));
 }
 
 #[test]
@@ -213,4 +227,25 @@ fn a_drain_that_a_pdb_holds_up_lists_that_pdbs_pods() {
     let mut console = Harness::new(view);
     console.types("P");
     console.sees("Deployment shop/web  2/2 ready  ▲ PDB web needs 2, allows 0");
+}
+
+#[test]
+fn a_failing_pod_is_named_beside_an_approval_and_its_cause_and_labels_are_in_reach() {
+    let mut console = Harness::new(SMALL.approval());
+    console.sees("1 failing pod: kube-flannel");
+    console.give(UiInput::Resize(Size::new(200, 50)));
+    console.sees("Failed to create SubnetManager");
+    console.types("PG");
+    console.sees("Failing elsewhere");
+    console.sees("Failed to create SubnetManager");
+    console.types("g");
+    console.go_to("search-");
+    console.sees("app=search");
+}
+
+#[test]
+fn the_history_opens_after_the_end_too() {
+    let mut console = Harness::new(SMALL.ended(crate::run::Ending::Finished));
+    console.types("4H");
+    console.sees("The run so far");
 }

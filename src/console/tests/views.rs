@@ -183,6 +183,7 @@ pub fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut 
         nodes_total: 9,
         elapsed: seconds(260),
         time_left: Some(seconds(1130)),
+        out_of_time_in: None,
         question: None,
         wait: None,
         output: Vec::new(),
@@ -218,8 +219,12 @@ pub fn approval(worker: u64, losses: usize) -> View {
 
 pub fn working(worker: u64) -> View {
     running(worker, StepStatus::Active(Phase::Upgrade), |_, run| {
-        run.wait =
-            Some(Wait { what: "the step to end".into(), left: Some(Duration::from_secs(1740)), is_timeout: true });
+        run.wait = Some(Wait {
+            what: "the step to end".into(),
+            left: Some(Duration::from_secs(1740)),
+            is_timeout: true,
+            is_for_trouble: false,
+        });
         run.output = vec!["Unpacking kubelet (1.34.3-1.1)".into(), "Restarting kubelet".into()];
     })
 }

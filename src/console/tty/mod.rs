@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use base64::Engine;
 use crossterm::terminal;
 use ratatui::layout::Size;
+use rustix::termios::{OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
 
 /// Keep the title, then the alternate screen, no cursor, no wrapping at the edge, and bracketed pastes.
 const TAKE: &str = "\x1b[22;0t\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h";
@@ -81,6 +82,30 @@ impl Tty {
 impl Drop for Tty {
     fn drop(&mut self) {
         give_back();
+    }
+}
+
+/// While this lives, Ctrl-Z does nothing. It would stop upkeel along with a program that has the terminal, and a run
+/// would lose its Lease.
+pub struct NoSuspending(Option<Termios>);
+
+impl NoSuspending {
+    pub fn begin() -> Self {
+        const NO_KEY: u8 = if cfg!(target_os = "linux") { 0 } else { 0xff };
+        let before = tcgetattr(io::stdin()).ok();
+        if let Some(mut modes) = before.clone() {
+            modes.special_codes[SpecialCodeIndex::VSUSP] = NO_KEY;
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &modes);
+        }
+        Self(before)
+    }
+}
+
+impl Drop for NoSuspending {
+    fn drop(&mut self) {
+        if let Some(before) = &self.0 {
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, before);
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! The run as front ends show it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::decide::queue::{in_scope, timings};
+use super::decide::queue::{in_scope, time_needed, timings};
 use super::{Parked, Record, RunState, StepProgress, StepState, Surroundings, work_times};
 use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::time::elapsed;
@@ -60,9 +60,16 @@ pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
         time_left = expected.as_ref().map(|expected| expected(&current.step).saturating_sub(spent));
         steps.push(step);
     }
+    let mut out_of_time_in = None;
+    let mut needed = BTreeMap::new();
     for (step, within) in queue.iter().zip(within) {
         let status = if record.hop.deferred.contains(&step.id) { StepStatus::Deferred } else { StepStatus::Queued };
         if within {
+            if let (None, Some(wait), Some(until)) = (out_of_time_in, time_left, world.policy.scope.until) {
+                let role = step.node.as_ref().map(|node| node.role);
+                let needed = *needed.entry(role).or_insert_with(|| time_needed(record, world.policy, role));
+                out_of_time_in = (elapsed(world.wall, until) <= wait + needed).then_some(wait);
+            }
             steps.push(StepView { starts_in: time_left, ..step_view(step, status) });
             time_left = time_left.zip(expected.as_ref()).map(|(left, expected)| left + expected(step));
         } else {
@@ -82,6 +89,7 @@ pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
         now: world.wall,
         elapsed: elapsed(record.hop.armed, world.wall),
         time_left,
+        out_of_time_in,
         question: memory.question.clone(),
         wait: memory.wait.clone(),
         output: memory.step.output.iter().cloned().collect(),

@@ -143,7 +143,10 @@ impl Panes<'_> {
         node.inspect(|node| node::preview(self.facts(), node, &mut preview));
         let below = match node {
             Some(_) => preview.height().max(6) + 2,
-            None => below_the_list(&self.pods, inside),
+            // Where the list would be cut all the same, the map must get its whole room or none.
+            None => {
+                Some(below_the_list(&self.pods, inside)).filter(|all| *all <= area.height * 3 / 5).unwrap_or(pods_need)
+            }
         };
         let scroll = self.list(canvas, &mut area, below);
 

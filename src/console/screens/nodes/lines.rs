@@ -8,7 +8,7 @@ use crate::console::facts::Facts;
 use crate::console::panes::node;
 use crate::console::panes::wording::{self, DANGER, UNKNOWN, WARNING, signed};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Line, shorten, spaced, width};
+use crate::console::widgets::{Line, fullest, shorten, spaced, width};
 use crate::model::text::{count, some_of};
 use crate::model::{Kind, Node, Text};
 
@@ -122,10 +122,11 @@ impl Lines<'_> {
         let failing = failing.map(|failing| {
             let failure = wording::failure(&failing.failure);
             let used = if notes.width() > 0 { notes.width() + 2 } else { 0 };
-            match room.saturating_sub(used + width(&failure) + 3) {
-                ..10 => signed(DANGER, failure),
-                left => signed(DANGER, format!("{} {failure}", shorten(&failing.pod.name, left))),
-            }
+            let snapshot = &self.facts.view.snapshot;
+            let workload = snapshot.pods.get(&failing.pod).map(|pod| snapshot.workload_of(pod).name);
+            let names = [Some(&failing.pod.name), workload.as_ref()].into_iter().flatten();
+            let named = names.map(|name| signed(DANGER, format!("{name} {failure}")));
+            fullest(named.chain([signed(DANGER, &failure)]), room.saturating_sub(used))
         });
         spaced([notes].into_iter().chain(failing))
     }

@@ -27,6 +27,7 @@ use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Scroll, is_wide};
 use crate::model::{Key, Role, Text};
+use crate::run::{Amendment, Command};
 
 const NO_FAILING_POD: &str = "No pod fails here. A node's details lead to the log of each of its pods.";
 
@@ -38,6 +39,10 @@ pub struct NodesScreen {
     cursor: Cursor<RowId>,
     scroll: Scroll,
     pod_scroll: Scroll,
+}
+
+fn workers(facts: &Facts) -> impl Iterator<Item = &Text> {
+    facts.view.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).map(|node| node.name())
 }
 
 impl NodesScreen {
@@ -54,9 +59,7 @@ impl NodesScreen {
     }
 
     pub fn unselected_workers(&self, facts: &Facts) -> Vec<Text> {
-        let workers =
-            facts.view.snapshot.nodes.iter().filter(|node| node.role() == Role::Worker).map(|node| node.name());
-        workers.filter(|name| !self.selected.is_empty() && !self.selected.contains(*name)).cloned().collect()
+        workers(facts).filter(|name| !self.selected.is_empty() && !self.selected.contains(*name)).cloned().collect()
     }
 
     pub fn clear_selection(&mut self) {
@@ -84,7 +87,18 @@ impl NodesScreen {
         } else {
             self.selected.extend(names);
         }
-        Vec::new()
+        self.amend_open_plan(facts)
+    }
+
+    /// A plan that is open follows the selection, so that it arms no more than is shown as selected.
+    fn amend_open_plan(&self, facts: &Facts) -> Vec<Intent> {
+        if facts.view.proposal.is_none() {
+            return Vec::new();
+        }
+        let out = self.unselected_workers(facts);
+        let taken = workers(facts).filter(|name| self.selected.is_empty() || self.selected.contains(*name));
+        let amendments = [Amendment::LeaveOut(out, true), Amendment::LeaveOut(taken.cloned().collect(), false)];
+        amendments.map(|amendment| Intent::send(Command::Amend(amendment))).into()
     }
 
     fn title(&self, facts: &Facts) -> Line {
@@ -185,9 +199,9 @@ impl Screen for NodesScreen {
                 return vec![Intent::Prompt(PromptKind::Filter(self.listing.filter.typed().into()))];
             }
             (KeyAction::Back, _) if self.listing.filter.is_on() => return vec![Intent::Filter(String::new())],
-            (KeyAction::Back, _) => {
+            (KeyAction::Back, _) if !self.selected.is_empty() => {
                 self.selected.clear();
-                at
+                return self.amend_open_plan(facts);
             }
             (KeyAction::GroupBy, _) => {
                 (self.listing.grouping, _) = next_grouping(self.listing.grouping);

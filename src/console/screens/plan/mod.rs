@@ -198,7 +198,7 @@ impl Screen for PlanScreen {
         let side = beside(&mut area);
         let note = match working {
             Some(what) => format!("  {what}…"),
-            None if facts.shows_armed_plan() => "  as it was armed".into(),
+            None if facts.shows_armed_plan() => "  as armed or resumed".into(),
             None => String::new(),
         };
         let title = Line::of(Tone::Heading, "Plan ").join(page::route(facts, proposal)).muted(note);

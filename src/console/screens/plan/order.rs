@@ -10,7 +10,7 @@ use crate::console::facts::Facts;
 use crate::console::panes::forecast;
 use crate::console::panes::wording::{self, WARNING, signed};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Line, fullest, spaced};
+use crate::console::widgets::{Line, spaced};
 use crate::model::text::count;
 use crate::model::{Role, Text};
 use crate::plan::NodePlan;
@@ -174,6 +174,6 @@ impl<'a> Order<'a> {
             ];
             line.clone().join(spaced(notes.into_iter().flatten()))
         };
-        fullest([forecast::pods_leaving(&fates), forecast::pods_leaving_briefly(&fates)].map(with), self.width)
+        with(forecast::pods_leaving_briefly(&fates))
     }
 }

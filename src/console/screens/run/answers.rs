@@ -36,7 +36,7 @@ pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
             offers.extend([KeyAction::Plan.shown("the next hop"), KeyAction::Stop.shown("stop here")]);
         }
         offers.extend(offers.is_empty().then(|| KeyAction::Upgrade.shown("plan an upgrade")));
-        return offers.into_iter().chain(event_log).collect();
+        return offers.into_iter().chain(event_log).chain([KeyAction::History.hidden()]).collect();
     };
     let Some(question) = facts.question() else {
         let stop = (!run.stopping).then(|| KeyAction::Stop.shown("stop at the next safe point"));

@@ -61,7 +61,7 @@ pub fn hints(facts: &Facts) -> Vec<Line> {
             ]
         }
         Some(Asked::Approval(_)) => vec![(Commands, "show all"), (History, "history"), (Pods, "pods")],
-        None => vec![(Pods, "pods"), (KubeletJournal, "kubelet"), (RuntimeJournal, "runtime")],
+        None => vec![(Pods, "pods"), (KubeletJournal, "kubelet"), (RuntimeJournal, "runtime"), (Shell, "shell")],
     };
     hints.retain(|(action, _)| {
         current_node(facts).is_some() || ![KubeletJournal, RuntimeJournal, Shell].contains(action)
@@ -72,9 +72,11 @@ pub fn hints(facts: &Facts) -> Vec<Line> {
 
 /// `None` if the action is none of these.
 pub fn act(facts: &Facts, action: KeyAction) -> Option<Vec<Intent>> {
+    if action == KeyAction::History {
+        return facts.view.run.as_ref().map(|_| vec![Intent::OpenEventLog]);
+    }
     let run = facts.live_run().filter(|_| KEYS.contains(&action))?;
     Some(match (action, current_node(facts)) {
-        (KeyAction::History, _) => vec![Intent::OpenEventLog],
         (KeyAction::Pods, node) => vec![Intent::open(PodsAtIssue::new(facts, node))],
         (KeyAction::Exemptions, _) => vec![Intent::open(Exemptions::default())],
         // The view may not show an approval yet that has just been given.
@@ -88,9 +90,11 @@ pub fn act(facts: &Facts, action: KeyAction) -> Option<Vec<Intent>> {
         (_, None) => vec![Intent::say("The run is on no node just now.")],
         (KeyAction::KubeletJournal, Some(node)) => logs::open_journal(node, NodeService::Kubelet),
         (KeyAction::RuntimeJournal, Some(node)) => logs::open_journal(node, NodeService::Runtime),
-        _ if facts.question().is_none() => {
-            vec![Intent::say("A shell would hide a run that is moving. It opens at a hold or an approval prompt.")]
-        }
+        // No further node may begin behind a shell.
+        (_, Some(node)) if run.approved_ahead > 0 || !facts.is_settled() => vec![
+            Intent::send(Command::Steer(Steering::WithdrawAdvanceApproval)),
+            Intent::Perform(UiEffect::Shell(node.clone())),
+        ],
         (_, Some(node)) => vec![Intent::Perform(UiEffect::Shell(node.clone()))],
     })
 }

@@ -16,7 +16,7 @@ use crate::console::key_guard::{KeyPress, SeenQuestion};
 use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::subject::Subject;
 use crate::console::panes::wording::{DANGER, WARNING, signed};
-use crate::console::panes::{approval, health, node, progress, timeline};
+use crate::console::panes::{approval, forecast, health, node, progress, timeline};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, beside, is_wide, take_box, take_top};
@@ -146,7 +146,7 @@ impl Screen for RunScreen {
         let Some(mut side) = beside(&mut area) else {
             let mut strip = Page::new(top.width);
             facts.derived.health.iter().for_each(|it| health::strip(facts, run, it, &mut strip));
-            strip.cut_to(usize::from(area.height / 5));
+            strip.cut_to(usize::from(area.height / 6));
             canvas.lines(take_top(&mut area, strip.height()).inner(Margin::new(1, 0)), strip.into_lines());
             let drawn = self.draw_step(facts, run, canvas, &mut area);
             timeline::draw(facts, run, canvas, &mut area);
@@ -154,6 +154,14 @@ impl Screen for RunScreen {
         };
 
         let drawn = self.draw_step(facts, run, canvas, &mut area);
+        if let Some(Question { about: Asked::Approval(approval), .. }) = facts.question()
+            && let Some(node) = &approval.forecast
+        {
+            let mut pods = Page::new(Canvas::inside(area).width);
+            forecast::pods(node, &mut pods);
+            pods.cut_to(usize::from(area.height / 2));
+            canvas.panel(&mut area, Line::of(Tone::Heading, "On the node"), &pods);
+        }
         let inside = Canvas::inside(area);
         let mut history: Page = Page::new(inside.width);
         history.extend(facts.history.latest(history.width, inside.height.into(), |_| true));

@@ -91,7 +91,11 @@ pub fn ended(facts: &Facts, run: &RunView, ending: &Ending, page: &mut Page) -> 
     }
     for event in &facts.history.closing_notes {
         match &event.what {
-            EventKind::Result { lines } if event.node.is_none() => page.item(wording::INFO, lines.join("\n")),
+            EventKind::Result { lines } if event.node.is_none() => {
+                // A script announces each command so.
+                let said = lines.iter().map(|line| line.as_str()).filter(|line| !line.starts_with("+ "));
+                page.item(wording::INFO, Vec::from_iter(said).join("\n"));
+            }
             _ => page.item(wording::INFO, event),
         }
     }

@@ -1,4 +1,5 @@
-//! The pods at issue in a hold or a step: every pod of the workloads in trouble, and then the rest of the node's.
+//! The pods at issue in a hold or a step: every pod of the workloads in trouble, the rest of the node's, and then
+//! those that fail elsewhere.
 
 use ratatui::layout::Rect;
 
@@ -37,16 +38,16 @@ impl Row {
     }
 }
 
-/// Those that a hold names, those that fail on the node, and those that its drain has not got back or out.
+/// Those that a hold names, those that the drain has not got out, those that fail on the node, and those not yet back.
 pub fn workloads_at_issue(facts: &Facts, node: Option<&Text>) -> Vec<ObjectRef> {
     let snapshot = &facts.view.snapshot;
     let hold = facts.question().and_then(|open| if let Asked::Hold(hold) = &open.about { Some(hold) } else { None });
     let is_stuck = hold.is_some_and(|hold| hold.cause == Some(HoldCause::Drain));
     let is_guarded =
         |pod: &Pod| !pod.is_daemon() && snapshot.pdbs_of(pod).any(|pdb| pdb.status.disruptions_allowed <= 0);
-    let here = node.into_iter().flat_map(|node| snapshot.pods_on(node));
-    let here =
-        here.filter(|pod| pod.failure(facts.now).is_some() || (is_stuck && (pod.is_terminating() || is_guarded(pod))));
+    let here = || node.into_iter().flat_map(|node| snapshot.pods_on(node));
+    let stuck = here().filter(|pod| is_stuck && (pod.is_terminating() || is_guarded(pod)));
+    let here = stuck.chain(here().filter(|pod| pod.failure(facts.now).is_some()));
     let short = facts.derived.health.iter().flat_map(|health| &health.workloads).filter(|it| it.ready < it.wanted);
     let named = hold.into_iter().flat_map(|hold| hold.workloads.iter().cloned());
     let mut workloads = Vec::new();
@@ -171,6 +172,13 @@ impl Screen for PodsAtIssue {
             let lead = if self.workloads.is_empty() { "On " } else { "Also on " };
             list(Line::of(Tone::Muted, lead).then(Tone::Heading, node), others.collect());
         }
+        let failing = facts.derived.health.iter().flat_map(|health| health.failing_pods.iter());
+        let is_listed = |pod: &Pod| {
+            (self.node.is_some() && pod.node() == self.node.as_ref())
+                || self.workloads.contains(&snapshot.workload_of(pod))
+        };
+        let elsewhere = failing.filter_map(|key| snapshot.pods.get(key)).filter(|pod| !is_listed(pod));
+        list(Line::of(Tone::Muted, "Failing elsewhere"), elsewhere.collect());
         self.rows = rows;
         // The rows are sorted by state, so the cursor must hold on to its pod from the start.
         let at = self.at();

@@ -13,7 +13,7 @@ use crate::run::engine::flow::{Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::GuardedAction;
 use crate::run::engine::trouble::{HoldDraft, Waivable};
 use crate::run::engine::{Parked, Record, Surroundings, work_times};
-use crate::run::{Ending, HoldCause, NodeScope};
+use crate::run::{Ending, HoldCause, NodeScope, RunPolicy};
 
 pub enum Next {
     /// By its place among the steps left.
@@ -130,11 +130,16 @@ pub fn next(inputs: DecisionInputs, steps: &[Step]) -> Next {
     }
 }
 
-/// Judged by the slowest such step so far. Before any is timed, only the soak is known.
+/// What must be left before `--until` for a step to begin: as much as the slowest such step so far. Before any is
+/// timed, only the soak is known.
+pub fn time_needed(record: &Record, policy: &RunPolicy, role: Option<Role>) -> Duration {
+    timings(record, role).into_iter().max().unwrap_or(policy.soak)
+}
+
 pub fn too_late_for(inputs: DecisionInputs, step: &Step) -> Option<String> {
     let left = elapsed(inputs.world.wall, inputs.world.policy.scope.until?);
     let role = step.node.as_ref().map(|node| node.role);
-    let needed = timings(inputs.record, role).into_iter().max().unwrap_or(inputs.world.policy.soak);
+    let needed = time_needed(inputs.record, inputs.world.policy, role);
     let why = || format!("the next step may take {}, and {} is left before --until", brief(needed), brief(left));
     (left <= needed).then(why)
 }

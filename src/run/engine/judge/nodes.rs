@@ -165,7 +165,7 @@ pub(super) fn check_own(act: GuardedAction, case: &JudgeInputs, current: &StepPr
             let why = ready.map(|ready| &ready.message).filter(|message| !message.is_empty());
             let why = why.map(|message| format!(": {message}")).unwrap_or_default();
             let held = HoldDraft::new(HoldCause::NodeNotReady, format!("{name} is not Ready after its step{why}"))
-                .advice("Read the kubelet's log on the node, then check again or retry.");
+                .advice("Read the kubelet's and the runtime's logs on the node, then check again or retry.");
             // A new machine has its network plugin still to pull.
             let is_settled =
                 current.verified.is_some() || !has_just_run || (has_renewed && current.successor.is_none());

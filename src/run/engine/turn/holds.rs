@@ -53,7 +53,7 @@ impl Turn<'_> {
             let seconds_left = left.map(|left| left.as_secs_f64().round() as u64);
             self.emit(EventKind::Waiting { what: what.clone(), seconds_left, is_timeout });
         }
-        self.memory.wait = Some(Wait { what, left, is_timeout });
+        self.memory.wait = Some(Wait { what, left, is_timeout, is_for_trouble: kind == WaitKind::Wrong });
     }
 
     pub(super) fn hold(&mut self, held: HoldDraft) {
@@ -186,7 +186,8 @@ impl Turn<'_> {
         if !left.is_zero() && (is_untidy || explanation.is_some()) {
             let what = if explanation.is_some() { "the node's service log" } else { "the steering taints to come off" };
             explanation.into_iter().for_each(|request| self.ask(request));
-            self.memory.wait = Some(Wait { what: what.into(), left: Some(left), is_timeout: true });
+            self.memory.wait =
+                Some(Wait { what: what.into(), left: Some(left), is_timeout: true, is_for_trouble: false });
         } else if let Some(holding) = &mut self.memory.held {
             holding.held.details.extend(self.memory.state.task.lines.iter().filter(|_| explains).map(Text::to_string));
             holding.pending_since = None;
