@@ -97,8 +97,11 @@ impl Runner<'_> {
         let mut resized = signal(SignalKind::window_change())?;
         let mut ticks = interval(Duration::from_secs(1));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let (mut needs_a_frame, mut has_had_a_view) = (true, false);
         loop {
-            self.draw()?;
+            if std::mem::replace(&mut needs_a_frame, true) {
+                self.draw()?;
+            }
             let mut batch = Vec::new();
             let key_is_due = self.app.key_due();
             // Not `biased`: where a frame takes longer than views are apart, they would starve events and logs.
@@ -114,12 +117,21 @@ impl Runner<'_> {
                 _ = ticks.tick() => {
                     anyhow::ensure!(!Tty::has_hung_up(), "the terminal has hung up");
                     let cluster = &self.session.cluster;
-                    batch.extend([UiInput::Tick(cluster.link(), cluster.snapshot().now), UiInput::Resize(Tty::size())]);
+                    let (facts, link, size) = (self.app.facts(), cluster.link(), Tty::size());
+                    // Frames are half of an idle console's work, and a view's frame has moved the clocks already.
+                    needs_a_frame = !std::mem::take(&mut has_had_a_view)
+                        || size != facts.size
+                        || link.is_live() != facts.link.is_live();
+                    batch.extend([UiInput::Tick(link, cluster.snapshot().now), UiInput::Resize(size)]);
                     if cluster.needs_terminal() && !self.app.has_own_error() {
+                        needs_a_frame = true;
                         batch.extend(self.log_in().await?);
                     }
                 }
-                Some(input) = inputs.recv() => batch.push(input),
+                Some(input) = inputs.recv() => {
+                    has_had_a_view |= matches!(input, UiInput::View(..));
+                    batch.push(input);
+                }
                 event = self.session.events.recv() => {
                     let first = event.context("the session ended by itself; the run, if any, can be resumed")?;
                     let rest = std::iter::from_fn(|| self.session.events.try_recv().ok()).take(EVENTS_AT_ONCE);
@@ -129,7 +141,11 @@ impl Runner<'_> {
             }
             let now = Instant::now();
             // Whatever woke the loop, no key waits for a second frame.
-            std::iter::from_fn(|| self.keyboard.ready()).for_each(|(typed, at)| translate(typed, at, &mut batch));
+            while let Some((typed, at)) = self.keyboard.ready() {
+                translate(typed, at, &mut batch);
+                needs_a_frame = true;
+            }
+            needs_a_frame |= key_is_due.is_some();
             batch.extend(key_is_due.map(|_| UiInput::KeyIsolation(now)));
             for input in batch {
                 for effect in self.app.update(input) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::versions::ComponentVersions;
 use crate::console::filter::SearchText;
 use crate::console::widgets::width;
-use crate::model::{ApiRange, Distribution, Etcd, Kind, Node, Role, Skew, Snapshot, Text, Version};
+use crate::model::{ApiRange, Distribution, Etcd, Kind, Node, Role, Skew, Text, Version};
 use crate::run::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,10 +130,13 @@ fn member(node: &Node, role: Role, skew: Option<Skew>, is_older: bool, failing_p
 }
 
 impl Fleet {
-    pub fn is_same_for(a: &Snapshot, b: &Snapshot) -> bool {
+    pub fn is_same_for(a: &View, b: &View) -> bool {
+        let [failing_a, failing_b] = [a, b].map(|view| view.diagnosis.failing_pods.iter().map(|pod| &pod.node));
+        let (a, b) = (&a.snapshot, &b.snapshot);
         let kinds = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::ConfigMap];
         kinds.into_iter().all(|kind| a.status(kind).revision == b.status(kind).revision)
             && a.server_version == b.server_version
+            && failing_a.eq(failing_b)
     }
 
     pub fn of(view: &View) -> Self {

@@ -48,7 +48,7 @@ impl Derived {
     /// It takes from what was derived of an earlier view whatever has not changed since.
     pub fn of(view: &View, earlier: Option<(&View, &Self)>) -> Self {
         let same_diagnosis = earlier.filter(|(before, _)| Arc::ptr_eq(&before.diagnosis, &view.diagnosis));
-        let same_fleet = same_diagnosis.filter(|(before, _)| Fleet::is_same_for(&before.snapshot, &view.snapshot));
+        let same_fleet = earlier.filter(|(before, _)| Fleet::is_same_for(before, view));
         let nodes = |view: &View| view.snapshot.status(Kind::Node).revision;
         let same_names = earlier.filter(|(before, _)| nodes(before) == nodes(view));
         let names = || Arc::new(NodeNames::of(view.snapshot.nodes.keys().map(|key| key.name.as_str())));

@@ -239,9 +239,7 @@ fn an_open_plan_follows_the_selection() {
     console.show(SMALL.planned(|_| {}));
     console.go_to("worker-1");
     console.types("m");
-    let leave = |names: &[&str], out| {
-        Command::Amend(Amendment::LeaveOut(names.iter().map(|name| Text::new(name)).collect(), out))
-    };
+    let leave = |names: &[&str], out| Command::Amend(Amendment::LeaveOut(names.iter().map(Text::new).collect(), out));
     assert_eq!(console.sent(), [leave(&["worker-2", "worker-3"], true), leave(&["worker-1"], false)]);
     console.types("\x1b");
     assert_eq!(console.sent(), [leave(&[], true), leave(&["worker-1", "worker-2", "worker-3"], false)]);
