@@ -40,6 +40,7 @@ struct Known {
 
 #[derive(Default)]
 pub struct Lookups {
+    wanted: Vec<Lookup>,
     known: VecDeque<Known>,
     /// At most one of each kind, with the snapshot's revision.
     under_way: Vec<(Lookup, u64)>,
@@ -66,6 +67,10 @@ impl Lookups {
         self.known.iter().find(|known| known.lookup == *lookup)
     }
 
+    pub fn is_wanted(&self, lookup: &Lookup) -> bool {
+        self.wanted.contains(lookup)
+    }
+
     pub fn forecasts(&self, lookup: &Lookup) -> Option<&[NodePlan]> {
         match &self.get(lookup)?.found {
             Found::Forecasts(nodes) => Some(nodes),
@@ -85,6 +90,7 @@ impl Lookups {
         let is_recent =
             |known: &Known| matches!(known.lookup, Lookup::Drain(_)) && elapsed(known.good_until, now).is_zero();
         self.known.retain(|known| wanted.contains(&known.lookup) || is_recent(known));
+        self.wanted.clone_from(&wanted);
         let mut begun = Vec::new();
         for lookup in wanted {
             let revision = view.snapshot.revision();

@@ -82,7 +82,11 @@ impl Snapshot {
     }
 
     fn store(&mut self, object: Object) {
-        let Object::Pod(pod) = object else { return self.tables.insert(object) };
+        let Object::Pod(mut pod) = object else { return self.tables.insert(object) };
+        // A cloud's node names are long, so the pods of a node share one copy.
+        if let Some((name, _)) = self.pods_by_node.get_key_value(&pod.spec.node_name) {
+            pod.spec.node_name = name.clone();
+        }
         let key = pod.metadata.key();
         if pod.is_probe() {
             // A label can be put on or taken off, which moves the pod between the tables.

@@ -104,10 +104,12 @@ fn troubles(facts: &Facts, node: &Node, page: &mut Page<SubjectLink>) {
 }
 
 fn drain(facts: &Facts, name: &Text, page: &mut Page<SubjectLink>) {
-    let forecast = facts.lookups.forecasts(&Lookup::Drain(name.clone())).and_then(|nodes| nodes.first());
+    let lookup = Lookup::Drain(name.clone());
+    let forecast = facts.lookups.forecasts(&lookup).and_then(|nodes| nodes.first());
     page.labelled_page("Drain", |page| match (wording::unread(&facts.view.snapshot, Kind::Pod), forecast) {
         (Some(why), _) => page.item(UNKNOWN, format!("Unknown: {why}.")),
-        (None, None) => page.text(Tone::Muted, "Forecasting…"),
+        (None, None) if facts.lookups.is_wanted(&lookup) => page.text(Tone::Muted, "Forecasting…"),
+        (None, None) => page.text(Tone::Muted, "Shown with the cursor on the node."),
         (None, Some(forecast)) => {
             page.linked(Subject::Forecast(Box::new(forecast.clone())).into(), |page| forecast::summary(forecast, page));
             let losses = Consent::all([forecast]).into_iter().filter(|consent| !consent.loss.ends_the_pod());

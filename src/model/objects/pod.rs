@@ -123,7 +123,11 @@ api_structs! {
         ready: bool,
         restart_count: u32,
         state: ContainerState,
-        last_state: ContainerState,
+        last_state: LastState,
+    }
+
+    LastState {
+        terminated: Option<Box<Terminated>>,
     }
 
     ContainerState {

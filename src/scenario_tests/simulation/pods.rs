@@ -318,7 +318,7 @@ impl Cluster {
             ready: life.phase == Phase::Ready,
             restart_count: life.restarts,
             state,
-            last_state: ContainerState { terminated: life.last_exit.clone(), ..ContainerState::default() },
+            last_state: crate::model::LastState { terminated: life.last_exit.clone() },
         };
         pod.status = PodStatus {
             phase: phase.into(),

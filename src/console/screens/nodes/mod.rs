@@ -25,7 +25,7 @@ use crate::console::panes::{node, wording};
 use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Scroll, is_wide};
+use crate::console::widgets::{Canvas, Cursor, Line, Scroll};
 use crate::model::{Key, Role, Text};
 use crate::run::{Amendment, Command};
 
@@ -251,10 +251,9 @@ impl Screen for NodesScreen {
         self.pod_scroll = drawn.second_scroll;
     }
 
-    /// A preview's events are the watched ones: a console that is left open asks the server for nothing.
+    /// A console that is only left open asks the server for nothing, and makes no forecast of the whole cluster.
     fn wants(&self, facts: &Facts) -> Vec<Lookup> {
-        let is_previewed = |row: &Row| is_wide(facts.size.width) || matches!(row, Row::Node(..));
-        match self.row(facts).filter(is_previewed).and_then(subject) {
+        match self.row(facts).filter(|row| matches!(row, Row::Node(..))).and_then(subject) {
             Some(Subject::Node(name)) if facts.view.snapshot.pods.is_complete() => vec![Lookup::Drain(name)],
             _ => Vec::new(),
         }
