@@ -12,7 +12,7 @@ use super::options::Options;
 use super::theme::Themes;
 use crate::cluster::ConnectionState;
 use crate::model::Timestamp;
-use crate::run::{Command, Proposal, Proposing, Question, RunView, View};
+use crate::run::{Asked, Command, Hold, Proposal, Proposing, Question, RunView, View};
 
 pub struct Facts {
     pub options: Options,
@@ -72,7 +72,7 @@ impl Facts {
 
     /// The run, while it is being driven from here.
     pub fn live_run(&self) -> Option<&RunView> {
-        self.view.run.as_ref().filter(|run| run.ending.is_none())
+        self.view.live_run()
     }
 
     /// The open question, unless an answer to it is on its way.
@@ -95,6 +95,10 @@ impl Facts {
             Some(Proposing::Ready(proposal)) => Some(proposal),
             _ => None,
         }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        if let Asked::Hold(hold) = &self.question()?.about { Some(hold) } else { None }
     }
 
     /// Whether the Plan screen has the run's plan, which can be read and no longer changed.

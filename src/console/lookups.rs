@@ -48,7 +48,7 @@ pub struct Lookups {
 
 /// The answer to a lookup that needs no IO. It can take a second on a large cluster.
 pub fn forecast(lookup: &Lookup, view: &View) -> Found {
-    let run = view.run.as_ref().filter(|run| run.ending.is_none());
+    let run = view.live_run();
     Found::Forecasts(match (lookup, run) {
         (Lookup::Drain(name), _) => {
             let drain = run.map_or(&view.drain, |run| &run.drain);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::brief;
-use crate::model::{Key, Node, ObjectRef, Role, Selector, Text, Version};
+use crate::model::{Key, Node, ObjectRef, Pod, Role, Selector, Text, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,6 +32,13 @@ pub struct DrainOptions {
     /// Pods that stay running through an in-place step.
     #[serde(with = "crate::model::typed_selectors")]
     pub keep: Vec<Selector>,
+}
+
+impl DrainOptions {
+    /// Whether an exemption leaves the pod running.
+    pub fn keeps(&self, pod: &Pod) -> bool {
+        self.keep.iter().any(|selector| selector.matches(&pod.metadata.labels))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

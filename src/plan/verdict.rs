@@ -17,7 +17,7 @@ pub fn verdict(snapshot: &Snapshot, pod: &Pod, drain: &DrainOptions) -> DrainVer
     if drain.mode == DrainMode::None {
         return DrainVerdict::Stays("keeps running: the node is not drained");
     }
-    if drain.keep.iter().any(|selector| selector.matches(&pod.metadata.labels)) {
+    if drain.keeps(pod) {
         return DrainVerdict::Stays("keeps running, as asked");
     }
     // Whatever these had is gone already, or going with no help from us.

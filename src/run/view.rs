@@ -45,6 +45,13 @@ pub struct View {
     pub commands_seen: u64,
 }
 
+impl View {
+    /// The run, unless it has ended.
+    pub fn live_run(&self) -> Option<&RunView> {
+        self.run.as_ref().filter(|run| run.ending.is_none())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Proposing {
     /// What is being done: `checking 60 nodes over SSH`.

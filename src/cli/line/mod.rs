@@ -123,7 +123,7 @@ impl LineMode {
                 None | Some(Ending::HopDone) => {}
                 ending => return Ok(ending.clone()),
             }
-            let run = view.run.as_ref().filter(|run| run.ending.is_none());
+            let run = view.live_run();
             if let Some(error) = &view.error {
                 if !self.io.driving {
                     return Err(EarlyExit::Refused(error.clone()));

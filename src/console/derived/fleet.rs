@@ -179,7 +179,8 @@ impl Fleet {
         });
         by_role.sort_by_key(|group| Reverse(group.trouble()));
         let etcd = snapshot.etcd();
-        let (distribution, versions) = (Distribution::of(snapshot), ComponentVersions::of(snapshot, &etcd));
+        let (distribution, versions) =
+            (Distribution::of(snapshot), ComponentVersions::of(snapshot, api.as_ref(), &etcd));
         Self { distribution, api, etcd, versions, description_widths, by_role, by_pool, by_zone }
     }
 

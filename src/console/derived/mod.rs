@@ -54,7 +54,6 @@ impl Derived {
         let names = || Arc::new(NodeNames::of(view.snapshot.nodes.keys().map(|key| key.name.as_str())));
         let plan_summary = earlier.and_then(|(_, derived)| derived.plan_summary.clone());
         let earlier_health = earlier.and_then(|(_, derived)| derived.health.as_ref());
-        let live_run = view.run.as_ref().filter(|run| run.ending.is_none());
         Self {
             fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, derived)| derived.fleet.clone()),
             names: same_names.map_or_else(names, |(_, derived)| derived.names.clone()),
@@ -68,7 +67,7 @@ impl Derived {
                 _ => None,
             },
             progress: view.run.as_ref().map(NodeProgress::of).unwrap_or_default(),
-            health: live_run.map(|run| RunHealth::of(&view.snapshot, run, earlier_health)),
+            health: view.live_run().map(|run| RunHealth::of(&view.snapshot, run, earlier_health)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Etcd, Node, Pod, Role, Skew, Snapshot, Text, Version, component_version, is_component};
+use crate::model::{ApiRange, Etcd, Node, Pod, Role, Skew, Snapshot, Text, Version, component_version, is_component};
 
 /// How many run each release. A distribution's suffix would make a column for each component, so it is dropped.
 pub type Releases = BTreeMap<Version, usize>;
@@ -28,7 +28,7 @@ fn counted(versions: impl IntoIterator<Item = Version>) -> Releases {
 }
 
 impl ComponentVersions {
-    pub fn of(snapshot: &Snapshot, etcd: &Etcd) -> Self {
+    pub fn of(snapshot: &Snapshot, api: Option<&ApiRange>, etcd: &Etcd) -> Self {
         // The tag of etcd-manager's image is its own version, and not etcd's.
         let members = etcd.members.iter().filter_map(|member| snapshot.component_on(&member.node, "etcd"));
         let mut by_image: HashMap<&Text, Option<Version>> = HashMap::new();
@@ -41,10 +41,9 @@ impl ComponentVersions {
             Some((pod, version?))
         });
         let proxies = Vec::from_iter(proxies);
-        let api = snapshot.api_range();
         let is_ahead = |(pod, version): &&(&Pod, Version)| {
             let role = || pod.node().and_then(|name| snapshot.node(name)).map_or(Role::Worker, Node::role);
-            let behind_it = api.as_ref().filter(|api| api.oldest.minor < version.minor);
+            let behind_it = api.filter(|api| api.oldest.minor < version.minor);
             behind_it.is_some_and(|api| Skew::shown(role(), version, api) != Skew::Leading)
         };
         let servers = snapshot.api_servers();

@@ -163,17 +163,13 @@ impl<'a> Order<'a> {
             .flat_map(|(_, node)| &node.fates)
             .for_each(|(fate, pods)| *fates.entry(*fate).or_default() += pods);
         let done = statuses().filter(|status| *status == StepStatus::Done).count();
-        let line = self.in_columns(mark, cells);
-        let with = |pods: Line| {
-            let notes = [
-                (!more.is_in_scope).then(|| Line::of(Tone::Muted, "beyond the scope")),
-                (entries.len() > 1 && done > 0).then(|| Line::of(Tone::Good, format!("{done} done"))),
-                first.outage.as_ref().map(|_| signed(WARNING, "outage")),
-                Some(pods),
-                first.note.map(|note| Line::of(Tone::Info, note)),
-            ];
-            line.clone().join(spaced(notes.into_iter().flatten()))
-        };
-        with(forecast::pods_leaving_briefly(&fates))
+        let notes = [
+            (!more.is_in_scope).then(|| Line::of(Tone::Muted, "beyond the scope")),
+            (entries.len() > 1 && done > 0).then(|| Line::of(Tone::Good, format!("{done} done"))),
+            first.outage.as_ref().map(|_| signed(WARNING, "outage")),
+            Some(forecast::pods_leaving_briefly(&fates)),
+            first.note.map(|note| Line::of(Tone::Info, note)),
+        ];
+        self.in_columns(mark, cells).join(spaced(notes.into_iter().flatten()))
     }
 }

@@ -25,8 +25,7 @@ const KEYS: [KeyAction; 7] = [
 ];
 
 fn current_node(facts: &Facts) -> Option<&Text> {
-    let held =
-        facts.question().and_then(|open| if let Asked::Hold(hold) = &open.about { hold.node.as_ref() } else { None });
+    let held = facts.hold().and_then(|hold| hold.node.as_ref());
     held.or_else(|| facts.live_run()?.current_step()?.node.as_ref())
 }
 

@@ -104,8 +104,7 @@ impl RunScreen {
 
 impl Screen for RunScreen {
     fn key_group(&self, facts: &Facts) -> Option<KeyGroup> {
-        let is_held = facts.question().is_some_and(|open| matches!(open.about, Asked::Hold(_)));
-        Some(if is_held { KeyGroup::Hold } else { KeyGroup::Approval })
+        Some(if facts.hold().is_some() { KeyGroup::Hold } else { KeyGroup::Approval })
     }
 
     fn offers(&self, facts: &Facts) -> Vec<AvailableAction> {

@@ -16,7 +16,7 @@ use crate::console::screens::{details, logs};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Cursor, Line, Scroll, beside, shorten, spaced, take_box, width};
 use crate::model::{Key, ObjectRef, Pod, Text};
-use crate::run::{Asked, HoldCause};
+use crate::run::HoldCause;
 
 pub struct PodsAtIssue {
     node: Option<Text>,
@@ -41,7 +41,7 @@ impl Row {
 /// Those that a hold names, those that the drain has not got out, those that fail on the node, and those not yet back.
 pub fn workloads_at_issue(facts: &Facts, node: Option<&Text>) -> Vec<ObjectRef> {
     let snapshot = &facts.view.snapshot;
-    let hold = facts.question().and_then(|open| if let Asked::Hold(hold) = &open.about { Some(hold) } else { None });
+    let hold = facts.hold();
     let is_stuck = hold.is_some_and(|hold| hold.cause == Some(HoldCause::Drain));
     let is_guarded =
         |pod: &Pod| !pod.is_daemon() && snapshot.pdbs_of(pod).any(|pdb| pdb.status.disruptions_allowed <= 0);

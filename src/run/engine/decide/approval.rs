@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::queue;
 use crate::drivers::Step;
-use crate::model::{Mark, Node, ObjectRef, Pod, Role, Snapshot};
+use crate::model::{Mark, Node, ObjectRef, Role, Snapshot};
 use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::{self, GuardedAction, Verdict, judge, proof};
@@ -128,8 +128,7 @@ fn drain_warnings(snapshot: &Snapshot, node: &Node, step: &Step, options: &Drain
     }
     warnings.extend(options.keep.iter().cloned().map(Warning::KeptPods));
     let new_minor = step.to.as_ref().zip(node.version()).is_some_and(|(to, from)| to.minor != from.minor);
-    let is_kept = |pod: &Pod| options.keep.iter().any(|selector| selector.matches(&pod.metadata.labels));
-    if new_minor && (options.mode == DrainMode::None || snapshot.pods_on(node.name()).any(is_kept)) {
+    if new_minor && (options.mode == DrainMode::None || snapshot.pods_on(node.name()).any(|pod| options.keeps(pod))) {
         warnings.push(Warning::NewMinorWithoutDrain);
     }
     let services = plan::last_node_behind(snapshot, node.name());
