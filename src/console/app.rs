@@ -75,6 +75,10 @@ impl App {
         self.theme = theme;
     }
 
+    pub fn awaits_a_receipt(&self) -> bool {
+        self.key_guard.awaits_a_receipt()
+    }
+
     /// When the key that waits for quiet will count.
     pub fn key_due(&self) -> Option<Instant> {
         self.key_guard.due()

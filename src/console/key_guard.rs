@@ -88,6 +88,10 @@ impl KeyGuard {
         self.gives_receipts = true;
     }
 
+    pub fn awaits_a_receipt(&self) -> bool {
+        self.receipts < self.receipts_asked
+    }
+
     /// Whether a frame has been written that the terminal has not shown yet.
     fn is_display_behind(&self) -> bool {
         self.gives_receipts && self.shown.as_ref().is_some_and(|shown| self.receipts < shown.receipt)

@@ -31,6 +31,7 @@ use crate::run::{Command, Ending, Session};
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// After a signal the process ends by then, even if a stalled terminal blocks a write.
 const EXIT_DEADLINE: Duration = Duration::from_millis(4500);
+const RECEIPT_WAIT: Duration = Duration::from_secs(1);
 const SIGNAL_LAG: Duration = Duration::from_millis(100);
 /// A flood of output is taken in by this many events, so that keys come in between.
 const EVENTS_AT_ONCE: usize = 500;
@@ -152,6 +153,7 @@ impl Runner<'_> {
                     match effect {
                         UiEffect::Quit { next_context } => return Ok(next_context),
                         UiEffect::Shell(node) => self.open_shell(&node).await?,
+                        UiEffect::Suspend => self.suspend().await?,
                         effect => self.perform(effect)?,
                     }
                 }
@@ -198,13 +200,7 @@ impl Runner<'_> {
                 incident.filter_map(|incident| incident.fix.as_ref()).for_each(|fix| fix.notify_one());
             }
             UiEffect::Redraw => self.painter.forget(),
-            UiEffect::Suspend => {
-                tty::give_back();
-                // The whole job stops, as it would for the terminal's own Ctrl-Z. Without a shell this does nothing.
-                rustix::process::kill_current_process_group(Signal::TSTP)?;
-                self.take_terminal_again()?;
-            }
-            UiEffect::Quit { .. } | UiEffect::Shell(_) => {}
+            UiEffect::Quit { .. } | UiEffect::Shell(_) | UiEffect::Suspend => {}
         }
         Ok(())
     }
@@ -218,6 +214,20 @@ impl Runner<'_> {
                 let _ = sender.send(UiInput::Failed(format!("The notify hook failed: {error:#}"))).await;
             }
         });
+    }
+
+    async fn suspend(&mut self) -> anyhow::Result<()> {
+        // A receipt that is still on its way would be typed into the operator's shell.
+        while self.app.awaits_a_receipt() {
+            match timeout(RECEIPT_WAIT, self.keyboard.next()).await {
+                Ok(Some((Typed::Receipt, _))) => self.give(UiInput::Receipt)?,
+                _ => break,
+            }
+        }
+        tty::give_back();
+        // The whole job stops, as it would for the terminal's own Ctrl-Z. Without a shell this does nothing.
+        rustix::process::kill_current_process_group(Signal::TSTP)?;
+        self.take_terminal_again()
     }
 
     fn take_terminal_again(&mut self) -> anyhow::Result<()> {
