@@ -5,6 +5,7 @@ mod cli;
 mod cluster;
 mod console;
 mod drivers;
+mod fixes;
 mod model;
 mod plan;
 mod rehearsal;

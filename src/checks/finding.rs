@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fix, Id};
+use super::{Fix, Id, Remedy};
 use crate::model::time::utc_date;
 use crate::model::{Failure, Key, ObjectRef, Text, Timestamp, Version};
 
@@ -38,6 +38,9 @@ pub struct Finding {
     pub title: String,
     pub evidence: Vec<String>,
     pub fix: Fix,
+    /// What upkeel can do about it.
+    #[serde(skip)]
+    pub remedies: Vec<Remedy>,
     /// Never cut short. It includes the symptoms grouped under this cause.
     pub objects: Vec<ObjectRef>,
     /// The planned run will put this right, so it does not stop arming.
@@ -56,6 +59,7 @@ impl Finding {
             title: title.into(),
             evidence: Vec::new(),
             fix: Fix::default(),
+            remedies: Vec::new(),
             objects: Vec::new(),
             resolved_by_upgrade: false,
             waived: None,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::observation::{Observation, SymptomScope};
-use super::{Diagnosis, Fault, Finding, Id, Severity, Waiver};
+use super::{Diagnosis, Fault, Finding, Id, Remedy, Severity, Waiver};
 use crate::model::Timestamp;
 use crate::model::text::{count, some_of};
 
@@ -43,9 +43,27 @@ pub fn diagnosis(mut observations: Vec<&Observation>, waivers: &[Waiver], now: T
             if alike.len() > MOST_APART { findings.push(summary(id, severity, alike)) } else { findings.extend(alike) }
         }
     }
+    share_remedies(&mut findings);
     let mut failing: Vec<_> = observations.iter().filter_map(|seen| seen.failing_pod.clone()).collect();
     failing.sort_by(|a, b| a.pod.cmp(&b.pod));
     Diagnosis { findings, faults: faults(&observations), failing_pods: failing, ..Diagnosis::default() }
+}
+
+/// One fault is two findings where it does harm in only some places. Its fix is for all of them.
+fn share_remedies(findings: &mut [Finding]) {
+    let ids =
+        distinct(findings.iter().filter(|finding| !finding.remedies.is_empty()).map(|finding| finding.id.clone()));
+    for id in ids {
+        let mut alike =
+            Vec::from_iter(findings.iter_mut().filter(|finding| finding.id == id && finding.waived.is_none()));
+        if alike.len() > 1 {
+            let merged = Remedy::merge(alike.iter().flat_map(|finding| &finding.remedies));
+            let merged: HashMap<&String, &Remedy> = merged.iter().map(|remedy| (&remedy.title, remedy)).collect();
+            for remedy in alike.iter_mut().flat_map(|finding| &mut finding.remedies) {
+                merged.get(&remedy.title).into_iter().for_each(|whole| remedy.clone_from(whole));
+            }
+        }
+    }
 }
 
 fn groups<'a>(observations: &[&'a Observation], waivers: &'a [Waiver], now: Timestamp) -> Vec<CauseGroup<'a>> {
@@ -126,6 +144,7 @@ fn finding(id: &Id, severity: Severity, mut groups: Vec<CauseGroup>) -> Finding 
     Finding {
         evidence: distinct(evidence),
         fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).into_iter().collect(),
+        remedies: Remedy::merge(causes().flat_map(|cause| &cause.remedies)),
         objects: distinct(causes().chain(symptoms.iter().copied()).flat_map(Observation::named).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
         ..Finding::new(id.clone(), severity, title)
@@ -144,6 +163,7 @@ fn summary(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
     Finding {
         evidence,
         fix: distinct(quoted().flat_map(|finding| finding.fix.steps())).into_iter().cloned().collect(),
+        remedies: Remedy::merge(findings.iter().flat_map(|finding| &finding.remedies)),
         objects: distinct(findings.iter().flat_map(|finding| &finding.objects).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
         ..Finding::new(id.clone(), severity, id.many().replace("{n}", &findings.len().to_string()))

@@ -4,7 +4,7 @@ use super::Fix;
 use super::add_ons::{Program, Role};
 use super::context::{CheckContext, kubectl};
 use super::disruptors::pdb_operator;
-use crate::model::{Kind, Meta, ObjectRef};
+use crate::model::{Key, Kind, Meta, ObjectRef};
 
 /// Where distributions keep what they bundle.
 const BUNDLE_NAMESPACES: [&str; 6] =
@@ -14,12 +14,12 @@ enum Keeper {
     /// It puts the object back by itself. The change belongs in this place.
     Reconciler { name: String, place: String },
     /// It does so at the release's next upgrade.
-    Helm,
+    Helm { release: String },
 }
 
 fn keeper(cx: &CheckContext, object: &ObjectRef, meta: &Meta) -> Option<Keeper> {
     let reconciler = |name: &str, place: &str| Some(Keeper::Reconciler { name: name.into(), place: place.into() });
-    let (labels, distribution) = (&meta.labels, cx.traits().name);
+    let (labels, annotations, distribution) = (&meta.labels, &meta.annotations, cx.traits().name);
     let pdb = (object.kind == "PodDisruptionBudget").then(|| cx.pdbs.get(&object.key())).flatten();
     let is_helms = labels.is("app.kubernetes.io/managed-by", "Helm");
     match meta.owner_references.first() {
@@ -39,16 +39,24 @@ fn keeper(cx: &CheckContext, object: &ObjectRef, meta: &Meta) -> Option<Keeper> 
         _ if labels.has("objectset.rio.cattle.io/hash") || labels.has("rancher-managed") => {
             reconciler("Rancher", "Rancher")
         }
-        _ if labels.has("kustomize.toolkit.fluxcd.io/name") || labels.has("helm.toolkit.fluxcd.io/name") => {
-            reconciler("Flux", "its source")
+        _ if let Some(name) = labels.get("helm.toolkit.fluxcd.io/name") => {
+            reconciler("Flux", &format!("the values of HelmRelease {name}"))
         }
-        _ if labels.has("argocd.argoproj.io/instance") || meta.annotations.has("argocd.argoproj.io/tracking-id") => {
-            reconciler("Argo CD", "its source")
+        _ if let Some(name) = labels.get("kustomize.toolkit.fluxcd.io/name") => {
+            reconciler("Flux", &format!("the source of Kustomization {name}"))
+        }
+        _ if let Some(id) =
+            labels.get("argocd.argoproj.io/instance").or(annotations.get("argocd.argoproj.io/tracking-id")) =>
+        {
+            reconciler("Argo CD", &format!("the source of Application {}", id.split(':').next().unwrap_or(id)))
         }
         _ if is_helms && cx.traits().flavor.is_some() && meta.name.starts_with("rke2-") => {
             reconciler(distribution, "a HelmChartConfig")
         }
-        _ => is_helms.then_some(Keeper::Helm),
+        _ if let Some(name) = annotations.get("meta.helm.sh/release-name") => {
+            Some(Keeper::Helm { release: format!("release {name}") })
+        }
+        _ => is_helms.then(|| Keeper::Helm { release: "its release".into() }),
     }
 }
 
@@ -60,14 +68,26 @@ pub fn is_reconciled(cx: &CheckContext, object: &ObjectRef) -> bool {
     matches!(keeper_of(cx, object), Some(Keeper::Reconciler { .. }))
 }
 
+/// That an edit of the object will be reverted, and where to make it.
+pub fn warning(cx: &CheckContext, object: &ObjectRef) -> Option<String> {
+    Some(match keeper_of(cx, object)? {
+        Keeper::Reconciler { name, place } => format!("{name} will revert a change to {object}. Make it in {place}."),
+        Keeper::Helm { release } => {
+            format!(
+                "Helm will revert a change to {object} at its next upgrade. Make it in the values of {release} too."
+            )
+        }
+    })
+}
+
 /// The command that changes the object or, if that would be undone, where to make the change.
 pub fn change(cx: &CheckContext, object: &ObjectRef, command: String) -> Fix {
     match keeper_of(cx, object) {
         Some(Keeper::Reconciler { name, place }) => {
             Fix::advice(format!("{name} would undo an edit of {object}. Make the change in {place}."))
         }
-        Some(Keeper::Helm) => {
-            Fix::action(command) + Fix::advice("Change its Helm values too, or Helm will put it back.")
+        Some(Keeper::Helm { release }) => {
+            Fix::action(command) + Fix::advice(format!("Change the values of {release} too, or Helm will put it back."))
         }
         None => Fix::action(command),
     }
@@ -77,23 +97,45 @@ pub fn edit(cx: &CheckContext, object: &ObjectRef) -> Fix {
     change(cx, object, kubectl("edit", object))
 }
 
-pub fn scale(cx: &CheckContext, workload: &ObjectRef, replicas: i32) -> Fix {
+/// What sets a workload's size.
+enum Sizer {
+    Autoscaler(ObjectRef),
+    DnsAutoscaler(Key),
+}
+
+fn sizer(cx: &CheckContext, workload: &ObjectRef) -> Option<Sizer> {
     let horizontal = cx.autoscalers.in_namespace(&workload.namespace).find(|autoscaler| {
         let target = &autoscaler.spec.scale_target_ref;
         (&target.kind, &target.name) == (&workload.kind, &workload.name)
     });
     let is_for_dns = |meta: &&Meta| meta.name.contains("dns") && meta.name.ends_with("autoscaler");
     let mut beside = cx.deployments.in_namespace(&workload.namespace).map(|deployment| &deployment.metadata);
-    if let Some(autoscaler) = horizontal {
-        let autoscaler = ObjectRef::new("HorizontalPodAutoscaler", &autoscaler.metadata);
-        let patch =
-            format!(r#"{} --type=merge -p '{{"spec":{{"minReplicas":{replicas}}}}}'"#, kubectl("patch", &autoscaler));
-        Fix::advice(format!("Its autoscaler sets its size, so raise that one's minimum to {replicas}."))
-            + change(cx, &autoscaler, patch)
-    } else if let Some(autoscaler) = beside.find(is_for_dns).filter(|_| workload.name.contains("dns")) {
-        Fix::advice(format!("{} sets its size, so raise `min` in that one's ConfigMap.", autoscaler.key()))
-    } else {
-        change(cx, workload, format!("{} --replicas={replicas}", kubectl("scale", workload)))
+    match horizontal {
+        Some(autoscaler) => Some(Sizer::Autoscaler(ObjectRef::new("HorizontalPodAutoscaler", &autoscaler.metadata))),
+        None if workload.name.contains("dns") => beside.find(is_for_dns).map(|meta| Sizer::DnsAutoscaler(meta.key())),
+        None => None,
+    }
+}
+
+/// Whether a change of its replicas would last.
+pub fn can_scale(cx: &CheckContext, workload: &ObjectRef) -> bool {
+    sizer(cx, workload).is_none() && !is_reconciled(cx, workload)
+}
+
+pub fn scale(cx: &CheckContext, workload: &ObjectRef, replicas: i32) -> Fix {
+    match sizer(cx, workload) {
+        Some(Sizer::Autoscaler(autoscaler)) => {
+            let patch = format!(
+                r#"{} --type=merge -p '{{"spec":{{"minReplicas":{replicas}}}}}'"#,
+                kubectl("patch", &autoscaler)
+            );
+            Fix::advice(format!("Its autoscaler sets its size, so raise that one's minimum to {replicas}."))
+                + change(cx, &autoscaler, patch)
+        }
+        Some(Sizer::DnsAutoscaler(key)) => {
+            Fix::advice(format!("{key} sets its size, so raise `min` in that one's ConfigMap."))
+        }
+        None => change(cx, workload, format!("{} --replicas={replicas}", kubectl("scale", workload))),
     }
 }
 

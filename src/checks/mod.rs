@@ -14,6 +14,7 @@ mod group;
 mod id;
 mod keeper;
 mod observation;
+mod remedy;
 mod storage;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -23,10 +24,11 @@ pub use checker::Checker;
 pub use error_line::error_line;
 pub use families::coverage::absent_kinds;
 pub use finding::*;
-pub use fix::Fix;
 #[cfg(test)]
 pub use fix::FixStep;
+pub use fix::{Fix, FixLine};
 pub use id::{Category, Id, ResolvedWhen};
+pub use remedy::{Edit, Remedy, RemedyTarget};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};
 
 use crate::model::{CustomKind, Snapshot, Text, Version};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{FailingPod, Fault, FaultKey, Fix, Id, Severity};
+use super::{FailingPod, Fault, FaultKey, Fix, Id, Remedy, Severity};
 use crate::model::{ObjectRef, Text};
 
 #[derive(Clone, Debug)]
@@ -15,6 +15,7 @@ pub struct Observation {
     pub evidence: Vec<String>,
     /// Of several observations in one finding, each part is shown once.
     pub fix: Vec<Fix>,
+    pub remedies: Vec<Remedy>,
     /// Others than the subject.
     pub objects: Vec<ObjectRef>,
     pub node: Option<Text>,
@@ -47,6 +48,7 @@ impl Observation {
             title: title.into(),
             evidence: Vec::new(),
             fix: Vec::new(),
+            remedies: Vec::new(),
             objects: Vec::new(),
             per_node: false,
             expected_during_upgrade: false,
@@ -73,6 +75,14 @@ impl Observation {
 
     pub fn fix(mut self, part: Fix) -> Self {
         self.fix.push(part);
+        self
+    }
+
+    pub fn remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
+        for mut remedy in remedies {
+            remedy.targets.iter_mut().for_each(|target| target.subject = self.subject.clone());
+            self.remedies.push(remedy);
+        }
         self
     }
 

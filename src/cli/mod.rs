@@ -4,6 +4,7 @@ mod args;
 mod config;
 mod debug_log;
 mod line;
+mod plan_commands;
 mod print;
 mod read_commands;
 mod run_commands;
@@ -69,10 +70,13 @@ async fn dispatch(Args { common, console, action }: Args) -> Result<Exit> {
             print::page(&start::demos()).map(|()| Exit::Fine)
         }
         None => run_commands::console(&common, console).await,
-        Some(Action::Check(args)) => read_commands::check(&common, args).await,
-        Some(Action::Plan(args)) => read_commands::plan(&common, args).await,
-        Some(Action::Upgrade { to, source, line }) => run_commands::new_run(&common, &source, Some(to), line).await,
-        Some(Action::Roll { source, line }) => run_commands::new_run(&common, &source, None, line).await,
+        Some(Action::Check(args)) => plan_commands::check(&common, args).await,
+        Some(Action::Plan(args)) => plan_commands::plan(&common, args).await,
+        Some(Action::Upgrade { to, plan, source, line }) => {
+            run_commands::new_run(&common, &source, to, plan.as_deref(), line).await
+        }
+        Some(Action::Roll { source, line }) => run_commands::new_run(&common, &source, None, None, line).await,
+        Some(Action::Fix(args)) => run_commands::fix(&common, args).await,
         Some(Action::Resume(args)) => run_commands::resume(&common, args).await,
         Some(Action::Snapshot { directory, logs }) => read_commands::snapshot(&common, &directory, logs).await,
         Some(Action::Report(args)) => read_commands::report(&common, &args),

@@ -1,8 +1,10 @@
-//! The commands that can change a cluster: the console, `upgrade`, `roll` and `resume`.
+//! The commands that can change a cluster: the console, `upgrade`, `roll`, `resume` and `fix`.
 
-use anyhow::{Result, ensure};
+use std::path::Path;
 
-use super::args::{Common, ConsoleArgs, LineArgs, ResumeArgs, Source};
+use anyhow::{Context, Result, ensure};
+
+use super::args::{Common, ConsoleArgs, FixArgs, LineArgs, ResumeArgs, Source};
 use super::config::{self, Config, ConfigFile};
 use super::line::{self, Goal};
 use super::{Exit, print, start};
@@ -10,7 +12,7 @@ use crate::cluster::{self, Cluster};
 use crate::console;
 use crate::model::text::nearest;
 use crate::model::{Snapshot, Target};
-use crate::run::{self, NodeScope, Session, Setup, StoredSettings};
+use crate::run::{self, NodeScope, SavedPlan, Session, Settings, Setup, StoredSettings};
 
 pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
     let mut common = common.clone();
@@ -37,12 +39,14 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
     let (config, stored) =
         if is_live { with_unfinished_run(common)? } else { (start::config(common, &args.source)?, None) };
     let has_run = stored.is_some();
-    let settings = args.flags.resolve(config.settings(), stored);
+    let (own, target) = with_approved_plan(&config, args.plan.as_deref(), args.to.clone())?;
+    let settings = args.flags.resolve(own, stored);
     let warning = start::warn(&config, &settings);
     let read_only = args.read_only || config.read_only;
     let mut options = console::Options {
         settings: config.console,
-        target: args.to.clone(),
+        target,
+        login_flags: if is_live { common.login_flags() } else { String::new() },
         suggested: start::demo_target(&args.source),
         theme_directory: start::theme_directory(),
         contexts: if is_live { cluster::contexts(&common.login())? } else { Vec::new() },
@@ -65,17 +69,40 @@ async fn open_console(common: &Common, args: &ConsoleArgs) -> Result<(Setup, con
 }
 
 /// An upgrade, or a roll if there is no target.
-pub async fn new_run(common: &Common, source: &Source, target: Option<Target>, args: LineArgs) -> Result<Exit> {
+pub async fn new_run(
+    common: &Common,
+    source: &Source,
+    target: Option<Target>,
+    plan: Option<&Path>,
+    args: LineArgs,
+) -> Result<Exit> {
     let config = start::config(common, source)?;
     if config.read_only {
         return Ok(refuse_read_only());
     }
-    let settings = args.flags.resolve(config.settings(), None);
+    let (own, target) = with_approved_plan(&config, plan, target)?;
+    let settings = args.flags.resolve(own, None);
     start::warn(&config, &settings);
     let setup = start::open(common, source, settings, false).await?;
     load(&setup.cluster).await?;
     check_scope(&setup.settings.policy.scope, &setup.cluster.snapshot())?;
     line::run(Session::start(setup), Goal::Start(target), args.yes, config.console.notify).await
+}
+
+/// The config's settings, and the target, which `--plan` gives unless `--to` does.
+fn with_approved_plan(config: &Config, file: Option<&Path>, to: Option<Target>) -> Result<(Settings, Option<Target>)> {
+    let read = |path| SavedPlan::read(path).with_context(|| format!("--plan: cannot read {}", Path::display(path)));
+    let approved_plan = file.map(read).transpose()?;
+    let target = to.or_else(|| approved_plan.as_ref().map(|plan| Target::Exact(plan.target.clone())));
+    Ok((Settings { approved_plan, ..config.settings() }, target))
+}
+
+pub async fn fix(common: &Common, args: FixArgs) -> Result<Exit> {
+    let config = start::config(common, &args.source)?;
+    let settings = start::settings(&config, |_| {});
+    let setup = start::open(common, &args.source, settings.into(), config.read_only).await?;
+    load(&setup.cluster).await?;
+    line::fix(Session::start(setup), args).await
 }
 
 pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {

@@ -43,11 +43,17 @@ impl Source {
 
 /// The config for this source. Without a live cluster no kubeconfig is read, and only `--context` names a context.
 pub fn config(common: &Common, source: &Source) -> Result<Config> {
+    let config = config_as_written(common, source)?;
+    Ok(if source.is_live() { config } else { config.for_rehearsal() })
+}
+
+/// The same without a rehearsal's short soak: a plan is for the real run, whatever it is made from.
+pub fn config_as_written(common: &Common, source: &Source) -> Result<Config> {
     let file = ConfigFile::read(common.config.as_deref())?;
     if source.is_live() {
         file.for_context(Some(&cluster::identify(&common.login())?.context))
     } else {
-        file.for_context(common.context.as_deref()).map(Config::for_rehearsal)
+        file.for_context(common.context.as_deref())
     }
 }
 
@@ -114,11 +120,7 @@ pub fn demos() -> String {
 
 pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::DemoIncident> {
     let incident = rehearsal.incident?;
-    Some(crate::console::DemoIncident {
-        happened: incident.happened,
-        way_out: incident.way_out,
-        fix: rehearsal.fix_on_signal(),
-    })
+    Some(crate::console::DemoIncident { happened: incident.happened, way_out: incident.way_out })
 }
 
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
@@ -134,6 +136,27 @@ pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
         let _reading = reading;
         cluster::read_files(&source.from, &checks::custom_kinds(&settings.checks))
     })
+}
+
+/// The whole cluster, and the connection to it if it is a live one.
+pub async fn read(
+    common: &Common,
+    source: &Source,
+    settings: &Settings,
+    for_a_target: bool,
+) -> Result<(Snapshot, Option<Cluster>)> {
+    if !source.from.is_empty() {
+        return Ok((read_files(source, settings)?, None));
+    }
+    let cluster = match rehearsal(source, settings)? {
+        Some(demo) => demo.connect(watch_options(settings)),
+        None => connect(common, settings).await?,
+    };
+    with_progress(&cluster, cluster.loaded()).await?;
+    if for_a_target {
+        cluster.read_api_usage().await;
+    }
+    Ok((cluster.snapshot(), source.is_live().then_some(cluster)))
 }
 
 pub fn watch_options(settings: &Settings) -> WatchOptions {

@@ -17,6 +17,10 @@ const DRY_RUN_SINCE: (u32, u32) = (1, 13);
 const CREATE_PODS: Permission = Permission { verb: "create", group: "", resource: "pods", namespace: None, name: None };
 
 impl Cluster {
+    pub fn has_dry_runs(&self) -> bool {
+        self.snapshot().api_range().is_some_and(|api| (api.oldest.major, api.oldest.minor) >= DRY_RUN_SINCE)
+    }
+
     /// An answer for each of these pods.
     pub async fn try_replacements(&self, pods: &[Key]) -> BTreeMap<Key, Admission> {
         let answer = |pod: Key| async move {
@@ -33,11 +37,8 @@ impl Cluster {
     }
 
     async fn try_replacement(&self, key: &Key) -> Result<Admission, ApiError> {
-        let (pod, api) = {
-            let snapshot = self.snapshot();
-            (snapshot.pods.get(key).cloned(), snapshot.api_range())
-        };
-        if api.is_none_or(|api| (api.oldest.major, api.oldest.minor) < DRY_RUN_SINCE) {
+        let pod = self.snapshot().pods.get(key).cloned();
+        if !self.has_dry_runs() {
             return Ok(Admission::Unknown("the API server is not known to have dry runs".into()));
         }
         if !self.review_in(&CREATE_PODS, Some(&key.namespace)).await? {

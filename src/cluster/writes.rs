@@ -10,7 +10,7 @@ use super::{ApiError, Cluster, Eviction, Permission};
 use crate::model::{Key, Kind, Mark, Node, Text};
 
 /// Kubelets and controllers write to a node too, but not this often.
-const TRIES_AFTER_CONFLICT: usize = 8;
+pub(super) const TRIES_AFTER_CONFLICT: usize = 8;
 /// So many conflicts in a row mean that a write takes longer than the node stays unchanged.
 const STARVED_AFTER: usize = 2;
 const ANY_NAMESPACE: &str = "any-namespace-at-all";

@@ -22,7 +22,6 @@ pub enum UiEffect {
     Bell,
     AskForReceipt,
     Notify(Alert),
-    FixDemoIncident,
     Redraw,
     Suspend,
     Quit {

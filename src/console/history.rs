@@ -40,7 +40,7 @@ pub fn tone(event: &Event) -> Tone {
     match event.what {
         EventKind::Held { .. } => Tone::Danger,
         EventKind::StepDone { .. } => Tone::Good,
-        EventKind::Waived { .. } | EventKind::Unchecked { .. } => Tone::Warning,
+        EventKind::Waived { .. } | EventKind::Unchecked { .. } | EventKind::Temporary { .. } => Tone::Warning,
         EventKind::Entered { .. } => Tone::Muted,
         _ => Tone::Plain,
     }

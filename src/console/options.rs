@@ -40,6 +40,8 @@ pub struct Options {
     /// Shown at once, as when the context that was picked could not be opened.
     pub error: Option<String>,
     pub incident: Option<DemoIncident>,
+    /// What a copied command needs to reach this cluster.
+    pub login_flags: String,
 }
 
 /// The incident that a demo replays.
@@ -47,8 +49,6 @@ pub struct Options {
 pub struct DemoIncident {
     pub happened: &'static str,
     pub way_out: &'static str,
-    /// Tells the rehearsal to make the fix that the operator would.
-    pub fix: Option<std::sync::Arc<tokio::sync::Notify>>,
 }
 
 impl Options {

@@ -195,10 +195,6 @@ impl Runner<'_> {
             UiEffect::Bell => self.tty.write(tty::BELL)?,
             UiEffect::AskForReceipt => self.tty.write(tty::ASK_FOR_RECEIPT)?,
             UiEffect::Notify(alert) => self.notify(alert),
-            UiEffect::FixDemoIncident => {
-                let incident = self.app.facts().options.incident.iter();
-                incident.filter_map(|incident| incident.fix.as_ref()).for_each(|fix| fix.notify_one());
-            }
             UiEffect::Redraw => self.painter.forget(),
             UiEffect::Quit { .. } | UiEffect::Shell(_) | UiEffect::Suspend => {}
         }

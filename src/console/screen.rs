@@ -10,6 +10,7 @@ use super::lookups::Lookup;
 use super::prompt::PromptKind;
 use super::theme::Theme;
 use super::widgets::{Canvas, Line, Scroll, TailFit};
+use crate::checks::Finding;
 use crate::model::{Target, Text};
 use crate::run::{Answer, Command};
 
@@ -39,6 +40,11 @@ pub trait Screen {
 
     /// Applies what is being typed at the prompt that it opened to filter or search.
     fn filter(&mut self, _text: &str) {}
+
+    /// The one under the cursor, whose fixes come first.
+    fn finding<'a>(&'a self, _facts: &'a Facts) -> Option<&'a Finding> {
+        None
+    }
 
     /// What follows its name in the header.
     fn badge(&self, _facts: &Facts, _is_shown: bool) -> Line {

@@ -31,6 +31,7 @@ mod upgrade_controller;
 pub use choose::{DriverHandle, choose, replaces_nodes};
 pub use driver::{About, Driver, Preflight};
 pub use machines::{Machines, NodeService};
+pub use script::quote;
 pub use step::*;
 pub use steps::{cluster_step, node_steps};
 

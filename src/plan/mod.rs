@@ -9,6 +9,7 @@ mod node_versions;
 mod order;
 mod order_rule;
 mod pdb;
+mod reliefs;
 mod resolved_findings;
 mod target;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub use hints::{last_node_behind, proposes_no_drain};
 pub use hops::{rest_of_hop, route, workers_once_saves};
 pub use order_rule::permits;
 pub use pdb::{EvictionAnswer, eviction, pdb_status};
+pub use reliefs::Eased;
 pub use resolved_findings::review;
 pub use target::resolve;
 pub use types::*;

@@ -23,6 +23,17 @@ pub struct Request {
     /// Take the control plane through as many hops as skew allows before the workers move.
     pub workers_once: bool,
     pub drain: DrainOptions,
+    /// The operator's ways past PDBs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reliefs: Vec<crate::model::Relief>,
+}
+
+impl Request {
+    /// It takes the place of any other for its PDB.
+    pub fn ease(&mut self, relief: crate::model::Relief) {
+        self.reliefs.retain(|other| other.pdb != relief.pdb);
+        self.reliefs.push(relief);
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

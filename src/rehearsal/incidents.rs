@@ -1,14 +1,11 @@
 //! Upgrades that went wrong in public reports, rebuilt small, with invented names.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::pods::crashlooping;
 use super::sample::{NETWORK, Sample, containers, owned_by};
-use super::simulator::Simulator;
-use crate::model::{CustomResourceDefinition, Key, Kind, LogTail, Object, Pod, Snapshot, Text};
+use crate::model::{Key, Kind, LogTail, Object, Pod, Snapshot, Text};
 
 const SYSTEM: &str = "kube-system";
 const ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -42,16 +39,13 @@ fn cluster(control_plane: usize, version: &str, on_every_node: Value, on_control
 }
 
 fn kops(version: &str) -> Sample {
-    cluster(3, version, labels(json!({"kops.k8s.io/instancegroup": "main"})), json!({}))
+    let group = |name| labels(json!({"kops.k8s.io/instancegroup": name}));
+    let sample = cluster(3, version, group("nodes"), json!({}));
+    names("cp", 3).iter().fold(sample, |sample, name| sample.patch("Node", name, group("control-plane")))
 }
 
 fn pod_of<'a>(snapshot: &'a Snapshot, app: &str, node: &str) -> Option<&'a Pod> {
     snapshot.pods_on(node).find(|pod| pod.metadata.name.starts_with(app))
-}
-
-fn keys_of(simulator: &Simulator, app: &str) -> Vec<Key> {
-    let pods = simulator.state.pods.in_namespace(SYSTEM).filter(|pod| pod.metadata.name.starts_with(app));
-    pods.map(|pod| pod.metadata.key()).collect()
 }
 
 fn log(snapshot: &mut Snapshot, pod: Key, lines: &[&str]) {
@@ -82,14 +76,6 @@ pub fn agent_first() -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-pub fn keep_the_plan_off(simulator: &mut Simulator) {
-    for name in simulator.state.nodes.iter().map(|node| node.name().clone()).collect::<Vec<_>>() {
-        simulator.edit_node(&name, |node| {
-            node.metadata.labels = node.metadata.labels.with("k3os.io/upgrade", Some("disabled".into()));
-        });
-    }
-}
-
 pub fn minor_jump() -> Result<Snapshot> {
     cluster(1, "v1.18.8+k3s1", json!({}), json!({})).build()
 }
@@ -116,53 +102,37 @@ pub fn two_flannels() -> Result<Snapshot> {
     sample.crashloop("cp-1", &[said]).build()
 }
 
-pub fn delete_the_old_flannel(simulator: &mut Simulator) {
-    simulator.delete(Kind::DaemonSet, &Key::new(SYSTEM, NETWORK));
-    keys_of(simulator, NETWORK).iter().for_each(|pod| simulator.delete(Kind::Pod, pod));
-}
-
 pub fn old_controller() -> Result<Snapshot> {
     let image = |tag| format!("registry.k8s.io/kops/{CONTROLLER}:{tag}");
-    let revision = |number: u32| {
-        json!({"kind": "ControllerRevision", "revision": number, "metadata": {
-            "namespace": SYSTEM, "name": format!("{CONTROLLER}-r{number}"),
-            "labels": {"controller-revision-hash": format!("r{number}")},
-            "ownerReferences": owned_by("DaemonSet", CONTROLLER)}})
-    };
-    let set = json!({"status": {"updatedNumberScheduled": 0, "numberReady": 2}, "spec": {
-        "updateStrategy": {"type": "OnDelete"},
-        "template": {"spec": {"nodeSelector": {ROLE: ""}, "containers": containers(CONTROLLER, &image("1.22.0"))}}}});
-    let mut snapshot = (kops("v1.21.5").kubelet("cp-1", "v1.22.2"))
-        .daemon_set(SYSTEM, CONTROLLER, &image("1.21.0"), &names("cp", 3))
-        .patch("DaemonSet", CONTROLLER, set)
-        .with(revision(1))
-        .with(revision(2))
-        .build()?;
-    for node in names("cp", 3) {
-        let mut pod = pod_of(&snapshot, CONTROLLER, &node).context("no such pod")?.clone();
-        pod.metadata.labels = pod.metadata.labels.with("controller-revision-hash", Some("r1".into()));
-        if node == "cp-1" {
-            pod.status = crashlooping(&pod, snapshot.now)?;
-            let said = "E0601 01:58:03.502 main.go:144] unable to start server: \
-                        open /etc/kubernetes/kops-controller/pki/ca.pem: no such file or directory";
-            log(&mut snapshot, pod.metadata.key(), &[said]);
-        }
-        snapshot.apply(Object::Pod(pod));
-    }
+    let sample = kops("v1.21.5").kubelet("cp-1", "v1.22.2");
+    let sample = sample.daemon_set(SYSTEM, CONTROLLER, &image("1.21.0"), &names("cp", 3));
+    let set = json!({"status": {"numberReady": 2}, "spec": {"template": {"spec": {"nodeSelector": {ROLE: ""}}}}});
+    let mut snapshot = moved_on_delete(sample.patch("DaemonSet", CONTROLLER, set), CONTROLLER, &image("1.22.0"))?;
+    let mut pod = pod_of(&snapshot, CONTROLLER, "cp-1").context("no such pod")?.clone();
+    pod.status = crashlooping(&pod, snapshot.now)?;
+    let said = "E0601 01:58:03.502 main.go:144] unable to start server: \
+                open /etc/kubernetes/kops-controller/pki/ca.pem: no such file or directory";
+    log(&mut snapshot, pod.metadata.key(), &[said]);
+    snapshot.apply(Object::Pod(pod));
     Ok(snapshot)
 }
 
-pub fn renew_the_controller(simulator: &mut Simulator) {
-    let Some(mut set) = simulator.state.daemon_sets.find(SYSTEM, CONTROLLER).cloned() else { return };
-    for key in keys_of(simulator, CONTROLLER) {
-        simulator.edit_pod(&key, |pod| {
-            pod.spec.containers = set.spec.template.spec.containers.clone();
-            pod.metadata.labels = pod.metadata.labels.with("controller-revision-hash", Some("r2".into()));
-        });
-        simulator.heal(&key);
+/// Gives a system DaemonSet a new image that none of its pods has, since its strategy is OnDelete.
+pub fn moved_on_delete(sample: Sample, name: &str, image: &str) -> Result<Snapshot> {
+    let revision = |number: u32| {
+        json!({"kind": "ControllerRevision", "revision": number, "metadata": {
+            "namespace": SYSTEM, "name": format!("{name}-r{number}"),
+            "labels": {"controller-revision-hash": format!("r{number}")},
+            "ownerReferences": owned_by("DaemonSet", name)}})
+    };
+    let set = json!({"status": {"updatedNumberScheduled": 0}, "spec": {
+        "updateStrategy": {"type": "OnDelete"}, "template": {"spec": {"containers": containers(name, image)}}}});
+    let mut snapshot = sample.patch("DaemonSet", name, set).with(revision(1)).with(revision(2)).build()?;
+    for mut pod in Vec::from_iter(snapshot.pods.iter().filter(|pod| pod.metadata.labels.is("k8s-app", name)).cloned()) {
+        pod.metadata.labels = pod.metadata.labels.with("controller-revision-hash", Some("r1".into()));
+        snapshot.apply(Object::Pod(pod));
     }
-    set.status.updated_number_scheduled = set.status.desired_number_scheduled;
-    simulator.put(Object::DaemonSet(set));
+    Ok(snapshot)
 }
 
 fn with_dns_controller(sample: Sample, node: &str) -> Sample {
@@ -175,31 +145,8 @@ pub fn tolerates_everything() -> Result<Snapshot> {
     with_dns_controller(kops("v1.21.5"), "cp-1").build()
 }
 
-pub fn narrow_the_tolerations(simulator: &mut Simulator) {
-    let only_the_role =
-        vec![crate::model::Toleration { key: ROLE.into(), operator: "Exists".into(), ..Default::default() }];
-    for key in keys_of(simulator, DNS) {
-        simulator.edit_pod(&key, |pod| pod.spec.tolerations = only_the_role.clone().into());
-    }
-    if let Some(mut deployment) = simulator.state.deployments.find(SYSTEM, DNS).cloned() {
-        Arc::make_mut(&mut deployment.spec.template).spec.tolerations = only_the_role.into();
-        simulator.put(Object::Deployment(deployment));
-    }
-}
-
 pub fn orphaned_pod() -> Result<Snapshot> {
     with_dns_controller(kops("v1.21.5"), "cp-0").build()
-}
-
-pub fn delete_the_orphan(simulator: &mut Simulator) {
-    narrow_the_tolerations(simulator);
-    for key in keys_of(simulator, DNS) {
-        if let Some(pod) =
-            simulator.state.pods.get(&key).filter(|pod| simulator.state.node(&pod.spec.node_name).is_none())
-        {
-            simulator.terminate(pod.clone());
-        }
-    }
 }
 
 fn rke1(control_plane: &str) -> Sample {
@@ -225,13 +172,6 @@ pub fn legacy_crds() -> Result<Snapshot> {
     rke1("v1.23.4").build()
 }
 
-pub fn fix_the_crds(simulator: &mut Simulator) {
-    for crd in simulator.state.crds.iter().cloned().collect::<Vec<CustomResourceDefinition>>() {
-        let spec = crate::model::CrdSpec { preserve_unknown_fields: false, ..crd.spec.clone() };
-        simulator.put(Object::CustomResourceDefinition(CustomResourceDefinition { spec, ..crd }));
-    }
-}
-
 pub fn failed_network_job() -> Result<Snapshot> {
     let (name, began) = (format!("{NETWORK_JOB}-x7k2p"), "2026-06-01T01:45:00Z");
     let spec =
@@ -249,70 +189,4 @@ pub fn failed_network_job() -> Result<Snapshot> {
                 spec.preserveUnknownFields: Invalid value: true: must be false in order to use defaults in the schema";
     log(&mut snapshot, Key::new(SYSTEM, name), &["configmap/calico-config unchanged", said]);
     Ok(snapshot)
-}
-
-pub fn let_the_job_succeed(simulator: &mut Simulator) {
-    fix_the_crds(simulator);
-    keys_of(simulator, NETWORK_JOB).iter().for_each(|pod| simulator.delete(Kind::Pod, pod));
-    if let Some(mut job) = simulator.state.jobs.find(SYSTEM, NETWORK_JOB).cloned() {
-        let now = simulator.state.now;
-        job.status.succeeded = 1;
-        job.status.completion_time = Some(now);
-        job.status.conditions = vec![super::pods::condition("Complete", true, now)].into();
-        simulator.put(Object::Job(job));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use crate::checks::{self, Severity};
-    use crate::model::Snapshot;
-    use crate::plan::{self, Request};
-    use crate::rehearsal::{Rehearsal, SCENARIOS};
-
-    /// The ids of the warnings and blockers that the plan does not resolve.
-    fn troubles(snapshot: &Snapshot, target: &str) -> Vec<String> {
-        let target = plan::resolve(snapshot, &target.parse().unwrap()).unwrap();
-        let mut diagnosis =
-            checks::diagnose(snapshot, checks::CheckInputs::in_place(&checks::Settings::default(), Some(&target)));
-        let plan = plan::route(snapshot, &Request { target: Some(target), ..Request::default() }).unwrap();
-        plan::review(snapshot, &plan, &mut diagnosis);
-        let severe =
-            diagnosis.findings.iter().filter(|found| found.severity >= Severity::Warning && !found.resolved_by_upgrade);
-        severe.map(|found| found.id.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn each_incident_is_caught_and_its_way_out_works() {
-        let mut seen = Vec::new();
-        for scenario in SCENARIOS {
-            let Some(incident) = &scenario.incident else { continue };
-            let rehearsal = Rehearsal::demo(Some(scenario.name)).unwrap();
-            let before = troubles(&rehearsal.shared.lock().state.clone(), scenario.target);
-            let minor = scenario.target.rsplit_once('.').unwrap().0;
-            let target = incident.fix.map_or(minor, |fix| {
-                rehearsal.shared.act(fix);
-                scenario.target
-            });
-            tokio::time::sleep(std::time::Duration::from_secs(10)).await;
-            let after = troubles(&rehearsal.shared.lock().state.clone(), target);
-            seen.push(format!("{}: {} -> {}", scenario.name, before.join(" "), after.join(" ")));
-        }
-        let expected = [
-            "hold:  -> ",
-            "k3os-agent-first: plan-agents-first -> ",
-            "k3s-minor-jump: known-bad-release -> ",
-            "k3s-two-members: etcd-tolerates-no-loss known-bad-release shared-external-address \
-             -> etcd-tolerates-no-loss shared-external-address",
-            "kops-two-flannels: duplicate-component -> ",
-            "kops-old-controller: daemonset-old-revision -> ",
-            "kops-tolerates-all: pod-tolerates-cordon -> ",
-            "kops-orphaned-pod: pod-on-missing-node -> ",
-            "rke1-legacy-crds: crd-preserves-unknown-fields -> ",
-            "rke1-failed-job: crd-preserves-unknown-fields -> ",
-        ];
-        assert_eq!(seen, expected);
-    }
 }

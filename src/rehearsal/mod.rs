@@ -2,6 +2,7 @@
 //!
 //! It is for practice and for scenario tests, and is never evidence of how Kubernetes behaves.
 
+mod controllers;
 mod driver;
 mod hold;
 mod incidents;
@@ -24,8 +25,6 @@ mod tests;
 pub use scenarios::{Incident, SCENARIOS, named as scenario};
 
 use std::sync::Arc;
-
-use tokio::sync::Notify;
 
 use crate::cluster::{Cluster, Identity, WatchOptions};
 use crate::drivers::Driver;
@@ -50,19 +49,6 @@ impl Rehearsal {
         let rehearsal = Self::start((scenario.cluster)()?);
         scenario.trap.into_iter().for_each(|lay| rehearsal.shared.act(lay));
         Ok(Self { context: "demo", incident: scenario.incident.as_ref(), ..rehearsal })
-    }
-
-    /// Makes the incident's fix, if it has one, whenever the signal is given.
-    pub fn fix_on_signal(&self) -> Option<Arc<Notify>> {
-        let (fix, shared, signal) = (self.incident?.fix?, self.shared.clone(), Arc::new(Notify::new()));
-        let given = Arc::clone(&signal);
-        tokio::spawn(async move {
-            loop {
-                given.notified().await;
-                shared.act(fix);
-            }
-        });
-        Some(signal)
     }
 
     /// A new connection, with watches of its own.

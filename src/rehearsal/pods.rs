@@ -63,7 +63,8 @@ impl Simulator {
         });
     }
 
-    fn replace(&mut self, old: &Pod) {
+    pub(super) fn replace(&mut self, old: &Pod) {
+        let old = &self.of_the_newest_revision(old);
         let mut new = old.clone();
         if !old.is_controlled_by("StatefulSet") {
             let owner = old.metadata.controller().map_or(&old.metadata.name, |owner| &owner.name);

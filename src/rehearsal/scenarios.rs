@@ -21,8 +21,6 @@ pub struct Scenario {
 pub struct Incident {
     pub happened: &'static str,
     pub way_out: &'static str,
-    /// What the operator would do with kubectl, where the way out needs that.
-    pub(super) fix: Option<fn(&mut Simulator)>,
 }
 
 /// The first is the default.
@@ -42,11 +40,11 @@ pub const SCENARIOS: &[Scenario] = &[
         cluster: hold::cluster,
         trap: Some(hold::lay_the_trap),
         incident: Some(Incident {
-            happened: "The control plane is upgraded, and nothing shows that the disk agent on the workers cannot \
-                run under the new kubelet. Upgrade, and approve the first worker: the run holds there.",
+            happened: "The disk agent's DaemonSet was moved to 2.9.0 months ago, but it is OnDelete, and its pods \
+                       still run 2.8.1, which cannot run under the new kubelet. upkeel warns of the old pods. \
+                       Upgrade all the same, and approve the first worker: the run holds there.",
             way_out: "At the hold, look at the agent's pods and logs, and at the kubelet's journal. Then roll the \
-                node back. Or move the agent to its next release, which is the fix here, and check again.",
-            fix: Some(hold::update_the_agent),
+                      node back. Or apply the fix, which replaces the old pods, and check again.",
         }),
     },
     Scenario {
@@ -58,9 +56,8 @@ pub const SCENARIOS: &[Scenario] = &[
         incident: Some(Incident {
             happened: "One system-upgrade-controller Plan covered every role. It took worker-2 to 1.20 before the \
                 1.19 servers, and that node's networking died.",
-            way_out: "Label the nodes so that the Plan keeps off them. Then upgrade to the agent's version: the \
-                plan takes the servers first, and reads the blocker as resolved by this upgrade.",
-            fix: Some(incidents::keep_the_plan_off),
+            way_out: "Apply the fix, which pauses the Plan. Then upgrade to the agent's version: the plan takes \
+                      the servers first, and reads the blocker as resolved by this upgrade.",
         }),
     },
     Scenario {
@@ -74,7 +71,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 (k3s-io/k3s#4644).",
             way_out: "Ask for that version. upkeel plans a hop for each minor, servers first in each, and names \
                 v1.22.4+k3s1 as a release that has broken upgrades. Ask for 1.22 to get its last patch.",
-            fix: None,
         }),
     },
     Scenario {
@@ -88,7 +84,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 already ran v1.21.7+k3s1, and the servers would not start on it (k3s-io/k3s#4644).",
             way_out: "Ask for that version, and read the findings. Ask for 1.21 instead to get a good patch. Each \
                 server's restart is then an outage that you confirm on its approval prompt.",
-            fix: None,
         }),
     },
     Scenario {
@@ -103,7 +98,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 (kubernetes/kops#15204).",
             way_out: "upkeel names both DaemonSets, and will not arm while the pod fails. Delete the old one, in \
                 kube-system, and upgrade.",
-            fix: Some(incidents::delete_the_old_flannel),
         }),
     },
     Scenario {
@@ -117,7 +111,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 which crashlooped. The DaemonSet is OnDelete, so nothing replaced its pods.",
             way_out: "upkeel shows both images and the line from the log, and will not arm. Delete the stale pods \
                 so that they start from the new image. The plan then holds only the nodes that are left.",
-            fix: Some(incidents::renew_the_controller),
         }),
     },
     Scenario {
@@ -131,7 +124,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 drained node, and was orphaned when that node was deleted.",
             way_out: "upkeel warns of it before the run, and in the run notices the pod coming back. Let it \
                 tolerate only the control plane's taint, and it moves like any other.",
-            fix: Some(incidents::narrow_the_tolerations),
         }),
     },
     Scenario {
@@ -143,9 +135,8 @@ pub const SCENARIOS: &[Scenario] = &[
         incident: Some(Incident {
             happened: "dns-controller came back onto cp-0 after its drain, and cp-0 was then deleted. The pod still \
                 counts as running, so nothing replaces it.",
-            way_out: "upkeel names the pod and the missing node. Narrow its tolerations and delete the pod, so \
-                that a new one starts on a node that exists.",
-            fix: Some(incidents::delete_the_orphan),
+            way_out: "upkeel names the pod and the missing node. Delete the pod, so that a new one starts on a \
+                      node that exists, and then narrow its tolerations.",
         }),
     },
     Scenario {
@@ -160,7 +151,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 cluster before that upgrade.",
             way_out: "upkeel names the CRDs before anything is touched. Set the field to false on each, and \
                 upgrade.",
-            fix: Some(incidents::fix_the_crds),
         }),
     },
     Scenario {
@@ -174,7 +164,6 @@ pub const SCENARIOS: &[Scenario] = &[
                 preserveUnknownFields: true. The control plane was upgraded and the workers were not.",
             way_out: "upkeel shows the error from the Job's log and the CRDs behind it, and will not arm. Set the \
                 field to false, and the Job's next try succeeds. The plan then holds only the workers.",
-            fix: Some(incidents::let_the_job_succeed),
         }),
     },
 ];

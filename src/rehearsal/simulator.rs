@@ -114,7 +114,8 @@ impl Simulator {
 
     pub fn put(&mut self, mut object: Object) {
         let known = self.state.meta(object.kind(), &object.meta().key()).is_some();
-        if object.meta().uid.is_empty() {
+        // An object that the files gave no UID must not become another by being changed.
+        if object.meta().uid.is_empty() && (!known || matches!(object.kind(), Kind::Node | Kind::Pod)) {
             object.meta_mut().uid = format!("uid-{}", self.revision).into();
         }
         let object = self.record(if known { "MODIFIED" } else { "ADDED" }, object);

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::model::Selector;
 use crate::model::text::count;
+use crate::model::{Relief, Selector, Text};
 
 /// An answer that a question offers. They are shown in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
@@ -187,6 +187,8 @@ pub enum OperatorDecision {
     Keep(Selector),
     KeepNone,
     StopKeeping(Selector),
+    Ease(Relief),
+    OpenShell(Text),
     /// Of so many workers.
     WithdrawAdvanceApproval(u32),
     Stop,
@@ -209,6 +211,8 @@ impl fmt::Display for OperatorDecision {
             Self::WithdrawAdvanceApproval(workers) => {
                 return write!(f, "withdraw the advance approval of {}", count(*workers as usize, "worker"));
             }
+            Self::Ease(relief) => return write!(f, "get past PDB {}: {relief}", relief.pdb),
+            Self::OpenShell(node) => return write!(f, "open a shell on {node}. What is done there is not recorded"),
             Self::Stop => "stop",
             Self::Abandon => "abandon the run",
         })

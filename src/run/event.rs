@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Consent, Hold};
-use crate::checks::Finding;
+use super::{Consent, Hold, PlanChanges};
+use crate::checks::{Finding, Id};
+use crate::fixes::{AppliedFix, ChangeState, FixResult};
 use crate::model::time::brief;
-use crate::model::{Key, Text, Timestamp, Version};
+use crate::model::{Key, ObjectRef, Text, Timestamp, Version};
 use crate::plan::Loss;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,6 +91,8 @@ pub enum EventKind {
         driver: Text,
         to: Option<Version>,
         cluster: ClusterSummary,
+        #[serde(default)]
+        terms: Terms,
     },
     Resumed {
         by: Text,
@@ -100,6 +103,9 @@ pub enum EventKind {
         title: Text,
         ahead: bool,
         agreed: Vec<Consent>,
+        /// What its prompt said would go down.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        downtime: Vec<String>,
     },
     Entered {
         phase: Phase,
@@ -119,6 +125,20 @@ pub enum EventKind {
         /// As judged when the eviction was asked for. By its answer, the pod and its Job have changed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         losses: Vec<Loss>,
+    },
+    /// Data that goes with a machine whose replacement has begun.
+    Erased {
+        object: ObjectRef,
+        loss: Loss,
+    },
+    /// A relief was made, or put back.
+    Temporary {
+        what: String,
+        is_put_back: bool,
+    },
+    /// It is kept with the fixes, and not in the run's journal.
+    Fixed {
+        fix: FixSummary,
     },
     Note {
         text: String,
@@ -155,6 +175,56 @@ pub enum EventKind {
     },
 }
 
+/// How the note begins that ends a rollback.
+pub const ROLLBACK_WORKED: &str = "the rollback worked";
+
+/// What a hop was armed on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// By step id.
+    pub planned_seconds: std::collections::BTreeMap<Text, u64>,
+    pub caveats: Vec<String>,
+    pub approved_plan: Option<PlanChanges>,
+}
+
+/// An applied fix, without what undoes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixSummary {
+    pub id: Text,
+    pub at: Timestamp,
+    pub by: Text,
+    pub title: Text,
+    pub finding: Option<Id>,
+    pub undoes: Option<Text>,
+    pub result: FixResult,
+    pub outcome: Vec<Text>,
+    /// A line for each write, followed by its diff.
+    pub changes: Vec<Text>,
+}
+
+impl FixSummary {
+    pub fn of(fix: &AppliedFix) -> Self {
+        let AppliedFix { id, at, by, title, finding, undoes, result, mut outcome, changes, .. } = fix.clone();
+        if result == FixResult::Unchecked && outcome.is_empty() {
+            outcome.push("upkeel was cut off before it had checked the result.".into());
+        }
+        let changes = changes.into_iter().flat_map(|change| {
+            let state = match change.state {
+                ChangeState::Made => "",
+                ChangeState::Asked => " (not known to have happened)",
+                ChangeState::Refused => " (refused)",
+            };
+            [format!("{}{state}", change.what).into()].into_iter().chain(change.diff)
+        });
+        Self { id, at, by, title, finding, undoes, result, outcome, changes: changes.collect() }
+    }
+
+    pub fn into_event(self) -> Event {
+        Event { at: self.at, step: None, node: None, what: EventKind::Fixed { fix: self } }
+    }
+}
+
 /// The cluster's versions and findings, before and after.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClusterSummary {
@@ -180,7 +250,7 @@ impl fmt::Display for Event {
                 write!(f, "{by} resumed the run")?;
                 changes.iter().try_for_each(|change| write!(f, "\n  {change}"))
             }
-            EventKind::Approved { by, title, ahead, agreed } => {
+            EventKind::Approved { by, title, ahead, agreed, .. } => {
                 write!(f, "{by} approved{}: {title}", if *ahead { " in advance" } else { "" })?;
                 agreed.iter().try_for_each(|consent| write!(f, "\n  agreed: {consent}"))
             }
@@ -195,7 +265,14 @@ impl fmt::Display for Event {
                 write!(f, "evicted {pod}")?;
                 losses.iter().try_for_each(|loss| write!(f, "\n  it {loss}"))
             }
-            EventKind::Note { text } | EventKind::Unchecked { what: text } => f.write_str(text),
+            EventKind::Erased { object, loss } => write!(f, "{object} {loss}"),
+            EventKind::Fixed { fix } => {
+                write!(f, "{} applied a fix: {}", fix.by, fix.title)?;
+                fix.outcome.iter().try_for_each(|line| write!(f, "\n  {line}"))
+            }
+            EventKind::Note { text }
+            | EventKind::Unchecked { what: text }
+            | EventKind::Temporary { what: text, .. } => f.write_str(text),
             EventKind::Result { lines } => {
                 f.write_str("result")?;
                 lines.iter().try_for_each(|line| write!(f, "\n  {line}"))

@@ -6,7 +6,7 @@ use super::{FailureOutcome, HoldCause};
 use crate::checks::{Id, Severity};
 use crate::cluster::Permission;
 use crate::model::text::some_of;
-use crate::model::{Key, ObjectRef, Selector, Text};
+use crate::model::{Key, ObjectRef, Relief, Selector, Text};
 
 /// Why a plan cannot be armed.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,8 @@ pub enum Obstacle {
     PodsCannotStay,
     ScopeCannotBeKept,
     NoNodeInScope,
+    /// With how the run differs from what `--plan` is for.
+    NotTheApprovedPlan(String),
     /// With the reason why the rule of order forbids the first step.
     OutOfOrder(String),
 }
@@ -63,6 +65,7 @@ impl fmt::Display for Obstacle {
                 f.write_str("another program rolls these nodes, so --only, --skip and --until cannot be kept")
             }
             Self::NoNodeInScope => f.write_str("--only and --skip leave no node to do"),
+            Self::NotTheApprovedPlan(why) => write!(f, "the approved plan {why}"),
             Self::OutOfOrder(why) => f.write_str(why),
         }
     }
@@ -87,6 +90,7 @@ pub enum Warning {
     /// The Service's `externalTrafficPolicy` is `Local`, and no other node has an endpoint.
     LastNodeBehind(String),
     StepNeedsPod(Key),
+    Relief(Relief),
     /// The title of something that the judgement finds wrong in the cluster.
     Trouble(String),
 }
@@ -127,6 +131,7 @@ impl fmt::Display for Warning {
                 write!(f, "last node behind {service}, whose externalTrafficPolicy is Local")
             }
             Self::StepNeedsPod(pod) => write!(f, "{pod} stays: the step needs it"),
+            Self::Relief(relief) => write!(f, "as agreed, {relief}"),
             Self::Trouble(title) => f.write_str(title),
         }
     }

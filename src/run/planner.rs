@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::engine::{in_scope, refusal};
 use super::{DrainFlags, NodeScope, Obstacle, RunPolicy, RunView};
-use crate::checks::Finding;
-use crate::drivers::{Driver, Proof, Step};
+use crate::checks::{Finding, Fix};
+use crate::drivers::{Driver, Preflight, Proof, Step};
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::{self, DrainOptions, NodePlan, Plan, Request};
 
@@ -51,8 +51,10 @@ pub fn make(
     scope: &NodeScope,
 ) -> Result<Planned, Box<Finding>> {
     let steps_of = |hop: &plan::Hop| driver.map(|driver| driver.steps(snapshot, hop)).unwrap_or_default();
-    let mut plan = plan::make(snapshot, request)?;
+    let eased = plan::Eased::new(snapshot, &request.reliefs, None);
+    let mut plan = plan::make(&eased.snapshot, request)?;
     for hop in &mut plan.hops {
+        hop.nodes.iter_mut().for_each(|node| eased.correct(node));
         leave_spared_pods(&steps_of(hop), hop);
     }
     plan::list_erased(snapshot, &mut plan, |hop| replaced_nodes(snapshot, hop, &steps_of(hop)));
@@ -86,6 +88,22 @@ pub fn make(
     })
 }
 
+/// The driver's checks of the first hop's nodes, and what it can know now of the later hops. It changes nothing.
+pub async fn preflight(snapshot: &Snapshot, driver: &dyn Driver, hops: &[plan::Hop]) -> Preflight {
+    let Some((hop, later)) = hops.split_first() else { return Preflight::default() };
+    let mut preflight = driver.preflight(snapshot, hop).await;
+    // Trying a password that has just been refused would count against the account twice.
+    if !later.is_empty() && preflight.password_prompt.is_none() {
+        let mut ahead = driver.look_ahead(snapshot, later).await;
+        for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
+            finding.fix +=
+                Fix::advice("This is for a later hop. To do the earlier ones first, give --to their version.");
+        }
+        preflight.join(ahead);
+    }
+    preflight
+}
+
 /// With no driver, or one that only follows another program, the distribution says what becomes of the machines.
 fn replaced_nodes(snapshot: &Snapshot, hop: &plan::Hop, steps: &[Step]) -> BTreeSet<Text> {
     if steps.iter().all(|step| step.node.is_none()) && snapshot.is_upgraded_by_replacement() {
@@ -114,7 +132,9 @@ fn leave_spared_pods(steps: &[Step], hop: &mut plan::Hop) {
 pub fn forecast_rest(snapshot: &Snapshot, run: &RunView) -> Vec<NodePlan> {
     let steps = || run.steps_to_come().filter_map(|step| Some((snapshot.node(step.node.as_ref()?)?, &step.drain)));
     let mut drained = Vec::from_iter(steps().filter(|(_, drain)| drain.is_some()).map(|(node, _)| NodePlan::new(node)));
-    plan::forecast_in_turn(snapshot, &mut drained, &run.drain);
+    let eased = plan::Eased::new(snapshot, &run.reliefs, None);
+    plan::forecast_in_turn(&eased.snapshot, &mut drained, &run.drain);
+    drained.iter_mut().for_each(|node| eased.correct(node));
     let mut drained = drained.into_iter();
     let plans = steps().filter_map(|(node, drain)| {
         let Some(drain) = drain else { return Some(NodePlan::new(node)) };

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::engine::{consents_needed, waiver_of};
+use super::estimate::{self, Pace};
 use super::planner::{self, Planned};
-use super::{Consent, Obstacle, Offers, ProbePlan, Proposal, RunPolicy};
+use super::{Consent, Obstacle, Offers, PlanFacts, ProbePlan, Proposal, Settings};
 use crate::checks::{Diagnosis, Finding, Waiver, disruptors};
 use crate::cluster::Permission;
 use crate::drivers::{Driver, Preflight};
@@ -22,12 +23,15 @@ pub struct PreflightData {
     pub missing_permissions: Vec<Permission>,
     pub missing_probe_permissions: Vec<Permission>,
     pub preflight: Preflight,
+    pub pace: Pace,
 }
 
 pub struct ProposalInputs<'a> {
     pub snapshot: &'a Snapshot,
     pub diagnosis: &'a Diagnosis,
-    pub policy: &'a RunPolicy,
+    pub settings: &'a Settings,
+    pub is_rehearsal: bool,
+    pub is_later_hop: bool,
     pub driver: &'a dyn Driver,
     pub waivers: &'a [Waiver],
     pub consents: &'a BTreeSet<Consent>,
@@ -62,7 +66,8 @@ pub fn propose(
     preflight_data: &PreflightData,
     given: ProposalInputs,
 ) -> Result<Proposal, Box<Finding>> {
-    let ProposalInputs { snapshot, policy, driver, mut obstacles, .. } = given;
+    let ProposalInputs { snapshot, settings, driver, mut obstacles, .. } = given;
+    let policy = &settings.policy;
     let Planned { plan, steps, obstacles: unworkable, drained, drains_saved, no_drain } =
         planner::make(snapshot, request, Some(driver), &policy.scope)?;
     let hop = plan.hops.first();
@@ -89,11 +94,21 @@ pub fn propose(
     obstacles.extend(hop.filter(|hop| hop.to != preflight_data.hop).map(|_| Obstacle::FirstHopChanged));
     obstacles.extend(unworkable);
 
+    let about = driver.about(snapshot);
+    let name = Some(&about.name).filter(|_| !given.is_rehearsal);
+    let facts = PlanFacts { snapshot, request, plan: &plan, findings: &findings, settings, driver: name };
+    let compared = settings.approved_plan.as_ref().map(|approved| approved.compare(&facts, given.is_later_hop));
+    let approved_plan = compared.and_then(|changes| changes.map_err(|obstacle| obstacles.push(obstacle)).ok());
+    let times = hop.map(|hop| estimate::step_times(hop, &steps, policy, &preflight_data.pace)).unwrap_or_default();
+
     let nodes = hop.into_iter().flat_map(|hop| &hop.nodes).filter(|node| drained.contains(&node.name));
     Ok(Proposal {
         target: preflight_data.target.clone(),
         target_source: preflight_data.target_source.clone(),
-        driver: driver.about(snapshot),
+        driver: about,
+        reliefs: request.reliefs.clone(),
+        planned_seconds: steps.iter().zip(times).map(|(step, time)| (step.id.clone(), time.as_secs())).collect(),
+        approved_plan,
         findings,
         obstacles,
         consents: consents_needed(nodes, policy, given.consents),

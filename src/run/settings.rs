@@ -21,6 +21,9 @@ pub struct Settings {
     pub checks: checks::Settings,
     pub drivers: drivers::Settings,
     pub config: Option<ConfigUsed>,
+    /// `--plan`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_plan: Option<super::SavedPlan>,
 }
 
 /// What this command's flags said of the drain, apart from the config and from a stored run.

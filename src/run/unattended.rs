@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{Answer, Asked, Choice, Consent, Ownership, Proposal, Question, Unfinished};
-use crate::model::ObjectRef;
+use crate::model::{ObjectRef, Text};
 
 /// Why a person must decide.
 #[derive(Debug, PartialEq)]
@@ -13,10 +13,15 @@ pub enum Objection {
     Held(String),
     Losses(Vec<Consent>),
     UnplannedOutages(Vec<ObjectRef>),
+    /// With the approved plan's id.
+    BeyondApproval(Text),
 }
 
 pub fn arm(proposal: &Proposal) -> Result<(), Objection> {
-    without_loss(&proposal.consents)
+    match proposal.approved_plan.as_ref().filter(|changes| !changes.added.is_empty()) {
+        Some(changes) => Err(Objection::BeyondApproval(changes.id.clone())),
+        None => without_loss(&proposal.consents),
+    }
 }
 
 /// `None` while it must wait, as for the API server.
@@ -49,6 +54,12 @@ impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Held(title) => write!(f, "The run is held: {title}."),
+            Self::BeyondApproval(plan) => {
+                write!(
+                    f,
+                    "--yes does not accept what is new since plan {plan}. Have a new plan approved, or leave out --yes."
+                )
+            }
             Self::Losses(consents) => {
                 f.write_str("--yes does not agree to these losses:")?;
                 consents.iter().try_for_each(|consent| write!(f, "\n  {consent}"))?;

@@ -1,6 +1,6 @@
 //! What a session shows. Front ends draw this and decide nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::Choice;
 use super::event::{Ending, Event, Phase};
+use super::fix_offers::FixStage;
 use super::hold::Hold;
 use super::notices::{ClusterChange, Obstacle, Warning};
 use crate::checks::{Diagnosis, Finding};
 use crate::cluster::{ConnectionState, Identity};
 use crate::drivers::{About, Machines, Proof, Step};
-use crate::model::{Key, ObjectRef, ProbeOutcome, Snapshot, Text, Timestamp, Version};
+use crate::fixes::AppliedFix;
+use crate::model::{Key, ObjectRef, ProbeOutcome, Relief, Snapshot, Text, Timestamp, Version};
 use crate::plan::{DrainMode, DrainOptions, Erased, Loss, NodePlan, Plan};
 
 #[derive(Clone, Debug)]
@@ -39,6 +41,10 @@ pub struct View {
     pub machines: Option<Arc<dyn Machines>>,
     /// A run that is not finished and that this session is not driving.
     pub unfinished: Option<Unfinished>,
+    /// The latest fix that was asked for.
+    pub fix: Option<FixStage>,
+    /// This operator's on this cluster, the oldest first.
+    pub applied_fixes: Arc<[AppliedFix]>,
     /// Why the last command was refused or failed. It stays until it is dismissed.
     pub error: Option<String>,
     /// How many commands the session has taken in, so that a front end can tell when this view reflects its own.
@@ -86,6 +92,11 @@ pub struct Proposal {
     pub asks: Option<String>,
     pub offers: Offers,
     pub probe: super::ProbePlan,
+    pub reliefs: Vec<Relief>,
+    /// How long each of [`Self::steps`] is expected to take, in seconds by its id.
+    pub planned_seconds: BTreeMap<Text, u64>,
+    /// How it differs from the plan that `--plan` named.
+    pub approved_plan: Option<super::PlanChanges>,
 }
 
 /// Choices at arming. Each is `None` where it does not apply to this cluster, else its present setting.
@@ -156,6 +167,7 @@ pub struct RunView {
     /// Workers still approved in advance.
     pub approved_ahead: u32,
     pub drain: DrainOptions,
+    pub reliefs: Vec<Relief>,
     /// The workloads that had a pod on the current node when its step was approved, and when that was.
     pub moved: Option<(Vec<ObjectRef>, Timestamp)>,
     pub probe: ProbeStatus,

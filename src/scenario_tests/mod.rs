@@ -3,12 +3,14 @@
 mod ageing;
 mod bad_nodes;
 mod drains;
+mod fixes;
 mod holds;
 mod losses;
 mod operator;
 mod preflight;
 mod production;
 mod records;
+mod reliefs;
 mod repairs;
 mod replacement;
 mod rules;

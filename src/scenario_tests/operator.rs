@@ -186,6 +186,35 @@ impl Operator {
         operator
     }
 
+    /// The titles of the fixes on offer.
+    pub fn fixes(&self) -> Vec<String> {
+        self.view().fix_offers().iter().map(|offer| offer.remedy.title.clone()).collect()
+    }
+
+    pub async fn fix_stage(&mut self, command: FixCommand) -> FixStage {
+        assert_eq!(self.send(Command::Fix(command)).await.error, None);
+        let at_rest = |stage: &FixStage| !matches!(stage, FixStage::Trying | FixStage::Applying(_));
+        self.until("the fix", |view| view.fix.clone().filter(at_rest)).await
+    }
+
+    /// Of the first fix whose title has these words.
+    pub async fn preview(&mut self, words: &str) -> FixStage {
+        let is_it = |offer: &&FixOffer| offer.remedy.title.contains(words);
+        let choice = self.until(words, |view| view.fix_offers().iter().find(is_it).map(FixOffer::choice)).await;
+        self.fix_stage(FixCommand::Preview(choice)).await
+    }
+
+    /// Applies what was previewed, and gives the outcome in words.
+    pub async fn apply(&mut self) -> String {
+        format!("{:?}", self.fix_stage(FixCommand::Apply { typed: self.view().identity.context.to_string() }).await)
+    }
+
+    pub async fn fix(&mut self, words: &str) -> String {
+        let stage = self.preview(words).await;
+        assert!(matches!(stage, FixStage::Ready(_)), "{stage:?}");
+        self.apply().await
+    }
+
     pub async fn resume(&mut self) {
         assert_eq!(self.send(Command::Resume { typed: "rehearsal".into() }).await.error, None);
     }

@@ -8,16 +8,17 @@ use regex::Regex;
 use crate::support::files_under;
 
 /// Each directory of `src/`, and the others that it may name.
-const ALLOWED: [(&str, &[&str]); 9] = [
+const ALLOWED: [(&str, &[&str]); 10] = [
     ("model", &[]),
     ("cluster", &["model"]),
     ("checks", &["model"]),
     ("plan", &["model", "checks"]),
     ("drivers", &["model", "cluster", "checks", "plan"]),
-    ("run", &["model", "cluster", "checks", "plan", "drivers"]),
-    ("console", &["model", "cluster", "checks", "plan", "drivers", "run"]),
+    ("fixes", &["model", "cluster", "checks", "plan"]),
+    ("run", &["model", "cluster", "checks", "plan", "drivers", "fixes"]),
+    ("console", &["model", "cluster", "checks", "plan", "drivers", "fixes", "run"]),
     ("rehearsal", &["model", "cluster", "checks", "plan", "drivers"]),
-    ("cli", &["model", "cluster", "checks", "plan", "drivers", "run", "console", "rehearsal"]),
+    ("cli", &["model", "cluster", "checks", "plan", "drivers", "fixes", "run", "console", "rehearsal"]),
 ];
 
 /// Crates that only some directories may use.

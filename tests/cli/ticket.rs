@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Case, NEW, Operator, items, text};
+use crate::support::{Case, NEW, OLD, Operator, items, objects, text};
 use crate::with_snapshot;
 
 #[test]
@@ -44,5 +44,80 @@ fn a_keep_that_matches_no_pod_is_refused_by_the_ticket_as_by_the_run() {
     for command in ["plan", "upgrade"] {
         let finished = operator.run(&[command, "--from", "cluster", "--to", NEW, "--keep", "app=cahce"]);
         finished.exits(1).says("no pod has the labels of --keep app=cahce");
+    }
+}
+
+#[test]
+fn a_ticket_has_what_a_change_board_asks_for_with_its_summary_on_the_first_screen() {
+    let ticket = Operator::new().run(&["plan", "--demo", "--to", NEW, "-o", "markdown"]).exits(0).stdout;
+    let (summary, rest) = ticket.split_once("\n## ").unwrap();
+    assert!(summary.lines().map(|line| line.len().div_ceil(80).max(1)).sum::<usize>() <= 24, "{summary}");
+    for fact in ["Scope", "Duration", "Users will notice", "Backup", "Point of no return", "Findings", "--preflight"] {
+        assert!(summary.contains(fact), "{fact}: {summary}");
+    }
+    let headings = Vec::from_iter(rest.split("\n## ").map(|section| section.split(['\n', '(']).next().unwrap().trim()));
+    let expected = "Scope and order, Expected duration, What users will notice, Open findings, Waivers, Worth knowing, \
+                    Add-ons, Backup, Commands, Success criteria, Back-out, Not checked";
+    assert_eq!(headings.join(", "), expected);
+    for words in
+        ["kubeadm upgrade apply", "kubeadm upgrade node", "etcd snapshot", "soaks for 30s", "Roll back at the hold"]
+    {
+        assert!(rest.contains(words), "{words}: {rest}");
+    }
+}
+
+#[test]
+fn sixty_like_nodes_are_one_row_and_their_names_mention_nobody() {
+    let mut more = Vec::from_iter((3..=60).map(|number| objects::worker(&format!("worker-{number}"), OLD)));
+    more.push(crate::bare_pod("@admins-#1", "worker-1"));
+    let plan = ["plan", "--from", "cluster", "--to", NEW, "-o", "markdown", "--command", "true"];
+    let ticket = with_snapshot(more).run(&plan).stdout;
+    assert!(ticket.contains("| 2 to 61 |") && ticket.lines().count() < 130, "{ticket}");
+    assert!(
+        ticket.contains("@admins") && !ticket.split('`').step_by(2).any(|outside| outside.contains("@admins")),
+        "{ticket}"
+    );
+}
+
+#[test]
+fn without_the_flag_the_output_says_that_the_nodes_were_not_checked() {
+    for command in [&["check"][..], &["plan", "--to", NEW]] {
+        let run = |more: &[&str]| Operator::new().run(&[command, &["--demo"], more].concat());
+        run(&[]).says("on the nodes themselves were not run: --preflight");
+        assert_eq!(run(&["-o", "json"]).json()["preflight"], false);
+        run(&["--preflight"]).exits(2);
+    }
+}
+
+#[test]
+fn a_run_says_what_has_changed_since_its_plan_was_approved_and_yes_accepts_nothing_new() {
+    let operator = with_snapshot(Vec::new());
+    let save = ["plan", "--from", "cluster", "--to", NEW, "--save", "plan.json", "-o", "json"];
+    let id = text(&operator.run(&save).exits(0).json()["saved_as"]).to_owned();
+    operator.run(&save).exits(2).says("is there already");
+    let upgrade =
+        |more: &[&str]| operator.run(&[&["upgrade", "--plan", "plan.json", "--from", "cluster"], more].concat());
+    upgrade(&[]).says(&format!("Nothing has changed since the approved plan {id}"));
+    upgrade(&["--to", "1.34.2"]).exits(1).says("is for v1.34.3");
+
+    let more = [objects::worker("worker-3", OLD), crate::bare_pod("scratch", "worker-1")];
+    operator.write("more.json", json!({"kind": "List", "items": more}).to_string());
+    let refused =
+        upgrade(&["more.json", "--yes", "--evict-unmanaged"]).exits(1).says("--yes does not accept what is new");
+    refused
+        .says("new: worker worker-3 goes to v1.34.3")
+        .says("scratch has no controller")
+        .never_says("armed rehearsal");
+
+    let saved = std::fs::read_to_string(operator.home().join("plan.json")).unwrap();
+    operator.write("plan.json", format!("\u{feff}{}", saved.replace('\n', "\r\n")));
+    upgrade(&[]).says("Nothing has changed");
+    for (spoilt, said) in [
+        (saved.replace("worker-2", "worker-9"), "has been edited"),
+        (saved[..80].into(), "is damaged"),
+        ("# Upgrade plan".into(), "--save FILE"),
+    ] {
+        operator.write("plan.json", spoilt);
+        upgrade(&[]).exits(2).says(said);
     }
 }

@@ -10,7 +10,7 @@ check_target() {
   fact package-manager "$MANAGER"
   if [ "$MANAGER" = apt ] && [ -n "$(ls -A /var/lib/dpkg/updates 2>/dev/null)" ]; then
     blocker package-manager-interrupted "dpkg was interrupted" "/var/lib/dpkg/updates is not empty" \
-      "Run:" action "dpkg --configure -a"
+      "" action "dpkg --configure -a"
   fi
   if [ "$OFFLINE" = yes ]; then
     for package in $(outdated_dependencies "$VERSION"); do fact needs "$package" "$(least_version "$package" "$VERSION")"; done
@@ -76,7 +76,7 @@ report_add_on() {
 check_control_plane() {
   if [ ! -f "$ADMIN" ]; then
     blocker kubeadm-admin-conf "kubeadm has no admin.conf to upgrade with" "$ADMIN is missing" \
-      "Run:" action "kubeadm init phase kubeconfig admin"
+      "" action "kubeadm init phase kubeconfig admin"
     return
   fi
   if [ -n "$PATCHES" ] && [ ! -d "$PATCHES" ]; then

@@ -49,7 +49,10 @@ pub fn check(cx: &CheckContext, results: &[FamilyResult], found: &mut Vec<Observ
                 "Some kinds are not in the input, so their checks did not run",
             )
             .evidence(absent.join(", "))
-            .fix(Fix::advice("A snapshot has all that the checks read.") + Fix::inspect("upkeel snapshot DIR")),
+            .fix(
+                Fix::advice("A snapshot has all that the checks read.")
+                    + Fix::inspect("upkeel snapshot cluster-snapshot"),
+            ),
         );
     }
     if cx.origin == crate::model::Origin::EarlySnapshot {
@@ -126,8 +129,10 @@ pub fn absent_kinds(snapshot: &Snapshot) -> Vec<&'static str> {
 fn gap(Gap { place, fault, kind }: &Gap, results: &[FamilyResult]) -> Observation {
     let seen = Observation::general(Id::IncompleteInput, Unknown, place, format!("{place} {fault}"));
     match kind {
-        None => seen
-            .fix(Fix::advice("Save it again, or save all that the checks read:") + Fix::inspect("upkeel snapshot DIR")),
+        None => seen.fix(
+            Fix::advice("Save it again, or save all that the checks read:")
+                + Fix::inspect("upkeel snapshot cluster-snapshot"),
+        ),
         Some(kind) => seen.evidence(format!("Not checked in full, among others: {}", readers(*kind, results))).fix(
             Fix::advice("Save them whole:")
                 + Fix::inspect(format!(

@@ -3,14 +3,14 @@
 use crate::checks::Severity::Warning;
 use crate::checks::context::{CheckContext, kubectl, quoted};
 use crate::checks::observation::{Observation, SymptomScope};
-use crate::checks::{Fix, Id};
+use crate::checks::{Edit, Fix, Id, Remedy};
 use crate::model::text::some_of;
 use crate::model::{CustomResourceDefinition, ObjectRef};
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     for crd in cx.crds.iter() {
         let subject = ObjectRef::new("CustomResourceDefinition", &crd.metadata);
-        let seen = [preserves_unknown_fields(crd, &subject), stale_versions(crd, &subject)];
+        let seen = [preserves_unknown_fields(cx, crd, &subject), stale_versions(crd, &subject)];
         found.extend(
             seen.into_iter()
                 .flatten()
@@ -23,13 +23,19 @@ fn command(verb: &str, crd: &ObjectRef) -> String {
     kubectl(verb, &ObjectRef { kind: "crd".into(), ..crd.clone() })
 }
 
-fn preserves_unknown_fields(crd: &CustomResourceDefinition, subject: &ObjectRef) -> Option<Observation> {
+fn preserves_unknown_fields(
+    cx: &CheckContext,
+    crd: &CustomResourceDefinition,
+    subject: &ObjectRef,
+) -> Option<Observation> {
     crd.spec.preserve_unknown_fields.then(|| {
         let title = format!("CRD {subject} still has preserveUnknownFields: true");
         Observation::new(Id::CrdPreservesUnknownFields, Warning, subject.clone(), title)
             .evidence(format!("{subject}: spec.preserveUnknownFields is true"))
             .fix(Fix::advice("A newer schema with defaults is refused until it is false. From then on, fields that the schema lacks are pruned."))
             .fix(Fix::action(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject))))
+            .remedies([Remedy::new(cx, "Turn preserveUnknownFields off", subject, Edit::StopPreservingUnknownFields)
+                .caution("Each schema is told to keep unknown fields itself, so that no object loses one.")])
             .together()
     })
 }

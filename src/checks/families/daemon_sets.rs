@@ -6,7 +6,7 @@ use super::POD_FAILURES;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, kubectl, on, pod_ref};
 use crate::checks::observation::{Observation, SymptomScope};
-use crate::checks::{Fix, Id, keeper};
+use crate::checks::{Edit, Fix, Id, Remedy, keeper};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Pod, PodSpec, Text, Workload, image};
 
@@ -40,7 +40,10 @@ fn old_revision(cx: &CheckContext, set: &Workload, found: &mut Vec<Observation>)
     let hash = newest.and_then(|revision| revision.metadata.labels.get(REVISION_HASH));
     let generation = meta.annotations.get("deprecated.daemonset.template.generation");
     let some_are_old = set.status.updated_number_scheduled < set.status.desired_number_scheduled;
-    for pod in cx.pods_of(&subject).into_iter().filter(|pod| !pod.is_terminating() && !pod.is_finished()) {
+    let mut pods = cx.pods_of(&subject);
+    // Replacing one that is down costs nothing, and shows whether the new revision works.
+    pods.sort_by_key(|pod| pod.is_ready());
+    for pod in pods.into_iter().filter(|pod| !pod.is_terminating() && !pod.is_finished()) {
         let same = |label, current: Option<&Text>| Some(pod.metadata.labels.get(label)? == current?);
         let images = changed_images(&pod.spec, &set.spec.template.spec);
         let is_old = match (same(REVISION_HASH, hash), same("pod-template-generation", generation)) {
@@ -67,7 +70,8 @@ fn old_revision(cx: &CheckContext, set: &Workload, found: &mut Vec<Observation>)
                 .shared(format!("{subject} has {{n}} pods of an old revision"))
                 .explains(POD_FAILURES, &SymptomScope::Naming(pod_ref(pod)))
                 .fix(Fix::advice("Delete the old pods one at a time, and each comes back from the new revision."))
-                .fix(Fix::action(kubectl("delete", &pod_ref(pod)))),
+                .fix(Fix::action(kubectl("delete", &pod_ref(pod))).unless_after_a_change())
+                .remedies([Remedy::replace_pod(cx, format!("Replace the old pods of {subject}"), pod)]),
         );
     }
 }
@@ -146,6 +150,14 @@ fn duplicate(cx: &CheckContext, a: &Component, b: &Component) -> Option<Observat
         .into_iter()
         .filter(|it| it.sample.is_daemon())
         .min_by_key(|it| (keeper::is_reconciled(cx, &it.owner), created(it), is_well(it)))?;
+    let other = if leftover.owner == a.owner { b } else { a };
+    // A node that has only the leftover would be left with neither.
+    let delete = leftover.pods.keys().all(|node| other.pods.contains_key(node)).then(|| {
+        Remedy::new(cx, format!("Delete DaemonSet {}", leftover.owner), &leftover.owner, Edit::Delete).caution(format!(
+            "{} stays, and has a pod on each of its nodes. Be sure that it is the one that your installer manages.",
+            other.owner
+        ))
+    });
     let seen = Observation::new(
         Id::DuplicateComponent,
         Warning,
@@ -162,7 +174,8 @@ fn duplicate(cx: &CheckContext, a: &Component, b: &Component) -> Option<Observat
     .fix(Fix::advice(
         "Delete the one that your installer no longer manages. Check that first; it is most likely this one:",
     ))
-    .fix(keeper::change(cx, &leftover.owner, kubectl("delete", &leftover.owner)));
+    .fix(keeper::change(cx, &leftover.owner, kubectl("delete", &leftover.owner)).by_hand())
+    .remedies(delete);
     let pods = shared.iter().flat_map(|(_, pods)| pods).filter(|pod| !pod.is_ready() || pod.restarts() > 0);
     Some(pods.fold(seen, |seen, pod| seen.explains(&[Id::SystemPodFailing], &SymptomScope::Naming(pod_ref(pod)))))
 }

@@ -7,7 +7,7 @@ use crate::checks::Severity::*;
 use crate::checks::add_ons::{Program, Role};
 use crate::checks::context::{CheckContext, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::{Observation, SymptomScope};
-use crate::checks::{Fix, Id, data, keeper};
+use crate::checks::{Edit, Fix, Id, Remedy, data, keeper};
 use crate::model::text::count;
 use crate::model::{Key, ObjectRef, Pod, Version, Workload};
 
@@ -89,7 +89,8 @@ fn stuck_rollouts(cx: &CheckContext, found: &mut Vec<Observation>) {
         .objects([newest_ref])
         .expected_during_upgrade(cx.mid_run() && pods.iter().all(|pod| pod.node().is_none()))
         .fix(Fix::advice("Fix what stops the new pods. If that is in their template, and not in a ConfigMap, go back:"))
-        .fix(keeper::change(cx, &subject, kubectl("rollout undo", &subject)));
+        .fix(keeper::change(cx, &subject, kubectl("rollout undo", &subject)).by_hand())
+        .remedies([super::pods::rolling_back(cx, &subject)]);
         let seen = seen.explains(&[Id::PodsMissing], &SymptomScope::Naming(subject));
         found
             .push(pods.iter().fold(seen, |seen, pod| seen.explains(POD_FAILURES, &SymptomScope::Naming(pod_ref(pod)))));
@@ -133,8 +134,13 @@ fn exposed_services(cx: &CheckContext, found: &mut Vec<Observation>) {
                 },
             ),
         };
+        let spread = (could_spread && pods.len() > 1 && workload.kind == "Deployment").then(|| {
+            Remedy::new(cx, format!("Restart {workload}, so that its pods spread"), &workload, Edit::Restart)
+                .caution("The scheduler chooses again, and may choose the same node.")
+        });
         found.push(
             Observation::new(Id::Unprotected, severity, workload.clone(), title)
+                .remedies(spread)
                 .evidence(format!("{workload}: {} on {node}, and none elsewhere", count(pods.len(), "ready pod")))
                 .objects(pods.iter().map(|pod| pod_ref(pod)))
                 .expected_during_upgrade(true)

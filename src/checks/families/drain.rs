@@ -1,12 +1,14 @@
 //! Pods that a drain loses, waits on for ever, or cannot keep off the node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
 
 use super::{POD_FAILURES, nodes};
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, is_evictable, kubectl, on, pod_ref};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, keeper};
+use crate::checks::{Edit, Fix, Id, Remedy, keeper};
 use crate::model::text::count;
 use crate::model::{ObjectRef, Pod, Taint, Text};
 
@@ -42,7 +44,12 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
 }
 
 fn force_delete(pod: &Pod) -> Fix {
-    Fix::action(format!("{} --force --grace-period=0", kubectl("delete", &pod_ref(pod))))
+    Fix::action(format!("{} --force --grace-period=0", kubectl("delete", &pod_ref(pod)))).by_hand()
+}
+
+fn forcing(cx: &CheckContext, title: String, pod: &Pod) -> Remedy {
+    Remedy::new(cx, title, &pod_ref(pod), Edit::ForceDelete)
+        .caution("Be sure that the machine is off. If it still runs the pod, two copies may write to one volume.")
 }
 
 fn orphaned(cx: &CheckContext, pod: &Pod, node: &Text) -> Observation {
@@ -57,6 +64,7 @@ fn orphaned(cx: &CheckContext, pod: &Pod, node: &Text) -> Observation {
         .explains_here(POD_FAILURES)
         .fix(Fix::advice("Once the machine is known to be off, delete the pod so that its controller makes a new one."))
         .fix(force_delete(pod))
+        .remedies([forcing(cx, format!("Delete the pods that are bound to {node}"), pod)])
 }
 
 fn stuck_terminating(cx: &CheckContext, pod: &Pod) -> Option<Observation> {
@@ -81,10 +89,20 @@ fn stuck_terminating(cx: &CheckContext, pod: &Pod) -> Option<Observation> {
                 "Its node does not answer. Force it only once the machine is known to be off{risk}."
             )))
             .fix(force_delete(pod))
+            .remedies([forcing(cx, format!("Delete {} by force", pod_ref(pod)), pod)])
     } else if !finalizers.is_empty() {
         let patch = r#"--type=merge -p '{"metadata":{"finalizers":null}}'"#;
         seen.fix(Fix::advice("Fix the controller that owns the finalizer. If that is gone for good:"))
-            .fix(Fix::action(format!("{} {patch}", kubectl("patch", &pod_ref(pod)))))
+            .fix(Fix::action(format!("{} {patch}", kubectl("patch", &pod_ref(pod)))).by_hand())
+            .remedies([Remedy::new(
+                cx,
+                format!("Take the finalizers off {}", pod_ref(pod)),
+                &pod_ref(pod),
+                Edit::Patch(json!({"metadata": {"finalizers": null}})),
+            )
+            .caution(
+                "The pod then goes, and what they were to clean up is left. Be sure that their controller is gone.",
+            )])
     } else {
         seen.fix(Fix::advice(
             "The kubelet cannot stop it or unmount its volumes. Its events and the kubelet's log say why.",
@@ -118,6 +136,28 @@ fn tolerates_cordon(cx: &CheckContext, workload: ObjectRef, pods: &[&Pod]) -> Ob
         .expected_during_upgrade(true)
         .fix(Fix::advice("Have it tolerate only the taints that it needs, by key."))
         .fix(keeper::edit(cx, &workload))
+        .remedies(narrowing(cx, &workload))
+}
+
+fn narrowing(cx: &CheckContext, workload: &ObjectRef) -> Option<Remedy> {
+    /// A node has these while it starts, and a controller that makes nodes ready must not wait for them to go.
+    const WHILE_STARTING: [&str; 3] = [
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+    ];
+    if !matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") {
+        return None;
+    }
+    let taints = cx.nodes.iter().flat_map(|node| &node.spec.taints).filter(|taint| taint.effect == "NoSchedule");
+    let lasting = taints.map(|taint| taint.key.clone()).filter(|key| !key.starts_with("node.kubernetes.io/"));
+    let keys: BTreeSet<Text> = lasting.chain(WHILE_STARTING.map(Text::new)).collect();
+    let edit = Edit::NarrowTolerations(keys.into_iter().collect());
+    let remedy = Remedy::new(cx, format!("Have {workload} keep off cordoned nodes"), workload, edit);
+    Some(
+        remedy
+            .caution("Its pods are replaced. It still tolerates the taints that nodes have now, and while they start."),
+    )
 }
 
 fn unmanaged(pod: &Pod) -> Observation {

@@ -8,7 +8,7 @@ use crate::checks::Finding;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, kubectl, pod_ref};
 use crate::checks::observation::Observation;
-use crate::checks::{FailingPod, Fix, Id, data};
+use crate::checks::{Edit, FailingPod, Fix, Id, Remedy, data};
 use crate::model::PLAN_LABEL;
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind, Key, ObjectRef, Pod, Text, Workload};
@@ -93,7 +93,13 @@ fn failing(cx: &CheckContext, key: Key, attempts: &Attempts) -> Option<Observati
             Fix::action(kubectl("delete", &job)),
         ]
     });
+    let again =
+        (job.name.starts_with("rke-") || (gave_up.is_some() && attempts.label(PLAN_LABEL).is_none())).then(|| {
+            Remedy::new(cx, format!("Delete Job {job}, so that it is made anew"), &job, Edit::Delete)
+                .caution("Its pods and their logs go with it. Fix the cause first, or the next one fails too.")
+        });
     let seen = seen
+        .remedies(again)
         .evidence(format!("{job}: {}, no success{}", count(failures as usize, "failure"), cx.for_how_long(started)))
         .evidences(gave_up.map(|condition| super::nodes::quote(cx, &job.name, condition)))
         .evidences(line.map(Finding::quote))

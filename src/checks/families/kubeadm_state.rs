@@ -1,10 +1,12 @@
 //! What kubeadm keeps in the cluster and reads at each upgrade, where that is missing or contradicts the cluster.
 
+use serde_json::json;
+
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, kubectl, pod_ref, system_config_map};
 use crate::checks::data::KUBEADM;
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id};
+use crate::checks::{Edit, Fix, Id, Remedy};
 use crate::model::text::some_of;
 use crate::model::{Node, ObjectRef, Origin, Role, Version};
 
@@ -184,6 +186,12 @@ fn unlabelled_server(cx: &CheckContext, node: &Node) -> Option<Observation> {
         )
         .evidence("A node that registers anew loses its role label, and would be upgraded in a worker's turn")
         .fix(Fix::advice("Give it its label back."))
-        .fix(Fix::action(format!("{} node-role.kubernetes.io/control-plane=", kubectl("label", &subject)))),
+        .fix(Fix::action(format!("{} node-role.kubernetes.io/control-plane=", kubectl("label", &subject))))
+        .remedies([Remedy::new(
+            cx,
+            format!("Label {name} as a control-plane node"),
+            &subject,
+            Edit::Patch(json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}})),
+        )]),
     )
 }

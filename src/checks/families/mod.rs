@@ -20,6 +20,7 @@ pub mod last_replicas;
 mod missing_pods;
 mod network;
 mod nodes;
+mod pdb_remedies;
 mod pdbs;
 mod peers;
 mod pods;

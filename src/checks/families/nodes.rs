@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::POD_FAILURES;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, is_in_progress, kubectl};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, disruptors};
+use crate::checks::{Edit, Fix, Id, Remedy, disruptors};
 use crate::model::text::some_of;
 use crate::model::{Condition, Node, ObjectRef, Role, Text};
 
@@ -124,7 +126,7 @@ fn not_ready(cx: &CheckContext, node: &Node) -> Option<Observation> {
         }
         (false, _) => "Read the kubelet's and the runtime's logs on the node.",
     };
-    let log = cx.traits().kubelet_log.map(|command| Fix::advice("On the node:") + Fix::inspect_on_node(command));
+    let log = cx.traits().kubelet_log.map(Fix::inspect_on_node);
     let seen = Observation::new(Id::NodeNotReady, severity, subject.clone(), title)
         .evidence(ready.map_or(format!("{name} has never reported Ready"), |ready| quote(cx, name, ready)))
         .evidences(is_long_gone.then_some(left))
@@ -227,17 +229,24 @@ fn cordoned(cx: &CheckContext, node: &Node) -> Option<Observation> {
     let (by, fix) = if is_in_progress(node) {
         (
             " by upkeel",
-            Fix::advice("Finish or abandon that run, unless it is still going.") + Fix::action("upkeel resume"),
+            Fix::advice("Finish or abandon that run, unless it is still going.")
+                + Fix::action("upkeel resume").by_hand(),
         )
     } else {
         (
             "",
             Fix::advice("A run of upkeel's leaves it cordoned. If the cordon is a leftover:")
-                + Fix::action(kubectl("uncordon", &subject)),
+                + Fix::action(kubectl("uncordon", &subject)).by_hand(),
         )
     };
+    let uncordon = (!is_in_progress(node) && node.is_ready() && crate::checks::disruptors::taken_by(node).is_none())
+        .then(|| {
+            Remedy::new(cx, format!("Uncordon {name}"), &subject, Edit::Patch(json!({"spec": {"unschedulable": null}})))
+                .caution("upkeel did not cordon it. Be sure that whoever did is finished.")
+        });
     Some(
         Observation::new(Id::NodeCordoned, Info, subject, format!("{name} is cordoned{by}"))
+            .remedies(uncordon)
             .evidence(format!("{name}: unschedulable{}", cx.for_how_long(cx.cordoned_at(node))))
             .fix(fix)
             .shared(format!("{{n}} nodes are cordoned{by}")),

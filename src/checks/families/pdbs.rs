@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::pdb_remedies;
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, is_evictable, is_in_progress, kubectl, on, pod_ref};
 use crate::checks::disruptors::{PdbOperator, pdb_operator};
@@ -144,7 +145,7 @@ fn at_zero(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Optio
             .objects(held.iter().map(|pod| pod_ref(pod)))
     };
     let condition = status.conditions.of_type("DisruptionAllowed");
-    let allows_none = status.expected_pods > 0 && status.desired_healthy >= status.expected_pods;
+    let allows_none = pdb.allows_none();
     match pdb_operator(pdb) {
         _ if let Some(failed) = condition.filter(|condition| condition.reason == "SyncFailed") => Some(
             never("cannot be worked out, and allows no eviction")
@@ -177,7 +178,9 @@ fn at_zero(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Optio
                 false => seen.fix(Fix::advice("Let one pod go at a time.")),
             };
             let patch = r#"--type=merge -p '{"spec":{"minAvailable":null,"maxUnavailable":1}}'"#;
-            Some(seen.fix(keeper::change(cx, &subject, format!("{} {patch}", kubectl("patch", &subject)))))
+            let loosen = keeper::change(cx, &subject, format!("{} {patch}", kubectl("patch", &subject)));
+            let scalable = Some(&workload).filter(|_| can_scale);
+            Some(seen.fix(loosen.unless_after_a_change()).remedies(pdb_remedies::all(cx, pdb, scalable, first)))
         }
         _ if status.current_healthy < status.expected_pods => spent(cx, pdb, pods),
         _ => None,

@@ -10,7 +10,7 @@ use crate::checks::add_ons::{Program, Role};
 use crate::checks::context::{CheckContext, MINUTE, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::error_line::lines_before;
 use crate::checks::observation::{Observation, SymptomScope};
-use crate::checks::{FailingPod, Fix, Id, data, disruptors, error_line};
+use crate::checks::{Edit, FailingPod, Fix, Id, Remedy, data, disruptors, error_line};
 use crate::model::PLAN_LABEL;
 use crate::model::text::count;
 use crate::model::time::elapsed;
@@ -217,6 +217,27 @@ fn look_command(pod: &Pod, failure: &Failure) -> Fix {
     })
 }
 
+pub fn rolling_back(cx: &CheckContext, workload: &ObjectRef) -> Remedy {
+    Remedy::new(cx, format!("Roll {workload} back to its previous revision"), workload, Edit::RollBack)
+        .caution("Its pods are replaced on every node. This helps only if its last change is the cause.")
+}
+
+/// For a pod that fails by itself, on a node that is up.
+fn remedies(cx: &CheckContext, workload: &ObjectRef, pod: &Pod) -> Vec<Remedy> {
+    let revision = match workload.kind.as_str() {
+        "DaemonSet" => "deprecated.daemonset.template.generation",
+        "Deployment" => "deployment.kubernetes.io/revision",
+        _ => return Vec::new(),
+    };
+    let has_history =
+        cx.workload(workload).and_then(|it| it.metadata.annotations.get(revision)).is_some_and(|it| *it != "1");
+    let restart = Remedy::replace_pod(cx, format!("Restart the failing pods of {workload}"), pod);
+    let restart = restart
+        .clone()
+        .caution(format!("This ends a back-off, and cures nothing. Its log is lost. {}", restart.caution));
+    [restart].into_iter().chain(has_history.then(|| rolling_back(cx, workload))).collect()
+}
+
 fn system_pod(
     cx: &CheckContext,
     family: &ObjectRef,
@@ -269,6 +290,7 @@ fn system_pod(
             .evidences(only_on.and_then(|version| differences(cx, pod, version)))
             .fix(Fix::advice(known.map_or(advice, String::as_str)))
             .fix(look_command(pod, &failure))
+            .remedies(remedies(cx, family, pod).into_iter().filter(|_| is_active && !node_is_down && !node_is_gone))
             .objects([pod_ref(pod)])
             .on_node(pod.node())
             .per_node(per_node)
@@ -339,7 +361,11 @@ fn application(
         }
         _ => "It does not stop an upgrade.",
     };
+    let is_up = |pod: &Pod| pod.is_daemon() && cx.node_of(pod).is_some_and(|node| node.is_ready());
+    let crashing = failing.iter().filter(|(pod, failure)| is_up(pod) && failure.kind != FailureKind::Unschedulable);
+    let offered = Vec::from_iter(crashing.flat_map(|(pod, _)| remedies(cx, &workload, pod)));
     let seen = Observation::new(id.clone(), severity, workload, title)
+        .remedies(offered)
         .evidence(state(cx, pod, failure))
         .evidences(quotes(cx, pod, failure, line.as_ref()))
         .evidences(difference)

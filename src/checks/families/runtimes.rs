@@ -114,7 +114,7 @@ fn cgroup(cx: &CheckContext, node: &Node, minor: u32) -> Option<Observation> {
             .evidence(format!("{name} runs {system}, where v1 is the default. The Node does not say for sure"))
             .evidence(format!("From 1.{} the kubelet does not start on v1, unless failCgroupV1 is false", rule.minor))
             .fix(
-                Fix::advice("Move it to cgroup v2 first. On the node, this prints cgroup2fs once it is:")
+                Fix::advice("Move it to cgroup v2 first. This prints cgroup2fs once it is:")
                     + Fix::inspect_on_node("stat -fc %T /sys/fs/cgroup"),
             )
             .together(),

@@ -17,8 +17,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let Some(api) = cx.api() else {
         if !cx.nodes.is_empty() {
             let title = "Skew is unchecked: no API server's version is known";
-            let fix = Fix::advice("For files, add one beside them:")
-                + Fix::inspect("kubectl version -o json > version.json").inline();
+            let fix =
+                Fix::advice("For files, add one beside them:") + Fix::inspect("kubectl version -o json > version.json");
             found.push(Observation::general(Id::VersionUnknown, Unknown, "api-server", title).fix(fix));
         }
         return;

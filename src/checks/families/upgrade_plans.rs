@@ -1,11 +1,13 @@
 //! system-upgrade-controller's Plans. The controller knows nothing of roles or skew, so a Plan must.
 
+use serde_json::json;
+
 use super::upgraders::STUCK_AFTER;
 use crate::checks::Severity::*;
 use crate::checks::add_ons::{Program, Role as AddOnRole};
 use crate::checks::context::{CheckContext, kubectl, pod_ref};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, keeper};
+use crate::checks::{Edit, Fix, Id, Remedy, keeper};
 use crate::model::text::{count, some_of};
 use crate::model::{NamedKind, Node, ObjectRef, Origin, PLAN_LABEL, Role, Text, UpgradePlan, Version, Workload, image};
 
@@ -96,6 +98,12 @@ impl<'a> PlanEffect<'a> {
             ("", latest) => format!("{} follows {}, now at {latest}", self.subject, self.plan.spec.channel),
             (version, _) => format!("{} installs {version}", self.subject),
         }
+    }
+
+    fn pausing(&self, cx: &CheckContext) -> Remedy {
+        let edit = Edit::Patch(json!({"spec": {"concurrency": 0}}));
+        Remedy::new(cx, format!("Pause Plan {}", self.subject), &self.subject, edit)
+            .caution("It then starts on no further node. A Job that is running goes on, and no node is taken back.")
     }
 
     fn pause(&self, cx: &CheckContext) -> Fix {
@@ -217,6 +225,7 @@ fn agents_first(cx: &CheckContext, effect: &PlanEffect) -> Option<Observation> {
     Some(
         Observation::new(Id::PlanOrder, Warning, effect.subject.clone(), title)
             .evidences([selects, effect.source()])
+            .remedies([effect.pausing(cx)])
             .fix(Fix::advice("Give the agents a Plan of their own that waits for the servers', with prepare.args: [prepare, SERVER_PLAN]. To pause it:"))
             .fix(effect.pause(cx)),
     )
@@ -246,6 +255,7 @@ fn bad_target(cx: &CheckContext, effect: &PlanEffect) -> Option<Observation> {
             .evidences([effect.source(), evidence])
             // A Plan that is pinned to the old version falls behind each node that a run upgrades.
             .expected_during_upgrade(!newer.is_empty())
+            .remedies([effect.pausing(cx)])
             .fix(Fix::advice("Pin it to the next version that the cluster should run, or delete it. To pause it:"))
             .fix(effect.pause(cx)),
     )
@@ -271,6 +281,7 @@ fn active(cx: &CheckContext, effect: &PlanEffect) -> Option<Observation> {
             .fix(Fix::advice(
                 "If it is meant for those nodes, let it finish. Otherwise, and while another upgrade runs, pause it:",
             ))
-            .fix(effect.pause(cx)),
+            .fix(effect.pause(cx).by_hand())
+            .remedies([effect.pausing(cx)]),
     )
 }

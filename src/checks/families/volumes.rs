@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
-use crate::checks::{Fix, Id, data};
+use crate::checks::{Edit, Fix, Id, Remedy, data};
 use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
@@ -306,7 +306,9 @@ fn attachments(cx: &CheckContext, found: &mut Vec<Observation>) {
                 .evidence(format!("{subject} ties {volume} to {node}"))
                 .objects([volume])
                 .fix(Fix::advice("It can clear by itself in six minutes. If not, and the machine is known to be off:"))
-                .fix(Fix::action(kubectl("delete", &subject)))
+                .fix(Fix::action(kubectl("delete", &subject)).by_hand())
+                .remedies([Remedy::new(cx, format!("Detach the volumes of {node}"), &subject, Edit::Delete)
+                    .caution("Be sure that the machine is off. If it still writes to a volume, that can be damaged.")])
                 .together(),
         );
     }

@@ -11,10 +11,12 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use clap_complete::Shell;
 
+use crate::checks::Waiver;
 use crate::cluster::Login;
+use crate::drivers::{DriverKind, quote};
 use crate::model::Target;
 
-pub use run_flags::{PlanFlags, RunFlags};
+pub use run_flags::{NodeFlags, PlanFlags, RunFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,6 +24,7 @@ Examples:
   upkeel --context prod --read-only  Look at a cluster
   upkeel check --to 1.34             What stands in the way of 1.34?
   upkeel plan --to 1.34 -o markdown  The plan, for a change ticket
+  upkeel fix                         What can upkeel put right itself?
   upkeel upgrade --to 1.34.3         Upgrade in line mode, node by node
 
 Exit status:
@@ -68,6 +71,14 @@ impl Common {
         let kubeconfig = self.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
         Login { kubeconfig, context: self.context.clone().filter(|name| !name.is_empty()) }
     }
+
+    /// What leads kubectl, or another upkeel, to the same cluster.
+    pub fn login_flags(&self) -> String {
+        let Login { kubeconfig, context } = self.login();
+        let file = kubeconfig.map(|path| std::path::absolute(&path).unwrap_or(path).display().to_string());
+        let flags = [("--kubeconfig", file), ("--context", context)].into_iter();
+        Vec::from_iter(flags.filter_map(|(flag, value)| Some(format!("{flag} {}", quote(&value?))))).join(" ")
+    }
 }
 
 /// With neither of these, the source is the live cluster.
@@ -88,7 +99,10 @@ pub struct ConsoleArgs {
     /// The version to plan for, so that the console need not ask
     #[arg(long, value_name = "VERSION")]
     pub to: Option<Target>,
-    /// Only look: no run can be armed
+    /// An approved plan from `plan --save`. What has changed since is shown before arming
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub plan: Option<PathBuf>,
+    /// Only look: no run can be armed, and no fix applied
     #[arg(long)]
     pub read_only: bool,
     /// The colours to use
@@ -107,7 +121,7 @@ pub enum Action {
     Check(CheckArgs),
     /// Print the hops to a version, and what each drain will do
     #[command(
-        after_help = "Examples:\n  upkeel plan --to 1.34\n  upkeel plan --to v1.34.3+k3s1 -o markdown >ticket.md"
+        after_help = "Examples:\n  upkeel plan --to 1.34\n  upkeel plan --to 1.34 --preflight --save plan.json -o markdown >ticket.md"
     )]
     Plan(PlanArgs),
     /// Upgrade the cluster in line mode
@@ -117,8 +131,11 @@ pub enum Action {
     )]
     Upgrade {
         /// The version to reach: v1.34.3, 1.34.3, or 1.34 for its latest patch
-        #[arg(long, value_name = "VERSION")]
-        to: Target,
+        #[arg(long, value_name = "VERSION", required_unless_present = "plan")]
+        to: Option<Target>,
+        /// An approved plan from `plan --save`. What has changed since is shown before arming
+        #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        plan: Option<PathBuf>,
         #[command(flatten)]
         line: LineArgs,
         #[command(flatten)]
@@ -136,6 +153,10 @@ pub enum Action {
     #[command(after_help = "Your own run keeps the flags that it started with, but for --yes.\n\n\
         Examples:\n  upkeel resume\n  upkeel resume --yes --retry\n  upkeel resume --abandon")]
     Resume(ResumeArgs),
+    /// Apply the fix of a finding, after a dry run and its diff; or undo one
+    #[command(after_help = "It always asks for the context's name.\n\n\
+        Examples:\n  upkeel fix\n  upkeel fix duplicate-component\n  upkeel fix --undo")]
+    Fix(FixArgs),
     /// Save what the checks read, without secrets, for --from
     #[command(after_help = "Examples:\n  upkeel snapshot prod-eu\n  upkeel plan --from prod-eu --to 1.34")]
     Snapshot {
@@ -175,6 +196,14 @@ pub struct CheckArgs {
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: CheckFormat,
+    /// Also run the driver's checks on the nodes, as over SSH. They change nothing
+    #[arg(long, requires = "to", conflicts_with_all = ["demo", "from"])]
+    pub preflight: bool,
+    /// What would change each node [default: by the cluster]
+    #[arg(long, value_name = "NAME")]
+    pub driver: Option<DriverKind>,
+    #[command(flatten)]
+    pub nodes: NodeFlags,
     #[command(flatten)]
     pub source: Source,
 }
@@ -187,8 +216,29 @@ pub struct PlanArgs {
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: PlanFormat,
+    /// Also run the driver's checks on the nodes, as over SSH. They change nothing
+    #[arg(long, conflicts_with_all = ["demo", "from"])]
+    pub preflight: bool,
+    /// Also save the plan in this file, for the run's --plan
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub save: Option<PathBuf>,
     #[command(flatten)]
     pub flags: PlanFlags,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct FixArgs {
+    /// The finding's id, and if need be one of its objects. With none, the fixes are listed
+    #[arg(value_name = "ID[:OBJECT]")]
+    pub finding: Option<Waiver>,
+    /// Undo a fix that was applied from here: this one, or the latest
+    #[arg(long, value_name = "FIX", conflicts_with = "finding")]
+    pub undo: Option<Option<String>>,
+    /// Show the diff, and apply nothing
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub source: Source,
 }

@@ -7,7 +7,7 @@ use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::checks::Waiver;
-use crate::drivers::DriverKind;
+use crate::drivers::{self, DriverKind, quote};
 use crate::model::time::parse_duration;
 use crate::model::{Selector, Text, Timestamp};
 use crate::plan::DrainMode;
@@ -42,6 +42,28 @@ pub struct PlanFlags {
     /// The busybox image of the probe's pods [default: busybox:1.37.0]
     #[arg(long, value_name = "IMAGE", value_parser = probe_image)]
     probe_image: Option<Text>,
+    /// How long all must stay healthy after each node, as in 90s, 5m or 1h30m [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    soak: Option<Duration>,
+    #[command(flatten)]
+    nodes: NodeFlags,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct NodeFlags {
+    /// The file that ssh reads in place of ~/.ssh/config
+    #[arg(long, value_name = "FILE", value_parser = existing, value_hint = ValueHint::FilePath, help_heading = "Over SSH")]
+    ssh_config: Option<PathBuf>,
+    /// Release files to copy to the nodes, in place of downloading them
+    #[arg(long, value_name = "DIR", value_parser = existing, value_hint = ValueHint::DirPath, help_heading = "Over SSH")]
+    artifacts: Option<PathBuf>,
+}
+
+impl NodeFlags {
+    pub fn apply(self, drivers: &mut drivers::Settings) {
+        drivers.ssh_config = self.ssh_config.or(drivers.ssh_config.take());
+        drivers.artifacts = self.artifacts.or(drivers.artifacts.take());
+    }
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -60,9 +82,6 @@ pub struct RunFlags {
     /// Agree to replace machines that hold local volumes or hostPath data, which is then lost
     #[arg(long, help_heading = "The run")]
     delete_local_volumes: bool,
-    /// How long all must stay healthy after each node, as in 90s, 5m or 1h30m [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "The run")]
-    soak: Option<Duration>,
     /// How long a drain may take before the run holds [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = timeout, help_heading = "The run")]
     drain_timeout: Option<Duration>,
@@ -78,17 +97,35 @@ pub struct RunFlags {
     /// Start no node that is unlikely to be done by then: 05:00, 2027-01-09T05:00Z, or 4h from now
     #[arg(long, value_name = "TIME", value_parser = super::until::parse, help_heading = "The run")]
     until: Option<Timestamp>,
-    /// The file that ssh reads in place of ~/.ssh/config
-    #[arg(long, value_name = "FILE", value_parser = existing, value_hint = ValueHint::FilePath, help_heading = "Over SSH")]
-    ssh_config: Option<PathBuf>,
-    /// Release files to copy to the nodes, in place of downloading them
-    #[arg(long, value_name = "DIR", value_parser = existing, value_hint = ValueHint::DirPath, help_heading = "Over SSH")]
-    artifacts: Option<PathBuf>,
 }
 
 impl PlanFlags {
     pub fn drain_flags(&self) -> DrainFlags {
         DrainFlags { mode: self.drain, keep: self.keep.clone() }
+    }
+
+    /// As they were given, for the run that is to follow a plan.
+    pub fn words(&self) -> Vec<String> {
+        let Self { driver, command, drain, keep, waive, workers_once, probe, probe_image, soak, nodes } = self;
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let word = |value: serde_json::Value| value.as_str().map(String::from);
+        let single = [
+            ("--driver", driver.map(|driver| Text::from(driver).to_string())),
+            ("--command", command.clone()),
+            ("--drain", word(serde_json::json!(drain))),
+            ("--probe", word(serde_json::json!(probe))),
+            ("--probe-image", probe_image.as_ref().map(Text::to_string)),
+            ("--soak", soak.map(|soak| format!("{}s", soak.as_secs()))),
+            ("--ssh-config", path(&nodes.ssh_config)),
+            ("--artifacts", path(&nodes.artifacts)),
+        ];
+        let waived =
+            waive.iter().map(|it| it.object.as_ref().map_or(it.id.to_string(), |object| format!("{}:{object}", it.id)));
+        let repeated =
+            keep.iter().map(|it| ("--keep", Some(it.to_string()))).chain(waived.map(|it| ("--waive", Some(it))));
+        let valued =
+            single.into_iter().chain(repeated).filter_map(|(flag, value)| Some(format!("{flag} {}", quote(&value?))));
+        valued.chain(workers_once.then(|| "--workers-once".into())).collect()
     }
 
     pub fn apply(self, Settings { policy, drivers, .. }: &mut Settings) {
@@ -107,6 +144,8 @@ impl PlanFlags {
         policy.drain.mode = self.drain.unwrap_or(policy.drain.mode);
         add_new(&mut policy.drain.keep, self.keep);
         add_new(&mut policy.waivers, self.waive);
+        policy.soak = self.soak.unwrap_or(policy.soak);
+        self.nodes.apply(drivers);
         policy.workers_once |= self.workers_once;
         policy.probe = self.probe.unwrap_or(policy.probe);
         policy.probe_image = self.probe_image.unwrap_or_else(|| policy.probe_image.clone());
@@ -125,18 +164,15 @@ impl RunFlags {
 
     fn apply(self, settings: &mut Settings) {
         self.plan.apply(settings);
-        let Settings { policy, drivers, .. } = settings;
+        let policy = &mut settings.policy;
         policy.delete_emptydir_data |= self.delete_emptydir_data;
         policy.evict_unmanaged |= self.evict_unmanaged;
         policy.evict_protected |= self.evict_protected;
         policy.delete_local_volumes |= self.delete_local_volumes;
-        policy.soak = self.soak.unwrap_or(policy.soak);
         policy.drain_timeout = self.drain_timeout.unwrap_or(policy.drain_timeout);
         policy.verify_timeout = self.verify_timeout.unwrap_or(policy.verify_timeout);
         let skip = self.skip.iter().map(Text::new).collect();
         policy.scope.override_with(NodeScope { only: self.only, skip, until: self.until });
-        drivers.ssh_config = self.ssh_config.or(drivers.ssh_config.take());
-        drivers.artifacts = self.artifacts.or(drivers.artifacts.take());
     }
 }
 

@@ -2,6 +2,9 @@
 
 use crate::run::{Answer, Choice, ChoiceSpec, RequiredInput};
 
+/// It answers nothing, and leads to the fixes.
+pub const FIX: &str = "fix";
+
 /// What follows the word.
 fn argument(needs: RequiredInput) -> Option<&'static str> {
     match needs {
@@ -29,12 +32,13 @@ pub enum TypedAnswer {
 }
 
 /// As in `[y]es, [a]head COUNT, [d]efer, [q]uit`.
-pub fn menu(choices: &[Choice]) -> String {
+pub fn menu(choices: &[Choice], has_fixes: bool) -> String {
     let entry = |spec: ChoiceSpec| match initial(&spec) {
         Some(initial) => with_argument(&spec.word.replacen(initial, &format!("[{initial}]"), 1), &spec),
         None => with_argument(spec.word, &spec),
     };
-    choices.iter().map(|choice| entry(choice.spec())).chain(["[q]uit".into()]).collect::<Vec<_>>().join(", ")
+    let others = has_fixes.then(|| FIX.into()).into_iter().chain(["[q]uit".into()]);
+    choices.iter().map(|choice| entry(choice.spec())).chain(others).collect::<Vec<_>>().join(", ")
 }
 
 /// An error says what is wrong with the line.
@@ -67,7 +71,7 @@ mod tests {
 
     #[test]
     fn only_what_is_offered_is_taken() {
-        assert_eq!(menu(&APPROVAL), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
+        assert_eq!(menu(&APPROVAL, false), "[y]es, [a]head COUNT, [d]efer, [s]top, [q]uit");
         assert_eq!(parse(" Y ", &APPROVAL), Ok(TypedAnswer::Answer(Answer::Approve)));
         assert_eq!(parse("a 5", &APPROVAL), Ok(TypedAnswer::Answer(Answer::ApproveNext(5))));
         assert_eq!(parse("no", &APPROVAL), Ok(TypedAnswer::Answer(Answer::Stop)));

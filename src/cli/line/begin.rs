@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::session_io::EarlyExit;
-use super::{Goal, LineMode, pages};
+use super::session_io::{EarlyExit, name_prompt, not_the_name};
+use super::{Goal, LineMode, answers, fixing, pages};
+use crate::checks::Severity;
 use crate::cli::print::{safe, text};
 use crate::model::{Target, Version};
 use crate::run::{Amendment, Command, Ownership, Password, Proposal, Proposing, Unfinished, unattended};
@@ -74,7 +75,7 @@ impl LineMode {
             return Ok(Command::Resume { typed: context.into() });
         }
         if run.ownership != Ownership::Ours {
-            let typed = self.type_name(context, &format!("take the run over from {}", run.operator)).await?;
+            let typed = self.io.type_name(context, &format!("take the run over from {}", run.operator)).await?;
             return Ok(Command::Resume { typed });
         }
         let answer = self.io.ask("Resume it? [y]es, abandon, [q]uit? ", |_| true).await?.unwrap_or_default();
@@ -91,7 +92,7 @@ impl LineMode {
         let typed = if self.yes && unattended::may_abandon(run) {
             context.into()
         } else {
-            self.type_name(context, "abandon the run").await?
+            self.io.type_name(context, "abandon the run").await?
         };
         Ok(Command::Abandon { typed })
     }
@@ -111,14 +112,26 @@ impl LineMode {
         self.io.say(&pages::proposal(&proposal, self.io.colours))?;
         if !proposal.obstacles.is_empty() {
             let lines: String = proposal.obstacles.iter().map(|obstacle| format!("\n  {obstacle}")).collect();
-            return Err(EarlyExit::Refused(format!("the run cannot be armed.{lines}")));
+            let has_fix = proposal.findings.iter().any(|finding| finding.blocks() && !finding.remedies.is_empty());
+            let hint = if has_fix { "\n`upkeel fix` lists what upkeel can put right itself." } else { "" };
+            return Err(EarlyExit::Refused(format!("the run cannot be armed.{lines}{hint}")));
         }
         if self.yes {
             unattended::arm(&proposal).map_err(|objection| EarlyExit::Refused(objection.to_string()))?;
         }
         let context = self.io.view()?.identity.context.clone();
-        let typed = if self.yes { context.to_string() } else { self.type_name(&context, "arm the run").await? };
-        let mut view = self.io.send(Command::Arm { typed }).await?;
+        if !self.yes {
+            if self.io.view()?.fix_offers().iter().any(|offer| offer.finding.severity > Severity::Info) {
+                self.io.say("To apply a fix first, or get past a PDB, type `fix`.\n")?;
+            }
+            match self.io.ask(&name_prompt(&context, "arm the run"), |_| true).await?.as_deref().map(str::trim) {
+                Some(typed) if context == typed => {}
+                // The plan is then shown again, as it has become.
+                Some(answers::FIX) => return fixing::during_a_run(&mut self.io).await.map(|()| true),
+                _ => return Err(not_the_name()),
+            }
+        }
+        let mut view = self.io.send(Command::Arm { typed: context.to_string() }).await?;
         // Taking the lock takes a moment, and until then the proposal still stands.
         while view.error.is_none() && view.proposal.is_some() && !self.io.driving {
             self.io.news().await?;
@@ -145,14 +158,6 @@ impl LineMode {
                 }
                 _ => self.io.news().await?,
             }
-        }
-    }
-
-    async fn type_name(&mut self, context: &str, purpose: &str) -> Result<String, EarlyExit> {
-        let prompt = format!("To {purpose}, type the context's name ({context}): ");
-        match self.io.ask(&prompt, |_| true).await? {
-            Some(typed) if typed.trim() == context => Ok(context.into()),
-            _ => Err(EarlyExit::Refused("that is not the context's name.".into())),
         }
     }
 }

@@ -100,6 +100,15 @@ async fn receipt(within: Duration) -> bool {
 /// The terminal's modes are changed while this lives.
 pub struct Modes(Option<Termios>);
 
+/// From a terminal, outside a session. The question goes to standard error, since the output may be a ticket.
+pub fn read_password(question: &str) -> io::Result<String> {
+    let _hidden = Modes::hide_typing();
+    crate::cli::print::remark(question);
+    let mut typed = String::new();
+    io::stdin().read_line(&mut typed)?;
+    Ok(typed.trim_end_matches(['\r', '\n']).to_owned())
+}
+
 impl Modes {
     pub fn hide_typing() -> Self {
         Self::without(LocalModes::ECHO)

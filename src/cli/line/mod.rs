@@ -2,6 +2,7 @@
 
 mod answers;
 mod begin;
+mod fixing;
 mod input;
 mod notifier;
 mod pages;
@@ -14,10 +15,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 
 use super::Exit;
+use super::args::FixArgs;
 use super::print::{self, safe};
 use crate::model::Target;
 use crate::run::{Answer, Asked, Choice, Command, Ending, Question, RunView, Session, View, unattended};
 use answers::TypedAnswer;
+pub use input::read_password;
 use notifier::Notifier;
 use session_io::{EarlyExit, SessionIo};
 
@@ -55,6 +58,23 @@ pub async fn run(session: Session, goal: Goal, yes: bool, notify: Option<String>
     let exit = conclude(outcome, &view);
     line.io.notifier.finish().await;
     exit
+}
+
+/// `upkeel fix`.
+pub async fn fix(session: Session, args: FixArgs) -> Result<Exit> {
+    let notifier = Notifier::new(None, &session.views.borrow(), false);
+    let mut io = SessionIo::new(session, notifier);
+    let outcome = fixing::command(&mut io, &args).await;
+    if io.quit().await.rehearsal {
+        print::remark("This was a rehearsal: no real cluster was touched.");
+    }
+    match outcome {
+        Ok(has_worked) => return Ok(Exit::fine_if(has_worked)),
+        Err(EarlyExit::Unusable(why)) => bail!(why),
+        Err(EarlyExit::Refused(why)) => print::remark(&format!("Refused: {why}")),
+        Err(EarlyExit::Left(why)) => print::remark(&why),
+    }
+    Ok(Exit::Trouble)
 }
 
 /// Says how things were left.
@@ -180,9 +200,15 @@ impl LineMode {
             let now = view.run.as_ref().and_then(|run| run.question.as_ref());
             now.is_some_and(|now| now.id == question.id && now.choices == question.choices)
         };
-        let Some(line) = self.io.ask(&format!("{}? ", answers::menu(&question.choices)), still_asked).await? else {
+        let has_fixes = fixing::has_any(&*self.io.view()?);
+        let Some(line) =
+            self.io.ask(&format!("{}? ", answers::menu(&question.choices, has_fixes)), still_asked).await?
+        else {
             return Ok(None);
         };
+        if line.trim().eq_ignore_ascii_case(answers::FIX) {
+            return fixing::during_a_run(&mut self.io).await.map(|()| None);
+        }
         match answers::parse(&line, &question.choices) {
             Ok(TypedAnswer::Answer(answer)) => Ok(Some(answer)),
             Ok(TypedAnswer::Quit) => Err(EarlyExit::Left("Left as asked.".into())),

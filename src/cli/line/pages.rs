@@ -39,6 +39,7 @@ pub fn proposal(proposal: &Proposal, colours: Colours) -> String {
     page += &text::findings(&proposal.findings, colours);
     page += "\n";
     page += &format!("{}\n", safe(&proposal.probe.to_string(), 2));
+    page.extend(proposal.reliefs.iter().map(|relief| format!("As agreed, {relief}.\n")));
     page.extend(proposal.left_out.iter().map(|node| format!("Left out: {node}\n")));
     if proposal.offers.workers_once == Some(false) {
         page += "With --workers-once, the control plane would go ahead and the workers be drained less often.\n";
@@ -48,6 +49,11 @@ pub fn proposal(proposal: &Proposal, colours: Colours) -> String {
     }
     if let Some((DrainMode::Full, why)) = &proposal.offers.drain {
         page += &format!("Consider --drain none: {}\n", safe(why, 2));
+    }
+    if let Some(changes) = &proposal.approved_plan {
+        let lines: String = changes.lines().map(|line| format!("  {line}\n")).collect();
+        let verdict = if lines.is_empty() { "Nothing has changed since" } else { "This has changed since" };
+        page += &format!("{}\n{lines}", colours.bold(&format!("{verdict} the approved plan {}", changes.id)));
     }
     page
 }

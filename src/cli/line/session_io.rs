@@ -139,6 +139,13 @@ impl SessionIo {
         }
     }
 
+    pub async fn type_name(&mut self, context: &str, purpose: &str) -> Result<String, EarlyExit> {
+        match self.ask(&name_prompt(context, purpose), |_| true).await? {
+            Some(typed) if typed.trim() == context => Ok(context.into()),
+            _ => Err(not_the_name()),
+        }
+    }
+
     pub async fn ask_password(&mut self, question: &str) -> Result<String, EarlyExit> {
         let _hidden = Modes::hide_typing();
         let prompt = format!("{} ", print::safe(question, 0));
@@ -187,6 +194,14 @@ impl SessionIo {
         }
         self.say(&pages::event(&event, self.colours))
     }
+}
+
+pub fn name_prompt(context: &str, purpose: &str) -> String {
+    format!("To {purpose}, type the context's name ({context}): ")
+}
+
+pub fn not_the_name() -> EarlyExit {
+    EarlyExit::Refused("that is not the context's name.".into())
 }
 
 /// The next event, or `None` for a new view.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Assessment;
+use super::{Assessment, NodeChecks};
 use crate::checks::Finding;
 use crate::checks::add_ons::AddOn;
 use crate::model::{Distribution, Role, Text, Version};
@@ -26,6 +26,7 @@ struct CommonFields<'a, T> {
     target: Option<&'a Version>,
     findings: &'a [Finding],
     add_ons: &'a [AddOn],
+    preflight: bool,
     #[serde(flatten)]
     own: T,
 }
@@ -48,6 +49,8 @@ struct NodeRow<'a> {
 struct PlanFields<'a> {
     driver: Option<DriverFields<'a>>,
     obstacles: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved_as: Option<&'a Text>,
     #[serde(flatten)]
     plan: &'a Plan,
 }
@@ -77,7 +80,7 @@ pub fn check(report: &Assessment) -> impl Serialize {
 pub fn plan(report: &Assessment) -> impl Serialize {
     let driver = report.driver.as_ref().map(|it| DriverFields { name: &it.name, why: &it.why, caveats: &it.caveats });
     let obstacles = report.obstacles.iter().map(ToString::to_string).collect();
-    with_shared_fields(report, PlanFields { driver, obstacles, plan: &report.plan })
+    with_shared_fields(report, PlanFields { driver, obstacles, saved_as: report.saved_as.as_ref(), plan: &report.plan })
 }
 
 fn with_shared_fields(report: &Assessment, own: impl Serialize) -> impl Serialize {
@@ -88,6 +91,7 @@ fn with_shared_fields(report: &Assessment, own: impl Serialize) -> impl Serializ
         target: report.target.as_ref(),
         findings: &report.findings,
         add_ons: &report.add_ons,
+        preflight: matches!(report.node_checks, NodeChecks::Run { .. }),
         own,
     })
 }

@@ -1,9 +1,12 @@
 //! Output for people and programs. Pages are made by pure functions, and written here.
 
 pub mod json;
-pub mod markdown;
+mod markdown;
 mod report;
+pub mod report_page;
 pub mod text;
+pub mod ticket;
+mod timeline;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -16,7 +19,7 @@ use crate::checks::{Finding, Severity};
 use crate::drivers::{About, Step};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Text, Version};
-use crate::plan::{Loss, NodePlan, Outcome, Plan};
+use crate::plan::{Loss, NodePlan, Outcome, Plan, PodForecast};
 use crate::run::{Obstacle, ProbePlan};
 
 pub use report::Report;
@@ -44,9 +47,43 @@ pub struct Assessment {
     pub offers: Vec<String>,
     /// Of a plan that has something to do.
     pub probe: Option<ProbePlan>,
+    pub node_checks: NodeChecks,
+    /// The id of the plan that `--save` wrote.
+    pub saved_as: Option<Text>,
+    /// What leads another upkeel to this cluster.
+    pub login_flags: String,
+}
+
+/// What became of the driver's preflight.
+#[derive(Default)]
+pub enum NodeChecks {
+    #[default]
+    NotAsked,
+    NoNode,
+    DriverHasNone(Text),
+    Run {
+        driver: Text,
+        nodes: usize,
+    },
 }
 
 impl Assessment {
+    fn node_checks_in_words(&self) -> String {
+        let not_run = "The checks on the nodes themselves were not run";
+        match &self.node_checks {
+            NodeChecks::NotAsked if self.context.is_none() => format!("{not_run}: --preflight needs the live cluster."),
+            NodeChecks::NotAsked if self.target.is_none() => format!("{not_run}: add --to and --preflight."),
+            NodeChecks::NotAsked => format!("{not_run}: add --preflight."),
+            NodeChecks::NoNode => format!("{not_run}, as no node would be upgraded."),
+            NodeChecks::DriverHasNone(driver) => {
+                format!("{not_run}: the {driver} driver has none, apart from its hooks'.")
+            }
+            NodeChecks::Run { driver, nodes } => {
+                format!("The {driver} driver's preflight was run for {}.", count(*nodes, "node"))
+            }
+        }
+    }
+
     /// A kind that was not saved cannot be told from one with no objects.
     fn absent_kinds(&self) -> Option<String> {
         Some(crate::checks::absent_kinds(&self.snapshot).join(", ")).filter(|kinds| !kinds.is_empty())
@@ -102,9 +139,9 @@ const OUTCOMES: [(Outcome, &str, &str); 6] = [
 ];
 
 /// As in `1 stranded, 20 move, 3 stay`.
-fn outcomes(node: &NodePlan) -> String {
+fn outcomes(nodes: &[NodePlan]) -> String {
     let counted = OUTCOMES.iter().filter_map(|(outcome, one, many)| {
-        match node.pods.iter().filter(|pod| pod.outcome == *outcome).count() {
+        match nodes.iter().flat_map(|node| &node.pods).filter(|pod| pod.outcome == *outcome).count() {
             0 => None,
             n => Some(format!("{n} {}", if n == 1 { one } else { many })),
         }
@@ -113,14 +150,14 @@ fn outcomes(node: &NodePlan) -> String {
 }
 
 /// What an operator should know before this node's turn: a word, the object, and the reason.
-fn cautions(node: &NodePlan) -> Vec<(&'static str, String, String)> {
+fn cautions(node: &NodePlan, name: impl Fn(&PodForecast) -> String) -> Vec<(&'static str, String, String)> {
     let mut cautions = Vec::new();
     cautions.extend(node.outage.iter().map(|outage| ("outage", node.name.to_string(), outage.clone())));
     cautions.extend(node.downtime.iter().map(|down| ("down", down.workload.to_string(), down.reason.clone())));
     cautions.extend(node.erased.iter().map(|erased| ("data", erased.object.to_string(), erased.loss.to_string())));
     for (outcome, word, _) in OUTCOMES {
         for pod in node.pods.iter().filter(|pod| pod.outcome == outcome) {
-            let name = format!("{}/{}", pod.namespace, pod.name);
+            let name = name(pod);
             if !matches!(outcome, Outcome::Moves | Outcome::Stays) {
                 cautions.push((word, name.clone(), pod.reason.to_string()));
             } else {

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use super::timeline::{self, Entry, TimeSpent};
 use crate::model::time::elapsed;
 use crate::model::{Text, Timestamp, Version};
 use crate::plan::Loss;
-use crate::run::{ClusterSummary, Ending, Event, EventKind, HoldCause, Phase};
+use crate::run::{ClusterSummary, Ending, Event, EventKind, FixSummary, HoldCause, Phase, Terms};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -16,11 +17,17 @@ pub struct Report {
     pub summary: String,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
+    pub time: TimeSpent,
+    pub timeline: Vec<Entry>,
     pub hops: Vec<Arming>,
     pub steps: Vec<StepRecord>,
     pub losses: Vec<LossRecord>,
+    pub fixes: Vec<FixSummary>,
     pub holds: Vec<HoldRecord>,
+    pub temporary: Vec<TemporaryRecord>,
     pub unchecked: Vec<Unchecked>,
+    /// The nodes that kept the run's cordon when it last ended.
+    pub left_cordoned: Vec<Text>,
     pub decisions: Vec<DecisionRecord>,
     pub waivers: Vec<WaiverRecord>,
     pub results: Vec<ResultRecord>,
@@ -49,6 +56,8 @@ pub struct Arming {
     pub by: Text,
     pub to: Option<Version>,
     pub driver: Text,
+    #[serde(flatten)]
+    pub terms: Terms,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -63,6 +72,9 @@ pub struct StepRecord {
     pub evicted: Vec<String>,
     /// `None` unless it is done.
     pub seconds: Option<u64>,
+    pub planned_seconds: Option<u64>,
+    /// Over all its turns, without holds and waits for approval.
+    pub work_seconds: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -84,6 +96,7 @@ pub struct PhaseRecord {
 pub struct LossRecord {
     pub at: Timestamp,
     pub node: Option<Text>,
+    /// Or for data that went with a machine, its claim or workload.
     pub pod: String,
     pub loss: Loss,
 }
@@ -95,6 +108,14 @@ pub struct HoldRecord {
     pub cause: Option<HoldCause>,
     pub title: String,
     pub details: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TemporaryRecord {
+    pub at: Timestamp,
+    pub node: Option<Text>,
+    pub what: String,
+    pub is_put_back: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -129,18 +150,25 @@ pub struct ResultRecord {
 
 impl Report {
     pub fn of(run: Text, events: Vec<Event>) -> Self {
-        let mut report = Self { run, started: events.first().map(|event| event.at), ..Self::default() };
+        let started = events.iter().find(|event| !matches!(event.what, EventKind::Fixed { .. })).map(|event| event.at);
+        let (time, timeline) = (TimeSpent::of(&events), timeline::entries(&events));
+        let mut report = Self { run, started, time, timeline, ..Self::default() };
         report.goes_on();
         events.into_iter().for_each(|event| report.add(event));
+        for step in &mut report.steps {
+            let hop = report.hops.get(step.hop - 1);
+            step.planned_seconds = hop.and_then(|hop| hop.terms.planned_seconds.get(&step.id)).copied();
+            step.work_seconds = report.time.by_step.get(&(step.hop, step.id.clone())).copied().unwrap_or(0);
+        }
         report
     }
 
     fn add(&mut self, Event { at, step, node, what }: Event) {
         match what {
-            EventKind::Armed { by, context, driver, to, cluster } => {
+            EventKind::Armed { by, context, driver, to, cluster, terms } => {
                 self.context = context;
                 self.before.get_or_insert(cluster);
-                self.hops.push(Arming { at, by, to, driver });
+                self.hops.push(Arming { at, by, to, driver, terms });
                 self.goes_on();
             }
             EventKind::Resumed { by, changes } => {
@@ -151,7 +179,7 @@ impl Report {
                     self.goes_on();
                 }
             }
-            EventKind::Approved { by, title, ahead, agreed } => self.update_step(step, node, |step| {
+            EventKind::Approved { by, title, ahead, agreed, .. } => self.update_step(step, node, |step| {
                 step.title = title;
                 step.approvals.push(Approval {
                     at,
@@ -168,6 +196,13 @@ impl Report {
                 let record = |loss| LossRecord { at, node: node.clone(), pod: pod.to_string(), loss };
                 self.losses.extend(losses.into_iter().map(record));
                 self.update_step(step, node, |step| step.evicted.push(pod.to_string()));
+            }
+            EventKind::Erased { object, loss } => {
+                self.losses.push(LossRecord { at, node, pod: object.to_string(), loss })
+            }
+            EventKind::Fixed { fix } => self.fixes.push(fix),
+            EventKind::Temporary { what, is_put_back } => {
+                self.temporary.push(TemporaryRecord { at, node, what, is_put_back })
             }
             EventKind::StepDone { seconds } => self.update_step(step, node, |step| {
                 step.end_phase(at);
@@ -189,7 +224,8 @@ impl Report {
             EventKind::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
             EventKind::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
             EventKind::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
-            EventKind::Ended { ending, cluster, .. } => {
+            EventKind::Ended { ending, cluster, left_cordoned } => {
+                self.left_cordoned = left_cordoned;
                 self.status = match ending {
                     Ending::Finished => ReportStatus::Finished,
                     Ending::HopDone => ReportStatus::Unfinished,
@@ -250,7 +286,7 @@ mod tests {
 
     fn armed() -> EventKind {
         let (by, context, driver) = ("a@b".into(), "prod".into(), "command".into());
-        EventKind::Armed { by, context, driver, to: None, cluster: ClusterSummary::default() }
+        EventKind::Armed { by, context, driver, to: None, cluster: ClusterSummary::default(), terms: Terms::default() }
     }
 
     #[test]
@@ -278,8 +314,8 @@ mod tests {
     fn a_loss_is_named_though_no_approval_asked_for_it() {
         let pod = crate::model::Key::new("shop", "etl-x2k");
         let report = report(vec![armed(), EventKind::Evicted { pod, losses: vec![Loss::JobLastTry] }]);
-        let page = crate::cli::print::markdown::report(&report);
-        assert!(page.contains("| w1 | shop/etl-x2k | is on its last try, so the Job fails for good |"), "{page}");
+        let page = crate::cli::print::report_page::page(&report);
+        assert!(page.contains("| w1 | loss | shop/etl-x2k is on its last try, so the Job fails for good |"), "{page}");
         assert_eq!(serde_json::json!(report)["losses"][0]["loss"], "job-last-try");
     }
 

@@ -45,7 +45,21 @@ fn heading(report: &Assessment, colours: Colours) -> String {
 
 fn summary(report: &Assessment, colours: Colours) -> String {
     let absent = report.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}\n"));
-    format!("\n{}{}\n", absent.unwrap_or_default(), colours.bold(&tally(&report.findings)))
+    let fixable = report
+        .findings
+        .iter()
+        .filter(|it| it.severity > Severity::Info && it.remedies.iter().any(|it| it.relief().is_none()));
+    let fixes = Some(fixable.count()).filter(|fixable| *fixable > 0 && report.context.is_some()).map(|fixable| {
+        format!(
+            "upkeel can apply the fix of {}: {}\n",
+            count(fixable, "finding"),
+            format!("upkeel fix {}", report.login_flags).trim_end()
+        )
+    });
+    let saved = report.saved_as.as_ref().map(|id| format!("Saved as plan {id}.\n"));
+    let notes =
+        String::from_iter([absent, Some(report.node_checks_in_words() + "\n"), fixes, saved].into_iter().flatten());
+    format!("\n{notes}{}\n", colours.bold(&tally(&report.findings)))
 }
 
 /// What to do about them is in the findings.
@@ -98,10 +112,11 @@ pub fn finding(finding: &Finding, colours: Colours) -> String {
     let severity = colours.severity(finding.severity, &format!("{:<INDENT$}", finding.severity));
     let mut text = format!("\n{severity}{} [{}]\n", colours.bold(&safe(&finding.title, INDENT)), finding.id);
     let objects = (!finding.objects.is_empty()).then(|| format!("objects: {}", some_of(&finding.objects, 6)));
-    let fix = (!finding.fix.is_empty()).then(|| format!("fix: {}", safe(&finding.fix.to_string(), "fix: ".len())));
-    for line in excuse(finding).iter().chain(&finding.evidence).chain(&objects).chain(&fix) {
+    let heading = (!finding.fix.is_empty()).then(|| "fix:".to_owned());
+    for line in excuse(finding).iter().chain(&finding.evidence).chain(&objects).chain(&heading) {
         text += &format!("{:INDENT$}{}\n", "", safe(line, INDENT));
     }
+    text.extend(finding.fix.lines().iter().map(|line| format!("{:INDENT$}  {line}\n", "")));
     text
 }
 
@@ -121,7 +136,7 @@ pub fn hops(plan: &Plan, colours: Colours) -> String {
         let (name_width, version_width) = (width(|node| node.name.len()), width(|node| node.from.len()));
         for node in &hop.nodes {
             let NodePlan { name, role, from, .. } = node;
-            let pods = outcomes(node);
+            let pods = outcomes(std::slice::from_ref(node));
             let note = node.note.map(|note| format!(" ({note})")).unwrap_or_default();
             text += &format!("  {name:<name_width$}  {role:<13}  {from:<version_width$}  pods: {pods}{note}\n");
             text += &node_cautions(node, colours);
@@ -143,7 +158,11 @@ fn hop_title(hop: &Hop) -> String {
 }
 
 pub fn forecast(node: &NodePlan, colours: Colours) -> String {
-    let pods = if node.pods.is_empty() { String::new() } else { format!("  pods: {}\n", outcomes(node)) };
+    let pods = if node.pods.is_empty() {
+        String::new()
+    } else {
+        format!("  pods: {}\n", outcomes(std::slice::from_ref(node)))
+    };
     pods + &node_cautions(node, colours)
 }
 
@@ -151,5 +170,5 @@ fn node_cautions(node: &NodePlan, colours: Colours) -> String {
     let line = |(word, object, reason): (&str, String, String)| {
         format!("    {} {object}: {}\n", colours.severity(Severity::Warning, &format!("{word:<8}")), safe(&reason, 13))
     };
-    cautions(node).into_iter().map(line).collect()
+    cautions(node, |pod| format!("{}/{}", pod.namespace, pod.name)).into_iter().map(line).collect()
 }

@@ -143,6 +143,8 @@ actions! {
     Logs "logs" ["l"] in Nodes | Findings | Details | Hold: "the log of the pod, or of the failing pod here";
     Copy "copy" ["c"] in Findings | Details | Logs: "copy the fix, commands or log to the clipboard";
 
+    Fix "fix" ["f"] in Nodes | Findings | Plan | Approval | Hold | Details: "the fixes that upkeel can apply, or undo";
+
     Version "version" ["v"] in Plan: "choose another version";
     Earlier "earlier" ["K"] in Plan: "take this node earlier";
     Later "later" ["J"] in Plan: "take this node later";
@@ -184,6 +186,7 @@ impl KeyAction {
         matches!(
             self,
             AddOns
+                | Fix
                 | History
                 | Pods
                 | KubeletJournal

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::subject::{FindingExcerpt, LISTED, Subject, SubjectLink};
 use super::wording::{self, GOOD, UNKNOWN};
-use crate::checks::Finding;
+use crate::checks::{Finding, Fix, FixLine};
 use crate::console::facts::Facts;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, flow};
@@ -32,6 +32,25 @@ pub fn item<L: Clone>(finding: &Finding, page: &mut Page<L>) {
     }
 }
 
+pub fn to_paste(facts: &Facts, finding: &Finding) -> String {
+    finding.fix.clone().with_login(&facts.options.login_flags).to_string()
+}
+
+/// Each row of a comment has its `#`, since rows get selected with the mouse.
+fn write_fix<L: Clone>(mut lead: Line, fix: &Fix, page: &mut Page<L>) {
+    let indent = lead.width();
+    for line in fix.lines() {
+        let (sign, tone, text) = match line {
+            FixLine::Comment(text) => ("# ", Tone::Plain, text),
+            FixLine::LeftOut(text) => ("#   ", Tone::Accent, text),
+            FixLine::Command(text) => ("", Tone::Accent, text),
+        };
+        let mut rows: Page = Page::new(page.width.saturating_sub(indent + sign.len()));
+        rows.text(tone, text);
+        page.extend(rows.into_lines().map(|row| std::mem::take(&mut lead).pad(indent).muted(sign).join(row)));
+    }
+}
+
 pub fn describe(excerpt: &FindingExcerpt, page: &mut Page<SubjectLink>) {
     describe_within(excerpt, page, usize::MAX);
 }
@@ -49,7 +68,7 @@ pub fn describe_within(
     }
     if !finding.fix.is_empty() {
         let mut fix: Page<SubjectLink> = Page::new(page.width);
-        fix.hanging(Line::of(Tone::Accent, "Fix  "), Tone::Plain, &finding.fix);
+        write_fix(Line::of(Tone::Accent, "Fix  "), &finding.fix, &mut fix);
         let kept = height.saturating_sub(fix.len() + 1).max(5);
         if page.len() > kept {
             page.lines.truncate(kept);
@@ -88,7 +107,7 @@ pub fn draw_all(facts: &Facts, canvas: &mut Canvas, area: &mut Rect) {
     for finding in in_sight() {
         page.gap();
         item(finding, &mut page);
-        page.indented(Tone::Muted, &finding.fix);
+        write_fix(Line::default().pad(2), &finding.fix, &mut page);
     }
     if page.height() > inside.height {
         page.lines.clear();

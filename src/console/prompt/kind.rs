@@ -16,6 +16,8 @@ pub enum PromptKind {
     WaiveFinding(Box<Finding>),
     /// For the question with this id.
     Answer(u64, MissingInput),
+    /// With its title.
+    ApplyFix(Text),
     TakeOver,
     Abandon,
     Quit,

@@ -22,7 +22,7 @@ use super::widgets::{Canvas, Field, Line, Page, Scroll, take_bottom};
 use crate::checks::Waiver;
 use crate::model::text::count;
 use crate::model::{Target, Text};
-use crate::run::{Amendment, Answer, Command, Password};
+use crate::run::{Amendment, Answer, Command, FixCommand, Password};
 
 const LONGEST_EXPLANATION: usize = 8;
 
@@ -246,6 +246,7 @@ fn submit(facts: &Facts, kind: &PromptKind, raw: &str) -> Result<Vec<Intent>, St
             };
             vec![Intent::Answer(*question, answer)]
         }
+        PromptKind::ApplyFix(_) => vec![Intent::send(Command::Fix(FixCommand::Apply { typed: name(context)? }))],
         PromptKind::TakeOver => vec![Intent::ResumeOrAbandon(Command::Resume { typed: name(context)? })],
         PromptKind::Abandon => vec![Intent::ResumeOrAbandon(Command::Abandon { typed: name(context)? })],
     })

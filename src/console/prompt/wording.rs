@@ -64,6 +64,7 @@ pub fn wording(facts: &Facts, kind: &PromptKind) -> Wording {
         PromptKind::Answer(_, MissingInput::NodeName { node, caution, .. }) => {
             by_name(caution.title, caution.consequence, node, caution.verb)
         }
+        PromptKind::ApplyFix(title) => by_name("Apply this fix", &format!("{title}."), context, "apply"),
         PromptKind::TakeOver => by_name("Take over", "This is another operator's run.", context, "take over"),
         PromptKind::Abandon => by_name(
             "Abandon",

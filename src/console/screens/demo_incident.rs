@@ -2,10 +2,9 @@
 
 use ratatui::layout::Rect;
 
-use crate::console::effect::UiEffect;
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
-use crate::console::keys::{KeyAction, KeyGroup, Tab};
+use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::options::DemoIncident;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
@@ -13,15 +12,13 @@ use crate::console::widgets::{Canvas, Line, Page, Scroll, take_box};
 
 pub struct IncidentPage {
     incident: DemoIncident,
-    /// The tab that it was opened on.
-    below: Tab,
     scroll: Scroll,
 }
 
 impl IncidentPage {
-    pub fn new(facts: &Facts, below: Tab) -> Result<Self, &'static str> {
+    pub fn new(facts: &Facts) -> Result<Self, &'static str> {
         match facts.options.incident.clone() {
-            Some(incident) => Ok(Self { incident, below, scroll: Scroll::default() }),
+            Some(incident) => Ok(Self { incident, scroll: Scroll::default() }),
             None => Err("Only a demo of an incident has a story. `upkeel --demo list` names them."),
         }
     }
@@ -33,21 +30,12 @@ impl Screen for IncidentPage {
     }
 
     fn offers(&self, _: &Facts) -> Vec<AvailableAction> {
-        let fix = self.incident.fix.as_ref().map(|_| KeyAction::Open.shown("make the fix"));
-        [KeyAction::Up.hidden()].into_iter().chain(fix).collect()
+        vec![KeyAction::Up.hidden(), KeyAction::Fix.shown("the fixes")]
     }
 
     fn act(&mut self, _: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
-        if action != KeyAction::Open || self.incident.fix.is_none() {
-            self.scroll.slide(action);
-            return Vec::new();
-        }
-        let leave = if self.below == Tab::Nodes { Intent::Show(Tab::Findings) } else { Intent::Close };
-        vec![
-            Intent::Perform(UiEffect::FixDemoIncident),
-            leave,
-            Intent::say("The fix is made, in the rehearsal cluster."),
-        ]
+        self.scroll.slide(action);
+        Vec::new()
     }
 
     fn draw(&self, _: &Facts, canvas: &mut Canvas, mut area: Rect) -> Drawn {
@@ -56,10 +44,6 @@ impl Screen for IncidentPage {
         page.indented(Tone::Plain, self.incident.happened);
         page.heading("The way out");
         page.indented(Tone::Plain, self.incident.way_out);
-        if self.incident.fix.is_some() {
-            page.gap();
-            page.text(Tone::Muted, "upkeel shows fixes and applies none. Here the demo can play your part.");
-        }
         let place = take_box(&mut area, page.len());
         canvas.frame(place, Tone::Border, Line::of(Tone::Heading, "This demo"));
         canvas.page(place, self.scroll, &page).into()

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use ratatui::layout::Rect;
 
-use super::logs;
+use super::{fixes, logs};
+use crate::checks::Finding;
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
 use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::lookups::Lookup;
 use crate::console::panes::subject::{Subject, SubjectLink};
-use crate::console::panes::{node, subject_page};
+use crate::console::panes::{finding, node, subject_page};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, take_box};
@@ -55,9 +56,9 @@ impl Details {
     }
 }
 
-fn to_copy(subject: &Subject) -> Option<(&'static str, String)> {
+fn to_copy(facts: &Facts, subject: &Subject) -> Option<(&'static str, String)> {
     match subject {
-        Subject::Finding(excerpt) => Some(("the fix", excerpt.finding.fix.to_string())),
+        Subject::Finding(excerpt) => Some(("the fix", finding::to_paste(facts, &excerpt.finding))),
         Subject::ApprovalPrompt(approval) => Some(("the commands", approval.commands.join("\n"))),
         Subject::Node(name) | Subject::Pod(Key { name, .. }) => Some(("the name", name.to_string())),
         Subject::Forecast(_) => None,
@@ -74,12 +75,13 @@ impl Screen for Details {
         let mut offers = vec![KeyAction::Up.shown(if self.has_links() { "move" } else { "scroll" })];
         offers.extend(self.link().map(|_| KeyAction::Open.shown("details")));
         offers.extend(self.pod(facts).into_iter().flat_map(|pod| logs::offers(facts, &pod)));
-        offers.extend(to_copy(&self.subject).map(|(what, _)| KeyAction::Copy.shown(format!("copy {what}"))));
+        offers.extend(self.finding(facts).and_then(fixes::offer));
+        offers.extend(to_copy(facts, &self.subject).map(|(what, _)| KeyAction::Copy.shown(format!("copy {what}"))));
         offers
     }
 
     fn act(&mut self, facts: &Facts, action: KeyAction, _: KeyPress) -> Vec<Intent> {
-        match (action, self.link(), self.pod(facts), to_copy(&self.subject)) {
+        match (action, self.link(), self.pod(facts), to_copy(facts, &self.subject)) {
             (KeyAction::Open, Some(link), ..) => return open(facts, Subject::clone(link)),
             (KeyAction::Logs, _, Some(pod), _) => return logs::open(facts, &pod),
             (KeyAction::PreviousLog, _, Some(pod), _) => return logs::open_previous(facts, &pod),
@@ -99,6 +101,13 @@ impl Screen for Details {
 
     fn drawn(&mut self, drawn: Drawn) {
         self.scroll = drawn.scroll;
+    }
+
+    fn finding<'a>(&'a self, facts: &'a Facts) -> Option<&'a Finding> {
+        let Subject::Finding(excerpt) = &self.subject else { return None };
+        let is_it =
+            |it: &&Finding| it.id == excerpt.finding.id && it.objects.first() == excerpt.finding.objects.first();
+        facts.view.diagnosis.findings.iter().find(is_it)
     }
 
     fn wants(&self, _: &Facts) -> Vec<Lookup> {

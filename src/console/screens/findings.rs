@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{details, logs};
+use super::{details, fixes, logs};
 use crate::checks::{Finding, Id, Severity};
 use crate::console::facts::Facts;
 use crate::console::filter::Filter;
@@ -42,6 +42,7 @@ impl Screen for FindingsScreen {
         let mut offers = Vec::new();
         if let Some(finding) = rows.get(at) {
             offers.extend([KeyAction::Up.shown("move"), KeyAction::Open.shown("read all")]);
+            offers.extend(fixes::offer(finding));
             offers.extend((!finding.fix.is_empty()).then(|| KeyAction::Copy.shown("copy the fix")));
             offers.extend(first_pod(finding).map(|_| KeyAction::Logs.shown("log")));
         }
@@ -58,7 +59,7 @@ impl Screen for FindingsScreen {
             (KeyAction::Back, _) => vec![Intent::Show(Tab::Nodes)],
             (KeyAction::Open, Some(finding)) => details::open(facts, Subject::finding(finding)),
             (KeyAction::Copy, Some(finding)) => {
-                vec![Intent::Copy { what: "the fix".into(), text: finding.fix.to_string() }]
+                vec![Intent::Copy { what: "the fix".into(), text: finding::to_paste(facts, finding) }]
             }
             (KeyAction::Logs, Some(finding)) => {
                 first_pod(finding).map(|pod| logs::open(facts, &pod)).unwrap_or_default()
@@ -98,6 +99,11 @@ impl Screen for FindingsScreen {
 
     fn drawn(&mut self, drawn: Drawn) {
         self.scroll = drawn.scroll;
+    }
+
+    fn finding<'a>(&'a self, facts: &'a Facts) -> Option<&'a Finding> {
+        let (rows, at) = self.rows(facts);
+        rows.get(at).copied()
     }
 
     fn filter(&mut self, text: &str) {

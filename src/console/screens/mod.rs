@@ -5,6 +5,7 @@ mod demo_incident;
 mod details;
 mod event_log;
 mod findings;
+mod fixes;
 mod help;
 mod logs;
 mod nodes;
@@ -130,6 +131,7 @@ impl Screens {
         if self.has_overlay() {
             offers.extend([KeyAction::Back.shown("back"), KeyAction::Help.shown("help")]);
         } else {
+            offers.push(KeyAction::Fix.hidden());
             offers.extend(facts.options.incident.as_ref().map(|_| KeyAction::Story.shown("story")));
             offers.extend([KeyAction::Help.shown("help"), KeyAction::Quit.shown("quit")]);
         }
@@ -178,9 +180,10 @@ impl Screens {
             KeyAction::Roll => target::begin_roll(facts),
             KeyAction::Resume => unfinished::resume(facts, self.is_in_front(Tab::Run)),
             KeyAction::Abandon => unfinished::abandon(facts),
+            KeyAction::Fix => fixes::open(facts, self.front().finding(facts)),
             KeyAction::Theme => self.open_picker(action, Ok(Picker::of_themes(facts))),
             KeyAction::Context => self.open_picker(action, Picker::of_contexts(facts)),
-            KeyAction::Story => self.open_by(action, IncidentPage::new(facts, self.tab)),
+            KeyAction::Story => self.open_by(action, IncidentPage::new(facts)),
             KeyAction::Help => {
                 let first = self.front().key_group(facts).or_else(|| self.of_tab(self.tab).key_group(facts));
                 self.open_by(action, Ok(Help::new(first.unwrap_or(KeyGroup::Everywhere))))

@@ -105,7 +105,7 @@ fn refused(site: &Site) -> View {
 }
 
 fn stage((name, view, keys): &Scene, site: &Site, size: Size) -> Harness {
-    let incident = DemoIncident { happened: "A worker ran ahead.", way_out: "Upgrade the servers.", fix: None };
+    let incident = DemoIncident { happened: "A worker ran ahead.", way_out: "Upgrade the servers." };
     let contexts = vec![CONTEXT.into(), "staging".into()];
     let mut options = Options { contexts, incident: Some(incident).filter(|_| *name == "story"), ..Options::default() };
     options.settings.production = *name == "outlandish";

@@ -55,6 +55,8 @@ pub fn of(snapshot: Snapshot, findings: Vec<Finding>) -> View {
     let diagnosis = Diagnosis { findings, failing_pods: failing.collect(), ..Default::default() };
     View {
         identity: Identity { context: CONTEXT.into(), ..Identity::default() },
+        fix: None,
+        applied_fixes: Arc::default(),
         rehearsal: false,
         read_only: false,
         scope: Default::default(),
@@ -129,6 +131,9 @@ pub fn planned(change: impl FnOnce(&mut Proposal)) -> View {
     let mut proposal = Proposal {
         target: target(),
         target_source: None,
+        reliefs: Vec::new(),
+        planned_seconds: Default::default(),
+        approved_plan: None,
         plan: Plan { hops: vec![hop], moves: 2, ..Plan::default() },
         driver: About { name: "command".into(), why: "--command was given".into(), caveats, ..About::default() },
         steps: names.map(step).into(),
@@ -171,6 +176,7 @@ pub fn running(worker: u64, status: StepStatus, change: impl FnOnce(&View, &mut 
     });
     let mut run = RunView {
         id: "20260601-020000-00aa".into(),
+        reliefs: Vec::new(),
         from: Some(Version::new(1, 33, 4)),
         to: target(),
         is_last_hop: true,
@@ -277,9 +283,17 @@ pub fn events() -> Vec<Event> {
     let (by, node) = (Text::new("ops@bastion"), Some("worker-1"));
     let (context, driver, cluster) = (CONTEXT.into(), "command".into(), ClusterSummary::default());
     vec![
-        event(0, None, EventKind::Armed { by: by.clone(), context, driver, to: target(), cluster }),
+        event(
+            0,
+            None,
+            EventKind::Armed { by: by.clone(), context, driver, to: target(), cluster, terms: Default::default() },
+        ),
         event(9, None, EventKind::Result { lines: vec!["The snapshot is /var/lib/upkeel/etcd.db on cp-1".into()] }),
-        event(20, node, EventKind::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new() }),
+        event(
+            20,
+            node,
+            EventKind::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new(), downtime: Vec::new() },
+        ),
         event(21, node, EventKind::Entered { phase: Phase::Drain }),
         event(22, node, EventKind::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k"), losses: Vec::new() }),
         event(70, node, EventKind::Output { line: "Restarting kubelet".into() }),

@@ -37,10 +37,8 @@ pub fn too_old(kops: &Version, hop: &Hop) -> Option<Finding> {
 
 pub fn too_old_for_later(kops: &Version, last: &Hop) -> Option<Finding> {
     let finding = too_old(kops, last)?;
-    let fix = Fix::advice(format!(
-        "{} Or stop at --to 1.{}, and go on from there with the newer kops.",
-        finding.fix, kops.minor
-    ));
+    let earlier = format!("Or stop at --to 1.{}, and go on from there with the newer kops.", kops.minor);
+    let fix = finding.fix.clone() + Fix::advice(earlier);
     Some(Finding { fix, ..finding })
 }
 
@@ -100,10 +98,10 @@ fn unlabelled(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances
     for group in &groups {
         fix += Fix::action(shown(kops.with(&["edit", "instancegroup", group])));
     }
-    fix += Fix::action(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"])));
+    fix += Fix::action(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"]))).by_hand();
     for group in groups {
         let nodes = Vec::from_iter(bare.iter().filter(|(_, of)| *of == group).map(|(node, _)| quote(node)));
-        fix += Fix::action(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group)));
+        fix += Fix::action(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group))).by_hand();
     }
     let names = some_of(bare.iter().map(|(node, _)| node), 5);
     let evidence = format!("{GROUP} is missing from {names}, and a node's replacement is known by it");

@@ -169,8 +169,8 @@ impl NodeFindings {
 /// The fields that may follow a script's advice.
 fn reported_command(fields: &[&str]) -> Fix {
     match fields {
-        ["inspect", command] => Fix::inspect_on_node(*command).inline(),
-        ["action", command] => Fix::action_on_node(*command).inline(),
+        ["inspect", command] => Fix::inspect_on_node(*command),
+        ["action", command] => Fix::action_on_node(*command),
         other => Fix::advice(other.join(" ")),
     }
 }
@@ -212,7 +212,7 @@ mod tests {
         assert_eq!(full.id, Id::NodeDiskFull);
         assert_eq!(full.fix.to_string(), "Free some space, for instance with: crictl rmi --prune");
         assert!(matches!(full.fix.steps(), [FixStep::Advice(_), FixStep::Action(prune)] if prune.on_node));
-        assert_eq!(other.fix, Fix::advice("See:") + Fix::inspect_on_node("ls /").inline());
+        assert_eq!(other.fix, Fix::advice("See:") + Fix::inspect_on_node("ls /"));
     }
 
     #[test]

@@ -27,6 +27,7 @@ const KEPT_ANNOTATIONS: &[&str] = &[
     "kubeadm.alpha.kubernetes.io/cri-socket",
     "kubeadm.kubernetes.io/",
     "kubernetes.io/config.mirror",
+    "meta.helm.sh/release-name",
     "pv.kubernetes.io/migrated-to",
     "rke.cattle.io/external-ip",
     "rke.cattle.io/internal-ip",

@@ -19,6 +19,7 @@ api_structs! {
         replicas: Option<u32>,
         template: Arc<PodTemplate>,
         update_strategy: Strategy,
+        strategy: Strategy,
         pod_management_policy: Text,
         backoff_limit: Option<u32>,
         backoff_limit_per_index: Option<u32>,
@@ -126,6 +127,11 @@ impl PodDisruptionBudget {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.metadata.namespace == pod.metadata.namespace
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    }
+
+    /// Whether it refuses every eviction even with all its pods healthy.
+    pub fn allows_none(&self) -> bool {
+        self.status.expected_pods > 0 && self.status.desired_healthy >= self.status.expected_pods
     }
 
     /// Translates a PDB that was read as `policy/v1beta1`, where an empty selector matches nothing.

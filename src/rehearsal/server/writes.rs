@@ -33,7 +33,7 @@ impl ApiCall {
     }
 
     pub(super) fn write(&self, simulator: &mut Simulator, kind: Kind, mut key: Key) -> Result<Value, FailureStatus> {
-        let mut new = self.body.clone();
+        let (mut new, is_dry_run) = (self.body.clone(), self.parameter("dryRun").is_some());
         if self.method == Method::POST {
             key.name = new["metadata"]["name"].as_str().unwrap_or_default().into();
             if stored(simulator, kind, &key).is_ok() {
@@ -47,7 +47,9 @@ impl ApiCall {
             if differs("resourceVersion") || differs("uid") {
                 return Err(refuse(409, "the object has been modified"));
             } else if self.method == Method::DELETE {
-                simulator.delete(kind, &key);
+                if !is_dry_run {
+                    simulator.delete_as_asked(kind, &key, self.body["gracePeriodSeconds"] == 0);
+                }
                 return Ok(old);
             } else if self.method == Method::PATCH {
                 new = old.clone();
@@ -56,14 +58,18 @@ impl ApiCall {
             merge_patch::apply(&mut new, &json!({"metadata": {"uid": old["metadata"]["uid"]}}));
         }
         merge_patch::apply(&mut new, &json!({"metadata": key}));
-        simulator.put(kind.decode_value(&new).map_err(|error| refuse(422, error.to_string()))?);
+        let object = kind.decode_value(&new).map_err(|error| refuse(422, error.to_string()))?;
+        if is_dry_run {
+            return Ok(json!(object));
+        }
+        simulator.write_as_asked(simulator.state.object(kind, &key), object);
         if kind == Kind::Pod && self.method == Method::POST {
             simulator.admit_probe(key.clone(), &new);
         }
         if kind == Kind::Lease {
             simulator.leases.insert(key.clone(), new);
         }
-        stored(simulator, kind, &key)
+        stored(simulator, kind, &key).or(Ok(Value::Null))
     }
 }
 

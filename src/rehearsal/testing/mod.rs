@@ -33,7 +33,14 @@ pub struct TestCluster {
 
 impl TestCluster {
     pub fn start(snapshot: Snapshot) -> Self {
-        let rehearsal = Rehearsal::start(snapshot);
+        Self::of(Rehearsal::start(snapshot))
+    }
+
+    pub fn demo(name: &str) -> Self {
+        Self::of(Rehearsal::demo(Some(name)).unwrap())
+    }
+
+    fn of(rehearsal: Rehearsal) -> Self {
         let shared = rehearsal.shared.clone();
         Self { rehearsal, shared, faults: Arc::default(), stalls: watch::Sender::default(), scripts: Arc::default() }
     }

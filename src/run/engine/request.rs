@@ -9,7 +9,7 @@ use super::judge::Safe;
 use crate::checks::Finding;
 use crate::cluster::{Admission, Eviction};
 use crate::drivers::{Progress, Task, TaskState};
-use crate::model::{Key, Mark, ObjectRef, ProbeOutcome, ProbeSpec, Text};
+use crate::model::{Key, Mark, ObjectRef, ProbeOutcome, ProbeSpec, Relief, Text};
 use crate::plan::{Hop, Loss};
 
 /// Those that can do harm carry the judge's [`Safe`].
@@ -49,6 +49,15 @@ pub enum Request {
     KuredLock {
         daemon_set: Key,
         on: bool,
+    },
+    Ease {
+        relief: Relief,
+        #[serde(skip)]
+        safe: Safe,
+    },
+    /// Ends the relief that this object has.
+    Unease {
+        object: ObjectRef,
     },
     Probe(Box<ProbeSpec>),
     /// Whether the API server would admit the replacements of these pods.
@@ -98,6 +107,8 @@ fn task_id<S: serde::Serializer>(task: &Task, serializer: S) -> Result<S::Ok, S:
 #[derive(Clone, Debug)]
 pub enum Reply {
     Done,
+    /// Done, with what it changed in words.
+    Changed(String),
     Eviction(Eviction),
     Progress(Progress),
     Heartbeat(Option<Text>),
@@ -119,6 +130,7 @@ pub enum Reply {
 pub enum RequestKey {
     Mark(Text, Mark),
     KuredLock(Key),
+    Relief(ObjectRef),
     /// By the pod's UID.
     Removal(Text),
     Task(Text),
@@ -137,6 +149,8 @@ impl Request {
             Self::SetMark { node, mark } => RequestKey::Mark(node.clone(), mark.mark()),
             Self::Unmark { node, mark } => RequestKey::Mark(node.clone(), *mark),
             Self::KuredLock { daemon_set, .. } => RequestKey::KuredLock(daemon_set.clone()),
+            Self::Ease { relief, .. } => RequestKey::Relief(relief.object()),
+            Self::Unease { object } => RequestKey::Relief(object.clone()),
             Self::Evict { uid, .. } | Self::RemoveProbe { uid, .. } => RequestKey::Removal(uid.clone()),
             Self::Start { task, .. } | Self::Poll { task, .. } => RequestKey::Task(task.id.clone()),
             Self::Probe(spec) => RequestKey::Probe(spec.node.clone()),
@@ -150,8 +164,8 @@ impl Request {
     /// For a mark or a lock, whether it is being set.
     pub fn sets(&self) -> Option<bool> {
         match self {
-            Self::Cordon { .. } | Self::SetMark { .. } => Some(true),
-            Self::Unmark { .. } => Some(false),
+            Self::Cordon { .. } | Self::SetMark { .. } | Self::Ease { .. } => Some(true),
+            Self::Unmark { .. } | Self::Unease { .. } => Some(false),
             Self::KuredLock { on, .. } => Some(*on),
             _ => None,
         }
@@ -200,7 +214,7 @@ impl Requests {
             Reply::Eviction(_) | Reply::Heartbeat(_) | Reply::Preflight(_) | Reply::View { agrees: true } => 0,
             Reply::Done if matches!(request, Request::Start { .. }) => 0,
             // Long enough for the watch to show a write, which then is not made again.
-            Reply::Done | Reply::View { agrees: false } => 400,
+            Reply::Done | Reply::Changed(_) | Reply::View { agrees: false } => 400,
             Reply::Progress(_) | Reply::DryRun(_) => 200,
             Reply::Probe(_) => 1000,
         };
@@ -221,7 +235,9 @@ impl Requests {
     }
 
     pub fn marks_under_way(&self) -> usize {
-        self.under_way().filter(|topic| matches!(topic, RequestKey::Mark(..) | RequestKey::KuredLock(_))).count()
+        self.under_way()
+            .filter(|topic| matches!(topic, RequestKey::Mark(..) | RequestKey::KuredLock(_) | RequestKey::Relief(_)))
+            .count()
     }
 
     pub fn failure(&self, topic: &RequestKey) -> Option<&Text> {

@@ -95,6 +95,7 @@ pub fn run_view(state: &RunState, world: &Surroundings) -> RunView {
         output: memory.step.output.iter().cloned().collect(),
         approved_ahead: memory.approved_ahead,
         drain: record.request.drain.clone(),
+        reliefs: record.request.reliefs.clone(),
         moved: record.current.as_ref().filter(|current| current.has_evicted()).map(|current| {
             (current.before.workloads.iter().map(|moved| moved.workload.clone()).collect(), current.before.approved)
         }),

@@ -14,10 +14,11 @@ use super::{FORMAT, Header, Journal, StoredRun};
 use crate::cluster::Identity;
 use crate::model::Text;
 use crate::model::text::some_of;
+use crate::run::estimate::Pace;
 use crate::run::{Event, Settings};
 
 #[derive(Clone)]
-pub struct StateDirectory(PathBuf);
+pub struct StateDirectory(pub(super) PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct SettingsFile {
@@ -25,7 +26,20 @@ struct SettingsFile {
     settings: Settings,
 }
 
-fn make_private(directory: &Path) -> Result<()> {
+/// A crash leaves the old file or the new.
+pub(super) fn write_whole(path: &Path, value: &impl Serialize) -> Result<()> {
+    let (draft, json) = (path.with_extension("new"), serde_json::to_vec_pretty(value)?);
+    let write = || {
+        let mut file = OpenOptions::new().create(true).write(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(&json)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(super) fn make_private(directory: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(directory);
     made.with_context(|| format!("cannot make the state directory {}", directory.display()))
 }
@@ -120,14 +134,7 @@ impl StateDirectory {
     pub async fn open(&self, id: &Text, identity: &Identity) -> Result<Journal> {
         let directory = self.run(id)?;
         make_private(&directory)?;
-        let header = Header {
-            journal: FORMAT,
-            run: id.clone(),
-            context: identity.context.clone(),
-            server: identity.server.clone(),
-            cluster: identity.cluster.clone(),
-            authorities: identity.authorities.clone(),
-        };
+        let header = Header::new(id, identity);
         // A console that only looks takes the lock for an instant, to see whether it is free.
         for _ in 0..10 {
             if let Some(journal) = Journal::open(&self.journal_path(id)?, &header)? {
@@ -149,15 +156,17 @@ impl StateDirectory {
     }
 
     pub fn store_settings(&self, id: &str, settings: &Settings) -> Result<()> {
-        let (draft, path) = (self.run(id)?.join("settings.new"), self.run(id)?.join("settings.json"));
-        let json = serde_json::to_vec_pretty(&SettingsFile { format: FORMAT, settings: settings.clone() })?;
-        let write = || {
-            let mut file = OpenOptions::new().create(true).write(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(&json)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+        write_whole(&self.run(id)?.join("settings.json"), &SettingsFile { format: FORMAT, settings: settings.clone() })
+    }
+
+    /// All that happened in a run and around it, in order.
+    pub fn events(&self, run: StoredRun) -> Vec<Event> {
+        let fixes = self.fixes_around(&run);
+        let mut events = run.events;
+        for event in run.unanswered.into_events().chain(fixes) {
+            events.insert(events.iter().rposition(|other| other.at <= event.at).map_or(0, |index| index + 1), event);
+        }
+        events
     }
 
     pub fn settings(&self, run: &StoredRun) -> Result<Settings> {
@@ -190,6 +199,20 @@ pub fn stored_settings(state: &Path, identity: &Identity) -> Result<Option<Store
     Ok(Some(StoredSettings { settings: directory.settings(&run)?, run: run.header.run }))
 }
 
+pub fn tasks_directory(state: &Path) -> PathBuf {
+    StateDirectory::new(state).tasks()
+}
+
+/// What this driver's steps took when they were last timed on this cluster.
+pub fn pace(state: &Path, identity: &Identity, driver: &Text) -> Pace {
+    const MOST_READ: usize = 5;
+    let directory = StateDirectory::new(state);
+    let ids = directory.ids().into_iter().filter(|id| directory.is_on(id, identity)).take(MOST_READ);
+    let records = ids.filter_map(|id| directory.read(&id).ok()??.record);
+    let mut upgrades = records.filter(|record| record.driver == *driver && record.request.target.is_some());
+    upgrades.find_map(|record| Pace::of(&record)).unwrap_or_default()
+}
+
 /// The id and events of a stored run. Without an id it is the latest, on this cluster if one is given.
 pub fn history(state: &Path, identity: Option<&Identity>, run: Option<&str>) -> Result<(Text, Vec<Event>)> {
     let directory = StateDirectory::new(state);
@@ -199,7 +222,7 @@ pub fn history(state: &Path, identity: Option<&Identity>, run: Option<&str>) -> 
     };
     let ids = directory.ids();
     match found {
-        Some(contents) => Ok((contents.header.run, contents.events)),
+        Some(contents) => Ok((contents.header.run.clone(), directory.events(contents))),
         None if ids.is_empty() => bail!("no run has been armed from here: {} holds none", state.display()),
         None => bail!(
             "there is no such run{}. The stored ones are {}",

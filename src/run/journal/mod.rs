@@ -3,8 +3,10 @@
 //! A line holds a whole turn of the engine, so a torn last write loses a turn whose acts never began.
 
 mod directory;
+mod fixes;
+mod unanswered;
 
-pub use directory::{StateDirectory, StoredSettings, history, is_run_id, stored_settings};
+pub use directory::{StateDirectory, StoredSettings, history, is_run_id, pace, stored_settings, tasks_directory};
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -35,6 +37,16 @@ pub struct Header {
 }
 
 impl Header {
+    fn new(run: &Text, identity: &Identity) -> Self {
+        let Identity { context, server, cluster, authorities, .. } = identity.clone();
+        Self { journal: FORMAT, run: run.clone(), context, server, cluster, authorities }
+    }
+
+    fn identity(&self) -> Identity {
+        let Self { context, server, cluster, authorities, .. } = self.clone();
+        Identity { context, server, cluster, authorities, ..Identity::default() }
+    }
+
     /// One address may be a tunnel or a proxy to several clusters. They are told apart with no word from the server.
     fn is_on(&self, identity: &Identity) -> bool {
         let is_same_cluster = if self.authorities.is_empty() || identity.authorities.is_empty() {
@@ -83,6 +95,7 @@ pub struct StoredRun {
     pub record: Option<Record>,
     pub lease_state: LeaseState,
     pub events: Vec<Event>,
+    unanswered: unanswered::Evictions,
     stored: Value,
     /// The length of the part that is whole.
     length: u64,
@@ -125,7 +138,8 @@ impl StoredRun {
             merge_patch::apply(&mut self.stored, change);
         }
         self.lease_state = entry.lease.unwrap_or(self.lease_state);
-        self.events.extend(entry.events);
+        self.events.extend(entry.events.iter().cloned());
+        self.unanswered.take(&entry, self.events.last());
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use crate::checks::{Fault, Severity};
 use crate::model::{Mark, Text};
 use crate::run::engine::{self, Baseline, HopRecord, Parked, Record, RunState};
 use crate::run::lock::{Acquisition, StoredLease};
-use crate::run::{Event, EventKind, Obstacle, ProbePlan, Proposal, Proposing, planner};
+use crate::run::{Event, EventKind, Obstacle, OperatorDecision, ProbePlan, Proposal, Proposing, Terms, planner};
 
 impl SessionContext {
     pub(super) fn check_typed_name(&self, typed: &str) -> Result<()> {
@@ -88,7 +88,15 @@ impl SessionContext {
 
         let (by, context) = (self.operator.clone(), self.cluster.identity().context.clone());
         let cluster = engine::summarize(snapshot, &proposal.findings);
-        let mut events = vec![EventKind::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster }];
+        let terms = Terms {
+            planned_seconds: proposal.planned_seconds.clone(),
+            caveats: proposal.driver.caveats.clone(),
+            approved_plan: proposal.approved_plan.clone(),
+        };
+        let mut events =
+            vec![EventKind::Armed { by: by.clone(), context, driver: record.driver.clone(), to, cluster, terms }];
+        let eased = proposal.reliefs.iter().filter(|relief| relief.node.is_none()).cloned().map(OperatorDecision::Ease);
+        events.extend(eased.map(|it| EventKind::Decided { by: by.clone(), decision: it.to_string() }));
         match &proposal.probe {
             ProbePlan::Runs { .. } => {}
             ProbePlan::Off => events.push(EventKind::Unchecked { what: "the traffic probe is off".into() }),
@@ -107,6 +115,7 @@ impl SessionContext {
 impl SessionLoop {
     pub(super) async fn arm(&mut self, typed: &str) -> Result<()> {
         ensure!(!self.is_driving(), "the run is armed already");
+        self.fixer.ensure_idle()?;
         self.context.check_typed_name(typed)?;
         let general_obstacles = self.general_obstacles();
         let proposer = self.proposer.as_mut().context("there is no plan to arm")?;

@@ -233,7 +233,7 @@ impl Executor {
 
     fn note_result(&mut self, input: &Input) {
         let result = match input {
-            Input::Reply(request, Reply::Done) => json!({"of": request, "outcome": "done"}),
+            Input::Reply(request, Reply::Done | Reply::Changed(_)) => json!({"of": request, "outcome": "done"}),
             Input::Reply(request, Reply::Eviction(answer)) => json!({"of": request, "outcome": answer}),
             Input::Reply(request, Reply::Failed(why)) if request.changes_something() => {
                 json!({"of": request, "failed": why})

@@ -3,6 +3,7 @@
 mod analysis;
 mod arming;
 mod executor;
+mod fixing;
 mod perform;
 mod proposal;
 mod recovery;
@@ -20,12 +21,13 @@ use tokio::time::{Instant, sleep_until};
 
 use self::analysis::Analysis;
 use self::executor::Executor;
+use self::fixing::Fixer;
 use self::proposal::Proposer;
 pub use self::settings::SessionSettings;
 use self::unfinished::UnfinishedRunFinder;
 use super::engine::Input;
 use super::journal::StateDirectory;
-use super::{Amendment, Command, Ending, Event, Proposing, RunView, View};
+use super::{Amendment, Answer, Command, Ending, Event, Proposing, RunView, View};
 use crate::cluster::Cluster;
 use crate::drivers::{Driver, DriverHandle};
 use crate::model::{Text, Timestamp};
@@ -51,6 +53,10 @@ impl Backend {
             Self::Real(path) => Some(StateDirectory::new(path)),
             Self::Simulated { state, .. } => state.as_deref().map(StateDirectory::new),
         }
+    }
+
+    fn is_rehearsal(&self) -> bool {
+        matches!(self, Self::Simulated { state: None, .. })
     }
 
     fn driver(&self, cluster: &Cluster, settings: &crate::drivers::Settings, rolling: bool) -> Result<DriverHandle> {
@@ -123,6 +129,7 @@ struct SessionLoop {
     armed: Option<Proposing>,
     earlier_events: Arc<[Event]>,
     unfinished: UnfinishedRunFinder,
+    fixer: Fixer,
     error: Option<String>,
     commands_seen: u64,
 }
@@ -147,6 +154,7 @@ impl SessionLoop {
         let began = (Instant::now(), Timestamp::now());
         let context = SessionContext { cluster, settings, backend, operator: operator_name(), analysis, events, began };
         Self {
+            fixer: Fixer::new(&context),
             context,
             read_only,
             proposer: None,
@@ -171,10 +179,16 @@ impl SessionLoop {
             self.analyse(command.is_some());
             let hangs_on_the_lease = matches!(
                 command,
-                Some(Command::Withdraw | Command::Arm { .. } | Command::Resume { .. } | Command::Abandon { .. })
+                Some(
+                    Command::Withdraw
+                        | Command::Arm { .. }
+                        | Command::Resume { .. }
+                        | Command::Abandon { .. }
+                        | Command::Fix(_)
+                )
             );
             self.look_for_unfinished(hangs_on_the_lease).await;
-            if hangs_on_the_lease && command != Some(Command::Withdraw) {
+            if hangs_on_the_lease && !matches!(command, Some(Command::Withdraw | Command::Fix(_))) {
                 self.outwait_holder().await;
             }
             if let Some(command) = command.take() {
@@ -183,6 +197,7 @@ impl SessionLoop {
                 self.commands_seen += 1;
             }
             self.drive(Input::Look).await;
+            self.fixer.check(&self.context);
             self.refresh_proposal().await;
             self.plan_resumed_run();
             shown.send_replace(Arc::new(self.view()));
@@ -199,6 +214,7 @@ impl SessionLoop {
                     self.context.analysis.look_again(&self.context.cluster);
                     self.drive(input).await;
                 }
+                () = self.fixer.progress() => {}
                 () = or_never(self.proposer.as_mut().map(Proposer::progress)) => {}
                 () = async { sleep_until(rested).await; let _ = changes.changed().await; } => {}
                 () = sleep_until(beat) => {}
@@ -245,7 +261,13 @@ impl SessionLoop {
             Command::Stop => self.drive(Input::Stop).await,
             Command::Steer(steering) => self.drive(Input::Steer(steering)).await,
             Command::Arm { typed } => self.arm(&typed).await?,
-            Command::Answer { question, answer } => self.drive(Input::Answer { question, answer }).await,
+            Command::Answer { question, answer } => {
+                if answer != Answer::Stop {
+                    self.fixer.ensure_idle()?;
+                }
+                self.drive(Input::Answer { question, answer }).await
+            }
+            Command::Fix(command) => self.fix(command).await?,
             Command::Resume { typed } => self.resume(&typed, false).await?,
             Command::Abandon { typed } => self.resume(&typed, true).await?,
             Command::Dismiss => self.error = None,
@@ -289,7 +311,7 @@ impl SessionLoop {
         let SessionContext { cluster, backend, analysis, .. } = &self.context;
         View {
             identity: cluster.identity().clone(),
-            rehearsal: matches!(backend, Backend::Simulated { state: None, .. }),
+            rehearsal: backend.is_rehearsal(),
             read_only: self.read_only,
             scope: self.context.settings.policy.scope.clone(),
             drain: self.context.settings.policy.drain.clone(),
@@ -302,6 +324,8 @@ impl SessionLoop {
             earlier_events: self.earlier_events.clone(),
             machines: self.executor.as_ref().and_then(|executor| executor.driver().machines()),
             unfinished: self.unfinished.shown.clone().filter(|_| self.executor.is_none()),
+            fix: self.fixer.stage.clone(),
+            applied_fixes: self.fixer.applied.clone(),
             error: self.error.clone(),
             commands_seen: self.commands_seen,
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
 use crate::drivers::{DriverHandle, TaskKind};
-use crate::model::{Key, Kind, Mark, Meta, Text, kured};
+use crate::model::{Key, Kind, Mark, Meta, Text, kured, relief};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
 
@@ -65,6 +65,17 @@ impl EffectRunner {
                 return Ok(Reply::Preflight(self.driver.preflight(&self.cluster.snapshot(), hop).await.findings));
             }
             Request::KuredLock { daemon_set, on } => self.set_kured_lock(daemon_set, on.then_some(&self.run)).await?,
+            Request::Ease { relief, .. } => {
+                let made = self.cluster.patch_afresh(&relief.object(), |found| relief.make(found, &self.run)).await?;
+                return Ok(made.map_or(Reply::Done, Reply::Changed));
+            }
+            Request::Unease { object } => {
+                return Ok(self
+                    .cluster
+                    .patch_afresh(object, relief::put_back)
+                    .await?
+                    .map_or(Reply::Done, Reply::Changed));
+            }
             Request::Start { task, .. } => self.driver.start(task).await?,
             Request::Evict { pod, uid, .. } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
             Request::Poll { task, offset } => return Ok(Reply::Progress(self.driver.poll(task, *offset).await?)),

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use super::executor::Executor;
 use super::{Backend, SessionContext, SessionLoop};
-use crate::checks::{Finding, Fix, Waiver};
+use crate::checks::{Finding, Waiver};
 use crate::cluster::{Cluster, Permission};
 use crate::drivers::{self, DriverHandle};
 use crate::model::text::count;
-use crate::model::{Role, Target};
+use crate::model::{Relief, Role, Target};
 use crate::plan::{self, Request};
 use crate::run::engine::ExpectedResolution;
 use crate::run::propose::{self, PreflightData, ProposalInputs};
@@ -26,6 +26,7 @@ pub(super) struct Proposer {
     pub request: Request,
     pub waivers: Vec<Waiver>,
     pub hold_off_others: bool,
+    is_later_hop: bool,
     /// Given in earlier hops.
     consents: BTreeSet<Consent>,
     /// Kept through amendments and hops, since it may hold a password.
@@ -52,6 +53,7 @@ impl Proposer {
             request,
             waivers: Vec::new(),
             hold_off_others: context.settings.policy.hold_off_others,
+            is_later_hop: false,
             consents: BTreeSet::new(),
             driver,
             preflight_data: None,
@@ -69,7 +71,12 @@ impl Proposer {
         let mut request = record.request.clone();
         request.leave_out.extend(record.parked.keys().cloned());
         let proposer = Self::new(request.target.clone().map(Target::Exact), request, Some(executor.driver()), context);
-        Self { consents: record.consents.clone(), hold_off_others: record.hold_off_others, ..proposer }
+        Self {
+            consents: record.consents.clone(),
+            hold_off_others: record.hold_off_others,
+            is_later_hop: true,
+            ..proposer
+        }
     }
 
     pub fn is_rolling(&self) -> bool {
@@ -158,6 +165,7 @@ impl Proposer {
                 self.request.workers_once = on;
                 self.start_preflight(context);
             }
+            Amendment::NoRelief(pdb) => self.request.reliefs.retain(|relief| relief.pdb != pdb),
             Amendment::HoldOffOthers(on) => self.hold_off_others = on,
             Amendment::Drain(mode) => self.request.drain.mode = mode,
             Amendment::Password(password) => {
@@ -169,6 +177,11 @@ impl Proposer {
             Amendment::CheckAgain => self.start_preflight(context),
         }
         Ok(())
+    }
+
+    pub fn ease(&mut self, relief: Relief) {
+        self.request.ease(relief);
+        self.made = None;
     }
 
     /// Makes the proposal again if the cluster has changed, so that a blocker that is fixed goes by itself.
@@ -187,7 +200,9 @@ impl Proposer {
         let inputs = ProposalInputs {
             snapshot: &analysis.snapshot,
             diagnosis: &analysis.diagnosis,
-            policy: &context.settings.policy,
+            settings: &context.settings,
+            is_rehearsal: context.backend.is_rehearsal(),
+            is_later_hop: self.is_later_hop,
             driver: &**driver,
             waivers: &waivers,
             consents: &self.consents,
@@ -252,22 +267,16 @@ impl PreflightJob {
         for hop in &mut hops {
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.scope.includes(node)));
         }
-        if let Some((hop, later)) = hops.split_first() {
+        if let Some(hop) = hops.first() {
             let permissions: Vec<Permission> =
                 propose::permissions(&snapshot).into_iter().chain(driver.about(&snapshot).permissions).collect();
             preflight_data.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
             preflight_data.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
             let _ =
                 self.progress.send(PreflightProgress::Doing(format!("checking {}", count(hop.nodes.len(), "node"))));
-            preflight_data.preflight = driver.preflight(&snapshot, hop).await;
-            // Trying a password that has just been refused would count against the account twice.
-            if !later.is_empty() && preflight_data.preflight.password_prompt.is_none() {
-                let mut ahead = driver.look_ahead(&snapshot, later).await;
-                for finding in ahead.findings.iter_mut().filter(|finding| finding.blocks()) {
-                    finding.fix +=
-                        Fix::advice("This is for a later hop. To do the earlier ones first, give --to their version.");
-                }
-                preflight_data.preflight.join(ahead);
+            preflight_data.preflight = planner::preflight(&snapshot, &*driver, &hops).await;
+            if let Backend::Real(state) = &self.backend {
+                preflight_data.pace = crate::run::pace(state, self.cluster.identity(), &driver.about(&snapshot).name);
             }
             preflight_data.hop.clone_from(&hop.to);
         }
@@ -307,7 +316,9 @@ impl SessionLoop {
         let inputs = ProposalInputs {
             snapshot,
             diagnosis: &context.analysis.diagnosis,
-            policy: &context.settings.policy,
+            settings: &context.settings,
+            is_rehearsal: context.backend.is_rehearsal(),
+            is_later_hop: true,
             driver: &*driver,
             waivers: &record.waivers,
             consents: &record.consents,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::checks::disruptors;
 use crate::model::text::some_of;
-use crate::model::{Mark, Node, Snapshot, Text, kured};
+use crate::model::{Mark, Node, Snapshot, Text, kured, relief};
 use crate::run::engine::{Parked, Record};
 use crate::run::journal::is_run_id;
 use crate::run::lock::Summary;
@@ -20,7 +20,8 @@ fn claimants(node: &Node) -> impl Iterator<Item = &Text> {
 fn runs_with_marks(snapshot: &Snapshot) -> BTreeSet<Text> {
     let locks = disruptors::kured(snapshot).into_iter().filter(|set| kured::is_marked(&set.metadata));
     let of_locks = locks.map(|set| kured::claimant(&set.metadata, snapshot.now).unwrap_or_default());
-    snapshot.nodes.iter().flat_map(claimants).cloned().chain(of_locks).collect()
+    let of_reliefs = relief::claimed(snapshot).map(|(_, run)| run);
+    snapshot.nodes.iter().flat_map(claimants).chain(of_reliefs).cloned().chain(of_locks).collect()
 }
 
 /// The latest run that has left a mark.
@@ -38,6 +39,7 @@ pub fn in_words(snapshot: &Snapshot) -> Text {
     let left = [
         names(cordoned).map(|names| format!("; it has left {names} cordoned")),
         names(others).map(|names| format!("; it has marks on {names}")),
+        relief::claimed(snapshot).next().map(|(object, _)| format!("; it has changed {} {object}", object.kind)),
         disruptors::kured(snapshot)
             .iter()
             .any(|set| kured::is_marked(&set.metadata))

@@ -16,6 +16,7 @@ impl SessionLoop {
     pub(super) async fn resume(&mut self, typed: &str, abandon: bool) -> Result<()> {
         ensure!(self.executor.is_none(), "a run is under way");
         ensure!(!self.read_only, "upkeel is read-only here");
+        self.fixer.ensure_idle()?;
         let shown = self.unfinished.shown.clone().context("this cluster has no unfinished run")?;
         ensure!(
             shown.ownership != Ownership::Held,
@@ -87,7 +88,8 @@ impl SessionLoop {
         self.executor = Some(executor);
         self.proposer = None;
         self.armed = None;
-        self.earlier_events = stored.map(|run| run.events.into()).unwrap_or_default();
+        self.earlier_events =
+            directory.zip(stored).map(|(directory, run)| directory.events(run).into()).unwrap_or_default();
         self.analyse(true);
         if abandon {
             self.drive(Input::Abandon).await;
@@ -185,7 +187,7 @@ impl SessionLoop {
         let waivers = record.waivers.iter().chain(&settings.policy.waivers).chain(&settings.checks.waivers);
         let stranger = login.findings.iter().find(|finding| finding.id == Id::SshWrongMachine);
         if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
-            bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix);
+            bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix.in_words());
         }
         self.unfinished.asks = login.password_prompt;
         if let Some(shown) = &mut self.unfinished.shown {

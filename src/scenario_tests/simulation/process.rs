@@ -202,6 +202,7 @@ impl Simulation {
                 }
                 cluster.mark(node, *mark, false);
             }
+            Request::Ease { .. } | Request::Unease { .. } => panic!("nobody agreed to {request:?}"),
             Request::KuredLock { daemon_set, on } => cluster.set_kured_lock(daemon_set, *on),
             Request::Evict { pod: key, uid, .. } => {
                 let Some(pod) = cluster.state.pods.get(key).filter(|pod| pod.metadata.uid == *uid) else {

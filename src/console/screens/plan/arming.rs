@@ -9,7 +9,7 @@ use crate::console::prompt::PromptKind;
 use crate::console::screen::Intent;
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Field, Line, Page, take_bottom, width};
-use crate::run::{Command, Proposal, Proposing};
+use crate::run::{Command, PlanChanges, Proposal, Proposing};
 
 /// The box below the plan, where the name is typed.
 #[derive(Default)]
@@ -124,6 +124,11 @@ impl ArmingBox {
     pub fn view_changed(&mut self, facts: &Facts, is_in_front: bool) -> Option<Intent> {
         if self.is_sent() && facts.is_settled() {
             self.clear();
+        }
+        let has_news = |changes: &PlanChanges| changes.lines().next().is_some();
+        // What has changed since the plan was approved must be in sight before the name counts.
+        if facts.is_settled() && facts.proposal().is_some_and(|it| it.approved_plan.as_ref().is_some_and(has_news)) {
+            self.cancel();
         }
         let was_waiting = self.stage == ArmingStage::Waiting;
         let intent = self.arm_when_ready(facts, is_in_front);

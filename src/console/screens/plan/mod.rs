@@ -12,7 +12,7 @@ use ratatui::layout::Rect;
 use self::arming::ArmingBox;
 use self::list::{PlanList, forecast};
 use self::rows::{Fold, Item};
-use super::details;
+use super::{details, fixes};
 use crate::checks::{Finding, Severity};
 use crate::console::facts::Facts;
 use crate::console::key_guard::KeyPress;
@@ -120,6 +120,7 @@ impl Screen for PlanScreen {
             Some(Item::Fold(_)) if !self.list.filter().is_on() => Some(KeyAction::Open.shown("fold")),
             _ => None,
         });
+        offers.extend(self.list.finding().and_then(fixes::offer));
         offers.push(KeyAction::Search.shown("search"));
         offers.extend(self.list.filter().is_on().then(|| KeyAction::Back.shown("clear")));
         if facts.shows_armed_plan() {
@@ -217,6 +218,10 @@ impl Screen for PlanScreen {
             finding::draw_all(facts, canvas, &mut side);
         }
         scroll.into()
+    }
+
+    fn finding<'a>(&'a self, _: &'a Facts) -> Option<&'a Finding> {
+        self.list.finding()
     }
 
     fn filter(&mut self, text: &str) {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::order::Order;
 use super::rows::{Fold, Item, Rows};
-use crate::checks::Severity;
 use crate::checks::add_ons::{Support, data_age};
+use crate::checks::{Remedy, Severity};
 use crate::console::derived::costs::Cost;
 use crate::console::derived::plan_summary::PlanSummary;
 use crate::console::facts::Facts;
+use crate::console::keys::KeyAction;
 use crate::console::panes::wording::{self, DANGER, GOOD, WARNING, signed};
 use crate::console::panes::{add_on, finding, forecast};
 use crate::console::theme::Tone;
@@ -16,7 +17,7 @@ use crate::console::widgets::{Line, shorten, width};
 use crate::model::text::{count, some_of};
 use crate::model::{ObjectRef, Text};
 use crate::plan::DrainMode;
-use crate::run::{Amendment, Ending, ProbePlan, Proposal};
+use crate::run::{Amendment, Ending, PlanChanges, ProbePlan, Proposal};
 
 /// So many like rows are folded into one.
 const FOLDED_FROM: usize = 4;
@@ -32,13 +33,13 @@ pub fn route(facts: &Facts, proposal: &Proposal) -> Line {
 pub fn add_rows(order: &Order, rows: &mut Rows) {
     let (facts, proposal) = (order.facts, &*order.summary.proposal);
     summary(facts, proposal, rows);
-    listed_findings(proposal, rows, |severity| severity > Severity::Info, "Findings");
+    listed_findings(facts, proposal, rows, |severity| severity > Severity::Info, "Findings");
     costs(facts, order.summary, rows);
     options(proposal, rows);
     add_ons(facts, rows);
     order.add_rows(rows);
     left_out(&proposal.left_out, rows);
-    listed_findings(proposal, rows, |severity| severity == Severity::Info, "Worth knowing");
+    listed_findings(facts, proposal, rows, |severity| severity == Severity::Info, "Worth knowing");
     rows.heading("What the forecast cannot see");
     proposal.plan.limits.iter().for_each(|limit| rows.block(None, |page| page.item((Tone::Muted, "·"), limit)));
 }
@@ -53,6 +54,7 @@ fn summary(facts: &Facts, proposal: &Proposal, rows: &mut Rows) {
         return rows.block(None, |page| page.item(GOOD, "There is nothing to do: no node is left to upgrade."));
     };
     proposal.obstacles.iter().for_each(|obstacle| rows.block(None, |page| page.item(DANGER, obstacle)));
+    proposal.approved_plan.iter().for_each(|changes| since_approval(changes, rows));
     if !rows.all.is_empty() {
         rows.subheading(Line::default());
     }
@@ -77,11 +79,35 @@ fn summary(facts: &Facts, proposal: &Proposal, rows: &mut Rows) {
     proposal.driver.caveats.iter().for_each(|caveat| rows.block(None, |page| page.item(WARNING, caveat)));
 }
 
-fn listed_findings(proposal: &Proposal, rows: &mut Rows, wanted: fn(Severity) -> bool, heading: &str) {
+fn since_approval(changes: &PlanChanges, rows: &mut Rows) {
+    let (lines, id) = (Vec::from_iter(changes.lines()), &changes.id);
+    rows.block(None, |page| match lines.len() {
+        0 => page.item(GOOD, format!("Nothing has changed since the approved plan {id}.")),
+        changed => page
+            .item(WARNING, format!("{} since the approved plan {id}. Arming accepts them.", count(changed, "change"))),
+    });
+    lines.iter().for_each(|line| rows.block(None, |page| page.indented(Tone::Plain, line)));
+}
+
+fn listed_findings(facts: &Facts, proposal: &Proposal, rows: &mut Rows, wanted: fn(Severity) -> bool, heading: &str) {
     rows.heading(heading);
     for finding in proposal.findings.iter().filter(|finding| wanted(finding.severity)) {
         let item = Item::Finding(finding.id.clone(), finding.objects.first().cloned());
-        rows.block(Some(item), |page| finding::item(finding, page));
+        let is_eased = |remedy: &Remedy| {
+            proposal.reliefs.iter().any(|agreed| remedy.relief().is_some_and(|it| it.pdb == agreed.pdb))
+        };
+        rows.block(Some(item), |page| {
+            finding::item(finding, page);
+            match finding.remedies.first().filter(|_| finding.severity > Severity::Info) {
+                Some(_) if finding.remedies.iter().any(is_eased) => {
+                    page.indented(Tone::Info, "The run gets past it: see Options.")
+                }
+                Some(remedy) => {
+                    page.indented(Tone::Muted, format!("Tab, then {}: {}", facts.key(KeyAction::Fix), remedy.title))
+                }
+                None => {}
+            }
+        });
     }
 }
 
@@ -162,7 +188,8 @@ fn options(proposal: &Proposal, rows: &mut Rows) {
         }),
     ];
     rows.heading("Options");
-    for (on, change, text) in options.into_iter().flatten() {
+    let reliefs = proposal.reliefs.iter().map(|it| (true, Amendment::NoRelief(it.pdb.clone()), it.to_string()));
+    for (on, change, text) in options.into_iter().flatten().chain(reliefs) {
         rows.block(Some(Item::Option(change)), |page| page.item((Tone::Accent, if on { "[x]" } else { "[ ]" }), text));
     }
 }

@@ -50,8 +50,11 @@ pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
         Asked::Hold(_) => {
             offers.extend(looking::failing_pod(facts).map(|_| KeyAction::Logs.shown("log")));
             let has_fix = |finding: &Finding| finding.severity > Severity::Info && !finding.fix.is_empty();
-            offers
-                .extend(facts.view.diagnosis.findings.iter().any(has_fix).then(|| KeyAction::Findings.shown("fixes")));
+            if facts.view.fix_offers().iter().any(|offer| offer.is_for_the_hold) {
+                offers.insert(0, KeyAction::Fix.shown("apply a fix"));
+            } else if facts.view.diagnosis.findings.iter().any(has_fix) {
+                offers.push(KeyAction::Findings.shown("fixes"));
+            }
         }
     }
     offers.extend(looking::offers());

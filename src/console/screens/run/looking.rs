@@ -89,11 +89,11 @@ pub fn act(facts: &Facts, action: KeyAction) -> Option<Vec<Intent>> {
         (_, None) => vec![Intent::say("The run is on no node just now.")],
         (KeyAction::KubeletJournal, Some(node)) => logs::open_journal(node, NodeService::Kubelet),
         (KeyAction::RuntimeJournal, Some(node)) => logs::open_journal(node, NodeService::Runtime),
-        // No further node may begin behind a shell.
-        (_, Some(node)) if run.approved_ahead > 0 || !facts.is_settled() => vec![
-            Intent::send(Command::Steer(Steering::WithdrawAdvanceApproval)),
-            Intent::Perform(UiEffect::Shell(node.clone())),
-        ],
-        (_, Some(node)) => vec![Intent::Perform(UiEffect::Shell(node.clone()))],
+        (_, Some(node)) => {
+            vec![
+                Intent::send(Command::Steer(Steering::OpenShell(node.clone()))),
+                Intent::Perform(UiEffect::Shell(node.clone())),
+            ]
+        }
     })
 }

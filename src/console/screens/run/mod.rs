@@ -73,7 +73,7 @@ impl RunScreen {
                 (Tone::Accent, title(approval.step.node.as_ref().map(|node| &node.name)))
             }
             (_, Some(Asked::Hold(hold))) => {
-                pages::held(run, hold, &mut page, height, self.is_unfolded);
+                pages::held(facts, run, hold, &mut page, height, self.is_unfolded);
                 (Tone::Danger, signed(DANGER, "HELD  ").join(title(hold.node.as_ref())))
             }
             (None, None) => {

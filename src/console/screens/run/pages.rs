@@ -2,6 +2,7 @@
 
 use super::unfinished;
 use crate::console::facts::Facts;
+use crate::console::keys::KeyAction;
 use crate::console::panes::progress;
 use crate::console::panes::wording::{self, GOOD, WARNING, signed};
 use crate::console::theme::Tone;
@@ -16,9 +17,12 @@ fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>, width: usize) -> Vec<Lin
     page.into_lines().collect()
 }
 
-pub fn held(run: &RunView, hold: &Hold, page: &mut Page, height: usize, is_unfolded: bool) {
+pub fn held(facts: &Facts, run: &RunView, hold: &Hold, page: &mut Page, height: usize, is_unfolded: bool) {
     page.text(Tone::Danger, &hold.title);
     page.text(Tone::Plain, &hold.advice);
+    for offer in facts.view.fix_offers().iter().filter(|offer| offer.is_for_the_hold).take(2) {
+        page.item((Tone::Accent, &format!("[{}]", facts.key(KeyAction::Fix))), &offer.remedy.title);
+    }
     if let Some(state) = &run.if_left {
         page.text(Tone::Muted, format!("If you stop here, {state}."));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::queue;
 use crate::drivers::Step;
-use crate::model::{Mark, Node, ObjectRef, Role, Snapshot};
+use crate::model::{Mark, Node, ObjectRef, Relief, Role, Snapshot};
 use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::{self, GuardedAction, Verdict, judge, proof};
@@ -144,8 +144,11 @@ pub fn approval(inputs: DecisionInputs, current: &StepProgress) -> ApprovalPromp
     };
     let options = current.drain_options(&inputs.record.request.drain);
     let node = current.own_node(snapshot).filter(|_| current.course == StepMode::Full);
+    let reliefs = &inputs.record.request.reliefs;
+    let eased = plan::Eased::new(snapshot, reliefs, current.node_name());
     let forecast = node.map(|node| {
-        let mut forecast = plan::forecast_node(snapshot, node, &options);
+        let mut forecast = plan::forecast_node(&eased.snapshot, node, &options);
+        eased.correct(&mut forecast);
         forecast.spare(&step.spare);
         forecast.pods.retain(|_| step.drains);
         // A pod that has always crashed is Ready now and then, and each time the approval prompt would be asked again.
@@ -167,6 +170,14 @@ pub fn approval(inputs: DecisionInputs, current: &StepProgress) -> ApprovalPromp
     if let Some(node) = node.filter(|_| step.drains) {
         warnings.extend(drain_warnings(snapshot, node, step, &options));
     }
+    let is_needed = |relief: &&Relief| {
+        let pdb = snapshot
+            .pdbs
+            .get(&relief.pdb)
+            .filter(|pdb| pdb.allows_none() && relief.covers(snapshot, pdb, current.node_name()));
+        pdb.zip(node).is_some_and(|(pdb, node)| step.drains && snapshot.pods_on(node.name()).any(|pod| pdb.covers(pod)))
+    };
+    warnings.extend(reliefs.iter().filter(is_needed).cloned().map(Warning::Relief));
     warnings.extend(step.spare.iter().cloned().map(Warning::StepNeedsPod));
     warnings.extend(judge::report(&inputs.for_judge()).into_iter().take(3).map(Warning::Trouble));
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::queue::in_scope;
-use super::reads;
+use super::{reads, reliefs};
 use crate::checks::disruptors;
 use crate::drivers::Step;
 use crate::model::kured::{self, KuredLock};
@@ -30,7 +30,7 @@ enum DesiredMark {
 pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
     let current = inputs.record.current.as_ref();
     let steering = nodes_to_avoid(inputs, current);
-    let mut due = Vec::new();
+    let mut due = reliefs::to_put_back(inputs);
     for node in inputs.world.snapshot.nodes.iter() {
         for mark in Mark::ALL {
             let want = match (mark, &steering) {

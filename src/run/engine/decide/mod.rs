@@ -9,6 +9,7 @@ pub mod marks;
 pub mod preflight;
 pub mod queue;
 pub mod reads;
+mod reliefs;
 pub mod revisit;
 pub mod tasks;
 mod verify;

@@ -73,7 +73,7 @@ fn hold(inputs: DecisionInputs, current: &StepProgress, findings: &[Finding]) ->
     let is_here = first.objects.iter().any(|object| Some(&object.name) == current.subject());
     let held = HoldDraft::new(HoldCause::Preflight, format!("the preflight fails: {}", first.title))
         .details(standing.iter().flat_map(told))
-        .advice(format!("{} Then check again.", first.fix))
+        .advice(format!("{} Then check again.", first.fix.in_words()))
         .blame(if is_here { Blame::Step } else { Blame::Elsewhere })
         .waivable(standing.iter().map(|finding| Waivable::Finding(finding.id.clone(), finding.objects.clone())));
     Some(held)

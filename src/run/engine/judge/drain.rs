@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::inputs::patience;
 use super::nodes::{renewal_of, silent};
 use super::{JudgeInputs, Troubles};
-use crate::checks::disruptors;
+use crate::checks::{Id, Remedy, disruptors};
 use crate::drivers::Proof;
 use crate::model::text::some_of;
-use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Taint, Text};
+use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Relief, Taint, Text, relief};
 use crate::plan::{self, DrainOptions, DrainVerdict, Loss, PodForecast};
 use crate::run::engine::evidence::Liveness;
 use crate::run::engine::trouble::{Blame, HoldDraft, WaitKind, Waivable};
@@ -71,7 +71,13 @@ impl<'a> JudgeInputs<'a> {
 
     /// The PDB that is expected to give way once the node is cordoned, or its pod is asked for.
     pub fn is_managed(&self, pdb: &PodDisruptionBudget) -> bool {
-        !pdb.metadata.owner_references.is_empty() || disruptors::pdb_operator(pdb).is_some()
+        let is_eased = |it: &Relief| {
+            let is_in_force = it.meta(self.snapshot).and_then(relief::claimant).is_some();
+            it.covers(self.snapshot, pdb, self.own_node()) && (pdb.allows_none() || is_in_force)
+        };
+        self.record.request.reliefs.iter().any(is_eased)
+            || !pdb.metadata.owner_references.is_empty()
+            || disruptors::pdb_operator(pdb).is_some()
     }
 }
 
@@ -172,8 +178,10 @@ fn obstacle(
             let held = HoldDraft { cause: HoldCause::NodeNotReady, ..held(title) }.blame(Blame::Elsewhere);
             (held.advice(format!("Nothing has been evicted. Bring {down} back, then check again.")), None)
         }
-        [pdb] if pdb.status.expected_pods > 0 && pdb.status.desired_healthy >= pdb.status.expected_pods => {
-            (held(format!("PodDisruptionBudget {names} can never let {key} go")), Some(SETTLED_AFTER))
+        [pdb] if pdb.allows_none() => {
+            let mut held = held(format!("PodDisruptionBudget {names} can never let {key} go"));
+            held.details.extend(where_to_change(case, pdb));
+            (held, Some(SETTLED_AFTER))
         }
         [pdb] if pdb.status.disruptions_allowed <= 0 => {
             (held(format!("PodDisruptionBudget {names} has nothing to spare for {key}")), None)
@@ -191,6 +199,14 @@ fn obstacle(
     };
     let limit = case.world.policy.drain_timeout;
     found.add(WaitKind::Wrong, held.within(limit), patience.map(|patience| patience.saturating_sub(lasted)));
+}
+
+/// The finding's advice, where upkeel does not offer both ways past the PDB itself.
+fn where_to_change(case: &JudgeInputs, pdb: &PodDisruptionBudget) -> Option<String> {
+    let subject = ObjectRef::new("PodDisruptionBudget", &pdb.metadata);
+    let findings = case.world.diagnosis.findings.iter();
+    let finding = findings.filter(|it| it.id == Id::PdbNever).find(|it| it.objects.first() == Some(&subject))?;
+    (finding.remedies.iter().filter_map(Remedy::relief).count() < 2).then(|| finding.fix.in_words())
 }
 
 fn tally(PodDisruptionBudget { metadata, status, .. }: &PodDisruptionBudget) -> String {

@@ -1,10 +1,10 @@
 //! What each of the operator's answers does.
 
 use super::Turn;
-use crate::checks::Waiver;
+use crate::checks::{Id, Waiver};
 use crate::drivers::{TaskKind, TaskState};
 use crate::model::text::some_of;
-use crate::model::{ObjectRef, Text};
+use crate::model::{ObjectRef, Relief, Text};
 use crate::run::FailureOutcome;
 use crate::run::engine::decide::approval::{self, asks_more};
 use crate::run::engine::decide::{self, choices};
@@ -38,6 +38,12 @@ impl Turn<'_> {
     }
 
     pub(super) fn steer(&mut self, steering: Steering) {
+        if let Steering::Ease(relief) = steering {
+            return self.ease(relief);
+        }
+        if let Steering::OpenShell(node) = &steering {
+            self.decided(OperatorDecision::OpenShell(node.clone()));
+        }
         if let Steering::StopKeeping(selector) = steering {
             if !self.record.request.drain.keep.contains(&selector) {
                 return self.effects.push(Effect::Refuse(format!("no pods are being kept by {selector}")));
@@ -53,6 +59,21 @@ impl Turn<'_> {
         match std::mem::take(&mut self.memory.approved_ahead) {
             0 => {}
             workers => self.decided(OperatorDecision::WithdrawAdvanceApproval(workers)),
+        }
+    }
+
+    fn ease(&mut self, relief: Relief) {
+        self.decided(OperatorDecision::Ease(relief.clone()));
+        // A PDB that has turned strict since arming has been dealt with.
+        let faults = self.world.diagnosis.faults.iter();
+        self.record
+            .baseline
+            .accept(faults.filter(|it| it.key.id == Id::PdbNever && it.key.subject.key() == relief.pdb));
+        let is_for_this_drain = relief.node.is_some();
+        self.record.request.ease(relief);
+        self.memory.step.approval = None;
+        if let Some(holding) = self.memory.held.take_if(|it| is_for_this_drain && it.held.cause == HoldCause::Drain) {
+            self.answer_hold(holding.held, Answer::CheckAgain);
         }
     }
 

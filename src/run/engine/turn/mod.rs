@@ -131,7 +131,7 @@ impl Turn<'_> {
                     self.record.hop.done.entry(current.step.id.clone()).or_default();
                 }
             }
-            Change::Acted => self.edit_current(|current| current.acted = true),
+            Change::Acted => self.note_act(),
             Change::Task(status) => self.edit_current(|current| current.task = status),
             Change::Successor(name) => self.edit_current(|current| current.successor = Some(name)),
             Change::Verified(safe) => self.verified(safe),

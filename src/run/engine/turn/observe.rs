@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Turn;
-use crate::checks::disruptors;
+use crate::checks::{FaultKey, disruptors};
 use crate::model::Pod;
 use crate::plan::{self, Outcome};
 use crate::run::FailureOutcome;
@@ -119,7 +119,9 @@ impl Turn<'_> {
         let milder = healing::milder_faults(&case);
         let since = |key| evidence.better_since.get(key).copied().unwrap_or(now);
         let better_since = milder.iter().map(|(key, _)| (key.clone(), since(key))).collect();
-        let has_healed = |key| now >= since(key) + HEALED_AFTER && !healing::may_relapse(&case, key);
+        // A PDB that the run has eased is as strict again afterwards.
+        let is_eased = |key: &FaultKey| self.record.request.reliefs.iter().any(|it| it.pdb == key.subject.key());
+        let has_healed = |key| now >= since(key) + HEALED_AFTER && !healing::may_relapse(&case, key) && !is_eased(key);
         let healed: Vec<_> = milder.iter().filter(|(key, _)| has_healed(key)).cloned().collect();
         let down = baseline.down.iter().filter(|name| !healing::is_up_again(&case, name)).cloned().collect();
         let suspicions =

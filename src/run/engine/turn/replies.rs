@@ -62,6 +62,13 @@ impl Turn<'_> {
                     self.note(format!("the run goes on without {what}: {why}"));
                 }
             }
+            (request, Reply::Changed(what)) => {
+                let is_put_back = request.sets() == Some(false);
+                if is_put_back {
+                    self.memory.may_be_set.remove(&request.topic());
+                }
+                self.emit(EventKind::Temporary { what, is_put_back });
+            }
             (request, Reply::Done) if request.sets() == Some(false) => {
                 self.memory.may_be_set.remove(&request.topic());
             }

@@ -3,7 +3,7 @@
 use super::Turn;
 use crate::drivers::TaskKind;
 use crate::model::{Role, Text};
-use crate::plan::{DrainMode, NodePlan, Outcome};
+use crate::plan::{self, DrainMode, Erased, NodePlan, Outcome};
 use crate::run::FailureOutcome;
 use crate::run::engine::decide::queue::{self, Next};
 use crate::run::engine::decide::{self, approval, revisit};
@@ -11,7 +11,7 @@ use crate::run::engine::judge::{Safe, healing, scheduling_state};
 use crate::run::engine::{
     CompletedStep, ExitReason, FailedNode, Parked, StepMode, StepProgress, StepState, TaskStatus, node_facts,
 };
-use crate::run::{ApprovalPrompt, Ending, EventKind};
+use crate::run::{ApprovalPrompt, Ending, EventKind, ROLLBACK_WORKED};
 
 impl Turn<'_> {
     /// Starts the next step or begins to close, and says whether it did.
@@ -162,7 +162,22 @@ impl Turn<'_> {
             }
         }
         let (by, title) = (self.world.operator.clone(), approval.step.title.clone());
-        self.emit(EventKind::Approved { by, title, ahead, agreed: approval.consents.clone() });
+        let forecast = approval.forecast.iter();
+        let down = forecast.clone().flat_map(|node| &node.downtime).map(|it| format!("{}: {}", it.workload, it.reason));
+        let downtime = down.chain(forecast.filter_map(|node| node.outage.clone())).collect();
+        self.emit(EventKind::Approved { by, title, ahead, agreed: approval.consents.clone(), downtime });
+    }
+
+    /// A step that replaces the machine takes its data with it.
+    pub(super) fn note_act(&mut self) {
+        let Some(current) = self.record.current.as_ref().filter(|current| !current.acted) else { return };
+        let replaced = current.step.replaced_node().and_then(|_| current.own_node(self.world.snapshot));
+        for Erased { object, loss } in
+            replaced.map(|node| plan::erased_with(self.world.snapshot, node)).unwrap_or_default()
+        {
+            self.emit(EventKind::Erased { object, loss });
+        }
+        self.edit_current(|current| current.acted = true);
     }
 
     /// The judge has found the node sound, so nothing keeps it cordoned any longer.
@@ -247,7 +262,7 @@ impl Turn<'_> {
                 hop.suspicions.retain(|suspicion| !current.is_about(&suspicion.node));
                 self.set_aftermath(&current, FailureOutcome::RolledBack);
                 let from = current.step.node.as_ref().map(|node| node.from.clone()).unwrap_or_default();
-                self.note(format!("the rollback worked: the node is sound at {from}"));
+                self.note(format!("{ROLLBACK_WORKED}: the node is sound at {from}"));
             }
             Some(ExitReason::Gone) if current.acted => {
                 self.note_that_the_last_has_lasted();

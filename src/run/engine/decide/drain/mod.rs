@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::round::Round;
-use super::if_safe;
+use super::{if_safe, reliefs};
 use crate::cluster::Eviction;
 use crate::model::PLAN_LABEL;
 use crate::model::text::some_of;
@@ -95,6 +95,7 @@ pub fn decide(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     }
     let go_on = |safe| match unagreed_losses(inputs, &pods).or_else(|| hopeless(inputs, &pods)) {
         Some(held) => Flow::Hold(held).into(),
+        None if let Some(easing) = reliefs::make(inputs, current, &pods, safe) => easing,
         None => {
             Round { inputs, case: &case, current, safe, busy: BTreeSet::new(), changes: Vec::new() }.run(pods.clone())
         }
