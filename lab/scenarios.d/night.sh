@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/usr/bin/env bash
 # One bad night. The operator has a single 80x24 pane; only the faults and the checks come from outside it.
 
 type_line() { press -l "$1"; press Enter; }

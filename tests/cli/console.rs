@@ -56,7 +56,11 @@ fn the_hold_demo_holds_shows_why_and_goes_on_once_it_is_fixed() {
     press("4", "HELD");
     press("S", "a rehearsal has no machines");
     press("\x1b", "HELD");
-    press("i\r", "no failing pod");
+    press("f", "for this hold");
+    press("\r", "accepted in a dry run");
+    press("\ry\r", "That is not demo");
+    press("\x7fdemo\r", "daemonset-old-revision is gone");
+    press("\r", "no failing pod");
     press("c", "1/3 nodes");
 }
 

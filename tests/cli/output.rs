@@ -32,7 +32,7 @@ fn plan_gives_hops_nodes_and_pods_in_each_format() {
     assert_eq!(nodes[0]["name"], "server-1");
     assert_eq!(nodes.iter().find(|node| node["name"] == "worker-1").unwrap()["pods"][0]["outcome"], "lost");
     plan("text").says("lost").says("shop/debug|shell");
-    plan("markdown").says("| It does not come back | shop/debug\|shell | worker-1 |");
+    plan("markdown").says(r"| It does not come back | shop/debug\|shell | worker-1 |");
 }
 
 #[test]
