@@ -78,7 +78,7 @@ scenario_night() {
   within 30 at_the_shell
   same "the replicas with upkeel gone" "$(kube get deployment gate -o jsonpath='{.spec.replicas}')" 2
   type_line upkeel
-  sees 60 'resume'
+  sees 60 '\[R\]'
   press R
 
   log "a kubelet that will not start"

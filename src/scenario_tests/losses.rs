@@ -26,3 +26,26 @@ async fn a_protected_pod_is_asked_about_unless_a_flag_agrees_and_is_named_in_the
         assert!(events.iter().any(|event| event.what == evicted), "{}", operator.log());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_loss_whose_eviction_was_never_answered_is_in_the_history_as_not_verified() {
+    let pod = json!({"kind": "Pod", "metadata": {"namespace": "shop", "name": "bare"},
+        "spec": {"nodeName": "worker-1", "containers": [{"name": "main"}]}});
+    let unconfirmed = |operator: &Operator| {
+        let (_, events) = history(operator.home.path(), None, None).unwrap();
+        events.iter().any(|event| event.to_string().contains("shop/bare was asked for and never confirmed"))
+    };
+    for is_killed in [true, false] {
+        let cluster = start(workers_to_do(1).with(pod.clone()));
+        cluster.delay("/eviction", seconds(8));
+        let mut operator = Operator::armed(&cluster, brisk()).await;
+        operator.approve().await;
+        if is_killed {
+            pass(5).await;
+            operator = operator.restart().await;
+        } else {
+            assert_eq!(operator.ending().await, Ending::Finished);
+        }
+        assert_eq!(unconfirmed(&operator), is_killed, "{}", operator.log());
+    }
+}

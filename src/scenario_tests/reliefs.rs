@@ -68,6 +68,8 @@ async fn killed_in_the_drain(way: &str) -> (TestCluster, Operator) {
     cluster.delay("/eviction", seconds(20));
     operator.fix(way).await;
     operator.until("the claim", |view| relief::claimed(&view.snapshot).next().map(drop)).await;
+    let left = operator.view().run.as_ref().unwrap().if_left.clone().unwrap();
+    says(&left, &["shop/gate stays changed for the drain"]);
     let operator = operator.restart().await;
     cluster.delay("/eviction", seconds(0));
     assert_eq!(state(&cluster.state())[2], 1);

@@ -228,4 +228,8 @@ fn a_pdb_is_got_past_both_ways_and_after_a_kill_nothing_is_left_of_it() {
         "armed decision approved hold decision decision temporary temporary resumed temporary temporary done ended";
     assert_eq!(Vec::from_iter(kinds.into_iter().filter(|kind| *kind != "note")).join(" "), expected);
     operator.run(&["report"]).says("none is in force any more").says("put PDB shop/batch back to minAvailable 100%");
+
+    cluster.kubelets.join(objects::worker("worker-3", OLD));
+    let ticket = operator.run(&["plan", "--to", NEW, "--command", &step, "-o", "markdown"]);
+    ticket.says(&format!("measured in run {}", text(&report["run"])));
 }

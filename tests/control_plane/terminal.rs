@@ -263,8 +263,15 @@ fn a_sudo_password_is_asked_for_until_it_is_right_and_never_shown() {
     wait_until("root", || !read(&operator, "became-root").is_empty());
     console.wait_until("the plan", |screen| screen.contains("Driver") && !screen.contains("password"));
 
+    let preflight = ["plan", "--to", NEW, "--driver", "kubeadm", "--preflight"];
+    operator.run(&preflight).exits(2).complains("Run --preflight on a terminal");
+    let mut plan = operator.terminal(&preflight);
+    plan.wait_for("sudo password");
+    plan.send("open sesame\r");
+    plan.wait_for("preflight was run");
+
     let kept = files_under(operator.home()).into_iter().filter(|(name, _)| !name.ends_with("bin/ssh"));
-    for (place, bytes) in kept.chain([("the screen".into(), console.bytes())]) {
+    for (place, bytes) in kept.chain([("the screen".into(), console.bytes()), ("the plan".into(), plan.bytes())]) {
         assert!(!String::from_utf8_lossy(&bytes).contains("sesame"), "in {place}");
     }
 }

@@ -96,7 +96,7 @@ fn what_could_not_be_read_is_unknown_and_says_why() {
 #[test]
 fn a_name_full_of_shell_syntax_is_one_word_of_the_fix() {
     let finding = ClusterBuilder::new().pod("a b/x;$(id)'", "gone").has("pod-on-missing-node", Warning);
-    let words = shlex::split(finding.fix.to_string().lines().last().unwrap()).unwrap();
+    let words = shlex::split(finding.fix.to_string().lines().last().unwrap().trim_start_matches('#')).unwrap();
     assert_eq!(words[..5], ["kubectl", "-n", "a b", "delete", "pod/x;$(id)'"]);
 }
 

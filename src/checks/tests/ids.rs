@@ -48,7 +48,8 @@ fn no_two_ids_share_a_name() {
 
 #[test]
 fn an_id_of_another_version_is_read_and_written_back_as_it_was() {
-    let finding = json!({"id": "gone", "severity": "info", "title": "", "evidence": [], "fix": "a\nb", "objects": []});
+    let finding =
+        json!({"id": "gone", "severity": "info", "title": "", "evidence": [], "fix": "# a\n# b", "objects": []});
     assert_eq!(json!(serde_json::from_value::<Finding>(finding.clone()).unwrap()), finding);
     let waiver = json!({"id": "gone", "reason": "known"});
     assert_eq!(json!(serde_json::from_value::<Waiver>(waiver.clone()).unwrap()), waiver);

@@ -10,7 +10,7 @@ use super::site::{self, Site};
 use super::views::{self, CONTEXT};
 use super::*;
 use crate::checks::tests::builder::ClusterBuilder;
-use crate::checks::{Diagnosis, Finding, Fix, Id, Severity};
+use crate::checks::{CheckInputs, Diagnosis, Finding, Fix, Id, Severity, diagnose};
 use crate::cluster::ConnectionState;
 use crate::model::{Event, Kind, ReadState};
 use crate::run::{Ending, Ownership, Proposing};
@@ -34,6 +34,7 @@ const SCENES: &[Scene] = &[
     ("pod", looking, "\t\r"),
     ("log", looking, "l/network\r"),
     ("findings", looking, "2"),
+    ("fixes", with_a_strict_pdb, "f"),
     ("add-ons", with_add_ons, "5j"),
     ("add-on", with_add_ons, "5\r"),
     ("plan-add-ons", with_add_ons, "3"),
@@ -83,6 +84,16 @@ fn with_add_ons(site: &Site) -> View {
     let add_ons = images.into_iter().enumerate().fold(ClusterBuilder::new(), add).to("v1.34.3").diagnosis().add_ons;
     let view = site.planned(|_| {});
     View { diagnosis: Diagnosis { add_ons, ..Diagnosis::clone(&view.diagnosis) }.into(), ..view }
+}
+
+fn with_a_strict_pdb(site: &Site) -> View {
+    let mut view = site.planned(|_| {});
+    let mut pdb = view.snapshot.pdbs.find("shop", "web").unwrap().clone();
+    (pdb.spec.min_available, pdb.spec.max_unavailable) = (None, serde_json::from_str("0").unwrap());
+    (pdb.status.desired_healthy, pdb.status.disruptions_allowed) = (pdb.status.expected_pods, 0);
+    view.snapshot.apply(crate::model::Object::PodDisruptionBudget(pdb));
+    let diagnosis = diagnose(&view.snapshot, CheckInputs::in_place(&Default::default(), None));
+    View { diagnosis: diagnosis.into(), ..view }
 }
 
 fn loading(site: &Site) -> View {

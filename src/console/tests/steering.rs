@@ -211,7 +211,7 @@ fn a_shell_opens_only_on_a_key_that_stands_alone_and_only_while_the_run_waits() 
     assert!(!opens(SMALL.held(), "SUDO=1 reboot\r"));
     let mut console = Harness::new(SMALL.draining());
     console.strikes('S');
-    let withdrawal = UiEffect::Send(Command::Steer(Steering::WithdrawAdvanceApproval));
+    let withdrawal = UiEffect::Send(Command::Steer(Steering::OpenShell(SMALL.current().clone())));
     let at = |effect| console.effects.iter().position(|it| *it == effect).unwrap();
     assert!(at(withdrawal) < at(UiEffect::Shell(SMALL.current().clone())));
 }

@@ -210,7 +210,10 @@ mod tests {
         findings.read(&"w1".into(), &output_of(&script));
         let [full, other] = findings.found.as_slice() else { panic!("{findings:?}") };
         assert_eq!(full.id, Id::NodeDiskFull);
-        assert_eq!(full.fix.to_string(), "Free some space, for instance with: crictl rmi --prune");
+        assert_eq!(
+            full.fix.to_string(),
+            "# Free some space, for instance with:\n# On the node:\n#   crictl rmi --prune"
+        );
         assert!(matches!(full.fix.steps(), [FixStep::Advice(_), FixStep::Action(prune)] if prune.on_node));
         assert_eq!(other.fix, Fix::advice("See:") + Fix::inspect_on_node("ls /"));
     }
@@ -263,7 +266,7 @@ mod tests {
         let [finding] = &found[..] else { panic!("{found:?}") };
         assert_eq!(finding.id, "setting-refused");
         let remove = "Remove admission plugin PodSecurityPolicy from";
-        assert_eq!(finding.fix.to_string(), format!("{remove} one.\n{remove} two."));
+        assert_eq!(finding.fix.to_string(), format!("# {remove} one.\n# {remove} two."));
     }
 
     proptest! {

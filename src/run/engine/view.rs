@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::decide::queue::{in_scope, time_needed, timings};
 use super::{Parked, Record, RunState, StepProgress, StepState, Surroundings, work_times};
 use crate::drivers::{Proof, Step, TaskKind};
+use crate::model::text::some_of;
 use crate::model::time::elapsed;
-use crate::model::{Role, Snapshot, Text};
+use crate::model::{Role, Snapshot, Text, relief};
 use crate::run::{Phase, ProbeMode, ProbeStatus, RunView, StepDrain, StepStatus, StepView};
 
 fn with_times(step: StepView, phases: &[(Phase, u64)], waits: &[(usize, u64)]) -> StepView {
@@ -181,5 +182,7 @@ pub(super) fn if_left(record: &Record, snapshot: &Snapshot) -> Option<String> {
         _ if current.acted => "its step has run and is not verified",
         _ => "it is not upgraded",
     };
-    Some(format!("{name} {place}, and {state}"))
+    let eased = some_of(relief::claimed(snapshot).map(|(object, _)| format!("{} {object}", object.kind)), 3);
+    let eased = if eased.is_empty() { eased } else { format!("; {eased} stays changed for the drain") };
+    Some(format!("{name} {place}, and {state}{eased}"))
 }
