@@ -34,9 +34,11 @@ in_a_shell() {
 
 approve() { sees 900 "\[y\] $1"; press y; sleep 3; }
 
+# An API server before 1.34 writes a template's creationTimestamp as null.
 guarded_objects() {
   kube get deployments,replicasets,poddisruptionbudgets -o json |
-    jq -S '[.items[] | {kind, spec} + (.metadata | {name, labels, annotations})]'
+    jq -S '[.items[] | {kind, spec} + (.metadata | {name, labels, annotations})] |
+      del(.[].spec.template.metadata.creationTimestamp | nulls)'
 }
 
 scenario_night() {

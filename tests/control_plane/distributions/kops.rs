@@ -222,6 +222,7 @@ fn a_machine_is_not_deleted_with_a_local_volume_that_nobody_gave_up_however_late
         run.finish().exits(1).says("not on the approval prompt: default/late is a local volume");
         assert_eq!(deleted(&cloud), 0);
         operator.run(&["resume", "--yes", "--delete-local-volumes"]).exits(0);
+        operator.run(&["report"]).says("losses: 1").says("default/late is a local volume");
     });
     assert_eq!(versions(&cluster), [NEW; 2]);
 }

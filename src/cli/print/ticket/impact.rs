@@ -28,10 +28,10 @@ pub fn in_short(plan: &Plan) -> String {
     let losses = BTreeSet::from_iter(Consent::all(nodes()).into_iter().map(|it| it.workload));
     let blocked = nodes().flat_map(|node| &node.pods).filter(|pod| pod.outcome == Outcome::Blocked);
     let blocked = BTreeSet::from_iter(blocked.map(|pod| &pod.workload));
-    let outages = nodes().filter(|node| node.outage.is_some()).count();
+    let outages = BTreeSet::from_iter(nodes().filter(|node| node.outage.is_some()).map(|node| &node.name));
     let parts = [
         Some(format!("about {}", count(plan.moves, "pod restart"))),
-        (outages > 0).then(|| format!("the API away during {}", count(outages, "node"))),
+        (!outages.is_empty()).then(|| format!("an API outage at {}", some_of(outages, 3))),
         Some(if down.is_empty() { "no workload down".into() } else { format!("downtime of {}", some_of(down, 3)) }),
         Some(if losses.is_empty() { "no data lost".into() } else { format!("losses in {}", some_of(losses, 3)) }),
         (!blocked.is_empty()).then(|| format!("{} not forecast, as it stops a drain", some_of(blocked, 3))),
