@@ -68,6 +68,7 @@ scenario_night() {
   sees 300 'Nothing has changed since'
   type_line "$CONTEXT"
   approve 'take an etcd snapshot'
+  sees 900 'the point of no return'
   approve 'upgrade cp1'
   approve 'upgrade cp1'
   approve 'upgrade w1'
@@ -126,7 +127,7 @@ scenario_night() {
   cat "$OUT"
   for words in 'under the approved plan' 'can never let' 'scaled Deployment default/gate back' 'had been quit or cut off' \
     'unknown flag' 'the rollback worked' 'put PDB default/gate back' 'ingress/edge fails on w2' 'open a shell on w2' \
-    'Restart the failing pods' 'Not verified' 'planned '; do
+    'Restart the failing pods' 'Not verified' 'planned ' 'default/gate went down' ', rollback '; do
     says "$words"
   done
 }

@@ -205,15 +205,6 @@ impl Fix {
         }
         lines
     }
-
-    /// On one line, for a sentence that quotes it.
-    pub fn in_words(&self) -> String {
-        let words = self.0.iter().map(|step| match step {
-            FixStep::Advice(text) => text.clone(),
-            FixStep::Inspect(command) | FixStep::Action(command) => format!("`{}`", command.text),
-        });
-        Vec::from_iter(words).join(" ")
-    }
 }
 
 impl fmt::Display for Fix {

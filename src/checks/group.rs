@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::observation::{Observation, SymptomScope};
-use super::{Diagnosis, Fault, Finding, Id, Remedy, Severity, Waiver};
+use super::{Diagnosis, Fault, Finding, Fix, Id, Remedy, Severity, Waiver};
 use crate::model::Timestamp;
 use crate::model::text::{count, some_of};
 
@@ -141,13 +141,23 @@ fn finding(id: &Id, severity: Severity, mut groups: Vec<CauseGroup>) -> Finding 
         evidence.push(format!("and {}", count(worth_showing.len() - QUOTED, "more symptom")));
     }
     let reasons: Option<Vec<&str>> = groups.iter().map(|group| Some(group.waiver?.reason.as_str())).collect();
+    let mut fix = distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone()));
+    let unfixed = causes().skip(quoted).filter(|cause| cause.fix.iter().any(|part| !fix.contains(part))).count();
+    fix.push(likewise(unfixed));
     Finding {
         evidence: distinct(evidence),
-        fix: distinct(causes().take(quoted).flat_map(|cause| cause.fix.clone())).into_iter().collect(),
+        fix: fix.into_iter().collect(),
         remedies: Remedy::merge(causes().flat_map(|cause| &cause.remedies)),
         objects: distinct(causes().chain(symptoms.iter().copied()).flat_map(Observation::named).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),
         ..Finding::new(id.clone(), severity, title)
+    }
+}
+
+fn likewise(more: usize) -> Fix {
+    match more {
+        0 => Fix::default(),
+        _ => Fix::advice(format!("And likewise for {more} more. Check again when these are done.")),
     }
 }
 
@@ -160,9 +170,13 @@ fn summary(id: &Id, severity: Severity, findings: Vec<Finding>) -> Finding {
         evidence.push(format!("and {} more", findings.len() - 4 * MOST_APART));
     }
     let reasons: Option<Vec<&str>> = findings.iter().map(|finding| finding.waived.as_deref()).collect();
+    let steps = distinct(findings.iter().take(4 * MOST_APART).flat_map(|finding| finding.fix.steps()));
+    let rest = findings.iter().skip(4 * MOST_APART);
+    let unfixed = rest.filter(|finding| finding.fix.steps().iter().any(|step| !steps.contains(&step))).count();
     Finding {
         evidence,
-        fix: distinct(quoted().flat_map(|finding| finding.fix.steps())).into_iter().cloned().collect(),
+        // Each is a decision of its own.
+        fix: Fix::from_iter(steps.into_iter().cloned()).by_hand() + likewise(unfixed),
         remedies: Remedy::merge(findings.iter().flat_map(|finding| &finding.remedies)),
         objects: distinct(findings.iter().flat_map(|finding| &finding.objects).cloned()),
         waived: reasons.map(|reasons| distinct(reasons).join("; ")),

@@ -4,7 +4,7 @@ use super::Fix;
 use super::add_ons::{Program, Role};
 use super::context::{CheckContext, kubectl};
 use super::disruptors::pdb_operator;
-use crate::model::{Key, Kind, Meta, ObjectRef};
+use crate::model::{FieldManager, Key, Kind, Meta, ObjectRef};
 
 /// Where distributions keep what they bundle.
 const BUNDLE_NAMESPACES: [&str; 6] =
@@ -49,6 +49,9 @@ fn keeper(cx: &CheckContext, object: &ObjectRef, meta: &Meta) -> Option<Keeper> 
             labels.get("argocd.argoproj.io/instance").or(annotations.get("argocd.argoproj.io/tracking-id")) =>
         {
             reconciler("Argo CD", &format!("the source of Application {}", id.split(':').next().unwrap_or(id)))
+        }
+        _ if let Some(name) = meta.managed_fields.iter().find_map(FieldManager::reconciler) => {
+            reconciler(name, "its source")
         }
         _ if is_helms && cx.traits().flavor.is_some() && meta.name.starts_with("rke2-") => {
             reconciler(distribution, "a HelmChartConfig")
@@ -125,10 +128,11 @@ pub fn can_scale(cx: &CheckContext, workload: &ObjectRef) -> bool {
 pub fn scale(cx: &CheckContext, workload: &ObjectRef, replicas: i32) -> Fix {
     match sizer(cx, workload) {
         Some(Sizer::Autoscaler(autoscaler)) => {
-            let patch = format!(
-                r#"{} --type=merge -p '{{"spec":{{"minReplicas":{replicas}}}}}'"#,
-                kubectl("patch", &autoscaler)
-            );
+            let mut limits = serde_json::json!({"spec": {"minReplicas": replicas}});
+            if cx.autoscalers.get(&autoscaler.key()).is_some_and(|it| (1..replicas).contains(&it.spec.max_replicas)) {
+                limits["spec"]["maxReplicas"] = replicas.into();
+            }
+            let patch = format!("{} --type=merge -p '{limits}'", kubectl("patch", &autoscaler));
             Fix::advice(format!("Its autoscaler sets its size, so raise that one's minimum to {replicas}."))
                 + change(cx, &autoscaler, patch)
         }

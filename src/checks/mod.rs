@@ -24,9 +24,7 @@ pub use checker::Checker;
 pub use error_line::error_line;
 pub use families::coverage::absent_kinds;
 pub use finding::*;
-#[cfg(test)]
-pub use fix::FixStep;
-pub use fix::{Fix, FixLine};
+pub use fix::{Fix, FixLine, FixStep};
 pub use id::{Category, Id, ResolvedWhen};
 pub use remedy::{Edit, Remedy, RemedyTarget};
 pub use storage::{StorageRule, StorageState, UnhealthyStorage, storage_unchecked_since, unhealthy_storage};

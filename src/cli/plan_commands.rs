@@ -34,7 +34,7 @@ pub async fn check(common: &Common, args: CheckArgs) -> Result<Exit> {
     if let Some(driver) = driver.filter(|_| args.preflight) {
         check_nodes(&mut report, &driver, &settings).await?;
     }
-    aim_fixes(&mut report, common);
+    aim_fixes(&mut report, common.login_flags());
     match args.output {
         CheckFormat::Text => print::page(&text::check(&report, Colours::for_stdout()))?,
         CheckFormat::Json => print::json(&json::check(&report))?,
@@ -54,11 +54,22 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     let (drain_flags, flags) = (args.flags.drain_flags(), args.flags.words());
     let settings =
         start::settings(&start::config_as_written(common, &args.source)?, |settings| args.flags.apply(settings));
+    let (approved, to) = start::approved_plan(args.plan.as_deref(), args.to.clone())?;
     let (snapshot, live) = start::read(common, &args.source, &settings, true).await?;
-    // A saved cluster's steps are its real driver's too. That needs a connection, and gets one that leads nowhere.
-    let nowhere = || Rehearsal::start(Snapshot::default()).connect(WatchOptions::default());
-    let driver = driver(&live.clone().unwrap_or_else(nowhere), &snapshot, &settings);
-    let mut report = assess(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, Some(&args.to)).await;
+    // A saved cluster's steps are its real driver's too. That needs a connection, through which only a ticket's
+    // commands look.
+    let stand_in = |snapshot| Rehearsal::start(snapshot).connect(WatchOptions::default());
+    let connection = match (&live, args.output) {
+        (Some(cluster), _) => cluster.clone(),
+        (None, PlanFormat::Markdown) => {
+            let cluster = stand_in(snapshot.clone());
+            cluster.loaded().await?;
+            cluster
+        }
+        (None, _) => stand_in(Snapshot::default()),
+    };
+    let driver = driver(&connection, &snapshot, &settings);
+    let mut report = assess(snapshot, live.as_ref(), driver.as_deref().ok(), &settings, to.as_ref()).await;
     let driver = match driver {
         Ok(driver) => Some(driver),
         Err(error) if args.preflight || (live.is_some() && settings.drivers.driver.is_some()) => return Err(error),
@@ -82,19 +93,19 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
         let missing = cluster.missing_permissions(&needed).await.context("cannot ask for your RBAC permissions")?;
         report.obstacles.extend((!missing.is_empty()).then_some(Obstacle::MissingPermissions(missing)));
     }
-    if let Some(path) = &args.save {
-        save(&mut report, &settings, path)?;
-    }
-    aim_fixes(&mut report, common);
+    compare_and_save(&mut report, &settings, approved.as_ref(), args.save.as_deref())?;
+    // A ticket is read days later, in whichever context is current then.
+    let context = report.context.as_ref().map(|context| format!("--context {}", quote(context)));
+    let is_ticket = matches!(args.output, PlanFormat::Markdown);
+    aim_fixes(&mut report, context.clone().filter(|_| is_ticket).unwrap_or_else(|| common.login_flags()));
     match args.output {
         PlanFormat::Text => print::page(&text::plan(&report, Colours::for_stdout()))?,
         PlanFormat::Json => print::json(&json::plan(&report))?,
         PlanFormat::Markdown => {
-            let goal = match (&args.save, &report.target) {
+            let goal = match (args.save.as_ref().or(args.plan.as_ref()), &report.target) {
                 (Some(path), _) => format!("--plan {}", quote(&path.to_string_lossy())),
                 (None, target) => target.as_ref().map(|target| format!("--to {target}")).unwrap_or_default(),
             };
-            let context = report.context.as_ref().map(|context| format!("--context {}", quote(context)));
             let command = Vec::from_iter(["upkeel".into()].into_iter().chain(context).chain([goal]).chain(flags));
             let pace = match (&live, &report.driver) {
                 (Some(cluster), Some(about)) => run::pace(&start::state_directory()?, cluster.identity(), &about.name),
@@ -105,7 +116,12 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
             print::page(&ticket::page(&report, &inputs))?
         }
     }
-    Ok(if report.obstacles.is_empty() { verdict(&report.findings, Finding::blocks) } else { Exit::Trouble })
+    let has_news = report.since_approval.as_ref().is_some_and(|changes| !changes.added.is_empty());
+    Ok(if report.obstacles.is_empty() && !has_news {
+        verdict(&report.findings, Finding::blocks)
+    } else {
+        Exit::Trouble
+    })
 }
 
 fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit {
@@ -118,8 +134,8 @@ fn verdict(findings: &[Finding], is_blocker: impl Fn(&Finding) -> bool) -> Exit 
     }
 }
 
-fn aim_fixes(report: &mut Assessment, common: &Common) {
-    let flags = report.context.as_ref().map(|_| common.login_flags()).unwrap_or_default();
+fn aim_fixes(report: &mut Assessment, flags: String) {
+    let flags = report.context.as_ref().map(|_| flags).unwrap_or_default();
     report.findings.iter_mut().for_each(|finding| finding.fix = std::mem::take(&mut finding.fix).with_login(&flags));
     report.login_flags = flags;
 }
@@ -163,15 +179,25 @@ async fn check_nodes(report: &mut Assessment, driver: &DriverHandle, settings: &
     Ok(())
 }
 
-fn save(report: &mut Assessment, settings: &Settings, path: &Path) -> Result<()> {
+fn compare_and_save(
+    report: &mut Assessment,
+    settings: &Settings,
+    approved: Option<&SavedPlan>,
+    path: Option<&Path>,
+) -> Result<()> {
+    let request = Request { target: report.target.clone(), ..planner::request(&settings.policy, None) };
+    let (snapshot, driver) = (&report.snapshot, report.driver.as_ref().map(|about| &about.name));
+    let facts =
+        PlanFacts { snapshot, request: &request, plan: &report.plan, findings: &report.findings, settings, driver };
+    match approved.map(|approved| approved.compare(&facts, false)).transpose() {
+        Ok(changes) => report.since_approval = changes,
+        Err(obstacle) => report.obstacles.push(obstacle),
+    }
+    let Some(path) = path else { return Ok(()) };
     let Some(target) = report.target.clone().filter(|_| !report.plan.hops.is_empty()) else {
         print::remark("No plan was saved, as there is nothing that a run could do.");
         return Ok(());
     };
-    let request = Request { target: Some(target.clone()), ..planner::request(&settings.policy, None) };
-    let (snapshot, driver) = (&report.snapshot, report.driver.as_ref().map(|about| &about.name));
-    let facts =
-        PlanFacts { snapshot, request: &request, plan: &report.plan, findings: &report.findings, settings, driver };
     let saved = SavedPlan::new(&facts, target);
     let json = serde_json::to_string_pretty(&saved)? + "\n";
     let written =

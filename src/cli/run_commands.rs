@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::args::{Common, ConsoleArgs, FixArgs, LineArgs, ResumeArgs, Source};
 use super::config::{self, Config, ConfigFile};
@@ -12,7 +12,7 @@ use crate::cluster::{self, Cluster};
 use crate::console;
 use crate::model::text::nearest;
 use crate::model::{Snapshot, Target};
-use crate::run::{self, NodeScope, SavedPlan, Session, Settings, Setup, StoredSettings};
+use crate::run::{self, NodeScope, Session, Settings, Setup, StoredSettings};
 
 pub async fn console(common: &Common, args: ConsoleArgs) -> Result<Exit> {
     let mut common = common.clone();
@@ -89,11 +89,8 @@ pub async fn new_run(
     line::run(Session::start(setup), Goal::Start(target), args.yes, config.console.notify).await
 }
 
-/// The config's settings, and the target, which `--plan` gives unless `--to` does.
 fn with_approved_plan(config: &Config, file: Option<&Path>, to: Option<Target>) -> Result<(Settings, Option<Target>)> {
-    let read = |path| SavedPlan::read(path).with_context(|| format!("--plan: cannot read {}", Path::display(path)));
-    let approved_plan = file.map(read).transpose()?;
-    let target = to.or_else(|| approved_plan.as_ref().map(|plan| Target::Exact(plan.target.clone())));
+    let (approved_plan, target) = start::approved_plan(file, to)?;
     Ok((Settings { approved_plan, ..config.settings() }, target))
 }
 
@@ -102,7 +99,7 @@ pub async fn fix(common: &Common, args: FixArgs) -> Result<Exit> {
     let settings = start::settings(&config, |_| {});
     let setup = start::open(common, &args.source, settings.into(), config.read_only).await?;
     load(&setup.cluster).await?;
-    line::fix(Session::start(setup), args).await
+    line::fix(Session::start(setup), args, &common.login_flags()).await
 }
 
 pub async fn resume(common: &Common, args: ResumeArgs) -> Result<Exit> {

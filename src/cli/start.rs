@@ -1,7 +1,7 @@
 //! Start-up: the config for a context, and a connection or a rehearsal.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use super::config::{Config, ConfigFile};
 use super::print;
 use crate::checks;
 use crate::cluster::{self, Cluster, WatchOptions};
-use crate::model::Snapshot;
 use crate::model::text::count;
+use crate::model::{Snapshot, Target};
 use crate::rehearsal::Rehearsal;
-use crate::run::{Backend, SessionSettings, Settings, Setup};
+use crate::run::{Backend, SavedPlan, SessionSettings, Settings, Setup};
 
 /// After this long, a terminal is told what it is waiting for.
 const SLOW: Duration = Duration::from_millis(700);
@@ -106,8 +106,16 @@ pub fn rehearsal(source: &Source, settings: &Settings) -> Result<Option<Rehearsa
     }
 }
 
+/// With the target, which `--plan` gives unless `--to` does.
+pub fn approved_plan(file: Option<&Path>, to: Option<Target>) -> Result<(Option<SavedPlan>, Option<Target>)> {
+    let read = |path| SavedPlan::read(path).with_context(|| format!("--plan: cannot read {}", Path::display(path)));
+    let plan = file.map(read).transpose()?;
+    let target = to.or_else(|| plan.as_ref().map(|plan| Target::Exact(plan.target.clone())));
+    Ok((plan, target))
+}
+
 /// The version that a built-in scenario is meant to be taken to.
-pub fn demo_target(source: &Source) -> Option<crate::model::Target> {
+pub fn demo_target(source: &Source) -> Option<Target> {
     crate::rehearsal::scenario(source.demo.as_ref()?.as_deref()).ok()?.target.parse().ok()
 }
 

@@ -53,8 +53,9 @@ fn depth(line: &str) -> usize {
 pub fn lines(before: &Value, after: &Value) -> Vec<Text> {
     let key = RandomState::new();
     let [before, after] = [before, after].map(|object| {
-        let mut object = authored(object);
+        let mut object = object.clone();
         mask(&mut object, &key);
+        let object = authored(&object);
         if object.is_null() {
             String::new()
         } else {

@@ -14,9 +14,6 @@ use crate::plan::{self, DrainOptions, Eased, Outcome};
 
 /// More than anyone reads before typing a name.
 const MOST_OBJECTS: usize = 20;
-/// Field managers of GitOps, which leaves no other sign where it goes by a common label.
-const RECONCILERS: [(&str, &str); 3] =
-    [("argocd", "Argo CD"), ("kustomize-controller", "Flux"), ("helm-controller", "Flux")];
 
 #[derive(Clone, Debug)]
 pub struct Preview {
@@ -93,15 +90,8 @@ pub async fn preview(cluster: &Cluster, finding: Id, remedy: &Remedy, node: Opti
         let is_same =
             found.object.is_object() && found.object["metadata"]["uid"].as_str().unwrap_or_default() == &*target.uid;
         ensure!(is_same, "{} {object} has gone since it was checked. Look at the findings again", object.kind);
-        let reconciled = reconciler(&found.object).filter(|_| object.kind != "Pod");
-        let reconciled =
-            reconciled.map(|name| format!("{name} will revert a change to {object}. Make it in its source."));
-        match (&relief, reconciled) {
-            (Some(_), Some(warning)) => bail!(warning),
-            // Helm changes nothing before its next upgrade.
-            (Some(_), None) => {}
-            (None, reconciled) => cautions.extend(target.reverted.clone().or(reconciled)),
-        }
+        // A relief is offered only where nothing but Helm would revert it, at its next upgrade.
+        cautions.extend(target.reverted.clone().filter(|_| relief.is_none()));
         let write = write_of(cluster, edit, object, &found.object, &mut cautions).await?;
         let mut change = try_change(cluster, object, found, write).await?;
         if *edit == Edit::StopPreservingUnknownFields {
@@ -136,14 +126,6 @@ fn for_node(snapshot: &Snapshot, relief: &Relief, node: Option<&Text>) -> Result
         }
     }
     Ok(relief)
-}
-
-fn reconciler(object: &Value) -> Option<&'static str> {
-    let managers = object["metadata"]["managedFields"].as_array()?.iter().filter_map(|it| it["manager"].as_str());
-    managers
-        .into_iter()
-        .find_map(|manager| RECONCILERS.iter().find(|(sign, _)| manager.starts_with(sign)))
-        .map(|(_, name)| *name)
 }
 
 async fn write_of(

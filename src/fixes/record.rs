@@ -31,8 +31,8 @@ pub enum FixResult {
     Unchecked,
     /// Every change was made, and the finding went.
     Worked,
-    /// Every change was made, and the finding is still there.
-    FindingRemains,
+    /// Every change was made, and the finding is still there, or a blocker is in its place.
+    NotEnough,
     /// A change was refused, or did harm, and the rest were not made.
     Failed,
 }

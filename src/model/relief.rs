@@ -61,6 +61,22 @@ impl Relief {
             && self.meta(snapshot).is_some()
     }
 
+    /// Whether someone has taken it back while it was claimed.
+    pub fn is_undone(&self, snapshot: &Snapshot) -> bool {
+        let undone = || match self.way {
+            ReliefWay::AddReplica { .. } => {
+                let deployment = snapshot.deployments.get(&self.object().key())?;
+                Some(deployment.spec.replicas? <= deployment.metadata.labels.get(REPLICAS_WERE)?.parse().ok()?)
+            }
+            ReliefWay::Loosen => {
+                let pdb = snapshot.pdbs.get(&self.pdb)?;
+                let was: Value = serde_json::from_str(pdb.metadata.annotations.get(LIMIT_WAS)?).ok()?;
+                Some(was == limit(&json!(pdb)))
+            }
+        };
+        undone() == Some(true)
+    }
+
     /// Nothing if it is made already, or the object is another.
     pub fn make(&self, found: &Value, run: &str) -> Option<Patch> {
         let meta = Meta::deserialize(&found["metadata"]).ok()?;

@@ -63,6 +63,7 @@ pub fn agent_first() -> Result<Snapshot> {
                 {"key": "k3os.io/upgrade", "operator": "NotIn", "values": ["disabled"]}]}},
         "status": {"latestVersion": "v0.20.11-k3s2r1"},
     });
+    let known_by = labels(json!({"upgrade.cattle.io/controller": "system-upgrade-controller"}));
     let controller =
         json!({"containers": [{"name": "controller", "image": "rancher/system-upgrade-controller:v0.7.7"}]});
     let mut snapshot = cluster(3, "v1.19.15+k3s2", k3os, labels(json!({ETCD: "true"})))
@@ -70,6 +71,7 @@ pub fn agent_first() -> Result<Snapshot> {
         .crashloop("worker-2", &["E0601 01:58:03.502 main.go:343] failed to set up the pod network: timed out"])
         .with(json!({"kind": "CustomResourceDefinition", "metadata": {"name": "plans.upgrade.cattle.io"}}))
         .app_with("k3os-system", "system-upgrade-controller", &["cp-1"], controller)
+        .patch("Deployment", "system-upgrade-controller", json!({"spec": {"template": known_by}}))
         .with(plan)
         .build()?;
     snapshot.set_state(Kind::Plan, crate::model::ReadState::Live);

@@ -106,6 +106,9 @@ pub enum EventKind {
         /// What its prompt said would go down.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         downtime: Vec<String>,
+        /// Why its prompt said that the control plane would be away.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        outage: Option<String>,
     },
     Entered {
         phase: Phase,
@@ -125,6 +128,9 @@ pub enum EventKind {
         /// As judged when the eviction was asked for. By its answer, the pod and its Job have changed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         losses: Vec<Loss>,
+        /// Its workload, if this was its last ready pod.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        takes_down: Option<ObjectRef>,
     },
     /// Data that goes with a machine whose replacement has begun.
     Erased {
@@ -133,6 +139,7 @@ pub enum EventKind {
     },
     /// A relief was made, or put back.
     Temporary {
+        object: ObjectRef,
         what: String,
         is_put_back: bool,
     },
@@ -261,7 +268,7 @@ impl fmt::Display for Event {
                     .map_or(Ok(()), |left| write!(f, " ({})", time_to_go(Duration::from_secs(left), *is_timeout)))
             }
             EventKind::Output { line } => write!(f, "| {line}"),
-            EventKind::Evicted { pod, losses } => {
+            EventKind::Evicted { pod, losses, .. } => {
                 write!(f, "evicted {pod}")?;
                 losses.iter().try_for_each(|loss| write!(f, "\n  it {loss}"))
             }

@@ -82,6 +82,7 @@ pub enum Warning {
         unproven: Option<ObjectRef>,
     },
     UnplannedOutage(ObjectRef),
+    PointOfNoReturn,
     OnlyVerifying,
     CordonedByAnother,
     NodeNotReady,
@@ -116,6 +117,7 @@ impl fmt::Display for Warning {
             Self::UnplannedOutage(workload) => {
                 write!(f, "not in the armed plan: every replica of {workload} goes down")
             }
+            Self::PointOfNoReturn => f.write_str("the point of no return: upkeel cannot roll this step back"),
             Self::OnlyVerifying => {
                 f.write_str("its step has run and was never verified: nothing is run again, unless you retry at a hold")
             }

@@ -99,7 +99,7 @@ async fn nothing_is_written_without_the_name_when_read_only_or_to_an_object_that
 #[tokio::test(start_paused = true)]
 async fn a_fix_whose_answer_was_lost_is_undone_by_the_next_process_and_never_over_a_later_edit() {
     let cluster = TestCluster::demo("k3os-agent-first");
-    let concurrency = || cluster.state().upgrade_plans.iter().next().unwrap().spec.concurrency;
+    let concurrency = || cluster.state().upgrade_plans.iter().next().unwrap().spec.concurrency.unwrap();
     let set = |concurrency: u32| {
         let mut plan = json!(cluster.state().upgrade_plans.iter().next());
         (plan["kind"], plan["spec"]["concurrency"]) = (json!("Plan"), json!(concurrency));

@@ -22,7 +22,11 @@ async fn a_protected_pod_is_asked_about_unless_a_flag_agrees_and_is_named_in_the
         assert_eq!(asked, if evict_protected { &[][..] } else { &both });
         assert_eq!(operator.ending().await, Ending::Finished);
         let (_, events) = history(operator.home.path(), None, None).unwrap();
-        let evicted = EventKind::Evicted { pod: crate::model::Key::new("shop", "etl-x2k"), losses: both.into() };
+        let evicted = EventKind::Evicted {
+            pod: crate::model::Key::new("shop", "etl-x2k"),
+            losses: both.into(),
+            takes_down: None,
+        };
         assert!(events.iter().any(|event| event.what == evicted), "{}", operator.log());
     }
 }

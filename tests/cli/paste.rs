@@ -56,6 +56,7 @@ fn every_fix_of_every_case_runs_only_its_commands_and_changes_nothing_after_a_re
         let fixes = fixes_in_each_form(&["--from", case.directory().to_str().unwrap(), "--to", &next_minor(&case)]);
         for fix in fixes.into_iter().filter(|fix| seen.insert(fix.clone())) {
             let calls = paste(&fix);
+            assert!(!calls.concat().iter().any(|word| word.contains("preserveUnknownFields")), "it prunes: {fix}");
             let reads = |call: &Vec<String>| {
                 call[0] != "kubectl" || call.iter().any(|word| READING_VERBS.contains(&word.as_str()))
             };

@@ -67,6 +67,18 @@ fn a_ticket_has_what_a_change_board_asks_for_with_its_summary_on_the_first_scree
 }
 
 #[test]
+fn a_ticket_promises_no_more_than_its_driver_and_its_pdbs_allow() {
+    let ticket = |more: &[&str]| Operator::new().run(&[&["plan", "-o", "markdown"], more].concat());
+    ticket(&["--demo", "k3os-agent-first", "--to", "1.21"]).says("create a Plan in");
+    let rke = ticket(&["--demo", "rke1-legacy-crds", "--to", "1.24"]).says("cannot stop the roll");
+    rke.never_says("one node at a time").never_says("park a worker").never_says("Stop or defer");
+    let case = Case::all().into_iter().find(|case| case.name == "budget-never-allows-eviction").unwrap();
+    ticket(&["--from", case.directory().to_str().unwrap(), "--to", "1.35"])
+        .says("**Will hold:** at")
+        .never_says("**Ready");
+}
+
+#[test]
 fn sixty_like_nodes_are_one_row_and_their_names_mention_nobody() {
     let mut more = Vec::from_iter((3..=60).map(|number| objects::worker(&format!("worker-{number}"), OLD)));
     more.push(crate::bare_pod("@admins-#1", "worker-1"));
@@ -108,6 +120,12 @@ fn a_run_says_what_has_changed_since_its_plan_was_approved_and_yes_accepts_nothi
         .says("new: worker worker-3 goes to v1.34.3")
         .says("scratch has no controller")
         .never_says("armed rehearsal");
+
+    let look = |more: &[&str]| operator.run(&[&["plan", "--plan", "plan.json", "--from", "cluster"], more].concat());
+    look(&[]).exits(0).says("Nothing has changed since");
+    for format in ["text", "json", "markdown"] {
+        look(&["more.json", "-o", format]).exits(1).says("worker worker-3 goes to v1.34.3");
+    }
 
     let saved = std::fs::read_to_string(operator.home().join("plan.json")).unwrap();
     operator.write("plan.json", format!("\u{feff}{}", saved.replace('\n', "\r\n")));

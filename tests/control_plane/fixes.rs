@@ -224,8 +224,7 @@ fn a_pdb_is_got_past_both_ways_and_after_a_kill_nothing_is_left_of_it() {
     assert_eq!([observer.fewest_ready("gate"), observer.fewest_ready("batch")], [1, 1]);
     let report = operator.run(&["report", "-o", "json"]).json();
     let kinds = Vec::from_iter(items(&report["timeline"]).iter().map(|entry| text(&entry["kind"])));
-    let expected =
-        "armed decision approved hold decision decision temporary temporary resumed temporary temporary done ended";
+    let expected = "armed decision approved hold decision temporary temporary resumed temporary temporary done ended";
     assert_eq!(Vec::from_iter(kinds.into_iter().filter(|kind| *kind != "note")).join(" "), expected);
     operator.run(&["report"]).says("none is in force any more").says("put PDB shop/batch back to minAvailable 100%");
 

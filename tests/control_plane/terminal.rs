@@ -264,7 +264,7 @@ fn a_sudo_password_is_asked_for_until_it_is_right_and_never_shown() {
     console.wait_until("the plan", |screen| screen.contains("Driver") && !screen.contains("password"));
 
     let preflight = ["plan", "--to", NEW, "--driver", "kubeadm", "--preflight"];
-    operator.run(&preflight).exits(2).complains("Run --preflight on a terminal");
+    operator.run(&preflight).exits(2).says("Run --preflight on a terminal");
     let mut plan = operator.terminal(&preflight);
     plan.wait_for("sudo password");
     plan.send("open sesame\r");

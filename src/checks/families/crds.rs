@@ -32,8 +32,10 @@ fn preserves_unknown_fields(
         let title = format!("CRD {subject} still has preserveUnknownFields: true");
         Observation::new(Id::CrdPreservesUnknownFields, Warning, subject.clone(), title)
             .evidence(format!("{subject}: spec.preserveUnknownFields is true"))
-            .fix(Fix::advice("A newer schema with defaults is refused until it is false. From then on, fields that the schema lacks are pruned."))
-            .fix(Fix::action(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject))))
+            .fix(Fix::advice("A newer schema with defaults is refused until it is false, and it can never be true again. upkeel turns it off so that no field is lost."))
+            .fix(Fix::action(format!("upkeel fix {}", Id::CrdPreservesUnknownFields)))
+            .fix(Fix::advice("By hand, every object loses the fields that its schema lacks."))
+            .fix(Fix::action(format!(r#"{} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"#, command("patch", subject))).by_hand())
             .remedies([Remedy::new(cx, "Turn preserveUnknownFields off", subject, Edit::StopPreservingUnknownFields)
                 .caution("Each schema is told to keep unknown fields itself, so that no object loses one.")])
             .together()

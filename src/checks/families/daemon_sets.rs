@@ -146,16 +146,25 @@ fn duplicate(cx: &CheckContext, a: &Component, b: &Component) -> Option<Observat
         format!("{} {}: {image} on the host network{age}", component.owner.kind, component.owner)
     };
     let is_well = |component: &Component| component.pods.values().all(|pod| pod.is_ready());
-    let leftover = [a, b]
-        .into_iter()
-        .filter(|it| it.sample.is_daemon())
-        .min_by_key(|it| (keeper::is_reconciled(cx, &it.owner), created(it), is_well(it)))?;
-    let other = if leftover.owner == a.owner { b } else { a };
+    let (mut candidates, is_kept) = (vec![(a, b), (b, a)], |it: &Component| keeper::is_reconciled(cx, &it.owner));
+    candidates.retain(|(it, _)| it.sample.is_daemon());
+    // The older may be the only one that works, and an undone delete makes a leftover the younger.
+    let likeliest = *candidates.iter().min_by_key(|(it, _)| (is_kept(it), is_well(it), created(it)))?;
+    let oldest = *candidates.iter().min_by_key(|(it, _)| (is_kept(it), created(it), is_well(it)))?;
+    let (leftover, _) = likeliest;
+    let choices = std::iter::once(likeliest).chain(Some(oldest).filter(|(it, _)| it.owner != leftover.owner));
     // A node that has only the leftover would be left with neither.
-    let delete = leftover.pods.keys().all(|node| other.pods.contains_key(node)).then(|| {
-        Remedy::new(cx, format!("Delete DaemonSet {}", leftover.owner), &leftover.owner, Edit::Delete).caution(format!(
-            "{} stays, and has a pod on each of its nodes. Be sure that it is the one that your installer manages.",
-            other.owner
+    let choices = choices.filter(|(it, other)| it.pods.keys().all(|node| other.pods.contains_key(node)));
+    let delete = choices.map(|(it, other)| {
+        let ready = other.pods.values().filter(|pod| pod.is_ready()).count();
+        let risk = match is_well(it) && !is_well(other) {
+            true => "This deletes the only one that works, and helps only if it is what keeps the other from starting.",
+            false => "Be sure that it is the one that your installer manages.",
+        };
+        Remedy::new(cx, format!("Delete DaemonSet {}", it.owner), &it.owner, Edit::Delete).caution(format!(
+            "{} stays, with {ready} of {} pods ready. {risk}",
+            other.owner,
+            other.pods.len()
         ))
     });
     let seen = Observation::new(

@@ -10,9 +10,14 @@ use crate::checks::group::distinct;
 use crate::checks::observation::{Observation, SymptomScope};
 use crate::checks::{Fix, Id, keeper};
 use crate::model::text::{count, some_of};
-use crate::model::{ObjectRef, Pod, PodDisruptionBudget, Text};
+use crate::model::{ObjectRef, Pod, PodDisruptionBudget, Text, relief};
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
+    let deployments = cx.deployments.iter().map(|it| ("Deployment", &it.metadata));
+    let changeable = deployments.chain(cx.pdbs.iter().map(|it| ("PodDisruptionBudget", &it.metadata)));
+    let changed = changeable.filter(|(_, meta)| relief::claimant(meta).is_some());
+    found.extend(changed.map(|(kind, meta)| changed_for_a_drain(ObjectRef::new(kind, meta))));
+
     for namespace in distinct(cx.pdbs.keys().map(|key| &key.namespace)) {
         let pdbs: Vec<&PodDisruptionBudget> = cx.pdbs.in_namespace(namespace).collect();
         let mut covered: BTreeMap<&Text, Vec<&Pod>> = BTreeMap::new();
@@ -79,6 +84,19 @@ fn refuses(pdb: &PodDisruptionBudget, pod: &Pod) -> bool {
         _ => status.current_healthy >= status.desired_healthy && status.desired_healthy > 0,
     };
     meets_pdbs(pod) && (pod.is_ready() || !lets_unready_go)
+}
+
+/// Whether its limit is worked out from the size of its pods' controllers.
+fn needs_a_count(pdb: &PodDisruptionBudget) -> bool {
+    pdb.spec.max_unavailable.is_some() || pdb.spec.min_available.as_ref().is_some_and(serde_json::Value::is_string)
+}
+
+/// A run that was killed in a drain leaves it so.
+fn changed_for_a_drain(subject: ObjectRef) -> Observation {
+    let title = format!("{} {subject} is changed for a drain by upkeel", subject.kind);
+    Observation::new(Id::ChangedForDrain, Info, subject, title)
+        .fix(Fix::advice("Finishing or abandoning that run puts it back."))
+        .fix(Fix::action("upkeel resume").by_hand())
 }
 
 fn reference(pdb: &PodDisruptionBudget) -> ObjectRef {
@@ -155,6 +173,16 @@ fn at_zero(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Optio
                 ))
                 .fix(keeper::edit(cx, &subject)),
         ),
+        _ if status.expected_pods == 0
+            && pods.iter().all(|pod| pod.metadata.controller().is_none())
+            && needs_a_count(pdb) =>
+        {
+            Some(
+                never("cannot count pods that have no controller, and allows no eviction")
+                    .fix(Fix::advice("Give it a whole number for minAvailable."))
+                    .fix(keeper::edit(cx, &subject)),
+            )
+        }
         Some(operator) if allows_none && operator.will_release(cx, first) => Some(managed(cx, pdb, operator, &held)),
         Some(operator) if allows_none => Some(
             never(&format!("will not be released: {} has no replica to take over", operator.name))
@@ -177,10 +205,10 @@ fn at_zero(cx: &CheckContext, pdb: &PodDisruptionBudget, pods: &[&Pod]) -> Optio
                 )),
                 false => seen.fix(Fix::advice("Let one pod go at a time.")),
             };
-            let patch = r#"--type=merge -p '{"spec":{"minAvailable":null,"maxUnavailable":1}}'"#;
+            let patch = format!("--type=merge -p '{}'", pdb_remedies::loosening(cx, pdb, pods));
             let loosen = keeper::change(cx, &subject, format!("{} {patch}", kubectl("patch", &subject)));
             let scalable = Some(&workload).filter(|_| can_scale);
-            Some(seen.fix(loosen.unless_after_a_change()).remedies(pdb_remedies::all(cx, pdb, scalable, first)))
+            Some(seen.fix(loosen.unless_after_a_change()).remedies(pdb_remedies::all(cx, pdb, scalable, pods)))
         }
         _ if status.current_healthy < status.expected_pods => spent(cx, pdb, pods),
         _ => None,

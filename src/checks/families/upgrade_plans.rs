@@ -77,7 +77,7 @@ impl<'a> PlanEffect<'a> {
                 version.major = 1;
                 is_known.then_some(version)
             });
-        let selector = plan.spec.node_selector.as_ref().filter(|_| plan.spec.concurrency > 0);
+        let selector = plan.spec.node_selector.as_ref().filter(|_| plan.spec.concurrency > Some(0));
         let selected: Vec<&Node> = (cx.snapshot.nodes.iter())
             .filter(|node| {
                 selector.is_some_and(|s| s.matches(&node.metadata.labels))

@@ -123,6 +123,7 @@ ids! {
             "{n} operator-managed PDBs still hold a cordoned node";
         PdbOperator = "budget-operator-managed", Waivable, Never, Other,
             "{n} PDBs at zero are their operators' to release";
+        ChangedForDrain = "changed-for-drain", Waivable, Never, Other, "{n} objects are changed for a drain by upkeel";
         StuckTerminating = "pod-stuck-terminating", Waivable, Never, Workload, "{n} pods are stuck Terminating";
         ToleratesCordon = "pod-tolerates-cordon", Waivable, Never, Workload, "{n} workloads tolerate the cordon";
         VolumeStranded = "volume-unreachable", Waivable, Never, Other,

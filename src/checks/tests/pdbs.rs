@@ -40,6 +40,42 @@ fn a_pdb_at_zero_matters_only_over_a_pod_that_it_would_refuse() {
 }
 
 #[test]
+fn a_pdb_over_a_pod_with_no_controller_keeps_a_whole_minimum_since_no_other_limit_would_let_it_go() {
+    let bare = ClusterBuilder::new().pod("shop/lone", "w1").pods("shop/lone", labels(json!({"app": "lone"})));
+    let guarded = |status| pdb(bare.clone(), "shop/guard", app("lone"), status);
+    guarded([1, 1, 1, 0]).has("budget-never-allows", Warning).says(r#"{"minAvailable":0}"#);
+    let uncounted = json!({"spec": {"minAvailable": null, "maxUnavailable": 1}});
+    guarded([1, 0, 0, 0])
+        .set("PodDisruptionBudget", "shop/guard", uncounted)
+        .has("budget-never-allows", Warning)
+        .says("cannot count");
+}
+
+#[test]
+fn an_autoscalers_maximum_is_raised_with_its_minimum_where_it_must_be() {
+    let sized = |most: i32| {
+        let spec = json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": most}});
+        web([2, 2, 2, 0])
+            .set("HorizontalPodAutoscaler", "shop/web", spec)
+            .has("budget-never-allows", Warning)
+            .fix
+            .to_string()
+    };
+    assert!(sized(2).contains(r#""maxReplicas":3"#) && !sized(9).contains("maxReplicas"));
+}
+
+#[test]
+fn the_fix_of_many_pdbs_makes_no_change_in_a_paste_and_says_how_many_it_leaves_out() {
+    let guard = |cluster: ClusterBuilder, number| {
+        let (name, key) = (format!("app{number}"), format!("shop/app{number}"));
+        pdb(cluster.app(&key, &["w1"]), &key, app(&name), [1, 1, 1, 0])
+    };
+    let fix = (0..23).fold(ClusterBuilder::new(), guard).has("budget-never-allows", Warning).fix.to_string();
+    assert!(fix.lines().all(|line| line.starts_with('#')) && fix.contains("likewise for 3 more"), "{fix}");
+    assert_eq!(fix.matches("--replicas=2").count(), 20);
+}
+
+#[test]
 fn a_pdb_that_cannot_be_worked_out_allows_nothing() {
     let failed = json!({"status": {"conditions": [{"type": "DisruptionAllowed", "reason": "SyncFailed", "message": "found no controllers"}]}});
     web([0, 0, 0, 0])

@@ -236,6 +236,20 @@ fn two_owners_of_one_component_must_share_a_node() {
 }
 
 #[test]
+fn of_twins_the_one_that_fails_is_offered_first_and_deleting_the_other_says_what_is_left() {
+    let twins =
+        agent().daemon("agent-system/agent", &["w1", "w2"]).set("DaemonSet", "kube-system/agent", created(900 * HOUR));
+    let twins = twins.without("Pod", "kube-system/agent-").daemon("kube-system/agent", &["w1", "w2"]);
+    let finding = twins.pods("agent-system/*", crashing()).diagnosis().findings.remove(0);
+    let [first, second] = &finding.remedies[..] else { panic!("{finding:?}") };
+    assert_eq!(
+        [&first.title, &second.title],
+        ["Delete DaemonSet agent-system/agent", "Delete DaemonSet kube-system/agent"]
+    );
+    assert!(second.caution.contains("0 of 2 pods ready. This deletes the only one that works"), "{second:?}");
+}
+
+#[test]
 fn tolerating_the_cordon_is_a_risk_for_pods_that_do_not_belong_there() {
     let everything = || json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
     let cluster = ClusterBuilder::new().app("ops/operator", &["w1"]).pods("ops/*", everything());

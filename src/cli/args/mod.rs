@@ -211,8 +211,11 @@ pub struct CheckArgs {
 #[derive(Debug, clap::Args)]
 pub struct PlanArgs {
     /// The version to reach: v1.34.3, 1.34.3, or 1.34 for its latest patch
-    #[arg(long, value_name = "VERSION")]
-    pub to: Target,
+    #[arg(long, value_name = "VERSION", required_unless_present = "plan")]
+    pub to: Option<Target>,
+    /// Say what has changed since this plan was saved. It gives the target too
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub plan: Option<PathBuf>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: PlanFormat,

@@ -28,12 +28,14 @@ fn undos(view: &View) -> impl Iterator<Item = Entry> {
 }
 
 /// Whether it did what was asked.
-pub async fn command(io: &mut SessionIo, args: &FixArgs) -> Result<bool, EarlyExit> {
+pub async fn command(io: &mut SessionIo, args: &FixArgs, login_flags: &str) -> Result<bool, EarlyExit> {
     // Any command will do: the view that reflects it has the diagnosis.
     let view = io.send(Command::Withdraw).await?;
     io.say(&pages::heading(&view, io.colours))?;
+    let line = format!("upkeel fix {login_flags}");
+    let line = line.trim_end();
     let choice = match (&args.finding, &args.undo) {
-        (None, None) => return io.say(&listing(&view)).map(|()| true),
+        (None, None) => return io.say(&listing(&view, line)).map(|()| true),
         (Some(wanted), _) => choose(io, for_finding(&view, wanted)?).await?,
         (_, Some(id)) => {
             let is_meant =
@@ -44,22 +46,28 @@ pub async fn command(io: &mut SessionIo, args: &FixArgs) -> Result<bool, EarlyEx
             })?
         }
     };
-    apply(io, choice, args.dry_run).await
+    let has_worked = apply(io, choice, args.dry_run).await?;
+    let after = io.view()?;
+    let applied = after.applied_fixes.get(view.applied_fixes.len()).filter(|_| !after.rehearsal);
+    if let Some(fix) = applied.filter(|fix| AppliedFix::undoable(&after.applied_fixes).next() == Some(fix)) {
+        io.say(&format!("To undo it: {line} --undo {}\n", fix.id))?;
+    }
+    Ok(has_worked)
 }
 
-fn listing(view: &View) -> String {
+fn listing(view: &View, command: &str) -> String {
     let (offers, mut page) = (view.fix_offers(), String::new());
     for of_one in offers.chunk_by(|a, b| std::ptr::eq(a.finding, b.finding)) {
         let Some(FixOffer { finding, .. }) = of_one.first() else { continue };
         page += &format!("\n{:<9}{}\n", finding.severity, safe(&finding.title, 9));
         page.extend(of_one.iter().map(|offer| format!("         - {}\n", safe(&offer.remedy.title, 11))));
-        page += &format!("         upkeel fix {}\n", finding.id);
+        page += &format!("         {command} {}\n", finding.id);
     }
     if offers.is_empty() {
         page += "\nNo finding has a fix that upkeel can apply. `upkeel check` gives the steps for the others.\n";
     }
     for fix in AppliedFix::undoable(&view.applied_fixes) {
-        page += &format!("\napplied  {}\n         upkeel fix --undo {}\n", fix.title, fix.id);
+        page += &format!("\napplied  {}\n         {command} --undo {}\n", fix.title, fix.id);
     }
     page
 }
@@ -123,15 +131,9 @@ async fn apply(io: &mut SessionIo, choice: FixChoice, is_dry_run: bool) -> Resul
     let typed = io.type_name(&before.identity.context, "apply it").await?;
     let after = carry_out(io, FixCommand::Apply { typed }).await?;
     let Some(FixStage::Done(result, outcome)) = &after.fix else { return Ok(false) };
-    match after.applied_fixes.get(before.applied_fixes.len()) {
-        None => outcome.iter().try_for_each(|line| io.say(&format!("{line}\n")))?,
-        // Its outcome has been printed as an event.
-        Some(fix)
-            if !after.rehearsal && !io.driving && AppliedFix::undoable(&after.applied_fixes).next() == Some(fix) =>
-        {
-            io.say(&format!("To undo it: upkeel fix --undo {}\n", fix.id))?;
-        }
-        Some(_) => {}
+    // The outcome of one that is on record has been printed as an event.
+    if after.applied_fixes.len() == before.applied_fixes.len() {
+        outcome.iter().try_for_each(|line| io.say(&format!("{line}\n")))?;
     }
     Ok(*result == FixResult::Worked)
 }

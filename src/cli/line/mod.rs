@@ -61,10 +61,10 @@ pub async fn run(session: Session, goal: Goal, yes: bool, notify: Option<String>
 }
 
 /// `upkeel fix`.
-pub async fn fix(session: Session, args: FixArgs) -> Result<Exit> {
+pub async fn fix(session: Session, args: FixArgs, login_flags: &str) -> Result<Exit> {
     let notifier = Notifier::new(None, &session.views.borrow(), false);
     let mut io = SessionIo::new(session, notifier);
-    let outcome = fixing::command(&mut io, &args).await;
+    let outcome = fixing::command(&mut io, &args, login_flags).await;
     if io.quit().await.rehearsal {
         print::remark("This was a rehearsal: no real cluster was touched.");
     }

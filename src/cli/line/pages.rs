@@ -50,11 +50,7 @@ pub fn proposal(proposal: &Proposal, colours: Colours) -> String {
     if let Some((DrainMode::Full, why)) = &proposal.offers.drain {
         page += &format!("Consider --drain none: {}\n", safe(why, 2));
     }
-    if let Some(changes) = &proposal.approved_plan {
-        let lines: String = changes.lines().map(|line| format!("  {line}\n")).collect();
-        let verdict = if lines.is_empty() { "Nothing has changed since" } else { "This has changed since" };
-        page += &format!("{}\n{lines}", colours.bold(&format!("{verdict} the approved plan {}", changes.id)));
-    }
+    page.extend(proposal.approved_plan.iter().map(|changes| text::since_approval(changes, colours)));
     page
 }
 

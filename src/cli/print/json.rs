@@ -51,6 +51,8 @@ struct PlanFields<'a> {
     obstacles: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     saved_as: Option<&'a Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approved_plan: Option<&'a crate::run::PlanChanges>,
     #[serde(flatten)]
     plan: &'a Plan,
 }
@@ -80,7 +82,8 @@ pub fn check(report: &Assessment) -> impl Serialize {
 pub fn plan(report: &Assessment) -> impl Serialize {
     let driver = report.driver.as_ref().map(|it| DriverFields { name: &it.name, why: &it.why, caveats: &it.caveats });
     let obstacles = report.obstacles.iter().map(ToString::to_string).collect();
-    with_shared_fields(report, PlanFields { driver, obstacles, saved_as: report.saved_as.as_ref(), plan: &report.plan })
+    let (saved_as, approved_plan) = (report.saved_as.as_ref(), report.since_approval.as_ref());
+    with_shared_fields(report, PlanFields { driver, obstacles, saved_as, approved_plan, plan: &report.plan })
 }
 
 fn with_shared_fields(report: &Assessment, own: impl Serialize) -> impl Serialize {

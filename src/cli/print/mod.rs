@@ -20,7 +20,7 @@ use crate::drivers::{About, Step};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Text, Version};
 use crate::plan::{Loss, NodePlan, Outcome, Plan, PodForecast};
-use crate::run::{Obstacle, ProbePlan};
+use crate::run::{Obstacle, PlanChanges, ProbePlan};
 
 pub use report::Report;
 
@@ -50,6 +50,8 @@ pub struct Assessment {
     pub node_checks: NodeChecks,
     /// The id of the plan that `--save` wrote.
     pub saved_as: Option<Text>,
+    /// How it differs from the plan that `--plan` named.
+    pub since_approval: Option<PlanChanges>,
     /// What leads another upkeel to this cluster.
     pub login_flags: String,
 }

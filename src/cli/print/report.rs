@@ -1,12 +1,14 @@
 //! A run's events, folded into its record.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::timeline::{self, Entry, TimeSpent};
 use crate::model::time::elapsed;
-use crate::model::{Text, Timestamp, Version};
+use crate::model::{ObjectRef, Text, Timestamp, Version};
 use crate::plan::Loss;
-use crate::run::{ClusterSummary, Ending, Event, EventKind, FixSummary, HoldCause, Phase, Terms};
+use crate::run::{ClusterSummary, Ending, Event, EventKind, FixSummary, HoldCause, OperatorDecision, Phase, Terms};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -22,6 +24,10 @@ pub struct Report {
     pub hops: Vec<Arming>,
     pub steps: Vec<StepRecord>,
     pub losses: Vec<LossRecord>,
+    /// The workloads whose last ready pod was evicted.
+    pub taken_down: BTreeSet<ObjectRef>,
+    /// The nodes whose step was forecast to take the control plane away.
+    pub outages: BTreeSet<Text>,
     pub fixes: Vec<FixSummary>,
     pub holds: Vec<HoldRecord>,
     pub temporary: Vec<TemporaryRecord>,
@@ -75,6 +81,8 @@ pub struct StepRecord {
     pub planned_seconds: Option<u64>,
     /// Over all its turns, without holds and waits for approval.
     pub work_seconds: u64,
+    #[serde(skip)]
+    is_rolling_back: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,6 +96,8 @@ pub struct Approval {
 #[derive(Debug, Serialize)]
 pub struct PhaseRecord {
     pub phase: Phase,
+    /// An upgrade phase that puts the previous version back.
+    pub is_rollback: bool,
     pub at: Timestamp,
     pub seconds: Option<u64>,
 }
@@ -114,6 +124,7 @@ pub struct HoldRecord {
 pub struct TemporaryRecord {
     pub at: Timestamp,
     pub node: Option<Text>,
+    pub object: ObjectRef,
     pub what: String,
     pub is_put_back: bool,
 }
@@ -154,7 +165,18 @@ impl Report {
         let (time, timeline) = (TimeSpent::of(&events), timeline::entries(&events));
         let mut report = Self { run, started, time, timeline, ..Self::default() };
         report.goes_on();
-        events.into_iter().for_each(|event| report.add(event));
+        let mut last: Option<(Text, Timestamp)> = None;
+        for event in events {
+            // A step that is put down has no event for it. It waits for its next turn, and that is no phase.
+            if let Some(id) = &event.step
+                && let Some((earlier, at)) = last.replace((id.clone(), event.at))
+                && (earlier != *id || matches!(event.what, EventKind::Approved { .. }))
+                && let Some(step) = report.steps.iter_mut().rfind(|step| step.id == earlier)
+            {
+                step.end_phase(at);
+            }
+            report.add(event);
+        }
         for step in &mut report.steps {
             let hop = report.hops.get(step.hop - 1);
             step.planned_seconds = hop.and_then(|hop| hop.terms.planned_seconds.get(&step.id)).copied();
@@ -179,20 +201,17 @@ impl Report {
                     self.goes_on();
                 }
             }
-            EventKind::Approved { by, title, ahead, agreed, .. } => self.update_step(step, node, |step| {
-                step.title = title;
-                step.approvals.push(Approval {
-                    at,
-                    by,
-                    ahead,
-                    agreed: agreed.iter().map(ToString::to_string).collect(),
-                });
-            }),
-            EventKind::Entered { phase } => self.update_step(step, node, |step| {
-                step.end_phase(at);
-                step.phases.push(PhaseRecord { phase, at, seconds: None });
-            }),
-            EventKind::Evicted { pod, losses } => {
+            EventKind::Approved { by, title, ahead, agreed, outage, .. } => {
+                self.outages.extend(outage.and(node.clone()));
+                self.update_step(step, node, |step| {
+                    (step.title, step.is_rolling_back) = (title, false);
+                    let agreed = agreed.iter().map(ToString::to_string).collect();
+                    step.approvals.push(Approval { at, by, ahead, agreed });
+                })
+            }
+            EventKind::Entered { phase } => self.update_step(step, node, |step| step.enter(phase, at)),
+            EventKind::Evicted { pod, losses, takes_down } => {
+                self.taken_down.extend(takes_down);
                 let record = |loss| LossRecord { at, node: node.clone(), pod: pod.to_string(), loss };
                 self.losses.extend(losses.into_iter().map(record));
                 self.update_step(step, node, |step| step.evicted.push(pod.to_string()));
@@ -201,8 +220,8 @@ impl Report {
                 self.losses.push(LossRecord { at, node, pod: object.to_string(), loss })
             }
             EventKind::Fixed { fix } => self.fixes.push(fix),
-            EventKind::Temporary { what, is_put_back } => {
-                self.temporary.push(TemporaryRecord { at, node, what, is_put_back })
+            EventKind::Temporary { object, what, is_put_back } => {
+                self.temporary.push(TemporaryRecord { at, node, object, what, is_put_back })
             }
             EventKind::StepDone { seconds } => self.update_step(step, node, |step| {
                 step.end_phase(at);
@@ -220,7 +239,12 @@ impl Report {
                     details,
                 });
             }
-            EventKind::Decided { by, decision } => self.decisions.push(DecisionRecord { at, by, node, what: decision }),
+            EventKind::Decided { by, decision } => {
+                if decision == OperatorDecision::RollBack.to_string() {
+                    self.update_step(step, node.clone(), |step| step.roll_back(at));
+                }
+                self.decisions.push(DecisionRecord { at, by, node, what: decision })
+            }
             EventKind::Waived { by, what, reason } => self.waivers.push(WaiverRecord { at, by, what, reason }),
             EventKind::Result { lines } => self.results.push(ResultRecord { at, node, lines }),
             EventKind::Unchecked { what } => self.unchecked.push(Unchecked { at, node, what }),
@@ -264,6 +288,20 @@ impl Report {
 }
 
 impl StepRecord {
+    fn enter(&mut self, phase: Phase, at: Timestamp) {
+        self.end_phase(at);
+        let is_rollback = self.is_rolling_back && phase == Phase::Upgrade;
+        self.phases.push(PhaseRecord { phase, is_rollback, at, seconds: None });
+    }
+
+    /// After a failed upgrade the run stays in that phase, and so does not announce it.
+    fn roll_back(&mut self, at: Timestamp) {
+        self.is_rolling_back = true;
+        if self.phases.last().is_some_and(|it| it.phase == Phase::Upgrade) {
+            self.enter(Phase::Upgrade, at);
+        }
+    }
+
     fn end_phase(&mut self, at: Timestamp) {
         if let Some(phase) = self.phases.last_mut() {
             phase.seconds.get_or_insert(elapsed(phase.at, at).as_secs());
@@ -313,10 +351,37 @@ mod tests {
     #[test]
     fn a_loss_is_named_though_no_approval_asked_for_it() {
         let pod = crate::model::Key::new("shop", "etl-x2k");
-        let report = report(vec![armed(), EventKind::Evicted { pod, losses: vec![Loss::JobLastTry] }]);
+        let report =
+            report(vec![armed(), EventKind::Evicted { pod, losses: vec![Loss::JobLastTry], takes_down: None }]);
         let page = crate::cli::print::report_page::page(&report);
         assert!(page.contains("| w1 | loss | shop/etl-x2k is on its last try, so the Job fails for good |"), "{page}");
         assert_eq!(serde_json::json!(report)["losses"][0]["loss"], "job-last-try");
+    }
+
+    #[test]
+    fn the_time_that_a_rolled_back_node_waits_is_no_phase_of_it_and_nobodys_work() {
+        let entered = |phase| EventKind::Entered { phase };
+        let note = |text: &str| EventKind::Note { text: text.into() };
+        let roll_back = EventKind::Decided { by: "a@b".into(), decision: OperatorDecision::RollBack.to_string() };
+        let happenings = [
+            (0, "w1", armed()),
+            (0, "w1", entered(Phase::Upgrade)),
+            (10, "w1", roll_back),
+            (30, "w1", entered(Phase::Uncordon)),
+            (31, "w1", note(crate::run::ROLLBACK_WORKED)),
+            (100, "w2", note("it is asked again")),
+            (200, "w2", entered(Phase::Upgrade)),
+            (205, "w2", EventKind::StepDone { seconds: 5 }),
+            (300, "w1", entered(Phase::Prepare)),
+        ];
+        let event = |(second, node, what): (i64, &str, EventKind)| {
+            let (at, node) = (Timestamp::from_second(second).unwrap(), Some(Text::new(node)));
+            Event { at, step: node.clone(), node, what }
+        };
+        let report = Report::of("run".into(), happenings.map(event).into());
+        assert_eq!(Vec::from_iter(report.steps.iter().map(|step| step.work_seconds)), [31, 5]);
+        let page = crate::cli::print::report_page::page(&report);
+        assert!(page.contains("upgrade 10s, rollback 20s, uncordon 1s, prepare not finished"), "{page}");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::markdown::{code, escaped, fact, findings, paragraph, table, time};
 use super::report::{Report, ReportStatus, StepRecord};
 use super::timeline::EntryKind;
-use crate::checks::Severity;
+use crate::checks::{Id, Severity};
 use crate::model::Text;
 use crate::model::text::{count, some_of};
 use crate::model::time::brief;
@@ -82,34 +82,44 @@ fn summary(report: &Report) -> String {
     page += &fact("Time", format!("{planned}took {} ({})", seconds(spent.actual), some_of(parts, 4)));
 
     let of = |kind| report.timeline.iter().filter(move |entry| entry.kind == kind);
+    let is_within =
+        |at| report.started.is_some_and(|started| started <= at) && report.ended.is_none_or(|ended| at <= ended);
     let tallies = [
         ("Holds", report.holds.len()),
         ("failed attempts among them", of(EntryKind::FailedAttempt).count()),
         ("retries", of(EntryKind::Retry).count()),
         ("rollbacks", of(EntryKind::Rollback).filter(|entry| entry.by.is_some()).count()),
-        ("fixes", report.fixes.len()),
+        ("fixes", report.fixes.iter().filter(|fix| is_within(fix.at)).count()),
         ("waivers", report.waivers.len()),
         ("losses", report.losses.len()),
     ];
     page += &fact("Trouble", some_of(tallies.map(|(what, number)| format!("{what}: {number}")), tallies.len()));
-    if let Some(last) = report.temporary.last() {
-        // A run does not end so until they are.
-        let are_back = last.is_put_back
-            || matches!(report.status, ReportStatus::Finished | ReportStatus::Abandoned | ReportStatus::Paused);
-        let made = report.temporary.iter().filter(|change| !change.is_put_back).count();
-        let state = if are_back {
-            "none is in force any more"
-        } else {
-            "the last may still be in force: resume or abandon the run"
-        };
-        page += &fact("Temporary changes", format!("{made} for drains; {state}"));
-    }
+    let downtime = [
+        (!report.taken_down.is_empty())
+            .then(|| format!("{}, until a new pod was ready", some_of(&report.taken_down, 5))),
+        (!report.outages.is_empty()).then(|| format!("the API, at {}", some_of(&report.outages, 3))),
+    ];
+    let downtime = Vec::from_iter(downtime.into_iter().flatten()).join("; ");
+    page.extend((!downtime.is_empty()).then(|| fact("Downtime", downtime)));
+    page.extend((!report.temporary.is_empty()).then(|| fact("Temporary changes", temporary_changes(report))));
     page.extend((!report.left_cordoned.is_empty()).then(|| fact("Left cordoned", some_of(&report.left_cordoned, 8))));
     let grave =
         report.after.iter().flat_map(|after| &after.findings).filter(|finding| finding.severity > Severity::Info);
     let grave = some_of(grave.map(|finding| &finding.title), 3);
     page.extend((!grave.is_empty()).then(|| fact("Still open at the end", grave)));
     page
+}
+
+fn temporary_changes(report: &Report) -> String {
+    let made = report.temporary.iter().filter(|change| !change.is_put_back).count();
+    let mut latest = BTreeMap::from_iter(report.temporary.iter().map(|change| (&change.object, change.is_put_back)));
+    // A run does not end so until they are back.
+    let are_back = matches!(report.status, ReportStatus::Finished | ReportStatus::Abandoned | ReportStatus::Paused);
+    latest.retain(|_, is_put_back| !*is_put_back && !are_back);
+    match some_of(latest.keys().map(|object| format!("{} {object}", object.kind)), 5) {
+        none if none.is_empty() => format!("{made} for drains; none is in force any more"),
+        left => format!("{made} for drains; still changed, until the run is resumed or abandoned: {left}"),
+    }
 }
 
 fn not_verified(report: &Report) -> Vec<[String; 2]> {
@@ -121,6 +131,9 @@ fn not_verified(report: &Report) -> Vec<[String; 2]> {
             format!("its step ({}) was not finished: its last phase was {phase}", step.title),
         ]);
     }
+    let unread = report.before.iter().flat_map(|before| &before.findings);
+    let unread = unread.filter(|it| it.severity == Severity::Unknown || it.id == Id::CertificatesUnread);
+    rows.extend(unread.map(|finding| [place(&None), finding.title.clone()]));
     let caveats = BTreeSet::from_iter(report.hops.iter().flat_map(|hop| &hop.terms.caveats));
     rows.extend(caveats.into_iter().map(|caveat| [place(&None), format!("accepted at arming: {caveat}")]));
     let always = [
@@ -132,8 +145,10 @@ fn not_verified(report: &Report) -> Vec<[String; 2]> {
 }
 
 fn step(step: &StepRecord) -> [String; 6] {
-    let phases =
-        step.phases.iter().map(|it| format!("{} {}", it.phase, it.seconds.map_or("not finished".into(), seconds)));
+    let phases = step.phases.iter().map(|it| {
+        let name = if it.is_rollback { "rollback".into() } else { it.phase.to_string() };
+        format!("{name} {}", it.seconds.map_or("not finished".into(), seconds))
+    });
     [
         place(&step.node),
         step.title.to_string(),

@@ -8,6 +8,7 @@ use crate::drivers::About;
 use crate::model::text::{count, some_of};
 use crate::model::{Node, Role, Skew, Snapshot, Text};
 use crate::plan::{Hop, NodePlan, Plan};
+use crate::run::PlanChanges;
 
 /// Where a finding's own lines start: after the longest severity.
 const INDENT: usize = "warning  ".len();
@@ -32,9 +33,16 @@ pub fn plan(report: &Assessment, colours: Colours) -> String {
     page += &add_ons(report, colours);
     page += &findings(&report.findings, colours);
     page += &summary(report, colours);
+    page.extend(report.since_approval.iter().map(|changes| since_approval(changes, colours)));
     let cannot = colours.severity(Severity::Blocker, "Cannot be armed:");
     page.extend(report.obstacles.iter().map(|obstacle| format!("{cannot} {}\n", safe(&obstacle.to_string(), 2))));
     page
+}
+
+pub fn since_approval(changes: &PlanChanges, colours: Colours) -> String {
+    let lines: String = changes.lines().map(|line| format!("  {line}\n")).collect();
+    let verdict = if lines.is_empty() { "Nothing has changed since" } else { "This has changed since" };
+    format!("{}\n{lines}", colours.bold(&format!("{verdict} the approved plan {}", changes.id)))
 }
 
 fn heading(report: &Assessment, colours: Colours) -> String {

@@ -1,11 +1,13 @@
 //! A run's events as one account: who did what and when, and where the time went.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::markdown::time;
-use crate::model::time::elapsed;
+use crate::checks::error_line;
+use crate::model::time::{brief, elapsed};
 use crate::model::{Text, Timestamp};
 use crate::run::{Ending, Event, EventKind, HoldCause, OperatorDecision, ROLLBACK_WORKED};
 
@@ -66,34 +68,42 @@ pub fn entries(events: &[Event]) -> Vec<Entry> {
                     ["the run was taken up again".to_owned()].into_iter().chain(gap).chain(changes.iter().cloned());
                 add(EntryKind::Resumed, Some(by), Vec::from_iter(lines).join("\n"));
             }
-            EventKind::Approved { by, title, ahead, agreed, downtime } => {
+            EventKind::Approved { by, title, ahead, agreed, downtime, outage } => {
                 approver = Some(by);
-                let agreed: String = agreed.iter().map(|consent| format!("\nagreed: {consent}")).collect();
-                add(
-                    EntryKind::Approved,
-                    Some(by),
-                    format!("{title}{}{agreed}", if *ahead { ", in advance" } else { "" }),
-                );
-                downtime
-                    .iter()
-                    .for_each(|what| add(EntryKind::Downtime, Some(by), format!("accepted, as forecast: {what}")));
+                let lines = [format!("{title}{}", if *ahead { ", in advance" } else { "" })].into_iter();
+                let lines = lines.chain(agreed.iter().map(|consent| format!("agreed: {consent}")));
+                let lines = lines.chain(downtime.iter().map(|what| format!("warned of downtime of {what}")));
+                add(EntryKind::Approved, Some(by), Vec::from_iter(lines).join("\n"));
+                outage.iter().for_each(|why| add(EntryKind::Downtime, Some(by), format!("accepted: {why}")));
             }
-            EventKind::Evicted { pod, losses } => {
-                losses.iter().for_each(|loss| add(EntryKind::Loss, approver, format!("{pod} {loss}")))
+            EventKind::Evicted { pod, losses, takes_down } => {
+                losses.iter().for_each(|loss| add(EntryKind::Loss, approver, format!("{pod} {loss}")));
+                if let Some(workload) = takes_down {
+                    let what = format!("{workload} went down: its last ready pod, {}, was evicted", pod.name);
+                    add(EntryKind::Downtime, approver, what);
+                }
             }
             EventKind::Erased { .. } => add(EntryKind::Loss, approver, own_words()),
             EventKind::Temporary { what, .. } => add(EntryKind::Temporary, None, what.clone()),
             EventKind::Fixed { fix } => {
-                let lines = std::iter::once(&fix.title).chain(&fix.outcome).map(Text::as_str);
+                let when = match last {
+                    None => Some("before the run:"),
+                    Some(_) if is_after_the_run(events, event.at) => Some("after the run:"),
+                    Some(_) => None,
+                };
+                let lines = when.into_iter().chain(std::iter::once(&fix.title).chain(&fix.outcome).map(Text::as_str));
                 add(EntryKind::Fix, Some(&fix.by), Vec::from_iter(lines).join("\n"));
             }
             EventKind::Held { hold } => {
                 let cause = hold.cause.map(|cause| format!("\ncause: {cause}")).unwrap_or_default();
                 let has_failed = matches!(hold.cause, Some(HoldCause::TaskFailed | HoldCause::Unproven));
+                let said = Vec::from_iter(hold.output.iter().cloned().chain(hold.details.iter().map(Text::new)));
+                let error = error_line(&said).filter(|_| hold.cause == Some(HoldCause::TaskFailed));
+                let error = error.map(|line| format!("\nit said: {line}")).unwrap_or_default();
                 add(
                     if has_failed { EntryKind::FailedAttempt } else { EntryKind::Hold },
                     None,
-                    format!("{}{cause}", hold.title),
+                    format!("{}{cause}{error}", hold.title),
                 );
             }
             EventKind::Decided { by, decision } => {
@@ -114,7 +124,10 @@ pub fn entries(events: &[Event]) -> Vec<Entry> {
                 add(EntryKind::Rollback, None, text.clone())
             }
             EventKind::Note { text } => add(EntryKind::Note, None, text.clone()),
-            EventKind::StepDone { .. } => add(EntryKind::Done, None, own_words()),
+            EventKind::StepDone { seconds } => {
+                let since = brief(Duration::from_secs(*seconds));
+                add(EntryKind::Done, None, format!("done, {since} after its last approval"))
+            }
             EventKind::Ended { .. } => add(EntryKind::Ended, None, own_words()),
             EventKind::Entered { .. }
             | EventKind::Waiting { .. }
@@ -127,6 +140,11 @@ pub fn entries(events: &[Event]) -> Vec<Entry> {
         }
     }
     entries
+}
+
+fn is_after_the_run(events: &[Event], at: Timestamp) -> bool {
+    let last = events.iter().rfind(|event| !matches!(event.what, EventKind::Fixed { .. }));
+    last.is_some_and(|last| last.at < at && matches!(last.what, EventKind::Ended { .. }))
 }
 
 /// In seconds, from the first arming to the last event.
@@ -178,11 +196,13 @@ impl TimeSpent {
                 EventKind::StepDone { .. } | EventKind::Ended { ending: Ending::HopDone, .. } => {
                     Activity::AwaitingApproval
                 }
+                EventKind::Note { text } if text.starts_with(ROLLBACK_WORKED) => Activity::AwaitingApproval,
                 EventKind::Ended { .. } => Activity::NotDriven,
                 EventKind::Held { .. } => Activity::Held,
                 EventKind::Approved { .. }
                 | EventKind::Entered { .. }
                 | EventKind::Evicted { .. }
+                | EventKind::Temporary { is_put_back: false, .. }
                 | EventKind::Resumed { .. } => Activity::Working,
                 EventKind::Decided { decision, .. } if ends_a_hold(decision) => Activity::Working,
                 EventKind::Waived { .. } if activity == Activity::Held => Activity::Working,
@@ -194,6 +214,11 @@ impl TimeSpent {
                 (Activity::Held, _) => &mut spent.held,
                 (Activity::NotDriven, _) | (_, EventKind::Resumed { .. }) => &mut spent.not_driven,
                 (Activity::AwaitingApproval, _) | (_, EventKind::Approved { .. }) => &mut spent.awaiting_approval,
+                // A node that was deferred or parked has no event for its end.
+                (Activity::Working, _) if event.step.is_some() && next.step.is_some() && next.step != event.step => {
+                    activity = Activity::AwaitingApproval;
+                    &mut spent.awaiting_approval
+                }
                 (Activity::Working, _) => {
                     *spent.by_step.entry((hop, next.step.clone().unwrap_or_default())).or_default() += seconds;
                     &mut spent.working

@@ -36,18 +36,22 @@ pub fn to_paste(facts: &Facts, finding: &Finding) -> String {
     finding.fix.clone().with_login(&facts.options.login_flags).to_string()
 }
 
-/// Each row of a comment has its `#`, since rows get selected with the mouse.
+/// Each row of a comment has its `#`, and each but the last of a command its `\`, since rows get selected with the mouse.
 fn write_fix<L: Clone>(mut lead: Line, fix: &Fix, page: &mut Page<L>) {
     let indent = lead.width();
     for line in fix.lines() {
+        let joint = if matches!(line, FixLine::Comment(_)) { "" } else { " \\" };
         let (sign, tone, text) = match line {
             FixLine::Comment(text) => ("# ", Tone::Plain, text),
             FixLine::LeftOut(text) => ("#   ", Tone::Accent, text),
             FixLine::Command(text) => ("", Tone::Accent, text),
         };
-        let mut rows: Page = Page::new(page.width.saturating_sub(indent + sign.len()));
+        let mut rows: Page = Page::new(page.width.saturating_sub(indent + sign.len() + joint.len()));
         rows.text(tone, text);
-        page.extend(rows.into_lines().map(|row| std::mem::take(&mut lead).pad(indent).muted(sign).join(row)));
+        let last = rows.len().saturating_sub(1);
+        page.extend(rows.into_lines().enumerate().map(|(index, row)| {
+            std::mem::take(&mut lead).pad(indent).muted(sign).join(row).muted(if index < last { joint } else { "" })
+        }));
     }
 }
 

@@ -292,10 +292,25 @@ pub fn events() -> Vec<Event> {
         event(
             20,
             node,
-            EventKind::Approved { by, title: "upgrade".into(), ahead: false, agreed: Vec::new(), downtime: Vec::new() },
+            EventKind::Approved {
+                by,
+                title: "upgrade".into(),
+                ahead: false,
+                agreed: Vec::new(),
+                downtime: Vec::new(),
+                outage: None,
+            },
         ),
         event(21, node, EventKind::Entered { phase: Phase::Drain }),
-        event(22, node, EventKind::Evicted { pod: crate::model::Key::new("shop", "web-5d-x2k"), losses: Vec::new() }),
+        event(
+            22,
+            node,
+            EventKind::Evicted {
+                pod: crate::model::Key::new("shop", "web-5d-x2k"),
+                losses: Vec::new(),
+                takes_down: None,
+            },
+        ),
         event(70, node, EventKind::Output { line: "Restarting kubelet".into() }),
         event(171, node, EventKind::StepDone { seconds: 151 }),
     ]

@@ -45,7 +45,7 @@ impl BundledPlan {
 fn would_take(plan: &UpgradePlan, node: &Node) -> bool {
     let labels = &node.metadata.labels;
     let record = labels.get(&node_label(&plan.metadata.name));
-    plan.spec.concurrency > 0
+    plan.spec.concurrency > Some(0)
         && plan.spec.node_selector.as_ref().is_some_and(|selector| selector.matches(labels))
         && labels.has(HOSTNAME)
         && record.is_none_or(|value| *value != "disabled" && *value != plan.status.latest_hash)

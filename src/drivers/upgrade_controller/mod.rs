@@ -278,7 +278,10 @@ impl Driver for UpgradeControllerDriver {
                 .chain([note])
                 .collect();
         }
-        let Ok(controller) = self.controller(&snapshot) else { return Vec::new() };
+        let controller = match self.controller(&snapshot) {
+            Ok(controller) => controller,
+            Err(error) => return vec![format!("nothing: {error}")],
+        };
         if step.node.is_none() {
             let host = step.host().map(|host| host.name).unwrap_or_default();
             return vec![

@@ -94,7 +94,7 @@ api_structs! {
     }
 
     UpgradePlanSpec {
-        concurrency: u32,
+        concurrency: Option<u32>,
         version: Text,
         #[serde(deserialize_with = "crate::model::text::deserialize_redacted")]
         channel: Text,

@@ -37,6 +37,14 @@ const KEPT_ANNOTATIONS: &[&str] = &[
     "weave.works/kured-",
 ];
 
+/// The field managers of GitOps, which may leave no other sign than a common label. No others are kept.
+const RECONCILERS: [(&str, &str); 4] = [
+    ("argocd-controller", "Argo CD"),
+    ("argocd-application-controller", "Argo CD"),
+    ("kustomize-controller", "Flux"),
+    ("helm-controller", "Flux"),
+];
+
 api_structs! {
     Meta {
         name: Text,
@@ -51,6 +59,12 @@ api_structs! {
         annotations: Labels,
         owner_references: List<Owner>,
         finalizers: List<Text>,
+        #[serde(deserialize_with = "reconcilers")]
+        managed_fields: List<FieldManager>,
+    }
+
+    FieldManager {
+        manager: Text,
     }
 
     Owner {
@@ -80,6 +94,17 @@ api_structs! {
         api_version: Text,
         kind: Text,
     }
+}
+
+impl FieldManager {
+    pub fn reconciler(&self) -> Option<&'static str> {
+        RECONCILERS.iter().find(|(manager, _)| self.manager == *manager).map(|(_, name)| *name)
+    }
+}
+
+fn reconcilers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<FieldManager>, D::Error> {
+    let all = Option::<Vec<FieldManager>>::deserialize(deserializer)?;
+    Ok(all.into_iter().flatten().filter(|it| it.reconciler().is_some()).collect())
 }
 
 impl Meta {

@@ -78,6 +78,7 @@ api_structs! {
 
     AutoscalerSpec {
         scale_target_ref: ObjectRef,
+        max_replicas: i32,
     }
 
     ControllerRevision {

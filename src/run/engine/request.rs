@@ -26,6 +26,9 @@ pub enum Request {
         uid: Text,
         workload: ObjectRef,
         losses: Vec<Loss>,
+        /// Whether its workload has no other ready pod.
+        #[serde(skip)]
+        is_last: bool,
         #[serde(skip)]
         safe: Safe,
     },

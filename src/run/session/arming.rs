@@ -59,14 +59,19 @@ impl SessionContext {
             proposal.findings.iter().any(|finding| finding.severity == Severity::Blocker && expected.is(finding))
         });
         let nodes = proposal.plan.hops.iter().take(1).flat_map(|hop| &hop.nodes);
+        let is_approved = proposal.approved_plan.is_some();
+        let downtime = nodes.clone().flat_map(|node| &node.downtime).map(|it| &it.workload).filter(|_| is_approved);
         record.hop = HopRecord {
+            is_approved,
             from: oldest,
             to: to.clone(),
             nodes: proposal.plan.hops.first().map_or(0, |hop| hop.nodes.len()),
             armed: self.wall(),
             armed_in_cluster: snapshot.now,
             to_resolve,
-            planned_outages: Some(nodes.flat_map(|node| engine::outages(snapshot, node)).cloned().collect()),
+            planned_outages: Some(
+                nodes.flat_map(|node| engine::outages(snapshot, node)).chain(downtime).cloned().collect(),
+            ),
             ..HopRecord::default()
         };
         record.request = proposer.request.clone();

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{SessionContext, SessionLoop};
-use crate::checks::{Diagnosis, Id, Severity};
+use crate::checks::{Diagnosis, Finding, Id, Severity};
 use crate::fixes::{self, AppliedFix, FixResult, Preview};
 use crate::model::{ObjectRef, Text};
 use crate::run::engine::Input;
@@ -97,11 +97,15 @@ impl Fixer {
             if since.elapsed() < wait {
                 return;
             }
+            let new = new_findings(before, &analysis.diagnosis);
             let (result, words) = match &preview.finding {
                 _ if !analysis.link.is_live() => {
                     (FixResult::Unchecked, "The API server is unreachable, so the result is not known.".into())
                 }
-                Some(id) if remains => (FixResult::FindingRemains, format!("The finding {id} is still there.")),
+                Some(id) if remains => (FixResult::NotEnough, format!("The finding {id} is still there.")),
+                Some(id) if new.iter().any(|it| it.severity == Severity::Blocker) => {
+                    (FixResult::NotEnough, format!("The finding {id} is gone."))
+                }
                 Some(id) => (FixResult::Worked, format!("The finding {id} is gone.")),
                 None => (FixResult::Worked, "It is undone.".into()),
             };
@@ -110,7 +114,7 @@ impl Fixer {
             }
             // A new pod that has not had time to fail is no cure.
             fix.outcome.extend((!is_failed || remains).then(|| words.into()));
-            fix.outcome.extend(new_findings(before, &analysis.diagnosis));
+            fix.outcome.extend(new.iter().map(|it| format!("New {}: {}.", it.severity, it.title).into()));
         } else {
             fix.outcome.push("Nothing was changed.".into());
         }
@@ -137,7 +141,7 @@ fn stands(id: &Id, preview: &Preview, diagnosis: &Diagnosis) -> bool {
     })
 }
 
-fn new_findings(before: &Diagnosis, now: &Diagnosis) -> Vec<Text> {
+fn new_findings<'a>(before: &Diagnosis, now: &'a Diagnosis) -> Vec<&'a Finding> {
     let grave = now.findings.iter().filter(|finding| finding.severity >= Severity::Warning);
     let new = grave.filter(|finding| {
         !before.findings.iter().any(|known| {
@@ -145,7 +149,7 @@ fn new_findings(before: &Diagnosis, now: &Diagnosis) -> Vec<Text> {
                 || known.title == finding.title
         })
     });
-    new.take(MOST_NAMED).map(|finding| format!("New {}: {}.", finding.severity, finding.title).into()).collect()
+    new.take(MOST_NAMED).collect()
 }
 
 impl SessionLoop {

@@ -187,7 +187,7 @@ impl SessionLoop {
         let waivers = record.waivers.iter().chain(&settings.policy.waivers).chain(&settings.checks.waivers);
         let stranger = login.findings.iter().find(|finding| finding.id == Id::SshWrongMachine);
         if let Some(found) = stranger.filter(|found| waiver_of(found, waivers, snapshot.now).is_none()) {
-            bail!("{}: {}. {}", found.id, found.evidence.concat(), found.fix.in_words());
+            bail!("{}: {}\n{}", found.id, found.evidence.concat(), found.fix);
         }
         self.unfinished.asks = login.password_prompt;
         if let Some(shown) = &mut self.unfinished.shown {

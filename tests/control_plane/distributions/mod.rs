@@ -79,10 +79,11 @@ fn apply_fix(cluster: &Cluster, operator: &Operator, id: &str) {
     paste(cluster, operator, &fix_of(operator, id, &[]));
 }
 
-/// Runs the kubectl commands in what upkeel has shown, as an operator would paste them.
+/// Runs the kubectl commands in what upkeel has shown, as an operator would who has checked those behind a `#`.
 #[track_caller]
 fn paste(cluster: &Cluster, operator: &Operator, shown: &str) {
-    let lines: Vec<&str> = shown.lines().filter(|line| line.trim().starts_with("kubectl ")).collect();
+    let lines = shown.lines().map(|line| line.trim().trim_start_matches("#   "));
+    let lines: Vec<&str> = lines.filter(|line| line.starts_with("kubectl ")).collect();
     assert!(!lines.is_empty(), "there is nothing to paste in:\n{shown}");
     let kubectl = program(text(&cluster.api.get("/version")["gitVersion"]), "kubectl");
     let script = format!("kubectl() {{ '{}' \"$@\"; }}\n{}", kubectl.display(), lines.join("\n"));

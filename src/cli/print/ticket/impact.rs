@@ -22,19 +22,36 @@ const KINDS: [(&str, &str); 9] = [
     ("slow", "It is slow to stop"),
 ];
 
+/// Where the run is sure to stop, as things stand.
+pub fn holds(plan: &Plan) -> Option<String> {
+    let pods =
+        plan.hops.iter().flat_map(|hop| &hop.nodes).flat_map(|node| node.pods.iter().map(move |pod| (node, pod)));
+    let blocked = pods.filter(|(_, pod)| pod.outcome == Outcome::Blocked);
+    let (nodes, workloads): (BTreeSet<_>, BTreeSet<_>) = blocked.map(|(node, pod)| (&node.name, &pod.workload)).unzip();
+    (!nodes.is_empty()).then(|| {
+        format!(
+            "at {}, where {} cannot be evicted. Settle that first: see the open findings",
+            some_of(nodes, 3),
+            some_of(workloads, 3)
+        )
+    })
+}
+
 pub fn in_short(plan: &Plan) -> String {
     let nodes = || plan.hops.iter().flat_map(|hop| &hop.nodes);
     let down = BTreeSet::from_iter(nodes().flat_map(|node| &node.downtime).map(|it| &it.workload));
     let losses = BTreeSet::from_iter(Consent::all(nodes()).into_iter().map(|it| it.workload));
-    let blocked = nodes().flat_map(|node| &node.pods).filter(|pod| pod.outcome == Outcome::Blocked);
-    let blocked = BTreeSet::from_iter(blocked.map(|pod| &pod.workload));
     let outages = BTreeSet::from_iter(nodes().filter(|node| node.outage.is_some()).map(|node| &node.name));
     let parts = [
-        Some(format!("about {}", count(plan.moves, "pod restart"))),
+        Some(if plan.moves == 0 {
+            "no pod restart".into()
+        } else {
+            format!("about {}", count(plan.moves, "pod restart"))
+        }),
         (!outages.is_empty()).then(|| format!("an API outage at {}", some_of(outages, 3))),
         Some(if down.is_empty() { "no workload down".into() } else { format!("downtime of {}", some_of(down, 3)) }),
         Some(if losses.is_empty() { "no data lost".into() } else { format!("losses in {}", some_of(losses, 3)) }),
-        (!blocked.is_empty()).then(|| format!("{} not forecast, as it stops a drain", some_of(blocked, 3))),
+        holds(plan).map(|_| "not counting what it takes to get past the holds".into()),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("; ")
 }

@@ -52,17 +52,26 @@ fn summary(report: &Assessment, procedure: &Procedure) -> String {
     let blockers = report.findings.iter().filter(|finding| finding.blocks() || finding.is_unread());
     let in_the_way =
         Vec::from_iter(report.obstacles.iter().map(ToString::to_string).chain(blockers.map(|it| it.title.clone())));
+    let holds = impact::holds(&report.plan);
     let mut page = match report.plan.hops.len() {
         0 if report.refused => fact("Route", "none: the target is refused"),
         0 => fact("Route", "nothing to do: no node is behind the target"),
-        _ if in_the_way.is_empty() => fact("Ready", "nothing that was checked stands in the way"),
-        _ => fact("Cannot be armed", some_of(&in_the_way, 3)),
+        _ if !in_the_way.is_empty() => fact("Cannot be armed", some_of(&in_the_way, 3)),
+        _ if holds.is_some() => String::new(),
+        _ => fact("Ready", "nothing that was checked stands in the way"),
     };
+    page.extend(holds.map(|holds| fact("Will hold", holds)));
+    if let Some(changes) = &report.since_approval {
+        let lines = some_of(changes.lines(), 5);
+        let lines = if lines.is_empty() { "nothing has changed".into() } else { lines };
+        page += &fact("Since approval", format!("plan {}: {lines}", changes.id));
+    }
     page += &fact("Cluster", describe(&report.snapshot));
     page.extend(report.target_and_source().map(|target| fact("Target", target)));
     if let Some(most) = report.plan.hops.iter().map(|hop| hop.nodes.len()).max() {
         let hops = count(report.plan.hops.len(), "hop");
-        page += &fact("Scope", format!("{} in {hops}, one node at a time", count(most, "node")));
+        let pace = if procedure.is_rolled_by_another() { "which another program rolls" } else { "one node at a time" };
+        page += &fact("Scope", format!("{} in {hops}, {pace}", count(most, "node")));
         page += &fact("Duration", procedure.duration_in_short());
         page += &fact("Users will notice", impact::in_short(&report.plan));
         page += &fact("Backup", procedure.backup_in_short());
@@ -119,7 +128,7 @@ fn findings(findings: &[Finding]) -> String {
     let or_none = |table: String| if table.is_empty() { "\nNone.\n".into() } else { table };
     let mut page = format!("\n## Open findings\n{}", or_none(markdown::findings("", open.iter().copied())));
     for finding in open.iter().filter(|finding| !finding.fix.is_empty() && !finding.resolved_by_upgrade) {
-        page += &paragraph(format!("To fix {}:", finding.title));
+        page += &paragraph(format!("The fix for \"{}\":", finding.title));
         page += &code("sh", [&finding.fix]);
         let reliefs =
             Vec::from_iter(finding.remedies.iter().filter(|it| it.relief().is_some()).map(|it| it.title.as_str()));

@@ -9,7 +9,7 @@ use crate::drivers::{About, Proof, Step, TaskKind};
 use crate::model::Role;
 use crate::model::text::{count, some_of};
 use crate::model::time::brief;
-use crate::run::estimate;
+use crate::run::{ProbePlan, estimate};
 
 pub struct Procedure<'a> {
     report: &'a Assessment,
@@ -89,6 +89,10 @@ impl<'a> Procedure<'a> {
         Self { report, inputs, about: inputs.driver.map(|driver| driver.about(&report.snapshot)), kinds }
     }
 
+    pub fn is_rolled_by_another(&self) -> bool {
+        self.kinds.iter().any(|kind| kind.first.proof == Proof::EveryNode)
+    }
+
     pub fn duration_in_short(&self) -> String {
         let total: Duration = self.kinds.iter().map(|kind| kind.time).sum();
         match self.kinds.is_empty() {
@@ -151,9 +155,14 @@ impl<'a> Procedure<'a> {
             page += &paragraph(format!("The driver is {}: {}.", about.name, about.why.trim_end_matches('.')));
             page.extend(about.caveats.iter().map(|caveat| paragraph(format!("Note: {caveat}"))));
         }
-        page += &paragraph(
-            "Each step waits for the operator's approval. Around a step that drains, upkeel cordons the node, evicts its pods, and uncordons it once it is verified.",
-        );
+        page += &paragraph(match self.is_rolled_by_another() {
+            true => "Each step waits for the operator's approval.",
+            false => {
+                "Each step waits for the operator's approval. Around a step that drains, upkeel cordons the node, evicts its pods, and uncordons it once it is verified."
+            }
+        });
+        let probe = self.report.probe.iter().filter(|probe| matches!(probe, ProbePlan::Runs { .. }));
+        page.extend(probe.map(paragraph));
         for kind in &self.kinds {
             let example = kind.nodes.first().filter(|_| kind.nodes.len() > 1).map(|node| format!("As on {node}:"));
             page += &format!("\n### Step: {}\n", escaped(kind.name()));
@@ -167,14 +176,23 @@ impl<'a> Procedure<'a> {
         let target = self.report.target.as_ref().map(ToString::to_string).unwrap_or_default();
         let soak = brief(self.inputs.settings.policy.soak);
         let resolved = self.report.findings.iter().filter(|finding| finding.resolved_by_upgrade);
+        let probe = match &self.report.probe {
+            Some(ProbePlan::Runs { .. }) => {
+                "A new pod there reaches cluster DNS, a Service and a pod on another node.".into()
+            }
+            other => other.as_ref().map(ToString::to_string).unwrap_or_default(),
+        };
+        let lasting = match self.is_rolled_by_another() {
+            true => format!("All that holds for {soak} after the last node. upkeel cannot stop the roll at a bad one."),
+            false => {
+                format!("All that holds for {soak} before the next node is touched. Otherwise the run stops there.")
+            }
+        };
         let criteria = [
             ("Each node", "It reports the hop's version and is Ready, and its kubelet renews its Lease.".to_owned()),
             ("Each node", "Its DaemonSet and static pods serve again, and the workloads that left it are back.".into()),
-            ("Each node", self.report.probe.as_ref().map(ToString::to_string).unwrap_or_default()),
-            (
-                "Each node",
-                format!("All that holds for {soak} before the next node is touched. Otherwise the run stops there."),
-            ),
+            ("Each node", probe),
+            ("Each node", lasting),
             ("At the end", format!("Every node runs {target}, and nothing that the run set is left on the cluster.")),
             ("At the end", "No finding is worse than at the start, unless it was waived with a reason.".into()),
         ];
@@ -223,7 +241,9 @@ impl<'a> Procedure<'a> {
             "Verification and soak",
             "A node that fails stays cordoned and the run holds. Retry, take its step's way back, or park a worker and go on.",
         ];
-        let rows = before.map(|row| row.map(String::from)).into_iter().chain(steps).chain([after.map(String::from)]);
+        let is_ours = !self.is_rolled_by_another();
+        let before = before.into_iter().take(if is_ours { 2 } else { 1 }).map(|row| row.map(String::from));
+        let rows = before.chain(steps).chain(is_ours.then(|| after.map(String::from)));
         table("## Back-out", ["Phase", "Way back"], rows)
             + &paragraph(format!("The point of no return is {}.", self.point_of_no_return()))
     }

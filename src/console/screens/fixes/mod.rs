@@ -12,9 +12,12 @@ use crate::console::keys::{KeyAction, KeyGroup};
 use crate::console::panes::wording::{self, INFO, signed};
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
-use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, list_and_details};
+use crate::console::widgets::{Canvas, Cursor, Line, Page, Scroll, take_box};
 use crate::fixes::AppliedFix;
 use crate::run::{Command, FixChoice, FixCommand, FixStage};
+
+/// Rows for the box below the list, and for the list's own frame.
+const DETAILS_NEED: u16 = 11;
 
 #[derive(Default)]
 struct FixList {
@@ -116,7 +119,8 @@ impl Screen for FixList {
 
     fn draw(&self, facts: &Facts, canvas: &mut Canvas, area: Rect) -> Drawn {
         let rows = rows(facts);
-        let (at, (list, mut rest)) = (self.at(&rows), list_and_details(area, rows.len().max(1)));
+        let (at, mut rest) = (self.at(&rows), area);
+        let list = take_box(&mut rest, rows.len().min(area.height.saturating_sub(DETAILS_NEED).into()).max(1));
         let inside = canvas.frame(list, Tone::Border, Line::of(Tone::Heading, format!("Fixes {}", rows.len())));
         let line =
             |index: usize| rows.get(index).map(|row| row.line.clone().clip(inside.width.into())).unwrap_or_default();

@@ -10,9 +10,9 @@ use crate::console::prompt::PromptKind;
 use crate::console::screen::{AvailableAction, Drawn, Intent, Screen};
 use crate::console::theme::Tone;
 use crate::console::widgets::{Canvas, Line, Page, Scroll, take_box};
-use crate::fixes::{FixResult, Preview};
+use crate::fixes::{AppliedFix, FixResult, Preview};
 use crate::model::text::count;
-use crate::run::{Command, FixCommand, FixStage};
+use crate::run::{Command, FixChoice, FixCommand, FixStage};
 
 #[derive(Default)]
 pub struct FixPage {
@@ -22,6 +22,12 @@ pub struct FixPage {
 /// Until the session has taken our command in, its stage is of the fix before.
 fn stage(facts: &Facts) -> &FixStage {
     facts.view.fix.as_ref().filter(|_| facts.is_settled()).unwrap_or(&FixStage::Trying)
+}
+
+/// The fix whose outcome is shown, if it can be undone.
+fn undoable(facts: &Facts) -> Option<&AppliedFix> {
+    let (FixStage::Done(_, outcome), all) = (stage(facts), &facts.view.applied_fixes) else { return None };
+    AppliedFix::undoable(all).next().filter(|fix| all.last() == Some(fix) && fix.outcome == *outcome)
 }
 
 fn diff(preview: &Preview, page: &mut Page) {
@@ -53,7 +59,10 @@ impl Screen for FixPage {
         match stage(facts) {
             FixStage::Ready(_) => vec![KeyAction::Up.shown("scroll"), KeyAction::Open.shown("go on to confirm")],
             FixStage::Applying(_) => vec![KeyAction::Stop.shown("stop waiting")],
-            FixStage::Done(..) => vec![KeyAction::Open.shown("done")],
+            FixStage::Done(..) => {
+                let undo = undoable(facts).map(|_| KeyAction::Fix.shown("undo it"));
+                [KeyAction::Open.shown("done")].into_iter().chain(undo).collect()
+            }
             FixStage::Trying | FixStage::Refused(_) => Vec::new(),
         }
     }
@@ -64,6 +73,9 @@ impl Screen for FixPage {
                 vec![Intent::Prompt(PromptKind::ApplyFix(preview.title.clone()))]
             }
             (KeyAction::Open, FixStage::Done(..)) => vec![Intent::Close, Intent::Close],
+            (KeyAction::Fix, _) if let Some(fix) = undoable(facts) => {
+                vec![Intent::send(Command::Fix(FixCommand::Preview(FixChoice::Undo(fix.id.clone()))))]
+            }
             (KeyAction::Stop, _) => vec![Intent::send(Command::Fix(FixCommand::Stop))],
             _ => {
                 self.scroll.slide(action);
@@ -106,7 +118,7 @@ impl Screen for FixPage {
                 }
                 match result {
                     FixResult::Worked => signed(GOOD, "Done"),
-                    FixResult::FindingRemains => signed(WARNING, "Applied, and not enough"),
+                    FixResult::NotEnough => signed(WARNING, "Applied, and not enough"),
                     FixResult::Failed => signed(DANGER, "Failed"),
                     FixResult::Unchecked => signed(UNKNOWN, "Not checked"),
                 }

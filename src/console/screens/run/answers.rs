@@ -53,7 +53,7 @@ pub fn offers(facts: &Facts) -> Vec<AvailableAction> {
             if facts.view.fix_offers().iter().any(|offer| offer.is_for_the_hold) {
                 offers.insert(0, KeyAction::Fix.shown("apply a fix"));
             } else if facts.view.diagnosis.findings.iter().any(has_fix) {
-                offers.push(KeyAction::Findings.shown("fixes"));
+                offers.push(KeyAction::Findings.shown("findings"));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::queue;
-use crate::drivers::Step;
+use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::{Mark, Node, ObjectRef, Relief, Role, Snapshot};
 use crate::plan::{self, DrainMode, DrainOptions, NodePlan, Outcome};
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
@@ -115,6 +115,9 @@ fn unplanned_outages(inputs: DecisionInputs, node: &NodePlan) -> Vec<ObjectRef> 
         created > Some(record.hop.armed_in_cluster)
     };
     let is_known = |workload| planned.contains(workload) || record.accepted_downtime.contains(workload);
+    if record.hop.is_approved {
+        return node.downtime.iter().map(|it| &it.workload).filter(|workload| !is_known(*workload)).cloned().collect();
+    }
     outages(snapshot, node).filter(|workload| !is_known(*workload) && !is_new(*workload)).cloned().collect()
 }
 
@@ -166,6 +169,9 @@ pub fn approval(inputs: DecisionInputs, current: &StepProgress) -> ApprovalPromp
     let mut warnings: Vec<Warning> =
         failed.iter().enumerate().filter(is_told).map(|(_, it)| earlier_failure(inputs.record, it)).collect();
     warnings.extend(unplanned_outages.iter().cloned().map(Warning::UnplannedOutage));
+    let is_first = is_first_control_plane_node(inputs.record, current) || step.proof == Proof::EveryNode;
+    let is_final = is_first && !current.acted && step.to.is_some() && !current.has(TaskKind::Rollback);
+    warnings.extend(is_final.then_some(Warning::PointOfNoReturn));
     warnings.extend((current.course != StepMode::Full).then_some(Warning::OnlyVerifying));
     if let Some(node) = node.filter(|_| step.drains) {
         warnings.extend(drain_warnings(snapshot, node, step, &options));

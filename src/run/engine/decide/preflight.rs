@@ -72,8 +72,8 @@ fn hold(inputs: DecisionInputs, current: &StepProgress, findings: &[Finding]) ->
     };
     let is_here = first.objects.iter().any(|object| Some(&object.name) == current.subject());
     let held = HoldDraft::new(HoldCause::Preflight, format!("the preflight fails: {}", first.title))
-        .details(standing.iter().flat_map(told))
-        .advice(format!("{} Then check again.", first.fix.in_words()))
+        .details(standing.iter().flat_map(told).chain(first.fix.lines().iter().map(ToString::to_string)))
+        .advice("Put it right, then check again.")
         .blame(if is_here { Blame::Step } else { Blame::Elsewhere })
         .waivable(standing.iter().map(|finding| Waivable::Finding(finding.id.clone(), finding.objects.clone())));
     Some(held)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::checks::{Id, Remedy};
 use crate::model::{ObjectRef, Pod, Relief, relief};
 use crate::plan::Loss;
 use crate::run::HoldCause;
@@ -23,13 +24,27 @@ pub fn make(
     safe: Safe,
 ) -> Option<Decision> {
     let snapshot = inputs.world.snapshot;
-    let is_due = |it: &&Relief| {
-        let pdb =
-            snapshot.pdbs.get(&it.pdb).filter(|pdb| pdb.allows_none() && it.covers(snapshot, pdb, current.node_name()));
+    let is_needed = |it: &&Relief| {
+        let pdb = snapshot.pdbs.get(&it.pdb).filter(|pdb| it.covers(snapshot, pdb, current.node_name()));
         pdb.is_some_and(|pdb| pods.iter().any(|(pod, _)| !pod.is_terminating() && pdb.covers(pod)))
+    };
+    let needed = || inputs.record.request.reliefs.iter().filter(is_needed);
+    let useless = |relief: &Relief, why: &str| {
+        let title = format!("PodDisruptionBudget {} is still in the way: {} {why}", relief.pdb, relief.object());
+        HoldDraft::new(HoldCause::Drain, title).advice("Get past the PDB another way, or where its finding says.")
+    };
+    if let Some(relief) = needed().find(|it| it.is_undone(snapshot)) {
+        return Some(Flow::Hold(useless(relief, "was changed for the drain, and someone has changed it back")).into());
+    }
+    let is_due = |it: &&Relief| {
+        snapshot.pdbs.get(&it.pdb).is_some_and(|pdb| pdb.allows_none())
             && it.meta(snapshot).is_some_and(|meta| relief::claimant(meta).is_none())
     };
-    let relief = inputs.record.request.reliefs.iter().find(is_due)?.clone();
+    let relief = needed().find(is_due)?.clone();
+    if is_withdrawn(inputs, &relief) {
+        let held = useless(&relief, "can no longer be changed as was agreed");
+        return Some(Flow::Wait(held.within(REFUSED_FOR)).into());
+    }
     let (object, request) = (relief.object(), Request::Ease { relief, safe });
     let what = format!("{} {object} to be changed for the drain", object.kind);
     let (what, limit) = match inputs.memory.requests.failure(&request.topic()) {
@@ -39,6 +54,16 @@ pub fn make(
     let held =
         HoldDraft::new(HoldCause::Drain, what).advice("See what refuses the write, or get past the PDB another way.");
     Some(Flow::Wait(held.within(limit)).with([Change::Ask(request)]))
+}
+
+/// An autoscaler or GitOps may have taken the object over since the operator agreed.
+fn is_withdrawn(inputs: DecisionInputs, relief: &Relief) -> bool {
+    let is_about_it = |object: &ObjectRef| object.kind == "PodDisruptionBudget" && object.key() == relief.pdb;
+    let findings = inputs.world.diagnosis.findings.iter().filter(|finding| finding.id == Id::PdbNever);
+    findings.filter(|finding| finding.objects.iter().any(is_about_it)).any(|finding| {
+        let mut offered = finding.remedies.iter().filter_map(Remedy::relief);
+        !offered.any(|it| (&it.pdb, &it.way) == (&relief.pdb, &relief.way))
+    })
 }
 
 /// A hold may last for hours, and the PDB is to protect its pods meanwhile.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::inputs::patience;
 use super::nodes::{renewal_of, silent};
 use super::{JudgeInputs, Troubles};
-use crate::checks::{Id, Remedy, disruptors};
+use crate::checks::{FixStep, Id, Remedy, disruptors};
 use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Relief, Taint, Text, relief};
@@ -180,7 +180,7 @@ fn obstacle(
         }
         [pdb] if pdb.allows_none() => {
             let mut held = held(format!("PodDisruptionBudget {names} can never let {key} go"));
-            held.details.extend(where_to_change(case, pdb));
+            held.details.extend(where_to_change(case, pdb, &forecast.workload));
             (held, Some(SETTLED_AFTER))
         }
         [pdb] if pdb.status.disruptions_allowed <= 0 => {
@@ -201,12 +201,21 @@ fn obstacle(
     found.add(WaitKind::Wrong, held.within(limit), patience.map(|patience| patience.saturating_sub(lasted)));
 }
 
-/// The finding's advice, where upkeel does not offer both ways past the PDB itself.
-fn where_to_change(case: &JudgeInputs, pdb: &PodDisruptionBudget) -> Option<String> {
+/// The finding's advice, where upkeel does not offer both ways past the PDB itself. Its commands stay with the finding.
+fn where_to_change(case: &JudgeInputs, pdb: &PodDisruptionBudget, workload: &ObjectRef) -> Vec<String> {
     let subject = ObjectRef::new("PodDisruptionBudget", &pdb.metadata);
-    let findings = case.world.diagnosis.findings.iter();
-    let finding = findings.filter(|it| it.id == Id::PdbNever).find(|it| it.objects.first() == Some(&subject))?;
-    (finding.remedies.iter().filter_map(Remedy::relief).count() < 2).then(|| finding.fix.in_words())
+    let mut findings = case.world.diagnosis.findings.iter();
+    let Some(finding) = findings.find(|it| it.id == Id::PdbNever && it.objects.contains(&subject)) else {
+        return Vec::new();
+    };
+    let ways = finding.remedies.iter().filter_map(Remedy::relief).filter(|it| it.pdb == subject.key()).count();
+    let is_alone = finding.objects.iter().all(|object| object.kind != subject.kind || *object == subject);
+    let names_it = |text: &str| [&subject, workload].iter().any(|object| text.contains(&format!("{object}.")));
+    let advice = finding.fix.steps().iter().filter_map(|step| match step {
+        FixStep::Advice(text) if ways < 2 && (is_alone || names_it(text)) => Some(text.clone()),
+        _ => None,
+    });
+    advice.collect()
 }
 
 fn tally(PodDisruptionBudget { metadata, status, .. }: &PodDisruptionBudget) -> String {

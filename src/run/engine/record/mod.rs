@@ -72,6 +72,9 @@ pub struct HopRecord {
     pub armed_in_cluster: Timestamp,
     /// The workloads of several replicas that the armed plan listed as going down. Unknown in a record of format 1.
     pub planned_outages: Option<BTreeSet<ObjectRef>>,
+    /// Under an approved plan, [`Self::planned_outages`] has every workload that it listed, and any other is news.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_approved: bool,
     /// By step id.
     pub done: BTreeMap<Text, CompletedStep>,
     /// Step ids, the latest last.

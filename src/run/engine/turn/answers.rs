@@ -72,8 +72,9 @@ impl Turn<'_> {
         let is_for_this_drain = relief.node.is_some();
         self.record.request.ease(relief);
         self.memory.step.approval = None;
-        if let Some(holding) = self.memory.held.take_if(|it| is_for_this_drain && it.held.cause == HoldCause::Drain) {
-            self.answer_hold(holding.held, Answer::CheckAgain);
+        if self.memory.held.take_if(|it| is_for_this_drain && it.held.cause == HoldCause::Drain).is_some() {
+            self.record.held = None;
+            self.memory.start_state();
         }
     }
 

@@ -31,14 +31,15 @@ impl Turn<'_> {
         let evidence = &mut self.memory.evidence;
         match (request, reply) {
             (
-                Request::Evict { pod, uid, workload, losses, .. },
+                Request::Evict { pod, uid, workload, losses, is_last, .. },
                 Reply::Eviction(answer @ (Eviction::Accepted | Eviction::Gone)),
             ) => {
                 evidence.step.last_move = now;
+                let takes_down = is_last.then(|| workload.clone());
                 let is_news = evidence.step.evicted.insert(uid.clone(), workload).is_none();
                 self.memory.state.refusals.remove(&uid);
                 if is_news && answer == Eviction::Accepted {
-                    self.emit(EventKind::Evicted { pod, losses });
+                    self.emit(EventKind::Evicted { pod, losses, takes_down });
                 }
             }
             (Request::Evict { pod, uid, .. }, Reply::Eviction(answer)) => self.eviction_refused(pod, uid, answer),
@@ -67,7 +68,9 @@ impl Turn<'_> {
                 if is_put_back {
                     self.memory.may_be_set.remove(&request.topic());
                 }
-                self.emit(EventKind::Temporary { what, is_put_back });
+                if let RequestKey::Relief(object) = request.topic() {
+                    self.emit(EventKind::Temporary { object, what, is_put_back });
+                }
             }
             (request, Reply::Done) if request.sets() == Some(false) => {
                 self.memory.may_be_set.remove(&request.topic());

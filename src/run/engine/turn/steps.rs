@@ -163,9 +163,13 @@ impl Turn<'_> {
         }
         let (by, title) = (self.world.operator.clone(), approval.step.title.clone());
         let forecast = approval.forecast.iter();
-        let down = forecast.clone().flat_map(|node| &node.downtime).map(|it| format!("{}: {}", it.workload, it.reason));
-        let downtime = down.chain(forecast.filter_map(|node| node.outage.clone())).collect();
-        self.emit(EventKind::Approved { by, title, ahead, agreed: approval.consents.clone(), downtime });
+        let words = |it: &plan::Downtime| match approval.unplanned_outages.contains(&it.workload) {
+            true => format!("{}, which the armed plan did not list: {}", it.workload, it.reason),
+            false => format!("{}: {}", it.workload, it.reason),
+        };
+        let downtime = forecast.flat_map(|node| &node.downtime).map(words).collect();
+        let outage = approval.forecast.as_ref().and_then(|node| node.outage.clone());
+        self.emit(EventKind::Approved { by, title, ahead, agreed: approval.consents.clone(), downtime, outage });
     }
 
     /// A step that replaces the machine takes its data with it.

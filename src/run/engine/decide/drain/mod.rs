@@ -25,10 +25,15 @@ const HOPELESS_AFTER: Duration = Duration::from_secs(15);
 const MOST_SECOND_TRIES: usize = 3;
 
 pub fn evict(case: &JudgeInputs, pod: &Pod, losses: &[Loss], safe: Safe) -> Request {
+    let workload = case.snapshot.workload_of(pod);
+    let replicas = node_facts::replicas(case.snapshot, &workload);
+    let mut ready = replicas.iter().filter(|it| it.is_ready() && !it.is_terminating());
+    let is_last = pod.is_ready() && ready.all(|it| it.metadata.uid == pod.metadata.uid);
     Request::Evict {
         pod: pod.metadata.key(),
         uid: pod.metadata.uid.clone(),
-        workload: case.snapshot.workload_of(pod),
+        is_last: is_last && !matches!(workload.kind.as_str(), "Pod" | "Job") && !case.is_down_already(&workload),
+        workload,
         losses: losses.to_vec(),
         safe,
     }
