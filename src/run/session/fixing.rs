@@ -155,7 +155,10 @@ fn new_findings<'a>(before: &Diagnosis, now: &'a Diagnosis) -> Vec<&'a Finding> 
 impl SessionLoop {
     pub(super) async fn fix(&mut self, command: FixCommand) -> Result<()> {
         let outcome = match command {
-            FixCommand::Stop => return Ok(self.fixer.applying.iter().for_each(|applying| applying.stop.cancel())),
+            FixCommand::Stop => {
+                self.fixer.applying.iter().for_each(|applying| applying.stop.cancel());
+                Ok(())
+            }
             FixCommand::Preview(choice) => {
                 self.fixer.ensure_idle()?;
                 self.fixer.work = None;
