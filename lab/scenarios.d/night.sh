@@ -74,7 +74,8 @@ scenario_night() {
   approve 'upgrade w1'
 
   log "a PDB that allows nothing, and the link drops while the replica is added"
-  sees 120 'can never let'
+  sees 120 HELD
+  shows 'can never let' || die "the hold does not name the PDB"
   apply_fix 'Add a replica to default/gate for the drain'
   within 60 kube wait deployment gate --for=jsonpath='{.spec.replicas}'=2 --timeout=1s
   kill -HUP "$(pgrep -n -x upkeel -P "$(pgrep -n -f '^bash --norc$' -s "$(terminal display -p '#{pane_pid}')")")"
@@ -88,14 +89,16 @@ scenario_night() {
   within 300 kube wait deployment gate --for=jsonpath='{.spec.replicas}'=1 --timeout=1s
   # The old kubelet accepts this flag and the new one does not.
   on w1 'echo KUBELET_EXTRA_ARGS=--register-schedulable=true >/etc/default/kubelet'
-  sees 900 'unknown flag'
+  sees 900 HELD
+  shows 'unknown flag' || die "the hold does not quote the kubelet"
   press b
   within 20 shows 'Roll back'
   type_line w1
 
   log "the PDB again, and a DaemonSet that crashloops"
   approve 'upgrade w2'
-  sees 120 'can never let'
+  sees 120 HELD
+  shows 'can never let' || die "the hold does not name the PDB"
   apply_fix 'Loosen PDB default/gate for the drain'
   fix_is_done
   within 600 kubelet_runs w2 "$TO"
