@@ -47,3 +47,20 @@ fn a_pdb_is_got_past_in_line_mode_and_never_by_yes() {
     let ended = answered(&operator, &roll, "rehearsal\ny\nfix\n1\nrehearsal\n").exits(0);
     ended.says("+   replicas: 2").says("scaled Deployment mesh/gateway back from 2 to 1");
 }
+
+#[test]
+fn a_fixs_outcome_leads_straight_to_its_undo() {
+    let operator = Operator::new();
+    let mut console = operator.terminal(&["--demo", "k3os-agent-first"]);
+    console.wait_for("1▲");
+    for (keys, next) in [
+        ("f", "Pause Plan"),
+        ("\r", "+   concurrency: 0"),
+        ("\r", "to confirm."),
+        ("demo\r", "[b] undo it"),
+        ("b", "+   concurrency: 1"),
+    ] {
+        console.send(keys);
+        console.wait_for(next);
+    }
+}

@@ -60,7 +60,7 @@ impl Screen for FixPage {
             FixStage::Ready(_) => vec![KeyAction::Up.shown("scroll"), KeyAction::Open.shown("go on to confirm")],
             FixStage::Applying(_) => vec![KeyAction::Stop.shown("stop waiting")],
             FixStage::Done(..) => {
-                let undo = undoable(facts).map(|_| KeyAction::Fix.shown("undo it"));
+                let undo = undoable(facts).map(|_| KeyAction::RollBack.shown("undo it"));
                 [KeyAction::Open.shown("done")].into_iter().chain(undo).collect()
             }
             FixStage::Trying | FixStage::Refused(_) => Vec::new(),
@@ -73,7 +73,7 @@ impl Screen for FixPage {
                 vec![Intent::Prompt(PromptKind::ApplyFix(preview.title.clone()))]
             }
             (KeyAction::Open, FixStage::Done(..)) => vec![Intent::Close, Intent::Close],
-            (KeyAction::Fix, _) if let Some(fix) = undoable(facts) => {
+            (KeyAction::RollBack, _) if let Some(fix) = undoable(facts) => {
                 vec![Intent::send(Command::Fix(FixCommand::Preview(FixChoice::Undo(fix.id.clone()))))]
             }
             (KeyAction::Stop, _) => vec![Intent::send(Command::Fix(FixCommand::Stop))],
