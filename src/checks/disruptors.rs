@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::add_ons::{Program, Role};
 use super::storage::BUILT_IN;
 use crate::model::{
-    CustomKind, Labels, Node, ObjectRef, Pod, PodDisruptionBudget, Snapshot, Text, Timestamp, Workload, kured,
+    CustomKind, Labels, Mark, Node, ObjectRef, Pod, PodDisruptionBudget, Snapshot, Text, Timestamp, Workload, kured,
 };
 
 /// An operator that holds PDBs at zero by design, and lets go once the node is cordoned.
@@ -66,7 +66,7 @@ pub fn kured(snapshot: &Snapshot) -> Vec<&Workload> {
 
 /// The nodes that hold kured's lock. Any other holder took it by hand or for a run, to keep kured still.
 pub fn rebooted_by(snapshot: &Snapshot, kured: &Workload, now: Timestamp) -> Vec<Text> {
-    let holders = kured::holders(&kured.metadata, now);
+    let holders = kured::holders(kured, now);
     holders.into_iter().filter(|holder| snapshot.node(holder).is_some()).collect()
 }
 
@@ -114,14 +114,16 @@ pub fn autoscalers(snapshot: &Snapshot) -> Vec<(Autoscaler, ObjectRef)> {
 
 /// Who, other than upkeel, is taking the node out of service now, with the taint or annotation that says so.
 pub fn taken_by(node: &Node) -> Option<(&'static str, &'static str)> {
-    const SIGNS: [(&str, &str); 4] = [
+    const SIGNS: [(&str, &str); 3] = [
         ("the cluster autoscaler", "ToBeDeletedByClusterAutoscaler"),
         ("Karpenter", "karpenter.sh/disrupted"),
         ("Karpenter", "karpenter.sh/disruption"),
-        ("kured", "weave.works/kured-reboot-in-progress"),
     ];
+    const KURED: (&str, &str) = ("kured", "weave.works/kured-reboot-in-progress");
     let has = |key: &str| node.metadata.annotations.has(key) || node.spec.taints.iter().any(|taint| taint.key == key);
-    SIGNS.into_iter().find(|(_, key)| has(key))
+    // kured marks every node that wants a reboot, long before it has the lock for it.
+    let has_begun = node.is_cordoned() && !Mark::Cordon.is_ours(node);
+    SIGNS.into_iter().chain(has_begun.then_some(KURED)).find(|(_, key)| has(key))
 }
 
 pub(super) const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";

@@ -141,14 +141,14 @@ async fn with_only_its_marks_left_a_run_can_be_abandoned_or_replaced() {
 #[tokio::test(start_paused = true)]
 async fn kureds_lock_alone_shows_a_run_and_is_given_back() {
     let cluster = start(workers_to_do(1).daemon_set("kube-system", "kured", "kured:1", &[]));
-    let meta = || cluster.state().daemon_sets.find("kube-system", "kured").unwrap().metadata.clone();
-    let patch = kured::patch(&meta(), Some(&Text::new("20260601-020000-00aa")), cluster.state().now).unwrap();
+    let set = || cluster.state().daemon_sets.find("kube-system", "kured").unwrap().clone();
+    let patch = kured::patch(&set(), Some(&Text::new("20260601-020000-00aa")), cluster.state().now).unwrap();
     let path = &ApiPath::collection(crate::model::Kind::DaemonSet, "kube-system").join("kured");
     cluster.connect(WatchOptions::default()).merge_patch(path, &patch).await.unwrap();
     let mut operator = Operator::new(&cluster, brisk()).await;
     assert_eq!(operator.view().unfinished.as_ref().unwrap().id, "20260601-020000-00aa");
     operator.send(Command::Abandon { typed: typed() }).await;
-    assert_eq!((operator.ending().await, kured::is_marked(&meta())), (Ending::Abandoned, false));
+    assert_eq!((operator.ending().await, kured::is_marked(&set())), (Ending::Abandoned, false));
 }
 
 #[tokio::test(start_paused = true)]

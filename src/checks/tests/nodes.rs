@@ -109,6 +109,13 @@ fn other_actors_are_worth_knowing_until_they_act() {
     };
     kured("manual").has("other-actor", Info).names("ops/kured");
     kured("w2").has("node-taken", Warning).names("w2");
+    let marked = |is_cordoned: bool| {
+        let annotations = json!({"weave.works/kured-reboot-in-progress": "2026-06-01T02:00:00Z"});
+        let node = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": is_cordoned}});
+        ClusterBuilder::new().set("Node", "w1", node)
+    };
+    marked(true).has("node-taken", Warning).names("w1");
+    marked(false).lacks("node-taken");
     ClusterBuilder::new().set("Deployment", "kube-system/cluster-autoscaler", json!({})).has("other-actor", Info);
     let tainted = |key| {
         ClusterBuilder::new().set("Node", "w1", json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}))

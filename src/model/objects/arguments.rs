@@ -16,6 +16,7 @@ const FLAGS_WITH_KEPT_VALUES: &[&str] = &[
     "--api-audiences",
     "--service-cluster-ip-range",
     "--etcd-prefix",
+    crate::model::kured::LOCK_FLAG,
     ETCD_SERVERS,
 ];
 

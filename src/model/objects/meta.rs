@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use serde::de::{self, IgnoredAny};
+use serde::de;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::arguments::node_args_outline;
 use crate::model::text::deserialize_redacted;
-use crate::model::{Labels, List, Text, Timestamp};
+use crate::model::{Labels, List, Text, Timestamp, kured};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -152,8 +152,8 @@ fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels
                     kept.push((key, node_args_outline(&map.next_value::<String>()?)));
                 } else if KEPT_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)) {
                     kept.push((key, map.next_value()?));
-                } else {
-                    map.next_value::<IgnoredAny>()?;
+                } else if let serde_json::Value::String(value) = map.next_value()? {
+                    kept.extend(kured::is_lock(&value).then(|| (key, value.into())));
                 }
             }
             Ok(kept.into_iter().collect())

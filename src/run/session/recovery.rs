@@ -18,8 +18,8 @@ fn claimants(node: &Node) -> impl Iterator<Item = &Text> {
 }
 
 fn runs_with_marks(snapshot: &Snapshot) -> BTreeSet<Text> {
-    let locks = disruptors::kured(snapshot).into_iter().filter(|set| kured::is_marked(&set.metadata));
-    let of_locks = locks.map(|set| kured::claimant(&set.metadata, snapshot.now).unwrap_or_default());
+    let locks = disruptors::kured(snapshot).into_iter().filter(|set| kured::is_marked(set));
+    let of_locks = locks.map(|set| kured::claimant(set, snapshot.now).unwrap_or_default());
     let of_reliefs = relief::claimed(snapshot).map(|(_, run)| run);
     snapshot.nodes.iter().flat_map(claimants).chain(of_reliefs).cloned().chain(of_locks).collect()
 }
@@ -40,10 +40,7 @@ pub fn in_words(snapshot: &Snapshot) -> Text {
         names(cordoned).map(|names| format!("; it has left {names} cordoned")),
         names(others).map(|names| format!("; it has marks on {names}")),
         relief::claimed(snapshot).next().map(|(object, _)| format!("; it has changed {} {object}", object.kind)),
-        disruptors::kured(snapshot)
-            .iter()
-            .any(|set| kured::is_marked(&set.metadata))
-            .then(|| "; it has kured's lock".into()),
+        disruptors::kured(snapshot).iter().any(|set| kured::is_marked(set)).then(|| "; it has kured's lock".into()),
     ];
     format!("its record is gone{}", String::from_iter(left.into_iter().flatten())).into()
 }

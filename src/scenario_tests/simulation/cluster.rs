@@ -226,7 +226,7 @@ impl Cluster {
 
     pub fn set_kured_lock(&mut self, daemon_set: &Key, on: bool) {
         let set = self.state.daemon_sets.get(daemon_set).unwrap();
-        if let Some(patch) = kured::patch(&set.metadata, on.then(|| Text::new("run")).as_ref(), self.state.now) {
+        if let Some(patch) = kured::patch(set, on.then(|| Text::new("run")).as_ref(), self.state.now) {
             self.put(Object::DaemonSet(patched(set, &patch)));
         }
     }

@@ -54,8 +54,8 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
     let on = inputs.record.hold_off_others && inputs.record.closing.is_none();
     for daemon_set in disruptors::kured(inputs.world.snapshot) {
         let may_be_set = inputs.memory.may_be_set.contains(&RequestKey::KuredLock(daemon_set.metadata.key()));
-        let is_free = KuredLock::of(&daemon_set.metadata, inputs.world.snapshot.now) == KuredLock::Free;
-        let is_due = if on { is_free } else { may_be_set || kured::is_marked(&daemon_set.metadata) };
+        let is_free = KuredLock::of(daemon_set, inputs.world.snapshot.now) == KuredLock::Free;
+        let is_due = if on { is_free } else { may_be_set || kured::is_marked(daemon_set) };
         if is_due {
             due.push(Request::KuredLock { daemon_set: daemon_set.metadata.key(), on });
         }
