@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::KopsSettings;
 use super::edits::DryRun;
-use crate::drivers::program::ask;
+use crate::drivers::program::{ask, ask_with_log};
 use crate::model::{Text, Version};
 
 /// `kops`, with the cluster's name and state store.
@@ -35,6 +35,7 @@ pub struct Instances(Vec<Instance>);
 #[serde(default, rename_all = "camelCase")]
 struct Instance {
     node_name: Text,
+    /// The cloud's name for it, as in `nodes.example.com`. Only a group of Karpenter's has the name in the spec.
     instance_group: Text,
     /// `UpToDate`, `NeedsUpdate` or `Detached`.
     status: Text,
@@ -130,16 +131,28 @@ impl Kops {
 
     /// kops keeps workers at the control plane's version only if the kubeconfig lets it read that. Else it only logs.
     pub async fn check_skew_is_kept(&self) -> anyhow::Result<()> {
-        let with_its_log = ["sh", "-c", r#"exec "$@" --v=2 2>&1"#, "sh"].map(String::from).to_vec();
-        let said = ask(&[with_its_log, self.update(UpdateScope::Everything, false)].concat()).await?;
-        if let Some(start) = said.find("error checking control plane running version") {
-            bail!("kops says: {}", Text::redacted(said[start..].lines().next().unwrap_or_default()));
-        }
-        Ok(())
+        let argv = [self.update(UpdateScope::Everything, false), vec!["--v=2".into()]].concat();
+        refuse_if_logged(&ask_with_log(&argv).await?.1, "error checking control plane running version")
     }
 
+    /// If kops cannot reach the API, it only warns, and lists the instances without their nodes.
     pub async fn instances(&self) -> anyhow::Result<Instances> {
-        Instances::parse(&ask(&self.with(&["get", "instances", "-o", "json"])).await?)
+        let (said, log) = ask_with_log(&self.with(&["get", "instances", "-o", "json"])).await?;
+        refuse_if_logged(&log, "cannot list node names")?;
+        Instances::parse(&said)
+    }
+
+    pub async fn is_managed_by_karpenter(&self, node: &str) -> anyhow::Result<bool> {
+        let (specs, instances) = tokio::try_join!(self.all_specs(), self.instances())?;
+        let group = instances.group(node).with_context(|| format!("`kops get instances` does not show {node}"))?;
+        Ok(specs["instancegroups"][group.as_str()]["manager"] == "Karpenter")
+    }
+}
+
+fn refuse_if_logged(log: &str, words: &str) -> anyhow::Result<()> {
+    match log.lines().find_map(|line| line.get(line.find(words)?..)) {
+        Some(warning) => bail!("kops says: {}", Text::redacted(warning)),
+        None => Ok(()),
     }
 }
 
@@ -162,7 +175,7 @@ mod tests {
     use serde_json::json;
 
     /// Runs a script with a `kops` that prints `answer` whatever it is asked.
-    fn run(script: &str, args: [&str; 2], answer: &str) -> (Option<i32>, String) {
+    fn run(script: &str, args: &[&str], answer: &str) -> (Option<i32>, String) {
         let kops = ["sh", "-c", r#"printf %s "$0""#, answer];
         let done =
             std::process::Command::new("sh").args(["-c", script, "test"]).args(args).args(kops).output().unwrap();
@@ -204,7 +217,7 @@ mod tests {
             let said = printed(&json!({"spec": {"kubernetesVersion": version, "userData": hook}}), pretty);
             prop_assert_eq!(&spec_in(&said).unwrap()["kubernetesVersion"], &json!(version));
             let change = format!("- kubernetesVersion: {version}\n+ kubernetesVersion: 2.0.0\n");
-            prop_assert_eq!(run(SPEC, ["show", "2.0.0"], &said), (Some(0), change));
+            prop_assert_eq!(run(SPEC, &["show", "2.0.0"], &said), (Some(0), change));
         }
 
         /// An instance that has not joined has no node's name.
@@ -223,7 +236,7 @@ mod tests {
             prop_assert_eq!(instances.is_outdated(&node), status.is_some_and(|status| status != "UpToDate"));
             // This kops detaches nothing, so the script fails unless the instance was detached before.
             let expected = if status.is_some_and(|status| status == "Detached") { NOTHING_DETACHED } else { 1 };
-            prop_assert_eq!(run(DETACH, [&node, "group"], &said).0, Some(expected));
+            prop_assert_eq!(run(DETACH, &[&node], &said).0, Some(expected));
         }
     }
 }

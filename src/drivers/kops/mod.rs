@@ -2,21 +2,20 @@
 
 mod command;
 mod edits;
+mod listing;
 mod preflight;
 mod steps;
 
-pub use steps::{GROUP, STAGED_FROM};
+pub use steps::{STAGED_FROM, shared_label};
 
-use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, bail, ensure};
 
 use self::command::Kops;
 use self::edits::differing_fields;
-use super::api_progress::ApiProgress;
+use self::listing::Listing;
 use super::local::{LocalCommand, LocalTasks};
 use super::script::shown;
 use super::steps::number;
@@ -33,7 +32,6 @@ const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
 const NOTHING_DETACHED: i32 = 3;
 /// The exit status of a task that has written Terraform files whose apply will not show.
 const APPLY_UNSEEN: i32 = 3;
-const APPLY_CHECK_PERIOD: Duration = Duration::from_secs(10);
 
 /// `[drivers.kops]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -63,15 +61,13 @@ pub struct KopsDriver {
     /// The specs as they were when the operator was shown the findings.
     specs_seen: Mutex<Option<serde_json::Value>>,
     tasks: LocalTasks,
-    api_progress: ApiProgress,
-    /// The tasks whose Terraform files have been seen applied.
-    applied: Arc<Mutex<HashSet<Text>>>,
+    listing: Listing,
 }
 
 /// The nodes of a role that have not reached the step's version.
 fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Iterator<Item = &'a Text> {
     let is_behind = |node: &Node| step.to.as_ref().is_some_and(|to| !node.is_at(to));
-    let nodes = snapshot.nodes.iter().filter(|node| node.metadata.labels.has(steps::GROUP));
+    let nodes = snapshot.nodes.iter().filter(|node| shared_label(node).is_some());
     nodes.filter(move |node| (node.role() == Role::Worker) == workers && is_behind(node)).map(Node::name)
 }
 
@@ -99,8 +95,7 @@ impl KopsDriver {
             version: OnceLock::new(),
             specs_seen: Mutex::default(),
             tasks,
-            api_progress: ApiProgress::default(),
-            applied: Arc::default(),
+            listing: Listing::default(),
         }
     }
 
@@ -113,15 +108,15 @@ impl KopsDriver {
 
     fn job(&self, task: &Task) -> LocalCommand {
         let step = &task.step;
-        let script = |name, script, args: [&str; 2]| {
-            LocalCommand::script(name, script, args.into_iter().chain(self.kops.prefix.iter().map(String::as_str)))
+        let script = |name, script, args: &[&str]| {
+            LocalCommand::script(name, script, args.iter().copied().chain(self.kops.prefix.iter().map(String::as_str)))
         };
         let plain = |argv| LocalCommand { argv, ..LocalCommand::default() };
         match (&step.node, task.stage) {
-            (Some(node), TaskKind::Prepare) => script("detach.sh", DETACH, [&node.name, steps::group_of(step)]),
+            (Some(node), TaskKind::Prepare) => script("detach.sh", DETACH, &[&node.name]),
             (Some(node), _) => plain(self.kops.delete_instance(&node.name)),
-            (None, TaskKind::Act) if step.id == steps::SPEC => script("spec.sh", SPEC, ["set", &spec_version(step)]),
-            (None, _) if step.id == steps::SPEC => script("spec.sh", SPEC, ["show", &spec_version(step)]),
+            (None, TaskKind::Act) if step.id == steps::SPEC => script("spec.sh", SPEC, &["set", &spec_version(step)]),
+            (None, _) if step.id == steps::SPEC => script("spec.sh", SPEC, &["show", &spec_version(step)]),
             (None, stage) => plain(self.update(step, stage == TaskKind::Act)),
         }
     }
@@ -167,9 +162,18 @@ impl KopsDriver {
         Ok(())
     }
 
-    /// The job of an act that has not begun, unless it would do harm now.
+    /// The job of a task that has not begun, unless it would do harm now.
     async fn checked_job(&self, task: &Task) -> anyhow::Result<LocalCommand> {
         let (snapshot, step, job) = (self.cluster.snapshot(), &task.step, self.job(task));
+        match (task.stage, &step.node) {
+            // For Karpenter's groups kops skips both the detach and the validation, and would terminate it undrained.
+            (TaskKind::Prepare, Some(node)) if self.kops.is_managed_by_karpenter(&node.name).await? => {
+                let why = "Karpenter manages its group, so no replacement can be started ahead of the drain";
+                return Ok(LocalCommand::script("detach.sh", &format!(r#"echo "$1"; exit {NOTHING_DETACHED}"#), [why]));
+            }
+            (TaskKind::Act, _) => {}
+            _ => return Ok(job),
+        }
         self.check_order(step)?;
         if is_update(step) && self.settings.terraform.is_some() {
             if step.id == steps::UPDATE_FIRST && self.kops.version().await?.minor >= steps::STAGED_FROM {
@@ -190,31 +194,26 @@ impl KopsDriver {
         Ok(job)
     }
 
-    /// Waits for the node that the cloud starts in place of a detached one.
+    /// Waits for the node that the cloud starts in place of a detached one. Its labels may be another group's too.
     fn await_replacement(&self, task: &Task, progress: &mut Progress) {
-        progress.state = match steps::ready_replacement(&self.cluster.snapshot(), &task.step) {
-            Some(node) => {
-                progress.lines.push(format!("{} is Ready, and takes its place", node.name()).into());
-                TaskState::Exited(0)
-            }
-            None => TaskState::Running,
+        progress.state = TaskState::Running;
+        let newcomers = steps::newcomers(&self.cluster.snapshot(), &task.step);
+        let Some(old) = task.step.node.as_ref().filter(|_| !newcomers.is_empty()) else { return };
+        let instances = self.listing.latest(&self.kops, &task.id, progress);
+        let is_of_its_group = |new: &&Text| {
+            instances.has(new) && instances.group(&old.name).is_none_or(|group| instances.group(new) == Some(group))
         };
+        if let Some(new) = newcomers.iter().find(is_of_its_group) {
+            progress.lines.push(format!("{new} is Ready, and takes its place").into());
+            progress.state = TaskState::Exited(0);
+        }
     }
 
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
-    fn await_apply(&self, task: &Task, directory: &std::path::Path) -> TaskState {
-        let nodes = awaiting(&self.cluster.snapshot(), &task.step);
-        if nodes.is_empty() || locked(&self.applied).contains(&task.id) {
+    fn await_apply(&self, task: &Task, directory: &std::path::Path, progress: &mut Progress) -> TaskState {
+        let instances = self.listing.latest(&self.kops, &task.id, progress);
+        if awaiting(&self.cluster.snapshot(), &task.step).iter().all(|node| instances.is_outdated(node)) {
             return TaskState::Exited(0);
-        }
-        if self.api_progress.is_due(&task.id, APPLY_CHECK_PERIOD) {
-            let (kops, applied, id) = (self.kops.clone(), Arc::clone(&self.applied), task.id.clone());
-            tokio::spawn(async move {
-                let instances = kops.instances().await.unwrap_or_default();
-                if nodes.iter().all(|node| instances.is_outdated(node)) {
-                    locked(&applied).insert(id);
-                }
-            });
         }
         TaskState::WaitingFor(format!("you to run `terraform apply` in {}", directory.display()).into())
     }
@@ -225,7 +224,7 @@ impl Driver for KopsDriver {
     fn about(&self, snapshot: &Snapshot) -> About {
         let mut caveats = vec![
             "upkeel takes no datastore snapshot: etcd-manager keeps its own in the state store".to_owned(),
-            "This driver has been run only against a stand-in for kops, never the real one or a cloud".into(),
+            "This driver has been run with the real kops on a mock of AWS, and never on a real cloud".into(),
         ];
         let mut workers = snapshot.nodes.iter().filter(|node| node.role() == Role::Worker);
         if !self.settings.surge || !workers.all(steps::can_surge) {
@@ -296,8 +295,8 @@ impl Driver for KopsDriver {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let known = task.stage == TaskKind::Act || task.step.stages.contains(&task.stage);
         ensure!(known, "the kops driver has no stage {:?} for this step", task.stage);
-        let is_new_act = task.stage == TaskKind::Act && self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed;
-        let job = if is_new_act { self.checked_job(task).await? } else { self.job(task) };
+        let is_new = self.tasks.poll(&task.id, 0)?.state == TaskState::Unclaimed;
+        let job = if is_new { self.checked_job(task).await? } else { self.job(task) };
         self.tasks.start(&task.id, &job).await.context("cannot start kops")
     }
 
@@ -307,7 +306,7 @@ impl Driver for KopsDriver {
             (TaskKind::Prepare, TaskState::Exited(0), _) => self.await_replacement(task, &mut progress),
             (TaskKind::Prepare, TaskState::Exited(NOTHING_DETACHED), _) => progress.state = TaskState::Exited(0),
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
-                progress.state = self.await_apply(task, directory);
+                progress.state = self.await_apply(task, directory, &mut progress);
             }
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
                 let why = "its instances were out of date already, so your apply will not show";

@@ -1,7 +1,5 @@
 //! Whether this machine's `kops` can upgrade this cluster, and would do nothing else to it.
 
-use std::collections::BTreeSet;
-
 use super::KopsSettings;
 use super::command::{Instances, Kops};
 use super::edits::differing_fields;
@@ -10,7 +8,7 @@ use crate::checks::{Finding, Fix, Id, Severity};
 use crate::drivers::blocker;
 use crate::drivers::script::{quote, shown};
 use crate::model::text::some_of;
-use crate::model::{ObjectRef, Snapshot, Text, Version};
+use crate::model::{Node, ObjectRef, Snapshot, Text, Version};
 use crate::plan::Hop;
 
 /// The first with `edit cluster --set` and `get instances -o json`.
@@ -46,7 +44,7 @@ pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Fin
     let how_to_log_in = if version.minor < steps::STAGED_FROM {
         "This kops does not see --kubeconfig: it needs a context with the cluster's name in KUBECONFIG or ~/.kube/config."
     } else {
-        "This kops makes its own login from the state store, so it must be able to read the cluster's keys there."
+        "This kops makes its own login from the state store, so it must be able to read the cluster's keys there, and to reach the API at the spec's own address."
     };
     let fix = format!(
         "Set `name` and `state` under [drivers.kops], or KOPS_CLUSTER_NAME and KOPS_STATE_STORE, and check the \
@@ -61,14 +59,10 @@ pub fn cannot_read(kops: &Kops, version: &Version, error: &anyhow::Error) -> Fin
 }
 
 pub fn of_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Vec<Finding> {
-    [
-        unknown_nodes(kops, snapshot, hop, instances),
-        unlabelled(kops, snapshot, hop, instances),
-        spec_goes_back(snapshot, hop),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    [unknown_nodes(kops, snapshot, hop, instances), unlabelled(snapshot, hop, instances), spec_goes_back(snapshot, hop)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// It also catches a `kops` that is aimed at another cluster than the kubeconfig.
@@ -87,26 +81,16 @@ fn unknown_nodes(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instan
     (!names.is_empty()).then(|| Finding { objects, ..blocker(Id::KopsCluster, title, [evidence], Fix::advice(fix)) })
 }
 
-/// On AWS the label comes only from a group's `nodeLabels`, which a manifest written by hand may lack.
-fn unlabelled(kops: &Kops, snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
-    let bare = crate::drivers::steps::nodes_of(snapshot, hop).filter(|node| !node.metadata.labels.has(GROUP));
-    let bare: Vec<(&Text, &Text)> =
-        bare.filter_map(|node| Some((node.name(), instances.group(node.name())?))).collect();
-    let mut fix =
-        Fix::advice(format!("In each group's spec.nodeLabels, set {GROUP} to the group's name. Then label its nodes."));
-    let groups: BTreeSet<&Text> = bare.iter().map(|(_, group)| *group).collect();
-    for group in &groups {
-        fix += Fix::action(shown(kops.with(&["edit", "instancegroup", group])));
-    }
-    fix += Fix::action(shown(kops.with(&["update", "cluster", "--create-kube-config=false", "--yes"]))).by_hand();
-    for group in groups {
-        let nodes = Vec::from_iter(bare.iter().filter(|(_, of)| *of == group).map(|(node, _)| quote(node)));
-        fix += Fix::action(format!("kubectl label node {} {GROUP}={}", nodes.join(" "), quote(group))).by_hand();
-    }
-    let names = some_of(bare.iter().map(|(node, _)| node), 5);
-    let evidence = format!("{GROUP} is missing from {names}, and a node's replacement is known by it");
-    let finding = blocker(Id::KopsGroupLabel, "Some nodes lack their instance group's label", [evidence], fix);
-    let objects = bare.iter().map(|(node, _)| ObjectRef::node(node)).collect();
+fn unlabelled(snapshot: &Snapshot, hop: &Hop, instances: &Instances) -> Option<Finding> {
+    let bare = crate::drivers::steps::nodes_of(snapshot, hop).filter(|node| steps::shared_label(node).is_none());
+    let bare: Vec<&Text> = bare.map(Node::name).filter(|name| instances.has(name)).collect();
+    let [role, ..] = steps::ROLE_LABELS;
+    let names = Vec::from_iter(bare.iter().map(|name| quote(name))).join(" ");
+    let fix = Fix::advice("kops-controller sets it, on their replacements too. See that it runs. Until then:")
+        + Fix::action(format!("kubectl label node {names} {role}="));
+    let evidence = format!("{} lack {role} and {GROUP}, and a replacement is known by one", some_of(&bare, 5));
+    let finding = blocker(Id::KopsGroupLabel, "Some nodes have no label from kOps", [evidence], fix);
+    let objects = bare.iter().map(|node| ObjectRef::node(node)).collect();
     (!bare.is_empty()).then_some(Finding { objects, ..finding })
 }
 

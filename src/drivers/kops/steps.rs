@@ -10,6 +10,13 @@ use crate::model::{Node, Role, Snapshot, Text, Timestamp, Version};
 use crate::plan::Hop;
 
 pub const GROUP: &str = "kops.k8s.io/instancegroup";
+/// kops-controller gives every node one of these.
+pub const ROLE_LABELS: [&str; 4] = [
+    "node-role.kubernetes.io/node",
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/api-server",
+];
 pub const SPEC: &str = "kops/spec";
 pub const UPDATE_FIRST: &str = "kops/update";
 pub const UPDATE_WORKERS: &str = "kops/update-workers";
@@ -84,8 +91,11 @@ pub fn scope(step: &Step) -> UpdateScope {
     }
 }
 
-fn group_members<'a>(snapshot: &'a Snapshot, group: &'a str) -> impl Iterator<Item = &'a Node> {
-    snapshot.nodes.iter().filter(move |node| node.metadata.labels.is(GROUP, group))
+/// The label that a node's replacement will have too. On AWS a group gives its name to its nodes only if its
+/// `nodeLabels` say so, and `kops create cluster` has not written that since 1.25.
+pub fn shared_label(node: &Node) -> Option<(Text, Text)> {
+    let mut labels = [GROUP].into_iter().chain(ROLE_LABELS);
+    labels.find_map(|label| Some((label.into(), node.metadata.labels.get(label)?.clone())))
 }
 
 /// Of kOps's clouds, only AWS can detach an instance, and kOps never detaches one of the control plane.
@@ -101,12 +111,13 @@ pub fn deleting_applies_the_spec(snapshot: &Snapshot) -> bool {
 }
 
 fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSettings) -> Step {
-    let group = node.metadata.labels.get(GROUP).cloned().unwrap_or_default();
-    let newest = group_members(snapshot, &group).filter_map(|node| node.metadata.creation_timestamp).max();
+    let (label, value) = shared_label(node).unwrap_or((GROUP.into(), Text::default()));
+    let alike = snapshot.nodes.iter().filter(|other| other.metadata.labels.is(&label, &value));
+    let newest = alike.filter_map(|node| node.metadata.creation_timestamp).max();
     let surges = settings.surge && can_surge(node);
     Step {
         title: "replace".into(),
-        proof: Proof::Replacement { label: GROUP.into(), value: group.clone() },
+        proof: Proof::Replacement { label, value },
         stages: if surges { vec![TaskKind::Prepare] } else { Vec::new() },
         no_rollback: NO_ROLLBACK.into(),
         ..step
@@ -114,20 +125,18 @@ fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSett
     .with_payload(&KopsPayload { staged: false, newest_node: newest })
 }
 
-pub fn group_of(step: &Step) -> &str {
-    match &step.proof {
-        Proof::Replacement { value, .. } => value,
-        _ => "",
-    }
-}
-
-/// A ready node at the target that has joined the step's group since the step was planned.
-pub fn ready_replacement<'a>(snapshot: &'a Snapshot, step: &'a Step) -> Option<&'a Node> {
+/// The ready nodes at the target that have joined since the step was planned, and may be of its group.
+pub fn newcomers(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
+    let Proof::Replacement { label, value } = &step.proof else { return Vec::new() };
     let newest = KopsPayload::of(step).newest_node;
-    group_members(snapshot, group_of(step)).find(|node| {
+    let is_one = |node: &&Node| {
         let at_target = step.to.as_ref().is_none_or(|to| node.is_at(to));
-        node.metadata.creation_timestamp > newest && node.is_ready() && at_target
-    })
+        node.metadata.labels.is(label, value)
+            && node.metadata.creation_timestamp > newest
+            && node.is_ready()
+            && at_target
+    };
+    snapshot.nodes.iter().filter(is_one).map(|node| node.name().clone()).collect()
 }
 
 #[cfg(test)]

@@ -33,6 +33,8 @@ pub struct ClusterFile {
     upgrade_strategy: Option<Strategy>,
     system_images: Option<Images>,
     services: Value,
+    rotate_certificates: Option<serde::de::IgnoredAny>,
+    rotate_encryption_key: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -92,8 +94,11 @@ impl ClusterFile {
     fn parse(bytes: impl Into<Vec<u8>>) -> anyhow::Result<Self> {
         let decoded = encoding::decode(bytes.into());
         anyhow::ensure!(!decoded.is_malformed, "it is not UTF-8 text");
+        // As rke does, this reads the first document alone, and lets a key be given twice.
+        let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+        let first = serde_saphyr::read_with_options(&mut decoded.text.as_bytes(), options).next();
         // The parser's own message quotes the lines around the fault.
-        serde_saphyr::from_str(&decoded.text).map_err(|error| match error.location() {
+        first.context("it is empty")?.map_err(|error| match error.location() {
             Some(place) => anyhow::anyhow!("line {} cannot be understood", place.line()),
             None => anyhow::anyhow!("it is not a YAML map"),
         })
@@ -103,9 +108,11 @@ impl ClusterFile {
         self.nodes.as_deref().unwrap_or_default()
     }
 
-    pub fn findings(&self, snapshot: &Snapshot, to: &Version) -> Vec<Finding> {
-        [self.pace(), self.pinned_image(to), self.unlisted(snapshot), self.additions(snapshot), self.drains(snapshot)]
+    pub fn findings(&self, snapshot: &Snapshot, to: &Version, rke: &Version) -> Vec<Finding> {
+        let nodes = [self.unlisted(snapshot), self.additions(snapshot), self.drains(snapshot, rke)];
+        [self.pace(), self.pinned_image(to), self.other_work()]
             .into_iter()
+            .chain(nodes)
             .flatten()
             .chain(self.refused_settings(to))
             .collect()
@@ -169,10 +176,23 @@ impl ClusterFile {
         })
     }
 
-    fn drains(&self, snapshot: &Snapshot) -> Option<Finding> {
+    /// With either of these, `rke up` does that and returns.
+    fn other_work(&self) -> Option<Finding> {
+        let encrypts = self.services["kube-api"]["secrets_encryption_config"]["enabled"] == true;
+        let (key, work) = match self.rotate_encryption_key {
+            _ if self.rotate_certificates.is_some() => ("rotate_certificates", "the certificates"),
+            Some(true) if encrypts => ("rotate_encryption_key", "the encryption key"),
+            _ => return None,
+        };
+        let title = format!("rke up would rotate {work}, and not upgrade");
+        let fix = Fix::advice(format!("Remove {key} from the cluster file."));
+        Some(blocker(Id::Rke1Files, title, [format!("{key} is set")], fix))
+    }
+
+    fn drains(&self, snapshot: &Snapshot, rke: &Version) -> Option<Finding> {
         let strategy = self.upgrade_strategy.as_ref();
         let input = strategy.and_then(|strategy| strategy.node_drain_input.as_ref());
-        drain::finding(snapshot, strategy.is_some_and(|strategy| strategy.drain == Some(true)), input)
+        drain::finding(snapshot, rke, strategy.is_some_and(|strategy| strategy.drain == Some(true)), input)
     }
 
     /// rke hands each service's extra arguments to its component as they are.

@@ -2,6 +2,7 @@
 
 mod cluster_file;
 mod drain;
+mod state_file;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -75,6 +76,12 @@ impl Rke1Driver {
         self.rke(&["up", "--config", &self.file.to_string_lossy()])
     }
 
+    /// One that was built without a version counts as the oldest.
+    async fn own_version(&self) -> anyhow::Result<Version> {
+        let said = ask(&self.rke(&["--version"])).await?;
+        Ok(said.split_whitespace().find_map(|word| word.parse().ok()).unwrap_or(Version::new(0, 0, 0)))
+    }
+
     /// The newest patch of each minor that this `rke` knows, or its default alone.
     async fn versions(&self, all: bool) -> anyhow::Result<Vec<Version>> {
         let args = if all { &["config", "--list-version", "--all"][..] } else { &["config", "--list-version"] };
@@ -102,18 +109,19 @@ impl Rke1Driver {
                 )];
             }
         };
-        let state = self.file.with_extension("rkestate");
-        let no_state = (!state.is_file()).then(|| {
-            let evidence = format!("{} does not exist, and without it rke makes new certificates", state.display());
-            let fix = "Put it beside the cluster file. `rke util get-state-file` recovers it from the cluster.";
-            blocker(Id::Rke1Files, "The cluster's state file is missing", [evidence], Fix::advice(fix))
-        });
-        let version = self.check_version(&file, to).await.unwrap_or_else(|error| {
-            let fix = "Put rke on the PATH, or set `program` under [drivers.rke1].";
-            Some(blocker(Id::Rke1Program, "rke does not run on this machine", [format!("{error:#}")], Fix::advice(fix)))
-        });
-        let mut findings: Vec<Finding> =
-            no_state.into_iter().chain(version).chain(file.findings(snapshot, to)).collect();
+        let mut findings = Vec::from_iter(state_file::finding(&self.file));
+        match tokio::try_join!(self.own_version(), self.check_version(&file, to)) {
+            Ok((rke, version)) => findings.extend(version.into_iter().chain(file.findings(snapshot, to, &rke))),
+            Err(error) => {
+                let fix = Fix::advice("Put rke on the PATH, or set `program` under [drivers.rke1].");
+                findings.push(blocker(
+                    Id::Rke1Program,
+                    "rke does not run on this machine",
+                    [format!("{error:#}")],
+                    fix,
+                ));
+            }
+        }
         findings.iter_mut().for_each(|finding| finding.evidence.push(format!("the cluster file is {path}")));
         findings
     }
@@ -200,7 +208,7 @@ impl Driver for Rke1Driver {
             caveats: vec![
                 "RKE1 cannot upgrade one chosen node: `rke up` takes them all, and is approved once".into(),
                 "rke does its own cordons and drains, so upkeel cannot stop between nodes or guard your pods".into(),
-                "This driver has been run only against a stand-in for rke, never the real one".into(),
+                "The real rke has read this driver's commands and files, but only a stand-in has upgraded nodes".into(),
             ],
             permissions: Vec::new(),
             tasks_are_shared: false,

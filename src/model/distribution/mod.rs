@@ -87,7 +87,7 @@ impl Distribution {
         let labels = &node.metadata.labels;
         let label_under = |prefix| labels.iter().any(|(key, _)| key.starts_with(prefix));
         let signs = [
-            (Self::Kops, labels.has("kops.k8s.io/instancegroup")),
+            (Self::Kops, label_under("kops.k8s.io/")),
             (Self::OpenShift, labels.has("node.openshift.io/os_id")),
             (Self::Eks, label_under("eks.amazonaws.com/")),
             (Self::Gke, labels.has("cloud.google.com/gke-nodepool")),

@@ -54,7 +54,8 @@ fn missing(case: &JudgeInputs, current: &StepProgress) -> Option<String> {
                 nodes_in_run(case).filter(|node| !is_at(node, to) || !node.is_ready()).map(Node::name).collect();
             (!behind.is_empty()).then(|| format!("{} to be Ready at the target", some_of(behind, 3)))
         }
-        (Proof::Replacement { value, .. }, _) => match find_successor(case, current) {
+        (Proof::Replacement { label, value }, _) => match find_successor(case, current) {
+            None if value.is_empty() => Some(format!("a new node with the label {label}")),
             None => Some(format!("a new node in {value}")),
             Some(new) => {
                 kubelet(new).or_else(|| current.own_node(snapshot).map(|old| format!("{} to be deleted", old.name())))
