@@ -5,6 +5,7 @@ mod bundled;
 mod job;
 mod leftovers;
 mod manifest;
+mod others;
 mod preflight;
 
 use std::sync::Mutex;
@@ -201,7 +202,7 @@ impl Driver for UpgradeControllerDriver {
         };
         let mut caveats = vec![
             "upkeel cannot roll a node back without SSH".into(),
-            "This driver has been run against the real Plan CRD and a stand-in controller, never the real one".into(),
+            "This driver has been run with the real controller, and only with stand-ins for the upgrade images".into(),
         ];
         if self.preset() == Preset::K3os {
             caveats.push("Each node reboots".into());

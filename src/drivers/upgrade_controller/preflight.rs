@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::arguments;
 use super::manifest::{Controller, HOSTNAME, Preset};
-use super::{PlanSettings, UpgradeControllerDriver};
+use super::{PlanSettings, UpgradeControllerDriver, arguments, others};
 use crate::checks::{Finding, Fix, Id, Severity, data};
 use crate::drivers::k3s::{no_snapshot, snapshot_host_of, why_no_snapshot};
 use crate::drivers::script::quote;
@@ -26,6 +25,7 @@ impl UpgradeControllerDriver {
             findings.extend(why_no_snapshot(snapshot, hop).or(turned_off).map(no_snapshot));
             all.join(Preflight { findings, password_prompt: None });
         }
+        all.findings.extend(others::at_work(snapshot));
         if self.preset() == Preset::K3s {
             all.findings.extend(older_builds(snapshot, hops));
         }
