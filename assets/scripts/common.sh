@@ -19,6 +19,13 @@ run() { say "+ $*"; "$@"; }
 # state_directory NAME: makes a directory under $STATE, which only root may enter.
 state_directory() { mkdir -p "$STATE/$1" && chmod 700 "$STATE"; }
 
+# Waits for the download that was begun ahead of this node's turn. Closing descriptor 8 lets the next one go.
+take_download_turn() {
+  state_directory .
+  exec 8>>"$STATE/downloads.lock"
+  retry 900 flock -n 8 || true
+}
+
 # retry SECONDS COMMAND...: until it succeeds or the time is up.
 retry() {
   retry_until=$(($(date +%s) + $1))
@@ -72,7 +79,8 @@ check_disk() {
   until [ -e "$disk_path" ]; do disk_path=$(dirname "$disk_path"); done
   disk_free=$(df -Pk "$disk_path" | awk 'NR == 2 { printf "%d", $4 / 1024 }')
   [ "$disk_free" -ge "$2" ] || blocker node-disk-full "Too little disk space for the upgrade" \
-    "$1 has $disk_free MB free and needs $2 MB" "Free some space, for instance with:" action "crictl rmi --prune"
+    "$1 has $disk_free MB free and needs $2 MB" "Free some space, and keep the target's images if the node cannot pull them again. This shows what takes it:" \
+    inspect "du -xhd 3 $(df -Pk "$disk_path" | awk 'NR == 2 { print $NF }') | sort -h | tail -n 20"
 }
 
 # check_cgroups TARGET [KUBELET_CONFIG...]: from 1.35 the kubelet refuses cgroup v1 unless told otherwise.

@@ -38,6 +38,14 @@ state_of() {
   say "$found $boot"
 }
 
+# Sleeps for a second, or until the task has left its status.
+await_end() {
+  for _ in 1 2 3 4 5; do
+    [ ! -s "$dir/exit" ] || return 0
+    sleep 0.2 2>/dev/null || { sleep 1; return; }
+  done
+}
+
 # Each frame is a line of LENGTH, whether more is waiting, and the state, followed by LENGTH bytes of output.
 watch() {
   dir=$STATE/tasks/$1 offset=$2
@@ -51,7 +59,7 @@ watch() {
     offset=$((offset + length))
     case "$more $state" in
       more*) ;;
-      'last running'*) sleep 1 ;;
+      'last running'*) await_end ;;
       *) return ;;
     esac
   done

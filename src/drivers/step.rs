@@ -147,6 +147,9 @@ pub enum Proof {
 pub enum TaskKind {
     /// A dry run, whose output the approval prompt shows before the operator approves.
     Preview,
+    /// While the step before runs, and so before approval: downloads, and nothing else. Nobody waits for it or reads its
+    /// result, so [`Self::Prepare`] must not depend on it.
+    FetchAhead,
     /// After approval and before the cordon: downloads, copies, a surge node.
     Prepare,
     Act,

@@ -47,6 +47,18 @@ async fn a_pdb_is_asked_again_as_soon_as_it_has_room() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn behind_a_service_a_replica_goes_only_when_the_proxies_know_of_the_last_replacement() {
+    let service = json!({"kind": "Service", "metadata": {"namespace": "shop", "name": "web"}, "spec": {"selector": {"app": "web"}}});
+    let cluster = start(workers_to_do(2).app("shop", "web", &["worker-1"; 3]).pdb("shop", "web", 1).with(service));
+    cluster.set_pod_start(seconds(4));
+    assert_eq!(Operator::armed(&cluster, brisk()).await.ending().await, Ending::Finished);
+    let evicted: Vec<_> =
+        cluster.writes().into_iter().filter(|w| w.path.contains("/web-") && w.code == 200).map(|w| w.at).collect();
+    let gaps = [evicted[1] - evicted[0], evicted[2] - evicted[1]];
+    assert!(gaps.iter().all(|gap| (seconds(5)..seconds(8)).contains(gap)), "{gaps:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_pdbs_on_one_pod_hold_the_run_early() {
     let everything = json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop", "name": "all"}, "spec": {"selector": {}, "maxUnavailable": 1}});
     let cluster =

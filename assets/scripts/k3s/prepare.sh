@@ -4,6 +4,7 @@
 version=$2 arch=$3 SOURCE=$4
 shift 4
 need_installation
+take_download_turn
 
 prepare_rpms() {
   if [ "$SOURCE" = artifacts ]; then
@@ -20,14 +21,6 @@ prepare_rpms() {
   install_rpms "$version" install --downloadonly
 }
 
-download() {
-  sum=$(published_sum "$SOURCE" "$version" "$arch") || die "$sum"
-  url=$(release_url "$SOURCE" "$version" "$name")
-  say "downloading $url"
-  fetch "$url" >"$work/$name" || die "cannot download $name to $work, which has $(df -Pk "$work" | awk 'NR == 2 { print $4 }') KB free"
-  [ "$(sum_of "$work/$name")" = "$sum" ] || die "$name has the checksum $(sum_of "$work/$name"), and $sum was published"
-}
-
 prepare_files() {
   name=$(release_file "$arch") work=$NEW.part
   trap 'rm -rf "$work"' EXIT
@@ -36,7 +29,8 @@ prepare_files() {
   if [ "$SOURCE" = artifacts ]; then
     mv "$ARTIFACTS/$name" "$work/$name" || die "cannot move $name to $work"
   else
-    download
+    download "$SOURCE" "$version" "$arch"
+    mv "$DOWNLOAD" "$work/$name"
   fi
   if [ "$METHOD" = tarball ]; then
     tar -xzof "$work/$name" -C "$work" || die "cannot unpack $name in $work"

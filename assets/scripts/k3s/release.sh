@@ -37,6 +37,22 @@ published_sum() {
     END { if (!found) { print "the published sums do not list " name; exit 1 } }'
 }
 
+# download BASE VERSION ARCH: leaves the release's file at $DOWNLOAD, unless it is there already.
+download() {
+  name=$(release_file "$3") DOWNLOAD=$NEW.download
+  sum=$(published_sum "$@") || die "$sum"
+  if [ -f "$DOWNLOAD" ] && [ "$(sum_of "$DOWNLOAD")" = "$sum" ]; then say "$name has been downloaded already" && return; fi
+  url=$(release_url "$1" "$2" "$name")
+  say "downloading $url"
+  mkdir -p "${NEW%/*}" || die "cannot write to ${NEW%/*}"
+  if ! fetch "$url" >"$DOWNLOAD"; then
+    free=$(df -Pk "$DOWNLOAD" | awk 'NR == 2 { print $4 }') && rm -f "$DOWNLOAD"
+    die "cannot download $name to ${NEW%/*}, which has $free KB free"
+  fi
+  found=$(sum_of "$DOWNLOAD")
+  [ "$found" = "$sum" ] || { rm -f "$DOWNLOAD"; die "$name has the checksum $found, and $sum was published"; }
+}
+
 rpm_manager() { command -v dnf || say yum; }
 rpm_version() { say "${1#v}" | tr '+-' '~~'; }
 

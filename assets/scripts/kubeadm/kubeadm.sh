@@ -4,6 +4,7 @@
 #   preflight       look, and change nothing
 #   look-ahead      the part of that which holds for a later hop
 #   snapshot        save and verify etcd
+#   fetch-ahead     download the packages and the control plane's images, and change nothing else
 #   fetch           switch the repository and download the packages
 #   apply | follow  upgrade the control plane, on the first node and on the others
 #   kubelet         upgrade the kubelet's configuration and the kubelet
@@ -70,40 +71,7 @@ kubeadm_will_run() {
 # kubeadm refuses --patches beside --config. The preflight has seen that the file names the directory.
 kubeadm_upgrade() {
   [ ! -d "$PATCHES" ] || [ -n "$(option_value --config "$@")$(option_value --patches "$@")" ] || set -- "$@" --patches "$PATCHES"
-  run kubeadm upgrade "$@"
-}
-
-# Prints what would change if a static pod started again, and fails unless all of them run and are ready.
-static_pods() {
-  for component in $COMPONENTS; do
-    [ ! -f "$MANIFESTS/$component.yaml" ] || processes "$component" | grep . || return 1
-  done
-  have kubectl || return 0
-  # By name: other programs' pods carry kubeadm's labels too.
-  set --
-  for component in $COMPONENTS; do
-    [ ! -f "$MANIFESTS/$component.yaml" ] || set -- "$@" "$component-$NODE"
-  done
-  kube get pods "$@" -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}' \
-    >"$WORK/pods" 2>/dev/null || return 1
-  cat "$WORK/pods"
-  [ "$(grep -c ' True$' "$WORK/pods")" = $# ]
-}
-
-# A new kubelet may make every static pod anew a few seconds after it has reported Ready, and the next node's
-# kubeadm fails if it starts then.
-settle() {
-  say "waiting for the static pods to be ready and stay so for $1 s"
-  deadline=$(($(date +%s) + 600)) before='' since=$(date +%s)
-  while :; do
-    now=$(date +%s)
-    if ! seen=$(static_pods); then seen='' since=$now; fi
-    [ "$seen" = "$before" ] || since=$now
-    before=$seen
-    [ $((now - since)) -lt "$1" ] || return 0
-    [ "$now" -lt "$deadline" ] || { explain; die "the static pods did not settle within 10 minutes"; }
-    sleep 2
-  done
+  if is_control_plane; then upgrade_static_pods kubeadm upgrade "$@"; else run kubeadm upgrade "$@"; fi
 }
 
 # The telling line comes last, where a hold shows it.
@@ -113,7 +81,7 @@ explain() {
       if [ -f "$MANIFESTS/$component.yaml" ] && [ -z "$(processes "$component")" ]; then
         say "$component is not running. Its last log:"
         log=$(find /var/log/pods/kube-system_"$component"-* -name '*.log' -printf '%T@ %p\n' 2>/dev/null | sort -n | tail -n 1)
-        [ -z "$log" ] || tail -n 5 "${log#* }" | cut -d' ' -f4-
+        [ -z "$log" ] || telling_lines "${log#* }"
       fi
     done
   fi
@@ -156,7 +124,21 @@ control_plane() {
   [ "$(manifest_version)" = "$VERSION" ] || die "kubeadm left the API server's manifest at another version"
   state_directory .
   say "$VERSION" >"$STATE/control-plane"
-  settle 6
+}
+
+# The kubeadm that is installed knows the names of the next version's own components, which are most of the bytes.
+pull_images() {
+  cluster_configuration | sed "s/^kubernetesVersion:.*/kubernetesVersion: v$VERSION/" >"$WORK/next.yaml"
+  [ -s "$WORK/next.yaml" ] || return 0
+  run timeout 900 kubeadm config images pull --config "$WORK/next.yaml"
+}
+
+# shellcheck disable=SC2046 # package names are single words
+fetch_ahead() {
+  take_download_turn
+  [ -n "$FILES" ] || download_ahead "$VERSION" $(packages)
+  exec 8>&-
+  ! is_control_plane || pull_images
 }
 
 # Keeps what a rollback needs, once for each version.
@@ -182,7 +164,10 @@ undo_rollback_by_copy() {
 # shellcheck disable=SC2046 # package names are single words
 upgrade_kubelet() {
   if is_control_plane; then
-    if kubeadm_will_run; then control_plane "$@"; fi
+    if kubeadm_will_run; then
+      control_plane "$@"
+      await_static_pods 0
+    fi
   else
     keep_previous
     install_packages "$VERSION" kubeadm
@@ -192,7 +177,8 @@ upgrade_kubelet() {
   undo_rollback_by_copy
   drop_kubeadms_old_flags
   restart_kubelet
-  ! is_control_plane || settle 15
+  # A new kubelet may make every static pod anew a few seconds after it has reported Ready.
+  ! is_control_plane || await_static_pods $((${began#@} + 20))
   for file in $FILES; do rm -f "$ARTIFACTS/$file"; done
 }
 
@@ -223,7 +209,8 @@ case $ACTION in
 esac
 # shellcheck disable=SC2046
 case $ACTION in
-  fetch) fetch_packages "$VERSION" $(packages) ;;
+  fetch-ahead) fetch_ahead ;;
+  fetch) take_download_turn; fetch_packages "$VERSION" $(packages) ;;
   apply | follow) control_plane "$@" ;;
   kubelet) upgrade_kubelet "$@" ;;
   rollback) rollback ;;

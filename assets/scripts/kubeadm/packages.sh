@@ -54,6 +54,8 @@ apt_probe() {
 # Another source's failure must not stop us: what matters is whether the packages then turn up.
 apt_refresh() { apt_get -q update || say "apt-get update failed; going on with the lists that it did fetch"; }
 apt_fetch() { apt_get install --download-only --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
+# apt_options_for DIRECTORY: to use the sources and lists that apt_probe left there, and the node's own cache of packages.
+apt_options_for() { say "-o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$1/sources -o Dir::State::Lists=$1/lists -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="; }
 apt_install() { apt_get install --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
 apt_changed_files() { dpkg --verify "$@" 2>/dev/null | awk '$1 ~ /^..5/ && $2 != "c" { print $2 }'; }
 apt_holds() { apt-mark showhold; }
@@ -89,6 +91,7 @@ rpm_probe() {
   done
 }
 
+rpm_options_for() { say "--setopt=reposdir=$1/sources"; }
 rpm_refresh() { dnf_get clean expire-cache; }
 rpm_fetch() { dnf_get --disableplugin=versionlock --setopt=keepcache=1 install --downloadonly "$@"; }
 # dnf's install also goes down to an older version. yum's does nothing then, and needs downgrade.
@@ -264,6 +267,15 @@ fetch_packages() {
   make_available "$@"
   say "downloading $(wanted "$@" | xargs)"
   "${MANAGER}_fetch" $(wanted "$@")
+}
+
+# download_ahead VERSION PACKAGE...: fills the package manager's cache, and leaves the node's sources as they are.
+# shellcheck disable=SC2046,SC2086 # the options and the packages are single words
+download_ahead() {
+  find_source "$1" || die "$(why_not_offered)"
+  ahead_version=$1 ahead_options=$("${MANAGER}_options_for" "$probe")
+  shift
+  "${MANAGER}_fetch" $ahead_options $(for package; do "${MANAGER}_offered" "$package" "$ahead_version-" $ahead_options; done)
 }
 
 # install_packages VERSION PACKAGE...

@@ -73,10 +73,16 @@ report_add_on() {
   fi
 }
 
+own_address_flags() {
+  say "--apiserver-advertise-address $(manifest_flag kube-apiserver advertise-address)" \
+    "--apiserver-bind-port $(manifest_flag kube-apiserver secure-port)"
+}
+
 check_control_plane() {
   if [ ! -f "$ADMIN" ]; then
     blocker kubeadm-admin-conf "kubeadm has no admin.conf to upgrade with" "$ADMIN is missing" \
-      "" action "kubeadm init phase kubeconfig admin"
+      "Copy it from another control-plane node. Or make one that leads to this node's own API server:" action \
+      "kubeadm init phase kubeconfig admin --kubernetes-version v$(manifest_version) $(own_address_flags)"
     return
   fi
   if [ -n "$PATCHES" ] && [ ! -d "$PATCHES" ]; then

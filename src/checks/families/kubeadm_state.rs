@@ -47,11 +47,11 @@ fn absent(cx: &CheckContext, name: &str, phase: &str) -> Option<Observation> {
         let severity = if cx.target.is_some() { Warning } else { Info };
         Observation::new(Id::KubeadmState, severity, subject, format!("kubeadm's ConfigMap {name} is gone"))
             .evidence("kubeadm reads it to upgrade or join a node, and stops without it")
-            .fix(Fix::advice(format!(
-                "Restore it from a backup. Or, on a control-plane node, run `kubeadm init phase {phase} \
-                 --config FILE` with the file that the cluster was made from: without it, kubeadm would store its \
-                 defaults."
-            )))
+            .fix(Fix::advice(
+                "Restore it from a backup. Or upload it from a control-plane node, where FILE is the one that the \
+                 cluster was made from, with today's kubernetesVersion. Without that file, kubeadm would store its defaults.",
+            ))
+            .fix(Fix::action_on_node(format!("kubeadm init phase {phase} --config FILE")))
     })
 }
 

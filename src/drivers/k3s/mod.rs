@@ -46,6 +46,7 @@ macro_rules! script {
 const PREFLIGHT: Script = script!("preflight.sh", "release.sh", "components.sh");
 const METHOD: Script = script!("method.sh");
 const SNAPSHOT: Script = script!("snapshot.sh", "restore.sh");
+const FETCH_AHEAD: Script = script!("fetch_ahead.sh", "release.sh");
 const PREPARE: Script = script!("prepare.sh", "release.sh");
 const UPGRADE: Script = script!("upgrade.sh", "release.sh", "service.sh");
 const ROLLBACK: Script = script!("rollback.sh", "service.sh");
@@ -101,8 +102,9 @@ impl K3sDriver {
         ensure!(stage == TaskKind::Act || step.stages.contains(&stage), "the step {} has no stage {stage:?}", step.id);
         Ok(match (&step.node, stage) {
             (None, _) => snapshot_script(self.product, step, id, "ssh")?,
-            (Some(_), TaskKind::Prepare) => {
-                self.script(PREPARE).arg(to).arg(step.payload::<K3sPayload>()?.arch).arg(self.source())
+            (Some(_), TaskKind::FetchAhead | TaskKind::Prepare) => {
+                let script = if stage == TaskKind::Prepare { PREPARE } else { FETCH_AHEAD };
+                self.script(script).arg(to).arg(step.payload::<K3sPayload>()?.arch).arg(self.source())
             }
             (Some(_), TaskKind::Act) => self.script(UPGRADE).arg(to).arg(self.source()).arg(seconds),
             (Some(node), TaskKind::Rollback) => self.script(ROLLBACK).arg(&node.from).arg(seconds),
@@ -199,7 +201,7 @@ impl Driver for K3sDriver {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (node, script) = (task.step.host()?, self.stage_script(&task.step, task.stage, &task.id)?);
         let (files, images) = match task.stage {
-            TaskKind::Prepare => self.files_for(&node, &task.step).await?,
+            TaskKind::FetchAhead | TaskKind::Prepare => self.files_for(&node, &task.step).await?,
             _ => Default::default(),
         };
         self.ssh.start(&task.id, &node, &script.args(images), files).await

@@ -42,8 +42,9 @@ pub fn arch_of(node: &Node) -> &str {
 pub fn of_hop(snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
     let upgrades = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop)).map(|(node, step)| {
         let refusal = no_rollback(node.version(), &step);
-        let stages =
-            [TaskKind::Prepare, TaskKind::Explain].into_iter().chain(refusal.is_none().then_some(TaskKind::Rollback));
+        let stages = [TaskKind::FetchAhead, TaskKind::Prepare, TaskKind::Explain]
+            .into_iter()
+            .chain(refusal.is_none().then_some(TaskKind::Rollback));
         let is_static = |name: &&str| snapshot.component_on(node.name(), name).is_some_and(|pod| pod.is_static());
         let static_pods = VERSIONED_PODS.into_iter().filter(is_static).map(Text::new).collect();
         Step { stages: stages.collect(), no_rollback: refusal.unwrap_or_default().into(), ..step }

@@ -38,11 +38,14 @@ const SCRIPT: Script = Script::new(
             include_str!("../../../assets/scripts/kubeadm/restore.sh"),
             "END\n}"
         ),
+        include_str!("../../../assets/scripts/kubeadm/static_pods.sh"),
         include_str!("../../../assets/scripts/kubeadm/kubelet.sh"),
         include_str!("../../../assets/scripts/kubeadm/preflight.sh"),
         include_str!("../../../assets/scripts/kubeadm/kubeadm.sh"),
     ],
 );
+
+const SPARE_CLIENTS: &str = "if that restarts etcd: stop this node's API server meanwhile";
 
 pub struct KubeadmDriver {
     settings: KubeadmSettings,
@@ -101,8 +104,8 @@ impl KubeadmDriver {
             KubeadmAction::Snapshot => {
                 vec!["etcdctl snapshot save, verified and kept in /var/lib/upkeel/snapshots".into()]
             }
-            KubeadmAction::Apply => vec![install("kubeadm"), upgrade(&["apply", &to, "--yes"])],
-            KubeadmAction::Follow => vec![install("kubeadm"), upgrade(&["node"])],
+            KubeadmAction::Apply => vec![install("kubeadm"), upgrade(&["apply", &to, "--yes"]), SPARE_CLIENTS.into()],
+            KubeadmAction::Follow => vec![install("kubeadm"), upgrade(&["node"]), SPARE_CLIENTS.into()],
             KubeadmAction::Worker => [install("kubeadm"), upgrade(&["node"])].into_iter().chain(kubelet).collect(),
             KubeadmAction::Kubelet => kubelet.into(),
         })
@@ -169,14 +172,15 @@ impl Driver for KubeadmDriver {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         let (step, node, to) = (&task.step, task.step.host()?, target(&task.step)?);
         let KubeadmPayload { action, architecture } = KubeadmPayload::of(step)?;
-        let uses_packages =
-            matches!(task.stage, TaskKind::Prepare | TaskKind::Act) && action != KubeadmAction::Snapshot;
+        let uses_packages = matches!(task.stage, TaskKind::FetchAhead | TaskKind::Prepare | TaskKind::Act)
+            && action != KubeadmAction::Snapshot;
         let files = match &self.artifacts {
             Some(directory) if uses_packages => packages::find(directory, to, &architecture)?,
             _ => Vec::new(),
         };
         let options: Vec<_> = files.iter().map(|file| format!("file={}", file.name)).collect();
         let (script, copied) = match task.stage {
+            TaskKind::FetchAhead => (self.script("fetch-ahead", &node, to).args(options), files),
             TaskKind::Prepare => (self.script("fetch", &node, to).args(options), files),
             TaskKind::Act => (self.act(step, options)?, Vec::new()),
             TaskKind::Rollback => (self.script("rollback", &node, node.from.parse::<Version>()?), Vec::new()),

@@ -13,14 +13,28 @@ use crate::drivers::{Driver, Preflight, StepNode};
 use crate::model::{Snapshot, Text, Version};
 use crate::plan::Hop;
 
-const KEEP_THE_EDIT: &str = "Add it to extraArgs, extraVolumes, extraEnvs or etcd's dataDir with `kubectl -n kube-system \
-                             edit configmap kubeadm-config`, or write it as a patch and set patches under \
-                             [drivers.kubeadm]. Proxy variables come from root's environment on the node.";
-const CHECK_BY_HAND: &str = "Fix that. Or compare the manifest with kubeadm-config yourself, and waive this.";
+fn keep_the_edit() -> Fix {
+    Fix::advice(
+        "Write it as a patch, and set patches under [drivers.kubeadm]. Proxy variables come from root's environment on \
+         the node. Or add it to extraArgs, extraVolumes, extraEnvs or etcd's dataDir here:",
+    ) + Fix::action("kubectl -n kube-system edit configmap kubeadm-config")
+}
 
-const KEEP_THE_SETTING: &str = "Keep it for every node with `kubectl -n kube-system edit configmap kubelet-config`, or for \
-                                some with a patch named kubeletconfiguration.yaml, and set patches under [drivers.kubeadm]. \
-                                If the ConfigMap is right, run `kubeadm upgrade node phase kubelet-config` on the node.";
+fn keep_the_setting() -> Fix {
+    Fix::advice(
+        "Keep it for some nodes with a patch named kubeletconfiguration.yaml, and set patches under [drivers.kubeadm]. \
+         Or for every node, here:",
+    ) + Fix::action("kubectl -n kube-system edit configmap kubelet-config")
+        + Fix::advice("Or give it up, if the ConfigMap is right:")
+        + Fix::action_on_node("kubeadm upgrade node phase kubelet-config")
+}
+
+/// The static pods read their certificates only when they start. The kubelet starts again what is ended here.
+fn renew_certificates() -> Fix {
+    Fix::advice("Renew them and restart the control plane, on one node at a time.")
+        + Fix::action_on_node("kubeadm certs renew all")
+        + Fix::action_on_node("pkill --ns 1 --nslist net -x 'etcd|kube-apiserver|kube-controller|kube-scheduler'")
+}
 
 /// Whether a hop is the one to be armed.
 #[derive(Clone, Copy, PartialEq)]
@@ -132,11 +146,15 @@ fn check_static_pods(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts
             }),
         };
         let (title, lines, fix) = match lost {
-            Ok(lines) => (format!("The upgrade would drop a hand edit to {component}"), lines, KEEP_THE_EDIT),
-            Err(why) => (format!("{component} could not be checked for hand edits"), vec![why], CHECK_BY_HAND),
+            Ok(lines) => (format!("The upgrade would drop a hand edit to {component}"), lines, keep_the_edit()),
+            Err(why) => {
+                let fix =
+                    Fix::advice("Fix that. Or compare the manifest with kubeadm-config yourself, and waive this.");
+                (format!("{component} could not be checked for hand edits"), vec![why], fix)
+            }
         };
         for line in lines {
-            findings.add(node, Severity::Blocker, Id::StaticPodEdited, &title, &line, Fix::advice(fix));
+            findings.add(node, Severity::Blocker, Id::StaticPodEdited, &title, &line, fix.clone());
         }
     }
 }
@@ -159,26 +177,33 @@ fn check_kubelet_config(findings: &mut NodeFindings, node: &Text, facts: &NodeFa
     let (Some(now), Some(next)) = (text(facts, "kubelet-config", "now"), text(facts, "kubelet-config", "next")) else {
         return;
     };
-    let mut add = |severity, title, line: &str, fix| {
-        findings.add(node, severity, Id::KubeletEdited, title, line, Fix::advice(fix))
-    };
+    let mut add = |severity, title, line: &str, fix| findings.add(node, severity, Id::KubeletEdited, title, line, fix);
     let Some(changes) = kubelet_config::changes(&now, &next, to.minor) else {
         let why = "/var/lib/kubelet/config.yaml is not valid YAML";
-        return add(Severity::Blocker, "The kubelet could not be checked for hand edits", why, "Fix that file.");
+        return add(
+            Severity::Blocker,
+            "The kubelet could not be checked for hand edits",
+            why,
+            Fix::advice("Fix that file."),
+        );
     };
     for line in &changes.lost {
-        add(Severity::Blocker, "The upgrade would drop a setting of the kubelet", line, KEEP_THE_SETTING);
+        add(Severity::Blocker, "The upgrade would drop a setting of the kubelet", line, keep_the_setting());
     }
     for line in &changes.added {
         let fix =
             "They come from the ConfigMap kubelet-config, or a patch. Take them out there if they are not wanted.";
-        add(Severity::Warning, "The upgrade gives the kubelet settings that it does not have yet", line, fix);
+        add(
+            Severity::Warning,
+            "The upgrade gives the kubelet settings that it does not have yet",
+            line,
+            Fix::advice(fix),
+        );
     }
 }
 
 /// Reads the table of `kubeadm certs check-expiration`, where the seventh word of a row is the time left.
 fn check_certificates(findings: &mut NodeFindings, node: &Text, table: &str) {
-    let fix = "Run `kubeadm certs renew all` on the node, and restart its static pods.";
     for row in table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>()) {
         let [name, _, _, _, _, "UTC", left, ..] = row.as_slice() else { continue };
         let days = left.strip_suffix('d').and_then(|days| days.parse::<u32>().ok());
@@ -190,11 +215,11 @@ fn check_certificates(findings: &mut NodeFindings, node: &Text, table: &str) {
                 Id::NodeCertificateExpired,
                 "Certificates have expired",
                 &evidence,
-                Fix::advice(fix),
+                renew_certificates(),
             );
         } else if !left.contains('y') && days.is_none_or(|days| days < 7) {
             let (title, evidence) = ("Certificates expire within a week", format!("{name} has {left} left"));
-            findings.add(node, Severity::Warning, Id::NodeCertificateExpiring, title, &evidence, Fix::advice(fix));
+            findings.add(node, Severity::Warning, Id::NodeCertificateExpiring, title, &evidence, renew_certificates());
         }
     }
 }

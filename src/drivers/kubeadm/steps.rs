@@ -74,8 +74,8 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
     for whole in node_steps(snapshot, hop) {
         let Some(node) = whole.node.as_ref().and_then(|node| snapshot.node(&node.name)) else { continue };
         let is_control_plane = node.role() == Role::ControlPlane;
-        let whole =
-            Step { stages: vec![TaskKind::Prepare, TaskKind::Explain], no_rollback: NO_WAY_BACK.into(), ..whole };
+        let stages = vec![TaskKind::FetchAhead, TaskKind::Prepare, TaskKind::Explain];
+        let whole = Step { stages, no_rollback: NO_WAY_BACK.into(), ..whole };
         let payload = |action| KubeadmPayload { action, architecture: node.status.node_info.architecture.clone() };
         if is_control_plane && !control_plane_is_done(snapshot, node, to) {
             let action =
@@ -95,6 +95,8 @@ pub fn of(snapshot: &Snapshot, hop: &Hop, takes_snapshot: bool) -> Vec<Step> {
             let mut step = Step { id: format!("{}/kubelet", node.name()).into(), ..whole };
             let action = if is_control_plane {
                 step.title = "upgrade the kubelet".into();
+                // Its packages came with its control plane's.
+                step.stages.retain(|stage| *stage != TaskKind::FetchAhead);
                 KubeadmAction::Kubelet
             } else {
                 step.stages.push(TaskKind::Rollback);

@@ -6,7 +6,7 @@ mod payload;
 use self::instructions::instructions;
 use self::payload::ManualPayload;
 use super::k3s::arch_of;
-use super::kops::GROUP;
+use super::kops::shared_label;
 use super::script::quote;
 use super::steps::node_steps;
 use super::{About, Driver, DriverInputs, DriverKind, NO_SNAPSHOT, Progress, Proof, Step, Task, TaskState};
@@ -46,8 +46,8 @@ impl Driver for ManualDriver {
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let noted = |mut step: Step| {
             let node = snapshot.node(&step.node.as_ref()?.name)?;
-            if let Some(group) = node.metadata.labels.get(GROUP).filter(|_| self.replaces_nodes) {
-                step.proof = Proof::Replacement { label: GROUP.into(), value: group.clone() };
+            if let Some((label, value)) = shared_label(node).filter(|_| self.replaces_nodes) {
+                step.proof = Proof::Replacement { label, value };
             }
             step.no_rollback = "the step was yours: undo it by hand, then check again".into();
             let info = &node.status.node_info;

@@ -205,17 +205,14 @@ mod tests {
 
     #[test]
     fn a_scripts_command_arrives_apart_from_its_advice_and_for_the_node() {
-        let script = Script::new("test", &["check_disk / 999999999; warning install-method T E 'See:' inspect 'ls /'"]);
+        let script = Script::new("test", &["check_disk / 999999999; warning install-method T E 'Do:' action 'ls /'"]);
         let mut findings = NodeFindings::default();
         findings.read(&"w1".into(), &output_of(&script));
         let [full, other] = findings.found.as_slice() else { panic!("{findings:?}") };
         assert_eq!(full.id, Id::NodeDiskFull);
-        assert_eq!(
-            full.fix.to_string(),
-            "# Free some space, for instance with:\n# On the node:\n#   crictl rmi --prune"
-        );
-        assert!(matches!(full.fix.steps(), [FixStep::Advice(_), FixStep::Action(prune)] if prune.on_node));
-        assert_eq!(other.fix, Fix::advice("See:") + Fix::inspect_on_node("ls /"));
+        assert!(full.fix.to_string().ends_with(":\n# On the node:\n#   du -xhd 3 / | sort -h | tail -n 20"));
+        assert!(matches!(full.fix.steps(), [FixStep::Advice(_), FixStep::Inspect(sizes)] if sizes.on_node));
+        assert_eq!(other.fix, Fix::advice("Do:") + Fix::action_on_node("ls /"));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -22,6 +23,8 @@ use crate::model::Text;
 const LONGEST_SOCKET_PATH: usize = 86;
 /// By its default `MaxStartups`, a jump host's sshd starts dropping connections at ten that have not yet logged in.
 const LOGINS_AT_ONCE: usize = 8;
+/// In milliseconds. Other people's logins count against those ten too, and a dropped one has tried no key.
+const PAUSES_AFTER_A_DROP: [u64; 7] = [500, 1000, 2000, 4000, 4000, 4000, 4000];
 
 /// Whether a connection is kept open for the next command. A preflight wants a new one: it is what it tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,8 +102,8 @@ impl SshLogin {
         }
         let mut failures = Vec::new();
         for destination in self.destinations(node) {
-            match self.begin(self.ssh(&destination, connection).await, script, &destination).await {
-                Err(LoginError::Unreachable(why)) => failures.push(why),
+            match self.begin_patiently(&destination, script, connection).await {
+                Err(LoginError::Unreachable(why) | LoginError::Dropped(why)) => failures.push(why),
                 reached => {
                     if !matches!(reached, Err(LoginError::HostKeyChanged(_))) {
                         locked(&self.routes).insert(node.name.clone(), destination);
@@ -200,6 +203,22 @@ impl SshLogin {
         let usable = socket.len() <= LONGEST_SOCKET_PATH && !socket.contains([' ', '"', '\'', '%', '$', '\\']);
         (usable && private_directory(&self.sockets).is_ok())
             .then(|| ["ControlMaster=auto".into(), "ControlPersist=30".into(), format!("ControlPath={socket}")])
+    }
+
+    async fn begin_patiently(
+        &self,
+        destination: &str,
+        script: &str,
+        connection: Connection,
+    ) -> Result<Shell, LoginError> {
+        let mut pauses = PAUSES_AFTER_A_DROP.into_iter();
+        loop {
+            let outcome = self.begin(self.ssh(destination, connection).await, script, destination).await;
+            match pauses.next().filter(|_| matches!(outcome, Err(LoginError::Dropped(_)))) {
+                Some(millis) => tokio::time::sleep(Duration::from_millis(fastrand::u64(millis / 2..=millis))).await,
+                None => return outcome,
+            }
+        }
     }
 
     async fn begin(&self, command: Command, script: &str, destination: &str) -> Result<Shell, LoginError> {

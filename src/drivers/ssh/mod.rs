@@ -68,13 +68,15 @@ pub struct Ssh {
     /// By task.
     watches: Arc<Mutex<HashMap<Text, Arc<tokio::sync::Mutex<tasks::TaskStream>>>>>,
     copies: Arc<Mutex<HashMap<Text, tasks::Copying>>>,
+    /// A preparation waits for the copy that was begun ahead of it, and then finds its files there.
+    copy_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Ssh {
     /// It does no IO. `directory` is private, and takes the sockets of shared connections.
     pub fn new(settings: SshSettings, config: Option<PathBuf>, directory: &Path) -> Self {
         let login = Arc::new(SshLogin::new(settings, config, directory.join(".ssh")));
-        Self { login, watches: Arc::default(), copies: Arc::default() }
+        Self { login, watches: Arc::default(), copies: Arc::default(), copy_turn: Arc::default() }
     }
 
     /// The answer to [`super::Preflight::password_prompt`]. It is kept only in memory.

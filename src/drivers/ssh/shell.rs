@@ -21,6 +21,15 @@ pub static LOG_IN: LazyLock<String> = LazyLock::new(|| {
 const LOGGED_IN: &[u8] = b"upkeel:logged-in\n";
 const ROOT: &str = "upkeel:root";
 
+/// How ssh begins the lines which say only that a connection has ended.
+const CLOSINGS: [&str; 5] = [
+    "kex_exchange_identification:",
+    "ssh_exchange_identification:",
+    "Connection closed by",
+    "Connection reset by",
+    "stdio forwarding failed",
+];
+
 pub const LOGIN_DEADLINE: Duration = Duration::from_secs(60);
 const MOST_ERROR_OUTPUT: usize = 64 * 1024;
 
@@ -28,6 +37,9 @@ const MOST_ERROR_OUTPUT: usize = 64 * 1024;
 pub enum LoginError {
     #[error("cannot log in: {0}")]
     Unreachable(String),
+    /// By a busy sshd, before anything was said.
+    #[error("cannot log in: {0}")]
+    Dropped(String),
     #[error("the host key of {0} has changed")]
     HostKeyChanged(String),
     #[error("sudo needs a password")]
@@ -119,8 +131,12 @@ fn refused_login(destination: &str, errors: &[Text]) -> LoginError {
     if errors.iter().any(|line| line.contains("IDENTIFICATION HAS CHANGED") || line.contains("REVOKED HOST KEY")) {
         return LoginError::HostKeyChanged(destination.into());
     }
-    let last = errors.last().map_or("the connection closed", Text::as_str);
-    LoginError::Unreachable(if last.contains(destination) { last.into() } else { format!("{destination}: {last}") })
+    // Through a jump host, whatever went wrong ends in a closed connection. The cause is on a line before.
+    let cause = errors.iter().rfind(|line| !CLOSINGS.iter().any(|words| line.starts_with(words)));
+    let last = cause.or(errors.last()).map_or("the connection closed", Text::as_str);
+    let why = if last.contains(destination) { last.into() } else { format!("{destination}: {last}") };
+    let is_before_a_word = errors.first().is_some_and(|line| line.contains("_exchange_identification:"));
+    if cause.is_none() && is_before_a_word { LoginError::Dropped(why) } else { LoginError::Unreachable(why) }
 }
 
 /// sudo exits 1 whatever went wrong, so only its words tell.
@@ -138,6 +154,26 @@ fn refused_root(errors: &[Text]) -> LoginError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The words are those of OpenSSH 9.2 through a jump host.
+    #[test]
+    fn only_a_connection_that_was_dropped_unanswered_is_tried_again_and_any_other_names_its_cause() {
+        let refused = |first: &[&str]| {
+            let end = [
+                "kex_exchange_identification: Connection closed by remote host",
+                "Connection closed by UNKNOWN port 65535",
+            ];
+            refused_login("w1", &Vec::from_iter(first.iter().chain(&end).map(Text::new)))
+        };
+        let busy =
+            ["kex_exchange_identification: read: Connection reset by peer", "Connection reset by 127.0.0.1 port 22"];
+        assert!(matches!(refused(&busy), LoginError::Dropped(_)));
+        for cause in
+            ["ops@jump: Permission denied (publickey).", "channel 0: open failed: connect failed: No route to host"]
+        {
+            assert_eq!(refused(&[cause, "stdio forwarding failed"]), LoginError::Unreachable(format!("w1: {cause}")));
+        }
+    }
 
     #[test]
     fn the_login_line_is_one_quoted_word_to_any_shell() {

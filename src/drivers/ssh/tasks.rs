@@ -85,6 +85,7 @@ impl Ssh {
             }
         };
         let work = async {
+            let _turn = self.copy_turn.lock().await;
             for file in &files {
                 tell(format!("copying {} to {}", file.name, node.name), TaskState::Running);
                 self.copy(&node, file).await.with_context(|| format!("cannot copy {}", file.name))?;

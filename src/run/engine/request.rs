@@ -40,6 +40,10 @@ pub enum Request {
         #[serde(skip)]
         safe: Safe,
     },
+    FetchAhead {
+        #[serde(serialize_with = "task_id")]
+        task: Box<Task>,
+    },
     #[serde(rename = "hint")]
     SetMark {
         node: Text,
@@ -155,7 +159,9 @@ impl Request {
             Self::Ease { relief, .. } => RequestKey::Relief(relief.object()),
             Self::Unease { object } => RequestKey::Relief(object.clone()),
             Self::Evict { uid, .. } | Self::RemoveProbe { uid, .. } => RequestKey::Removal(uid.clone()),
-            Self::Start { task, .. } | Self::Poll { task, .. } => RequestKey::Task(task.id.clone()),
+            Self::Start { task, .. } | Self::FetchAhead { task } | Self::Poll { task, .. } => {
+                RequestKey::Task(task.id.clone())
+            }
             Self::Probe(spec) => RequestKey::Probe(spec.node.clone()),
             Self::Heartbeat { node } => RequestKey::Heartbeat(node.clone()),
             Self::DryRun { .. } => RequestKey::DryRun,

@@ -68,6 +68,7 @@ impl ActiveHold {
 pub struct StepMemory {
     pub output: VecDeque<Text>,
     pub noted: BTreeSet<String>,
+    pub has_fetched_ahead: bool,
     /// The approval prompt, and when it was made.
     pub approval: Option<(Box<ApprovalPrompt>, Duration)>,
 }

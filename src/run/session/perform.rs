@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
 use crate::drivers::{DriverHandle, TaskKind};
-use crate::model::{Key, Kind, Mark, Meta, Text, kured, relief};
+use crate::model::{Key, Kind, Mark, Text, Workload, kured, relief};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
 
@@ -76,7 +76,7 @@ impl EffectRunner {
                     .await?
                     .map_or(Reply::Done, Reply::Changed));
             }
-            Request::Start { task, .. } => self.driver.start(task).await?,
+            Request::Start { task, .. } | Request::FetchAhead { task } => self.driver.start(task).await?,
             Request::Evict { pod, uid, .. } => return Ok(Reply::Eviction(self.cluster.evict(pod, uid).await)),
             Request::Poll { task, offset } => return Ok(Reply::Progress(self.driver.poll(task, *offset).await?)),
             Request::Heartbeat { node } => return Ok(Reply::Heartbeat(self.cluster.node_heartbeat(node).await?)),
@@ -87,7 +87,7 @@ impl EffectRunner {
     async fn set_kured_lock(&self, daemon_set: &Key, run: Option<&Text>) -> Result<()> {
         let path = ApiPath::object(Kind::DaemonSet, daemon_set);
         let Some(found) = self.cluster.get(&path).await? else { return Ok(()) };
-        if let Some(patch) = kured::patch(&Meta::deserialize(&found["metadata"])?, run, self.cluster.snapshot().now) {
+        if let Some(patch) = kured::patch(&Workload::deserialize(&found)?, run, self.cluster.snapshot().now) {
             self.cluster.merge_patch(&path, &patch).await?;
         }
         Ok(())

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight};
-use crate::drivers::{HookPoint, Proof, Task, TaskKind, TaskState};
+use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight, queue};
+use crate::drivers::{HookPoint, Proof, Step, Task, TaskKind, TaskState};
 use crate::model::{Role, Text};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
@@ -24,6 +24,7 @@ fn name(current: &StepProgress, stage: TaskKind) -> String {
         TaskKind::Act if current.step.node.is_none() => format!("the step ({})", current.step.title),
         TaskKind::Act => "the step".into(),
         TaskKind::Preview => "the dry run".into(),
+        TaskKind::FetchAhead => "the download".into(),
         TaskKind::Prepare => "the preparation".into(),
         TaskKind::Rollback => "the rollback".into(),
         TaskKind::Explain => "the service's log".into(),
@@ -44,16 +45,34 @@ pub fn task(record: &Record, current: &StepProgress, stage: TaskKind) -> Box<Tas
         TaskKind::Hook(HookPoint::Verify) => current.attempt.max(current.verification),
         _ => current.attempt,
     };
-    let stage_name = serde_json::to_string(&stage).unwrap_or_default();
-    let digest = Sha256::digest(format!("{} {stage_name}", current.step.id));
-    let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
-    let id = format!("{}-{attempt}-{digest}", record.id).into();
     Box::new(Task {
-        id,
+        id: task_id(record, &current.step, stage, attempt),
         step: current.step.clone(),
         stage,
         first: approval::is_first_control_plane_node(record, current),
     })
+}
+
+fn task_id(record: &Record, step: &Step, stage: TaskKind, attempt: u32) -> Text {
+    let stage_name = serde_json::to_string(&stage).unwrap_or_default();
+    let digest = Sha256::digest(format!("{} {stage_name}", step.id));
+    let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    format!("{}-{attempt}-{digest}", record.id).into()
+}
+
+/// The downloads of the next step, once this one's machine is at work and the run is to go on after it.
+pub fn fetch_ahead(inputs: DecisionInputs) -> Option<Box<Task>> {
+    let (record, memory) = (inputs.record, inputs.memory);
+    let is_at_work = |current: &&StepProgress| {
+        current.at == StepState::DRIVER_STEP && current.task == TaskStatus::Started && current.leaving.is_none()
+    };
+    record.current.as_ref().filter(is_at_work).filter(|_| memory.held.is_none() && !record.stopping)?;
+    let queue = memory.queue.as_deref().filter(|_| !memory.step.has_fetched_ahead)?;
+    let within = queue::in_scope(queue, &inputs.world.policy.scope, inputs.world.snapshot);
+    let (step, _) = queue.iter().zip(within).find(|(_, within)| *within)?;
+    let stage = TaskKind::FetchAhead;
+    let id = task_id(record, step, stage, record.attempts);
+    step.stages.contains(&stage).then(|| Box::new(Task { id, step: step.clone(), stage, first: false }))
 }
 
 /// What is known of a task.

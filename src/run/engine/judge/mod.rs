@@ -235,7 +235,7 @@ fn troubles(act: GuardedAction, case: &JudgeInputs) -> Troubles {
 fn changes_the_machine(stage: TaskKind) -> bool {
     match stage {
         TaskKind::Act | TaskKind::Rollback | TaskKind::Hook(HookPoint::AfterDrain) => true,
-        TaskKind::Preview | TaskKind::Prepare | TaskKind::Explain | TaskKind::CleanUp => false,
+        TaskKind::Preview | TaskKind::FetchAhead | TaskKind::Prepare | TaskKind::Explain | TaskKind::CleanUp => false,
         // These run before the node is taken out, or as part of bringing it back.
         TaskKind::Hook(
             HookPoint::BeforeDrain

@@ -60,7 +60,11 @@ impl StepState {
         Some(match self {
             Self::Approval
             | Self::Task(
-                TaskKind::Preview | TaskKind::Explain | TaskKind::CleanUp | TaskKind::Hook(HookPoint::OnAbandon),
+                TaskKind::Preview
+                | TaskKind::FetchAhead
+                | TaskKind::Explain
+                | TaskKind::CleanUp
+                | TaskKind::Hook(HookPoint::OnAbandon),
             ) => {
                 return None;
             }

@@ -6,7 +6,7 @@ mod observe;
 mod replies;
 mod steps;
 
-use super::decide::{self, marks, queue, reads};
+use super::decide::{self, marks, queue, reads, tasks};
 use super::flow::{Change, Decision, DecisionInputs, Flow};
 use super::volatile::Memory;
 use super::{
@@ -154,6 +154,11 @@ impl Turn<'_> {
         }
         for request in [reads::due(self.inputs()), reads::leftovers(self.inputs())].concat() {
             self.ask(request);
+        }
+        if let Some(task) = tasks::fetch_ahead(self.inputs()) {
+            self.memory.step.has_fetched_ahead = true;
+            self.note(format!("meanwhile, downloading on {}", task.step.host().map(|it| it.name).unwrap_or_default()));
+            self.ask(Request::FetchAhead { task });
         }
         for request in marks::changes_due(self.inputs()) {
             if self.memory.requests.marks_under_way() >= MOST_WRITES {

@@ -1,10 +1,14 @@
 //! Which pods wait for others before they leave.
 
+use std::time::Duration;
+
 use super::round::Round;
-use crate::model::{ObjectRef, Pod};
+use crate::model::{Labels, ObjectRef, Pod};
 use crate::run::engine::flow::Change;
 use crate::run::engine::judge::EvictionOrder;
 use crate::run::engine::{MovedWorkload, Request, node_facts};
+
+const PROXIES_WITHIN: Duration = Duration::from_secs(2);
 
 impl Round<'_> {
     /// Nothing can depend on a pod that does not serve. A second drain is a fix, and tests nothing.
@@ -35,6 +39,24 @@ impl Round<'_> {
         let earlier = before.workloads.iter().filter(|it| case.eviction_order(&it.workload) < eviction_order);
         let mut unproven = earlier.filter(|it| !before.excused.contains(&it.workload) && !case.is_proven(&it.workload));
         Some(&unproven.find(is_under_test)?.workload)
+    }
+
+    /// kube-proxy takes in changes at most once a second. A replica that stops just after another has turned ready goes
+    /// on getting requests for the rest of that second, and the new one gets none yet.
+    pub fn awaits_proxies(&self, pod: &Pod, workload: &ObjectRef) -> bool {
+        let (case, labels) = (self.case, &pod.metadata.labels);
+        let is_news = |other: &&Pod| {
+            self.current.before.is_newer(other)
+                && case.pods.steady_for(other).is_some_and(|ready| ready < PROXIES_WITHIN)
+        };
+        let selects =
+            |selector: &Labels| !selector.is_empty() && selector.iter().all(|(key, value)| labels.is(key, value));
+        node_facts::replicas(case.snapshot, workload).iter().any(is_news)
+            && case
+                .snapshot
+                .services
+                .in_namespace(&pod.metadata.namespace)
+                .any(|service| selects(&service.spec.selector))
     }
 
     /// Replicas with no PDB leave in turn, so that one stays ready. A PDB sets the pace itself, but however lax it is,

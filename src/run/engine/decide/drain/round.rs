@@ -157,6 +157,9 @@ impl Round<'_> {
             let spent = pdb.filter(|pdb| pdb.status.disruptions_allowed <= 0);
             return spent.map_or(Delay::Turn { workload, what }, by_pdb);
         }
+        if is_replica && !self.is_under_way(pod) && self.awaits_proxies(pod, &workload) {
+            return Delay::Evicting(format!("the Service of {workload} to take in its new replica"));
+        }
         if let Some(other) = self.test_to_await(pod) {
             let what = format!("{other} to serve on an upgraded node before {key} goes down");
             return Delay::Turn { workload: other.clone(), what };
