@@ -227,6 +227,23 @@ impl Cluster {
         command
     }
 
+    /// Runs another program beside the control plane, with its output in the file `NAME.log`. It ends when dropped.
+    pub fn beside(&self, name: &str, command: &mut std::process::Command) -> Process {
+        let log = std::fs::File::options().create(true).append(true).open(self.file(&format!("{name}.log"))).unwrap();
+        command.stdin(std::process::Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        self.group.adopt(command);
+        Process(command.spawn().unwrap())
+    }
+
+    pub fn log_of(&self, name: &str) -> String {
+        std::fs::read_to_string(self.file(&format!("{name}.log"))).unwrap_or_default()
+    }
+
+    /// The kubeconfig of the controllers, whose requests the audit log leaves out.
+    pub fn controllers_kubeconfig(&self) -> PathBuf {
+        self.file("controllers.kubeconfig")
+    }
+
     /// Starts recording cordons and readiness.
     pub fn observe(&self) -> Observer {
         Observer::start(&self.api)
@@ -297,7 +314,7 @@ impl Cluster {
     fn launch(&self, servers: &mut Servers, controllers: &str) {
         let controllers = format!("--controllers={controllers}");
         for (name, own_flags) in [("kube-controller-manager", &[controllers.as_str()][..]), ("kube-scheduler", &[])] {
-            let mut flags = vec![format!("--kubeconfig={}", self.file("controllers.kubeconfig").display())];
+            let mut flags = vec![format!("--kubeconfig={}", self.controllers_kubeconfig().display())];
             let common = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"];
             flags.extend(common.iter().chain(own_flags).map(|flag| (*flag).to_owned()));
             if minor(&servers.version) < 23 {

@@ -26,6 +26,19 @@ pub fn program(version: &str, name: &str) -> PathBuf {
     path
 }
 
+/// A program that upkeel drives and that no package has, by the variable that holds its path. Without it, this says
+/// what is done `instead`.
+pub fn real_program(variable: &str, instead: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).map(|path| std::path::absolute(path).unwrap());
+    if path.is_none() {
+        // Past the test runner's capture, so that a passing run says it too.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let note = format!("{variable} is not set, so {test} {instead}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    path
+}
+
 /// A free loopback port below the ephemeral range, so that no client takes it while its server restarts.
 pub fn free_port() -> u16 {
     loop {

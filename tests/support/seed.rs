@@ -43,7 +43,7 @@ fn each_time(value: &mut Value, visit: &mut impl FnMut(&mut String, Timestamp)) 
     }
 }
 
-pub(super) fn plain_http() -> ureq::Agent {
+pub fn plain_http() -> ureq::Agent {
     ureq::Agent::config_builder().proxy(None).build().new_agent()
 }
 

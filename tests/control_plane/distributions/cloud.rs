@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::operator_with;
 use crate::support::objects::{self, merged};
-use crate::support::{Cluster, Operator, key_of, text};
+use crate::support::{Cluster, Operator, key_of};
 
-const GROUP: &str = "kops.k8s.io/instancegroup";
+fn group_of(node: &str) -> &'static str {
+    if node.starts_with("server") { "masters" } else { "nodes" }
+}
 
 pub struct Cloud<'a> {
     cluster: &'a Cluster,
@@ -87,9 +89,14 @@ impl<'a> Cloud<'a> {
         self.state.lock().unwrap().templates.insert(key_of(&node), template.clone());
         self.events.lock().unwrap().push(format!("{} joins at {version}", key_of(&node)));
         let provider = format!("{}:///zone/i-{number}", self.read("cloud"));
+        let labels = match group {
+            _ if !provider.starts_with("aws") => json!({"kops.k8s.io/instancegroup": group}),
+            "masters" => json!({"kops.k8s.io/kops-controller-pki": ""}),
+            _ => json!({"node-role.kubernetes.io/node": ""}),
+        };
         self.cluster
             .kubelets
-            .join(merged(node, json!({"metadata": {"labels": {GROUP: group}}, "spec": {"providerID": provider}})));
+            .join(merged(node, json!({"metadata": {"labels": labels}, "spec": {"providerID": provider}})));
     }
 
     pub fn act(&self) {
@@ -129,13 +136,13 @@ impl<'a> Cloud<'a> {
     fn list(&self) {
         let instance = |node: &Value| {
             let (name, state) = (key_of(node), self.state.lock().unwrap());
-            let group = if name.starts_with("server") { "masters" } else { "nodes" };
+            let group = group_of(&name);
             let status = match state.templates[&name] == self.read(&format!("template-{group}")) {
                 _ if state.detached.contains(&name) => "Detached",
                 true => "UpToDate",
                 false => "NeedsUpdate",
             };
-            json!({"id": "i-0", "nodeName": name, "status": status, "roles": ["node"], "instanceGroup": group})
+            json!({"id": "i-0", "nodeName": name, "status": status, "roles": ["node"], "instanceGroup": format!("{group}.test")})
         };
         self.write("instances", &Value::from_iter(self.cluster.api.nodes().iter().map(instance)).to_string());
     }
@@ -143,7 +150,7 @@ impl<'a> Cloud<'a> {
     /// Only the pods of DaemonSets go with the node: no pod collector runs here, so others are orphaned.
     fn terminate(&self, name: &str) {
         self.note("terminated", name);
-        let group = text(&self.cluster.api.node(name)["metadata"]["labels"][GROUP]).to_owned();
+        let group = group_of(name).to_owned();
         self.cluster.kubelets.stop(name);
         self.cluster.api.delete(&format!("/api/v1/nodes/{name}"));
         for pod in self.cluster.api.pods().iter().filter(|pod| pod["spec"]["nodeName"] == name) {

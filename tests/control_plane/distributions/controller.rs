@@ -1,21 +1,29 @@
-//! A stand-in for system-upgrade-controller and its upgrade images, after `pkg/upgrade` of v0.20. The Job controller
-//! and the scheduler under it are real.
+//! system-upgrade-controller: the real one if the environment names it, else a stand-in that behaves as v0.20 does. The
+//! upgrade images are always stand-ins. The Job controller and the scheduler are real.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha224};
 
-use crate::support::objects::{self, HANDS_OFF, merged, with_pod};
-use crate::support::{Cluster, is_ready, items, now, text};
+use crate::support::objects::{self, merged, with_pod};
+use crate::support::{Cluster, Process, is_ready, items, now, real_program, text, wait_until};
 
 const NAME: &str = "system-upgrade-controller";
-/// Names the real CRD, which is not ours to ship.
-const CRD_VARIABLE: &str = "UPKEEL_TEST_PLAN_CRD";
+/// As the controller's own manifest sets it.
+pub const STOCK_BACKOFF_LIMIT: u32 = 99;
 
 pub struct Controller<'a> {
     cluster: &'a Cluster,
     namespace: &'static str,
+    real: Option<PathBuf>,
+    /// The real one runs while its pod is ready.
+    process: Mutex<Option<Process>>,
+    /// 0 spares a test the Job controller's back-off.
+    pub backoff_limit: u32,
+    /// The containers of this Plan run and do not end.
+    pub hanging: Mutex<Option<&'static str>>,
     /// What the upgrade container prints before it exits 1, if it is to fail.
     pub failure: Mutex<Option<&'static str>>,
     /// Each upgrading Job's node, image and whether the node was cordoned, when its container ran.
@@ -24,18 +32,8 @@ pub struct Controller<'a> {
     pub shell: fn(&str, &str) -> Result<String, String>,
 }
 
-/// The real definition if the environment names it, else ours, which has only the fields that we use.
-pub fn definition() -> Value {
-    if let Some(path) = std::env::var_os(CRD_VARIABLE) {
-        return serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-    }
-    // Past the test runner's capture, so that a passing run says it too.
-    let note = format!("note: {CRD_VARIABLE} is not set, so Plans are checked against a small CRD of our own\n");
-    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-    small_definition()
-}
-
-pub fn small_definition() -> Value {
+/// It has only the fields that we use.
+fn small_definition() -> Value {
     let (string, free) =
         (json!({"type": "string"}), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
     let list = |item: &Value| json!({"type": "array", "items": item});
@@ -67,8 +65,7 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 
 impl<'a> Controller<'a> {
     /// Deploys the controller's pod, which like the real one runs only on a server.
-    pub fn install(cluster: &'a Cluster, namespace: &'static str, definition: &Value) -> Self {
-        cluster.api.create(definition);
+    pub fn install(cluster: &'a Cluster, namespace: &'static str) -> Self {
         let role = "node-role.kubernetes.io/control-plane";
         let term = json!({"matchExpressions": [{"key": role, "operator": "Exists"}]});
         let on_a_server = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
@@ -77,13 +74,32 @@ impl<'a> Controller<'a> {
             "spec": {"serviceAccountName": "the-account", "affinity": {"nodeAffinity": on_a_server},
                      "tolerations": [{"key": role, "operator": "Exists"}], "volumes": [{"name": "tmp", "emptyDir": {}}]}});
         cluster.deploy(&with_pod(objects::deployment(namespace, NAME, 1), pod));
-        Self {
+        let controller = Self {
             cluster,
             namespace,
+            real: real_program("UPKEEL_TEST_UPGRADE_CONTROLLER", "has a stand-in for the controller"),
+            process: Mutex::default(),
+            backoff_limit: 0,
+            hanging: Mutex::default(),
             failure: Mutex::default(),
             runs: Mutex::default(),
             shell: |node, _| Ok(format!("a script ran on {node}")),
+        };
+        match controller.start_real() {
+            Some(_registering) => wait_until("the controller to register its CRD", || {
+                cluster.api.request("GET", &controller.path("apis/upgrade.cattle.io", "plans"), None).is_ok()
+            }),
+            None => drop(cluster.api.create(&small_definition())),
         }
+        controller
+    }
+
+    fn start_real(&self) -> Option<Process> {
+        let mut command = std::process::Command::new(self.real.as_ref()?);
+        command.args(["--name", NAME, "--namespace", self.namespace, "--kubeconfig"]);
+        command.arg(self.cluster.controllers_kubeconfig()).env_clear();
+        command.env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", self.backoff_limit.to_string());
+        Some(self.cluster.beside(NAME, &mut command))
     }
 
     pub fn path(&self, group: &str, resource: &str) -> String {
@@ -100,17 +116,25 @@ impl<'a> Controller<'a> {
 
     pub fn act(&self) {
         let pods = self.cluster.api.list(&self.path("api", "pods"));
-        pods.iter().filter(|pod| pod["status"]["phase"] == "Pending").for_each(|pod| self.run_container(pod));
-        if pods.iter().any(|pod| pod["metadata"]["labels"]["app"] == NAME && is_ready(pod)) {
+        let is_open = |pod: &&Value| {
+            matches!(text(&pod["status"]["phase"]), "Pending" | "Running")
+                && pod["metadata"]["deletionTimestamp"].is_null()
+        };
+        pods.iter().filter(is_open).for_each(|pod| self.run_container(pod));
+        let mut process = self.process.lock().unwrap();
+        if !pods.iter().any(|pod| pod["metadata"]["labels"]["app"] == NAME && is_ready(pod)) {
+            *process = None;
+        } else if self.real.is_none() {
             self.plans().iter().for_each(|plan| self.reconcile(plan));
+        } else if process.is_none() {
+            *process = self.start_real();
         }
     }
 
     fn reconcile(&self, plan: &Value) {
         let (api, spec, name) = (&self.cluster.api, &plan["spec"], text(&plan["metadata"]["name"]));
-        // A Plan that follows a channel has what the test put in its status.
-        let version =
-            spec["version"].as_str().map_or(text(&plan["status"]["latestVersion"]).into(), |v| v.replace('+', "-"));
+        // A channel that does not redirect names the version by the end of its own address.
+        let version = spec["version"].as_str().or(text(&spec["channel"]).rsplit('/').next()).unwrap().replace('+', "-");
         let digest = Sha224::digest(format!("{version}{}", text(&spec["serviceAccountName"])));
         let hash: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
         let label = format!("plan.upgrade.cattle.io/{name}");
@@ -119,7 +143,11 @@ impl<'a> Controller<'a> {
             selects(&spec["nodeSelector"], labels) && labels[&label] != "disabled" && labels[&label] != hash
         };
         // The real order is by a hash. Workers first is the worst that it can be.
-        let node = api.nodes().into_iter().rev().find(is_due).filter(|_| spec["concurrency"].as_u64() > Some(0));
+        let mut due = Vec::from_iter(api.nodes().into_iter().filter(is_due));
+        let is_begun = |node: &Value| items(&plan["status"]["applying"]).contains(&node["metadata"]["name"]);
+        // A node that has been begun is seen through, at any concurrency.
+        due.retain(|node| spec["concurrency"].as_u64() > Some(0) || is_begun(node));
+        let node = due.into_iter().max_by_key(is_begun);
         let applying: Vec<&Value> =
             node.iter().map(|node| &node["metadata"]["labels"]["kubernetes.io/hostname"]).collect();
         let complete = json!({"type": "Complete", "status": if node.is_some() { "False" } else { "True" }});
@@ -146,7 +174,6 @@ impl<'a> Controller<'a> {
         }
     }
 
-    /// With `SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT=0`, which spares the test the Job controller's back-off.
     fn job(&self, plan: &Value, node: &str, version: &str, hash: &str) -> Value {
         let (spec, name) = (&plan["spec"], text(&plan["metadata"]["name"]));
         let labels = merged(
@@ -158,8 +185,8 @@ impl<'a> Controller<'a> {
         let image = format!("{}:{version}", text(&spec["upgrade"]["image"]));
         json!({
             "metadata": {"name": format!("apply-{name}-on-{node}-with-{}", &hash[..8]), "labels": labels},
-            "spec": {"backoffLimit": 0, "template": {
-                "metadata": {"labels": labels, "annotations": {HANDS_OFF: ""}},
+            "spec": {"backoffLimit": self.backoff_limit, "template": {
+                "metadata": {"labels": labels},
                 "spec": {"restartPolicy": "Never", "hostNetwork": true, "serviceAccountName": spec["serviceAccountName"],
                          "nodeSelector": {"kubernetes.io/hostname": node},
                          "tolerations": ([&[cordon], items(&spec["tolerations"])].concat()),
@@ -174,7 +201,11 @@ impl<'a> Controller<'a> {
         }
         let (name, image) = (text(&pod["metadata"]["name"]), text(&container["image"]));
         assert_eq!(pod["spec"]["serviceAccountName"], "the-account");
-        let status = if is_published(image) {
+        let is_hanging =
+            self.hanging.lock().unwrap().is_some_and(|it| pod["metadata"]["labels"]["upgrade.cattle.io/plan"] == it);
+        let status = if is_hanging {
+            ("Running", json!({"running": {"startedAt": pod["metadata"]["creationTimestamp"]}}))
+        } else if is_published(image) {
             let result = self.result_of(node, container);
             let (phase, code, log) = result.map_or_else(|log| ("Failed", 1, log), |log| ("Succeeded", 0, log));
             self.cluster.kubelets.set_log(&format!("{}/{name}", self.namespace), format!("{log}\n"));

@@ -33,7 +33,7 @@ fn a_second_flannel_stops_the_run_until_it_is_deleted_and_then_each_instance_is_
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
-        operator.run(&upgrade(NEW, &[])).exits(1).says("do the same job").says("stand-in for kops");
+        operator.run(&upgrade(NEW, &[])).exits(1).says("do the same job").says("never on a real cloud");
         apply_fix(&cluster, &operator, "duplicate-component");
         wait_until("the old pods to go", || cluster.api.list("/api/v1/namespaces/kube-system/pods").is_empty());
 
@@ -259,12 +259,14 @@ fn a_missing_label_is_named_with_its_fix_and_a_later_hop_needs_its_kops_now() {
     let cluster = Cluster::at(OLD).start();
     let cloud = Cloud::start(&cluster, "aws", "1.34.1", OLD, 1);
     let operator = cloud.operator();
-    cluster.api.patch("/api/v1/nodes/worker-2", &json!({"metadata": {"labels": {"kops.k8s.io/instancegroup": null}}}));
+    cluster
+        .api
+        .patch("/api/v1/nodes/worker-2", &json!({"metadata": {"labels": {"node-role.kubernetes.io/node": null}}}));
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
         let refused =
-            operator.run(&upgrade(NEW, &[])).exits(1).says("edit instancegroup nodes").never_says("[kops-cluster]");
+            operator.run(&upgrade(NEW, &[])).exits(1).says("kops-controller sets it").never_says("[kops-cluster]");
         paste(&cluster, &operator, &refused.output());
         let far = operator.run(&["upgrade", "--to", "1.35"]).exits(1);
         far.says("Install kops 1.35").says("--to 1.34").never_says("kops-group-label");

@@ -93,7 +93,8 @@ case "$1 $2" in
     cluster applied- ',"clusterDNSDomain":"cluster.local"'
     ;;
   'get instancegroups')
-    if [ $# = 3 ]; then group "$3" 1; else echo "[$(group masters 1),$(group nodes "$(cat max-size)")]"; fi
+    [ $# = 2 ] || fail "the stand-in lists only all groups"
+    echo "[$(group masters 1),$(group nodes "$(cat max-size)")]"
     ;;
   'get instances') cloud list && cat instances ;;
   'edit cluster')

@@ -1,10 +1,14 @@
-//! The drivers that need no SSH, against stand-ins for the programs and controllers that they drive.
+//! The drivers that need no SSH, against the programs and controllers that they drive, or stand-ins for them.
 
 mod cloud;
 mod controller;
 mod follow;
 mod kops;
+mod kured;
+mod moto;
 mod plan;
+mod real_kops;
+mod real_rke;
 mod rke1;
 
 use std::os::unix::fs::PermissionsExt;

@@ -4,12 +4,28 @@ use std::io::{Read, Write};
 
 use serde_json::{Value, json};
 
-use super::controller::{Controller, definition, small_definition};
+use super::controller::{Controller, STOCK_BACKOFF_LIMIT};
 use super::{HOSTILE_VERSION, advised_target, fix_of, keep_acting, paste, upgrade, versions};
 use crate::support::objects::{self, merged};
-use crate::support::{Case, Cluster, NEW, Signal, key_of, seed, text, wait_for};
+use crate::support::{Case, Cluster, NEW, Signal, key_of, seed, text, wait_for, wait_until};
 
 const BUNDLED_LABEL: &str = "plan.upgrade.cattle.io/k3os-latest";
+
+/// k3OS's own Plan, which covers every role. Its channel names k3s v1.21.5+k3s2.
+fn bundled_plan() -> Value {
+    let opted_in = json!([{"key": "k3os.io/upgrade", "operator": "Exists"},
+                          {"key": "k3os.io/upgrade", "operator": "NotIn", "values": ["disabled"]}]);
+    let arguments = ["upgrade", "--rootfs", "--reboot", "--source=/k3os/system", "--destination=/host/k3os/system"];
+    json!({
+        "apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "k3os-system", "name": "k3os-latest"},
+        "spec": {"concurrency": 1, "channel": channel("", "") + "/v0.21.5-k3s2r1", "serviceAccountName": "the-account",
+                 "nodeSelector": {"matchExpressions": opted_in}, "tolerations": [{"operator": "Exists"}],
+                 "upgrade": {"image": "rancher/k3os", "command": ["k3os"], "args": arguments}}})
+}
+
+fn k3os(node: Value) -> Value {
+    merged(node, json!({"metadata": {"labels": {"k3os.io/mode": "local", "k3os.io/upgrade": "latest"}}}))
+}
 
 /// Serves a list of channels on loopback, and gives its address.
 fn channel(minor: &str, latest: &str) -> String {
@@ -34,7 +50,7 @@ fn labels(cluster: &Cluster) -> Vec<Value> {
 fn a_plan_lives_from_its_creation_through_a_failing_job_to_its_removal() {
     let cluster = Cluster::at(NEW).controllers().start();
     cluster.add_nodes(1, 2, "v1.33.4+k3s1");
-    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let controller = Controller::install(&cluster, "system-upgrade");
     let (before, operator, to) = (labels(&cluster), cluster.operator(), "v1.34.2+k3s7");
     let channel = channel("v1.34", to);
     operator.configure(&format!("[drivers]\nk3s.channel = '{channel}'\nplan.image-pull-secrets = ['mirror']"));
@@ -52,7 +68,7 @@ fn a_plan_lives_from_its_creation_through_a_failing_job_to_its_removal() {
         *controller.failure.lock().unwrap() = Some(refusal);
         let held =
             operator.run(&upgrade("1.34", &[])).exits(1).says(&channel).says(refusal).says("BackoffLimitExceeded");
-        held.says("stand-in controller").says("a script ran on server-1");
+        held.says("a script ran on server-1");
         assert_eq!(cluster.api.cordoned(), ["server-1"]);
         assert_eq!(controller.plans()[0]["metadata"]["labels"]["app.kubernetes.io/managed-by"], "upkeel");
         operator.run(&["resume", "--abandon", "--yes"]).exits(0);
@@ -88,7 +104,7 @@ fn what_would_fail_after_a_drain_is_found_before_it() {
     let server = json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}, "annotations": {
         "k3s.io/node-args": arguments.to_string(), "k3s.io/node-env": r#"{"K3S_DATASTORE_ENDPOINT":"********"}"#}}});
     cluster.kubelets.join(merged(objects::server("server-1", old), server));
-    let controller = Controller::install(&cluster, "system-upgrade", &small_definition());
+    let controller = Controller::install(&cluster, "system-upgrade");
     let operator = cluster.operator();
     let annotate = |key: &str, value: Value| {
         cluster.api.patch("/api/v1/nodes/server-1", &json!({"metadata": {"annotations": {key: value}}}));
@@ -131,30 +147,49 @@ fn rke2_is_not_sent_to_a_closed_release_nor_past_its_profile_nor_on_without_a_sn
 }
 
 #[test]
+#[ignore = "tests/run-more long"]
+fn with_the_stock_limit_a_failing_job_holds_at_its_third_pod_and_a_retry_ends_it_first() {
+    let cluster = Cluster::at(NEW).controllers().start();
+    cluster.add_nodes(1, 1, "v1.33.4+k3s1");
+    let mut controller = Controller::install(&cluster, "system-upgrade");
+    controller.backoff_limit = STOCK_BACKOFF_LIMIT;
+    let (before, operator, to) = (labels(&cluster), cluster.operator(), "v1.34.3+k3s1");
+    *controller.failure.lock().unwrap() = Some("[ERROR]  K3s is not running on this server");
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        operator.run(&upgrade(to, &[])).exits(1).says("has failed 3 times").says("K3s is not running");
+        *controller.failure.lock().unwrap() = None;
+        operator.run(&["resume", "--yes", "--retry"]).exits(0);
+    });
+    let nodes = Vec::from_iter(controller.runs.lock().unwrap().iter().map(|(node, ..)| node.clone()));
+    assert_eq!(nodes, ["server-1", "server-1", "server-1", "server-1", "worker-1"]);
+    assert_eq!(versions(&cluster), [to; 2]);
+    assert_eq!((controller.plans(), controller.jobs(), labels(&cluster)), (vec![], vec![], before));
+}
+
+/// The founding incident, where k3OS's own Plan has taken an agent past its server.
+fn with_an_agent_ahead() -> Cluster {
+    let cluster = Cluster::at("v1.21.2").controllers().start();
+    cluster.kubelets.join(k3os(objects::server("server-1", "v1.20.11+k3s2")));
+    cluster.kubelets.join(k3os(objects::worker("worker-1", "v1.20.11+k3s2")));
+    cluster.kubelets.join(k3os(objects::worker("worker-2", "v1.21.5+k3s2")));
+    cluster
+}
+
+#[test]
 #[ignore = "tests/run-more older"]
 fn on_older_versions_k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes_no_other_node() {
-    let cluster = Cluster::at("v1.21.2").controllers().start();
-    let k3os = json!({"metadata": {"labels": {"k3os.io/mode": "local", "k3os.io/upgrade": "latest"}}});
-    cluster.kubelets.join(merged(objects::server("server-1", "v1.20.11+k3s2"), k3os.clone()));
-    cluster.kubelets.join(merged(objects::worker("worker-1", "v1.20.11+k3s2"), k3os.clone()));
-    cluster.kubelets.join(merged(objects::worker("worker-2", "v1.21.5+k3s2"), k3os));
+    let cluster = with_an_agent_ahead();
     cluster.api.patch("/api/v1/nodes/worker-1", &json!({"metadata": {"labels": {BUNDLED_LABEL: "an-older-hash"}}}));
     let before = labels(&cluster);
-    let controller = Controller::install(&cluster, "k3os-system", &small_definition());
-    let opted_in = json!([{"key": "k3os.io/upgrade", "operator": "Exists"},
-                          {"key": "k3os.io/upgrade", "operator": "NotIn", "values": ["disabled"]}]);
-    cluster.api.create(&json!({
-        "apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"namespace": "k3os-system", "name": "k3os-latest"},
-        "spec": {"concurrency": 1, "channel": "http://127.0.0.1/latest", "serviceAccountName": "the-account",
-                 "nodeSelector": {"matchExpressions": opted_in}, "upgrade": {"image": "rancher/k3os"}}}));
-    let status = controller.path("apis/upgrade.cattle.io", "plans/k3os-latest/status");
-    cluster.api.patch(&status, &json!({"status": {"latestVersion": "v0.21.5-k3s2r1"}}));
+    let controller = Controller::install(&cluster, "k3os-system");
+    cluster.api.create(&bundled_plan());
     let operator = cluster.operator();
     operator.run(&["check"]).exits(1).says("worker-2").says("k3os-latest");
     operator.run(&upgrade("v1.21.7+k3s1", &[])).exits(1).says("--to v1.21.5+k3s2");
 
     let mut run = operator.spawn(&upgrade(&advised_target(&operator, "kubelet-ahead", &[]), &[]));
-    // The controller starts only now, as if the broken agent had stalled it, and would go for a worker at once.
+    // The controller starts only now, as if the broken agent had stalled it, and would go for any node at once.
     run.wait_until("our first Plan", |_| controller.plans().len() == 2);
     let done = std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || controller.act());
@@ -174,12 +209,37 @@ fn on_older_versions_k3os_with_an_agent_ahead_is_repaired_and_its_own_plan_takes
     assert_eq!(labels(&cluster), before);
 }
 
+/// With a working controller, a Plan that has nodes left always has a Job on one. Disabling that node would have the
+/// controller delete the Job in the middle of its work.
+#[test]
+#[ignore = "tests/run-more older"]
+fn on_older_versions_no_node_is_touched_while_k3oss_own_plan_is_at_work_on_one() {
+    let cluster = with_an_agent_ahead();
+    let controller = Controller::install(&cluster, "k3os-system");
+    *controller.hanging.lock().unwrap() = Some("k3os-latest");
+    cluster.api.create(&bundled_plan());
+    let operator = cluster.operator();
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || controller.act());
+        wait_until("its Job to run", || controller.jobs().iter().any(|job| job["status"]["active"] == 1));
+        let refused = operator.run(&upgrade("v1.21.5+k3s2", &[])).exits(1).says("blocker plan-active");
+        assert_eq!((controller.jobs().len(), cluster.kubelets.stepped()), (1, vec![]));
+
+        // The Job never ends, so the operator ends it as advised.
+        paste(&cluster, &operator, refused.output().split_once("is at work on").unwrap().1);
+        wait_until("its Job to go", || controller.jobs().is_empty());
+        operator.run(&upgrade("v1.21.5+k3s2", &[])).exits(0);
+    });
+    assert_eq!(cluster.kubelets.stepped(), ["server-1", "worker-1"]);
+    assert_eq!((controller.jobs(), cluster.api.cordoned()), (vec![], vec![]));
+}
+
 #[test]
 #[ignore = "tests/run-more older"]
 fn on_older_versions_k3s_goes_from_1_18_to_1_22_one_minor_at_a_time() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
     cluster.add_nodes(1, 1, "v1.18.8+k3s1");
-    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let controller = Controller::install(&cluster, "system-upgrade");
     let operator = cluster.operator();
     let to = advised_target(&operator, "known-bad-release", &["--to", "v1.22.4+k3s1"]);
     std::thread::scope(|scope| {
@@ -204,7 +264,7 @@ fn on_older_versions_k3s_with_two_etcd_members_on_one_address_is_fixed_and_upgra
         cluster.kubelets.join(merged(objects::worker(&key_of(&node), ""), node));
     }
     cluster.kubelets.upgrade("worker-3", "v1.21.5+k3s2");
-    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let controller = Controller::install(&cluster, "system-upgrade");
     let operator = cluster.operator();
     case.check(&operator, &[]);
     assert_eq!(advised_target(&operator, "agent-patch-ahead", &[]), "v1.21.5+k3s2");
@@ -241,7 +301,7 @@ fn rke2_with_two_etcd_members_is_upgraded_once_the_outage_is_accepted() {
     }
     let renamed = json!({"metadata": {"labels": {"kubernetes.io/hostname": "another-name"}}});
     cluster.kubelets.join(merged(objects::worker("worker-1", "v1.34.2+rke2r1"), renamed));
-    let controller = Controller::install(&cluster, "system-upgrade", &definition());
+    let controller = Controller::install(&cluster, "system-upgrade");
     let operator = cluster.operator();
     operator.run(&upgrade("v1.34.3+rke2r1", &[])).exits(1).says("another-name");
     std::thread::scope(|scope| {

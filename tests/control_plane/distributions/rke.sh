@@ -6,6 +6,8 @@ echo "$*" >>"$STAND_IN/calls"
 fatal() { echo "level=fatal msg=\"$*\"" >&2; exit 1; }
 kubectl() { "$STAND_IN/kubectl" "$@"; }
 
+[ "$*" != --version ] || exec echo 'rke version v1.4.2'
+
 command='' config=${RKE_CONFIG:-cluster.yml} name='' all=false images_of=''
 while [ $# -gt 0 ]; do
   case "$command|$1" in

@@ -11,6 +11,7 @@ use crate::support::{Cluster, Fault, On, Operator, program, wait_until};
 const FROM: &str = "v1.23.5";
 const TO: &str = "v1.23.15";
 const JOB: &str = "rke-network-plugin-deploy-job";
+pub const STATE: &str = r#"{"desiredState": {"certificatesBundle": {"kube-ca": {}}}, "currentState": {"certificatesBundle": {"kube-ca": {}}}}"#;
 
 fn definition(fields: Value) -> Value {
     let mut definition = objects::definition("crd.projectcalico.org/v1", "IPAMBlock", false);
@@ -48,11 +49,15 @@ fn on_older_versions_a_network_job_that_fails_on_old_crds_is_shown_at_once_and_i
     let file = "$(touch ran); `touch ran`.yml";
     operator.configure(&format!("[drivers.rke1]\ncluster-file = '{}'", operator.home().join(file).display()));
     operator.write(file, cluster_file("v1.23.5", "100%").replace("worker-1", "worker-9"));
-    let refused = operator.run(&upgrade("1.23", &[])).exits(1).says("preserveUnknownFields").says("stand-in for rke");
+    let refused = operator
+        .run(&upgrade("1.23", &[]))
+        .exits(1)
+        .says("preserveUnknownFields")
+        .says("only a stand-in has upgraded nodes");
     let refused = refused.says("kubernetes_version: v1.23.15-rancher1-1").says("2 of 2 nodes at once");
     refused.says("would remove 1 node").says("state file is missing").says("cannot upgrade one chosen node");
     operator.write(file, cluster_file(TO, "1"));
-    operator.write(&file.replace(".yml", ".rkestate"), "{}");
+    operator.write(&file.replace(".yml", ".rkestate"), STATE);
 
     std::fs::write(state.join("a-host-is-full"), "").unwrap();
     operator.run(&upgrade(TO, &[])).exits(1).says("could not take the snapshot on every etcd host");
@@ -89,7 +94,7 @@ fn at_rest() -> (Cluster, Operator) {
     cluster.kubelets.join(merged(objects::worker("server-1", FROM), json!({"metadata": {"labels": roles}})));
     cluster.add_nodes(0, 2, FROM);
     let operator = operator_with(&cluster, "rke", include_str!("rke.sh"), cluster.directory());
-    operator.write("cluster.rkestate", "{}");
+    operator.write("cluster.rkestate", STATE);
     (cluster, operator)
 }
 
@@ -105,7 +110,8 @@ fn on_older_versions_a_cluster_file_with_which_rke_would_stop_halfway_is_refused
         operator.run(&["upgrade", "--to", to]).output()
     };
     let draining = |input: &str| cluster_file(TO, "1") + "  drain: true\n" + input;
-    let advised = "  node_drain_input:\n    grace_period: -1\n    delete_local_data: true\n    force: true\n";
+    let partial = "  node_drain_input:\n    grace_period: -1\n    delete_local_data: true\n    force: true\n";
+    let advised = &format!("{partial}    ignore_daemonsets: true\n    timeout: 120\n");
     let arguments = "services:\n  kubelet:\n    extra_args: {network-plugin: cni, max-pods: 250}\n  kube-api:\n    \
                      extra_args_array: {enable-admission-plugins: [NodeRestriction, PodSecurityPolicy]}\n";
     let (kubelet, plugin) =
@@ -130,6 +136,8 @@ fn on_older_versions_a_cluster_file_with_which_rke_would_stop_halfway_is_refused
         ("1.24", cluster_file("v1.24.9", "1") + arguments, &[kubelet]),
         ("1.25", cluster_file("v1.24.9", "1") + arguments, &[plugin, "cannot do the later hop to v1.25"]),
         (TO, cluster_file(TO, "1").replace("nodes:\n", "nodes:\n- {address: retired}\n"), &["blocker rke1-new-nodes"]),
+        (TO, draining(partial), &["rke v1.4.2 ignores delete_local_data", "blocker rke1-drain-input"]),
+        (TO, cluster_file(TO, "1") + "rotate_certificates: {}\n", &["would rotate the certificates, and not upgrade"]),
         (TO, draining(advised) + arguments, &["context's name"]),
         ("v1.23.7", cluster_file("v1.23.7", "1"), &["context's name"]),
     ];

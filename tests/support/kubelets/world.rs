@@ -139,6 +139,8 @@ impl World {
         }
         let is_probe = is_probe(&pod.object);
         if !metadata["annotations"][HANDS_OFF].is_null()
+            // The test plays the upgrade image, and the real controller cannot be told to annotate the pod.
+            || !metadata["labels"]["upgrade.cattle.io/plan"].is_null()
             || pod.has_ended()
             || waited < delay(START_SECONDS).unwrap_or(0.0)
             || (is_probe && self.ignores_probes)
