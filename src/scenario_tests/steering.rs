@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::operator::*;
+use crate::drivers::TaskKind;
 use crate::model::{Key, Selector};
 use crate::rehearsal::testing::TestCluster;
 use crate::run::*;
@@ -22,6 +23,24 @@ async fn a_withdrawn_advance_approval_lets_the_node_finish_and_asks_at_the_next(
     operator.approval().await;
     assert_eq!((run(&operator).nodes_done, cluster.acts().len()), (1, 1));
     says(&operator.log(), &["withdraw the advance approval of 3 workers"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_next_node_in_scope_downloads_ahead_and_its_failure_stops_nothing() {
+    let cluster = start(workers_to_do(3));
+    cluster.download_ahead_in_vain();
+    let downloads = || {
+        let tasks = cluster.starts().into_iter().filter(|task| task.stage == TaskKind::FetchAhead);
+        Vec::from_iter(tasks.map(|task| task.step.node.unwrap().name.to_string()))
+    };
+    let mut settings = brisk();
+    settings.policy.scope.skip = vec!["worker-2".into()];
+    let mut operator = Operator::armed(&cluster, settings).await;
+    operator.approval().await;
+    assert_eq!(downloads(), [""; 0], "nothing is approved yet");
+    operator.ending().await;
+    let acts = cluster.acts();
+    assert_eq!((acts.len(), downloads()), (2, acts[1..].to_vec()));
 }
 
 /// Each of three workers has a pod that would be lost, and a flag keeps them.

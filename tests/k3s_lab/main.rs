@@ -54,7 +54,9 @@ fn k3s_is_upgraded_after_a_snapshot_and_its_units_stay_as_they_were() {
 
     on("cp1", "rm /run/stand-in.tears-snapshots");
     let done = lab.upgrade(K3S_NEW, &[]).exits(0).says("stand-in for k3s");
-    done.says("snapshot: /srv-k3s/server/db/snapshots/upkeel-").says("--cluster-reset-restore-path");
+    done.says("snapshot: /srv-k3s/server/db/snapshots/upkeel-")
+        .says("--cluster-reset-restore-path")
+        .says("w1: | k3s has been downloaded already");
     assert_eq!(lab.versions(), [K3S_NEW; 2]);
     assert_eq!(NODES.map(|node| on(node, UNITS)), before);
     assert_eq!(on("cp1", "cat /var/lib/upkeel/snapshots/*/token | uniq"), "K10-the-token");

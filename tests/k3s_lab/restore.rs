@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::controller::{Controller, small_definition};
+use crate::controller::Controller;
 use crate::nodes::{Lab, NODES, on, set_up, try_on, write};
 use crate::support::{Cluster, NEW, text};
 use crate::{K3S_NEW, K3S_OLD, RKE2_NEW, RKE2_OLD, k3s, publish};
@@ -92,7 +92,7 @@ fn a_plan_takes_a_snapshot_whose_steps_restore_it() {
         "cp1",
         &format!("datastore /srv-k3s etcd; install_k3s {K3S_OLD} k3s /usr/local/bin server --data-dir /srv-k3s"),
     );
-    let mut controller = Controller::install(&lab.cluster, "system-upgrade", &small_definition());
+    let mut controller = Controller::install(&lab.cluster, "system-upgrade");
     controller.shell = |node, script| try_on(node, "sh", script);
     let going = AtomicBool::new(true);
     let done = std::thread::scope(|scope| {

@@ -34,6 +34,8 @@ pub struct Scripts {
     /// What the preflight finds, where it looks at the finding's node.
     preflight: Vec<Finding>,
     starts: Vec<Task>,
+    /// Its steps download ahead, and every such download fails.
+    downloads_fail: bool,
 }
 
 impl TestCluster {
@@ -52,6 +54,10 @@ impl TestCluster {
 
     pub fn set_preflight(&self, findings: Vec<Finding>) {
         self.scripts().preflight = findings;
+    }
+
+    pub fn download_ahead_in_vain(&self) {
+        self.scripts().downloads_fail = true;
     }
 
     /// Every call of the driver's `start`, those that only attached to a claimed id too.
@@ -80,7 +86,11 @@ impl Driver for Scripted {
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
-        self.driver.steps(snapshot, hop)
+        let mut steps = self.driver.steps(snapshot, hop);
+        if self.cluster.scripts().downloads_fail {
+            steps.iter_mut().for_each(|step| step.stages.push(TaskKind::FetchAhead));
+        }
+        steps
     }
 
     fn commands(&self, step: &Step, first: bool) -> Vec<String> {
@@ -95,6 +105,7 @@ impl Driver for Scripted {
 
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         self.cluster.scripts().starts.push(task.clone());
+        anyhow::ensure!(task.stage != TaskKind::FetchAhead, "the mirror does not answer");
         // A scripted task is claimed here, so the simulated driver only attaches to it.
         self.cluster.shared.act(|simulator| {
             let is_new_act = task.stage == TaskKind::Act && !simulator.tasks.contains_key(&task.id);

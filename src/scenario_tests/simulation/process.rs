@@ -241,7 +241,7 @@ impl Simulation {
                 );
             }
             Request::Preflight { .. } => return Reply::Preflight(Vec::new()),
-            Request::RemoveProbe { .. } => {}
+            Request::RemoveProbe { .. } | Request::FetchAhead { .. } => {}
         }
         Reply::Done
     }

@@ -121,6 +121,14 @@ impl<'a> Aws<'a> {
         String::from_utf8(done.stdout).unwrap()
     }
 
+    /// moto says that every instance began from its template's default version, which kops moves and Terraform does not.
+    pub fn apply(&self) {
+        self.kops("update cluster --yes --create-kube-config=false");
+        for template in all("<launchTemplateId>([^<]*)", &self.ec2("DescribeLaunchTemplates")) {
+            self.ec2(&format!("ModifyLaunchTemplate&LaunchTemplateId={template}&SetDefaultVersion=1"));
+        }
+    }
+
     /// moto tells the service from the signature, which it does not check.
     #[track_caller]
     fn call(&self, service: &str, method: &str, path: &str, body: &str) -> String {

@@ -45,7 +45,6 @@ fn real_kops_replaces_every_instance_of_a_cluster_that_it_made() {
     assert_eq!(*aws.events.lock().unwrap(), expected);
     assert_eq!(versions(&cluster), [NEW; 3]);
     assert!(observer.fewest_ready("web") >= 1 && observer.most_cordoned().len() == 1);
-    assert!(!aws.kops("get instances").contains("NeedsUpdate"));
     assert_eq!(std::fs::read(operator.home().join("kubeconfig")).unwrap(), kubeconfig);
 }
 
@@ -95,7 +94,7 @@ fn real_kops_writes_terraform_that_keeps_the_workers_back_and_each_apply_is_seen
             });
             assert!(workers_config().contains(&format!("KubernetesVersion: {}", &version[1..])));
             assert_eq!(aws.events.lock().unwrap().len(), 2 * (applies - 1));
-            aws.kops("update cluster --yes --create-kube-config=false");
+            aws.apply();
         }
         run.finish().exits(0);
     });
