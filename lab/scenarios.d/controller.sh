@@ -28,9 +28,8 @@ END
   for node in $(nodes); do
     on "$node" "for tar in /srv/images/{k3s-upgrade_$TO-k3s1,controller_1}.tar; do ctr -n k8s.io images import \$tar; done" >/dev/null
   done
-  sed 's,image: rancher/system-upgrade-controller.*,image: localhost/lab/controller:1,; s/"Always"/"IfNotPresent"/' \
-    "$UPKEEL_TEST_UPGRADE_MANIFESTS/system-upgrade-controller.yaml" | kube apply -f -
-  kube apply -f "$UPKEEL_TEST_UPGRADE_MANIFESTS/clusterrole.yaml" -f "$UPKEEL_TEST_UPGRADE_MANIFESTS/clusterrolebinding.yaml"
+  kube kustomize "$UPKEEL_TEST_UPGRADE_MANIFESTS" |
+    sed 's,image: rancher/system-upgrade-controller.*,image: localhost/lab/controller:1,; s/: Always$/: IfNotPresent/' | kube apply -f -
   within 200 kube get plans -A
 }
 

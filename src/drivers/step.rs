@@ -147,8 +147,8 @@ pub enum Proof {
 pub enum TaskKind {
     /// A dry run, whose output the approval prompt shows before the operator approves.
     Preview,
-    /// While the step before runs, and so before approval: downloads, and nothing else. Nobody waits for it or reads its
-    /// result, so [`Self::Prepare`] must not depend on it.
+    /// While the step before runs, and so before approval: downloads, and nothing else. Nobody waits for it or reads
+    /// its result, so [`Self::Prepare`] must not depend on it.
     FetchAhead,
     /// After approval and before the cordon: downloads, copies, a surge node.
     Prepare,
@@ -221,6 +221,11 @@ pub enum TaskState {
     /// It goes on until a person, or another program, has done something. It has no deadline.
     WaitingFor(Text),
     Exited(i32),
+    /// It has deleted the node, whose replacement has to be one of these. They may change from poll to poll.
+    Deleted {
+        group: Text,
+        members: Vec<Text>,
+    },
     /// It began, and is gone without a result. This says what is known.
     Vanished(Text),
 }

@@ -129,14 +129,18 @@ control_plane() {
 # The kubeadm that is installed knows the names of the next version's own components, which are most of the bytes.
 pull_images() {
   cluster_configuration | sed "s/^kubernetesVersion:.*/kubernetesVersion: v$VERSION/" >"$WORK/next.yaml"
-  [ -s "$WORK/next.yaml" ] || return 0
+  api_version=$(grep '^apiVersion:' "$WORK/next.yaml") || return 0
+  # kubeadm will not choose between two runtimes' sockets.
+  socket=$(runtime_socket)
+  [ -z "$socket" ] || printf '%s\n' --- "$api_version" 'kind: InitConfiguration' "nodeRegistration: {criSocket: '$socket'}" >>"$WORK/next.yaml"
   run timeout 900 kubeadm config images pull --config "$WORK/next.yaml"
 }
 
 # shellcheck disable=SC2046 # package names are single words
 fetch_ahead() {
+  [ -z "$FILES" ] || return 0
   take_download_turn
-  [ -n "$FILES" ] || download_ahead "$VERSION" $(packages)
+  download_ahead "$VERSION" $(packages)
   exec 8>&-
   ! is_control_plane || pull_images
 }

@@ -5,6 +5,11 @@
 KUBELET_CONFIG=/var/lib/kubelet/config.yaml
 KUBEADM_FLAGS=/var/lib/kubelet/kubeadm-flags.env
 
+runtime_socket() {
+  cat "$KUBELET_CONFIG" "$KUBEADM_FLAGS" 2>/dev/null |
+    sed -n 's/.*--container-runtime-endpoint=\([^ "]*\).*/\1/p; s/^containerRuntimeEndpoint: *"*\([^"]*\).*/\1/p' | tail -n 1
+}
+
 # kubeadm once wrote these, and only one of its minors takes each out again. A kubelet may skip that minor.
 without_kubeadms_old_flags() {
   old_flags=

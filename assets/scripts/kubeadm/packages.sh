@@ -272,6 +272,8 @@ fetch_packages() {
 # download_ahead VERSION PACKAGE...: fills the package manager's cache, and leaves the node's sources as they are.
 # shellcheck disable=SC2046,SC2086 # the options and the packages are single words
 download_ahead() {
+  # yum keeps one cache for a source whatever its address, and would take the next minor's list for the present one's.
+  [ "$MANAGER" = apt ] || have dnf || have dnf5 || return 0
   find_source "$1" || die "$(why_not_offered)"
   ahead_version=$1 ahead_options=$("${MANAGER}_options_for" "$probe")
   shift

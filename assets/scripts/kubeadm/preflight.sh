@@ -78,8 +78,18 @@ own_address_flags() {
     "--apiserver-bind-port $(manifest_flag kube-apiserver secure-port)"
 }
 
+# An older kubeadm looks for the runtime even to write a kubeconfig, and refuses if it finds two.
+can_make_admin_conf() {
+  [ "$(manifest_version | cut -d. -f2)" -ge 32 ] ||
+    [ "$(find /var/run/containerd/containerd.sock /var/run/crio/crio.sock /var/run/cri-dockerd.sock 2>/dev/null | wc -l)" -le 1 ]
+}
+
 check_control_plane() {
-  if [ ! -f "$ADMIN" ]; then
+  if [ ! -f "$ADMIN" ] && ! can_make_admin_conf; then
+    blocker kubeadm-admin-conf "kubeadm has no admin.conf to upgrade with" "$ADMIN is missing" \
+      "Copy it from another control-plane node, or from a backup."
+    return
+  elif [ ! -f "$ADMIN" ]; then
     blocker kubeadm-admin-conf "kubeadm has no admin.conf to upgrade with" "$ADMIN is missing" \
       "Copy it from another control-plane node. Or make one that leads to this node's own API server:" action \
       "kubeadm init phase kubeconfig admin --kubernetes-version v$(manifest_version) $(own_address_flags)"

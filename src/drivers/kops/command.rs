@@ -54,6 +54,10 @@ impl Instances {
         self.0.iter().find(|instance| instance.node_name == node).map(|instance| &instance.instance_group)
     }
 
+    pub fn members(&self, group: &str) -> Vec<Text> {
+        self.0.iter().filter(|it| it.instance_group == group).map(|it| it.node_name.clone()).collect()
+    }
+
     pub fn is_outdated(&self, node: &str) -> bool {
         self.0.iter().any(|instance| instance.node_name == node && instance.status != "UpToDate")
     }

@@ -1,5 +1,5 @@
-//! The instances, listed over and over for a task that waits for something to show among them. kops takes too long to be
-//! awaited in a poll.
+//! The instances, listed over and over for a task that waits for something to show among them. kops takes too long to
+//! be awaited in a poll.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

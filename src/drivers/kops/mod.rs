@@ -32,6 +32,8 @@ const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
 const NOTHING_DETACHED: i32 = 3;
 /// The exit status of a task that has written Terraform files whose apply will not show.
 const APPLY_UNSEEN: i32 = 3;
+/// It opens a deletion's output, which outlasts both the instance and this process.
+const IN_GROUP: &str = "its group is ";
 
 /// `[drivers.kops]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -75,6 +77,13 @@ fn behind<'a>(snapshot: &'a Snapshot, step: &'a Step, workers: bool) -> impl Ite
 fn awaiting(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
     let workers = step.id == steps::UPDATE_WORKERS || behind(snapshot, step, false).next().is_none();
     behind(snapshot, step, workers).cloned().collect()
+}
+
+/// Those on which an apply shows: kops always lists Karpenter's as up to date.
+fn witnesses(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
+    let mut nodes = awaiting(snapshot, step);
+    nodes.retain(|name| !snapshot.node(name).is_some_and(steps::is_karpenters));
+    nodes
 }
 
 fn is_update(step: &Step) -> bool {
@@ -164,12 +173,18 @@ impl KopsDriver {
 
     /// The job of a task that has not begun, unless it would do harm now.
     async fn checked_job(&self, task: &Task) -> anyhow::Result<LocalCommand> {
-        let (snapshot, step, job) = (self.cluster.snapshot(), &task.step, self.job(task));
+        let (snapshot, step, mut job) = (self.cluster.snapshot(), &task.step, self.job(task));
         match (task.stage, &step.node) {
             // For Karpenter's groups kops skips both the detach and the validation, and would terminate it undrained.
             (TaskKind::Prepare, Some(node)) if self.kops.is_managed_by_karpenter(&node.name).await? => {
                 let why = "Karpenter manages its group, so no replacement can be started ahead of the drain";
                 return Ok(LocalCommand::script("detach.sh", &format!(r#"echo "$1"; exit {NOTHING_DETACHED}"#), [why]));
+            }
+            (TaskKind::Act, Some(node)) if steps::has_ambiguous_proof(step) => {
+                let instances = self.kops.instances().await?;
+                let group = instances.group(&node.name).context("`kops get instances` does not show it")?;
+                let argv = std::iter::once(format!("{IN_GROUP}{group}")).chain(job.argv);
+                job = LocalCommand::script("kops", r#"printf '%s\n' "$1"; shift; exec "$@""#, argv);
             }
             (TaskKind::Act, _) => {}
             _ => return Ok(job),
@@ -181,7 +196,9 @@ impl KopsDriver {
             }
             // With a new kops, the control plane's apply has already made the workers out of date.
             let instances = self.kops.instances().await?;
-            if awaiting(&snapshot, step).iter().any(|node| instances.is_outdated(node)) {
+            let witnesses = witnesses(&snapshot, step);
+            let has_none = witnesses.is_empty() && !awaiting(&snapshot, step).is_empty();
+            if has_none || witnesses.iter().any(|node| instances.is_outdated(node)) {
                 return Ok(LocalCommand::script(
                     "terraform",
                     &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#),
@@ -209,10 +226,19 @@ impl KopsDriver {
         }
     }
 
+    fn name_its_group(&self, task: &Task, progress: &mut Progress) -> anyhow::Result<()> {
+        let output = self.tasks.poll(&task.id, 0)?.lines;
+        if let Some(group) = output.first().and_then(|line| line.strip_prefix(IN_GROUP)) {
+            let members = self.listing.latest(&self.kops, &task.id, progress).members(group);
+            progress.state = TaskState::Deleted { group: group.into(), members };
+        }
+        Ok(())
+    }
+
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
     fn await_apply(&self, task: &Task, directory: &std::path::Path, progress: &mut Progress) -> TaskState {
         let instances = self.listing.latest(&self.kops, &task.id, progress);
-        if awaiting(&self.cluster.snapshot(), &task.step).iter().all(|node| instances.is_outdated(node)) {
+        if witnesses(&self.cluster.snapshot(), &task.step).iter().all(|node| instances.is_outdated(node)) {
             return TaskState::Exited(0);
         }
         TaskState::WaitingFor(format!("you to run `terraform apply` in {}", directory.display()).into())
@@ -308,8 +334,9 @@ impl Driver for KopsDriver {
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory, &mut progress);
             }
+            (TaskKind::Act, TaskState::Exited(0), _) => self.name_its_group(task, &mut progress)?,
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
-                let why = "its instances were out of date already, so your apply will not show";
+                let why = "its instances were out of date already, or are Karpenter's, so your apply will not show";
                 let how =
                     format!("Run `terraform apply` in {}, then confirm it by waiving this hold", directory.display());
                 progress.state = TaskState::Vanished(format!("{why}. {how}").into());

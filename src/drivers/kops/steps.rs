@@ -100,8 +100,16 @@ pub fn shared_label(node: &Node) -> Option<(Text, Text)> {
 
 /// Of kOps's clouds, only AWS can detach an instance, and kOps never detaches one of the control plane.
 pub fn can_surge(node: &Node) -> bool {
-    let by_karpenter = node.metadata.labels.iter().any(|(key, _)| key.starts_with("karpenter.sh/"));
-    node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !by_karpenter
+    node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !is_karpenters(node)
+}
+
+pub fn is_karpenters(node: &Node) -> bool {
+    node.metadata.labels.iter().any(|(key, _)| key.starts_with("karpenter.sh/"))
+}
+
+/// Whether a worker of any other group has the label by which this step knows its replacement.
+pub fn has_ambiguous_proof(step: &Step) -> bool {
+    matches!(&step.proof, Proof::Replacement { label, .. } if label == ROLE_LABELS[0])
 }
 
 /// These clouds have no group that starts a replacement, so `kops delete instance` ends with an update of everything.

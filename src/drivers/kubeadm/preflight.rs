@@ -29,11 +29,13 @@ fn keep_the_setting() -> Fix {
         + Fix::action_on_node("kubeadm upgrade node phase kubelet-config")
 }
 
-/// The static pods read their certificates only when they start. The kubelet starts again what is ended here.
+/// The static pods read their certificates only when they start. The kubelet starts again what is ended here, and
+/// would not do so for an etcd that runs as a service.
 fn renew_certificates() -> Fix {
     Fix::advice("Renew them and restart the control plane, on one node at a time.")
         + Fix::action_on_node("kubeadm certs renew all")
-        + Fix::action_on_node("pkill --ns 1 --nslist net -x 'etcd|kube-apiserver|kube-controller|kube-scheduler'")
+        + Fix::action_on_node("[ ! -f /etc/kubernetes/manifests/etcd.yaml ] || pkill --ns 1 --nslist net -x etcd")
+        + Fix::action_on_node("pkill --ns 1 --nslist net -x 'kube-apiserver|kube-controller|kube-scheduler'")
 }
 
 /// Whether a hop is the one to be armed.

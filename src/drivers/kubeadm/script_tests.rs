@@ -70,19 +70,45 @@ fn a_worker_that_skips_kubeadms_own_clean_up_starts_without_the_flags_that_are_g
 }
 
 #[test]
-fn only_kubeadms_own_pods_have_to_be_ready() {
+fn only_kubeadms_own_pods_have_to_be_ready_and_in_the_containers_that_run() {
     let node = tempfile::tempdir().unwrap();
     for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         put(node.path(), &format!("etc/kubernetes/manifests/{component}.yaml"), "");
     }
+    put(node.path(), "var/lib/process/cgroup", "0::/kubepods/cri-containerd-abc123.scope\n");
     // By label, kubectl also lists another program's pod, which has finished.
-    let kubectl = r#"processes() { say 1; }; have() { :; }
-        kube() { case $* in *tier=*) printf '%s\n' 'a True' 'b True' 'c True' 'd False' ;;
-                            *) for pod; do case $pod in *-cp2) say "$pod $READY" ;; esac; done ;; esac; }"#;
+    let kubectl = r#"own_process() { say ../var/lib/process; }; have() { :; }
+        kube() { case $* in *tier=*) printf '%s containerd://abc123\n' True True True False ;;
+                            *) for pod; do case $pod in *-cp2) say "$SEEN" ;; esac; done ;; esac; }"#;
     let script = format!("{}\n{kubectl}", definitions("", "cp2/control-plane", "v1.34.3"));
-    for (ready, verdict) in [("True", "settled\n"), ("False", "")] {
-        let said = run(node.path(), &format!("{script}\nREADY={ready}; static_pods >/dev/null && say settled"));
-        assert_eq!(said, verdict);
+    for (seen, verdict) in
+        [("True containerd://abc123", "ready\n"), ("False containerd://abc123", ""), ("True containerd://0ff1ce", "")]
+    {
+        assert_eq!(run(node.path(), &format!("{script}\nSEEN='{seen}'; static_pods_are_ready && say ready")), verdict);
+    }
+}
+
+#[test]
+fn images_are_pulled_ahead_through_the_kubelets_own_runtime_and_never_in_an_air_gap() {
+    let node = tempfile::tempdir().unwrap();
+    put(node.path(), "var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: \"\"\n");
+    put(node.path(), "var/lib/kubelet/kubeadm-flags.env", "A=\"--container-runtime-endpoint=unix:///run/d.sock\"\n");
+    let stand_ins = r#"download_ahead() { :; }; packages() { :; }; is_control_plane() { :; }; run() { cat "$WORK/next.yaml"; }
+        cluster_configuration() { printf 'apiVersion: a/v4\nkubernetesVersion: v1.33.4\n'; }"#;
+    let script = format!("{}\n{stand_ins}", definitions("", "cp2/control-plane", "v1.34.3"));
+    let config = "apiVersion: a/v4\nkubernetesVersion: v1.34.3\n---\napiVersion: a/v4\nkind: InitConfiguration\n\
+                  nodeRegistration: {criSocket: 'unix:///run/d.sock'}\n";
+    assert_eq!(run(node.path(), &format!("{script}\nfetch_ahead")), config);
+    assert_eq!(run(node.path(), &format!("{script}\nFILES=kubeadm.deb; fetch_ahead")), "");
+}
+
+#[test]
+fn yum_downloads_nothing_ahead() {
+    let stand_ins = r#"MANAGER=rpm; have() { [ "$1" = "$TOOL" ]; }; find_source() { say asked; exit; }"#;
+    let script = format!("{}\n{stand_ins}", definitions("", "w1/kubelet", "v1.34.3"));
+    for (tool, said) in [("dnf", "asked\n"), ("yum", "")] {
+        let script = format!("{script}\nTOOL={tool}; download_ahead 1.34.3 kubeadm");
+        assert_eq!(run(tempfile::tempdir().unwrap().path(), &script), said);
     }
 }
 

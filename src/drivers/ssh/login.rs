@@ -25,6 +25,8 @@ const LONGEST_SOCKET_PATH: usize = 86;
 const LOGINS_AT_ONCE: usize = 8;
 /// In milliseconds. Other people's logins count against those ten too, and a dropped one has tried no key.
 const PAUSES_AFTER_A_DROP: [u64; 7] = [500, 1000, 2000, 4000, 4000, 4000, 4000];
+/// Few enough to stay under a limit on failed logins.
+const RETRIES_AFTER_A_CLOSE: usize = 2;
 
 /// Whether a connection is kept open for the next command. A preflight wants a new one: it is what it tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +105,9 @@ impl SshLogin {
         let mut failures = Vec::new();
         for destination in self.destinations(node) {
             match self.begin_patiently(&destination, script, connection).await {
-                Err(LoginError::Unreachable(why) | LoginError::Dropped(why)) => failures.push(why),
+                Err(LoginError::Unreachable(why) | LoginError::Dropped(why) | LoginError::Closed(why)) => {
+                    failures.push(why)
+                }
                 reached => {
                     if !matches!(reached, Err(LoginError::HostKeyChanged(_))) {
                         locked(&self.routes).insert(node.name.clone(), destination);
@@ -211,10 +215,12 @@ impl SshLogin {
         script: &str,
         connection: Connection,
     ) -> Result<Shell, LoginError> {
-        let mut pauses = PAUSES_AFTER_A_DROP.into_iter();
+        let (mut pauses, mut closes) = (PAUSES_AFTER_A_DROP.into_iter(), 0);
         loop {
             let outcome = self.begin(self.ssh(destination, connection).await, script, destination).await;
-            match pauses.next().filter(|_| matches!(outcome, Err(LoginError::Dropped(_)))) {
+            closes += usize::from(matches!(outcome, Err(LoginError::Closed(_))));
+            let may_be_busy = matches!(outcome, Err(LoginError::Dropped(_) | LoginError::Closed(_)));
+            match pauses.next().filter(|_| may_be_busy && closes <= RETRIES_AFTER_A_CLOSE) {
                 Some(millis) => tokio::time::sleep(Duration::from_millis(fastrand::u64(millis / 2..=millis))).await,
                 None => return outcome,
             }

@@ -59,12 +59,14 @@ mod tests {
     use super::*;
     use crate::drivers::testing::cluster;
 
-    /// The real ssh, through a slow jump host that only counts who is waiting.
+    /// The real ssh, through a slow jump host that counts who is waiting. It drops each first try, and refuses the
+    /// next.
     #[tokio::test]
-    async fn a_jump_host_never_has_ten_logins_under_way() {
+    async fn a_jump_host_never_has_ten_logins_under_way_and_one_that_it_drops_is_tried_again() {
         let directory = tempfile::tempdir().unwrap();
         let (config, jump) = (directory.path().join("config"), directory.path().join("jump"));
-        let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* | wc -l >>counts; sleep 2; rm "waiting-$1""#;
+        let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* | wc -l >>counts; sleep 2; rm "waiting-$1"
+            mkdir "dropped-$1" 2>/dev/null || echo 'No route to host' >&2"#;
         std::fs::write(&jump, count).unwrap();
         std::fs::write(&config, format!("ProxyCommand sh {} %h\n", jump.display())).unwrap();
         let template = StepNode::from(cluster(&[("w", "v1.33.4")]).node("w").unwrap());
@@ -74,6 +76,6 @@ mod tests {
 
         let counts = std::fs::read_to_string(directory.path().join("counts")).unwrap();
         let counts: Vec<usize> = counts.split_whitespace().map(|count| count.parse().unwrap()).collect();
-        assert!(counts.len() == 16 && (2..10).contains(counts.iter().max().unwrap()), "{counts:?}");
+        assert!(counts.len() == 32 && (2..10).contains(counts.iter().max().unwrap()), "{counts:?}");
     }
 }

@@ -40,6 +40,9 @@ pub enum LoginError {
     /// By a busy sshd, before anything was said.
     #[error("cannot log in: {0}")]
     Dropped(String),
+    /// From OpenSSH 9.5 a drop can read so. It may also be a refusal that came after the key was tried.
+    #[error("cannot log in: {0}")]
+    Closed(String),
     #[error("the host key of {0} has changed")]
     HostKeyChanged(String),
     #[error("sudo needs a password")]
@@ -135,8 +138,11 @@ fn refused_login(destination: &str, errors: &[Text]) -> LoginError {
     let cause = errors.iter().rfind(|line| !CLOSINGS.iter().any(|words| line.starts_with(words)));
     let last = cause.or(errors.last()).map_or("the connection closed", Text::as_str);
     let why = if last.contains(destination) { last.into() } else { format!("{destination}: {last}") };
-    let is_before_a_word = errors.first().is_some_and(|line| line.contains("_exchange_identification:"));
-    if cause.is_none() && is_before_a_word { LoginError::Dropped(why) } else { LoginError::Unreachable(why) }
+    match errors.first().filter(|_| cause.is_none()) {
+        Some(first) if first.contains("_exchange_identification:") => LoginError::Dropped(why),
+        Some(first) if first.starts_with("Connection ") => LoginError::Closed(why),
+        _ => LoginError::Unreachable(why),
+    }
 }
 
 /// sudo exits 1 whatever went wrong, so only its words tell.
@@ -168,6 +174,8 @@ mod tests {
         let busy =
             ["kex_exchange_identification: read: Connection reset by peer", "Connection reset by 127.0.0.1 port 22"];
         assert!(matches!(refused(&busy), LoginError::Dropped(_)));
+        let from_9_5 = ["Connection closed by 127.0.0.1 port 22", "Connection closed by UNKNOWN port 65535"];
+        assert!(matches!(refused_login("w1", &from_9_5.map(Text::new)), LoginError::Closed(_)));
         for cause in
             ["ops@jump: Permission denied (publickey).", "channel 0: open failed: connect failed: No route to host"]
         {

@@ -1,8 +1,9 @@
-//! The cloud behind the stand-in `kops`: two groups, which replace an instance from their launch templates.
+//! The cloud behind the stand-in `kops`: groups, which replace an instance from their launch templates.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
@@ -11,7 +12,11 @@ use crate::support::objects::{self, merged};
 use crate::support::{Cluster, Operator, key_of};
 
 fn group_of(node: &str) -> &'static str {
-    if node.starts_with("server") { "masters" } else { "nodes" }
+    match node.split('-').next() {
+        Some("server") => "masters",
+        Some("spot") => "spot",
+        _ => "nodes",
+    }
 }
 
 pub struct Cloud<'a> {
@@ -19,6 +24,8 @@ pub struct Cloud<'a> {
     pub directory: PathBuf,
     /// What happened, in order.
     pub events: Mutex<Vec<String>>,
+    /// While it is set, no instance that a group owes joins.
+    pub is_out_of_capacity: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -37,7 +44,13 @@ impl<'a> Cloud<'a> {
     pub fn start(cluster: &'a Cluster, provider: &str, kops: &str, version: &str, workers: usize) -> Self {
         let directory = cluster.directory().join("cloud");
         std::fs::create_dir(&directory).unwrap();
-        let cloud = Self { cluster, directory, events: Mutex::default(), state: Mutex::default() };
+        let cloud = Self {
+            cluster,
+            directory,
+            events: Mutex::default(),
+            is_out_of_capacity: false.into(),
+            state: Mutex::default(),
+        };
         for (file, contents) in [("version", kops), ("name", Cluster::CONTEXT), ("cloud", provider), ("calls", "")] {
             cloud.write(file, contents);
         }
@@ -81,6 +94,7 @@ impl<'a> Cloud<'a> {
         };
         let node = match group {
             "masters" => objects::server(&format!("server-{number}"), &format!("v{version}")),
+            "spot" => objects::worker(&format!("spot-{number}"), &format!("v{version}")),
             _ => objects::worker(&format!("worker-{number}"), &format!("v{version}")),
         };
         if group == "masters" {
@@ -114,6 +128,9 @@ impl<'a> Cloud<'a> {
         }
         if !request.is_empty() {
             std::fs::remove_file(self.directory.join("request")).unwrap();
+        }
+        if self.is_out_of_capacity.load(Ordering::Relaxed) {
+            return;
         }
         let booted: Vec<_> = {
             let booting = &mut self.state.lock().unwrap().booting;

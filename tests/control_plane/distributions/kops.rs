@@ -1,5 +1,8 @@
 //! The `kops` driver, and the kOps incidents from their broken states.
 
+use std::sync::atomic::Ordering;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
@@ -174,6 +177,43 @@ fn with_its_server_done<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
 }
 
 /// A claim that is bound to a disk of this node, and that no pod uses.
+#[test]
+fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "aws");
+    let operator = cloud.operator();
+    operator.configure("[drivers.kops]\nsurge = false");
+    cloud.write("template-spot", "1.34.3 1.34.1");
+    cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let mut run = operator.spawn(&upgrade(NEW, &["--probe", "off"]));
+        run.wait_for("a new node at the target in nodes.test");
+        cloud.launch("spot");
+        run.signal(Signal::TERM);
+        run.finish();
+        let mut run = operator.spawn(&["resume", "--yes"]);
+        run.wait_for("a new node at the target in nodes.test");
+        cloud.is_out_of_capacity.store(false, Ordering::Relaxed);
+        run.finish().exits(0).says("its replacement is worker-4").never_says("its replacement is spot");
+    });
+}
+
+#[test]
+fn with_terraform_karpenters_nodes_show_no_apply() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "aws");
+    cluster.api.patch("/api/v1/nodes/worker-2", &json!({"metadata": {"labels": {"karpenter.sh/nodepool": "nodes"}}}));
+    let operator = cloud.operator();
+    operator.configure(&format!("[drivers.kops]\nterraform = '{}'", operator.home().join("infra").display()));
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &[])).exits(1).says("are Karpenter's").says("confirm it by waiving");
+    });
+    assert_eq!(deleted(&cloud), 0);
+}
+
 fn bind_a_disk(cluster: &Cluster, name: &str, node: &str) {
     let host = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
     let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight, queue};
 use crate::drivers::{HookPoint, Proof, Step, Task, TaskKind, TaskState};
-use crate::model::{Role, Text};
+use crate::model::{Node, Role, Text};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::{self, GuardedAction, JudgeInputs, Verdict, healing, judge, proof};
@@ -82,6 +82,9 @@ enum TaskKnowledge {
     WaitingFor(Text),
     NotBegun,
     Succeeded,
+    /// It has deleted the node, and this one has joined the same group.
+    ReplacedBy(Text),
+    AwaitsNodeIn(Text),
     Failed(String),
     /// It began, and its result cannot be had.
     Unknown(String),
@@ -101,6 +104,13 @@ fn what_is_known(inputs: DecisionInputs, current: &StepProgress, task: &Task) ->
         (None | Some(TaskState::Running), _) => TaskKnowledge::Open,
         (Some(TaskState::WaitingFor(person)), _) => TaskKnowledge::WaitingFor(person.clone()),
         (Some(TaskState::Exited(0)), _) => TaskKnowledge::Succeeded,
+        (Some(TaskState::Deleted { group, members }), _) => {
+            let may_be = |node: &Node| members.contains(node.name()) && proof::is_at(node, current.step.to.as_ref());
+            match proof::find_successor_among(&inputs.for_judge(), current, may_be) {
+                Some(new) => TaskKnowledge::ReplacedBy(new.name().clone()),
+                None => TaskKnowledge::AwaitsNodeIn(group.clone()),
+            }
+        }
         (Some(TaskState::Exited(status)), _) => TaskKnowledge::Failed(format!("{name} exited with status {status}")),
         (Some(TaskState::Vanished(why)), _) => unknown(why),
         (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&RequestKey::Task(task.id.clone())) => {
@@ -134,6 +144,15 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
             Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
         TaskKnowledge::Succeeded => Flow::Next.into(),
+        TaskKnowledge::ReplacedBy(new) => {
+            Flow::Next.with([Change::Note(format!("its replacement is {new}")), Change::Successor(new)])
+        }
+        TaskKnowledge::AwaitsNodeIn(group) => {
+            let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {group}"))
+                .advice("See why the group starts none, or why it does not join. Check again to go on waiting.");
+            let poll = Change::Ask(Request::Poll { task, offset: inputs.memory.state.task.offset });
+            Flow::Wait(held.within(inputs.world.policy.step_timeout)).with([poll])
+        }
         TaskKnowledge::Failed(title) => {
             let seen =
                 (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));

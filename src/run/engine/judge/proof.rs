@@ -6,11 +6,19 @@ use crate::model::text::some_of;
 use crate::model::{Node, Version, component_version};
 use crate::run::engine::{ExitReason, StepProgress, StepState};
 
-fn is_at(node: &Node, to: Option<&Version>) -> bool {
+pub fn is_at(node: &Node, to: Option<&Version>) -> bool {
     to.is_none_or(|to| node.is_at(to))
 }
 
 pub fn find_successor<'a>(case: &JudgeInputs<'a>, current: &StepProgress) -> Option<&'a Node> {
+    find_successor_among(case, current, |_| true)
+}
+
+pub fn find_successor_among<'a>(
+    case: &JudgeInputs<'a>,
+    current: &StepProgress,
+    may_be: impl Fn(&Node) -> bool,
+) -> Option<&'a Node> {
     let Proof::Replacement { label, value } = &current.step.proof else { return None };
     // The server's clock is known to about a second.
     let earliest = current.before.approved.saturating_sub(jiff::SignedDuration::from_secs(2)).ok();
@@ -18,7 +26,8 @@ pub fn find_successor<'a>(case: &JudgeInputs<'a>, current: &StepProgress) -> Opt
         .filter(|node| node.metadata.labels.is(label, value) && node.metadata.creation_timestamp >= earliest)
         .filter(|node| {
             let is_known = Some(node.name()) == current.successor.as_ref();
-            node.metadata.uid != current.before.uid
+            may_be(node)
+                && node.metadata.uid != current.before.uid
                 && (is_known || !case.record.hop.successors.contains(&node.metadata.uid))
         })
         .max_by_key(|node| {
