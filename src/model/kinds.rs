@@ -208,7 +208,11 @@ impl Object {
             | Self::Job(it) => &mut Arc::make_mut(&mut it.spec.template).spec,
             _ => return self,
         };
-        let bare = |it: &Container| Container { command: List::default(), args: List::default(), ..it.clone() };
+        let bare = |it: &Container| {
+            let read = it.flags().filter(|(flag, _)| *flag == super::kured::LOCK_FLAG);
+            let args = read.map(|(flag, value)| format!("{flag}={value}").into()).collect();
+            Container { command: List::default(), args, ..it.clone() }
+        };
         for containers in [&mut spec.containers, &mut spec.init_containers] {
             if containers.iter().any(|container| container.flags().next().is_some()) {
                 *containers = containers.iter().map(bare).collect();

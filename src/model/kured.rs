@@ -97,6 +97,7 @@ pub fn patch(daemon_set: &Workload, run: Option<&Text>, now: Timestamp) -> Optio
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Kind, Object};
     use proptest::prelude::*;
 
     fn after(daemon_set: &Workload, run: Option<&str>) -> Workload {
@@ -118,7 +119,8 @@ mod tests {
         let named = |annotations: Value| -> Workload {
             let pod = json!({"containers": [{"command": ["kured", "--lock-annotation", "ours/reboot"]}]});
             let set = json!({"metadata": {"annotations": annotations}, "spec": {"template": {"spec": pod}}});
-            serde_json::from_value(set).unwrap()
+            let Ok(Object::DaemonSet(set)) = Kind::DaemonSet.decode_value(&set) else { panic!("{set}") };
+            set
         };
         assert_eq!(holders(&named(json!({"ours/reboot": r#"{"nodeID":"w1"}"#})), Timestamp::UNIX_EPOCH), ["w1"]);
         let taken = after(&named(json!({})), Some("run")).metadata.annotations;

@@ -65,7 +65,7 @@ mod tests {
     async fn a_jump_host_never_has_ten_logins_under_way_and_one_that_it_drops_is_tried_again() {
         let directory = tempfile::tempdir().unwrap();
         let (config, jump) = (directory.path().join("config"), directory.path().join("jump"));
-        let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* | wc -l >>counts; sleep 2; rm "waiting-$1"
+        let count = r#"cd "${0%/*}"; : >"waiting-$1"; ls waiting-* 2>/dev/null | wc -l >>counts; sleep 2; rm "waiting-$1"
             mkdir "dropped-$1" 2>/dev/null || echo 'No route to host' >&2"#;
         std::fs::write(&jump, count).unwrap();
         std::fs::write(&config, format!("ProxyCommand sh {} %h\n", jump.display())).unwrap();

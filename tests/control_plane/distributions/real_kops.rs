@@ -75,7 +75,7 @@ fn real_kops_shows_each_pending_edit_and_an_api_that_it_cannot_reach() {
 /// Terraform is not run. An update by kops itself makes the changes that its files describe.
 #[test]
 #[ignore = "tests/run-more real"]
-fn real_kops_writes_terraform_that_keeps_the_workers_back_and_each_apply_is_seen() {
+fn real_kops_writes_terraform_that_keeps_the_workers_back_and_no_instance_goes_before_its_apply() {
     let Some(programs) = programs() else { return };
     let cluster = Cluster::at(NEW).controllers().start();
     let aws = Aws::start(&cluster, programs, OLD);
@@ -88,15 +88,17 @@ fn real_kops_writes_terraform_that_keeps_the_workers_back_and_each_apply_is_seen
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || aws.act());
         let mut run = aws.operator.spawn(&upgrade(NEW, &[]));
-        for (applies, version) in [(1, OLD), (2, NEW)] {
-            run.wait_until("the wait for an apply", |run| {
-                run.output().matches("you to run `terraform apply`").count() >= applies
-            });
-            assert!(workers_config().contains(&format!("KubernetesVersion: {}", &version[1..])));
-            assert_eq!(aws.events.lock().unwrap().len(), 2 * (applies - 1));
-            aws.apply();
-        }
-        run.finish().exits(0);
+        let is_for = |version: &str| workers_config().contains(&format!("KubernetesVersion: {}", &version[1..]));
+        run.wait_for("you to run `terraform apply`");
+        assert!(is_for(OLD) && aws.events.lock().unwrap().is_empty());
+        aws.apply();
+        // That has given the workers a new launch template too, still for the old version.
+        run.finish().exits(1).says("confirm it by waiving");
+        assert!(is_for(NEW) && aws.events.lock().unwrap().len() == 2);
+        aws.apply();
+        let mut resumed = aws.operator.spawn(&["resume"]);
+        resumed.send("y\nwaive applied\ny\ny\n");
+        resumed.finish().exits(0);
     });
     assert_eq!(versions(&cluster), [NEW; 3]);
 }
