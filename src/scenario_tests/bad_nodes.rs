@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::operator::*;
 use crate::model::{Key, Kind, Mark, Node, Taint, TrafficCheck};
-use crate::rehearsal::testing::{Sample, TestCluster};
+use crate::rehearsal::testing::{Sample, StepScript, TestCluster};
 use crate::run::*;
 
 /// With the defaults, and Leases at the real pace.
@@ -31,6 +31,24 @@ async fn a_kubelet_that_dies_in_the_last_second_of_its_soak_is_not_done() {
     assert!(
         !operator.question().choices.iter().any(|it| matches!(it, Choice::Defer | Choice::Waive | Choice::SkipDrain))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kubelet_that_dies_in_a_step_of_the_api_server_alone_is_not_done_even_with_no_soak() {
+    let cluster = start(workers_to_do(2));
+    cluster.set_lease_pace(seconds(10));
+    cluster.edit_steps(|step| (step.proof, step.drains) = (crate::drivers::Proof::ApiServer, false));
+    cluster.script("worker-1", StepScript::DoNothing);
+    let mut settings = Settings::default();
+    settings.policy.soak = seconds(0);
+    let mut operator = Operator::armed(&cluster, settings).await;
+    let node = operator.approve().await;
+    while cluster.acts().is_empty() {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    cluster.kill_kubelet(&node);
+    says(&operator.hold().await, &["the kubelet on worker-1 is silent"]);
+    assert_eq!((cluster.acts().len(), operator.view().run.as_ref().unwrap().nodes_done), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]

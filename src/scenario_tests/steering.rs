@@ -28,7 +28,7 @@ async fn a_withdrawn_advance_approval_lets_the_node_finish_and_asks_at_the_next(
 #[tokio::test(start_paused = true)]
 async fn only_the_next_node_in_scope_downloads_ahead_and_its_failure_stops_nothing() {
     let cluster = start(workers_to_do(3));
-    cluster.download_ahead_in_vain();
+    cluster.edit_steps(|step| step.stages.push(TaskKind::FetchAhead));
     let downloads = || {
         let tasks = cluster.starts().into_iter().filter(|task| task.stage == TaskKind::FetchAhead);
         Vec::from_iter(tasks.map(|task| task.step.node.unwrap().name.to_string()))

@@ -71,8 +71,8 @@ reach_etcd() {
   return 1
 }
 
-# Sets TOOL to a program that restores this etcd's snapshots, and that runs on the node without the container. etcdctl 3.6
-# has no restore, and answers that command with its usage and status 0. Some images have no etcdutl.
+# Sets TOOL to a program that restores this etcd's snapshots, and that runs on the node without the container. etcdctl
+# 3.6 has no restore, and answers that command with its usage and status 0. Some images have no etcdutl.
 find_restore_tool() {
   for program in etcdutl etcdctl; do
     for TOOL in "$(is_stacked && image_program $program | sed "s,^,/proc/$ETCD/root,")" "$(command -v $program)"; do

@@ -86,7 +86,8 @@ explain() {
     done
   fi
   say "the kubelet is $(systemctl is-active kubelet). From its journal:"
-  # With --since, some versions of journalctl take -n for the first lines. A worker has no manifests, and says so each second.
+  # With --since, some versions of journalctl take -n for the first lines. A worker has no manifests, and says so each
+  # second.
   journalctl --no-pager -q -o cat -u kubelet --since "${1:--15min}" 2>&1 | grep -v 'Unable to read config path' |
     tail -n 200 >"$WORK/journal"
   grep -Ei '^[EF][0-9]{4} |^(error|panic|fatal)|failed to (run|parse|load|execute)|Failed at step' "$WORK/journal" |
@@ -181,8 +182,9 @@ upgrade_kubelet() {
   undo_rollback_by_copy
   drop_kubeadms_old_flags
   restart_kubelet
-  # A new kubelet may make every static pod anew a few seconds after it has reported Ready.
-  ! is_control_plane || await_static_pods $((${began#@} + 20))
+  # A new kubelet may make every static pod anew a few seconds after it has reported Ready. The run goes on watching
+  # them through two renewals of its Lease, of which the first is due at 20 s.
+  ! is_control_plane || await_static_pods $((${began#@} + 17))
   for file in $FILES; do rm -f "$ARTIFACTS/$file"; done
 }
 

@@ -82,7 +82,8 @@ report_next_config() {
   tee -a "$WORK/settings" <"$WORK/next-config" | report_gates kubelet "the ConfigMap kubelet-config${PATCHES:+, or a patch in $PATCHES,}"
 }
 
-# check_kubelets_cgroups KUBEADM_ARGUMENT...: from 1.35 both the kubelet and kubeadm refuse cgroup v1 unless told otherwise.
+# check_kubelets_cgroups KUBEADM_ARGUMENT...: from 1.35 both the kubelet and kubeadm refuse cgroup v1 unless told
+# otherwise.
 check_kubelets_cgroups() {
   if [ -e /sys/fs/cgroup/cgroup.controllers ] || [ "$MINOR" -lt 35 ]; then return; fi
   reboot='Boot with systemd.unified_cgroup_hierarchy=1 (upkeel roll can do that).'

@@ -54,7 +54,8 @@ apt_probe() {
 # Another source's failure must not stop us: what matters is whether the packages then turn up.
 apt_refresh() { apt_get -q update || say "apt-get update failed; going on with the lists that it did fetch"; }
 apt_fetch() { apt_get install --download-only --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
-# apt_options_for DIRECTORY: to use the sources and lists that apt_probe left there, and the node's own cache of packages.
+# apt_options_for DIRECTORY: to use the sources and lists that apt_probe left there, and the node's own cache of
+# packages.
 apt_options_for() { say "-o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$1/sources -o Dir::State::Lists=$1/lists -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache="; }
 apt_install() { apt_get install --no-remove --allow-change-held-packages --allow-downgrades "$@"; }
 apt_changed_files() { dpkg --verify "$@" 2>/dev/null | awk '$1 ~ /^..5/ && $2 != "c" { print $2 }'; }
@@ -157,7 +158,8 @@ switches() {
 
 # find_source VERSION: sets SOURCE to the file to change, and SOURCE_OLD and SOURCE_NEW to the change. SOURCE is
 # empty when the sources serve as they are. A source is recognised by naming a minor in its address and, with that
-# changed, offering these very packages: CRI-O's repository looks the same, and is left alone. The copies may hold a login.
+# changed, offering these very packages: CRI-O's repository looks the same, and is left alone. The copies may hold a
+# login.
 find_source() {
   : >"$WORK/missing"
   : >"$WORK/errors"

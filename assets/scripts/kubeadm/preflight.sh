@@ -59,7 +59,8 @@ check_manifest_copies() {
   done
 }
 
-# report_add_on KIND NAME PATCH KUBEADM_ARGUMENT...: who has written to it, unless kubeadm is told to leave it or to patch it.
+# report_add_on KIND NAME PATCH KUBEADM_ARGUMENT...: who has written to it, unless kubeadm is told to leave it or to
+# patch it.
 report_add_on() {
   kind=$1 add_on=$2 patch=$3
   shift 3

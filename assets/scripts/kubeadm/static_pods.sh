@@ -19,9 +19,10 @@ find_dependent_api_server() {
   return 1
 }
 
-# The kubelet starts a container again at once, unless that has been started again within ten minutes.
-would_restart_at_once() {
-  [ -z "$(find /var/log/pods/kube-system_kube-apiserver-* -name '[1-9]*.log' 2>/dev/null)" ] ||
+# The kubelet's back-off doubles from 10 s with each restart, until the container has run for ten minutes. Up to 20 s it
+# is over before etcd is back. A log is named after the count of restarts.
+would_restart_soon() {
+  [ -z "$(find /var/log/pods/kube-system_kube-apiserver-* -name '[3-9].log' -o -name '[1-9]*[0-9].log' 2>/dev/null)" ] ||
     awk 'NR == 1 { now = $1 } NR == 2 { exit now - $22 / 100 < 660 }' /proc/uptime "/proc/$API_SERVER/stat"
 }
 
@@ -43,7 +44,7 @@ stop_api_server_until_etcd_is_back() {
 # own is among them, and it starts the new etcd only when that has timed out. Kubernetes's manual has the API server
 # stopped first. kubeadm renews this certificate only for an etcd that it is about to restart, and needs no API then.
 sparing_clients() {
-  if ! { is_stacked && find_etcd && find_dependent_api_server && would_restart_at_once; }; then run "$@"; return; fi
+  if ! { is_stacked && find_etcd && find_dependent_api_server && would_restart_soon; }; then run "$@"; return; fi
   say "+ $*"
   { "$@" 2>&1 && : >"$WORK/succeeded"; } | while IFS= read -r line; do
     case $line in *'Renewing etcd-server certificate'*) stop_api_server_until_etcd_is_back & ;; esac

@@ -34,8 +34,7 @@ pub struct Scripts {
     /// What the preflight finds, where it looks at the finding's node.
     preflight: Vec<Finding>,
     starts: Vec<Task>,
-    /// Its steps download ahead, and every such download fails.
-    downloads_fail: bool,
+    edit_step: Option<fn(&mut Step)>,
 }
 
 impl TestCluster {
@@ -56,8 +55,9 @@ impl TestCluster {
         self.scripts().preflight = findings;
     }
 
-    pub fn download_ahead_in_vain(&self) {
-        self.scripts().downloads_fail = true;
+    /// A download ahead that is added so always fails.
+    pub fn edit_steps(&self, edit: fn(&mut Step)) {
+        self.scripts().edit_step = Some(edit);
     }
 
     /// Every call of the driver's `start`, those that only attached to a claimed id too.
@@ -87,8 +87,8 @@ impl Driver for Scripted {
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
         let mut steps = self.driver.steps(snapshot, hop);
-        if self.cluster.scripts().downloads_fail {
-            steps.iter_mut().for_each(|step| step.stages.push(TaskKind::FetchAhead));
+        if let Some(edit) = self.cluster.scripts().edit_step {
+            steps.iter_mut().for_each(edit);
         }
         steps
     }

@@ -154,6 +154,11 @@ pub(super) fn check_own(act: GuardedAction, case: &JudgeInputs, current: &StepPr
     // Until it has been heard from, it may be rebooting.
     let has_just_run = current.course == StepMode::Full && current.leaving != Some(ExitReason::Abandon);
     let is_back = has_renewed || current.verified.is_some() || !has_just_run;
+    // With its kubelet untouched and nothing to uncordon, the renewal after the soak is the only one that it needs.
+    let has_stayed_in_service = act == GuardedAction::Uncordon
+        && current.step.proof == Proof::ApiServer
+        && !current.step.drains
+        && current.leaving.is_none();
     match case.liveness(name) {
         Liveness::Silent(silence) if is_back => {
             let (held, grace) = silent(node, silence, " after its step");
@@ -173,7 +178,7 @@ pub(super) fn check_own(act: GuardedAction, case: &JudgeInputs, current: &StepPr
             found.wrong(case, held.blame(own), since.map(|since| case.grace(patience::WARNING, since)));
             return false;
         }
-        Liveness::Alive if has_renewed || act == GuardedAction::Soak => {}
+        Liveness::Alive if has_renewed || has_stayed_in_service || act == GuardedAction::Soak => {}
         _ => found.unseen(case, renewal_of(name).blame(own)),
     }
     true
