@@ -39,8 +39,9 @@ async fn a_kubelet_that_dies_in_a_step_of_the_api_server_alone_is_not_done_even_
     cluster.set_lease_pace(seconds(10));
     cluster.edit_steps(|step| (step.proof, step.drains) = (crate::drivers::Proof::ApiServer, false));
     cluster.script("worker-1", StepScript::DoNothing);
+    // The probe would stop it first, and the Lease alone has to.
     let mut settings = Settings::default();
-    settings.policy.soak = seconds(0);
+    (settings.policy.soak, settings.policy.probe) = (seconds(0), ProbeMode::Off);
     let mut operator = Operator::armed(&cluster, settings).await;
     let node = operator.approve().await;
     while cluster.acts().is_empty() {
