@@ -54,6 +54,72 @@ END
   is_healthy
   previews --to "$TO"
   never_says "blocker " && never_says "Certificates expire"
+
+  renew_a_kubelets_certificate w1
+}
+
+# The kubelet that runs keeps the certificate that it has read, so the node stays Ready until its restart.
+renew_a_kubelets_certificate() {
+  local current=/var/lib/kubelet/pki/kubelet-client-current.pem bootstrap=/etc/kubernetes/bootstrap-kubelet.conf make renewed
+  on cp1 kubeadm kubeconfig user --org system:nodes --client-name "system:node:$1" --validity-period 1s |
+    sed -n 's/^ *client-.*-data: //p' | while read -r part; do base64 -d <<<"$part"; done |
+    on "$1" "cat >$current.expired && ln -sf $current.expired $current"
+  previews --to "$TO"
+  says "$current expired" && says "as $bootstrap on NODE"
+  make=$(tr -s ' \n#' ' ' <"$OUT" | grep -o 'kubeadm kubeconfig user [^.]*')
+  on cp1 "${make/NODE/$1}" | on "$1" "cat >$bootstrap"
+  as_printed node-certificate-expired . "$1"
+  within 60 on "$1" openssl x509 -checkend 864000 -noout -in $current
+  on "$1" "rm $bootstrap && systemctl restart kubelet"
+  sleep 2 && renewed=$(last_renewal "$1")
+  within 60 has_renewed_since "$1" "$renewed"
+  is_healthy
+  previews --to "$TO"
+  never_says "blocker "
+}
+
+last_renewal() { kube -n kube-node-lease get lease "$1" -o 'jsonpath={.spec.renewTime}'; }
+has_renewed_since() { [[ $(last_renewal "$1") > $2 ]]; }
+
+# give_kubeadm NODE PROGRAM: it is found before the package's.
+give_kubeadm() { on "$1" install /dev/stdin /usr/local/bin/kubeadm <"$2"; }
+
+stored_configuration() { kube -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}'; }
+
+migrate_a_retired_format() {
+  local old=1.25.3 before
+  "$HERE/../tests/install" $old
+  before=$(kube -n kube-system get configmap kubeadm-config -o json | jq -c '{data}')
+  kube -n kube-system get configmap kubeadm-config -o yaml |
+    sed 's,kubeadm.k8s.io/v1beta4,kubeadm.k8s.io/v1beta2,; /ValidityPeriod:\|encryptionAlgorithm:\|^    proxy:/d' | kube replace -f -
+  ! on cp1 kubeadm upgrade node --dry-run >/dev/null || die "kubeadm reads the retired format"
+  exits 0 check --to "$TO"
+  give_kubeadm cp1 "${UPKEEL_TEST_PROGRAMS:-${XDG_CACHE_HOME:-$HOME/.cache}/upkeel-tests}/$old/bin/kubeadm"
+  as_printed kubeadm-state . cp1
+  on cp1 rm /usr/local/bin/kubeadm
+  same "what is stored" "$(stored_configuration | grep -E '^(apiVersion|kubernetesVersion)' | xargs)" \
+    "apiVersion: kubeadm.k8s.io/v1beta3 kubernetesVersion: $FROM"
+  on cp1 kubeadm upgrade node --dry-run >/dev/null
+  kube -n kube-system patch configmap kubeadm-config -p "$before"
+}
+
+# The rollout is paused, so the pods keep their image.
+pass_an_unknown_coredns() {
+  local image own preflight=(on cp1 kubeadm upgrade apply phase preflight "$TO" --dry-run --yes)
+  image=$(kube -n kube-system get deployment coredns -o 'jsonpath={..image}')
+  kube -n kube-system rollout pause deployment coredns
+  kube -n kube-system set image deployment coredns "coredns=${image%:*}:v1.99.0"
+  give_kubeadm cp1 "${LAB_PREFIX:-/opt/kubeadm-lab}/k8s-${TO#v}/bin/kubeadm"
+  ! "${preflight[@]}" || die "kubeadm takes a CoreDNS that it does not know"
+  exits 1 check --to "$TO"
+  "${preflight[@]}" "$(grep -o -- '--ignore-preflight-errors=[A-Za-z,]*' "$OUT")"
+  own=$(sed -n "s/.*Set CoreDNS's image to \([^,]*\),.*/\1/p" "$OUT")
+  kube -n kube-system set image deployment coredns "coredns=${image%:*}:$own"
+  "${preflight[@]}"
+  exits 0 check --to "$TO"
+  on cp1 rm /usr/local/bin/kubeadm
+  kube -n kube-system set image deployment coredns "coredns=$image"
+  kube -n kube-system rollout resume deployment coredns
 }
 
 scenario_state_fixes() {
@@ -77,6 +143,9 @@ scenario_state_fixes() {
   kube -n kube-system get configmap kubeadm-config -o yaml | sed "s/kubernetesVersion: .*/kubernetesVersion: $TO/" | kube replace -f -
   exits 0 check --to "$TO"
   EDIT="s/kubernetesVersion: .*/kubernetesVersion: $FROM/" as_printed kubeadm-state .
+
+  migrate_a_retired_format
+  pass_an_unknown_coredns
 
   previews --to "$TO"
   never_says kubeadm-state && never_says "blocker "

@@ -77,7 +77,12 @@ fn harmless(raw: &str) -> Cow<'_, str> {
 
 /// A `deserialize_with` for fields that hold free text.
 pub fn deserialize_redacted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
-    deserializer.deserialize_any(Scalar(|raw| if raw.is_empty() { Text::default() } else { Text::redacted(raw) }))
+    deserialize_with(deserializer, |raw| if raw.is_empty() { Text::default() } else { Text::redacted(raw) })
+}
+
+/// Any scalar, of which a string goes through `keep` before it is copied.
+pub fn deserialize_with<'de, D: Deserializer<'de>>(deserializer: D, keep: fn(&str) -> Text) -> Result<Text, D::Error> {
+    deserializer.deserialize_any(Scalar(keep))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -142,6 +142,13 @@ check_install_method() {
   return 1
 }
 
+# The file is a link, so the certificate itself is kept. A kubelet that has none asks for one with its bootstrap file.
+check_kubelets_certificate() {
+  current=/var/lib/kubelet/pki/kubelet-client-current.pem bootstrap=/etc/kubernetes/bootstrap-kubelet.conf
+  check_certificates "On a control-plane node, run: kubeadm kubeconfig user --org system:nodes --client-name system:node:NODE. Save what it prints as $bootstrap on NODE, until that is Ready again. Then have the kubelet ask for a new certificate:" \
+    "test -s $bootstrap && rm $current && systemctl restart kubelet" $current
+}
+
 # What a release asks of this node, whichever hop it belongs to.
 check_release() {
   check_target
@@ -159,8 +166,7 @@ preflight() {
   check_disk /var/cache 500
   check_packaged_units
   check_flags_file
-  check_certificates "Join the node again, or fix the kubelet's certificate rotation." "" \
-    /var/lib/kubelet/pki/kubelet-client-current.pem
+  check_kubelets_certificate
   ! is_control_plane || check_control_plane "$@"
   [ "$SNAPSHOT" = no ] || check_snapshot
 }

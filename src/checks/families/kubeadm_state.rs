@@ -17,6 +17,8 @@ const SOCKET_IN_A_FILE: u32 = 34;
 const ONE_KUBELET_CONFIG: u32 = 24;
 /// Each with the first minor whose kubeadm does not read it.
 const RETIRED_FORMATS: [(&str, u32); 2] = [("kubeadm.k8s.io/v1beta1", 22), ("kubeadm.k8s.io/v1beta2", 27)];
+const READ_CONFIG: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get configmap kubeadm-config \
+                           -o 'jsonpath={.data.ClusterConfiguration}'";
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let Some(present) = cx.present_minor().filter(|_| cx.traits().is_kubeadm()) else { return };
@@ -88,7 +90,12 @@ fn retired_format(cx: &CheckContext, present: u32) -> Option<Observation> {
             format!("kubeadm 1.{first} cannot read kubeadm-config"),
         )
         .evidence(format!("It is stored as {stored}, which kubeadm dropped in 1.{since}"))
-        .fix(Fix::advice("With the present kubeadm, run `kubeadm config migrate` on it, and store the result there.")),
+        .fix(
+            Fix::advice(format!(
+                "On a control-plane node, have a kubeadm from before 1.{since} store it in its own format:"
+            )) + Fix::action_on_node(format!("{READ_CONFIG} >/root/kubeadm-config.yaml"))
+                + Fix::action_on_node("kubeadm init phase upload-config kubeadm --config /root/kubeadm-config.yaml"),
+        ),
     )
 }
 

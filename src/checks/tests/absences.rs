@@ -142,7 +142,7 @@ fn what_kubeadm_has_stored_must_fit_the_cluster_and_the_next_kubeadm() {
     stored("v1.33.4", "kubernetesVersion: v1.31.2").has("kubeadm-state", Warning).says("says v1.31.2");
     stored("v1.33.4", "kubernetesVersion: v1.33.1").is_quiet();
     let old_format = |version| stored(version, "apiVersion: kubeadm.k8s.io/v1beta2");
-    old_format("v1.26.4").to("v1.27.3").has("kubeadm-state", Warning).says("kubeadm config migrate");
+    old_format("v1.26.4").to("v1.27.3").has("kubeadm-state", Warning).says("a kubeadm from before 1.27");
     old_format("v1.25.3").to("v1.27.3").lacks("kubeadm-state");
 }
 

@@ -21,6 +21,7 @@ use super::script::shown;
 use super::steps::number;
 use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, Task, TaskKind, TaskState, locked};
 use crate::checks::Finding;
+use crate::checks::disruptors::is_karpenter_node;
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
 use crate::model::{Node, Role, Snapshot, Text, Version};
@@ -82,7 +83,7 @@ fn awaiting(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
 /// Those on which an apply shows: kops always lists Karpenter's as up to date.
 fn witnesses(snapshot: &Snapshot, step: &Step) -> Vec<Text> {
     let mut nodes = awaiting(snapshot, step);
-    nodes.retain(|name| !snapshot.node(name).is_some_and(steps::is_karpenters));
+    nodes.retain(|name| !snapshot.node(name).is_some_and(is_karpenter_node));
     nodes
 }
 
@@ -173,40 +174,47 @@ impl KopsDriver {
 
     /// The job of a task that has not begun, unless it would do harm now.
     async fn checked_job(&self, task: &Task) -> anyhow::Result<LocalCommand> {
-        let (snapshot, step, mut job) = (self.cluster.snapshot(), &task.step, self.job(task));
+        let (step, job) = (&task.step, self.job(task));
         match (task.stage, &step.node) {
             // For Karpenter's groups kops skips both the detach and the validation, and would terminate it undrained.
             (TaskKind::Prepare, Some(node)) if self.kops.is_managed_by_karpenter(&node.name).await? => {
                 let why = "Karpenter manages its group, so no replacement can be started ahead of the drain";
-                return Ok(LocalCommand::script("detach.sh", &format!(r#"echo "$1"; exit {NOTHING_DETACHED}"#), [why]));
+                Ok(LocalCommand::script("detach.sh", &format!(r#"echo "$1"; exit {NOTHING_DETACHED}"#), [why]))
             }
-            (TaskKind::Act, Some(node)) if steps::has_ambiguous_proof(step) => {
-                let instances = self.kops.instances().await?;
-                let group = instances.group(&node.name).context("`kops get instances` does not show it")?;
-                let argv = std::iter::once(format!("{IN_GROUP}{group}")).chain(job.argv);
-                job = LocalCommand::script("kops", r#"printf '%s\n' "$1"; shift; exec "$@""#, argv);
-            }
-            (TaskKind::Act, _) => {}
-            _ => return Ok(job),
+            (TaskKind::Act, Some(node)) => self.checked_deletion(step, &node.name, job).await,
+            (TaskKind::Act, None) if is_update(step) => self.checked_update(step, job).await,
+            _ => Ok(job),
         }
-        self.check_order(step)?;
-        if is_update(step) && self.settings.terraform.is_some() {
-            if step.id == steps::UPDATE_FIRST && self.kops.version().await?.minor >= steps::STAGED_FROM {
-                self.kops.check_skew_is_kept().await?;
-            }
-            // With a new kops, the control plane's apply has already made the workers out of date.
-            let instances = self.kops.instances().await?;
-            let witnesses = witnesses(&snapshot, step);
-            let has_none = witnesses.is_empty() && !awaiting(&snapshot, step).is_empty();
-            if has_none || witnesses.iter().any(|node| instances.is_outdated(node)) {
-                return Ok(LocalCommand::script(
-                    "terraform",
-                    &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#),
-                    job.argv,
-                ));
-            }
-        } else if is_update(step) || (step.node.is_some() && steps::deleting_applies_the_spec(&snapshot)) {
+    }
+
+    async fn checked_deletion(&self, step: &Step, node: &Text, job: LocalCommand) -> anyhow::Result<LocalCommand> {
+        if steps::deleting_applies_the_spec(&self.cluster.snapshot()) {
             self.check_edits().await?;
+        }
+        if !steps::has_ambiguous_proof(step) {
+            return Ok(job);
+        }
+        let instances = self.kops.instances().await?;
+        let group = instances.group(node).context("`kops get instances` does not show it")?;
+        let argv = std::iter::once(format!("{IN_GROUP}{group}")).chain(job.argv);
+        Ok(LocalCommand::script("kops", r#"printf '%s\n' "$1"; shift; exec "$@""#, argv))
+    }
+
+    async fn checked_update(&self, step: &Step, job: LocalCommand) -> anyhow::Result<LocalCommand> {
+        self.check_order(step)?;
+        if self.settings.terraform.is_none() {
+            self.check_edits().await?;
+            return Ok(job);
+        }
+        if step.id == steps::UPDATE_FIRST && self.kops.version().await?.minor >= steps::STAGED_FROM {
+            self.kops.check_skew_is_kept().await?;
+        }
+        // With a new kops, the control plane's apply has already made the workers out of date.
+        let (instances, snapshot) = (self.kops.instances().await?, self.cluster.snapshot());
+        let witnesses = witnesses(&snapshot, step);
+        let has_none = witnesses.is_empty() && !awaiting(&snapshot, step).is_empty();
+        if has_none || witnesses.iter().any(|node| instances.is_outdated(node)) {
+            return Ok(LocalCommand::script("terraform", &format!(r#""$@" || exit 1; exit {APPLY_UNSEEN}"#), job.argv));
         }
         Ok(job)
     }
@@ -237,8 +245,8 @@ impl KopsDriver {
 
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
     fn await_apply(&self, task: &Task, directory: &std::path::Path, progress: &mut Progress) -> TaskState {
-        let instances = self.listing.latest(&self.kops, &task.id, progress);
-        if witnesses(&self.cluster.snapshot(), &task.step).iter().all(|node| instances.is_outdated(node)) {
+        let witnesses = witnesses(&self.cluster.snapshot(), &task.step);
+        if witnesses.iter().all(|node| self.listing.latest(&self.kops, &task.id, progress).is_outdated(node)) {
             return TaskState::Exited(0);
         }
         TaskState::WaitingFor(format!("you to run `terraform apply` in {}", directory.display()).into())
@@ -334,7 +342,9 @@ impl Driver for KopsDriver {
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory, &mut progress);
             }
-            (TaskKind::Act, TaskState::Exited(0), _) => self.name_its_group(task, &mut progress)?,
+            (TaskKind::Act, TaskState::Exited(0), _) if steps::has_ambiguous_proof(&task.step) => {
+                self.name_its_group(task, &mut progress)?
+            }
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
                 let why = "its instances were out of date already, or are Karpenter's, so your apply will not show";
                 let how =

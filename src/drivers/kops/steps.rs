@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::KopsSettings;
 use super::command::UpdateScope;
+use crate::checks::disruptors::is_karpenter_node;
 use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
 use crate::drivers::{Proof, Step, TaskKind};
 use crate::model::{Node, Role, Snapshot, Text, Timestamp, Version};
@@ -100,11 +101,7 @@ pub fn shared_label(node: &Node) -> Option<(Text, Text)> {
 
 /// Of kOps's clouds, only AWS can detach an instance, and kOps never detaches one of the control plane.
 pub fn can_surge(node: &Node) -> bool {
-    node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !is_karpenters(node)
-}
-
-pub fn is_karpenters(node: &Node) -> bool {
-    node.metadata.labels.iter().any(|(key, _)| key.starts_with("karpenter.sh/"))
+    node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !is_karpenter_node(node)
 }
 
 /// Whether a worker of any other group has the label by which this step knows its replacement.

@@ -10,7 +10,7 @@ use crate::drivers::testing::{add_static_pod, cluster, hop};
 /// What the script says, with the node's directories moved under `root`.
 fn run(root: &Path, script: &str) -> String {
     let moved = |text: String, directory| text.replace(directory, &format!("{}{directory}", root.display()));
-    let script = ["/var/lib/", "/etc/kubernetes"].into_iter().fold(script.to_owned(), moved);
+    let script = ["/var/lib/", "/var/run/", "/etc/kubernetes"].into_iter().fold(script.to_owned(), moved);
     let done = Command::new("sh").args(["-c", &script, "script"]).current_dir(root).output().unwrap();
     String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
 }
@@ -100,6 +100,23 @@ fn images_are_pulled_ahead_through_the_kubelets_own_runtime_and_never_in_an_air_
                   nodeRegistration: {criSocket: 'unix:///run/d.sock'}\n";
     assert_eq!(run(node.path(), &format!("{script}\nfetch_ahead")), config);
     assert_eq!(run(node.path(), &format!("{script}\nFILES=kubeadm.deb; fetch_ahead")), "");
+}
+
+#[test]
+fn a_kubeadm_that_would_refuse_two_runtimes_is_not_advised_for_admin_conf() {
+    let advice = |version: &str, sockets: &[&str]| {
+        let root = tempfile::tempdir().unwrap();
+        sockets.iter().for_each(|socket| put(root.path(), &format!("var/run/{socket}"), ""));
+        let preflight = include_str!("../../../assets/scripts/kubeadm/preflight.sh");
+        let stand_ins = format!("manifest_version() {{ say {version}; }}; manifest_flag() {{ :; }}");
+        let definitions = definitions("", "cp2/control-plane", "v1.34.3");
+        run(root.path(), &format!("{definitions}\n{preflight}\n{stand_ins}\ncheck_control_plane"))
+    };
+    let (one, two) = (["containerd/containerd.sock"], ["containerd/containerd.sock", "cri-dockerd.sock"]);
+    assert!(advice("1.31.2", &one).contains("kubeadm init phase kubeconfig admin"));
+    assert!(advice("1.32.0", &two).contains("kubeadm init phase kubeconfig admin"));
+    let refused = advice("1.31.2", &two);
+    assert!(refused.contains("Copy it from another") && !refused.contains("kubeadm init"), "{refused}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde::de;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::arguments::node_args_outline;
-use crate::model::text::deserialize_redacted;
+use crate::model::text::{deserialize_redacted, deserialize_with};
 use crate::model::{Labels, List, Text, Timestamp, kured};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -132,6 +132,17 @@ impl List<Condition> {
     }
 }
 
+/// An annotation's value, if that is kured's lock, which may have any name. No other value is copied.
+struct IfLock(Option<Text>);
+
+impl<'de> Deserialize<'de> for IfLock {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text =
+            deserialize_with(deserializer, |raw| if kured::is_lock(raw) { Text::new(raw) } else { Text::default() })?;
+        Ok(Self(Some(text).filter(|text| kured::is_lock(text))))
+    }
+}
+
 fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
     struct Kept;
     impl<'de> de::Visitor<'de> for Kept {
@@ -152,8 +163,8 @@ fn kept_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels
                     kept.push((key, node_args_outline(&map.next_value::<String>()?)));
                 } else if KEPT_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)) {
                     kept.push((key, map.next_value()?));
-                } else if let serde_json::Value::String(value) = map.next_value()? {
-                    kept.extend(kured::is_lock(&value).then(|| (key, value.into())));
+                } else if let IfLock(Some(lock)) = map.next_value()? {
+                    kept.push((key, lock));
                 }
             }
             Ok(kept.into_iter().collect())

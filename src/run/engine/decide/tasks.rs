@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight, queue};
 use crate::drivers::{HookPoint, Proof, Step, Task, TaskKind, TaskState};
+use crate::model::text::hex;
 use crate::model::{Node, Role, Text};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
@@ -56,8 +57,7 @@ pub fn task(record: &Record, current: &StepProgress, stage: TaskKind) -> Box<Tas
 fn task_id(record: &Record, step: &Step, stage: TaskKind, attempt: u32) -> Text {
     let stage_name = serde_json::to_string(&stage).unwrap_or_default();
     let digest = Sha256::digest(format!("{} {stage_name}", step.id));
-    let digest: String = digest.iter().take(5).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{attempt}-{digest}", record.id).into()
+    format!("{}-{attempt}-{}", record.id, hex(&digest[..5])).into()
 }
 
 /// The downloads of the next step, once this one's machine is at work and the run is to go on after it.
@@ -144,15 +144,8 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
             Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
         TaskKnowledge::Succeeded => Flow::Next.into(),
-        TaskKnowledge::ReplacedBy(new) => {
-            Flow::Next.with([Change::Note(format!("its replacement is {new}")), Change::Successor(new)])
-        }
-        TaskKnowledge::AwaitsNodeIn(group) => {
-            let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {group}"))
-                .advice("See why the group starts none, or why it does not join. Check again to go on waiting.");
-            let poll = Change::Ask(Request::Poll { task, offset: inputs.memory.state.task.offset });
-            Flow::Wait(held.within(inputs.world.policy.step_timeout)).with([poll])
-        }
+        TaskKnowledge::ReplacedBy(new) => Flow::Next.with(replaced_by(new)),
+        TaskKnowledge::AwaitsNodeIn(group) => await_node_in(inputs, &group, task),
         TaskKnowledge::Failed(title) => {
             let seen =
                 (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));
@@ -163,6 +156,20 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
         }
     };
     decision.after(begun)
+}
+
+pub fn replaced_by(new: Text) -> [Change; 2] {
+    [Change::Note(format!("its replacement is {new}")), Change::Successor(new)]
+}
+
+/// A listing that fails says so in the task's output.
+fn await_node_in(inputs: DecisionInputs, group: &Text, task: Box<Task>) -> Decision {
+    let memory = &inputs.memory.state.task;
+    let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {group}"))
+        .output(last_lines(&memory.lines))
+        .advice("See why the group starts none, or why it does not join. Check again to go on waiting.");
+    let poll = Change::Ask(Request::Poll { task, offset: memory.offset });
+    Flow::Wait(held.within(inputs.world.policy.step_timeout)).with([poll])
 }
 
 fn follow(inputs: DecisionInputs, current: &StepProgress, task: Box<Task>, person: Option<Text>) -> Decision {

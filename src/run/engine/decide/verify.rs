@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::if_safe;
-use super::tasks::last_lines;
+use super::tasks::{last_lines, replaced_by};
 use crate::run::HoldCause;
 use crate::run::engine::flow::{Change, Decision, DecisionInputs, Flow};
 use crate::run::engine::judge::{GuardedAction, proof};
@@ -17,8 +17,7 @@ const ABANDON_IF_WRONG: Duration = Duration::from_secs(15);
 pub fn before_service(inputs: DecisionInputs, current: &StepProgress) -> Decision {
     let successor = proof::find_successor(&inputs.for_judge(), current);
     if let Some(new) = successor.filter(|new| current.successor.as_ref() != Some(new.name())) {
-        let note = Change::Note(format!("its replacement is {}", new.name()));
-        return Flow::GoTo(current.at).with([Change::Successor(new.name().clone()), note]);
+        return Flow::GoTo(current.at).with(replaced_by(new.name().clone()));
     }
     // Before a hook that may take it down again, the node is only on its way.
     let is_last_word = current.at == StepState::Verify || current.leaving.is_some();
