@@ -61,6 +61,7 @@ END
 # The kubelet that runs keeps the certificate that it has read, so the node stays Ready until its restart.
 renew_a_kubelets_certificate() {
   local current=/var/lib/kubelet/pki/kubelet-client-current.pem bootstrap=/etc/kubernetes/bootstrap-kubelet.conf make renewed
+  on "$1" install /dev/stdin /usr/local/bin/openssl </usr/bin/openssl
   on cp1 kubeadm kubeconfig user --org system:nodes --client-name "system:node:$1" --validity-period 1s |
     sed -n 's/^ *client-.*-data: //p' | while read -r part; do base64 -d <<<"$part"; done |
     on "$1" "cat >$current.expired && ln -sf $current.expired $current"
@@ -76,6 +77,7 @@ renew_a_kubelets_certificate() {
   is_healthy
   previews --to "$TO"
   never_says "blocker "
+  on "$1" rm /usr/local/bin/openssl
 }
 
 last_renewal() { kube -n kube-node-lease get lease "$1" -o 'jsonpath={.spec.renewTime}'; }
@@ -116,8 +118,9 @@ pass_an_unknown_coredns() {
   own=$(sed -n "s/.*Set CoreDNS's image to \([^,]*\),.*/\1/p" "$OUT")
   kube -n kube-system set image deployment coredns "coredns=${image%:*}:$own"
   "${preflight[@]}"
-  exits 0 check --to "$TO"
   on cp1 rm /usr/local/bin/kubeadm
+  previews --to "$TO"
+  never_says "blocker "
   kube -n kube-system set image deployment coredns "coredns=$image"
   kube -n kube-system rollout resume deployment coredns
 }

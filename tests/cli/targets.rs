@@ -252,13 +252,16 @@ fn a_bound_volume_needs_its_plugin_though_no_pod_uses_it_now() {
 
 #[test]
 fn corednss_image_is_judged_without_its_corefile() {
-    let with = |image: &str| {
+    let configured = |image: &str, config: &str| {
         let template = json!({"spec": {"containers": [{"name": "dns", "image": image}]}});
         let deployment = objects::with_pod(objects::deployment("kube-system", "coredns", 0), template);
-        Dump::kubeadm("v1.33.4", "3.5.32-0", "dns: {}")
+        Dump::kubeadm("v1.33.4", "3.5.32-0", config)
             .with(objects::merged(deployment, json!({"metadata": {"labels": {"k8s-app": "kube-dns"}}})))
     };
-    with("coredns:v1.13.1").is_blocked("v1.34.3", "coredns-migration", &["v1.13.1"]);
+    let with = |image| configured(image, "dns: {}");
+    with("coredns:v1.13.1").is_blocked("v1.34.3", "coredns-migration", &["v1.13.1", "image to v1.12.1"]);
+    let pinned = configured("coredns:v1.13.1", "dns: {imageTag: v1.11.3}");
+    pinned.is_blocked("v1.34.3", "coredns-migration", &["image to v1.11.3"]);
     with("coredns:v1.12.0").passes("v1.34.3");
     with("k8s-dns-kube-dns:1.23.1").passes("v1.34.3");
 }

@@ -143,7 +143,8 @@ fn coredns(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observatio
     }
     let (rules, first) = (&KUBEADM.coredns, *minors.start());
     let own = rules.of(first).filter(|_| first <= data::newest_minor())?;
-    let running = Version::of_image(image).filter(|it| it.suffix().is_empty() && !rules.unknown.contains(it));
+    let is_known = |version: &Version| version.suffix().is_empty() && !rules.unknown.contains(version);
+    let running = Version::of_image(image).filter(is_known);
     let seen = |title: String| {
         Observation::new(Id::CoreDnsMigration, Blocker, system_config_map("coredns"), title)
             .evidence(format!("CoreDNS runs {image}"))
@@ -152,10 +153,12 @@ fn coredns(cx: &CheckContext, minors: &RangeInclusive<u32>) -> Option<Observatio
         format!("and waive this:\n[drivers.kubeadm]\napply-args = [\"--ignore-preflight-errors={checks}\"]")
     };
     let Some(running) = running.filter(|running| running <= own) else {
+        let pinned = cx.kubeadm_config().and_then(|config| config.dns.image_tag.parse::<Version>().ok());
+        let next = pinned.as_ref().filter(|pinned| is_known(pinned) && *pinned <= own).unwrap_or(own);
         let seen = seen(format!("kubeadm 1.{first} stops at a CoreDNS that it cannot migrate from"))
             .evidence(format!("It migrates only from plain releases that it knows, up to its own {}", plain(own)))
             .fix(Fix::advice(format!(
-                "Set CoreDNS's image to {own}, or have kubeadm pass over its checks, {}",
+                "Set CoreDNS's image to {next}, or have kubeadm pass over its checks, {}",
                 skip(BOTH_CHECKS)
             )));
         return Some(seen);

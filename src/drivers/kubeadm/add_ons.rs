@@ -2,19 +2,37 @@
 
 use serde_json::Value;
 
+use crate::checks::data::KUBEADM;
+
 /// What `kubectl rollout restart` leaves.
 const RESTARTED: &str = "kubectl.kubernetes.io/restartedAt";
+pub const COREDNS_IMAGE: &str = r#"spec containers {"name":"coredns"} image"#;
+const DEFAULT_REGISTRY: &str = "registry.k8s.io";
+
+/// The image that the kubeadm of this minor gives CoreDNS, by the cluster's configuration.
+pub fn coredns_image(configuration: &str, minor: u32) -> Option<String> {
+    let configuration: Value = serde_saphyr::from_str(configuration).ok()?;
+    let configured = |path| configuration.pointer(path)?.as_str().filter(|text| !text.is_empty());
+    let repository = match configured("/dns/imageRepository").or(configured("/imageRepository")) {
+        None | Some(DEFAULT_REGISTRY) => format!("{DEFAULT_REGISTRY}/coredns"),
+        Some(other) => other.to_owned(),
+    };
+    let tag =
+        configured("/dns/imageTag").map(str::to_owned).or_else(|| Some(KUBEADM.coredns.of(minor)?.to_string()))?;
+    Some(format!("{repository}/coredns:{tag}"))
+}
 
 /// The fields of the pod template that someone other than kubeadm has set, from the object's `managedFields`.
-pub fn edits(managed_fields: &str) -> Vec<String> {
+/// kubeadm would write the `kept` one as it is.
+pub fn edits(managed_fields: &str, kept: Option<&str>) -> Vec<String> {
     let writers: Vec<Value> = serde_json::from_str(managed_fields).unwrap_or_default();
     let mut edits = Vec::new();
     for writer in writers.iter().filter(|writer| writer["manager"] != "kubeadm") {
         let mut fields = Vec::new();
         collect("", &writer["fieldsV1"]["f:spec"]["f:template"], &mut fields);
         let by = writer["manager"].as_str().unwrap_or("someone");
-        edits
-            .extend(fields.iter().filter(|field| !field.ends_with(RESTARTED)).map(|field| format!("{field}, by {by}")));
+        fields.retain(|field| !field.ends_with(RESTARTED) && Some(field.as_str()) != kept);
+        edits.extend(fields.iter().map(|field| format!("{field}, by {by}")));
     }
     edits
 }
@@ -49,6 +67,20 @@ mod tests {
             by("kubectl-edit", limit),
         ]);
         let expected = r#"spec containers {"name":"coredns"} resources limits memory, by kubectl-edit"#;
-        assert_eq!(edits(&writers.to_string()), [expected]);
+        assert_eq!(edits(&writers.to_string(), None), [expected]);
+    }
+
+    #[test]
+    fn an_image_that_kubeadm_would_write_too_is_no_edit() {
+        let image = json!({"f:template": {"f:spec": {"f:containers": {r#"k:{"name":"coredns"}"#: {"f:image": {}}}}}});
+        let writers = json!([{"manager": "kubectl-set", "fieldsV1": {"f:spec": image}}]).to_string();
+        assert_eq!((edits(&writers, None).len(), edits(&writers, Some(COREDNS_IMAGE)).len()), (1, 0));
+        for (configuration, expected) in [
+            ("imageRepository: registry.k8s.io\ndns: {}", "registry.k8s.io/coredns/coredns:v1.12.1"),
+            ("imageRepository: mirror.test/k8s", "mirror.test/k8s/coredns:v1.12.1"),
+            ("imageRepository: a.test\ndns: {imageRepository: b.test, imageTag: v1.8.4}", "b.test/coredns:v1.8.4"),
+        ] {
+            assert_eq!(coredns_image(configuration, 34).as_deref(), Some(expected));
+        }
     }
 }

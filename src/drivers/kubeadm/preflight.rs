@@ -77,7 +77,7 @@ impl KubeadmDriver {
             check_certificates(&mut findings, node, &text(facts, "certificates", "all").unwrap_or_default());
             check_static_pods(&mut findings, node, facts);
             check_kubelet_config(&mut findings, node, facts, to);
-            check_add_ons(&mut findings, node, facts);
+            check_add_ons(&mut findings, node, facts, snapshot, to);
             if facts.get("package-manager") == Some("rpm") {
                 let title = "The kubeadm driver has not been run on a real cluster that uses dnf or yum";
                 findings.add(
@@ -161,7 +161,11 @@ fn check_static_pods(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts
     }
 }
 
-fn check_add_ons(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts) {
+fn check_add_ons(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts, snapshot: &Snapshot, to: &Version) {
+    let coredns = snapshot.deployments.find("kube-system", "coredns");
+    let image = coredns.and_then(|it| it.spec.template.spec.containers.first()).map(|it| it.image.as_str());
+    let next_image = text(facts, "configuration", "cluster").and_then(|it| add_ons::coredns_image(&it, to.minor));
+    let kept = (image.is_some() && image == next_image.as_deref()).then_some(add_ons::COREDNS_IMAGE);
     for name in ["coredns", "kube-proxy"] {
         let title = format!("The upgrade would drop a hand edit to {name}");
         let fix = format!(
@@ -169,7 +173,7 @@ fn check_add_ons(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts) {
              apply-args and node-args under [drivers.kubeadm], which kubeadm takes from 1.32. For CoreDNS it also takes a \
              patch named corednsdeployment.yaml, from 1.31."
         );
-        for line in add_ons::edits(&text(facts, "writers", name).unwrap_or_default()) {
+        for line in add_ons::edits(&text(facts, "writers", name).unwrap_or_default(), kept) {
             findings.add(node, Severity::Blocker, Id::AddOnEdited, &title, &line, Fix::advice(&fix));
         }
     }

@@ -38,6 +38,7 @@ api_structs! {
         controller_manager: KubeadmComponent,
         scheduler: KubeadmComponent,
         etcd: KubeadmEtcd,
+        dns: KubeadmComponent,
         /// kubeadm's own, which are not Kubernetes's.
         feature_gates: Map<bool>,
     }
