@@ -176,9 +176,12 @@ impl Rke1Driver {
     }
 }
 
-/// Only whole lines count: a log line among them may quote rke's own version.
+/// The newest first: rke's own order changes from run to run. Only whole lines count, since a log line among them may
+/// quote rke's own version.
 fn listed_versions(said: &str) -> Vec<Version> {
-    said.lines().filter_map(|line| line.parse().ok()).collect()
+    let mut versions: Vec<Version> = said.lines().filter_map(|line| line.parse().ok()).collect();
+    versions.sort_by(|a, b| b.cmp(a));
+    versions
 }
 
 /// The first of the later hops for which this rke has no release.
@@ -287,7 +290,11 @@ mod tests {
             (log, end) in (r"(INFO\[0000\] Running RKE version: v1\.6\.3\n)?", "\r?\n"),
         ) {
             let listed = listed_versions(&(log + &versions.join(&end)));
-            prop_assert_eq!(listed.iter().map(Version::to_string).collect::<Vec<_>>(), versions);
+            prop_assert!(listed.is_sorted_by(|a, b| a >= b));
+            let (mut listed, mut versions) = (Vec::from_iter(listed.iter().map(Version::to_string)), versions);
+            listed.sort();
+            versions.sort();
+            prop_assert_eq!(listed, versions);
         }
     }
 }
