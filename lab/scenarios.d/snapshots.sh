@@ -57,12 +57,12 @@ scenario_external() {
   kube -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' >"$stacked"
   sed "/^etcd:/,/^[a-z]/{/^  /d}; s|^etcd:|etcd: {external: {endpoints: ['https://127.0.0.1:2379'], $login}}|" "$stacked" |
     set_kubeadm_config
+  # The controller manager restarts each time that etcd goes, and that is a crashloop until it has run for a while.
+  is_healthy
   takes_a_snapshot
   set_kubeadm_config <"$stacked"
   on cp1 "systemctl stop etcd && mv /root/etcd.yaml $manifest && rm /usr/local/bin/etcd{,ctl}"
-  within 300 has_etcd_pods 1 && within 300 is_settled
-  # The controller manager restarts each time that etcd goes, and the next scenario must not meet that as a crashloop.
-  within 600 lab exec "${OPERATOR[@]}" check
+  within 300 has_etcd_pods 1 && is_healthy
   says "verified by a trial restore: revision"
   cp "$STATE/before-the-fix.log" "$OUT"
   says "blocker snapshot-impossible" && says "etcd is external, and this node has no etcdctl"
