@@ -46,7 +46,7 @@ scenario_etcd() {
   for node in $(control_plane_nodes); do on "$node" mkdir /root/patches; done
   on "$last" 'cat >/root/patches/etcd+json.yaml' <<<'[{op: add, path: /spec/containers/0/command/-, value: --no-such-flag}]'
   exits 1 upgrade --to "$earlier" --yes --delete-emptydir-data --soak 0s --waive coredns-migration "$settings"
-  says "stopping this node's API server" && says "HELD" && says "no-such-flag"
+  says "stopping this node's API server" && says "ended the old API server" && says "HELD" && says "no-such-flag"
   on "$last" rm /root/patches/etcd+json.yaml
   exits 0 resume --yes --retry
   is_at "$earlier"

@@ -9,14 +9,17 @@ own_process() {
   done
 }
 
-# Sets API_SERVER to the static pod's process, if this node's etcd is the only one that it uses.
-find_dependent_api_server() {
+# Sets API_SERVER to the static pod's process.
+find_api_server() {
   servers=$(manifest_flag kube-apiserver etcd-servers)
-  case ,$(manifest_flag etcd listen-client-urls), in *",$servers,"*) ;; *) return 1 ;; esac
   for API_SERVER in $(own_process kube-apiserver); do
     if tr '\0' '\n' <"/proc/$API_SERVER/cmdline" | grep -qxF -- "--etcd-servers=$servers"; then return 0; fi
   done
   return 1
+}
+
+has_no_other_etcd() {
+  case ,$(manifest_flag etcd listen-client-urls), in *",$(manifest_flag kube-apiserver etcd-servers),"*) ;; *) return 1 ;; esac
 }
 
 # The kubelet's back-off doubles from 10 s with each restart, until the container has run for ten minutes. Up to 20 s it
@@ -40,14 +43,33 @@ stop_api_server_until_etcd_is_back() {
   done
 }
 
+is_listening() { grep -qs ":$(printf %04X "$1") 0*:0000 0A " "/proc/$API_SERVER/net/tcp" "/proc/$API_SERVER/net/tcp6"; }
+
+# The kubelet tells the old API server to stop, and kills it after 30 s, for which its watches keep it. Only then does
+# the new one start. Once it takes no new request, those that it has get 5 s.
+end_lingering_api_server() {
+  port=$(tr '\0' '\n' <"/proc/$API_SERVER/cmdline" | sed -n 's/^--secure-port=\([0-9]*\)$/\1/p' | tail -n 1)
+  while is_api_server_running && is_listening "${port:-6443}"; do
+    [ -e "$WORK/upgrading" ] || return 0
+    sleep 0.5
+  done
+  sleep 5
+  is_api_server_running && ! is_listening "${port:-6443}" && kill -KILL "$API_SERVER" || return 0
+  say "ended the old API server, which had stopped listening and was kept only by its watches"
+}
+
 # sparing_clients KUBEADM_COMMAND...: an API server whose etcd is away accepts requests and never answers. The kubelet's
 # own is among them, and it starts the new etcd only when that has timed out. Kubernetes's manual has the API server
 # stopped first. kubeadm renews this certificate only for an etcd that it is about to restart, and needs no API then.
 sparing_clients() {
-  if ! { is_stacked && find_etcd && find_dependent_api_server && would_restart_soon; }; then run "$@"; return; fi
+  stops=no
+  if is_stacked && has_no_other_etcd && find_etcd && find_api_server && would_restart_soon; then stops=yes; fi
   say "+ $*"
   { "$@" 2>&1 && : >"$WORK/succeeded"; } | while IFS= read -r line; do
-    case $line in *'Renewing etcd-server certificate'*) stop_api_server_until_etcd_is_back & ;; esac
+    case $line in
+      *'Renewing etcd-server certificate'*) if [ $stops = yes ]; then stop_api_server_until_etcd_is_back & fi ;;
+      *'Moving new manifest to '*/kube-apiserver.yaml*) if find_api_server; then end_lingering_api_server & fi ;;
+    esac
     # A full disk must not end kubeadm halfway.
     say "$line" || true
   done

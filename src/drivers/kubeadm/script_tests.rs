@@ -120,6 +120,31 @@ fn a_kubeadm_that_would_refuse_two_runtimes_is_not_advised_for_admin_conf() {
 }
 
 #[test]
+fn an_old_api_server_is_ended_only_when_it_has_stopped_listening() {
+    let root = tempfile::tempdir().unwrap();
+    put(root.path(), "kube-apiserver", "#!/bin/sh\nwhile [ -e \"$0\" ]; do sleep 0.1; done");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let ends = |port: u16| {
+        let script = format!(
+            r#"{}
+            {}/kube-apiserver --secure-port={port} >/dev/null 2>&1 & API_SERVER=$!
+            retry 20 is_api_server_running
+            : >"$WORK/upgrading"; sleep() {{ rm -f "$WORK/upgrading"; }}
+            end_lingering_api_server
+            {{ kill "$API_SERVER" || :; wait "$API_SERVER" || say "status $?"; }} 2>/dev/null"#,
+            definitions("", "cp2/control-plane", "v1.34.3"),
+            root.path().display()
+        );
+        run(root.path(), &script).lines().last().unwrap().to_owned()
+    };
+    let (by_the_test, by_the_script) = ("status 143", "status 137");
+    assert_eq!(ends(port), by_the_test);
+    // No test can listen on this one.
+    assert_eq!(ends(0), by_the_script);
+}
+
+#[test]
 fn yum_downloads_nothing_ahead() {
     let stand_ins = r#"MANAGER=rpm; have() { [ "$1" = "$TOOL" ]; }; find_source() { say asked; exit; }"#;
     let script = format!("{}\n{stand_ins}", definitions("", "w1/kubelet", "v1.34.3"));
