@@ -60,18 +60,21 @@ END
 
 # The kubelet that runs keeps the certificate that it has read, so the node stays Ready until its restart.
 renew_a_kubelets_certificate() {
-  local current=/var/lib/kubelet/pki/kubelet-client-current.pem bootstrap=/etc/kubernetes/bootstrap-kubelet.conf make renewed
+  local current=/var/lib/kubelet/pki/kubelet-client-current.pem server make renewed
   on "$1" install /dev/stdin /usr/local/bin/openssl </usr/bin/openssl
   on cp1 kubeadm kubeconfig user --org system:nodes --client-name "system:node:$1" --validity-period 1s |
     sed -n 's/^ *client-.*-data: //p' | while read -r part; do base64 -d <<<"$part"; done |
     on "$1" "cat >$current.expired && ln -sf $current.expired $current"
   previews --to "$TO"
-  says "$current expired" && says "as $bootstrap on NODE"
-  make=$(tr -s ' \n#' ' ' <"$OUT" | grep -o 'kubeadm kubeconfig user [^.]*')
-  on cp1 "${make/NODE/$1}" | on "$1" "cat >$bootstrap"
-  as_printed node-certificate-expired . "$1"
+  says "$current expired" && says "set JOIN to what that prints"
+  server=$(on "$1" grep server: /etc/kubernetes/kubelet.conf)
+  ! as_printed node-certificate-expired . "$1" || die "a paste without the token went through"
+  on "$1" test -e $current
+  make=$(tr -s ' \n#' ' ' <"$OUT" | grep -o 'kubeadm token create [^.]*')
+  on "$1" "JOIN=$(on cp1 "$make") sh" < <(printed node-certificate-expired)
   within 60 on "$1" openssl x509 -checkend 864000 -noout -in $current
-  on "$1" "rm $bootstrap && systemctl restart kubelet"
+  same "its server" "$(on "$1" grep server: /etc/kubernetes/kubelet.conf)" "$server"
+  on "$1" "rm /etc/kubernetes/bootstrap-kubelet.conf && systemctl restart kubelet"
   sleep 2 && renewed=$(last_renewal "$1")
   within 60 has_renewed_since "$1" "$renewed"
   is_healthy

@@ -26,6 +26,9 @@ pub struct Step {
     pub drains: bool,
     pub touches: Components,
     pub proof: Proof,
+    /// The proof's label is other groups' too, so only the node that [`TaskState::Deleted`] lists is the replacement.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_ambiguous_proof: bool,
     /// The stages that it has beside [`TaskKind::Act`].
     pub stages: Vec<TaskKind>,
     /// Why it has no [`TaskKind::Rollback`], and what to do instead.

@@ -133,7 +133,7 @@ pull_images() {
   api_version=$(grep '^apiVersion:' "$WORK/next.yaml") || return 0
   # kubeadm will not choose between two runtimes' sockets.
   socket=$(runtime_socket)
-  [ -z "$socket" ] || printf '%s\n' --- "$api_version" 'kind: InitConfiguration' "nodeRegistration: {criSocket: '$socket'}" >>"$WORK/next.yaml"
+  [ -z "$socket" ] || printf '%s\n' '' --- "$api_version" 'kind: InitConfiguration' "nodeRegistration: {criSocket: '$socket'}" >>"$WORK/next.yaml"
   run timeout 900 kubeadm config images pull --config "$WORK/next.yaml"
 }
 

@@ -142,11 +142,13 @@ check_install_method() {
   return 1
 }
 
-# The file is a link, so the certificate itself is kept. A kubelet that has none asks for one with its bootstrap file.
+# A kubelet that has no certificate asks for one as at a join, and writes kubelet.conf anew from the bootstrap file. So
+# that is a copy, with the same server. The certificate is a link, and what it leads to is kept.
 check_kubelets_certificate() {
-  current=/var/lib/kubelet/pki/kubelet-client-current.pem bootstrap=/etc/kubernetes/bootstrap-kubelet.conf
-  check_certificates "On a control-plane node, run: kubeadm kubeconfig user --org system:nodes --client-name system:node:NODE. Save what it prints as $bootstrap on NODE, until that is Ready again. Then have the kubelet ask for a new certificate:" \
-    "test -s $bootstrap && rm $current && systemctl restart kubelet" $current
+  current=/var/lib/kubelet/pki/kubelet-client-current.pem
+  with_token="sed \"/client-certificate/d; s/client-key.*/token: \${JOIN:?}/\" kubelet.conf >bootstrap-kubelet.conf"
+  check_certificates "Have the kubelet ask for a new one. On a control-plane node, run: kubeadm token create --ttl 1h. On this node, set JOIN to what that prints, and run:" \
+    "(cd /etc/kubernetes && umask 077 && $with_token) && rm $current && systemctl restart kubelet" $current
 }
 
 # What a release asks of this node, whichever hop it belongs to.

@@ -22,8 +22,8 @@ has_no_other_etcd() {
   case ,$(manifest_flag etcd listen-client-urls), in *",$(manifest_flag kube-apiserver etcd-servers),"*) ;; *) return 1 ;; esac
 }
 
-# The kubelet's back-off doubles from 10 s with each restart, until the container has run for ten minutes. Up to 20 s it
-# is over before etcd is back. A log is named after the count of restarts.
+# The kubelet's back-off doubles from 10 s with each restart, until the container has run for ten minutes. Up to 20 s that
+# costs less than the wait for a hung API server does. A log is named after the count of restarts.
 would_restart_soon() {
   [ -z "$(find /var/log/pods/kube-system_kube-apiserver-* -name '[3-9].log' -o -name '[1-9]*[0-9].log' 2>/dev/null)" ] ||
     awk 'NR == 1 { now = $1 } NR == 2 { exit now - $22 / 100 < 660 }' /proc/uptime "/proc/$API_SERVER/stat"
@@ -31,11 +31,20 @@ would_restart_soon() {
 
 is_api_server_running() { grep -qsx kube-apiserver "/proc/$API_SERVER/comm"; }
 
+api_server_command() { tr '\0' ' ' 2>/dev/null <"/proc/$API_SERVER/cmdline"; }
+
+# One that batches its audit events writes the last of them as it ends, and another may be told to end its watches slowly.
+may_be_killed() {
+  ! api_server_command |
+    grep -Eq -- '--(audit-webhook-config-file|audit-log-mode[= ]batch|shutdown-watch-termination-grace-period)'
+}
+
 # Told to stop, it takes no new request and finishes those that it has. Then it lingers a minute for its watches, and
 # the kubelet starts no other meanwhile. So that is cut short once etcd is back.
 stop_api_server_until_etcd_is_back() {
   is_api_server_running && kill -TERM "$API_SERVER" || return 0
   say "stopping this node's API server while its etcd restarts, so that no request hangs on it"
+  may_be_killed || return 0
   old_etcd=$ETCD
   while is_api_server_running; do
     if find_etcd 2>/dev/null && [ "$ETCD" != "$old_etcd" ]; then kill -KILL "$API_SERVER"; fi
@@ -48,7 +57,8 @@ is_listening() { grep -qs ":$(printf %04X "$1") 0*:0000 0A " "/proc/$API_SERVER/
 # The kubelet tells the old API server to stop, and kills it after 30 s, for which its watches keep it. Only then does
 # the new one start. Once it takes no new request, those that it has get 5 s.
 end_lingering_api_server() {
-  port=$(tr '\0' '\n' <"/proc/$API_SERVER/cmdline" | sed -n 's/^--secure-port=\([0-9]*\)$/\1/p' | tail -n 1)
+  may_be_killed || return 0
+  port=$(api_server_command | sed -n 's/.* --secure-port[= ]\([0-9]*\).*/\1/p')
   while is_api_server_running && is_listening "${port:-6443}"; do
     [ -e "$WORK/upgrading" ] || return 0
     sleep 0.5
@@ -68,7 +78,7 @@ sparing_clients() {
   { "$@" 2>&1 && : >"$WORK/succeeded"; } | while IFS= read -r line; do
     case $line in
       *'Renewing etcd-server certificate'*) if [ $stops = yes ]; then stop_api_server_until_etcd_is_back & fi ;;
-      *'Moving new manifest to '*/kube-apiserver.yaml*) if find_api_server; then end_lingering_api_server & fi ;;
+      *' new manifest to '*/kube-apiserver.yaml*) if find_api_server; then end_lingering_api_server & fi ;;
     esac
     # A full disk must not end kubeadm halfway.
     say "$line" || true

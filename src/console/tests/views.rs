@@ -110,6 +110,7 @@ pub fn step(node: &str) -> Step {
         drains: true,
         touches: Components::EVERYTHING,
         proof: Proof::Kubelet,
+        has_ambiguous_proof: false,
         stages: Vec::new(),
         no_rollback: Text::default(),
         spare: Vec::new(),

@@ -191,7 +191,7 @@ impl KopsDriver {
         if steps::deleting_applies_the_spec(&self.cluster.snapshot()) {
             self.check_edits().await?;
         }
-        if !steps::has_ambiguous_proof(step) {
+        if !step.has_ambiguous_proof {
             return Ok(job);
         }
         let instances = self.kops.instances().await?;
@@ -342,7 +342,7 @@ impl Driver for KopsDriver {
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory, &mut progress);
             }
-            (TaskKind::Act, TaskState::Exited(0), _) if steps::has_ambiguous_proof(&task.step) => {
+            (TaskKind::Act, TaskState::Exited(0), _) if task.step.has_ambiguous_proof => {
                 self.name_its_group(task, &mut progress)?
             }
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {

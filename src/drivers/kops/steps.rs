@@ -104,11 +104,6 @@ pub fn can_surge(node: &Node) -> bool {
     node.role() == Role::Worker && node.spec.provider_id.starts_with("aws://") && !is_karpenter_node(node)
 }
 
-/// Whether a worker of any other group has the label by which this step knows its replacement.
-pub fn has_ambiguous_proof(step: &Step) -> bool {
-    matches!(&step.proof, Proof::Replacement { label, .. } if label == ROLE_LABELS[0])
-}
-
 /// These clouds have no group that starts a replacement, so `kops delete instance` ends with an update of everything.
 pub fn deleting_applies_the_spec(snapshot: &Snapshot) -> bool {
     let clouds = ["openstack://", "hcloud://", "scaleway://", "digitalocean://", "azure://"];
@@ -122,6 +117,7 @@ fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSett
     let surges = settings.surge && can_surge(node);
     Step {
         title: "replace".into(),
+        has_ambiguous_proof: label == ROLE_LABELS[0],
         proof: Proof::Replacement { label, value },
         stages: if surges { vec![TaskKind::Prepare] } else { Vec::new() },
         no_rollback: NO_ROLLBACK.into(),

@@ -7,19 +7,19 @@ use crate::checks::data::KUBEADM;
 /// What `kubectl rollout restart` leaves.
 const RESTARTED: &str = "kubectl.kubernetes.io/restartedAt";
 pub const COREDNS_IMAGE: &str = r#"spec containers {"name":"coredns"} image"#;
-const DEFAULT_REGISTRY: &str = "registry.k8s.io";
+const OWN_REGISTRIES: [&str; 2] = ["registry.k8s.io", "k8s.gcr.io"];
+/// From this minor CoreDNS has a directory of its own in those.
+const IN_A_DIRECTORY: u32 = 21;
 
 /// The image that the kubeadm of this minor gives CoreDNS, by the cluster's configuration.
 pub fn coredns_image(configuration: &str, minor: u32) -> Option<String> {
     let configuration: Value = serde_saphyr::from_str(configuration).ok()?;
     let configured = |path| configuration.pointer(path)?.as_str().filter(|text| !text.is_empty());
-    let repository = match configured("/dns/imageRepository").or(configured("/imageRepository")) {
-        None | Some(DEFAULT_REGISTRY) => format!("{DEFAULT_REGISTRY}/coredns"),
-        Some(other) => other.to_owned(),
-    };
+    let repository = configured("/dns/imageRepository").or(configured("/imageRepository"))?;
+    let directory = if OWN_REGISTRIES.contains(&repository) && minor >= IN_A_DIRECTORY { "/coredns" } else { "" };
     let tag =
         configured("/dns/imageTag").map(str::to_owned).or_else(|| Some(KUBEADM.coredns.of(minor)?.to_string()))?;
-    Some(format!("{repository}/coredns:{tag}"))
+    Some(format!("{repository}{directory}/coredns:{tag}"))
 }
 
 /// The fields of the pod template that someone other than kubeadm has set, from the object's `managedFields`.
@@ -77,6 +77,7 @@ mod tests {
         assert_eq!((edits(&writers, None).len(), edits(&writers, Some(COREDNS_IMAGE)).len()), (1, 0));
         for (configuration, expected) in [
             ("imageRepository: registry.k8s.io\ndns: {}", "registry.k8s.io/coredns/coredns:v1.12.1"),
+            ("imageRepository: k8s.gcr.io", "k8s.gcr.io/coredns/coredns:v1.12.1"),
             ("imageRepository: mirror.test/k8s", "mirror.test/k8s/coredns:v1.12.1"),
             ("imageRepository: a.test\ndns: {imageRepository: b.test, imageTag: v1.8.4}", "b.test/coredns:v1.8.4"),
         ] {

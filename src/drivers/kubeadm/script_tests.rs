@@ -94,7 +94,7 @@ fn images_are_pulled_ahead_through_the_kubelets_own_runtime_and_never_in_an_air_
     put(node.path(), "var/lib/kubelet/config.yaml", "containerRuntimeEndpoint: \"\"\n");
     put(node.path(), "var/lib/kubelet/kubeadm-flags.env", "A=\"--container-runtime-endpoint=unix:///run/d.sock\"\n");
     let stand_ins = r#"download_ahead() { :; }; packages() { :; }; is_control_plane() { :; }; run() { cat "$WORK/next.yaml"; }
-        cluster_configuration() { printf 'apiVersion: a/v4\nkubernetesVersion: v1.33.4\n'; }"#;
+        cluster_configuration() { printf 'apiVersion: a/v4\nkubernetesVersion: v1.33.4'; }"#;
     let script = format!("{}\n{stand_ins}", definitions("", "cp2/control-plane", "v1.34.3"));
     let config = "apiVersion: a/v4\nkubernetesVersion: v1.34.3\n---\napiVersion: a/v4\nkind: InitConfiguration\n\
                   nodeRegistration: {criSocket: 'unix:///run/d.sock'}\n";
@@ -125,10 +125,10 @@ fn an_old_api_server_is_ended_only_when_it_has_stopped_listening() {
     put(root.path(), "kube-apiserver", "#!/bin/sh\nwhile [ -e \"$0\" ]; do sleep 0.1; done");
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    let ends = |port: u16| {
+    let ends = |flags: &str| {
         let script = format!(
             r#"{}
-            {}/kube-apiserver --secure-port={port} >/dev/null 2>&1 & API_SERVER=$!
+            {}/kube-apiserver {flags} >/dev/null 2>&1 & API_SERVER=$!
             retry 20 is_api_server_running
             : >"$WORK/upgrading"; sleep() {{ rm -f "$WORK/upgrading"; }}
             end_lingering_api_server
@@ -139,9 +139,11 @@ fn an_old_api_server_is_ended_only_when_it_has_stopped_listening() {
         run(root.path(), &script).lines().last().unwrap().to_owned()
     };
     let (by_the_test, by_the_script) = ("status 143", "status 137");
-    assert_eq!(ends(port), by_the_test);
+    assert_eq!(ends(&format!("--secure-port={port}")), by_the_test);
+    assert_eq!(ends(&format!("--secure-port {port}")), by_the_test);
     // No test can listen on this one.
-    assert_eq!(ends(0), by_the_script);
+    assert_eq!(ends("--secure-port=0"), by_the_script);
+    assert_eq!(ends("--secure-port=0 --audit-webhook-config-file=/etc/audit"), by_the_test);
 }
 
 #[test]

@@ -176,7 +176,6 @@ fn with_its_server_done<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
     cloud
 }
 
-/// A claim that is bound to a disk of this node, and that no pod uses.
 #[test]
 fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
     let cluster = Cluster::at(NEW).start();
@@ -201,6 +200,40 @@ fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
 }
 
 #[test]
+fn a_group_that_starts_no_node_holds_the_run_until_that_is_waived() {
+    is_held_until_waived(None, "a new node at the target in nodes.test");
+}
+
+#[test]
+fn a_deletion_that_fails_once_the_node_is_gone_is_not_proved_by_another_groups_node() {
+    is_held_until_waived(Some("loses-the-cloud"), "exited with status 1");
+}
+
+fn is_held_until_waived(fault: Option<&str>, why: &str) {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "aws");
+    fault.into_iter().for_each(|fault| cloud.write(fault, ""));
+    let operator = cloud.operator();
+    operator.configure("[run]\nstep-timeout = '15s'\n[drivers.kops]\nsurge = false");
+    cloud.write("template-spot", "1.34.3 1.34.1");
+    cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let mut run = operator.spawn(&upgrade(NEW, &["--probe", "off"]));
+        run.wait_for(why);
+        cloud.launch("spot");
+        run.finish().exits(1).says("HELD").never_says("its replacement is");
+        let mut run = operator.spawn(&["resume"]);
+        run.send(&format!("{}\n", Cluster::CONTEXT));
+        run.wait_for("HELD");
+        run.send("waive the group is empty\n");
+        run.wait_for("waived");
+        run.finish().never_says("its replacement is");
+    });
+}
+
+#[test]
 fn with_terraform_karpenters_nodes_show_no_apply() {
     let cluster = Cluster::at(NEW).start();
     let cloud = with_its_server_done(&cluster, "aws");
@@ -214,6 +247,7 @@ fn with_terraform_karpenters_nodes_show_no_apply() {
     assert_eq!(deleted(&cloud), 0);
 }
 
+/// A claim that is bound to a disk of this node, and that no pod uses.
 fn bind_a_disk(cluster: &Cluster, name: &str, node: &str) {
     let host = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
     let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));

@@ -134,6 +134,7 @@ case "$1 $2" in
     fi
     case $(cat cloud) in openstack | hcloud | scaleway | digitalocean | azure) apply . ;; esac
     cloud terminate "$3"
+    [ ! -e loses-the-cloud ] || fail "error terminating instance: request send failed"
     ;;
   *) fail "unknown command \"$2\" for \"kops $1\"" ;;
 esac

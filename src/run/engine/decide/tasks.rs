@@ -145,7 +145,7 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
         }
         TaskKnowledge::Succeeded => Flow::Next.into(),
         TaskKnowledge::ReplacedBy(new) => Flow::Next.with(replaced_by(new)),
-        TaskKnowledge::AwaitsNodeIn(group) => await_node_in(inputs, &group, task),
+        TaskKnowledge::AwaitsNodeIn(group) => await_node_in(inputs, current, &group, task),
         TaskKnowledge::Failed(title) => {
             let seen =
                 (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));
@@ -163,11 +163,12 @@ pub fn replaced_by(new: Text) -> [Change; 2] {
 }
 
 /// A listing that fails says so in the task's output.
-fn await_node_in(inputs: DecisionInputs, group: &Text, task: Box<Task>) -> Decision {
+fn await_node_in(inputs: DecisionInputs, current: &StepProgress, group: &Text, task: Box<Task>) -> Decision {
     let memory = &inputs.memory.state.task;
     let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {group}"))
         .output(last_lines(&memory.lines))
-        .advice("See why the group starts none, or why it does not join. Check again to go on waiting.");
+        .advice("See why the group starts none, or why it does not join. Check again to go on waiting.")
+        .waivable(is_deleted_worker(inputs, current).then_some(Waivable::Gone));
     let poll = Change::Ask(Request::Poll { task, offset: memory.offset });
     Flow::Wait(held.within(inputs.world.policy.step_timeout)).with([poll])
 }
@@ -258,6 +259,11 @@ fn something_first(inputs: DecisionInputs, current: &StepProgress, stage: TaskKi
     has_pods.then(|| Flow::GoTo(StepState::Drain).into())
 }
 
+fn is_deleted_worker(inputs: DecisionInputs, current: &StepProgress) -> bool {
+    current.role() == Some(Role::Worker)
+        && current.subject().is_some_and(|name| inputs.live() && inputs.world.snapshot.node(name).is_none())
+}
+
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
 fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_seen: bool) -> Decision {
     let tidying = matches!(current.at, StepState::Task(TaskKind::CleanUp | TaskKind::Hook(HookPoint::OnAbandon)));
@@ -277,9 +283,8 @@ fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_see
         StepState::Task(TaskKind::Hook(_) | TaskKind::CleanUp) => true,
         at => at == StepState::DRIVER_STEP && current.step.proof == Proof::Itself,
     };
-    let is_gone = current.role() == Some(Role::Worker)
-        && current.step.proof == Proof::Kubelet
-        && current.subject().is_some_and(|name| inputs.live() && inputs.world.snapshot.node(name).is_none());
+    let is_gone = (current.step.proof == Proof::Kubelet || current.step.has_ambiguous_proof)
+        && is_deleted_worker(inputs, current);
     let title = if is_gone { format!("the node has been deleted, and {title}") } else { title };
     let held = HoldDraft::new(HoldCause::TaskFailed, title)
         .output(last_lines(&inputs.memory.state.task.lines))

@@ -11,7 +11,8 @@ pub fn is_at(node: &Node, to: Option<&Version>) -> bool {
 }
 
 pub fn find_successor<'a>(case: &JudgeInputs<'a>, current: &StepProgress) -> Option<&'a Node> {
-    find_successor_among(case, current, |_| true)
+    let may_be = |node: &Node| !current.step.has_ambiguous_proof || Some(node.name()) == current.successor.as_ref();
+    find_successor_among(case, current, may_be)
 }
 
 pub fn find_successor_among<'a>(
@@ -64,6 +65,7 @@ fn missing(case: &JudgeInputs, current: &StepProgress) -> Option<String> {
             (!behind.is_empty()).then(|| format!("{} to be Ready at the target", some_of(behind, 3)))
         }
         (Proof::Replacement { label, value }, _) => match find_successor(case, current) {
+            None if current.step.has_ambiguous_proof => Some("its replacement to register again".into()),
             None if value.is_empty() => Some(format!("a new node with the label {label}")),
             None => Some(format!("a new node in {value}")),
             Some(new) => {
