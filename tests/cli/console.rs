@@ -14,6 +14,16 @@ fn output(console: &Terminal) -> String {
     String::from_utf8_lossy(&console.bytes()).into_owned()
 }
 
+/// Text that is on the screen already would say nothing about the keys.
+#[track_caller]
+fn press(console: &mut Terminal, keys: &str, awaited: &str) {
+    sleep(PAUSE);
+    let before = console.screen();
+    assert!(!before.contains(awaited), "{awaited:?} is shown before {keys:?}. The screen:\n{before}");
+    console.send(keys);
+    console.wait_for(awaited);
+}
+
 #[test]
 fn the_demo_is_driven_to_its_end_and_runs_no_hook() {
     let operator = Operator::new();
@@ -42,26 +52,23 @@ fn the_demo_is_driven_to_its_end_and_runs_no_hook() {
 fn the_hold_demo_holds_shows_why_and_goes_on_once_it_is_fixed() {
     let operator = Operator::new();
     let mut console = operator.terminal(&["--demo", "hold", "--soak", "0s"]);
-    let mut press = |keys: &str, awaited: &str| {
-        sleep(PAUSE);
-        console.send(keys);
-        console.wait_for(awaited);
-    };
-    press("", "behind by 1 minor");
-    press("u\rdemo\r", "[y] upgrade worker-");
-    press("y", "HELD");
-    press("P", "DaemonSet kube-system/disk-agent  2/3 ready");
-    press("p", "no longer serves the v1alpha1");
-    press("4K", "error syncing pod kube-system/disk-agent");
-    press("4", "HELD");
-    press("S", "a rehearsal has no machines");
-    press("\x1b", "HELD");
-    press("f", "for this hold");
-    press("\r", "accepted in a dry run");
-    press("\ry\r", "That is not demo");
-    press("\x7fdemo\r", "daemonset-old-revision is gone");
-    press("\r", "no failing pod");
-    press("c", "1/3 nodes");
+    console.wait_for("behind by 1 minor");
+    press(&mut console, "u\rdemo\r", "[y] upgrade worker-");
+    press(&mut console, "y", "HELD");
+    press(&mut console, "P", "DaemonSet kube-system/disk-agent  2/3 ready");
+    // The pod's details quote this line too, but only the log wraps it here.
+    press(&mut console, "p", "│   longer serves the v1alpha1 plugin API");
+    press(&mut console, "4K", "error syncing pod kube-system/disk-agent");
+    press(&mut console, "4", "HELD");
+    press(&mut console, "S", "a rehearsal has no machines");
+    console.send("\x1b");
+    console.wait_until("the error to go", |screen| screen.contains("HELD") && !screen.contains("No shell"));
+    press(&mut console, "f", "for this hold");
+    press(&mut console, "\r", "accepted in a dry run");
+    press(&mut console, "\ry\r", "That is not demo");
+    press(&mut console, "\x7fdemo\r", "daemonset-old-revision is gone");
+    press(&mut console, "\r", "no failing pod");
+    press(&mut console, "c", "1/3 nodes");
 }
 
 #[test]
