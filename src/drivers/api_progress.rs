@@ -77,7 +77,7 @@ impl ApiProgress {
             let base = *log.base.get_or_insert(offset);
             let shown = usize::try_from(offset.saturating_sub(base)).unwrap_or(usize::MAX);
             let lines = log.lines.iter().skip(shown).cloned().collect();
-            Progress { state, lines, offset: base + log.lines.len() as u64 }
+            Progress::new(state, lines, base + log.lines.len() as u64)
         })
     }
 }

@@ -19,7 +19,7 @@ pub fn progress(state: TaskState, bytes: &[u8], offset: u64, more: bool) -> Prog
         None => 0,
     };
     let state = if ended && more { TaskState::Running } else { state };
-    Progress { state, lines: lines(bytes.get(..length).unwrap_or_default()), offset: offset + length as u64 }
+    Progress::new(state, lines(bytes.get(..length).unwrap_or_default()), offset + length as u64)
 }
 
 pub fn lines(bytes: &[u8]) -> Vec<Text> {
@@ -32,7 +32,7 @@ impl Progress {
     /// For a task whose whole output is known: it is handed over once, at offset 0.
     pub fn with_whole_output(state: TaskState, lines: impl IntoIterator<Item = String>, offset: u64) -> Self {
         let lines = if offset == 0 { lines.into_iter().map(Text::redacted).collect() } else { Vec::new() };
-        Self { state, lines, offset: offset.max(1) }
+        Self::new(state, lines, offset.max(1))
     }
 }
 

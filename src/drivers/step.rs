@@ -26,7 +26,7 @@ pub struct Step {
     pub drains: bool,
     pub touches: Components,
     pub proof: Proof,
-    /// The proof's label is other groups' too, so only the node that [`TaskState::Deleted`] lists is the replacement.
+    /// The proof's label is other groups' too, so only a member of [`Progress::group`] is the replacement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ambiguous_proof: bool,
     /// The stages that it has beside [`TaskKind::Act`].
@@ -214,6 +214,21 @@ pub struct Progress {
     pub lines: Vec<Text>,
     /// The offset to ask for next.
     pub offset: u64,
+    /// Of a step with an ambiguous proof, once its node has been deleted.
+    pub group: Option<NodeGroup>,
+}
+
+impl Progress {
+    pub fn new(state: TaskState, lines: Vec<Text>, offset: u64) -> Self {
+        Self { state, lines, offset, group: None }
+    }
+}
+
+/// Where a node's replacement has to join. The members may change from poll to poll.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeGroup {
+    pub name: Text,
+    pub members: Vec<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -224,11 +239,6 @@ pub enum TaskState {
     /// It goes on until a person, or another program, has done something. It has no deadline.
     WaitingFor(Text),
     Exited(i32),
-    /// It has deleted the node, whose replacement has to be one of these. They may change from poll to poll.
-    Deleted {
-        group: Text,
-        members: Vec<Text>,
-    },
     /// It began, and is gone without a result. This says what is known.
     Vanished(Text),
 }

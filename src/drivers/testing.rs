@@ -79,7 +79,7 @@ pub fn stored_with(step: &Step, payload: serde_json::Value) -> Step {
 pub async fn perform(driver: &dyn Driver, id: &str, step: &Step, stage: TaskKind) -> Progress {
     let task = Task { id: id.into(), step: step.clone(), stage, first: false };
     driver.start(&task).await.unwrap();
-    let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };
+    let mut all = Progress::new(TaskState::Running, Vec::new(), 0);
     for _ in 0..6000 {
         let next = driver.poll(&task, all.offset).await.unwrap();
         all = Progress { lines: [all.lines, next.lines].concat(), ..next };

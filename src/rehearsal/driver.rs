@@ -51,8 +51,9 @@ impl Driver for SimulatedDriver {
 
     async fn poll(&self, task: &Task, offset: u64) -> anyhow::Result<Progress> {
         Ok(match self.0.lock().tasks.get(&task.id) {
-            None => Progress { state: TaskState::Unclaimed, lines: Vec::new(), offset },
+            None => Progress::new(TaskState::Unclaimed, Vec::new(), offset),
             Some(TaskRecord { state, lines }) => Progress {
+                group: None,
                 state: state.clone(),
                 lines: lines.iter().skip(offset as usize).cloned().collect(),
                 offset: lines.len() as u64,

@@ -146,9 +146,14 @@ check_install_method() {
 # that is a copy, with the same server. The certificate is a link, and what it leads to is kept.
 check_kubelets_certificate() {
   current=/var/lib/kubelet/pki/kubelet-client-current.pem
+  if have openssl && openssl x509 -checkend 0 -noout -in $current >/dev/null 2>&1; then
+    # If nothing signs requests, a kubelet that gave up this one would be left with none.
+    check_certificates "The kubelet asks for a new one when 70 to 90% of its life is over. If it is late, look for its request with kubectl get csr, and for rotateCertificates in its configuration." "" $current
+    return
+  fi
   with_token="sed \"/client-certificate/d; s/client-key.*/token: \${JOIN:?}/\" kubelet.conf >bootstrap-kubelet.conf"
   check_certificates "Have the kubelet ask for a new one. On a control-plane node, run: kubeadm token create --ttl 1h. On this node, set JOIN to what that prints, and run:" \
-    "(cd /etc/kubernetes && umask 077 && $with_token) && rm $current && systemctl restart kubelet" $current
+    "(cd /etc/kubernetes && umask 077 && $with_token) && rm -f $current && systemctl restart kubelet" $current
 }
 
 # What a release asks of this node, whichever hop it belongs to.

@@ -33,7 +33,7 @@ is_api_server_running() { grep -qsx kube-apiserver "/proc/$API_SERVER/comm"; }
 
 api_server_command() { tr '\0' ' ' 2>/dev/null <"/proc/$API_SERVER/cmdline"; }
 
-# One that batches its audit events writes the last of them as it ends, and another may be told to end its watches slowly.
+# One that batches its audit events may not have written the last of them, and another may be told to end its watches slowly.
 may_be_killed() {
   ! api_server_command |
     grep -Eq -- '--(audit-webhook-config-file|audit-log-mode[= ]batch|shutdown-watch-termination-grace-period)'
@@ -44,7 +44,6 @@ may_be_killed() {
 stop_api_server_until_etcd_is_back() {
   is_api_server_running && kill -TERM "$API_SERVER" || return 0
   say "stopping this node's API server while its etcd restarts, so that no request hangs on it"
-  may_be_killed || return 0
   old_etcd=$ETCD
   while is_api_server_running; do
     if find_etcd 2>/dev/null && [ "$ETCD" != "$old_etcd" ]; then kill -KILL "$API_SERVER"; fi
@@ -73,7 +72,9 @@ end_lingering_api_server() {
 # stopped first. kubeadm renews this certificate only for an etcd that it is about to restart, and needs no API then.
 sparing_clients() {
   stops=no
-  if is_stacked && has_no_other_etcd && find_etcd && find_api_server && would_restart_soon; then stops=yes; fi
+  if is_stacked && has_no_other_etcd && find_etcd && find_api_server && may_be_killed && would_restart_soon; then
+    stops=yes
+  fi
   say "+ $*"
   { "$@" 2>&1 && : >"$WORK/succeeded"; } | while IFS= read -r line; do
     case $line in

@@ -132,7 +132,7 @@ impl Driver for WithHooks {
         let hook = match self.hook(task) {
             Ok(hook) => hook,
             Err(lack) => {
-                return Ok(Progress { state: TaskState::Vanished(lack.to_string().into()), lines: Vec::new(), offset });
+                return Ok(Progress::new(TaskState::Vanished(lack.to_string().into()), Vec::new(), offset));
             }
         };
         match hook {

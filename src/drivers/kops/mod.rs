@@ -13,13 +13,15 @@ use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, bail, ensure};
 
-use self::command::Kops;
+use self::command::{Instances, Kops};
 use self::edits::differing_fields;
 use self::listing::Listing;
 use super::local::{LocalCommand, LocalTasks};
 use super::script::shown;
 use super::steps::number;
-use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, Task, TaskKind, TaskState, locked};
+use super::{
+    About, Driver, DriverInputs, DriverKind, NodeGroup, Preflight, Progress, Step, Task, TaskKind, TaskState, locked,
+};
 use crate::checks::Finding;
 use crate::checks::disruptors::is_karpenter_node;
 use crate::cluster::Cluster;
@@ -33,7 +35,7 @@ const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
 const NOTHING_DETACHED: i32 = 3;
 /// The exit status of a task that has written Terraform files whose apply will not show.
 const APPLY_UNSEEN: i32 = 3;
-/// It opens a deletion's output, which outlasts both the instance and this process.
+/// It opens a deletion's output, for a node that joined too late for its step to name the group.
 const IN_GROUP: &str = "its group is ";
 
 /// `[drivers.kops]`.
@@ -63,6 +65,8 @@ pub struct KopsDriver {
     version: OnceLock<Version>,
     /// The specs as they were when the operator was shown the findings.
     specs_seen: Mutex<Option<serde_json::Value>>,
+    /// As the preflight or the last deletion found them.
+    instances_seen: Mutex<Instances>,
     tasks: LocalTasks,
     listing: Listing,
 }
@@ -104,6 +108,7 @@ impl KopsDriver {
             why,
             version: OnceLock::new(),
             specs_seen: Mutex::default(),
+            instances_seen: Mutex::default(),
             tasks,
             listing: Listing::default(),
         }
@@ -151,6 +156,7 @@ impl KopsDriver {
         };
         *locked(&self.specs_seen) = Some(specs);
         let mut findings = preflight::of_nodes(&self.kops, snapshot, hop, &instances);
+        *locked(&self.instances_seen) = instances;
         findings.extend(preflight::of_updates(&self.kops, version, snapshot, hop, &self.settings).await);
         findings
     }
@@ -197,6 +203,7 @@ impl KopsDriver {
         let instances = self.kops.instances().await?;
         let group = instances.group(node).context("`kops get instances` does not show it")?;
         let argv = std::iter::once(format!("{IN_GROUP}{group}")).chain(job.argv);
+        *locked(&self.instances_seen) = instances;
         Ok(LocalCommand::script("kops", r#"printf '%s\n' "$1"; shift; exec "$@""#, argv))
     }
 
@@ -235,10 +242,15 @@ impl KopsDriver {
     }
 
     fn name_its_group(&self, task: &Task, progress: &mut Progress) -> anyhow::Result<()> {
+        let is_gone = task.step.node.as_ref().is_some_and(|node| self.cluster.snapshot().node(&node.name).is_none());
+        if !is_gone && progress.state != TaskState::Exited(0) {
+            return Ok(());
+        }
         let output = self.tasks.poll(&task.id, 0)?.lines;
-        if let Some(group) = output.first().and_then(|line| line.strip_prefix(IN_GROUP)) {
-            let members = self.listing.latest(&self.kops, &task.id, progress).members(group);
-            progress.state = TaskState::Deleted { group: group.into(), members };
+        let said = output.first().and_then(|line| line.strip_prefix(IN_GROUP)).map(Text::new);
+        if let Some(name) = said.or_else(|| steps::group(&task.step)) {
+            let members = self.listing.latest(&self.kops, &task.id, progress).members(&name);
+            progress.group = Some(NodeGroup { name, members });
         }
         Ok(())
     }
@@ -246,7 +258,11 @@ impl KopsDriver {
     /// An apply gives the groups new launch settings, and kOps then marks their instances as out of date.
     fn await_apply(&self, task: &Task, directory: &std::path::Path, progress: &mut Progress) -> TaskState {
         let witnesses = witnesses(&self.cluster.snapshot(), &task.step);
-        if witnesses.iter().all(|node| self.listing.latest(&self.kops, &task.id, progress).is_outdated(node)) {
+        let is_applied = witnesses.is_empty() || {
+            let instances = self.listing.latest(&self.kops, &task.id, progress);
+            witnesses.iter().all(|node| instances.is_outdated(node))
+        };
+        if is_applied {
             return TaskState::Exited(0);
         }
         TaskState::WaitingFor(format!("you to run `terraform apply` in {}", directory.display()).into())
@@ -282,7 +298,9 @@ impl Driver for KopsDriver {
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
-        steps::of_hop(snapshot, hop, &self.settings, self.version.get())
+        let instances = locked(&self.instances_seen);
+        let planned = steps::of_hop(snapshot, hop, &self.settings, self.version.get());
+        planned.into_iter().map(|step| steps::with_group(step, &instances)).collect()
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -342,7 +360,7 @@ impl Driver for KopsDriver {
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory, &mut progress);
             }
-            (TaskKind::Act, TaskState::Exited(0), _) if task.step.has_ambiguous_proof => {
+            (TaskKind::Act, state, _) if task.step.has_ambiguous_proof && *state != TaskState::Running => {
                 self.name_its_group(task, &mut progress)?
             }
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {

@@ -3,22 +3,30 @@
 use serde_json::Value;
 
 use crate::checks::data::KUBEADM;
+use crate::model::Version;
 
 /// What `kubectl rollout restart` leaves.
 const RESTARTED: &str = "kubectl.kubernetes.io/restartedAt";
 pub const COREDNS_IMAGE: &str = r#"spec containers {"name":"coredns"} image"#;
-const OWN_REGISTRIES: [&str; 2] = ["registry.k8s.io", "k8s.gcr.io"];
-/// From this minor CoreDNS has a directory of its own in those.
-const IN_A_DIRECTORY: u32 = 21;
 
-/// The image that the kubeadm of this minor gives CoreDNS, by the cluster's configuration.
-pub fn coredns_image(configuration: &str, minor: u32) -> Option<String> {
+/// The one registry in which this kubeadm looks for CoreDNS in a directory of its own: its default, from 1.21.
+fn own_registry(kubeadm: &Version) -> Option<&'static str> {
+    match (kubeadm.minor, kubeadm.patch) {
+        (..=20, _) => None,
+        (21, _) | (22, ..=16) | (23, ..=14) | (24, ..=8) => Some("k8s.gcr.io"),
+        _ => Some("registry.k8s.io"),
+    }
+}
+
+/// The image that this kubeadm gives CoreDNS, by the cluster's configuration.
+pub fn coredns_image(configuration: &str, kubeadm: &Version) -> Option<String> {
     let configuration: Value = serde_saphyr::from_str(configuration).ok()?;
     let configured = |path| configuration.pointer(path)?.as_str().filter(|text| !text.is_empty());
     let repository = configured("/dns/imageRepository").or(configured("/imageRepository"))?;
-    let directory = if OWN_REGISTRIES.contains(&repository) && minor >= IN_A_DIRECTORY { "/coredns" } else { "" };
-    let tag =
-        configured("/dns/imageTag").map(str::to_owned).or_else(|| Some(KUBEADM.coredns.of(minor)?.to_string()))?;
+    let directory = if own_registry(kubeadm) == Some(repository) { "/coredns" } else { "" };
+    let tag = configured("/dns/imageTag")
+        .map(str::to_owned)
+        .or_else(|| Some(KUBEADM.coredns.of(kubeadm.minor)?.to_string()))?;
     Some(format!("{repository}{directory}/coredns:{tag}"))
 }
 
@@ -77,11 +85,13 @@ mod tests {
         assert_eq!((edits(&writers, None).len(), edits(&writers, Some(COREDNS_IMAGE)).len()), (1, 0));
         for (configuration, expected) in [
             ("imageRepository: registry.k8s.io\ndns: {}", "registry.k8s.io/coredns/coredns:v1.12.1"),
-            ("imageRepository: k8s.gcr.io", "k8s.gcr.io/coredns/coredns:v1.12.1"),
+            ("imageRepository: k8s.gcr.io", "k8s.gcr.io/coredns:v1.12.1"),
             ("imageRepository: mirror.test/k8s", "mirror.test/k8s/coredns:v1.12.1"),
             ("imageRepository: a.test\ndns: {imageRepository: b.test, imageTag: v1.8.4}", "b.test/coredns:v1.8.4"),
         ] {
-            assert_eq!(coredns_image(configuration, 34).as_deref(), Some(expected));
+            assert_eq!(coredns_image(configuration, &"1.34.3".parse().unwrap()).as_deref(), Some(expected));
         }
+        let older = coredns_image("imageRepository: k8s.gcr.io\ndns: {imageTag: v1.8.6}", &"1.24.3".parse().unwrap());
+        assert_eq!(older.as_deref(), Some("k8s.gcr.io/coredns/coredns:v1.8.6"));
     }
 }

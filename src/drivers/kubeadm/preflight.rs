@@ -164,7 +164,7 @@ fn check_static_pods(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts
 fn check_add_ons(findings: &mut NodeFindings, node: &Text, facts: &NodeFacts, snapshot: &Snapshot, to: &Version) {
     let coredns = snapshot.deployments.find("kube-system", "coredns");
     let image = coredns.and_then(|it| it.spec.template.spec.containers.first()).map(|it| it.image.as_str());
-    let next_image = text(facts, "configuration", "cluster").and_then(|it| add_ons::coredns_image(&it, to.minor));
+    let next_image = text(facts, "configuration", "cluster").and_then(|it| add_ons::coredns_image(&it, to));
     let kept = (image.is_some() && image == next_image.as_deref()).then_some(add_ons::COREDNS_IMAGE);
     for name in ["coredns", "kube-proxy"] {
         let title = format!("The upgrade would drop a hand edit to {name}");

@@ -147,6 +147,39 @@ fn an_old_api_server_is_ended_only_when_it_has_stopped_listening() {
 }
 
 #[test]
+fn an_api_server_that_may_not_be_killed_is_not_stopped_for_etcd() {
+    let said = |flags: &str| {
+        let script = format!(
+            "{}
+            is_stacked() {{ :; }}; has_no_other_etcd() {{ :; }}; find_etcd() {{ :; }}; find_api_server() {{ :; }}
+            would_restart_soon() {{ :; }}; api_server_command() {{ say kube-apiserver {flags}; }}
+            stop_api_server_until_etcd_is_back() {{ say stopped; }}
+            sparing_clients say Renewing etcd-server certificate",
+            definitions("", "cp2/control-plane", "v1.34.3")
+        );
+        run(tempfile::tempdir().unwrap().path(), &script)
+    };
+    assert!(said("--audit-log-mode=blocking").contains("stopped"));
+    let batching = said("--audit-log-mode=batch");
+    assert!(batching.contains("Renewing") && !batching.contains("stopped"), "{batching}");
+}
+
+#[test]
+fn a_kubelet_is_told_to_give_up_its_certificate_only_when_that_has_expired() {
+    let advice = |seconds_left: i32| {
+        let root = tempfile::tempdir().unwrap();
+        put(root.path(), "var/lib/kubelet/pki/kubelet-client-current.pem", "");
+        let preflight = include_str!("../../../assets/scripts/kubeadm/preflight.sh");
+        let openssl = format!(r#"openssl() {{ [ "$2" != -checkend ] || [ "$3" -lt {seconds_left} ]; }}"#);
+        let definitions = definitions("", "w1/kubelet", "v1.34.3");
+        run(root.path(), &format!("{definitions}\n{preflight}\n{openssl}\ncheck_kubelets_certificate"))
+    };
+    let (expiring, expired) = (advice(3600), advice(-1));
+    assert!(expiring.contains("kubectl get csr") && !expiring.contains("systemctl restart"), "{expiring}");
+    assert!(expired.contains("node-certificate-expired") && expired.contains("systemctl restart"), "{expired}");
+}
+
+#[test]
 fn yum_downloads_nothing_ahead() {
     let stand_ins = r#"MANAGER=rpm; have() { [ "$1" = "$TOOL" ]; }; find_source() { say asked; exit; }"#;
     let script = format!("{}\n{stand_ins}", definitions("", "w1/kubelet", "v1.34.3"));

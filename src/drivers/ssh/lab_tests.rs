@@ -31,7 +31,7 @@ async fn sh(ssh: &Ssh, line: &str) -> String {
 }
 
 async fn until(ssh: &Ssh, id: &Text, done: impl Fn(&Progress) -> bool) -> Progress {
-    let mut all = Progress { state: TaskState::Running, lines: Vec::new(), offset: 0 };
+    let mut all = Progress::new(TaskState::Running, Vec::new(), 0);
     let wait = async {
         while !done(&all) {
             tokio::time::sleep(Duration::from_millis(50)).await;

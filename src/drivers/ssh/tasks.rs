@@ -119,7 +119,7 @@ impl Ssh {
         offset: u64,
     ) -> anyhow::Result<(Progress, bool)> {
         if let Some(Copying { state, lines }) = locked(&self.copies).get_mut(id) {
-            return Ok((Progress { state: state.clone(), lines: std::mem::take(lines), offset }, false));
+            return Ok((Progress::new(state.clone(), std::mem::take(lines), offset), false));
         }
         let watch = Arc::clone(locked(&self.watches).entry(checked_id(id)?.into()).or_default());
         let mut watch = watch.lock().await;

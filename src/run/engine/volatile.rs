@@ -8,7 +8,7 @@ use super::request::{RequestKey, Requests};
 use super::trouble::HoldDraft;
 use crate::checks::Finding;
 use crate::cluster::{ConnectionState, Eviction};
-use crate::drivers::{Step, TaskState};
+use crate::drivers::{NodeGroup, Step, TaskState};
 use crate::model::{Mark, Text};
 use crate::run::{ApprovalPrompt, Question, Wait};
 
@@ -94,6 +94,7 @@ pub struct StateMemory {
 #[derive(Default)]
 pub struct TaskMemory {
     pub state: Option<TaskState>,
+    pub group: Option<NodeGroup>,
     pub offset: u64,
     pub lines: VecDeque<Text>,
     /// Since when it could not be reached or started, and why.

@@ -240,7 +240,6 @@ impl Executor {
             }
             Input::Reply(request, Reply::Progress(progress)) => match progress.state {
                 crate::drivers::TaskState::Exited(status) => json!({"of": request, "exited": status}),
-                crate::drivers::TaskState::Deleted { .. } => json!({"of": request, "exited": 0}),
                 _ => return,
             },
             _ => return,

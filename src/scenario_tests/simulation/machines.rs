@@ -92,7 +92,7 @@ impl Cluster {
             Some(running) if running.ends > self.second => TaskState::Running,
             Some(running) => TaskState::Exited(running.status),
         };
-        Progress { state, lines: Vec::new(), offset: 0 }
+        Progress::new(state, Vec::new(), 0)
     }
 
     /// The nodes on which a hook that vouches for them has failed.

@@ -176,14 +176,20 @@ fn with_its_server_done<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
     cloud
 }
 
+/// The worker's own group starts no node, and one of `spot` would be at the target.
+fn with_room_only_in_another_group(cluster: &Cluster) -> Cloud<'_> {
+    let cloud = with_its_server_done(cluster, "aws");
+    cloud.write("template-spot", "1.34.3 1.34.1");
+    cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
+    cloud
+}
+
 #[test]
 fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_its_server_done(&cluster, "aws");
+    let cloud = with_room_only_in_another_group(&cluster);
     let operator = cloud.operator();
     operator.configure("[drivers.kops]\nsurge = false");
-    cloud.write("template-spot", "1.34.3 1.34.1");
-    cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
@@ -200,6 +206,28 @@ fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
 }
 
 #[test]
+fn whoever_takes_over_after_a_failed_deletion_verifies_the_replacement() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_room_only_in_another_group(&cluster);
+    cloud.write("loses-the-cloud", "");
+    let operators = [cloud.operator(), cloud.operator()];
+    for operator in &operators {
+        operator.configure("[drivers.kops]\nsurge = false");
+    }
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operators[0].run(&upgrade(NEW, &["--probe", "off"])).exits(1).says("exited with status 1");
+        cloud.launch("spot");
+        let mut run = operators[1].take_over(&["resume", "--yes"]);
+        run.wait_for("a new node at the target in nodes.test");
+        cloud.is_out_of_capacity.store(false, Ordering::Relaxed);
+        run.finish().exits(0).says("its replacement is worker-4").never_says("its replacement is spot");
+    });
+    assert_eq!(deleted(&cloud), 1);
+}
+
+#[test]
 fn a_group_that_starts_no_node_holds_the_run_until_that_is_waived() {
     is_held_until_waived(None, "a new node at the target in nodes.test");
 }
@@ -209,14 +237,31 @@ fn a_deletion_that_fails_once_the_node_is_gone_is_not_proved_by_another_groups_n
     is_held_until_waived(Some("loses-the-cloud"), "exited with status 1");
 }
 
+#[test]
+#[ignore = "tests/run-more long"]
+fn nodes_that_kops_has_deleted_are_not_counted_as_lost_after_their_upgrade() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_room_only_in_another_group(&cluster);
+    cloud.launch("nodes");
+    let operator = cloud.operator();
+    operator.configure("[run]\nstep-timeout = '15s'\n[drivers.kops]\nsurge = false");
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &["--probe", "off"])).exits(1).says("HELD");
+        let mut run = operator.spawn(&["resume"]);
+        run.send(&format!("{}\nwaive it is empty\ny\nwaive it is still empty\ny\n", Cluster::CONTEXT));
+        run.finish().never_says("were deleted after their steps").exits(0);
+    });
+    assert_eq!(deleted(&cloud), 2);
+}
+
 fn is_held_until_waived(fault: Option<&str>, why: &str) {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_its_server_done(&cluster, "aws");
+    let cloud = with_room_only_in_another_group(&cluster);
     fault.into_iter().for_each(|fault| cloud.write(fault, ""));
     let operator = cloud.operator();
     operator.configure("[run]\nstep-timeout = '15s'\n[drivers.kops]\nsurge = false");
-    cloud.write("template-spot", "1.34.3 1.34.1");
-    cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
 
     std::thread::scope(|scope| {
         let _acting = keep_acting(scope, || cloud.act());
@@ -226,6 +271,7 @@ fn is_held_until_waived(fault: Option<&str>, why: &str) {
         run.finish().exits(1).says("HELD").never_says("its replacement is");
         let mut run = operator.spawn(&["resume"]);
         run.send(&format!("{}\n", Cluster::CONTEXT));
+        run.wait_for("a new node at the target in nodes.test");
         run.wait_for("HELD");
         run.send("waive the group is empty\n");
         run.wait_for("waived");

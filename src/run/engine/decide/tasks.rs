@@ -6,7 +6,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::{approval, await_api, drain, if_safe, leave_if_gone, preflight, queue};
-use crate::drivers::{HookPoint, Proof, Step, Task, TaskKind, TaskState};
+use crate::drivers::{HookPoint, NodeGroup, Proof, Step, Task, TaskKind, TaskState};
 use crate::model::text::hex;
 use crate::model::{Node, Role, Text};
 use crate::run::HoldCause;
@@ -82,9 +82,6 @@ enum TaskKnowledge {
     WaitingFor(Text),
     NotBegun,
     Succeeded,
-    /// It has deleted the node, and this one has joined the same group.
-    ReplacedBy(Text),
-    AwaitsNodeIn(Text),
     Failed(String),
     /// It began, and its result cannot be had.
     Unknown(String),
@@ -104,20 +101,13 @@ fn what_is_known(inputs: DecisionInputs, current: &StepProgress, task: &Task) ->
         (None | Some(TaskState::Running), _) => TaskKnowledge::Open,
         (Some(TaskState::WaitingFor(person)), _) => TaskKnowledge::WaitingFor(person.clone()),
         (Some(TaskState::Exited(0)), _) => TaskKnowledge::Succeeded,
-        (Some(TaskState::Deleted { group, members }), _) => {
-            let may_be = |node: &Node| members.contains(node.name()) && proof::is_at(node, current.step.to.as_ref());
-            match proof::find_successor_among(&inputs.for_judge(), current, may_be) {
-                Some(new) => TaskKnowledge::ReplacedBy(new.name().clone()),
-                None => TaskKnowledge::AwaitsNodeIn(group.clone()),
-            }
-        }
         (Some(TaskState::Exited(status)), _) => TaskKnowledge::Failed(format!("{name} exited with status {status}")),
         (Some(TaskState::Vanished(why)), _) => unknown(why),
-        (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&RequestKey::Task(task.id.clone())) => {
-            TaskKnowledge::Open
-        }
         (Some(TaskState::Unclaimed), _) if current.task != TaskStatus::Due => {
             unknown("it was started elsewhere, or its files are gone")
+        }
+        (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&RequestKey::Task(task.id.clone())) => {
+            TaskKnowledge::Open
         }
         (Some(TaskState::Unclaimed), Some((_, why))) => {
             TaskKnowledge::Failed(format!("{name} cannot be started: {why}"))
@@ -143,9 +133,10 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
         TaskKnowledge::Succeeded if stage == TaskKind::Act && current.step.proof == Proof::Itself => {
             Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
-        TaskKnowledge::Succeeded => Flow::Next.into(),
-        TaskKnowledge::ReplacedBy(new) => Flow::Next.with(replaced_by(new)),
-        TaskKnowledge::AwaitsNodeIn(group) => await_node_in(inputs, current, &group, task),
+        TaskKnowledge::Succeeded => match &inputs.memory.state.task.group {
+            Some(group) => await_node_in(inputs, current, group, None),
+            None => Flow::Next.into(),
+        },
         TaskKnowledge::Failed(title) => {
             let seen =
                 (has_begun || current.task == TaskStatus::Started).then_some(Change::Task(TaskStatus::FailureSeen));
@@ -162,15 +153,25 @@ pub fn replaced_by(new: Text) -> [Change; 2] {
     [Change::Note(format!("its replacement is {new}")), Change::Successor(new)]
 }
 
-/// A listing that fails says so in the task's output.
-fn await_node_in(inputs: DecisionInputs, current: &StepProgress, group: &Text, task: Box<Task>) -> Decision {
+/// `doubt` is why the deletion is not known to have ended well. A listing that fails says so in the task's output.
+fn await_node_in(inputs: DecisionInputs, current: &StepProgress, group: &NodeGroup, doubt: Option<String>) -> Decision {
+    let may_be = |node: &Node| group.members.contains(node.name()) && proof::is_at(node, current.step.to.as_ref());
+    if let Some(new) = proof::find_successor_among(&inputs.for_judge(), current, may_be) {
+        let note = doubt.map(|doubt| Change::Note(verified_despite(&doubt)));
+        return Flow::Next.with(note.into_iter().chain([Change::Acted]).chain(replaced_by(new.name().clone())));
+    }
     let memory = &inputs.memory.state.task;
-    let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {group}"))
+    let held = HoldDraft::new(HoldCause::TaskRunning, format!("a new node at the target in {}", group.name))
         .output(last_lines(&memory.lines))
+        .details(doubt)
         .advice("See why the group starts none, or why it does not join. Check again to go on waiting.")
         .waivable(is_deleted_worker(inputs, current).then_some(Waivable::Gone));
-    let poll = Change::Ask(Request::Poll { task, offset: memory.offset });
+    let poll = Change::Ask(Request::Poll { task: task(inputs.record, current, TaskKind::Act), offset: memory.offset });
     Flow::Wait(held.within(inputs.world.policy.step_timeout)).with([poll])
+}
+
+fn verified_despite(doubt: &str) -> String {
+    format!("{doubt}, but the cluster shows its result, so it is verified as usual")
 }
 
 fn follow(inputs: DecisionInputs, current: &StepProgress, task: Box<Task>, person: Option<Text>) -> Decision {
@@ -275,8 +276,11 @@ fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_see
         && inputs.live()
         && proof::is_shown(&inputs.for_judge(), current)
     {
-        let note = format!("{title}, but the cluster shows its result, so it is verified as usual");
-        return Flow::Next.with([Change::Note(note), Change::Acted]);
+        return Flow::Next.with([Change::Note(verified_despite(&title)), Change::Acted]);
+    }
+    let group = inputs.memory.state.task.group.as_ref().filter(|_| is_deleted_worker(inputs, current));
+    if let Some(group) = group.filter(|_| was_seen) {
+        return await_node_in(inputs, current, group, Some(title));
     }
     // A step that changes a node is never waived: only the cluster can say that it is done.
     let can_waive = match current.at {
@@ -286,10 +290,14 @@ fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_see
     let is_gone = (current.step.proof == Proof::Kubelet || current.step.has_ambiguous_proof)
         && is_deleted_worker(inputs, current);
     let title = if is_gone { format!("the node has been deleted, and {title}") } else { title };
+    let advice = match group {
+        Some(_) => "See that its machine is gone too, then check again to wait for its replacement.",
+        None => "Fix the cause, then retry. Nothing is run again unasked.",
+    };
     let held = HoldDraft::new(HoldCause::TaskFailed, title)
         .output(last_lines(&inputs.memory.state.task.lines))
         .details(judge::report(&inputs.for_judge()).into_iter().take(3))
-        .advice("Fix the cause, then retry. Nothing is run again unasked.")
+        .advice(advice)
         .waivable(can_waive.then_some(Waivable::Task).or(is_gone.then_some(Waivable::Gone)));
     Flow::Hold(held).into()
 }

@@ -162,6 +162,7 @@ impl Turn<'_> {
             Reply::Progress(progress) => {
                 memory.trouble.take_if(|_| progress.state != TaskState::Unclaimed);
                 memory.state = Some(progress.state);
+                memory.group = progress.group;
                 memory.offset = progress.offset;
                 for line in progress.lines {
                     keep(&mut self.memory.state.task.lines, line.clone());

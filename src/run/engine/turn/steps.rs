@@ -1,7 +1,7 @@
 //! Moving through the run: starting a step, going from one of its states to the next, and putting it down.
 
 use super::Turn;
-use crate::drivers::TaskKind;
+use crate::drivers::{Proof, TaskKind};
 use crate::model::{Role, Text};
 use crate::plan::{self, DrainMode, Erased, NodePlan, Outcome};
 use crate::run::FailureOutcome;
@@ -270,7 +270,10 @@ impl Turn<'_> {
             }
             Some(ExitReason::Gone) if current.acted => {
                 self.note_that_the_last_has_lasted();
-                self.record.hop.lost.extend(current.subject().cloned());
+                // A node that its own step has deleted is no upgraded one.
+                let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
+                let lost = if is_replaced { current.successor.as_ref() } else { current.subject() };
+                self.record.hop.lost.extend(lost.cloned());
             }
             _ => hop.unverified.extend(Some(current.clone()).filter(|current| current.acted)),
         }
