@@ -29,6 +29,9 @@ pub struct Step {
     /// The proof's label is other groups' too, so only a member of [`Progress::group`] is the replacement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ambiguous_proof: bool,
+    /// That group's name, once a task has told it. The cloud forgets it with the machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Text>,
     /// The stages that it has beside [`TaskKind::Act`].
     pub stages: Vec<TaskKind>,
     /// Why it has no [`TaskKind::Rollback`], and what to do instead.
@@ -214,7 +217,7 @@ pub struct Progress {
     pub lines: Vec<Text>,
     /// The offset to ask for next.
     pub offset: u64,
-    /// Of a step with an ambiguous proof, once its node has been deleted.
+    /// Of a step with an ambiguous proof. It has no members while the task runs.
     pub group: Option<NodeGroup>,
 }
 

@@ -111,6 +111,7 @@ pub fn step(node: &str) -> Step {
         touches: Components::EVERYTHING,
         proof: Proof::Kubelet,
         has_ambiguous_proof: false,
+        group: None,
         stages: Vec::new(),
         no_rollback: Text::default(),
         spare: Vec::new(),

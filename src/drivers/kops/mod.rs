@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, bail, ensure};
 
-use self::command::{Instances, Kops};
+use self::command::Kops;
 use self::edits::differing_fields;
 use self::listing::Listing;
 use super::local::{LocalCommand, LocalTasks};
@@ -35,7 +35,7 @@ const DETACH: &str = include_str!("../../../assets/scripts/kops/detach.sh");
 const NOTHING_DETACHED: i32 = 3;
 /// The exit status of a task that has written Terraform files whose apply will not show.
 const APPLY_UNSEEN: i32 = 3;
-/// It opens a deletion's output, for a node that joined too late for its step to name the group.
+/// It opens a deletion's output, which outlasts both the instance and this process.
 const IN_GROUP: &str = "its group is ";
 
 /// `[drivers.kops]`.
@@ -65,8 +65,6 @@ pub struct KopsDriver {
     version: OnceLock<Version>,
     /// The specs as they were when the operator was shown the findings.
     specs_seen: Mutex<Option<serde_json::Value>>,
-    /// As the preflight or the last deletion found them.
-    instances_seen: Mutex<Instances>,
     tasks: LocalTasks,
     listing: Listing,
 }
@@ -108,7 +106,6 @@ impl KopsDriver {
             why,
             version: OnceLock::new(),
             specs_seen: Mutex::default(),
-            instances_seen: Mutex::default(),
             tasks,
             listing: Listing::default(),
         }
@@ -156,7 +153,6 @@ impl KopsDriver {
         };
         *locked(&self.specs_seen) = Some(specs);
         let mut findings = preflight::of_nodes(&self.kops, snapshot, hop, &instances);
-        *locked(&self.instances_seen) = instances;
         findings.extend(preflight::of_updates(&self.kops, version, snapshot, hop, &self.settings).await);
         findings
     }
@@ -203,7 +199,6 @@ impl KopsDriver {
         let instances = self.kops.instances().await?;
         let group = instances.group(node).context("`kops get instances` does not show it")?;
         let argv = std::iter::once(format!("{IN_GROUP}{group}")).chain(job.argv);
-        *locked(&self.instances_seen) = instances;
         Ok(LocalCommand::script("kops", r#"printf '%s\n' "$1"; shift; exec "$@""#, argv))
     }
 
@@ -242,16 +237,14 @@ impl KopsDriver {
     }
 
     fn name_its_group(&self, task: &Task, progress: &mut Progress) -> anyhow::Result<()> {
-        let is_gone = task.step.node.as_ref().is_some_and(|node| self.cluster.snapshot().node(&node.name).is_none());
-        if !is_gone && progress.state != TaskState::Exited(0) {
-            return Ok(());
-        }
         let output = self.tasks.poll(&task.id, 0)?.lines;
         let said = output.first().and_then(|line| line.strip_prefix(IN_GROUP)).map(Text::new);
-        if let Some(name) = said.or_else(|| steps::group(&task.step)) {
-            let members = self.listing.latest(&self.kops, &task.id, progress).members(&name);
-            progress.group = Some(NodeGroup { name, members });
-        }
+        let Some(name) = said.or_else(|| task.step.group.clone()) else { return Ok(()) };
+        let members = match progress.state {
+            TaskState::Running => Vec::new(),
+            _ => self.listing.latest(&self.kops, &task.id, progress).members(&name),
+        };
+        progress.group = Some(NodeGroup { name, members });
         Ok(())
     }
 
@@ -298,9 +291,7 @@ impl Driver for KopsDriver {
     }
 
     fn steps(&self, snapshot: &Snapshot, hop: &Hop) -> Vec<Step> {
-        let instances = locked(&self.instances_seen);
-        let planned = steps::of_hop(snapshot, hop, &self.settings, self.version.get());
-        planned.into_iter().map(|step| steps::with_group(step, &instances)).collect()
+        steps::of_hop(snapshot, hop, &self.settings, self.version.get())
     }
 
     fn commands(&self, step: &Step, _first: bool) -> Vec<String> {
@@ -360,9 +351,7 @@ impl Driver for KopsDriver {
             (TaskKind::Act, TaskState::Exited(0), Some(directory)) if is_update(&task.step) => {
                 progress.state = self.await_apply(task, directory, &mut progress);
             }
-            (TaskKind::Act, state, _) if task.step.has_ambiguous_proof && *state != TaskState::Running => {
-                self.name_its_group(task, &mut progress)?
-            }
+            (TaskKind::Act, ..) if task.step.has_ambiguous_proof => self.name_its_group(task, &mut progress)?,
             (TaskKind::Act, TaskState::Exited(APPLY_UNSEEN), Some(directory)) if is_update(&task.step) => {
                 let why = "its instances were out of date already, or are Karpenter's, so your apply will not show";
                 let how =

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::KopsSettings;
-use super::command::{Instances, UpdateScope};
+use super::command::UpdateScope;
 use crate::checks::disruptors::is_karpenter_node;
 use crate::drivers::steps::{cluster_step, node_steps, nodes_of};
 use crate::drivers::{Proof, Step, TaskKind};
@@ -35,9 +35,6 @@ struct KopsPayload {
     staged: bool,
     /// Of a replacement: when the group's newest node was created.
     newest_node: Option<Timestamp>,
-    /// Of a replacement with an ambiguous proof. kops forgets it with the instance.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<Text>,
 }
 
 impl KopsPayload {
@@ -72,7 +69,7 @@ pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Opt
     if !staged {
         steps.push(change(UPDATE_FIRST, "update the cloud's resources"));
     } else if !control_plane.is_empty() {
-        let payload = KopsPayload { staged: true, ..KopsPayload::default() };
+        let payload = KopsPayload { staged: true, newest_node: None };
         steps.push(change(UPDATE_FIRST, "update the control plane's groups").with_payload(&payload));
     }
     steps.extend(control_plane.into_iter().map(replace));
@@ -126,18 +123,7 @@ fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSett
         no_rollback: NO_ROLLBACK.into(),
         ..step
     }
-    .with_payload(&KopsPayload { newest_node: newest, ..KopsPayload::default() })
-}
-
-/// Notes the node's group in a step whose proof does not name it, for whoever takes the run over.
-pub fn with_group(step: Step, instances: &Instances) -> Step {
-    let Some(node) = step.node.as_ref().filter(|_| step.has_ambiguous_proof) else { return step };
-    let payload = KopsPayload { group: instances.group(&node.name).cloned(), ..KopsPayload::of(&step) };
-    step.with_payload(&payload)
-}
-
-pub fn group(step: &Step) -> Option<Text> {
-    KopsPayload::of(step).group
+    .with_payload(&KopsPayload { staged: false, newest_node: newest })
 }
 
 /// The ready nodes at the target that have joined since the step was planned, and may be of its group.

@@ -61,6 +61,8 @@ pub enum Change {
     DropStep,
     Acted,
     Task(TaskStatus),
+    /// The group that the successor has to join.
+    Group(Text),
     Successor(Text),
     /// The node has been found sound, and may return to service.
     Verified(Safe),

@@ -219,7 +219,7 @@ impl Requests {
     pub fn finish(&mut self, request: &Request, reply: &Reply, now: Duration) -> Duration {
         let millis = match reply {
             Reply::Failed(_) | Reply::Refused(_) | Reply::Eviction(Eviction::Failed(_)) => 2000,
-            Reply::Progress(progress) if progress.state == TaskState::Unclaimed => 0,
+            Reply::Progress(progress) if progress.state == TaskState::Unclaimed && progress.group.is_none() => 0,
             Reply::Eviction(_) | Reply::Heartbeat(_) | Reply::Preflight(_) | Reply::View { agrees: true } => 0,
             Reply::Done if matches!(request, Request::Start { .. }) => 0,
             // Long enough for the watch to show a write, which then is not made again.

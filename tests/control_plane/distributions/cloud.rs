@@ -35,7 +35,7 @@ struct State {
     detached: Vec<String>,
     /// By node, the launch template that it started from.
     templates: HashMap<String, String>,
-    /// The groups that owe a node, each with the turns left until it joins.
+    /// The nodes whose groups owe another, each with the turns left until that joins.
     booting: Vec<(String, u32)>,
 }
 
@@ -85,26 +85,37 @@ impl<'a> Cloud<'a> {
     }
 
     pub fn launch(&self, group: &str) {
-        let template = self.read(&format!("template-{group}"));
-        let version = template.split(' ').next().unwrap();
-        let number = {
+        let prefix = match group {
+            "masters" => "server",
+            "spot" => "spot",
+            _ => "worker",
+        };
+        let name = {
             let mut state = self.state.lock().unwrap();
             state.launched += 1;
-            state.launched
+            format!("{prefix}-{}", state.launched)
         };
+        self.join(&name);
+    }
+
+    fn join(&self, name: &str) {
+        let group = group_of(name);
+        let template = self.read(&format!("template-{group}"));
+        let version = template.split(' ').next().unwrap();
         let node = match group {
-            "masters" => objects::server(&format!("server-{number}"), &format!("v{version}")),
-            "spot" => objects::worker(&format!("spot-{number}"), &format!("v{version}")),
-            _ => objects::worker(&format!("worker-{number}"), &format!("v{version}")),
+            "masters" => objects::server(name, &format!("v{version}")),
+            _ => objects::worker(name, &format!("v{version}")),
         };
         if group == "masters" {
             self.write("running", version);
         }
         self.state.lock().unwrap().templates.insert(key_of(&node), template.clone());
         self.events.lock().unwrap().push(format!("{} joins at {version}", key_of(&node)));
-        let provider = format!("{}:///zone/i-{number}", self.read("cloud"));
+        let provider = format!("{}:///zone/i-{name}", self.read("cloud"));
+        // From 1.25, `kops create cluster` leaves it out. The groups on OpenStack here set it themselves.
+        let has_group_label = self.read("applied-version").as_str() < "1.25" || self.read("cloud") == "openstack";
         let labels = match group {
-            _ if !provider.starts_with("aws") => json!({"kops.k8s.io/instancegroup": group}),
+            _ if has_group_label => json!({"kops.k8s.io/instancegroup": group}),
             "masters" => json!({"kops.k8s.io/kops-controller-pki": ""}),
             _ => json!({"node-role.kubernetes.io/node": ""}),
         };
@@ -120,7 +131,7 @@ impl<'a> Cloud<'a> {
                 self.note("detached", node);
                 let mut state = self.state.lock().unwrap();
                 state.detached.push(node.to_owned());
-                state.booting.push(("nodes".into(), 15));
+                state.booting.push((node.to_owned(), 15));
             }
             Some((_, node)) => self.terminate(node),
             None if request == "list" => self.list(),
@@ -137,10 +148,11 @@ impl<'a> Cloud<'a> {
             booting.iter_mut().for_each(|(_, turns)| *turns -= 1);
             booting.extract_if(.., |(_, turns)| *turns == 0).collect()
         };
-        for (group, _) in booted {
+        for (old, _) in booted {
             let cordoned = self.cluster.api.cordoned();
             self.events.lock().unwrap().extend(cordoned.iter().map(|node| format!("{node} is cordoned")));
-            self.launch(&group);
+            // GCE makes an instance anew under its name.
+            if self.read("cloud") == "gce" { self.join(&old) } else { self.launch(group_of(&old)) }
         }
     }
 
@@ -167,9 +179,10 @@ impl<'a> Cloud<'a> {
     /// Only the pods of DaemonSets go with the node: no pod collector runs here, so others are orphaned.
     fn terminate(&self, name: &str) {
         self.note("terminated", name);
-        let group = group_of(name).to_owned();
         self.cluster.kubelets.stop(name);
         self.cluster.api.delete(&format!("/api/v1/nodes/{name}"));
+        let lease = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
+        self.cluster.api.request("DELETE", &lease, None);
         for pod in self.cluster.api.pods().iter().filter(|pod| pod["spec"]["nodeName"] == name) {
             if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet" {
                 let path = format!("/api/v1/namespaces/{}", key_of(pod).replace('/', "/pods/"));
@@ -178,7 +191,7 @@ impl<'a> Cloud<'a> {
         }
         let mut state = self.state.lock().unwrap();
         if !state.detached.iter().any(|detached| detached == name) {
-            state.booting.push((group, 3));
+            state.booting.push((name.to_owned(), 3));
         }
     }
 }

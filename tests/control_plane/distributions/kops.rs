@@ -111,7 +111,7 @@ fn on_older_versions_a_controller_on_its_old_revision_is_named_and_an_old_kops_u
 #[ignore = "tests/run-more older"]
 fn on_older_versions_a_pod_that_returns_to_the_drained_node_and_is_orphaned_holds_the_run() {
     let cluster = Cluster::at("v1.21.2").controllers().start();
-    let cloud = Cloud::start(&cluster, "gce", "1.22.2", "v1.21.2", 1);
+    let cloud = Cloud::start(&cluster, "aws", "1.22.2", "v1.21.2", 1);
     let anywhere = json!({"spec": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
                                    "tolerations": [{"operator": "Exists"}]}});
     cluster.deploy(&with_pod(objects::deployment("kube-system", "dns-controller", 1), anywhere));
@@ -177,8 +177,8 @@ fn with_its_server_done<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
 }
 
 /// The worker's own group starts no node, and one of `spot` would be at the target.
-fn with_room_only_in_another_group(cluster: &Cluster) -> Cloud<'_> {
-    let cloud = with_its_server_done(cluster, "aws");
+fn with_room_only_in_another_group<'a>(cluster: &'a Cluster, provider: &str) -> Cloud<'a> {
+    let cloud = with_its_server_done(cluster, provider);
     cloud.write("template-spot", "1.34.3 1.34.1");
     cloud.is_out_of_capacity.store(true, Ordering::Relaxed);
     cloud
@@ -187,7 +187,7 @@ fn with_room_only_in_another_group(cluster: &Cluster) -> Cloud<'_> {
 #[test]
 fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_room_only_in_another_group(&cluster);
+    let cloud = with_room_only_in_another_group(&cluster, "aws");
     let operator = cloud.operator();
     operator.configure("[drivers.kops]\nsurge = false");
 
@@ -206,9 +206,9 @@ fn a_node_that_another_group_starts_is_no_replacement_even_after_a_resume() {
 }
 
 #[test]
-fn whoever_takes_over_after_a_failed_deletion_verifies_the_replacement() {
+fn whoever_takes_over_after_a_failed_deletion_verifies_the_replacement_of_the_same_name() {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_room_only_in_another_group(&cluster);
+    let cloud = with_room_only_in_another_group(&cluster, "gce");
     cloud.write("loses-the-cloud", "");
     let operators = [cloud.operator(), cloud.operator()];
     for operator in &operators {
@@ -219,12 +219,30 @@ fn whoever_takes_over_after_a_failed_deletion_verifies_the_replacement() {
         let _acting = keep_acting(scope, || cloud.act());
         operators[0].run(&upgrade(NEW, &["--probe", "off"])).exits(1).says("exited with status 1");
         cloud.launch("spot");
-        let mut run = operators[1].take_over(&["resume", "--yes"]);
-        run.wait_for("a new node at the target in nodes.test");
         cloud.is_out_of_capacity.store(false, Ordering::Relaxed);
-        run.finish().exits(0).says("its replacement is worker-4").never_says("its replacement is spot");
+        wait_until("the replacement", || versions(&cluster) == [NEW; 3]);
+        let run = operators[1].take_over(&["resume", "--yes"]);
+        run.finish().exits(0).says("its replacement is worker-2").never_says("its replacement is spot");
     });
     assert_eq!(deleted(&cloud), 1);
+}
+
+#[test]
+#[ignore = "tests/run-more long"]
+fn a_retry_does_not_delete_a_replacement_of_the_same_name() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "gce");
+    cloud.write("loses-the-cloud", "");
+    let operator = cloud.operator();
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &["--probe", "off"])).exits(1).says("exited with status 1");
+        wait_until("the replacement", || versions(&cluster) == [NEW; 2]);
+        let resumed = operator.run(&["resume", "--yes", "--retry"]);
+        assert_eq!(deleted(&cloud), 1);
+        resumed.exits(0).says("its replacement is worker-2");
+    });
 }
 
 #[test]
@@ -241,7 +259,7 @@ fn a_deletion_that_fails_once_the_node_is_gone_is_not_proved_by_another_groups_n
 #[ignore = "tests/run-more long"]
 fn nodes_that_kops_has_deleted_are_not_counted_as_lost_after_their_upgrade() {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_room_only_in_another_group(&cluster);
+    let cloud = with_room_only_in_another_group(&cluster, "aws");
     cloud.launch("nodes");
     let operator = cloud.operator();
     operator.configure("[run]\nstep-timeout = '15s'\n[drivers.kops]\nsurge = false");
@@ -258,7 +276,7 @@ fn nodes_that_kops_has_deleted_are_not_counted_as_lost_after_their_upgrade() {
 
 fn is_held_until_waived(fault: Option<&str>, why: &str) {
     let cluster = Cluster::at(NEW).start();
-    let cloud = with_room_only_in_another_group(&cluster);
+    let cloud = with_room_only_in_another_group(&cluster, "aws");
     fault.into_iter().for_each(|fault| cloud.write(fault, ""));
     let operator = cloud.operator();
     operator.configure("[run]\nstep-timeout = '15s'\n[drivers.kops]\nsurge = false");

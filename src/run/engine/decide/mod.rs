@@ -39,6 +39,10 @@ pub(super) fn decide_state(inputs: DecisionInputs, current: &StepProgress) -> De
     if let Some(decision) = leave_if_gone(inputs, current) {
         return decision;
     }
+    let is_retrying = matches!(current.at, StepState::Cordon | StepState::Drain) && current.leaving.is_none();
+    if is_retrying && current.has_deleted_its_node(inputs.world.snapshot) {
+        return Flow::GoTo(StepState::DRIVER_STEP).into();
+    }
     // An approval prompt comes after the judge's word on the cluster, and so asks for the preflight itself.
     if let Some(decision) = (current.at != StepState::Approval).then(|| preflight::first(inputs, current)).flatten() {
         return decision;

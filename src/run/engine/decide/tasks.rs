@@ -109,6 +109,11 @@ fn what_is_known(inputs: DecisionInputs, current: &StepProgress, task: &Task) ->
         (Some(TaskState::Unclaimed), _) if inputs.memory.requests.is_under_way(&RequestKey::Task(task.id.clone())) => {
             TaskKnowledge::Open
         }
+        (Some(TaskState::Unclaimed), _)
+            if task.stage == TaskKind::Act && current.has_deleted_its_node(inputs.world.snapshot) =>
+        {
+            unknown("its node has gone meanwhile")
+        }
         (Some(TaskState::Unclaimed), Some((_, why))) => {
             TaskKnowledge::Failed(format!("{name} cannot be started: {why}"))
         }
@@ -123,7 +128,9 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
     let has_begun = !matches!(inputs.memory.state.task.state, None | Some(TaskState::Unclaimed));
     let is_news = has_begun && current.task == TaskStatus::Due;
     let acted = (has_begun && stage == TaskKind::Act).then_some(Change::Acted);
-    let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started)));
+    let group = inputs.memory.state.task.group.as_ref();
+    let told = group.filter(|_| current.step.group.is_none()).map(|group| Change::Group(group.name.clone()));
+    let begun = acted.into_iter().chain(is_news.then_some(Change::Task(TaskStatus::Started))).chain(told);
     let task = task(inputs.record, current, stage);
     let decision = match what_is_known(inputs, current, &task) {
         TaskKnowledge::Open => follow(inputs, current, task, None),
@@ -133,7 +140,7 @@ pub fn run(inputs: DecisionInputs, current: &StepProgress, stage: TaskKind) -> D
         TaskKnowledge::Succeeded if stage == TaskKind::Act && current.step.proof == Proof::Itself => {
             Flow::Next.with([Change::Result(last_lines(&inputs.memory.state.task.lines))])
         }
-        TaskKnowledge::Succeeded => match &inputs.memory.state.task.group {
+        TaskKnowledge::Succeeded => match group {
             Some(group) => await_node_in(inputs, current, group, None),
             None => Flow::Next.into(),
         },
@@ -261,8 +268,9 @@ fn something_first(inputs: DecisionInputs, current: &StepProgress, stage: TaskKi
 }
 
 fn is_deleted_worker(inputs: DecisionInputs, current: &StepProgress) -> bool {
-    current.role() == Some(Role::Worker)
-        && current.subject().is_some_and(|name| inputs.live() && inputs.world.snapshot.node(name).is_none())
+    let snapshot = inputs.world.snapshot;
+    let is_gone = current.subject().is_some_and(|name| snapshot.node(name).is_none());
+    current.role() == Some(Role::Worker) && inputs.live() && (is_gone || current.has_deleted_its_node(snapshot))
 }
 
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
@@ -278,8 +286,8 @@ fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_see
     {
         return Flow::Next.with([Change::Note(verified_despite(&title)), Change::Acted]);
     }
-    let group = inputs.memory.state.task.group.as_ref().filter(|_| is_deleted_worker(inputs, current));
-    if let Some(group) = group.filter(|_| was_seen) {
+    let awaits_a_node = current.at == StepState::DRIVER_STEP && current.has_deleted_its_node(inputs.world.snapshot);
+    if let Some(group) = inputs.memory.state.task.group.as_ref().filter(|_| awaits_a_node && was_seen) {
         return await_node_in(inputs, current, group, Some(title));
     }
     // A step that changes a node is never waived: only the cluster can say that it is done.
@@ -290,9 +298,10 @@ fn failed(inputs: DecisionInputs, current: &StepProgress, title: String, was_see
     let is_gone = (current.step.proof == Proof::Kubelet || current.step.has_ambiguous_proof)
         && is_deleted_worker(inputs, current);
     let title = if is_gone { format!("the node has been deleted, and {title}") } else { title };
-    let advice = match group {
-        Some(_) => "See that its machine is gone too, then check again to wait for its replacement.",
-        None => "Fix the cause, then retry. Nothing is run again unasked.",
+    let advice = if awaits_a_node {
+        "See that the old machine is gone too, then check again for its replacement."
+    } else {
+        "Fix the cause, then retry. Nothing is run again unasked."
     };
     let held = HoldDraft::new(HoldCause::TaskFailed, title)
         .output(last_lines(&inputs.memory.state.task.lines))

@@ -97,6 +97,11 @@ impl StepProgress {
         (self.before.uid.is_empty() || node.metadata.uid == self.before.uid).then_some(node)
     }
 
+    /// Whether its step has taken the node away. The replacement may have the same name, so nothing may be done by name.
+    pub fn has_deleted_its_node(&self, snapshot: &Snapshot) -> bool {
+        self.acted && matches!(self.step.proof, Proof::Replacement { .. }) && self.own_node(snapshot).is_none()
+    }
+
     /// The seconds spent in each phase, up to `now`.
     pub fn phase_times(&self, now: Timestamp) -> Vec<(Phase, u64)> {
         let ends = self.entered.iter().skip(1).map(|(_, at)| *at).chain([now]);

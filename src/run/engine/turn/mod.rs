@@ -133,6 +133,7 @@ impl Turn<'_> {
             }
             Change::Acted => self.note_act(),
             Change::Task(status) => self.edit_current(|current| current.task = status),
+            Change::Group(name) => self.edit_current(|current| current.step.group = Some(name)),
             Change::Successor(name) => self.edit_current(|current| current.successor = Some(name)),
             Change::Verified(safe) => self.verified(safe),
             Change::KeepCordoned => self.park(),
