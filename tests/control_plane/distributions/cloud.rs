@@ -173,14 +173,20 @@ impl<'a> Cloud<'a> {
             };
             json!({"id": "i-0", "nodeName": name, "status": status, "roles": ["node"], "instanceGroup": format!("{group}.test")})
         };
-        self.write("instances", &Value::from_iter(self.cluster.api.nodes().iter().map(instance)).to_string());
+        let mut nodes = self.cluster.api.nodes();
+        nodes.retain(|node| self.state.lock().unwrap().templates.contains_key(&key_of(node)));
+        self.write("instances", &Value::from_iter(nodes.iter().map(instance)).to_string());
     }
 
     /// Only the pods of DaemonSets go with the node: no pod collector runs here, so others are orphaned.
     fn terminate(&self, name: &str) {
         self.note("terminated", name);
         self.cluster.kubelets.stop(name);
-        self.cluster.api.delete(&format!("/api/v1/nodes/{name}"));
+        self.state.lock().unwrap().templates.remove(name);
+        // On AWS that is not kops's work, but a controller's.
+        if !self.directory.join("keeps-the-node").exists() {
+            self.cluster.api.delete(&format!("/api/v1/nodes/{name}"));
+        }
         let lease = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
         self.cluster.api.request("DELETE", &lease, None);
         for pod in self.cluster.api.pods().iter().filter(|pod| pod["spec"]["nodeName"] == name) {

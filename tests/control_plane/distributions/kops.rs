@@ -246,6 +246,26 @@ fn a_retry_does_not_delete_a_replacement_of_the_same_name() {
 }
 
 #[test]
+#[ignore = "tests/run-more long"]
+fn a_retry_that_finds_no_instance_still_leads_to_the_replacement() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "aws");
+    cloud.write("loses-the-cloud", "");
+    cloud.write("keeps-the-node", "");
+    let operator = cloud.operator();
+    operator.configure("[drivers.kops]\nsurge = false");
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        operator.run(&upgrade(NEW, &["--probe", "off"])).exits(1).says("exited with status 1");
+        operator.run(&["resume", "--yes", "--retry"]).exits(1).says("does not show it");
+        cluster.api.delete("/api/v1/nodes/worker-2");
+        operator.run(&["resume", "--yes"]).exits(0).says("its replacement is worker-3");
+    });
+    assert_eq!(deleted(&cloud), 1);
+}
+
+#[test]
 fn a_group_that_starts_no_node_holds_the_run_until_that_is_waived() {
     is_held_until_waived(None, "a new node at the target in nodes.test");
 }
