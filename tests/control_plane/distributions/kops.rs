@@ -266,6 +266,24 @@ fn a_retry_that_finds_no_instance_still_leads_to_the_replacement() {
 }
 
 #[test]
+#[ignore = "tests/run-more long"]
+fn a_hook_that_fails_on_the_replacement_can_be_retried() {
+    let cluster = Cluster::at(NEW).start();
+    let cloud = with_its_server_done(&cluster, "gce");
+    let operator = cloud.operator();
+    operator.configure(&format!("[drivers.hooks]\nafter-soak = 'test -e {}'", operator.home().join("fixed").display()));
+
+    std::thread::scope(|scope| {
+        let _acting = keep_acting(scope, || cloud.act());
+        let held = operator.run(&upgrade(NEW, &["--probe", "off"])).exits(1);
+        held.says("exited with status 1").never_says("the node has been deleted");
+        operator.write("fixed", "");
+        operator.run(&["resume", "--yes", "--retry"]).exits(0);
+    });
+    assert_eq!(deleted(&cloud), 1);
+}
+
+#[test]
 fn a_group_that_starts_no_node_holds_the_run_until_that_is_waived() {
     is_held_until_waived(None, "a new node at the target in nodes.test");
 }

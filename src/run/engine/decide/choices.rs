@@ -64,9 +64,10 @@ fn at_hold(inputs: DecisionInputs, held: &HoldDraft) -> Vec<Choice> {
         && matches!(current.leaving, None | Some(ExitReason::Defer | ExitReason::RollBack));
     // A hold on the way to a retry is answered by going on with it.
     let is_retrying = matches!(current.at, StepState::Cordon | StepState::Drain | StepState::Detach) && inputs.live();
-    let has_a_node = !current.has_deleted_its_node(inputs.world.snapshot);
+    let is_other_task = matches!(current.at, StepState::Task(stage) if stage != TaskKind::Act);
+    let can_repeat = is_other_task || !current.has_deleted_its_node(inputs.world.snapshot);
     let can_retry =
-        at_rest && is_here && has_a_node && (held.cause == HoldCause::TaskFailed || (has_run && !is_retrying));
+        at_rest && is_here && can_repeat && (held.cause == HoldCause::TaskFailed || (has_run && !is_retrying));
     let can_defer = at_rest && inputs.live() && current.step.node.is_some() && !is_bad;
     let can_park = inputs.live() && is_here && held.cause != HoldCause::Journal && current.role() == Some(Role::Worker);
     let in_drain = held.cause == HoldCause::Drain && current.can_keep_pods();

@@ -270,7 +270,8 @@ fn something_first(inputs: DecisionInputs, current: &StepProgress, stage: TaskKi
 fn is_deleted_worker(inputs: DecisionInputs, current: &StepProgress) -> bool {
     let snapshot = inputs.world.snapshot;
     let is_gone = current.subject().is_some_and(|name| snapshot.node(name).is_none());
-    current.role() == Some(Role::Worker) && inputs.live() && (is_gone || current.has_deleted_its_node(snapshot))
+    let is_unreplaced = current.successor.is_none() && current.has_deleted_its_node(snapshot);
+    current.role() == Some(Role::Worker) && inputs.live() && (is_gone || is_unreplaced)
 }
 
 /// `was_seen` says that the operator knows of the failure, or that there is none to know of.
