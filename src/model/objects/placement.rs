@@ -89,6 +89,16 @@ impl Selector {
             && self.match_expressions.iter().all(|requirement| requirement.holds(labels.get(&requirement.key)))
     }
 
+    /// The labels that a match must have, for an index: each with the values that will do, or with none if any will.
+    pub fn required(&self) -> impl Iterator<Item = (&Text, &[Text])> {
+        let rules = self.match_expressions.iter().filter_map(|rule| match rule.operator.as_str() {
+            "In" => Some((&rule.key, &*rule.values)),
+            "Exists" => Some((&rule.key, &[][..])),
+            _ => None,
+        });
+        self.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))).chain(rules)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }

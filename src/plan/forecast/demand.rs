@@ -68,7 +68,7 @@ pub fn lacks_main(free: &[i64; 3], need: &[i64; 3]) -> Option<&'static str> {
     (0..3).find(|at| need[*at] > 0 && need[*at] > free[*at]).map(|at| MAIN[at])
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort<'a> {
     pub port: u16,
     protocol: &'a str,

@@ -1,9 +1,9 @@
 //! A drain's result, in the operator's terms.
 
 use super::drain::{Drained, DrainedPod, PodFate};
+use super::fit::{FilterFailure, FilterFailures};
 use super::nodes::NodeId;
 use super::pod_templates::PodId;
-use super::schedule::{FilterFailure, FilterFailures};
 use super::simulation::{SimCluster, SimPdb};
 use crate::checks::disruptors;
 use crate::model::text::{count, some_of};

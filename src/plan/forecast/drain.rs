@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::fit::FilterFailures;
 use super::nodes::NodeId;
 use super::pod_templates::PodId;
-use super::schedule::FilterFailures;
+use super::shortlists::FEW;
 use super::simulation::{SimCluster, is_stuck};
 use crate::plan::pdb::bypasses_pdbs;
 use crate::plan::{DrainOptions, DrainVerdict, Loss, verdict};
@@ -74,7 +75,7 @@ pub fn drain<'a>(
     node: NodeId,
     listed: &[PodId],
     options: &DrainOptions,
-    unplaced: &mut Vec<PodId>,
+    unplaced: &mut Unplaced,
 ) -> Drained<'a> {
     sim.draining = Some(node);
     sim.nodes.change(node, |node| node.closed = true);
@@ -202,7 +203,7 @@ impl<'a> Drain<'_, 'a> {
         PodFate::MovedByPreempting(victims)
     }
 
-    fn reopen(&mut self, unplaced: &mut Vec<PodId>) {
+    fn reopen(&mut self, unplaced: &mut Unplaced) {
         let (sim, node) = (&mut *self.sim, self.node);
         sim.draining = None;
         sim.nodes.change(node, |node| (node.closed, node.avoided) = (false, false));
@@ -224,13 +225,37 @@ impl<'a> Drain<'_, 'a> {
                 false
             });
         }
-        unplaced.retain(|id| {
-            let fits = sim.fits_on(*id, node);
-            if fits {
-                sim.put(*id, node);
+        unplaced.try_on(sim, node);
+        queue.into_iter().for_each(|(id, _)| unplaced.add(sim, id));
+    }
+}
+
+/// The replacements that earlier drains have left with no node.
+#[derive(Default)]
+pub struct Unplaced {
+    /// Those that are bound to a few nodes, under each. They would else be tried on all the others.
+    by_node: BTreeMap<NodeId, Vec<PodId>>,
+    others: Vec<PodId>,
+}
+
+impl Unplaced {
+    fn add(&mut self, sim: &mut SimCluster, id: PodId) {
+        match &sim.rules(sim.replicas[id].template).eligible.members[..] {
+            nodes if nodes.len() <= FEW => {
+                nodes.iter().for_each(|node| self.by_node.entry(*node).or_default().push(id))
             }
-            !fits
-        });
-        unplaced.extend(queue.into_iter().map(|(id, _)| id));
+            _ => self.others.push(id),
+        }
+    }
+
+    fn try_on(&mut self, sim: &mut SimCluster, node: NodeId) {
+        for waiting in self.by_node.get_mut(&node).into_iter().chain([&mut self.others]) {
+            waiting.retain(|id| {
+                if sim.replicas[*id].at.is_none() && sim.fits_on(*id, node) {
+                    sim.put(*id, node);
+                }
+                sim.replicas[*id].at.is_none()
+            });
+        }
     }
 }

@@ -80,18 +80,26 @@ impl<'a> EligibilityCache<'a> {
 
     fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &NodeRequirements<'a>) -> EligibleNodes {
         let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
-        let (mut members, mut narrowed_by) = ((0..nodes.all().len()).collect::<Vec<_>>(), None);
+        let by_volumes = match needs.named_node {
+            Some(name) => Some(Vec::from_iter(nodes.named(name))),
+            None => self.shortlist(nodes, needs.volumes.iter().copied(), None),
+        };
+        let mut members = by_volumes.unwrap_or_else(|| (0..nodes.all().len()).collect());
+        let mut narrowed_by = (nodes.all().len() <= 1).then_some("there is no other node");
         let mut keep = |members: &mut Vec<NodeId>, why, test: &dyn Fn(&SimNode) -> bool| {
             members.retain(|id| test(&nodes[*id]));
             narrowed_by = narrowed_by.or((members.len() <= 1).then_some(why));
         };
-        keep(&mut members, "there is no other node", &|_| true);
         if let Some(name) = needs.named_node {
             keep(&mut members, "its template names this node", &|node| node.object.name() == name);
         } else {
-            self.shortlist(nodes, needs.volumes.iter().copied(), None, &mut members);
             keep(&mut members, "its volume is on this node", &|node| needs.volumes_reach(node.object));
-            self.shortlist(nodes, needs.selection.affinity.into_iter(), Some(needs.selection.labels), &mut members);
+            let selected = (members.len() > 1)
+                .then(|| self.shortlist(nodes, needs.selection.affinity.into_iter(), Some(needs.selection.labels)));
+            if let Some(mut selected) = selected.flatten() {
+                selected.retain(|id| members.binary_search(id).is_ok());
+                members = selected;
+            }
             keep(&mut members, "its node selector or affinity allows no other node", &|node| spec.selects(node.object));
             keep(&mut members, "no other node that it may use has the devices that it requests", &|node| {
                 let has = |name: &&str| node.object.status.allocatable.get(name).is_some_and(|amount| amount.0 > 0);
@@ -111,15 +119,14 @@ impl<'a> EligibilityCache<'a> {
         EligibleNodes { members, zone_trees, narrowed_by, tolerates_cordon }
     }
 
-    /// Drops nodes that lack a required label, by an index. With a local volume on every node, matching each
+    /// The nodes that have a required label, in order, by an index. With a local volume on every node, matching each
     /// against every node would take quadratic time.
     fn shortlist(
         &mut self,
         nodes: &SimNodes<'a>,
         selectors: impl Iterator<Item = &'a NodeSelector>,
         labels: Option<&'a Labels>,
-        members: &mut Vec<NodeId>,
-    ) {
+    ) -> Option<Vec<NodeId>> {
         let mut lists: Vec<Vec<NodeId>> = Vec::new();
         for selector in selectors {
             let terms = selector.node_selector_terms.iter().map(|term| self.possible(nodes, term));
@@ -128,12 +135,10 @@ impl<'a> EligibilityCache<'a> {
         for (key, value) in labels.into_iter().flat_map(Labels::iter) {
             lists.push(self.labelled(nodes, key, std::slice::from_ref(value)));
         }
-        if let Some(mut shortest) = lists.into_iter().min_by_key(Vec::len) {
-            shortest.sort_unstable();
-            shortest.dedup();
-            shortest.retain(|id| members.binary_search(id).is_ok());
-            *members = shortest;
-        }
+        let mut shortest = lists.into_iter().min_by_key(Vec::len)?;
+        shortest.sort_unstable();
+        shortest.dedup();
+        Some(shortest)
     }
 
     fn possible(&mut self, nodes: &SimNodes<'a>, term: &'a NodeSelectorTerm) -> Option<Vec<NodeId>> {

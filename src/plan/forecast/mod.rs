@@ -4,17 +4,21 @@ mod demand;
 mod describe;
 mod drain;
 mod eligible_nodes;
+mod fit;
 mod limits;
 mod nodes;
 mod pod_templates;
 mod schedule;
+mod shortlists;
 mod simulation;
+#[cfg(test)]
+mod tests;
 mod topology_counts;
 
 use std::collections::BTreeSet;
 
 use self::demand::{Amounts, Demand};
-use self::drain::PodFate;
+use self::drain::{PodFate, Unplaced};
 use self::nodes::NodeId;
 use self::pod_templates::PodId;
 use self::simulation::SimCluster;
@@ -88,7 +92,7 @@ struct Forecast<'a> {
     options: &'a DrainOptions,
     /// By node, the pods that are there but take no room: finished, or nearly gone.
     idle: Vec<Vec<PodId>>,
-    unplaced: Vec<PodId>,
+    unplaced: Unplaced,
     moves: usize,
 }
 
@@ -100,7 +104,7 @@ impl<'a> Forecast<'a> {
                 idle[node].push(id);
             }
         }
-        Self { sim, options, idle, unplaced: Vec::new(), moves: 0 }
+        Self { sim, options, idle, unplaced: Unplaced::default(), moves: 0 }
     }
 
     fn list(&mut self, node: NodeId) -> Vec<PodId> {

@@ -110,6 +110,7 @@ pub struct SimNodes<'a> {
     by_name: HashMap<&'a Text, NodeId>,
     zone_trees: Vec<ZoneTree>,
     tree_of: HashMap<Vec<NodeId>, TreeId>,
+    changes: Vec<NodeId>,
 }
 
 impl<'a> SimNodes<'a> {
@@ -120,6 +121,7 @@ impl<'a> SimNodes<'a> {
             by_name: snapshot.nodes.iter().map(Node::name).zip(0..).collect(),
             zone_trees: Vec::new(),
             tree_of: HashMap::new(),
+            changes: Vec::new(),
         }
     }
 
@@ -131,7 +133,13 @@ impl<'a> SimNodes<'a> {
         self.by_name.get(name).copied()
     }
 
+    /// The nodes in the order in which they were changed.
+    pub fn changes(&self) -> &[NodeId] {
+        &self.changes
+    }
+
     pub fn change(&mut self, id: NodeId, change: impl FnOnce(&mut SimNode<'a>)) {
+        self.changes.push(id);
         let node = &mut self.all[id];
         change(node);
         if node.leaves.is_empty() {

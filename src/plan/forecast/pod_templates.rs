@@ -37,12 +37,15 @@ impl<'a> Query<'a> {
     }
 }
 
+/// By a label's key, with its value and without.
+type LabelIndex<'a> = HashMap<(&'a Text, Option<&'a Text>), Vec<TemplateId>>;
+
 pub struct Templates<'a> {
     snapshot: &'a Snapshot,
     pub all: Vec<Template<'a>>,
     by_namespace: HashMap<&'a Text, Range<TemplateId>>,
-    /// By namespace and key, then by value. Filled as selectors ask.
-    by_label: HashMap<(&'a Text, &'a Text), HashMap<&'a Text, Vec<TemplateId>>>,
+    /// By namespace. Filled as selectors ask.
+    by_label: HashMap<&'a Text, LabelIndex<'a>>,
 }
 
 impl<'a> Templates<'a> {
@@ -94,26 +97,22 @@ impl<'a> Templates<'a> {
     /// The templates that have the selector's rarest required label.
     fn candidates(&mut self, namespace: &'a Text, selector: &'a Selector) -> Vec<TemplateId> {
         let range = self.by_namespace.get(namespace).cloned().unwrap_or_default();
-        let required = || {
-            let listed = selector.match_expressions.iter().filter(|rule| rule.operator == "In");
-            (selector.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))))
-                .chain(listed.map(|rule| (&rule.key, &*rule.values)))
-        };
-        for (key, _) in required() {
-            self.by_label.entry((namespace, key)).or_insert_with(|| {
-                let mut index: HashMap<_, Vec<_>> = HashMap::new();
-                for template in range.clone() {
-                    if let Some(value) = self.all[template].sample.metadata.labels.get(key) {
-                        index.entry(value).or_default().push(template);
-                    }
+        let index = self.by_label.entry(namespace).or_insert_with(|| {
+            let mut index = LabelIndex::new();
+            for template in range.clone() {
+                for (key, value) in self.all[template].sample.metadata.labels.iter() {
+                    [None, Some(value)]
+                        .into_iter()
+                        .for_each(|value| index.entry((key, value)).or_default().push(template));
                 }
-                index
-            });
-        }
+            }
+            index
+        });
         let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<TemplateId>> {
-            values.iter().filter_map(|value| self.by_label.get(&(namespace, key))?.get(value)).collect()
+            let values = values.iter().map(Some).chain(values.is_empty().then_some(None));
+            values.filter_map(|value| index.get(&(key, value))).collect()
         };
-        match required().map(having).min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
+        match selector.required().map(having).min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
             Some(lists) => lists.into_iter().flatten().copied().collect(),
             None => range.collect(),
         }

@@ -1,155 +1,26 @@
-//! Finding a node for a replacement, by the default scheduler's filters.
+//! Finding a node for a replacement.
 
-use std::collections::BTreeSet;
-use std::fmt;
 use std::rc::Rc;
 
-use super::demand::Demand;
+use super::fit::{FilterFailure, FilterFailures, Fit};
 use super::nodes::{NodeFilter, NodeId};
 use super::pod_templates::PodId;
-use super::simulation::{Rules, SimCluster, SpreadRule};
-use super::topology_counts::{CounterId, TopologyCounter};
-use crate::model::Pod;
+use super::shortlists::is_few;
+use super::simulation::{Rules, SimCluster};
 
 /// Preemption has to look at each pod of a node, so of many eligible nodes it tries only this many.
 const PREEMPTION_TRIES: usize = 100;
 
-/// Why a node was passed over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FilterFailure<'a> {
-    /// The replacement is not even made until this pod is ready.
-    Predecessor(&'a str),
-    EligibleNodes(&'static str),
-    Affinity,
-    AntiAffinity,
-    Repelled,
-    Spread,
-    Port(u16),
-    Short(&'a str),
-}
-
-impl fmt::Display for FilterFailure<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Predecessor(name) => write!(f, "its StatefulSet makes no replacement until {name} is ready"),
-            Self::EligibleNodes(why) => f.write_str(why),
-            Self::Affinity => f.write_str("its pod affinity is not met"),
-            Self::AntiAffinity => f.write_str("its anti-affinity keeps it off"),
-            Self::Repelled => f.write_str("another pod's anti-affinity keeps it off"),
-            Self::Spread => f.write_str("its topology spread would be broken"),
-            Self::Port(port) => write!(f, "host port {port} is taken"),
-            Self::Short("pods") => f.write_str("no room for more pods"),
-            Self::Short(resource) => write!(f, "not enough {resource}"),
-        }
+/// The nodes that an affinity to other pods leaves, where those are few.
+fn beside_wanted_pods(fit: &mut Fit, rules: &Rules) -> Option<Vec<NodeId>> {
+    let (counter, all) = (fit.host_limits().find(|limit| limit.least > 0)?.counter, &fit.sim.nodes);
+    if !is_few(counter.counts.len(), all.all().len()) {
+        return None;
     }
-}
-
-pub type FilterFailures<'a> = BTreeSet<FilterFailure<'a>>;
-
-/// A rule about other pods, as it stands at one moment.
-struct CountLimit<'w> {
-    counter: &'w TopologyCounter,
-    obstacle: FilterFailure<'static>,
-    least: i32,
-    most: i32,
-    /// Pods on the cordoned node that a spread constraint does not count, by that node.
-    uncounted: Option<(NodeId, i32)>,
-}
-
-impl CountLimit<'_> {
-    fn allows(&self, node: NodeId) -> bool {
-        let topology = &self.counter.topology;
-        let Some(count) = self.counter.beside(node) else {
-            return matches!(self.obstacle, FilterFailure::AntiAffinity | FilterFailure::Repelled);
-        };
-        let uncounted = self.uncounted.filter(|(cordoned, _)| topology.domain(*cordoned) == topology.domain(node));
-        (self.least..=self.most).contains(&(count - uncounted.map_or(0, |(_, pods)| pods)))
-    }
-
-    /// Whether it rules out the node's whole zone.
-    fn closes_zone(&self, node: NodeId) -> bool {
-        self.counter.topology.zonal && self.counter.topology.domain(node).is_some() && !self.allows(node)
-    }
-}
-
-struct Fit<'w, 'a> {
-    sim: &'w SimCluster<'a>,
-    demand: &'w Demand<'a>,
-    limits: Vec<CountLimit<'w>>,
-    obstacles: FilterFailures<'a>,
-}
-
-impl<'w, 'a> Fit<'w, 'a> {
-    fn new(sim: &'w SimCluster<'a>, id: PodId, rules: &Rules) -> Self {
-        let counters = &sim.counters.all;
-        let limit = |counter: &CounterId, obstacle, least, most| CountLimit {
-            counter: &counters[*counter],
-            obstacle,
-            least,
-            most,
-            uncounted: None,
-        };
-        let first = rules.draws_itself && rules.affinity.iter().all(|counter| counters[*counter].counts.is_empty());
-        let limits =
-            (rules.affinity.iter().map(|counter| limit(counter, FilterFailure::Affinity, (!first).into(), i32::MAX)))
-                .chain(rules.anti_affinity.iter().map(|counter| limit(counter, FilterFailure::AntiAffinity, 0, 0)))
-                .chain(sim.links_of(id).repelled_by.iter().map(|counter| limit(counter, FilterFailure::Repelled, 0, 0)))
-                .chain(rules.spread.iter().map(|rule| spread_bound(sim, rule)));
-        let demand = &sim.templates.all[sim.replicas[id].template].demand;
-        Self { sim, demand, limits: limits.collect(), obstacles: FilterFailures::new() }
-    }
-
-    fn obstacle(&self, node: NodeId) -> Option<FilterFailure<'a>> {
-        let here = &self.sim.nodes[node];
-        (self.limits.iter().find(|limit| !limit.allows(node)).map(|limit| limit.obstacle))
-            .or_else(|| here.port_taken(self.demand).map(FilterFailure::Port))
-            .or_else(|| here.free.lacks(&self.demand.amounts).map(FilterFailure::Short))
-    }
-
-    /// The few nodes that an affinity to other pods leaves, where that is narrower than a zone.
-    fn beside_wanted_pods(&self) -> Option<Vec<NodeId>> {
-        let counter = self.limits.iter().find(|limit| limit.least > 0 && !limit.counter.topology.zonal)?.counter;
-        Some(counter.counts.keys().flat_map(|domain| &counter.topology.members[*domain]).copied().collect())
-    }
-}
-
-impl NodeFilter for Fit<'_, '_> {
-    fn accepts(&mut self, node: NodeId) -> bool {
-        self.obstacle(node).map(|obstacle| self.obstacles.insert(obstacle)).is_none()
-    }
-
-    fn finds_short_of(&mut self, resource: &'static str) {
-        self.obstacles.insert(FilterFailure::Short(resource));
-    }
-}
-
-fn spread_bound<'w>(sim: &'w SimCluster, rule: &SpreadRule) -> CountLimit<'w> {
-    let counter = &sim.counters.all[rule.counter];
-    let topology = &counter.topology;
-    let cordoned = sim.draining.filter(|node| rule.leaves_out_cordoned && topology.domain(*node).is_some());
-    let uncounted = cordoned.map(|node| {
-        let counted = sim.nodes[node].pods.iter().filter(|id| sim.links_of(**id).counters.contains(&rule.counter));
-        (node, i32::try_from(counted.count()).unwrap_or(i32::MAX))
-    });
-    let thinned = cordoned.and_then(|node| topology.domain(node));
-    let vanished = thinned.filter(|domain| topology.members[*domain].len() == 1);
-    let domains = topology.members.len() - usize::from(vanished.is_some());
-    let occupied =
-        counter.counts.len() - usize::from(vanished.is_some_and(|domain| counter.counts.contains_key(&domain)));
-    let emptiest = if occupied < domains || domains < rule.min_domains {
-        0
-    } else {
-        let less = |domain| uncounted.filter(|_| thinned == Some(domain)).map_or(0, |(_, pods)| pods);
-        let counts = counter.counts.iter().filter(|(domain, _)| vanished != Some(**domain));
-        counts.map(|(domain, count)| count - less(*domain)).min().unwrap_or(0)
-    };
-    CountLimit {
-        counter,
-        obstacle: FilterFailure::Spread,
-        least: 0,
-        most: emptiest.saturating_add(rule.headroom),
-        uncounted,
-    }
+    let beside = counter.counts.keys().flat_map(|domain| &counter.topology.members[*domain]).copied();
+    let nodes = Vec::from_iter(beside.filter(|node| !all[*node].closed && rules.eligible.has(*node)));
+    fit.obstacles.extend(nodes.is_empty().then_some(FilterFailure::Affinity));
+    Some(nodes)
 }
 
 impl<'a> SimCluster<'a> {
@@ -159,19 +30,14 @@ impl<'a> SimCluster<'a> {
 
     /// Unless its policy is `Parallel`, a StatefulSet makes a pod only once all those before it are ready.
     fn awaited_predecessor(&self, id: PodId) -> Option<&'a str> {
-        let (workload, ready) = &self.workloads[self.links_of(id).workload];
+        let number = self.links_of(id).workload;
+        let (workload, ready) = &self.workloads[number];
         let set = Some(workload).filter(|it| it.kind == "StatefulSet").and_then(|it| self.snapshot.workload(it))?;
         if set.spec.pod_management_policy == "Parallel" || ready + 1 >= set.spec.replicas.unwrap_or(1) as usize {
             return None;
         }
-        let ordinal = |pod: &Pod| pod.metadata.name.rsplit_once('-')?.1.parse::<u32>().ok();
-        let own = ordinal(self.replicas[id].pod)?;
-        let is_away = |pod: &Pod| {
-            self.find(pod).is_some_and(|other| !self.replicas[other].ready || self.replicas[other].at.is_none())
-        };
-        let before = |pod: &&Pod| ordinal(pod).is_some_and(|other| other < own) && !pod.is_terminating();
-        let awaited = self.snapshot.pods_of(workload).into_iter().filter(before).find(|pod| is_away(pod))?;
-        Some(awaited.metadata.name.as_str())
+        let (.., awaited) = self.away.range((number, 0, 0)..(number, self.replicas[id].ordinal?, 0)).next()?;
+        Some(self.replicas[*awaited].pod.metadata.name.as_str())
     }
 
     /// The open node that the pod would go to, or what keeps it off each.
@@ -179,12 +45,13 @@ impl<'a> SimCluster<'a> {
         if let Some(name) = self.awaited_predecessor(id) {
             return Err([FilterFailure::Predecessor(name)].into());
         }
-        let rules = self.rules_of(id);
+        let (rules, mut shortlists) = (self.rules_of(id), std::mem::take(&mut self.shortlists));
         let (mut fit, mut best) = (Fit::new(self, id, &rules), None);
-        if let Some(mut nodes) = fit.beside_wanted_pods() {
-            nodes.retain(|node| !self.nodes[*node].closed && rules.eligible.has(*node));
-            fit.obstacles.extend(nodes.is_empty().then_some(FilterFailure::Affinity));
-            best = nodes.into_iter().filter(|node| fit.accepts(*node)).map(|node| self.nodes.rank(node)).min();
+        if let Some(nodes) =
+            beside_wanted_pods(&mut fit, &rules).or_else(|| shortlists.nodes_for(&mut fit, &rules.eligible))
+        {
+            let open = nodes.into_iter().filter(|node| !self.nodes[*node].closed);
+            best = open.filter(|node| fit.accepts(*node)).map(|node| self.nodes.rank(node)).min();
         } else {
             for (zone_tree, sample) in &rules.eligible.zone_trees {
                 match fit.limits.iter().find(|limit| limit.closes_zone(*sample)) {
@@ -192,7 +59,10 @@ impl<'a> SimCluster<'a> {
                     None => self.nodes.search(*zone_tree, &fit.demand.amounts.main, &mut fit, &mut best),
                 }
             }
+            shortlists.learn(&fit, &rules.eligible);
         }
+        let obstacles = fit.obstacles;
+        self.shortlists = shortlists;
         best.map(|rank| rank.node).ok_or_else(|| {
             let no_other = rules.eligible.members.iter().all(|node| self.nodes[*node].closed);
             match no_other {
@@ -200,7 +70,7 @@ impl<'a> SimCluster<'a> {
                     [FilterFailure::EligibleNodes(rules.eligible.narrowed_by.unwrap_or("the other nodes are cordoned"))]
                         .into()
                 }
-                false => fit.obstacles,
+                false => obstacles,
             }
         })
     }

@@ -2,13 +2,14 @@
 //!
 //! Everything is held in arrays and named by its place, and those places never come from outside.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::eligible_nodes::{EligibilityCache, EligibleNodes};
 use super::nodes::{NodeId, SimNodes};
 use super::pod_templates::{PodId, Query, TemplateId, Templates};
+use super::shortlists::Shortlists;
 use super::topology_counts::{Counted, CounterId, SpreadScope, TopologyCounters, hard_spread};
 use crate::model::{
     ObjectRef, Pod, PodAffinity, PodAffinityTerm, PodDisruptionBudget, Snapshot, Text, TopologySpreadConstraint, time,
@@ -26,6 +27,8 @@ pub struct Replica<'a> {
     pub at: Option<NodeId>,
     /// A replacement is taken to be as healthy as the pod before it.
     pub ready: bool,
+    /// In its StatefulSet.
+    pub ordinal: Option<u32>,
 }
 
 /// What a template's pods count towards.
@@ -74,6 +77,9 @@ pub struct SimCluster<'a> {
     pub pdbs: Vec<SimPdb<'a>>,
     /// Each with its number of ready pods.
     pub workloads: Vec<(ObjectRef, usize)>,
+    /// The StatefulSets' pods that are not ready or have no node, by workload and ordinal.
+    pub away: BTreeSet<(usize, u32, PodId)>,
+    pub shortlists: Shortlists<'a>,
     pub lowest_priority: i32,
     /// The current node.
     pub draining: Option<NodeId>,
@@ -96,6 +102,8 @@ impl<'a> SimCluster<'a> {
             counters: TopologyCounters::default(),
             pdbs: Vec::new(),
             workloads: Vec::new(),
+            away: BTreeSet::new(),
+            shortlists: Shortlists::default(),
             lowest_priority: i32::MAX,
             draining: None,
             eligibility: EligibilityCache::default(),
@@ -133,8 +141,22 @@ impl<'a> SimCluster<'a> {
             });
             self.links.push(Links { workload, ..Links::default() });
         }
-        self.replicas.push(Replica { pod, template, at: None, ready: pod.is_serving() });
+        let numbered = pod.metadata.name.rsplit_once('-').filter(|_| pod.is_controlled_by("StatefulSet"));
+        let ordinal = numbered.and_then(|(_, ordinal)| ordinal.parse().ok());
+        self.replicas.push(Replica { pod, template, at: None, ready: pod.is_serving(), ordinal });
+        self.note_whether_away(id);
         id
+    }
+
+    fn note_whether_away(&mut self, id: PodId) {
+        let replica = &self.replicas[id];
+        let Some(ordinal) = replica.ordinal.filter(|_| !replica.pod.is_terminating()) else { return };
+        let entry = (self.links_of(id).workload, ordinal, id);
+        if replica.ready && replica.at.is_some() {
+            self.away.remove(&entry);
+        } else {
+            self.away.insert(entry);
+        }
     }
 
     pub fn find(&self, pod: &Pod) -> Option<PodId> {
@@ -187,6 +209,7 @@ impl<'a> SimCluster<'a> {
     }
 
     fn count(&mut self, id: PodId, node: NodeId, change: i32) {
+        self.note_whether_away(id);
         let links = &self.links[self.replicas[id].template];
         links.counters.iter().for_each(|counter| self.counters.all[*counter].add(node, change));
         if self.replicas[id].ready {

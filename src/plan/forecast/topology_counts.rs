@@ -1,6 +1,6 @@
 //! Running counts of pods by zone, host or other domain, for the rules that depend on where other pods are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::eligible_nodes::NodeSelection;
@@ -43,6 +43,11 @@ impl Topology {
     pub fn domain(&self, node: NodeId) -> Option<Domain> {
         self.domain_of[node]
     }
+
+    /// The nodes of this one's domain.
+    pub fn beside(&self, node: NodeId) -> &[NodeId] {
+        self.domain(node).map_or(&[], |domain| &self.members[domain])
+    }
 }
 
 /// The nodes that count towards a spread constraint. The default is every node, as for affinity.
@@ -80,16 +85,35 @@ pub struct TopologyCounter {
     pub topology: Rc<Topology>,
     /// With no zeros.
     pub counts: HashMap<Domain, i32>,
+    /// How many domains have each of those counts.
+    levels: BTreeMap<i32, usize>,
 }
 
 impl TopologyCounter {
     pub fn add(&mut self, node: NodeId, change: i32) {
         let Some(domain) = self.topology.domain(node) else { return };
         let count = self.counts.entry(domain).or_default();
+        if let Some(domains) = self.levels.get_mut(count) {
+            *domains -= 1;
+            if *domains == 0 {
+                self.levels.remove(count);
+            }
+        }
         *count += change;
         if *count == 0 {
             self.counts.remove(&domain);
+        } else {
+            *self.levels.entry(*count).or_default() += 1;
         }
+    }
+
+    /// The lowest count of the other domains that have any.
+    pub fn lowest_but(&self, domain: Option<Domain>) -> Option<i32> {
+        let own = domain.and_then(|domain| self.counts.get(&domain));
+        self.levels
+            .iter()
+            .find(|(count, domains)| **domains > usize::from(own == Some(*count)))
+            .map(|(count, _)| *count)
     }
 
     /// How many are in this node's domain, if it is in one.
@@ -131,7 +155,11 @@ impl<'a> TopologyCounters<'a> {
         let next = self.all.len();
         let id = *self.known.entry((counted, *number)).or_insert(next);
         if id == next {
-            self.all.push(TopologyCounter { topology: Rc::clone(topology), counts: HashMap::new() });
+            self.all.push(TopologyCounter {
+                topology: Rc::clone(topology),
+                counts: HashMap::new(),
+                levels: BTreeMap::new(),
+            });
         }
         (id, id == next)
     }
