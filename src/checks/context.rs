@@ -6,11 +6,13 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::add_ons::AddOn;
+use super::pdb_index::PdbIndex;
 use super::{CheckInputs, Settings, UnhealthyStorage, unhealthy_storage};
 use crate::model::time::{brief, elapsed};
 use crate::model::{
-    ApiRange, ApiServer, Custom, Distribution, DistributionInfo, Event, Key, KindSet, Mark, NamedKind, Node, ObjectRef,
-    Origin, Pod, ReadState, Role, Snapshot, Table, Taint, Text, Timestamp, UpgradeOwner, Version,
+    ApiRange, ApiServer, Custom, Distribution, DistributionInfo, Endpoint, Event, Key, KindSet, Mark, Meta, NamedKind,
+    Node, ObjectRef, Origin, Pod, ReadState, Role, SlicesByService, Snapshot, Table, Taint, Text, Timestamp,
+    UpgradeOwner, Version,
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -30,6 +32,9 @@ pub struct CheckContext<'a> {
     read_others: Cell<bool>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
+    slices: OnceCell<SlicesByService<'a>>,
+    pdb_index: OnceCell<PdbIndex<'a>>,
+    autoscalers_by_target: OnceCell<HashMap<ObjectRef, &'a Meta>>,
 }
 
 /// What many checks ask, worked out once. It changes far less often than the tables that it comes from.
@@ -106,6 +111,9 @@ impl<'a> CheckContext<'a> {
             now: Clock { now: snapshot.now, was_read: Cell::new(false) },
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
+            slices: OnceCell::new(),
+            pdb_index: OnceCell::new(),
+            autoscalers_by_target: OnceCell::new(),
         }
     }
 
@@ -188,6 +196,30 @@ impl<'a> CheckContext<'a> {
         self.nodes.note_read();
         let index = || self.snapshot.nodes.iter().map(|node| (node.name().as_str(), node)).collect();
         self.nodes_by_name.get_or_init(index).get(name).copied()
+    }
+
+    /// Their names, in order.
+    pub fn pdbs_covering(&self, pod: &Pod) -> Vec<&'a Text> {
+        self.pdbs.note_read();
+        self.pdb_index.get_or_init(|| PdbIndex::of(&self.snapshot.pdbs)).covering(pod)
+    }
+
+    pub fn ready_endpoints(&self, service: &Key) -> Option<Vec<&'a Endpoint>> {
+        self.endpoint_slices.note_read();
+        self.snapshot.ready_endpoints(service, self.slices.get_or_init(|| self.snapshot.slices_by_service()))
+    }
+
+    pub fn autoscaler_of(&self, workload: &ObjectRef) -> Option<&'a Meta> {
+        self.autoscalers.note_read();
+        let index = || {
+            let mut index = HashMap::new();
+            for it in self.snapshot.autoscalers.iter() {
+                let target = ObjectRef { namespace: it.metadata.namespace.clone(), ..it.spec.scale_target_ref.clone() };
+                index.entry(target).or_insert(&it.metadata);
+            }
+            index
+        };
+        self.autoscalers_by_target.get_or_init(index).get(workload).copied()
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<&'a Node> {

@@ -107,14 +107,10 @@ enum Sizer {
 }
 
 fn sizer(cx: &CheckContext, workload: &ObjectRef) -> Option<Sizer> {
-    let horizontal = cx.autoscalers.in_namespace(&workload.namespace).find(|autoscaler| {
-        let target = &autoscaler.spec.scale_target_ref;
-        (&target.kind, &target.name) == (&workload.kind, &workload.name)
-    });
     let is_for_dns = |meta: &&Meta| meta.name.contains("dns") && meta.name.ends_with("autoscaler");
     let mut beside = cx.deployments.in_namespace(&workload.namespace).map(|deployment| &deployment.metadata);
-    match horizontal {
-        Some(autoscaler) => Some(Sizer::Autoscaler(ObjectRef::new("HorizontalPodAutoscaler", &autoscaler.metadata))),
+    match cx.autoscaler_of(workload) {
+        Some(autoscaler) => Some(Sizer::Autoscaler(ObjectRef::new("HorizontalPodAutoscaler", autoscaler))),
         None if workload.name.contains("dns") => beside.find(is_for_dns).map(|meta| Sizer::DnsAutoscaler(meta.key())),
         None => None,
     }

@@ -14,6 +14,7 @@ mod group;
 mod id;
 mod keeper;
 mod observation;
+mod pdb_index;
 mod remedy;
 mod storage;
 #[cfg(test)]

@@ -35,7 +35,7 @@ pub use objects::*;
 pub use quantity::Quantity;
 pub use relief::{Relief, ReliefWay};
 pub use skew::{Skew, kubelet_window};
-pub use snapshot::Snapshot;
+pub use snapshot::{SlicesByService, Snapshot};
 pub use table::{Gap, Origin, ReadState, Reading, Table, TableStatus};
 pub use text::Text;
 pub use time::Timestamp;

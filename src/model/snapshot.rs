@@ -57,6 +57,8 @@ fn controller_ref(meta: &Meta) -> Option<ObjectRef> {
     Some(ObjectRef { kind: owner.kind.clone(), namespace: meta.namespace.clone(), name: owner.name.clone() })
 }
 
+pub type SlicesByService<'a> = std::collections::HashMap<Key, Vec<&'a EndpointSlice>>;
+
 /// Pods' keys, sorted. Most entries have a few dozen, for which a tree of their own would take kilobytes.
 type PodIndex<K> = OrdMap<K, Arc<Vec<Key>>>;
 
@@ -345,15 +347,21 @@ impl Snapshot {
         self.events.in_namespace(namespace).filter(move |event| event.involved_object == *object)
     }
 
+    pub fn slices_by_service(&self) -> SlicesByService<'_> {
+        let mut index = SlicesByService::new();
+        for slice in self.endpoint_slices.iter() {
+            if let Some(name) = slice.metadata.labels.get("kubernetes.io/service-name") {
+                index.entry(Key::new(slice.metadata.namespace.clone(), name.clone())).or_default().push(slice);
+            }
+        }
+        index
+    }
+
     /// The ready endpoints of a Service, or `None` if endpoints were not read.
-    pub fn ready_endpoints(&self, service: &Key) -> Option<Vec<&Endpoint>> {
-        let mut slices = (self.endpoint_slices.in_namespace(&service.namespace))
-            .filter(|slice| slice.metadata.labels.is("kubernetes.io/service-name", &service.name))
-            .peekable();
-        if slices.peek().is_some() {
-            return Some(
-                slices.flat_map(|slice| &slice.endpoints).filter(|e| e.conditions.ready != Some(false)).collect(),
-            );
+    pub fn ready_endpoints<'a>(&'a self, service: &Key, slices: &SlicesByService<'a>) -> Option<Vec<&'a Endpoint>> {
+        if let Some(slices) = slices.get(service) {
+            let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+            return Some(endpoints.filter(|endpoint| endpoint.conditions.ready != Some(false)).collect());
         }
         if let Some(endpoints) = self.endpoints.get(service) {
             return Some(endpoints.subsets.iter().flat_map(|subset| &subset.addresses).collect());

@@ -1,5 +1,6 @@
 //! The health of each node.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -20,11 +21,22 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
         found.extend(cordoned(cx, node));
     }
     shared_addresses(cx, found);
-    found.extend(cx.nodes.iter().filter(|node| is_silent(node)).filter_map(|node| renamed(cx, node)));
+    let answering = LazyCell::new(|| answering_by_sign(cx));
+    found.extend(cx.nodes.iter().filter(|node| is_silent(node)).filter_map(|node| renamed(node, &answering)));
+}
+
+/// The nodes that are not silent, under their provider ID, their name and each address.
+fn answering_by_sign<'a>(cx: &CheckContext<'a>) -> BTreeMap<&'a Text, Vec<&'a Node>> {
+    let mut index: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for node in cx.snapshot.nodes.iter().filter(|node| !is_silent(node)) {
+        let signs = node.status.addresses.iter().map(|it| &it.address).chain([node.name(), &node.spec.provider_id]);
+        signs.filter(|sign| !sign.is_empty()).for_each(|sign| index.entry(sign).or_default().push(node));
+    }
+    index
 }
 
 /// A kubelet whose host name or cloud provider has changed registers anew, and leaves its old Node behind.
-fn renamed(cx: &CheckContext, old: &Node) -> Option<Observation> {
+fn renamed(old: &Node, answering: &BTreeMap<&Text, Vec<&Node>>) -> Option<Observation> {
     let short = |node: &Node| node.name().split('.').next().unwrap_or_default().to_lowercase();
     let shared = |new: &Node| {
         let same = |of: fn(&Node) -> &Text| !of(old).is_empty() && of(old) == of(new);
@@ -37,10 +49,9 @@ fn renamed(cx: &CheckContext, old: &Node) -> Option<Observation> {
             _ => None,
         }
     };
-    let mut younger = cx
-        .nodes
-        .iter()
-        .filter(|new| !is_silent(new) && new.metadata.creation_timestamp > old.metadata.creation_timestamp);
+    let alike =
+        [&old.spec.provider_id].into_iter().chain(old.addresses("InternalIP")).filter_map(|it| answering.get(it));
+    let mut younger = alike.flatten().filter(|new| new.metadata.creation_timestamp > old.metadata.creation_timestamp);
     let (new, sign) = younger.find_map(|new| Some((new, shared(new)?)))?;
     let (subject, name) = (ObjectRef::node(old.name()), old.name());
     let advice = match old.role() {

@@ -1,6 +1,6 @@
 //! PodDisruptionBudgets that will stall a drain.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::pdb_remedies;
 use crate::checks::Severity::*;
@@ -22,9 +22,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
         let pdbs: Vec<&PodDisruptionBudget> = cx.pdbs.in_namespace(namespace).collect();
         let mut covered: BTreeMap<&Text, Vec<&Pod>> = BTreeMap::new();
         let mut overlaps: BTreeMap<Vec<&Text>, Vec<&Pod>> = BTreeMap::new();
-        let index = PdbIndex::new(&pdbs);
         for pod in cx.pods.in_namespace(namespace).filter(|pod| !pod.is_finished()) {
-            let names = index.covering(pod);
+            let names = cx.pdbs_covering(pod);
             names.iter().for_each(|name| covered.entry(name).or_default().push(pod));
             if names.len() > 1 && meets_pdbs(pod) {
                 overlaps.entry(names).or_default().push(pod);
@@ -32,42 +31,6 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
         }
         found.extend(overlaps.iter().filter_map(|(names, pods)| overlap(cx, namespace, names, pods)));
         found.extend(pdbs.iter().filter_map(|pdb| at_zero(cx, pdb, covered.get(&pdb.metadata.name)?)));
-    }
-}
-
-/// A namespace's PDBs under one label that each asks for, so that a pod is not tried against them all.
-struct PdbIndex<'a> {
-    by_label: HashMap<(&'a str, &'a str), Vec<&'a PodDisruptionBudget>>,
-    others: Vec<&'a PodDisruptionBudget>,
-}
-
-impl<'a> PdbIndex<'a> {
-    fn new(pdbs: &[&'a PodDisruptionBudget]) -> Self {
-        let labels = |pdb: &'a PodDisruptionBudget| {
-            let selector = pdb.spec.selector.iter();
-            selector
-                .flat_map(|selector| selector.match_labels.iter())
-                .map(|(key, value)| (key.as_str(), value.as_str()))
-        };
-        let mut askers: HashMap<(&str, &str), usize> = HashMap::new();
-        pdbs.iter().flat_map(|pdb| labels(pdb)).for_each(|label| *askers.entry(label).or_default() += 1);
-        let mut index = Self { by_label: HashMap::new(), others: Vec::new() };
-        for &pdb in pdbs {
-            match labels(pdb).min_by_key(|label| askers.get(label).copied()) {
-                Some(rarest) => index.by_label.entry(rarest).or_default().push(pdb),
-                None => index.others.push(pdb),
-            }
-        }
-        index
-    }
-
-    fn covering(&self, pod: &Pod) -> Vec<&'a Text> {
-        let labels = pod.metadata.labels.iter();
-        let candidates = labels.filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str()))).flatten();
-        let covering = candidates.chain(&self.others).filter(|pdb| pdb.covers(pod));
-        let mut names: Vec<&Text> = covering.map(|pdb| &pdb.metadata.name).collect();
-        names.sort();
-        names
     }
 }
 

@@ -99,7 +99,7 @@ fn unguarded(cx: &CheckContext, workload: ObjectRef, pod: &Pod, replicas: usize)
     let is_known = cx.pdbs.is_complete() || cx.origin == Origin::Dump;
     let is_replicated =
         replicas > 1 && matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") && is_evictable(pod);
-    (is_replicated && is_known && !cx.is_system(pod) && cx.pdbs_of(pod).next().is_none()).then(|| {
+    (is_replicated && is_known && !cx.is_system(pod) && cx.pdbs_covering(pod).is_empty()).then(|| {
         Observation::new(
             Id::Unguarded,
             Info,
