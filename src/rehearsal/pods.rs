@@ -86,10 +86,14 @@ impl Simulator {
             self.schedule(key, old);
         }
         let changed = std::mem::take(&mut self.changed);
-        changed.iter().for_each(|workload| self.write_status(workload));
-        let namespaces: BTreeSet<&Text> = changed.iter().map(|workload| &workload.namespace).collect();
+        changed.keys().for_each(|workload| self.write_status(workload));
+        let namespaces: BTreeSet<&Text> = changed.keys().map(|workload| &workload.namespace).collect();
+        let is_affected = |pdb: &&crate::model::PodDisruptionBudget| {
+            let covers = |labels| pdb.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels));
+            changed.values().flatten().any(covers)
+        };
         let state = self.state.clone();
-        for pdb in namespaces.into_iter().flat_map(|namespace| state.pdbs.in_namespace(namespace)) {
+        for pdb in namespaces.into_iter().flat_map(|namespace| state.pdbs.in_namespace(namespace)).filter(is_affected) {
             let status = plan::pdb_status(&state, pdb);
             if status != pdb.status {
                 self.put(Object::PodDisruptionBudget(crate::model::PodDisruptionBudget { status, ..pdb.clone() }));

@@ -10,7 +10,9 @@ use super::kubelets::Kubelets;
 use super::probes::Traffic;
 use super::skew::SkewVictims;
 use super::tasks::TaskRecord;
-use crate::model::{Key, Kind, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload};
+use crate::model::{
+    Key, Kind, Labels, Meta, Node, Object, ObjectRef, Pod, ReadState, Snapshot, Text, Timestamp, Workload,
+};
 
 /// A watch that is further behind than this many changes must list again.
 const HISTORY: usize = 4096;
@@ -40,8 +42,8 @@ pub struct Simulator {
     /// Replacements that fit nowhere yet, each with the pod that it replaces.
     pub unplaced: BTreeMap<Key, Pod>,
     pub pod_start: Duration,
-    /// Workloads whose pods have changed since their status was written.
-    pub(super) changed: BTreeSet<ObjectRef>,
+    /// Workloads whose pods have changed since their status was written, each with those pods' labels.
+    pub(super) changed: BTreeMap<ObjectRef, Vec<Labels>>,
     pub(super) later: Vec<(Duration, Later)>,
     pub(super) began: (Timestamp, Instant),
     /// Each is called after every change, and must not call back.
@@ -83,7 +85,7 @@ impl Simulator {
             traffic: Traffic::default(),
             unplaced: BTreeMap::new(),
             pod_start: Duration::from_millis(1200),
-            changed: BTreeSet::new(),
+            changed: BTreeMap::new(),
             later: Vec::new(),
             observers: Vec::new(),
         };
@@ -139,7 +141,9 @@ impl Simulator {
         self.revision += 1;
         object.meta_mut().resource_version = self.revision.to_string().into();
         if let Object::Pod(pod) = &object {
-            self.changed.insert(self.state.workload_of(pod));
+            let before = self.state.pods.get(&pod.metadata.key());
+            let labels = before.into_iter().chain([pod]).map(|pod| pod.metadata.labels.clone());
+            self.changed.entry(self.state.workload_of(pod)).or_default().extend(labels);
         }
         self.history.push_back(WatchEvent { revision: self.revision, verb, object: object.clone() });
         if self.history.len() > HISTORY {

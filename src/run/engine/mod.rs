@@ -26,7 +26,7 @@ pub use decide::queue::{in_scope, refusal};
 pub use record::*;
 pub use request::{HarmlessMark, Reply, Request};
 pub use resume::changes;
-pub use turn::advance;
+pub use turn::{advance, only_steers};
 pub use view::run_view;
 
 use std::time::Duration;

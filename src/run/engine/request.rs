@@ -180,6 +180,10 @@ impl Request {
         }
     }
 
+    pub fn is_steering(&self) -> bool {
+        matches!(self, Self::SetMark { mark: HarmlessMark(Mark::Avoid), .. } | Self::Unmark { mark: Mark::Avoid, .. })
+    }
+
     pub fn changes_something(&self) -> bool {
         !matches!(
             self,
@@ -194,23 +198,26 @@ impl Request {
 
 /// The requests under way, and the pause before each may be made again.
 #[derive(Default)]
-pub struct Requests(BTreeMap<RequestKey, OpenRequest>);
+pub struct Requests {
+    /// With when each began.
+    under_way: BTreeMap<RequestKey, Duration>,
+    answered: BTreeMap<RequestKey, Answered>,
+    pruned: Duration,
+}
 
-#[derive(Default)]
-struct OpenRequest {
-    began: Duration,
-    /// `None` while it is under way.
-    rests_until: Option<Duration>,
+struct Answered {
+    rests_until: Duration,
     /// Why the last try failed.
     failure: Option<Text>,
 }
 
 impl Requests {
+    const KEPT_FOR: Duration = Duration::from_secs(5);
+
     pub fn begin(&mut self, topic: RequestKey, now: Duration) -> bool {
-        let standing = self.0.entry(topic).or_insert(OpenRequest { rests_until: Some(now), ..OpenRequest::default() });
-        let is_free = standing.rests_until.take_if(|until| *until <= now).is_some();
+        let is_free = !self.is_under_way(&topic) && self.answered.get(&topic).is_none_or(|it| it.rests_until <= now);
         if is_free {
-            standing.began = now;
+            self.under_way.insert(topic, now);
         }
         is_free
     }
@@ -227,20 +234,23 @@ impl Requests {
             Reply::Progress(_) | Reply::DryRun(_) => 200,
             Reply::Probe(_) => 1000,
         };
-        let standing = self.0.entry(request.topic()).or_default();
-        standing.rests_until = Some(now + Duration::from_millis(millis));
-        standing.failure = if let Reply::Failed(why) | Reply::Refused(why) = reply { Some(why.clone()) } else { None };
-        let began = standing.began;
-        self.0.retain(|_, standing| standing.rests_until.is_none_or(|until| now <= until + Duration::from_secs(5)));
+        let began = self.under_way.remove(&request.topic()).unwrap_or_default();
+        let failure = if let Reply::Failed(why) | Reply::Refused(why) = reply { Some(why.clone()) } else { None };
+        self.answered.insert(request.topic(), Answered { rests_until: now + Duration::from_millis(millis), failure });
+        if now >= self.pruned + Duration::from_secs(1) {
+            self.pruned = now;
+            self.answered
+                .retain(|topic, it| now <= it.rests_until + Self::KEPT_FOR || self.under_way.contains_key(topic));
+        }
         began
     }
 
     pub fn is_under_way(&self, topic: &RequestKey) -> bool {
-        self.0.get(topic).is_some_and(|standing| standing.rests_until.is_none())
+        self.under_way.contains_key(topic)
     }
 
     pub fn under_way(&self) -> impl Iterator<Item = &RequestKey> {
-        self.0.iter().filter(|(_, standing)| standing.rests_until.is_none()).map(|(topic, _)| topic)
+        self.under_way.keys()
     }
 
     pub fn marks_under_way(&self) -> usize {
@@ -250,6 +260,6 @@ impl Requests {
     }
 
     pub fn failure(&self, topic: &RequestKey) -> Option<&Text> {
-        self.0.get(topic)?.failure.as_ref()
+        self.answered.get(topic)?.failure.as_ref()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::evidence::Evidence;
-use super::request::{RequestKey, Requests};
+use super::request::{Request, RequestKey, Requests};
 use super::trouble::HoldDraft;
 use crate::checks::Finding;
 use crate::cluster::{ConnectionState, Eviction};
@@ -23,6 +23,8 @@ pub struct Memory {
     pub healed_at: Option<Duration>,
     /// Marks that we have asked for and not taken off since. The watch may not show them yet.
     pub may_be_set: BTreeSet<RequestKey>,
+    /// The steering taints that the last whole turn found due, and had no room to ask for.
+    pub steering_due: VecDeque<Request>,
     /// Marks that the run can do without, and that the cluster has refused.
     pub refused: BTreeSet<Mark>,
     pub told_of_no_dry_run: bool,

@@ -171,6 +171,10 @@ impl Executor {
         }
     }
 
+    pub fn only_steers(&self, input: &Input) -> bool {
+        engine::only_steers(&self.state, input)
+    }
+
     /// Returns the reason if the operator's answer was refused.
     pub async fn turn(&mut self, context: &SessionContext, input: Input) -> Option<String> {
         if matches!(input, Input::LeaseLost { .. }) {
@@ -178,6 +182,7 @@ impl Executor {
         }
         let driver = self.driver();
         let world = world(context, &*driver);
+        let only_steers = self.only_steers(&input);
         let mut inputs = VecDeque::from([input]);
         let mut events = Vec::new();
         let mut requests = Vec::new();
@@ -207,10 +212,11 @@ impl Executor {
                 }
             }
         }
-        self.view = engine::run_view(&self.state, &world);
-        self.runner
-            .lock
-            .publish(summary(&self.state.record, &self.view, context, &self.operator_id), &self.state.record);
+        if !only_steers || journal_failed {
+            self.view = engine::run_view(&self.state, &world);
+            let record = &self.state.record;
+            self.runner.lock.publish(summary(record, &self.view, context, &self.operator_id), record);
+        }
         for request in requests {
             let runner = self.runner.clone();
             self.under_way.spawn(async move {

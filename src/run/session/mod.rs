@@ -207,17 +207,27 @@ impl SessionLoop {
             let rested = now + (started.elapsed() * 2).clamp(Duration::from_millis(20), IDLE_BEAT);
             let busy = self.executor.is_some() || self.context.analysis.is_behind();
             let beat = rested.max(now + if busy { DRIVING_BEAT } else { IDLE_BEAT });
-            tokio::select! {
-                biased;
-                next = inbox.recv() => command = Some(next.unwrap_or(Command::Quit)),
-                input = or_never(self.executor.as_mut().map(Executor::next_input)) => {
-                    self.context.analysis.look_again(&self.context.cluster);
-                    self.drive(input).await;
+            loop {
+                tokio::select! {
+                    biased;
+                    next = inbox.recv() => command = Some(next.unwrap_or(Command::Quit)),
+                    input = or_never(self.executor.as_mut().map(Executor::next_input)) => {
+                        if let Some(executor) = self.executor.as_mut().filter(|executor| executor.only_steers(&input)) {
+                            executor.turn(&self.context, input).await;
+                            if Instant::now() < beat {
+                                continue;
+                            }
+                        } else {
+                            self.context.analysis.look_again(&self.context.cluster);
+                            self.drive(input).await;
+                        }
+                    }
+                    () = self.fixer.progress() => {}
+                    () = or_never(self.proposer.as_mut().map(Proposer::progress)) => {}
+                    () = async { sleep_until(rested).await; let _ = changes.changed().await; } => {}
+                    () = sleep_until(beat) => {}
                 }
-                () = self.fixer.progress() => {}
-                () = or_never(self.proposer.as_mut().map(Proposer::progress)) => {}
-                () = async { sleep_until(rested).await; let _ = changes.changed().await; } => {}
-                () = sleep_until(beat) => {}
+                break;
             }
         }
         if let Some(executor) = &self.executor {

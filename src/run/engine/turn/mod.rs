@@ -10,7 +10,7 @@ use super::decide::{self, marks, queue, reads, tasks};
 use super::flow::{Change, Decision, DecisionInputs, Flow};
 use super::volatile::Memory;
 use super::{
-    Effect, ExitReason, Input, Parked, Record, Request, RunState, Status, StepProgress, StepState, Surroundings,
+    Effect, ExitReason, Input, Parked, Record, Reply, Request, RunState, Status, StepProgress, StepState, Surroundings,
     summarize,
 };
 use crate::model::Text;
@@ -26,11 +26,25 @@ struct Turn<'a> {
     effects: Vec<Effect>,
 }
 
+/// Whether the input does no more than make room for the next steering taint. There is one for each node, and a look
+/// at the whole cluster after each would cost the square of its size.
+pub fn only_steers(state: &RunState, input: &Input) -> bool {
+    !state.memory.steering_due.is_empty()
+        && matches!(input, Input::Reply(request, Reply::Done) if request.is_steering())
+}
+
 pub fn advance(state: &mut RunState, world: &Surroundings, input: Input) -> Vec<Effect> {
     if state.record.ending.is_some() {
         return Vec::new();
     }
+    let only_steers = only_steers(state, &input);
     let mut turn = Turn { record: &mut state.record, memory: &mut state.memory, world, effects: Vec::new() };
+    if only_steers && let Input::Reply(request, reply) = input {
+        turn.take_reply(request, reply);
+        turn.steer_on();
+        return turn.effects;
+    }
+    turn.memory.steering_due.clear();
     turn.observe();
     match input {
         Input::Look => {}
@@ -162,9 +176,20 @@ impl Turn<'_> {
             self.ask(Request::FetchAhead { task });
         }
         for request in marks::changes_due(self.inputs()) {
-            if self.memory.requests.marks_under_way() >= MOST_WRITES {
-                break;
+            if request.is_steering() {
+                self.memory.steering_due.push_back(request);
+            } else if self.memory.requests.marks_under_way() < MOST_WRITES {
+                self.ask(request);
             }
+        }
+        self.steer_on();
+    }
+
+    /// One write is left free, so that no other mark waits behind a thousand taints.
+    fn steer_on(&mut self) {
+        while self.memory.requests.marks_under_way() < MOST_WRITES - 1
+            && let Some(request) = self.memory.steering_due.pop_front()
+        {
             self.ask(request);
         }
     }
