@@ -359,6 +359,16 @@ mod tests {
     }
 
     #[test]
+    fn what_the_cluster_said_mentions_nobody() {
+        let pod = crate::model::Key::new("shop", "@admins");
+        let evicted = EventKind::Evicted { pod, losses: vec![Loss::JobLastTry], takes_down: None };
+        let report = report(vec![armed(), evicted, EventKind::Note { text: "ask @on-call, see #1".into() }]);
+        let page = crate::cli::print::report_page::page(&report);
+        assert!(["@admins", "@on-call", "#1"].iter().all(|word| page.contains(word)), "{page}");
+        assert!(!page.split('`').step_by(2).any(|outside| outside.contains('@') || outside.contains("#1")), "{page}");
+    }
+
+    #[test]
     fn the_time_that_a_rolled_back_node_waits_is_no_phase_of_it_and_nobodys_work() {
         let entered = |phase| EventKind::Entered { phase };
         let note = |text: &str| EventKind::Note { text: text.into() };
