@@ -6,8 +6,8 @@ use std::hash::Hash;
 
 use super::observation::{Observation, SymptomScope};
 use super::{Diagnosis, Fault, Finding, Fix, Id, Remedy, Severity, Waiver};
-use crate::model::Timestamp;
 use crate::model::text::{count, some_of};
+use crate::model::{Kind, Timestamp};
 
 /// More findings of one id than this become one.
 const MOST_APART: usize = 5;
@@ -123,8 +123,12 @@ fn finding(id: &Id, severity: Severity, mut groups: Vec<CauseGroup>) -> Finding 
     let worth_showing: Vec<_> =
         symptoms.iter().filter(|symptom| symptom.severity > Severity::Info || symptom.evidence.len() > 1).collect();
 
-    // Each kind that was not read lacks a permission of its own, and there are only so many kinds.
-    let quoted = if matches!(id, Id::NotRead | Id::IncompleteInput) { groups.len() } else { QUOTED };
+    // Each kind that was not read lacks a permission or a file of its own, and there are only so many kinds.
+    let quoted = match id {
+        Id::NotRead => groups.len(),
+        Id::IncompleteInput => Kind::ALL.len(),
+        _ => QUOTED,
+    };
     let mut evidence: Vec<String> = causes().take(quoted).flat_map(|cause| cause.evidence.clone()).collect();
     if groups.len() > quoted {
         let rest = causes().skip(quoted).map(|cause| match &cause.node {

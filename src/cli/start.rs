@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use directories::ProjectDirs;
+use rustix::fs::{Mode, OFlags};
 
 use super::args::{Common, Source};
 use super::config::{Config, ConfigFile};
@@ -102,7 +103,11 @@ pub fn rehearsal(source: &Source, settings: &Settings) -> Result<Option<Rehearsa
     match &source.demo {
         Some(scenario) => Rehearsal::demo(scenario.as_deref()).map(Some),
         None if source.from.is_empty() => Ok(None),
-        None => Ok(Some(Rehearsal::start(read_files(source, settings)?))),
+        None => {
+            let snapshot = read_files(source, settings)?;
+            snapshot.input.iter().flat_map(|input| input.lines()).for_each(|line| print::remark(&line));
+            Ok(Some(Rehearsal::start(snapshot)))
+        }
     }
 }
 
@@ -133,7 +138,7 @@ pub fn story(rehearsal: &Rehearsal) -> Option<crate::console::DemoIncident> {
 
 pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
     let (reading, done) = std::sync::mpsc::channel::<()>();
-    std::thread::scope(|scope| {
+    let snapshot = std::thread::scope(|scope| {
         scope.spawn(move || {
             if std::io::stderr().is_terminal() && done.recv_timeout(SLOW) == Err(RecvTimeoutError::Timeout) {
                 print::status("Reading the files");
@@ -143,7 +148,19 @@ pub fn read_files(source: &Source, settings: &Settings) -> Result<Snapshot> {
         });
         let _reading = reading;
         cluster::read_files(&source.from, &checks::custom_kinds(&settings.checks))
-    })
+    })?;
+    if source.from.iter().any(|path| path == Path::new(cluster::STANDARD_INPUT)) {
+        take_keys_from_the_terminal();
+    }
+    Ok(snapshot)
+}
+
+/// As a pager does once its pipe has ended. Without a terminal, whatever needs one says so later.
+fn take_keys_from_the_terminal() {
+    let Ok(name) = rustix::termios::ttyname(std::io::stdout(), Vec::new()) else { return };
+    if let Ok(terminal) = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()) {
+        let _ = rustix::stdio::dup2_stdin(terminal);
+    }
 }
 
 /// The whole cluster, and the connection to it if it is a live one.

@@ -22,7 +22,11 @@ mod writes;
 mod yaml;
 
 pub use error::ApiError;
-pub use files::{custom_to_json, read_files, write_files};
+#[cfg(test)]
+pub use files::packing;
+#[cfg(any(test, fuzzing))]
+pub use files::{Limits, read_bytes};
+pub use files::{STANDARD_INPUT, custom_to_json, read_files, write_files};
 pub use lines::Lines;
 pub use login::{contexts, download, identify};
 pub use logs::Redactor;
@@ -37,7 +41,7 @@ use anyhow::{anyhow, bail};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::model::{Gap, Kind, List, Origin, ReadState, Snapshot};
+use crate::model::{Kind, ReadState, Snapshot};
 use api::Api;
 use login::Authenticator;
 use store::{Store, StoreState};
@@ -67,8 +71,10 @@ impl Cluster {
     }
 
     /// For a cluster that is served from files, which no request can tell.
-    pub fn served_from(self, origin: Origin, gaps: List<Gap>) -> Self {
-        self.api.store.change(|state| (state.snapshot.origin, state.snapshot.gaps) = (origin, gaps));
+    pub fn served_from(self, Snapshot { origin, gaps, input, .. }: Snapshot) -> Self {
+        self.api
+            .store
+            .change(|state| (state.snapshot.origin, state.snapshot.gaps, state.snapshot.input) = (origin, gaps, input));
         self
     }
 

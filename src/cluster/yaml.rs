@@ -1,11 +1,13 @@
 //! YAML as Kubernetes' own tools read it.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle};
 use serde_saphyr::{Error, ExternalMessageSource};
 
 /// Deeper than any CRD's schema that the API server accepts in practice.
 pub const MAX_DEPTH: usize = 120;
+/// In one object, keys included. Each may take 300 bytes of memory.
+pub const MAX_VALUES: usize = 2_000_000;
 
 /// Where a file goes wrong. The parser's own words are left out, since they quote the file, which may hold secrets.
 #[derive(Debug, PartialEq)]
@@ -29,8 +31,35 @@ pub fn untyped_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, BadY
 }
 
 fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T>, BadYaml> {
+    let parsed = match parse_as_written(text, strict_booleans) {
+        Err(error) if matches!(*error, Error::NonFiniteFloat { .. }) => {
+            parse_as_written(&with_overflows_quoted(text), strict_booleans)
+        }
+        parsed => parsed,
+    };
+    parsed.map_err(|error| BadYaml {
+        line: error.location().map_or(1, |location| location.line()),
+        past_limits: is_past_limits(&error),
+    })
+}
+
+/// To Go, `12e4567` is text because it is too large for a number, so kubectl prints such a hash without quotes.
+fn with_overflows_quoted(text: &str) -> String {
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let (Event::Scalar(word, ScalarStyle::Plain, ..), Some(place)) = (event, span.byte_range())
+            && word.replace('_', "").parse::<f64>().is_ok_and(f64::is_infinite)
+        {
+            quoted.extend([text.get(copied..place.start).unwrap_or_default(), "'", &word, "'"]);
+            copied = place.end;
+        }
+    }
+    quoted + text.get(copied..).unwrap_or_default()
+}
+
+fn parse_as_written<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T>, Box<Error>> {
     // Whatever a file spells out is within bounds; only what aliases multiply is not.
-    let spelt_out = text.len().saturating_mul(4) + 100_000;
+    let spelt_out = text.len().saturating_mul(4) + 10_000;
     let options = serde_saphyr::options! {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         strict_booleans: strict_booleans,
@@ -39,7 +68,7 @@ fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T
             max_depth: MAX_DEPTH,
             max_documents: spelt_out,
             max_events: spelt_out,
-            max_nodes: spelt_out,
+            max_nodes: spelt_out.min(MAX_VALUES),
             max_total_scalar_bytes: spelt_out.max(1 << 24),
             max_total_comment_bytes: spelt_out,
             max_aliases: spelt_out,
@@ -47,10 +76,7 @@ fn parse<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<Vec<T
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| BadYaml {
-        line: error.location().map_or(1, |location| location.line()),
-        past_limits: is_past_limits(&error),
-    })
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(Box::new)
 }
 
 fn is_past_limits(error: &Error) -> bool {

@@ -1,8 +1,9 @@
 //! The one place where the bytes of a user's file become text.
 
-use std::borrow::Cow;
+use std::io::Read;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 pub struct DecodedText {
     /// Without its byte order mark.
@@ -13,18 +14,21 @@ pub struct DecodedText {
 
 /// UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark.
 pub fn decode(bytes: Vec<u8>) -> DecodedText {
-    let without_a_mark = match bytes.as_slice() {
+    let (text, _, is_malformed) = without_a_mark(&bytes).decode(&bytes);
+    DecodedText { text: text.into_owned(), is_malformed }
+}
+
+/// [`decode`] for a stream that begins with `head`.
+pub fn decoding<R: Read>(head: &[u8], bytes: R) -> impl Read + use<R> {
+    DecodeReaderBytesBuilder::new().encoding(Some(without_a_mark(head))).bom_override(true).build(bytes)
+}
+
+fn without_a_mark(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
         [1..=0x7f, 0, 1..=0x7f, 0, ..] => UTF_16LE,
         [0, 1..=0x7f, 0, 1..=0x7f, ..] => UTF_16BE,
         _ => UTF_8,
-    };
-    let (text, _, is_malformed) = without_a_mark.decode(&bytes);
-    let text = match text {
-        // A dump can be a gigabyte, so plain UTF-8 keeps its buffer.
-        Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
-        text => text.into_owned(),
-    };
-    DecodedText { text, is_malformed }
+    }
 }
 
 pub fn with_unix_newlines(text: &str) -> String {
@@ -42,6 +46,7 @@ mod tests {
             let units = || mark.encode_utf16().chain(text.encode_utf16());
             let (little, big) = (units().flat_map(u16::to_le_bytes).collect(), units().flat_map(u16::to_be_bytes).collect());
             for bytes in [format!("{mark}{text}").into_bytes(), little, big] {
+                prop_assert_eq!(&std::io::read_to_string(decoding(&bytes, &bytes[..])).unwrap(), &text);
                 prop_assert_eq!(&decode(bytes).text, &text);
             }
         }

@@ -40,7 +40,7 @@ pub struct Failure {
 
 impl Pod {
     /// Whether [`Self::failure`] could find something, at any time.
-    pub(super) fn is_doubtful(&self) -> bool {
+    pub fn is_doubtful(&self) -> bool {
         let has_stopped = |status: &ContainerStatus| {
             let exit = status.state.terminated.as_deref().or(status.last_state.terminated.as_deref());
             status.state.waiting.is_some() || exit.is_some_and(|exit| exit.exit_code != 0)

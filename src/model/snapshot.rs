@@ -43,6 +43,7 @@ pub struct Snapshot {
     pub origin: Origin,
     /// Of a cluster that was read from files.
     pub gaps: List<super::Gap>,
+    pub input: Option<Arc<super::InputSummary>>,
 }
 
 impl Deref for Snapshot {

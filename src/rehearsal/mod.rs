@@ -65,8 +65,8 @@ impl Rehearsal {
             user: "operator".into(),
             ..Identity::default()
         };
-        let state = self.shared.lock().state.clone();
-        Cluster::over(client, identity, options).served_from(state.origin, state.gaps)
+        let files = self.shared.lock().state.clone();
+        Cluster::over(client, identity, options).served_from(files)
     }
 
     /// The simulated driver. It starts no process.

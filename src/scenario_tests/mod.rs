@@ -3,6 +3,7 @@
 mod ageing;
 mod bad_nodes;
 mod drains;
+mod dumps;
 mod fixes;
 mod holds;
 mod losses;

@@ -31,6 +31,8 @@ fn reader() -> Operator {
         std::os::unix::fs::symlink(target, home.join(name)).unwrap();
     }
     operator.write("pods.yaml", "kind: List\nitems: []\n");
+    let packing = operator.other_command("tar", &["-czf", "support-bundle.tar.gz", "cluster"]);
+    Running::start(packing).finish().exits(0);
     std::fs::create_dir(home.join("bin")).unwrap();
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_upkeel"), home.join("bin/upkeel")).unwrap();
     // `--until 05:00` is refused in the hours after it, so the reader lives where it is now 22:00.

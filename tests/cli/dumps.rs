@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{NEW, OLD, Operator, objects};
+use crate::support::{NEW, OLD, Operator, Running, objects};
 use crate::{bare_pod, system_pod};
 
 const CAUSE: &str = "fatal: no route to the datastore";
@@ -120,6 +120,42 @@ fn the_console_says_that_pods_were_not_collected() {
     console.send("u");
     console.wait_until("the forecast", |screen| screen.contains("Forecast") && screen.contains("were not collected"));
     assert!(!console.screen().contains("No workload goes down"), "{}", console.screen());
+}
+
+/// In a shell, where `upkeel` is the binary.
+fn shell(operator: &Operator, script: &str) -> std::process::Command {
+    let script = format!("upkeel() {{ \"$0\" \"$@\"; }}; {script}");
+    operator.other_command("bash", &["-c", &script, env!("CARGO_BIN_EXE_upkeel")])
+}
+
+#[test]
+fn a_pipe_is_read_and_the_page_says_what_was_in_it() {
+    let operator = dump(vec![("pods.json", list(vec![system_pod(), crashing()])), ("notes.md", Vec::new())]);
+    let run = |script| Running::start(shell(&operator, script)).finish();
+    run("cat dump/*.json | upkeel check --from -")
+        .exits(1)
+        .says("kube-system/dns")
+        .says("Read 1 file: 2 nodes, 2 pods");
+    let packed = run("tar -cz dump | upkeel check --from -").exits(1).says("kube-system/dns").says("Read 3 files");
+    packed.says("Passed over 1 file of another format: standard input/dump/notes.md");
+    let report = run("tar -czf a.tgz dump; upkeel plan --to 1.34 -o json --from - <a.tgz").json();
+    assert_eq!(report["input"]["files_passed_over"]["other-format"]["count"], 1);
+    run("upkeel plan --to 1.34 -o markdown --from a.tgz").says("Read 3 files").says("a.tgz/dump/notes.md");
+    run("upkeel check --from - dump/nodes.json </dev/null").exits(3).says("standard input is empty");
+    run("upkeel check --from - - <a.tgz").exits(2).says("twice");
+}
+
+#[test]
+fn the_console_takes_its_keys_from_the_terminal_once_the_pipe_has_ended() {
+    let operator = dump(vec![("pods.json", list(vec![system_pod(), crashing()]))]);
+    let mut console = crate::support::Terminal::open(&shell(&operator, "cat dump/*.json | upkeel --from -"), 80, 24);
+    console.wait_for("CrashLoopBackOff");
+    console.send("?");
+    console.wait_for("Read 1 file: 2 nodes, 2 pods");
+
+    let mut unfed = operator.terminal(&["--from", "-"]);
+    assert_eq!(unfed.exit_code(), 2);
+    assert!(unfed.screen().contains("which is the terminal"), "{}", unfed.screen());
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod dumps;
 mod examples;
 mod fixes;
 mod imports;
+mod large_input;
 mod line_mode;
 mod output;
 mod paste;

@@ -9,6 +9,7 @@ mod access;
 mod cases;
 mod credentials;
 mod distributions;
+mod dumps;
 mod fixes;
 mod forecast;
 mod gate;

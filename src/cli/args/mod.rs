@@ -89,7 +89,7 @@ pub struct Source {
     /// Use a built-in rehearsal cluster; `--demo list` names them
     #[arg(long, value_name = "SCENARIO")]
     pub demo: Option<Option<String>>,
-    /// Use files or directories from `upkeel snapshot` or `kubectl get -o json|yaml`
+    /// Use a snapshot, kubectl's output or a bundle: files, directories, archives, or - for standard input
     #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath)]
     pub from: Vec<PathBuf>,
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Assessment, NodeChecks};
 use crate::checks::Finding;
 use crate::checks::add_ons::AddOn;
-use crate::model::{Distribution, Role, Text, Version};
+use crate::model::{Distribution, InputSummary, Role, Text, Version};
 use crate::plan::Plan;
 
 const SCHEMA: u32 = 1;
@@ -27,6 +27,8 @@ struct CommonFields<'a, T> {
     findings: &'a [Finding],
     add_ons: &'a [AddOn],
     preflight: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<&'a InputSummary>,
     #[serde(flatten)]
     own: T,
 }
@@ -95,6 +97,7 @@ fn with_shared_fields(report: &Assessment, own: impl Serialize) -> impl Serializ
         findings: &report.findings,
         add_ons: &report.add_ons,
         preflight: matches!(report.node_checks, NodeChecks::Run { .. }),
+        input: report.snapshot.input.as_deref(),
         own,
     })
 }

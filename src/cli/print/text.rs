@@ -65,9 +65,10 @@ fn summary(report: &Assessment, colours: Colours) -> String {
         )
     });
     let saved = report.saved_as.as_ref().map(|id| format!("Saved as plan {id}.\n"));
+    let read = String::from_iter(report.snapshot.input.iter().flat_map(|input| input.lines()).map(|line| line + "\n"));
     let notes =
         String::from_iter([absent, Some(report.node_checks_in_words() + "\n"), fixes, saved].into_iter().flatten());
-    format!("\n{notes}{}\n", colours.bold(&tally(&report.findings)))
+    format!("\n{read}{notes}{}\n", colours.bold(&tally(&report.findings)))
 }
 
 /// What to do about them is in the findings.

@@ -1,77 +1,41 @@
-//! What a dump lacks. A check that has not seen everything must not read as a pass.
+//! What a dump lacks though each of its files is whole. A check that has not seen everything must not read as a pass.
 
 use std::collections::BTreeSet;
 
-use super::documents::PartialList;
+use super::layouts::Bundles;
 use crate::model::text::{count, some_of};
-use crate::model::{Gap, Kind, Snapshot, Text};
+use crate::model::{Gap, Kind, ObjectRef, Snapshot, Text, Workload};
 
-/// What one file turned out to be.
-pub struct FileRead {
-    pub place: Text,
-    /// By the file's name.
-    pub named_kind: Option<Kind>,
-    /// Of its objects.
-    pub kinds: BTreeSet<Kind>,
-    pub contents: FileContents,
-    /// What kubectl or the API server said in place of a list.
-    pub error: Option<Text>,
-    pub is_cut: bool,
-    pub pages: Vec<PartialList>,
+/// Every cluster has these, and nothing runs in them.
+const EMPTY_NAMESPACES: [&str; 2] = ["kube-public", "kube-node-lease"];
+
+/// `kubectl cluster-info dump` prints a fixed row of lists for each namespace, and does not name the empty ones.
+#[derive(Default)]
+pub struct ClusterInfo {
+    /// Its first list.
+    pub event_lists: usize,
+    /// Its second, which hardly anything else asks for.
+    pub controller_lists: usize,
+    /// Its last.
+    pub pod_lists: usize,
+    pub namespaces_with_objects: BTreeSet<Text>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum FileContents {
-    Nothing,
-    Foreign,
-    Kubernetes,
-}
-
-impl FileRead {
-    /// The kind that it is meant to hold.
-    fn kind(&self) -> Option<Kind> {
-        if self.kinds.len() > 1 { None } else { self.kinds.first().copied().or(self.named_kind) }
-    }
-
-    /// The kinds of which there are more objects than were read.
-    pub fn partial_kinds(&self) -> impl Iterator<Item = Kind> {
-        self.kinds.iter().copied().chain(self.named_kind.filter(|_| self.kinds.is_empty()))
-    }
-
-    /// `seen` counts a kind's objects in all files, since the other pages of a list may be there too.
-    pub fn gap(&self, seen: impl Fn(Kind) -> usize) -> Option<Gap> {
-        let missing = |page: &PartialList| {
-            Some((page.items + page.remaining?).saturating_sub(self.kind().map_or(page.items, &seen)))
-        };
-        let lacking_page = self.pages.iter().map(missing).find(|missing| *missing != Some(0));
-        let fault = match (&self.error, lacking_page, self.contents) {
-            (Some(error), ..) => format!("holds an error in place of a list: {error}"),
-            _ if self.is_cut => "is cut off".to_owned(),
-            (_, Some(Some(missing)), _) => format!("is one page of a list, with {} missing", count(missing, "object")),
-            (_, Some(None), _) => "is one page of a longer list".to_owned(),
-            (.., FileContents::Nothing) => "is empty".to_owned(),
-            (.., FileContents::Foreign) if self.named_kind.is_some() => {
-                "holds no list, as when -o json is left out".to_owned()
-            }
-            _ => return None,
-        };
-        Some(Gap { place: self.place.clone(), fault: fault.into(), kind: self.kind() })
-    }
-}
-
-/// Every cluster has nodes and system pods, and a running workload has pods.
-pub fn of_whole_dump(snapshot: &Snapshot, place: &Text) -> Vec<Gap> {
+/// Every cluster has nodes and system pods, and a controller counts the pods that it has.
+pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &ClusterInfo, place: &Text) -> Vec<Gap> {
     let gap = |kind, fault: String| Gap { place: place.clone(), fault: fault.into(), kind: Some(kind) };
     let nodes = snapshot.nodes.is_empty().then(|| gap(Kind::Node, "has no nodes".into()));
-    nodes.into_iter().chain(missing_pods(snapshot).map(|fault| gap(Kind::Pod, fault))).collect()
-}
-
-fn missing_pods(snapshot: &Snapshot) -> Option<String> {
     let keys = snapshot.pods.keys().chain(snapshot.pods.status.undecodable.keys());
     let with_pods: BTreeSet<&str> = keys.map(|key| key.namespace.as_str()).collect();
-    if with_pods.is_empty() {
-        return Some("has no pods".into());
-    }
+    let pods = (with_pods.is_empty().then(|| "has no pods".into()))
+        .or_else(|| missing_namespaces(snapshot, &with_pods))
+        .or_else(|| left_out_of_bundles(snapshot, bundles, &with_pods))
+        .or_else(|| left_out_of_cluster_info(cluster_info).filter(|_| bundles.namespaces.is_empty()))
+        .or_else(|| thinned(snapshot));
+    nodes.into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
+}
+
+fn missing_namespaces(snapshot: &Snapshot, with_pods: &BTreeSet<&str>) -> Option<String> {
     let workloads = [&snapshot.deployments, &snapshot.stateful_sets].into_iter().flat_map(|table| table.iter());
     let running = workloads.filter(|workload| workload.status.ready_replicas > 0);
     let mut without: BTreeSet<&str> = running.map(|workload| workload.metadata.namespace.as_str()).collect();
@@ -81,4 +45,64 @@ fn missing_pods(snapshot: &Snapshot) -> Option<String> {
     }
     without.retain(|namespace| !with_pods.contains(namespace));
     (!without.is_empty()).then(|| format!("has no pods of {}, as when they are saved without -A", some_of(without, 3)))
+}
+
+fn left_out_of_bundles(snapshot: &Snapshot, bundles: &Bundles, with_pods: &BTreeSet<&str>) -> Option<String> {
+    let is_collected = |name: &&str| {
+        bundles.namespaces.is_empty()
+            || bundles.namespaces.contains(*name)
+            || with_pods.contains(name)
+            || EMPTY_NAMESPACES.contains(name)
+    };
+    let left_out =
+        Vec::from_iter(snapshot.namespaces.keys().map(|key| key.name.as_str()).filter(|it| !is_collected(it)));
+    if !left_out.is_empty() {
+        return Some(format!("is a bundle without the pods of {}", some_of(left_out, 3)));
+    }
+    let is_platforms = |name: &&str| ["openshift", "kube-"].iter().any(|it| name.starts_with(it)) || *name == "default";
+    (bundles.has_must_gather && with_pods.iter().all(is_platforms))
+        .then(|| "is a must-gather, which has the platform's pods and not the applications'".into())
+}
+
+fn left_out_of_cluster_info(dump: &ClusterInfo) -> Option<String> {
+    let (dumped, with_objects) = (dump.controller_lists, dump.namespaces_with_objects.len());
+    if dumped > 0 && dumped.max(dump.event_lists) > dump.pod_lists {
+        return Some("is a cluster-info dump that stops short of a namespace's pods".into());
+    }
+    // With all namespaces it has `default`, `kube-system` and at least one that is empty.
+    let has_all = dumped == 0 || with_objects > dumped || (dumped > 2 && with_objects < dumped);
+    (!has_all).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
+}
+
+fn thinned(snapshot: &Snapshot) -> Option<String> {
+    type Counted = fn(&Workload) -> u32;
+    let replicas: Counted = |it| it.status.replicas.max(it.status.ready_replicas);
+    let controllers: [(_, _, Counted); 5] = [
+        ("Deployment", &snapshot.deployments, replicas),
+        ("ReplicaSet", &snapshot.replica_sets, replicas),
+        ("StatefulSet", &snapshot.stateful_sets, replicas),
+        ("DaemonSet", &snapshot.daemon_sets, |it| it.status.current_number_scheduled.max(it.status.number_ready)),
+        ("Job", &snapshot.jobs, |it| it.status.active),
+    ];
+    // Those are reported by themselves, and may be anyone's.
+    let with_undecodable = BTreeSet::from_iter(snapshot.pods.status.undecodable.keys().map(|key| &key.namespace));
+    let mut short = controllers.into_iter().flat_map(|(kind, table, counted)| {
+        table.iter().filter(|it| !with_undecodable.contains(&it.metadata.namespace)).filter_map(move |it| {
+            let (controller, counted) = (ObjectRef::new(kind, &it.metadata), counted(it) as usize);
+            let found = if counted == 0 { 0 } else { snapshot.pods_of(&controller).len() };
+            (found < counted).then_some((controller, found, counted))
+        })
+    });
+    let (controller, found, counted) = short.next()?;
+    Some(format!(
+        "has {found} of the {} that {} {controller} counts, as when they are filtered or change while they are saved",
+        count(counted, "pod"),
+        controller.kind
+    ))
+}
+
+/// A dump often has the pods of every namespace and the DaemonSets of one. The others' pods are no orphans.
+pub fn lacks_some_daemon_sets(snapshot: &Snapshot) -> bool {
+    let mut daemons = snapshot.pods.iter().filter(|pod| pod.is_daemon());
+    daemons.any(|pod| snapshot.daemon_sets.in_namespace(&pod.metadata.namespace).next().is_none())
 }

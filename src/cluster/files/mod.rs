@@ -1,16 +1,29 @@
 //! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
 
-mod damaged_output;
-mod documents;
+mod dump;
+mod file_record;
 mod gaps;
+mod index;
+mod layouts;
+mod limits;
 mod logs;
 mod normalize;
+mod objects;
 mod read;
 #[cfg(test)]
 mod tests;
+mod text;
+mod unpack;
+mod walk;
 mod write;
 
+#[cfg(test)]
+pub use tests::packing;
+#[cfg(any(test, fuzzing))]
+pub use {limits::Limits, read::read_bytes};
+
 pub use read::read_files;
+pub use walk::STANDARD_INPUT;
 pub use write::write_files;
 
 use std::collections::BTreeMap;

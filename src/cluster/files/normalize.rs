@@ -43,13 +43,22 @@ const SIGNS: &[(&str, Kind)] = &[
     ("/subsets", Kind::Endpoints),
 ];
 
-/// The kind of an object that does not name it: by its link, its fields, or the name of its file.
-pub fn guess_kind(object: &Value, file_stem: &str) -> Option<Kind> {
+/// The first of those, which are the kinds that come in their hundred thousands, are beyond doubt.
+const SURE_SIGNS: usize = 3;
+
+/// Whether an item can do without its list's `kind`.
+pub fn tells_its_kind(item: &Value) -> bool {
+    item["kind"].as_str().is_some_and(|kind| !kind.is_empty())
+        || SIGNS.iter().take(SURE_SIGNS).any(|(field, _)| item.pointer(field).is_some())
+}
+
+/// The kind of an object that does not name it: by its link, its fields, or else that of its file.
+pub fn guess_kind(object: &Value, of_file: Option<Kind>) -> Option<Kind> {
     if let Some(link) = object["metadata"]["selfLink"].as_str() {
         return by_plural(link.rsplit('/').nth(1)?);
     }
     let signed = SIGNS.iter().find(|(field, _)| object.pointer(field).is_some()).map(|(_, kind)| *kind);
-    signed.or_else(|| kind_in_name(file_stem))
+    signed.or(of_file)
 }
 
 pub fn kind_in_name(file_stem: &str) -> Option<Kind> {
@@ -119,6 +128,18 @@ pub fn tidy(value: &mut Value, newest: &mut Option<Timestamp>) {
     }
 }
 
+/// What Rancher's bundles have in the place of each empty string.
+pub const EMPTY_IN_RANCHERS: &str = "null";
+
+pub fn restore_empty_strings(value: &mut Value) {
+    match value {
+        Value::String(text) if text == EMPTY_IN_RANCHERS => text.clear(),
+        Value::Array(items) => items.iter_mut().for_each(restore_empty_strings),
+        Value::Object(fields) => fields.values_mut().for_each(restore_empty_strings),
+        _ => {}
+    }
+}
+
 pub fn to_current_form(kind: Kind, object: &mut Value) {
     let mut rename = |parent: &str, old: &str, new: &str| {
         if let Some(Value::Object(fields)) = object.pointer_mut(parent)
@@ -153,8 +174,8 @@ mod tests {
         ) {
             let resource = kind.resource();
             let linked = serde_json::json!({"metadata": {"selfLink": format!("/api/v1/namespaces/pods/{}/nodes", resource.plural)}});
-            prop_assert_eq!(guess_kind(&linked, "services"), Some(kind));
-            prop_assert_eq!(guess_kind(&Value::Null, &format!("{before}{}{after}", resource.plural.to_uppercase())), Some(kind));
+            prop_assert_eq!(guess_kind(&linked, Some(Kind::Service)), Some(kind));
+            prop_assert_eq!(kind_in_name(&format!("{before}{}{after}", resource.plural.to_uppercase())), Some(kind));
             let own_version = [resource.group, "v1"].join("/");
             prop_assert!(is_ours(kind, own_version.trim_start_matches('/')));
             prop_assert!(!is_ours(kind, "longhorn.io/v1"));

@@ -42,6 +42,10 @@ impl Screen for Help {
         let side = beside(&mut area);
         let (mut page, mut rest) =
             (Page::new(Canvas::inside(area).width), Page::new(Canvas::inside(side.unwrap_or(area)).width));
+        if let Some(input) = &facts.view.snapshot.input {
+            page.heading("Input");
+            input.lines().for_each(|line| page.hanging(Line::default().pad(2), Tone::Plain, line));
+        }
         section(facts, self.first, &mut page);
         section(facts, KeyGroup::Everywhere, &mut page);
         signs(&mut page);

@@ -61,6 +61,7 @@ api_structs! {
         ready_replicas: u32,
         updated_replicas: u32,
         desired_number_scheduled: u32,
+        current_number_scheduled: u32,
         update_revision: Text,
         updated_number_scheduled: u32,
         number_ready: u32,

@@ -43,6 +43,7 @@ pub fn page(report: &Assessment, inputs: &Inputs) -> String {
     page += &procedure.back_out();
     let absent = report.absent_kinds().map(|kinds| format!("Not in the input, and so not checked: {kinds}"));
     let limits = report.plan.limits.iter().cloned().chain(absent);
+    let limits = limits.chain(report.snapshot.input.iter().flat_map(|input| input.what_was_passed_over()));
     page + &table("## Not checked", ["What"], limits.chain([NO_PROOF.into()]).map(|limit| [limit]))
 }
 
@@ -66,7 +67,8 @@ fn summary(report: &Assessment, procedure: &Procedure) -> String {
         let lines = if lines.is_empty() { "nothing has changed".into() } else { lines };
         page += &fact("Since approval", format!("plan {}: {lines}", changes.id));
     }
-    page += &fact("Cluster", describe(&report.snapshot));
+    let read = report.snapshot.input.as_ref().map(|input| format!(". {}", input.what_was_read()));
+    page += &fact("Cluster", describe(&report.snapshot) + &read.unwrap_or_default());
     page.extend(report.target_and_source().map(|target| fact("Target", target)));
     if let Some(most) = report.plan.hops.iter().map(|hop| hop.nodes.len()).max() {
         let hops = count(report.plan.hops.len(), "hop");

@@ -1,3 +1,8 @@
+mod archives;
+pub mod packing;
+mod past_limits;
+mod streams;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -5,13 +10,43 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::read::read_text;
+use super::read::read_within;
 use super::*;
 use crate::model::{Kind, LogTail, Snapshot};
 
 fn node(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "creationTimestamp": "2024-01-01T00:00:00Z"},
            "status": {"nodeInfo": {"kubeletVersion": "v1.30.1"}, "conditions": [{"type": "Ready", "status": "True"}]}})
+}
+
+const CAUSE: &str = "fatal: no route to the datastore";
+
+fn pod(namespace: &str, name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": name, "uid": name},
+           "spec": {"containers": [{"name": "main"}]},
+           "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
+}
+
+fn crashing(name: &str) -> Value {
+    let mut pod = pod("kube-system", name);
+    pod["status"] =
+        json!({"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+    pod
+}
+
+fn list(items: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+fn faults(snapshot: &Snapshot) -> String {
+    snapshot.gaps.iter().map(|gap| format!("{} {}\n", gap.place, gap.fault)).collect()
+}
+
+fn last_logged<'a>(snapshot: &'a Snapshot, pod: &str) -> &'a str {
+    match snapshot.logs.get(&Key::new("kube-system", pod)) {
+        Some(LogTail::Lines(lines)) => lines.last().map_or("", |line| line),
+        other => panic!("{other:?}"),
+    }
 }
 
 fn without_kind(mut object: Value) -> Value {
@@ -27,6 +62,10 @@ fn read_directory(files: &[(&str, &[u8])]) -> anyhow::Result<Snapshot> {
         fs::write(path, contents).unwrap();
     }
     read_files(&[directory.path().to_owned()], &[])
+}
+
+fn read_text(text: &str) -> anyhow::Result<Snapshot> {
+    read_bytes(Limits::default(), text.as_bytes())
 }
 
 fn of(objects: &[Value]) -> Snapshot {
@@ -87,7 +126,10 @@ fn a_bad_file_is_named_with_its_line_and_not_quoted() {
         format!("{text}a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))
     });
     for (contents, complaint) in [
-        ("{\"items\": [\n{\"kind\": \"Node\"},\nhunter2]}", "line 3: it is not valid JSON"),
+        (
+            "{\"items\": [\n{\"kind\": \"Node\", \"metadata\": {\"name\": 1}},\nhunter2]}",
+            "line 3: it is not valid JSON",
+        ),
         ("kind: List\nitems: []\nkind: Node\nmetadata:\n  name: a\n bad: hunter2\n", "line 6: it is not valid YAML"),
         ("{\"items\": [\n\n{\"kind\": \"Node\"}]}", "line 3: the Node has no `metadata.name`"),
         ("kind: Node\nmetadata:\n  name: a\n bad: hunter2\n", "line 4: it is not valid YAML"),
@@ -110,7 +152,7 @@ fn a_bad_file_is_named_with_its_line_and_not_quoted() {
 fn a_file_past_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(5 << 30).unwrap();
-    assert!(read_files(&[file.path().into()], &[]).unwrap_err().to_string().contains("limit of 4096 MiB"));
+    assert!(read_files(&[file.path().into()], &[]).unwrap_err().to_string().contains("limit of 4 GiB"));
 }
 
 #[test]
@@ -169,6 +211,12 @@ fn a_snapshot_reads_back_as_it_was_written() {
     }
 
     assert!(write_files(&written, directory.path()).unwrap_err().to_string().contains("not empty"));
+    let mut index: Value = serde_json::from_slice(&fs::read(directory.path().join(INDEX_FILE)).unwrap()).unwrap();
+    index["kinds"]["Pod"]["count"] = json!(2);
+    fs::write(directory.path().join(INDEX_FILE), index.to_string()).unwrap();
+    assert!(
+        faults(&read_files(&[directory.path().into()], &[]).unwrap()).contains("counts 2 pods, and the files have 1")
+    );
     fs::remove_file(directory.path().join("pods.json")).unwrap();
     assert!(read_files(&[directory.path().into()], &[]).unwrap_err().to_string().contains("pods.json is missing"));
 }
@@ -209,7 +257,7 @@ proptest! {
     #[test]
     fn any_text_is_read_or_refused(text in r#"(items|kind|List|Node|metadata|name|[-:,"\[\]{}&*!|> \n1é]){0,24}"#) {
         if let Err(error) = read_text(&text) {
-            prop_assert!(error.to_string().starts_with("line "), "{error}");
+            prop_assert!(["dump, line ", "holds no Kubernetes", "no Kubernetes objects in"].iter().any(|words| error.to_string().contains(words)), "{error}");
         }
     }
 

@@ -1,0 +1,295 @@
+//! Gathers what the files hold, one after another, and makes a snapshot of it.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+
+use super::file_record::{FileContents, FileRecord};
+use super::gaps::{self, ClusterInfo};
+use super::index;
+use super::layouts::{Bundles, LogFile, LogSource, Place, Role};
+use super::limits::{Budget, Unreadable, size};
+use super::logs::{self, Logs};
+use super::objects::{Found, Objects};
+use super::text::{self, Cursor, LogSection, Output, Piece};
+use crate::model::{
+    CustomKind, Gap, InputSummary, Kind, LogTail, Origin, PassedOver, ReadState, Snapshot, Text, encoding,
+};
+
+const EXPECTED: &str = "--from takes what `kubectl get -o json`, `-o yaml` or `upkeel snapshot` wrote";
+
+pub struct Dump<'a> {
+    pub budget: &'a Budget,
+    objects: Objects<'a>,
+    logs: Logs,
+    summary: InputSummary,
+    bundles: Bundles,
+    cluster_info: ClusterInfo,
+    /// The files that may lack something. Whether that matters can depend on the others.
+    doubtful: Vec<FileRecord>,
+    /// Of the items since the last list ended.
+    kinds_in_list: BTreeSet<Kind>,
+}
+
+impl<'a> Dump<'a> {
+    pub fn new(budget: &'a Budget, custom: &'a [CustomKind]) -> Self {
+        Self {
+            budget,
+            objects: Objects::new(custom),
+            logs: Logs::within(budget.limits.held_logs),
+            summary: InputSummary::default(),
+            bundles: Bundles::default(),
+            cluster_info: ClusterInfo::default(),
+            doubtful: Vec::new(),
+            kinds_in_list: BTreeSet::new(),
+        }
+    }
+
+    /// `None` for a file that need not be opened.
+    pub fn role_of(&mut self, place: &Place) -> Option<Role> {
+        self.bundles.note(place);
+        let why = match place.role() {
+            Role::None(why) => why,
+            Role::Log(log) if !logs::may_be_wanted(&self.objects.snapshot, &log.pod, &log.source) => {
+                PassedOver::UnneededLog
+            }
+            role => return Some(role),
+        };
+        self.pass_over(place, why);
+        None
+    }
+
+    pub fn pass_over(&mut self, place: &Place, why: PassedOver) {
+        self.summary.pass_over(place.shown(), why);
+    }
+
+    /// For a file that could not be opened or unpacked.
+    pub fn failed(&mut self, place: &Place, role: &Role, why: Unreadable) -> anyhow::Result<()> {
+        match (role, why) {
+            (Role::Log(log), Unreadable::Cut) => self.no_log(log, place, "it is cut off"),
+            (Role::Log(log), Unreadable::Invalid(why)) => self.no_log(log, place, &why),
+            (Role::PerhapsObjects, Unreadable::Invalid(_)) => self.pass_over(place, PassedOver::OtherFormat),
+            (_, why) => {
+                let mut file = FileRecord::new(place);
+                file.failure = Some(why);
+                return self.close(file);
+            }
+        }
+        Ok(())
+    }
+
+    fn no_log(&mut self, log: &LogFile, place: &Place, why: &str) {
+        let why = Err(format!("{}: {why}", place.shown()).into());
+        self.logs.add(&self.objects.snapshot, log.pod.clone(), log.source.clone(), why);
+    }
+
+    /// `head` is how `bytes` begin.
+    pub fn read(
+        &mut self,
+        bytes: &mut dyn Read,
+        head: &[u8],
+        length: Option<u64>,
+        place: &Place,
+        role: &Role,
+    ) -> anyhow::Result<()> {
+        let (limits, mut decoded) = (self.budget.limits, encoding::decoding(head, bytes));
+        if let Role::Log(log) = role {
+            self.read_log(&mut Cursor::new(&mut decoded, limits.log), length, log, place);
+            return Ok(());
+        }
+        let (mut cursor, mut file) = (Cursor::new(&mut decoded, limits.file), FileRecord::new(place));
+        if matches!(role, Role::PerhapsObjects) && !text::looks_like_objects(&mut cursor) {
+            self.pass_over(place, PassedOver::OtherFormat);
+            return Ok(());
+        }
+        if length.is_some_and(|length| length > limits.file) {
+            return self.failed(place, role, text::past_the_limit(limits.file));
+        }
+        self.kinds_in_list.clear();
+        let budget = self.budget;
+        let take = &mut |piece: Piece| match role {
+            Role::Errors => {
+                note_errors(piece, &mut file);
+                Ok(())
+            }
+            _ => self.take(piece, &mut file),
+        };
+        let outcome = text::take_apart(&mut cursor, length, &mut Output { budget, take });
+        file.failure = budget.check_unpacked().and(outcome).err().or(file.failure);
+        file.close();
+        if file.error.is_none() && matches!(role, Role::Errors) {
+            self.pass_over(place, PassedOver::NoObjects);
+            return Ok(());
+        }
+        self.close(file)
+    }
+
+    fn read_log(&mut self, cursor: &mut Cursor, length: Option<u64>, log: &LogFile, place: &Place) {
+        let limit = self.budget.limits.log;
+        let has_sections =
+            cursor.peek(text::LOG_START.len()).is_ok_and(|it| it.starts_with(text::LOG_START.as_bytes()));
+        let outcome = if length.is_some_and(|length| length > limit) {
+            Err(text::past_the_limit(limit))
+        } else if has_sections && log.source == LogSource::Pod {
+            text::each_log_section(cursor, |section| {
+                if section.pod == log.pod {
+                    self.add_section(section);
+                }
+            })
+        } else {
+            let tail = text::tail(cursor, None);
+            tail.map(|tail| self.logs.add(&self.objects.snapshot, log.pod.clone(), log.source.clone(), Ok(tail)))
+        };
+        self.summary.files += 1;
+        match outcome {
+            Ok(()) => {}
+            Err(Unreadable::Cut) => self.no_log(log, place, "it is cut off"),
+            Err(Unreadable::Invalid(why)) => self.no_log(log, place, &why),
+            Err(_) => self.no_log(log, place, &format!("it is larger than the limit of {}", size(limit))),
+        }
+    }
+
+    fn add_section(&mut self, LogSection { pod, container, tail }: LogSection) {
+        self.logs.add(&self.objects.snapshot, pod, LogSource::Current(container), Ok(tail));
+    }
+
+    fn take(&mut self, piece: Piece, file: &mut FileRecord) -> Result<(), Unreadable> {
+        match piece {
+            Piece::Item(item) => {
+                let found = self.objects.add(item, &file.place)?;
+                self.note(found, file);
+                let limit = self.budget.limits.kept_objects;
+                if self.objects.kept > limit {
+                    let why = format!("the input is past the limit of {limit} objects that the checks read");
+                    return Err(Unreadable::Refused(why));
+                }
+            }
+            Piece::List { head, items } => {
+                self.cluster_info.event_lists += usize::from(head.kind == "EventList");
+                self.cluster_info.controller_lists += usize::from(head.kind == "ReplicationControllerList");
+                self.cluster_info.pod_lists += usize::from(head.kind == "PodList");
+                file.note_list(head, items, &std::mem::take(&mut self.kinds_in_list));
+            }
+            Piece::Log(section) => {
+                file.holds(FileContents::Kubernetes);
+                file.last_logged = Some(section.pod.clone());
+                self.add_section(section);
+            }
+            Piece::Cut => file.failure = Some(Unreadable::Cut),
+            Piece::ServerError(error) => self.note(Found::ServerError(error), file),
+            Piece::NoResources => file.holds(FileContents::Kubernetes),
+            Piece::Prose { line } => {
+                file.holds(FileContents::Foreign);
+                file.prose.get_or_insert(line);
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, found: Found, file: &mut FileRecord) {
+        file.holds(if matches!(found, Found::Foreign) { FileContents::Foreign } else { FileContents::Kubernetes });
+        match found {
+            Found::Object(kind, key) => {
+                file.kinds.insert(kind);
+                self.kinds_in_list.insert(kind);
+                if !key.namespace.is_empty() {
+                    self.cluster_info.namespaces_with_objects.insert(key.namespace.clone());
+                }
+                if kind == Kind::Pod {
+                    file.last_pod = Some(key);
+                }
+            }
+            Found::ServerError(error) => drop(file.error.get_or_insert(error)),
+            Found::Other | Found::Foreign => {}
+        }
+    }
+
+    fn close(&mut self, file: FileRecord) -> anyhow::Result<()> {
+        let (name, is_named) = (file.place.shown(), file.place.is_named());
+        match &file.failure {
+            Some(Unreadable::Refused(why)) => bail!("{name}{}", after_a_name(why)),
+            Some(Unreadable::Invalid(why) | Unreadable::TooLarge(why)) if is_named => {
+                bail!("{name}{}", after_a_name(why))
+            }
+            None if file.contents == FileContents::Foreign => {
+                ensure!(!is_named, "{name} holds no Kubernetes objects. {EXPECTED}");
+                if file.place.named_kind().is_none() {
+                    self.pass_over(&file.place, PassedOver::NoObjects);
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        self.summary.files += usize::from(file.contents == FileContents::Kubernetes);
+        if !file.is_plainly_whole() {
+            self.doubtful.push(file);
+        }
+        Ok(())
+    }
+
+    /// The absence of an object proves nothing where its kind is not all there.
+    fn gaps_in_files(&mut self) -> anyhow::Result<Vec<Gap>> {
+        let mut gaps = Vec::new();
+        for file in std::mem::take(&mut self.doubtful) {
+            let Some(gap) = file.gap(|kind| self.objects.seen(kind)) else { continue };
+            if file.kinds.is_empty() && file.error.is_none() && self.bundles.is_beside_the_api(&file.place) {
+                self.summary.files -= usize::from(file.contents == FileContents::Kubernetes);
+                self.pass_over(&file.place, PassedOver::NotOfTheApi);
+                continue;
+            }
+            match &file.failure {
+                // A file in an archive cannot be mended, and should not hide the rest.
+                Some(Unreadable::Invalid(_)) if file.place.is_in_archive => {}
+                Some(Unreadable::Invalid(why) | Unreadable::TooLarge(why)) => {
+                    bail!("{}{}", gap.place, after_a_name(why))
+                }
+                _ => {}
+            }
+            file.partial_kinds().for_each(|kind| self.objects.snapshot.set_state(kind, ReadState::NotCollected));
+            gaps.push(gap);
+        }
+        Ok(gaps)
+    }
+
+    /// `named` is what the user gave.
+    pub fn finish(mut self, named: &Text) -> anyhow::Result<Snapshot> {
+        self.objects.settle(&mut self.summary);
+        let mut gaps = self.gaps_in_files()?;
+        let (mut snapshot, index) = (std::mem::take(&mut self.objects.snapshot), self.objects.index.take());
+        ensure!(
+            self.objects.count > 0 || index.is_some() || !gaps.is_empty(),
+            "no Kubernetes objects in {named}. {EXPECTED}"
+        );
+        self.logs.put_into(&mut snapshot);
+        self.summary.logs = snapshot.logs.values().filter(|tail| matches!(tail, LogTail::Lines(_))).count();
+        let mut others = match index {
+            Some(index) => index::apply(&mut snapshot, index, |kind| self.objects.seen(kind))?,
+            None => {
+                if gaps::lacks_some_daemon_sets(&snapshot) {
+                    snapshot.set_state(Kind::DaemonSet, ReadState::NotCollected);
+                }
+                snapshot.origin = Origin::Dump;
+                gaps::of_whole_dump(&snapshot, &self.bundles, &self.cluster_info, named)
+            }
+        };
+        others.retain(|other| gaps.iter().all(|gap| gap.kind != other.kind));
+        gaps.append(&mut others);
+        snapshot.gaps = gaps.into();
+        snapshot.input = Some(Arc::new(self.summary));
+        Ok(snapshot)
+    }
+}
+
+fn after_a_name(why: &str) -> String {
+    format!("{} {why}", if why.starts_with("line ") { "," } else { ":" })
+}
+
+/// They are a list of messages, or a message for each namespace. Those of kinds that no check reads do not matter.
+fn note_errors(piece: Piece, file: &mut FileRecord) {
+    if let (Piece::Item(item), Some(_)) = (piece, file.place.named_kind()) {
+        let first = item.value.as_object().and_then(|by_namespace| by_namespace.values().next());
+        file.error = file.error.take().or(first.unwrap_or(&item.value).as_str().map(Text::redacted));
+    }
+}

@@ -1,0 +1,173 @@
+//! Archives, and the bundles that come in them.
+
+use super::packing::{gzip, tar, zip};
+use super::*;
+
+type Files = Vec<(String, Vec<u8>)>;
+
+fn files(more: &[(&str, &str)]) -> Files {
+    let objects = [("nodes.json", list(&[node("a")]).to_string()), ("pods.json", list(&[crashing("dns")]).to_string())];
+    let more = more.iter().map(|(name, text)| (*name, (*text).to_owned()));
+    more.chain(objects).map(|(name, text)| (name.to_owned(), text.into_bytes())).collect()
+}
+
+/// As a directory, and as each archive: named, and through a pipe.
+fn in_every_form(files: &Files) -> Vec<Snapshot> {
+    let loose = Vec::from_iter(files.iter().map(|(name, contents)| (name.as_str(), &contents[..])));
+    let mut read = vec![read_directory(&loose).unwrap()];
+    for archive in [tar(files), gzip(&tar(files)), zip(files), zip(&[("inner.tgz", gzip(&tar(files)))])] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, &archive).unwrap();
+        read.push(read_files(&[file.path().into()], &[]).unwrap());
+        read.push(read_bytes(Limits::default(), &archive).unwrap());
+    }
+    read
+}
+
+#[test]
+fn the_log_is_found_in_each_tools_layout_though_it_comes_before_its_pod() {
+    let must_gather = "x/namespaces/kube-system/pods/dns";
+    let section = |name, log| {
+        format!(
+            "==== START logs for container {name} of pod kube-system/dns ====\n{log}\n==== END logs for container {name} of pod kube-system/dns ====\n"
+        )
+    };
+    let sections = section("main", CAUSE) + &section("sidecar", "well");
+    for logs in [
+        vec![("logs/kube-system/dns.log".to_owned(), CAUSE)],
+        vec![("kube-system/dns/logs.txt".into(), &sections)],
+        vec![("logs/kube-system/dns/main.log".into(), CAUSE), ("logs/kube-system/dns/sidecar.log".into(), "well")],
+        vec![("logs/kube-system/dns/main.log".into(), "starting"), ("logs/kube-system/dns/main.log.1".into(), CAUSE)],
+        vec![
+            ("cluster-resources/pods/logs/kube-system/dns/main.log".into(), "starting"),
+            ("cluster-resources/pods/logs/kube-system/dns/main-previous.log".into(), CAUSE),
+        ],
+        vec![
+            (format!("{must_gather}/main/main/logs/current.log"), "starting"),
+            (format!("{must_gather}/main/main/logs/previous.log"), ""),
+            (format!("{must_gather}/main/main/logs/previous.insecure.log"), CAUSE),
+        ],
+    ] {
+        let logs = Vec::from_iter(logs.iter().map(|(name, text)| (name.as_str(), *text)));
+        for read in in_every_form(&files(&logs)) {
+            assert_eq!((last_logged(&read, "dns"), faults(&read).as_str()), (CAUSE, ""), "{logs:?}");
+        }
+    }
+}
+
+#[test]
+fn what_was_read_and_what_was_passed_over_is_the_same_in_every_form() {
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "a"}});
+    let (roles, worker) = (list(&[role]).to_string(), list(&[node("b")]).to_string());
+    let manifest = "apiVersion: v1\nkind: Pod\nmetadata: {name: etcd, namespace: kube-system}\n";
+    let files = files(&[
+        ("notes.txt", "{"),
+        ("package.json", "{}"),
+        ("a/._pods.json", "\0\u{5}"),
+        ("roles.json", &roles),
+        ("more.txt", &worker),
+        ("manifests/etcd.yaml", manifest),
+    ]);
+    for read in in_every_form(&files) {
+        let lines = Vec::from_iter(read.input.unwrap().lines());
+        let expected = [
+            ("Read 5 files: 2 nodes, 1 pod, 0 other objects and 0 logs", ""),
+            ("Passed over 1 file of another format: ", "/notes.txt"),
+            ("Passed over 1 file with no Kubernetes objects: ", "/package.json"),
+            ("Passed over 1 file with a hidden name: ", "/a/._pods.json"),
+            ("Passed over 1 object that no check reads: Role", ""),
+            ("Passed over 1 manifest with", ""),
+        ];
+        assert_eq!(lines.len(), expected.len(), "{lines:?}");
+        assert!(
+            lines.iter().zip(expected).all(|(line, it)| line.starts_with(it.0) && line.ends_with(it.1)),
+            "{lines:?}"
+        );
+    }
+}
+
+#[test]
+fn a_bundle_is_judged_by_what_it_has_from_the_api() {
+    let namespaces = list(
+        &["kube-system", "kube-public", "shop"].map(|name| json!({"kind": "Namespace", "metadata": {"name": name}})),
+    );
+    let namespaces = namespaces.to_string();
+    for (more, fault) in [
+        (
+            &[("host/services.json", "not: [valid"), ("monitoring/rules.json", ""), ("nodes/a.zip", "PK\u{3}\u{4}")][..],
+            "",
+        ),
+        (&[("cluster-resources/pods-errors.json", "null"), ("cluster-resources/roles-errors.json", "[\"no\"]")], ""),
+        (&[("cluster-resources/pod-disruption-budgets-errors.json", "{\"shop\": \"forbidden\"}")], "list: forbidden"),
+        (&[("cluster-resources/pvcs/shop.json", "")], "pvcs/shop.json is empty"),
+        (&[("cluster-resources/namespaces.json", &namespaces)], "a bundle without the pods of shop"),
+        (&[("cluster-resources/namespaces.json", &namespaces), ("cluster-resources/pods/shop.json", "[]")], ""),
+        (&[("cluster-scoped-resources/core/pvs.yaml", "[]")], "is a must-gather"),
+    ] {
+        for read in in_every_form(&files(&[more, &[("cluster-resources/pods/kube-system.json", "[]")]].concat())) {
+            let faults = faults(&read);
+            assert!(faults.contains(fault) && faults.is_empty() == fault.is_empty(), "{more:?}: {faults}");
+        }
+    }
+}
+
+#[test]
+fn null_in_ranchers_bundle_is_an_empty_string_and_no_further_page() {
+    let labelled = "apiVersion: v1\nitems:\n- kind: Node\n  metadata:\n    labels: {role: \"null\"}\n    name: b\nkind: List\n\
+                    metadata:\n  continue: \"null\"\n";
+    for read in in_every_form(&files(&[("yamls/cluster/v1/nodes.yaml", labelled)])) {
+        assert!(read.node("b").unwrap().metadata.labels.is("role", "") && read.gaps.is_empty(), "{}", faults(&read));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_in_an_archive_is_a_gap_and_hides_nothing() {
+    let mut linked = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::Symlink);
+    header.set_size(0);
+    linked.append_link(&mut header, "jobs.json", "/etc/jobs.json").unwrap();
+    for (archive, fault) in [
+        (
+            zip(&files(&[("jobs.json", "{\"items\": [oops]}")])),
+            "jobs.json was not read to its end: line 1: it is not valid",
+        ),
+        (tar(&files(&[("jobs.json.bz2", "BZh91AY&SY")])), "only gzip, tar and zip"),
+        ([linked.into_inner().unwrap(), tar(&files(&[]))].concat(), "it is a link"),
+    ] {
+        let read = read_bytes(Limits::default(), &archive).unwrap();
+        assert!(faults(&read).contains(fault) && read.pods.len() == 1, "{}", faults(&read));
+    }
+}
+
+#[test]
+fn of_two_zips_that_were_joined_the_last_does_not_pass_for_both() {
+    let joined = [zip(&[("jobs.json", b"[]".to_vec())]), zip(&files(&[]))].concat();
+    assert!(faults(&read_bytes(Limits::default(), &joined).unwrap()).contains("dump is cut off"));
+}
+
+#[test]
+fn an_archive_is_a_gap_wherever_it_is_cut() {
+    let mut files = files(&[]);
+    files.push(("notes.txt".into(), b"last".to_vec()));
+    // Its second block of zeros says nothing more.
+    let plain = tar(&files);
+    for (archive, needed) in [(&plain, plain.len() - 512), (&gzip(&plain), usize::MAX), (&zip(&files), usize::MAX)] {
+        for end in (0..archive.len().min(needed)).filter(|end| end % 16 == 0 || archive.len() - end < 30) {
+            let read = read_bytes(Limits::default(), &archive[..end]);
+            assert!(!read.is_ok_and(|read| read.gaps.is_empty()), "{end} of {}", archive.len());
+        }
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_changed_byte_never_changes_the_cluster_unnoticed(at: prop::sample::Index, change in 1..=255u8, as_zip: bool) {
+        let mut archive = if as_zip { zip(&files(&[])) } else { gzip(&tar(&files(&[]))) };
+        let (whole, at) = (read_bytes(Limits::default(), &archive).unwrap(), at.index(archive.len()));
+        archive[at] ^= change;
+        if let Some(read) = read_bytes(Limits::default(), &archive).ok().filter(|read| read.gaps.is_empty()) {
+            prop_assert!(read.nodes.iter().eq(whole.nodes.iter()) && read.pods.iter().eq(whole.pods.iter()));
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! One stream of text, however its parts were printed and joined.
+
+use super::*;
+
+/// In block style with sorted keys, as kubectl prints it.
+fn yaml(value: &Value) -> String {
+    let below = |text: String, indent: &str| text.trim_end().replace('\n', &format!("\n{indent}"));
+    let field = |(name, value): (&String, &Value)| match value {
+        Value::Object(fields) if !fields.is_empty() => format!("{name}:\n  {}\n", below(yaml(value), "  ")),
+        Value::Array(items) if !items.is_empty() => format!("{name}:\n{}", yaml(value)),
+        scalar => format!("{name}: {scalar}\n"),
+    };
+    match value {
+        Value::Object(fields) => fields.iter().map(field).collect(),
+        Value::Array(items) => items.iter().map(|item| format!("- {}\n", below(yaml(item), "  "))).collect(),
+        scalar => scalar.to_string(),
+    }
+}
+
+fn kyaml(items: &[Value]) -> String {
+    let fields = |item: &Value| {
+        String::from_iter(item.as_object().unwrap().iter().map(|(name, value)| format!("    {name}: {value},\n")))
+    };
+    let items = Vec::from_iter(items.iter().map(fields)).join("  }, {\n");
+    format!("---\n{{\n  apiVersion: \"v1\",\n  items: [{{\n{items}  }}],\n  kind: \"List\",\n}}\n")
+}
+
+fn in_batches(text: &str, yaml_batch: usize) -> anyhow::Result<Snapshot> {
+    read_bytes(Limits { yaml_batch, ..Limits::default() }, text.as_bytes())
+}
+
+fn typed(kind: &str, api_version: &str, items: &[Value]) -> Value {
+    let items = Vec::from_iter(items.iter().cloned().map(without_kind));
+    json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})
+}
+
+/// The lists and logs of each namespace, in kubectl's order.
+fn cluster_info(namespaces: &[&[Value]], print: fn(&Value) -> String) -> String {
+    let mut text = print(&typed("Node", "v1", &[node("a")]));
+    for pods in namespaces {
+        for kind in ["Event", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet"] {
+            text += &print(&typed(kind, "v1", &[]));
+        }
+        text += &print(&typed("Pod", "v1", pods));
+        for pod in *pods {
+            let key = Key::deserialize(&pod["metadata"]).unwrap();
+            // A log may hold anything, and its last line need not end.
+            let log = format!("---\n{}\nError from server (Forbidden)\n==== END logs\n{CAUSE}", node("logged"));
+            for (container, log) in [("main", log.as_str()), ("sidecar", "all is well\n")] {
+                let of = format!("logs for container {container} of pod {key} ====\n");
+                text += &format!("==== START {of}{log}==== END {of}");
+            }
+        }
+    }
+    text
+}
+
+const PRINTERS: [fn(&Value) -> String; 2] = [|it| format!("{it:#}\n"), |it| format!("---\n{}", yaml(it))];
+
+#[test]
+fn a_printed_cluster_info_dump_gives_its_objects_and_the_log_of_the_failing_container() {
+    for print in PRINTERS {
+        let text =
+            cluster_info(&[&[pod("default", "web")], &[], &[crashing("dns"), pod("kube-system", "well")]], print);
+        for text in [text.replace('\n', "\r\n"), text] {
+            let read = read_text(&text).unwrap();
+            assert_eq!((read.nodes.len(), read.pods.len(), faults(&read)), (1, 3, String::new()));
+            assert_eq!((read.logs.len(), last_logged(&read, "dns")), (1, CAUSE));
+        }
+    }
+}
+
+#[test]
+fn a_cluster_info_dump_of_some_namespaces_is_a_gap() {
+    let [system, default, shop] = ["kube-system", "default", "shop"].map(|namespace| [pod(namespace, "a")]);
+    for namespaces in [&[&system[..], &default][..], &[&system, &[]], &[&system, &default, &shop]] {
+        assert!(faults(&read_text(&cluster_info(namespaces, PRINTERS[0])).unwrap()).contains("as without -A"));
+    }
+}
+
+#[test]
+fn a_printed_cluster_info_dump_is_a_gap_wherever_a_namespace_is_cut() {
+    for print in PRINTERS {
+        let (default, system) = ([pod("default", "a")], [pod("kube-system", "a")]);
+        let before = cluster_info(&[&default, &[], &system], print).len();
+        let whole = cluster_info(&[&default, &[], &system, &[pod("shop", "a"), pod("shop", "b")]], print);
+        let last_pods_log = whole.find("==== START logs for container main of pod shop/b").unwrap();
+        for (end, _) in whole.match_indices('\n').filter(|(end, _)| (before + 4..=last_pods_log).contains(end)) {
+            let is_clean = read_text(&whole[..=end]).is_ok_and(|read| read.gaps.is_empty());
+            assert!(!is_clean, "{}", &whole[before..end]);
+        }
+    }
+}
+
+#[test]
+fn what_go_prints_without_quotes_is_text() {
+    for word in ["12e4567", "1e999", "-1.5E+400", "1_2e4567", "inf", "NaN", "0x1ffffffffffffffffff", "1.2.3", "tRuE"] {
+        let node = format!(
+            "- kind: Node\n  metadata:\n    labels:\n      commit: {word}\n      {word}: é\n    name: {word}\n"
+        );
+        let read = read_text(&format!("# é\nitems:\n{node}")).unwrap();
+        let labels = &read.node(word).unwrap_or_else(|| panic!("{word}")).metadata.labels;
+        assert!(labels.is("commit", word) && labels.is(word, "é"), "{word}: {labels:?}");
+    }
+}
+
+#[test]
+fn a_table_or_a_prompt_among_lists_is_named() {
+    let nodes = list(&[node("a")]);
+    for (text, line) in
+        [(format!("$ kubectl get nodes -o json\n{nodes}"), 1), (format!("{nodes}\nNAME READY\ndns 0/1"), 2)]
+    {
+        let error = read_text(&text).unwrap_err().to_string();
+        assert!(error.contains(&format!("line {line}: it is neither")), "{error}");
+    }
+}
+
+#[test]
+fn what_troubleshoot_has_redacted_is_still_yaml() {
+    let text = "- kind: Node\n  metadata:\n    name: a\n  status:\n    addresses:\n    - address: ***HIDDEN***:80\n";
+    assert_eq!(read_text(text).unwrap().node("a").unwrap().status.addresses[0].address, "HIDDEN:80");
+}
+
+#[test]
+fn an_alias_reaches_an_earlier_item() {
+    let text = "items:\n- kind: Node\n  metadata: {name: a, labels: &same {a: b}}\n- kind: Node\n  metadata: {name: b, labels: *same}\n";
+    assert!(read_text(text).unwrap().node("b").unwrap().metadata.labels.is("a", "b"));
+}
+
+#[test]
+fn pods_that_a_controller_counts_and_the_dump_lacks_are_a_gap() {
+    for (kind, status) in [
+        ("ReplicaSet", "replicas"),
+        ("StatefulSet", "replicas"),
+        ("DaemonSet", "currentNumberScheduled"),
+        ("Job", "active"),
+    ] {
+        let mut owned = pod("kube-system", "web-0");
+        owned["metadata"]["ownerReferences"] = json!([{"kind": kind, "name": "web", "controller": true}]);
+        let counting = |pods: usize| {
+            let metadata = json!({"namespace": "kube-system", "name": "web"});
+            faults(&of(&[
+                node("a"),
+                owned.clone(),
+                json!({"kind": kind, "metadata": metadata, "status": {status: pods}}),
+            ]))
+        };
+        assert_eq!(counting(1), "");
+        assert!(counting(2).contains(&format!("has 1 of the 2 pods that {kind} kube-system/web counts")));
+    }
+}
+
+proptest! {
+    #[test]
+    fn documents_of_any_form_can_be_joined_in_any_order(
+        forms in prop::collection::vec((0..9usize, "(---\n|\u{feff}|\n|Warning: old\n|\\.\\.\\.\n)?"), 1..6),
+        batch in 0..900usize,
+    ) {
+        let (mut text, mut names, mut has_version) = (String::new(), Vec::new(), false);
+        for (number, (form, between)) in forms.into_iter().enumerate() {
+            let sets = ["a", "b", "c"].map(|name| {
+                json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": format!("{number}{name}")}})
+            });
+            let version = json!({"clientVersion": {"gitVersion": "v1.31.0"}, "serverVersion": {"gitVersion": "v1.30.1"}});
+            text += &between;
+            text += &match form {
+                0 => yaml(&list(&sets)),
+                1 => yaml(&typed("ReplicaSet", "apps/v1", &sets)),
+                2 => format!("{:#}\n", typed("ReplicaSet", "apps/v1", &sets)),
+                3 => format!("{}\n", json!([list(&sets[..1]), list(&sets[1..])])),
+                4 => sets.iter().map(yaml).collect(),
+                5 => kyaml(&sets) + "---\n",
+                6 => format!("kind: List\nitems:\n  {}\n", yaml(&json!(sets)).trim_end().replace('\n', "\n  ")),
+                7 => sets.iter().map(|set| format!("{set} ")).collect::<String>() + "\n",
+                _ => yaml(&version) + &yaml(&list(&sets)),
+            };
+            has_version |= form == 8;
+            names.extend(sets.map(|set| set["metadata"]["name"].as_str().unwrap().to_owned()));
+        }
+        let read = in_batches(&text, batch).map_err(|error| TestCaseError::fail(format!("{error}\n{text}")))?;
+        prop_assert!(read.replica_sets.keys().map(|key| key.name.as_str()).eq(&names), "{text}");
+        prop_assert_eq!(read.server_version.is_some(), has_version);
+        prop_assert!(!faults(&read).contains("cut"), "{text}");
+    }
+
+    #[test]
+    fn a_bad_item_has_its_line_in_whichever_batch_it_is(bad in 0..8usize, batch in 0..900usize, is_flow: bool) {
+        let nodes = Vec::from_iter((0..8).map(|number| node(&format!("n{number}"))));
+        let text = format!("# saved\n\n{}", if is_flow { kyaml(&nodes) } else { yaml(&list(&nodes)) });
+        let name = format!("\"n{bad}\"");
+        let line = text.lines().position(|line| line.contains(&name)).unwrap() + 1;
+        let error = in_batches(&text.replace(&name, "\"\\q\""), batch).unwrap_err().to_string();
+        prop_assert_eq!(error, format!("dump, line {line}: it is not valid YAML"));
+    }
+}

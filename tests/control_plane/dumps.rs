@@ -1,0 +1,73 @@
+//! What the real kubectl prints is read as the cluster that it came from.
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, OLD, Operator, items, objects};
+
+fn printed(cluster: &Cluster, arguments: &str) -> Vec<u8> {
+    let output = cluster.kubectl().args(arguments.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// Label values that look like something else to one YAML parser or another.
+const WORDS: &str = "12e4567 1e3 1e-999 1_0e999 0x1f 0xfffffffffffffffff 0o17 017 089 0b11 1_000 1.0 1. y No on tRue \
+    null nULL inf Infinity NaN 2024-01-01 18446744073709551616 1.2.3";
+const TEXTS: [&str; 12] = [
+    "a: b",
+    "- c",
+    "# d",
+    " e ",
+    "f\n",
+    "\n\tg\n\n",
+    "h\n---\nkind: List\nWarning: i",
+    "\u{1b}[0m\u{85}é🙂",
+    "<<",
+    "=",
+    "+.inf",
+    "1:30",
+];
+
+#[test]
+fn kubectls_yaml_gives_what_its_json_does() {
+    let long = "word ".repeat(60);
+    let texts = WORDS.split(' ').chain(TEXTS).chain([long.as_str()]);
+    let nodes = texts.enumerate().map(|(number, text)| objects::worker(&format!("worker-{number}"), text));
+    let cluster = Cluster::at(OLD).seed(nodes.collect::<Vec<_>>()).start();
+    let versions = |format: &str| {
+        let operator = Operator::new();
+        operator.write("nodes", printed(&cluster, &format!("get nodes -o {format}")));
+        let report = operator.run(&["check", "--from", "nodes", "-o", "json"]).json();
+        Vec::from_iter(items(&report["nodes"]).iter().map(|node| node["version"].clone()))
+    };
+    let of_json = versions("json");
+    assert!(of_json.contains(&json!("12e4567")), "{of_json:?}");
+    assert_eq!(versions("yaml"), of_json);
+}
+
+#[test]
+fn each_form_of_cluster_info_dump_has_every_pod_and_is_a_gap_without_all_namespaces() {
+    let pods = [("kube-system", "dns"), ("default", "web"), ("shop", "till")];
+    let objects = [
+        objects::worker("worker-1", OLD),
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}),
+    ];
+    let pods = pods.map(|(namespace, name)| objects::pod(namespace, name, "worker-1"));
+    let cluster = Cluster::at(OLD).seed(objects.into_iter().chain(pods).collect::<Vec<_>>()).start();
+    for (format, is_printed) in [("json", true), ("json", false), ("yaml", true), ("yaml", false)] {
+        let report = |scope: &str| -> Value {
+            let operator = Operator::new();
+            let command = format!("cluster-info dump {scope} -o {format}");
+            if is_printed {
+                operator.write("dump", printed(&cluster, &command));
+            } else {
+                printed(&cluster, &format!("{command} --output-directory {}/dump", operator.home().display()));
+            }
+            operator.run(&["check", "--from", "dump", "-o", "json"]).json()
+        };
+        let (whole, part) = (report("-A"), report("-n default"));
+        assert_eq!(whole["input"]["objects"]["Pod"], 3, "{whole}");
+        assert!(!whole.to_string().contains("incomplete-input"), "{whole}");
+        assert!(part.to_string().contains("a cluster-info dump of only 2 namespaces"), "{part}");
+    }
+}
