@@ -6,6 +6,8 @@ mod cluster;
 mod console;
 mod drivers;
 mod fixes;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod model;
 mod plan;
 mod rehearsal;

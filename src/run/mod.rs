@@ -36,3 +36,5 @@ pub use saved_plan::{PlanChanges, PlanFacts, SavedPlan};
 pub use session::{Backend, Session, SessionSettings, Setup};
 pub use settings::*;
 pub use view::*;
+#[cfg(any(test, fuzzing))]
+pub use {journal::fuzz as fuzz_journal, lock::fuzz as fuzz_lease};

@@ -148,6 +148,15 @@ impl StoredRun {
     }
 }
 
+/// A record that is read is also taken up, and must read back as it is written.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    if let Ok(StoredRun { record: Some(record), .. }) = StoredRun::parse(bytes) {
+        assert!(serde_json::to_value(&record).and_then(Record::deserialize).is_ok());
+        super::engine::RunState::resume(record, true).record.status();
+    }
+}
+
 /// An open journal. Its file lock says that this process drives the run, and dies with the process.
 pub struct Journal {
     file: File,

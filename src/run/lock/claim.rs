@@ -156,6 +156,18 @@ pub fn record(lease: &Value, summary: &Summary) -> Result<Record> {
     record.map_err(|error| anyhow::anyhow!("the run's record cannot be read: {}", Text::new(error.to_string())))
 }
 
+/// Of a Lease as JSON. A record that is read is also taken up, and written again.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(bytes: &[u8]) {
+    let Ok(sent) = serde_json::from_slice::<Value>(bytes) else { return };
+    let Ok(decoded) = Lease::deserialize(&sent) else { return };
+    let summary = LeaseContents::of(&decoded, Timestamp::UNIX_EPOCH).summary;
+    if let Ok(stored) = record(&sent, &summary) {
+        assert!(lease(&summary, &stored, None, None).and_then(|written| record(&written, &summary)).is_ok());
+        crate::run::engine::RunState::resume(stored, true).record.status();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

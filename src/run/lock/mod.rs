@@ -4,6 +4,8 @@
 
 mod claim;
 
+#[cfg(any(test, fuzzing))]
+pub use claim::fuzz;
 pub use claim::{LeaseContents, Summary};
 
 use std::time::{Duration, SystemTime};
