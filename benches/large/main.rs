@@ -5,6 +5,7 @@
 
 mod drain;
 mod fleet;
+mod growth;
 mod look;
 mod manifests;
 mod meter;
@@ -26,11 +27,14 @@ use table::Table;
 
 #[derive(Parser)]
 struct Args {
-    #[arg(default_values = ["look", "drain", "scale", "soak"])]
+    #[arg(default_values = ["growth", "look", "drain", "scale", "soak"])]
     parts: Vec<Part>,
     /// The size of the cluster. It has 30 pods a node
     #[arg(long, default_value_t = 1000)]
     nodes: usize,
+    /// Of `growth`, only the shapes with this in their names
+    #[arg(long, default_value = "")]
+    shape: String,
     /// Cargo passes this when it wants measurements
     #[arg(long, hide = true)]
     bench: bool,
@@ -38,6 +42,7 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    Growth,
     Look,
     Drain,
     Scale,
@@ -47,15 +52,27 @@ enum Part {
 }
 
 fn main() -> ExitCode {
-    let Args { parts, nodes, bench } = Args::parse();
+    let Args { parts, nodes, shape, bench } = Args::parse();
     if !bench {
         return ExitCode::SUCCESS;
     }
+    let mut table = Table::default();
+    // It goes first, while this process is small.
+    if parts.contains(&Part::Growth) {
+        growth::run(&shape, &mut table);
+    }
+    if parts.iter().any(|part| *part != Part::Growth) {
+        on_a_control_plane(&parts, nodes, &mut table);
+    }
+    ExitCode::from(u8::from(table.missed > 0))
+}
+
+fn on_a_control_plane(parts: &[Part], nodes: usize, table: &mut Table) {
     // Each node listens for requests for its logs.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 
-    let (mut table, site) = (Table::default(), Site::build(nodes));
+    let site = Site::build(nodes);
     let wanted = |part| parts.contains(&part);
     if wanted(Part::Serve) {
         println!("KUBECONFIG={}", site.cluster.kubeconfig().display());
@@ -63,17 +80,16 @@ fn main() -> ExitCode {
             std::thread::park();
         }
     }
-    let looked = wanted(Part::Look).then(|| look::run(&site, &mut table));
+    let looked = wanted(Part::Look).then(|| look::run(&site, table));
     let small = wanted(Part::Scale).then(|| looked.unwrap_or_else(|| scale::cost(&site)));
     if wanted(Part::Drain) {
-        drain::run(&site, &mut table);
+        drain::run(&site, table);
     }
     drop(site);
     if let Some(small) = small {
-        scale::run(&Site::build(nodes * 5), &small, &mut table);
+        scale::run(&Site::build(nodes * 5), &small, table);
     }
     if wanted(Part::Soak) {
-        soak::run(&Site::build(nodes), &mut table);
+        soak::run(&Site::build(nodes), table);
     }
-    ExitCode::from(u8::from(table.missed > 0))
 }

@@ -34,8 +34,7 @@ impl Site {
     }
 
     pub fn upkeel(&self, arguments: &[&str]) -> Command {
-        let binary = std::env::var_os("UPKEEL_BENCH_BINARY").expect("benches/run names the build to measure");
-        self.operator.other_command(binary, arguments)
+        self.operator.other_command(measured_binary(), arguments)
     }
 
     /// The console, and the seconds until it showed a crashlooping pod.
@@ -110,6 +109,10 @@ impl Site {
             (measured.unwrap(), changing.join().unwrap())
         })
     }
+}
+
+pub fn measured_binary() -> std::ffi::OsString {
+    std::env::var_os("UPKEEL_BENCH_BINARY").expect("benches/run names the build to measure")
 }
 
 fn open(command: &Command, sign: &str) -> (Terminal, f64) {

@@ -1,0 +1,273 @@
+//! The shapes of cluster, each of which leans on another part of upkeel.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use super::lean::{HOST, Lean, ZONE, worker};
+use crate::fleet::Fleet;
+use crate::support::objects::merged;
+use crate::support::{OLD, now, text};
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// `plan -o json`: it reads, checks and forecasts.
+    Plan,
+    /// A rehearsal, until so many nodes are done.
+    Run { nodes: usize },
+}
+
+pub struct Shape {
+    pub name: &'static str,
+    pub work: Work,
+    /// Given the dump's path and the number of nodes.
+    pub write: fn(&Path, usize),
+}
+
+const fn plan(name: &'static str, write: fn(&Path, usize)) -> Shape {
+    Shape { name, work: Work::Plan, write }
+}
+
+pub const SHAPES: &[Shape] = &[
+    plan("Production as JSON", |path, nodes| as_a_list(path, nodes, ["{\"items\":[", ",", "],\"kind\":\"List\"}"])),
+    plan("Production as YAML", |path, nodes| {
+        as_a_list(path, nodes, ["apiVersion: v1\nitems:\n- ", "\n- ", "\nkind: List\n"])
+    }),
+    plan("Production as a bundle, logs first", as_a_bundle),
+    plan("Undecodable pods", undecodable_pods),
+    plan("Helm releases", helm_releases),
+    plan("PDBs by expression", pdbs_by_expression),
+    plan("PDBs that allow nothing, with autoscalers", pdbs_that_allow_nothing),
+    plan("One StatefulSet", |path, nodes| everywhere(path, nodes, "StatefulSet", 1, 2, |_| json!({}))),
+    plan("One StatefulSet on local volumes", local_volumes),
+    plan("Anti-affinity on every node", |path, nodes| everywhere(path, nodes, "Deployment", 10, 1, apart)),
+    plan("Anti-affinity on every node of a pool", anti_affinity_in_pools),
+    plan("Spread by host and zone", |path, nodes| everywhere(path, nodes, "Deployment", 5, 2, spread)),
+    plan("A host port on every node", |path, nodes| everywhere(path, nodes, "Deployment", 1, 1, on_a_host_port)),
+    plan("Affinity to a DaemonSet", |path, nodes| everywhere(path, nodes, "Deployment", 2, 2, beside_the_network)),
+    plan("Crashloops, with events", crashloops),
+    plan("Failed Jobs", failed_jobs),
+    plan("Replacements that would be refused", refused_replacements),
+    plan("Webhooks and their Services", webhooks),
+    plan("Cordoned and dead nodes", bad_nodes),
+    plan("Full nodes", full_nodes),
+    Shape { name: "A run's first node", work: Work::Run { nodes: 1 }, write: for_a_run },
+    Shape { name: "A run's first four nodes", work: Work::Run { nodes: 4 }, write: for_a_run },
+    Shape { name: "A run's first node, under one large PDB", work: Work::Run { nodes: 1 }, write: for_a_guarded_run },
+];
+
+fn production(nodes: usize) -> impl Iterator<Item = Value> {
+    let fleet = Fleet::of(nodes);
+    let nodes = (0..nodes).map(|number| crate::manifests::node(number, number < super::lean::SERVERS));
+    nodes.chain(fleet.into_objects())
+}
+
+fn as_a_list(path: &Path, nodes: usize, [opening, between, closing]: [&str; 3]) {
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    write!(file, "{opening}{}", json!({"gitVersion": OLD})).unwrap();
+    production(nodes).for_each(|object| write!(file, "{between}{object}").unwrap());
+    write!(file, "{closing}").unwrap();
+}
+
+fn as_a_bundle(path: &Path, nodes: usize) {
+    let mut archive = tar::Builder::new(GzEncoder::new(File::create(path).unwrap(), flate2::Compression::fast()));
+    let mut add = |name: String, contents: String| {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(contents.len() as u64);
+        archive.append_data(&mut header, name, contents.as_bytes()).unwrap();
+    };
+    add("version.json".into(), json!({"gitVersion": OLD}).to_string());
+    for pod in production(nodes).filter(|object| object["kind"] == "Pod") {
+        let (namespace, name) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
+        add(format!("logs/{namespace}/{name}/main.log"), "served a request in 12 ms\n".repeat(100));
+    }
+    production(nodes)
+        .enumerate()
+        .for_each(|(number, object)| add(format!("objects/{number}.json"), object.to_string()));
+    archive.into_inner().unwrap().finish().unwrap();
+}
+
+fn own(app: &str) -> Value {
+    json!({"matchLabels": {"app": app}})
+}
+
+/// So many workloads, each with so many pods on every worker.
+fn everywhere(path: &Path, nodes: usize, kind: &str, apps: usize, each: usize, spec: fn(&str) -> Value) {
+    let mut cluster = Lean::at(path, nodes);
+    for name in (0..apps).map(|number| format!("app-{number}")) {
+        cluster.app(kind, &name, each * cluster.workers, &json!({"spec": spec(&name)}));
+    }
+}
+
+fn apart(app: &str) -> Value {
+    let term = json!({"labelSelector": own(app), "topologyKey": HOST});
+    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
+fn spread(app: &str) -> Value {
+    let by = |key| json!({"labelSelector": own(app), "topologyKey": key, "maxSkew": 1});
+    json!({"topologySpreadConstraints": [by(HOST), by(ZONE)]})
+}
+
+fn on_a_host_port(_: &str) -> Value {
+    json!({"containers": [{"name": "main", "ports": [{"hostPort": 443}]}]})
+}
+
+fn beside_the_network(_: &str) -> Value {
+    let term = json!({"labelSelector": own("network"), "namespaces": ["kube-system"], "topologyKey": HOST});
+    json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
+fn anti_affinity_in_pools(path: &Path, nodes: usize) {
+    let mut cluster = Lean::at(path, nodes);
+    for (pool, name) in (0..32).map(|number| (number % 8, format!("app-{number}"))) {
+        let spec = merged(apart(&name), json!({"nodeSelector": {"pool": format!("pool-{pool}")}}));
+        let members = (pool..cluster.workers).step_by(8);
+        cluster.workload("Deployment", &name, members.len(), json!({}));
+        members.for_each(|node| cluster.pod("Deployment", &name, node, node, json!({"spec": spec})));
+    }
+}
+
+fn undecodable_pods(path: &Path, nodes: usize) {
+    let odd = json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "plenty"}}}]}});
+    Lean::at(path, nodes).each_app(5, |cluster, name| cluster.app("Deployment", name, 2, &odd));
+}
+
+fn helm_releases(path: &Path, nodes: usize) {
+    Lean::at(path, nodes).each_app(20, |cluster, name| {
+        let manifest = format!("apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata:\n  name: {name}\n");
+        let release = BASE64.encode(BASE64.encode(json!({"name": name, "manifest": manifest}).to_string()));
+        let labels = json!({"owner": "helm", "status": "deployed", "name": name});
+        cluster.object("v1", "Secret", name, json!({"metadata": {"labels": labels}, "data": {"release": release}}));
+    });
+}
+
+fn pdbs_by_expression(path: &Path, nodes: usize) {
+    Lean::at(path, nodes).each_app(10, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({}));
+        cluster.pdb(name, json!({"matchExpressions": [{"key": "app", "operator": "In", "values": [name]}]}), 2, 1);
+    });
+}
+
+fn pdbs_that_allow_nothing(path: &Path, nodes: usize) {
+    Lean::at(path, nodes).each_app(5, |cluster, name| {
+        cluster.app("Deployment", name, 1, &json!({}));
+        cluster.pdb(name, own(name), 1, 0);
+        let spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": name}, "maxReplicas": 3});
+        cluster.object("autoscaling/v1", "HorizontalPodAutoscaler", name, json!({"spec": spec}));
+    });
+}
+
+fn local_volumes(path: &Path, nodes: usize) {
+    let mut cluster = Lean::at(path, nodes);
+    cluster.workload("StatefulSet", "store", 2 * cluster.workers, json!({}));
+    for replica in 0..2 * cluster.workers {
+        let (name, node) = (format!("data-{replica}"), worker(replica % cluster.workers));
+        let here = json!({"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]});
+        let spec = json!({"local": {"path": "/data"}, "claimRef": {"namespace": "shop", "name": name},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}});
+        cluster.object("v1", "PersistentVolume", &name, json!({"metadata": {"namespace": null}, "spec": spec}));
+        cluster.object("v1", "PersistentVolumeClaim", &name, json!({"spec": {"volumeName": name}}));
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+        cluster.pod("StatefulSet", "store", replica, replica, json!({"spec": {"volumes": volumes}}));
+    }
+}
+
+fn crashloops(path: &Path, nodes: usize) {
+    let container = json!({"name": "main", "restartCount": 9, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    let status = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]});
+    Lean::at(path, nodes).each_app(3, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({"status": status}));
+        let pod = json!({"kind": "Pod", "namespace": "shop", "name": format!("{name}-abc-0")});
+        let event = json!({"type": "Warning", "reason": "BackOff", "involvedObject": pod, "lastTimestamp": now()});
+        cluster.object("v1", "Event", name, event);
+    });
+}
+
+fn failed_jobs(path: &Path, nodes: usize) {
+    let mut node = 0;
+    Lean::at(path, nodes).each_app(5, |cluster, name| {
+        let owner = json!([{"kind": "CronJob", "name": format!("nightly-{}", node / 3), "controller": true}]);
+        let status =
+            json!({"failed": 1, "conditions": [{"type": "Failed", "status": "True", "lastTransitionTime": now()}]});
+        cluster.object("batch/v1", "Job", name, json!({"metadata": {"ownerReferences": owner}, "status": status}));
+        cluster.pod("Job", name, 0, node, json!({"status": {"phase": "Failed", "conditions": []}}));
+        node += 1;
+    });
+}
+
+fn refused_replacements(path: &Path, nodes: usize) {
+    let mut cluster = Lean::at(path, nodes);
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    cluster.add(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "labels": labels}}));
+    cluster.object("v1", "ServiceAccount", "default", json!({}));
+    let full = json!({"hard": {"requests.cpu": "1"}, "used": {"requests.cpu": "9"}});
+    cluster.object("v1", "ResourceQuota", "cpu", json!({"spec": {"hard": full["hard"]}, "status": full}));
+    cluster.each_app(5, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({"spec": {"serviceAccountName": name, "hostNetwork": true}}));
+    });
+}
+
+fn webhooks(path: &Path, nodes: usize) {
+    let mut number = 0;
+    Lean::at(path, nodes).each_app(5, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({}));
+        let spec = json!({"selector": {"app": name}, "externalTrafficPolicy": "Local"});
+        cluster.object("v1", "Service", name, json!({"spec": spec}));
+        let endpoint = json!({"conditions": {"ready": true}, "nodeName": worker(number % cluster.workers),
+            "targetRef": {"kind": "Pod", "namespace": "shop", "name": format!("{name}-abc-0")}});
+        let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": name}}, "endpoints": [endpoint]});
+        cluster.object("discovery.k8s.io/v1", "EndpointSlice", name, slice);
+        // One for every twenty nodes.
+        if number % 100 == 0 {
+            let rules = json!([{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}]);
+            let webhook = json!({"name": name, "failurePolicy": "Fail", "rules": rules,
+                "clientConfig": {"service": {"namespace": "shop", "name": name}}});
+            let body = json!({"metadata": {"namespace": null}, "webhooks": [webhook]});
+            cluster.object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name, body);
+        }
+        number += 1;
+    });
+}
+
+/// Their pods are bound to them, and so find no place again.
+fn bad_nodes(path: &Path, nodes: usize) {
+    let mut cluster = Lean::with_nodes(path, nodes, OLD, |number| match number % 10 {
+        0 => json!({"spec": {"unschedulable": true}}),
+        1 => json!({"status": {"conditions": crate::support::objects::node_conditions("Unknown")}}),
+        _ => json!({}),
+    });
+    for node in 0..cluster.workers {
+        let name = format!("pinned-{node}");
+        cluster.workload("Deployment", &name, 3, json!({}));
+        let pinned = json!({"spec": {"nodeSelector": {HOST: worker(node)}}});
+        (0..3).for_each(|replica| cluster.pod("Deployment", &name, replica, node, pinned.clone()));
+    }
+}
+
+/// Half of the pods may preempt the others.
+fn full_nodes(path: &Path, nodes: usize) {
+    let mut priority = 0;
+    Lean::at(path, nodes).each_app(2, |cluster, name| {
+        priority = 1000 - priority;
+        let container = json!({"name": "main", "resources": {"requests": {"cpu": "1900m"}}});
+        cluster.app("Deployment", name, 2, &json!({"spec": {"priority": priority, "containers": [container]}}));
+    });
+}
+
+fn for_a_run(path: &Path, nodes: usize) {
+    Lean::with_servers_done(path, nodes).each_app(2, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({}));
+        cluster.pdb(name, own(name), 2, 1);
+    });
+}
+
+fn for_a_guarded_run(path: &Path, nodes: usize) {
+    let mut cluster = Lean::with_servers_done(path, nodes);
+    cluster.app("Deployment", "web", 4 * cluster.workers, &json!({}));
+    cluster.pdb("web", own("web"), 4 * cluster.workers, 1);
+}
