@@ -1,7 +1,7 @@
 //! What the checks share during one pass.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -32,6 +32,7 @@ pub struct CheckContext<'a> {
     read_others: Cell<bool>,
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
+    nodes_by_version: OnceCell<BTreeMap<Version, Vec<&'a Node>>>,
     slices: OnceCell<SlicesByService<'a>>,
     pdb_index: OnceCell<PdbIndex<'a>>,
     autoscalers_by_target: OnceCell<HashMap<ObjectRef, &'a Meta>>,
@@ -111,6 +112,7 @@ impl<'a> CheckContext<'a> {
             now: Clock { now: snapshot.now, was_read: Cell::new(false) },
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
+            nodes_by_version: OnceCell::new(),
             slices: OnceCell::new(),
             pdb_index: OnceCell::new(),
             autoscalers_by_target: OnceCell::new(),
@@ -196,6 +198,19 @@ impl<'a> CheckContext<'a> {
         self.nodes.note_read();
         let index = || self.snapshot.nodes.iter().map(|node| (node.name().as_str(), node)).collect();
         self.nodes_by_name.get_or_init(index).get(name).copied()
+    }
+
+    /// Those of the versions that are wanted, the oldest first.
+    pub fn nodes_at(&self, is_wanted: impl Fn(&Version) -> bool) -> impl Iterator<Item = &'a Node> {
+        self.nodes.note_read();
+        let index = || {
+            let mut index: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            let versions = self.snapshot.nodes.iter().filter_map(|node| Some((node.version()?, node)));
+            versions.for_each(|(version, node)| index.entry(version).or_default().push(node));
+            index
+        };
+        let wanted = self.nodes_by_version.get_or_init(index).iter().filter(move |(version, _)| is_wanted(version));
+        wanted.flat_map(|(_, nodes)| nodes).copied()
     }
 
     /// Their names, in order.

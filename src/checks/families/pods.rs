@@ -116,15 +116,12 @@ fn broke_on_moving(cx: &CheckContext, family: &ObjectRef, failing: &[Failing], s
         !pod.is_ready()
             && pod.metadata.creation_timestamp.zip(since).is_some_and(|(made, since)| elapsed(made, since) <= AT_ONCE)
     };
-    let versions = || {
-        let allowed = cx.nodes.iter().filter(|node| pods().take(1).all(|pod| pod.spec.selects(node)));
-        allowed.filter_map(Node::version)
-    };
+    let is_allowed = |node: &Node| pods().take(1).all(|pod| pod.spec.selects(node));
     was_rolled_out
         && !was_down
         && pods().all(|pod| is_of_an_old_revision(pod) && was_never_ready(pod))
-        && versions().any(|version| version < *suspect)
-        && versions().all(|version| version <= *suspect)
+        && cx.nodes_at(|version| version < suspect).any(is_allowed)
+        && !cx.nodes_at(|version| version > suspect).any(is_allowed)
 }
 
 pub fn log_line(cx: &CheckContext, pod: &Pod) -> Option<Text> {
@@ -173,7 +170,7 @@ fn quotes(cx: &CheckContext, pod: &Pod, failure: &Failure, line: Option<&Text>) 
 
 /// What else the nodes of that version have that the others do not.
 fn differences(cx: &CheckContext, pod: &Pod, version: &Version) -> Option<String> {
-    let other = cx.nodes.iter().find(|node| node.version().as_ref() != Some(version) && pod.spec.selects(node))?;
+    let other = cx.nodes_at(|other| other != version).find(|node| pod.spec.selects(node))?;
     let parts = |node: &Node| {
         let info = &node.status.node_info;
         [info.os_image.clone(), info.container_runtime_version.clone(), info.kernel_version.clone()]

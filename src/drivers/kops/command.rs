@@ -27,7 +27,7 @@ pub enum UpdateScope {
     Prune,
 }
 
-/// What `kops get instances` lists.
+/// What `kops get instances` lists, in the order of their nodes' names.
 #[derive(Debug, Default)]
 pub struct Instances(Vec<Instance>);
 
@@ -43,7 +43,15 @@ struct Instance {
 
 impl Instances {
     fn parse(said: &str) -> anyhow::Result<Self> {
-        serde_json::from_str(said).map(Self).context("`kops get instances` printed no list")
+        let mut all: Vec<Instance> = serde_json::from_str(said).context("`kops get instances` printed no list")?;
+        all.sort_by(|a, b| a.node_name.cmp(&b.node_name));
+        Ok(Self(all))
+    }
+
+    /// A replacement may have the name of an instance that is still listed.
+    fn of_node(&self, node: &str) -> &[Instance] {
+        let rest = self.0.split_at(self.0.partition_point(|it| it.node_name.as_str() < node)).1;
+        rest.split_at(rest.partition_point(|it| it.node_name == node)).0
     }
 
     pub fn has(&self, node: &str) -> bool {
@@ -51,7 +59,7 @@ impl Instances {
     }
 
     pub fn group(&self, node: &str) -> Option<&Text> {
-        self.0.iter().find(|instance| instance.node_name == node).map(|instance| &instance.instance_group)
+        self.of_node(node).first().map(|instance| &instance.instance_group)
     }
 
     pub fn members(&self, group: &str) -> Vec<Text> {
@@ -59,7 +67,7 @@ impl Instances {
     }
 
     pub fn is_outdated(&self, node: &str) -> bool {
-        self.0.iter().any(|instance| instance.node_name == node && instance.status != "UpToDate")
+        self.of_node(node).iter().any(|instance| instance.status != "UpToDate")
     }
 }
 

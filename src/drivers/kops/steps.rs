@@ -1,5 +1,7 @@
 //! The order of a kOps hop: the spec, then each update just before the nodes that need it.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::KopsSettings;
@@ -53,7 +55,8 @@ const NO_ROLLBACK: &str = "The old instance is gone once it is replaced. Within 
 
 /// `kops` is that program's version, once it has been asked. It is never older than the target.
 pub fn of_hop(snapshot: &Snapshot, hop: &Hop, settings: &KopsSettings, kops: Option<&Version>) -> Vec<Step> {
-    let replace = |(node, step)| replacement(snapshot, node, step, settings);
+    let newest = newest_by_label(snapshot);
+    let replace = |(node, step)| replacement(node, step, &newest, settings);
     let nodes = nodes_of(snapshot, hop).zip(node_steps(snapshot, hop));
     let Some(to) = &hop.to else { return nodes.map(replace).collect() };
     let minor = kops.map_or(to.minor, |kops| kops.minor);
@@ -95,8 +98,12 @@ pub fn scope(step: &Step) -> UpdateScope {
 /// The label that a node's replacement will have too. On AWS a group gives its name to its nodes only if its
 /// `nodeLabels` say so, and `kops create cluster` has not written that since 1.25.
 pub fn shared_label(node: &Node) -> Option<(Text, Text)> {
-    let mut labels = [GROUP].into_iter().chain(ROLE_LABELS);
-    labels.find_map(|label| Some((label.into(), node.metadata.labels.get(label)?.clone())))
+    group_labels(node).next()
+}
+
+fn group_labels(node: &Node) -> impl Iterator<Item = (Text, Text)> {
+    let labels = [GROUP].into_iter().chain(ROLE_LABELS);
+    labels.filter_map(|label| Some((label.into(), node.metadata.labels.get(label)?.clone())))
 }
 
 /// Of kOps's clouds, only AWS can detach an instance, and kOps never detaches one of the control plane.
@@ -110,10 +117,23 @@ pub fn deleting_applies_the_spec(snapshot: &Snapshot) -> bool {
     snapshot.nodes.iter().any(|node| clouds.iter().any(|cloud| node.spec.provider_id.starts_with(cloud)))
 }
 
-fn replacement(snapshot: &Snapshot, node: &Node, step: Step, settings: &KopsSettings) -> Step {
-    let (label, value) = shared_label(node).unwrap_or((GROUP.into(), Text::default()));
-    let alike = snapshot.nodes.iter().filter(|other| other.metadata.labels.is(&label, &value));
-    let newest = alike.filter_map(|node| node.metadata.creation_timestamp).max();
+/// When the newest node was created, for each value of each label that a replacement may share.
+type NewestByLabel = HashMap<(Text, Text), Option<Timestamp>>;
+
+fn newest_by_label(snapshot: &Snapshot) -> NewestByLabel {
+    let mut by_label = NewestByLabel::new();
+    for node in snapshot.nodes.iter() {
+        for label in group_labels(node) {
+            let newest = by_label.entry(label).or_default();
+            *newest = node.metadata.creation_timestamp.max(*newest);
+        }
+    }
+    by_label
+}
+
+fn replacement(node: &Node, step: Step, newest: &NewestByLabel, settings: &KopsSettings) -> Step {
+    let shared = shared_label(node).unwrap_or((GROUP.into(), Text::default()));
+    let (newest, (label, value)) = (newest.get(&shared).copied().flatten(), shared);
     let surges = settings.surge && can_surge(node);
     Step {
         title: "replace".into(),

@@ -62,14 +62,18 @@ struct Images {
 }
 
 impl Host {
-    fn is(&self, node: &Node) -> bool {
-        let annotations = &node.metadata.annotations;
-        let recorded = ["rke.cattle.io/external-ip", "rke.cattle.io/internal-ip"].map(|key| annotations.get(key));
-        let addresses = node.status.addresses.iter().map(|entry| &entry.address);
-        let mut known = [node.name()].into_iter().chain(recorded.into_iter().flatten()).chain(addresses);
-        let ours = [&self.hostname_override, &self.address, &self.internal_address];
-        known.any(|name| ours.into_iter().flatten().any(|it| it.eq_ignore_ascii_case(name)))
+    fn names(&self) -> impl Iterator<Item = String> {
+        let names = [&self.hostname_override, &self.address, &self.internal_address];
+        names.into_iter().flatten().map(|name| name.to_ascii_lowercase())
     }
+}
+
+/// A host is this node if it has any of them.
+fn names_of(node: &Node) -> impl Iterator<Item = String> {
+    let annotations = &node.metadata.annotations;
+    let recorded = ["rke.cattle.io/external-ip", "rke.cattle.io/internal-ip"].map(|key| annotations.get(key));
+    let addresses = node.status.addresses.iter().map(|entry| &entry.address);
+    [node.name()].into_iter().chain(recorded.into_iter().flatten()).chain(addresses).map(|it| it.to_ascii_lowercase())
 }
 
 /// RKE's own arithmetic: a percentage is rounded down, and then raised to 1. `None` for what it would refuse.
@@ -155,7 +159,8 @@ impl ClusterFile {
     }
 
     fn unlisted(&self, snapshot: &Snapshot) -> Option<Finding> {
-        let unlisted = snapshot.nodes.iter().filter(|node| !self.hosts().iter().any(|host| host.is(node)));
+        let listed = BTreeSet::from_iter(self.hosts().iter().flat_map(Host::names));
+        let unlisted = snapshot.nodes.iter().filter(|node| !names_of(node).any(|name| listed.contains(&name)));
         let objects: Vec<ObjectRef> = unlisted.map(|node| ObjectRef::node(node.name())).collect();
         let title = format!("rke up would remove {} from the cluster", count(objects.len(), "node"));
         let evidence = format!("the cluster file does not list {}", some_of(&objects, 5));
@@ -165,7 +170,8 @@ impl ClusterFile {
     }
 
     fn additions(&self, snapshot: &Snapshot) -> Option<Finding> {
-        let new = self.hosts().iter().filter(|host| !snapshot.nodes.iter().any(|node| host.is(node)));
+        let joined = BTreeSet::from_iter(snapshot.nodes.iter().flat_map(names_of));
+        let new = self.hosts().iter().filter(|host| !host.names().any(|name| joined.contains(&name)));
         let new: Vec<Text> = new.filter_map(|host| host.address.as_ref()).map(Text::new).collect();
         (!new.is_empty()).then(|| Finding {
             evidence: vec![format!("the cluster file lists {}, and the cluster has no such node", some_of(&new, 5))],

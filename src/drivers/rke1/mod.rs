@@ -4,6 +4,7 @@ mod cluster_file;
 mod drain;
 mod state_file;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -21,7 +22,7 @@ use super::{
 use crate::checks::{Finding, Fix, Id};
 use crate::cluster::Cluster;
 use crate::model::text::some_of;
-use crate::model::{Node, ObjectRef, Snapshot, Target, Version};
+use crate::model::{Node, ObjectRef, Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
 const SNAPSHOT_SCRIPT: &str = include_str!("../../../assets/scripts/rke1/snapshot.sh");
@@ -194,7 +195,8 @@ fn out_of_reach(offered: &[Version], later: &[Hop]) -> Option<Finding> {
 }
 
 fn left_out(snapshot: &Snapshot, hop: &Hop, to: &Version) -> Option<Finding> {
-    let is_left_out = |node: &&Node| !node.is_at(to) && !hop.nodes.iter().any(|plan| plan.name == *node.name());
+    let planned: HashSet<&Text> = hop.nodes.iter().map(|node| &node.name).collect();
+    let is_left_out = |node: &&Node| !node.is_at(to) && !planned.contains(node.name());
     let objects: Vec<_> = snapshot.nodes.iter().filter(is_left_out).map(|node| ObjectRef::node(node.name())).collect();
     let evidence = format!("this hop leaves out {}, and rke up has no way to", some_of(&objects, 5));
     let finding =

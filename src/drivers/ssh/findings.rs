@@ -1,5 +1,7 @@
 //! What the nodes' scripts report, folded into findings.
 
+use std::collections::BTreeSet;
+
 use super::login::is_same_host;
 use super::shell::LoginError;
 use crate::checks::{Finding, Fix, Id, Severity, data};
@@ -140,11 +142,15 @@ impl NodeFindings {
     }
 
     /// A name or an address can lead to another machine: one of a second cluster with the same names, say.
-    pub(super) fn check_identity(&mut self, snapshot: &Snapshot, node: &StepNode, facts: &NodeFacts) {
+    pub(super) fn check_identity(
+        &mut self,
+        snapshot: &Snapshot,
+        shared_boot_ids: &BTreeSet<&str>,
+        node: &StepNode,
+        facts: &NodeFacts,
+    ) {
         let boot_id = snapshot.node(&node.name).map(|node| node.status.node_info.boot_id.as_str()).unwrap_or_default();
-        // Nodes that are containers share their host's.
-        let sharing = snapshot.nodes.iter().filter(|other| other.status.node_info.boot_id == boot_id).count();
-        let boot_id = if sharing > 1 { "" } else { boot_id };
+        let boot_id = if shared_boot_ids.contains(boot_id) { "" } else { boot_id };
         let hostname = facts.get("hostname").unwrap_or_default();
         let addresses = facts.get("addresses").unwrap_or_default();
         let same = facts.get("boot-id") == Some(boot_id)
@@ -164,6 +170,12 @@ impl NodeFindings {
             );
         }
     }
+}
+
+/// Nodes that are containers share their host's.
+pub(super) fn shared_boot_ids(snapshot: &Snapshot) -> BTreeSet<&str> {
+    let mut seen = BTreeSet::new();
+    snapshot.nodes.iter().map(|node| node.status.node_info.boot_id.as_str()).filter(|id| !seen.insert(*id)).collect()
 }
 
 /// The fields that may follow a script's advice.
@@ -228,7 +240,12 @@ mod tests {
         {
             let mut findings = NodeFindings::default();
             let facts = [("hostname", "w1"), ("boot-id", boot), ("addresses", addresses)];
-            findings.check_identity(&snapshot, &node, &NodeFacts(facts.map(|(k, v)| vec![k.into(), v.into()]).into()));
+            findings.check_identity(
+                &snapshot,
+                &shared_boot_ids(&snapshot),
+                &node,
+                &NodeFacts(facts.map(|(k, v)| vec![k.into(), v.into()]).into()),
+            );
             assert_eq!(findings.found.len(), wrong, "{boot} {addresses}");
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
+use super::findings::shared_boot_ids;
 use super::login::Connection;
 use super::{NodeFacts, NodeFindings, Ssh};
 use crate::drivers::script::Script;
@@ -36,6 +37,7 @@ impl Ssh {
         answers.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
         let (mut findings, mut facts) = (NodeFindings::default(), BTreeMap::new());
+        let shared_boot_ids = shared_boot_ids(snapshot);
         for (node, answer) in answers {
             match answer {
                 Err(error) => findings.add_failure(&node, &error),
@@ -44,7 +46,7 @@ impl Ssh {
                     if let Err(error) = answer.succeeded() {
                         findings.add_failure(&node, &error);
                     } else {
-                        findings.check_identity(snapshot, &node, &found);
+                        findings.check_identity(snapshot, &shared_boot_ids, &node, &found);
                         facts.insert(node.name, found);
                     }
                 }

@@ -37,9 +37,10 @@ impl UpgradeControllerDriver {
         let nodes = hops.iter().flat_map(|hop| nodes_of(snapshot, hop)).filter(|node| arguments::are_published(node));
         let names: BTreeSet<&Text> = nodes.map(Node::name).chain(hosts.iter().copied()).collect();
         let (mut findings, mut external) = (NodeFindings::default(), None);
+        let planned = Vec::from_iter(hops.iter().map(|hop| BTreeSet::from_iter(hop.nodes.iter().map(|it| &it.name))));
         for (node, found) in arguments::read(&self.cluster, names.into_iter().cloned().collect()).await {
-            let visits = hops.iter().filter(|hop| hop.nodes.iter().any(|planned| planned.name == node));
-            let releases: Vec<&Version> = visits.filter_map(|hop| hop.to.as_ref()).collect();
+            let visits = hops.iter().zip(&planned).filter(|(_, nodes)| nodes.contains(&node));
+            let releases: Vec<&Version> = visits.filter_map(|(hop, _)| hop.to.as_ref()).collect();
             match found {
                 Ok(arguments) => {
                     releases.iter().for_each(|to| arguments.check_own(&mut findings, &node, to));

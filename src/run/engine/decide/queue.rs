@@ -28,14 +28,13 @@ pub enum Next {
 pub fn steps_left(record: &Record, world: &Surroundings) -> Vec<Step> {
     let mut hop = plan::rest_of_hop(world.snapshot, &record.request, record.hop.to.as_ref());
     if record.hop.to.is_none() {
-        let is_new = |name| {
+        let is_new = |name: &Text| {
             world.snapshot.node(name).is_some_and(|node| {
                 record.hop.successors.contains(&node.metadata.uid)
                     || node.metadata.creation_timestamp > Some(record.hop.armed_in_cluster)
             })
         };
-        let new: Vec<_> = hop.nodes.iter().filter(|node| is_new(&node.name)).map(|node| node.name.clone()).collect();
-        hop.nodes.retain(|node| !new.contains(&node.name));
+        hop.nodes.retain(|node| !is_new(&node.name));
     }
     let mut steps = world.driver.steps(world.snapshot, &hop);
     steps.retain(|step| {
