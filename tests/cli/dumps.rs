@@ -146,6 +146,16 @@ fn a_pipe_is_read_and_the_page_says_what_was_in_it() {
 }
 
 #[test]
+fn from_inside_a_dump_its_own_output_is_no_part_of_it_and_a_bundle_is_still_one() {
+    let operator = dump(vec![("pods.json", list(vec![system_pod()]))]);
+    let run = |script| Running::start(shell(&operator, script)).finish();
+    run("cd dump && upkeel check --from . -o json >report.json").exits(0);
+    operator.write("dump/pod-disruption-budgets-errors.json", r#"{"shop": "forbidden"}"#);
+    run("mv dump cluster-resources; upkeel check --from cluster-resources").exits(3).says("list: forbidden");
+    run("cd cluster-resources && upkeel check --from .").exits(3).says("list: forbidden");
+}
+
+#[test]
 fn the_console_takes_its_keys_from_the_terminal_once_the_pipe_has_ended() {
     let operator = dump(vec![("pods.json", list(vec![system_pod(), crashing()]))]);
     let mut console = crate::support::Terminal::open(&shell(&operator, "cat dump/*.json | upkeel --from -"), 80, 24);

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, OLD, Operator, items, objects};
+use crate::support::{Cluster, NEW, OLD, Operator, items, objects};
 
 fn printed(cluster: &Cluster, arguments: &str) -> Vec<u8> {
-    let output = cluster.kubectl().args(arguments.split(' ')).output().unwrap();
+    let output = cluster.kubectl().env("KUBECTL_KYAML", "true").args(arguments.split(' ')).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
@@ -13,7 +13,8 @@ fn printed(cluster: &Cluster, arguments: &str) -> Vec<u8> {
 /// Label values that look like something else to one YAML parser or another.
 const WORDS: &str = "12e4567 1e3 1e-999 1_0e999 0x1f 0xfffffffffffffffff 0o17 017 089 0b11 1_000 1.0 1. y No on tRue \
     null nULL inf Infinity NaN 2024-01-01 18446744073709551616 1.2.3";
-const TEXTS: [&str; 12] = [
+const TEXTS: [&str; 13] = [
+    "j\n\u{2029}k\u{2028}",
     "a: b",
     "- c",
     "# d",
@@ -33,7 +34,7 @@ fn kubectls_yaml_gives_what_its_json_does() {
     let long = "word ".repeat(60);
     let texts = WORDS.split(' ').chain(TEXTS).chain([long.as_str()]);
     let nodes = texts.enumerate().map(|(number, text)| objects::worker(&format!("worker-{number}"), text));
-    let cluster = Cluster::at(OLD).seed(nodes.collect::<Vec<_>>()).start();
+    let cluster = Cluster::at(NEW).seed(nodes.collect::<Vec<_>>()).start();
     let versions = |format: &str| {
         let operator = Operator::new();
         operator.write("nodes", printed(&cluster, &format!("get nodes -o {format}")));
@@ -43,6 +44,7 @@ fn kubectls_yaml_gives_what_its_json_does() {
     let of_json = versions("json");
     assert!(of_json.contains(&json!("12e4567")), "{of_json:?}");
     assert_eq!(versions("yaml"), of_json);
+    assert_eq!(versions("kyaml"), of_json);
 }
 
 #[test]

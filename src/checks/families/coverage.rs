@@ -136,7 +136,7 @@ fn gap(Gap { place, fault, kind }: &Gap, results: &[FamilyResult]) -> Observatio
         Some(kind) => seen.evidence(format!("Not checked in full, among others: {}", readers(*kind, results))).fix(
             Fix::advice("Save them whole:")
                 + Fix::inspect(format!(
-                    "kubectl get {} -A -o json >{}.json",
+                    "kubectl get {} -A -o json >{}.json 2>&1",
                     kind.qualified_plural(),
                     kind.resource().plural
                 )),

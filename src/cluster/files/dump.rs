@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
+use super::collector_errors;
 use super::file_record::{FileContents, FileRecord};
 use super::gaps::{self, ClusterInfo};
 use super::index;
@@ -15,15 +16,18 @@ use super::logs::{self, Logs};
 use super::objects::{Found, Objects};
 use super::text::{self, Cursor, LogSection, Output, Piece};
 use crate::model::{
-    CustomKind, Gap, InputSummary, Kind, LogTail, Origin, PassedOver, ReadState, Snapshot, Text, encoding,
+    CustomKind, Gap, InputSummary, Key, Kind, LogTail, Origin, PassedOver, ReadState, Snapshot, Text, encoding,
 };
 
 const EXPECTED: &str = "--from takes what `kubectl get -o json`, `-o yaml` or `upkeel snapshot` wrote";
 
 pub struct Dump<'a> {
     pub budget: &'a Budget,
+    custom: &'a [CustomKind],
     objects: Objects<'a>,
     logs: Logs,
+    /// Whether one was needed shows only once the pods are known.
+    log_files: Vec<(Key, Text)>,
     summary: InputSummary,
     bundles: Bundles,
     cluster_info: ClusterInfo,
@@ -37,8 +41,10 @@ impl<'a> Dump<'a> {
     pub fn new(budget: &'a Budget, custom: &'a [CustomKind]) -> Self {
         Self {
             budget,
+            custom,
             objects: Objects::new(custom),
             logs: Logs::within(budget.limits.held_logs),
+            log_files: Vec::new(),
             summary: InputSummary::default(),
             bundles: Bundles::default(),
             cluster_info: ClusterInfo::default(),
@@ -100,7 +106,7 @@ impl<'a> Dump<'a> {
             return Ok(());
         }
         let (mut cursor, mut file) = (Cursor::new(&mut decoded, limits.file), FileRecord::new(place));
-        if matches!(role, Role::PerhapsObjects) && !text::looks_like_objects(&mut cursor) {
+        if matches!(role, Role::PerhapsObjects) && !text::is_kubectls(&mut cursor, place.is_named_for_a_kind()) {
             self.pass_over(place, PassedOver::OtherFormat);
             return Ok(());
         }
@@ -108,18 +114,22 @@ impl<'a> Dump<'a> {
             return self.failed(place, role, text::past_the_limit(limits.file));
         }
         self.kinds_in_list.clear();
-        let budget = self.budget;
+        let (budget, custom) = (self.budget, self.custom);
         let take = &mut |piece: Piece| match role {
             Role::Errors => {
-                note_errors(piece, &mut file);
+                collector_errors::note_troubleshoots(piece, custom, &mut file);
                 Ok(())
             }
             _ => self.take(piece, &mut file),
         };
-        let outcome = text::take_apart(&mut cursor, length, &mut Output { budget, take });
+        let outcome = match role {
+            Role::ErrorLog => collector_errors::note_ranchers(&mut cursor, custom, &mut file),
+            _ => text::take_apart(&mut cursor, length, &mut Output { budget, take }),
+        };
         file.failure = budget.check_unpacked().and(outcome).err().or(file.failure);
         file.close();
-        if file.error.is_none() && matches!(role, Role::Errors) {
+        let is_refused = matches!(file.failure, Some(Unreadable::Refused(_)));
+        if file.error.is_none() && !is_refused && matches!(role, Role::Errors | Role::ErrorLog) {
             self.pass_over(place, PassedOver::NoObjects);
             return Ok(());
         }
@@ -142,7 +152,7 @@ impl<'a> Dump<'a> {
             let tail = text::tail(cursor, None);
             tail.map(|tail| self.logs.add(&self.objects.snapshot, log.pod.clone(), log.source.clone(), Ok(tail)))
         };
-        self.summary.files += 1;
+        self.log_files.push((log.pod.clone(), place.shown()));
         match outcome {
             Ok(()) => {}
             Err(Unreadable::Cut) => self.no_log(log, place, "it is cut off"),
@@ -158,13 +168,13 @@ impl<'a> Dump<'a> {
     fn take(&mut self, piece: Piece, file: &mut FileRecord) -> Result<(), Unreadable> {
         match piece {
             Piece::Item(item) => {
+                let line = item.line;
                 let found = self.objects.add(item, &file.place)?;
-                self.note(found, file);
-                let limit = self.budget.limits.kept_objects;
-                if self.objects.kept > limit {
-                    let why = format!("the input is past the limit of {limit} objects that the checks read");
-                    return Err(Unreadable::Refused(why));
+                if matches!(found, Found::Foreign) {
+                    file.stray.get_or_insert(line);
                 }
+                self.note(found, file);
+                self.budget.check_kept(&self.objects.kept)?;
             }
             Piece::List { head, items } => {
                 self.cluster_info.event_lists += usize::from(head.kind == "EventList");
@@ -181,15 +191,16 @@ impl<'a> Dump<'a> {
             Piece::ServerError(error) => self.note(Found::ServerError(error), file),
             Piece::NoResources => file.holds(FileContents::Kubernetes),
             Piece::Prose { line } => {
-                file.holds(FileContents::Foreign);
-                file.prose.get_or_insert(line);
+                file.holds(FileContents::Prose);
+                file.stray.get_or_insert(line);
             }
         }
         Ok(())
     }
 
     fn note(&mut self, found: Found, file: &mut FileRecord) {
-        file.holds(if matches!(found, Found::Foreign) { FileContents::Foreign } else { FileContents::Kubernetes });
+        let is_foreign = matches!(found, Found::Foreign | Found::Nameless);
+        file.holds(if is_foreign { FileContents::Foreign } else { FileContents::Kubernetes });
         match found {
             Found::Object(kind, key) => {
                 file.kinds.insert(kind);
@@ -202,7 +213,7 @@ impl<'a> Dump<'a> {
                 }
             }
             Found::ServerError(error) => drop(file.error.get_or_insert(error)),
-            Found::Other | Found::Foreign => {}
+            Found::Other | Found::Nameless | Found::Foreign => {}
         }
     }
 
@@ -213,9 +224,9 @@ impl<'a> Dump<'a> {
             Some(Unreadable::Invalid(why) | Unreadable::TooLarge(why)) if is_named => {
                 bail!("{name}{}", after_a_name(why))
             }
-            None if file.contents == FileContents::Foreign => {
+            None if matches!(file.contents, FileContents::Foreign | FileContents::Prose) && file.error.is_none() => {
                 ensure!(!is_named, "{name} holds no Kubernetes objects. {EXPECTED}");
-                if file.place.named_kind().is_none() {
+                if !file.should_hold_a_list() {
                     self.pass_over(&file.place, PassedOver::NoObjects);
                     return Ok(());
                 }
@@ -243,7 +254,7 @@ impl<'a> Dump<'a> {
                 // A file in an archive cannot be mended, and should not hide the rest.
                 Some(Unreadable::Invalid(_)) if file.place.is_in_archive => {}
                 Some(Unreadable::Invalid(why) | Unreadable::TooLarge(why)) => {
-                    bail!("{}{}", gap.place, after_a_name(why))
+                    bail!("{}{}. If it is no part of the dump, move it away", gap.place, after_a_name(why))
                 }
                 _ => {}
             }
@@ -258,17 +269,23 @@ impl<'a> Dump<'a> {
         self.objects.settle(&mut self.summary);
         let mut gaps = self.gaps_in_files()?;
         let (mut snapshot, index) = (std::mem::take(&mut self.objects.snapshot), self.objects.index.take());
-        ensure!(
-            self.objects.count > 0 || index.is_some() || !gaps.is_empty(),
-            "no Kubernetes objects in {named}. {EXPECTED}"
-        );
+        if self.objects.count == 0 && index.is_none() && gaps.is_empty() {
+            let passed_over = String::from_iter(self.summary.what_was_passed_over().map(|line| line + ". "));
+            bail!("no Kubernetes objects in {named}. {passed_over}{EXPECTED}");
+        }
         self.logs.put_into(&mut snapshot);
+        for (pod, file) in self.log_files {
+            match snapshot.logs.contains_key(&pod) {
+                true => self.summary.files += 1,
+                false => self.summary.pass_over(file, PassedOver::UnneededLog),
+            }
+        }
         self.summary.logs = snapshot.logs.values().filter(|tail| matches!(tail, LogTail::Lines(_))).count();
         let mut others = match index {
             Some(index) => index::apply(&mut snapshot, index, |kind| self.objects.seen(kind))?,
             None => {
-                if gaps::lacks_some_daemon_sets(&snapshot) {
-                    snapshot.set_state(Kind::DaemonSet, ReadState::NotCollected);
+                for kind in gaps::kinds_of_some_namespaces(&snapshot) {
+                    snapshot.set_state(kind, ReadState::NotCollected);
                 }
                 snapshot.origin = Origin::Dump;
                 gaps::of_whole_dump(&snapshot, &self.bundles, &self.cluster_info, named)
@@ -284,12 +301,4 @@ impl<'a> Dump<'a> {
 
 fn after_a_name(why: &str) -> String {
     format!("{} {why}", if why.starts_with("line ") { "," } else { ":" })
-}
-
-/// They are a list of messages, or a message for each namespace. Those of kinds that no check reads do not matter.
-fn note_errors(piece: Piece, file: &mut FileRecord) {
-    if let (Piece::Item(item), Some(_)) = (piece, file.place.named_kind()) {
-        let first = item.value.as_object().and_then(|by_namespace| by_namespace.values().next());
-        file.error = file.error.take().or(first.unwrap_or(&item.value).as_str().map(Text::redacted));
-    }
 }

@@ -17,18 +17,22 @@ pub struct FileRecord {
     pub error: Option<Text>,
     pub failure: Option<Unreadable>,
     /// Where the first text is that is no object.
-    pub prose: Option<u64>,
+    pub stray: Option<u64>,
     /// The lists that go on elsewhere.
     pages: Vec<Page>,
-    /// The printed `kubectl cluster-info dump` ends with the log of its last pod.
     pub last_pod: Option<Key>,
+    /// The printed `kubectl cluster-info dump` ends with the log of the last pod in a `PodList`.
+    last_to_log: Option<Key>,
     pub last_logged: Option<Key>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum FileContents {
     Nothing,
+    /// JSON or YAML of something else.
     Foreign,
+    /// Such as a table.
+    Prose,
     Kubernetes,
 }
 
@@ -47,9 +51,10 @@ impl FileRecord {
             contents: FileContents::Nothing,
             error: None,
             failure: None,
-            prose: None,
+            stray: None,
             pages: Vec::new(),
             last_pod: None,
+            last_to_log: None,
             last_logged: None,
         }
     }
@@ -63,6 +68,9 @@ impl FileRecord {
         if items == 0 || !head.kind.is_empty() {
             self.holds(FileContents::Kubernetes);
         }
+        if let Some(pod) = self.last_pod.take().filter(|_| head.kind == "PodList" && items > 0) {
+            self.last_to_log = Some(pod);
+        }
         if head.is_continued {
             let kind = kinds.first().copied().filter(|_| kinds.len() == 1);
             self.pages.push(Page { kind, items, remaining: head.remaining });
@@ -71,11 +79,20 @@ impl FileRecord {
 
     /// Draws the conclusions that need the whole file.
     pub fn close(&mut self) {
-        let prose = self.prose.filter(|_| self.contents == FileContents::Kubernetes && self.error.is_none());
+        let stray = self.stray.filter(|_| self.contents == FileContents::Kubernetes && self.error.is_none());
         let among_objects =
-            |line| Unreadable::Invalid(format!("line {line}: it is neither JSON nor YAML of an object"));
-        let lacks_logs = self.last_logged.is_some() && self.last_pod.is_some() && self.last_logged != self.last_pod;
-        self.failure = self.failure.take().or(prose.map(among_objects)).or(lacks_logs.then_some(Unreadable::Cut));
+            |line| Unreadable::Invalid(format!("line {line}: it is no Kubernetes object, and stands among some"));
+        let lacks_logs =
+            self.last_logged.is_some() && self.last_to_log.is_some() && self.last_logged != self.last_to_log;
+        self.failure = self.failure.take().or(stray.map(among_objects)).or(lacks_logs.then_some(Unreadable::Cut));
+    }
+
+    /// Of a file without objects. A playbook may well be `upgrade-nodes.yaml`, and a table `prod-nodes.yaml`.
+    pub fn should_hold_a_list(&self) -> bool {
+        match self.contents {
+            FileContents::Prose => self.place.named_kind().is_some(),
+            _ => self.place.is_named_for_a_kind(),
+        }
     }
 
     pub fn is_plainly_whole(&self) -> bool {
@@ -105,9 +122,8 @@ impl FileRecord {
             (.., Some(Some(missing))) => format!("is one page of a list, with {} missing", count(missing, "object")),
             (.., Some(None)) => "is one page of a longer list".to_owned(),
             _ if self.contents == FileContents::Nothing => "is empty".to_owned(),
-            _ if self.contents == FileContents::Foreign && self.place.named_kind().is_some() => {
-                "holds no list, as when -o json is left out".to_owned()
-            }
+            _ if self.contents == FileContents::Prose => "holds no list, as when -o json is left out".to_owned(),
+            _ if self.contents == FileContents::Foreign => "holds no list".to_owned(),
             _ => return None,
         };
         let kind = self.partial_kinds().next().filter(|_| self.kinds.len() < 2);

@@ -6,8 +6,9 @@ use super::layouts::Bundles;
 use crate::model::text::{count, some_of};
 use crate::model::{Gap, Kind, ObjectRef, Snapshot, Text, Workload};
 
+const PUBLIC: &str = "kube-public";
 /// Every cluster has these, and nothing runs in them.
-const EMPTY_NAMESPACES: [&str; 2] = ["kube-public", "kube-node-lease"];
+const EMPTY_NAMESPACES: [&str; 2] = [PUBLIC, "kube-node-lease"];
 
 /// `kubectl cluster-info dump` prints a fixed row of lists for each namespace, and does not name the empty ones.
 #[derive(Default)]
@@ -38,7 +39,9 @@ pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &Clus
 fn missing_namespaces(snapshot: &Snapshot, with_pods: &BTreeSet<&str>) -> Option<String> {
     let workloads = [&snapshot.deployments, &snapshot.stateful_sets].into_iter().flat_map(|table| table.iter());
     let running = workloads.filter(|workload| workload.status.ready_replicas > 0);
-    let mut without: BTreeSet<&str> = running.map(|workload| workload.metadata.namespace.as_str()).collect();
+    let guarding = snapshot.pdbs.iter().filter(|pdb| pdb.status.current_healthy > 0).map(|pdb| &pdb.metadata);
+    let with_ready_pods = running.map(|workload| &workload.metadata).chain(guarding);
+    let mut without: BTreeSet<&str> = with_ready_pods.map(|metadata| metadata.namespace.as_str()).collect();
     // OpenShift keeps its own pods elsewhere.
     if !with_pods.iter().any(|namespace| namespace.starts_with("openshift-")) {
         without.insert("kube-system");
@@ -60,8 +63,13 @@ fn left_out_of_bundles(snapshot: &Snapshot, bundles: &Bundles, with_pods: &BTree
         return Some(format!("is a bundle without the pods of {}", some_of(left_out, 3)));
     }
     let is_platforms = |name: &&str| ["openshift", "kube-"].iter().any(|it| name.starts_with(it)) || *name == "default";
-    (bundles.has_must_gather && with_pods.iter().all(is_platforms))
-        .then(|| "is a must-gather, which has the platform's pods and not the applications'".into())
+    if bundles.has_must_gather && with_pods.iter().all(is_platforms) {
+        return Some("is a must-gather, which has the platform's pods and not the applications'".into());
+    }
+    // A collector that was given some namespaces may list only those, and nobody gives it this one.
+    let knows_all = bundles.namespaces.contains(PUBLIC) || snapshot.namespaces.find("", PUBLIC).is_some();
+    let collected = &bundles.namespaces;
+    (!knows_all && !collected.is_empty()).then(|| format!("is a bundle of only {}", some_of(collected, 3)))
 }
 
 fn left_out_of_cluster_info(dump: &ClusterInfo) -> Option<String> {
@@ -101,8 +109,15 @@ fn thinned(snapshot: &Snapshot) -> Option<String> {
     ))
 }
 
-/// A dump often has the pods of every namespace and the DaemonSets of one. The others' pods are no orphans.
-pub fn lacks_some_daemon_sets(snapshot: &Snapshot) -> bool {
-    let mut daemons = snapshot.pods.iter().filter(|pod| pod.is_daemon());
-    daemons.any(|pod| snapshot.daemon_sets.in_namespace(&pod.metadata.namespace).next().is_none())
+/// A dump often has the pods of every namespace, and another kind of only one. The others' pods are then no orphans,
+/// and their Services do not lack endpoints.
+pub fn kinds_of_some_namespaces(snapshot: &Snapshot) -> Vec<Kind> {
+    let daemons = snapshot.pods.iter().filter(|pod| pod.is_daemon()).map(|pod| &pod.metadata.namespace);
+    let selecting = snapshot.services.iter().filter(|it| !it.spec.selector.is_empty()).map(|it| &it.metadata.namespace);
+    let (daemons, selecting) = (BTreeSet::from_iter(daemons), BTreeSet::from_iter(selecting));
+    let expected = [(Kind::DaemonSet, &daemons), (Kind::EndpointSlice, &selecting), (Kind::Endpoints, &selecting)];
+    let lacking = expected.into_iter().filter(|(kind, namespaces)| {
+        !namespaces.is_subset(&snapshot.metas(*kind).map(|metadata| &metadata.namespace).collect())
+    });
+    lacking.map(|(kind, _)| kind).collect()
 }

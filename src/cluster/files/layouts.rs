@@ -21,6 +21,8 @@ pub enum Role {
     Log(LogFile),
     /// In which troubleshoot says why it could not list a kind.
     Errors,
+    /// In which Rancher's kit does.
+    ErrorLog,
     None(PassedOver),
 }
 
@@ -42,13 +44,6 @@ pub enum LogSource {
 /// The directories of a bundle that hold what the API server gave.
 const FROM_THE_API: [&str; 5] =
     ["cluster-info", "cluster-resources", "cluster-scoped-resources", "namespaces", "yamls"];
-/// troubleshoot's, where they are not the API's.
-const SHORT_NAMES: [(&str, Kind); 4] = [
-    ("pvs", Kind::PersistentVolume),
-    ("pvcs", Kind::PersistentVolumeClaim),
-    ("ingress", Kind::Ingress),
-    ("resourcequota", Kind::ResourceQuota),
-];
 /// Compression that is not read. A list that has it is an error, and no absent kind.
 const OTHER_PACKING: [&str; 3] = ["xz", "zst", "bz2"];
 
@@ -56,6 +51,24 @@ impl Place {
     pub fn named(path: &str) -> Self {
         let path = path.strip_suffix('/').unwrap_or(path);
         Self { path: path.to_owned(), named: path.len(), is_in_archive: false }
+    }
+
+    /// `own_name` is the directory's, which `.` does not show. One of a bundle's is judged as if from the bundle's top.
+    pub fn of_directory(path: &str, own_name: &str) -> Self {
+        let named = Self::named(path);
+        if !["cluster-resources", "yamls"].contains(&own_name) {
+            return named;
+        }
+        let above = match named.path.strip_suffix(own_name) {
+            Some("") => ".".to_owned(),
+            Some(above) if above.ends_with('/') => above.to_owned(),
+            _ => format!("{}/..", named.path),
+        };
+        Self::named(&above).join(own_name)
+    }
+
+    pub fn length(&self) -> usize {
+        self.path.len()
     }
 
     pub fn join(&self, below: &str) -> Self {
@@ -82,13 +95,20 @@ impl Place {
 
     /// The kind that the file is meant to hold. troubleshoot names it in the directory, and the namespace in the file.
     pub fn named_kind(&self) -> Option<Kind> {
+        normalize::kind_in_name(&self.telling_name())
+    }
+
+    /// Whether its name says that and nothing more.
+    pub fn is_named_for_a_kind(&self) -> bool {
+        self.telling_name().to_lowercase().split('.').next().and_then(normalize::kind_called).is_some()
+    }
+
+    fn telling_name(&self) -> String {
         match self.path.rsplit('/').take(3).collect::<Vec<_>>()[..] {
             [_, name, "cluster-resources"] | [name, "cluster-resources", ..] => {
-                let plural = name.trim_end_matches(".json").trim_end_matches("-errors").replace('-', "");
-                let short = SHORT_NAMES.iter().find(|(short, _)| *short == plural);
-                short.map(|(_, kind)| *kind).or_else(|| normalize::kind_in_name(&plural))
+                name.trim_end_matches(".json").trim_end_matches("-errors").replace('-', "")
             }
-            _ => normalize::kind_in_name(self.file_name()),
+            _ => self.file_name().to_owned(),
         }
     }
 
@@ -124,8 +144,13 @@ impl Place {
         let extension = unpacked.rsplit_once('.').map_or("", |(_, extension)| extension);
         match (extension, &found[..]) {
             (_, [.., "cluster-resources", "auth-cani-list", _]) => Role::None(PassedOver::NoObjects),
-            ("json", [.., "cluster-resources", _]) if name.ends_with("-errors.json") => Role::Errors,
-            ("json" | "yaml" | "yml", _) => Role::Objects,
+            ("json", [.., "cluster-resources", _] | [.., "cluster-resources", "custom-resources", _])
+                if name.ends_with("-errors.json") =>
+            {
+                Role::Errors
+            }
+            (_, [.., "bundleGenerationError.log"]) => Role::ErrorLog,
+            ("json" | "yaml" | "yml" | "kyaml", _) => Role::Objects,
             _ if packing != "gz" => Role::None(PassedOver::OtherFormat),
             // A node's own files, and what Insights gathered on earlier days.
             ("tar" | "tgz" | "zip", [.., "nodes" | "insights-data", _] | [.., "static-pods", _, _]) => {

@@ -1,7 +1,9 @@
 //! How much `--from` takes, and why it gives up on a file. `docs/limits.md` sets each limit beside a large cluster.
 
 use std::cell::Cell;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
+
+use serde::Serialize;
 
 use crate::cluster::api::MAX_OBJECT;
 
@@ -13,6 +15,8 @@ pub struct Limits {
     pub log: u64,
     pub unpacked: u64,
     pub files: u64,
+    /// Of all their paths together.
+    pub names: u64,
     /// Archives and compression, one within another.
     pub layers: usize,
     /// A zip file's directory is at its end, so one that comes as a stream has to be held.
@@ -20,7 +24,9 @@ pub struct Limits {
     pub object: usize,
     /// With those that are dropped at once.
     pub objects: u64,
-    pub kept_objects: usize,
+    pub kept_objects: u64,
+    /// Of those, as JSON.
+    pub kept: u64,
     /// Of the items that wait for their list to name their kind.
     pub held_items: usize,
     pub held_logs: usize,
@@ -36,11 +42,13 @@ impl Default for Limits {
             log: 256 << 20,
             unpacked: 32 << 30,
             files: 1_000_000,
+            names: 256 << 20,
             layers: 8,
             held_zip: 256 << 20,
             object: MAX_OBJECT,
             objects: 5_000_000,
             kept_objects: 1_000_000,
+            kept: 1 << 30,
             held_items: 512 << 20,
             held_logs: 128 << 20,
             yaml_batch: 2 << 20,
@@ -82,6 +90,7 @@ impl From<io::Error> for Unreadable {
 pub struct Budget {
     pub limits: Limits,
     files: Cell<u64>,
+    names: Cell<u64>,
     objects: Cell<u64>,
     /// What archives say that they hold, which refuses one before it is unpacked.
     declared: Cell<u64>,
@@ -95,21 +104,61 @@ fn spend(spent: &Cell<u64>, more: u64, limit: u64) -> bool {
 
 const NAME_LESS: &str = "Name only the part that has the cluster's objects";
 
+fn past(limit: &str) -> Unreadable {
+    Unreadable::Refused(format!("the input is past the limit of {limit}. {NAME_LESS}"))
+}
+
+/// What stays in memory.
+#[derive(Default)]
+pub struct Kept {
+    objects: u64,
+    bytes: u64,
+}
+
+impl Kept {
+    pub fn add(&mut self, object: &impl Serialize) {
+        self.objects += 1;
+        let _ = serde_json::to_writer(self, object);
+    }
+}
+
+impl Write for Kept {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Budget {
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
     }
 
-    pub fn count_files(&self, files: u64) -> Result<(), Unreadable> {
-        let limit = self.limits.files;
-        let refusal = || Unreadable::Refused(format!("the input is past the limit of {limit} files. {NAME_LESS}"));
-        spend(&self.files, files, limit).then_some(()).ok_or_else(refusal)
+    pub fn count_file(&self, name_length: usize) -> Result<(), Unreadable> {
+        let Limits { files, names, .. } = self.limits;
+        if !spend(&self.files, 1, files) {
+            return Err(past(&format!("{files} files")));
+        }
+        let is_within = spend(&self.names, name_length as u64, names);
+        is_within.then_some(()).ok_or_else(|| past(&format!("{} for the names of its files", size(names))))
     }
 
     pub fn count_object(&self) -> Result<(), Unreadable> {
         let limit = self.limits.objects;
-        let refusal = || Unreadable::Refused(format!("the input is past the limit of {limit} objects. {NAME_LESS}"));
-        spend(&self.objects, 1, limit).then_some(()).ok_or_else(refusal)
+        spend(&self.objects, 1, limit).then_some(()).ok_or_else(|| past(&format!("{limit} objects")))
+    }
+
+    pub fn check_kept(&self, kept: &Kept) -> Result<(), Unreadable> {
+        let limit = match () {
+            () if kept.objects > self.limits.kept_objects => format!("{} objects", self.limits.kept_objects),
+            () if kept.bytes > self.limits.kept => size(self.limits.kept),
+            () => return Ok(()),
+        };
+        Err(past(&format!("{limit} that the checks read")))
     }
 
     pub fn declare(&self, bytes: u64) -> Result<(), Unreadable> {

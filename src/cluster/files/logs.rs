@@ -70,8 +70,9 @@ impl Logs {
 
     pub fn put_into(self, snapshot: &mut Snapshot) {
         for (pod, mut logs) in self.by_pod {
+            let Some(failure) = snapshot.pods.get(&pod).map(|pod| pod.failure(snapshot.now)) else { continue };
             let mut sources = vec![LogSource::Chosen];
-            if let Some(failure) = snapshot.pods.get(&pod).and_then(|pod| pod.failure(snapshot.now)) {
+            if let Some(failure) = failure {
                 let mut runs = [LogSource::Previous(failure.container.clone()), LogSource::Current(failure.container)];
                 // As on a live cluster: a container that has crashed said why in its last run.
                 if failure.kind == FailureKind::Unready {

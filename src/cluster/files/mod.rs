@@ -1,8 +1,10 @@
 //! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
 
+mod collector_errors;
 mod dump;
 mod file_record;
 mod gaps;
+mod gzip;
 mod index;
 mod layouts;
 mod limits;

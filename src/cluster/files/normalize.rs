@@ -43,7 +43,25 @@ const SIGNS: &[(&str, Kind)] = &[
     ("/subsets", Kind::Endpoints),
 ];
 
-/// The first of those, which are the kinds that come in their hundred thousands, are beyond doubt.
+/// kubectl's and troubleshoot's, for the kinds that people save under them.
+const SHORT_NAMES: [(&str, Kind); 14] = [
+    ("crd", Kind::CustomResourceDefinition),
+    ("csr", Kind::CertificateSigningRequest),
+    ("ds", Kind::DaemonSet),
+    ("hpa", Kind::HorizontalPodAutoscaler),
+    ("ingress", Kind::Ingress),
+    ("ns", Kind::Namespace),
+    ("pdb", Kind::PodDisruptionBudget),
+    ("pv", Kind::PersistentVolume),
+    ("pvc", Kind::PersistentVolumeClaim),
+    ("quota", Kind::ResourceQuota),
+    ("resourcequota", Kind::ResourceQuota),
+    ("rs", Kind::ReplicaSet),
+    ("sts", Kind::StatefulSet),
+    ("svc", Kind::Service),
+];
+
+/// The first of the signs, which are the kinds that come in their hundred thousands, are beyond doubt.
 const SURE_SIGNS: usize = 3;
 
 /// Whether an item can do without its list's `kind`.
@@ -61,8 +79,15 @@ pub fn guess_kind(object: &Value, of_file: Option<Kind>) -> Option<Kind> {
     signed.or(of_file)
 }
 
-pub fn kind_in_name(file_stem: &str) -> Option<Kind> {
-    file_stem.to_lowercase().split(['-', '_', '.']).find_map(by_plural)
+pub fn kind_in_name(file_name: &str) -> Option<Kind> {
+    let name = file_name.to_lowercase();
+    kind_called(name.split('.').next()?).or_else(|| name.split(['-', '_', '.']).find_map(by_plural))
+}
+
+/// By its plural, or by a short name with or without an `s`.
+pub fn kind_called(word: &str) -> Option<Kind> {
+    let short = SHORT_NAMES.iter().find(|(short, _)| matches!(word.strip_prefix(short), Some("" | "s")));
+    by_plural(word).or(short.map(|(_, kind)| *kind))
 }
 
 fn by_plural(plural: &str) -> Option<Kind> {

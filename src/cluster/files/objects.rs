@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::layouts::Place;
-use super::limits::Unreadable;
+use super::limits::{Kept, Unreadable};
 use super::text::Item;
 use super::{INDEX_KIND, OURS, SCHEMA, SnapshotIndex, normalize};
 use crate::cluster::{usage, watch};
@@ -31,6 +31,8 @@ pub enum Found {
     /// Of Kubernetes too: a version, an empty list, an object of another kind.
     Other,
     ServerError(Text),
+    /// It has a `kind` or is in a list, but is no object of a cluster's: a Kustomization, say.
+    Nameless,
     Foreign,
 }
 
@@ -40,7 +42,7 @@ pub struct Objects<'a> {
     pub snapshot: Snapshot,
     /// With those that are dropped.
     pub count: usize,
-    pub kept: usize,
+    pub kept: Kept,
     pub index: Option<(Text, SnapshotIndex)>,
     newest: Option<Timestamp>,
     /// The digests of their keys, with those of objects that are dropped, such as normal events.
@@ -59,6 +61,17 @@ pub struct Objects<'a> {
 fn is_older(new: &Meta, known: Option<&Meta>) -> bool {
     let age = |meta: &Meta| meta.resource_version.parse::<u64>().ok();
     known.is_some_and(|known| age(new) < age(known))
+}
+
+/// A string in the place of a list or an object may be a command line or a setting, with a secret in it.
+fn without_the_value(error: &impl ToString) -> String {
+    let said = error.to_string();
+    match said.split_once("invalid type: string \"").zip(said.rsplit_once("\", expected ")) {
+        Some(((before, _), (_, expected))) if !["u16", "u32", "u64", "i32", "i64", "a boolean"].contains(&expected) => {
+            format!("{before}invalid type: a string, expected {expected}")
+        }
+        _ => said,
+    }
 }
 
 fn key_of(value: &Value) -> Key {
@@ -113,10 +126,12 @@ impl<'a> Objects<'a> {
         if !has_name {
             let is_list = kind.ends_with("List");
             return match () {
+                () if list.is_none() && !value["metadata"]["generateName"].is_null() => Ok(Found::Nameless),
                 () if built_in.is_some() => Err(invalid(&format!("the {kind} has no `metadata.name`"))),
                 () if listed_kind.is_some() && !value.is_object() => Err(invalid("the item is not an object")),
                 () if is_list && !value["items"].is_null() => Err(invalid("`items` is not a list")),
                 () if is_list || !value["clientVersion"].is_null() => Ok(Found::Other),
+                () if !kind.is_empty() || list.is_some() => Ok(Found::Nameless),
                 () => Ok(Found::Foreign),
             };
         }
@@ -173,11 +188,10 @@ impl<'a> Objects<'a> {
 
     fn object(&mut self, kind: Kind, key: &Key, api_version: &str, mut value: Value, place: impl Fn() -> String) {
         self.snapshot.set_state(kind, ReadState::Live);
-        let is_new = self.seen.entry(kind).or_default().insert(self.digests.hash_one(key));
+        self.seen.entry(kind).or_default().insert(self.digests.hash_one(key));
         if !watch::is_watched(kind, key) || (kind == Kind::Event && value["type"] == "Normal") {
             return;
         }
-        self.kept += usize::from(is_new);
         normalize::to_current_form(kind, &mut value);
         match kind.decode_value(&value) {
             Ok(object) if is_older(object.meta(), self.snapshot.meta(kind, key)) => {}
@@ -185,10 +199,12 @@ impl<'a> Objects<'a> {
                 if let (Object::PodDisruptionBudget(pdb), "policy/v1beta1") = (&mut object, api_version) {
                     pdb.translate_from_v1beta1();
                 }
+                self.kept.add(&object);
                 self.snapshot.apply(object);
             }
             Err(error) => {
-                let why = Text::redacted(format!("{}: {error}", place()));
+                let why = Text::redacted(format!("{}: {}", place(), without_the_value(&error)));
+                self.kept.add(&(key, &why));
                 self.snapshot.status_mut(kind).undecodable.insert(key.clone(), why);
             }
         }
@@ -201,14 +217,17 @@ impl<'a> Objects<'a> {
         let kind = NamedKind::ALL.into_iter().find(is_it).filter(|_| value["metadata"]["labels"]["owner"] != "helm");
         let Some(kind) = kind else { return false };
         let names = self.snapshot.names.entry(kind).or_default();
-        names.insert(key_of(value), ());
+        let key = key_of(value);
+        self.kept.add(&key);
+        names.insert(key, ());
         names.status.state = ReadState::Live;
         true
     }
 
     fn helm_release(&mut self, secret: &Value) -> bool {
         let Some(release) = usage::helm_release(&secret.to_string()) else { return false };
-        self.kept += usize::from(self.helm_releases.insert(key_of(secret), release).is_none());
+        self.kept.add(&release);
+        self.helm_releases.insert(key_of(secret), release);
         true
     }
 
@@ -227,11 +246,11 @@ impl<'a> Objects<'a> {
         };
         let (table, key) = (self.snapshot.custom.entry(resource).or_default(), key_of(value));
         table.status.state = ReadState::Live;
-        self.kept += usize::from(!table.contains(&key));
+        self.kept.add(&(&key, object.as_ref().ok()));
         match object {
             Ok(object) if is_older(&object.metadata, table.get(&key).map(|known| &known.metadata)) => {}
             Ok(object) => drop(table.insert(key, object)),
-            Err(error) => drop(table.status.undecodable.insert(key, Text::redacted(error.to_string()))),
+            Err(error) => drop(table.status.undecodable.insert(key, Text::redacted(without_the_value(&error)))),
         }
         true
     }

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 
-use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use flate2::read::DeflateDecoder;
 use infer::archive::{is_7z, is_bz2, is_gz, is_rar, is_tar, is_xz, is_zip, is_zst};
 use rawzip::{CompressionMethod, ZipArchive};
 
 use super::dump::Dump;
+use super::gzip::{Gzip, skip_padding};
 use super::layouts::{Place, Role};
 use super::limits::{Unreadable, size};
 
@@ -108,7 +109,7 @@ impl<'u, 'a> Unpacker<'u, 'a> {
     /// gzip does not say. Unpacking is far quicker than parsing, so a file that may be past a limit is measured first.
     fn unpacked_length(&self, file: &File, packed: u64) -> Option<u64> {
         let limits = &self.dump.budget.limits;
-        let mut unpacked = (packed.saturating_mul(BEST_RATIO) > limits.yaml).then(|| MultiGzDecoder::new(file))?;
+        let mut unpacked = (packed.saturating_mul(BEST_RATIO) > limits.yaml).then(|| Gzip::new(file))?;
         let head = head_of(&mut unpacked).ok().filter(|head| !is_tar_header(head) && !is_gz(head))?;
         io::copy(&mut head.chain(unpacked).take(limits.file + 1), &mut io::sink()).ok()
     }
@@ -119,7 +120,7 @@ impl<'u, 'a> Unpacker<'u, 'a> {
         let source = &mut head.as_slice().chain(source);
         let may_be_archive = matches!(role, Role::Objects | Role::PerhapsObjects);
         if is_gz(&head) {
-            self.within(|this| this.stream(&mut budget.metered(MultiGzDecoder::new(source)), length, place, role))
+            self.within(|this| this.stream(&mut budget.metered(Gzip::new(source)), length, place, role))
         } else if may_be_archive && is_tar_header(&head) {
             self.within(|this| this.tar(source, place))
         } else if may_be_archive && is_zip(&head) {
@@ -150,17 +151,8 @@ impl<'u, 'a> Unpacker<'u, 'a> {
         // `cat` may have joined several, and gzip checks its sum only at the very end.
         loop {
             self.tar_entries(&mut source, place)?;
-            loop {
-                let ahead = source.fill_buf()?;
-                let (length, zeros) = (ahead.len(), ahead.iter().take_while(|byte| **byte == 0).count());
-                if length == 0 {
-                    return Ok(());
-                }
-                source.consume(zeros);
-                self.dump.budget.declare(zeros as u64)?;
-                if zeros < length {
-                    break;
-                }
+            if !skip_padding(&mut source)? {
+                return Ok(());
             }
         }
     }
@@ -172,14 +164,16 @@ impl<'u, 'a> Unpacker<'u, 'a> {
             let mut entry = entry?;
             let (place, length, kind) =
                 (archive.member(&entry.path_bytes()), entry.size(), entry.header().entry_type());
-            self.dump.budget.count_files(1)?;
+            self.dump.budget.count_file(place.length())?;
             self.dump.budget.declare(length)?;
             allowed.set(length);
-            // A hard link is a second name for a file that has come before.
-            let is_file = !kind.is_dir() && !kind.is_hard_link() && !kind.is_pax_global_extensions();
+            // A hard link is a second name for a file that has come before, and that may have been passed over.
+            let first_name = entry.link_name_bytes().filter(|_| kind.is_hard_link()).map(|name| archive.member(&name));
+            let has_come = first_name.is_some_and(|first| !matches!(first.role(), Role::None(_)));
+            let is_file = !kind.is_dir() && !has_come && !kind.is_pax_global_extensions();
             if let Some(role) = is_file.then(|| self.dump.role_of(&place)).flatten() {
-                let read = |this: &mut Self| match kind.is_symlink() {
-                    true => Err(is_a_link()),
+                let read = |this: &mut Self| match kind.is_symlink() || kind.is_hard_link() {
+                    true => this.link(&place, &role),
                     false => this.stream(&mut entry, Some(length), &place, &role),
                 };
                 self.reporting(&place, &role, read).map_err(Stop::All)?;
@@ -208,7 +202,7 @@ impl<'u, 'a> Unpacker<'u, 'a> {
         let zip = ZipArchive::from_seekable(source, &mut buffer)?;
         let (mut entries, mut count, mut start) = (zip.entries(&mut buffer), 0, zip.directory_offset());
         while let Some(entry) = entries.next_entry()? {
-            budget.count_files(1)?;
+            budget.count_file(archive.length() + entry.file_path().as_bytes().len())?;
             budget.declare(entry.uncompressed_size_hint())?;
             (count, start) = (count + 1, start.min(entry.local_header_offset()));
         }
@@ -228,7 +222,7 @@ impl<'u, 'a> Unpacker<'u, 'a> {
                 let read = |this: &mut Self| {
                     let data = zip.get_entry(entry.wayfinder())?;
                     let unpacking: Box<dyn Read> = match entry.compression_method() {
-                        _ if entry.mode().is_symlink() => return Err(is_a_link()),
+                        _ if entry.mode().is_symlink() => return this.link(&place, &role),
                         _ if entry.flags().is_encrypted() => return Err(unzip_first("is encrypted")),
                         CompressionMethod::STORE => Box::new(data.reader()),
                         CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(data.reader())),
@@ -242,10 +236,12 @@ impl<'u, 'a> Unpacker<'u, 'a> {
         }
         Ok(())
     }
-}
 
-fn is_a_link() -> Stop {
-    Unreadable::Invalid("it is a link, which is not followed in an archive".into()).into()
+    fn link(&mut self, place: &Place, role: &Role) -> Result<(), Stop> {
+        let why = Unreadable::Invalid("it is a link, which is not followed in an archive".into());
+        let may_be_directory = matches!(role, Role::PerhapsObjects) && !place.file_name().contains('.');
+        self.dump.failed(place, if may_be_directory { &Role::Objects } else { role }, why).map_err(Stop::All)
+    }
 }
 
 fn unzip_first(fault: &str) -> Stop {

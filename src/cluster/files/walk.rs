@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -23,6 +23,9 @@ pub fn walk(paths: &[PathBuf], dump: &mut Dump) -> anyhow::Result<()> {
     for path in paths {
         let place = place_of(path);
         if path.is_dir() && !is_standard_input(path) {
+            let real = path.canonicalize().unwrap_or_default();
+            let place =
+                Place::of_directory(&path.to_string_lossy(), &real.file_name().unwrap_or_default().to_string_lossy());
             directory(path, &place, &mut visited, dump)?;
             continue;
         }
@@ -59,8 +62,8 @@ fn directory(root: &Path, named: &Place, visited: &mut HashSet<PathBuf>, dump: &
         }
         for entry in fs::read_dir(&directory).with_context(cannot_read)? {
             let entry = entry.with_context(cannot_read)?;
-            dump.budget.count_files(1).or_else(|refusal| dump.failed(named, &Role::Objects, refusal))?;
             let path = entry.path();
+            dump.budget.count_file(path.as_os_str().len()).or_else(|why| dump.failed(named, &Role::Objects, why))?;
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             let is_directory = entry.file_type().is_ok_and(|it| it.is_dir() || (it.is_symlink() && path.is_dir()));
             if is_directory && !is_hidden { &mut to_list } else { &mut files }.push(path);
@@ -78,9 +81,17 @@ fn directory(root: &Path, named: &Place, visited: &mut HashSet<PathBuf>, dump: &
             continue;
         }
         match File::open(&path) {
+            Ok(file) if is_our_output(&file) => {}
             Ok(file) => Unpacker::new(dump).file(file, &place, &role)?,
             Err(error) => dump.failed(&place, &role, error.into())?,
         }
     }
     Ok(())
+}
+
+/// As in `upkeel check --from . >report.json`, for which the shell has made an empty file.
+fn is_our_output(file: &File) -> bool {
+    let identity = |file: BorrowedFd| rustix::fs::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
+    let own = identity(file.as_fd());
+    own.is_some() && [identity(io::stdout().as_fd()), identity(io::stderr().as_fd())].contains(&own)
 }

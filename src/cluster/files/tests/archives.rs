@@ -43,6 +43,7 @@ fn the_log_is_found_in_each_tools_layout_though_it_comes_before_its_pod() {
             ("cluster-resources/pods/logs/kube-system/dns/main-previous.log".into(), CAUSE),
         ],
         vec![
+            ("x/namespaces/kube-public/core/pods.yaml".into(), "[]"),
             (format!("{must_gather}/main/main/logs/current.log"), "starting"),
             (format!("{must_gather}/main/main/logs/previous.log"), ""),
             (format!("{must_gather}/main/main/logs/previous.insecure.log"), CAUSE),
@@ -103,11 +104,81 @@ fn a_bundle_is_judged_by_what_it_has_from_the_api() {
         (&[("cluster-resources/namespaces.json", &namespaces)], "a bundle without the pods of shop"),
         (&[("cluster-resources/namespaces.json", &namespaces), ("cluster-resources/pods/shop.json", "[]")], ""),
         (&[("cluster-scoped-resources/core/pvs.yaml", "[]")], "is a must-gather"),
+        (&[("bundleGenerationError.log", "Failed to get /api/v1/namespaces/shop/bindings: not allowed\n")], ""),
+        (&[("bundleGenerationError.log", "Failed to get /apis/longhorn.io/v1beta2/nodes: forbidden\n")], ""),
+        (
+            &[("bundleGenerationError.log", "Failed to get /apis/apps/v1/namespaces/a/daemonsets: no\n")],
+            "daemonsets: no",
+        ),
     ] {
-        for read in in_every_form(&files(&[more, &[("cluster-resources/pods/kube-system.json", "[]")]].concat())) {
+        let pods =
+            [("cluster-resources/pods/kube-system.json", "[]"), ("cluster-resources/pods/kube-public.json", "[]")];
+        for read in in_every_form(&files(&[more, &pods].concat())) {
             let faults = faults(&read);
             assert!(faults.contains(fault) && faults.is_empty() == fault.is_empty(), "{more:?}: {faults}");
         }
+    }
+}
+
+#[test]
+fn a_bundle_that_lists_only_the_namespaces_that_it_was_given_is_a_gap() {
+    let given = json!([{"kind": "Namespace", "metadata": {"name": "kube-system"}}]).to_string();
+    let bundle = [("cluster-resources/namespaces.json", &*given), ("cluster-resources/pods/kube-system.json", "[]")];
+    for read in in_every_form(&files(&bundle)) {
+        assert!(faults(&read).contains("is a bundle of only kube-system"), "{}", faults(&read));
+    }
+}
+
+#[test]
+fn a_custom_resource_that_a_bundle_could_not_list_is_a_gap_if_a_check_reads_it() {
+    let custom = crate::checks::custom_kinds(&crate::checks::Settings::default());
+    for (name, text, is_gap) in [
+        ("cluster-resources/custom-resources/custom-resources-errors.json", r#"{"volumes.longhorn.io": "no"}"#, true),
+        ("cluster-resources/custom-resources/custom-resources-errors.json", r#"{"pets.example.com": "no"}"#, false),
+        ("bundleGenerationError.log", "Failed to get /apis/longhorn.io/v1beta2/namespaces/a/volumes: no", true),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, tar(&files(&[(name, text)]))).unwrap();
+        let faults = faults(&read_files(&[file.path().into()], &custom).unwrap());
+        assert_eq!(faults.contains(name), is_gap, "{text}: {faults}");
+    }
+}
+
+#[test]
+fn a_file_beside_a_dump_is_read_or_missed_or_passed_over() {
+    let worker = list(&[node("b")]);
+    let (warned, kyaml) =
+        (format!("Warning: old\n{worker}"), format!("---\n{{\n  apiVersion: v1,\n  items: [{}],\n}}\n", node("b")));
+    let generated = "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: migrate-}\n";
+    for (name, text, (nodes, fault, passed_over)) in [
+        ("more.txt", &*warned, (2, "", 0)),
+        ("more.txt", &kyaml, (2, "", 0)),
+        ("more.kyaml", &kyaml, (2, "", 0)),
+        ("pdb.json", "NAME MIN\nweb 1\n", (1, "pdb.json holds no list", 0)),
+        ("prod-services.yaml", "NAME TYPE\nweb ClusterIP\n", (1, "prod-services.yaml holds no list", 0)),
+        ("services.json", "{\"message\": \"Unauthorized\"}", (1, "services.json holds no list", 0)),
+        ("services.txt", "", (1, "services.txt is empty", 0)),
+        ("services.txt", "error: You must be logged in", (1, "services.txt holds an error", 0)),
+        ("services.txt", "NAME TYPE\nweb ClusterIP\n", (1, "", 1)),
+        ("upgrade-nodes.yml", "- hosts: all\n", (1, "", 1)),
+        ("migrate.yaml", generated, (1, "", 1)),
+        ("logs/kube-system/gone.log", "well", (1, "", 1)),
+    ] {
+        for read in in_every_form(&files(&[(name, text)])) {
+            let (faults, passed) = (faults(&read), read.input.as_ref().unwrap().files_passed_over.len());
+            assert!(faults.contains(fault) && faults.is_empty() == fault.is_empty(), "{name}: {faults}");
+            assert_eq!((read.nodes.len(), passed), (nodes, passed_over), "{name}: {text}");
+        }
+    }
+}
+
+#[test]
+fn zeros_may_follow_gzip_as_they_do_from_the_tar_of_macos() {
+    let packed = gzip(&tar(&files(&[])));
+    let padded = [packed.clone(), vec![0; 10_240]].concat();
+    for bytes in [padded.clone(), [padded, packed].concat()] {
+        let read = read_bytes(Limits::default(), &bytes).unwrap();
+        assert_eq!((read.pods.len(), faults(&read).as_str()), (1, ""));
     }
 }
 
@@ -122,18 +193,23 @@ fn null_in_ranchers_bundle_is_an_empty_string_and_no_further_page() {
 
 #[test]
 fn a_file_that_cannot_be_read_in_an_archive_is_a_gap_and_hides_nothing() {
-    let mut linked = tar::Builder::new(Vec::new());
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(tar::EntryType::Symlink);
-    header.set_size(0);
-    linked.append_link(&mut header, "jobs.json", "/etc/jobs.json").unwrap();
+    let linked = |kind, name, target| {
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_entry_type(kind);
+        header.set_size(0);
+        archive.append_link(&mut header, name, target).unwrap();
+        [archive.into_inner().unwrap(), tar(&files(&[]))].concat()
+    };
     for (archive, fault) in [
         (
             zip(&files(&[("jobs.json", "{\"items\": [oops]}")])),
             "jobs.json was not read to its end: line 1: it is not valid",
         ),
         (tar(&files(&[("jobs.json.bz2", "BZh91AY&SY")])), "only gzip, tar and zip"),
-        ([linked.into_inner().unwrap(), tar(&files(&[]))].concat(), "it is a link"),
+        (tar(&files(&[("jobs.json", "a\0: [")])), "neither text nor an archive"),
+        (linked(tar::EntryType::Symlink, "jobs.json", "/etc/jobs.json"), "it is a link"),
+        (linked(tar::EntryType::Symlink, "more", "../elsewhere"), "it is a link"),
+        (linked(tar::EntryType::Link, "jobs.json", "jobs.bak"), "it is a link"),
     ] {
         let read = read_bytes(Limits::default(), &archive).unwrap();
         assert!(faults(&read).contains(fault) && read.pods.len() == 1, "{}", faults(&read));

@@ -225,7 +225,8 @@ fn a_snapshot_reads_back_as_it_was_written() {
 fn a_log_is_read_from_its_end_and_made_harmless() {
     let key = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIhunter2\n-----END EC PRIVATE KEY-----\n";
     let log = [b"early\n".repeat(9000), key.into(), vec![b'x'; 2 << 20], b"\n\xff\x1b[31mlast\r\n".to_vec()].concat();
-    let snapshot = read_directory(&[("a.json", node("a").to_string().as_bytes()), ("logs/ns/pod.log", &log)]).unwrap();
+    let pod = pod("ns", "pod").to_string();
+    let snapshot = read_directory(&[("a.json", pod.as_bytes()), ("logs/ns/pod.log", &log)]).unwrap();
     let LogTail::Lines(lines) = &snapshot.logs[&Key::new("ns", "pod")] else { panic!("no lines") };
     assert_eq!(lines.last().unwrap(), "\u{fffd}last");
     assert!(lines.len() == 500 && lines.iter().all(|line| line.len() <= 4096 && !line.contains("hunter2")));

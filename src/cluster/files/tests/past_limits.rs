@@ -25,6 +25,8 @@ fn each_limit_refuses_by_its_name_in_a_file_and_in_a_pipe() {
         (Limits { object: 99, ..all }, vec![json.clone(), yaml.clone(), tar(&three)], "an object is larger than"),
         (Limits { objects: 19, ..all }, vec![json.clone(), yaml.clone(), b"---\n".repeat(20)], "limit of 19 objects"),
         (Limits { kept_objects: 19, ..all }, vec![json.clone()], "19 objects that the checks read"),
+        (Limits { kept: 999, ..all }, vec![json.clone()], "999 bytes that the checks read"),
+        (Limits { names: 20, ..all }, vec![tar(&three), zip(&three)], "20 bytes for the names"),
         (Limits { held_items: 999, ..all }, vec![unnamed.into()], "come before their `kind`"),
     ] {
         for input in inputs {

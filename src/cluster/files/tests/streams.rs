@@ -55,7 +55,13 @@ fn cluster_info(namespaces: &[&[Value]], print: fn(&Value) -> String) -> String 
     text
 }
 
-const PRINTERS: [fn(&Value) -> String; 2] = [|it| format!("{it:#}\n"), |it| format!("---\n{}", yaml(it))];
+/// A later kubectl prints `null` for no items.
+const PRINTERS: [fn(&Value) -> String; 4] = [
+    |it| format!("{it:#}\n"),
+    |it| format!("{it:#}\n").replace("\"items\": []", "\"items\": null"),
+    |it| format!("---\n{}", yaml(it)),
+    |it| format!("---\n{}", yaml(it).replace("items: []", "items: null")),
+];
 
 #[test]
 fn a_printed_cluster_info_dump_gives_its_objects_and_the_log_of_the_failing_container() {
@@ -74,8 +80,54 @@ fn a_printed_cluster_info_dump_gives_its_objects_and_the_log_of_the_failing_cont
 fn a_cluster_info_dump_of_some_namespaces_is_a_gap() {
     let [system, default, shop] = ["kube-system", "default", "shop"].map(|namespace| [pod(namespace, "a")]);
     for namespaces in [&[&system[..], &default][..], &[&system, &[]], &[&system, &default, &shop]] {
-        assert!(faults(&read_text(&cluster_info(namespaces, PRINTERS[0])).unwrap()).contains("as without -A"));
+        for print in PRINTERS {
+            assert!(faults(&read_text(&cluster_info(namespaces, print)).unwrap()).contains("as without -A"));
+        }
     }
+}
+
+#[test]
+fn more_pods_may_follow_a_cluster_info_dump() {
+    let dump = cluster_info(&[&[pod("default", "web")], &[], &[crashing("dns")]], PRINTERS[0]);
+    let read = read_text(&format!("{dump}{}", list(&[pod("default", "late")]))).unwrap();
+    assert_eq!((read.pods.len(), faults(&read).as_str()), (3, ""));
+}
+
+#[test]
+fn a_paragraph_separator_ends_a_line_as_it_does_for_go() {
+    let text = "kind: Node\nmetadata:\n  annotations:\n    note: |\n      a\n\u{2029}      b\u{2028}  name: a\n";
+    assert!(read_text(text).unwrap().node("a").is_some());
+}
+
+#[test]
+fn a_pdb_tells_of_pods_in_a_namespace_that_has_none() {
+    let guarding = |pods: usize| {
+        let metadata = json!({"namespace": "shop", "name": "web"});
+        let pdb = json!({"kind": "PodDisruptionBudget", "metadata": metadata, "status": {"currentHealthy": pods}});
+        faults(&of(&[node("a"), pod("kube-system", "dns"), pdb]))
+    };
+    assert!(guarding(3).contains("has no pods of shop") && guarding(0).is_empty());
+}
+
+#[test]
+fn the_endpoints_of_one_namespace_do_not_say_that_anothers_service_has_none() {
+    let in_shop = json!({"namespace": "shop", "name": "hook"});
+    let service = json!({"kind": "Service", "metadata": in_shop, "spec": {"selector": {"app": "hook"}}});
+    for kind in ["EndpointSlice", "Endpoints"] {
+        for (namespace, ready) in [("default", None), ("shop", Some(0))] {
+            let read = of(&[service.clone(), json!({"kind": kind, "metadata": {"namespace": namespace, "name": "b"}})]);
+            let found = read.ready_endpoints(&Key::new("shop", "hook"), &read.slices_by_service());
+            assert_eq!(found.map(|endpoints| endpoints.len()), ready, "{kind} of {namespace}");
+        }
+    }
+}
+
+#[test]
+fn a_string_in_the_wrong_place_is_not_quoted() {
+    let mut odd = pod("shop", "web");
+    odd["spec"]["containers"][0]["command"] = "run \"hunter2\"".into();
+    let why = of(&[odd]).pods.status.undecodable.values().next().unwrap().clone();
+    assert!(why.contains("a string, expected") && !why.contains("hunter2"), "{why}");
 }
 
 #[test]
@@ -107,11 +159,14 @@ fn what_go_prints_without_quotes_is_text() {
 #[test]
 fn a_table_or_a_prompt_among_lists_is_named() {
     let nodes = list(&[node("a")]);
-    for (text, line) in
-        [(format!("$ kubectl get nodes -o json\n{nodes}"), 1), (format!("{nodes}\nNAME READY\ndns 0/1"), 2)]
-    {
+    for (text, line) in [
+        (format!("$ kubectl get nodes -o json\n{nodes}"), 1),
+        (format!("{nodes}\nNAME READY\ndns 0/1"), 2),
+        (format!("{nodes}\nsudo: a password is required"), 2),
+        (format!("{{\"message\": \"Unauthorized\"}}\n{nodes}"), 1),
+    ] {
         let error = read_text(&text).unwrap_err().to_string();
-        assert!(error.contains(&format!("line {line}: it is neither")), "{error}");
+        assert!(error.contains(&format!("line {line}: it is no Kubernetes object")), "{error}");
     }
 }
 
@@ -169,7 +224,7 @@ proptest! {
                 2 => format!("{:#}\n", typed("ReplicaSet", "apps/v1", &sets)),
                 3 => format!("{}\n", json!([list(&sets[..1]), list(&sets[1..])])),
                 4 => sets.iter().map(yaml).collect(),
-                5 => kyaml(&sets) + "---\n",
+                5 => kyaml(&sets),
                 6 => format!("kind: List\nitems:\n  {}\n", yaml(&json!(sets)).trim_end().replace('\n', "\n  ")),
                 7 => sets.iter().map(|set| format!("{set} ")).collect::<String>() + "\n",
                 _ => yaml(&version) + &yaml(&list(&sets)),

@@ -82,6 +82,11 @@ pub fn into_list(value: Value, may_have_a_head: bool) -> Result<(ListHead, Vec<V
     match value {
         Value::Array(items) => Ok((ListHead::default(), items)),
         Value::Object(mut fields) if may_have_a_head => match fields.get_mut("items") {
+            // Go prints a list of nothing so.
+            Some(Value::Null) => {
+                let head = ListHead::of(&fields);
+                if head.kind.ends_with("List") { Ok((head, Vec::new())) } else { Err(fields.into()) }
+            }
             Some(Value::Array(items)) => {
                 let items = std::mem::take(items);
                 Ok((ListHead::of(&fields), items))

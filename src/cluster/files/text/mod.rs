@@ -13,7 +13,7 @@ pub use log_sections::{LOG_LINES, LogSection, RawTail, START as LOG_START, each_
 use std::mem::take;
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::Regex;
 
 use super::limits::{Unreadable, size};
 use crate::model::Text;
@@ -22,6 +22,9 @@ use yaml::Document;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Enough to tell what comes next.
 const AHEAD: usize = 256;
+const PAST_REMARKS: usize = 16 << 10;
+/// To Go's YAML these end a line too, and it indents what follows them.
+const OTHER_LINE_ENDS: [char; 2] = ['\u{2028}', '\u{2029}'];
 
 const ERRORS: [&str; 4] =
     ["Error from server", "error: ", "The connection to the server ", "Unable to connect to the server"];
@@ -30,11 +33,16 @@ const REDACTED_BY_TROUBLESHOOT: &str = " ***HIDDEN***";
 const NO_RESOURCES: &str = "No resources found";
 const REMARKS: [&str; 2] = ["Warning: ", "Cluster info dumped to "];
 
-/// Whether a file whose name does not say so begins as kubectl's output does.
-pub fn looks_like_objects(cursor: &mut Cursor) -> bool {
-    static OPENING: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#"\A\s*(\{\s*"(apiVersion"|kind":\s*"\w*List")|(---\s+)?apiVersion: )"#).ok());
-    cursor.peek(AHEAD).is_ok_and(|ahead| OPENING.as_ref().is_some_and(|opening| opening.is_match(ahead)))
+/// Whether a file whose extension does not say so begins as kubectl's output does. If a list is expected of it, so does
+/// one that is empty or has an error.
+pub fn is_kubectls(cursor: &mut Cursor, expects_a_list: bool) -> bool {
+    static OPENING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"\A\s*(\{\s*"(apiVersion"|kind":\s*"\w*List")|(---\s+(\{\s+)?)?apiVersion: )"#).ok()
+    });
+    let Ok(ahead) = cursor.peek(PAST_REMARKS).map(String::from_utf8_lossy) else { return false };
+    let rest = String::from_iter(ahead.split_inclusive('\n').skip_while(|line| is_remark(line)));
+    let has_failed = ahead.is_empty() || ERRORS.iter().any(|words| rest.starts_with(words));
+    (expects_a_list && has_failed) || OPENING.as_ref().is_some_and(|opening| opening.is_match(&rest))
 }
 
 /// `length` is the stream's, where that is known before it is read.
@@ -59,6 +67,10 @@ struct Splitter<'s, 'c, 'o> {
     document: Document,
     yaml_bytes: u64,
     line: Vec<u8>,
+}
+
+fn is_remark(line: &str) -> bool {
+    REMARKS.iter().any(|words| line.starts_with(words)) || is_klog(line)
 }
 
 /// As in `E0102 15:04:05`.
@@ -98,7 +110,7 @@ impl Splitter<'_, '_, '_> {
         if begins_with(&[LOG_START]) {
             take(&mut self.document).end(self.out)?;
             if let Some(section) = log_sections::section(line, self.cursor)? {
-                self.out.budget.count_files(1)?;
+                self.out.budget.count_file(line.len())?;
                 return (self.out.take)(Piece::Log(section));
             }
         }
@@ -108,8 +120,13 @@ impl Splitter<'_, '_, '_> {
             (self.out.take)(Piece::NoResources)?;
         } else if yaml::opens_with(line, "...") {
             return take(&mut self.document).end(self.out);
-        } else if !begins_with(&REMARKS) && !is_klog(line) {
-            return self.take_yaml(line, number);
+        } else if !is_remark(line) {
+            return line.split_inclusive(OTHER_LINE_ENDS).try_for_each(|part| {
+                match part.strip_suffix(OTHER_LINE_ENDS) {
+                    Some(part) => self.take_yaml(&format!("{part}\n"), number),
+                    None => self.take_yaml(part, number),
+                }
+            });
         }
         // The lines after it keep their numbers.
         self.document.push("\n", number, self.out)
@@ -131,8 +148,9 @@ impl Splitter<'_, '_, '_> {
             first.map_or(Ok(()), |first| self.document.push(&first, number - 1, self.out))?;
         }
         match line.contains(REDACTED_BY_TROUBLESHOOT) {
-            true => self.document.push(&line.replace(REDACTED_BY_TROUBLESHOOT, " HIDDEN"), number, self.out),
-            false => self.document.push(line, number, self.out),
+            true => self.document.push(&line.replace(REDACTED_BY_TROUBLESHOOT, " HIDDEN"), number, self.out)?,
+            false => self.document.push(line, number, self.out)?,
         }
+        if self.document.ends_with(line) { take(&mut self.document).end(self.out) } else { Ok(()) }
     }
 }

@@ -81,6 +81,12 @@ impl Document {
         opens_with(line, "---") || top_level_key(line).is_some_and(begins_another)
     }
 
+    /// As `kubectl -o kyaml` ends one.
+    pub fn ends_with(&self, line: &str) -> bool {
+        let second_line = || self.text.get(self.content?.0..)?.lines().nth(1);
+        line.trim_end() == "}" && self.is_in_flow_style() && second_line().is_some_and(|it| it.starts_with(' '))
+    }
+
     /// One that has no `apiVersion` of its own has taken the first line of the next for it.
     pub fn give_back_first_line_of_next(&mut self) -> Option<String> {
         let start = self.text.trim_end_matches('\n').rfind('\n')? + 1;
@@ -189,6 +195,9 @@ impl Document {
             Some(first) if bad.line > in_head => first + (bad.line - in_head - 1),
             _ => self.first_line + bad.line.saturating_sub(1),
         };
+        if self.text.contains('\0') {
+            return Unreadable::Invalid("it is neither text nor an archive that is read. Unpack it first".into());
+        }
         if !bad.past_limits {
             return Unreadable::Invalid(format!("line {line}: it is not valid YAML"));
         }
