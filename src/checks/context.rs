@@ -1,6 +1,6 @@
 //! What the checks share during one pass.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::time::Duration;
@@ -33,10 +33,14 @@ pub struct CheckContext<'a> {
     events: OnceCell<HashMap<&'a ObjectRef, Vec<&'a Event>>>,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a Node>>,
     nodes_by_version: OnceCell<BTreeMap<Version, Vec<&'a Node>>>,
+    /// For the namespaces that a check has asked about.
+    pods_by_label: RefCell<HashMap<&'a Text, PodsByLabel<'a>>>,
     slices: OnceCell<SlicesByService<'a>>,
     pdb_index: OnceCell<PdbIndex<'a>>,
     autoscalers_by_target: OnceCell<HashMap<ObjectRef, &'a Meta>>,
 }
+
+type PodsByLabel<'a> = HashMap<(&'a Text, &'a Text), Vec<&'a Pod>>;
 
 /// What many checks ask, worked out once. It changes far less often than the tables that it comes from.
 #[derive(Clone, PartialEq)]
@@ -113,6 +117,7 @@ impl<'a> CheckContext<'a> {
             events: OnceCell::new(),
             nodes_by_name: OnceCell::new(),
             nodes_by_version: OnceCell::new(),
+            pods_by_label: RefCell::default(),
             slices: OnceCell::new(),
             pdb_index: OnceCell::new(),
             autoscalers_by_target: OnceCell::new(),
@@ -217,6 +222,23 @@ impl<'a> CheckContext<'a> {
     pub fn pdbs_covering(&self, pod: &Pod) -> Vec<&'a Text> {
         self.pdbs.note_read();
         self.pdb_index.get_or_init(|| PdbIndex::of(&self.snapshot.pdbs)).covering(pod)
+    }
+
+    pub fn pods_behind(&self, service: &Key) -> Vec<&'a Pod> {
+        self.pods.note_read();
+        let Some(service) = self.snapshot.services.get(service) else { return Vec::new() };
+        let (namespace, selector) = (&service.metadata.namespace, &service.spec.selector);
+        let mut indexes = self.pods_by_label.borrow_mut();
+        let index = indexes.entry(namespace).or_insert_with(|| {
+            let mut index = PodsByLabel::new();
+            for pod in self.snapshot.pods.in_namespace(namespace) {
+                pod.metadata.labels.iter().for_each(|label| index.entry(label).or_default().push(pod));
+            }
+            index
+        });
+        let fewest = selector.iter().map(|label| index.get(&label)).min_by_key(|pods| pods.map(Vec::len)).flatten();
+        let is_selected = |pod: &&Pod| selector.iter().all(|(key, value)| pod.metadata.labels.is(key, value));
+        fewest.into_iter().flatten().copied().filter(is_selected).collect()
     }
 
     pub fn ready_endpoints(&self, service: &Key) -> Option<Vec<&'a Endpoint>> {

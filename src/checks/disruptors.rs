@@ -44,12 +44,17 @@ impl PdbOperator {
         let Some(label) = &self.needs_replica else { return true };
         let is_replica = |other: &Pod| other.is_serving() && other.node() != pod.node();
         match (pod.metadata.labels.get(label), pod.metadata.controller()) {
+            // Most operators have one controller for each database, and a namespace may have thousands of those.
+            (Some(cluster), Some(owner)) if owner.name == *cluster => snapshot.siblings(pod).any(is_replica),
             (Some(cluster), _) => (snapshot.pods.in_namespace(&pod.metadata.namespace))
                 .filter(|other| {
                     other.metadata.labels.is(label, cluster) && !other.metadata.labels.has("cnpg.io/poolerName")
                 })
                 .any(is_replica),
-            (None, Some(_)) => snapshot.pods_of(&snapshot.workload_of(pod)).into_iter().any(is_replica),
+            (None, Some(_)) => {
+                snapshot.siblings(pod).any(is_replica)
+                    || snapshot.pods_of(&snapshot.workload_of(pod)).into_iter().any(is_replica)
+            }
             (None, None) => false,
         }
     }

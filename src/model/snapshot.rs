@@ -270,18 +270,26 @@ impl Snapshot {
             return self.pods.get(&workload.key()).into_iter().collect();
         }
         let keys: Vec<&Key> = if workload.kind == "Deployment" {
+            let is_its = |pod| self.workload_of(pod) == *workload;
             let first = ObjectRef { kind: "ReplicaSet".into(), ..workload.clone() };
             (self.pods_by_controller.range(first.clone()..))
                 .take_while(|(set, _)| {
                     set.kind == first.kind && set.namespace == first.namespace && set.name.starts_with(&*first.name)
                 })
+                .filter(|(_, pods)| pods.first().and_then(|key| self.pods.get(key)).is_some_and(is_its))
                 .flat_map(|(_, pods)| pods.iter())
-                .filter(|key| self.pods.get(key).is_some_and(|pod| self.workload_of(pod) == *workload))
                 .collect()
         } else {
             self.pods_by_controller.get(workload).into_iter().flat_map(|pods| pods.iter()).collect()
         };
         keys.into_iter().filter_map(|key| self.pods.get(key)).collect()
+    }
+
+    /// The pods of this one's controller, itself among them.
+    pub fn siblings(&self, pod: &Pod) -> impl Iterator<Item = &Pod> {
+        self.pods.note_read();
+        let keys = controller_ref(&pod.metadata).and_then(|controller| self.pods_by_controller.get(&controller));
+        keys.into_iter().flat_map(|keys| keys.iter()).filter_map(|key| self.pods.get(key))
     }
 
     /// Those that may be failing or have failed, which are few among tens of thousands.

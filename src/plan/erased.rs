@@ -1,10 +1,11 @@
 //! What is deleted with a machine that a step replaces.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use super::{Erased, Hop, Loss, Plan};
-use crate::model::{HostPath, Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Snapshot, Text};
+use crate::model::{HostPath, Node, NodeIndex, NodeSelector, ObjectRef, PersistentVolume, Pod, Snapshot, Text};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// What a pod mounts to reach its host, and not to keep data there.
@@ -15,59 +16,63 @@ const SYSTEM_ROOTS: [&str; 3] = ["/", "/usr", "/var/lib/docker"];
 
 /// The data that would go with this machine if it were deleted now.
 pub fn erased_with(snapshot: &Snapshot, node: &Node) -> Vec<Erased> {
-    Disks::of(snapshot).erased_with(node)
+    let local = local_volumes(snapshot);
+    let here = local.iter().filter(|(_, required)| required.is_none_or(|required| required.matches(node)));
+    with_host_paths(snapshot, node, here.map(|(object, _)| object))
 }
 
 /// Lists each machine's data at the first hop that replaces it. Its successor starts empty.
 pub fn list_erased(snapshot: &Snapshot, plan: &mut Plan, replaced_in: impl Fn(&Hop) -> BTreeSet<Text>) {
-    let (disks, mut gone) = (Disks::of(snapshot), BTreeSet::new());
+    let (volumes, mut gone) = (LazyCell::new(|| volumes_by_node(snapshot)), BTreeSet::new());
+    let erased_with = |node: &Node| with_host_paths(snapshot, node, volumes.get(node.name()).into_iter().flatten());
     for hop in &mut plan.hops {
         let replaced = replaced_in(hop);
         for planned in &mut hop.nodes {
             let goes = replaced.contains(&planned.name) && gone.insert(planned.name.clone());
             let node = snapshot.node(&planned.name).filter(|_| goes);
-            planned.erased = node.map(|node| disks.erased_with(node)).unwrap_or_default();
+            planned.erased = node.map(erased_with).unwrap_or_default();
         }
     }
 }
 
-struct Disks<'a> {
-    snapshot: &'a Snapshot,
-    /// The volumes on machines' own disks that have been bound, each by its claim, and with the nodes that hold it.
-    /// One with no affinity may be on any.
-    local: Vec<(ObjectRef, Option<&'a NodeSelector>)>,
+fn volumes_by_node(snapshot: &Snapshot) -> HashMap<&Text, Vec<ObjectRef>> {
+    let (index, mut by_node) = (NodeIndex::of(&snapshot.nodes), HashMap::<_, Vec<_>>::new());
+    for (object, required) in local_volumes(snapshot) {
+        let nodes = required.map_or_else(|| snapshot.nodes.iter().collect(), |required| index.matching(required));
+        nodes.into_iter().for_each(|node| by_node.entry(node.name()).or_default().push(object.clone()));
+    }
+    by_node
 }
 
-impl<'a> Disks<'a> {
-    fn of(snapshot: &'a Snapshot) -> Self {
-        let names = snapshot.nodes.iter().flat_map(|node| [Some(node.name()), node.metadata.labels.get(HOSTNAME)]);
-        let hosts: HashSet<&Text> = names.flatten().collect();
-        let claims: HashMap<_, _> = snapshot.claims.iter().map(|it| (&it.spec.volume_name, &it.metadata)).collect();
-        let local = snapshot.volumes.iter().filter_map(|PersistentVolume { metadata, spec }| {
-            let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
-            let object = match claims.get(&metadata.name) {
-                // A pod's own claim ends with the pod, whatever becomes of the machine.
-                Some(claim) if claim.controller().is_some_and(|owner| owner.kind == "Pod") => return None,
-                Some(claim) => ObjectRef::new("PersistentVolumeClaim", claim),
-                None => spec.claim_ref.as_ref().map(|_| ObjectRef::new("PersistentVolume", metadata))?,
-            };
-            let attributes = spec.csi.as_ref().and_then(|csi| csi.volume_attributes.as_ref());
-            let is_local = spec.local.is_some()
-                || spec.host_path.is_some()
-                || attributes.is_some_and(|attributes| attributes.number_of_replicas == "1")
-                || required.is_some_and(|required| names_a_host(required, &hosts));
-            is_local.then_some((object, required))
-        });
-        Self { snapshot, local: local.collect() }
-    }
+/// The volumes on machines' own disks that have been bound, each by its claim, and with the nodes that hold it. One
+/// with no affinity may be on any.
+fn local_volumes(snapshot: &Snapshot) -> Vec<(ObjectRef, Option<&NodeSelector>)> {
+    let names = snapshot.nodes.iter().flat_map(|node| [Some(node.name()), node.metadata.labels.get(HOSTNAME)]);
+    let hosts: HashSet<&Text> = names.flatten().collect();
+    let claims: HashMap<_, _> = snapshot.claims.iter().map(|it| (&it.spec.volume_name, &it.metadata)).collect();
+    let local = snapshot.volumes.iter().filter_map(|PersistentVolume { metadata, spec }| {
+        let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
+        let object = match claims.get(&metadata.name) {
+            // A pod's own claim ends with the pod, whatever becomes of the machine.
+            Some(claim) if claim.controller().is_some_and(|owner| owner.kind == "Pod") => return None,
+            Some(claim) => ObjectRef::new("PersistentVolumeClaim", claim),
+            None => spec.claim_ref.as_ref().map(|_| ObjectRef::new("PersistentVolume", metadata))?,
+        };
+        let attributes = spec.csi.as_ref().and_then(|csi| csi.volume_attributes.as_ref());
+        let is_local = spec.local.is_some()
+            || spec.host_path.is_some()
+            || attributes.is_some_and(|attributes| attributes.number_of_replicas == "1")
+            || required.is_some_and(|required| names_a_host(required, &hosts));
+        is_local.then_some((object, required))
+    });
+    local.collect()
+}
 
-    fn erased_with(&self, node: &Node) -> Vec<Erased> {
-        let here = self.local.iter().filter(|(_, required)| required.is_none_or(|required| required.matches(node)));
-        let volumes = here.map(|(object, _)| Erased { object: object.clone(), loss: Loss::LocalVolume });
-        let writers = self.snapshot.pods_on(node.name()).filter(|pod| keeps_data_on_its_host(pod));
-        let workloads: BTreeSet<ObjectRef> = writers.map(|pod| self.snapshot.workload_of(pod)).collect();
-        volumes.chain(workloads.into_iter().map(|object| Erased { object, loss: Loss::HostPathData })).collect()
-    }
+fn with_host_paths<'a>(snapshot: &Snapshot, node: &Node, volumes: impl Iterator<Item = &'a ObjectRef>) -> Vec<Erased> {
+    let volumes = volumes.map(|object| Erased { object: object.clone(), loss: Loss::LocalVolume });
+    let writers = snapshot.pods_on(node.name()).filter(|pod| keeps_data_on_its_host(pod));
+    let workloads: BTreeSet<ObjectRef> = writers.map(|pod| snapshot.workload_of(pod)).collect();
+    volumes.chain(workloads.into_iter().map(|object| Erased { object, loss: Loss::HostPathData })).collect()
 }
 
 /// A node's agents keep that node's state, and the next machine's make their own.

@@ -8,10 +8,12 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use super::lean::{HOST, Lean, ZONE, worker};
+use super::lean::{HOST, Lean, SERVERS, ZONE, worker};
 use crate::fleet::Fleet;
 use crate::support::objects::merged;
-use crate::support::{OLD, now, text};
+use crate::support::{NEW, OLD, now, text};
+
+const CSI_HOST: &str = "topology.topolvm.io/node";
 
 #[derive(Clone, Copy)]
 pub enum Work {
@@ -41,18 +43,23 @@ pub const SHAPES: &[Shape] = &[
     plan("Undecodable pods", undecodable_pods),
     plan("Helm releases", helm_releases),
     plan("PDBs by expression", pdbs_by_expression),
+    plan("PDBs, and one over them all", overlapping_pdbs),
     plan("PDBs that allow nothing, with autoscalers", pdbs_that_allow_nothing),
     plan("One StatefulSet", |path, nodes| everywhere(path, nodes, "StatefulSet", 1, 2, |_| json!({}))),
-    plan("One StatefulSet on local volumes", local_volumes),
+    plan("One StatefulSet on local volumes", |path, nodes| local_volumes(Lean::at(path, nodes), HOST)),
+    plan("kOps, with a CSI driver's local volumes", |path, nodes| local_volumes(on_kops(path, nodes), CSI_HOST)),
+    plan("Databases with an operator", databases),
     plan("Anti-affinity on every node", |path, nodes| everywhere(path, nodes, "Deployment", 10, 1, apart)),
     plan("Anti-affinity on every node of a pool", anti_affinity_in_pools),
     plan("Spread by host and zone", |path, nodes| everywhere(path, nodes, "Deployment", 5, 2, spread)),
     plan("A host port on every node", |path, nodes| everywhere(path, nodes, "Deployment", 1, 1, on_a_host_port)),
     plan("Affinity to a DaemonSet", |path, nodes| everywhere(path, nodes, "Deployment", 2, 2, beside_the_network)),
     plan("Crashloops, with events", crashloops),
+    plan("Crashloops on the upgraded half", crashloops_on_the_new_version),
     plan("Failed Jobs", failed_jobs),
     plan("Replacements that would be refused", refused_replacements),
-    plan("Webhooks and their Services", webhooks),
+    plan("Webhooks and their Services", |path, nodes| webhooks(path, nodes, true)),
+    plan("Webhooks that are down", |path, nodes| webhooks(path, nodes, false)),
     plan("Cordoned and dead nodes", bad_nodes),
     plan("Full nodes", full_nodes),
     Shape { name: "A run's first node", work: Work::Run { nodes: 1 }, write: for_a_run },
@@ -62,7 +69,7 @@ pub const SHAPES: &[Shape] = &[
 
 fn production(nodes: usize) -> impl Iterator<Item = Value> {
     let fleet = Fleet::of(nodes);
-    let nodes = (0..nodes).map(|number| crate::manifests::node(number, number < super::lean::SERVERS));
+    let nodes = (0..nodes).map(|number| crate::manifests::node(number, number < SERVERS));
     nodes.chain(fleet.into_objects())
 }
 
@@ -162,12 +169,39 @@ fn pdbs_that_allow_nothing(path: &Path, nodes: usize) {
     });
 }
 
-fn local_volumes(path: &Path, nodes: usize) {
+fn overlapping_pdbs(path: &Path, nodes: usize) {
     let mut cluster = Lean::at(path, nodes);
+    cluster.pdb("all", json!({}), 10 * cluster.workers, 1);
+    cluster.each_app(5, |cluster, name| {
+        cluster.app("Deployment", name, 2, &json!({}));
+        cluster.pdb(name, own(name), 2, 1);
+    });
+}
+
+/// Every other one has no replica.
+fn databases(path: &Path, nodes: usize) {
+    let mut instances = 1;
+    Lean::at(path, nodes).each_app(2, |cluster, name| {
+        instances = 3 - instances;
+        cluster.app("StatefulSet", name, instances, &json!({"metadata": {"labels": {"cnpg.io/cluster": name}}}));
+        cluster.pdb(name, json!({"matchLabels": {"cnpg.io/cluster": name}}), instances, 0);
+    });
+}
+
+fn on_kops(path: &Path, nodes: usize) -> Lean {
+    Lean::with_nodes(
+        path,
+        nodes,
+        OLD,
+        |number| json!({"metadata": {"labels": {"kops.k8s.io/instancegroup": "nodes", CSI_HOST: worker(number)}}}),
+    )
+}
+
+fn local_volumes(mut cluster: Lean, host_label: &str) {
     cluster.workload("StatefulSet", "store", 2 * cluster.workers, json!({}));
     for replica in 0..2 * cluster.workers {
         let (name, node) = (format!("data-{replica}"), worker(replica % cluster.workers));
-        let here = json!({"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]});
+        let here = json!({"matchExpressions": [{"key": host_label, "operator": "In", "values": [node]}]});
         let spec = json!({"local": {"path": "/data"}, "claimRef": {"namespace": "shop", "name": name},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}});
         cluster.object("v1", "PersistentVolume", &name, json!({"metadata": {"namespace": null}, "spec": spec}));
@@ -177,9 +211,24 @@ fn local_volumes(path: &Path, nodes: usize) {
     }
 }
 
-fn crashloops(path: &Path, nodes: usize) {
+fn crashing() -> Value {
     let container = json!({"name": "main", "restartCount": 9, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
-    let status = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]});
+    json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]})
+}
+
+fn crashloops_on_the_new_version(path: &Path, nodes: usize) {
+    let (half, mut number) = (nodes / 2 - SERVERS, 0);
+    let version = |number| json!({"status": {"nodeInfo": {"kubeletVersion": if number < half { NEW } else { OLD }}}});
+    Lean::with_nodes(path, nodes, NEW, version).each_app(3, |cluster, name| {
+        number = (number + 1) % half;
+        cluster.workload("Deployment", name, 2, json!({}));
+        cluster.pod("Deployment", name, 0, number, json!({"status": crashing()}));
+        cluster.pod("Deployment", name, 1, half + number, json!({}));
+    });
+}
+
+fn crashloops(path: &Path, nodes: usize) {
+    let status = crashing();
     Lean::at(path, nodes).each_app(3, |cluster, name| {
         cluster.app("Deployment", name, 2, &json!({"status": status}));
         let pod = json!({"kind": "Pod", "namespace": "shop", "name": format!("{name}-abc-0")});
@@ -212,13 +261,13 @@ fn refused_replacements(path: &Path, nodes: usize) {
     });
 }
 
-fn webhooks(path: &Path, nodes: usize) {
+fn webhooks(path: &Path, nodes: usize, are_ready: bool) {
     let mut number = 0;
     Lean::at(path, nodes).each_app(5, |cluster, name| {
         cluster.app("Deployment", name, 2, &json!({}));
         let spec = json!({"selector": {"app": name}, "externalTrafficPolicy": "Local"});
         cluster.object("v1", "Service", name, json!({"spec": spec}));
-        let endpoint = json!({"conditions": {"ready": true}, "nodeName": worker(number % cluster.workers),
+        let endpoint = json!({"conditions": {"ready": are_ready}, "nodeName": worker(number % cluster.workers),
             "targetRef": {"kind": "Pod", "namespace": "shop", "name": format!("{name}-abc-0")}});
         let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": name}}, "endpoints": [endpoint]});
         cluster.object("discovery.k8s.io/v1", "EndpointSlice", name, slice);

@@ -1,15 +1,18 @@
 //! Volumes that cannot follow their pods, and replicated storage that is not whole.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, is_in_progress, kubectl, on, pod_ref, quoted};
 use crate::checks::observation::Observation;
 use crate::checks::{Edit, Fix, Id, Remedy, data};
-use crate::model::{Node, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
+use crate::model::{Node, NodeIndex, NodeSelector, ObjectRef, PersistentVolume, Pod, Text};
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
-    let mut allowed = AllowedNodes::new(cx);
+    let index = LazyCell::new(|| NodeIndex::of(&cx.snapshot.nodes));
+    // Thousands of volumes share a few zones.
+    let mut allowed: HashMap<String, Vec<&Node>> = HashMap::new();
     let mut pinned: BTreeMap<ObjectRef, Vec<Observation>> = BTreeMap::new();
     let mut users = HashMap::new();
     for pod in cx.pods.iter().filter(|pod| pod.spec.claims().next().is_some() && !pod.is_finished()) {
@@ -24,7 +27,7 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
             if pod.is_daemon() || pod.is_terminating() || !cx.nodes.is_complete() {
                 continue;
             }
-            let nodes = allowed.of(required);
+            let nodes = allowed.entry(describe(required)).or_insert_with(|| index.matching(required));
             // A pod that still runs on the current node comes back with it.
             if !nodes.iter().any(|node| takes_pods(node) || (is_in_progress(node) && pod.node().is_some())) {
                 found.push(unreachable(cx, pod, volume, required, nodes));
@@ -102,38 +105,6 @@ fn takes_pods(node: &Node) -> bool {
     node.is_ready() && !node.is_cordoned()
 }
 
-/// The nodes that volumes allow. Thousands of volumes share a few zones, or name one host each.
-struct AllowedNodes<'a> {
-    nodes: Vec<&'a Node>,
-    by_hostname: HashMap<&'a Text, &'a Node>,
-    known: HashMap<String, Vec<&'a Node>>,
-}
-
-impl<'a> AllowedNodes<'a> {
-    const HOSTNAME: &'static str = "kubernetes.io/hostname";
-
-    fn new(cx: &CheckContext<'a>) -> Self {
-        let nodes: Vec<&Node> = if cx.volumes.is_empty() { Vec::new() } else { cx.snapshot.nodes.iter().collect() };
-        let by_hostname =
-            nodes.iter().filter_map(|node| Some((node.metadata.labels.get(Self::HOSTNAME)?, *node))).collect();
-        Self { nodes, by_hostname, known: HashMap::new() }
-    }
-
-    fn of(&mut self, required: &NodeSelector) -> &[&'a Node] {
-        self.known.entry(describe(required)).or_insert_with(|| {
-            let hosts = match &*required.node_selector_terms {
-                [term] => {
-                    term.match_expressions.iter().find(|rule| rule.key == Self::HOSTNAME && rule.operator == "In")
-                }
-                _ => None,
-            };
-            let named: Option<Vec<&Node>> =
-                hosts.map(|rule| rule.values.iter().filter_map(|host| self.by_hostname.get(host).copied()).collect());
-            named.as_ref().unwrap_or(&self.nodes).iter().copied().filter(|node| required.matches(node)).collect()
-        })
-    }
-}
-
 fn describe(selector: &NodeSelector) -> String {
     let terms = selector.node_selector_terms.iter().map(|term| {
         let rules = term.match_expressions.iter().chain(&term.match_fields).map(|rule| {
@@ -179,7 +150,7 @@ fn unreachable(
 fn pins(cx: &CheckContext, pod: &Pod, volume: &PersistentVolume, node: &Node) -> Observation {
     let workload = cx.workload_of(pod);
     let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
-    let is_local = required.is_some_and(|required| describe(required).contains(AllowedNodes::HOSTNAME));
+    let is_local = required.is_some_and(|required| describe(required).contains("kubernetes.io/hostname"));
     let zone =
         node.zone().filter(|_| !is_local && required.is_some_and(|required| describe(required).contains("zone")));
     let (severity, fix) = match (cx.replaces_nodes, zone) {

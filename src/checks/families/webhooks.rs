@@ -94,9 +94,7 @@ fn passed_over(cx: &CheckContext, subject: &ObjectRef, hook: &Webhook) -> Option
 /// The Service and the workloads that should be behind it.
 fn behind(cx: &CheckContext, key: &Key) -> Vec<ObjectRef> {
     let Some(service) = cx.services.get(key) else { return Vec::new() };
-    let selector = &service.spec.selector;
-    let pods = (cx.pods.in_namespace(&key.namespace))
-        .filter(|pod| !selector.is_empty() && selector.iter().all(|(key, value)| pod.metadata.labels.is(key, value)));
+    let pods = cx.pods_behind(key).into_iter();
     distinct([ObjectRef::new("Service", &service.metadata)].into_iter().chain(pods.map(|pod| cx.workload_of(pod))))
 }
 
