@@ -100,6 +100,13 @@ fn a_paragraph_separator_ends_a_line_as_it_does_for_go() {
 }
 
 #[test]
+fn a_carriage_return_alone_ends_a_line_of_yaml() {
+    let text = yaml(&list(&[node("a"), pod("kube-system", "dns")])) + &yaml(&list(&[node("b")]));
+    let read = read_text(&text.replace('\n', "\r")).unwrap();
+    assert_eq!((read.nodes.len(), faults(&read).as_str()), (2, ""));
+}
+
+#[test]
 fn a_pdb_tells_of_pods_in_a_namespace_that_has_none() {
     let guarding = |pods: usize| {
         let metadata = json!({"namespace": "shop", "name": "web"});

@@ -24,7 +24,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const AHEAD: usize = 256;
 const PAST_REMARKS: usize = 16 << 10;
 /// To Go's YAML these end a line too, and it indents what follows them.
-const OTHER_LINE_ENDS: [char; 2] = ['\u{2028}', '\u{2029}'];
+const OTHER_LINE_ENDS: [char; 3] = ['\r', '\u{2028}', '\u{2029}'];
 
 const ERRORS: [&str; 4] =
     ["Error from server", "error: ", "The connection to the server ", "Unable to connect to the server"];
@@ -121,11 +121,10 @@ impl Splitter<'_, '_, '_> {
         } else if yaml::opens_with(line, "...") {
             return take(&mut self.document).end(self.out);
         } else if !is_remark(line) {
-            return line.split_inclusive(OTHER_LINE_ENDS).try_for_each(|part| {
-                match part.strip_suffix(OTHER_LINE_ENDS) {
-                    Some(part) => self.take_yaml(&format!("{part}\n"), number),
-                    None => self.take_yaml(part, number),
-                }
+            let ends = if line.ends_with('\n') { OTHER_LINE_ENDS.split_at(1).1 } else { &OTHER_LINE_ENDS };
+            return line.split_inclusive(ends).try_for_each(|part| match part.strip_suffix(ends) {
+                Some(part) => self.take_yaml(&format!("{part}\n"), number),
+                None => self.take_yaml(part, number),
             });
         }
         // The lines after it keep their numbers.
