@@ -13,9 +13,10 @@ use super::local::LocalTasks;
 use super::script::{Script, quote};
 use super::ssh::Ssh;
 use super::{
-    About, Driver, HookPoint, Preflight, Progress, Proof, Step, StepNode, Task, TaskKind, TaskState, blocker, command,
+    About, Driver, HookPoint, Preflight, Progress, Step, StepNode, Task, TaskKind, TaskState, blocker, command,
 };
-use crate::checks::{Fix, Id};
+use crate::checks::{Finding, Fix, Id, Severity};
+use crate::model::text::some_of;
 use crate::model::{Snapshot, Target, Text, Version};
 use crate::plan::Hop;
 
@@ -42,6 +43,21 @@ impl WithHooks {
             None => format!("{point} hook: {line}"),
         }
     }
+}
+
+/// Where another program rolls the nodes, most hooks have no step to stand beside.
+fn never_run(hooks: &Hooks, steps: &[Step]) -> Option<Finding> {
+    let has_a_step = |point: &HookPoint| steps.iter().any(|step| hooks.of(step).any(|(other, _)| other == *point));
+    let idle = Vec::from_iter(hooks.all().map(|(point, _)| point).filter(|point| !has_a_step(point)));
+    (!idle.is_empty() && !steps.is_empty()).then(|| Finding {
+        evidence: vec!["No step of this run drains a node".into()],
+        fix: Fix::advice("Do their work yourself. A `verify` hook on the bastion runs for the whole cluster."),
+        ..Finding::new(
+            Id::HookWithoutNode,
+            Severity::Warning,
+            format!("These hooks will not run: {}", some_of(idle, 6)),
+        )
+    })
 }
 
 /// A hook that reboots its node is usually cut off by the shutdown, so a signal or a missing status is no failure.
@@ -88,13 +104,14 @@ impl Driver for WithHooks {
 
     async fn preflight(&self, snapshot: &Snapshot, hop: &Hop) -> Preflight {
         let mut preflight = self.driver.preflight(snapshot, hop).await;
+        let steps = self.driver.steps(snapshot, hop);
+        preflight.findings.extend(never_run(&self.hooks, &steps));
         let on_node: Vec<_> = self.hooks.on_nodes().collect();
         // Trying a password that has just been refused would count against the account twice.
         if on_node.is_empty() || preflight.password_prompt.is_some() {
             return preflight;
         }
-        let replaces =
-            self.driver.steps(snapshot, hop).iter().any(|step| matches!(step.proof, Proof::Replacement { .. }));
+        let replaces = steps.iter().any(|step| step.replaced_node().is_some());
         let too_late = on_node.iter().find(|point| !point.precedes_the_act());
         if let Some(point) = too_late.filter(|_| replaces) {
             let title = format!("The {point} hook would run on a node that has been replaced");
@@ -153,7 +170,9 @@ impl Driver for WithHooks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::drivers::Proof;
     use crate::drivers::command::CommandDriver;
+    use crate::drivers::steps::{cluster_step, node_steps};
     use crate::drivers::testing::{cluster, hop, perform};
 
     #[test]
@@ -163,6 +182,16 @@ mod tests {
             assert_eq!(across_reboot(cut_off, true), TaskState::Exited(0));
         }
         assert_eq!(across_reboot(TaskState::Exited(100), true), TaskState::Exited(100));
+    }
+
+    #[test]
+    fn a_hook_that_no_step_will_run_is_named() {
+        let hooks: Hooks = toml::from_str("before-drain = 'a'\nverify = 'b'").unwrap();
+        let snapshot = cluster(&[("w1", "v1.33.4")]);
+        let hop = hop(&snapshot, Some("v1.34.3"));
+        assert!(never_run(&hooks, &node_steps(&snapshot, &hop)).is_none());
+        let whole = Step { proof: Proof::EveryNode, ..cluster_step("up", "up", &hop) };
+        assert_eq!(never_run(&hooks, &[whole]).unwrap().title, "These hooks will not run: before-drain");
     }
 
     #[tokio::test]

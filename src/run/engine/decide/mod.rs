@@ -98,7 +98,7 @@ fn leave_if_gone(inputs: DecisionInputs, current: &StepProgress) -> Option<Decis
 
 /// A worker that is deleted once its step has worked, as a spot machine may be. Before that, it may be on its way back.
 fn leave_if_lost(inputs: DecisionInputs, current: &StepProgress) -> Option<Decision> {
-    let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
+    let is_replaced = current.step.replaced_node().is_some();
     let has_worked = current.verified.is_some() || (current.saw_proof && !is_replaced);
     let is_running =
         matches!(current.at, StepState::Task(stage) if stage == TaskKind::Act || current.verified.is_none());

@@ -6,7 +6,6 @@ use super::inputs::patience;
 use super::nodes::{renewal_of, silent};
 use super::{JudgeInputs, Troubles};
 use crate::checks::{FixStep, Id, Remedy, disruptors};
-use crate::drivers::Proof;
 use crate::model::text::some_of;
 use crate::model::{Key, ObjectRef, Pod, PodDisruptionBudget, Relief, Taint, Text, relief};
 use crate::plan::{self, DrainOptions, DrainVerdict, Loss, PodForecast};
@@ -238,7 +237,7 @@ pub(super) fn check_returned(case: &JudgeInputs, current: &StepProgress, found: 
     let Some(name) = current.node_name().filter(|_| current.drains()) else { return };
     for carried in current.before.workloads.iter().filter(|carried| case.is_crowded(current, carried)) {
         let workload: &ObjectRef = &carried.workload;
-        let fate = if matches!(current.step.proof, Proof::Replacement { .. }) { "be deleted" } else { "go down" };
+        let fate = if current.step.replaced_node().is_some() { "be deleted" } else { "go down" };
         let held = |title| {
             HoldDraft::new(HoldCause::PodsReturned, title)
                 .details([format!("Its pods tolerate the cordon, and would {fate} with the node")])

@@ -99,7 +99,7 @@ impl StepProgress {
 
     /// Whether its step has taken the node away. The replacement may have the same name, so nothing may be done by name.
     pub fn has_deleted_its_node(&self, snapshot: &Snapshot) -> bool {
-        self.acted && matches!(self.step.proof, Proof::Replacement { .. }) && self.own_node(snapshot).is_none()
+        self.acted && self.step.replaced_node().is_some() && self.own_node(snapshot).is_none()
     }
 
     /// The seconds spent in each phase, up to `now`.
@@ -173,7 +173,7 @@ impl StepProgress {
 
     /// A node that is replaced keeps nothing, so it is always drained in full.
     pub fn can_keep_pods(&self) -> bool {
-        self.step.drains && !matches!(self.step.proof, Proof::Replacement { .. })
+        self.step.drains && self.step.replaced_node().is_none()
     }
 
     /// The run's options, as they apply to this step.

@@ -1,7 +1,7 @@
 //! Moving through the run: starting a step, going from one of its states to the next, and putting it down.
 
 use super::Turn;
-use crate::drivers::{Proof, TaskKind};
+use crate::drivers::TaskKind;
 use crate::model::{Role, Text};
 use crate::plan::{self, DrainMode, Erased, NodePlan, Outcome};
 use crate::run::FailureOutcome;
@@ -271,7 +271,7 @@ impl Turn<'_> {
             Some(ExitReason::Gone) if current.acted => {
                 self.note_that_the_last_has_lasted();
                 // A node that its own step has deleted is no upgraded one.
-                let is_replaced = matches!(current.step.proof, Proof::Replacement { .. });
+                let is_replaced = current.step.replaced_node().is_some();
                 let lost = if is_replaced { current.successor.as_ref() } else { current.subject() };
                 self.record.hop.lost.extend(lost.cloned());
             }
