@@ -89,7 +89,8 @@ pub async fn plan(common: &Common, args: PlanArgs) -> Result<Exit> {
     }
     if let Some((driver, cluster)) = driver.as_ref().zip(live.as_ref()).filter(|_| args.preflight) {
         check_nodes(&mut report, driver, &settings).await?;
-        let needed = [run::permissions(&report.snapshot), driver.about(&report.snapshot).permissions].concat();
+        let of_the_run = run::permissions(&report.snapshot, settings.policy.hold_off_others);
+        let needed = [of_the_run, driver.about(&report.snapshot).permissions].concat();
         let missing = cluster.missing_permissions(&needed).await.context("cannot ask for your RBAC permissions")?;
         report.obstacles.extend((!missing.is_empty()).then_some(Obstacle::MissingPermissions(missing)));
     }

@@ -44,7 +44,7 @@ const KURED: Permission =
     Permission { verb: "patch", group: "apps", resource: "daemonsets", namespace: None, name: None };
 
 /// What a run needs beyond the permissions to look.
-pub fn permissions(snapshot: &Snapshot) -> Vec<Permission> {
+pub fn permissions(snapshot: &Snapshot, hold_off_others: bool) -> Vec<Permission> {
     let core = |verb, resource| Permission { verb, group: "", resource, namespace: None, name: None };
     let lease = |verb, namespace, name| Permission {
         verb,
@@ -57,7 +57,7 @@ pub fn permissions(snapshot: &Snapshot) -> Vec<Permission> {
     let mut permissions = vec![core("get", "nodes"), core("patch", "nodes"), core("create", "pods/eviction")];
     permissions.extend([lease("get", "kube-node-lease", None), lease("create", namespace, None)]);
     permissions.extend(["get", "update", "delete"].map(|verb| lease(verb, namespace, Some(name))));
-    permissions.extend(disruptors::kured(snapshot).first().map(|_| KURED));
+    permissions.extend(disruptors::kured(snapshot).first().filter(|_| hold_off_others).map(|_| KURED));
     permissions
 }
 

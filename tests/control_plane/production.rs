@@ -147,6 +147,13 @@ fn a_run_that_is_killed_and_abandoned_leaves_only_what_others_did() {
     let step = format!("sleep 0.3; {}", cluster.kubelets.reboot_command());
     let mut was_locked = false;
 
+    let reads = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    let viewer = cluster.operator().env("KUBECONFIG", cluster.user("viewer", reads));
+    let plan = ["plan", "--to", NEW, "--command", "true", "--preflight"];
+    viewer.run(&plan).says("patch daemonsets");
+    viewer.configure("run.hold-off-others = false");
+    viewer.run(&plan).says("patch nodes").never_says("patch daemonsets");
+
     let moments = ["armed", ": prepare", ": cordon", "evicted", ": upgrade\n", ": uncordon", ": soak", ": done in"];
     for (round, moment) in moments.into_iter().enumerate() {
         wait_until("a steady cluster", || cluster.api.pods().iter().all(is_ready));

@@ -86,7 +86,7 @@ impl Common {
 #[group(multiple = false)]
 #[command(next_help_heading = "In place of a live cluster")]
 pub struct Source {
-    /// Use a built-in rehearsal cluster; `--demo list` names them
+    /// Use a built-in rehearsal cluster; `upkeel --demo list` names them
     #[arg(long, value_name = "SCENARIO")]
     pub demo: Option<Option<String>>,
     /// Use a snapshot, kubectl's output or a bundle: files, directories, archives, or - for standard input

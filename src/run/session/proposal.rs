@@ -268,8 +268,9 @@ impl PreflightJob {
             hop.nodes.retain(|node| snapshot.node(&node.name).is_some_and(|node| self.scope.includes(node)));
         }
         if let Some(hop) = hops.first() {
+            // The operator can still choose to hold off others, without another preflight.
             let permissions: Vec<Permission> =
-                propose::permissions(&snapshot).into_iter().chain(driver.about(&snapshot).permissions).collect();
+                propose::permissions(&snapshot, true).into_iter().chain(driver.about(&snapshot).permissions).collect();
             preflight_data.missing_permissions = patiently(|| self.cluster.missing_permissions(&permissions)).await?;
             preflight_data.missing_probe_permissions = missing_probe_permissions(&self.cluster).await;
             let _ =
