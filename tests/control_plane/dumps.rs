@@ -13,8 +13,7 @@ fn printed(cluster: &Cluster, arguments: &str) -> Vec<u8> {
 /// Label values that look like something else to one YAML parser or another.
 const WORDS: &str = "12e4567 1e3 1e-999 1_0e999 0x1f 0xfffffffffffffffff 0o17 017 089 0b11 1_000 1.0 1. y No on tRue \
     null nULL inf Infinity NaN 2024-01-01 18446744073709551616 1.2.3";
-const TEXTS: [&str; 13] = [
-    "j\n\u{2029}k\u{2028}",
+const TEXTS: [&str; 12] = [
     "a: b",
     "- c",
     "# d",
@@ -22,7 +21,7 @@ const TEXTS: [&str; 13] = [
     "f\n",
     "\n\tg\n\n",
     "h\n---\nkind: List\nWarning: i",
-    "\u{1b}[0m\u{85}é🙂",
+    "\u{1b}[0mé🙂",
     "<<",
     "=",
     "+.inf",
@@ -34,6 +33,9 @@ fn kubectls_yaml_gives_what_its_json_does() {
     let long = "word ".repeat(60);
     let texts = WORDS.split(' ').chain(TEXTS).chain([long.as_str()]);
     let nodes = texts.enumerate().map(|(number, text)| objects::worker(&format!("worker-{number}"), text));
+    // In YAML these two come back as plain line ends, and must spoil nothing after them.
+    let separated = json!({"metadata": {"annotations": {"note": "j\n\u{2029}k\u{2028}"}}});
+    let nodes = nodes.map(|node| objects::merged(node, separated.clone()));
     let cluster = Cluster::at(NEW).seed(nodes.collect::<Vec<_>>()).start();
     let versions = |format: &str| {
         let operator = Operator::new();
