@@ -57,15 +57,18 @@ impl<'a> Amounts<'a> {
 
     /// The first resource of which there is less here than `need`.
     pub fn lacks(&self, need: &Self) -> Option<&'a str> {
-        let free = |name| self.other.iter().find(|(other, _)| *other == name).map_or(0, |(_, free)| *free);
-        lacks_main(&self.main, &need.main)
-            .or_else(|| need.other.iter().find(|(name, need)| *need > 0 && *need > free(*name)).map(|(name, _)| *name))
+        let main = (0..3).find(|at| is_short(self.main[*at], need.main[*at])).map(|at| MAIN[at]);
+        main.or_else(|| need.other.iter().find(|(name, need)| is_short(self.of_other(name), *need)).map(|it| it.0))
+    }
+
+    pub fn of_other(&self, name: &str) -> i64 {
+        self.other.iter().find(|(other, _)| *other == name).map_or(0, |(_, amount)| *amount)
     }
 }
 
 /// A request of nothing fits even on a node that is overcommitted.
-pub fn lacks_main(free: &[i64; 3], need: &[i64; 3]) -> Option<&'static str> {
-    (0..3).find(|at| need[*at] > 0 && need[*at] > free[*at]).map(|at| MAIN[at])
+pub fn is_short(free: i64, need: i64) -> bool {
+    need > 0 && need > free
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

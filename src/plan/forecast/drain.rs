@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::fit::FilterFailures;
 use super::nodes::NodeId;
 use super::pod_templates::PodId;
-use super::shortlists::FEW;
 use super::simulation::{SimCluster, is_stuck};
+use super::unplaced::Unplaced;
 use crate::plan::pdb::bypasses_pdbs;
 use crate::plan::{DrainOptions, DrainVerdict, Loss, verdict};
 
@@ -227,35 +227,5 @@ impl<'a> Drain<'_, 'a> {
         }
         unplaced.try_on(sim, node);
         queue.into_iter().for_each(|(id, _)| unplaced.add(sim, id));
-    }
-}
-
-/// The replacements that earlier drains have left with no node.
-#[derive(Default)]
-pub struct Unplaced {
-    /// Those that are bound to a few nodes, under each. They would else be tried on all the others.
-    by_node: BTreeMap<NodeId, Vec<PodId>>,
-    others: Vec<PodId>,
-}
-
-impl Unplaced {
-    fn add(&mut self, sim: &mut SimCluster, id: PodId) {
-        match &sim.rules(sim.replicas[id].template).eligible.members[..] {
-            nodes if nodes.len() <= FEW => {
-                nodes.iter().for_each(|node| self.by_node.entry(*node).or_default().push(id))
-            }
-            _ => self.others.push(id),
-        }
-    }
-
-    fn try_on(&mut self, sim: &mut SimCluster, node: NodeId) {
-        for waiting in self.by_node.get_mut(&node).into_iter().chain([&mut self.others]) {
-            waiting.retain(|id| {
-                if sim.replicas[*id].at.is_none() && sim.fits_on(*id, node) {
-                    sim.put(*id, node);
-                }
-                sim.replicas[*id].at.is_none()
-            });
-        }
     }
 }

@@ -1,10 +1,12 @@
 //! The nodes that a pod may ever use: what no drain changes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::demand::Demand;
-use super::nodes::{NodeId, SimNode, SimNodes, TreeId};
+use super::nodes::{Extras, NodeId, SimNode, SimNodes, TreeId};
+use super::shortlists::FEW;
 use crate::model::{Labels, Node, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Snapshot, Taint, Text, Toleration};
 
 /// Volumes from before node affinity carry their place as labels. Each key has an older spelling.
@@ -16,31 +18,41 @@ const PLACE_LABELS: [[&str; 2]; 2] = [
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct NodeSelection<'a> {
     labels: &'a Labels,
-    affinity: Option<&'a NodeSelector>,
+    affinity: Option<Cow<'a, NodeSelector>>,
 }
 
 impl<'a> NodeSelection<'a> {
     pub fn of(spec: &'a PodSpec) -> Self {
         let affinity = spec.affinity.as_ref().and_then(|all| all.node_affinity.as_ref()?.required.as_ref());
-        Self { labels: &spec.node_selector, affinity }
+        Self { labels: &spec.node_selector, affinity: affinity.map(Cow::Borrowed) }
+    }
+
+    pub fn allows(&self, node: &Node) -> bool {
+        self.labels.iter().all(|(key, value)| node.metadata.labels.is(key, value))
+            && self.affinity.as_ref().is_none_or(|selector| selector.matches(node))
     }
 }
 
 /// Everything that decides which nodes are eligible.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct NodeRequirements<'a> {
     selection: NodeSelection<'a>,
-    tolerations: &'a [Toleration],
+    /// Only those of a taint that some node has.
+    tolerations: Vec<&'a Toleration>,
     volumes: Vec<&'a NodeSelector>,
     volume_places: Vec<([&'static str; 2], &'a Text)>,
     devices: Vec<&'a str>,
+    extras: Extras<'a>,
     /// A template that names its node passes the scheduler by.
     named_node: Option<&'a Text>,
 }
 
+#[derive(Clone)]
 pub struct EligibleNodes {
     /// Sorted.
-    pub members: Vec<NodeId>,
+    pub members: Rc<[NodeId]>,
+    /// The few among many members that the pod may not use after all.
+    pub shunned: Vec<NodeId>,
     /// One for each zone, with any one of its nodes.
     pub zone_trees: Vec<(TreeId, NodeId)>,
     /// Why it has no node, or only one.
@@ -50,18 +62,25 @@ pub struct EligibleNodes {
 
 impl EligibleNodes {
     pub fn has(&self, node: NodeId) -> bool {
-        self.members.binary_search(&node).is_ok()
+        self.members.binary_search(&node).is_ok() && !self.shunned.contains(&node)
     }
 }
 
-#[derive(Default)]
 pub struct EligibilityCache<'a> {
     known: HashMap<NodeRequirements<'a>, Rc<EligibleNodes>>,
     /// By key, then by value. Filled as selectors ask.
-    by_label: HashMap<&'a Text, HashMap<&'a Text, Vec<NodeId>>>,
+    by_label: HashMap<Text, HashMap<&'a Text, Vec<NodeId>>>,
+    /// The keys of the nodes' taints, with their values and without.
+    taints: HashSet<(&'a Text, Option<&'a Text>)>,
 }
 
 impl<'a> EligibilityCache<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let taints = snapshot.nodes.iter().flat_map(|node| &node.spec.taints);
+        let taints = taints.flat_map(|taint| [(&taint.key, None), (&taint.key, Some(&taint.value))]).collect();
+        Self { known: HashMap::new(), by_label: HashMap::new(), taints }
+    }
+
     pub fn of(
         &mut self,
         snapshot: &'a Snapshot,
@@ -69,22 +88,70 @@ impl<'a> EligibilityCache<'a> {
         pod: &'a Pod,
         demand: &Demand<'a>,
     ) -> Rc<EligibleNodes> {
-        let needs = NodeRequirements::of(snapshot, pod, demand);
+        let mut needs = NodeRequirements::of(snapshot, pod, demand);
+        needs.tolerations.retain(|it| {
+            let value = Some(&it.value).filter(|_| it.operator != "Exists");
+            it.key.is_empty() || self.taints.contains(&(&it.key, value)) || it.tolerates(&Taint::cordon())
+        });
+        self.for_needs(nodes, &pod.spec, needs)
+    }
+
+    fn for_needs(
+        &mut self,
+        nodes: &mut SimNodes<'a>,
+        spec: &PodSpec,
+        needs: NodeRequirements<'a>,
+    ) -> Rc<EligibleNodes> {
         if let Some(eligible) = self.known.get(&needs) {
             return Rc::clone(eligible);
         }
-        let eligible = Rc::new(self.build(nodes, &pod.spec, &needs));
+        let eligible =
+            Rc::new(self.all_but_a_few(nodes, spec, &needs).unwrap_or_else(|| self.build(nodes, spec, &needs)));
         self.known.insert(needs, Rc::clone(&eligible));
         eligible
     }
 
+    /// Workloads that each keep off a node or two share the list of the rest.
+    fn all_but_a_few(
+        &mut self,
+        nodes: &mut SimNodes<'a>,
+        spec: &PodSpec,
+        needs: &NodeRequirements<'a>,
+    ) -> Option<EligibleNodes> {
+        let affinity = needs.selection.affinity.as_ref().filter(|_| needs.named_node.is_none())?;
+        let [term] = &*affinity.node_selector_terms else { return None };
+        let (mut shunned, mut rest) = (Vec::new(), Vec::new());
+        for rule in &term.match_expressions {
+            match (rule.operator == "NotIn").then(|| self.labelled(nodes, &rule.key, &rule.values)) {
+                Some(few) if few.len() <= FEW => shunned.extend(few),
+                _ => rest.push(rule.clone()),
+            }
+        }
+        if rest.len() == term.match_expressions.len() {
+            return None;
+        }
+        let term = NodeSelectorTerm { match_expressions: rest.into(), ..term.clone() };
+        let affinity =
+            (term != NodeSelectorTerm::default()).then(|| NodeSelector { node_selector_terms: vec![term].into() });
+        let selection = NodeSelection { labels: needs.selection.labels, affinity: affinity.map(Cow::Owned) };
+        let wider = self.for_needs(nodes, spec, NodeRequirements { selection, ..needs.clone() });
+        (wider.members.len() > shunned.len() + FEW).then(|| EligibleNodes { shunned, ..(*wider).clone() })
+    }
+
+    /// The only nodes that the selection may allow, in order, if an index can tell.
+    pub fn selectable(&mut self, nodes: &SimNodes<'a>, selection: &NodeSelection) -> Option<Vec<NodeId>> {
+        self.shortlist(nodes, selection.affinity.as_deref().into_iter(), Some(selection.labels))
+    }
+
     fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &NodeRequirements<'a>) -> EligibleNodes {
         let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
-        let by_volumes = match needs.named_node {
+        let has_volumes = !needs.volumes.is_empty() || !needs.volume_places.is_empty();
+        let first = match needs.named_node {
             Some(name) => Some(Vec::from_iter(nodes.named(name))),
-            None => self.shortlist(nodes, needs.volumes.iter().copied(), None),
+            None if has_volumes => self.shortlist(nodes, needs.volumes.iter().copied(), None),
+            None => self.selectable(nodes, &needs.selection),
         };
-        let mut members = by_volumes.unwrap_or_else(|| (0..nodes.all().len()).collect());
+        let mut members = first.unwrap_or_else(|| (0..nodes.all().len()).collect());
         let mut narrowed_by = (nodes.all().len() <= 1).then_some("there is no other node");
         let mut keep = |members: &mut Vec<NodeId>, why, test: &dyn Fn(&SimNode) -> bool| {
             members.retain(|id| test(&nodes[*id]));
@@ -93,14 +160,18 @@ impl<'a> EligibilityCache<'a> {
         if let Some(name) = needs.named_node {
             keep(&mut members, "its template names this node", &|node| node.object.name() == name);
         } else {
-            keep(&mut members, "its volume is on this node", &|node| needs.volumes_reach(node.object));
-            let selected = (members.len() > 1)
-                .then(|| self.shortlist(nodes, needs.selection.affinity.into_iter(), Some(needs.selection.labels)));
-            if let Some(mut selected) = selected.flatten() {
-                selected.retain(|id| members.binary_search(id).is_ok());
-                members = selected;
+            if has_volumes {
+                keep(&mut members, "its volume is on this node", &|node| needs.volumes_reach(node.object));
+                if let Some(mut selected) =
+                    (members.len() > 1).then(|| self.selectable(nodes, &needs.selection)).flatten()
+                {
+                    selected.retain(|id| members.binary_search(id).is_ok());
+                    members = selected;
+                }
             }
-            keep(&mut members, "its node selector or affinity allows no other node", &|node| spec.selects(node.object));
+            keep(&mut members, "its node selector or affinity allows no other node", &|node| {
+                needs.selection.allows(node.object)
+            });
             keep(&mut members, "no other node that it may use has the devices that it requests", &|node| {
                 let has = |name: &&str| node.object.status.allocatable.get(name).is_some_and(|amount| amount.0 > 0);
                 needs.devices.iter().all(has)
@@ -115,17 +186,18 @@ impl<'a> EligibilityCache<'a> {
         }
         let mut zones: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
         members.iter().for_each(|id| zones.entry(nodes[*id].object.zone()).or_default().push(*id));
-        let zone_trees = zones.values().filter_map(|zone| Some((nodes.zone_tree(zone), *zone.first()?))).collect();
-        EligibleNodes { members, zone_trees, narrowed_by, tolerates_cordon }
+        let zone_trees =
+            zones.values().filter_map(|zone| Some((nodes.zone_tree(zone, needs.extras), *zone.first()?))).collect();
+        EligibleNodes { members: members.into(), shunned: Vec::new(), zone_trees, narrowed_by, tolerates_cordon }
     }
 
     /// The nodes that have a required label, in order, by an index. With a local volume on every node, matching each
     /// against every node would take quadratic time.
-    fn shortlist(
+    fn shortlist<'s>(
         &mut self,
         nodes: &SimNodes<'a>,
-        selectors: impl Iterator<Item = &'a NodeSelector>,
-        labels: Option<&'a Labels>,
+        selectors: impl Iterator<Item = &'s NodeSelector>,
+        labels: Option<&Labels>,
     ) -> Option<Vec<NodeId>> {
         let mut lists: Vec<Vec<NodeId>> = Vec::new();
         for selector in selectors {
@@ -141,7 +213,7 @@ impl<'a> EligibilityCache<'a> {
         Some(shortest)
     }
 
-    fn possible(&mut self, nodes: &SimNodes<'a>, term: &'a NodeSelectorTerm) -> Option<Vec<NodeId>> {
+    fn possible(&mut self, nodes: &SimNodes<'a>, term: &NodeSelectorTerm) -> Option<Vec<NodeId>> {
         if let Some(names) = term.match_fields.iter().find(|rule| rule.operator == "In") {
             return Some(names.values.iter().filter_map(|name| nodes.named(name)).collect());
         }
@@ -149,8 +221,8 @@ impl<'a> EligibilityCache<'a> {
         Some(self.labelled(nodes, &rule.key, &rule.values))
     }
 
-    fn labelled(&mut self, nodes: &SimNodes<'a>, key: &'a Text, values: &[Text]) -> Vec<NodeId> {
-        let index = self.by_label.entry(key).or_insert_with(|| {
+    fn labelled(&mut self, nodes: &SimNodes<'a>, key: &Text, values: &[Text]) -> Vec<NodeId> {
+        let index = self.by_label.entry(key.clone()).or_insert_with(|| {
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
             for (id, node) in nodes.all().iter().enumerate() {
                 if let Some(value) = node.object.metadata.labels.get(key) {
@@ -175,13 +247,16 @@ impl<'a> NodeRequirements<'a> {
             let (kind, namespace, name) = (owner.kind.clone(), pod.metadata.namespace.clone(), owner.name.clone());
             snapshot.workload(&crate::model::ObjectRef { kind, namespace, name })
         });
-        let devices = demand.amounts.other.iter().filter(|(name, amount)| *amount > 0 && name.contains('/'));
+        let others = demand.amounts.other.iter().filter(|(_, amount)| *amount > 0).map(|(name, _)| *name);
+        let (devices, of_every_node): (Vec<&str>, Vec<&str>) = others.partition(|name| name.contains('/'));
+        let mut scarcest = devices.iter().chain(&of_every_node).copied();
         Self {
             selection: NodeSelection::of(&pod.spec),
-            tolerations: &pod.spec.tolerations,
+            tolerations: pod.spec.tolerations.iter().collect(),
             volumes,
             volume_places,
-            devices: devices.map(|(name, _)| *name).collect(),
+            extras: [(); 2].map(|()| scarcest.next().unwrap_or_default()),
+            devices,
             named_node: template
                 .map(|owner| &owner.spec.template.spec.template_node_name)
                 .filter(|name| !name.is_empty()),

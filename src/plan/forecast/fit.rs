@@ -72,13 +72,14 @@ pub struct Fit<'w, 'a> {
     pub sim: &'w SimCluster<'a>,
     pub demand: &'w Demand<'a>,
     pub limits: Vec<CountLimit<'w>>,
+    shunned: &'w [NodeId],
     pub obstacles: FilterFailures<'a>,
     /// How many nodes it has been asked about.
     pub tried: usize,
 }
 
 impl<'w, 'a> Fit<'w, 'a> {
-    pub fn new(sim: &'w SimCluster<'a>, id: PodId, rules: &Rules) -> Self {
+    pub fn new(sim: &'w SimCluster<'a>, id: PodId, rules: &'w Rules) -> Self {
         let counters = &sim.counters.all;
         let limit = |counter: &CounterId, obstacle, least, most| CountLimit {
             id: *counter,
@@ -95,7 +96,14 @@ impl<'w, 'a> Fit<'w, 'a> {
                 .chain(sim.links_of(id).repelled_by.iter().map(|counter| limit(counter, FilterFailure::Repelled, 0, 0)))
                 .chain(rules.spread.iter().map(|rule| spread_bound(sim, rule)));
         let demand = &sim.templates.all[sim.replicas[id].template].demand;
-        Self { sim, demand, limits: limits.collect(), obstacles: FilterFailures::new(), tried: 0 }
+        Self {
+            sim,
+            demand,
+            limits: limits.collect(),
+            shunned: &rules.eligible.shunned,
+            obstacles: FilterFailures::new(),
+            tried: 0,
+        }
     }
 
     pub fn obstacle(&self, node: NodeId) -> Option<FilterFailure<'a>> {
@@ -117,13 +125,13 @@ impl<'w, 'a> Fit<'w, 'a> {
     }
 }
 
-impl NodeFilter for Fit<'_, '_> {
+impl<'a> NodeFilter<'a> for Fit<'_, 'a> {
     fn accepts(&mut self, node: NodeId) -> bool {
         self.tried += 1;
-        self.obstacle(node).map(|obstacle| self.obstacles.insert(obstacle)).is_none()
+        !self.shunned.contains(&node) && self.obstacle(node).map(|obstacle| self.obstacles.insert(obstacle)).is_none()
     }
 
-    fn finds_short_of(&mut self, resource: &'static str) {
+    fn finds_short_of(&mut self, resource: &'a str) {
         self.obstacles.insert(FilterFailure::Short(resource));
     }
 }

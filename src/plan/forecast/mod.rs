@@ -14,14 +14,16 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 mod topology_counts;
+mod unplaced;
 
 use std::collections::BTreeSet;
 
 use self::demand::{Amounts, Demand};
-use self::drain::{PodFate, Unplaced};
+use self::drain::PodFate;
 use self::nodes::NodeId;
 use self::pod_templates::PodId;
 use self::simulation::SimCluster;
+use self::unplaced::Unplaced;
 use super::node_versions::ClusterVersions;
 use super::{DrainOptions, NodePlan, Outcome, Plan, Request, order_rule, route};
 use crate::checks::Finding;

@@ -1,5 +1,6 @@
 //! Replicas grouped by what they have in common, so that a rule is worked out once for all of them.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -37,8 +38,37 @@ impl<'a> Query<'a> {
     }
 }
 
-/// By a label's key, with its value and without.
-type LabelIndex<'a> = HashMap<(&'a Text, Option<&'a Text>), Vec<TemplateId>>;
+/// Places in a list, by a label's key, with its value and without.
+struct LabelIndex<'a>(HashMap<(&'a Text, Option<&'a Text>), Vec<usize>>);
+
+impl<'a> LabelIndex<'a> {
+    fn of(labelled: impl Iterator<Item = (usize, &'a Labels)>) -> Self {
+        let mut index: HashMap<_, Vec<_>> = HashMap::new();
+        for (place, labels) in labelled {
+            let entries = labels.iter().flat_map(|(key, value)| [(key, None), (key, Some(value))]);
+            entries.for_each(|entry| index.entry(entry).or_default().push(place));
+        }
+        Self(index)
+    }
+
+    /// Those that have the selector's rarest required label, and how many they are. `None` if it requires none.
+    fn candidates(&self, selector: &'a Selector) -> Option<(usize, impl Iterator<Item = usize>)> {
+        let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<usize>> {
+            let values = values.iter().map(Some).chain(values.is_empty().then_some(None));
+            values.filter_map(|value| self.0.get(&(key, value))).collect()
+        };
+        let count = |lists: &Vec<&Vec<usize>>| lists.iter().map(|list| list.len()).sum::<usize>();
+        let rarest = selector.required().map(having).min_by_key(count)?;
+        Some((count(&rarest), rarest.into_iter().flatten().copied()))
+    }
+}
+
+/// For the terms that select their namespaces.
+struct AcrossNamespaces<'a> {
+    templates: LabelIndex<'a>,
+    /// `None` unless each that has pods was read.
+    namespaces: Option<(Vec<&'a Text>, LabelIndex<'a>)>,
+}
 
 pub struct Templates<'a> {
     snapshot: &'a Snapshot,
@@ -46,11 +76,18 @@ pub struct Templates<'a> {
     by_namespace: HashMap<&'a Text, Range<TemplateId>>,
     /// By namespace. Filled as selectors ask.
     by_label: HashMap<&'a Text, LabelIndex<'a>>,
+    across: OnceCell<AcrossNamespaces<'a>>,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, all: Vec::new(), by_namespace: HashMap::new(), by_label: HashMap::new() }
+        Self {
+            snapshot,
+            all: Vec::new(),
+            by_namespace: HashMap::new(),
+            by_label: HashMap::new(),
+            across: OnceCell::new(),
+        }
     }
 
     /// Pods must come in the order of their namespaces.
@@ -72,15 +109,20 @@ impl<'a> Templates<'a> {
 
     pub fn matching(&mut self, query: &Query<'a>) -> Vec<TemplateId> {
         let Some(selector) = query.selector else { return Vec::new() };
-        let mut namespaces: Vec<&Text> = match query.namespace_selector {
-            None => query.namespaces.iter().collect(),
-            Some(_) => self.by_namespace.keys().copied().filter(|name| self.covers_namespace(query, name)).collect(),
-        };
-        namespaces.sort();
-        namespaces.dedup();
-        let mut found: Vec<TemplateId> =
-            namespaces.into_iter().flat_map(|name| self.candidates(name, selector)).collect();
-        found.retain(|template| query.matches_labels(&self.all[*template].sample.metadata.labels));
+        let (mut namespaces, mut found) = (Vec::from_iter(query.namespaces), Vec::new());
+        if let Some(of_namespaces) = query.namespace_selector {
+            let AcrossNamespaces { templates, namespaces: read } = self.across.get_or_init(|| self.index_all());
+            let by_namespace = read.as_ref().and_then(|(names, index)| Some((names, index.candidates(of_namespaces)?)));
+            let in_how_many = by_namespace.as_ref().map_or(self.by_namespace.len(), |(_, (count, _))| *count);
+            match (templates.candidates(selector).filter(|(count, _)| *count <= in_how_many), by_namespace) {
+                (Some((_, anywhere)), _) => found.extend(anywhere),
+                (None, Some((names, (_, places)))) => namespaces.extend(places.map(|place| names[place])),
+                (None, None) => namespaces.extend(self.by_namespace.keys()),
+            }
+        }
+        namespaces.retain(|name| self.covers_namespace(query, name));
+        namespaces.into_iter().for_each(|name| found.extend(self.candidates(name, selector)));
+        found.retain(|template| self.matches(query, *template));
         found.sort_unstable();
         found.dedup();
         found
@@ -94,28 +136,22 @@ impl<'a> Templates<'a> {
         query.namespaces.contains(name) || query.namespace_selector.is_some_and(by_labels)
     }
 
-    /// The templates that have the selector's rarest required label.
+    fn index_all(&self) -> AcrossNamespaces<'a> {
+        let templates = LabelIndex::of(self.all.iter().map(|template| &template.sample.metadata.labels).enumerate());
+        let read: Option<Vec<_>> =
+            self.by_namespace.keys().map(|name| self.snapshot.namespaces.find("", name)).collect();
+        let namespaces = read.map(|read| {
+            let names = read.iter().map(|namespace| &namespace.metadata.name).collect();
+            (names, LabelIndex::of(read.iter().map(|namespace| &namespace.metadata.labels).enumerate()))
+        });
+        AcrossNamespaces { templates, namespaces }
+    }
+
     fn candidates(&mut self, namespace: &'a Text, selector: &'a Selector) -> Vec<TemplateId> {
         let range = self.by_namespace.get(namespace).cloned().unwrap_or_default();
-        let index = self.by_label.entry(namespace).or_insert_with(|| {
-            let mut index = LabelIndex::new();
-            for template in range.clone() {
-                for (key, value) in self.all[template].sample.metadata.labels.iter() {
-                    [None, Some(value)]
-                        .into_iter()
-                        .for_each(|value| index.entry((key, value)).or_default().push(template));
-                }
-            }
-            index
-        });
-        let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<TemplateId>> {
-            let values = values.iter().map(Some).chain(values.is_empty().then_some(None));
-            values.filter_map(|value| index.get(&(key, value))).collect()
-        };
-        match selector.required().map(having).min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
-            Some(lists) => lists.into_iter().flatten().copied().collect(),
-            None => range.collect(),
-        }
+        let labelled = range.clone().map(|template| (template, &self.all[template].sample.metadata.labels));
+        let index = self.by_label.entry(namespace).or_insert_with(|| LabelIndex::of(labelled));
+        index.candidates(selector).map_or_else(|| range.collect(), |(_, templates)| templates.collect())
     }
 }
 

@@ -28,22 +28,25 @@ impl<'a> SimCluster<'a> {
         self.rules(self.replicas[id].template)
     }
 
-    /// Unless its policy is `Parallel`, a StatefulSet makes a pod only once all those before it are ready.
-    fn awaited_predecessor(&self, id: PodId) -> Option<&'a str> {
+    /// Unless its policy is `Parallel`, a StatefulSet makes a pod only once all those before it are ready. These are
+    /// not, the first first.
+    pub fn predecessors(&self, id: PodId) -> impl DoubleEndedIterator<Item = PodId> {
         let number = self.links_of(id).workload;
         let (workload, ready) = &self.workloads[number];
-        let set = Some(workload).filter(|it| it.kind == "StatefulSet").and_then(|it| self.snapshot.workload(it))?;
-        if set.spec.pod_management_policy == "Parallel" || ready + 1 >= set.spec.replicas.unwrap_or(1) as usize {
-            return None;
-        }
-        let (.., awaited) = self.away.range((number, 0, 0)..(number, self.replicas[id].ordinal?, 0)).next()?;
-        Some(self.replicas[*awaited].pod.metadata.name.as_str())
+        let is_ordered = || {
+            let spec = self.snapshot.workload(workload).map(|set| &set.spec);
+            spec.is_some_and(|it| {
+                it.pod_management_policy != "Parallel" && ready + 1 < it.replicas.unwrap_or(1) as usize
+            })
+        };
+        let own = self.replicas[id].ordinal.filter(|_| is_ordered()).unwrap_or(0);
+        self.away.range((number, 0, 0)..(number, own, 0)).map(|(.., id)| *id)
     }
 
     /// The open node that the pod would go to, or what keeps it off each.
     pub fn choose(&mut self, id: PodId) -> Result<NodeId, FilterFailures<'a>> {
-        if let Some(name) = self.awaited_predecessor(id) {
-            return Err([FilterFailure::Predecessor(name)].into());
+        if let Some(first) = self.predecessors(id).next() {
+            return Err([FilterFailure::Predecessor(&self.replicas[first].pod.metadata.name)].into());
         }
         let (rules, mut shortlists) = (self.rules_of(id), std::mem::take(&mut self.shortlists));
         let (mut fit, mut best) = (Fit::new(self, id, &rules), None);
@@ -56,7 +59,7 @@ impl<'a> SimCluster<'a> {
             for (zone_tree, sample) in &rules.eligible.zone_trees {
                 match fit.limits.iter().find(|limit| limit.closes_zone(*sample)) {
                     Some(limit) => drop(fit.obstacles.insert(limit.obstacle)),
-                    None => self.nodes.search(*zone_tree, &fit.demand.amounts.main, &mut fit, &mut best),
+                    None => self.nodes.search(*zone_tree, &fit.demand.amounts, &mut fit, &mut best),
                 }
             }
             shortlists.learn(&fit, &rules.eligible);
@@ -80,7 +83,7 @@ impl<'a> SimCluster<'a> {
         let rules = self.rules_of(id);
         rules.eligible.has(node)
             && Fit::new(self, id, &rules).obstacle(node).is_none()
-            && self.awaited_predecessor(id).is_none()
+            && self.predecessors(id).next().is_none()
     }
 
     pub fn tolerates_cordon(&mut self, id: PodId) -> bool {

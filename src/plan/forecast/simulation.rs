@@ -106,7 +106,7 @@ impl<'a> SimCluster<'a> {
             shortlists: Shortlists::default(),
             lowest_priority: i32::MAX,
             draining: None,
-            eligibility: EligibilityCache::default(),
+            eligibility: EligibilityCache::new(snapshot),
         };
         let mut numbers = HashMap::new();
         let key = |pod: &'a Pod| (&pod.metadata.namespace, &pod.metadata.name);
@@ -234,8 +234,13 @@ impl<'a> SimCluster<'a> {
         for term in terms(pod.spec.affinity.as_ref().and_then(|all| all.pod_anti_affinity.as_ref())) {
             let query = query(pod, term);
             let counted = Counted::Repelling(query.clone());
-            let (counter, new) =
-                self.counters.open(&self.nodes, counted, &term.topology_key, SpreadScope::default(), &pod.spec);
+            let (counter, new) = self.counters.open(
+                (&self.nodes, &mut self.eligibility),
+                counted,
+                &term.topology_key,
+                SpreadScope::default(),
+                &pod.spec,
+            );
             self.enrol(template, counter);
             if new {
                 self.templates
@@ -247,7 +252,13 @@ impl<'a> SimCluster<'a> {
     }
 
     fn counter(&mut self, pod: &'a Pod, queries: Vec<Query<'a>>, key: &'a Text, scope: SpreadScope<'a>) -> CounterId {
-        let (counter, new) = self.counters.open(&self.nodes, Counted::Matching(queries.clone()), key, scope, &pod.spec);
+        let (counter, new) = self.counters.open(
+            (&self.nodes, &mut self.eligibility),
+            Counted::Matching(queries.clone()),
+            key,
+            scope,
+            &pod.spec,
+        );
         if new && let Some((first, rest)) = queries.split_first() {
             for template in self.templates.matching(first) {
                 if rest.iter().all(|query| self.templates.matches(query, template)) {

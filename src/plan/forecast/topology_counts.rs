@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::eligible_nodes::NodeSelection;
+use super::eligible_nodes::{EligibilityCache, NodeSelection};
 use super::nodes::{NodeId, SimNodes};
 use super::pod_templates::Query;
 use crate::model::{PodSpec, Text, Toleration, TopologySpreadConstraint};
@@ -13,35 +13,45 @@ type Domain = usize;
 
 /// How a topology key divides the nodes that count.
 pub struct Topology {
+    /// In order, where only some nodes were looked at. A cluster may have hundreds of pools, each with its own.
+    among: Option<Vec<NodeId>>,
     domain_of: Vec<Option<Domain>>,
     pub members: Vec<Vec<NodeId>>,
     /// Whether one node can answer for its whole zone.
     pub zonal: bool,
 }
 
+fn is_zonal(nodes: &SimNodes, key: &Text) -> bool {
+    let mut by_zone = HashMap::new();
+    nodes.all().iter().all(|node| {
+        let value = node.object.metadata.labels.get(key);
+        *by_zone.entry(node.object.zone()).or_insert(value) == value
+    })
+}
+
 impl Topology {
-    fn new(nodes: &SimNodes, key: &Text, counts: impl Fn(NodeId) -> bool) -> Self {
-        let (mut numbers, mut by_zone) = (HashMap::new(), HashMap::new());
-        let mut topology = Self { domain_of: Vec::new(), members: Vec::new(), zonal: true };
-        for (id, node) in nodes.all().iter().enumerate() {
-            let value = node.object.metadata.labels.get(key).filter(|_| counts(id));
-            let domain = value.map(|value| {
-                let next = numbers.len();
-                *numbers.entry(value).or_insert(next)
-            });
-            if let Some(domain) = domain {
-                topology.members.resize(numbers.len(), Vec::new());
-                topology.members[domain].push(id);
-            }
-            let value = node.object.metadata.labels.get(key);
-            topology.zonal &= *by_zone.entry(node.object.zone()).or_insert(value) == value;
-            topology.domain_of.push(domain);
-        }
-        topology
+    fn new(
+        nodes: &SimNodes,
+        key: &Text,
+        zonal: bool,
+        among: Option<Vec<NodeId>>,
+        counts: impl Fn(NodeId) -> bool,
+    ) -> Self {
+        let (mut numbers, mut members) = (HashMap::new(), Vec::<Vec<NodeId>>::new());
+        let place = |id: NodeId| {
+            let (value, next) = (nodes[id].object.metadata.labels.get(key).filter(|_| counts(id))?, numbers.len());
+            let domain = *numbers.entry(value).or_insert(next);
+            members.resize(numbers.len(), Vec::new());
+            members[domain].push(id);
+            Some(domain)
+        };
+        let ids = among.clone().unwrap_or_else(|| (0..nodes.all().len()).collect());
+        let domain_of = ids.into_iter().map(place).collect();
+        Self { among, domain_of, members, zonal }
     }
 
     pub fn domain(&self, node: NodeId) -> Option<Domain> {
-        self.domain_of[node]
+        self.domain_of[self.among.as_ref().map_or(Ok(node), |among| among.binary_search(&node)).ok()?]
     }
 
     /// The nodes of this one's domain.
@@ -127,13 +137,14 @@ pub struct TopologyCounters<'a> {
     pub all: Vec<TopologyCounter>,
     known: HashMap<(Counted<'a>, usize), CounterId>,
     topologies: HashMap<(&'a Text, SpreadScope<'a>), (usize, Rc<Topology>)>,
+    zonal: HashMap<&'a Text, bool>,
 }
 
 impl<'a> TopologyCounters<'a> {
     /// Finds the counter or starts an empty one, and says whether it is new. `spec` is what `scope` was made from.
     pub fn open(
         &mut self,
-        nodes: &SimNodes,
+        (nodes, index): (&SimNodes<'a>, &mut EligibilityCache<'a>),
         counted: Counted<'a>,
         key: &'a Text,
         scope: SpreadScope<'a>,
@@ -147,10 +158,12 @@ impl<'a> TopologyCounters<'a> {
                 let tolerated =
                     || (tolerates_cordon || !node.cordoned) && node.lasting_taints().all(|taint| spec.tolerates(taint));
                 scope.keys.iter().all(|key| node.object.metadata.labels.has(key))
-                    && (scope.selection.is_none() || spec.selects(node.object))
+                    && scope.selection.as_ref().is_none_or(|selection| selection.allows(node.object))
                     && (scope.tolerations.is_none() || tolerated())
             };
-            (next, Rc::new(Topology::new(nodes, key, counts)))
+            let among = scope.selection.as_ref().and_then(|selection| index.selectable(nodes, selection));
+            let zonal = *self.zonal.entry(key).or_insert_with(|| is_zonal(nodes, key));
+            (next, Rc::new(Topology::new(nodes, key, zonal, among, counts)))
         });
         let next = self.all.len();
         let id = *self.known.entry((counted, *number)).or_insert(next);
