@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::context::CheckContext;
 use super::keeper;
-use crate::model::{Kind, ObjectRef, Pod, Relief, Text};
+use crate::model::{Kind, List, ObjectRef, Pod, Relief, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remedy {
@@ -39,7 +39,7 @@ pub enum Edit {
     RollBack,
     Restart,
     /// Of the tolerations that cover a cordon, only these keys are left.
-    NarrowTolerations(Vec<Text>),
+    NarrowTolerations(List<Text>),
     StopPreservingUnknownFields,
     /// The run makes it for a drain, and puts it back.
     Ease(Relief),

@@ -1,5 +1,6 @@
 //! Pods that a drain loses, waits on for ever, or cannot keep off the node.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
@@ -10,7 +11,7 @@ use crate::checks::context::{CheckContext, MINUTE, is_evictable, kubectl, on, po
 use crate::checks::observation::Observation;
 use crate::checks::{Edit, Fix, Id, Remedy, keeper};
 use crate::model::text::count;
-use crate::model::{ObjectRef, Pod, Taint, Text};
+use crate::model::{List, ObjectRef, Pod, Taint, Text};
 
 pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     let cordon = Taint::cordon();
@@ -38,7 +39,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
             }
         }
     }
-    found.extend(tolerant.into_iter().map(|(workload, pods)| tolerates_cordon(cx, workload, &pods)));
+    let keys = LazyCell::new(|| taints_to_tolerate(cx));
+    found.extend(tolerant.into_iter().map(|(workload, pods)| tolerates_cordon(cx, workload, &pods, &keys)));
     let with_data: BTreeMap<ObjectRef, &Pod> = with_data.into_iter().map(|pod| (cx.workload_of(pod), pod)).collect();
     found.extend(with_data.into_iter().map(|(workload, pod)| empty_dir(workload, pod)));
 }
@@ -111,7 +113,7 @@ fn stuck_terminating(cx: &CheckContext, pod: &Pod) -> Option<Observation> {
     })
 }
 
-fn tolerates_cordon(cx: &CheckContext, workload: ObjectRef, pods: &[&Pod]) -> Observation {
+fn tolerates_cordon(cx: &CheckContext, workload: ObjectRef, pods: &[&Pod], keys: &List<Text>) -> Observation {
     let returned = pods.iter().find(|pod| {
         let cordoned = cx.node_of(pod).filter(|node| node.is_cordoned()).and_then(|node| cx.cordoned_at(node));
         cordoned.is_some() && pod.metadata.creation_timestamp > cordoned
@@ -136,23 +138,27 @@ fn tolerates_cordon(cx: &CheckContext, workload: ObjectRef, pods: &[&Pod]) -> Ob
         .expected_during_upgrade(true)
         .fix(Fix::advice("Have it tolerate only the taints that it needs, by key."))
         .fix(keeper::edit(cx, &workload))
-        .remedies(narrowing(cx, &workload))
+        .remedies(narrowing(cx, &workload, keys))
 }
 
-fn narrowing(cx: &CheckContext, workload: &ObjectRef) -> Option<Remedy> {
+fn taints_to_tolerate(cx: &CheckContext) -> List<Text> {
     /// A node has these while it starts, and a controller that makes nodes ready must not wait for them to go.
     const WHILE_STARTING: [&str; 3] = [
         "node.kubernetes.io/not-ready",
         "node.kubernetes.io/network-unavailable",
         "node.cloudprovider.kubernetes.io/uninitialized",
     ];
-    if !matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") {
-        return None;
-    }
     let taints = cx.nodes.iter().flat_map(|node| &node.spec.taints).filter(|taint| taint.effect == "NoSchedule");
     let lasting = taints.map(|taint| taint.key.clone()).filter(|key| !key.starts_with("node.kubernetes.io/"));
     let keys: BTreeSet<Text> = lasting.chain(WHILE_STARTING.map(Text::new)).collect();
-    let edit = Edit::NarrowTolerations(keys.into_iter().collect());
+    keys.into_iter().collect()
+}
+
+fn narrowing(cx: &CheckContext, workload: &ObjectRef, keys: &List<Text>) -> Option<Remedy> {
+    if !matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") {
+        return None;
+    }
+    let edit = Edit::NarrowTolerations(keys.clone());
     let remedy = Remedy::new(cx, format!("Have {workload} keep off cordoned nodes"), workload, edit);
     Some(
         remedy

@@ -1,6 +1,8 @@
 //! What is lost when another system rolls the nodes: labels that were set by hand, and replicas that nothing guards.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::checks::Severity::*;
 use crate::checks::context::{CheckContext, MINUTE, is_evictable};
@@ -29,7 +31,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
     if cx.target.is_none() || !(cx.replaces_nodes || is_drained_by_others) {
         return;
     }
-    let mut by_hand: BTreeMap<&Text, Vec<&Node>> = BTreeMap::new();
+    let labels = LazyCell::new(|| NodeLabels::of(cx));
+    let mut by_hand: BTreeMap<&Text, Option<String>> = BTreeMap::new();
     let mut seen: BTreeSet<ObjectRef> = BTreeSet::new();
     for pods in cx.snapshot.pods_by_controller() {
         let Some(pod) = pods.clone().find(|pod| pod.is_serving() && !pod.is_static()) else { continue };
@@ -38,8 +41,8 @@ pub fn check(cx: &CheckContext, found: &mut Vec<Observation>) {
             continue;
         }
         for key in needed_labels(&pod.spec).filter(|_| cx.replaces_nodes) {
-            let nodes = by_hand.entry(key).or_insert_with(|| labelled_by_hand(cx, key));
-            found.extend((!nodes.is_empty()).then(|| lost_label(&workload, key, nodes)));
+            let evidence = by_hand.entry(key).or_insert_with(|| labels.set_by_hand(key));
+            found.extend(evidence.as_deref().map(|evidence| lost_label(&workload, key, evidence)));
         }
         found.extend(unguarded(cx, workload, pod, pods.count()).filter(|_| is_drained_by_others));
     }
@@ -58,35 +61,53 @@ fn needed_labels(spec: &PodSpec) -> impl Iterator<Item = &Text> {
     spec.node_selector.iter().map(|(key, _)| key).chain(by_affinity).filter(move |key| !is_automatic(key))
 }
 
-/// The nodes with this label, if no pool gives it to its machines. A pool's own label is on all of them, or the newest.
-fn labelled_by_hand<'a>(cx: &CheckContext<'a>, key: &str) -> Vec<&'a Node> {
-    let (having, lacking): (Vec<&Node>, Vec<&Node>) =
-        cx.snapshot.nodes.iter().partition(|node| node.metadata.labels.has(key));
-    let is_by_hand = |node: &&Node| {
-        let is_much_older = |other: &Node| {
-            (other.metadata.creation_timestamp.zip(node.metadata.creation_timestamp))
-                .is_some_and(|(a, b)| elapsed(a, b) > 10 * MINUTE)
-        };
-        node.pool().is_some()
-            && !disruptors::is_karpenter_node(node)
-            && lacking.iter().any(|other| other.pool() == node.pool() && !is_much_older(other))
-    };
-    if having.iter().all(is_by_hand) { having } else { Vec::new() }
+#[derive(Default)]
+struct NodeLabels<'a> {
+    by_key: HashMap<&'a Text, Vec<&'a Node>>,
+    /// The newest first, after any of unknown age.
+    by_pool: HashMap<&'a Text, Vec<&'a Node>>,
 }
 
-fn lost_label(workload: &ObjectRef, key: &Text, nodes: &[&Node]) -> Observation {
-    let pools = BTreeSet::from_iter(nodes.iter().filter_map(|node| node.pool()));
+impl<'a> NodeLabels<'a> {
+    fn of(cx: &CheckContext<'a>) -> Self {
+        let mut all = Self::default();
+        for node in cx.snapshot.nodes.iter() {
+            node.metadata.labels.iter().for_each(|(key, _)| all.by_key.entry(key).or_default().push(node));
+            node.pool().into_iter().for_each(|pool| all.by_pool.entry(pool).or_default().push(node));
+        }
+        all.by_pool.values_mut().for_each(|nodes| nodes.sort_by_key(|it| it.metadata.creation_timestamp.map(Reverse)));
+        all
+    }
+
+    /// The evidence, if no pool gives the label to its machines. A pool's own label is on all of them, or the newest.
+    fn set_by_hand(&self, key: &Text) -> Option<String> {
+        let having = self.by_key.get(key)?;
+        let mut newest_without = BTreeMap::new();
+        for node in having {
+            let pool = node.pool().filter(|_| !disruptors::is_karpenter_node(node))?;
+            let without = || self.by_pool.get(pool)?.iter().find(|other| !other.metadata.labels.has(key));
+            let other = (*newest_without.entry(pool).or_insert_with(without))?;
+            let made = other.metadata.creation_timestamp.zip(node.metadata.creation_timestamp);
+            if made.is_some_and(|(other, own)| elapsed(other, own) > 10 * MINUTE) {
+                return None;
+            }
+        }
+        Some(format!(
+            "Only {} have it, and others of pool {} do not: it was set by hand",
+            some_of(having.iter().map(|node| node.name()), 3),
+            some_of(newest_without.keys(), 3)
+        ))
+    }
+}
+
+fn lost_label(workload: &ObjectRef, key: &Text, evidence: &str) -> Observation {
     Observation::new(
         Id::LabelByHand,
         Warning,
         workload.clone(),
         format!("{workload} needs the node label {key}, which new machines will lack"),
     )
-    .evidence(format!(
-        "Only {} have it, and others of pool {} do not: it was set by hand",
-        some_of(nodes.iter().map(|node| node.name()), 3),
-        some_of(pools, 3)
-    ))
+    .evidence(evidence)
     .shared(format!("{{n}} workloads need the node label {key}, which new machines will lack"))
     .expected_during_upgrade(true)
     .fix(Fix::advice(
