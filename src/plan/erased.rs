@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use super::{Erased, Hop, Loss, Plan};
+use crate::model::text::count;
 use crate::model::{HostPath, Node, NodeIndex, NodeSelector, ObjectRef, PersistentVolume, Pod, Snapshot, Text};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -21,25 +22,37 @@ pub fn erased_with(snapshot: &Snapshot, node: &Node) -> Vec<Erased> {
     with_host_paths(snapshot, node, here.map(|(object, _)| object))
 }
 
-/// Lists each machine's data at the first hop that replaces it. Its successor starts empty.
-pub fn list_erased(snapshot: &Snapshot, plan: &mut Plan, replaced_in: impl Fn(&Hop) -> BTreeSet<Text>) {
-    let (volumes, mut gone) = (LazyCell::new(|| volumes_by_node(snapshot)), BTreeSet::new());
-    let erased_with = |node: &Node| with_host_paths(snapshot, node, volumes.get(node.name()).into_iter().flatten());
+/// Lists each machine's data at the first hop that replaces it. Its successor starts empty. A volume that may be on any
+/// machine is listed at the first that `is_in_scope`.
+pub fn list_erased(
+    snapshot: &Snapshot,
+    plan: &mut Plan,
+    replaced_in: impl Fn(&Hop) -> BTreeSet<Text>,
+    is_in_scope: impl Fn(&Node) -> bool,
+) {
+    let (volumes, mut gone, mut is_first) = (LazyCell::new(|| volumes_by_node(snapshot)), BTreeSet::new(), true);
     for hop in &mut plan.hops {
         let replaced = replaced_in(hop);
-        for planned in &mut hop.nodes {
-            let goes = replaced.contains(&planned.name) && gone.insert(planned.name.clone());
-            let node = snapshot.node(&planned.name).filter(|_| goes);
-            planned.erased = node.map(erased_with).unwrap_or_default();
+        for planned in hop.nodes.iter_mut().filter(|it| replaced.contains(&it.name) && gone.insert(it.name.clone())) {
+            let Some(node) = snapshot.node(&planned.name) else { continue };
+            let anywhere = volumes.get(&None).filter(|_| is_in_scope(node) && std::mem::take(&mut is_first));
+            plan.limits.extend(anywhere.map(|volumes| {
+                let volumes = count(volumes.len(), "local volume");
+                format!("Any machine may hold the {volumes} with no node affinity, listed at {}.", node.name())
+            }));
+            let here = volumes.get(&Some(node.name())).into_iter().chain(anywhere).flatten();
+            planned.erased = with_host_paths(snapshot, node, here);
         }
     }
 }
 
-fn volumes_by_node(snapshot: &Snapshot) -> HashMap<&Text, Vec<ObjectRef>> {
+fn volumes_by_node(snapshot: &Snapshot) -> HashMap<Option<&Text>, Vec<ObjectRef>> {
     let (index, mut by_node) = (NodeIndex::of(&snapshot.nodes), HashMap::<_, Vec<_>>::new());
     for (object, required) in local_volumes(snapshot) {
-        let nodes = required.map_or_else(|| snapshot.nodes.iter().collect(), |required| index.matching(required));
-        nodes.into_iter().for_each(|node| by_node.entry(node.name()).or_default().push(object.clone()));
+        let named = |required| index.matching(required).into_iter().map(|node| Some(node.name())).collect();
+        for node in required.map_or(vec![None], named) {
+            by_node.entry(node).or_default().push(object.clone());
+        }
     }
     by_node
 }

@@ -57,7 +57,8 @@ pub fn make(
         hop.nodes.iter_mut().for_each(|node| eased.correct(node));
         leave_spared_pods(&steps_of(hop), hop);
     }
-    plan::list_erased(snapshot, &mut plan, |hop| replaced_nodes(snapshot, hop, &steps_of(hop)));
+    let replaced_in = |hop: &plan::Hop| replaced_nodes(snapshot, hop, &steps_of(hop));
+    plan::list_erased(snapshot, &mut plan, replaced_in, |node| scope.includes(node));
     let steps = plan.hops.first().map(steps_of).unwrap_or_default();
 
     let within = in_scope(&steps, scope, snapshot);

@@ -82,7 +82,8 @@ fn erased(objects: impl IntoIterator<Item = Value>) -> Vec<Vec<String>> {
     let snapshot = cluster([node("n1", "a"), node("n2", "b")].into_iter().chain(objects));
     let of_node = |node: &NodePlan| Vec::from_iter(node.erased.iter().map(|it| format!("{} {}", node.name, it.object)));
     let mut plan = make(&snapshot, &to("v1.34.3")).unwrap();
-    crate::plan::list_erased(&snapshot, &mut plan, |hop| hop.nodes.iter().map(|node| node.name.clone()).collect());
+    let all = |hop: &crate::plan::Hop| hop.nodes.iter().map(|node| node.name.clone()).collect();
+    crate::plan::list_erased(&snapshot, &mut plan, all, |node| node.name() != "n1");
     plan.hops.iter().map(|hop| hop.nodes.iter().flat_map(of_node).collect()).collect()
 }
 
@@ -129,7 +130,9 @@ fn a_volume_on_one_machine_that_it_does_not_name_may_go_with_any() {
         claim_of("one", replicas("1")),
         claim_of("three", replicas("3")),
     ];
-    assert_eq!(erased(objects.concat())[0], ["n1 shop/idle", "n1 shop/one", "n2 shop/idle", "n2 shop/one"]);
+    assert_eq!(erased(objects.concat())[0], ["n2 shop/idle", "n2 shop/one"], "at the first node in scope");
+    let snapshot = cluster([server("n1", "v1.32.4"), server("n2", "v1.32.4")].into_iter().chain(objects.concat()));
+    assert!(snapshot.nodes.iter().all(|node| crate::plan::erased_with(&snapshot, node).len() == 2));
 }
 
 #[test]
