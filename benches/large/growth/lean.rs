@@ -93,7 +93,8 @@ impl Lean {
 
     /// A workload whose pods, each with this patch, go round the workers.
     pub fn app(&mut self, kind: &str, name: &str, replicas: usize, patch: &Value) {
-        self.workload(kind, name, replicas, json!({}));
+        let namespace = patch["metadata"]["namespace"].as_str().unwrap_or("shop");
+        self.workload(kind, name, replicas, json!({"metadata": {"namespace": namespace}}));
         for replica in 0..replicas {
             self.pods += 1;
             self.pod(kind, name, replica, self.pods, patch.clone());

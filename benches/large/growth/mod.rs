@@ -1,6 +1,7 @@
 //! How processor time and memory grow with the cluster, shape by shape. The clusters are files, so no server runs.
 
 mod lean;
+mod scheduling;
 mod shapes;
 
 use std::io::{BufRead, BufReader};
@@ -13,7 +14,7 @@ use crate::meter::percentile;
 use crate::support::{NEW, Operator};
 use crate::table::Table;
 use crate::table::Target::AtMost;
-use shapes::{SHAPES, Work};
+use shapes::{SHAPES, Shape, Work};
 
 const SIZES: [usize; 3] = [100, 1000, 5000];
 /// For ten times the nodes.
@@ -34,9 +35,9 @@ pub fn run(only: &str, table: &mut Table) {
             let operator = Operator::new();
             let dump = operator.home().join("dump");
             (shape.write)(&dump, nodes);
-            let mut runs = vec![cost(&operator, &dump, shape.work, nodes)];
+            let mut runs = vec![cost(&operator, &dump, shape, nodes)];
             if runs[0].seconds < STEADY_FROM {
-                runs.extend([(); 2].map(|()| cost(&operator, &dump, shape.work, nodes)));
+                runs.extend([(); 2].map(|()| cost(&operator, &dump, shape, nodes)));
             }
             let median = |of: fn(Cost) -> f64| percentile(runs.iter().copied().map(of).collect(), 50);
             Cost { seconds: median(|cost| cost.seconds), mebibytes: median(|cost| cost.mebibytes) }
@@ -51,22 +52,25 @@ pub fn run(only: &str, table: &mut Table) {
     }
 }
 
-fn cost(operator: &Operator, dump: &Path, work: Work, nodes: usize) -> Cost {
-    let (arguments, sign, times): (&[&str], _, _) = match work {
+fn cost(operator: &Operator, dump: &Path, shape: &Shape, nodes: usize) -> Cost {
+    let (arguments, to, sign, times): (&[&str], _, _, _) = match shape.work {
         // In one shape, half of the nodes are done.
-        Work::Plan => (&["plan", "-o", "json"], "\"role\":", nodes / 2),
-        Work::Run { nodes } => (&["upgrade", "--yes", "--soak", "0"], " done in ", nodes),
+        Work::Plan { to } => (&["plan", "-o", "json"], to, "\"role\":", nodes / 2),
+        Work::Run { nodes } => (&["upgrade", "--yes", "--soak", "0"], NEW, " done in ", nodes),
     };
     let mut command = operator.other_command(crate::site::measured_binary(), arguments);
-    command.args(["--to", NEW, "--from"]).arg(dump).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    command.args(["--to", to, "--from"]).arg(dump).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let (mut child, mut is_shown) = (command.spawn().unwrap(), false);
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = lines.inspect(|line| is_shown |= line.contains(shape.shows));
     let seen = lines.by_ref().filter(|line| line.contains(sign)).take(times).count();
-    assert_eq!(seen, times, "upkeel {arguments:?} stopped early");
-    match work {
-        Work::Plan => lines.for_each(drop),
+    assert_eq!(seen, times, "{}: upkeel stopped early", shape.name);
+    match shape.work {
+        Work::Plan { .. } => lines.by_ref().for_each(drop),
         Work::Run { .. } => child.kill().unwrap(),
     }
+    drop(lines);
+    assert!(is_shown, "{}: the output lacks {}", shape.name, shape.shows);
     let used = child.wait4().unwrap().rusage;
     Cost { seconds: (used.utime + used.stime).as_secs_f64(), mebibytes: used.maxrss as f64 / f64::from(1 << 20) }
 }

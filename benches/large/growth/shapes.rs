@@ -8,9 +8,11 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use super::lean::{HOST, Lean, SERVERS, ZONE, worker};
+use super::lean::{HOST, Lean, SERVERS, worker};
+use super::scheduling::{
+    self, apart, beside_the_network, crashing, everywhere, on_a_host_port, own, spread, spread_by,
+};
 use crate::fleet::Fleet;
-use crate::support::objects::merged;
 use crate::support::{NEW, OLD, now, text};
 
 const CSI_HOST: &str = "topology.topolvm.io/node";
@@ -18,7 +20,7 @@ const CSI_HOST: &str = "topology.topolvm.io/node";
 #[derive(Clone, Copy)]
 pub enum Work {
     /// `plan -o json`: it reads, checks and forecasts.
-    Plan,
+    Plan { to: &'static str },
     /// A rehearsal, until so many nodes are done.
     Run { nodes: usize },
 }
@@ -26,45 +28,80 @@ pub enum Work {
 pub struct Shape {
     pub name: &'static str,
     pub work: Work,
+    /// What the output must have, or the shape has missed what it is meant to lean on.
+    pub shows: &'static str,
     /// Given the dump's path and the number of nodes.
     pub write: fn(&Path, usize),
 }
 
-const fn plan(name: &'static str, write: fn(&Path, usize)) -> Shape {
-    Shape { name, work: Work::Plan, write }
+const fn plan(name: &'static str, shows: &'static str, write: fn(&Path, usize)) -> Shape {
+    Shape { name, work: Work::Plan { to: NEW }, shows, write }
 }
 
+const fn run(name: &'static str, nodes: usize, write: fn(&Path, usize)) -> Shape {
+    Shape { name, work: Work::Run { nodes }, shows: "evicted", write }
+}
+
+const MOVES: &str = "fits elsewhere";
+
 pub const SHAPES: &[Shape] = &[
-    plan("Production as JSON", |path, nodes| as_a_list(path, nodes, ["{\"items\":[", ",", "],\"kind\":\"List\"}"])),
-    plan("Production as YAML", |path, nodes| {
-        as_a_list(path, nodes, ["apiVersion: v1\nitems:\n- ", "\n- ", "\nkind: List\n"])
+    plan("Production as JSON", MOVES, |path, nodes| {
+        as_a_list(path, nodes, ["{\"items\":[", ",", "],\"kind\":\"List\"}"], Value::to_string)
     }),
-    plan("Production as a bundle, logs first", as_a_bundle),
-    plan("Undecodable pods", undecodable_pods),
-    plan("Helm releases", helm_releases),
-    plan("PDBs by expression", pdbs_by_expression),
-    plan("PDBs, and one over them all", overlapping_pdbs),
-    plan("PDBs that allow nothing, with autoscalers", pdbs_that_allow_nothing),
-    plan("One StatefulSet", |path, nodes| everywhere(path, nodes, "StatefulSet", 1, 2, |_| json!({}))),
-    plan("One StatefulSet on local volumes", |path, nodes| local_volumes(Lean::at(path, nodes), HOST)),
-    plan("kOps, with a CSI driver's local volumes", |path, nodes| local_volumes(on_kops(path, nodes), CSI_HOST)),
-    plan("Databases with an operator", databases),
-    plan("Anti-affinity on every node", |path, nodes| everywhere(path, nodes, "Deployment", 10, 1, apart)),
-    plan("Anti-affinity on every node of a pool", anti_affinity_in_pools),
-    plan("Spread by host and zone", |path, nodes| everywhere(path, nodes, "Deployment", 5, 2, spread)),
-    plan("A host port on every node", |path, nodes| everywhere(path, nodes, "Deployment", 1, 1, on_a_host_port)),
-    plan("Affinity to a DaemonSet", |path, nodes| everywhere(path, nodes, "Deployment", 2, 2, beside_the_network)),
-    plan("Crashloops, with events", crashloops),
-    plan("Crashloops on the upgraded half", crashloops_on_the_new_version),
-    plan("Failed Jobs", failed_jobs),
-    plan("Replacements that would be refused", refused_replacements),
-    plan("Webhooks and their Services", |path, nodes| webhooks(path, nodes, true)),
-    plan("Webhooks that are down", |path, nodes| webhooks(path, nodes, false)),
-    plan("Cordoned and dead nodes", bad_nodes),
-    plan("Full nodes", full_nodes),
-    Shape { name: "A run's first node", work: Work::Run { nodes: 1 }, write: for_a_run },
-    Shape { name: "A run's first four nodes", work: Work::Run { nodes: 4 }, write: for_a_run },
-    Shape { name: "A run's first node, under one large PDB", work: Work::Run { nodes: 1 }, write: for_a_guarded_run },
+    plan("Production as YAML", MOVES, |path, nodes| {
+        let item = |object: &Value| serde_saphyr::to_string(object).unwrap().trim_end().replace('\n', "\n  ");
+        as_a_list(path, nodes, ["apiVersion: v1\nitems:\n- ", "\n- ", "\nkind: List\n"], item)
+    }),
+    plan("Production as a bundle, logs first", "unneeded-log", as_a_bundle),
+    plan("Undecodable pods", "undecodable", undecodable_pods),
+    Shape { work: Work::Plan { to: "v1.25.3" }, ..plan("Helm releases", "removed-api", helm_releases) },
+    plan("PDBs by expression", "\"budget\": \"app-", pdbs_by_expression),
+    plan("PDBs, and one over them all", "budget-overlap", overlapping_pdbs),
+    plan("PDBs that allow nothing, with autoscalers", "budget-never-allows", pdbs_that_allow_nothing),
+    plan("Databases with an operator", "budget-operator-managed", databases),
+    plan("One StatefulSet", MOVES, |path, nodes| everywhere(path, nodes, "StatefulSet", 1, 2, |_| json!({}))),
+    plan("One StatefulSet whose first pod fails", "makes no replacement", scheduling::sick_stateful_set),
+    plan("One StatefulSet, spread by host", "makes no replacement", |path, nodes| {
+        everywhere(path, nodes, "StatefulSet", 1, 2, |app| json!({"topologySpreadConstraints": [spread_by(app, HOST)]}))
+    }),
+    plan("One StatefulSet on local volumes", "its volume is on", |path, nodes| {
+        local_volumes(Lean::at(path, nodes), HOST)
+    }),
+    plan("kOps, with a CSI driver's local volumes", "local-volume", |path, nodes| {
+        local_volumes(on_kops(path, nodes), CSI_HOST)
+    }),
+    plan("kOps, with volumes that name no node", "with no node affinity", unplaced_volumes),
+    plan("kOps, with a label set by hand", "new machines will lack", label_set_by_hand),
+    plan("Anti-affinity on every node", "anti-affinity", |path, nodes| {
+        everywhere(path, nodes, "Deployment", 10, 1, apart)
+    }),
+    plan("Anti-affinity on every node of a pool", "anti-affinity", scheduling::anti_affinity_in_pools),
+    plan("Anti-affinity across all namespaces", MOVES, scheduling::anti_affinity_across_namespaces),
+    plan("Spread by host and zone", "topology spread", |path, nodes| {
+        everywhere(path, nodes, "Deployment", 5, 2, spread)
+    }),
+    plan("Spread within tainted pools of ten", MOVES, scheduling::spread_in_pools),
+    plan("A host port on every node", "host port", |path, nodes| {
+        everywhere(path, nodes, "Deployment", 1, 1, on_a_host_port)
+    }),
+    plan("Affinity to a DaemonSet", MOVES, |path, nodes| {
+        everywhere(path, nodes, "Deployment", 2, 2, beside_the_network)
+    }),
+    plan("Workloads that each shun a node", MOVES, scheduling::each_shuns_a_node),
+    plan("A toleration for each tenant", MOVES, scheduling::own_tolerations),
+    plan("Workloads that tolerate everything", "tolerates the cordon", scheduling::tolerating_everything),
+    plan("Every GPU in use", "not enough nvidia.com/gpu", scheduling::busy_gpus),
+    plan("Cordoned and dead nodes", "node-not-ready", scheduling::bad_nodes),
+    plan("Full nodes", "preempting", scheduling::full_nodes),
+    plan("Crashloops, with events", "CrashLoopBackOff", crashloops),
+    plan("Crashloops on the upgraded half", "fails-on-one-version", crashloops_on_the_new_version),
+    plan("Failed Jobs", "addon-job-failing", failed_jobs),
+    plan("Replacements that would be refused", "pod-security-refuses", refused_replacements),
+    plan("Webhooks and their Services", MOVES, |path, nodes| webhooks(path, nodes, true)),
+    plan("Webhooks that are down", "webhook-unavailable", |path, nodes| webhooks(path, nodes, false)),
+    run("A run's first node", 1, for_a_run),
+    run("A run's first four nodes", 4, for_a_run),
+    run("A run's first node, under one large PDB", 1, for_a_guarded_run),
 ];
 
 fn production(nodes: usize) -> impl Iterator<Item = Value> {
@@ -73,10 +110,10 @@ fn production(nodes: usize) -> impl Iterator<Item = Value> {
     nodes.chain(fleet.into_objects())
 }
 
-fn as_a_list(path: &Path, nodes: usize, [opening, between, closing]: [&str; 3]) {
+fn as_a_list(path: &Path, nodes: usize, [opening, between, closing]: [&str; 3], item: fn(&Value) -> String) {
     let mut file = BufWriter::new(File::create(path).unwrap());
     write!(file, "{opening}{}", json!({"gitVersion": OLD})).unwrap();
-    production(nodes).for_each(|object| write!(file, "{between}{object}").unwrap());
+    production(nodes).for_each(|object| write!(file, "{between}{}", item(&object)).unwrap());
     write!(file, "{closing}").unwrap();
 }
 
@@ -98,59 +135,23 @@ fn as_a_bundle(path: &Path, nodes: usize) {
     archive.into_inner().unwrap().finish().unwrap();
 }
 
-fn own(app: &str) -> Value {
-    json!({"matchLabels": {"app": app}})
-}
-
-/// So many workloads, each with so many pods on every worker.
-fn everywhere(path: &Path, nodes: usize, kind: &str, apps: usize, each: usize, spec: fn(&str) -> Value) {
-    let mut cluster = Lean::at(path, nodes);
-    for name in (0..apps).map(|number| format!("app-{number}")) {
-        cluster.app(kind, &name, each * cluster.workers, &json!({"spec": spec(&name)}));
-    }
-}
-
-fn apart(app: &str) -> Value {
-    let term = json!({"labelSelector": own(app), "topologyKey": HOST});
-    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
-}
-
-fn spread(app: &str) -> Value {
-    let by = |key| json!({"labelSelector": own(app), "topologyKey": key, "maxSkew": 1});
-    json!({"topologySpreadConstraints": [by(HOST), by(ZONE)]})
-}
-
-fn on_a_host_port(_: &str) -> Value {
-    json!({"containers": [{"name": "main", "ports": [{"hostPort": 443}]}]})
-}
-
-fn beside_the_network(_: &str) -> Value {
-    let term = json!({"labelSelector": own("network"), "namespaces": ["kube-system"], "topologyKey": HOST});
-    json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
-}
-
-fn anti_affinity_in_pools(path: &Path, nodes: usize) {
-    let mut cluster = Lean::at(path, nodes);
-    for (pool, name) in (0..32).map(|number| (number % 8, format!("app-{number}"))) {
-        let spec = merged(apart(&name), json!({"nodeSelector": {"pool": format!("pool-{pool}")}}));
-        let members = (pool..cluster.workers).step_by(8);
-        cluster.workload("Deployment", &name, members.len(), json!({}));
-        members.for_each(|node| cluster.pod("Deployment", &name, node, node, json!({"spec": spec})));
-    }
-}
-
 fn undecodable_pods(path: &Path, nodes: usize) {
     let odd = json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "plenty"}}}]}});
     Lean::at(path, nodes).each_app(5, |cluster, name| cluster.app("Deployment", name, 2, &odd));
 }
 
 fn helm_releases(path: &Path, nodes: usize) {
-    Lean::at(path, nodes).each_app(20, |cluster, name| {
-        let manifest = format!("apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata:\n  name: {name}\n");
-        let release = BASE64.encode(BASE64.encode(json!({"name": name, "manifest": manifest}).to_string()));
-        let labels = json!({"owner": "helm", "status": "deployed", "name": name});
-        cluster.object("v1", "Secret", name, json!({"metadata": {"labels": labels}, "data": {"release": release}}));
-    });
+    let old = "v1.24.3";
+    Lean::with_nodes(path, nodes, old, |_| json!({"status": {"nodeInfo": {"kubeletVersion": old}}})).each_app(
+        20,
+        |cluster, name| {
+            let manifest =
+                format!("apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata:\n  name: {name}\n");
+            let release = BASE64.encode(BASE64.encode(json!({"name": name, "manifest": manifest}).to_string()));
+            let labels = json!({"owner": "helm", "status": "deployed", "name": name});
+            cluster.object("v1", "Secret", name, json!({"metadata": {"labels": labels}, "data": {"release": release}}));
+        },
+    );
 }
 
 fn pdbs_by_expression(path: &Path, nodes: usize) {
@@ -197,6 +198,23 @@ fn on_kops(path: &Path, nodes: usize) -> Lean {
     )
 }
 
+fn unplaced_volumes(path: &Path, nodes: usize) {
+    on_kops(path, nodes).each_app(1, |cluster, name| {
+        let csi = json!({"driver": "driver.longhorn.io", "volumeAttributes": {"numberOfReplicas": "1"}});
+        let spec = json!({"csi": csi, "claimRef": {"namespace": "shop", "name": name}});
+        cluster.object("v1", "PersistentVolume", name, json!({"metadata": {"namespace": null}, "spec": spec}));
+    });
+}
+
+fn label_set_by_hand(path: &Path, nodes: usize) {
+    let labels = |number: usize| {
+        let labels = json!({"kops.k8s.io/instancegroup": number / 10, "ssd": (number % 10 < 5).then_some("yes")});
+        json!({"metadata": {"labels": labels}})
+    };
+    let picky = json!({"spec": {"nodeSelector": {"ssd": "yes"}}});
+    Lean::with_nodes(path, nodes, OLD, labels).each_app(1, |cluster, name| cluster.app("Deployment", name, 2, &picky));
+}
+
 fn local_volumes(mut cluster: Lean, host_label: &str) {
     cluster.workload("StatefulSet", "store", 2 * cluster.workers, json!({}));
     for replica in 0..2 * cluster.workers {
@@ -211,19 +229,14 @@ fn local_volumes(mut cluster: Lean, host_label: &str) {
     }
 }
 
-fn crashing() -> Value {
-    let container = json!({"name": "main", "restartCount": 9, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
-    json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]})
-}
-
 fn crashloops_on_the_new_version(path: &Path, nodes: usize) {
     let (half, mut number) = (nodes / 2 - SERVERS, 0);
     let version = |number| json!({"status": {"nodeInfo": {"kubeletVersion": if number < half { NEW } else { OLD }}}});
     Lean::with_nodes(path, nodes, NEW, version).each_app(3, |cluster, name| {
         number = (number + 1) % half;
-        cluster.workload("Deployment", name, 2, json!({}));
-        cluster.pod("Deployment", name, 0, number, json!({"status": crashing()}));
-        cluster.pod("Deployment", name, 1, half + number, json!({}));
+        cluster.workload("Deployment", name, 3, json!({}));
+        (0..2).for_each(|replica| cluster.pod("Deployment", name, replica, number, json!({"status": crashing()})));
+        cluster.pod("Deployment", name, 2, half + number, json!({}));
     });
 }
 
@@ -240,6 +253,7 @@ fn crashloops(path: &Path, nodes: usize) {
 fn failed_jobs(path: &Path, nodes: usize) {
     let mut node = 0;
     Lean::at(path, nodes).each_app(5, |cluster, name| {
+        let name = &if node % 2 == 0 { format!("helm-install-{name}") } else { name.into() };
         let owner = json!([{"kind": "CronJob", "name": format!("nightly-{}", node / 3), "controller": true}]);
         let status =
             json!({"failed": 1, "conditions": [{"type": "Failed", "status": "True", "lastTransitionTime": now()}]});
@@ -280,31 +294,6 @@ fn webhooks(path: &Path, nodes: usize, are_ready: bool) {
             cluster.object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name, body);
         }
         number += 1;
-    });
-}
-
-/// Their pods are bound to them, and so find no place again.
-fn bad_nodes(path: &Path, nodes: usize) {
-    let mut cluster = Lean::with_nodes(path, nodes, OLD, |number| match number % 10 {
-        0 => json!({"spec": {"unschedulable": true}}),
-        1 => json!({"status": {"conditions": crate::support::objects::node_conditions("Unknown")}}),
-        _ => json!({}),
-    });
-    for node in 0..cluster.workers {
-        let name = format!("pinned-{node}");
-        cluster.workload("Deployment", &name, 3, json!({}));
-        let pinned = json!({"spec": {"nodeSelector": {HOST: worker(node)}}});
-        (0..3).for_each(|replica| cluster.pod("Deployment", &name, replica, node, pinned.clone()));
-    }
-}
-
-/// Half of the pods may preempt the others.
-fn full_nodes(path: &Path, nodes: usize) {
-    let mut priority = 0;
-    Lean::at(path, nodes).each_app(2, |cluster, name| {
-        priority = 1000 - priority;
-        let container = json!({"name": "main", "resources": {"requests": {"cpu": "1900m"}}});
-        cluster.app("Deployment", name, 2, &json!({"spec": {"priority": priority, "containers": [container]}}));
     });
 }
 
