@@ -51,7 +51,7 @@ struct NodeRequirements<'a> {
 pub struct EligibleNodes {
     /// Sorted.
     pub members: Rc<[NodeId]>,
-    /// The few among many members that the pod may not use after all.
+    /// The few among many members that the pod may not use after all. Sorted.
     pub shunned: Vec<NodeId>,
     /// One for each zone, with any one of its nodes.
     pub zone_trees: Vec<(TreeId, NodeId)>,
@@ -61,6 +61,16 @@ pub struct EligibleNodes {
 }
 
 impl EligibleNodes {
+    /// Each once, from the one that this number picks.
+    pub fn round_from(&self, number: usize) -> impl Iterator<Item = NodeId> {
+        let mut start = number % (self.members.len() - self.shunned.len()).max(1);
+        for shunned in &self.shunned {
+            start += usize::from(self.members.get(start).is_some_and(|member| shunned <= member));
+        }
+        let (before, after) = self.members.split_at(start);
+        after.iter().chain(before).copied().filter(|node| !self.shunned.contains(node))
+    }
+
     pub fn has(&self, node: NodeId) -> bool {
         self.members.binary_search(&node).is_ok() && !self.shunned.contains(&node)
     }
@@ -135,6 +145,9 @@ impl<'a> EligibilityCache<'a> {
             (term != NodeSelectorTerm::default()).then(|| NodeSelector { node_selector_terms: vec![term].into() });
         let selection = NodeSelection { labels: needs.selection.labels, affinity: affinity.map(Cow::Owned) };
         let wider = self.for_needs(nodes, spec, NodeRequirements { selection, ..needs.clone() });
+        shunned.retain(|node| wider.has(*node));
+        shunned.sort_unstable();
+        shunned.dedup();
         (wider.members.len() > shunned.len() + FEW).then(|| EligibleNodes { shunned, ..(*wider).clone() })
     }
 

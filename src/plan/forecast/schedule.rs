@@ -97,9 +97,7 @@ impl<'a> SimCluster<'a> {
             return None;
         }
         let rules = self.rules_of(id);
-        let members = &rules.eligible.members;
-        let (before, after) = members.split_at(id % members.len().max(1));
-        for node in after.iter().chain(before).copied().take(PREEMPTION_TRIES) {
+        for node in rules.eligible.round_from(id).take(PREEMPTION_TRIES) {
             let weaker = |other: &PodId| {
                 let pod = self.replicas[*other].pod;
                 pod.spec.priority < spec.priority && !pod.is_static()

@@ -70,6 +70,11 @@ proptest! {
             sim.lift(pod);
             let fitting = Vec::from_iter((0..NODES).filter(|node| *node != drained && sim.fits_on(pod, *node)));
             prop_assert!(fitting.iter().all(|node| sim.replicas[pod].pod.spec.selects(sim.nodes[*node].object)));
+            let eligible = sim.rules(sim.replicas[pod].template).eligible.clone();
+            let mut round = Vec::from_iter((0..NODES).filter(|node| eligible.has(*node)));
+            let start = pod % round.len();
+            round.rotate_left(start);
+            prop_assert!(eligible.round_from(pod).eq(round));
             let best = fitting.into_iter().map(|node| sim.nodes.rank(node)).min().map(|rank| rank.node);
             let chosen = sim.choose(pod);
             prop_assert_eq!(chosen.as_ref().ok(), best.as_ref());
