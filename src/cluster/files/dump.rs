@@ -168,10 +168,14 @@ impl<'a> Dump<'a> {
     fn take(&mut self, piece: Piece, file: &mut FileRecord) -> Result<(), Unreadable> {
         match piece {
             Piece::Item(item) => {
-                let line = item.line;
+                let (line, has_kind) = (item.line, item.value["kind"].is_string());
                 let found = self.objects.add(item, &file.place)?;
-                if matches!(found, Found::Foreign) {
-                    file.stray.get_or_insert(line);
+                match &found {
+                    Found::Foreign => file.stray = file.stray.or(Some(line)),
+                    Found::Object(_, key) if !has_kind && !key.namespace.is_empty() => {
+                        self.cluster_info.namespaces_with_objects.insert(key.namespace.clone());
+                    }
+                    _ => {}
                 }
                 self.note(found, file);
                 self.budget.check_kept(&self.objects.kept)?;
@@ -205,9 +209,6 @@ impl<'a> Dump<'a> {
             Found::Object(kind, key) => {
                 file.kinds.insert(kind);
                 self.kinds_in_list.insert(kind);
-                if !key.namespace.is_empty() {
-                    self.cluster_info.namespaces_with_objects.insert(key.namespace.clone());
-                }
                 if kind == Kind::Pod {
                     file.last_pod = Some(key);
                 }
@@ -291,6 +292,10 @@ impl<'a> Dump<'a> {
                 gaps::of_whole_dump(&snapshot, &self.bundles, &self.cluster_info, named)
             }
         };
+        if others.iter().any(|gap| gap.kind == Some(Kind::Node)) {
+            // Or the pods of the nodes that are left out would be offered for deletion.
+            snapshot.set_state(Kind::Node, ReadState::NotCollected);
+        }
         others.retain(|other| gaps.iter().all(|gap| gap.kind != other.kind));
         gaps.append(&mut others);
         snapshot.gaps = gaps.into();

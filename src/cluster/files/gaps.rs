@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::layouts::Bundles;
 use crate::model::text::{count, some_of};
-use crate::model::{Gap, Kind, ObjectRef, Snapshot, Text, Workload};
+use crate::model::{Gap, Key, Kind, ObjectRef, Snapshot, Text, Workload};
 
 const PUBLIC: &str = "kube-public";
 /// Every cluster has these, and nothing runs in them.
@@ -19,21 +19,36 @@ pub struct ClusterInfo {
     pub controller_lists: usize,
     /// Its last.
     pub pod_lists: usize,
+    /// Only of items with no `kind` of their own, which `kubectl get` always gives them.
     pub namespaces_with_objects: BTreeSet<Text>,
 }
 
 /// Every cluster has nodes and system pods, and a controller counts the pods that it has.
 pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &ClusterInfo, place: &Text) -> Vec<Gap> {
     let gap = |kind, fault: String| Gap { place: place.clone(), fault: fault.into(), kind: Some(kind) };
-    let nodes = snapshot.nodes.is_empty().then(|| gap(Kind::Node, "has no nodes".into()));
+    let nodes = snapshot.nodes.is_empty().then(|| "has no nodes".into()).or_else(|| missing_nodes(snapshot));
     let keys = snapshot.pods.keys().chain(snapshot.pods.status.undecodable.keys());
     let with_pods: BTreeSet<&str> = keys.map(|key| key.namespace.as_str()).collect();
     let pods = (with_pods.is_empty().then(|| "has no pods".into()))
         .or_else(|| missing_namespaces(snapshot, &with_pods))
         .or_else(|| left_out_of_bundles(snapshot, bundles, &with_pods))
-        .or_else(|| left_out_of_cluster_info(cluster_info).filter(|_| bundles.namespaces.is_empty()))
+        .or_else(|| {
+            left_out_of_cluster_info(snapshot, cluster_info, &with_pods).filter(|_| bundles.namespaces.is_empty())
+        })
         .or_else(|| thinned(snapshot));
-    nodes.into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
+    nodes.map(|fault| gap(Kind::Node, fault)).into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
+}
+
+/// A pod may outlive its node. That a node's own agents do, or the pods of several nodes, is far less likely.
+fn missing_nodes(snapshot: &Snapshot) -> Option<String> {
+    let is_missing = |name: &&Text| {
+        snapshot.node(name).is_none() && !snapshot.nodes.status.undecodable.contains_key(&Key::new("", (*name).clone()))
+    };
+    let serving = snapshot.pods.iter().filter(|pod| pod.is_serving());
+    let orphans = Vec::from_iter(serving.filter_map(|pod| Some((pod, pod.node().filter(is_missing)?))));
+    let nodes = BTreeSet::from_iter(orphans.iter().map(|(_, node)| *node));
+    (nodes.len() > 1 || orphans.iter().any(|(pod, _)| pod.is_daemon()))
+        .then(|| format!("has ready pods of {} and not the nodes, as when those are filtered", some_of(nodes, 3)))
 }
 
 fn missing_namespaces(snapshot: &Snapshot, with_pods: &BTreeSet<&str>) -> Option<String> {
@@ -72,13 +87,15 @@ fn left_out_of_bundles(snapshot: &Snapshot, bundles: &Bundles, with_pods: &BTree
     (!knows_all && !collected.is_empty()).then(|| format!("is a bundle of only {}", some_of(collected, 3)))
 }
 
-fn left_out_of_cluster_info(dump: &ClusterInfo) -> Option<String> {
+fn left_out_of_cluster_info(snapshot: &Snapshot, dump: &ClusterInfo, with_pods: &BTreeSet<&str>) -> Option<String> {
     let (dumped, with_objects) = (dump.controller_lists, dump.namespaces_with_objects.len());
     if dumped > 0 && dumped.max(dump.event_lists) > dump.pod_lists {
         return Some("is a cluster-info dump that stops short of a namespace's pods".into());
     }
     // With all namespaces it has `default`, `kube-system` and at least one that is empty.
-    let has_all = dumped == 0 || with_objects > dumped || (dumped > 2 && with_objects < dumped);
+    let seems_whole = dumped > 2 && with_objects < dumped && dumped >= snapshot.namespaces.len();
+    let has_more_pods = with_pods.iter().any(|namespace| !dump.namespaces_with_objects.contains(*namespace));
+    let has_all = dumped == 0 || with_objects > dumped || seems_whole || has_more_pods;
     (!has_all).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
 }
 

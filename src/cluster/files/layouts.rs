@@ -201,9 +201,9 @@ impl Bundles {
             let rest = found.split_at(at).1;
             let namespace = match rest {
                 ["cluster-resources", "pods", file] => file.strip_suffix(".json"),
-                ["yamls", "namespaced", namespace, _, ..] | ["namespaces", namespace, "core" | "pods", _, ..] => {
-                    Some(*namespace)
-                }
+                ["yamls", "namespaced", namespace, _, ..]
+                | ["namespaces", namespace, "core", _, ..]
+                | ["namespaces", namespace, "pods", _, _, ..] => Some(*namespace),
                 _ => None,
             };
             self.namespaces.extend(namespace.map(Text::new));

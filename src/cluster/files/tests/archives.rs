@@ -153,6 +153,7 @@ fn a_file_beside_a_dump_is_read_or_missed_or_passed_over() {
     for (name, text, (nodes, fault, passed_over)) in [
         ("more.txt", &*warned, (2, "", 0)),
         ("more.txt", &kyaml, (2, "", 0)),
+        ("namespaces/shop/pods/b.json", &warned, (2, "", 0)),
         ("more.kyaml", &kyaml, (2, "", 0)),
         ("pdb.json", "NAME MIN\nweb 1\n", (1, "pdb.json holds no list", 0)),
         ("prod-services.yaml", "NAME TYPE\nweb ClusterIP\n", (1, "prod-services.yaml holds no list", 0)),

@@ -87,6 +87,39 @@ fn a_cluster_info_dump_of_some_namespaces_is_a_gap() {
 }
 
 #[test]
+fn what_lies_beside_a_cluster_info_dump_does_not_make_it_whole_unless_it_is_the_other_pods() {
+    let (system, default) = ([pod("kube-system", "a")], [pod("default", "a")]);
+    let service = json!({"kind": "Service", "metadata": {"namespace": "shop", "name": "web"}});
+    let namespaces = (0..4).map(|name| json!({"kind": "Namespace", "metadata": {"name": name}})).collect();
+    for (dumped, beside, is_whole) in [
+        (&[&system[..], &default][..], vec![service], false),
+        (&[&system, &default, &[]], namespaces, false),
+        (&[&system, &default], vec![pod("shop", "a")], true),
+    ] {
+        let text = format!("{}{}", cluster_info(dumped, PRINTERS[0]), list(&beside));
+        assert_eq!(read_text(&text).unwrap().gaps.is_empty(), is_whole, "{beside:?}");
+    }
+}
+
+#[test]
+fn ready_pods_on_nodes_that_the_dump_lacks_are_a_gap_unless_one_node_may_just_have_gone() {
+    let on = |node: &str, owner: &str| {
+        let mut pod = pod("kube-system", node);
+        pod["spec"]["nodeName"] = node.into();
+        pod["metadata"]["ownerReferences"] = json!([{"kind": owner, "name": "x", "controller": true}]);
+        pod
+    };
+    for (pods, is_gap) in [
+        (vec![on("b", "ReplicaSet")], false),
+        (vec![on("b", "DaemonSet")], true),
+        (vec![on("b", "ReplicaSet"), on("c", "ReplicaSet")], true),
+    ] {
+        let read = of(&[vec![node("a")], pods].concat());
+        assert_eq!((faults(&read).contains("and not the nodes"), !read.nodes.is_complete()), (is_gap, is_gap));
+    }
+}
+
+#[test]
 fn more_pods_may_follow_a_cluster_info_dump() {
     let dump = cluster_info(&[&[pod("default", "web")], &[], &[crashing("dns")]], PRINTERS[0]);
     let read = read_text(&format!("{dump}{}", list(&[pod("default", "late")]))).unwrap();
@@ -215,7 +248,7 @@ fn pods_that_a_controller_counts_and_the_dump_lacks_are_a_gap() {
 proptest! {
     #[test]
     fn documents_of_any_form_can_be_joined_in_any_order(
-        forms in prop::collection::vec((0..9usize, "(---\n|\u{feff}|\n|Warning: old\n|\\.\\.\\.\n)?"), 1..6),
+        forms in prop::collection::vec((0..9usize, "(---\n|\u{feff}|\n|Warning: old\n|WARNING: skew\n|\\.\\.\\.\n)?"), 1..6),
         batch in 0..900usize,
     ) {
         let (mut text, mut names, mut has_version) = (String::new(), Vec::new(), false);

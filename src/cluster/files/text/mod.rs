@@ -31,7 +31,7 @@ const ERRORS: [&str; 4] =
 /// It goes in the place of an address without quotes, where YAML takes it for an alias.
 const REDACTED_BY_TROUBLESHOOT: &str = " ***HIDDEN***";
 const NO_RESOURCES: &str = "No resources found";
-const REMARKS: [&str; 2] = ["Warning: ", "Cluster info dumped to "];
+const REMARKS: [&str; 3] = ["Warning: ", "WARNING: ", "Cluster info dumped to "];
 
 /// Whether a file whose extension does not say so begins as kubectl's output does. If a list is expected of it, so does
 /// one that is empty or has an error.
