@@ -12,7 +12,7 @@ fn snapshot_host(snapshot: &Snapshot) -> Option<&Node> {
     if let Some(member) = members.iter().find(|member| member.healthy).or(members.first()) {
         return snapshot.node(&member.node);
     }
-    let mut servers = snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
+    let mut servers = snapshot.servers();
     let names_endpoint = |node: &Node| {
         let mut annotations = node.metadata.annotations.iter();
         annotations.any(|(key, args)| key.ends_with(".io/node-args") && args.contains("--datastore-endpoint"))

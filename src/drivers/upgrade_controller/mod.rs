@@ -135,7 +135,7 @@ impl UpgradeControllerDriver {
         let name = plan_name(&task.id);
         let spec = self.spec(&controller, &task.step, task.stage, &task.id)?;
         // An earlier attempt's Job must not go on beside this one's.
-        Leftovers::find(&self.cluster, &controller, node, Some(&name)).await?.remove(&self.cluster).await?;
+        Leftovers::remove(&self.cluster, &controller, node, Some(&name)).await?;
         // An old CRD would otherwise drop a field that it lacks, without a word.
         let path = controller.plans_path().with_strict_validation();
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {
@@ -326,7 +326,9 @@ impl Driver for UpgradeControllerDriver {
         let node = task.step.host()?.name;
         match task.stage {
             TaskKind::Prepare | TaskKind::Act => self.create(task, &node).await,
-            TaskKind::CleanUp => self.leftovers(&node).await?.remove(&self.cluster).await,
+            TaskKind::CleanUp => {
+                Leftovers::remove(&self.cluster, &self.controller(&self.cluster.snapshot())?, &node, None).await
+            }
             stage => bail!("the system-upgrade-controller driver has no stage {stage:?}"),
         }
     }

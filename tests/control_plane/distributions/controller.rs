@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha224};
@@ -13,6 +14,8 @@ use crate::support::{Cluster, Process, is_ready, items, now, real_program, text,
 const NAME: &str = "system-upgrade-controller";
 /// As the controller's own manifest sets it.
 pub const STOCK_BACKOFF_LIMIT: u32 = 99;
+/// The real one reads Plans from a cache, so it acts on one for a moment after its deletion.
+const CACHE_LAG: Duration = Duration::from_millis(700);
 
 pub struct Controller<'a> {
     cluster: &'a Cluster,
@@ -20,6 +23,8 @@ pub struct Controller<'a> {
     real: Option<PathBuf>,
     /// The real one runs while its pod is ready.
     process: Mutex<Option<Process>>,
+    /// The stand-in's cache, with when each Plan was last listed.
+    cached_plans: Mutex<Vec<(Instant, Value)>>,
     /// 0 spares a test the Job controller's back-off.
     pub backoff_limit: u32,
     /// The containers of this Plan run and do not end.
@@ -79,6 +84,7 @@ impl<'a> Controller<'a> {
             namespace,
             real: real_program("UPKEEL_TEST_UPGRADE_CONTROLLER", "has a stand-in for the controller"),
             process: Mutex::default(),
+            cached_plans: Mutex::default(),
             backoff_limit: 0,
             hanging: Mutex::default(),
             failure: Mutex::default(),
@@ -125,7 +131,11 @@ impl<'a> Controller<'a> {
         if !pods.iter().any(|pod| pod["metadata"]["labels"]["app"] == NAME && is_ready(pod)) {
             *process = None;
         } else if self.real.is_none() {
-            self.plans().iter().for_each(|plan| self.reconcile(plan));
+            let (listed, mut cached) = (self.plans(), self.cached_plans.lock().unwrap());
+            let is_listed = |plan: &Value| listed.iter().any(|it| it["metadata"]["name"] == plan["metadata"]["name"]);
+            cached.retain(|(seen, plan)| seen.elapsed() < CACHE_LAG && !is_listed(plan));
+            cached.extend(listed.into_iter().map(|plan| (Instant::now(), plan)));
+            cached.iter().for_each(|(_, plan)| self.reconcile(plan));
         } else if process.is_none() {
             *process = self.start_real();
         }
