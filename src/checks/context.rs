@@ -10,8 +10,8 @@ use super::pdb_index::PdbIndex;
 use super::{CheckInputs, Settings, UnhealthyStorage, unhealthy_storage};
 use crate::model::time::{brief, elapsed};
 use crate::model::{
-    ApiRange, ApiServer, Custom, Distribution, DistributionInfo, Endpoint, Event, Key, KindSet, Mark, Meta, NamedKind,
-    Node, ObjectRef, Origin, Pod, ReadState, Role, SlicesByService, Snapshot, Table, Taint, Text, Timestamp,
+    ApiRange, ApiServer, Custom, Distribution, DistributionInfo, Endpoint, Event, Key, KindSet, LabelIndex, Mark, Meta,
+    NamedKind, Node, ObjectRef, Origin, Pod, ReadState, SlicesByService, Snapshot, Table, Taint, Text, Timestamp,
     UpgradeOwner, Version,
 };
 
@@ -40,7 +40,7 @@ pub struct CheckContext<'a> {
     autoscalers_by_target: OnceCell<HashMap<ObjectRef, &'a Meta>>,
 }
 
-type PodsByLabel<'a> = HashMap<(&'a Text, &'a Text), Vec<&'a Pod>>;
+type PodsByLabel<'a> = (Vec<&'a Pod>, LabelIndex<'a>);
 
 /// What many checks ask, worked out once. It changes far less often than the tables that it comes from.
 #[derive(Clone, PartialEq)]
@@ -229,16 +229,13 @@ impl<'a> CheckContext<'a> {
         let Some(service) = self.snapshot.services.get(service) else { return Vec::new() };
         let (namespace, selector) = (&service.metadata.namespace, &service.spec.selector);
         let mut indexes = self.pods_by_label.borrow_mut();
-        let index = indexes.entry(namespace).or_insert_with(|| {
-            let mut index = PodsByLabel::new();
-            for pod in self.snapshot.pods.in_namespace(namespace) {
-                pod.metadata.labels.iter().for_each(|label| index.entry(label).or_default().push(pod));
-            }
-            index
+        let (pods, index) = indexes.entry(namespace).or_insert_with(|| {
+            let pods = Vec::from_iter(self.snapshot.pods.in_namespace(namespace));
+            let index = LabelIndex::of(pods.iter().map(|pod| &pod.metadata.labels).enumerate());
+            (pods, index)
         });
-        let fewest = selector.iter().map(|label| index.get(&label)).min_by_key(|pods| pods.map(Vec::len)).flatten();
-        let is_selected = |pod: &&Pod| selector.iter().all(|(key, value)| pod.metadata.labels.is(key, value));
-        fewest.into_iter().flatten().copied().filter(is_selected).collect()
+        let places = index.candidates(selector.required()).into_iter().flat_map(|(_, places)| places);
+        places.filter_map(|at| pods.get(at).copied()).filter(|pod| pod.metadata.labels.include(selector)).collect()
     }
 
     pub fn ready_endpoints(&self, service: &Key) -> Option<Vec<&'a Endpoint>> {
@@ -269,7 +266,7 @@ impl<'a> CheckContext<'a> {
     }
 
     pub fn control_plane_nodes(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
-        self.snapshot.nodes.iter().filter(|node| node.role() != Role::Worker)
+        self.snapshot.servers()
     }
 
     pub fn is_system(&self, pod: &Pod) -> bool {

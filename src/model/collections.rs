@@ -113,6 +113,16 @@ impl Labels {
     pub fn is(&self, key: &str, value: &str) -> bool {
         self.get(key).is_some_and(|found| *found == value)
     }
+
+    /// Whether a selector made of these other labels matches.
+    pub fn include(&self, others: &Self) -> bool {
+        others.iter().all(|(key, value)| self.is(key, value))
+    }
+
+    /// As a selector's requirements, for a [`super::LabelIndex`].
+    pub fn required(&self) -> impl Iterator<Item = (&Text, &[Text])> {
+        self.iter().map(|(key, value)| (key, std::slice::from_ref(value)))
+    }
 }
 
 impl<V> Default for Map<V> {

@@ -102,7 +102,7 @@ impl Snapshot {
 
     /// Every API server whose version can be told.
     pub fn api_servers(&self) -> Vec<ApiServer> {
-        let servers: Vec<&Node> = self.nodes.iter().filter(|node| node.role() == Role::ControlPlane).collect();
+        let servers: Vec<&Node> = self.servers().filter(|node| node.role() == Role::ControlPlane).collect();
         let moves_with_kubelet = Distribution::of(self).traits().api_server_moves_with_kubelet;
         let mut found: Vec<ApiServer> = (servers.iter())
             .filter_map(|node| {
@@ -133,7 +133,6 @@ impl Snapshot {
                 return etcd;
             }
         }
-        let servers = || self.nodes.iter().filter(|node| node.role() != Role::Worker);
         // kOps runs a second cluster for events, on the same nodes.
         let pod = |node: &Node| {
             ["etcd", "etcd-manager-main", "etcd-server"].iter().find_map(|name| self.component_on(node.name(), name))
@@ -141,8 +140,8 @@ impl Snapshot {
         // With stacked etcd every kubeadm control-plane node is a member, also while its mirror pod is being replaced.
         let stacked = external.is_empty()
             && Distribution::of(self).traits().is_kubeadm()
-            && servers().any(|node| pod(node).is_some());
-        let members = servers().filter_map(|node| {
+            && self.servers().any(|node| pod(node).is_some());
+        let members = self.servers().filter_map(|node| {
             let pod = pod(node);
             let voter = node.status.conditions.of_type("EtcdIsVoter");
             (stacked || pod.is_some() || voter.is_some() || node.has_role_label("etcd")).then(|| EtcdMember {
@@ -176,7 +175,7 @@ impl Snapshot {
         let mut hosts: BTreeSet<&str> = self.external_endpoints().iter().map(Text::as_str).collect();
         // By node, whether it is ready. Only an API server that uses no other member shows its own one's health.
         let mut on_loopback = BTreeMap::new();
-        for node in self.nodes.iter().filter(|node| node.role() == Role::ControlPlane) {
+        for node in self.servers().filter(|node| node.role() == Role::ControlPlane) {
             let Some(pod) = self.component_on(node.name(), "kube-apiserver") else { continue };
             let flags = pod.spec.containers.iter().flat_map(|container| container.flags());
             for host in flags.filter(|(name, _)| *name == ETCD_SERVERS).flat_map(|(_, value)| value.split(',')) {

@@ -1,49 +1,69 @@
 //! The nodes that a selector allows, without trying each. A cluster may have a local volume on every node.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::OnceCell;
 
-use super::{Node, NodeSelector, NodeSelectorTerm, Requirement, Table};
+use super::{LabelIndex, Labels, Node, NodeSelector, NodeSelectorTerm, Table, Text};
 
-const NAME_FIELD: &str = "metadata.name";
-
+/// A node's place is its position in the table, which is in the order of their names.
 pub struct NodeIndex<'a> {
     nodes: Vec<&'a Node>,
-    /// Their places, by each label's key and value, and by name.
-    places: HashMap<(&'a str, &'a str), Vec<usize>>,
+    by_label: OnceCell<LabelIndex<'a>>,
 }
 
 impl<'a> NodeIndex<'a> {
     pub fn of(nodes: &'a Table<Node>) -> Self {
-        let mut places: HashMap<_, Vec<_>> = HashMap::new();
-        for (place, node) in nodes.iter().enumerate() {
-            let labels = node.metadata.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-            for label in labels.chain([(NAME_FIELD, node.name().as_str())]) {
-                places.entry(label).or_default().push(place);
-            }
-        }
-        Self { nodes: nodes.iter().collect(), places }
+        Self { nodes: nodes.iter().collect(), by_label: OnceCell::new() }
     }
 
-    /// In the order of their names.
     pub fn matching(&self, selector: &NodeSelector) -> Vec<&'a Node> {
-        let places: BTreeSet<usize> =
-            selector.node_selector_terms.iter().flat_map(|term| self.possible(term)).collect();
-        places
-            .into_iter()
-            .filter_map(|place| self.nodes.get(place).copied())
-            .filter(|it| selector.matches(it))
-            .collect()
+        let places = self.shortlist([selector], None).unwrap_or_else(|| (0..self.nodes.len()).collect());
+        places.into_iter().filter_map(|at| self.nodes.get(at).copied()).filter(|it| selector.matches(it)).collect()
     }
 
-    /// By the rule that leaves the fewest.
-    fn possible<'t>(&'t self, term: &'t NodeSelectorTerm) -> Vec<usize> {
-        let with_its_values = |rule: &'t Requirement| -> Vec<&'t [usize]> {
-            let places = rule.values.iter().filter_map(|value| self.places.get(&(rule.key.as_str(), value.as_str())));
-            places.map(Vec::as_slice).collect()
-        };
-        let rules = term.match_expressions.iter().chain(&term.match_fields).filter(|rule| rule.operator == "In");
-        let fewest = rules.map(with_its_values).min_by_key(|lists| lists.iter().map(|it| it.len()).sum::<usize>());
-        fewest.map_or_else(|| (0..self.nodes.len()).collect(), |lists| lists.concat())
+    pub fn named(&self, name: &Text) -> Option<usize> {
+        self.nodes.binary_search_by(|node| node.name().cmp(name)).ok()
+    }
+
+    pub fn labelled<'s>(&'s self, key: &'s Text, value: &'s Text) -> &'s [usize] {
+        self.by_label().having(key, Some(value))
+    }
+
+    /// The only places that all of these may allow, in order, by the rule that leaves the fewest. `None` if no rule
+    /// requires a label or a name.
+    pub fn shortlist<'s>(
+        &self,
+        selectors: impl IntoIterator<Item = &'s NodeSelector>,
+        labels: Option<&Labels>,
+    ) -> Option<Vec<usize>> {
+        let by_selector = selectors.into_iter().filter_map(|selector| {
+            let terms = selector.node_selector_terms.iter().map(|term| self.possible(term));
+            Some(terms.collect::<Option<Vec<_>>>()?.concat())
+        });
+        let by_labels = labels.and_then(|labels| self.with_the_rarest(labels.required()));
+        let mut shortest = by_selector.chain(by_labels).min_by_key(Vec::len)?;
+        shortest.sort_unstable();
+        shortest.dedup();
+        Some(shortest)
+    }
+
+    /// A node's name is the only field that can be selected.
+    fn possible(&self, term: &NodeSelectorTerm) -> Option<Vec<usize>> {
+        if let Some(names) = term.match_fields.iter().find(|rule| rule.operator == "In") {
+            return Some(names.values.iter().filter_map(|name| self.named(name)).collect());
+        }
+        let rules = term.match_expressions.iter().filter(|rule| rule.operator == "In");
+        self.with_the_rarest(rules.map(|rule| (&rule.key, &*rule.values)))
+    }
+
+    fn with_the_rarest<'s>(&'s self, required: impl Iterator<Item = (&'s Text, &'s [Text])>) -> Option<Vec<usize>> {
+        let mut required = required.peekable();
+        // Most pods require nothing, and so need no index.
+        required.peek()?;
+        Some(self.by_label().candidates(required)?.1.collect())
+    }
+
+    fn by_label(&self) -> &LabelIndex<'a> {
+        self.by_label.get_or_init(|| LabelIndex::of(self.nodes.iter().map(|node| &node.metadata.labels).enumerate()))
     }
 }
 
@@ -69,7 +89,7 @@ mod tests {
             }
             let terms = Vec::from_iter(terms.iter().map(|rules| {
                 let rules = rules.iter().map(|it| json!({"key": it.0, "operator": it.1, "values": it.2}));
-                let (fields, labels): (Vec<_>, Vec<_>) = rules.partition(|rule| rule["key"] == NAME_FIELD);
+                let (fields, labels): (Vec<_>, Vec<_>) = rules.partition(|rule| rule["key"] == "metadata.name");
                 json!({"matchFields": fields, "matchExpressions": labels})
             }));
             let selector: NodeSelector = serde_json::from_value(json!({"nodeSelectorTerms": terms})).unwrap();

@@ -10,7 +10,8 @@ use imbl::OrdMap;
 use super::kinds::Tables;
 use super::objects::*;
 use super::{
-    Kind, KindSet, List, NamedKind, Object, Origin, ReadState, Reading, Table, TableStatus, Text, Timestamp, Version,
+    Kind, KindSet, List, NamedKind, Object, Origin, ReadState, Reading, Role, Table, TableStatus, Text, Timestamp,
+    Version,
 };
 
 /// Which pod an endpoint is matters only where a Service has few, and a large cluster has one for nearly every pod.
@@ -25,6 +26,7 @@ pub struct Snapshot {
     pods_by_node: PodIndex<Text>,
     pods_by_controller: PodIndex<ObjectRef>,
     doubtful_pods: OrdMap<Key, ()>,
+    servers: OrdMap<Key, ()>,
     /// The traffic probe's pods, apart so that no check, forecast or drain sees them. They are as current as `pods`.
     pub probes: Table<Pod>,
     /// The API server's clock, never ours: a bastion's may be minutes off.
@@ -93,6 +95,12 @@ impl Snapshot {
     }
 
     fn store(&mut self, object: Object) {
+        if let Object::Node(node) = &object {
+            match node.role() {
+                Role::Worker => self.servers.remove(&node.metadata.key()),
+                Role::ControlPlane | Role::Etcd => self.servers.insert(node.metadata.key(), ()),
+            };
+        }
         let Object::Pod(mut pod) = object else { return self.tables.insert(object) };
         // A cloud's node names are long, so the pods of a node share one copy.
         if let Some((name, _)) = self.pods_by_node.get_key_value(&pod.spec.node_name) {
@@ -186,6 +194,8 @@ impl Snapshot {
             }
             self.index_pod(key, None);
             self.logs.remove(key);
+        } else if kind == Kind::Node {
+            self.servers.remove(key);
         }
         self.tables.remove(kind, key);
     }
@@ -256,6 +266,12 @@ impl Snapshot {
 
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.find("", name)
+    }
+
+    /// The control-plane and etcd nodes. A run asks for them many times a turn, among thousands of workers.
+    pub fn servers(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.note_read();
+        self.servers.keys().filter_map(|key| self.nodes.get(key))
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
@@ -390,6 +406,18 @@ mod tests {
         let node =
             json!({"metadata": {"name": "a", "resourceVersion": version}, "status": {"conditions": [condition]}});
         Kind::Node.decode_value(&node).unwrap()
+    }
+
+    #[test]
+    fn a_node_is_among_the_servers_for_as_long_as_it_has_their_role() {
+        let labelled = |labels| Kind::Node.decode_value(&json!({"metadata": {"name": "a", "labels": labels}})).unwrap();
+        let (mut snapshot, server) = (Snapshot::default(), json!({"node-role.kubernetes.io/etcd": "true"}));
+        for (labels, servers) in [(json!({}), 0), (server.clone(), 1), (json!({}), 0), (server, 1)] {
+            snapshot.update(labelled(labels));
+            assert_eq!(snapshot.servers().count(), servers);
+        }
+        snapshot.remove(Kind::Node, &Key::new("", "a"));
+        assert_eq!(snapshot.servers().count(), 0);
     }
 
     #[test]

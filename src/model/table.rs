@@ -129,9 +129,15 @@ impl<T> Table<T> {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> + use<'_, T> {
-        let first = Key::new(namespace, "");
+        self.with_prefix(namespace, "")
+    }
+
+    /// Those of a namespace whose names begin so.
+    pub fn with_prefix(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &T> + use<'_, T> {
+        let first = Key::new(namespace, prefix);
         let rows = self.read().range(first.clone()..);
-        rows.take_while(move |(key, _)| key.namespace == first.namespace).map(|(_, row)| row.as_ref())
+        rows.take_while(move |(key, _)| key.namespace == first.namespace && key.name.starts_with(&*first.name))
+            .map(|(_, row)| row.as_ref())
     }
 
     pub fn len(&self) -> usize {

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Outcome, Plan};
-use crate::model::{Distribution, Key, Labels, Pod, Snapshot, Text};
+use crate::model::{Distribution, Key, Snapshot, Text};
 
 /// Up to this many nodes, a drain seldom has anywhere to put the pods.
 const SMALL_CLUSTER: usize = 3;
@@ -14,10 +14,9 @@ const SMALL_CLUSTER: usize = 3;
 pub fn last_node_behind(snapshot: &Snapshot, node: &Text) -> Vec<Key> {
     let namespaces: BTreeSet<&Text> = snapshot.pods_on(node).map(|pod| &pod.metadata.namespace).collect();
     let services = namespaces.into_iter().flat_map(|namespace| snapshot.services.in_namespace(namespace));
-    let selects = |selector: &Labels, pod: &Pod| selector.iter().all(|(key, value)| pod.metadata.labels.is(key, value));
     let slices = LazyCell::new(|| snapshot.slices_by_service());
     (services.filter(|service| service.spec.external_traffic_policy == "Local"))
-        .filter(|service| snapshot.pods_on(node).any(|pod| selects(&service.spec.selector, pod)))
+        .filter(|service| snapshot.pods_on(node).any(|pod| pod.metadata.labels.include(&service.spec.selector)))
         .filter(|service| {
             let selector = &service.spec.selector;
             let behind: BTreeSet<&Text> = match snapshot.ready_endpoints(&service.metadata.key(), &slices) {
@@ -26,7 +25,7 @@ pub fn last_node_behind(snapshot: &Snapshot, node: &Text) -> Vec<Key> {
                 }
                 _ => (snapshot.pods.in_namespace(&service.metadata.namespace))
                     .filter(|pod| pod.is_serving() && !selector.is_empty())
-                    .filter(|pod| selects(selector, pod))
+                    .filter(|pod| pod.metadata.labels.include(selector))
                     .map(|pod| &pod.spec.node_name)
                     .collect(),
             };

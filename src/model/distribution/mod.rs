@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 pub use traits::{DistributionInfo, Installer, ReleaseList, RuntimeSource};
 
-use super::{Node, Role, Snapshot, VersionSuffix};
+use super::{Node, Snapshot, VersionSuffix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,16 +37,16 @@ pub enum UpgradeOwner {
 
 impl Distribution {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let servers = || snapshot.nodes.iter().filter(|node| node.role() != Role::Worker);
-        let nodes = || servers().chain(snapshot.nodes.iter().take(8));
+        let nodes = || snapshot.servers().chain(snapshot.nodes.iter().take(8));
         if let Some(found) = nodes().find_map(Self::by_software) {
             return found;
         }
         let by_kubeadm = |annotations: &super::Labels| annotations.iter().any(|(key, _)| key.starts_with("kubeadm."));
+        let annotated_pods = ["etcd", "kube-apiserver"].map(|name| snapshot.pods.with_prefix("kube-system", name));
         // Anyone may label a node, so what kubeadm wrote of the control plane counts for more.
         if snapshot.config_maps.find("kube-system", "kubeadm-config").is_some()
-            || servers().any(|node| by_kubeadm(&node.metadata.annotations))
-            || snapshot.pods.in_namespace("kube-system").any(|pod| by_kubeadm(&pod.metadata.annotations))
+            || snapshot.servers().any(|node| by_kubeadm(&node.metadata.annotations))
+            || annotated_pods.into_iter().flatten().any(|pod| by_kubeadm(&pod.metadata.annotations))
         {
             return Self::Kubeadm;
         }

@@ -85,7 +85,7 @@ api_structs! {
 impl Selector {
     /// An empty selector matches everything.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        labels.include(&self.match_labels)
             && self.match_expressions.iter().all(|requirement| requirement.holds(labels.get(&requirement.key)))
     }
 
@@ -96,7 +96,7 @@ impl Selector {
             "Exists" => Some((&rule.key, &[][..])),
             _ => None,
         });
-        self.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))).chain(rules)
+        self.match_labels.required().chain(rules)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -244,9 +244,7 @@ impl PodSpec {
 
     /// Whether the node selector and the required node affinity allow the node.
     pub fn selects(&self, node: &Node) -> bool {
-        let required = self.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());
-        self.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
-            && required.is_none_or(|selector| selector.matches(node))
+        crate::model::NodeSelection::of(self).allows(node)
     }
 
     pub fn has_empty_dir(&self) -> bool {

@@ -7,31 +7,16 @@ use std::rc::Rc;
 use super::demand::Demand;
 use super::nodes::{Extras, NodeId, SimNode, SimNodes, TreeId};
 use super::shortlists::FEW;
-use crate::model::{Labels, Node, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Snapshot, Taint, Text, Toleration};
+use crate::model::{
+    Labels, Node, NodeIndex, NodeSelection, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Snapshot, Taint, Text,
+    Toleration,
+};
 
 /// Volumes from before node affinity carry their place as labels. Each key has an older spelling.
 const PLACE_LABELS: [[&str; 2]; 2] = [
     ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
     ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"],
 ];
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct NodeSelection<'a> {
-    labels: &'a Labels,
-    affinity: Option<Cow<'a, NodeSelector>>,
-}
-
-impl<'a> NodeSelection<'a> {
-    pub fn of(spec: &'a PodSpec) -> Self {
-        let affinity = spec.affinity.as_ref().and_then(|all| all.node_affinity.as_ref()?.required.as_ref());
-        Self { labels: &spec.node_selector, affinity: affinity.map(Cow::Borrowed) }
-    }
-
-    pub fn allows(&self, node: &Node) -> bool {
-        self.labels.iter().all(|(key, value)| node.metadata.labels.is(key, value))
-            && self.affinity.as_ref().is_none_or(|selector| selector.matches(node))
-    }
-}
 
 /// Everything that decides which nodes are eligible.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -78,8 +63,7 @@ impl EligibleNodes {
 
 pub struct EligibilityCache<'a> {
     known: HashMap<NodeRequirements<'a>, Rc<EligibleNodes>>,
-    /// By key, then by value. Filled as selectors ask.
-    by_label: HashMap<Text, HashMap<&'a Text, Vec<NodeId>>>,
+    index: NodeIndex<'a>,
     /// The keys of the nodes' taints, with their values and without.
     taints: HashSet<(&'a Text, Option<&'a Text>)>,
 }
@@ -88,7 +72,7 @@ impl<'a> EligibilityCache<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let taints = snapshot.nodes.iter().flat_map(|node| &node.spec.taints);
         let taints = taints.flat_map(|taint| [(&taint.key, None), (&taint.key, Some(&taint.value))]).collect();
-        Self { known: HashMap::new(), by_label: HashMap::new(), taints }
+        Self { known: HashMap::new(), index: NodeIndex::of(&snapshot.nodes), taints }
     }
 
     pub fn of(
@@ -132,9 +116,11 @@ impl<'a> EligibilityCache<'a> {
         let [term] = &*affinity.node_selector_terms else { return None };
         let (mut shunned, mut rest) = (Vec::new(), Vec::new());
         for rule in &term.match_expressions {
-            match (rule.operator == "NotIn").then(|| self.labelled(nodes, &rule.key, &rule.values)) {
-                Some(few) if few.len() <= FEW => shunned.extend(few),
-                _ => rest.push(rule.clone()),
+            let labelled = || rule.values.iter().flat_map(|value| self.index.labelled(&rule.key, value));
+            if rule.operator == "NotIn" && labelled().nth(FEW).is_none() {
+                shunned.extend(labelled().copied());
+            } else {
+                rest.push(rule.clone());
             }
         }
         if rest.len() == term.match_expressions.len() {
@@ -152,17 +138,17 @@ impl<'a> EligibilityCache<'a> {
     }
 
     /// The only nodes that the selection may allow, in order, if an index can tell.
-    pub fn selectable(&mut self, nodes: &SimNodes<'a>, selection: &NodeSelection) -> Option<Vec<NodeId>> {
-        self.shortlist(nodes, selection.affinity.as_deref().into_iter(), Some(selection.labels))
+    pub fn selectable(&self, selection: &NodeSelection) -> Option<Vec<NodeId>> {
+        self.index.shortlist(selection.affinity.as_deref(), Some(selection.labels))
     }
 
-    fn build(&mut self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &NodeRequirements<'a>) -> EligibleNodes {
+    fn build(&self, nodes: &mut SimNodes<'a>, spec: &PodSpec, needs: &NodeRequirements<'a>) -> EligibleNodes {
         let tolerates_cordon = needs.named_node.is_some() || spec.tolerates(&Taint::cordon());
         let has_volumes = !needs.volumes.is_empty() || !needs.volume_places.is_empty();
         let first = match needs.named_node {
             Some(name) => Some(Vec::from_iter(nodes.named(name))),
-            None if has_volumes => self.shortlist(nodes, needs.volumes.iter().copied(), None),
-            None => self.selectable(nodes, &needs.selection),
+            None if has_volumes => self.index.shortlist(needs.volumes.iter().copied(), None),
+            None => self.selectable(&needs.selection),
         };
         let mut members = first.unwrap_or_else(|| (0..nodes.all().len()).collect());
         let mut narrowed_by = (nodes.all().len() <= 1).then_some("there is no other node");
@@ -175,9 +161,7 @@ impl<'a> EligibilityCache<'a> {
         } else {
             if has_volumes {
                 keep(&mut members, "its volume is on this node", &|node| needs.volumes_reach(node.object));
-                if let Some(mut selected) =
-                    (members.len() > 1).then(|| self.selectable(nodes, &needs.selection)).flatten()
-                {
+                if let Some(mut selected) = (members.len() > 1).then(|| self.selectable(&needs.selection)).flatten() {
                     selected.retain(|id| members.binary_search(id).is_ok());
                     members = selected;
                 }
@@ -202,49 +186,6 @@ impl<'a> EligibilityCache<'a> {
         let zone_trees =
             zones.values().filter_map(|zone| Some((nodes.zone_tree(zone, needs.extras), *zone.first()?))).collect();
         EligibleNodes { members: members.into(), shunned: Vec::new(), zone_trees, narrowed_by, tolerates_cordon }
-    }
-
-    /// The nodes that have a required label, in order, by an index. With a local volume on every node, matching each
-    /// against every node would take quadratic time.
-    fn shortlist<'s>(
-        &mut self,
-        nodes: &SimNodes<'a>,
-        selectors: impl Iterator<Item = &'s NodeSelector>,
-        labels: Option<&Labels>,
-    ) -> Option<Vec<NodeId>> {
-        let mut lists: Vec<Vec<NodeId>> = Vec::new();
-        for selector in selectors {
-            let terms = selector.node_selector_terms.iter().map(|term| self.possible(nodes, term));
-            lists.extend(terms.collect::<Option<Vec<_>>>().map(|alternatives| alternatives.concat()));
-        }
-        for (key, value) in labels.into_iter().flat_map(Labels::iter) {
-            lists.push(self.labelled(nodes, key, std::slice::from_ref(value)));
-        }
-        let mut shortest = lists.into_iter().min_by_key(Vec::len)?;
-        shortest.sort_unstable();
-        shortest.dedup();
-        Some(shortest)
-    }
-
-    fn possible(&mut self, nodes: &SimNodes<'a>, term: &NodeSelectorTerm) -> Option<Vec<NodeId>> {
-        if let Some(names) = term.match_fields.iter().find(|rule| rule.operator == "In") {
-            return Some(names.values.iter().filter_map(|name| nodes.named(name)).collect());
-        }
-        let rule = term.match_expressions.iter().find(|rule| rule.operator == "In")?;
-        Some(self.labelled(nodes, &rule.key, &rule.values))
-    }
-
-    fn labelled(&mut self, nodes: &SimNodes<'a>, key: &Text, values: &[Text]) -> Vec<NodeId> {
-        let index = self.by_label.entry(key.clone()).or_insert_with(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::new();
-            for (id, node) in nodes.all().iter().enumerate() {
-                if let Some(value) = node.object.metadata.labels.get(key) {
-                    index.entry(value).or_default().push(id);
-                }
-            }
-            index
-        });
-        values.iter().filter_map(|value| index.get(value)).flatten().copied().collect()
     }
 }
 

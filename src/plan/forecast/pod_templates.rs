@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::demand::Demand;
-use crate::model::{Labels, List, Pod, Selector, Snapshot, Text};
+use crate::model::{LabelIndex, Labels, List, Pod, Selector, Snapshot, Text};
 
 pub type PodId = usize;
 pub type TemplateId = usize;
@@ -35,31 +35,6 @@ impl<'a> Query<'a> {
     fn matches_labels(&self, labels: &Labels) -> bool {
         self.selector.is_some_and(|selector| selector.matches(labels))
             && self.also.iter().all(|(key, value)| labels.is(key, value))
-    }
-}
-
-/// Places in a list, by a label's key, with its value and without.
-struct LabelIndex<'a>(HashMap<(&'a Text, Option<&'a Text>), Vec<usize>>);
-
-impl<'a> LabelIndex<'a> {
-    fn of(labelled: impl Iterator<Item = (usize, &'a Labels)>) -> Self {
-        let mut index: HashMap<_, Vec<_>> = HashMap::new();
-        for (place, labels) in labelled {
-            let entries = labels.iter().flat_map(|(key, value)| [(key, None), (key, Some(value))]);
-            entries.for_each(|entry| index.entry(entry).or_default().push(place));
-        }
-        Self(index)
-    }
-
-    /// Those that have the selector's rarest required label, and how many they are. `None` if it requires none.
-    fn candidates(&self, selector: &'a Selector) -> Option<(usize, impl Iterator<Item = usize>)> {
-        let having = |(key, values): (&'a Text, &'a [Text])| -> Vec<&Vec<usize>> {
-            let values = values.iter().map(Some).chain(values.is_empty().then_some(None));
-            values.filter_map(|value| self.0.get(&(key, value))).collect()
-        };
-        let count = |lists: &Vec<&Vec<usize>>| lists.iter().map(|list| list.len()).sum::<usize>();
-        let rarest = selector.required().map(having).min_by_key(count)?;
-        Some((count(&rarest), rarest.into_iter().flatten().copied()))
     }
 }
 
@@ -112,9 +87,10 @@ impl<'a> Templates<'a> {
         let (mut namespaces, mut found) = (Vec::from_iter(query.namespaces), Vec::new());
         if let Some(of_namespaces) = query.namespace_selector {
             let AcrossNamespaces { templates, namespaces: read } = self.across.get_or_init(|| self.index_all());
-            let by_namespace = read.as_ref().and_then(|(names, index)| Some((names, index.candidates(of_namespaces)?)));
+            let by_namespace =
+                read.as_ref().and_then(|(names, index)| Some((names, index.candidates(of_namespaces.required())?)));
             let in_how_many = by_namespace.as_ref().map_or(self.by_namespace.len(), |(_, (count, _))| *count);
-            match (templates.candidates(selector).filter(|(count, _)| *count <= in_how_many), by_namespace) {
+            match (templates.candidates(selector.required()).filter(|(count, _)| *count <= in_how_many), by_namespace) {
                 (Some((_, anywhere)), _) => found.extend(anywhere),
                 (None, Some((names, (_, places)))) => namespaces.extend(places.map(|place| names[place])),
                 (None, None) => namespaces.extend(self.by_namespace.keys()),
@@ -151,7 +127,7 @@ impl<'a> Templates<'a> {
         let range = self.by_namespace.get(namespace).cloned().unwrap_or_default();
         let labelled = range.clone().map(|template| (template, &self.all[template].sample.metadata.labels));
         let index = self.by_label.entry(namespace).or_insert_with(|| LabelIndex::of(labelled));
-        index.candidates(selector).map_or_else(|| range.collect(), |(_, templates)| templates.collect())
+        index.candidates(selector.required()).map_or_else(|| range.collect(), |(_, templates)| templates.collect())
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::eligible_nodes::{EligibilityCache, NodeSelection};
+use super::eligible_nodes::EligibilityCache;
 use super::nodes::{NodeId, SimNodes};
 use super::pod_templates::Query;
-use crate::model::{PodSpec, Text, Toleration, TopologySpreadConstraint};
+use crate::model::{NodeSelection, PodSpec, Text, Toleration, TopologySpreadConstraint};
 
 pub type CounterId = usize;
 type Domain = usize;
@@ -161,7 +161,7 @@ impl<'a> TopologyCounters<'a> {
                     && scope.selection.as_ref().is_none_or(|selection| selection.allows(node.object))
                     && (scope.tolerations.is_none() || tolerated())
             };
-            let among = scope.selection.as_ref().and_then(|selection| index.selectable(nodes, selection));
+            let among = scope.selection.as_ref().and_then(|selection| index.selectable(selection));
             let zonal = *self.zonal.entry(key).or_insert_with(|| is_zonal(nodes, key));
             (next, Rc::new(Topology::new(nodes, key, zonal, among, counts)))
         });

@@ -1,6 +1,6 @@
 //! The marks that the run should have on the cluster now. Whatever else is ours comes off, after a crash too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::queue::in_scope;
@@ -31,6 +31,10 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
     let current = inputs.record.current.as_ref();
     let steering = nodes_to_avoid(inputs, current);
     let mut due = reliefs::to_put_back(inputs);
+    let written: BTreeSet<(&Text, Mark)> = (inputs.memory.may_be_set.iter())
+        .filter_map(|key| if let RequestKey::Mark(node, mark) = key { Some((node, *mark)) } else { None })
+        .filter(|(_, mark)| *mark != Mark::Avoid)
+        .collect();
     for node in inputs.world.snapshot.nodes.iter() {
         for mark in Mark::ALL {
             let want = match (mark, &steering) {
@@ -38,15 +42,19 @@ pub fn changes_due(inputs: DecisionInputs) -> Vec<Request> {
                 (Mark::Avoid, _) => DesiredMark::Off,
                 _ => want(inputs, current, node, mark),
             };
-            let (is_on, is_ours, name) = (mark.is_on(node), mark.is_ours(node), node.name());
-            let may_be_set = || inputs.memory.may_be_set.contains(&RequestKey::Mark(name.clone(), mark));
+            let (is_on, is_ours, name) = (|| mark.is_on(node), || mark.is_ours(node), node.name());
+            // The steering taint goes on thousands of nodes, and every other mark on a few.
+            let may_be_set = || match mark {
+                Mark::Avoid => inputs.memory.may_be_set.contains(&RequestKey::Mark(name.clone(), mark)),
+                _ => written.contains(&(name, mark)),
+            };
             match want {
-                DesiredMark::On if !is_on && !inputs.memory.refused.contains(&mark) => {
+                DesiredMark::On if !is_on() && !inputs.memory.refused.contains(&mark) => {
                     due.extend(HarmlessMark::of(mark).map(|mark| Request::SetMark { node: name.clone(), mark }));
                 }
                 // A claim on a mark that someone took off is dropped, or their next cordon would pass for ours.
-                DesiredMark::AsItIs if is_ours && !is_on => due.push(Request::Unmark { node: name.clone(), mark }),
-                DesiredMark::Off if is_ours || may_be_set() => due.push(Request::Unmark { node: name.clone(), mark }),
+                DesiredMark::AsItIs if is_ours() && !is_on() => due.push(Request::Unmark { node: name.clone(), mark }),
+                DesiredMark::Off if is_ours() || may_be_set() => due.push(Request::Unmark { node: name.clone(), mark }),
                 _ => {}
             }
         }
@@ -91,7 +99,7 @@ fn want(inputs: DecisionInputs, current: Option<&StepProgress>, node: &Node, mar
 fn nodes_to_avoid<'a>(
     inputs: DecisionInputs<'a>,
     current: Option<&StepProgress>,
-) -> Option<(DesiredMark, BTreeSet<&'a Text>)> {
+) -> Option<(DesiredMark, HashSet<&'a Text>)> {
     let record = inputs.record;
     let is_in_doubt = record.hop.suspect.is_some()
         || current.is_some_and(|current| current.at == StepState::Isolate || (current.acted && record.held.is_some()));

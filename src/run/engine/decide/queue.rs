@@ -82,6 +82,10 @@ pub fn are_peers(a: &Step, b: &Step) -> bool {
 
 /// For each step, whether the scope takes it in. A step on the whole cluster goes with the node steps after it.
 pub fn in_scope(steps: &[Step], scope: &NodeScope, snapshot: &Snapshot) -> Vec<bool> {
+    // This is asked at every turn, and most runs spare no node.
+    if scope.only.is_empty() && scope.skip.is_empty() {
+        return vec![true; steps.len()];
+    }
     let own =
         |step: &Step| step.node.as_ref().map(|node| snapshot.node(&node.name).is_none_or(|node| scope.includes(node)));
     let last_in = steps.iter().rposition(|step| own(step) == Some(true));

@@ -35,12 +35,12 @@ fn others<'a>(case: &JudgeInputs<'a>, except: &Text) -> Vec<&'a Text> {
         node.name() != except && can_probe(case, node) && case.is_sound(node) && disruptors::taken_by(node).is_none()
     };
     let last = case.record.last.as_ref().and_then(StepProgress::subject);
-    let mut nodes: Vec<&Node> = case.snapshot.nodes.iter().filter(is_fit).collect();
-    nodes.sort_by_key(|node| {
+    let mut nodes: Vec<&Node> = case.snapshot.nodes.iter().collect();
+    nodes.sort_by_cached_key(|node| {
         let is_known = case.record.traffic.passed.get(node.name()).is_some_and(|it| it.contains(&TrafficCheck::Pod));
         (Some(node.name()) != last, !is_known, node.role() != Role::Worker, node.metadata.creation_timestamp)
     });
-    nodes.into_iter().map(Node::name).take(3).collect()
+    nodes.into_iter().filter(is_fit).map(Node::name).take(3).collect()
 }
 
 fn awaited(node: &Text) -> HoldDraft {

@@ -49,8 +49,7 @@ impl Round<'_> {
             self.current.before.is_newer(other)
                 && case.pods.steady_for(other).is_some_and(|ready| ready < PROXIES_WITHIN)
         };
-        let selects =
-            |selector: &Labels| !selector.is_empty() && selector.iter().all(|(key, value)| labels.is(key, value));
+        let selects = |selector: &Labels| !selector.is_empty() && labels.include(selector);
         node_facts::replicas(case.snapshot, workload).iter().any(is_news)
             && case
                 .snapshot
