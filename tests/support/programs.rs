@@ -98,6 +98,7 @@ impl Group {
         command.args(arguments).env_clear().stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
         // Memory is cheaper here than the collector's processor time.
         command.env("GOGC", "400").env("GOMEMLIMIT", "14GiB");
+        command.envs(std::env::var_os("GOMAXPROCS").map(|threads| ("GOMAXPROCS", threads)));
         self.adopt(&mut command);
         Process(command.spawn().unwrap())
     }
