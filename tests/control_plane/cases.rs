@@ -1,12 +1,13 @@
 //! Every incident is found live on an API server of its own age, and again in a snapshot of it.
 
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::support::{Case, Cluster, NEW, OLD, files_under, path_of, seed, wait_until};
 
-fn check_live(case: &Case) {
+fn serve(case: &Case) -> Cluster {
     let mut objects = seed::read_list(&case.directory().join("objects.json"));
     seed::shift_to_now(&mut objects);
     let custom: Vec<String> = objects.iter().filter(|object| seed::is_custom(object)).map(path_of).collect();
@@ -19,6 +20,11 @@ fn check_live(case: &Case) {
     for path in custom {
         wait_until(&format!("{path} to be served"), || cluster.api.request("GET", &path, None).is_ok());
     }
+    cluster
+}
+
+fn check_live(case: &Case) {
+    let cluster = serve(case);
     let operator = cluster.operator();
     let live = case.check(&operator, &[]);
     assert!(live.iter().all(|finding| finding["severity"] != "unknown"), "{}: {live:#?}", case.name);
@@ -50,6 +56,20 @@ fn on_older_versions_the_founding_incidents_are_found_on_servers_of_their_own_ag
 #[test]
 fn the_other_cases_are_found_on_a_real_server() {
     Case::live().filter(|case| !is_old(case)).for_each(|case| check_live(&case));
+}
+
+#[test]
+#[ignore = "tests/run-more stored"]
+fn a_snapshot_of_each_case_is_recorded() {
+    for case in Case::live().filter(|case| !is_old(case)) {
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stored/snapshots").join(&case.name);
+        let _ = std::fs::remove_dir_all(&directory);
+        let (cluster, saved) = (serve(&case), directory.join("snapshot"));
+        let (operator, saved) = (cluster.operator(), saved.to_str().unwrap());
+        operator.run(&["snapshot", saved]).exits(0);
+        let checked = operator.run(&["check", "--from", saved, "-o", "json"]).stdout;
+        std::fs::write(directory.join("check.json"), checked).unwrap();
+    }
 }
 
 #[test]
