@@ -86,3 +86,13 @@ fn config_warns_of_an_unknown_theme_and_of_a_waiver_with_no_reason() {
     operator.configure("console.theme = 'drak'\n[[checks.waivers]]\nid = 'node-not-ready'\nreason = ''");
     operator.run(&["config"]).exits(0).says("no theme `drak`").says("line 4: this waiver has no reason");
 }
+
+#[test]
+fn the_first_releases_example_means_what_it_did() {
+    let operator = Operator::new();
+    operator.configure(include_str!("../stored/config-1.toml"));
+    let shown = operator.run(&["config"]).exits(0).stdout.replace(operator.home().to_str().unwrap(), "~");
+    let set = shown.lines().filter(|line| line.contains("# line"));
+    let set = Vec::from_iter(set.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")));
+    assert_eq!(set, Vec::from_iter(include_str!("../stored/config-1.txt").lines()));
+}
