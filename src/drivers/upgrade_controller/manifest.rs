@@ -149,6 +149,11 @@ pub fn with_script(mut spec: Value, root: Root, script: &Script) -> Value {
     spec
 }
 
+/// A script in [`Root::Image`] only reads the node.
+pub fn is_preparation(spec: &Value) -> bool {
+    spec["upgrade"]["command"][0] == "sh"
+}
+
 pub fn plan(name: &str, node: &str, spec: Value) -> Value {
     json!({
         "apiVersion": "upgrade.cattle.io/v1",

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
-use self::leftovers::Leftovers;
+use self::leftovers::{Leftovers, Removal};
 use self::manifest::{Controller, Preset, Root, node_label, plan_name, with_script};
 use super::api_progress::ApiProgress;
 use super::k3s::{self, K3sSettings, Product};
@@ -135,7 +135,9 @@ impl UpgradeControllerDriver {
         let name = plan_name(&task.id);
         let spec = self.spec(&controller, &task.step, task.stage, &task.id)?;
         // An earlier attempt's Job must not go on beside this one's.
-        Leftovers::remove(&self.cluster, &controller, node, Some(&name)).await?;
+        let removal = Leftovers::remove(&self.cluster, &controller, node, Some(&name)).await?;
+        // The gate's verdict and the Lease are older than the pause. The engine renews both, and starts the task again.
+        ensure!(removal == Removal::AtOnce, "an earlier attempt's Plan had to be removed first");
         // An old CRD would otherwise drop a field that it lacks, without a word.
         let path = controller.plans_path().with_strict_validation();
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {
@@ -327,7 +329,9 @@ impl Driver for UpgradeControllerDriver {
         match task.stage {
             TaskKind::Prepare | TaskKind::Act => self.create(task, &node).await,
             TaskKind::CleanUp => {
-                Leftovers::remove(&self.cluster, &self.controller(&self.cluster.snapshot())?, &node, None).await
+                Leftovers::remove(&self.cluster, &self.controller(&self.cluster.snapshot())?, &node, None)
+                    .await
+                    .map(drop)
             }
             stage => bail!("the system-upgrade-controller driver has no stage {stage:?}"),
         }
