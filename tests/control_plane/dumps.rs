@@ -59,19 +59,26 @@ fn each_form_of_cluster_info_dump_has_every_pod_and_is_a_gap_without_all_namespa
     let pods = pods.map(|(namespace, name)| objects::pod(namespace, name, "worker-1"));
     let cluster = Cluster::at(OLD).seed(objects.into_iter().chain(pods).collect::<Vec<_>>()).start();
     for (format, is_printed) in [("json", true), ("json", false), ("yaml", true), ("yaml", false)] {
-        let report = |scope: &str| -> Value {
-            let operator = Operator::new();
+        let operator = Operator::new();
+        for (name, scope) in [("whole", "-A"), ("whole-again", "-A"), ("part", "-n default"), ("again", "-n default")] {
             let command = format!("cluster-info dump {scope} -o {format}");
             if is_printed {
-                operator.write("dump", printed(&cluster, &command));
+                operator.write(name, printed(&cluster, &command));
             } else {
-                printed(&cluster, &format!("{command} --output-directory {}/dump", operator.home().display()));
+                printed(&cluster, &format!("{command} --output-directory {}/{name}", operator.home().display()));
             }
-            operator.run(&["check", "--from", "dump", "-o", "json"]).json()
-        };
-        let (whole, part) = (report("-A"), report("-n default"));
-        assert_eq!(whole["input"]["objects"]["Pod"], 3, "{whole}");
-        assert!(!whole.to_string().contains("incomplete-input"), "{whole}");
-        assert!(part.to_string().contains("a cluster-info dump of only 2 namespaces"), "{part}");
+        }
+        operator.write("one.json", printed(&cluster, "get pod till -n shop -o json"));
+        operator.write("all.json", printed(&cluster, "get pods -A -o json"));
+        let report = |from: &[&str]| operator.run(&[&["check", "-o", "json", "--from"], from].concat()).json();
+        for from in [&["whole"][..], &["whole", "whole-again"], &["whole", "part"], &["part", "all.json"]] {
+            let whole = report(from);
+            assert_eq!(whole["input"]["objects"]["Pod"], 3, "{from:?}: {whole}");
+            assert!(!whole.to_string().contains("incomplete-input"), "{from:?}: {whole}");
+        }
+        for from in [&["part"][..], &["part", "again"], &["part", "one.json"]] {
+            let part = report(from).to_string();
+            assert!(part.contains("a cluster-info dump of only 2 namespaces"), "{from:?}: {part}");
+        }
     }
 }

@@ -35,6 +35,8 @@ pub struct Dump<'a> {
     doubtful: Vec<FileRecord>,
     /// Of the items since the last list ended.
     kinds_in_list: BTreeSet<Kind>,
+    /// The namespaces of the pods among them.
+    with_pods_in_list: BTreeSet<Text>,
 }
 
 impl<'a> Dump<'a> {
@@ -50,6 +52,7 @@ impl<'a> Dump<'a> {
             cluster_info: ClusterInfo::default(),
             doubtful: Vec::new(),
             kinds_in_list: BTreeSet::new(),
+            with_pods_in_list: BTreeSet::new(),
         }
     }
 
@@ -114,6 +117,7 @@ impl<'a> Dump<'a> {
             return self.failed(place, role, text::past_the_limit(limits.file));
         }
         self.kinds_in_list.clear();
+        self.with_pods_in_list.clear();
         let (budget, custom) = (self.budget, self.custom);
         let take = &mut |piece: Piece| match role {
             Role::Errors => {
@@ -181,9 +185,7 @@ impl<'a> Dump<'a> {
                 self.budget.check_kept(&self.objects.kept)?;
             }
             Piece::List { head, items } => {
-                self.cluster_info.event_lists += usize::from(head.kind == "EventList");
-                self.cluster_info.controller_lists += usize::from(head.kind == "ReplicationControllerList");
-                self.cluster_info.pod_lists += usize::from(head.kind == "PodList");
+                self.cluster_info.note_list(&head.kind, &std::mem::take(&mut self.with_pods_in_list));
                 file.note_list(head, items, &std::mem::take(&mut self.kinds_in_list));
             }
             Piece::Log(section) => {
@@ -210,6 +212,7 @@ impl<'a> Dump<'a> {
                 file.kinds.insert(kind);
                 self.kinds_in_list.insert(kind);
                 if kind == Kind::Pod {
+                    self.with_pods_in_list.insert(key.namespace.clone());
                     file.last_pod = Some(key);
                 }
             }

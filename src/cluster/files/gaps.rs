@@ -14,13 +14,34 @@ const EMPTY_NAMESPACES: [&str; 2] = [PUBLIC, "kube-node-lease"];
 #[derive(Default)]
 pub struct ClusterInfo {
     /// Its first list.
-    pub event_lists: usize,
+    event_lists: usize,
     /// Its second, which hardly anything else asks for.
-    pub controller_lists: usize,
+    controller_lists: usize,
     /// Its last.
-    pub pod_lists: usize,
+    pod_lists: usize,
+    /// Those of `kube-system`. There is one in each copy of the dump, as when its archive lies beside it.
+    copies: usize,
     /// Only of items with no `kind` of their own, which `kubectl get` always gives them.
     pub namespaces_with_objects: BTreeSet<Text>,
+    /// Whether one list has the pods of `kube-system` and of other namespaces, which takes `-A`.
+    has_list_of_all_pods: bool,
+}
+
+impl ClusterInfo {
+    /// `with_pods` are the namespaces of the list's pods.
+    pub fn note_list(&mut self, kind: &str, with_pods: &BTreeSet<Text>) {
+        let has_system_pods = with_pods.contains("kube-system");
+        self.has_list_of_all_pods |= has_system_pods && with_pods.len() > 1;
+        match kind {
+            "EventList" => self.event_lists += 1,
+            "ReplicationControllerList" => self.controller_lists += 1,
+            "PodList" => {
+                self.pod_lists += 1;
+                self.copies += usize::from(has_system_pods);
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Every cluster has nodes and system pods, and a controller counts the pods that it has.
@@ -32,9 +53,7 @@ pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &Clus
     let pods = (with_pods.is_empty().then(|| "has no pods".into()))
         .or_else(|| missing_namespaces(snapshot, &with_pods))
         .or_else(|| left_out_of_bundles(snapshot, bundles, &with_pods))
-        .or_else(|| {
-            left_out_of_cluster_info(snapshot, cluster_info, &with_pods).filter(|_| bundles.namespaces.is_empty())
-        })
+        .or_else(|| left_out_of_cluster_info(snapshot, cluster_info).filter(|_| bundles.namespaces.is_empty()))
         .or_else(|| thinned(snapshot));
     nodes.map(|fault| gap(Kind::Node, fault)).into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
 }
@@ -47,7 +66,7 @@ fn missing_nodes(snapshot: &Snapshot) -> Option<String> {
     let serving = snapshot.pods.iter().filter(|pod| pod.is_serving());
     let orphans = Vec::from_iter(serving.filter_map(|pod| Some((pod, pod.node().filter(is_missing)?))));
     let nodes = BTreeSet::from_iter(orphans.iter().map(|(_, node)| *node));
-    (nodes.len() > 1 || orphans.iter().any(|(pod, _)| pod.is_daemon()))
+    (nodes.len() > 1 || orphans.iter().any(|(pod, _)| pod.is_daemon() || pod.is_static()))
         .then(|| format!("has ready pods of {} and not the nodes, as when those are filtered", some_of(nodes, 3)))
 }
 
@@ -87,16 +106,17 @@ fn left_out_of_bundles(snapshot: &Snapshot, bundles: &Bundles, with_pods: &BTree
     (!knows_all && !collected.is_empty()).then(|| format!("is a bundle of only {}", some_of(collected, 3)))
 }
 
-fn left_out_of_cluster_info(snapshot: &Snapshot, dump: &ClusterInfo, with_pods: &BTreeSet<&str>) -> Option<String> {
-    let (dumped, with_objects) = (dump.controller_lists, dump.namespaces_with_objects.len());
-    if dumped > 0 && dumped.max(dump.event_lists) > dump.pod_lists {
+fn left_out_of_cluster_info(snapshot: &Snapshot, dump: &ClusterInfo) -> Option<String> {
+    if dump.controller_lists == 0 || dump.has_list_of_all_pods {
+        return None;
+    }
+    if dump.controller_lists.max(dump.event_lists) > dump.pod_lists {
         return Some("is a cluster-info dump that stops short of a namespace's pods".into());
     }
+    let dumped = dump.controller_lists.div_ceil(dump.copies.max(1));
     // With all namespaces it has `default`, `kube-system` and at least one that is empty.
-    let seems_whole = dumped > 2 && with_objects < dumped && dumped >= snapshot.namespaces.len();
-    let has_more_pods = with_pods.iter().any(|namespace| !dump.namespaces_with_objects.contains(*namespace));
-    let has_all = dumped == 0 || with_objects > dumped || seems_whole || has_more_pods;
-    (!has_all).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
+    let seems_whole = dumped > 2 && dump.namespaces_with_objects.len() < dumped && dumped >= snapshot.namespaces.len();
+    (!seems_whole).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
 }
 
 fn thinned(snapshot: &Snapshot) -> Option<String> {

@@ -149,6 +149,7 @@ fn a_file_beside_a_dump_is_read_or_missed_or_passed_over() {
     let worker = list(&[node("b")]);
     let (warned, kyaml) =
         (format!("Warning: old\n{worker}"), format!("---\n{{\n  apiVersion: v1,\n  items: [{}],\n}}\n", node("b")));
+    let refused = format!("Error from server (Forbidden): jobs.batch is forbidden\n{worker}");
     let generated = "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: migrate-}\n";
     for (name, text, (nodes, fault, passed_over)) in [
         ("more.txt", &*warned, (2, "", 0)),
@@ -160,6 +161,9 @@ fn a_file_beside_a_dump_is_read_or_missed_or_passed_over() {
         ("services.json", "{\"message\": \"Unauthorized\"}", (1, "services.json holds no list", 0)),
         ("services.txt", "", (1, "services.txt is empty", 0)),
         ("services.txt", "error: You must be logged in", (1, "services.txt holds an error", 0)),
+        ("services.txt", r#"{"kind": "Status", "status": "Failure"}"#, (1, "services.txt holds an error", 0)),
+        ("more.txt", &refused, (2, "more.txt holds an error", 0)),
+        ("more.txt", "error: disk full\nretrying\n", (1, "", 1)),
         ("services.txt", "NAME TYPE\nweb ClusterIP\n", (1, "", 1)),
         ("upgrade-nodes.yml", "- hosts: all\n", (1, "", 1)),
         ("migrate.yaml", generated, (1, "", 1)),

@@ -81,20 +81,24 @@ fn a_cluster_info_dump_of_some_namespaces_is_a_gap() {
     let [system, default, shop] = ["kube-system", "default", "shop"].map(|namespace| [pod(namespace, "a")]);
     for namespaces in [&[&system[..], &default][..], &[&system, &[]], &[&system, &default, &shop]] {
         for print in PRINTERS {
-            assert!(faults(&read_text(&cluster_info(namespaces, print)).unwrap()).contains("as without -A"));
+            for copies in 1..=3 {
+                let read = read_text(&cluster_info(namespaces, print).repeat(copies)).unwrap();
+                assert!(faults(&read).contains("as without -A"), "{copies} of {namespaces:?}");
+            }
         }
     }
 }
 
 #[test]
-fn what_lies_beside_a_cluster_info_dump_does_not_make_it_whole_unless_it_is_the_other_pods() {
+fn what_lies_beside_a_cluster_info_dump_does_not_make_it_whole_unless_it_is_a_list_of_all_pods() {
     let (system, default) = ([pod("kube-system", "a")], [pod("default", "a")]);
     let service = json!({"kind": "Service", "metadata": {"namespace": "shop", "name": "web"}});
     let namespaces = (0..4).map(|name| json!({"kind": "Namespace", "metadata": {"name": name}})).collect();
     for (dumped, beside, is_whole) in [
         (&[&system[..], &default][..], vec![service], false),
         (&[&system, &default, &[]], namespaces, false),
-        (&[&system, &default], vec![pod("shop", "a")], true),
+        (&[&system, &default], vec![pod("shop", "a")], false),
+        (&[&system, &default], vec![pod("kube-system", "a"), pod("shop", "a")], true),
     ] {
         let text = format!("{}{}", cluster_info(dumped, PRINTERS[0]), list(&beside));
         assert_eq!(read_text(&text).unwrap().gaps.is_empty(), is_whole, "{beside:?}");
@@ -112,6 +116,7 @@ fn ready_pods_on_nodes_that_the_dump_lacks_are_a_gap_unless_one_node_may_just_ha
     for (pods, is_gap) in [
         (vec![on("b", "ReplicaSet")], false),
         (vec![on("b", "DaemonSet")], true),
+        (vec![on("b", "Node")], true),
         (vec![on("b", "ReplicaSet"), on("c", "ReplicaSet")], true),
     ] {
         let read = of(&[vec![node("a")], pods].concat());
