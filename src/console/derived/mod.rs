@@ -3,6 +3,7 @@
 pub mod costs;
 pub mod fleet;
 pub mod health;
+pub mod loads;
 pub mod names;
 pub mod plan_summary;
 pub mod versions;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use self::fleet::Fleet;
 use self::health::RunHealth;
+use self::loads::NodeLoads;
 use self::names::NodeNames;
 use self::plan_summary::PlanSummary;
 use super::filter::SearchText;
@@ -22,6 +24,7 @@ use crate::run::{Proposing, RunView, StepStatus, View};
 pub struct Derived {
     pub fleet: Arc<Fleet>,
     pub names: Arc<NodeNames>,
+    pub loads: Arc<NodeLoads>,
     pub index: Arc<SearchIndex>,
     /// Of the last proposal that was ready, or else of the armed one. It is kept while the next is made, as the screen
     /// still shows it.
@@ -49,14 +52,16 @@ impl Derived {
     pub fn of(view: &View, earlier: Option<(&View, &Self)>) -> Self {
         let same_diagnosis = earlier.filter(|(before, _)| Arc::ptr_eq(&before.diagnosis, &view.diagnosis));
         let same_fleet = earlier.filter(|(before, _)| Fleet::is_same_for(before, view));
-        let nodes = |view: &View| view.snapshot.status(Kind::Node).revision;
-        let same_names = earlier.filter(|(before, _)| nodes(before) == nodes(view));
+        let same = |kind| {
+            earlier.filter(|(before, _)| before.snapshot.status(kind).revision == view.snapshot.status(kind).revision)
+        };
         let names = || Arc::new(NodeNames::of(view.snapshot.nodes.keys().map(|key| key.name.as_str())));
         let plan_summary = earlier.and_then(|(_, derived)| derived.plan_summary.clone());
         let earlier_health = earlier.and_then(|(_, derived)| derived.health.as_ref());
         Self {
             fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, derived)| derived.fleet.clone()),
-            names: same_names.map_or_else(names, |(_, derived)| derived.names.clone()),
+            names: same(Kind::Node).map_or_else(names, |(_, derived)| derived.names.clone()),
+            loads: same(Kind::Pod).map(|(_, derived)| derived.loads.clone()).unwrap_or_default(),
             index: same_diagnosis
                 .map_or_else(|| Arc::new(SearchIndex::of(&view.diagnosis)), |(_, it)| it.index.clone()),
             plan_summary: match view.proposal.as_ref().or(view.armed.as_ref()) {

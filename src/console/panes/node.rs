@@ -10,7 +10,6 @@ use crate::console::theme::Tone;
 use crate::console::widgets::{Line, Page, flow, gauge, shorten, spaced};
 use crate::model::text::{count, some_of};
 use crate::model::{Key, Kind, Node, ObjectRef, Pod, Quantity, Skew, Text, component_version};
-use crate::plan;
 use crate::run::Consent;
 
 const FAILING_SHOWN: usize = 3;
@@ -38,8 +37,8 @@ pub fn title(facts: &Facts, name: &Text, room: usize) -> Line {
 /// What its pods request of CPU and of memory, each with what it has. `None` while that cannot be known.
 pub fn requests(facts: &Facts, node: &Node) -> Option<[(Quantity, Quantity); 2]> {
     let (snapshot, has) = (&facts.view.snapshot, |name| node.status.allocatable.get(name).copied());
-    let (cpu, memory) =
-        wording::unread(snapshot, Kind::Pod).is_none().then(|| plan::requested_on(snapshot, node.name()))?;
+    let load = wording::unread(snapshot, Kind::Pod).is_none().then(|| facts.derived.loads.of(snapshot, node.name()))?;
+    let (cpu, memory) = load.requested;
     Some([(cpu, has("cpu")?), (memory, has("memory")?)])
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::checks::disruptors;
 use crate::model::text::some_of;
-use crate::model::{Mark, Node, Snapshot, Text, kured, relief};
+use crate::model::{Kind, Mark, Node, Snapshot, Text, kured, relief};
 use crate::run::engine::{Parked, Record};
 use crate::run::journal::is_run_id;
 use crate::run::lock::Summary;
@@ -16,6 +16,9 @@ const NAMELESS: &str = "0";
 fn claimants(node: &Node) -> impl Iterator<Item = &Text> {
     Mark::ALL.into_iter().filter_map(|mark| mark.claimant(node))
 }
+
+/// All that [`marked_by`] reads.
+pub const MARKED_KINDS: [Kind; 4] = [Kind::Node, Kind::DaemonSet, Kind::Deployment, Kind::PodDisruptionBudget];
 
 fn runs_with_marks(snapshot: &Snapshot) -> BTreeSet<Text> {
     let locks = disruptors::kured(snapshot).into_iter().filter(|set| kured::is_marked(set));

@@ -24,6 +24,8 @@ pub(super) struct UnfinishedRunFinder {
     vacant_since: Option<Instant>,
     /// A run that this session has ended, whose Lease the watch may still show.
     ended: Option<Text>,
+    /// The revisions at which the cluster last showed no mark. An idle console need not look through it each second.
+    unmarked_at: Option<[u64; 4]>,
     pub asks: Option<String>,
 }
 
@@ -144,7 +146,10 @@ impl UnfinishedRunFinder {
             run.changes.push(ClusterChange::LeaseGone);
             return Some(run);
         }
-        let summary = recovery::marked_by(snapshot)?;
+        let revisions = Some(recovery::MARKED_KINDS.map(|kind| snapshot.status(kind).revision));
+        let summary = (afresh || self.unmarked_at != revisions).then(|| recovery::marked_by(snapshot)).flatten();
+        self.unmarked_at = revisions.filter(|_| summary.is_none());
+        let summary = summary?;
         let ownership = if is_driven(context, &summary.run) { Ownership::Held } else { Ownership::MarksOnly };
         Some(describe(context, summary, None, ownership))
     }
