@@ -1,6 +1,6 @@
 //! What the real kubectl prints is read as the cluster that it came from.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Cluster, NEW, OLD, Operator, items, objects};
 
