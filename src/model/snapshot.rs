@@ -62,28 +62,35 @@ fn controller_ref(meta: &Meta) -> Option<ObjectRef> {
 
 pub type SlicesByService<'a> = std::collections::HashMap<Key, Vec<&'a EndpointSlice>>;
 
-/// Pods' keys, sorted. Most entries have a few dozen, for which a tree of their own would take kilobytes.
-type PodIndex<K> = OrdMap<K, Arc<Vec<Key>>>;
+/// The table's own rows, in its order. Most entries have a few dozen, for which a tree would take kilobytes.
+type PodIndex<K> = OrdMap<K, Arc<Vec<Arc<Pod>>>>;
 
-fn reindex<K: Ord + Clone>(index: &mut PodIndex<K>, pod: &Key, from: Option<K>, to: Option<K>) {
-    if from == to {
-        return;
-    }
-    if let Some(from) = from
+/// `old` and `new` are copies of one pod, and `entry` says where a copy belongs.
+fn reindex<K: Ord + Clone>(
+    index: &mut PodIndex<K>,
+    old: Option<&Arc<Pod>>,
+    new: Option<&Arc<Pod>>,
+    entry: fn(&Pod) -> Option<K>,
+) {
+    let Some(pod) = new.or(old).map(|pod| (&pod.metadata.namespace, &pod.metadata.name)) else { return };
+    let place = |pods: &[Arc<Pod>]| pods.binary_search_by(|it| (&it.metadata.namespace, &it.metadata.name).cmp(&pod));
+    let to = new.and_then(|pod| entry(pod));
+    if let Some(from) = old.and_then(|pod| entry(pod)).filter(|from| Some(from) != to.as_ref())
         && let Some(pods) = index.get_mut(&from).map(Arc::make_mut)
     {
-        pods.retain(|key| key != pod);
+        if let Ok(at) = place(pods) {
+            pods.remove(at);
+        }
         if pods.is_empty() {
             index.remove(&from);
         }
     }
-    if let Some(to) = to {
+    if let Some((to, new)) = to.zip(new.cloned()) {
         let pods = Arc::make_mut(index.entry(to).or_default());
-        // Doubling would leave a third of every list unused.
-        if pods.len() == pods.capacity() {
-            pods.reserve_exact(1 + pods.len() / 8);
+        match place(pods) {
+            Ok(at) => pods[at] = new,
+            Err(at) => pods.insert(at, new),
         }
-        pods.insert(pods.partition_point(|key| key < pod), pod.clone());
     }
 }
 
@@ -115,8 +122,9 @@ impl Snapshot {
             self.probes.insert(key, pod);
         } else {
             self.probes.remove(&key);
-            self.index_pod(&key, Some(&pod));
+            let old = self.pods.shared(&key);
             self.tables.insert(Object::Pod(pod));
+            self.index_pod(&key, old.as_ref(), self.pods.shared(&key).as_ref());
         }
     }
 
@@ -192,7 +200,7 @@ impl Snapshot {
             if self.probes.remove(key).is_some() {
                 return;
             }
-            self.index_pod(key, None);
+            self.index_pod(key, self.pods.shared(key).as_ref(), None);
             self.logs.remove(key);
         } else if kind == Kind::Node {
             self.servers.remove(key);
@@ -200,13 +208,10 @@ impl Snapshot {
         self.tables.remove(kind, key);
     }
 
-    fn index_pod(&mut self, key: &Key, new: Option<&Pod>) {
-        let old = self.tables.pods.get(key);
-        let node = |pod: &Pod| pod.node().cloned();
-        reindex(&mut self.pods_by_node, key, old.and_then(node), new.and_then(node));
-        let controller = |pod: &Pod| controller_ref(&pod.metadata);
-        reindex(&mut self.pods_by_controller, key, old.and_then(controller), new.and_then(controller));
-        match (old.is_some_and(Pod::is_doubtful), new.is_some_and(Pod::is_doubtful)) {
+    fn index_pod(&mut self, key: &Key, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
+        reindex(&mut self.pods_by_node, old, new, |pod| pod.node().cloned());
+        reindex(&mut self.pods_by_controller, old, new, |pod| controller_ref(&pod.metadata));
+        match (old.is_some_and(|pod| pod.is_doubtful()), new.is_some_and(|pod| pod.is_doubtful())) {
             (false, true) => drop(self.doubtful_pods.insert(key.clone(), ())),
             (true, false) => drop(self.doubtful_pods.remove(key)),
             _ => {}
@@ -276,7 +281,7 @@ impl Snapshot {
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         self.pods.note_read();
-        self.pods_by_node.get(node).into_iter().flat_map(|pods| pods.iter()).filter_map(|key| self.pods.get(key))
+        self.pods_by_node.get(node).into_iter().flat_map(|pods| pods.iter()).map(Arc::as_ref)
     }
 
     /// The pods of a workload. A Deployment's are those of all its ReplicaSets.
@@ -285,27 +290,27 @@ impl Snapshot {
         if workload.kind == "Pod" {
             return self.pods.get(&workload.key()).into_iter().collect();
         }
-        let keys: Vec<&Key> = if workload.kind == "Deployment" {
+        let pods: Vec<&Arc<Pod>> = if workload.kind == "Deployment" {
             let is_its = |pod| self.workload_of(pod) == *workload;
             let first = ObjectRef { kind: "ReplicaSet".into(), ..workload.clone() };
             (self.pods_by_controller.range(first.clone()..))
                 .take_while(|(set, _)| {
                     set.kind == first.kind && set.namespace == first.namespace && set.name.starts_with(&*first.name)
                 })
-                .filter(|(_, pods)| pods.first().and_then(|key| self.pods.get(key)).is_some_and(is_its))
+                .filter(|(_, pods)| pods.first().map(Arc::as_ref).is_some_and(is_its))
                 .flat_map(|(_, pods)| pods.iter())
                 .collect()
         } else {
             self.pods_by_controller.get(workload).into_iter().flat_map(|pods| pods.iter()).collect()
         };
-        keys.into_iter().filter_map(|key| self.pods.get(key)).collect()
+        pods.into_iter().map(Arc::as_ref).collect()
     }
 
     /// The pods of this one's controller, itself among them.
     pub fn siblings(&self, pod: &Pod) -> impl Iterator<Item = &Pod> {
         self.pods.note_read();
-        let keys = controller_ref(&pod.metadata).and_then(|controller| self.pods_by_controller.get(&controller));
-        keys.into_iter().flat_map(|keys| keys.iter()).filter_map(|key| self.pods.get(key))
+        let pods = controller_ref(&pod.metadata).and_then(|controller| self.pods_by_controller.get(&controller));
+        pods.into_iter().flat_map(|pods| pods.iter()).map(Arc::as_ref)
     }
 
     /// Those that may be failing or have failed, which are few among tens of thousands.
@@ -317,7 +322,7 @@ impl Snapshot {
     /// The pods of each controller, which are made from one template or nearly so.
     pub fn pods_by_controller(&self) -> impl Iterator<Item = impl Iterator<Item = &Pod> + Clone> {
         self.pods.note_read();
-        self.pods_by_controller.values().map(|keys| keys.iter().filter_map(|key| self.pods.get(key)))
+        self.pods_by_controller.values().map(|pods| pods.iter().map(Arc::as_ref))
     }
 
     /// What an operator would call the pod: its Deployment, its other controller, or itself if it is static or has
@@ -406,6 +411,30 @@ mod tests {
         let node =
             json!({"metadata": {"name": "a", "resourceVersion": version}, "status": {"conditions": [condition]}});
         Kind::Node.decode_value(&node).unwrap()
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn the_indexes_hold_each_pod_as_the_table_now_does(
+            writes in proptest::collection::vec(("[abc]", proptest::option::of(("[xy]?", "[xy]"))), 0..12),
+        ) {
+            let mut snapshot = Snapshot::default();
+            for (number, (name, place)) in writes.into_iter().enumerate() {
+                let Some((node, owner)) = place else {
+                    snapshot.remove(Kind::Pod, &Key::new("", name));
+                    continue;
+                };
+                let owners = json!([{"kind": "Job", "name": owner, "controller": true}]);
+                let metadata = json!({"name": name, "uid": number, "ownerReferences": owners});
+                snapshot.update(Kind::Pod.decode_value(&json!({"metadata": metadata, "spec": {"nodeName": node}})).unwrap());
+            }
+            for name in ["x", "y"] {
+                let job = ObjectRef { kind: "Job".into(), name: name.into(), ..ObjectRef::default() };
+                let all = |is_wanted: &dyn Fn(&&Pod) -> bool| Vec::from_iter(snapshot.pods.iter().filter(is_wanted));
+                assert_eq!(Vec::from_iter(snapshot.pods_on(name)), all(&|pod| pod.spec.node_name == name));
+                assert_eq!(snapshot.pods_of(&job), all(&|pod| snapshot.workload_of(pod) == job));
+            }
+        }
     }
 
     #[test]

@@ -116,6 +116,11 @@ impl<T> Table<T> {
         self.read().get(key).map(Arc::as_ref)
     }
 
+    /// For an index, which then needs no key of its own.
+    pub(super) fn shared(&self, key: &Key) -> Option<Arc<T>> {
+        self.rows.get(key).cloned()
+    }
+
     pub fn find(&self, namespace: &str, name: &str) -> Option<&T> {
         self.get(&Key::new(namespace, name))
     }
