@@ -284,6 +284,11 @@ impl Snapshot {
         self.pods_by_node.get(node).into_iter().flat_map(|pods| pods.iter()).map(Arc::as_ref)
     }
 
+    /// Whether nothing has been written to the node's pods since that copy was taken.
+    pub fn shares_pods_on(&self, node: &str, earlier: &Self) -> bool {
+        self.pods_by_node.get(node).map(Arc::as_ptr) == earlier.pods_by_node.get(node).map(Arc::as_ptr)
+    }
+
     /// The pods of a workload. A Deployment's are those of all its ReplicaSets.
     pub fn pods_of(&self, workload: &ObjectRef) -> Vec<&Pod> {
         self.pods.note_read();

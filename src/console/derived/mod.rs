@@ -56,12 +56,13 @@ impl Derived {
             earlier.filter(|(before, _)| before.snapshot.status(kind).revision == view.snapshot.status(kind).revision)
         };
         let names = || Arc::new(NodeNames::of(view.snapshot.nodes.keys().map(|key| key.name.as_str())));
+        let loads = || Arc::new(NodeLoads::of(&view.snapshot, earlier.map(|(then, it)| (&then.snapshot, &*it.loads))));
         let plan_summary = earlier.and_then(|(_, derived)| derived.plan_summary.clone());
         let earlier_health = earlier.and_then(|(_, derived)| derived.health.as_ref());
         Self {
             fleet: same_fleet.map_or_else(|| Arc::new(Fleet::of(view)), |(_, derived)| derived.fleet.clone()),
             names: same(Kind::Node).map_or_else(names, |(_, derived)| derived.names.clone()),
-            loads: same(Kind::Pod).map(|(_, derived)| derived.loads.clone()).unwrap_or_default(),
+            loads: same(Kind::Pod).and(same(Kind::Node)).map_or_else(loads, |(_, derived)| derived.loads.clone()),
             index: same_diagnosis
                 .map_or_else(|| Arc::new(SearchIndex::of(&view.diagnosis)), |(_, it)| it.index.clone()),
             plan_summary: match view.proposal.as_ref().or(view.armed.as_ref()) {

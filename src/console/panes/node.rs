@@ -37,7 +37,7 @@ pub fn title(facts: &Facts, name: &Text, room: usize) -> Line {
 /// What its pods request of CPU and of memory, each with what it has. `None` while that cannot be known.
 pub fn requests(facts: &Facts, node: &Node) -> Option<[(Quantity, Quantity); 2]> {
     let (snapshot, has) = (&facts.view.snapshot, |name| node.status.allocatable.get(name).copied());
-    let load = wording::unread(snapshot, Kind::Pod).is_none().then(|| facts.derived.loads.of(snapshot, node.name()))?;
+    let load = wording::unread(snapshot, Kind::Pod).is_none().then(|| facts.derived.loads.on(node.name()))?;
     let (cpu, memory) = load.requested;
     Some([(cpu, has("cpu")?), (memory, has("memory")?)])
 }

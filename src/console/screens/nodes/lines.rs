@@ -77,7 +77,7 @@ impl Lines<'_> {
         let Some(node) = snapshot.node(&member.name) else { return Line::default() };
         let name_width = facts.derived.names.column(self.room.saturating_sub(BESIDE_THE_NAME).clamp(12, WIDEST_CELL));
         let pods = match wording::unread(snapshot, Kind::Pod).is_none() {
-            true => facts.derived.loads.of(snapshot, &member.name).pods.to_string(),
+            true => facts.derived.loads.on(&member.name).pods.to_string(),
             false => "?".into(),
         };
         let (tone, mark) = match member.trouble {
