@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
+use super::cluster_info::ClusterInfo;
 use super::collector_errors;
 use super::file_record::{FileContents, FileRecord};
-use super::gaps::{self, ClusterInfo};
+use super::gaps;
 use super::index;
 use super::layouts::{Bundles, LogFile, LogSource, Place, Role};
 use super::limits::{Budget, Unreadable, size};
@@ -35,8 +36,6 @@ pub struct Dump<'a> {
     doubtful: Vec<FileRecord>,
     /// Of the items since the last list ended.
     kinds_in_list: BTreeSet<Kind>,
-    /// The namespaces of the pods among them.
-    with_pods_in_list: BTreeSet<Text>,
 }
 
 impl<'a> Dump<'a> {
@@ -52,7 +51,6 @@ impl<'a> Dump<'a> {
             cluster_info: ClusterInfo::default(),
             doubtful: Vec::new(),
             kinds_in_list: BTreeSet::new(),
-            with_pods_in_list: BTreeSet::new(),
         }
     }
 
@@ -117,7 +115,7 @@ impl<'a> Dump<'a> {
             return self.failed(place, role, text::past_the_limit(limits.file));
         }
         self.kinds_in_list.clear();
-        self.with_pods_in_list.clear();
+        self.cluster_info.begin_file();
         let (budget, custom) = (self.budget, self.custom);
         let take = &mut |piece: Piece| match role {
             Role::Errors => {
@@ -172,20 +170,17 @@ impl<'a> Dump<'a> {
     fn take(&mut self, piece: Piece, file: &mut FileRecord) -> Result<(), Unreadable> {
         match piece {
             Piece::Item(item) => {
-                let (line, has_kind) = (item.line, item.value["kind"].is_string());
+                let line = item.line;
+                self.cluster_info.note_item(&item);
                 let found = self.objects.add(item, &file.place)?;
-                match &found {
-                    Found::Foreign => file.stray = file.stray.or(Some(line)),
-                    Found::Object(_, key) if !has_kind && !key.namespace.is_empty() => {
-                        self.cluster_info.namespaces_with_objects.insert(key.namespace.clone());
-                    }
-                    _ => {}
+                if matches!(found, Found::Foreign) {
+                    file.stray = file.stray.or(Some(line));
                 }
                 self.note(found, file);
                 self.budget.check_kept(&self.objects.kept)?;
             }
             Piece::List { head, items } => {
-                self.cluster_info.note_list(&head.kind, &std::mem::take(&mut self.with_pods_in_list));
+                self.cluster_info.end_list(&head.kind, self.kinds_in_list.contains(&Kind::Pod));
                 file.note_list(head, items, &std::mem::take(&mut self.kinds_in_list));
             }
             Piece::Log(section) => {
@@ -212,7 +207,6 @@ impl<'a> Dump<'a> {
                 file.kinds.insert(kind);
                 self.kinds_in_list.insert(kind);
                 if kind == Kind::Pod {
-                    self.with_pods_in_list.insert(key.namespace.clone());
                     file.last_pod = Some(key);
                 }
             }
@@ -249,7 +243,8 @@ impl<'a> Dump<'a> {
         let mut gaps = Vec::new();
         for file in std::mem::take(&mut self.doubtful) {
             let Some(gap) = file.gap(|kind| self.objects.seen(kind)) else { continue };
-            if file.kinds.is_empty() && file.error.is_none() && self.bundles.is_beside_the_api(&file.place) {
+            let was_a_list = !file.kinds.is_empty() || (file.error.is_some() && file.place.named_kind().is_some());
+            if !was_a_list && self.bundles.is_beside_the_api(&file.place) {
                 self.summary.files -= usize::from(file.contents == FileContents::Kubernetes);
                 self.pass_over(&file.place, PassedOver::NotOfTheApi);
                 continue;

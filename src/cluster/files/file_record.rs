@@ -21,6 +21,7 @@ pub struct FileRecord {
     /// The lists that go on elsewhere.
     pages: Vec<Page>,
     pub last_pod: Option<Key>,
+    last_list_kind: String,
     /// The printed `kubectl cluster-info dump` ends with the log of the last pod in a `PodList`.
     last_to_log: Option<Key>,
     pub last_logged: Option<Key>,
@@ -54,6 +55,7 @@ impl FileRecord {
             stray: None,
             pages: Vec::new(),
             last_pod: None,
+            last_list_kind: String::new(),
             last_to_log: None,
             last_logged: None,
         }
@@ -68,7 +70,9 @@ impl FileRecord {
         if items == 0 || !head.kind.is_empty() {
             self.holds(FileContents::Kubernetes);
         }
-        if let Some(pod) = self.last_pod.take().filter(|_| head.kind == "PodList" && items > 0) {
+        let is_of_cluster_info = self.last_list_kind == "ReplicaSetList" && head.kind == "PodList";
+        self.last_list_kind.clone_from(&head.kind);
+        if let Some(pod) = self.last_pod.take().filter(|_| is_of_cluster_info && items > 0) {
             self.last_to_log = Some(pod);
         }
         if head.is_continued {

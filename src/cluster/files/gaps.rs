@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::cluster_info::ClusterInfo;
 use super::layouts::Bundles;
 use crate::model::text::{count, some_of};
 use crate::model::{Gap, Key, Kind, ObjectRef, Snapshot, Text, Workload};
@@ -9,40 +10,6 @@ use crate::model::{Gap, Key, Kind, ObjectRef, Snapshot, Text, Workload};
 const PUBLIC: &str = "kube-public";
 /// Every cluster has these, and nothing runs in them.
 const EMPTY_NAMESPACES: [&str; 2] = [PUBLIC, "kube-node-lease"];
-
-/// `kubectl cluster-info dump` prints a fixed row of lists for each namespace, and does not name the empty ones.
-#[derive(Default)]
-pub struct ClusterInfo {
-    /// Its first list.
-    event_lists: usize,
-    /// Its second, which hardly anything else asks for.
-    controller_lists: usize,
-    /// Its last.
-    pod_lists: usize,
-    /// Those of `kube-system`. There is one in each copy of the dump, as when its archive lies beside it.
-    copies: usize,
-    /// Only of items with no `kind` of their own, which `kubectl get` always gives them.
-    pub namespaces_with_objects: BTreeSet<Text>,
-    /// Whether one list has the pods of `kube-system` and of other namespaces, which takes `-A`.
-    has_list_of_all_pods: bool,
-}
-
-impl ClusterInfo {
-    /// `with_pods` are the namespaces of the list's pods.
-    pub fn note_list(&mut self, kind: &str, with_pods: &BTreeSet<Text>) {
-        let has_system_pods = with_pods.contains("kube-system");
-        self.has_list_of_all_pods |= has_system_pods && with_pods.len() > 1;
-        match kind {
-            "EventList" => self.event_lists += 1,
-            "ReplicationControllerList" => self.controller_lists += 1,
-            "PodList" => {
-                self.pod_lists += 1;
-                self.copies += usize::from(has_system_pods);
-            }
-            _ => {}
-        }
-    }
-}
 
 /// Every cluster has nodes and system pods, and a controller counts the pods that it has.
 pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &ClusterInfo, place: &Text) -> Vec<Gap> {
@@ -53,7 +20,7 @@ pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &Clus
     let pods = (with_pods.is_empty().then(|| "has no pods".into()))
         .or_else(|| missing_namespaces(snapshot, &with_pods))
         .or_else(|| left_out_of_bundles(snapshot, bundles, &with_pods))
-        .or_else(|| left_out_of_cluster_info(snapshot, cluster_info).filter(|_| bundles.namespaces.is_empty()))
+        .or_else(|| cluster_info.fault(snapshot.namespaces.len()).filter(|_| bundles.namespaces.is_empty()))
         .or_else(|| thinned(snapshot));
     nodes.map(|fault| gap(Kind::Node, fault)).into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
 }
@@ -104,19 +71,6 @@ fn left_out_of_bundles(snapshot: &Snapshot, bundles: &Bundles, with_pods: &BTree
     let knows_all = bundles.namespaces.contains(PUBLIC) || snapshot.namespaces.find("", PUBLIC).is_some();
     let collected = &bundles.namespaces;
     (!knows_all && !collected.is_empty()).then(|| format!("is a bundle of only {}", some_of(collected, 3)))
-}
-
-fn left_out_of_cluster_info(snapshot: &Snapshot, dump: &ClusterInfo) -> Option<String> {
-    if dump.controller_lists == 0 || dump.has_list_of_all_pods {
-        return None;
-    }
-    if dump.controller_lists.max(dump.event_lists) > dump.pod_lists {
-        return Some("is a cluster-info dump that stops short of a namespace's pods".into());
-    }
-    let dumped = dump.controller_lists.div_ceil(dump.copies.max(1));
-    // With all namespaces it has `default`, `kube-system` and at least one that is empty.
-    let seems_whole = dumped > 2 && dump.namespaces_with_objects.len() < dumped && dumped >= snapshot.namespaces.len();
-    (!seems_whole).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
 }
 
 fn thinned(snapshot: &Snapshot) -> Option<String> {

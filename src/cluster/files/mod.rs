@@ -1,5 +1,6 @@
 //! A cluster in files: what `--from` reads and `upkeel snapshot` writes.
 
+mod cluster_info;
 mod collector_errors;
 mod dump;
 mod file_record;

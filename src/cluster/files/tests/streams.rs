@@ -106,6 +106,53 @@ fn what_lies_beside_a_cluster_info_dump_does_not_make_it_whole_unless_it_is_a_li
 }
 
 #[test]
+fn a_cluster_info_dump_is_judged_alike_wherever_its_neighbours_stand() {
+    let system = [pod("kube-system", "a"), pod("kube-system", "b")];
+    let [default, shop, mail] = ["default", "shop", "mail"].map(|namespace| [pod(namespace, "a")]);
+    let dump = |namespaces: &[&[Value]]| cluster_info(namespaces, PRINTERS[0]);
+    let (whole, part) = (dump(&[&default, &[], &[], &system, &mail, &shop]), dump(&[&system, &default]));
+    let printed = |pods: &[Value]| list(pods).to_string();
+    let cut = &whole[..whole.find("\"ServiceList\"").and_then(|at| whole[..at].rfind('{')).unwrap()];
+    let (all, filtered) =
+        (printed(&[&system[..], &default, &mail, &shop].concat()), printed(&[&system[..1], &shop].concat()));
+    let (one_of_system, one_of_shop) = (system[0].to_string(), shop[0].to_string());
+    let (raw, only_default) = (typed("Pod", "v1", &system).to_string(), dump(&[&default]));
+    let cases: [(&[&str], &str); 9] = [
+        (&[&whole, &part], ""),
+        (&[&whole, &whole], ""),
+        (&[&whole, &raw], ""),
+        (&[&part, &all], ""),
+        (&[&part, &filtered], "only 2 namespaces"),
+        (&[&part, &only_default], "only 2 namespaces"),
+        (&[&part, &one_of_system, &one_of_shop], "only 2 namespaces"),
+        (&[&part, &one_of_system, &printed(&shop)], "only 2 namespaces"),
+        (&[cut, &all], "stops short"),
+    ];
+    for (case, (texts, fault)) in cases.into_iter().enumerate() {
+        let mut texts = texts.to_vec();
+        for _ in 0..texts.len() {
+            texts.rotate_left(1);
+            let found = faults(&read_text(&texts.join("\n")).unwrap());
+            assert!(found.contains(fault) && found.is_empty() == fault.is_empty(), "case {case}: {found}");
+        }
+    }
+}
+
+#[test]
+fn raw_lists_of_the_whole_cluster_are_no_cluster_info_dump() {
+    let service = |namespace| json!({"kind": "Service", "metadata": {"namespace": namespace, "name": "a"}});
+    for services in [&[service("default"), service("kube-system")][..], &[service("default")]] {
+        let lists = [
+            typed("Node", "v1", &[node("a")]),
+            typed("ReplicationController", "v1", &[]),
+            typed("Service", "v1", services),
+            typed("Pod", "v1", &[pod("kube-system", "a")]),
+        ];
+        assert_eq!(faults(&read_text(&String::from_iter(lists.iter().map(PRINTERS[0]))).unwrap()), "");
+    }
+}
+
+#[test]
 fn ready_pods_on_nodes_that_the_dump_lacks_are_a_gap_unless_one_node_may_just_have_gone() {
     let on = |node: &str, owner: &str| {
         let mut pod = pod("kube-system", node);
