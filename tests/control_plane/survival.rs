@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::runs::{SlowStep, assert_each_upgraded_once, marks, upgrade};
-use crate::support::{Cluster, NEW, Signal, objects, poll, wait_for};
+use crate::support::{Cluster, NEW, Running, Signal, objects, poll, wait_for};
 
 #[test]
 fn a_run_killed_again_and_again_runs_each_step_once() {
@@ -22,7 +22,13 @@ fn a_run_killed_again_and_again_runs_each_step_once() {
     let (before, observer, operator) = (marks(&cluster), cluster.observe(), cluster.operator());
     let step = format!("sleep 0.5; {}; sleep 0.5", cluster.kubelets.upgrade_command());
 
-    let mut running = operator.spawn(&upgrade(&step, &[]));
+    // These tests may themselves run under nohup.
+    let spawn = |arguments: &[&str]| {
+        let line = ["-c", r#"exec env --default-signal "$UPKEEL" "$@""#, "sh"];
+        Running::start(operator.other_command("sh", &[&line, arguments].concat()))
+    };
+
+    let mut running = spawn(&upgrade(&step, &[]));
     running.wait_for("armed");
     let mut kills = 0;
     // Lives grow longer, so that a loaded machine gets there too.
@@ -33,7 +39,7 @@ fn a_run_killed_again_and_again_runs_each_step_once() {
         println!("{}-- killed", running.finish().output());
         kills += 1;
         assert!(kills < 150, "seed {seed}: the run gets nowhere");
-        running = operator.spawn(&["resume", "--yes"]);
+        running = spawn(&["resume", "--yes"]);
     }
     running.finish().exits(0);
 
