@@ -26,6 +26,12 @@ pub struct DriverInputs<'a> {
     pub why: String,
 }
 
+/// The answer of [`Driver::start`] when making way for the task took so long that the gate's verdict and the Lease are
+/// stale. Nothing has begun and nothing is wrong: the run renews both, and asks again.
+#[derive(Debug, thiserror::Error)]
+#[error("the start was postponed")]
+pub struct Postponed;
+
 /// What the plan screen says of a driver.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct About {

@@ -29,7 +29,7 @@ mod rke1;
 mod upgrade_controller;
 
 pub use choose::{DriverHandle, choose, replaces_nodes};
-pub use driver::{About, Driver, Preflight};
+pub use driver::{About, Driver, Postponed, Preflight};
 pub use machines::{Machines, NodeService};
 pub use script::quote;
 pub use step::*;

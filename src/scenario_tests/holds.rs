@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::operator::*;
+use crate::drivers::TaskKind;
 use crate::model::{Key, Kind};
 use crate::rehearsal::testing::{Sample, StepScript};
 use crate::run::*;
@@ -22,6 +23,15 @@ async fn a_failed_step_holds_with_its_output_and_runs_again_only_when_asked() {
     assert_eq!((cluster.acts().len(), cordoned(&cluster.state()).len()), (1, 1));
     operator.answer(Answer::Retry { typed: String::new() }).await;
     assert_eq!((operator.ending().await, cluster.acts().len()), (Ending::Finished, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_the_driver_postpones_is_no_failure_however_long_ago_that_was() {
+    let cluster = start(workers_to_do(1));
+    (0..15).for_each(|_| cluster.script("worker-1", StepScript::Postpone));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+    assert_eq!(cluster.starts().iter().filter(|task| task.stage == TaskKind::Act).count(), 16);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use crate::model::PLAN_LABEL;
 /// a node that is due, and it would upgrade the node again.
 const CACHE_LAG: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Removal {
     AtOnce,
     AfterAPause,
@@ -70,6 +70,12 @@ impl Leftovers {
         self.plans.is_empty() && self.jobs.is_empty() && self.labels.is_empty()
     }
 
+    fn removal(&self) -> Removal {
+        // A Plan that is missing may have been deleted a moment ago, by a try whose answer was lost.
+        let is_harmless = if self.plans.is_empty() { self.is_empty() } else { self.only_prepare };
+        if is_harmless { Removal::AtOnce } else { Removal::AfterAPause }
+    }
+
     /// Plans go first, and the rest once the controller can do no harm with them.
     pub async fn remove(
         cluster: &Cluster,
@@ -78,7 +84,7 @@ impl Leftovers {
         except: Option<&str>,
     ) -> anyhow::Result<Removal> {
         let mut found = Self::find(cluster, at, node, except).await?;
-        let removal = if found.only_prepare { Removal::AtOnce } else { Removal::AfterAPause };
+        let removal = found.removal();
         delete(cluster, &found.plans).await?;
         if removal == Removal::AfterAPause {
             tokio::time::sleep(CACHE_LAG).await;
@@ -89,5 +95,24 @@ impl Leftovers {
             cluster.merge_patch(&found.node, &json!({"metadata": {"labels": found.labels}})).await?;
         }
         Ok(removal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_goes_at_once_only_where_a_cached_plan_could_do_no_harm() {
+        for (plans, only_prepare, jobs, removal) in [
+            (0, true, 0, Removal::AtOnce),
+            (1, true, 1, Removal::AtOnce),
+            (1, false, 1, Removal::AfterAPause),
+            (0, true, 1, Removal::AfterAPause),
+        ] {
+            let (node, paths) = (ApiPath::node("a"), |count| vec![ApiPath::node("any"); count]);
+            let found = Leftovers { plans: paths(plans), only_prepare, jobs: paths(jobs), node, labels: Map::new() };
+            assert_eq!(found.removal(), removal, "{plans} Plans and {jobs} Jobs");
+        }
     }
 }

@@ -20,7 +20,9 @@ use super::api_progress::ApiProgress;
 use super::k3s::{self, K3sSettings, Product};
 use super::script::Script;
 use super::steps::{cluster_step, node_steps, nodes_of};
-use super::{About, Driver, DriverInputs, DriverKind, Preflight, Progress, Step, Task, TaskKind, TaskState, locked};
+use super::{
+    About, Driver, DriverInputs, DriverKind, Postponed, Preflight, Progress, Step, Task, TaskKind, TaskState, locked,
+};
 use crate::cluster::{ApiPath, Cluster, LogRequest, Permission};
 use crate::model::text::count;
 use crate::model::{Distribution, Snapshot, Target, Text, UpgradePlan, Version, k3os};
@@ -136,8 +138,7 @@ impl UpgradeControllerDriver {
         let spec = self.spec(&controller, &task.step, task.stage, &task.id)?;
         // An earlier attempt's Job must not go on beside this one's.
         let removal = Leftovers::remove(&self.cluster, &controller, node, Some(&name)).await?;
-        // The gate's verdict and the Lease are older than the pause. The engine renews both, and starts the task again.
-        ensure!(removal == Removal::AtOnce, "an earlier attempt's Plan had to be removed first");
+        ensure!(removal == Removal::AtOnce, Postponed);
         // An old CRD would otherwise drop a field that it lacks, without a word.
         let path = controller.plans_path().with_strict_validation();
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::TestCluster;
 use crate::checks::Finding;
-use crate::drivers::{About, Driver, Preflight, Progress, Step, Task, TaskKind, TaskState};
+use crate::drivers::{About, Driver, Postponed, Preflight, Progress, Step, Task, TaskKind, TaskState};
 use crate::model::{Snapshot, Text};
 use crate::plan::Hop;
 use crate::rehearsal::simulator::Simulator;
@@ -26,6 +26,8 @@ pub enum StepScript {
     Slow(Duration),
     /// It ends without a result.
     Vanish,
+    /// The driver takes 3 s to make way for it, and asks for it to be started again.
+    Postpone,
 }
 
 #[derive(Default)]
@@ -49,6 +51,12 @@ impl TestCluster {
     /// Each call scripts one more attempt at the node's step. Later attempts work.
     pub fn script(&self, node: &str, script: StepScript) {
         self.scripts().by_node.entry(node.into()).or_default().push_back(script);
+    }
+
+    fn takes_postponement(&self, task: &Task) -> bool {
+        let mut scripts = self.scripts();
+        let waiting = task.step.node.as_ref().and_then(|node| scripts.by_node.get_mut(&node.name));
+        waiting.and_then(|scripts| scripts.pop_front_if(|it| matches!(it, StepScript::Postpone))).is_some()
     }
 
     pub fn set_preflight(&self, findings: Vec<Finding>) {
@@ -106,6 +114,10 @@ impl Driver for Scripted {
     async fn start(&self, task: &Task) -> anyhow::Result<()> {
         self.cluster.scripts().starts.push(task.clone());
         anyhow::ensure!(task.stage != TaskKind::FetchAhead, "the mirror does not answer");
+        if task.stage == TaskKind::Act && self.cluster.takes_postponement(task) {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            return Err(Postponed.into());
+        }
         // A scripted task is claimed here, so the simulated driver only attaches to it.
         self.cluster.shared.act(|simulator| {
             let is_new_act = task.stage == TaskKind::Act && !simulator.tasks.contains_key(&task.id);
@@ -132,7 +144,7 @@ impl Simulator {
                 simulator.say(&task.id, "the step failed".into());
                 simulator.finish(&task.id, TaskState::Exited(status));
             }
-            StepScript::DoNothing => simulator.finish(&task.id, TaskState::Exited(0)),
+            StepScript::DoNothing | StepScript::Postpone => simulator.finish(&task.id, TaskState::Exited(0)),
             StepScript::Crashloop => {
                 simulator.boot(&node, task.step.to.as_ref());
                 simulator.crashloop(&node);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::cluster::{ApiError, ApiPath, Cluster, Eviction};
-use crate::drivers::{DriverHandle, TaskKind};
+use crate::drivers::{DriverHandle, Postponed, TaskKind};
 use crate::model::{Key, Kind, Mark, Text, Workload, kured, relief};
 use crate::run::engine::{Reply, Request};
 use crate::run::lock::{Lock, LockError};
@@ -32,7 +32,11 @@ pub(super) fn failed(request: &Request, why: &str) -> Reply {
 
 impl EffectRunner {
     pub async fn perform(&self, request: &Request) -> Reply {
-        self.attempt(request).await.unwrap_or_else(|error| failed(request, &format!("{error:#}")))
+        match self.attempt(request).await {
+            Ok(reply) => reply,
+            Err(error) if error.is::<Postponed>() => Reply::Postponed,
+            Err(error) => failed(request, &format!("{error:#}")),
+        }
     }
 
     async fn attempt(&self, request: &Request) -> Result<Reply> {

@@ -159,7 +159,7 @@ fn with_the_stock_limit_a_failing_job_holds_at_its_third_pod_and_a_retry_ends_it
         let _acting = keep_acting(scope, || controller.act());
         operator.run(&upgrade(to, &[])).exits(1).says("has failed 3 times").says("K3s is not running");
         *controller.failure.lock().unwrap() = None;
-        operator.run(&["resume", "--yes", "--retry"]).exits(0);
+        operator.run(&["resume", "--yes", "--retry"]).exits(0).never_says("within reach");
     });
     let nodes = Vec::from_iter(controller.runs.lock().unwrap().iter().map(|(node, ..)| node.clone()));
     assert_eq!(nodes, ["server-1", "server-1", "server-1", "server-1", "worker-1"]);

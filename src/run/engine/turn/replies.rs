@@ -153,6 +153,7 @@ impl Turn<'_> {
         memory.poll_failed = polled && matches!(reply, Reply::Failed(_));
         match reply {
             Reply::Done => (memory.state, memory.trouble) = (Some(TaskState::Running), None),
+            Reply::Postponed => memory.trouble = None,
             Reply::Failed(why) => {
                 // A start whose answer was lost may have happened, so the next thing is to ask.
                 memory.state.take_if(|state| *state == TaskState::Unclaimed);
