@@ -37,9 +37,12 @@ pub async fn views(mut views: watch::Receiver<Arc<View>>, inputs: mpsc::Sender<U
         if inputs.send(UiInput::View(view, derived)).await.is_err() {
             return;
         }
-        sleep(spacing).await;
-        // The screen has let go of it by now. Freeing a large plan takes longer than a frame may.
-        drop(replaced);
+        // The first view may be from before the first diagnosis, which must not wait.
+        if let Some(replaced) = replaced {
+            sleep(spacing).await;
+            // The screen has let go of it by now. Freeing a large plan takes longer than a frame may.
+            drop(replaced);
+        }
         if views.changed().await.is_err() {
             return;
         }

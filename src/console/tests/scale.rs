@@ -50,3 +50,21 @@ fn facts_are_derived_again_only_from_what_has_changed() {
     assert_eq!(kept(&View { diagnosis: Default::default(), ..before.clone() }), [false, false, true]);
     assert_eq!(kept(&View { proposal: views::planned(|_| {}).proposal, ..before.clone() }), [true, true, false]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_first_diagnosis_is_shown_at_once_and_later_views_are_paced() {
+    let undiagnosed = View { diagnosis: Arc::default(), ..views::looking() };
+    let (session, views) = tokio::sync::watch::channel(Arc::new(undiagnosed));
+    let (sender, mut inputs) = tokio::sync::mpsc::channel(1);
+    tokio::spawn(crate::console::feeds::views(views, sender));
+    inputs.recv().await.unwrap();
+
+    let mut waits = Vec::new();
+    for _ in 0..2 {
+        let sent = tokio::time::Instant::now();
+        session.send_replace(Arc::new(views::looking()));
+        assert!(matches!(inputs.recv().await, Some(UiInput::View(view, _)) if !view.diagnosis.findings.is_empty()));
+        waits.push(sent.elapsed());
+    }
+    assert!(waits[0].is_zero() && waits[1] >= Duration::from_millis(100), "{waits:?}");
+}
