@@ -17,6 +17,7 @@ mod soak;
 mod support;
 mod table;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -35,6 +36,9 @@ struct Args {
     /// Of `growth`, only the shapes with this in their names
     #[arg(long, default_value = "")]
     shape: String,
+    /// Only write the shape of this very name to a file, with so many nodes
+    #[arg(long, hide = true)]
+    write: Option<PathBuf>,
     /// Cargo passes this when it wants measurements
     #[arg(long, hide = true)]
     bench: bool,
@@ -52,7 +56,11 @@ enum Part {
 }
 
 fn main() -> ExitCode {
-    let Args { parts, nodes, shape, bench } = Args::parse();
+    let Args { parts, nodes, shape, write, bench } = Args::parse();
+    if let Some(dump) = write {
+        growth::write(&shape, &dump, nodes);
+        return ExitCode::SUCCESS;
+    }
     if !bench {
         return ExitCode::SUCCESS;
     }
