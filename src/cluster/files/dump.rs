@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
-use super::cluster_info::ClusterInfo;
+use super::cluster_info::{ClusterInfo, Listed};
 use super::collector_errors;
 use super::file_record::{FileContents, FileRecord};
 use super::gaps;
@@ -170,9 +170,11 @@ impl<'a> Dump<'a> {
     fn take(&mut self, piece: Piece, file: &mut FileRecord) -> Result<(), Unreadable> {
         match piece {
             Piece::Item(item) => {
-                let line = item.line;
-                self.cluster_info.note_item(&item);
+                let (line, listed) = (item.line, Listed::of(&item));
                 let found = self.objects.add(item, &file.place)?;
+                if let Some(listed) = listed {
+                    self.cluster_info.note_item(&listed, matches!(found, Found::Object(Kind::Pod, _)));
+                }
                 if matches!(found, Found::Foreign) {
                     file.stray = file.stray.or(Some(line));
                 }
@@ -180,7 +182,7 @@ impl<'a> Dump<'a> {
                 self.budget.check_kept(&self.objects.kept)?;
             }
             Piece::List { head, items } => {
-                self.cluster_info.end_list(&head.kind, self.kinds_in_list.contains(&Kind::Pod));
+                self.cluster_info.end_list(&head.kind);
                 file.note_list(head, items, &std::mem::take(&mut self.kinds_in_list));
             }
             Piece::Log(section) => {
@@ -243,8 +245,7 @@ impl<'a> Dump<'a> {
         let mut gaps = Vec::new();
         for file in std::mem::take(&mut self.doubtful) {
             let Some(gap) = file.gap(|kind| self.objects.seen(kind)) else { continue };
-            let was_a_list = !file.kinds.is_empty() || (file.error.is_some() && file.place.named_kind().is_some());
-            if !was_a_list && self.bundles.is_beside_the_api(&file.place) {
+            if !file.was_a_list() && self.bundles.is_beside_the_api(&file.place) {
                 self.summary.files -= usize::from(file.contents == FileContents::Kubernetes);
                 self.pass_over(&file.place, PassedOver::NotOfTheApi);
                 continue;

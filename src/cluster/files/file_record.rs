@@ -21,7 +21,7 @@ pub struct FileRecord {
     /// The lists that go on elsewhere.
     pages: Vec<Page>,
     pub last_pod: Option<Key>,
-    last_list_kind: String,
+    last_list_kind: Option<String>,
     /// The printed `kubectl cluster-info dump` ends with the log of the last pod in a `PodList`.
     last_to_log: Option<Key>,
     pub last_logged: Option<Key>,
@@ -55,7 +55,7 @@ impl FileRecord {
             stray: None,
             pages: Vec::new(),
             last_pod: None,
-            last_list_kind: String::new(),
+            last_list_kind: None,
             last_to_log: None,
             last_logged: None,
         }
@@ -70,8 +70,8 @@ impl FileRecord {
         if items == 0 || !head.kind.is_empty() {
             self.holds(FileContents::Kubernetes);
         }
-        let is_of_cluster_info = self.last_list_kind == "ReplicaSetList" && head.kind == "PodList";
-        self.last_list_kind.clone_from(&head.kind);
+        let is_of_cluster_info = self.last_list_kind.as_deref() == Some("ReplicaSetList") && head.kind == "PodList";
+        self.last_list_kind = Some(head.kind.clone());
         if let Some(pod) = self.last_pod.take().filter(|_| is_of_cluster_info && items > 0) {
             self.last_to_log = Some(pod);
         }
@@ -97,6 +97,12 @@ impl FileRecord {
             FileContents::Prose => self.place.named_kind().is_some(),
             _ => self.place.is_named_for_a_kind(),
         }
+    }
+
+    /// When it is refused a kind, kubectl prints a list all the same, which may be empty.
+    pub fn was_a_list(&self) -> bool {
+        let has_kubectls_list = self.last_list_kind.as_deref() == Some("List");
+        !self.kinds.is_empty() || (self.error.is_some() && (has_kubectls_list || self.place.named_kind().is_some()))
     }
 
     pub fn is_plainly_whole(&self) -> bool {

@@ -20,7 +20,7 @@ pub fn of_whole_dump(snapshot: &Snapshot, bundles: &Bundles, cluster_info: &Clus
     let pods = (with_pods.is_empty().then(|| "has no pods".into()))
         .or_else(|| missing_namespaces(snapshot, &with_pods))
         .or_else(|| left_out_of_bundles(snapshot, bundles, &with_pods))
-        .or_else(|| cluster_info.fault(snapshot.namespaces.len()).filter(|_| bundles.namespaces.is_empty()))
+        .or_else(|| cluster_info.fault(snapshot).filter(|_| bundles.namespaces.is_empty()))
         .or_else(|| thinned(snapshot));
     nodes.map(|fault| gap(Kind::Node, fault)).into_iter().chain(pods.map(|fault| gap(Kind::Pod, fault))).collect()
 }

@@ -139,6 +139,58 @@ fn a_cluster_info_dump_is_judged_alike_wherever_its_neighbours_stand() {
 }
 
 #[test]
+fn raw_lists_beside_a_cluster_info_dump_neither_hide_a_gap_nor_make_one() {
+    let object = |kind, namespace, name| json!({"kind": kind, "metadata": {"namespace": namespace, "name": name}});
+    let on = |node: &str, mut pod: Value| {
+        pod["spec"]["nodeName"] = node.into();
+        pod
+    };
+    let mut objects = vec![on("a", pod("kube-system", "a")), on("a", pod("shop", "a")), on("b", pod("shop", "b"))];
+    objects.extend(["default", "kube-system", "shop"].map(|namespace| object("Service", namespace, "a")));
+    objects.extend(["default", "kube-system"].map(|namespace| object("Event", namespace, "a")));
+    let kinds = ["Event", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet", "Pod"];
+    let raw = |kind: &str, namespace: &str| {
+        let is_listed =
+            |it: &&Value| it["kind"] == kind && (namespace.is_empty() || it["metadata"]["namespace"] == namespace);
+        PRINTERS[0](&typed(kind, "v1", &Vec::from_iter(objects.iter().filter(is_listed).cloned())))
+    };
+    let rows =
+        |namespaces: &[&str]| String::from_iter(namespaces.iter().flat_map(|it| kinds.map(|kind| raw(kind, it))));
+    let names = ["default", "kube-node-lease", "kube-public", "kube-system", "shop"];
+    let (whole, part, of_the_cluster) = (rows(&names), rows(&["kube-system", "default"]), rows(&[""]));
+    let cut = rows(&names[..4]) + &String::from_iter(kinds[..3].iter().map(|kind| raw(kind, "shop")));
+    let namespaces = list(&names.map(|name| json!({"kind": "Namespace", "metadata": {"name": name}}))).to_string();
+    let (system_pods, shop_pods) = (raw("Pod", "kube-system"), raw("Pod", "shop"));
+    let without = |dump: &str, kind| dump.replace(&raw(kind, "kube-system"), &raw(kind, "kube-public"));
+    let cases: [(&[&str], &str); 15] = [
+        (&[&whole, &without(&whole, "Event"), &namespaces], ""),
+        (&[&part, &without(&part, "Event")], "as without -A"),
+        (&[&of_the_cluster, &of_the_cluster], ""),
+        (&[&whole, &of_the_cluster], ""),
+        (&[&whole, &raw("Event", "kube-system")], ""),
+        (&[&whole, &system_pods, &shop_pods, &namespaces], ""),
+        (&[&whole, &part, &namespaces], ""),
+        (&[&part, &of_the_cluster], ""),
+        (&[&part, &list(&objects[..3]).to_string()], ""),
+        (&[&part, &list(&objects[..2]).to_string()], "as without -A"),
+        (&[&part, &objects[0].to_string(), &raw("Event", "")], "as without -A"),
+        (&[&part, &list(&[objects[0].clone(), objects[5].clone()]).to_string()], "as without -A"),
+        (&[&part, &raw("ReplicationController", ""), &raw("Pod", "kube-public")], "as without -A"),
+        (&[&cut, &system_pods], "stops short"),
+        (&[&cut, &raw("Service", ""), &raw("Event", "")], "stops short"),
+    ];
+    let nodes = list(&[node("a"), node("b")]);
+    for (case, (texts, fault)) in cases.into_iter().enumerate() {
+        let mut texts = texts.to_vec();
+        for _ in 0..texts.len() {
+            texts.rotate_left(1);
+            let found = faults(&read_text(&format!("{nodes}\n{}", texts.join("\n"))).unwrap());
+            assert!(found.contains(fault) && found.is_empty() == fault.is_empty(), "case {case}: {found}");
+        }
+    }
+}
+
+#[test]
 fn raw_lists_of_the_whole_cluster_are_no_cluster_info_dump() {
     let service = |namespace| json!({"kind": "Service", "metadata": {"namespace": namespace, "name": "a"}});
     for services in [&[service("default"), service("kube-system")][..], &[service("default")]] {

@@ -37,18 +37,14 @@ const REMARKS: [&str; 3] = ["Warning: ", "WARNING: ", "Cluster info dumped to "]
 /// is expected of it, so does one that is empty or has only an error.
 pub fn is_kubectls(cursor: &mut Cursor, expects_a_list: bool) -> bool {
     static OPENING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"\A\s*(\{\s*"(apiVersion"|kind":\s*"(\w*List|(?<status>Status))")|(---\s+(\{\s+)?)?apiVersion: )"#)
-            .ok()
+        Regex::new(r#"\A\s*(\{\s*"(apiVersion"|kind":\s*"(\w*List|Status)")|(---\s+(\{\s+)?)?apiVersion: )"#).ok()
     });
     let Ok(ahead) = cursor.peek(PAST_REMARKS).map(String::from_utf8_lossy) else { return false };
     let is_error = |line: &str| ERRORS.iter().any(|words| line.starts_with(words));
     let is_message = |line: &&str| is_remark(line) || is_error(line);
     let has_failed = ahead.is_empty() || ahead.lines().take_while(is_message).any(is_error);
     let rest = String::from_iter(ahead.split_inclusive('\n').skip_while(is_message));
-    match OPENING.as_ref().and_then(|opening| opening.captures(&rest)) {
-        Some(opening) => expects_a_list || opening.name("status").is_none(),
-        None => expects_a_list && has_failed,
-    }
+    OPENING.as_ref().is_some_and(|opening| opening.is_match(&rest)) || (expects_a_list && has_failed)
 }
 
 /// `length` is the stream's, where that is known before it is read.
