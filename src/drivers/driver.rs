@@ -27,10 +27,10 @@ pub struct DriverInputs<'a> {
 }
 
 /// The answer of [`Driver::start`] when making way for the task took so long that the gate's verdict and the Lease are
-/// stale. Nothing has begun and nothing is wrong: the run renews both, and asks again.
+/// stale. Nothing has begun and nothing is wrong: the run renews both, and asks again. It says what was in the way.
 #[derive(Debug, thiserror::Error)]
-#[error("the start was postponed")]
-pub struct Postponed;
+#[error("{0}")]
+pub struct Postponed(pub &'static str);
 
 /// What the plan screen says of a driver.
 #[derive(Clone, Debug, Default, PartialEq)]

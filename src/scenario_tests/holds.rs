@@ -35,6 +35,17 @@ async fn a_start_that_the_driver_postpones_is_no_failure_however_long_ago_that_w
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_start_that_is_postponed_again_and_again_holds_with_the_reason() {
+    let cluster = start(workers_to_do(1));
+    (0..35).for_each(|_| cluster.script("worker-1", StepScript::Postpone));
+    let mut operator = Operator::armed(&cluster, brisk()).await;
+    says(&operator.hold().await, &["the step cannot be started: something is in the way"]);
+    operator.answer(Answer::Retry { typed: String::new() }).await;
+    assert_eq!(operator.ending().await, Ending::Finished);
+    assert_eq!(cluster.starts().iter().filter(|task| task.stage == TaskKind::Act).count(), 36);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_step_that_vanished_holds_and_a_node_fixed_by_hand_goes_on() {
     let cluster = start(workers_to_do(1));
     cluster.script("worker-1", StepScript::Vanish);

@@ -138,7 +138,7 @@ impl UpgradeControllerDriver {
         let spec = self.spec(&controller, &task.step, task.stage, &task.id)?;
         // An earlier attempt's Job must not go on beside this one's.
         let removal = Leftovers::remove(&self.cluster, &controller, node, Some(&name)).await?;
-        ensure!(removal == Removal::AtOnce, Postponed);
+        ensure!(removal == Removal::AtOnce, Postponed("an earlier attempt's Plan, Job or node label is there again"));
         // An old CRD would otherwise drop a field that it lacks, without a word.
         let path = controller.plans_path().with_strict_validation();
         match self.cluster.create(&path, &manifest::plan(&name, node, spec)).await {

@@ -116,7 +116,7 @@ impl Driver for Scripted {
         anyhow::ensure!(task.stage != TaskKind::FetchAhead, "the mirror does not answer");
         if task.stage == TaskKind::Act && self.cluster.takes_postponement(task) {
             tokio::time::sleep(Duration::from_secs(3)).await;
-            return Err(Postponed.into());
+            return Err(Postponed("something is in the way").into());
         }
         // A scripted task is claimed here, so the simulated driver only attaches to it.
         self.cluster.shared.act(|simulator| {

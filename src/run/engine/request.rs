@@ -126,7 +126,7 @@ pub enum Reply {
     DryRun(BTreeMap<Key, Admission>),
     Preflight(Vec<Finding>),
     /// The task has not begun, and is to be judged and asked for again.
-    Postponed,
+    Postponed(Text),
     /// The API server has said no, so it has not happened.
     Refused(Text),
     /// It may or may not have happened.
@@ -233,7 +233,7 @@ impl Requests {
             Reply::Done if matches!(request, Request::Start { .. }) => 0,
             // Long enough for the watch to show a write, which then is not made again.
             Reply::Done | Reply::Changed(_) | Reply::View { agrees: false } => 400,
-            Reply::Progress(_) | Reply::DryRun(_) | Reply::Postponed => 200,
+            Reply::Progress(_) | Reply::DryRun(_) | Reply::Postponed(_) => 200,
             Reply::Probe(_) => 1000,
         };
         let began = self.under_way.remove(&request.topic()).unwrap_or_default();

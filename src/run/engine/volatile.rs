@@ -102,6 +102,7 @@ pub struct TaskMemory {
     /// Since when it could not be reached or started, and why.
     pub trouble: Option<(Duration, Text)>,
     pub poll_failed: bool,
+    pub postponements: u32,
 }
 
 pub struct Refusal {

@@ -240,7 +240,7 @@ impl Executor {
     fn note_result(&mut self, input: &Input) {
         let result = match input {
             Input::Reply(request, Reply::Done | Reply::Changed(_)) => json!({"of": request, "outcome": "done"}),
-            Input::Reply(request, Reply::Postponed) => json!({"of": request, "outcome": "postponed"}),
+            Input::Reply(request, Reply::Postponed(_)) => json!({"of": request, "outcome": "postponed"}),
             Input::Reply(request, Reply::Eviction(answer)) => json!({"of": request, "outcome": answer}),
             Input::Reply(request, Reply::Failed(why)) if request.changes_something() => {
                 json!({"of": request, "failed": why})

@@ -34,7 +34,7 @@ impl EffectRunner {
     pub async fn perform(&self, request: &Request) -> Reply {
         match self.attempt(request).await {
             Ok(reply) => reply,
-            Err(error) if error.is::<Postponed>() => Reply::Postponed,
+            Err(error) if error.is::<Postponed>() => Reply::Postponed(error.to_string().into()),
             Err(error) => failed(request, &format!("{error:#}")),
         }
     }

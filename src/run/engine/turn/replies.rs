@@ -23,6 +23,9 @@ fn keep(lines: &mut VecDeque<Text>, line: Text) {
     lines.push_back(line);
 }
 
+/// After so many, something keeps putting back what the driver removes.
+const MOST_POSTPONEMENTS: u32 = 15;
+
 impl Turn<'_> {
     pub(super) fn take_reply(&mut self, request: Request, reply: Reply) {
         let now = self.world.clock;
@@ -153,8 +156,11 @@ impl Turn<'_> {
         memory.poll_failed = polled && matches!(reply, Reply::Failed(_));
         match reply {
             Reply::Done => (memory.state, memory.trouble) = (Some(TaskState::Running), None),
-            Reply::Postponed => memory.trouble = None,
-            Reply::Failed(why) => {
+            Reply::Postponed(_) if memory.postponements < MOST_POSTPONEMENTS => {
+                memory.postponements += 1;
+                memory.trouble = None;
+            }
+            Reply::Failed(why) | Reply::Postponed(why) => {
                 // A start whose answer was lost may have happened, so the next thing is to ask.
                 memory.state.take_if(|state| *state == TaskState::Unclaimed);
                 let since = memory.trouble.as_ref().map_or(self.world.clock, |(since, _)| *since);
