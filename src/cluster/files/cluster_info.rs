@@ -8,6 +8,7 @@ use crate::model::text::count;
 use crate::model::{Snapshot, Text};
 
 const SYSTEM: &str = "kube-system";
+const BY_DEFAULT: [&str; 2] = ["default", SYSTEM];
 const EVENTS: &str = "EventList";
 /// Hardly anything else asks for it, so it shows that there is a dump.
 const CONTROLLERS: &str = "ReplicationControllerList";
@@ -112,7 +113,7 @@ impl ClusterInfo {
     /// `None` too for an input that is no such dump.
     pub fn fault(&self, snapshot: &Snapshot) -> Option<String> {
         let copies = self.copies_of_each_namespace();
-        if !self.has_a_row(copies.len()) {
+        if !self.has_a_row(copies.len()) && !self.is_a_default_dump_without_its_empty_lists(&copies) {
             return None;
         }
         let rows_with = |kind| self.rows_with(kind, &copies);
@@ -126,11 +127,10 @@ impl ClusterInfo {
         // What lies beside the dump only adds lists.
         let rows = [CONTROLLERS, SERVICES, PODS].map(rows_with).into_iter().filter(|rows| *rows > 0).min();
         let empty = rows.unwrap_or(0).saturating_sub(copies.values().sum());
-        // With all namespaces it has these two, and at least one that is empty.
-        let seems_whole = ["default", SYSTEM].iter().all(|name| copies.contains_key(name))
-            && empty > 0
-            && copies.len() + empty >= snapshot.namespaces.len();
-        let dumped = copies.len() + empty.div_ceil(copies.get(SYSTEM).copied().unwrap_or(1));
+        let dumped = copies.len() + empty.div_ceil(copies.values().min().copied().unwrap_or(1));
+        // With all namespaces it has at least one that is empty.
+        let seems_whole =
+            BY_DEFAULT.iter().all(|name| copies.contains_key(name)) && empty > 0 && dumped >= snapshot.namespaces.len();
         (!seems_whole).then(|| format!("is a cluster-info dump of only {}, as without -A", count(dumped, "namespace")))
     }
 
@@ -142,10 +142,16 @@ impl ClusterInfo {
         rows > 0 && !is_raw
     }
 
-    /// A list of the whole cluster that is empty looks like a row's. Its Services are always of several namespaces.
+    fn is_a_default_dump_without_its_empty_lists(&self, copies: &BTreeMap<&str, usize>) -> bool {
+        self.by_kind.values().filter(|lists| lists.by_namespace.contains_key(SYSTEM)).count() > 1
+            && self.by_kind.values().all(|lists| lists.cluster_wide == 0)
+            && copies.keys().all(|name| BY_DEFAULT.contains(name))
+    }
+
+    /// A list of the whole cluster that is empty looks like a row's. One is allowed for beside each list of all pods.
     fn raw_lists_like_a_rows(&self, kind: &str) -> usize {
         let cluster_wide = |kind| self.by_kind.get(kind).map_or(0, |lists| lists.cluster_wide);
-        cluster_wide(SERVICES).saturating_sub(cluster_wide(kind))
+        cluster_wide(PODS).saturating_sub(cluster_wide(kind))
     }
 
     /// One that was filtered has fewer of `kube-system` than the dump, or those of only one node.
@@ -156,7 +162,7 @@ impl ClusterInfo {
     }
 
     /// A namespace has a row in each dump that lies there, as an archive does beside what was unpacked from it. It takes
-    /// two kinds to show that, where it has two. Events come and go between dumps, so they are the last resort.
+    /// two of its kinds to show that, or one and `kube-system`. Events come and go, so they are the last resort.
     fn copies_of_each_namespace(&self) -> BTreeMap<&str, usize> {
         let mut lists_by_kind: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         for kind in ROW.into_iter().rev() {
@@ -167,11 +173,11 @@ impl ClusterInfo {
                 }
             }
         }
-        let second_most = |mut lists: Vec<usize>| {
-            lists.sort_unstable();
-            lists.into_iter().rev().take(2).min().unwrap_or(0)
-        };
-        lists_by_kind.into_iter().map(|(namespace, lists)| (namespace, second_most(lists))).collect()
+        lists_by_kind.values_mut().for_each(|lists| lists.sort_unstable());
+        let second_most = |lists: &Vec<usize>| lists.iter().rev().take(2).min().copied().unwrap_or(1);
+        let dumps = lists_by_kind.get(SYSTEM).map_or(1, second_most);
+        let copies = |lists: &Vec<usize>| second_most(lists).max(dumps.min(lists.last().copied().unwrap_or(1)));
+        lists_by_kind.iter().map(|(namespace, lists)| (*namespace, copies(lists))).collect()
     }
 
     /// A namespace's lists beyond its copies lie beside the dump.

@@ -15,7 +15,7 @@ use super::layouts::{Bundles, LogFile, LogSource, Place, Role};
 use super::limits::{Budget, Unreadable, size};
 use super::logs::{self, Logs};
 use super::objects::{Found, Objects};
-use super::text::{self, Cursor, LogSection, Output, Piece};
+use super::text::{self, Cursor, LogSection, Opening, Output, Piece};
 use crate::model::{
     CustomKind, Gap, InputSummary, Key, Kind, LogTail, Origin, PassedOver, ReadState, Snapshot, Text, encoding,
 };
@@ -107,7 +107,7 @@ impl<'a> Dump<'a> {
             return Ok(());
         }
         let (mut cursor, mut file) = (Cursor::new(&mut decoded, limits.file), FileRecord::new(place));
-        if matches!(role, Role::PerhapsObjects) && !text::is_kubectls(&mut cursor, place.is_named_for_a_kind()) {
+        if matches!(role, Role::PerhapsObjects) && !is_kubectls(text::opening(&mut cursor), place) {
             self.pass_over(place, PassedOver::OtherFormat);
             return Ok(());
         }
@@ -300,6 +300,15 @@ impl<'a> Dump<'a> {
         snapshot.gaps = gaps.into();
         snapshot.input = Some(Arc::new(self.summary));
         Ok(snapshot)
+    }
+}
+
+fn is_kubectls(opening: Opening, place: &Place) -> bool {
+    match opening {
+        Opening::Kubectls => true,
+        Opening::Error => place.named_kind().is_some(),
+        Opening::Nothing => place.is_named_for_a_kind(),
+        Opening::Other => false,
     }
 }
 

@@ -162,7 +162,13 @@ fn raw_lists_beside_a_cluster_info_dump_neither_hide_a_gap_nor_make_one() {
     let namespaces = list(&names.map(|name| json!({"kind": "Namespace", "metadata": {"name": name}}))).to_string();
     let (system_pods, shop_pods) = (raw("Pod", "kube-system"), raw("Pod", "shop"));
     let without = |dump: &str, kind| dump.replace(&raw(kind, "kube-system"), &raw(kind, "kube-public"));
-    let cases: [(&[&str], &str); 15] = [
+    let before_its_service = whole.replace(&raw("Service", "shop"), &raw("Service", "kube-public"));
+    let (of_four, without_pods) = (rows(&[names[0], names[1], names[3], names[4]]), whole.replace(&shop_pods, ""));
+    let cases: [(&[&str], &str); 19] = [
+        (&[&whole, &before_its_service, &namespaces], ""),
+        (&[&of_four, &of_four, &namespaces], "only 4 namespaces"),
+        (&[&system_pods, &raw("Service", "kube-system"), &raw("Service", "default")], "as without -A"),
+        (&[&without_pods, &raw("Service", "")], "stops short"),
         (&[&whole, &without(&whole, "Event"), &namespaces], ""),
         (&[&part, &without(&part, "Event")], "as without -A"),
         (&[&of_the_cluster, &of_the_cluster], ""),

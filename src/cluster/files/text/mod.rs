@@ -26,25 +26,42 @@ const PAST_REMARKS: usize = 16 << 10;
 /// To Go's YAML these end a line too, and it indents what follows them.
 const OTHER_LINE_ENDS: [char; 3] = ['\r', '\u{2028}', '\u{2029}'];
 
+const ANY_ERROR: &str = "error: ";
+const UNAUTHORIZED: &str = "error: You must be logged in";
 const ERRORS: [&str; 4] =
-    ["Error from server", "error: ", "The connection to the server ", "Unable to connect to the server"];
+    ["Error from server", ANY_ERROR, "The connection to the server ", "Unable to connect to the server"];
 /// It goes in the place of an address without quotes, where YAML takes it for an alias.
 const REDACTED_BY_TROUBLESHOOT: &str = " ***HIDDEN***";
 const NO_RESOURCES: &str = "No resources found";
 const REMARKS: [&str; 3] = ["Warning: ", "WARNING: ", "Cluster info dumped to "];
 
-/// Whether a file whose extension does not say so begins as kubectl's output does, after any of its messages. If a list
-/// is expected of it, so does one that is empty or has only an error.
-pub fn is_kubectls(cursor: &mut Cursor, expects_a_list: bool) -> bool {
-    static OPENING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+/// How a file begins whose extension does not say what it is.
+pub enum Opening {
+    /// As kubectl's output does, after any of its messages, or with an error that only it gives.
+    Kubectls,
+    /// With an error that may be any program's.
+    Error,
+    Nothing,
+    Other,
+}
+
+pub fn opening(cursor: &mut Cursor) -> Opening {
+    static OBJECTS: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r#"\A\s*(\{\s*"(apiVersion"|kind":\s*"(\w*List|Status)")|(---\s+(\{\s+)?)?apiVersion: )"#).ok()
     });
-    let Ok(ahead) = cursor.peek(PAST_REMARKS).map(String::from_utf8_lossy) else { return false };
-    let is_error = |line: &str| ERRORS.iter().any(|words| line.starts_with(words));
+    let Ok(ahead) = cursor.peek(PAST_REMARKS).map(String::from_utf8_lossy) else { return Opening::Other };
+    let is_error = |line: &&str| ERRORS.iter().any(|words| line.starts_with(words));
     let is_message = |line: &&str| is_remark(line) || is_error(line);
-    let has_failed = ahead.is_empty() || ahead.lines().take_while(is_message).any(is_error);
     let rest = String::from_iter(ahead.split_inclusive('\n').skip_while(is_message));
-    OPENING.as_ref().is_some_and(|opening| opening.is_match(&rest)) || (expects_a_list && has_failed)
+    if OBJECTS.as_ref().is_some_and(|objects| objects.is_match(&rest)) {
+        return Opening::Kubectls;
+    }
+    match ahead.lines().take_while(is_message).find(is_error) {
+        Some(error) if error.starts_with(ANY_ERROR) && !error.starts_with(UNAUTHORIZED) => Opening::Error,
+        Some(_) => Opening::Kubectls,
+        None if ahead.is_empty() => Opening::Nothing,
+        None => Opening::Other,
+    }
 }
 
 /// `length` is the stream's, where that is known before it is read.
