@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use wait4::Wait4;
+use wait4::{ResUse, Wait4};
 
 use crate::meter::{self, percentile};
 use crate::support::{NEW, Operator};
@@ -96,7 +96,9 @@ fn cost(shape: &Shape, dump: &Path, nodes: usize) -> Cost {
     }
     drop(lines);
     assert!(is_shown, "{}: the output lacks {}", shape.name, shape.shows);
-    let used = child.wait4().unwrap().rusage;
+    let ResUse { status, rusage: used } = child.wait4().unwrap();
+    let has_judged = matches!(status.code(), Some(0 | 1 | 3));
+    assert!(has_judged || matches!(shape.work, Work::Run { .. }), "{}: {status}", shape.name);
     let mebibytes = used.maxrss as f64 / f64::from(1 << 20);
     let inherited = meter::mebibytes(std::process::id(), "VmHWM");
     assert!(mebibytes > inherited, "{}: the benchmark's own peak of {inherited} MiB hides upkeel's", shape.name);
